@@ -1,0 +1,10 @@
+// Package announcer is the node's contact with the kernel and the wire. It
+// decides nothing.
+//
+// [Host] reads links and puts addresses on them. It changes only addresses that
+// are ours, and refuses the rest with [ErrForeign]. [Wire] asks who has an
+// address, by ARP or neighbour solicitation, and tells the neighbours when one
+// has moved. [Links.Check] names host settings that would defeat either.
+//
+// Host and Wire exist on Linux only.
+package announcer

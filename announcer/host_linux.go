@@ -1,0 +1,190 @@
+package announcer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Host reads and changes the links and addresses of the network namespace in
+// which it was opened. It is safe for concurrent use, but each loop should
+// open its own, so that each has its own [Host.Changed].
+type Host struct {
+	handle  *netlink.Handle
+	news    *os.File
+	changed chan struct{}
+
+	mu   sync.Mutex
+	conn *rtConn
+	// known is what the last Read found, amended by our own changes since. It
+	// answers questions of ownership without a listing.
+	known map[slot]kernelAddr
+	// followed holds the links on which host addresses are news.
+	followed []int
+}
+
+// slot is where an address sits. IPv4 allows one address several times on a
+// link, with different lengths; the copy that is ours then stands for the slot.
+type slot struct {
+	link int
+	addr netip.Addr
+}
+
+// Open connects to the kernel. It needs no privilege.
+func Open() (*Host, error) {
+	h := &Host{changed: make(chan struct{}, 1)}
+	var err error
+	if h.conn, err = dialRoute(); err != nil {
+		return nil, err
+	}
+	if h.handle, err = netlink.NewHandle(unix.NETLINK_ROUTE); err == nil {
+		if h.news, err = subscribe(); err == nil {
+			go h.watch()
+			// The first listing tells Put and Remove what is ours.
+			_, err = h.Read()
+		}
+	}
+	if err != nil {
+		h.Close()
+		return nil, err
+	}
+	return h, nil
+}
+
+// Close releases the sockets. It leaves addresses and links as they are.
+func (h *Host) Close() {
+	if h.news != nil {
+		_ = h.news.Close()
+	}
+	if h.handle != nil {
+		h.handle.Close()
+	}
+	_ = unix.Close(h.conn.fd)
+}
+
+// Read lists the links with their addresses and default routes.
+func (h *Host) Read() (Links, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	raw, err := consistent(h.handle.LinkList)
+	if err != nil {
+		return nil, fmt.Errorf("list links: %w", err)
+	}
+	addrs, err := consistent(h.conn.addresses)
+	if err != nil {
+		return nil, fmt.Errorf("list addresses: %w", err)
+	}
+	routes, err := consistent(func() ([]netlink.Route, error) { return h.handle.RouteList(nil, netlink.FAMILY_ALL) })
+	if err != nil {
+		return nil, fmt.Errorf("list routes: %w", err)
+	}
+
+	slices.SortFunc(raw, func(a, b netlink.Link) int { return cmp.Compare(a.Attrs().Index, b.Attrs().Index) })
+	links := make(Links, len(raw))
+	byIndex := make(map[int]*Link, len(raw))
+	for i, l := range raw {
+		links[i] = readLink(l)
+		byIndex[links[i].Index] = &links[i]
+	}
+	h.remember(addrs)
+	for _, a := range addrs {
+		if l := byIndex[a.link]; l != nil {
+			l.Addresses = append(l.Addresses, a.Address)
+		}
+	}
+	readRoutes(routes, byIndex)
+	return links, nil
+}
+
+// consistent repeats a listing that a concurrent change spoiled. A partial one
+// is never used: what it misses would look removed.
+func consistent[T any](list func() ([]T, error)) (items []T, err error) {
+	for range 5 {
+		if items, err = list(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+			break
+		}
+	}
+	return items, err
+}
+
+// remember replaces known, and sets Ours on the addresses that we know to be
+// ours although the kernel has no mark for them.
+func (h *Host) remember(addrs []kernelAddr) {
+	known := make(map[slot]kernelAddr, len(addrs))
+	for i := range addrs {
+		a := &addrs[i]
+		at := slot{a.link, a.Prefix.Addr()}
+		// An address that had our mark and lost it has been replaced by someone.
+		if old := h.known[at]; old.Ours && !old.marked && old.Prefix == a.Prefix {
+			a.Ours = true
+		}
+		if !known[at].Ours {
+			known[at] = *a
+		}
+	}
+	h.known = known
+}
+
+func readLink(l netlink.Link) Link {
+	attrs := l.Attrs()
+	link := Link{
+		Index:   attrs.Index,
+		Name:    attrs.Name,
+		Created: attrs.Alias == dummyAlias,
+		// IFF_RUNNING would lag the carrier by up to a second.
+		Carrier: attrs.RawFlags&(unix.IFF_UP|unix.IFF_LOWER_UP|unix.IFF_DORMANT) == unix.IFF_UP|unix.IFF_LOWER_UP,
+	}
+	if attrs.EncapType == "ether" && len(attrs.HardwareAddr) == len(link.MAC) {
+		link.MAC = [6]byte(attrs.HardwareAddr)
+		member := attrs.MasterIndex != 0 && (attrs.Slave == nil || attrs.Slave.SlaveType() != "vrf")
+		link.Neighbours = attrs.RawFlags&unix.IFF_NOARP == 0 && !member
+	}
+	return link
+}
+
+// readRoutes fills in what the main table says of each link.
+func readRoutes(routes []netlink.Route, links map[int]*Link) {
+	slices.SortStableFunc(routes, func(a, b netlink.Route) int { return cmp.Compare(a.Priority, b.Priority) })
+	best := map[int]int{} // family -> lowest metric of a default route
+	for _, r := range routes {
+		if r.Type != unix.RTN_UNICAST {
+			continue
+		}
+		if dst := toPrefix(r.Dst); dst.Bits() > 0 {
+			if l := links[r.LinkIndex]; l != nil && r.Gw == nil && !dst.IsSingleIP() {
+				l.onLink = append(l.onLink, dst)
+			}
+			continue
+		}
+		if _, ok := best[r.Family]; !ok {
+			best[r.Family] = r.Priority
+		}
+		for _, hop := range append(r.MultiPath, &netlink.NexthopInfo{LinkIndex: r.LinkIndex, Gw: r.Gw}) {
+			l := links[hop.LinkIndex]
+			if l == nil {
+				continue
+			}
+			l.Default = l.Default || r.Priority == best[r.Family]
+			if gw, ok := netip.AddrFromSlice(hop.Gw); ok {
+				l.Gateways = append(l.Gateways, gw.Unmap())
+			}
+		}
+	}
+}
+
+func toPrefix(n *net.IPNet) netip.Prefix {
+	if n == nil {
+		return netip.Prefix{}
+	}
+	ip, _ := netip.AddrFromSlice(n.IP)
+	bits, _ := n.Mask.Size()
+	return netip.PrefixFrom(ip.Unmap(), bits)
+}

@@ -1,0 +1,162 @@
+package announcer
+
+import (
+	"net/netip"
+	"regexp"
+	"slices"
+	"time"
+)
+
+// Address is one address on a link.
+type Address struct {
+	// Prefix is the address with the length that the kernel has for it.
+	Prefix netip.Prefix
+	// Expires is when the kernel will remove it; zero for a permanent address.
+	Expires time.Time
+	// Ours is set if this program added or adopted it.
+	Ours bool
+	// Deprecated is set once its preferred lifetime is over.
+	Deprecated bool
+	// Failed is set if the kernel's duplicate address detection rejected it.
+	Failed bool
+	// Secondary is set for an IPv4 address that is not the first in its subnet.
+	Secondary bool
+}
+
+// Link is a network interface as it was when read.
+type Link struct {
+	Index int
+	Name  string
+	MAC   [6]byte
+	// Carrier is set if the link is up and can pass packets.
+	Carrier bool
+	// Neighbours is set if the link finds its neighbours by ARP and NDP. A
+	// tunnel, a dummy, and a member of a bond or bridge do not.
+	Neighbours bool
+	// Created is set for a link that [Host.EnsureDummy] made.
+	Created bool
+	// Default is set if the link has the best default route of either family.
+	Default bool
+	// Gateways are the next hops of the link's default routes.
+	Gateways []netip.Addr
+	// Addresses are in the kernel's order.
+	Addresses []Address
+
+	// onLink holds the prefixes that are routed straight to the link.
+	onLink []netip.Prefix
+}
+
+// Own returns the node's own addresses on the link, one for each subnet, with
+// the subnet's length. Ours never count, nor do those for which isVIP is true.
+func (l *Link) Own(isVIP func(netip.Addr) bool) []netip.Prefix {
+	var own []netip.Prefix
+	// A deprecated address is a last resort: temporary addresses end that way.
+	for _, deprecated := range []bool{false, true} {
+		for _, a := range l.Addresses {
+			ip := a.Prefix.Addr()
+			if a.Deprecated != deprecated || a.Ours || a.Failed || !unicast(ip) || isVIP(ip) {
+				continue
+			}
+			p := l.widen(a.Prefix)
+			if !slices.ContainsFunc(own, func(o netip.Prefix) bool { return o.Masked() == p.Masked() }) && !p.IsSingleIP() {
+				own = append(own, p)
+			}
+		}
+	}
+	return own
+}
+
+func unicast(ip netip.Addr) bool {
+	return ip.IsGlobalUnicast() || ip.Is4() && ip.IsLinkLocalUnicast()
+}
+
+// widen gives a host address the length of the on-link route that covers it.
+// DHCPv6 hands out a /128 and leaves the subnet to router advertisements.
+func (l *Link) widen(p netip.Prefix) netip.Prefix {
+	if p.IsSingleIP() {
+		for _, route := range l.onLink {
+			if route.Contains(p.Addr()) {
+				return netip.PrefixFrom(p.Addr(), route.Bits())
+			}
+		}
+	}
+	return p
+}
+
+// Port returns what [Wire] needs to send on the link.
+func (l *Link) Port() Port {
+	port := Port{Index: l.Index, MAC: l.MAC}
+	for _, a := range l.Addresses {
+		ip := a.Prefix.Addr()
+		if ip.Is6() && !a.Ours && !a.Failed && (ip.IsLinkLocalUnicast() || !port.Source.IsValid()) {
+			port.Source = ip
+		}
+	}
+	return port
+}
+
+// Port is our end of a link.
+type Port struct {
+	Index int
+	MAC   [6]byte
+	// Source is where neighbour solicitations come from: the link-local
+	// address, or any other of the node's own. One from "::" is not answered.
+	Source netip.Addr
+}
+
+// Links is every link of the node, in order of index.
+type Links []Link
+
+// Named returns the link of that name, or nil.
+func (ls Links) Named(name string) *Link {
+	for i := range ls {
+		if ls[i].Name == name {
+			return &ls[i]
+		}
+	}
+	return nil
+}
+
+// Choice says which links may carry local addresses.
+type Choice struct {
+	// Pattern selects links by name. Nil selects the default routes' links.
+	Pattern *regexp.Regexp
+	// Names are further links, by exact name.
+	Names []string
+	// NodeAddresses stand in for a default route: without one, and without a
+	// Pattern, the links that have these addresses are chosen.
+	NodeAddresses []netip.Addr
+}
+
+// Choose returns the links that c selects and that can announce an address.
+func (ls Links) Choose(c Choice) Links {
+	routed := slices.ContainsFunc(ls, func(l Link) bool { return l.Default && l.Neighbours })
+	var chosen Links
+	for _, l := range ls {
+		var match bool
+		switch {
+		case c.Pattern != nil:
+			match = c.Pattern.MatchString(l.Name)
+		case routed:
+			match = l.Default
+		default:
+			match = slices.ContainsFunc(l.Addresses, func(a Address) bool {
+				return slices.Contains(c.NodeAddresses, a.Prefix.Addr())
+			})
+		}
+		if l.Neighbours && (match || slices.Contains(c.Names, l.Name)) {
+			chosen = append(chosen, l)
+		}
+	}
+	return chosen
+}
+
+// internalNames matches what container runtimes and network plugins call the
+// links that they make.
+var internalNames = regexp.MustCompile(`^(veth|cali|lxc|cilium_|cni|flannel|docker|kube-|vxlan|tunl|weave|virbr|nodelocaldns|antrea-|ovn-k8s-|genev|br-[0-9a-f]{12}$)`)
+
+// External reports whether the link seems to lead out of the node, rather than
+// to its pods or containers.
+func (l *Link) External() bool {
+	return l.Neighbours && !l.Created && !internalNames.MatchString(l.Name)
+}
