@@ -1,0 +1,131 @@
+package election
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Action is work for the caller of [Machine.Step], to be done in order.
+type Action struct {
+	Kind Kind
+	Addr netip.Addr
+	Link int
+	// MAC is where a Probe goes, or the other party to a Conflict.
+	MAC MAC
+	// Reason is the cause of a Hold or a Release.
+	Reason Reason
+	// From is set on a Hold that is a move: it names the previous holder. Took is
+	// the time since that node last answered, or since it became unfit. Only the
+	// new holder reports a move, so each is reported once.
+	From string
+	Took time.Duration
+}
+
+// Kind says what an [Action] asks for.
+type Kind uint8
+
+const (
+	// Probe asks who has Addr: by ARP from 0.0.0.0, or by neighbour solicitation
+	// from the link-local address. The frame goes to MAC; if that is zero, to the
+	// broadcast address or the solicited-node group.
+	Probe Kind = iota + 1
+	// Hold adds Addr to Link and announces it. The caller keeps it there, and
+	// renews it, until Release.
+	Hold
+	// Release removes Addr from Link, which may be gone by now.
+	Release
+	// Announce announces a held address again, because another node may have done
+	// so meanwhile. That node may also have named itself on the Service.
+	Announce
+	// Conflict reports that a host which is no node answers for Addr. The holder,
+	// or else the best candidate, reports it once for each MAC.
+	Conflict
+)
+
+// Reason explains an [Action] or a [Status]. It suits a metric's label.
+type Reason string
+
+// Why a VIP was claimed, or released.
+const (
+	// Unclaimed: the VIP had no known holder.
+	Unclaimed Reason = "Unclaimed"
+	// HolderSilent: the holder stopped answering altogether.
+	HolderSilent Reason = "HolderSilent"
+	// HolderLetGo: the holder is alive, but no longer answers for the VIP.
+	HolderLetGo Reason = "HolderLetGo"
+	// Drained: the holder was drained, or is shutting down.
+	Drained Reason = "Drained"
+	// Excluded: the holder has the exclusion label, and another candidate has not.
+	Excluded Reason = "Excluded"
+	// NodeLost: the holder's Node is deleted, or NotReady with an expired Lease.
+	NodeLost Reason = "NodeLost"
+	// Ineligible: the node is barred from this VIP.
+	Ineligible Reason = "Ineligible"
+	// BetterTier: another candidate is in a better tier than the holder.
+	BetterTier Reason = "BetterTier"
+	// LeaseExpired: Leases alone decide, and the holder's ran out.
+	LeaseExpired Reason = "LeaseExpired"
+	// Outranked: Leases alone decide, and another node ranks first.
+	Outranked Reason = "Outranked"
+	// Duplicate: two nodes answered, and this one gave way.
+	Duplicate Reason = "Duplicate"
+	// AddressInUse: a host that is no node, or another program here, has the address.
+	AddressInUse Reason = "AddressInUse"
+	// NoSubnet: no link of this node has both carrier and the VIP's subnet.
+	NoSubnet Reason = "NoSubnet"
+	// Removed: the address is no longer a local VIP.
+	Removed Reason = "Removed"
+)
+
+// Further values of [Status].Reason.
+const (
+	// Holding: this node holds the VIP.
+	Holding Reason = "Holding"
+	// Standby: another node holds the VIP.
+	Standby Reason = "Standby"
+	// Waiting: no holder is known; this node is probing, or waiting for its turn.
+	Waiting Reason = "Waiting"
+	// NoAPI: this node has not reached the API server since it booted.
+	NoAPI Reason = "NoAPI"
+)
+
+// Status is what this node knows about one VIP.
+type Status struct {
+	Reason Reason
+	// Holder is the node that holds the VIP, if known.
+	Holder string
+	// Link is where this node holds the VIP, or would.
+	Link int
+	// Conflict is the MAC of a host that is no node and answers for the VIP.
+	Conflict MAC
+}
+
+// Mode says what decides who holds the VIPs of a subnet.
+type Mode string
+
+// In every mode but Wire, failover waits for a Lease to expire.
+const (
+	// Wire: probes decide.
+	Wire Mode = "Wire"
+	// PeerUnheard: a peer with a live Lease has never answered a probe, as on
+	// isolated switch ports. Between it and this node, Leases decide.
+	PeerUnheard Mode = "PeerUnheard"
+	// ProbesOff: this node's probe interval is 0.
+	ProbesOff Mode = "ProbesOff"
+	// AnswersAll: this node answers for VIPs that it does not hold.
+	AnswersAll Mode = "AnswersAll"
+	// PeerLeasesOnly: a peer runs PureLB, or is in ProbesOff or AnswersAll.
+	PeerLeasesOnly Mode = "PeerLeasesOnly"
+)
+
+// SubnetStatus is what this node knows about one of its subnets.
+type SubnetStatus struct {
+	Prefix netip.Prefix
+	Link   int
+	Mode   Mode
+	// Members counts the nodes with a live Lease in the subnet, this one included.
+	Members int
+	// Culprits are the peers that cause the Mode. Silent are those that used to
+	// answer and have stopped.
+	Culprits, Silent []string
+}

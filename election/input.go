@@ -1,0 +1,96 @@
+package election
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+)
+
+// MAC is an Ethernet address. The zero value stands for none.
+type MAC [6]byte
+
+// String returns the usual form, with colons.
+func (m MAC) String() string { return net.HardwareAddr(m[:]).String() }
+
+// MarshalText implements encoding.TextMarshaler.
+func (m MAC) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (m *MAC) UnmarshalText(text []byte) error {
+	hw, err := net.ParseMAC(string(text))
+	if err != nil || len(hw) != len(m) {
+		return fmt.Errorf("MAC %q: want six bytes, as in 02:00:00:00:00:01", text)
+	}
+	*m = MAC(hw)
+	return nil
+}
+
+// Link is one of this node's network interfaces.
+type Link struct {
+	// Index is the kernel's interface index. It identifies the link.
+	Index   int
+	Name    string
+	MAC     MAC
+	Carrier bool
+	// Addrs are the node's own addresses with their prefix lengths, never VIPs
+	// or IPv6 link-local addresses. A link without any holds no VIP; it only
+	// tells the machine and its peers that the MAC is this node's, which matters
+	// when a second NIC on the same LAN answers ARP for the first.
+	Addrs []netip.Prefix
+	// Gateway is a router on this link, of either family, if there is one.
+	Gateway netip.Addr
+	// AnswersAll says that the kernel answers ARP on this link for VIPs that we
+	// do not hold: kube-proxy's IPVS mode without strictARP.
+	AnswersAll bool
+}
+
+// Node is what a Node object says about a node. The zero value is a healthy
+// node, and is assumed until the machine is told otherwise.
+type Node struct {
+	NotReady bool `json:"notReady,omitempty"`
+	// Excluded is the label node.kubernetes.io/exclude-from-external-load-balancers.
+	Excluded bool `json:"excluded,omitempty"`
+	// Drained nodes hand their VIPs over, and hold one only if no other node can.
+	Drained bool `json:"drained,omitempty"`
+	Deleted bool `json:"deleted,omitempty"`
+}
+
+// VIP is a local address, and the nodes that should hold it. With only Addr set,
+// every node that has its subnet is an equal candidate.
+type VIP struct {
+	Addr netip.Addr `json:"addr"`
+	// Link, if not zero, pins the VIP to that link of this node, whether or not
+	// one of the link's subnets contains it. The candidates are then the nodes
+	// that share a subnet with the link, so the link needs an address.
+	Link int `json:"link,omitempty"`
+	// Nodes gives the preference for some nodes, and Others for the rest. The
+	// machine keeps the map, so do not change it afterwards. VIPs may share one.
+	Nodes  map[string]Preference `json:"nodes,omitempty"`
+	Others Preference            `json:"others,omitzero"`
+	// SkipCheck claims a new VIP without waiting for a foreign host to answer.
+	SkipCheck bool `json:"skipCheck,omitempty"`
+}
+
+// Preference says how well a node suits one VIP.
+type Preference struct {
+	// Barred nodes never hold the VIP: they have no endpoint under the Local
+	// policy, or a node selector leaves them out.
+	Barred bool `json:"barred,omitempty"`
+	// Tier orders nodes, lowest first, and moves the VIP when a node of a lower
+	// tier is available: a ready endpoint is 0 and a terminating one is 1.
+	Tier int `json:"tier,omitempty"`
+	// Weight orders the nodes of one tier, highest first. It moves nothing.
+	Weight int `json:"weight,omitempty"`
+}
+
+// Packet is an ARP reply or a solicited neighbour advertisement sent to this
+// node's MAC, or another host's announcement. Never pass packets that we sent.
+type Packet struct {
+	Link int
+	// Addr is the address that the sender says it has, and MAC is where.
+	Addr netip.Addr
+	MAC  MAC
+	// Announcement marks a gratuitous ARP or an unsolicited advertisement. It
+	// proves nothing, and only makes the machine probe sooner.
+	Announcement bool
+}
