@@ -84,7 +84,7 @@ func (ls Links) checkTwins(l *Link) []Finding {
 func ipv4Setting(link, name string) int {
 	value := 0
 	for _, dir := range []string{"all", link} {
-		text, _ := os.ReadFile(filepath.Join("/proc/sys/net/ipv4/conf", dir, name)) //nolint:gosec // The kernel gave the name.
+		text, _ := os.ReadFile(filepath.Join("/proc/sys/net/ipv4/conf", dir, name))
 		n, _ := strconv.Atoi(strings.TrimSpace(string(text)))
 		value = max(value, n)
 	}

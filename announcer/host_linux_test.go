@@ -171,7 +171,7 @@ func TestChoose(t *testing.T) {
 	want(Choice{NodeAddresses: node}, "br0")
 	a.ip("route add default via 192.0.2.254 metric 10", "route add default via 198.51.100.254 metric 20")
 	want(Choice{NodeAddresses: node}, "eth0")
-	want(Choice{Names: []string{"br0", "eth1", "lo"}}, "eth0 br0")
+	want(Choice{Names: []string{"br0", "eth1", "lo"}}, "br0 eth0")
 	want(Choice{Pattern: regexp.MustCompile("th[12]")}, "eth2")
 	if got := fmt.Sprint(a.eth0().Gateways); got != "[192.0.2.254]" {
 		t.Errorf("gateways: %s", got)

@@ -114,7 +114,8 @@ func (m *machine) eth0() *Link { return m.links().Named("eth0") }
 // pair returns two machines whose eth0 share a cable, at .1 and .2.
 func pair(t *testing.T) (a, b *machine) {
 	a, b = newMachine(t), newMachine(t)
-	a.ip(fmt.Sprintf("link add eth0 type veth peer name eth0 netns %d", b.tid))
+	// With equal indexes the kernel would take a second to notice the carrier.
+	a.ip(fmt.Sprintf("link add eth0 index 7 type veth peer name eth0 index 8 netns %d", b.tid))
 	for i, m := range []*machine{a, b} {
 		m.sysctl("ipv6/conf/eth0/accept_dad", "0")
 		m.ip(fmt.Sprintf("addr add 192.0.2.%d/24 dev eth0", i+1), fmt.Sprintf("addr add 2001:db8::%d/64 dev eth0", i+1), "link set eth0 up")

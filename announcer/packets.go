@@ -88,7 +88,7 @@ func ndpFrame(to [6]byte, src, dst netip.Addr, m ndp.Message) (frame, error) {
 		return frame{}, err
 	}
 	b := append(make([]byte, 0, ipv6HeaderLen+len(body)), 6<<4, 0, 0, 0)
-	b = binary.BigEndian.AppendUint16(b, uint16(len(body))) //nolint:gosec // 32 bytes.
+	b = binary.BigEndian.AppendUint16(b, uint16(len(body)))
 	b = append(b, protoICMPv6, ndpHopLimit)
 	b = append(append(b, src.AsSlice()...), dst.AsSlice()...)
 	return frame{to, etherTypeIPv6, append(b, body...)}, nil

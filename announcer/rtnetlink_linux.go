@@ -129,7 +129,6 @@ func parseAddress(body []byte, now time.Time) (kernelAddr, bool) {
 	return a, a.Prefix.IsValid()
 }
 
-//nolint:gosec // Link indexes and prefix lengths fit the kernel's fields.
 func addressRequest(kind, flags, link int, p netip.Prefix) *nl.NetlinkRequest {
 	msg := nl.NewIfAddrmsg(unix.AF_INET6)
 	if p.Addr().Is4() {
@@ -155,9 +154,9 @@ func (c *rtConn) put(link int, p netip.Prefix, o Options, how int) error {
 	}
 	var life nl.IfaCacheInfo
 	life.Valid = seconds(o.Valid)
-	life.Prefered = min(seconds(o.Preferred), life.Valid) //nolint:misspell // The kernel's spelling.
+	life.Prefered = min(seconds(o.Preferred), life.Valid)
 	if o.Deprecated {
-		life.Prefered = 0 //nolint:misspell // The kernel's spelling.
+		life.Prefered = 0
 	}
 	req := addressRequest(unix.RTM_NEWADDR, unix.NLM_F_CREATE|how, link, p)
 	req.AddData(nl.NewRtAttr(unix.IFA_FLAGS, nl.Uint32Attr(flags)))
@@ -179,5 +178,5 @@ func seconds(d time.Duration) uint32 {
 	if d <= 0 {
 		return forever
 	}
-	return uint32(min(max(d/time.Second, 1), time.Duration(forever-1))) //nolint:gosec // Clamped.
+	return uint32(min(max(d/time.Second, 1), time.Duration(forever-1)))
 }

@@ -37,7 +37,7 @@ func subscribe() (*os.File, error) {
 		_ = unix.Close(fd)
 		return nil, fmt.Errorf("subscribe to link changes: %w", err)
 	}
-	return os.NewFile(uintptr(fd), "netlink"), nil //nolint:gosec // A descriptor is not negative.
+	return os.NewFile(uintptr(fd), "netlink"), nil
 }
 
 // enlargeBuffer makes room for some thousands of small messages. The kernel

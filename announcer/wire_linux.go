@@ -66,7 +66,7 @@ func (w *Wire) listen(etherType uint16, fields []field, parse func([]byte, *Repl
 	if err != nil {
 		return nil, err
 	}
-	s := &socket{fd, os.NewFile(uintptr(fd), "packet"), parse} //nolint:gosec // A descriptor is not negative.
+	s := &socket{fd, os.NewFile(uintptr(fd), "packet"), parse}
 	enlargeBuffer(fd)
 	// A burst of announcements counts against the send buffer until it has left.
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, 2<<20)
@@ -113,7 +113,7 @@ func attachFilter(fd int, fields []field) error {
 		filter[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
 	}
 	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER,
-		&unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}) //nolint:gosec // A few instructions.
+		&unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
 }
 
 func networkOrder(v uint16) uint16 {
