@@ -100,22 +100,24 @@ func multicastMAC(group netip.Addr) [6]byte {
 	return [6]byte{0x33, 0x33, b[12], b[13], b[14], b[15]}
 }
 
-// Reply is an answer to a probe.
+// Reply is an answer to a probe, or another host's announcement.
 type Reply struct {
 	// Link is the index of the link on which it came.
 	Link int
 	// Addr is at MAC, says the reply.
 	Addr netip.Addr
 	MAC  [6]byte
+	// Announcement is set if nobody asked: it is gratuitous or unsolicited.
+	Announcement bool
 }
 
-// parseARP completes r from an ARP reply.
+// parseARP completes r from an ARP packet.
 func parseARP(b []byte, r *Reply) bool {
 	var p arp.Packet
 	if p.UnmarshalBinary(b) != nil || len(p.SenderHardwareAddr) != len(r.MAC) || !p.SenderIP.Is4() {
 		return false
 	}
-	r.Addr, r.MAC = p.SenderIP, [6]byte(p.SenderHardwareAddr)
+	r.Addr, r.MAC, r.Announcement = p.SenderIP, [6]byte(p.SenderHardwareAddr), p.SenderIP == p.TargetIP
 	return true
 }
 
@@ -134,7 +136,7 @@ func parseNA(b []byte, r *Reply) bool {
 	if !ok {
 		return false
 	}
-	r.Addr = na.TargetAddress
+	r.Addr, r.Announcement = na.TargetAddress, !na.Solicited
 	for _, o := range na.Options {
 		if lla, ok := o.(*ndp.LinkLayerAddress); ok && lla.Direction == ndp.Target && len(lla.Addr) == len(r.MAC) {
 			r.MAC = [6]byte(lla.Addr)

@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Wire sends probes and announcements, and receives the answers to probes, on
-// every link of the network namespace in which it was opened. Its sockets are
-// bound to no link, so links may come and go. Nothing blocks. It is for one
-// goroutine.
+// Wire sends probes and announcements, and receives the answers to probes and
+// others' announcements, on every link of the network namespace in which it was
+// opened. Its sockets are bound to no link, so links may come and go. Nothing
+// blocks. It is for one goroutine.
 type Wire struct {
 	arp, ndp *socket
 	readable chan struct{}
@@ -28,28 +28,34 @@ type socket struct {
 	parse func([]byte, *Reply) bool
 }
 
-// field is a test that a packet must pass in the kernel to reach us.
-type field struct {
-	load       bpf.Instruction
-	mask, want uint32
-}
-
-func at(offset uint32, size int) bpf.Instruction { return bpf.LoadAbsolute{Off: offset, Size: size} }
-
+// The kernel runs these filters, so that other traffic never wakes us. Offsets
+// count from the end of the Ethernet header.
 var (
-	toUs = field{bpf.LoadExtension{Num: bpf.ExtType}, 0xff, unix.PACKET_HOST}
-	// A reply to 0.0.0.0 is a reply to a probe.
-	arpReplies = []field{toUs, {at(6, 2), 0xffff, 2}, {at(24, 4), 0xffffffff, 0}}
-	// An advertisement (136) with the Solicited flag.
-	ndpReplies = []field{{at(6, 2), 0xffff, protoICMPv6<<8 | ndpHopLimit}, toUs, {at(ipv6HeaderLen, 1), 0xff, 136}, {at(ipv6HeaderLen+4, 1), 0x40, 0x40}}
+	drop, accept = bpf.RetConstant{Val: 0}, bpf.RetConstant{Val: 0xffff}
+
+	// arpFilter passes gratuitous ARP, and replies to 0.0.0.0.
+	arpFilter = []bpf.Instruction{
+		bpf.LoadAbsolute{Off: 14, Size: 4}, bpf.TAX{}, // Sender's address.
+		bpf.LoadAbsolute{Off: 24, Size: 4}, // Target's address.
+		bpf.JumpIfX{Cond: bpf.JumpEqual, SkipFalse: 1}, accept,
+		bpf.JumpIf{Val: 0, SkipTrue: 1}, drop,
+		bpf.LoadAbsolute{Off: 6, Size: 2}, bpf.JumpIf{Val: 2, SkipTrue: 1}, drop,
+		accept,
+	}
+	// ndpFilter passes neighbour advertisements.
+	ndpFilter = []bpf.Instruction{
+		bpf.LoadAbsolute{Off: 6, Size: 2}, bpf.JumpIf{Val: protoICMPv6<<8 | ndpHopLimit, SkipTrue: 1}, drop,
+		bpf.LoadAbsolute{Off: ipv6HeaderLen, Size: 1}, bpf.JumpIf{Val: 136, SkipTrue: 1}, drop,
+		accept,
+	}
 )
 
 // OpenWire opens the packet sockets, which needs CAP_NET_RAW.
 func OpenWire() (*Wire, error) {
 	w := &Wire{readable: make(chan struct{}, 1)}
 	var err error
-	if w.arp, err = w.listen(etherTypeARP, arpReplies, parseARP); err == nil {
-		if w.ndp, err = w.listen(etherTypeIPv6, ndpReplies, parseNA); err == nil {
+	if w.arp, err = w.listen(etherTypeARP, arpFilter, parseARP); err == nil {
+		if w.ndp, err = w.listen(etherTypeIPv6, ndpFilter, parseNA); err == nil {
 			return w, nil
 		}
 		_ = w.arp.file.Close()
@@ -60,7 +66,7 @@ func OpenWire() (*Wire, error) {
 	return nil, fmt.Errorf("open a packet socket: %w", err)
 }
 
-func (w *Wire) listen(etherType uint16, fields []field, parse func([]byte, *Reply) bool) (*socket, error) {
+func (w *Wire) listen(etherType uint16, filter []bpf.Instruction, parse func([]byte, *Reply) bool) (*socket, error) {
 	// Protocol 0 receives nothing until the filter is in place.
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
@@ -72,7 +78,7 @@ func (w *Wire) listen(etherType uint16, fields []field, parse func([]byte, *Repl
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, 2<<20)
 	raw, err := s.file.SyscallConn()
 	if err == nil {
-		err = attachFilter(fd, fields)
+		err = attachFilter(fd, filter)
 	}
 	if err == nil {
 		err = unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: networkOrder(etherType)})
@@ -98,13 +104,8 @@ func (w *Wire) wake() {
 	}
 }
 
-func attachFilter(fd int, fields []field) error {
-	var program []bpf.Instruction
-	for _, f := range fields {
-		program = append(program, f.load, bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: f.mask},
-			bpf.JumpIf{Cond: bpf.JumpEqual, Val: f.want, SkipTrue: 1}, bpf.RetConstant{Val: 0})
-	}
-	raw, err := bpf.Assemble(append(program, bpf.RetConstant{Val: 0xffff}))
+func attachFilter(fd int, program []bpf.Instruction) error {
+	raw, err := bpf.Assemble(program)
 	if err != nil {
 		return err
 	}
@@ -177,7 +178,9 @@ func (w *Wire) Receive(each func(Reply)) {
 			if err != nil || !ok {
 				break
 			}
-			if r := (Reply{Link: sender.Ifindex, MAC: [6]byte(sender.Addr[:6])}); s.parse(w.buf[:n], &r) {
+			r := Reply{Link: sender.Ifindex, MAC: [6]byte(sender.Addr[:6])}
+			// A bridge or a promiscuous link also shows answers meant for others.
+			if s.parse(w.buf[:n], &r) && (sender.Pkttype == unix.PACKET_HOST || r.Announcement && sender.Pkttype != unix.PACKET_OTHERHOST) {
 				each(r)
 			}
 		}

@@ -24,7 +24,7 @@ func (m *machine) replies(count int) []Reply {
 	return got
 }
 
-func TestOnlyRepliesToProbesAreReceived(t *testing.T) {
+func TestProbe(t *testing.T) {
 	a, b := pair(t)
 	us, them := a.eth0().Port(), b.eth0().Port()
 	b.sysctl("ipv4/conf/all/arp_ignore", "1")
@@ -34,11 +34,10 @@ func TestOnlyRepliesToProbesAreReceived(t *testing.T) {
 		// The kernel joins an IPv6 address's multicast group a moment later.
 		eventually(t, "the group", func() bool { return vip.Is4() || strings.Contains(b.ip("maddr show"), "ff02::1:ff00:10") })
 		for _, to := range [][6]byte{{}, them.MAC} {
-			check(t, b.wire.Announce(them, vip))
 			check(t, a.wire.Probe(us, vip.Next(), to))
 			check(t, a.wire.Probe(us, vip, [6]byte{2, 0, 0, 0, 0, 9}))
 			check(t, a.wire.Probe(us, vip, to))
-			if got, want := a.replies(1), (Reply{us.Index, vip, them.MAC}); len(got) != 1 || got[0] != want {
+			if got, want := a.replies(1), (Reply{us.Index, vip, them.MAC, false}); len(got) != 1 || got[0] != want {
 				t.Errorf("probe to %x: got %v, want %v", to, got, want)
 			}
 		}
@@ -51,6 +50,11 @@ func TestAnnouncementUpdatesANeighbour(t *testing.T) {
 	for _, vip := range vips {
 		b.ip("neigh add " + vip.String() + " lladdr 02:00:00:00:00:09 nud reachable dev eth0")
 		check(t, a.wire.Announce(port, vip))
+		for _, got := range b.replies(1) {
+			if want := (Reply{b.eth0().Index, vip, port.MAC, true}); got != want {
+				t.Errorf("heard %v, want %v", got, want)
+			}
+		}
 		eventually(t, "the new MAC for "+vip.String(), func() bool {
 			return strings.Contains(b.ip("neigh show "+vip.String()), net.HardwareAddr(port.MAC[:]).String())
 		})
