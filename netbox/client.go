@@ -1,0 +1,229 @@
+package netbox
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+const (
+	defaultTimeout = 10 * time.Second
+	// maxReply is about ten times a full page of whole records.
+	maxReply = 4 << 20
+	// maxQuoted limits how much of the server's text goes into an error.
+	maxQuoted = 300
+)
+
+// client sends requests to one NetBox, and to nowhere else.
+type client struct {
+	base  url.URL // Ends in /api/.
+	http  *http.Client
+	token func(context.Context) (string, error)
+}
+
+func newClient(cfg Config) (*client, error) {
+	base, err := apiRoot(cfg.URL)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
+		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12},
+		IdleConnTimeout:        30 * time.Second,
+		MaxResponseHeaderBytes: 64 << 10,
+	}
+	// A proxy cannot read a TLS tunnel, but would see the token of a plain request.
+	if base.Scheme == "https" {
+		transport.Proxy = http.ProxyFromEnvironment
+	}
+	if len(cfg.CABundle) > 0 {
+		roots := x509.NewCertPool()
+		if !roots.AppendCertsFromPEM(cfg.CABundle) {
+			return nil, errors.New(`caBundle holds no certificate: give PEM text that starts with "-----BEGIN CERTIFICATE-----"`)
+		}
+		if base.Scheme != "https" {
+			return nil, fmt.Errorf("caBundle has no effect on url %q: use https, or remove caBundle", cfg.URL)
+		}
+		transport.TLSClientConfig.RootCAs = roots
+	}
+	return &client{base: *base, token: cfg.Token, http: &http.Client{
+		Transport: transport,
+		Timeout:   cmp.Or(cfg.Timeout, defaultTimeout),
+		// A redirect would carry the token elsewhere, and turn a write into a GET.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
+}
+
+// apiRoot turns a site root or an /api URL into the URL that ends in /api/.
+func apiRoot(text string) (*url.URL, error) {
+	// Do not echo these: they may hold a secret.
+	if strings.ContainsAny(text, "@?#") {
+		return nil, errors.New("url holds a user name, a query or a fragment: give only the site, as in https://netbox.example.com/")
+	}
+	u, err := url.Parse(strings.TrimSpace(text))
+	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, fmt.Errorf("url %q is not an http or https URL: write it as in https://netbox.example.com/", text)
+	}
+	u.Path, u.RawPath = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/api")+"/api/", ""
+	return u, nil
+}
+
+// call is one request. Its path is relative to /api/ and ends in a slash.
+type call struct {
+	method  string
+	path    string
+	query   url.Values
+	body    *change
+	ifMatch string
+}
+
+func (c *client) get(ctx context.Context, path string, query url.Values, out any) error {
+	_, err := c.do(ctx, call{method: http.MethodGet, path: path, query: query}, out)
+	return err
+}
+
+// do sends r, decodes the reply into out unless that is nil, and returns the
+// reply's ETag. Every error is an *Error.
+func (c *client) do(ctx context.Context, r call, out any) (string, error) {
+	token, err := c.token(ctx)
+	if err != nil {
+		return "", fail(TokenRefused, "no NetBox token: %v", err)
+	}
+	token = strings.TrimSpace(token)
+	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", fail(TokenRefused, `the NetBox token is empty or holds a space or a control character: give the bare token, without "Token" or "Bearer"`)
+	}
+	where := r.method + " " + c.base.String() + r.path
+	resp, body, err := c.send(ctx, r, token)
+	if err != nil {
+		return "", fail(Unreachable, "%s: %s", where, quotable(describe(err), token))
+	}
+	// Whatever we later quote from a reply, it cannot be the token.
+	body = []byte(redact(string(body), token))
+	if resp.StatusCode/100 != 2 {
+		return "", refusal(where, resp, body, token)
+	}
+	if out == nil && resp.StatusCode != http.StatusNoContent || out != nil && json.Unmarshal(body, out) != nil {
+		return "", fail(Unreachable, "%s: the reply is not from NetBox's API: check url, and any proxy or login page in front of NetBox", where)
+	}
+	return resp.Header.Get("ETag"), nil
+}
+
+// send returns the response with its body read and closed.
+func (c *client) send(ctx context.Context, r call, token string) (*http.Response, []byte, error) {
+	var payload []byte
+	if r.body != nil {
+		var err error
+		if payload, err = json.Marshal(r.body); err != nil {
+			return nil, nil, err
+		}
+	}
+	u := c.base
+	u.Path, u.RawQuery = u.Path+r.path, r.query.Encode()
+	// A bytes.Reader sets Content-Length, without which NetBox reads no body.
+	req, err := http.NewRequestWithContext(ctx, r.method, u.String(), bytes.NewReader(payload))
+	if err != nil {
+		return nil, nil, err
+	}
+	scheme := "Token "
+	if strings.HasPrefix(token, "nbt_") {
+		scheme = "Bearer "
+	}
+	req.Header.Set("Authorization", scheme+token)
+	req.Header.Set("Accept", "application/json")
+	req.Header.Set("User-Agent", "purelb")
+	if r.body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if r.ifMatch != "" {
+		req.Header.Set("If-Match", r.ifMatch)
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply+1))
+	if err == nil && len(body) > maxReply {
+		err = fmt.Errorf("the reply is larger than %d MiB", maxReply>>20)
+	}
+	return resp, body, err
+}
+
+// describe words a transport error, without the query that url.Error repeats.
+func describe(err error) string {
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return "the server's certificate is signed by an unknown authority: put that authority in caBundle"
+	}
+	if u, ok := errors.AsType[*url.Error](err); ok {
+		if u.Timeout() {
+			return "no answer in time"
+		}
+		err = u.Err
+	}
+	return err.Error()
+}
+
+// refusal classifies a reply that is not a success. NetBox's texts vary by
+// release and language, so only the status and the keys decide.
+func refusal(where string, resp *http.Response, body []byte, token string) *Error {
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(body, &fields) // Anything else did not come from NetBox's API.
+	status := resp.StatusCode
+	text := fmt.Sprintf("%s: %d %s", where, status, http.StatusText(status))
+	if len(fields) > 0 {
+		text += " " + quotable(string(body), token)
+	}
+	switch {
+	case status/100 == 3:
+		return fail(Unreachable, "%s to %q: redirects are not followed, so set url to NetBox's final address",
+			text, quotable(resp.Header.Get("Location"), token))
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return fail(TokenRefused, "%s: check the token, that it may write, and its permissions", text)
+	case status >= 500 || status == http.StatusTooManyRequests:
+		return fail(Unreachable, "%s", text)
+	case len(fields) == 0:
+		return fail(Unreachable, "%s: the reply is not from NetBox's API: check url", text)
+	case status == http.StatusBadRequest && fields["tenant"] != nil:
+		return fail(UnknownTenant, "%s: set tenant to the slug of one tenant that the token may view", text)
+	}
+	e := fail(Rejected, "%s", text)
+	e.status, e.field = status, slices.Min(slices.Collect(maps.Keys(fields)))
+	return e
+}
+
+// redact hides the secret part of token, which a proxy's error page may echo.
+func redact(text, token string) string {
+	secret := token[strings.LastIndexByte(token, '.')+1:]
+	// Real secrets have 40 characters. Replacing a very short one would mangle replies.
+	if len(secret) < 8 {
+		return text
+	}
+	return strings.ReplaceAll(text, secret, "[token]")
+}
+
+// quotable makes text from the network safe for a log, a condition or an Event.
+func quotable(text, token string) string {
+	runes := []rune(strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return -1
+	}, redact(text, token)))
+	if len(runes) > maxQuoted {
+		return string(runes[:maxQuoted]) + "..."
+	}
+	return string(runes)
+}

@@ -1,0 +1,86 @@
+package netbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"net/url"
+)
+
+// Release gives back this cluster's records that name the Service or are of
+// one of addrs, except those for which inUse is true. A record that was
+// reserved becomes so again, and one that we created is deleted.
+func (p *Pool) Release(ctx context.Context, serviceUID string, addrs []netip.Addr, inUse func(Record) bool) error {
+	if serviceUID == "" {
+		return errors.New("a release needs a Service UID")
+	}
+	err := p.releaseAll(ctx, inUse, func() ([]record, error) { return p.marked(ctx, url.Values{}, serviceUID) })
+	// The record of a shared address may still name a Service that has left.
+	for _, addr := range addrs {
+		if err == nil {
+			err = p.releaseAll(ctx, inUse, func() ([]record, error) { return p.recordsAt(ctx, addr) })
+		}
+	}
+	return err
+}
+
+func (p *Pool) releaseAll(ctx context.Context, inUse func(Record) bool, find func() ([]record, error)) error {
+	_, err := untilSettled(func() (done struct{}, err error) {
+		records, err := find()
+		for _, r := range records {
+			if _, ours := p.ours(r); ours && !inUse(r.public()) && err == nil {
+				err = p.giveBack(ctx, r)
+			}
+		}
+		return done, err
+	})
+	return err
+}
+
+// SweepResult is what a Sweep found.
+type SweepResult struct {
+	// Held are the active records that are in use.
+	Held []Record
+	// Freed are the records that this sweep gave back.
+	Freed []Record
+	// Suspects counts the unused records that the next sweep may free.
+	Suspects int
+}
+
+// Sweep gives back this cluster's records that were not in use, under the same
+// marker, in this sweep and the one before. inUse must know every Service. The
+// result is nil only if the records could not be listed.
+func (p *Pool) Sweep(ctx context.Context, inUse func(Record) bool) (*SweepResult, error) {
+	records, err := p.marked(ctx, url.Values{}, "")
+	if err != nil {
+		return nil, err
+	}
+	var (
+		result   SweepResult
+		failure  error
+		suspects = map[int64]string{}
+	)
+	for _, r := range records {
+		if inUse(r.public()) {
+			if r.Status.Value == statusActive {
+				result.Held = append(result.Held, r.public())
+			}
+			continue
+		}
+		// One record that NetBox will not let go must not keep the others, but
+		// an outage is not worth waiting out once for each.
+		if p.suspects[r.ID] == r.Description && (err == nil || ReasonOf(err) == Rejected) {
+			if err = p.giveBack(ctx, r); err == nil {
+				result.Freed = append(result.Freed, r.public())
+				continue
+			}
+			if !errors.Is(err, errChanged) {
+				failure = cmp.Or(failure, err)
+			}
+		}
+		suspects[r.ID] = r.Description
+	}
+	p.suspects, result.Suspects = suspects, len(suspects)
+	return &result, failure
+}
