@@ -1,0 +1,152 @@
+// Package manifest reads Kubernetes objects from files as people have them:
+// YAML or JSON, Lists, anchors, Windows encodings and line ends.
+//
+// It keeps the file and line of every field, so that any later check can point
+// at it, and it reads scalars as kubectl does, so that a file means the same
+// here as in the cluster. It knows no kind: callers pick the Documents they want
+// and decode them. Input past a limit is refused before it is expanded.
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// The limits on input. The API server takes no object above 3 MiB, and the
+// deepest CRDs in common bundles nest about 40 levels.
+const (
+	maxFileBytes  = 8 << 20
+	maxTotalBytes = 32 << 20
+	maxFiles      = 10_000
+	maxDepth      = 100
+	// maxAliasBytes bounds what aliases may add to one file. A value counts as
+	// its text plus aliasValueCost, which bounds the number of values as well.
+	maxAliasBytes  = 4 << 20
+	aliasValueCost = 32
+)
+
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
+
+var extensions = []string{".yaml", ".yml", ".json"}
+
+// Read returns the documents in the given files and directories, in order.
+// Directories are searched recursively for YAML and JSON files, leaving out
+// hidden ones. A file that is named twice is read once.
+func Read(paths []string, stdin io.Reader) ([]*Document, []Problem) {
+	r := reader{seen: map[string]bool{}}
+	for _, path := range paths {
+		if path == Stdin {
+			r.readOnce("<stdin>", path, io.NopCloser(stdin))
+		} else {
+			r.readPath(path)
+		}
+	}
+	return r.documents, r.problems
+}
+
+type reader struct {
+	documents []*Document
+	problems  []Problem
+	seen      map[string]bool
+	bytes     int
+	exhausted bool
+}
+
+func (r *reader) refuse(file, message, fix string) {
+	r.problems = append(r.problems, Problem{File: file, Message: message, Fix: fix})
+}
+
+func (r *reader) unreadable(file string, err error) {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	r.refuse(file, "cannot be read: "+err.Error(), "name a readable file or directory, or - for standard input")
+}
+
+func (r *reader) readPath(path string) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		r.unreadable(path, err)
+	case info.IsDir():
+		r.readDir(path)
+	default:
+		r.readFile(path)
+	}
+}
+
+func (r *reader) readDir(root string) {
+	found := false
+	// The trailing separator makes WalkDir follow a root that is a symbolic link.
+	root = filepath.Clean(root) + string(filepath.Separator)
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case r.exhausted:
+			return fs.SkipAll
+		case err != nil:
+			r.unreadable(path, err)
+		case path != root && strings.HasPrefix(entry.Name(), "."):
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+		case slices.Contains(extensions, strings.ToLower(filepath.Ext(path))):
+			// A pipe or device that nobody named could block for ever.
+			if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
+				found = true
+				r.readFile(path)
+			}
+		}
+		return nil
+	})
+	if !found && !r.exhausted {
+		r.refuse(root, "the directory has no .yaml, .yml or .json file", "name the files themselves if they end otherwise")
+	}
+}
+
+func (r *reader) readFile(path string) {
+	file, err := os.Open(path) //nolint:gosec // Reading the files that the user names is the job.
+	if err != nil {
+		r.unreadable(path, err)
+		return
+	}
+	identity := path
+	if abs, err := filepath.Abs(path); err == nil {
+		identity = abs
+	}
+	if target, err := filepath.EvalSymlinks(identity); err == nil {
+		identity = target
+	}
+	r.readOnce(path, identity, file)
+}
+
+func (r *reader) readOnce(name, identity string, in io.ReadCloser) {
+	defer func() { _ = in.Close() }()
+	if r.exhausted || r.seen[identity] {
+		return
+	}
+	r.seen[identity] = true
+	data, err := io.ReadAll(io.LimitReader(in, maxFileBytes+1))
+	if err != nil {
+		r.unreadable(name, err)
+		return
+	}
+	r.bytes += len(data)
+	switch {
+	case len(data) > maxFileBytes:
+		r.refuse(name, fmt.Sprintf("the file is larger than the limit of %d MiB", maxFileBytes>>20), "split it, or leave out the objects that are not load balancer configuration")
+	case r.bytes > maxTotalBytes || len(r.seen) > maxFiles:
+		r.exhausted = true
+		r.refuse(name, fmt.Sprintf("the input is larger than the limit of %d files or %d MiB in all", maxFiles, maxTotalBytes>>20), "name only the directories that hold load balancer configuration")
+	default:
+		documents, problems := Parse(name, data)
+		r.documents = append(r.documents, documents...)
+		r.problems = append(r.problems, problems...)
+	}
+}
