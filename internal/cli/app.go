@@ -1,0 +1,102 @@
+// Package cli is the command line: one file for each subcommand.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+)
+
+// Categories in --help.
+const (
+	categoryRun     = "Run"
+	categoryOperate = "Operate"
+)
+
+func commands() []*cli.Command {
+	return []*cli.Command{
+		allCommand(),
+		controllerCommand(),
+		agentCommand(),
+		versionCommand(),
+	}
+}
+
+// Run runs a command line and returns the exit code. The first SIGINT or SIGTERM asks the command to
+// stop; a second one kills it.
+func Run(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	app := newApp(args[0])
+	err := app.RunContext(ctx, args)
+	if err == nil {
+		return 0
+	}
+	if err.Error() != "" {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", app.Name, err)
+	}
+	if coder, ok := errors.AsType[cli.ExitCoder](err); ok {
+		return coder.ExitCode()
+	}
+	return 1
+}
+
+func newApp(program string) *cli.App {
+	name := "purelb"
+	if strings.HasPrefix(filepath.Base(program), "kubectl-") {
+		name = "kubectl purelb"
+	}
+	app := &cli.App{
+		Name:     name,
+		HelpName: name,
+		Usage:    "a load balancer for Kubernetes on your own machines",
+		Description: examples(
+			"Serve LoadBalancer Services; run it on each node", "purelb all --kubeconfig /etc/rancher/k3s/k3s.yaml",
+			"See a command's flags", "purelb all --help"),
+		Version:              version(),
+		Commands:             commands(),
+		Suggest:              true,
+		EnableBashCompletion: true,
+		OnUsageError:         usageError,
+		ExitErrHandler:       func(*cli.Context, error) {}, // Run prints errors and picks the code.
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return fmt.Errorf("there is no command %q; `%s --help` lists them", c.Args().First(), name)
+			}
+			return cli.ShowAppHelp(c)
+		},
+	}
+	shortenUsageErrors(app.Commands)
+	return app
+}
+
+func shortenUsageErrors(commands []*cli.Command) {
+	for _, c := range commands {
+		c.OnUsageError = usageError
+		shortenUsageErrors(c.Subcommands)
+	}
+}
+
+// usageError replaces a page of help with one line, so that the mistake stays in view.
+func usageError(c *cli.Context, err error, _ bool) error {
+	return fmt.Errorf("%w; see `%s --help`", err, c.Command.HelpName)
+}
+
+// examples formats pairs of a comment and a command for --help.
+func examples(pairs ...string) string {
+	var b strings.Builder
+	b.WriteString("Examples:")
+	for i := 0; i+1 < len(pairs); i += 2 {
+		fmt.Fprintf(&b, "\n\n  # %s\n  %s", pairs[i], pairs[i+1])
+	}
+	return b.String()
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/urfave/cli/v2"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"purelb/internal/config"
+	"purelb/internal/health"
+	"purelb/internal/kube"
+)
+
+// daemon is what the controller and the agent share in one process.
+type daemon struct {
+	flags   *cli.Context
+	log     *zap.Logger
+	node    string
+	timing  kube.LeaseTiming
+	cluster *kube.Cluster
+	config  *config.Live
+	health  *health.Monitor
+	metrics *prometheus.Registry
+}
+
+// role is the controller or the agent. It runs until ctx ends; an error ends the process.
+type role func(ctx context.Context, d *daemon) error
+
+func runDaemon(c *cli.Context, roles ...role) error {
+	if c.Args().Present() {
+		return fmt.Errorf("unexpected argument %q: write flags as --name=value", c.Args().First())
+	}
+	// Watches and Events outlast the roles, which use them while they stop.
+	background, cancel := context.WithCancel(context.WithoutCancel(c.Context))
+	defer cancel()
+	d, err := newDaemon(background, c)
+	if err != nil {
+		return err
+	}
+	stopServing, err := d.serveHTTP(metricsAddress(c))
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+
+	d.log.Info("starting", zap.String("command", c.Command.Name), zap.String("version", version()),
+		zap.String("node", d.node), zap.String("server", d.cluster.Client.Host()))
+	group, ctx := errgroup.WithContext(c.Context)
+	for _, run := range roles {
+		group.Go(func() error { return run(ctx, d) })
+	}
+	if err := group.Wait(); err != nil && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	d.log.Info("stopped")
+	return nil
+}
+
+func newDaemon(ctx context.Context, c *cli.Context) (*daemon, error) {
+	log, logErr := newLogger(c.String("log-level"), c.String("log-format"))
+	node, nodeErr := nodeName(c)
+	timing, timingErr := leaseTiming(c)
+	opts, optsErr := configOptions(c)
+	restConfig, restErr := kube.LoadConfig(c.String("kubeconfig"), nil)
+	if err := errors.Join(logErr, nodeErr, timingErr, optsErr, restErr); err != nil {
+		return nil, err
+	}
+	kube.NoticeDeadServersSooner()
+	client, err := kube.NewClient(restConfig, log)
+	if err != nil {
+		return nil, err
+	}
+	cluster := kube.NewCluster(ctx, client, opts.Namespace, node)
+	d := &daemon{
+		flags: c, log: log, node: node, timing: timing, cluster: cluster,
+		config: config.Watch(ctx, cluster, opts), health: &health.Monitor{},
+	}
+	d.metrics = d.newRegistry()
+	return d, nil
+}

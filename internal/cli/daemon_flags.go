@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"purelb/internal/config"
+	"purelb/internal/kube"
+)
+
+const defaultNamespace = "purelb-system"
+
+func env(names ...string) []string { return names }
+
+// daemonFlags are common to controller, agent and all.
+func daemonFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "kubeconfig", EnvVars: env("KUBECONFIG"), Usage: "kubeconfig `FILE`", DefaultText: "the pod's service account, else ~/.kube/config, else k3s's or RKE2's"},
+		&cli.StringFlag{Name: "node-name", EnvVars: env("PURELB_NODE_NAME"), Usage: "`NAME` of this machine's Node", DefaultText: "the host name"},
+		&cli.StringFlag{Name: "namespace", EnvVars: env("PURELB_NAMESPACE"), Value: defaultNamespace, Usage: "install `NAMESPACE`"},
+		&cli.StringFlag{Name: "state-dir", EnvVars: env("PURELB_STATE_DIR"), Value: "/run/purelb", Usage: "`DIR` for the agent's state file"},
+		&cli.StringFlag{Name: "metrics-address", EnvVars: env("PURELB_METRICS_ADDRESS"), Usage: "`HOST:PORT` for /metrics, /healthz and /readyz, or \"off\"", DefaultText: ":7472"},
+		&cli.StringFlag{Name: "host", EnvVars: env("PURELB_HOST"), Usage: "`HOST` part of the default --metrics-address"},
+		&cli.IntFlag{Name: "port", EnvVars: env("PURELB_PORT"), Value: 7472, Usage: "`PORT` part of the default --metrics-address"},
+		&cli.StringFlag{Name: "log-level", EnvVars: env("PURELB_LOG_LEVEL"), Value: "info", Usage: "`LEVEL`: debug, info, warn or error"},
+		&cli.StringFlag{Name: "log-format", EnvVars: env("PURELB_LOG_FORMAT"), Value: "auto", Usage: "`FORMAT`: text, json, or auto for text on a terminal"},
+		&cli.DurationFlag{Name: "lease-duration", EnvVars: env("PURELB_LEASE_DURATION"), Value: 10 * time.Second, Usage: "how long a Lease lasts without renewal; unless set, a node's stretches to 30s while probes decide"},
+		&cli.DurationFlag{Name: "renew-deadline", EnvVars: env("PURELB_RENEW_DEADLINE"), Value: 7 * time.Second, Usage: "how long a holder trusts a Lease that it cannot renew"},
+		&cli.DurationFlag{Name: "retry-period", EnvVars: env("PURELB_RETRY_PERIOD"), Value: 2 * time.Second, Usage: "gap between failed Lease writes"},
+		&cli.StringFlag{Name: "default-announcer", EnvVars: env("DEFAULT_ANNOUNCER"), Value: config.Brand, Usage: "\"PureLB\" serves Services without a loadBalancerClass; any other `VALUE` leaves them alone"},
+	}
+}
+
+func nodeName(c *cli.Context) (string, error) {
+	host, _ := os.Hostname() // An empty name is refused below.
+	// kubelet lowercases the host name too.
+	name := cmp.Or(c.String("node-name"), strings.ToLower(host))
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return "", fmt.Errorf("%q cannot be a Node's name: set --node-name to the name that `kubectl get nodes` shows", name)
+	}
+	return name, nil
+}
+
+func configOptions(c *cli.Context) (config.Options, error) {
+	opts := config.Options{Namespace: c.String("namespace"), ServeClassless: c.String("default-announcer") == config.Brand}
+	if len(validation.IsDNS1123Label(opts.Namespace)) > 0 {
+		return opts, fmt.Errorf("--namespace %q is not a namespace name: use one such as %s", opts.Namespace, defaultNamespace)
+	}
+	return opts, nil
+}
+
+// leaseTiming scales the settings that were left out, so that changing only the duration works.
+func leaseTiming(c *cli.Context) (kube.LeaseTiming, error) {
+	t := kube.LeaseTiming{
+		Duration: c.Duration("lease-duration"), RenewDeadline: c.Duration("renew-deadline"),
+		RetryPeriod: c.Duration("retry-period"), DurationSet: c.IsSet("lease-duration"),
+	}
+	if !c.IsSet("renew-deadline") {
+		t.RenewDeadline = t.Duration * 7 / 10
+	}
+	if !c.IsSet("retry-period") {
+		t.RetryPeriod = min(t.RetryPeriod, t.RenewDeadline*2/7)
+	}
+	return t, t.Validate()
+}
+
+func metricsAddress(c *cli.Context) string {
+	return cmp.Or(c.String("metrics-address"), net.JoinHostPort(c.String("host"), strconv.Itoa(c.Int("port"))))
+}

@@ -1,0 +1,136 @@
+package kube
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+)
+
+// Cache holds the trimmed objects of one watch, by Key. Values are shared: never change them.
+// While the API server is away it keeps what it has.
+type Cache[V any] struct {
+	// deliver orders changes and their notifications, and guards subscribers.
+	deliver     sync.Mutex
+	subscribers []*func(string, *V, *V)
+
+	mu      sync.RWMutex
+	items   map[string]*V
+	synced  chan struct{}
+	refresh chan chan struct{}
+}
+
+func newCache[V any]() *Cache[V] {
+	return &Cache[V]{
+		items:   map[string]*V{},
+		synced:  make(chan struct{}),
+		refresh: make(chan chan struct{}),
+	}
+}
+
+// Get returns one value, or nil.
+func (c *Cache[V]) Get(key string) *V {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.items[key]
+}
+
+// List returns all values, in the order of their keys.
+func (c *Cache[V]) List() []*V {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	all := make([]*V, 0, len(c.items))
+	for _, key := range slices.Sorted(maps.Keys(c.items)) {
+		all = append(all, c.items[key])
+	}
+	return all
+}
+
+// Ready is closed once the first full list is in and subscribers have seen it. Until then a missing
+// key means "unknown".
+func (c *Cache[V]) Ready() <-chan struct{} { return c.synced }
+
+// Synced reports whether Ready is closed.
+func (c *Cache[V]) Synced() bool {
+	select {
+	case <-c.synced:
+		return true
+	default:
+		return false
+	}
+}
+
+// Wait blocks until Ready, or until ctx ends.
+func (c *Cache[V]) Wait(ctx context.Context) error { return await(ctx, c.synced) }
+
+// Subscribe calls changed for every value now present and then for every change, in order; before is
+// nil for an addition and after for a removal. changed must not block, subscribe or cancel.
+func (c *Cache[V]) Subscribe(changed func(key string, before, after *V)) (cancel func()) {
+	c.deliver.Lock()
+	defer c.deliver.Unlock()
+	for key, v := range c.items {
+		changed(key, nil, v)
+	}
+	c.subscribers = append(c.subscribers, &changed)
+	return func() {
+		c.deliver.Lock()
+		defer c.deliver.Unlock()
+		c.subscribers = slices.DeleteFunc(c.subscribers, func(f *func(string, *V, *V)) bool { return f == &changed })
+	}
+}
+
+// Refresh reads everything again, and returns once the cache is no older than the call.
+func (c *Cache[V]) Refresh(ctx context.Context) error {
+	done := make(chan struct{})
+	select {
+	case c.refresh <- done:
+		return await(ctx, done)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func await(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// set stores v, or removes the key if v is nil. Subscribers hear only of real changes.
+func (c *Cache[V]) set(key string, v *V) {
+	c.deliver.Lock()
+	defer c.deliver.Unlock()
+	before := c.items[key]
+	if reflect.DeepEqual(before, v) {
+		return
+	}
+	c.mu.Lock()
+	if v == nil {
+		delete(c.items, key)
+	} else {
+		c.items[key] = v
+	}
+	c.mu.Unlock()
+	for _, changed := range c.subscribers {
+		(*changed)(key, before, v)
+	}
+}
+
+// replace is called only by the goroutine that calls set, so it reads items without the lock.
+func (c *Cache[V]) replace(all map[string]*V) {
+	for key, v := range all {
+		c.set(key, v)
+	}
+	for key := range c.items {
+		if all[key] == nil {
+			c.set(key, nil)
+		}
+	}
+	if !c.Synced() {
+		close(c.synced)
+	}
+}

@@ -1,0 +1,107 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"unique"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
+)
+
+// Endpoint is a usable endpoint of a Service.
+type Endpoint struct {
+	// Node is empty for an endpoint outside the cluster.
+	Node string
+	IPv6 bool
+	// Ready is false for an endpoint that is terminating but still serving.
+	Ready bool
+}
+
+// UsableEndpoints lists the endpoints of a slice that are ready or serving, once for each node and state.
+func UsableEndpoints(s *discoveryv1.EndpointSlice) []Endpoint {
+	var usable []Endpoint
+	for _, e := range s.Endpoints {
+		ready := ptr.Deref(e.Conditions.Ready, true)
+		ep := Endpoint{unique.Make(ptr.Deref(e.NodeName, "")).Value(), s.AddressType == discoveryv1.AddressTypeIPv6, ready}
+		if (ready || ptr.Deref(e.Conditions.Serving, false)) && !slices.Contains(usable, ep) {
+			usable = append(usable, ep)
+		}
+	}
+	return usable
+}
+
+// Endpoints follows the EndpointSlices of all Services.
+type Endpoints struct {
+	slices *Cache[endpointSlice]
+
+	mu        sync.Mutex
+	byService map[string][]*endpointSlice
+}
+
+type endpointSlice struct {
+	service string
+	usable  []Endpoint
+}
+
+func watchEndpoints(ctx context.Context, c *Client) *Endpoints {
+	e := &Endpoints{byService: map[string][]*endpointSlice{}}
+	source := EndpointSlices.In(c, "").Labeled(discoveryv1.LabelServiceName + ",!service.kubernetes.io/headless")
+	w := &watcher[discoveryv1.EndpointSlice, endpointSlice]{resource: source, trim: trimEndpointSlice, cache: newCache[endpointSlice]()}
+	e.slices = w.cache
+	e.slices.Subscribe(e.index) // First, so that later subscribers read a current index.
+	go w.run(ctx)
+	return e
+}
+
+func trimEndpointSlice(s *discoveryv1.EndpointSlice) *endpointSlice {
+	usable := UsableEndpoints(s)
+	if len(usable) == 0 {
+		return nil
+	}
+	return &endpointSlice{s.Namespace + "/" + s.Labels[discoveryv1.LabelServiceName], usable}
+}
+
+func (e *Endpoints) index(_ string, before, after *endpointSlice) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if before != nil {
+		rest := slices.DeleteFunc(e.byService[before.service], func(s *endpointSlice) bool { return s == before })
+		if e.byService[before.service] = rest; len(rest) == 0 {
+			delete(e.byService, before.service)
+		}
+	}
+	if after != nil {
+		e.byService[after.service] = append(e.byService[after.service], after)
+	}
+}
+
+// Of returns the usable endpoints of the Service with this Key.
+func (e *Endpoints) Of(service string) []Endpoint {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var all []Endpoint
+	for _, s := range e.byService[service] {
+		all = append(all, s.usable...)
+	}
+	return all
+}
+
+// Ready is closed once all slices have been read.
+func (e *Endpoints) Ready() <-chan struct{} { return e.slices.Ready() }
+
+// Synced reports whether Ready is closed.
+func (e *Endpoints) Synced() bool { return e.slices.Synced() }
+
+// Subscribe calls changed with the Key of each Service whose usable endpoints change. It must not block.
+func (e *Endpoints) Subscribe(changed func(service string)) (cancel func()) {
+	return e.slices.Subscribe(func(_ string, before, after *endpointSlice) {
+		if before != nil && (after == nil || after.service != before.service) {
+			changed(before.service)
+		}
+		if after != nil {
+			changed(after.service)
+		}
+	})
+}

@@ -1,0 +1,159 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// The components that Events name as their source. They are PureLB's.
+const (
+	FromController = "purelb-allocator"
+	FromAgent      = "purelb-lbnodeagent"
+)
+
+const (
+	// repeatWarningsAfter is below the hour for which an API server keeps Events, so a lasting
+	// problem that is reported again stays visible.
+	repeatWarningsAfter = 20 * time.Minute
+	eventBacklog        = 1024
+	maxEventMessage     = 1024
+)
+
+// Recorder writes Events in the background, and never blocks its caller. It holds them through an
+// outage, paces them so that they leave the server to allocation, sends warnings first, and drops
+// what exceeds its backlog.
+type Recorder struct {
+	client           *Client
+	host             string
+	normal, warnings chan *note
+
+	mu        sync.Mutex
+	warned    map[warningKey]*note
+	lastPrune time.Time
+}
+
+type note struct {
+	object                     corev1.ObjectReference
+	from, typ, reason, message string
+	at                         time.Time
+}
+
+type warningKey struct {
+	object corev1.ObjectReference
+	reason string
+}
+
+// NewRecorder starts a recorder that runs until ctx ends.
+func NewRecorder(ctx context.Context, c *Client, host string) *Recorder {
+	r := &Recorder{
+		client: c, host: host, warned: map[warningKey]*note{},
+		normal: make(chan *note, eventBacklog), warnings: make(chan *note, eventBacklog),
+	}
+	go r.run(ctx)
+	return r
+}
+
+// Normal records something that happened.
+func (r *Recorder) Normal(from string, object corev1.ObjectReference, reason, message string) {
+	select {
+	case r.normal <- &note{object, from, corev1.EventTypeNormal, reason, message, time.Now()}:
+	default:
+	}
+}
+
+// Warn records a problem, and reports whether it is news. Callers may repeat themselves: the same
+// words for the same object and reason are dropped for 20 minutes.
+func (r *Recorder) Warn(from string, object corev1.ObjectReference, reason, message string) bool {
+	n := &note{object, from, corev1.EventTypeWarning, reason, message, time.Now()}
+	old := func(_ warningKey, last *note) bool { return n.at.Sub(last.at) > repeatWarningsAfter }
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if n.at.Sub(r.lastPrune) > time.Minute {
+		r.lastPrune = n.at
+		maps.DeleteFunc(r.warned, old)
+	}
+	key := warningKey{object, reason}
+	if last := r.warned[key]; last != nil && last.message == message {
+		return false
+	}
+	select {
+	case r.warnings <- n:
+		r.warned[key] = n
+	default:
+	}
+	return true
+}
+
+// Resolved forgets a warning, so that it is news again if the problem returns.
+func (r *Recorder) Resolved(object corev1.ObjectReference, reason string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.warned, warningKey{object, reason})
+}
+
+func (r *Recorder) run(ctx context.Context) {
+	pace := rate.NewLimiter(20, 50)
+	for pace.Wait(ctx) == nil {
+		var n *note
+		select {
+		case n = <-r.warnings:
+		default:
+			select {
+			case n = <-r.warnings:
+			case n = <-r.normal:
+			case <-ctx.Done():
+				return
+			}
+		}
+		r.write(ctx, r.event(n))
+	}
+}
+
+func (r *Recorder) write(ctx context.Context, e *corev1.Event) {
+	for backoff := reconnect; ; {
+		// The name is fixed, so a retry after a lost reply makes no second Event.
+		_, err := Events.In(r.client, e.Namespace).Create(ctx, e)
+		if err == nil {
+			return
+		}
+		transient := !Answered(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsTimeout(err) || apierrors.IsTooManyRequests(err)
+		if !transient || !Sleep(ctx, backoff.Step()) {
+			r.client.log.Debug("dropped an Event", zap.String("reason", e.Reason), zap.Error(err))
+			return
+		}
+	}
+}
+
+func (r *Recorder) event(n *note) *corev1.Event {
+	namespace := n.object.Namespace
+	if namespace == "" {
+		namespace = metav1.NamespaceDefault
+	}
+	name := strings.TrimRight(Clip(n.object.Name, 200), ".-")
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", name, n.at.UnixNano())},
+		InvolvedObject: n.object,
+		Type:           n.typ, Reason: n.reason, Message: Clip(n.message, maxEventMessage),
+		Source:              corev1.EventSource{Component: n.from, Host: r.host},
+		ReportingController: n.from, ReportingInstance: r.host,
+		FirstTimestamp: metav1.NewTime(n.at), LastTimestamp: metav1.NewTime(n.at), Count: 1,
+	}
+}
+
+// Clip shortens s to at most limit bytes of valid UTF-8, ending in "..." if it had to.
+func Clip(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:limit-3], "") + "..."
+}

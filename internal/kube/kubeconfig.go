@@ -1,0 +1,59 @@
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// LoadConfig finds the cluster. It uses path (a file, or a list as in KUBECONFIG) if given, else the
+// pod's service account, else the first of the usual files. overrides may be nil.
+func LoadConfig(path string, overrides *clientcmd.ConfigOverrides) (*rest.Config, error) {
+	if path == "" {
+		cfg, err := rest.InClusterConfig()
+		if err == nil {
+			return cfg, nil
+		}
+		if !errors.Is(err, rest.ErrNotInCluster) {
+			return nil, fmt.Errorf("running in a pod without a usable service account (%w): set automountServiceAccountToken, or pass --kubeconfig", err)
+		}
+	}
+	loader, err := Kubeconfig(path, overrides)
+	if err != nil {
+		return nil, err
+	}
+	cfg, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("kubeconfig %s names no cluster: pass --kubeconfig with a file that does", strings.Join(loader.ConfigAccess().GetLoadingPrecedence(), ", "))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the kubeconfig: %w; pass --kubeconfig with a readable, valid file", err)
+	}
+	return cfg, nil
+}
+
+// Kubeconfig opens path, or the first of the usual files if path is empty.
+func Kubeconfig(path string, overrides *clientcmd.ConfigOverrides) (clientcmd.ClientConfig, error) {
+	if overrides == nil {
+		overrides = &clientcmd.ConfigOverrides{}
+	}
+	usual := []string{clientcmd.RecommendedHomeFile, "/etc/rancher/k3s/k3s.yaml", "/etc/rancher/rke2/rke2.yaml"}
+	for _, file := range usual {
+		if _, err := os.Stat(file); path == "" && err == nil {
+			path = file
+		}
+	}
+	if path == "" && overrides.ClusterInfo.Server == "" {
+		return nil, fmt.Errorf("no cluster found: pass --kubeconfig or set KUBECONFIG (looked for a service account and %s)", strings.Join(usual, ", "))
+	}
+	rules := &clientcmd.ClientConfigLoadingRules{Precedence: filepath.SplitList(path)}
+	if len(rules.Precedence) == 1 {
+		rules.ExplicitPath = path // Makes a missing file an error.
+	}
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides), nil
+}

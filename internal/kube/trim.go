@@ -1,0 +1,54 @@
+package kube
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// TrimService keeps what we read of a Service that is, or was, a load balancer, and returns nil for
+// any other.
+func TrimService(svc *corev1.Service) *corev1.Service {
+	marked := slices.ContainsFunc(svc.Finalizers, isOurKey)
+	for key := range svc.Annotations {
+		marked = marked || isOurKey(key)
+	}
+	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer && !marked {
+		return nil
+	}
+	svc.ManagedFields, svc.OwnerReferences = nil, nil
+	maps.DeleteFunc(svc.Annotations, func(key, _ string) bool { return !isOurKey(key) })
+	return svc
+}
+
+// isOurKey reports whether an annotation or finalizer belongs to an API that we serve.
+func isOurKey(key string) bool {
+	domain, _, _ := strings.Cut(key, "/")
+	switch domain {
+	case "metallb.io", "metallb.universe.tf", "service.beta.kubernetes.io", "service.kubernetes.io":
+		return true
+	}
+	return strings.HasSuffix(domain, "purelb.io")
+}
+
+// trimNode drops the version and every timestamp, so that a kubelet's heartbeat wakes nobody.
+func trimNode(n *corev1.Node) *corev1.Node {
+	out := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: n.Name, UID: n.UID, Labels: n.Labels, Annotations: n.Annotations},
+		Spec:       corev1.NodeSpec{ProviderID: n.Spec.ProviderID, Unschedulable: n.Spec.Unschedulable, Taints: n.Spec.Taints},
+		Status:     corev1.NodeStatus{Addresses: n.Status.Addresses},
+	}
+	for _, c := range n.Status.Conditions {
+		if c.Type == corev1.NodeReady || c.Type == corev1.NodeNetworkUnavailable {
+			out.Status.Conditions = append(out.Status.Conditions, corev1.NodeCondition{Type: c.Type, Status: c.Status, Message: c.Message})
+		}
+	}
+	return out
+}
+
+func trimNamespace(ns *corev1.Namespace) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns.Name, UID: ns.UID, Labels: ns.Labels}}
+}

@@ -1,0 +1,216 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+)
+
+// reconnect is much quicker than client-go's default, which suits clusters with thousands of clients.
+var reconnect = wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.3, Cap: 2 * time.Second, Steps: math.MaxInt32}
+
+// Watch keeps a cache of r until ctx ends. trim may change or keep its argument, and returns what to
+// cache, or nil for an object of no interest.
+//
+// A kind that the server does not serve counts as empty, and is picked up when its CRD appears.
+func Watch[T, V any](ctx context.Context, r Resource[T], trim func(*T) *V) *Cache[V] {
+	w := &watcher[T, V]{resource: r, trim: trim, cache: newCache[V]()}
+	go w.run(ctx)
+	return w.cache
+}
+
+// Whole is a trim function that drops only the bookkeeping of kubectl and the server.
+func Whole[T any](obj *T) *T {
+	m := metaOf(obj)
+	m.SetManagedFields(nil)
+	delete(m.GetAnnotations(), "kubectl.kubernetes.io/last-applied-configuration")
+	return obj
+}
+
+// watcher is both the source and the store of a client-go reflector.
+type watcher[T, V any] struct {
+	resource Resource[T]
+	trim     func(*T) *V
+	cache    *Cache[V]
+	// waiting holds the Refresh calls that the next full list answers.
+	waiting []chan struct{}
+}
+
+func (w *watcher[T, V]) run(ctx context.Context) {
+	ctx = klog.NewContext(ctx, logr.Discard()) // We log the failures that matter ourselves, once.
+	for ctx.Err() == nil {
+		round, stop := context.WithCancel(ctx)
+		var wg sync.WaitGroup
+		wg.Go(func() { w.reflect(round) })
+		select {
+		case done := <-w.cache.refresh:
+			stop()
+			wg.Wait()
+			w.waiting = append(w.waiting, done)
+		case <-ctx.Done():
+			stop()
+		}
+	}
+}
+
+func (w *watcher[T, V]) reflect(ctx context.Context) {
+	backoff, lastErr := reconnect, ""
+	for ctx.Err() == nil {
+		// A new reflector starts with a consistent read, so the cache never goes back in time.
+		source := &cache.ListWatch{ListWithContextFunc: w.list, WatchFuncWithContext: w.watch}
+		quick := reconnect
+		reflector := cache.NewReflectorWithOptions(source, nil, w, cache.ReflectorOptions{Name: w.resource.kind.kind, Backoff: &quick})
+		err := reflector.ListAndWatchWithContext(ctx)
+		switch {
+		case err == nil:
+			backoff = reconnect
+		case apierrors.IsNotFound(err):
+			// Also seen while a server starts, so it never empties a cache that has been filled.
+			if !w.cache.Synced() {
+				_ = w.Replace(nil, "")
+			}
+		case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
+			_ = w.resource.explain(err, "list, watch")
+		case Answered(err) && err.Error() != lastErr:
+			lastErr = err.Error()
+			w.resource.client.log.Warn("cannot watch; trying again", zap.String("kind", w.resource.kind.kind), zap.Error(err))
+		}
+		Sleep(ctx, backoff.Step())
+	}
+}
+
+func (w *watcher[T, V]) list(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+	r := w.resource
+	opts.ResourceVersion = "" // The reflector's "0" would accept a stale copy.
+	if r.kind.protobuf {
+		return r.listRequest(opts).Timeout(requestTimeout).Do(ctx).Get()
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return r.client.dynamic.Resource(r.kind.gvr).Namespace(r.namespace).List(ctx, r.selecting(opts))
+}
+
+func (w *watcher[T, V]) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	r := w.resource
+	opts.Watch = true
+	if r.kind.protobuf {
+		return r.listRequest(opts).Watch(ctx)
+	}
+	return r.client.dynamic.Resource(r.kind.gvr).Namespace(r.namespace).Watch(ctx, r.selecting(opts))
+}
+
+// entry is an object after trimming.
+type entry[V any] struct {
+	key   string
+	value *V
+}
+
+func (w *watcher[T, V]) entry(obj any) entry[V] {
+	if e, ok := obj.(entry[V]); ok {
+		return e
+	}
+	key := Key(obj.(metav1.Object))
+	if typed, ok := obj.(*T); ok {
+		return entry[V]{key, w.trim(typed)}
+	}
+	typed, err := fromUnstructured[T](obj.(*unstructured.Unstructured))
+	if err != nil {
+		w.resource.client.log.Error("cannot read an object; its last good version stays in force",
+			zap.String("kind", w.resource.kind.kind), zap.String("object", key), zap.Error(err))
+		return entry[V]{key, w.cache.Get(key)}
+	}
+	return entry[V]{key, w.trim(typed)}
+}
+
+func fromUnstructured[T any](u *unstructured.Unstructured) (*T, error) {
+	u.SetManagedFields(nil)
+	raw, err := u.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	typed := new(T)
+	if err := kjson.Unmarshal(raw, typed); err != nil {
+		return nil, fmt.Errorf("%w: correct that field", err)
+	}
+	return typed, nil
+}
+
+// Transformer trims each object as it streams in, so a large list is never held whole.
+func (w *watcher[T, V]) Transformer() cache.TransformFunc {
+	return func(obj any) (any, error) { return w.entry(obj), nil }
+}
+
+func (w *watcher[T, V]) Add(obj any) error {
+	e := w.entry(obj)
+	w.cache.set(e.key, e.value)
+	return nil
+}
+
+func (w *watcher[T, V]) Update(obj any) error { return w.Add(obj) }
+
+func (w *watcher[T, V]) Delete(obj any) error {
+	w.cache.set(Key(obj.(metav1.Object)), nil)
+	return nil
+}
+
+func (w *watcher[T, V]) Replace(objs []any, _ string) error {
+	all := make(map[string]*V, len(objs))
+	for _, obj := range objs {
+		if e := w.entry(obj); e.value != nil {
+			all[e.key] = e.value
+		}
+	}
+	w.cache.replace(all)
+	for _, done := range w.waiting {
+		close(done)
+	}
+	w.waiting = nil
+	return nil
+}
+
+func (w *watcher[T, V]) Resync() error { return nil }
+
+// Sleep waits for d, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	t := time.NewTimer(d)
+	defer t.Stop()
+	select {
+	case <-t.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Signal wakes one loop. Any number of Notify calls before it wakes count as one.
+type Signal chan struct{}
+
+// NewSignal returns a Signal that has not been notified.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Notify never blocks.
+func (s Signal) Notify() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// NotifyOn notifies s of every change in c.
+func NotifyOn[V any](s Signal, c *Cache[V]) (cancel func()) {
+	return c.Subscribe(func(string, *V, *V) { s.Notify() })
+}
