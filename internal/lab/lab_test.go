@@ -1,0 +1,132 @@
+//go:build linux
+
+package lab
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/kube"
+)
+
+func TestMain(m *testing.M) { Main(m) }
+
+// TestLab checks the instruments without purelb: the test plays its part by hand.
+func TestLab(t *testing.T) {
+	l := New(t, Options{Nodes: 2, KubeProxy: true, Bare: true})
+	a, b := l.Nodes[0], l.Nodes[1]
+	vips := []netip.Addr{netip.MustParseAddr("192.168.1.240"), netip.MustParseAddr("2001:db8:1::240")}
+	hold := func(t *testing.T, n *Node) {
+		n.Run(t, "ip", "address", "add", vips[0].String(), "dev", "eth0")
+		n.Run(t, "ip", "address", "add", vips[1].String(), "dev", "eth0", "nodad", "preferred_lft", "0")
+	}
+	reaches := func(from, to *Host) bool {
+		_, err := from.Get("http://" + netip.AddrPortFrom(to.IPv4, 10256).String() + "/livez") // kube-proxy
+		return err == nil
+	}
+
+	t.Run("a Service answers through kube-proxy", func(t *testing.T) {
+		svc := l.CreateService(t, Service{Name: "web", Families: DualStack})
+		svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: vips[0].String()}, {IP: vips[1].String()}}
+		_, err := kube.Services.In(l.Kube, svc.Namespace).UpdateStatus(ctx, svc)
+		must(t, err)
+		hold(t, a)
+		remote := l.AddRemoteClient(t)
+		for _, vip := range l.WaitAddresses(t, "web", 2) {
+			if holder := l.WaitHolder(t, vip); holder != a {
+				t.Errorf("%s holds %s, want node-a", holder.Name, vip)
+			}
+			if page := remote.WaitFetch(t, vip); page.Backend != "control" {
+				t.Errorf("got %+v, want a page from control", page)
+			}
+			l.Client.Connect(t, vip)
+		}
+		for _, n := range l.Nodes {
+			l.SetEndpoints(t, "web", n)
+			for _, vip := range vips {
+				Eventually(t, "a page from "+n.Name, func() error {
+					if page, err := l.Client.Fetch(vip); page.Backend != n.Name {
+						return fmt.Errorf("got %+v, %w", page, err)
+					}
+					return nil
+				})
+			}
+		}
+	})
+
+	t.Run("duplicates and frames are seen", func(t *testing.T) {
+		hold(t, b)
+		capture := b.Capture(t)
+		for _, vip := range vips {
+			if got := l.LAN.WhoHas(t, vip); !slices.Equal(got, []string{"node-a", "node-b"}) {
+				t.Errorf("%s is answered by %v, want both nodes", vip, got)
+			}
+			b.Run(t, "ip", "address", "del", vip.String(), "dev", "eth0")
+		}
+		for _, kind := range []Kind{ARPReply, Advertisement} {
+			if !slices.ContainsFunc(capture.Frames(), func(f Frame) bool {
+				return f.Kind == kind && f.From == "node-b" && time.Since(f.Time).Abs() < Patience
+			}) {
+				t.Errorf("no %s of node-b in %v", kind, capture.Frames())
+			}
+		}
+	})
+
+	t.Run("faults cut only what they name", func(t *testing.T) {
+		l.LAN.Isolate(t, a.Host, b.Host)
+		if reaches(a.Host, b.Host) || !reaches(l.Client, b.Host) {
+			t.Error("Isolate must part the nodes from each other, and not from the client")
+		}
+		l.LAN.Heal(t)
+		l.CutAPI(t, a.Host)
+		for n, want := range map[*Node]bool{a: false, b: true} {
+			if _, err := n.dialBriefly(ctx, "tcp", strings.TrimPrefix(l.Server(), "https://")); (err == nil) != want {
+				t.Errorf("with node-a cut off, dialling the API server from %s gives %v", n.Name, err)
+			}
+		}
+		l.HealAPI(t)
+		const outage = 200 * time.Millisecond
+		for _, vip := range vips {
+			ping := l.Client.Ping(t, vip)
+			l.LAN.Lose(t, 100)
+			time.Sleep(outage)
+			l.LAN.Heal(t)
+			if gap := ping.Gap(t); gap < outage {
+				t.Errorf("the gap of %s is %v, want at least %v", vip, gap, outage)
+			}
+		}
+	})
+
+	t.Run("a power cycle is a new boot", func(t *testing.T) {
+		bootID := a.Run(t, "cat", "/proc/sys/kernel/random/boot_id")
+		a.Run(t, "touch", "/run/state")
+		sleeper := a.Start(t, "sleep", "600")
+		a.PowerOff(t)
+		l.LAN.WaitUnanswered(t, a.IPv4)
+		a.PowerOn(t)
+		_, err := os.Stat(filepath.Join(a.RunDir, "state"))
+		if err == nil || sleeper.Running() || a.Has(t, vips[0]) || bootID == a.Run(t, "cat", "/proc/sys/kernel/random/boot_id") {
+			t.Error("a file, a process, an address or the boot ID survived")
+		}
+		hold(t, a)
+		l.Client.WaitFetch(t, vips[0])
+		l.Client.WaitFetch(t, vips[1])
+	})
+
+	t.Run("purelb's writes are counted", func(t *testing.T) {
+		start := time.Now()
+		b.Exec(t, Command{Args: []string{"kubectl", "label", "node", "node-b", "a=b"}, Env: l.daemonEnv()}).OK(t)
+		l.Kubectl(t, "label", "node", "node-a", "a=b")
+		if w := l.Writes(t, start); len(w) != 1 || w[0].Name != "node-b" || w[0].From != b.IPv4 {
+			t.Errorf("got %v, want one write from node-b", w)
+		}
+	})
+}
