@@ -83,8 +83,8 @@ type Preference struct {
 	Weight int `json:"weight,omitempty"`
 }
 
-// Packet is an ARP reply or a solicited neighbour advertisement sent to this
-// node's MAC, or another host's announcement. Never pass packets that we sent.
+// Packet is an ARP reply to 0.0.0.0 or a solicited neighbour advertisement, sent
+// to this node's MAC; or another host's announcement.
 type Packet struct {
 	Link int
 	// Addr is the address that the sender says it has, and MAC is where.

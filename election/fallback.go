@@ -1,0 +1,168 @@
+package election
+
+import "time"
+
+// Where the wire cannot tell, the live Leases alone decide, as in PureLB: the
+// best ranked node holds the VIP, even if another had it first.
+
+const (
+	// leaveDelay lets our drained Lease reach the successor before we let go.
+	leaveDelay = 250 * time.Millisecond
+	// portDelay outlasts the 30 s for which spanning tree blocks a new node's port.
+	portDelay = 45 * time.Second
+)
+
+// fallbackMode says why the Leases must decide for a whole subnet, or "".
+func (m *Machine) fallbackMode(s *subnet) Mode {
+	switch {
+	case m.interval == 0:
+		return ProbesOff
+	case s.link.AnswersAll && s.own.Addr().Is4():
+		return AnswersAll
+	}
+	for _, st := range s.seats {
+		if st.leasesOnly() {
+			return PeerLeasesOnly
+		}
+	}
+	return ""
+}
+
+// leasesOnly reports whether a peer goes by Leases alone, so that we must too.
+func (s seat) leasesOnly() bool {
+	return s.live() && (s.place.MAC == MAC{} || s.place.Mode == ProbesOff || s.place.Mode == AnswersAll)
+}
+
+// followLeases reviews a VIP in a subnet where the Leases alone decide.
+func (m *Machine) followLeases(v *vip) {
+	v.check, v.stranger = check{}, MAC{}
+	me := m.ownStanding(v)
+	live := []standing{me}
+	for _, st := range v.subnet.seats {
+		// A holder gives way only to a node that it knows to be running.
+		if st.live() && (v.tenure == nil || st.member.proven) {
+			live = append(live, m.seatStanding(v, st))
+		}
+	}
+	var best standing
+	if ranked := order(live); len(ranked) > 0 {
+		best = ranked[0]
+	}
+	if v.tenure != nil {
+		m.keepByLease(v, me, best)
+		return
+	}
+	s := &v.standby
+	if h := s.holder; h != nil {
+		h.holds.remove(v)
+		s.holder = nil
+	}
+	s.fresh, s.cause, s.deferring = false, "", false
+	switch {
+	case best.node != m.self && best.node != "":
+		m.presume(v, best.node)
+	case !m.mayClaim(v):
+	case m.now.Before(s.retryAt):
+		m.timers.by(v, s.retryAt)
+	default:
+		m.hold(v)
+	}
+}
+
+func (m *Machine) keepByLease(v *vip, me, best standing) {
+	switch {
+	case me.Barred:
+		m.release(v, Ineligible)
+	case m.leaving() && m.within(m.leftAt, leaveDelay):
+		m.timers.by(v, m.leftAt.Add(leaveDelay))
+	case m.leaving():
+		m.release(v, Drained)
+	case best.node == m.self:
+		v.lookAt, v.tenure.glanceGap = m.now, firstGlanceGap // For when the wire decides again.
+	case best.displaces(me) != "":
+		m.release(v, best.displaces(me))
+	default:
+		m.release(v, Outranked)
+	}
+}
+
+func (m *Machine) presume(v *vip, holder string) {
+	s := &v.standby
+	if s.from != holder {
+		m.revision++
+	}
+	s.from, s.cause, s.deferring = holder, "", true
+}
+
+// deferToUnheard reports whether we must leave a VIP to a peer that we cannot
+// hear, or wait to learn whether we can.
+func (m *Machine) deferToUnheard(v *vip) bool {
+	me, s := m.ownStanding(v), &v.standby
+	best, wait := me, false
+	for _, st := range v.subnet.seats {
+		if st.heard() || !st.live() {
+			continue
+		}
+		other := m.seatStanding(v, st)
+		switch {
+		case st.state == untried:
+			// It may hold the VIP, or be about to. A failover does not wait for that.
+			wait = wait || s.cause == "" && (!s.fresh || !other.Barred && other.compare(me) < 0)
+		case !st.member.proven && v.link.anyHeard():
+			// The ports are not isolated, and nothing shows that this node is running.
+		case !other.Barred && other.compare(best) < 0:
+			best = other
+		}
+	}
+	s.deferring = false
+	if best.node != m.self && s.holder == nil {
+		s.fresh = false
+		m.presume(v, best.node)
+	}
+	return wait || best.node != m.self
+}
+
+// outrankedByUnheard reports whether a peer that we cannot hear will hold a VIP
+// of ours by its Lease. Where others can be heard, the likelier story is a port
+// that is not forwarding yet, so we give it time.
+func (m *Machine) outrankedByUnheard(v *vip) bool {
+	me := m.ownStanding(v)
+	for _, st := range v.subnet.seats {
+		if st.state != unheard || !st.live() || !st.member.proven {
+			continue
+		}
+		other := m.seatStanding(v, st)
+		if other.Barred || !me.Barred && other.compare(me) > 0 {
+			continue
+		}
+		if !v.link.anyHeard() || !m.within(st.firstAsk, portDelay) {
+			return true
+		}
+		m.timers.by(v, st.firstAsk.Add(portDelay))
+	}
+	return false
+}
+
+// whyVacant explains a move from a holder that we knew only by its Lease, or
+// from before a restart, and says since when the move was due.
+func (m *Machine) whyVacant(v *vip) (Reason, time.Time) {
+	p := v.subnet.peerNamed(v.standby.from)
+	if p == nil {
+		return HolderLetGo, m.now
+	}
+	byLease := v.subnet.fallback != "" || !p.heard()
+	switch why := m.ownStanding(v).displaces(m.peerStanding(v, p)); {
+	case byLease && p.member.expired:
+		return LeaseExpired, p.member.agesFrom
+	case why != "":
+		return why, m.now
+	case byLease:
+		return Outranked, m.now
+	case p.heardAt.IsZero():
+		return HolderSilent, earlier(p.firstAsk, m.now)
+	case p.state == silent:
+		return HolderSilent, p.heardAt
+	default:
+		return HolderLetGo, m.now
+	}
+}

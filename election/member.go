@@ -1,0 +1,215 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// forgetAfter is how long we remember a node whose Lease was deleted. Its kernel
+// may answer for a VIP until the address lifetime ends, and must not be taken
+// for a foreign host meanwhile.
+const forgetAfter = 10 * time.Minute
+
+// apiState is what we know of our own contact with the API server.
+type apiState struct {
+	reached bool // At some time since this node booted.
+	inTouch bool
+	since   time.Time // When the present contact began.
+	news    time.Time // When the API server last told us anything.
+	echoed  time.Time // The Renewed of our own Lease, as the watch last gave it.
+	// echoOverdue is when the next of our own renewals should have come back.
+	echoOverdue time.Time
+}
+
+// member is another node that has, or lately had, a Lease.
+type member struct {
+	lease Lease
+	// places are the Lease's subnets, and those that it used to list. A node drops
+	// a subnet when its cable is pulled, and the API server may be down by the time
+	// the cable is back, so we go on probing it there.
+	places []place
+	// proven says that we saw the Lease being written. One that was merely listed
+	// may be a dead node's.
+	proven    bool
+	expired   bool
+	agesFrom  time.Time
+	expiresAt time.Time // Set once the Lease is overdue although the API server works.
+	forgetAt  time.Time // Set once the Lease is deleted.
+}
+
+type place struct {
+	Presence
+	Listed bool `json:"listed,omitempty"`
+	Heard  bool `json:"heard,omitempty"`
+}
+
+// SetAPI says whether we are in touch with the API server. Pass true once the
+// caches have synced, all that they hold has been passed in, and our Lease has
+// been written; false when a renewal fails; true again when one succeeds.
+func (m *Machine) SetAPI(now time.Time, inTouch bool) {
+	m.advance(now)
+	if inTouch == m.api.inTouch {
+		return
+	}
+	m.api.inTouch = inTouch
+	if inTouch {
+		m.api.reached, m.api.since = true, m.now
+	}
+	m.restartAgeing()
+	m.changed()
+}
+
+// SetLease reports each version of each node's Lease as the watch delivers it,
+// our own included: a peer's Lease expires only after one of our own renewals
+// has come back, which proves that the API server and the watch work.
+func (m *Machine) SetLease(now time.Time, l Lease) {
+	m.advance(now)
+	if l.Node == m.self {
+		m.echo(l)
+		return
+	}
+	mb := m.members[l.Node]
+	if mb == nil {
+		mb = &member{}
+		m.members[l.Node] = mb
+	}
+	same := mb.lease.Same(l)
+	if same && mb.lease.Renewed.Equal(l.Renewed) && mb.lease.Duration == l.Duration {
+		return
+	}
+	material := !same || mb.expired || m.api.inTouch && !mb.proven
+	m.api.news = m.now
+	*mb = member{lease: l, places: mb.places, proven: mb.proven || m.api.inTouch, agesFrom: m.now}
+	if material {
+		mb.updatePlaces()
+		m.rebuild()
+	}
+}
+
+// RemoveLease reports that a node's Lease was deleted.
+func (m *Machine) RemoveLease(now time.Time, node string) {
+	m.advance(now)
+	if mb := m.members[node]; mb != nil && mb.forgetAt.IsZero() {
+		m.api.news = m.now
+		mb.expired, mb.expiresAt, mb.forgetAt = true, time.Time{}, m.now.Add(forgetAfter)
+		m.rebuild()
+	}
+}
+
+// SetNode reports the state of a Node, ours included. For a Node that is gone,
+// pass Node{Deleted: true}.
+func (m *Machine) SetNode(now time.Time, name string, n Node) {
+	m.advance(now)
+	if n.Deleted && name != m.self && m.members[name] == nil {
+		n = Node{} // Nothing would ever remove the entry.
+	}
+	if m.nodes[name] == n {
+		return
+	}
+	if n == (Node{}) {
+		delete(m.nodes, name)
+	} else {
+		m.nodes[name] = n
+	}
+	m.api.news = m.now
+	m.changed()
+}
+
+func (mb *member) updatePlaces() {
+	places := make([]place, 0, len(mb.lease.Subnets))
+	for _, p := range mb.lease.Subnets {
+		old := mb.place(p.Prefix)
+		places = append(places, place{Presence: p, Listed: true, Heard: old != nil && old.Heard})
+	}
+	for _, old := range mb.places {
+		if old.Heard && !slices.ContainsFunc(places, func(p place) bool { return p.Prefix == old.Prefix }) {
+			places = append(places, place{Presence: old.Presence, Heard: true})
+		}
+	}
+	mb.places = places
+}
+
+func (mb *member) place(prefix netip.Prefix) *place {
+	for i := range mb.places {
+		if mb.places[i].Prefix == prefix {
+			return &mb.places[i]
+		}
+	}
+	return nil
+}
+
+func (mb *member) hasMAC(mac MAC) bool {
+	return slices.Contains(mb.lease.OtherMACs, mac) ||
+		slices.ContainsFunc(mb.places, func(p place) bool { return p.MAC == mac })
+}
+
+// echo takes note that one of our own renewals came back. Leases are renewed at
+// half their duration, so one that is three quarters old is overdue. Its writer
+// gets at least the last quarter from now, in case the API server had stalled
+// and our request merely got through first.
+func (m *Machine) echo(own Lease) {
+	if own.Renewed.Equal(m.api.echoed) {
+		return
+	}
+	m.api.echoed = own.Renewed
+	if m.reached(m.api.echoOverdue) {
+		m.api.since = m.now
+		m.restartAgeing()
+	}
+	m.api.news, m.api.echoOverdue = m.now, m.now.Add(own.Duration*3/4)
+	if !m.api.inTouch {
+		return
+	}
+	for _, mb := range m.members {
+		d := mb.lease.Duration
+		if !mb.expired && mb.expiresAt.IsZero() && !m.within(mb.agesFrom, d*3/4) {
+			mb.expiresAt = later(mb.agesFrom.Add(d), m.now.Add(d/4))
+		}
+	}
+}
+
+// restartAgeing gives every live Lease its whole duration again, because we may
+// have missed renewals, or the peers may have been unable to write them.
+func (m *Machine) restartAgeing() {
+	for _, mb := range m.members {
+		if !mb.expired {
+			mb.agesFrom, mb.expiresAt = m.now, time.Time{}
+		}
+	}
+}
+
+func (m *Machine) ageLeases() {
+	changed := false
+	for name, mb := range m.members {
+		switch {
+		case m.reached(mb.expiresAt):
+			mb.expired, mb.expiresAt, changed = true, time.Time{}, true
+		case !m.reached(mb.forgetAt):
+		case m.holdsAny(mb):
+			mb.forgetAt = m.now.Add(forgetAfter)
+		default:
+			delete(m.members, name)
+			if m.nodes[name].Deleted {
+				delete(m.nodes, name)
+			}
+			changed = true
+		}
+	}
+	if changed {
+		m.rebuild()
+	}
+}
+
+func (m *Machine) holdsAny(mb *member) bool {
+	return slices.ContainsFunc(m.links, func(l *link) bool {
+		return slices.ContainsFunc(l.peers, func(p *peer) bool { return p.member == mb && len(p.holds.vips) > 0 })
+	})
+}
+
+func (m *Machine) nextExpiry() (at time.Time) {
+	for _, mb := range m.members {
+		at = earlier(at, earlier(mb.expiresAt, mb.forgetAt))
+	}
+	return at
+}

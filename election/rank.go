@@ -1,0 +1,150 @@
+package election
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"net/netip"
+	"slices"
+)
+
+// standing is all that ranks one node for one VIP.
+type standing struct {
+	node string
+	addr netip.Addr
+	Preference
+	lost, drained, excluded, notReady bool
+	// absent nodes have no live Lease for the subnet, so probably no agent.
+	absent bool
+	plain  bool
+}
+
+func newStanding(v VIP, node string, n Node) standing {
+	pref, ok := v.Nodes[node]
+	if !ok {
+		pref = v.Others
+	}
+	return standing{
+		node: node, addr: v.Addr, Preference: pref,
+		lost: n.Deleted, drained: n.Drained, excluded: n.Excluded, notReady: n.NotReady,
+	}
+}
+
+func (m *Machine) ownStanding(v *vip) standing {
+	s := newStanding(v.VIP, m.self, m.nodes[m.self])
+	s.drained = s.drained || m.leaving()
+	return s
+}
+
+func (m *Machine) peerStanding(v *vip, p *peer) standing {
+	mb := p.member
+	s := newStanding(v.VIP, p.name(), m.nodes[p.name()])
+	s.lost = s.lost || s.notReady && mb.expired
+	s.drained = s.drained || mb.lease.Drained
+	s.absent, s.plain = mb.expired, mb.lease.Plain
+	return s
+}
+
+func (m *Machine) seatStanding(v *vip, st seat) standing {
+	s := m.peerStanding(v, st.peer)
+	s.absent = !st.live()
+	return s
+}
+
+// compare is negative if a ranks before b.
+func (a standing) compare(b standing) int {
+	c := cmp.Or(
+		falseFirst(a.lost, b.lost),
+		falseFirst(a.drained, b.drained),
+		falseFirst(a.excluded, b.excluded),
+		falseFirst(a.notReady || a.absent, b.notReady || b.absent),
+		cmp.Compare(a.Tier, b.Tier),
+		cmp.Compare(b.Weight, a.Weight),
+	)
+	if c != 0 {
+		return c
+	}
+	return a.compareHash(b)
+}
+
+// compareHash is PureLB's order, which is the same in every node's view.
+func (a standing) compareHash(b standing) int {
+	x, y := hash(a.node, a.addr), hash(b.node, b.addr)
+	return bytes.Compare(x[:], y[:])
+}
+
+func hash(node string, addr netip.Addr) [sha256.Size]byte {
+	text := append(make([]byte, 0, 128), node...)
+	return sha256.Sum256(addr.AppendTo(append(text, '#')))
+}
+
+// displaces says why the holder h is unfit beside a, or "" if a must leave it be.
+func (a standing) displaces(h standing) Reason {
+	why := func(holderIsWorse bool, r Reason) Reason {
+		if holderIsWorse {
+			return r
+		}
+		return ""
+	}
+	switch {
+	case a.Barred:
+		return ""
+	case h.Barred:
+		return Ineligible
+	case a.lost != h.lost:
+		return why(h.lost, NodeLost)
+	case a.drained != h.drained:
+		return why(h.drained, Drained)
+	case a.notReady: // A mere preference is no reason to move to a sick node.
+		return ""
+	case a.excluded != h.excluded:
+		return why(h.excluded, Excluded)
+	default:
+		return why(a.Tier < h.Tier, BetterTier)
+	}
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	default:
+		return 1
+	}
+}
+
+// order returns the candidates among the live nodes, best first. A node that
+// runs PureLB holds a VIP exactly when its hash is the lowest of all, whatever
+// else we know, so it is then first, and otherwise no candidate.
+func order(live []standing) []standing {
+	var ranked []standing
+	if len(live) > 0 {
+		if lowest := slices.MinFunc(live, standing.compareHash); lowest.plain {
+			ranked = append(ranked, lowest)
+		}
+	}
+	live = slices.DeleteFunc(live, func(s standing) bool { return s.plain || s.Barred })
+	slices.SortFunc(live, standing.compare)
+	return append(ranked, live...)
+}
+
+// Rank orders the candidates for a VIP, best first, given live Leases. It is for
+// tools that explain or predict the election. For a pinned VIP, pass only the
+// Leases of the nodes on its link.
+func Rank(v VIP, leases []Lease, nodes map[string]Node) []string {
+	var live []standing
+	for _, l := range leases {
+		if v.Link != 0 || slices.ContainsFunc(l.Subnets, func(p Presence) bool { return p.Prefix.Contains(v.Addr) }) {
+			s := newStanding(v, l.Node, nodes[l.Node])
+			s.drained, s.plain = s.drained || l.Drained, l.Plain
+			live = append(live, s)
+		}
+	}
+	var names []string
+	for _, s := range order(live) {
+		names = append(names, s.node)
+	}
+	return names
+}

@@ -1,0 +1,93 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// Status describes one VIP. An unknown one has the Reason Removed.
+func (m *Machine) Status(addr netip.Addr) Status {
+	v := m.vips[addr]
+	switch {
+	case v == nil:
+		return Status{Reason: Removed}
+	case v.subnet == nil:
+		return Status{Reason: NoSubnet}
+	}
+	st := Status{Reason: Waiting, Link: v.link.Index}
+	if !m.ownedByAnother(v.stranger, nil) {
+		st.Conflict = v.stranger
+	}
+	switch s := v.standby; {
+	case v.tenure != nil:
+		st.Reason, st.Holder = Holding, m.self
+	case s.holder != nil || s.deferring:
+		st.Reason, st.Holder = Standby, s.from
+	case st.Conflict != MAC{} || m.now.Before(s.retryAt):
+		st.Reason = AddressInUse
+	case !m.api.reached:
+		st.Reason = NoAPI
+	case m.ownStanding(v).Barred:
+		st.Reason = Ineligible
+	}
+	return st
+}
+
+// Subnets describes this node's subnets.
+func (m *Machine) Subnets() []SubnetStatus {
+	all := make([]SubnetStatus, len(m.subnets))
+	for i, s := range m.subnets {
+		all[i] = s.status()
+	}
+	return all
+}
+
+func (s *subnet) status() SubnetStatus {
+	out := SubnetStatus{Prefix: s.own.Masked(), Link: s.link.Index, Mode: s.fallback, Members: 1}
+	for _, st := range s.seats {
+		if st.live() {
+			out.Members++
+		}
+		switch {
+		case s.fallback == PeerLeasesOnly && st.leasesOnly(), s.fallback == "" && st.state == unheard && st.live():
+			out.Culprits = append(out.Culprits, st.name())
+		case s.fallback == "" && s.vips > 0 && st.state == silent:
+			out.Silent = append(out.Silent, st.name())
+		}
+	}
+	if out.Mode == "" {
+		out.Mode = Wire
+		if len(out.Culprits) > 0 {
+			out.Mode = PeerUnheard
+		}
+	}
+	return out
+}
+
+// Lease returns what this node should publish; the caller fills in Instance,
+// Duration and Renewed. Write it at once when it is no longer Same as the last
+// one, and otherwise every half Duration or sooner.
+func (m *Machine) Lease() Lease {
+	lease := Lease{Node: m.self, Drained: m.nodes[m.self].Drained || m.leaving()}
+	for _, s := range m.subnets {
+		lease.Subnets = append(lease.Subnets, Presence{
+			Prefix: s.own.Masked(), Addr: s.own.Addr(), MAC: s.link.MAC, Link: s.link.Name, Mode: s.status().Mode,
+		})
+	}
+	for _, l := range m.links {
+		listed := slices.ContainsFunc(lease.Subnets, func(p Presence) bool { return p.MAC == l.MAC })
+		if !listed && l.MAC != (MAC{}) && !slices.Contains(lease.OtherMACs, l.MAC) {
+			lease.OtherMACs = append(lease.OtherMACs, l.MAC)
+		}
+	}
+	return lease
+}
+
+// MayStretch reports whether the Lease may be a long one, because no failover
+// waits for it: in each subnet the wire decides, or there is no VIP, or no peer.
+func (m *Machine) MayStretch() bool {
+	return !slices.ContainsFunc(m.subnets, func(s *subnet) bool {
+		st := s.status()
+		return st.Mode != Wire && s.vips > 0 && st.Members > 1
+	})
+}
