@@ -1219,6 +1219,12 @@ spec:
                 description: EstablishedNeighbors is how many of those sessions are
                   up.
                 type: integer
+              lastGoodSpec:
+                description: |-
+                  LastGoodSpec is the newest valid spec, without clear passwords. It stays in
+                  force, also across restarts, while spec has an error.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               lastReconcileTime:
                 description: LastReconcileTime is when this status last changed.
                 format: date-time

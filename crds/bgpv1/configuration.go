@@ -171,6 +171,12 @@ type BGPConfigurationStatus struct {
 	RouterIDSource string `json:"routerIDSource,omitempty"`
 	// RouterIDResolutionTime is when RouterIDResolved became true.
 	RouterIDResolutionTime *metav1.Time `json:"routerIDResolutionTime,omitempty"`
+	// LastGoodSpec is the newest valid spec, without clear passwords. It stays in
+	// force, also across restarts, while spec has an error.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	LastGoodSpec *BGPConfigurationSpec `json:"lastGoodSpec,omitempty"`
 	// Conditions are Ready, RouterIDResolved and Supported.
 	// +listType=map
 	// +listMapKey=type

@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/crds/bgpv1"
 	"purelb/crds/purelbv2"
 )
 
@@ -30,8 +31,9 @@ type Options struct {
 
 // Objects is the raw configuration, in any order.
 type Objects struct {
-	ServiceGroups []*purelbv2.ServiceGroup
-	LBNodeAgents  []*purelbv2.LBNodeAgent
+	ServiceGroups     []*purelbv2.ServiceGroup
+	LBNodeAgents      []*purelbv2.LBNodeAgent
+	BGPConfigurations []*bgpv1.BGPConfiguration
 }
 
 // Config is the model. It never changes once built.
@@ -41,6 +43,8 @@ type Config struct {
 	Objects Objects
 	// Pools are in force. Their names are unique and their ranges disjoint.
 	Pools []*Pool
+	// BGP is never nil.
+	BGP *BGP
 	// Problems lists what is wrong with, or has no effect in, the objects.
 	Problems []Problem
 
@@ -64,6 +68,7 @@ func Build(objects Objects, opts Options) *Config {
 	}
 	c.admit(offers)
 	c.readAgents(objects.LBNodeAgents)
+	c.readBGP(objects.BGPConfigurations)
 	return c
 }
 

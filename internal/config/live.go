@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"purelb/crds/bgpv1"
 	"purelb/crds/purelbv2"
 	"purelb/internal/kube"
 )
@@ -25,6 +26,7 @@ type Live struct {
 	// The last good specs, for CRDs so old that they cannot store them in status.
 	goodGroups map[types.UID]*purelbv2.ServiceGroupSpec
 	goodAgents map[types.UID]*purelbv2.LBNodeAgentSpec
+	goodBGP    map[types.UID]*bgpv1.BGPConfigurationSpec
 }
 
 // source is one watched kind.
@@ -40,6 +42,8 @@ func Watch(ctx context.Context, cluster *kube.Cluster, opts Options) *Live {
 		func(o *Objects, all []*purelbv2.ServiceGroup) { o.ServiceGroups = all })
 	follow(l, kube.Watch(ctx, kube.LBNodeAgents.In(cluster.Client, ""), trimAgent),
 		func(o *Objects, all []*purelbv2.LBNodeAgent) { o.LBNodeAgents = all })
+	follow(l, kube.Watch(ctx, kube.BGPConfigurations.In(cluster.Client, ""), trimBGPConfiguration),
+		func(o *Objects, all []*bgpv1.BGPConfiguration) { o.BGPConfigurations = all })
 	go l.run(ctx, opts)
 	return l
 }
@@ -129,6 +133,12 @@ func (l *Live) recall(o *Objects) {
 			o.LBNodeAgents[i].Status.LastGoodSpec = good
 		}
 	}
+	for i, b := range o.BGPConfigurations {
+		if good := l.goodBGP[b.UID]; good != nil {
+			o.BGPConfigurations[i] = new(*b)
+			o.BGPConfigurations[i].Status.LastGoodSpec = good
+		}
+	}
 }
 
 func (l *Live) remember(cfg *Config) {
@@ -139,6 +149,10 @@ func (l *Live) remember(cfg *Config) {
 	l.goodAgents = map[types.UID]*purelbv2.LBNodeAgentSpec{}
 	for _, a := range cfg.Objects.LBNodeAgents {
 		l.goodAgents[a.UID] = cfg.LastGoodAgent(a)
+	}
+	l.goodBGP = map[types.UID]*bgpv1.BGPConfigurationSpec{}
+	for _, b := range cfg.Objects.BGPConfigurations {
+		l.goodBGP[b.UID] = cfg.LastGoodBGP(b)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"purelb/crds/bgpv1"
 	"purelb/crds/purelbv2"
 )
 
@@ -29,6 +30,9 @@ var (
 	Leases         = builtin[coordinationv1.Lease](coordinationv1.SchemeGroupVersion, "leases", "Lease")
 	ServiceGroups  = Custom[purelbv2.ServiceGroup](purelbv2.Group, purelbv2.Version, "servicegroups", "ServiceGroup")
 	LBNodeAgents   = Custom[purelbv2.LBNodeAgent](purelbv2.Group, purelbv2.Version, "lbnodeagents", "LBNodeAgent")
+
+	BGPConfigurations = Custom[bgpv1.BGPConfiguration](bgpv1.Group, bgpv1.Version, "configs", "BGPConfiguration")
+	BGPNodeStatuses   = Custom[bgpv1.BGPNodeStatus](bgpv1.Group, bgpv1.Version, "bgpnodestatuses", "BGPNodeStatus")
 )
 
 func builtin[T any](gv schema.GroupVersion, plural, kind string) Kind[T] {
