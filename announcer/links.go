@@ -153,10 +153,10 @@ func (ls Links) Choose(c Choice) Links {
 
 // internalNames matches what container runtimes and network plugins call the
 // links that they make.
-var internalNames = regexp.MustCompile(`^(veth|cali|lxc|cilium_|cni|flannel|docker|kube-|vxlan|tunl|weave|virbr|nodelocaldns|antrea-|ovn-k8s-|genev|br-[0-9a-f]{12}$)`)
+var internalNames = regexp.MustCompile(`^(veth|cali|lxc|cilium_|cni|flannel|docker|kube-|vxlan|tunl|weave|virbr|nodelocaldns|antrea-|ovn-k8s-|genev|tap|vnet|eni[0-9a-f]{11}$|br-[0-9a-f]{12}$)`)
 
-// External reports whether the link seems to lead out of the node, rather than
-// to its pods or containers.
+// External reports whether this is an Ethernet link that seems to lead out of
+// the node, rather than to its pods or containers.
 func (l *Link) External() bool {
-	return l.Neighbours && !l.Created && !internalNames.MatchString(l.Name)
+	return l.MAC != [6]byte{} && !l.Created && !internalNames.MatchString(l.Name)
 }

@@ -156,8 +156,9 @@ spec:
                         pattern: ^(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))*)$
                         type: string
                       verifyBeforeSend:
-                        description: VerifyBeforeSend stops the rounds once the node
-                          has lost the address. The default is true.
+                        description: |-
+                          VerifyBeforeSend stops the rounds once the node has lost the address. They always do, so false
+                          has no effect, and gets a warning.
                         type: boolean
                     type: object
                   interfaces:

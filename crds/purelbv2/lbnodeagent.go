@@ -71,7 +71,8 @@ type GARPConfig struct {
 	// Interval is the gap between rounds. The default is "500ms".
 	// +kubebuilder:validation:Pattern=`^(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))*)$`
 	Interval string `json:"interval,omitempty"`
-	// VerifyBeforeSend stops the rounds once the node has lost the address. The default is true.
+	// VerifyBeforeSend stops the rounds once the node has lost the address. They always do, so false
+	// has no effect, and gets a warning.
 	VerifyBeforeSend *bool `json:"verifyBeforeSend,omitempty"`
 }
 

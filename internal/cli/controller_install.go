@@ -41,18 +41,27 @@ func (d *daemon) prepareCluster(ctx context.Context) error {
 	}
 }
 
-func (d *daemon) install(ctx context.Context) error {
+// checkVersion reports whether the v2 API is served, and returns errV1Cluster if only v1 is.
+func (d *daemon) checkVersion(ctx context.Context) (bool, error) {
 	client := d.cluster.Client
 	current, err := kube.ServiceGroups.Serves(ctx, client)
 	if err != nil {
-		return err
+		return false, err
 	}
 	old, err := kube.Custom[metav1.PartialObjectMetadata](purelbv2.Group, "v1", "servicegroups", "ServiceGroup").Serves(ctx, client)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if old && !current {
-		return errV1Cluster
+		return false, errV1Cluster
+	}
+	return current, nil
+}
+
+func (d *daemon) install(ctx context.Context) error {
+	current, err := d.checkVersion(ctx)
+	if err != nil {
+		return err
 	}
 	if d.flags.Bool("install-crds") {
 		err := d.createMissing(ctx)

@@ -39,9 +39,9 @@ type Agent struct {
 
 // GARP shapes gratuitous ARP and unsolicited neighbour advertisements.
 type GARP struct {
-	Enabled, VerifyBeforeSend bool
-	Count                     int
-	InitialDelay, Interval    time.Duration
+	Enabled                bool
+	Count                  int
+	InitialDelay, Interval time.Duration
 }
 
 // AddressOptions are an address's lifetimes and flags.
@@ -55,7 +55,7 @@ type AddressOptions struct {
 func DefaultAgent() *Agent {
 	return &Agent{
 		DummyInterface: "kube-lb0",
-		GARP:           GARP{Enabled: true, VerifyBeforeSend: true, Count: 3, Interval: 500 * time.Millisecond},
+		GARP:           GARP{Enabled: true, Count: 3, Interval: 500 * time.Millisecond},
 		Local:          AddressOptions{Valid: 300 * time.Second, Preferred: 300 * time.Second, NoPrefixRoute: true},
 		ProbeInterval:  100 * time.Millisecond,
 		nodes:          labels.Everything(),
@@ -172,7 +172,9 @@ func checkLinkName(name string) error {
 func (k *checker) garp(g *GARP, spec *purelbv2.GARPConfig) {
 	const path = "spec.local.garpConfig."
 	g.Enabled = ptr.Deref(spec.Enabled, true)
-	g.VerifyBeforeSend = ptr.Deref(spec.VerifyBeforeSend, true)
+	if !ptr.Deref(spec.VerifyBeforeSend, true) {
+		k.warn(path+"verifyBeforeSend", "remove it", "false has no effect: announcing an address that a node has lost would send clients nowhere")
+	}
 	if g.Count = int(ptr.Deref(spec.Count, 3)); g.Count < 1 || g.Count > 10 {
 		k.fail(path+"count", "write 1 to 10", "%d is out of range", g.Count)
 	}

@@ -1,0 +1,116 @@
+//go:build linux
+
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"purelb/announcer"
+)
+
+// Cleanup removes all that agents have put on this node, and nothing else, and
+// says what it removed. It needs no API server, and refuses while an agent runs.
+func Cleanup(out io.Writer, stateDir, node string) error {
+	if err := announcer.CheckCapabilities(); err != nil {
+		return err
+	}
+	path := statePath(stateDir, node)
+	locks, err := lockAll(stateDir)
+	for _, lock := range locks {
+		defer lock.Close()
+	}
+	if err != nil {
+		return err
+	}
+	saved, err := readRecord(path, node)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		fmt.Fprintf(out, "warning: ignoring %s: %v\n", path, err)
+	}
+	host, err := announcer.Open()
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+
+	c := &cleaner{out: out}
+	adoptRecorded(host, saved.Local.Held)
+	c.links(host)
+	if len(c.errs) == 0 { // Otherwise the next attempt needs the record.
+		c.files(path, path+".new", lockPath(path))
+		_ = os.Remove(stateDir) // Only if it is empty, and no mount point.
+	}
+	if c.removed == 0 && len(c.errs) == 0 {
+		fmt.Fprintln(out, "nothing to remove")
+	}
+	return errors.Join(c.errs...)
+}
+
+// lockAll fails if any agent uses the directory, whatever node name it was given.
+func lockAll(dir string) (locks []*os.File, err error) {
+	entries, _ := os.ReadDir(dir) // Without the directory there is no lock.
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) != ".lock" {
+			continue
+		}
+		lock, err := lockFile(filepath.Join(dir, entry.Name()))
+		if errors.Is(err, errLocked) {
+			return locks, fmt.Errorf("%w, and would put everything back: first stop it (systemctl stop purelb, or delete the DaemonSet)", err)
+		} else if err != nil {
+			return locks, err
+		}
+		locks = append(locks, lock)
+	}
+	return locks, nil
+}
+
+// cleaner goes on after a failure, so that one run removes all that it can.
+type cleaner struct {
+	out     io.Writer
+	removed int
+	errs    []error
+}
+
+// did records the outcome of removing one thing.
+func (c *cleaner) did(what string, err error) {
+	if err != nil {
+		c.errs = append(c.errs, err)
+		return
+	}
+	c.removed++
+	fmt.Fprintln(c.out, "removed", what)
+}
+
+func (c *cleaner) links(host *announcer.Host) {
+	links, err := host.Read()
+	if err != nil {
+		c.errs = append(c.errs, err)
+	}
+	for _, l := range links {
+		for _, a := range l.Addresses {
+			if a.Ours {
+				c.did(fmt.Sprintf("address %s from %s", a.Prefix, l.Name), host.Remove(l.Index, a.Prefix.Addr()))
+			}
+		}
+		if !l.Created {
+			continue
+		}
+		if gone, err := host.RemoveDummy(l.Name); gone || err != nil {
+			c.did("interface "+l.Name, err)
+		} else {
+			fmt.Fprintf(c.out, "kept interface %s, as another program has an address on it\n", l.Name)
+		}
+	}
+}
+
+func (c *cleaner) files(paths ...string) {
+	for _, path := range paths {
+		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+			c.did("file "+path, err)
+		}
+	}
+}
