@@ -2,6 +2,9 @@ module purelb
 
 go 1.26.0
 
+// A Multipath TCP listener, which is Go's default, cannot check TCP MD5 signatures for BGP.
+godebug multipathtcp=0
+
 require (
 	github.com/coreos/go-systemd/v22 v22.7.0
 	github.com/go-logr/logr v1.4.3

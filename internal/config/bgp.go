@@ -266,8 +266,8 @@ func (r *bgpReader) ipAddress(field, text string) netip.Addr {
 
 // device checks the name of an interface, which may be empty.
 func (r *bgpReader) device(field, name string) string {
-	if len(name) > 15 || strings.ContainsFunc(name, func(c rune) bool { return c <= ' ' || c == '/' }) {
-		r.fail(field, "write the name as `ip link` shows it", "%s is not an interface name", quote(name))
+	if name != "" {
+		r.check(field, checkLinkName(name))
 	}
 	return name
 }

@@ -1,0 +1,186 @@
+package bgp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	api "github.com/osrg/gobgp/v3/api"
+	"github.com/osrg/gobgp/v3/pkg/server"
+	"go.uber.org/zap"
+
+	"purelb/internal/config"
+)
+
+// background is the context for GoBGP's calls, which all ignore theirs.
+var background = context.Background()
+
+// engine is one run of GoBGP, with one identity.
+type engine struct {
+	*server.BgpServer
+	identity config.BGPIdentity
+	routerID netip.Addr
+	asn      uint32
+	// listening is whether any listener is open; deaf says why some are not.
+	listening bool
+	deaf      string
+
+	journal     *journal
+	routesMoved atomic.Bool
+	stopWatch   context.CancelFunc
+}
+
+// ensureEngine starts GoBGP, or replaces it if its identity has changed.
+func (l *loop) ensureEngine() error {
+	c := l.config
+	if e := l.engine; e != nil {
+		if e.routerID == c.RouterID && reflect.DeepEqual(e.identity, c.Identity) {
+			return nil
+		}
+		l.Log.Info("restarting every BGP session for a change of AS, router ID or listener")
+		l.stopEngine()
+	}
+	e, err := startEngine(c, l.Log, l.wake)
+	if err != nil {
+		return fmt.Errorf("start BGP: %w", err)
+	}
+	l.Log.Info("BGP started", zap.Uint32("asn", e.asn), zap.Stringer("routerID", e.routerID))
+	if e.deaf != "" {
+		l.Log.Warn(e.deaf)
+	}
+	l.engine, l.hostStale = e, true
+	return nil
+}
+
+func (l *loop) stopEngine() {
+	if l.engine == nil {
+		return
+	}
+	for _, s := range l.sessions {
+		s.finder.stop()
+	}
+	clear(l.sessions)
+	l.engine.stop()
+	l.engine, l.Resume = nil, false
+	l.table.forgetSent()
+}
+
+func startEngine(c *config.Speaker, log *zap.Logger, wake func()) (*engine, error) {
+	id := c.Identity
+	e := &engine{identity: id, routerID: c.RouterID, asn: cmp.Or(id.ASN, c.Sessions[0].LocalASN), journal: newJournal(log, wake)}
+	global := &api.Global{
+		Asn:                   e.asn,
+		RouterId:              c.RouterID.String(),
+		ListenPort:            -1,
+		BindToDevice:          id.ListenDevice,
+		RouteSelectionOptions: &api.RouteSelectionOptionsConfig{AlwaysCompareMed: id.AlwaysCompareMED},
+		Confederation:         &api.Confederation{Enabled: id.Confederation != 0, Identifier: id.Confederation, MemberAsList: id.ConfederationMembers},
+	}
+	if global.ListenAddresses, e.deaf = usableListeners(id); len(global.ListenAddresses) > 0 {
+		global.ListenPort, e.listening = int32(id.ListenPort), true
+	}
+	e.BgpServer = server.NewBgpServer(server.LoggerOption(e.journal))
+	go e.Serve()
+	var watch context.Context
+	watch, e.stopWatch = context.WithCancel(background)
+	err := e.StartBgp(background, &api.StartBgpRequest{Global: global})
+	if err == nil {
+		err = e.assignPolicies()
+	}
+	if err == nil {
+		err = e.watchLearned(watch, wake)
+	}
+	if err != nil {
+		e.stop()
+		return nil, err
+	}
+	return e, nil
+}
+
+// usableListeners tries each address, since GoBGP refuses to start, and leaks
+// the other listeners, if one fails.
+func usableListeners(id config.BGPIdentity) (usable []string, problem string) {
+	if id.ListenPort == 0 {
+		return nil, ""
+	}
+	if id.ListenDevice != "" {
+		if _, err := net.InterfaceByName(id.ListenDevice); err != nil {
+			return nil, fmt.Sprintf("sessions are only dialled out: global.bindToDevice is %q, and the node has no such interface", id.ListenDevice)
+		}
+	}
+	addrs := id.ListenAddresses
+	if len(addrs) == 0 {
+		addrs = []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}
+	}
+	var failures []string
+	for _, a := range addrs {
+		network := "tcp6"
+		if a.Is4() {
+			network = "tcp4"
+		}
+		ln, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(netip.AddrPortFrom(a, id.ListenPort)))
+		if err == nil {
+			_ = ln.Close()
+			usable = append(usable, a.String())
+		} else if why := listenFailure(err); why != "" {
+			failures = append(failures, fmt.Sprintf("%s (%s)", netip.AddrPortFrom(a, id.ListenPort), why))
+		}
+	}
+	if len(failures) > 0 {
+		problem = "cannot listen on " + strings.Join(failures, " or ") + "; sessions are dialled out, and passive ones need another global.listenPort"
+	}
+	return usable, problem
+}
+
+// watchLearned notes every change to the routes that peers have sent.
+func (e *engine) watchLearned(ctx context.Context, wake func()) error {
+	filter := &api.WatchEventRequest_Table_Filter{Type: api.WatchEventRequest_Table_Filter_BEST}
+	updates := &api.WatchEventRequest_Table_Filter{Type: api.WatchEventRequest_Table_Filter_ADJIN}
+	request := &api.WatchEventRequest{Table: &api.WatchEventRequest_Table{Filters: []*api.WatchEventRequest_Table_Filter{filter, updates}}}
+	return e.WatchEvent(ctx, request, func(r *api.WatchEventResponse) {
+		if len(r.GetTable().GetPaths()) > 0 && !e.routesMoved.Swap(true) {
+			wake()
+		}
+	})
+}
+
+// news reports what has happened since the last call.
+func (e *engine) news() (sessions, routes bool) {
+	sessions = e.journal.moved.Swap(false)
+	// The loss of a session takes paths away that were not the best, unseen.
+	return sessions, e.routesMoved.Swap(false) || sessions
+}
+
+// stop sends every peer a NOTIFICATION and closes the listeners.
+func (e *engine) stop() {
+	e.stopWatch()
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		e.Stop()
+	}()
+	// GoBGP waits for its last writes, which a dead peer can block for long.
+	select {
+	case <-stopped:
+	case <-time.After(2 * time.Second):
+	}
+}
+
+// peers returns GoBGP's view of its peers, by address.
+func (e *engine) peers() map[string]*api.Peer {
+	peers := map[string]*api.Peer{}
+	_ = e.ListPeer(background, &api.ListPeerRequest{}, func(p *api.Peer) { // Fails only for a nil request.
+		peers[p.GetState().GetNeighborAddress()] = p
+	})
+	return peers
+}
+
+func established(p *api.Peer) bool {
+	return p.GetState().GetSessionState() == api.PeerState_ESTABLISHED
+}

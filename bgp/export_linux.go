@@ -1,0 +1,112 @@
+package bgp
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"purelb/internal/config"
+)
+
+// adoptTime is how long the kernel routes of an earlier process are kept for
+// the sessions to come back and confirm them.
+const adoptTime = 30 * time.Second
+
+// export installs the learned routes in the kernel, a dampening interval after
+// a change. It reports whether it did any work.
+func (l *loop) export(now time.Time, changed bool) bool {
+	x, c := l.exporter, l.config.Export
+	if c == nil {
+		had := len(x.owned) > 0 || len(x.results) > 0
+		x.sync(nil, false)
+		return had
+	}
+	if x.adoptUntil.IsZero() {
+		x.adoptUntil = now.Add(adoptTime)
+	}
+	if changed && x.due.IsZero() {
+		x.due = now.Add(c.Dampening)
+	}
+	if x.due.IsZero() {
+		return false
+	}
+	if now.Before(x.due) {
+		l.again(x.due)
+		return false
+	}
+	x.due = time.Time{}
+	x.sync(l.wantedInKernel(c), now.Before(x.adoptUntil))
+	return true
+}
+
+// wantedRoute is a kernel route, and why it cannot be installed, if so.
+type wantedRoute struct {
+	KernelRoute
+	problem string
+}
+
+func (l *loop) wantedInKernel(c *config.BGPExport) (wanted []wantedRoute) {
+	seen := map[slot]bool{}
+	ways := map[netip.Addr]way{}
+	reach := func(a netip.Addr) way {
+		if _, ok := ways[a]; !ok {
+			ways[a] = routeTo(a)
+		}
+		return ways[a]
+	}
+	for _, route := range l.engine.learned() {
+		if !l.config.Multipath {
+			route.paths = route.paths[:1]
+		}
+		for _, rule := range c.Rules {
+			w := wantedRoute{KernelRoute: KernelRoute{Prefix: route.prefix, Table: rule.Table, Metric: rule.Metric, Protocol: c.Protocol}}
+			if seen[w.slot()] || !selects(rule, route.paths[0]) {
+				continue
+			}
+			seen[w.slot()] = true
+			for _, p := range route.paths {
+				if hop, ok := l.kernelHop(p, rule.ValidateNextHop, reach); !ok {
+					w.problem = fmt.Sprintf("next hop %s is unreachable", p.nextHop)
+				} else if !slices.Contains(w.Hops, hop) {
+					w.Hops = append(w.Hops, hop)
+				}
+			}
+			if len(w.Hops) > 0 {
+				w.problem = ""
+			}
+			slices.SortFunc(w.Hops, compareHops)
+			wanted = append(wanted, w)
+		}
+	}
+	return wanted
+}
+
+func compareHops(a, b KernelHop) int {
+	return cmp.Or(a.Gateway.Compare(b.Gateway), cmp.Compare(a.Link, b.Link))
+}
+
+func selects(rule config.BGPExportRule, p learnedPath) bool {
+	return len(rule.Communities) == 0 || slices.ContainsFunc(p.communities, func(c string) bool { return slices.Contains(rule.Communities, c) })
+}
+
+// kernelHop turns a BGP next hop into a neighbour on a link. Without
+// validation, one that the node has no route to is taken to be on the peer's link.
+func (l *loop) kernelHop(p learnedPath, validate bool, reach func(netip.Addr) way) (KernelHop, bool) {
+	peer := p.peer
+	for _, s := range l.sorted() {
+		if s.addr.WithZone("") == p.peer {
+			peer = s.addr
+		}
+	}
+	if p.nextHop.Is6() && p.nextHop.IsLinkLocalUnicast() {
+		link := reach(peer).link
+		return KernelHop{Gateway: p.nextHop, Link: link}, link != 0
+	}
+	if w := reach(p.nextHop); w.link != 0 {
+		return KernelHop{Gateway: cmp.Or(w.gateway, p.nextHop), Link: w.link}, true
+	}
+	link := reach(peer).link
+	return KernelHop{Gateway: p.nextHop, Link: link, OnLink: true}, !validate && link != 0
+}

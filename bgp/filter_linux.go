@@ -1,0 +1,158 @@
+package bgp
+
+import (
+	"net/netip"
+	"slices"
+
+	api "github.com/osrg/gobgp/v3/api"
+
+	"purelb/internal/config"
+)
+
+// filter compiles a user's filter for the peers in scope. To accept is to tag
+// the route as passed, which skips the rest of this filter but not the next one.
+func (c *compiler) filter(f config.BGPFilter, scope []netip.Prefix, passed uint32) {
+	for _, s := range f.Statements {
+		scope := scope
+		if m := s.Neighbors; m != nil && m.Invert {
+			scope = subtract(scope, m.Members)
+		} else if m != nil {
+			scope = intersect(scope, m.Members)
+		}
+		for _, when := range c.prefixTests(s.Prefixes) {
+			when.LargeCommunitySet = c.tagSet(passed, api.MatchSet_INVERT)
+			when.AsPathSet = c.patternTest(api.DefinedType_AS_PATH, s.ASPaths)
+			when.CommunitySet = c.patternTest(api.DefinedType_COMMUNITY, s.Communities)
+			c.emitFor(scope, when, c.actions(s, passed))
+		}
+	}
+	if f.RejectByDefault {
+		c.emitFor(scope, &api.Conditions{LargeCommunitySet: c.tagSet(passed, api.MatchSet_INVERT)}, c.reject)
+	}
+}
+
+// prefixTests returns conditions of which a route meets one if it passes m.
+// GoBGP's sets hold one family, and never match the other, even inverted.
+func (c *compiler) prefixTests(m *config.Match[config.PrefixRange]) (tests []*api.Conditions) {
+	if m == nil {
+		return []*api.Conditions{{}}
+	}
+	for _, family := range unicastFamilies {
+		set := &api.DefinedSet{DefinedType: api.DefinedType_PREFIX}
+		for _, inner := range m.Members {
+			// GoBGP looks only at the longest entry that covers a route, so
+			// each entry takes on the lengths of those around it.
+			for _, outer := range m.Members {
+				if familyOf(inner.Prefix.Addr()) == family && covers(outer.Prefix, inner.Prefix) {
+					set.Prefixes = append(set.Prefixes, &api.Prefix{IpPrefix: inner.Prefix.String(), MaskLengthMin: uint32(outer.Min), MaskLengthMax: uint32(outer.Max)})
+				}
+			}
+		}
+		if len(set.Prefixes) > 0 {
+			tests = append(tests, &api.Conditions{PrefixSet: c.define(set, matchType(m))})
+		} else if m.Invert {
+			tests = append(tests, &api.Conditions{AfiSafiIn: []*api.Family{families[family]}})
+		}
+	}
+	return tests
+}
+
+func (c *compiler) patternTest(kind api.DefinedType, m *config.Match[string]) *api.MatchSet {
+	if m == nil {
+		return nil
+	}
+	return c.define(&api.DefinedSet{DefinedType: kind, List: m.Members}, matchType(m))
+}
+
+func matchType[T any](m *config.Match[T]) api.MatchSet_Type {
+	switch {
+	case m.All:
+		return api.MatchSet_ALL
+	case m.Invert:
+		return api.MatchSet_INVERT
+	}
+	return api.MatchSet_ANY
+}
+
+var communityOps = map[string]api.CommunityAction_Type{
+	"add":     api.CommunityAction_ADD,
+	"remove":  api.CommunityAction_REMOVE,
+	"replace": api.CommunityAction_REPLACE,
+}
+
+func (c *compiler) actions(s config.BGPStatement, passed uint32) *api.Actions {
+	if s.Verdict == config.Reject {
+		return c.reject
+	}
+	then := &api.Actions{LocalPref: localPref(s.LocalPref)}
+	if s.Verdict == config.Accept {
+		then.LargeCommunity = change(api.CommunityAction_ADD, tag(passed))
+	}
+	if op, ok := communityOps[s.CommunityOp]; ok {
+		then.Community = change(op, s.CommunityArgs...)
+	}
+	if s.MED != nil && !s.AddMED {
+		then.Med = &api.MedAction{Type: api.MedAction_REPLACE, Value: *s.MED}
+	} else if s.MED != nil && *s.MED != 0 { // GoBGP would read "add 0" as "replace".
+		then.Med = &api.MedAction{Type: api.MedAction_MOD, Value: *s.MED}
+	}
+	if s.PrependCount > 0 {
+		then.AsPrepend = &api.AsPrependAction{Asn: s.PrependASN, Repeat: uint32(s.PrependCount)}
+	}
+	return then
+}
+
+// everyone is the scope that holds every peer.
+var everyone = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
+
+// scopesOf returns the peer addresses that belong to each session. A range
+// loses those that a narrower session has.
+func scopesOf(sessions []*session) [][]netip.Prefix {
+	whole := make([]netip.Prefix, len(sessions))
+	for i, s := range sessions {
+		if whole[i] = s.Range; !s.Range.IsValid() {
+			whole[i] = netip.PrefixFrom(s.addr, s.addr.BitLen())
+		}
+	}
+	scopes := make([][]netip.Prefix, len(sessions))
+	for i, p := range whole {
+		narrower := slices.DeleteFunc(slices.Clone(whole), func(q netip.Prefix) bool { return q.Bits() <= p.Bits() })
+		scopes[i] = subtract([]netip.Prefix{p}, narrower)
+	}
+	return scopes
+}
+
+func covers(outer, inner netip.Prefix) bool {
+	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
+}
+
+func intersect(as, bs []netip.Prefix) (both []netip.Prefix) {
+	for _, a := range as {
+		for _, b := range bs {
+			if covers(a, b) {
+				both = append(both, b)
+			} else if covers(b, a) {
+				both = append(both, a)
+			}
+		}
+	}
+	return both
+}
+
+// subtract returns prefixes that hold what is in from and in none of holes.
+func subtract(from, holes []netip.Prefix) (left []netip.Prefix) {
+	for _, p := range from {
+		switch {
+		case slices.ContainsFunc(holes, func(h netip.Prefix) bool { return covers(h, p) }):
+		case slices.ContainsFunc(holes, p.Overlaps):
+			upper := p.Addr().AsSlice()
+			upper[p.Bits()/8] |= 0x80 >> (p.Bits() % 8)
+			upperAddr, _ := netip.AddrFromSlice(upper)
+			halves := []netip.Prefix{netip.PrefixFrom(p.Addr(), p.Bits()+1), netip.PrefixFrom(upperAddr, p.Bits()+1)}
+			left = append(left, subtract(halves, holes)...)
+		default:
+			left = append(left, p)
+		}
+	}
+	return left
+}

@@ -1,0 +1,154 @@
+package bgp
+
+import (
+	"cmp"
+	"errors"
+	"net/netip"
+	"time"
+
+	api "github.com/osrg/gobgp/v3/api"
+
+	"purelb/internal/config"
+)
+
+const (
+	bgpPort         = 179
+	defaultHoldTime = 90 * time.Second
+	// GoBGP's own default is 120 s, which it stretches at random to twice that.
+	defaultConnectRetry = 5 * time.Second
+	// maxRestartTime is the most that the capability's 12 bits can hold.
+	maxRestartTime = 4095 * time.Second
+	// deferralTime is how long a resumed session waits for the peer's routes
+	// before it sends ours, which do not depend on them.
+	deferralTime = 2 * time.Second
+)
+
+var families = map[string]*api.Family{
+	config.IPv4Unicast: {Afi: api.Family_AFI_IP, Safi: api.Family_SAFI_UNICAST},
+	config.IPv6Unicast: {Afi: api.Family_AFI_IP6, Safi: api.Family_SAFI_UNICAST},
+	config.L2VPNEVPN:   {Afi: api.Family_AFI_L2VPN, Safi: api.Family_SAFI_EVPN},
+}
+
+var unicastFamilies = []string{config.IPv4Unicast, config.IPv6Unicast}
+
+func familyOf(a netip.Addr) string {
+	if a.Is4() {
+		return config.IPv4Unicast
+	}
+	return config.IPv6Unicast
+}
+
+func seconds(d time.Duration) uint64 { return uint64(d / time.Second) }
+
+func restartTime(w *config.BGPWire) time.Duration {
+	return min(cmp.Or(w.RestartTime, w.HoldTime, defaultHoldTime), maxRestartTime)
+}
+
+// apiPeer describes a session with the peer at addr to GoBGP.
+func apiPeer(w *config.BGPWire, addr netip.Addr, resume bool) *api.Peer {
+	p := &api.Peer{
+		Conf: &api.PeerConf{PeerAsn: w.PeerASN, LocalAsn: w.LocalASN, AuthPassword: w.Password, AdminDown: w.AdminDown},
+		Timers: &api.Timers{Config: &api.TimersConfig{
+			HoldTime:          seconds(cmp.Or(w.HoldTime, defaultHoldTime)),
+			KeepaliveInterval: seconds(w.Keepalive),
+			ConnectRetry:      seconds(cmp.Or(w.ConnectRetry, defaultConnectRetry)),
+		}},
+		Transport:      &api.Transport{RemotePort: uint32(w.Port), PassiveMode: w.Passive, BindInterface: w.BindDevice},
+		EbgpMultihop:   &api.EbgpMultihop{Enabled: w.MultihopTTL > 0, MultihopTtl: uint32(w.MultihopTTL)},
+		RouteReflector: &api.RouteReflector{RouteReflectorClient: w.ReflectorClient},
+	}
+	if w.Source.IsValid() {
+		p.Transport.LocalAddress = w.Source.String()
+	}
+	if w.ClusterID.IsValid() {
+		p.RouteReflector.RouteReflectorClusterId = w.ClusterID.String()
+	}
+	if zone := addr.Zone(); zone != "" {
+		p.Transport.BindInterface = zone
+		// GoBGP cannot parse a zone when it sets the key, and would connect
+		// unsigned. The bound device alone scopes the address, for dialling.
+		if w.Password != "" {
+			addr = addr.WithZone("")
+		}
+	}
+	p.Conf.NeighborAddress = addr.String()
+	if w.GracefulRestart {
+		p.GracefulRestart = &api.GracefulRestart{
+			Enabled:         true,
+			HelperOnly:      w.HelperOnly,
+			RestartTime:     uint32(seconds(restartTime(w))),
+			DeferralTime:    uint32(seconds(deferralTime)),
+			LocalRestarting: resume,
+		}
+	}
+	for _, f := range w.Families {
+		family := families[f.Name]
+		p.AfiSafis = append(p.AfiSafis, &api.AfiSafi{
+			Config:            &api.AfiSafiConfig{Family: family, Enabled: true},
+			MpGracefulRestart: &api.MpGracefulRestart{Config: &api.MpGracefulRestartConfig{Enabled: w.GracefulRestart}},
+			PrefixLimits:      &api.PrefixLimit{Family: family, MaxPrefixes: f.MaxPrefixes, ShutdownThresholdPct: f.WarnPercent},
+			AddPaths:          &api.AddPaths{Config: &api.AddPathsConfig{Receive: f.ReceivePaths, SendMax: uint32(f.SendPaths)}},
+		})
+	}
+	return p
+}
+
+// add gives a session to GoBGP, and returns the name by which GoBGP knows it.
+func (e *engine) add(s *session) (key string, err error) {
+	p := apiPeer(&s.BGPWire, s.addr, !s.resumeUntil.IsZero())
+	if s.Range.IsValid() {
+		key, err = s.Peer(), e.addRange(s.Peer(), p)
+	} else {
+		key = p.Conf.NeighborAddress
+		if _, taken := e.peers()[key]; taken {
+			// It came in through a range, before it had settings of its own.
+			e.drop(key)
+		}
+		err = e.AddPeer(background, &api.AddPeerRequest{Peer: p})
+	}
+	if err == nil && e.journal.story(key).unsigned {
+		e.remove(s, key)
+		err = errors.New("the kernel refused the password on the listening socket")
+	}
+	return key, err
+}
+
+// addRange makes a GoBGP peer group for a range alone, and names it after it.
+func (e *engine) addRange(prefix string, p *api.Peer) error {
+	p.Transport.PassiveMode = true
+	err := e.AddPeerGroup(background, &api.AddPeerGroupRequest{PeerGroup: &api.PeerGroup{
+		Conf:            &api.PeerGroupConf{PeerGroupName: prefix, PeerAsn: p.Conf.PeerAsn, LocalAsn: p.Conf.LocalAsn, AuthPassword: p.Conf.AuthPassword},
+		Timers:          p.Timers,
+		Transport:       p.Transport,
+		GracefulRestart: p.GracefulRestart,
+		AfiSafis:        p.AfiSafis,
+	}})
+	if err != nil {
+		return err
+	}
+	return e.AddDynamicNeighbor(background, &api.AddDynamicNeighborRequest{DynamicNeighbor: &api.DynamicNeighbor{Prefix: prefix, PeerGroup: prefix}})
+}
+
+// remove undoes add. GoBGP refuses only what is not there.
+func (e *engine) remove(s *session, key string) {
+	if s.Range.IsValid() {
+		_ = e.DeleteDynamicNeighbor(background, &api.DeleteDynamicNeighborRequest{Prefix: key, PeerGroup: key})
+		for addr, p := range e.peers() {
+			if p.GetConf().GetPeerGroup() == key {
+				e.drop(addr)
+			}
+		}
+		_ = e.DeletePeerGroup(background, &api.DeletePeerGroupRequest{Name: key})
+	} else if s.Password != "" {
+		// Only an update takes the key off the listeners. A key left there
+		// would shut out the same peer without a password.
+		bare := &api.Peer{Conf: &api.PeerConf{NeighborAddress: key, PeerAsn: s.PeerASN, AdminDown: true}}
+		_, _ = e.UpdatePeer(background, &api.UpdatePeerRequest{Peer: bare})
+	}
+	e.drop(key)
+}
+
+func (e *engine) drop(key string) {
+	_ = e.DeletePeer(background, &api.DeletePeerRequest{Address: key})
+	e.journal.forget(key)
+}

@@ -1,0 +1,249 @@
+package bgp
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+
+	api "github.com/osrg/gobgp/v3/api"
+
+	"purelb/internal/config"
+)
+
+// GoBGP applies one policy to all peers in each direction. So everything that
+// differs between peers is compiled into those two, guarded by neighbour sets.
+//
+// The statements pass facts to each other as tags: large communities of the
+// reserved AS 0, which are stripped before a route leaves.
+const (
+	tagSpace = 0x706c
+	// A route has passed the global filter, or its peer's.
+	tagPassedGlobal = 1
+	tagPassedPeer   = 2
+	// tagOffered marks one of our routes that is meant for the peer.
+	tagOffered = 3
+	// Higher tags stand for offers.
+	lastFixedTag = tagOffered
+
+	importPolicy = "import"
+	exportPolicy = "export"
+
+	defaultLocalPref = 100
+)
+
+func tag(n uint32) string { return fmt.Sprintf("0:%d:%d", tagSpace, n) }
+
+// treatment is everything that decides which routes a session gives and gets.
+type treatment struct {
+	Name          string
+	Addr          netip.Addr
+	Global, Own   config.BGPPolicy
+	OwnRoutesOnly bool
+	Hops          nextHops
+}
+
+func (l *loop) treatment(s *session) *treatment {
+	return &treatment{s.Name, s.addr, l.config.Policy, s.Policy, s.OwnRoutesOnly, s.hops}
+}
+
+// assignPolicies puts the two policies in force. Replacing them keeps them so.
+func (e *engine) assignPolicies() error {
+	policies := map[api.PolicyDirection]*api.Policy{api.PolicyDirection_IMPORT: {Name: importPolicy}, api.PolicyDirection_EXPORT: {Name: exportPolicy}}
+	err := e.SetPolicies(background, &api.SetPoliciesRequest{Policies: slices.Collect(maps.Values(policies))})
+	for direction, p := range policies {
+		if err == nil {
+			err = e.SetPolicyAssignment(background, &api.SetPolicyAssignmentRequest{Assignment: &api.PolicyAssignment{
+				Name: "global", Direction: direction, Policies: []*api.Policy{p}, DefaultAction: api.RouteAction_ACCEPT,
+			}})
+		}
+	}
+	return err
+}
+
+// installPolicy replaces the policy, and runs the routes of the sessions whose
+// treatment has changed through it again.
+func (l *loop) installPolicy() error {
+	var refresh []string
+	peers := l.engine.peers()
+	for _, s := range l.sessions {
+		if s.key == "" || reflect.DeepEqual(s.treatment, l.treatment(s)) {
+			continue
+		}
+		for addr, p := range peers {
+			if addr == s.key || p.GetConf().GetPeerGroup() == s.key {
+				refresh = append(refresh, addr)
+			}
+		}
+	}
+	if len(refresh) > 0 {
+		if err := l.engine.SetPolicies(background, l.compile(true)); err != nil {
+			return fmt.Errorf("install the policy: %w", err)
+		}
+		for _, addr := range refresh {
+			// It fails only for a dynamic peer that has just left.
+			_ = l.engine.ResetPeer(background, &api.ResetPeerRequest{Address: addr, Soft: true, Direction: api.ResetPeerRequest_BOTH})
+		}
+	}
+	if err := l.engine.SetPolicies(background, l.compile(false)); err != nil {
+		return fmt.Errorf("install the policy: %w", err)
+	}
+	for _, s := range l.sessions {
+		s.treatment = l.treatment(s)
+	}
+	l.table.newOffers, l.report.urgent = false, true
+	return nil
+}
+
+// compile builds both policies.
+//
+// GoBGP does not remember what it has sent, so a refresh never withdraws a route
+// that a new policy rejects. It does turn a route with the LLGR_STALE community
+// into a withdrawal. With retract, rejecting on export adds that community instead.
+func (l *loop) compile(retract bool) *api.SetPoliciesRequest {
+	c := &compiler{request: &api.SetPoliciesRequest{}}
+	sessions := slices.DeleteFunc(l.sorted(), func(s *session) bool { return !s.addr.IsValid() && !s.Range.IsValid() })
+	scopes := scopesOf(sessions)
+
+	c.begin(importPolicy, &api.Actions{RouteAction: api.RouteAction_REJECT})
+	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, &api.Actions{RouteAction: api.RouteAction_ACCEPT})
+	c.stripTags()
+	c.filter(l.config.Policy.In, everyone, tagPassedGlobal)
+	for i, s := range sessions {
+		if s.OwnRoutesOnly {
+			c.emitFor(scopes[i], &api.Conditions{}, c.reject)
+		}
+		c.filter(s.Policy.In, scopes[i], tagPassedPeer)
+	}
+	c.stripTags()
+
+	if retract {
+		stale := &api.CommunityAction{Type: api.CommunityAction_REPLACE, Communities: []string{"65535:6"}}
+		c.begin(exportPolicy, &api.Actions{RouteAction: api.RouteAction_ACCEPT, Community: stale})
+	} else {
+		c.begin(exportPolicy, c.reject)
+	}
+	c.offers(l.table, sessions, scopes)
+	for i, s := range sessions {
+		c.nextHop(s, scopes[i], cmp.Or(s.LocalASN, l.engine.asn) == s.PeerASN)
+		if s.OwnRoutesOnly {
+			c.emitFor(scopes[i], &api.Conditions{LargeCommunitySet: c.tagSet(tagOffered, api.MatchSet_INVERT)}, c.reject)
+		}
+	}
+	c.filter(l.config.Policy.Out, everyone, tagPassedGlobal)
+	for i, s := range sessions {
+		c.filter(s.Policy.Out, scopes[i], tagPassedPeer)
+	}
+	c.stripTags()
+	return c.request
+}
+
+// compiler appends statements to a policy, and the sets they need to the request.
+type compiler struct {
+	request *api.SetPoliciesRequest
+	policy  *api.Policy
+	reject  *api.Actions
+}
+
+func (c *compiler) begin(name string, reject *api.Actions) {
+	c.policy, c.reject = &api.Policy{Name: name}, reject
+	c.request.Policies = append(c.request.Policies, c.policy)
+}
+
+func (c *compiler) emit(when *api.Conditions, then *api.Actions) {
+	name := fmt.Sprint(c.policy.Name, len(c.policy.Statements))
+	c.policy.Statements = append(c.policy.Statements, &api.Statement{Name: name, Conditions: when, Actions: then})
+}
+
+// emitFor limits a statement to the peers in scope.
+func (c *compiler) emitFor(scope []netip.Prefix, when *api.Conditions, then *api.Actions) {
+	if len(scope) == 0 {
+		return // To GoBGP an empty set is everyone.
+	}
+	set := &api.DefinedSet{DefinedType: api.DefinedType_NEIGHBOR}
+	for _, p := range scope {
+		set.List = append(set.List, p.String())
+	}
+	when.NeighborSet = c.define(set, api.MatchSet_ANY)
+	c.emit(when, then)
+}
+
+func (c *compiler) define(set *api.DefinedSet, how api.MatchSet_Type) *api.MatchSet {
+	set.Name = fmt.Sprint("set", len(c.request.DefinedSets))
+	c.request.DefinedSets = append(c.request.DefinedSets, set)
+	return &api.MatchSet{Name: set.Name, Type: how}
+}
+
+func (c *compiler) tagSet(n uint32, how api.MatchSet_Type) *api.MatchSet {
+	return c.define(&api.DefinedSet{DefinedType: api.DefinedType_LARGE_COMMUNITY, List: []string{tag(n)}}, how)
+}
+
+func (c *compiler) stripTags() {
+	c.emit(nil, &api.Actions{LargeCommunity: change(api.CommunityAction_REMOVE, fmt.Sprintf("^0:%d:[0-9]+$", tagSpace))})
+}
+
+func change(how api.CommunityAction_Type, communities ...string) *api.CommunityAction {
+	if len(communities) == 0 && how != api.CommunityAction_REPLACE {
+		return nil
+	}
+	return &api.CommunityAction{Type: how, Communities: communities}
+}
+
+// offers gives our routes the attributes that are meant for the peer, and
+// rejects those that are not meant for it.
+func (c *compiler) offers(t *table, sessions []*session, scopes [][]netip.Prefix) {
+	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, &api.Actions{LocalPref: &api.LocalPrefAction{Value: defaultLocalPref}})
+	for _, key := range slices.Sorted(maps.Keys(t.offers)) {
+		o, scope := t.offers[key], everyone
+		if len(o.Peers) > 0 {
+			scope = nil
+			for i, s := range sessions {
+				if slices.Contains(o.Peers, s.Name) {
+					scope = append(scope, scopes[i]...)
+				}
+			}
+		}
+		var standard, large []string
+		for _, community := range o.Communities {
+			if strings.Count(community, ":") == 2 {
+				large = append(large, community)
+			} else {
+				standard = append(standard, community)
+			}
+		}
+		tagged := func() *api.Conditions { return &api.Conditions{LargeCommunitySet: c.tagSet(o.tag, api.MatchSet_ANY)} }
+		if len(o.Communities) > 0 {
+			// Another offer may have added the same ones.
+			c.emitFor(scope, tagged(), &api.Actions{Community: change(api.CommunityAction_REMOVE, standard...), LargeCommunity: change(api.CommunityAction_REMOVE, large...)})
+		}
+		c.emitFor(scope, tagged(), &api.Actions{
+			Community:      change(api.CommunityAction_ADD, standard...),
+			LargeCommunity: change(api.CommunityAction_ADD, append(large, tag(tagOffered))...),
+			LocalPref:      localPref(o.LocalPref),
+		})
+	}
+	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL, LargeCommunitySet: c.tagSet(tagOffered, api.MatchSet_INVERT)}, c.reject)
+}
+
+func localPref(n uint32) *api.LocalPrefAction {
+	if n == 0 {
+		return nil
+	}
+	return &api.LocalPrefAction{Value: n}
+}
+
+func (c *compiler) nextHop(s *session, scope []netip.Prefix, internal bool) {
+	when := &api.Conditions{AfiSafiIn: []*api.Family{families[s.hops.Family]}}
+	if internal {
+		// Learned routes keep their next hop within an AS.
+		when.RouteType = api.Conditions_ROUTE_TYPE_LOCAL
+	}
+	if s.hops.holdsBack() {
+		c.emitFor(scope, when, c.reject)
+	} else if s.hops.Addr.IsValid() {
+		c.emitFor(scope, when, &api.Actions{Nexthop: &api.NexthopAction{Address: s.hops.Addr.String()}})
+	}
+}

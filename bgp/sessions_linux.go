@@ -1,0 +1,218 @@
+package bgp
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+
+	api "github.com/osrg/gobgp/v3/api"
+
+	"purelb/internal/config"
+)
+
+// session is a configured session and how far it has got.
+type session struct {
+	config.BGPSession
+	// addr is the peer's address, once known. A range has none.
+	addr   netip.Addr
+	finder *finder
+	hops   nextHops
+	// treatment is what the policy in GoBGP does with this session's routes.
+	treatment *treatment
+
+	// key is GoBGP's name for the session, and empty until GoBGP has it.
+	key   string
+	added time.Time
+	// blocked says why GoBGP does not have it.
+	blocked string
+	// resumeUntil is set while the peer may hold an earlier process's routes.
+	resumeUntil time.Time
+	// checked is when the session, not being up, was last looked after.
+	checked time.Time
+	// limited is since when the prefix limit has kept it shut.
+	limited time.Time
+}
+
+const (
+	// resumeTurn is how long one resuming session holds up the next. GoBGP
+	// dials within 2 s.
+	resumeTurn = 3 * time.Second
+	// limitPause is how long a peer that sent too many prefixes stays shut out.
+	limitPause = time.Minute
+)
+
+func (s *session) restartable() bool { return s.GracefulRestart && !s.HelperOnly }
+
+// sorted returns the sessions in a fixed order, those that dial first.
+func (l *loop) sorted() []*session {
+	rank := map[bool]int{true: 1}
+	return slices.SortedFunc(maps.Values(l.sessions), func(a, b *session) int {
+		return cmp.Or(cmp.Compare(rank[a.Passive], rank[b.Passive]), cmp.Compare(a.Peer(), b.Peer()))
+	})
+}
+
+// planSessions ends the sessions that have changed or gone, and works out the
+// addresses and next hops of the others. It reports whether the policy must follow.
+func (l *loop) planSessions(stale bool) (changed bool) {
+	for _, s := range l.sessions {
+		if addr, _ := s.finder.result(); addr.IsValid() && addr != s.addr {
+			l.release(s)
+			s.addr, stale = addr, true
+		}
+	}
+	if !stale {
+		return false
+	}
+	old := l.sessions
+	l.sessions = make(map[string]*session, len(old))
+	for _, want := range l.config.Sessions {
+		s := old[want.Peer()]
+		if s != nil && reflect.DeepEqual(s.BGPWire, want.BGPWire) {
+			delete(old, want.Peer())
+			s.BGPSession = want
+		} else {
+			s = l.newSession(want)
+		}
+		s.hops = l.nextHops(s)
+		changed = changed || !reflect.DeepEqual(s.treatment, l.treatment(s))
+		l.sessions[want.Peer()] = s
+	}
+	for _, s := range old {
+		s.finder.stop()
+		l.release(s)
+	}
+	l.Resume = false
+	return changed || len(old) > 0
+}
+
+func (l *loop) newSession(c config.BGPSession) *session {
+	s := &session{BGPSession: c, addr: c.Address}
+	if c.Interface != "" {
+		s.finder = startFinder(c.Interface, l.wake)
+	}
+	if l.Resume && s.restartable() && !c.Range.IsValid() && !c.AdminDown {
+		s.resumeUntil = time.Now().Add(restartTime(&c.BGPWire))
+	}
+	return s
+}
+
+// release takes a session away from GoBGP.
+func (l *loop) release(s *session) {
+	if s.key != "" {
+		l.engine.remove(s, s.key)
+		s.key, l.report.urgent = "", true
+	}
+}
+
+// startSessions gives GoBGP the sessions that may start, and looks after those
+// that are not up.
+//
+// When one resumed session has its peer's routes, GoBGP clears the restart
+// flags of all, and a peer that then gets an OPEN without them drops our routes
+// at once. So resuming sessions start one at a time, and one that has lost its
+// flags is added again.
+func (l *loop) startSessions(now time.Time) {
+	if !l.report.urgent && !l.unsettled {
+		return
+	}
+	l.unsettled = false
+	peers := l.engine.peers()
+	rivals := lazyRivals()
+	turnTaken := false
+	for _, s := range l.sorted() {
+		p := peers[s.key]
+		restarting := p.GetGracefulRestart().GetLocalRestarting()
+		if established(p) && !restarting || now.After(s.resumeUntil) {
+			s.resumeUntil = time.Time{}
+		}
+		resuming := !s.resumeUntil.IsZero()
+		if s.key != "" && !resuming && (established(p) || s.AdminDown || s.Range.IsValid()) {
+			continue
+		}
+		l.unsettled = true
+		l.again(now.Add(retryInterval))
+		if s.key != "" && resuming && !restarting && p.GetState().GetSessionState() <= api.PeerState_ACTIVE {
+			l.release(s)
+		}
+		waits := resuming && turnTaken && s.key == ""
+		if !waits && !established(p) && (now.Sub(s.checked) >= retryInterval || s.key == "" && s.blocked == "") {
+			s.checked = now
+			l.tend(s, p, rivals, now)
+		}
+		firstTry := now.Sub(s.resumeUntil.Add(-restartTime(&s.BGPWire))) < time.Duration(len(l.sessions))*resumeTurn
+		if resuming && firstTry && s.key != "" && !s.Passive && now.Sub(s.added) < resumeTurn {
+			turnTaken = true
+		}
+	}
+}
+
+// tend starts a session that is not up, or stops it if it may not run.
+func (l *loop) tend(s *session, p *api.Peer, rivals func() []connection, now time.Time) {
+	blocked := l.obstacle(s, rivals)
+	switch {
+	case blocked != "":
+		l.release(s)
+	case s.key == "":
+		if key, err := l.engine.add(s); err != nil {
+			blocked = "cannot start the session: " + err.Error()
+		} else {
+			s.key, s.added, l.report.urgent = key, now, true
+		}
+	case p.GetState().GetAdminState() != api.PeerState_PFX_CT:
+		s.limited = time.Time{}
+	case s.limited.IsZero():
+		s.limited = now
+	case now.Sub(s.limited) >= limitPause:
+		l.release(s)
+	}
+	s.blocked = blocked
+	// The cause may have changed with time alone.
+	l.report.sessions = true
+}
+
+// obstacle says why a session must not or cannot run, if anything does.
+func (l *loop) obstacle(s *session, rivals func() []connection) string {
+	waitsForPeer := s.Passive || s.Range.IsValid()
+	if s.finder != nil && !s.addr.IsValid() {
+		_, why := s.finder.result()
+		return why
+	}
+	if s.AdminDown || s.Blocked != "" {
+		return s.Blocked
+	}
+	if s.Password != "" {
+		if err := kernelSigns(); err != nil {
+			return fmt.Sprintf("the kernel has no TCP MD5 (%v), and the session is not made unsigned: remove the password on both sides, or use a kernel with CONFIG_TCP_MD5SIG", err)
+		}
+		if waitsForPeer && s.addr.Zone() != "" {
+			return "a link-local session with a password can only be dialled out: turn passiveMode off"
+		}
+		if other := l.twin(s); other != nil && other.key != "" && other.Password != "" {
+			return fmt.Sprintf("peer %s has the same link-local address, and only one of them can have a password", other.addr)
+		}
+	}
+	if waitsForPeer && !l.engine.listening {
+		return "the session waits for the peer to connect, but " + cmp.Or(l.engine.deaf, "global.listenPort turns listening off")
+	}
+	if other := l.twin(s); other != nil && other.key != "" && !reflect.DeepEqual(s.Policy, other.Policy) {
+		return fmt.Sprintf("peer %s has the same link-local address and another policy, and policies cannot tell them apart: give both the same applyPolicy", other.addr)
+	}
+	if s.addr.IsValid() {
+		return collision(s, rivals())
+	}
+	return ""
+}
+
+// twin returns a session whose peer has the same link-local address on another link.
+func (l *loop) twin(s *session) *session {
+	for _, other := range l.sorted() {
+		if other != s && s.addr.Zone() != "" && other.addr.WithZone("") == s.addr.WithZone("") {
+			return other
+		}
+	}
+	return nil
+}

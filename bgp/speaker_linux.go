@@ -1,0 +1,264 @@
+package bgp
+
+import (
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"purelb/announcer"
+	"purelb/crds/bgpv1"
+	"purelb/internal/config"
+)
+
+// Options connects a Speaker to the agent. The functions are called from the
+// speaker's goroutine, and should return soon.
+type Options struct {
+	Log     *zap.Logger
+	Metrics prometheus.Registerer
+	// Resume says that an earlier process on this node had sessions, so peers
+	// may be holding its routes for a graceful restart.
+	Resume bool
+	// Exported is what Remember was last given by an earlier process.
+	Exported []KernelRoute
+	// Remember is given the kernel routes that are ours, before any is added.
+	Remember func([]KernelRoute)
+	// Report is given each new status, or nil while there is no session. Times
+	// of writing and of conditions are left empty.
+	Report func(*bgpv1.NodeStatus)
+}
+
+// Speaker advertises a node's addresses to its peers.
+type Speaker struct {
+	wake chan struct{}
+	stop chan struct{}
+	done chan struct{}
+
+	mu    sync.Mutex
+	inbox inbox
+}
+
+// inbox holds what has been asked for since the loop last looked.
+type inbox struct {
+	configured bool
+	config     *config.Speaker
+	// addresses has nil for a withdrawal.
+	addresses map[netip.Addr]*Announcement
+}
+
+// Start starts a speaker with no sessions.
+func Start(o Options) (*Speaker, error) {
+	s := &Speaker{wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
+	l := &loop{
+		Options:  o,
+		wake:     s.poke,
+		metrics:  newMetrics(),
+		own:      map[netip.Addr]*Announcement{},
+		table:    newTable(),
+		sessions: map[string]*session{},
+		exporter: newExporter(o),
+	}
+	if err := o.Metrics.Register(l.metrics); err != nil {
+		return nil, err
+	}
+	go s.run(l)
+	return s, nil
+}
+
+// Configure sets the wanted sessions; nil ends them all. Announce the known
+// addresses first: a peer that held our routes over a restart drops those that
+// are missing when its session comes back.
+func (s *Speaker) Configure(c *config.Speaker) {
+	s.mu.Lock()
+	s.inbox.configured, s.inbox.config = true, c
+	s.mu.Unlock()
+	s.poke()
+}
+
+// Announce sets the routes for one of our addresses; nil withdraws them. The
+// speaker keeps a, which must not change afterwards.
+func (s *Speaker) Announce(addr netip.Addr, a *Announcement) {
+	s.mu.Lock()
+	if s.inbox.addresses == nil {
+		s.inbox.addresses = map[netip.Addr]*Announcement{}
+	}
+	s.inbox.addresses[addr] = a
+	s.mu.Unlock()
+	s.poke()
+}
+
+// Close applies what has been asked for and stops, ahead of the process's
+// exit. Sessions with graceful restart are left for that exit to close, since
+// a NOTIFICATION would make the peer drop our routes. Kernel routes stay too.
+func (s *Speaker) Close() {
+	close(s.stop)
+	<-s.done
+}
+
+func (s *Speaker) poke() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Speaker) take() inbox {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	in := s.inbox
+	s.inbox = inbox{}
+	return in
+}
+
+func (s *Speaker) run(l *loop) {
+	defer close(s.done)
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for {
+		var hostChanged <-chan struct{}
+		if l.host != nil {
+			hostChanged = l.host.Changed()
+		}
+		select {
+		case <-s.stop:
+			l.pass(s.take())
+			l.leave()
+			return
+		case <-hostChanged:
+			l.hostStale = true
+		case <-s.wake:
+		case <-timer.C:
+		}
+		l.pass(s.take())
+		timer.Reset(time.Until(l.next))
+	}
+}
+
+const (
+	// retryInterval paces the work that waits for something we are not told of.
+	retryInterval = time.Second
+	// resyncInterval bounds the life of a mistake, such as a missed route change.
+	resyncInterval = 30 * time.Second
+)
+
+// loop is the state of the speaker's goroutine.
+type loop struct {
+	Options
+	wake    func()
+	metrics *metrics
+	// next is when pass must run again, if nothing wakes it sooner.
+	next, resyncAt time.Time
+
+	config   *config.Speaker
+	own      map[netip.Addr]*Announcement
+	table    *table
+	sessions map[string]*session // by BGPSession.Peer
+	exporter *exporter
+	report   reporter
+
+	// The fields below are set only while there are sessions.
+	engine    *engine
+	failure   string // why there is no engine
+	host      *announcer.Host
+	links     announcer.Links
+	hostStale bool
+	imports   imports
+	// unsettled is set while some session needs looking after.
+	unsettled bool
+}
+
+// pass makes everything match what is wanted. The order matters: a route's
+// policy goes in before the route, and every route before a new session.
+func (l *loop) pass(in inbox) {
+	now := time.Now()
+	if !now.Before(l.resyncAt) {
+		l.resyncAt, l.hostStale = now.Add(resyncInterval), true
+	}
+	l.next = l.resyncAt
+	for addr, a := range in.addresses {
+		l.setOwn(addr, a)
+	}
+	if in.configured {
+		l.config, l.hostStale = in.config, true
+		l.report.urgent = true
+		if l.config == nil || len(l.config.Sessions) == 0 {
+			l.shutDown()
+		}
+	}
+	if l.config == nil {
+		return
+	}
+	if err := l.converge(now); err != nil {
+		if l.failure != err.Error() {
+			l.Log.Error("BGP is not fully configured", zap.Error(err))
+			l.failure, l.report.urgent = err.Error(), true
+		}
+		l.hostStale = true
+		l.again(now.Add(retryInterval))
+	} else if l.failure != "" {
+		l.failure, l.report.urgent = "", true
+	}
+	l.publish(now)
+}
+
+func (l *loop) converge(now time.Time) error {
+	if err := l.ensureEngine(); err != nil {
+		return err
+	}
+	sessionsMoved, routesMoved := l.engine.news()
+	l.report.urgent = l.report.urgent || sessionsMoved
+	reread := l.hostStale
+	if reread {
+		if err := l.readHost(); err != nil {
+			return err
+		}
+	}
+	if l.planSessions(reread || sessionsMoved) || l.table.newOffers {
+		if err := l.installPolicy(); err != nil {
+			return err
+		}
+	}
+	changed, err := l.table.flush(l.engine)
+	if err != nil {
+		return err
+	}
+	l.startSessions(now)
+	exported := l.export(now, routesMoved || reread)
+	l.report.stale = l.report.stale || changed || routesMoved || exported
+	return nil
+}
+
+// again asks for another pass no later than t.
+func (l *loop) again(t time.Time) {
+	if t.Before(l.next) {
+		l.next = t
+	}
+}
+
+// shutDown ends every session and removes the kernel routes.
+func (l *loop) shutDown() {
+	l.config, l.Resume = nil, false
+	l.stopEngine()
+	l.exporter.sync(nil, false)
+	if l.host != nil {
+		l.host.Close()
+		l.host, l.links = nil, nil
+	}
+	l.metrics.set(nil)
+	l.Report(nil)
+	l.report = reporter{}
+}
+
+func (l *loop) leave() {
+	if l.engine == nil {
+		return
+	}
+	for _, s := range l.sessions {
+		if s.restartable() {
+			return
+		}
+	}
+	l.stopEngine()
+}

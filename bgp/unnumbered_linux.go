@@ -1,0 +1,141 @@
+package bgp
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mdlayher/ndp"
+	"golang.org/x/net/ipv6"
+)
+
+const (
+	// replyTime is how long the other end of a link has to answer.
+	replyTime = 500 * time.Millisecond
+	// advertInterval is the gap between rounds once the peer is known, and is
+	// what FRR uses for its own advertisements.
+	advertInterval = 10 * time.Second
+)
+
+// finder learns the link-local address of the one neighbour on a link, and
+// tells the neighbour ours. A nil finder finds nothing.
+type finder struct {
+	cancel context.CancelFunc
+
+	mu   sync.Mutex
+	addr netip.Addr
+	why  string
+}
+
+func startFinder(name string, wake func()) *finder {
+	ctx, cancel := context.WithCancel(background)
+	f := &finder{cancel: cancel, why: "looking for a neighbour on " + name}
+	go func() {
+		for pause := time.Duration(0); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(pause):
+			}
+			pause = retryInterval
+			neighbours, err := greet(name)
+			if f.update(name, neighbours, err) {
+				pause = advertInterval
+			}
+			wake()
+		}
+	}()
+	return f
+}
+
+func (f *finder) stop() {
+	if f != nil {
+		f.cancel()
+	}
+}
+
+// result returns the neighbour that was last found, or else why there is none.
+func (f *finder) result() (netip.Addr, string) {
+	if f == nil {
+		return netip.Addr{}, ""
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.addr, f.why
+}
+
+// update reports whether the peer answered. A known peer is kept through
+// silence: whether it is alive is for BGP to say.
+func (f *finder) update(name string, neighbours []netip.Addr, err error) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case err != nil:
+		f.why = fmt.Sprintf("cannot look for a neighbour on %s: %v", name, err)
+	case len(neighbours) == 0:
+		f.why = fmt.Sprintf("no neighbour answers on %s: check the cable, and that IPv6 is on at both ends", name)
+	case len(neighbours) == 1:
+		f.addr = neighbours[0]
+	default:
+		f.why = fmt.Sprintf("%s has %d neighbours, and an unnumbered peer needs a link with one: give the peer's address, as in fe80::1%%%s", name, len(neighbours), name)
+	}
+	return slices.Contains(neighbours, f.addr)
+}
+
+// greet sends a router advertisement, from which routers such as FRR learn
+// their unnumbered peer, and an echo request. It returns those who answer the
+// request or advertise. The router lifetime is 0, so nobody routes through us.
+func greet(name string) ([]netip.Addr, error) {
+	link, err := net.InterfaceByName(name)
+	if err != nil {
+		return nil, err
+	}
+	raw, err := net.ListenPacket("ip6:ipv6-icmp", "::")
+	if err != nil {
+		return nil, err
+	}
+	defer raw.Close()
+	conn := ipv6.NewPacketConn(raw)
+	if err := conn.SetMulticastLoopback(false); err != nil {
+		return nil, err
+	}
+	advert := &ndp.RouterAdvertisement{}
+	if len(link.HardwareAddr) == 6 {
+		advert.Options = []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Source, Addr: link.HardwareAddr}}
+	}
+	advertBytes, err := ndp.MarshalMessage(advert)
+	if err != nil {
+		return nil, err
+	}
+	echo := []byte{byte(ipv6.ICMPTypeEchoRequest), 0, 0, 0, 0, bgpPort, 0, 0}
+	everyone := &net.IPAddr{IP: net.IPv6linklocalallnodes, Zone: name}
+	for _, msg := range [][]byte{advertBytes, echo} {
+		if _, err := conn.WriteTo(msg, &ipv6.ControlMessage{HopLimit: ndp.HopLimit, IfIndex: link.Index}, everyone); err != nil {
+			return nil, err
+		}
+	}
+	if err := raw.SetReadDeadline(time.Now().Add(replyTime)); err != nil {
+		return nil, err
+	}
+	return answerers(raw, name), nil
+}
+
+func answerers(conn net.PacketConn, link string) (found []netip.Addr) {
+	buf := make([]byte, 1500)
+	for {
+		n, from, err := conn.ReadFrom(buf)
+		if err != nil {
+			return found
+		}
+		sender, _ := netip.ParseAddr(from.String())
+		kind := ipv6.ICMPType(buf[0])
+		// A link-local sender has its link as its zone.
+		if n > 0 && sender.Zone() == link && (kind == ipv6.ICMPTypeEchoReply || kind == ipv6.ICMPTypeRouterAdvertisement) && !slices.Contains(found, sender) {
+			found = append(found, sender)
+		}
+	}
+}
