@@ -24,15 +24,18 @@ func controllerCommand() *cli.Command {
 }
 
 func controllerFlags() []cli.Flag {
-	return []cli.Flag{
+	return append(metalLBConfigFlags(),
 		&cli.BoolFlag{Name: "install-crds", EnvVars: env("PURELB_INSTALL_CRDS"), Value: true, Usage: "create the CRDs, the namespace and the default LBNodeAgent where they are missing"},
-	}
+	)
 }
 
 // leaderJobs prepares the work that only the leading controller does. Each job runs once for each
 // term, and returns when its context ends.
 func leaderJobs(d *daemon) ([]func(context.Context), error) {
-	jobs := []func(context.Context){}
+	jobs, err := d.metalLBJobs()
+	if err != nil {
+		return nil, err
+	}
 	return jobs, nil
 }
 

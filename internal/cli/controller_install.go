@@ -20,7 +20,7 @@ var errV1Cluster = errors.New("this cluster has PureLB's v1 CRDs, and nothing wa
 
 // crdGroups lists the API groups that the flags call for.
 func (d *daemon) crdGroups() []string {
-	return []string{purelbv2.Group, "bgp.purelb.io"}
+	return append([]string{purelbv2.Group, "bgp.purelb.io"}, d.metalLBGroups()...)
 }
 
 // prepareCluster waits for the API server, and then installs what is missing.
@@ -79,8 +79,14 @@ func (d *daemon) install(ctx context.Context) error {
 
 func (d *daemon) createMissing(ctx context.Context) error {
 	client, namespace := d.cluster.Client, d.cluster.Namespace
-	if err := create(ctx, kube.Namespaces.In(client, ""), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}); err != nil {
-		return fmt.Errorf("creating namespace %s: %w", namespace, err)
+	namespaces := []string{namespace}
+	if d.flags.Bool("metallb") {
+		namespaces = append(namespaces, d.flags.String("metallb-namespace"))
+	}
+	for _, name := range namespaces {
+		if err := create(ctx, kube.Namespaces.In(client, ""), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}); err != nil {
+			return fmt.Errorf("creating namespace %s: %w", name, err)
+		}
 	}
 	for _, group := range d.crdGroups() {
 		for _, manifest := range crds.Manifests(group) {

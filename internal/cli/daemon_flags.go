@@ -22,7 +22,7 @@ func env(names ...string) []string { return names }
 
 // daemonFlags are common to controller, agent and all.
 func daemonFlags() []cli.Flag {
-	return []cli.Flag{
+	return append([]cli.Flag{
 		&cli.StringFlag{Name: "kubeconfig", EnvVars: env("KUBECONFIG"), Usage: "kubeconfig `FILE`", DefaultText: "the pod's service account, else ~/.kube/config, else k3s's or RKE2's"},
 		&cli.StringFlag{Name: "node-name", EnvVars: env("PURELB_NODE_NAME"), Usage: "`NAME` of this machine's Node", DefaultText: "the host name"},
 		&cli.StringFlag{Name: "namespace", EnvVars: env("PURELB_NAMESPACE"), Value: defaultNamespace, Usage: "install `NAMESPACE`"},
@@ -36,7 +36,7 @@ func daemonFlags() []cli.Flag {
 		&cli.DurationFlag{Name: "renew-deadline", EnvVars: env("PURELB_RENEW_DEADLINE"), Value: 7 * time.Second, Usage: "how long a holder trusts a Lease that it cannot renew"},
 		&cli.DurationFlag{Name: "retry-period", EnvVars: env("PURELB_RETRY_PERIOD"), Value: 2 * time.Second, Usage: "gap between failed Lease writes"},
 		&cli.StringFlag{Name: "default-announcer", EnvVars: env("DEFAULT_ANNOUNCER"), Value: config.Brand, Usage: "\"PureLB\" serves Services without a loadBalancerClass; any other `VALUE` leaves them alone"},
-	}
+	}, metalLBFlags()...)
 }
 
 func nodeName(c *cli.Context) (string, error) {
@@ -54,7 +54,9 @@ func configOptions(c *cli.Context) (config.Options, error) {
 	if len(validation.IsDNS1123Label(opts.Namespace)) > 0 {
 		return opts, fmt.Errorf("--namespace %q is not a namespace name: use one such as %s", opts.Namespace, defaultNamespace)
 	}
-	return opts, nil
+	var err error
+	opts.MetalLB, err = metalLBOptions(c)
+	return opts, err
 }
 
 // leaseTiming scales the settings that were left out, so that changing only the duration works.

@@ -245,9 +245,9 @@ func items[T any](k *checker, field string, list []T) func(func(string, T) bool)
 	}
 }
 
-func (r *bgpReader) inRange(field string, n, least, most int64) int64 {
+func (k *checker) inRange(field string, n, least, most int64) int64 {
 	if n < least || n > most {
-		r.fail(field, fmt.Sprintf("write a number from %d to %d", least, most), "%d is out of range", n)
+		k.fail(field, fmt.Sprintf("write a number from %d to %d", least, most), "%d is out of range", n)
 	}
 	return n
 }

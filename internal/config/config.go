@@ -27,6 +27,8 @@ type Options struct {
 	ServeClassless bool
 	// Cloud leaves classless Services to a cloud provider, unless they ask for a pool or hold a pool's address.
 	Cloud bool
+	// MetalLB concerns the objects of that dialect.
+	MetalLB MetalLBOptions
 }
 
 // Objects is the raw configuration, in any order.
@@ -34,6 +36,7 @@ type Objects struct {
 	ServiceGroups     []*purelbv2.ServiceGroup
 	LBNodeAgents      []*purelbv2.LBNodeAgent
 	BGPConfigurations []*bgpv1.BGPConfiguration
+	MetalLB           MetalLBObjects
 }
 
 // Config is the model. It never changes once built.
@@ -48,8 +51,9 @@ type Config struct {
 	// Problems lists what is wrong with, or has no effect in, the objects.
 	Problems []Problem
 
-	agents []*Agent
-	byName map[string]*Pool
+	agents  []*Agent
+	metalLB metalLB
+	byName  map[string]*Pool
 	// spans holds every pool's ranges in address order.
 	spans []span
 }
@@ -66,9 +70,11 @@ func Build(objects Objects, opts Options) *Config {
 	for _, sg := range objects.ServiceGroups {
 		offers = append(offers, c.readServiceGroup(sg))
 	}
-	c.admit(offers)
+	c.admit(append(offers, c.readMetalLB()...))
 	c.readAgents(objects.LBNodeAgents)
 	c.readBGP(objects.BGPConfigurations)
+	c.readBGPPeers()
+	c.settleMetalLB()
 	return c
 }
 

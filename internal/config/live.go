@@ -44,6 +44,9 @@ func Watch(ctx context.Context, cluster *kube.Cluster, opts Options) *Live {
 		func(o *Objects, all []*purelbv2.LBNodeAgent) { o.LBNodeAgents = all })
 	follow(l, kube.Watch(ctx, kube.BGPConfigurations.In(cluster.Client, ""), trimBGPConfiguration),
 		func(o *Objects, all []*bgpv1.BGPConfiguration) { o.BGPConfigurations = all })
+	if opts.MetalLB.Watch {
+		l.followMetalLB(ctx, cluster)
+	}
 	go l.run(ctx, opts)
 	return l
 }

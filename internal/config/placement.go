@@ -33,7 +33,7 @@ func (c *Config) Placement(svc *corev1.Service, addr netip.Addr) Placement {
 	pool := c.PoolOf(svc, addr)
 	place := Placement{Pool: pool}
 	if pool == nil {
-		pool = orphanPool(svc)
+		pool = cmp.Or(c.metalLBOrphan(svc), orphanPool(svc))
 	}
 	place.BySubnet, place.SkipDAD = pool.BySubnet, pool.SkipDAD
 	for _, rule := range pool.Local {

@@ -78,7 +78,7 @@ func (c *Config) Claims(svc *corev1.Service) bool {
 	case svc.Spec.Type != corev1.ServiceTypeLoadBalancer:
 		return false
 	case svc.Spec.LoadBalancerClass != nil:
-		return OurClass(svc)
+		return OurClass(svc) || *svc.Spec.LoadBalancerClass == c.Options.MetalLB.Class
 	case !c.Options.Cloud:
 		return c.Options.ServeClassless
 	}

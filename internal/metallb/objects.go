@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,13 +19,13 @@ const (
 	targetNamespace = "metallb-system"
 
 	// ownerAnnotation marks an object as the propagator's, and holds its
-	// MetalLBConfig's namespace/name. It is not a label, because pool selectors
-	// see labels, and a label's value is too short for two names.
+	// MetalLBConfig's namespace/cluster/name. It is not a label, because pool
+	// selectors see labels, and a label's value is too short for three names.
 	ownerAnnotation = "purelb.io/metallbconfig"
 )
 
-// An object is a MetalLB object of any propagated kind. Its spec and status
-// stay undecoded, so that one code path serves every kind.
+// An object is a MetalLB object of any propagated kind. Its spec stays
+// undecoded, so that one code path serves every kind.
 type object struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -138,10 +139,10 @@ type plan struct {
 
 // diff plans the changes that turn have into want, for the config named owner.
 //
-// An object that another config made is adopted when want has its name and
-// inherits says so, but is never pruned: otherwise deleting one of two rival
+// An object that an earlier config for the same cluster made is adopted when
+// want has its name, but is never pruned: otherwise deleting one of two rival
 // configs would let the other take the cluster's addresses down.
-func diff(want, have []*object, owner string, inherits func(owner string) bool) plan {
+func diff(want, have []*object, owner string) plan {
 	var p plan
 	rest := slices.Clone(have)
 	for _, w := range want {
@@ -153,7 +154,7 @@ func diff(want, have []*object, owner string, inherits func(owner string) bool) 
 		h := rest[i]
 		rest = slices.Delete(rest, i, i+1)
 		switch {
-		case h.owner() != owner && (h.owner() == "" || !inherits(h.owner())):
+		case path.Dir(h.owner()) != path.Dir(owner):
 			p.taken = append(p.taken, h)
 		case h.owner() != owner || !maps.Equal(h.Labels, w.Labels) || !sameSpec(w.Kind, h.Spec, w.Spec):
 			p.write = append(p.write, overlay(h, w))

@@ -11,12 +11,10 @@ import (
 )
 
 const (
-	us    = "retail/shop"
-	rival = "retail/gone"
-	alien = "other/live"
+	us    = "retail/shop/lb"
+	rival = "retail/shop/gone"
+	alien = "other/shop/lb"
 )
-
-func inheritsRival(owner string) bool { return owner == rival }
 
 func testPool(name, owner, spec string, labels map[string]string) *object {
 	o := &object{
@@ -56,11 +54,11 @@ func TestDiff(t *testing.T) {
 		"added label":                 {[]*object{testPool("a", us, spec, map[string]string{"x": "y"})}, "[write a]"},
 		"dropped entry":               {[]*object{same, testPool("b", us, spec, nil)}, "[prune b]"},
 		"a stranger has the name":     {[]*object{testPool("a", "", spec, nil)}, "[taken a]"},
-		"a live config has the name":  {[]*object{testPool("a", alien, spec, nil)}, "[taken a]"},
+		"another project has it":      {[]*object{testPool("a", alien, spec, nil)}, "[taken a]"},
 		"a former config's, adopted":  {[]*object{testPool("a", rival, spec, nil)}, "[write a]"},
 		"a former config's, not kept": {[]*object{same, testPool("b", rival, spec, nil), testPool("c", "", spec, nil)}, "[]"},
 	} {
-		if got := diff([]*object{same}, tc.have, us, inheritsRival).String(); got != tc.want {
+		if got := diff([]*object{same}, tc.have, us).String(); got != tc.want {
 			t.Errorf("%s: got %s, want %s", name, got, tc.want)
 		}
 	}
@@ -78,7 +76,7 @@ func TestDiffConvergesAndSparesStrangers(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		want, have := pools(us).Draw(t, "want"), pools(us, rival, alien, "").Draw(t, "have")
-		p := diff(want, have, us, inheritsRival)
+		p := diff(want, have, us)
 		var after []*object
 		for _, h := range have {
 			named := func(o *object) bool { return o.Name == h.Name }
@@ -90,7 +88,7 @@ func TestDiffConvergesAndSparesStrangers(t *testing.T) {
 				after = append(after, h)
 			}
 		}
-		if again := diff(want, append(after, p.write...), us, inheritsRival); len(again.write)+len(again.prune) > 0 {
+		if again := diff(want, append(after, p.write...), us); len(again.write)+len(again.prune) > 0 {
 			t.Fatalf("after %s, a second pass does %s", p, again)
 		}
 	})
