@@ -24,7 +24,7 @@ func controllerCommand() *cli.Command {
 }
 
 func controllerFlags() []cli.Flag {
-	return append(metalLBConfigFlags(),
+	return append(slices.Concat(metalLBConfigFlags(), cloudFlags()),
 		&cli.BoolFlag{Name: "install-crds", EnvVars: env("PURELB_INSTALL_CRDS"), Value: true, Usage: "create the CRDs, the namespace and the default LBNodeAgent where they are missing"},
 	)
 }
@@ -36,7 +36,8 @@ func leaderJobs(d *daemon) ([]func(context.Context), error) {
 	if err != nil {
 		return nil, err
 	}
-	return jobs, nil
+	cloud, err := cloudJobs(d)
+	return append(jobs, cloud...), err
 }
 
 func runController(ctx context.Context, d *daemon) error {

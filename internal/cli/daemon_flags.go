@@ -55,6 +55,9 @@ func configOptions(c *cli.Context) (config.Options, error) {
 		return opts, fmt.Errorf("--namespace %q is not a namespace name: use one such as %s", opts.Namespace, defaultNamespace)
 	}
 	var err error
+	if opts.Cloud, err = inCloud(c); err != nil {
+		return opts, err
+	}
 	opts.MetalLB, err = metalLBOptions(c)
 	return opts, err
 }

@@ -19,6 +19,10 @@ const (
 	AnnotationAllocation = "purelb.io/allocation"
 	// AnnotationAnnouncing is followed by "IPv4" or "IPv6".
 	AnnotationAnnouncing = "purelb.io/announcing-"
+	// AnnotationCloudRecord holds the cloud back end's record.
+	AnnotationCloudRecord = "purelb.io/ucloud-record"
+	// CloudFinalizer is on a Service while it has a cloud load balancer.
+	CloudFinalizer = "service.kubernetes.io/load-balancer-cleanup"
 
 	Brand = "PureLB"
 )
@@ -79,6 +83,8 @@ func (c *Config) Claims(svc *corev1.Service) bool {
 		return false
 	case svc.Spec.LoadBalancerClass != nil:
 		return OurClass(svc) || *svc.Spec.LoadBalancerClass == c.Options.MetalLB.Class
+	case servedByCloud(svc):
+		return false
 	case !c.Options.Cloud:
 		return c.Options.ServeClassless
 	}
@@ -89,6 +95,13 @@ func (c *Config) Claims(svc *corev1.Service) bool {
 		return Marked(svc) || slices.ContainsFunc(held, inPool)
 	}
 	return Marked(svc) || req.Pool != "" || (err != nil || len(req.Addresses) > 0) && (!req.FromSpec || slices.ContainsFunc(req.Addresses, inPool))
+}
+
+// servedByCloud reports whether the address in svc's status is a cloud load balancer's. Neither a pool
+// that comes to cover it nor a pasted mark may then make it ours to announce.
+func servedByCloud(svc *corev1.Service) bool {
+	return svc.Annotations[AnnotationCloudRecord] != "" && slices.Contains(svc.Finalizers, CloudFinalizer) &&
+		len(svc.Status.LoadBalancer.Ingress) > 0 && ReadAllocation(svc) == nil
 }
 
 // Announced returns the addresses of svc that agents announce: those in its status that we put there.

@@ -181,9 +181,9 @@ func (p *pass) releaseEIP(ctx context.Context, lbID string) error {
 	if err := p.cloud.releaseEIP(ctx, e.id); err != nil {
 		return err
 	}
-	if left, err := p.cloud.eip(ctx, e.id); err != nil {
+	if left, err := p.cloud.eips(ctx, e.id); err != nil {
 		return err
-	} else if left != nil {
+	} else if slices.ContainsFunc(left, func(other *eip) bool { return other.id == e.id }) {
 		return wait("%s is not released yet", e.id)
 	}
 	p.tell(reasonDeleted, "released EIP %s (%s)", e.id, e.addr)

@@ -88,9 +88,15 @@ func (p *pass) dismantle(ctx context.Context, lb *balancer) error {
 	if err := p.cloud.productOf(lb.id).remove(ctx, lb.id); err != nil {
 		return err
 	}
-	if left, err := p.cloud.balancer(ctx, lb.id); err != nil {
+	// The cloud has agreed to the removal, so an empty answer is proof enough.
+	left, err := p.cloud.productOf(lb.id).list(ctx, lb.id)
+	if objected(err) {
+		left, err = p.cloud.productOf(lb.id).list(ctx, "")
+	}
+	if err != nil {
 		return err
-	} else if left != nil {
+	}
+	if slices.ContainsFunc(left, func(b *balancer) bool { return b.id == lb.id }) {
 		return wait("%s is not deleted yet", lb.id)
 	}
 	p.tell(reasonDeleted, "deleted %s %s", p.rec.Kind, lb.id)

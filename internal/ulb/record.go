@@ -8,15 +8,17 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"purelb/internal/config"
 )
 
 const (
-	recordAnnotation = "purelb.io/ucloud-record"
+	recordAnnotation = config.AnnotationCloudRecord
 	recordVersion    = 1
 
 	// finalizer is the one that UK8S's own plugin uses, so adopted Services
 	// are not left with a finalizer that nobody removes.
-	finalizer = "service.kubernetes.io/load-balancer-cleanup"
+	finalizer = config.CloudFinalizer
 )
 
 // Kind is a kind of cloud load balancer.
