@@ -1,7 +1,7 @@
 # Every target fetches what it needs into ~/.cache/purelb. Only Go has to be installed.
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-RELEASE_FLAGS = -trimpath -tags urfave_cli_no_docs,grpcnotrace -ldflags '-s -w -X purelb/internal/cli.version=$(VERSION)'
+RELEASE_FLAGS = -trimpath -tags urfave_cli_no_docs,grpcnotrace -ldflags '-s -w -X purelb/internal/cli.release=$(VERSION)'
 TOOL = go run ./internal/lab/tools/tool
 
 .PHONY: build generate test lint demo bench
@@ -11,6 +11,7 @@ build: ## Build bin/purelb as it is released.
 
 generate: ## Rewrite the generated files.
 	gen=$$($(TOOL) controller-gen) && "$$gen" crd paths=./crds/... output:crd:dir=crds/bases
+	helm=$$($(TOOL) helm) && deploy/generate.sh "$$helm"
 
 test: ## Run the unit, property and end-to-end tests, with the race detector.
 	go test -race -timeout 20m ./...

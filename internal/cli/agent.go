@@ -25,11 +25,11 @@ func agentCommand() *cli.Command {
 		Description: examples(
 			"On each node, with CAP_NET_ADMIN and CAP_NET_RAW", "purelb agent --kubeconfig /etc/purelb/kubeconfig"),
 		Flags:  slices.Concat(daemonFlags(), agentFlags()),
-		Action: func(c *cli.Context) error { return runDaemon(c, runAgent) },
+		Action: func(c *cli.Context) error { return runDaemon(c, runAgent, runFirewall) },
 	}
 }
 
-func agentFlags() []cli.Flag { return nil }
+func agentFlags() []cli.Flag { return []cli.Flag{firewallFlag()} }
 
 func runAgent(ctx context.Context, d *daemon) error {
 	handOver := make(chan os.Signal, 1)

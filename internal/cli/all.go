@@ -15,6 +15,6 @@ func allCommand() *cli.Command {
 			"On each node of a bare cluster, as root", "purelb all --kubeconfig /etc/kubernetes/admin.conf",
 			"Where the Node's name is not the host name", "purelb all --node-name edge-1"),
 		Flags:  slices.Concat(daemonFlags(), controllerFlags(), agentFlags()),
-		Action: func(c *cli.Context) error { return runDaemon(c, runController, runAgent) },
+		Action: func(c *cli.Context) error { return runDaemon(c, runController, runAgent, runFirewall) },
 	}
 }

@@ -26,6 +26,9 @@ func commands() []*cli.Command {
 		controllerCommand(),
 		agentCommand(),
 		versionCommand(),
+		manifestsCommand(),
+		kubeconfigCommand(),
+		completionCommand(),
 	}
 }
 

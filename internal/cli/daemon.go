@@ -13,6 +13,7 @@ import (
 	"purelb/internal/config"
 	"purelb/internal/health"
 	"purelb/internal/kube"
+	"purelb/systemd"
 )
 
 // daemon is what the controller and the agent share in one process.
@@ -53,6 +54,7 @@ func runDaemon(c *cli.Context, roles ...role) error {
 	for _, run := range roles {
 		group.Go(func() error { return run(ctx, d) })
 	}
+	group.Go(func() error { return systemd.Notify(ctx, d.health.Live, d.health.Ready) })
 	if err := group.Wait(); err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}

@@ -30,6 +30,8 @@ type Request struct {
 	Resource        string
 	Namespace, Name string
 	Code            int
+	// Refused is set if RBAC did not allow it.
+	Refused bool
 }
 
 func (r Request) String() string {
@@ -58,6 +60,7 @@ func (c *Cluster) Requests(t T, since time.Time) []Request {
 			Verb                     string
 			ObjectRef                struct{ Resource, Subresource, Namespace, Name string }
 			ResponseStatus           struct{ Code int }
+			Annotations              map[string]string
 		}
 		must(t, json.Unmarshal([]byte(line), &e))
 		if e.RequestReceivedTimestamp.Before(since) {
@@ -67,7 +70,24 @@ func (c *Cluster) Requests(t T, since time.Time) []Request {
 			Time: e.RequestReceivedTimestamp, From: e.SourceIPs[0], Verb: e.Verb,
 			Resource:  strings.TrimSuffix(e.ObjectRef.Resource+"/"+e.ObjectRef.Subresource, "/"),
 			Namespace: e.ObjectRef.Namespace, Name: e.ObjectRef.Name, Code: e.ResponseStatus.Code,
+			Refused: e.Annotations["authorization.k8s.io/decision"] == "forbid",
 		})
 	}
 	return requests
 }
+
+// checkRights fails the test for each right that the daemons used but the shipped roles lack.
+func (c *Cluster) checkRights(t T) {
+	t.Helper()
+	reported := map[string]bool{}
+	for _, r := range c.Requests(t, time.Time{}) {
+		// A starting API server refuses everything until it has read the roles.
+		starting := slices.ContainsFunc(c.starts, func(s period) bool { return r.Time.After(s.from) && r.Time.Before(s.to) })
+		if right := r.Verb + " " + r.Resource; r.Refused && !starting && !reported[right] {
+			reported[right] = true
+			t.Errorf("the roles in deploy/chart/templates do not allow %v", r)
+		}
+	}
+}
+
+type period struct{ from, to time.Time }

@@ -4,6 +4,7 @@ package lab
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
@@ -11,10 +12,13 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
+	"time"
 
 	"go.uber.org/zap"
 	"k8s.io/client-go/rest"
 
+	"purelb/internal/install"
 	"purelb/internal/kube"
 )
 
@@ -41,6 +45,7 @@ type Cluster struct {
 	lab       *Lab
 	dir       string
 	apiserver *Process
+	starts    []period
 }
 
 // AddCluster starts another, empty cluster without nodes, on a new host of the LAN whose addresses end in number.
@@ -81,6 +86,7 @@ func (c *Cluster) StartAPI(t T) {
 		_, err := c.APIHost.Get("http://127.0.0.1:2379/health")
 		return err
 	})
+	defer func(from time.Time) { c.starts = append(c.starts, period{from, time.Now()}) }(time.Now())
 	c.apiserver = c.APIHost.Spawn(t, Command{Env: []string{"GOGC=300"}, Args: []string{
 		"kube-apiserver", "--etcd-servers=http://127.0.0.1:2379",
 		"--advertise-address=" + c.APIHost.IPv4.String(), "--secure-port=" + strconv.Itoa(apiPort),
@@ -160,16 +166,45 @@ func (c *Cluster) TryApply(t T, manifest string) Result {
 	return c.Operator(t, Command{Args: []string{"kubectl", "apply", "--validate=strict", "-f", "-"}, Stdin: manifest})
 }
 
-// Install creates the namespace and every CRD. New does this unless the lab is Bare.
-func (c *Cluster) Install(t T) {
+// Install creates the namespace, the CRDs and the roles that ship, with those of some optional features.
+// New does this unless the lab is Bare.
+func (c *Cluster) Install(t T, enable ...string) {
 	t.Helper()
-	c.Kubectl(t, "create", "namespace", Namespace)
-	c.Kubectl(t, "create", "--validate=false", "-f", filepath.Join(Root(t), "crds", "bases"))
-	c.Kubectl(t, "wait", "--for=condition=Established", "crd", "--all")
+	manifests, err := install.Manifests(install.Options{Namespace: Namespace, Enable: enable, ForeignCRDs: true})
+	must(t, err)
+	_, err = install.CreateMissing(ctx, c.Kube, manifests)
+	must(t, err)
+	c.WaitCRDs(t)
+}
+
+// WaitCRDs waits until the API server has accepted every CRD that it has been given.
+func (c *Cluster) WaitCRDs(t T) {
+	t.Helper()
+	Eventually(t, "the CRDs", func() error {
+		crds, err := kube.CRDs.In(c.Kube, "").List(ctx)
+		for _, crd := range crds {
+			if !crd.Established() {
+				return fmt.Errorf("%s is not established", crd.Name)
+			}
+		}
+		return err
+	})
+}
+
+// Grant gives the daemons one more right in a namespace, as an administrator might: Grant(t, "team", "get", "secrets").
+func (c *Cluster) Grant(t T, namespace, verbs, resources string) {
+	t.Helper()
+	name := "granted-" + strings.ToLower(rand.Text()[:8])
+	c.Kubectl(t, "-n", namespace, "create", "role", name, "--verb", verbs, "--resource", resources)
+	c.Kubectl(t, "-n", namespace, "create", "rolebinding", name, "--role", name, "--user", daemonUser)
 }
 
 func (l *Lab) daemonEnv() []string {
-	return []string{"KUBECONFIG=" + l.Cluster.path("purelb.kubeconfig")}
+	env := []string{"KUBECONFIG=" + l.path("purelb.kubeconfig")}
+	if !l.options.Bare {
+		env = append(env, "PURELB_INSTALL_CRDS=false")
+	}
+	return env
 }
 
 // get returns the body of a page. Any status but 200 is an error.

@@ -26,7 +26,11 @@ func (c *Cluster) writeCredentials(t T) {
 	t.Helper()
 	cert, key := selfSigned(t, c.APIHost.IPv4.AsSlice(), net.IPv4(127, 0, 0, 1), net.IPv4(10, 96, 0, 1))
 	admin, daemon := rand.Text(), rand.Text()
-	tokens := fmt.Sprintf("%s,admin,1,system:masters\n%s,%s,2,system:masters\n", admin, daemon, daemonUser)
+	group := "system:serviceaccounts"
+	if c.lab.options.Bare {
+		group = "system:masters"
+	}
+	tokens := fmt.Sprintf("%s,admin,1,system:masters\n%s,%s,2,%s\n", admin, daemon, daemonUser, group)
 	for name, content := range map[string][]byte{
 		"tls.crt": cert, "tls.key": key, "tokens": []byte(tokens), "audit.yaml": []byte(auditPolicy),
 	} {

@@ -37,8 +37,14 @@ type Options struct {
 	// APIOn names the node that runs etcd and the API server, in place of the control host.
 	APIOn string
 	// Bare leaves the cluster empty and gives purelb an administrator's rights. Otherwise the cluster starts
-	// with the namespace purelb-system and every CRD.
+	// with what `purelb manifests --no-daemonset` prints, purelb has only those rights, and the test fails
+	// if the API server refuses it anything.
 	Bare bool
+	// Enable adds the rights and CRDs of optional features, as `purelb manifests --enable` does: "metallb",
+	// "metallb-config" or "ucloud". The daemons still need their flags.
+	Enable []string
+	// ExpectRefusals is for tests that take a right away on purpose.
+	ExpectRefusals bool
 	// Subnet is the LAN's IPv4 subnet; 192.168.1.0/24 if empty. 192.168.0.0/16 makes room for thousands of
 	// addresses, and moves the hosts to 192.168.0.x.
 	Subnet string
@@ -97,7 +103,7 @@ func New(t T, options Options) *Lab {
 		n.join(t)
 	}
 	if !options.Bare {
-		l.Install(t)
+		l.Install(t, options.Enable...)
 	}
 	return l
 }
@@ -148,6 +154,9 @@ func (l *Lab) close(t T) {
 		if strings.Contains(filepath.Base(path), "purelb") {
 			checkOutput(t, filepath.Base(path), readFile(path))
 		}
+	}
+	if l.Cluster != nil && !l.options.ExpectRefusals {
+		l.checkRights(t)
 	}
 	l.reportLogs(t)
 	must(t, os.RemoveAll(l.dir))

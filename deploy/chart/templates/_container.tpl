@@ -1,0 +1,106 @@
+{{/* The purelb container. Takes (list ROOT COMMAND VALUES), where VALUES is lbnodeagent or allocator. */}}
+{{- define "purelb.container" -}}
+{{- $values := (first .).Values }}
+{{- $command := index . 1 }}
+{{- $own := last . }}
+{{- $args := list $command }}
+{{- if $values.metallb.enabled }}
+{{- $args = concat $args (list "--metallb" (print "--metallb-namespace=" $values.metallb.namespace)) }}
+{{- with $values.metallb.class }}{{ $args = append $args (print "--metallb-class=" .) }}{{ end }}
+{{- end }}
+{{- if ne $command "controller" }}
+{{- if $values.protectHostPorts }}{{ $args = append $args "--protect-host-ports" }}{{ end }}
+{{- $args = concat $args $values.extraArgs.agent }}
+{{- end }}
+{{- if ne $command "agent" }}
+{{- with $values.metallbConfig }}
+{{- if .enabled }}
+{{- $args = append $args "--metallb-config" }}
+{{- with .localCluster }}{{ $args = append $args (print "--metallb-config-local-cluster=" .) }}{{ end }}
+{{- end }}
+{{- end }}
+{{- with $values.ucloud }}
+{{- if .enabled }}
+{{- $args = concat $args (list "--cloud-provider=ucloud" (print "--ucloud-config-map=" .configMap) (print "--endpoint-updates-batch-period=" (int .endpointUpdatesBatchPeriod))) }}
+{{- with .secret }}{{ $args = append $args (print "--ucloud-secret=" .) }}{{ end }}
+{{- end }}
+{{- end }}
+{{- $args = concat $args $values.extraArgs.controller }}
+{{- end -}}
+name: purelb
+image: {{ printf "%s:%s" $values.image.repository (required "Set image.tag to the version that `make image` printed." $values.image.tag) | quote }}
+imagePullPolicy: {{ $values.image.pullPolicy }}
+args: {{ toJson $args }}
+env:
+- name: PURELB_NODE_NAME
+  valueFrom:
+    fieldRef:
+      fieldPath: spec.nodeName
+- name: PURELB_NAMESPACE
+  valueFrom:
+    fieldRef:
+      fieldPath: metadata.namespace
+- name: PURELB_INSTALL_CRDS
+  value: "false"
+- name: PURELB_PORT
+  value: {{ int $values.metricsPort | quote }}
+- name: PURELB_LOG_LEVEL
+  value: {{ $values.logLevel }}
+- name: DEFAULT_ANNOUNCER
+  value: {{ $values.defaultAnnouncer | default "none" | quote }}
+{{- range $key, $name := dict "leaseDuration" "LEASE_DURATION" "renewDeadline" "RENEW_DEADLINE" "retryPeriod" "RETRY_PERIOD" }}
+{{- with get ($values.leaseConfig | default dict) $key }}
+- name: PURELB_{{ $name }}
+  value: {{ quote . }}
+{{- end }}
+{{- end }}
+{{- if and (ne $command "agent") $values.netbox.tokenSecret.name }}
+- name: NETBOX_USER_TOKEN
+  valueFrom:
+    secretKeyRef:
+      name: {{ quote $values.netbox.tokenSecret.name }}
+      key: {{ quote $values.netbox.tokenSecret.key }}
+      optional: true
+{{- end }}
+{{- with $values.extraEnv }}
+{{ toYaml . }}
+{{- end }}
+ports:
+- name: monitoring
+  containerPort: {{ int $values.metricsPort }}
+# Neither probe fails because the API server has gone away.
+livenessProbe:
+  httpGet: {path: /healthz, port: monitoring}
+  timeoutSeconds: 5
+readinessProbe:
+  httpGet: {path: /readyz, port: monitoring}
+  periodSeconds: 5
+  timeoutSeconds: 5
+terminationMessagePolicy: FallbackToLogsOnError
+resources:
+  {{- toYaml $own.resources | nindent 2 }}
+securityContext:
+  {{- toYaml $own.containerSecurityContext | nindent 2 }}
+{{- end }}
+
+{{/* What both kinds of pod have. Takes (list ROOT COMPONENT VALUES); the caller goes on with fields of spec. */}}
+{{- define "purelb.pod" -}}
+{{- $root := first . -}}
+metadata:
+  labels:
+    {{- include "purelb.podLabels" (initial .) | nindent 4 }}
+  annotations:
+    prometheus.io/scrape: "true"
+    prometheus.io/port: {{ int $root.Values.metricsPort | quote }}
+spec:
+  # A Service of the user's named "purelb" would otherwise set PURELB_PORT.
+  enableServiceLinks: false
+  {{- with $root.Values.imagePullSecrets }}
+  imagePullSecrets:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+  nodeSelector:
+    {{- merge (dict) ((last .).nodeSelector | default dict) (dict "kubernetes.io/os" "linux") | toYaml | nindent 4 }}
+  securityContext:
+    {{- toYaml (last .).securityContext | nindent 4 }}
+{{- end }}

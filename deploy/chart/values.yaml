@@ -1,0 +1,165 @@
+# The image that `make image` built, as the nodes know it. The tag must be given.
+image:
+  repository: localhost/purelb
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+nameOverride: ""
+fullnameOverride: ""
+
+# If empty: system-node-critical, and system-cluster-critical for a separate controller.
+priorityClassName: ""
+
+# false: one DaemonSet runs `purelb all`.
+# true: the DaemonSet runs `purelb agent`, and a Deployment without privileges runs `purelb controller`.
+split: false
+
+# "PureLB" serves Services without a loadBalancerClass. Any other value leaves them alone.
+defaultAnnouncer: PureLB
+
+# Let only the Services' ports through on their addresses, so that the node's own do not answer there.
+protectHostPorts: false
+
+# debug, info, warn or error.
+logLevel: info
+
+# Where metrics and health are served. The DaemonSet opens this port on each node.
+metricsPort: 7472
+
+# leaseDuration, renewDeadline and retryPeriod; 10s, 7s and 2s if left out.
+# Setting leaseDuration keeps nodes from stretching it while they hear each other.
+leaseConfig: {}
+
+# A first pool of addresses. spec is that of a ServiceGroup.
+serviceGroup:
+  create: false
+  name: default
+  spec: {}
+
+# The DaemonSet, and the LBNodeAgent named "default".
+lbnodeagent:
+  localInterface: default
+  dummyInterface: kube-lb0
+  interfaces: []
+  garpConfig: {}
+  addressConfig: {}
+  # Set probeInterval here before installing on switches with Dynamic ARP Inspection.
+  failover: {}
+
+  nodeSelector: {}
+  # If empty, every taint is tolerated.
+  tolerations: []
+  # There is no CPU limit, because a throttled agent fails over late.
+  resources:
+    requests:
+      cpu: 20m
+      memory: 48Mi
+  securityContext:
+    seccompProfile:
+      type: RuntimeDefault
+  containerSecurityContext:
+    # Kubernetes gives added capabilities only to root.
+    runAsUser: 0
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities:
+      drop: [ALL]
+      # NET_BIND_SERVICE only lets BGP peers connect to port 179.
+      add: [NET_ADMIN, NET_RAW, NET_BIND_SERVICE]
+
+# The controller's Deployment, which exists only with split.
+allocator:
+  replicas: 1
+  nodeSelector: {}
+  # If empty, the taints of control-plane nodes are tolerated.
+  tolerations: []
+  resources:
+    requests:
+      cpu: 10m
+      memory: 48Mi
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65534
+    seccompProfile:
+      type: RuntimeDefault
+  containerSecurityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities:
+      drop: [ALL]
+
+# Serve MetalLB's objects too. Their CRDs and namespace are created if missing, and never removed.
+metallb:
+  enabled: false
+  namespace: metallb-system
+  # The loadBalancerClass that MetalLB served, if it had one.
+  class: ""
+
+# Propagate MetalLBConfig objects from this management cluster.
+metallbConfig:
+  enabled: false
+  # The namespaces in which the controller may read <cluster>-kubeconfig Secrets.
+  # If empty, it may read any Secret in the cluster whose name it knows.
+  namespaces: []
+  # The NAMESPACE/NAME by which MetalLBConfig objects refer to this cluster itself.
+  localCluster: ""
+
+# Bind Services to UCloud's load balancers.
+ucloud:
+  enabled: false
+  # NAMESPACE/NAME of the objects with the UCLOUD_* keys. The Secret's keys win.
+  configMap: kube-system/uk8sconfig
+  secret: ""
+  # Seconds for which changes of endpoints are gathered.
+  endpointUpdatesBatchPeriod: 10
+
+# A Secret in this namespace with the token for NetBox groups that name none themselves.
+# It is used if it exists.
+netbox:
+  tokenSecret:
+    name: netbox-client
+    key: user-token
+
+# For the Prometheus Operator. Without split there is one set of pods, and either half turns it on.
+Prometheus:
+  allocator:
+    Metrics:
+      enabled: false
+    serviceMonitor:
+      enabled: false
+      extraLabels: {}
+      endpoints: []
+    # Installs the alerts in files/alerts.yaml, and any rules given here.
+    prometheusRules:
+      enabled: false
+      namespace: ""
+      extraLabels: {}
+      rules: []
+  lbnodeagent:
+    Metrics:
+      enabled: false
+    serviceMonitor:
+      enabled: false
+      extraLabels: {}
+      endpoints: []
+    prometheusRules:
+      enabled: false
+      namespace: ""
+      extraLabels: {}
+      rules: []
+
+# A ConfigMap with files/dashboard.json, for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+# More flags for the controller or the agent, and more environment variables for both.
+extraArgs:
+  controller: []
+  agent: []
+extraEnv: []
+
+# More objects to install, as maps or strings. They are rendered as templates.
+extraObjects: []

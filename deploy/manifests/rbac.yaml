@@ -1,0 +1,135 @@
+---
+# Source: purelb/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "purelb"
+  namespace: "purelb-system"
+  labels:
+    app.kubernetes.io/name: "purelb"
+    app.kubernetes.io/instance: "purelb"
+---
+# Source: purelb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "purelb"
+  labels:
+    app.kubernetes.io/name: "purelb"
+    app.kubernetes.io/instance: "purelb"
+rules:
+- apiGroups: [""]
+  resources: [services, nodes, namespaces]
+  verbs: [get, list, watch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+# Annotations are written through the status too, so nothing here can change a Service's spec.
+- apiGroups: [""]
+  resources: [services/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+- apiGroups: [purelb.io]
+  resources: [servicegroups, lbnodeagents]
+  verbs: [list, watch]
+- apiGroups: [bgp.purelb.io]
+  resources: [configs]
+  verbs: [list, watch]
+- apiGroups: [bgp.purelb.io]
+  resources: [bgpnodestatuses]
+  verbs: [get, create, delete]
+- apiGroups: [bgp.purelb.io]
+  resources: [bgpnodestatuses/status]
+  verbs: [update]
+---
+# Source: purelb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "purelb-controller"
+  labels:
+    app.kubernetes.io/name: "purelb"
+    app.kubernetes.io/instance: "purelb"
+rules:
+- apiGroups: [purelb.io]
+  resources: [servicegroups/status, lbnodeagents/status]
+  verbs: [patch]
+- apiGroups: [bgp.purelb.io]
+  resources: [bgpnodestatuses]
+  verbs: [list, watch]
+# Patching a BGPConfiguration itself removes the finalizer that k8gobgp left.
+- apiGroups: [bgp.purelb.io]
+  resources: [configs, configs/status]
+  verbs: [patch]
+---
+# Source: purelb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "purelb"
+  labels:
+    app.kubernetes.io/name: "purelb"
+    app.kubernetes.io/instance: "purelb"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "purelb"
+subjects:
+- kind: ServiceAccount
+  name: "purelb"
+  namespace: "purelb-system"
+---
+# Source: purelb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "purelb-controller"
+  labels:
+    app.kubernetes.io/name: "purelb"
+    app.kubernetes.io/instance: "purelb"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "purelb-controller"
+subjects:
+- kind: ServiceAccount
+  name: "purelb"
+  namespace: "purelb-system"
+---
+# Source: purelb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "purelb"
+  namespace: "purelb-system"
+  labels:
+    app.kubernetes.io/name: "purelb"
+    app.kubernetes.io/instance: "purelb"
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create, update]
+# BGP passwords and NetBox tokens.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch]
+---
+# Source: purelb/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "purelb"
+  namespace: "purelb-system"
+  labels:
+    app.kubernetes.io/name: "purelb"
+    app.kubernetes.io/instance: "purelb"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "purelb"
+subjects:
+- kind: ServiceAccount
+  name: "purelb"
+  namespace: "purelb-system"

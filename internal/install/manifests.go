@@ -1,0 +1,132 @@
+// Package install puts purelb's own objects into a cluster: it assembles the plain manifests, and issues the
+// credentials of nodes that run the systemd unit.
+package install
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"purelb/crds"
+	"purelb/deploy"
+)
+
+// What the rendered files say where the user has a choice.
+const (
+	renderedNamespace = `"purelb-system"`
+	renderedImage     = `"localhost/purelb:VERSION"`
+	renderedArgs      = `["all"]`
+)
+
+// feature is something that a flag of the daemon turns on.
+type feature struct {
+	flag string
+	// roles is the file with the rights that it needs, if any.
+	roles string
+	// crdGroup and namespace are what it needs that belongs to another program.
+	crdGroup, namespace string
+}
+
+var features = map[string]feature{
+	"metallb":            {flag: "--metallb", roles: "metallb.yaml", crdGroup: "metallb.io", namespace: "metallb-system"},
+	"metallb-config":     {flag: "--metallb-config", roles: "metallb-config.yaml", crdGroup: "kaas.mirantis.com"},
+	"ucloud":             {flag: "--cloud-provider=ucloud", roles: "ucloud.yaml"},
+	"protect-host-ports": {flag: "--protect-host-ports"},
+}
+
+// Features returns the values that Options.Enable takes.
+func Features() []string { return slices.Sorted(maps.Keys(features)) }
+
+// Options say what to install.
+type Options struct {
+	Namespace string
+	// Image is that of the DaemonSet. Without one there is no DaemonSet.
+	Image  string
+	Enable []string
+	// ForeignCRDs adds the CRDs and the namespace that the enabled features share with other programs.
+	ForeignCRDs bool
+}
+
+var imageReference = regexp.MustCompile(`^[a-zA-Z0-9\[][-a-zA-Z0-9._:/@\[\]]{0,511}$`)
+
+func (o Options) validate() error {
+	if len(validation.IsDNS1123Label(o.Namespace)) > 0 {
+		return fmt.Errorf("--namespace %q is not a namespace name: use one such as purelb-system", o.Namespace)
+	}
+	if o.Image != "" && (!imageReference.MatchString(o.Image) || strings.Contains(o.Image, "://")) {
+		return fmt.Errorf("--image %q is not an image reference: write it as registry.example/purelb:1.0.0", o.Image)
+	}
+	for _, name := range o.Enable {
+		if _, ok := features[name]; !ok {
+			return fmt.Errorf("--enable %q: choose from %s", name, strings.Join(Features(), ", "))
+		}
+	}
+	return nil
+}
+
+// Manifests returns YAML documents that apply in one pass. So they hold no object of our own kinds, which
+// kubectl cannot create together with their CRDs; the defaults apply until there is an LBNodeAgent.
+func Manifests(o Options) ([]byte, error) {
+	if err := o.validate(); err != nil {
+		return nil, err
+	}
+	docs := slices.Concat([][]byte{o.namespace()}, crds.Manifests("purelb.io"), crds.Manifests("bgp.purelb.io"))
+	files, args := []string{"rbac.yaml"}, []string{"all"}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(o.Enable))) {
+		f := features[name]
+		args = append(args, f.flag)
+		if f.roles != "" {
+			files = append(files, f.roles)
+		}
+		if o.ForeignCRDs {
+			docs = append(docs, f.prerequisites(o.Namespace)...)
+		}
+	}
+	if o.Image != "" {
+		files = append(files, "daemonset.yaml")
+	}
+	encodedArgs, err := json.Marshal(args)
+	if err != nil {
+		return nil, err
+	}
+	choices := strings.NewReplacer(renderedNamespace, strconv.Quote(o.Namespace),
+		renderedImage, strconv.Quote(o.Image), renderedArgs, string(encodedArgs))
+	for _, name := range files {
+		rendered, err := fs.ReadFile(deploy.Files, "manifests/"+name)
+		if err != nil {
+			return nil, err
+		}
+		docs = append(docs, []byte(choices.Replace(string(rendered))))
+	}
+	var out []byte
+	for _, doc := range docs {
+		out = fmt.Appendf(out, "---\n%s\n", bytes.TrimSpace(bytes.TrimPrefix(doc, []byte("---"))))
+	}
+	return out, nil
+}
+
+const namespaceFormat = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: %q\n"
+
+func (o Options) namespace() []byte {
+	doc := fmt.Appendf(nil, namespaceFormat, o.Namespace)
+	if o.Image != "" { // Pod Security admits the host's network only at this level.
+		doc = append(doc, "  labels:\n    pod-security.kubernetes.io/enforce: privileged\n"...)
+	}
+	return doc
+}
+
+func (f feature) prerequisites(installNamespace string) [][]byte {
+	docs := crds.Manifests(f.crdGroup)
+	if f.namespace != "" && f.namespace != installNamespace {
+		docs = append(docs, fmt.Appendf(nil, namespaceFormat, f.namespace))
+	}
+	return docs
+}
