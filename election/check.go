@@ -41,6 +41,9 @@ func (m *Machine) runCheck(v *vip) (ended bool) {
 		if c.careful {
 			limit, gap = burstTries, m.tryGap()
 		}
+		if v.stranger != (MAC{}) {
+			gap *= 5 // Nothing is lost by waiting, and a host on Wi-Fi may be slow.
+		}
 		if c.spent(v.link, limit) {
 			return true
 		}
@@ -86,14 +89,14 @@ func (m *Machine) conflict(v *vip, mac MAC) {
 	if !news && (v.stranger != mac || !v.check.running()) {
 		return
 	}
-	if v.tenure != nil && m.onProbation(v) {
+	if v.tenure != nil && m.within(v.tenure.claimedAt, probation) {
 		m.release(v, AddressInUse)
 	}
 	reporter := v.tenure != nil || v.standby.holder == nil && m.ahead(v) == 0
 	if news && reporter && !m.ownedByAnother(mac, nil) {
 		m.emit(Action{Kind: Conflict, Addr: v.Addr, Link: v.link.Index, MAC: mac})
 	}
-	v.stranger, v.standby.fresh = mac, false
+	v.stranger, v.lastStranger, v.strangerAt, v.standby.fresh = mac, mac, m.now, false
 	v.check, v.lookAt = check{}, m.nextNag()
 	m.poke(v)
 }

@@ -132,6 +132,9 @@ func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
 	if s.cause == "" { // Otherwise it was unfit, and is merely ahead of us.
 		s.cause, s.lostAt = cause, since
 	}
+	if cause == HolderLetGo && m.within(v.strangerAt, lately) {
+		v.stranger, v.lookAt = v.lastStranger, m.now // It has probably met the same host.
+	}
 	m.revision++
 	m.poke(v)
 }
@@ -216,10 +219,7 @@ func (m *Machine) hold(v *vip) {
 	}
 	m.emit(a)
 	m.beginTenure(v)
-	v.tenure.displaced = s.holder
-	if s.from == "" {
-		v.tenure.probationFrom = m.now
-	}
+	v.tenure.claimedAt, v.tenure.first, v.tenure.displaced = m.now, s.from == "", s.holder
 	m.startGlances(v)
 	v.lookAt = m.now.Add(firstGlanceGap)
 }

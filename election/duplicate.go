@@ -141,4 +141,6 @@ func (m *Machine) patience(v *vip, p *peer) (Reason, time.Duration) {
 
 // onProbation reports whether we claimed a VIP so recently, and on so little
 // evidence, that whoever else answers was probably there first.
-func (m *Machine) onProbation(v *vip) bool { return m.within(v.tenure.probationFrom, probation) }
+func (m *Machine) onProbation(v *vip) bool {
+	return v.tenure.first && m.within(v.tenure.claimedAt, probation)
+}

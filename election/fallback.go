@@ -33,15 +33,20 @@ func (s seat) leasesOnly() bool {
 	return s.live() && (s.place.MAC == MAC{} || s.place.Mode == ProbesOff || s.place.Mode == AnswersAll)
 }
 
+// credible reports whether a holder should believe a peer's Lease. A fit holder
+// gives way only to a node that it knows to be running.
+func (s seat) credible(peer, holder standing) bool {
+	return s.member.proven || peer.displaces(holder) != ""
+}
+
 // followLeases reviews a VIP in a subnet where the Leases alone decide.
 func (m *Machine) followLeases(v *vip) {
 	v.check, v.stranger = check{}, MAC{}
 	me := m.ownStanding(v)
 	live := []standing{me}
 	for _, st := range v.subnet.seats {
-		// A holder gives way only to a node that it knows to be running.
-		if st.live() && (v.tenure == nil || st.member.proven) {
-			live = append(live, m.seatStanding(v, st))
+		if other := m.seatStanding(v, st); st.live() && (v.tenure == nil || st.credible(other, me)) {
+			live = append(live, other)
 		}
 	}
 	var best standing
@@ -128,11 +133,11 @@ func (m *Machine) deferToUnheard(v *vip) bool {
 func (m *Machine) outrankedByUnheard(v *vip) bool {
 	me := m.ownStanding(v)
 	for _, st := range v.subnet.seats {
-		if st.state != unheard || !st.live() || !st.member.proven {
+		if st.state != unheard || !st.live() {
 			continue
 		}
 		other := m.seatStanding(v, st)
-		if other.Barred || !me.Barred && other.compare(me) > 0 {
+		if other.Barred || !st.credible(other, me) || !me.Barred && other.compare(me) > 0 {
 			continue
 		}
 		if !v.link.anyHeard() || !m.within(st.firstAsk, portDelay) {

@@ -20,8 +20,8 @@ type tenure struct {
 	// displaced is the unfit holder that we claimed from, while it still answers.
 	displaced *peer
 	insisted  int
-	// probationFrom is when we claimed a VIP that had no known holder.
-	probationFrom time.Time
+	claimedAt time.Time // Zero if adopted.
+	first     bool      // We knew of no holder before us.
 	// rival is a peer that answers for the VIP too.
 	rival      *peer
 	rivalSince time.Time

@@ -38,6 +38,9 @@ type Lease struct {
 	// Plain marks a Lease written by PureLB, whose Subnets have only a Prefix.
 	Plain   bool       `json:"plain,omitempty"`
 	Subnets []Presence `json:"subnets,omitempty"`
+	// Unplugged are the subnets that the node has lost with its carrier. It may
+	// return to them while the API server is down, so peers keep an ear there.
+	Unplugged []Presence `json:"unplugged,omitempty"`
 	// OtherMACs are those of the node's links that are not in Subnets.
 	OtherMACs []MAC `json:"otherMACs,omitempty"`
 }
@@ -59,6 +62,7 @@ type wireNote struct {
 	Instance  string     `json:"instance,omitempty"`
 	Drained   bool       `json:"drained,omitempty"`
 	Subnets   []Presence `json:"subnets,omitempty"`
+	Unplugged []Presence `json:"unplugged,omitempty"`
 	OtherMACs []MAC      `json:"otherMACs,omitempty"`
 }
 
@@ -66,13 +70,13 @@ type wireNote struct {
 // them, when, and for how long.
 func (l Lease) Same(o Lease) bool {
 	return l.Node == o.Node && l.Drained == o.Drained && l.Plain == o.Plain &&
-		slices.Equal(l.Subnets, o.Subnets) && slices.Equal(l.OtherMACs, o.OtherMACs)
+		slices.Equal(l.Subnets, o.Subnets) && slices.Equal(l.Unplugged, o.Unplugged) && slices.Equal(l.OtherMACs, o.OtherMACs)
 }
 
 // Encode writes l into obj, in a form that PureLB can read too. It leaves the
 // namespace, the owner, and other labels and annotations as they are.
 func (l Lease) Encode(obj *coordinationv1.Lease) error {
-	note, err := json.Marshal(wireNote{wireVersion, l.Instance, l.Drained, l.Subnets, l.OtherMACs})
+	note, err := json.Marshal(wireNote{wireVersion, l.Instance, l.Drained, l.Subnets, l.Unplugged, l.OtherMACs})
 	if err != nil {
 		return fmt.Errorf("encoding the Lease of node %s: %w", l.Node, err)
 	}
@@ -112,7 +116,7 @@ func DecodeLease(obj *coordinationv1.Lease) (Lease, error) {
 	if err == nil && l.Plain {
 		key, err = subnetsAnnotation, l.readSubnets(obj.Annotations[subnetsAnnotation])
 	}
-	if n := len(l.Subnets) + len(l.OtherMACs); err == nil && n > maxLeaseEntries {
+	if n := len(l.Subnets) + len(l.Unplugged) + len(l.OtherMACs); err == nil && n > maxLeaseEntries {
 		err = fmt.Errorf("%d entries, but the limit is %d", n, maxLeaseEntries)
 	}
 	if err != nil {
@@ -134,12 +138,12 @@ func (l *Lease) readWire(text string) error {
 		l.Plain = true
 		return nil
 	}
-	for _, p := range note.Subnets {
+	for _, p := range slices.Concat(note.Subnets, note.Unplugged) {
 		if !p.Prefix.Contains(p.Addr) {
 			return fmt.Errorf("address %s is not in subnet %s", p.Addr, p.Prefix)
 		}
 	}
-	l.Drained, l.Subnets, l.OtherMACs = note.Drained, note.Subnets, note.OtherMACs
+	l.Drained, l.Subnets, l.Unplugged, l.OtherMACs = note.Drained, note.Subnets, note.Unplugged, note.OtherMACs
 	return nil
 }
 

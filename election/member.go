@@ -25,9 +25,8 @@ type apiState struct {
 // member is another node that has, or lately had, a Lease.
 type member struct {
 	lease Lease
-	// places are the Lease's subnets, and those that it used to list. A node drops
-	// a subnet when its cable is pulled, and the API server may be down by the time
-	// the cable is back, so we go on probing it there.
+	// places are the Lease's subnets, and any others where we have heard the node.
+	// It may be back there before its Lease can say so.
 	places []place
 	// proven says that we saw the Lease being written. One that was merely listed
 	// may be a dead node's.
@@ -117,14 +116,22 @@ func (m *Machine) SetNode(now time.Time, name string, n Node) {
 }
 
 func (mb *member) updatePlaces() {
-	places := make([]place, 0, len(mb.lease.Subnets))
+	var places []place
+	add := func(p Presence, listed bool) {
+		if !slices.ContainsFunc(places, func(o place) bool { return o.Prefix == p.Prefix }) {
+			old := mb.place(p.Prefix)
+			places = append(places, place{Presence: p, Listed: listed, Heard: old != nil && old.Heard})
+		}
+	}
 	for _, p := range mb.lease.Subnets {
-		old := mb.place(p.Prefix)
-		places = append(places, place{Presence: p, Listed: true, Heard: old != nil && old.Heard})
+		add(p, true)
+	}
+	for _, p := range mb.lease.Unplugged {
+		add(p, false)
 	}
 	for _, old := range mb.places {
-		if old.Heard && !slices.ContainsFunc(places, func(p place) bool { return p.Prefix == old.Prefix }) {
-			places = append(places, place{Presence: old.Presence, Heard: true})
+		if old.Heard {
+			add(old.Presence, false)
 		}
 	}
 	mb.places = places

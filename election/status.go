@@ -75,6 +75,11 @@ func (m *Machine) Lease() Lease {
 		})
 	}
 	for _, l := range m.links {
+		for _, own := range l.Addrs {
+			if !l.Carrier {
+				lease.Unplugged = append(lease.Unplugged, Presence{Prefix: own.Masked(), Addr: own.Addr(), MAC: l.MAC, Link: l.Name})
+			}
+		}
 		listed := slices.ContainsFunc(lease.Subnets, func(p Presence) bool { return p.MAC == l.MAC })
 		if !listed && l.MAC != (MAC{}) && !slices.Contains(lease.OtherMACs, l.MAC) {
 			lease.OtherMACs = append(lease.OtherMACs, l.MAC)

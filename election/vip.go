@@ -19,6 +19,9 @@ type vip struct {
 	lookAt time.Time
 	// stranger is a host that answers and is not one of the subnet's peers.
 	stranger MAC
+	// lastStranger outlives a change of holder. It last answered at strangerAt.
+	lastStranger MAC
+	strangerAt   time.Time
 
 	standby standby // Used while we do not hold the VIP.
 	tenure  *tenure // Set while we do.

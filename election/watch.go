@@ -167,7 +167,8 @@ func (m *Machine) probe(p *peer, slow bool) {
 		if slow {
 			m.askPeer(p, MAC{}) // It may be back with another MAC.
 		}
-		if p.state == untried && !m.within(p.firstAsk, introduction) {
+		// A peer that cannot hear someone may be giving way to us already.
+		if p.state == untried && (!m.within(p.firstAsk, introduction) || p.listed.Mode == PeerUnheard) {
 			p.state = unheard
 			m.changed()
 		}

@@ -1,0 +1,126 @@
+package election
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+)
+
+func (s *story) allHeldOnce(addrs []netip.Addr) bool {
+	return !slices.ContainsFunc(addrs, func(a netip.Addr) bool { return len(s.holders(a)) != 1 })
+}
+
+// failOver cuts a node's power, and returns how long its VIPs went unanswered.
+func (s *story) failOver(n *simNode) time.Duration {
+	s.t.Helper()
+	start, lost := s.now, len(n.kernel)
+	s.mark = len(s.log)
+	n.powerOff()
+	s.advance(2 * time.Second)
+	claims := s.actions(Hold)
+	if lost == 0 || len(claims) < lost {
+		s.t.Fatalf("%d claims for %d VIPs", len(claims), lost)
+	}
+	return claims[len(claims)-1].at - start
+}
+
+func TestFailoverAndProbeBudgetByClusterSize(t *testing.T) {
+	t.Parallel()
+	for nodes, limit := range map[int]time.Duration{2: 250 * ms, 10: 250 * ms, 25: 500 * ms, 50: time.Second} {
+		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
+			s := newStory(t, nodes)
+			addrs := s.addVIPs(2 * nodes)
+			s.advance(3 * time.Second)
+			for _, n := range s.nodes {
+				n.sent = 0
+			}
+			const seconds = 5
+			s.advance(seconds * time.Second)
+			busiest := slices.MaxFunc(s.nodes, func(a, b *simNode) int { return a.sent - b.sent }).sent / seconds
+			victim := s.holders(vip4)[0]
+			// The worst moment to die is just after answering.
+			watcher := s.nodes[(slices.Index(s.nodes, victim)+1)%nodes]
+			s.advance(watcher.agent.rounds.next.Sub(s.time()) + 15*ms)
+			gap := s.failOver(victim)
+			t.Logf("%d packets a second, failover in %v", busiest, gap.Round(ms))
+			if busiest >= 200 || gap > limit || !s.allHeldOnce(addrs) {
+				t.Errorf("want under 200 packets a second, failover within %v, and one holder each", limit)
+			}
+		})
+	}
+}
+
+func TestFiveHundredAddressesOfOneNodeMove(t *testing.T) {
+	s := newStory(t, 3, func(s *story) { s.a.node.Drained, s.b.node.Drained = true, true })
+	addrs := s.addVIPs(500)
+	s.advance(2 * time.Second)
+	s.a.setNode(Node{})
+	s.b.setNode(Node{})
+	s.advance(2 * time.Second)
+	if len(s.c.kernel) != 500 {
+		t.Fatalf("node-c holds %d", len(s.c.kernel))
+	}
+	if gap := s.failOver(s.c); gap > 400*ms || !s.allHeldOnce(addrs) || len(s.actions(Hold)) != 500 {
+		t.Errorf("%d claims in %v", len(s.actions(Hold)), gap)
+	}
+}
+
+func TestPacketLossMovesNothing(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, 3).serve(VIP{Addr: vip4}).serve(VIP{Addr: vip6})
+	s.loss = 0.05
+	for range 1800 {
+		s.nodes[s.rand.IntN(3)].stall(s.between(0, 700*ms))
+		s.advance(time.Second)
+	}
+	s.wantMoves()
+	if len(s.actions(Release)) > 0 {
+		t.Error("a VIP was released")
+	}
+}
+
+func TestIdleMachineIsQuiet(t *testing.T) {
+	s := newStory(t, 3)
+	if wake := s.a.agent.NextWake(); !wake.IsZero() || s.a.sent > 0 || !s.a.agent.MayStretch() {
+		t.Errorf("with no VIP, the machine wakes at %v and has sent %d packets", wake, s.a.sent)
+	}
+	s.addVIPs(300)
+	s.advance(5 * time.Second)
+	before := s.a.agent.Revision()
+	s.advance(time.Minute)
+	if m := s.a.agent; m.Revision() != before || len(m.timers) > 0 {
+		t.Errorf("idle, the revision went from %d to %d and %d VIPs have timers", before, m.Revision(), len(m.timers))
+	}
+}
+
+// BenchmarkChange shows that one VIP's change, and the rounds around it, cost the
+// same however many others there are.
+func BenchmarkChange(b *testing.B) {
+	for _, vips := range []int{50, 5000} {
+		b.Run(fmt.Sprint(vips, " VIPs"), func(b *testing.B) {
+			s := newSim(1, 3)
+			for _, n := range s.nodes {
+				n.powerOn()
+			}
+			s.advance(time.Second)
+			s.addVIPs(vips)
+			s.advance(5 * time.Second)
+			s.setAPIDown(true) // The simulated watches cost more than the machine.
+			extra := netip.MustParseAddr("192.0.200.1")
+			for b.Loop() {
+				for _, n := range s.nodes {
+					n.agent.SetVIP(s.time(), VIP{Addr: extra})
+					n.nudge()
+				}
+				s.advance(time.Second)
+				for _, n := range s.nodes {
+					n.agent.RemoveVIP(s.time(), extra)
+					n.nudge()
+				}
+				s.advance(time.Second)
+			}
+		})
+	}
+}
