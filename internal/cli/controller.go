@@ -2,11 +2,13 @@ package cli
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync"
 
 	"github.com/urfave/cli/v2"
 
+	"purelb/allocator"
 	"purelb/internal/kube"
 )
 
@@ -36,6 +38,7 @@ func leaderJobs(d *daemon) ([]func(context.Context), error) {
 	if err != nil {
 		return nil, err
 	}
+	jobs = append(jobs, allocator.New(d.cluster, d.config, d.health, d.metrics, d.log).Run)
 	cloud, err := cloudJobs(d)
 	return append(jobs, cloud...), err
 }
@@ -45,9 +48,12 @@ func runController(ctx context.Context, d *daemon) error {
 	if err != nil {
 		return err
 	}
+	// A standby is ready too. Its loop is the Lease's, which may wait on the API server for ever.
+	loop := d.health.Loop("controller", math.MaxInt64)
 	if err := d.prepareCluster(ctx); err != nil {
 		return err
 	}
+	loop.Ready()
 	kube.Lead(ctx, d.cluster, d.node, d.timing, func(term context.Context) {
 		var wg sync.WaitGroup
 		for _, job := range jobs {

@@ -1,0 +1,161 @@
+package allocator
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/config"
+)
+
+// choice is a full set of addresses for one Service.
+type choice struct {
+	addrs []netip.Addr
+	// pool is where the first address is from.
+	pool *config.Pool
+	// multi marks one address from each range. short marks a wanted address that was not to be had.
+	multi, short bool
+}
+
+// familiesOf returns the families that a Service can use. The API server always fills them in.
+func familiesOf(svc *corev1.Service) []corev1.IPFamily {
+	if len(svc.Spec.IPFamilies) == 0 {
+		return []corev1.IPFamily{corev1.IPv4Protocol}
+	}
+	return svc.Spec.IPFamilies
+}
+
+func needsBoth(svc *corev1.Service) bool {
+	policy := svc.Spec.IPFamilyPolicy
+	return policy != nil && *policy == corev1.IPFamilyPolicyRequireDualStack
+}
+
+func missingFamilies(svc *corev1.Service, addrs []netip.Addr) []corev1.IPFamily {
+	return slices.DeleteFunc(slices.Clone(familiesOf(svc)), func(family corev1.IPFamily) bool {
+		return slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return config.FamilyOf(addr) == family })
+	})
+}
+
+// choose finds addresses for a Service as if it had none. It books nothing.
+func (l *ledger) choose(a *account, req config.Request) (choice, error) {
+	if len(req.Addresses) > 0 {
+		return l.chooseRequested(a, req)
+	}
+	tiers, err := l.cfg.Choices(a.svc, req)
+	if err != nil {
+		return choice{}, err
+	}
+	var firstErr error
+	for _, tier := range tiers {
+		// Within a tier: a pool with every family, else one with the first, else one with the other.
+		var best choice
+		for _, pool := range tier {
+			c, err := l.complete(a, req, pool, nil)
+			switch {
+			case err != nil:
+				firstErr = cmp.Or(firstErr, err)
+			case len(missingFamilies(a.svc, c.addrs)) == 0:
+				return c, nil
+			case best.pool == nil || (hasFirstFamily(a.svc, c) && !hasFirstFamily(a.svc, best)):
+				best = c
+			}
+		}
+		if best.pool != nil {
+			return best, nil
+		}
+	}
+	return choice{}, firstErr
+}
+
+func hasFirstFamily(svc *corev1.Service, c choice) bool {
+	return config.FamilyOf(c.addrs[0]) == familiesOf(svc)[0]
+}
+
+// complete adds to have what the Service still lacks from pool. On an error the choice is just have.
+func (l *ledger) complete(a *account, req config.Request, pool *config.Pool, have []netip.Addr) (choice, error) {
+	c := choice{addrs: slices.Clone(have), pool: pool}
+	exact := len(req.Addresses) > 0
+	if multi := pool.MultiPool; !exact && *cmp.Or(req.MultiPool, &multi) {
+		var err error
+		c.addrs, c.short, err = l.pickEverywhere(a, pool, have)
+		c.multi = true
+		return c, err
+	}
+	if exact && !needsBoth(a.svc) {
+		return c, nil
+	}
+	var firstErr error
+	for _, family := range missingFamilies(a.svc, have) {
+		addr, err := l.pick(a, pool, family)
+		if err == nil {
+			c.addrs = append(c.addrs, addr)
+		} else if firstErr == nil || asRefusal(firstErr).cause == causeFamily {
+			firstErr = err // A full pool says more than a family that it never had.
+		}
+	}
+	if firstErr == nil {
+		return c, nil
+	}
+	if len(c.addrs) == 0 || needsBoth(a.svc) {
+		return choice{addrs: have, pool: pool}, firstErr
+	}
+	c.short = asRefusal(firstErr).cause != causeFamily
+	return c, nil
+}
+
+func (l *ledger) chooseRequested(a *account, req config.Request) (choice, error) {
+	var first *config.Pool
+	for _, addr := range req.Addresses {
+		pool, err := l.grantRequested(a, req, addr)
+		if err != nil {
+			r := *asRefusal(err)
+			r.message = req.AddressField + ": " + r.message
+			return choice{}, &r
+		}
+		first = cmp.Or(first, pool)
+	}
+	if first == nil {
+		return choice{addrs: req.Addresses}, nil // All have outlived their pools.
+	}
+	return l.complete(a, req, first, req.Addresses)
+}
+
+// grantRequested returns the pool of an address that a may have. It is nil for one that a has kept
+// from a pool that is gone.
+func (l *ledger) grantRequested(a *account, req config.Request, addr netip.Addr) (*config.Pool, error) {
+	family := config.FamilyOf(addr)
+	if !slices.Contains(familiesOf(a.svc), family) {
+		return nil, refuse(causeFamily, "", "%s is %s, which is not in spec.ipFamilies, so nothing would forward it: add that family, or ask for another address", addr, family)
+	}
+	pool, _ := l.cfg.Find(addr)
+	switch {
+	case slices.Contains(a.ours, addr):
+		return l.poolOf(a, addr), l.mayJoin(a, "", addr)
+	case pool == nil:
+		return l.grantOutside(a, req, addr)
+	case req.PoolBindsAddresses && pool.Name != req.Pool:
+		return nil, refuse(causeBadRequest, pool.Name, "%s is in pool %q, but %s names %q: change one of them", addr, pool.Name, req.PoolField, req.Pool)
+	}
+	if err := l.cfg.Permits(pool, a.svc); err != nil {
+		return nil, err
+	}
+	return pool, l.grantable(a, pool, addr)
+}
+
+// grantOutside looks for an address that is in no range in the NetBox pool that the Service would get.
+func (l *ledger) grantOutside(a *account, req config.Request, addr netip.Addr) (*config.Pool, error) {
+	tiers, err := l.cfg.Choices(a.svc, req)
+	if err != nil || tiers[0][0].NetBox == nil {
+		return nil, refuse(causeBadRequest, "", "%s is in no pool: ask for an address from a pool, or add it to one", addr)
+	}
+	pool := tiers[0][0]
+	if err := l.grantable(a, pool, addr); err != nil {
+		return nil, err
+	}
+	if !slices.Contains(l.shared(a, pool, config.FamilyOf(addr)), addr) {
+		_, err = l.pickOutside(a, pool, config.FamilyOf(addr), addr)
+	}
+	return pool, err
+}

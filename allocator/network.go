@@ -1,0 +1,108 @@
+package allocator
+
+import (
+	"iter"
+	"maps"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/election"
+	"purelb/internal/config"
+)
+
+// network is what allocation needs to know of the nodes.
+type network struct {
+	// owners names the node that has each address.
+	owners map[netip.Addr]string
+	// subnets has the nodes' subnets, and says of each whether a live agent is in it.
+	subnets map[netip.Prefix]bool
+}
+
+// member is a node that has a Lease.
+type member struct {
+	election.Lease
+	live bool
+}
+
+func newNetwork(nodes []*corev1.Node, members []member) network {
+	n := network{map[netip.Addr]string{}, map[netip.Prefix]bool{}}
+	for _, node := range nodes {
+		for _, a := range node.Status.Addresses {
+			if addr, err := netip.ParseAddr(a.Address); err == nil {
+				n.owners[addr] = node.Name
+			}
+		}
+	}
+	for _, m := range members {
+		for _, p := range m.Subnets {
+			n.subnets[p.Prefix] = n.subnets[p.Prefix] || m.live
+			if p.Addr.IsValid() {
+				n.owners[p.Addr] = m.Node
+			}
+		}
+	}
+	return n
+}
+
+func (n network) equal(o network) bool {
+	return maps.Equal(n.owners, o.owners) && maps.Equal(n.subnets, o.subnets)
+}
+
+// covers reports whether some node's subnet contains addr, and whether a live node's does.
+func (n network) covers(addr netip.Addr) (covered, live bool) {
+	for subnet, alive := range n.subnets {
+		if subnet.Contains(addr) {
+			covered, live = true, live || alive
+		}
+	}
+	return covered, live
+}
+
+// stranded reports whether no node can announce an address of pool. Before the first agent has
+// started, that is unknown.
+func (n network) stranded(pool *config.Pool, addr netip.Addr) bool {
+	anySubnet := slices.ContainsFunc(pool.Local, func(r config.LocalRule) bool { return r.AnySubnet })
+	covered, _ := n.covers(addr)
+	return len(n.subnets) > 0 && len(pool.Local) > 0 && len(pool.Routes) == 0 && !anySubnet && !covered
+}
+
+// reserved says why addr is never handed out, or returns "". r is nil for an address from NetBox.
+func (n network) reserved(pool *config.Pool, r *config.Range, addr netip.Addr) string {
+	if node, ok := n.owners[addr]; ok {
+		return "the own address of node " + node
+	}
+	if last := addr.As16()[15]; pool.SkipEdgeOctets && addr.Is4() && (last == 0 || last == 255) {
+		return "left out by avoidBuggyIPs"
+	}
+	for subnet := range n.localSubnets(pool, r) {
+		if slices.Contains(edgesOf(subnet), addr) {
+			return "the network or broadcast address of " + subnet.String()
+		}
+	}
+	return ""
+}
+
+// localSubnets yields the nodes' subnets, and a local range's own.
+func (n network) localSubnets(pool *config.Pool, r *config.Range) iter.Seq[netip.Prefix] {
+	return func(yield func(netip.Prefix) bool) {
+		if r != nil && r.Subnet.IsValid() && pool.Type == config.TypeLocal && !yield(r.Subnet) {
+			return
+		}
+		maps.Keys(n.subnets)(yield)
+	}
+}
+
+// edgesOf returns a subnet's network and broadcast addresses. IPv6 has only the first, as its routers'
+// anycast address, and a point-to-point subnet has neither.
+func edgesOf(subnet netip.Prefix) []netip.Addr {
+	switch first := subnet.Addr(); {
+	case subnet.Bits() >= first.BitLen()-1:
+		return nil
+	case first.Is4():
+		return []netip.Addr{first, config.LastOf(subnet)}
+	default:
+		return []netip.Addr{first}
+	}
+}

@@ -1,0 +1,122 @@
+package allocator
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/config"
+	"purelb/internal/kube"
+)
+
+// servicePatch goes to the status subresource, which sets addresses and annotations in one atomic write.
+type servicePatch struct {
+	kube.MetaPatch
+	Status *statusPatch `json:"status,omitempty"`
+}
+
+type statusPatch struct {
+	LoadBalancer struct {
+		Ingress []corev1.LoadBalancerIngress `json:"ingress"`
+	} `json:"loadBalancer"`
+}
+
+// annotationPatch returns the patch that gives svc these annotations, where "" means absent.
+func annotationPatch(svc *corev1.Service, want map[string]string) *servicePatch {
+	changes := map[string]*string{}
+	for key, value := range want {
+		switch old, present := svc.Annotations[key]; {
+		case value == "" && present:
+			changes[key] = nil
+		case value != old:
+			changes[key] = &value
+		}
+	}
+	return &servicePatch{MetaPatch: kube.MetaPatch{Metadata: kube.Meta{ResourceVersion: svc.ResourceVersion, Annotations: changes}}}
+}
+
+func (p *servicePatch) orNil() *servicePatch {
+	if p.Status == nil && len(p.Metadata.Annotations) == 0 {
+		return nil
+	}
+	return p
+}
+
+// releasePatch takes our marks off a Service that is no LoadBalancer any more. The API server has
+// already cleared its status.
+func releasePatch(svc *corev1.Service) (patch *servicePatch, released []netip.Addr) {
+	if !config.Marked(svc) {
+		return nil, nil
+	}
+	if record := config.ReadAllocation(svc); record != nil {
+		released = record.Addresses
+	}
+	return annotationPatch(svc, map[string]string{
+		config.AnnotationAllocatedBy: "", config.AnnotationAllocatedFrom: "", config.AnnotationAllocation: "",
+		config.AnnotationPoolType: "", config.AnnotationSkipDAD: "",
+		config.AnnotationAnnouncing + "IPv4": "", config.AnnotationAnnouncing + "IPv6": "",
+	}), released
+}
+
+// servePatch returns what gives a Service these addresses, or nil if it has them.
+func (l *ledger) servePatch(a *account, addrs []netip.Addr, request string) *servicePatch {
+	want := map[string]string{}
+	if a.svc.Annotations[config.AnnotationReevaluate] == "true" {
+		want[config.AnnotationReevaluate] = ""
+	}
+	if len(addrs) == 0 {
+		return annotationPatch(a.svc, want).orNil()
+	}
+	want[config.AnnotationAllocatedBy] = config.Brand
+	want[config.AnnotationAllocation] = config.Allocation{Addresses: addrs, Request: request, Routes: l.routes(a, addrs)}.String()
+	l.describePools(a, addrs, want)
+
+	patch := annotationPatch(a.svc, want)
+	if len(a.svc.Status.LoadBalancer.Ingress) != len(addrs) || len(without(addrs, a.shown)) > 0 {
+		patch.Status = &statusPatch{}
+		for _, addr := range addrs {
+			entry := corev1.LoadBalancerIngress{IP: addr.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)}
+			patch.Status.LoadBalancer.Ingress = append(patch.Status.LoadBalancer.Ingress, entry)
+		}
+	}
+	return patch.orNil()
+}
+
+// describePools adds the annotations that name the pools. While an address is in no pool they stay
+// as they are, since agents go by them.
+func (l *ledger) describePools(a *account, addrs []netip.Addr, want map[string]string) {
+	var names []string
+	for _, addr := range addrs {
+		pool := l.poolOf(a, addr)
+		if pool == nil {
+			return
+		}
+		names = append(names, pool.Name)
+	}
+	// PureLB repeats the name for each requested address, and only then.
+	if req, _ := config.ReadRequest(a.svc); len(req.Addresses) == 0 {
+		names = slices.Compact(names)
+	}
+	first := l.poolOf(a, addrs[0])
+	want[config.AnnotationAllocatedFrom] = strings.Join(names, ", ")
+	want[config.AnnotationPoolType] = first.Type
+	if want[config.AnnotationSkipDAD] = ""; first.SkipDAD {
+		want[config.AnnotationSkipDAD] = "true"
+	}
+	if first.RecordAs != "" {
+		want[first.RecordAs] = first.Name
+	}
+}
+
+// routes returns the prefix of each address whose route is wider than itself.
+func (l *ledger) routes(a *account, addrs []netip.Addr) []netip.Prefix {
+	var wide []netip.Prefix
+	for _, addr := range addrs {
+		if routes := l.cfg.Placement(a.svc, addr).Routes; len(routes) == 1 && !routes[0].Prefix.IsSingleIP() {
+			wide = append(wide, routes[0].Prefix)
+		}
+	}
+	return wide
+}

@@ -1,0 +1,148 @@
+package allocator
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/config"
+)
+
+// poolOf returns the pool in force that one of a's addresses belongs to, or nil.
+func (l *ledger) poolOf(a *account, addr netip.Addr) *config.Pool { return l.cfg.PoolOf(a.svc, addr) }
+
+// grantable says why a cannot have this address of pool, or returns nil.
+func (l *ledger) grantable(a *account, pool *config.Pool, addr netip.Addr) error {
+	if slices.Contains(a.ours, addr) {
+		return l.mayJoin(a, pool.Name, addr)
+	}
+	_, r := l.cfg.Find(addr)
+	if why := l.net.reserved(pool, r, addr); why != "" {
+		return refuse(causeReserved, pool.Name, "%s is %s: ask for another address", addr, why)
+	}
+	return l.mayJoin(a, pool.Name, addr)
+}
+
+// pick chooses one address of a family from pool. It books nothing.
+func (l *ledger) pick(a *account, pool *config.Pool, family corev1.IPFamily) (netip.Addr, error) {
+	if !pool.HasFamily(family) {
+		return netip.Addr{}, refuse(causeFamily, pool.Name, "pool %q has no %s addresses: add an %s range to it, or change the Service's ipFamilies or ipFamilyPolicy", pool.Name, family, family)
+	}
+	shared := l.shared(a, pool, family)
+	if len(shared) > 0 && !pool.LooseSharing {
+		return l.join(a, pool, shared)
+	}
+	if pool.NetBox != nil {
+		return l.pickOutside(a, pool, family, netip.Addr{})
+	}
+	ranges := rangesOf(pool, family)
+	if pool.Balance && a.sharingKey == "" {
+		slices.SortStableFunc(ranges, func(x, y *config.Range) int { return cmp.Compare(l.taken.count(*x), l.taken.count(*y)) })
+	}
+	if addr, ok := l.pickFrom(a, pool, ranges, shared); ok {
+		return addr, nil
+	}
+	return netip.Addr{}, refuse(causeExhausted, pool.Name, "pool %q is exhausted: it has no free %s address; add a range to it, or delete a Service that has one", pool.Name, family)
+}
+
+// join returns the first of addrs that a can share, or the first refusal.
+func (l *ledger) join(a *account, pool *config.Pool, addrs []netip.Addr) (netip.Addr, error) {
+	var first error
+	for _, addr := range addrs {
+		err := l.mayJoin(a, pool.Name, addr)
+		if err == nil {
+			return addr, nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return netip.Addr{}, first
+}
+
+func rangesOf(pool *config.Pool, family corev1.IPFamily) []*config.Range {
+	var ranges []*config.Range
+	for i := range pool.Ranges {
+		if r := &pool.Ranges[i]; config.FamilyOf(r.First) == family {
+			ranges = append(ranges, r)
+		}
+	}
+	return ranges
+}
+
+// pickFrom takes an address that the Service had before or was about to get; else the lowest of the
+// first range that has a free or shareable one; else the one that has rested longest.
+func (l *ledger) pickFrom(a *account, pool *config.Pool, ranges []*config.Range, shareable []netip.Addr) (netip.Addr, bool) {
+	fits := func(addr netip.Addr) bool {
+		return slices.ContainsFunc(ranges, func(r *config.Range) bool { return r.Contains(addr) }) && l.grantable(a, pool, addr) == nil
+	}
+	for _, addr := range a.favourites() {
+		if fits(addr) {
+			return addr, true
+		}
+	}
+	for _, r := range ranges {
+		best, found := l.lowestFree(pool, r)
+		for _, addr := range shareable {
+			if r.Contains(addr) && (!found || addr.Less(best)) && fits(addr) {
+				best, found = addr, true
+			}
+		}
+		if found {
+			return best, true
+		}
+	}
+	for _, f := range l.restOrder {
+		if l.resting[f.addr].Equal(f.at) && fits(f.addr) {
+			return f.addr, true
+		}
+	}
+	return netip.Addr{}, false
+}
+
+// favourites includes the recorded addresses, which bring a Service back to its address after a
+// restore from backup, or when its status was wiped while no controller ran.
+func (a *account) favourites() []netip.Addr {
+	if record := config.ReadAllocation(a.svc); record != nil {
+		return union(a.planned, a.ours, record.Addresses)
+	}
+	return union(a.planned, a.ours)
+}
+
+func (l *ledger) lowestFree(pool *config.Pool, r *config.Range) (netip.Addr, bool) {
+	for addr := l.shunned.firstAbsent(r.First); r.Contains(addr); addr = l.shunned.firstAbsent(addr.Next()) {
+		if l.net.reserved(pool, r, addr) == "" {
+			return addr, true
+		}
+	}
+	return netip.Addr{}, false
+}
+
+// pickEverywhere adds to have one address from each range that has none yet. It also reports whether a
+// range was full. A local range counts only while a live node is in its subnet.
+func (l *ledger) pickEverywhere(a *account, pool *config.Pool, have []netip.Addr) (addrs []netip.Addr, partial bool, err error) {
+	switch {
+	case a.sharingKey != "":
+		return have, false, refuse(causeBadRequest, pool.Name, "a multi-pool Service cannot share: remove %s, or set %s to \"false\"", config.AnnotationSharing, config.AnnotationMultiPool)
+	case pool.Balance || pool.NetBox != nil:
+		return have, false, refuse(causeBadRequest, pool.Name, "pool %q balances its ranges or uses NetBox, so it cannot give one address from each range: remove %s", pool.Name, config.AnnotationMultiPool)
+	}
+	addrs = slices.Clone(have)
+	for _, family := range familiesOf(a.svc) {
+		for _, r := range rangesOf(pool, family) {
+			_, live := l.net.covers(r.First)
+			if slices.ContainsFunc(addrs, r.Contains) || (pool.Type == config.TypeLocal && r.Subnet.IsValid() && !live) {
+				continue
+			}
+			if addr, ok := l.pickFrom(a, pool, []*config.Range{r}, nil); ok {
+				addrs = append(addrs, addr)
+			} else {
+				partial = true
+			}
+		}
+	}
+	if missing := missingFamilies(a.svc, addrs); len(addrs) == 0 || (len(missing) > 0 && needsBoth(a.svc)) {
+		return have, partial, refuse(causeExhausted, pool.Name, "pool %q has no %s range with a free address in a subnet of a live node: add a range, or start an agent there", pool.Name, missing[0])
+	}
+	return addrs, partial, nil
+}

@@ -1,0 +1,83 @@
+package allocator
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/config"
+)
+
+// mayJoin says why a cannot be on addr beside its other holders, or returns nil.
+func (l *ledger) mayJoin(a *account, pool string, addr netip.Addr) error {
+	for _, other := range l.holders[addr] {
+		if other == a {
+			continue
+		}
+		switch {
+		case !l.cfg.Claims(other.svc):
+			return refuse(causeSharingKey, pool, "%s is in use by Service %s, which another load balancer serves: ask for another address", addr, other.key)
+		case a.sharingKey == "" || a.sharingKey != other.sharingKey:
+			return refuse(causeSharingKey, pool, "%s is in use by Service %s: ask for another address, or give both the same %s", addr, other.key, config.AnnotationSharing)
+		}
+		if port, clash := commonPort(a.svc, other.svc); clash {
+			return refuse(causePorts, pool, "cannot share %s with Service %s, since both use port %d/%s: change a port or the sharing key", addr, other.key, port.Port, protocolOf(port))
+		}
+		if !sameReach(a.svc, other.svc) {
+			return refuse(causeTraffic, pool, "cannot share %s with Service %s, since the node that holds it might have no pod for one of them: "+
+				"set externalTrafficPolicy to Cluster on both, or to Local with the same namespace and selector", addr, other.key)
+		}
+	}
+	return nil
+}
+
+func protocolOf(p corev1.ServicePort) corev1.Protocol { return cmp.Or(p.Protocol, corev1.ProtocolTCP) }
+
+func samePort(p, q corev1.ServicePort) bool {
+	return p.Port == q.Port && protocolOf(p) == protocolOf(q)
+}
+
+func commonPort(a, b *corev1.Service) (corev1.ServicePort, bool) {
+	for _, p := range a.Spec.Ports {
+		if slices.ContainsFunc(b.Spec.Ports, func(q corev1.ServicePort) bool { return samePort(p, q) }) {
+			return p, true
+		}
+	}
+	return corev1.ServicePort{}, false
+}
+
+// sameReach reports whether any node that can serve one Service can serve the other.
+func sameReach(a, b *corev1.Service) bool {
+	const local = corev1.ServiceExternalTrafficPolicyLocal
+	if a.Spec.ExternalTrafficPolicy != local && b.Spec.ExternalTrafficPolicy != local {
+		return true
+	}
+	return a.Spec.ExternalTrafficPolicy == b.Spec.ExternalTrafficPolicy && a.Namespace == b.Namespace &&
+		len(a.Spec.Selector) > 0 && maps.Equal(a.Spec.Selector, b.Spec.Selector)
+}
+
+// sameTerms reports whether two versions of a Service admit the same sharers.
+func sameTerms(a, b *corev1.Service) bool {
+	return a.Spec.ExternalTrafficPolicy == b.Spec.ExternalTrafficPolicy && maps.Equal(a.Spec.Selector, b.Spec.Selector) &&
+		slices.EqualFunc(a.Spec.Ports, b.Spec.Ports, samePort)
+}
+
+// shared lists the addresses in one pool and family of other Services with a's key, lowest first.
+func (l *ledger) shared(a *account, pool *config.Pool, family corev1.IPFamily) []netip.Addr {
+	var addrs []netip.Addr
+	for _, other := range l.sharers[a.sharingKey] {
+		if other == a || !l.cfg.Claims(other.svc) {
+			continue
+		}
+		for _, addr := range other.booked() {
+			if config.FamilyOf(addr) == family && l.poolOf(other, addr) == pool {
+				addrs = append(addrs, addr)
+			}
+		}
+	}
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	return slices.Compact(addrs)
+}
