@@ -1,0 +1,232 @@
+package allocator
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"purelb/crds/purelbv2"
+	"purelb/election"
+	"purelb/internal/config"
+)
+
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// world stands in for the API server: it keeps Services, versions them, and applies patches whose
+// version is current. The end-to-end tests check the same patches against the real one.
+type world struct {
+	t        failer
+	now      time.Time
+	version  int
+	services map[string]*corev1.Service
+	groups   map[string]*purelbv2.ServiceGroup
+	net      network
+	ledger   *ledger
+	// notify delivers a change to the ledger, at once unless a test delays it.
+	notify func(key string, svc *corev1.Service)
+}
+
+func newWorld(t failer) *world {
+	w := &world{t: t, now: time.Unix(1e9, 0), services: map[string]*corev1.Service{}, groups: map[string]*purelbv2.ServiceGroup{}}
+	w.notify = func(key string, svc *corev1.Service) { w.ledger.observe(w.now, key, svc) }
+	w.newLeader()
+	return w
+}
+
+func (w *world) config() *config.Config {
+	var objects config.Objects
+	for _, g := range w.groups {
+		objects.ServiceGroups = append(objects.ServiceGroups, g)
+	}
+	return config.Build(objects, config.Options{Namespace: "purelb-system", ServeClassless: true})
+}
+
+func (w *world) newLeader() {
+	w.ledger = newLedger(w.config(), w.net)
+	for key, svc := range w.services {
+		w.ledger.observe(w.now, key, svc)
+	}
+}
+
+// group sets a ServiceGroup's spec from YAML, or deletes the group if spec is empty.
+func (w *world) group(name, spec string) {
+	w.t.Helper()
+	if delete(w.groups, name); spec != "" {
+		g := &purelbv2.ServiceGroup{ObjectMeta: metav1.ObjectMeta{Namespace: "purelb-system", Name: name}}
+		if err := yaml.UnmarshalStrict([]byte(spec), &g.Spec); err != nil {
+			w.t.Fatalf("group %s: %v", name, err)
+		}
+		w.groups[name] = g
+	}
+	w.ledger.cfg = w.config()
+}
+
+// local returns the spec of a group with these ranges, each in its own /24 or /64.
+func local(options string, ranges ...string) string {
+	lists := map[bool][]string{}
+	for _, r := range ranges {
+		first := netip.MustParseAddr(strings.FieldsFunc(r, func(c rune) bool { return c == '-' || c == '/' })[0])
+		subnet := netip.PrefixFrom(first, map[bool]int{true: 24, false: 64}[first.Is4()]).Masked()
+		lists[first.Is4()] = append(lists[first.Is4()], fmt.Sprintf("{pool: %q, subnet: %q}", r, subnet))
+	}
+	return fmt.Sprintf("local: {v4pools: [%s], v6pools: [%s], %s}", strings.Join(lists[true], ","), strings.Join(lists[false], ","), options)
+}
+
+func (w *world) nodes(addrs ...string) {
+	var members []member
+	for i, text := range addrs {
+		p := netip.MustParsePrefix(text)
+		m := member{live: true}
+		m.Node, m.Subnets = fmt.Sprint("node-", i), []election.Presence{{Prefix: p.Masked(), Addr: p.Addr()}}
+		members = append(members, m)
+	}
+	w.net = newNetwork(nil, members)
+	w.ledger.net = w.net
+}
+
+type edit func(*corev1.Service)
+
+func annotate(key, value string) edit {
+	return func(s *corev1.Service) {
+		if delete(s.Annotations, key); value != "" {
+			metav1.SetMetaDataAnnotation(&s.ObjectMeta, key, value)
+		}
+	}
+}
+
+func inGroup(name string) edit { return annotate(config.AnnotationServiceGroup, name) }
+func asks(addrs string) edit   { return annotate(config.AnnotationAddresses, addrs) }
+func shares(key string) edit   { return annotate(config.AnnotationSharing, key) }
+
+var (
+	reevaluate = annotate(config.AnnotationReevaluate, "true")
+	marked     = annotate(config.AnnotationAllocatedBy, config.Brand)
+)
+
+func port(n int32, protocol corev1.Protocol) edit {
+	return func(s *corev1.Service) { s.Spec.Ports = []corev1.ServicePort{{Port: n, Protocol: protocol}} }
+}
+
+func families(policy corev1.IPFamilyPolicy, list ...corev1.IPFamily) edit {
+	return func(s *corev1.Service) { s.Spec.IPFamilyPolicy, s.Spec.IPFamilies = &policy, list }
+}
+
+func localPolicy(app string) edit {
+	return func(s *corev1.Service) {
+		s.Spec.ExternalTrafficPolicy, s.Spec.Selector = corev1.ServiceExternalTrafficPolicyLocal, map[string]string{"app": app}
+	}
+}
+
+func status(addrs ...string) edit {
+	return func(s *corev1.Service) {
+		s.Status.LoadBalancer.Ingress = nil
+		for _, a := range addrs {
+			s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: a})
+		}
+	}
+}
+
+func otherClass(s *corev1.Service) { s.Spec.LoadBalancerClass = new("example.com/other") }
+
+func clusterIP(s *corev1.Service) {
+	s.Spec.Type, s.Status = corev1.ServiceTypeClusterIP, corev1.ServiceStatus{}
+}
+
+// store creates or edits a Service. Its key is "name" or "namespace/name".
+func (w *world) store(key string, edits ...edit) {
+	w.version++
+	svc := w.services[key].DeepCopy()
+	if svc == nil {
+		svc = &corev1.Service{Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer}}
+		svc.Namespace, svc.Name, _ = strings.Cut(key, "/")
+		svc.UID, svc.CreationTimestamp = types.UID(fmt.Sprint("uid-", w.version)), metav1.NewTime(w.now.Add(time.Duration(w.version)))
+		port(80, "")(svc)
+	}
+	for _, e := range edits {
+		e(svc)
+	}
+	svc.ResourceVersion = strconv.Itoa(w.version)
+	w.services[key] = svc
+	w.notify(key, svc)
+}
+
+func (w *world) delete(key string) {
+	delete(w.services, key)
+	w.notify(key, nil)
+}
+
+func (w *world) apply(key string, p *servicePatch) {
+	if svc := w.services[key]; svc == nil || svc.ResourceVersion != p.Metadata.ResourceVersion {
+		return
+	}
+	w.store(key, func(s *corev1.Service) {
+		for key, value := range p.Metadata.Annotations {
+			annotate(key, *cmp.Or(value, new("")))(s)
+		}
+		if p.Status != nil {
+			s.Status.LoadBalancer.Ingress = p.Status.LoadBalancer.Ingress
+		}
+	})
+}
+
+// settle decides and writes until a Service needs nothing more, and returns the last decision.
+func (w *world) settle(key string) decision {
+	w.t.Helper()
+	for range 3 {
+		d := w.ledger.decide(w.now, w.ledger.accounts[key])
+		if d.patch == nil {
+			return d
+		}
+		w.apply(key, d.patch)
+	}
+	w.t.Fatalf("Service %s is rewritten again and again", key)
+	return decision{}
+}
+
+// gets edits a Service, and checks the addresses that it ends up with.
+func (w *world) gets(key, want string, edits ...edit) decision {
+	w.t.Helper()
+	if len(edits) > 0 || w.services[key] == nil {
+		w.store(key, edits...)
+	}
+	d := w.settle(key)
+	if got := config.JoinAddrs(config.StatusAddresses(w.services[key]), " "); got != want {
+		w.t.Fatalf("Service %s has %q, want %q (refusal: %v)", key, got, want, d.refusal)
+	}
+	return d
+}
+
+func (w *world) refused(d decision, why cause, words ...string) {
+	w.t.Helper()
+	if d.refusal == nil || d.refusal.cause != why {
+		w.t.Fatalf("refusal is %+v, want cause %s", d.refusal, why)
+	}
+	for _, word := range words {
+		if !strings.Contains(d.refusal.message, word) {
+			w.t.Fatalf("refusal %q lacks %q", d.refusal.message, word)
+		}
+	}
+}
+
+func (w *world) noted(d decision, reasons ...string) {
+	w.t.Helper()
+	var got []string
+	for _, n := range d.notes {
+		got = append(got, n.reason)
+	}
+	if !slices.Equal(got, reasons) {
+		w.t.Fatalf("notes are %v, want %v", d.notes, reasons)
+	}
+}
