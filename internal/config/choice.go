@@ -48,6 +48,10 @@ func (c *Config) Choices(svc *corev1.Service, req Request) ([][]*Pool, error) {
 	if p := c.Pool("default"); p != nil && p.Default {
 		return nil, c.Permits(p, svc)
 	}
+	if c.Options.MetalLB.Watch || c.Pool("default") != nil {
+		return nil, fmt.Errorf("the Service names no pool, and none that is in force is assigned to it automatically: "+
+			"name one in %s or metallb.io/address-pool, or check the pools' autoAssign and serviceAllocation", AnnotationServiceGroup)
+	}
 	return nil, fmt.Errorf("the Service names no pool in %s, and %w", AnnotationServiceGroup, c.missing("default"))
 }
 

@@ -31,6 +31,7 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 		// As in PureLB, a routed address that turns out to be on a node's own subnet is announced there.
 		Type: TypeRemote, Local: []LocalRule{{}}, Routes: []RouteRule{{}}, BySubnet: true,
 	}
+	k.autoAssign(p, sg.Annotations, opts)
 	switch local, remote, netbox := spec.Local != nil, spec.Remote != nil, spec.Netbox != nil; {
 	case local && !remote && !netbox:
 		p.Type, p.Routes, p.BySubnet, p.SkipDAD = TypeLocal, nil, false, spec.Local.SkipIPv6DAD
@@ -51,6 +52,25 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 		return nil
 	}
 	return p
+}
+
+// AnnotationAutoAssign on a ServiceGroup says, with "true" or "false", whether it serves Services that
+// name no group. It carries MetalLB's autoAssign, so that a converted pool can keep its name.
+const AnnotationAutoAssign = "purelb.io/auto-assign"
+
+func (k *checker) autoAssign(p *Pool, annotations map[string]string, opts Options) {
+	const field = "metadata.annotations." + AnnotationAutoAssign
+	switch value, set := annotations[AnnotationAutoAssign]; {
+	case !set:
+	case value == "false":
+		p.Default = false
+	case value != "true":
+		k.warn(field, `write "true" or "false"`, "%s has no effect", quote(value))
+	case k.object.Namespace != "" && k.object.Namespace != opts.Namespace:
+		k.warn(field, "create the group in "+quote(opts.Namespace), "it has no effect outside the install namespace")
+	default:
+		p.Auto = true
+	}
 }
 
 func (k *checker) homes(spec *purelbv2.ServiceGroupSpec, opts Options) {
