@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"unicode"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -65,7 +66,7 @@ func Holders(svc *corev1.Service) []Holder {
 			} else if addrs := slices.DeleteFunc(StatusAddresses(svc), func(a netip.Addr) bool { return FamilyOf(a) != family }); len(addrs) > 0 {
 				h.Addr = addrs[0]
 			}
-			if h.Addr.IsValid() && FamilyOf(h.Addr) == family && h.Node != "" && h.Interface != "" {
+			if h.Addr.IsValid() && FamilyOf(h.Addr) == family && h.Node != "" && h.Interface != "" && !strings.ContainsFunc(entry, unicode.IsControl) {
 				holders = append(holders, h)
 			}
 		}

@@ -1,0 +1,33 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"purelb/internal/agent"
+)
+
+func cleanupCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "cleanup",
+		Category: categoryOperate,
+		Usage:    "remove all that purelb has put on this node, and nothing else",
+		Description: "Run it on the node, as root, once its agent has stopped. It needs no API server.\n\n" + examples(
+			"Take a node out for good", "purelb drain edge-1 && sudo systemctl disable --now purelb && sudo purelb cleanup"),
+		Flags: slices.DeleteFunc(daemonFlags(), func(f cli.Flag) bool {
+			return !slices.Contains([]string{"node-name", "state-dir"}, f.Names()[0])
+		}),
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return usageError(c, fmt.Errorf("unexpected argument %q: cleanup works on the machine that runs it", c.Args().First()), true)
+			}
+			node, err := nodeName(c)
+			if err != nil {
+				return err
+			}
+			return agent.Cleanup(c.App.Writer, c.String("state-dir"), node)
+		},
+	}
+}

@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"purelb/internal/drain"
+)
+
+func drainCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "drain",
+		Category:  categoryOperate,
+		Usage:     "move a node's addresses to other nodes, and keep them off it",
+		ArgsUsage: "NODE",
+		Description: "The node stays drained, through restarts and reboots, until `purelb undrain`. No pod is evicted.\n\n" + examples(
+			"Before work on a node", "purelb drain edge-1",
+			"Without waiting", "purelb drain edge-1 --timeout 0"),
+		Flags:  drainFlags(),
+		Action: func(c *cli.Context) error { return runDrain(c, drain.Drain) },
+	}
+}
+
+func undrainCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "undrain",
+		Category:  categoryOperate,
+		Usage:     "let a drained node hold addresses again",
+		ArgsUsage: "NODE",
+		Description: "Healthy holders keep what they have, since every move breaks connections.\n\n" + examples(
+			"After work on a node", "purelb undrain edge-1"),
+		Flags:  drainFlags(),
+		Action: func(c *cli.Context) error { return runDrain(c, drain.Undrain) },
+	}
+}
+
+func drainFlags() []cli.Flag {
+	return append(connectFlags(),
+		&cli.DurationFlag{Name: "timeout", Value: 30 * time.Second, Usage: "how long to wait for the agents; 0 does not wait"})
+}
+
+func runDrain(c *cli.Context, run func(context.Context, drain.Request) error) error {
+	args, err := arguments(c)
+	if err != nil {
+		return err
+	}
+	if len(args) != 1 || args[0] == "" {
+		return usageError(c, errors.New("give the name of one node"), true)
+	}
+	if c.Duration("timeout") < 0 {
+		return fmt.Errorf("--timeout %s is negative: use 0 to skip the wait", c.Duration("timeout"))
+	}
+	client, err := connect(c)
+	if err != nil {
+		return err
+	}
+	return run(c.Context, drain.Request{
+		Client: client, Namespace: c.String("namespace"), Node: args[0], Timeout: c.Duration("timeout"), Out: c.App.Writer,
+	})
+}
