@@ -164,3 +164,6 @@ func (k *checker) checkDisjoint(ranges []Range) {
 		}
 	}
 }
+
+// ParsePool reads the pool field of a ServiceGroup, of either API version.
+func ParsePool(text string) (Range, error) { return parseRange(text, fromAddress) }

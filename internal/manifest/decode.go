@@ -40,6 +40,14 @@ func Decode[T any](d *Document, schema *Schema) (*T, []Problem) {
 	return object, c.problems
 }
 
+// Mended returns d as Decode reads it: with misspelt fields renamed, and without
+// unknown ones, nulls and values of the wrong type.
+func Mended[T any](d *Document) *Document {
+	return d.Declared().edit(func(root *yaml.Node) {
+		(&checker{document: d}).conform(root, reflect.TypeFor[T](), "")
+	})
+}
+
 type checker struct {
 	document *Document
 	problems []Problem

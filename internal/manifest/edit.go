@@ -1,6 +1,8 @@
 package manifest
 
 import (
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -55,7 +57,19 @@ func (d *Document) Renamed(field, name string) *Document {
 
 // WithText returns the document with field set to a string.
 func (d *Document) WithText(field, text string) *Document {
-	return d.with(field, textNode(text, 0))
+	return d.WithTexts(map[string]string{field: text})
+}
+
+// WithTexts is WithText for many fields, at the cost of one copy.
+func (d *Document) WithTexts(texts map[string]string) *Document {
+	if len(texts) == 0 {
+		return d
+	}
+	return d.edit(func(root *yaml.Node) {
+		for _, field := range slices.Sorted(maps.Keys(texts)) {
+			set(root, field, textNode(texts[field], 0))
+		}
+	})
 }
 
 // WithBool returns the document with field set to a boolean.
@@ -64,27 +78,25 @@ func (d *Document) WithBool(field string, value bool) *Document {
 	if value {
 		word = "true"
 	}
-	return d.with(field, &yaml.Node{Kind: yaml.ScalarNode, Value: word})
+	return d.edit(func(root *yaml.Node) { set(root, field, &yaml.Node{Kind: yaml.ScalarNode, Value: word}) })
 }
 
 // WithDocument returns the document with field set to the whole of another.
 func (d *Document) WithDocument(field string, value *Document) *Document {
-	return d.with(field, clone(value.root))
+	return d.edit(func(root *yaml.Node) { set(root, field, clone(value.root)) })
 }
 
-// with sets field, making mappings of the keys that lead to it where they are
+// set replaces field, making mappings of the keys that lead to it where they are
 // missing or hold something else. The lists on the way must exist.
-func (d *Document) with(field string, value *yaml.Node) *Document {
-	return d.edit(func(root *yaml.Node) {
-		n := ensure(root, field)
-		if value.Line == 0 {
-			setLine(value, n.Line)
-		}
-		if value.Kind == yaml.ScalarNode {
-			value.LineComment = n.LineComment
-		}
-		*n = *value
-	})
+func set(root *yaml.Node, field string, value *yaml.Node) {
+	n := ensure(root, field)
+	if value.Line == 0 {
+		setLine(value, n.Line)
+	}
+	if value.Kind == yaml.ScalarNode {
+		value.LineComment = n.LineComment
+	}
+	*n = *value
 }
 
 func ensure(root *yaml.Node, field string) *yaml.Node {
@@ -129,4 +141,16 @@ func (d *Document) Section(field string) *Document {
 		return nil
 	}
 	return newDocument(d.File, n, "")
+}
+
+// Items yields the path and the Section of each item of the list at field.
+func (d *Document) Items(field string) iter.Seq2[string, *Document] {
+	return func(yield func(string, *Document) bool) {
+		n, _ := find(d.root, field)
+		for i := 0; n != nil && n.Kind == yaml.SequenceNode && i < len(n.Content); i++ {
+			if !yield(index(field, i), d.Section(index(field, i))) {
+				return
+			}
+		}
+	}
 }

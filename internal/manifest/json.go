@@ -84,7 +84,7 @@ func (p *jsonParser) value(depth int) (*yaml.Node, error) {
 // appendJSON writes an expanded tree as the JSON that kubectl would send.
 func appendJSON(b *bytes.Buffer, n *yaml.Node) {
 	quote := func(s string) {
-		quoted, _ := json.Marshal(s) //nolint:errchkjson // A string always encodes.
+		quoted, _ := json.Marshal(s) // A string always encodes.
 		b.Write(quoted)
 	}
 	switch t, literal := typeOf(n); t {

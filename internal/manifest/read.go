@@ -111,7 +111,7 @@ func (r *reader) readDir(root string) {
 }
 
 func (r *reader) readFile(path string) {
-	file, err := os.Open(path) //nolint:gosec // Reading the files that the user names is the job.
+	file, err := os.Open(path)
 	if err != nil {
 		r.unreadable(path, err)
 		return

@@ -1,0 +1,80 @@
+// Package convert turns the objects and Helm values of PureLB's v1 API into v2.
+//
+// It edits the user's document instead of writing a new one, so comments, order
+// and line numbers survive. It checks only what is peculiar to v1; the result
+// goes through the same validation as any v2 object.
+package convert
+
+import (
+	"strings"
+
+	"purelb/crds/purelbv1"
+	"purelb/crds/purelbv2"
+	"purelb/internal/manifest"
+)
+
+const v2 = purelbv2.Group + "/" + purelbv2.Version
+
+// Result is a converted document.
+type Result struct {
+	// Document is there even with Problems, so that later checks can run too.
+	Document *manifest.Document
+	Problems []manifest.Problem
+	// Notes are the guesses made and the changes in behaviour.
+	Notes []manifest.Problem
+
+	original *manifest.Document
+}
+
+// begin reads d as a T, and starts its result from all that could be read.
+func begin[T any](d *manifest.Document) (*T, *Result) {
+	object, problems := manifest.Decode[T](d, nil)
+	for i, p := range problems {
+		if name := p.Field[strings.LastIndex(p.Field, ".")+1:]; v2Only[name] && strings.HasPrefix(p.Message, "unknown field") {
+			problems[i].Fix = "it is a v2 field: use v2 names throughout, with apiVersion " + v2
+		}
+	}
+	return object, &Result{Document: manifest.Mended[T](d).WithText("apiVersion", v2), Problems: problems, original: d}
+}
+
+var v2Only = map[string]bool{
+	"remote": true, "multiPool": true, "balancePools": true, "skipIPv6DAD": true,
+	"localInterface": true, "dummyInterface": true, "garpConfig": true, "interfaces": true,
+}
+
+// FormerFields gives the v2 form of each v1 field that v2 lacks.
+var FormerFields = map[string]string{
+	"spec.local.localint": "localInterface", "spec.local.extlbint": "dummyInterface", "spec.local.sendgarp": "garpConfig.enabled",
+	"spec.local.pool": "an item of v4pools or v6pools", "spec.local.subnet": "an item of v4pools or v6pools", "spec.local.aggregation": "an item of v4pools or v6pools",
+}
+
+func (r *Result) fail(field, message, fix string) {
+	r.Problems = append(r.Problems, r.original.Problem(field, message, fix))
+}
+
+func (r *Result) note(field, message, fix string) {
+	r.Notes = append(r.Notes, r.original.Problem(field, message, fix))
+}
+
+// LBNodeAgent converts a v1 LBNodeAgent.
+func LBNodeAgent(d *manifest.Document) *Result {
+	agent, r := begin[purelbv1.LBNodeAgent](d)
+	if agent.Spec.Local != nil {
+		r.agentSettings("spec.local", agent.Spec.Local.SendGARP)
+	}
+	return r
+}
+
+// agentSettings renames the settings under path, which objects and Helm values share.
+func (r *Result) agentSettings(path string, sendGARP *bool) {
+	r.Document = r.Document.Renamed(path+".localint", "localInterface").Renamed(path+".extlbint", "dummyInterface")
+	if sendGARP == nil {
+		r.Document = r.Document.Without(path + ".sendgarp")
+		return
+	}
+	r.Document = r.Document.Renamed(path+".sendgarp", "garpConfig").WithBool(path+".garpConfig.enabled", *sendGARP)
+	if !*sendGARP {
+		r.note(path+".sendgarp", "gratuitous ARP stays off, so clients follow a failover only when their ARP entries expire",
+			"set garpConfig.enabled to true for a fast failover")
+	}
+}
