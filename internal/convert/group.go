@@ -21,8 +21,9 @@ type entry struct {
 }
 
 // ServiceGroup converts a v1 ServiceGroup. v1 chose between local and routed on each node, from its
-// interfaces; network stands in for those. With a nil network a group is only checked, not placed.
-func ServiceGroup(d *manifest.Document, network *Network) *Result {
+// interfaces; network stands in for those, and is called only if there is a range to place. If it is
+// nil, the group is only checked.
+func ServiceGroup(d *manifest.Document, network func() *Network) *Result {
 	group, r := begin[purelbv1.ServiceGroup](d)
 	local, netbox := group.Spec.Local, group.Spec.Netbox
 	if local == nil {
@@ -49,7 +50,7 @@ func ServiceGroup(d *manifest.Document, network *Network) *Result {
 	}
 	r.slashAggregations(aggregations)
 	r.oldestForm(local)
-	if network != nil && r.routed(entries, network) {
+	if network != nil && len(entries) > 0 && r.routed(entries, network()) {
 		r.Document = r.Document.Renamed("spec.local", "remote")
 	}
 	return r

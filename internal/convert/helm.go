@@ -26,7 +26,7 @@ func IsHelmValues(d *manifest.Document) bool {
 
 // HelmValues converts the values of a v1 chart, and leaves those of a v2 chart as they are. It also
 // returns the v2 objects that the converted values describe, for validation.
-func HelmValues(d *manifest.Document, network *Network) (*Result, []*manifest.Document) {
+func HelmValues(d *manifest.Document, network func() *Network) (*Result, []*manifest.Document) {
 	r := &Result{Document: d, original: d}
 	if slices.ContainsFunc(v2Values, d.Has) && !slices.ContainsFunc(v1Values, d.Has) {
 		return r, nil
@@ -79,7 +79,7 @@ func (r *Result) agentValues() {
 	}
 }
 
-func (r *Result) groupValues(network *Network) []*manifest.Document {
+func (r *Result) groupValues(network func() *Network) []*manifest.Document {
 	section := r.Document.Section("serviceGroup")
 	if section == nil || len(section.Keys("spec")) == 0 {
 		return nil
@@ -96,7 +96,7 @@ func (r *Result) groupValues(network *Network) []*manifest.Document {
 	return []*manifest.Document{group.Document}
 }
 
-func (r *Result) extraObjects(network *Network) []*manifest.Document {
+func (r *Result) extraObjects(network func() *Network) []*manifest.Document {
 	var objects []*manifest.Document
 	for field, object := range r.original.Items("extraObjects") {
 		var converted *Result

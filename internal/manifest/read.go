@@ -31,8 +31,11 @@ const (
 	aliasValueCost = 32
 )
 
-// Stdin is the path that stands for standard input.
-const Stdin = "-"
+// Stdin is the path that stands for standard input, and StdinName its name in problems.
+const (
+	Stdin     = "-"
+	StdinName = "<stdin>"
+)
 
 var extensions = []string{".yaml", ".yml", ".json"}
 
@@ -43,7 +46,7 @@ func Read(paths []string, stdin io.Reader) ([]*Document, []Problem) {
 	r := reader{seen: map[string]bool{}}
 	for _, path := range paths {
 		if path == Stdin {
-			r.readOnce("<stdin>", path, io.NopCloser(stdin))
+			r.readOnce(StdinName, path, io.NopCloser(stdin))
 		} else {
 			r.readPath(path)
 		}

@@ -1,0 +1,195 @@
+// Package validate checks configuration, in files or in a cluster, with the controller's own validation.
+// For files it adds what the API server would refuse, and the file and line of each problem.
+package validate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"purelb/internal/config"
+	"purelb/internal/convert"
+	"purelb/internal/manifest"
+)
+
+// Options say what the files themselves cannot.
+type Options struct {
+	// Namespace is the install namespace. If it is empty, the objects' own namespace is taken for it.
+	Namespace string
+	// Network is called when a v1 group has to be placed. If it is nil, such groups are only checked.
+	Network func() *convert.Network
+}
+
+// Result is what some documents amount to.
+type Result struct {
+	// Documents are ours, in input order, with those of v1 converted. Converted counts the latter.
+	Documents []*manifest.Document
+	Converted int
+	// Skipped are other programs' documents.
+	Skipped []*manifest.Document
+	Objects config.Objects
+	Config  *config.Config
+	// Pools are those without a problem, in input order.
+	Pools []*config.Pool
+	// Problems make the input invalid. Warnings are about settings without effect, and Notes about conversion.
+	Problems, Warnings, Notes []manifest.Problem
+
+	options Options
+	schemas map[string]*manifest.Schema
+	defined map[string]*manifest.Document
+	// faults holds the problems found in reading each document.
+	faults map[*manifest.Document][]manifest.Problem
+}
+
+// Documents checks the documents together, as the one configuration of a cluster.
+func Documents(documents []*manifest.Document, options Options) *Result {
+	r := &Result{
+		options: options, schemas: map[string]*manifest.Schema{},
+		defined: map[string]*manifest.Document{}, faults: map[*manifest.Document][]manifest.Problem{},
+	}
+	for _, d := range documents {
+		r.dispatch(d)
+	}
+	r.Config = config.Build(r.Objects, config.Options{Namespace: cmp.Or(options.Namespace, r.installNamespace())})
+	for _, p := range r.Config.Problems {
+		r.place(p)
+	}
+	for _, pool := range r.Config.Pools {
+		if len(r.faults[r.source(pool.Object.UID)]) == 0 {
+			r.Pools = append(r.Pools, pool)
+		}
+	}
+	slices.SortStableFunc(r.Pools, func(a, b *config.Pool) int { return position(a.Object.UID) - position(b.Object.UID) })
+	sortProblems(r.Problems)
+	return r
+}
+
+// Input is Documents for what manifest.Read returned. It adds the problems of reading, and says
+// which files have nothing of ours.
+func Input(documents []*manifest.Document, problems []manifest.Problem, paths []string, options Options) *Result {
+	r := Documents(documents, options)
+	r.Problems = append(r.Problems, problems...)
+	sortProblems(r.Problems)
+	used := map[string]bool{}
+	for _, d := range r.Documents {
+		used[d.File] = true
+	}
+	for _, p := range r.Problems {
+		used[p.File] = true
+	}
+	if len(used) == 0 {
+		r.Problems = append(r.Problems, nothingOfOurs(strings.Join(paths, ", "), r.Skipped))
+		return r
+	}
+	unused := map[string][]*manifest.Document{}
+	for _, d := range r.Skipped {
+		unused[d.File] = append(unused[d.File], d)
+	}
+	for _, d := range r.Skipped {
+		if !used[d.File] {
+			used[d.File] = true
+			r.Notes = append(r.Notes, nothingOfOurs(d.File, unused[d.File]))
+		}
+	}
+	return r
+}
+
+func nothingOfOurs(file string, skipped []*manifest.Document) manifest.Problem {
+	p := manifest.Problem{
+		File: file, Message: "it has no PureLB or MetalLB configuration: nothing in it is a Kubernetes object",
+		Fix: "name the files with your ServiceGroups, LBNodeAgents or other load balancer objects",
+	}
+	if file == manifest.Stdin {
+		p.File = manifest.StdinName
+	}
+	if others := Kinds(skipped); others != "" {
+		p.Message = "it has no PureLB or MetalLB configuration, only " + others
+	}
+	if slices.ContainsFunc(skipped, convert.IsHelmValues) {
+		p.Message = "it has no PureLB or MetalLB object, only Helm values"
+		p.Fix = "check the output of `helm template` instead; `purelb migrate -f` converts old values when given them alone"
+	}
+	return p
+}
+
+// Kinds lists the first few kinds among documents, for a message.
+func Kinds(documents []*manifest.Document) string {
+	var names []string
+	for _, d := range documents {
+		name := fmt.Sprintf("%.60s (%.60s)", d.Kind, d.APIVersion)
+		if d.Kind == "" || slices.Contains(names, name) {
+			continue
+		}
+		if len(names) == 5 {
+			return strings.Join(names, ", ") + " and others"
+		}
+		names = append(names, name)
+	}
+	return strings.Join(names, ", ")
+}
+
+func sortProblems(problems []manifest.Problem) {
+	slices.SortStableFunc(problems, func(a, b manifest.Problem) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) })
+}
+
+func (r *Result) fail(d *manifest.Document, field, message, fix string) {
+	r.Problems = append(r.Problems, d.Problem(field, message, fix))
+}
+
+// register gives the object its position as its UID, by which config's results lead back to d.
+func (r *Result) register(d *manifest.Document, object metav1.Object, faults []manifest.Problem) bool {
+	group, _, _ := strings.Cut(d.APIVersion, "/")
+	identity := strings.Join([]string{group, d.Kind, d.Namespace, d.Name}, " ")
+	if first := r.defined[identity]; first != nil && d.Name != "" {
+		at := first.Problem("metadata.name", "", "")
+		r.fail(d, "metadata.name", fmt.Sprintf("the object is defined twice (first at %s:%d), so one would replace the other", at.File, at.Line),
+			"rename or remove one, or check the files of each cluster separately")
+		return false
+	}
+	r.defined[identity] = d
+	object.SetUID(types.UID(strconv.Itoa(len(r.Documents))))
+	r.Documents = append(r.Documents, d)
+	r.faults[d] = append(r.faults[d], faults...)
+	return true
+}
+
+func position(uid types.UID) int {
+	i, _ := strconv.Atoi(string(uid))
+	return i
+}
+
+func (r *Result) source(uid types.UID) *manifest.Document { return r.Documents[position(uid)] }
+
+// installNamespace prefers the namespace of an object that counts only there.
+func (r *Result) installNamespace() string {
+	var first string
+	for _, d := range r.Documents {
+		if d.Namespace != "" && (d.Kind == "LBNodeAgent" || d.Kind == "BGPConfiguration" || d.Has("spec.netbox") || d.Has("spec.namespaces")) {
+			return d.Namespace
+		}
+		first = cmp.Or(first, d.Namespace)
+	}
+	return cmp.Or(first, "purelb-system")
+}
+
+// place adds one of config's problems, unless it only follows from one found in reading.
+func (r *Result) place(p config.Problem) {
+	d := r.source(p.Object.UID)
+	placed := d.Problem(p.Field, p.Message, p.Fix)
+	for _, fault := range r.faults[d] {
+		// What could not be read looks missing to config.
+		if manifest.Within(p.Field, fault.Field) || (p.Reason == config.ReasonInvalid && manifest.Within(fault.Field, p.Field)) {
+			return
+		}
+	}
+	if p.Warning || (p.Reason == config.ReasonOutOfScope && r.options.Namespace == "") {
+		r.Warnings = append(r.Warnings, placed)
+	} else {
+		r.Problems = append(r.Problems, placed)
+	}
+}
