@@ -46,7 +46,7 @@ func runAgent(ctx context.Context, d *daemon) error {
 func (d *daemon) awaitV2(ctx context.Context) bool {
 	warn := sync.OnceFunc(func() { d.log.Warn("announcing nothing", zap.Error(errV1Cluster)) })
 	for {
-		_, err := d.checkVersion(ctx)
+		_, err := checkVersion(ctx, d.cluster.Client)
 		if err == nil {
 			return true
 		} else if errors.Is(err, errV1Cluster) {

@@ -28,6 +28,8 @@ func commands() []*cli.Command {
 		drainCommand(),
 		undrainCommand(),
 		cleanupCommand(),
+		validateCommand(),
+		migrateCommand(),
 		versionCommand(),
 		manifestsCommand(),
 		kubeconfigCommand(),

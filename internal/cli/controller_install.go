@@ -14,6 +14,7 @@ import (
 	"purelb/crds"
 	"purelb/crds/purelbv2"
 	"purelb/internal/kube"
+	"purelb/internal/migrate"
 )
 
 var errV1Cluster = errors.New("this cluster has PureLB's v1 CRDs, and nothing was changed: run `purelb migrate --cluster` to convert them")
@@ -41,25 +42,26 @@ func (d *daemon) prepareCluster(ctx context.Context) error {
 	}
 }
 
-// checkVersion reports whether the v2 API is served, and returns errV1Cluster if only v1 is.
-func (d *daemon) checkVersion(ctx context.Context) (bool, error) {
-	client := d.cluster.Client
+// checkVersion reports whether the v2 API is served, and returns errV1Cluster if the cluster still has to be migrated.
+func checkVersion(ctx context.Context, client *kube.Client) (bool, error) {
 	current, err := kube.ServiceGroups.Serves(ctx, client)
-	if err != nil {
-		return false, err
+	if err != nil || current {
+		return current, err
 	}
-	old, err := kube.Custom[metav1.PartialObjectMetadata](purelbv2.Group, "v1", "servicegroups", "ServiceGroup").Serves(ctx, client)
-	if err != nil {
-		return false, err
+	for _, version := range []string{"v1", migrate.InterimVersion} {
+		old, err := kube.Custom[metav1.PartialObjectMetadata](purelbv2.Group, version, "servicegroups", "ServiceGroup").Serves(ctx, client)
+		if err != nil {
+			return false, err
+		}
+		if old {
+			return false, errV1Cluster
+		}
 	}
-	if old && !current {
-		return false, errV1Cluster
-	}
-	return current, nil
+	return false, nil
 }
 
 func (d *daemon) install(ctx context.Context) error {
-	current, err := d.checkVersion(ctx)
+	current, err := checkVersion(ctx, d.cluster.Client)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@
 package convert
 
 import (
+	"slices"
 	"strings"
 
 	"purelb/crds/purelbv1"
@@ -24,6 +25,23 @@ type Result struct {
 	Notes []manifest.Problem
 
 	original *manifest.Document
+	// moves holds the old and new path of each field that moved, in order.
+	moves [][2]string
+}
+
+// Original returns the path that a field of the converted document had in v1.
+func (r *Result) Original(field string) string {
+	for _, move := range slices.Backward(r.moves) {
+		if manifest.Within(field, move[1]) {
+			field = move[0] + field[len(move[1]):]
+		}
+	}
+	return field
+}
+
+func (r *Result) rename(parent, from, to string) {
+	r.Document = r.Document.Renamed(parent+"."+from, to)
+	r.moves = append(r.moves, [2]string{parent + "." + from, parent + "." + to})
 }
 
 // begin reads d as a T, and starts its result from all that could be read.
@@ -67,7 +85,8 @@ func LBNodeAgent(d *manifest.Document) *Result {
 
 // agentSettings renames the settings under path, which objects and Helm values share.
 func (r *Result) agentSettings(path string, sendGARP *bool) {
-	r.Document = r.Document.Renamed(path+".localint", "localInterface").Renamed(path+".extlbint", "dummyInterface")
+	r.rename(path, "localint", "localInterface")
+	r.rename(path, "extlbint", "dummyInterface")
 	if sendGARP == nil {
 		r.Document = r.Document.Without(path + ".sendgarp")
 		return

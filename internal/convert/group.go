@@ -51,7 +51,7 @@ func ServiceGroup(d *manifest.Document, network func() *Network) *Result {
 	r.slashAggregations(aggregations)
 	r.oldestForm(local)
 	if network != nil && len(entries) > 0 && r.routed(entries, network()) {
-		r.Document = r.Document.Renamed("spec.local", "remote")
+		r.rename("spec", "local", "remote")
 	}
 	return r
 }
@@ -112,6 +112,7 @@ func (r *Result) oldestForm(local *purelbv1.Local) {
 		r.fail("spec.local.pool", "v1 allows no other range of the same family beside this one", "make pool, subnet and aggregation an item of "+list)
 	default:
 		r.Document = r.Document.Gathered("spec.local", []string{"pool", "subnet", "aggregation"}, list)
+		r.moves = append(r.moves, [2]string{"spec.local", "spec.local." + list + "[0]"})
 		return
 	}
 	r.Document = r.Document.Without("spec.local.pool", "spec.local.subnet", "spec.local.aggregation")

@@ -40,16 +40,17 @@ type Result struct {
 	Problems, Warnings, Notes []manifest.Problem
 
 	options Options
-	schemas map[string]*manifest.Schema
 	defined map[string]*manifest.Document
 	// faults holds the problems found in reading each document.
 	faults map[*manifest.Document][]manifest.Problem
+	// conversions holds the origin of each converted document.
+	conversions map[*manifest.Document]*convert.Result
 }
 
 // Documents checks the documents together, as the one configuration of a cluster.
 func Documents(documents []*manifest.Document, options Options) *Result {
 	r := &Result{
-		options: options, schemas: map[string]*manifest.Schema{},
+		options: options, conversions: map[*manifest.Document]*convert.Result{},
 		defined: map[string]*manifest.Document{}, faults: map[*manifest.Document][]manifest.Problem{},
 	}
 	for _, d := range documents {
@@ -177,15 +178,28 @@ func (r *Result) installNamespace() string {
 	return cmp.Or(first, "purelb-system")
 }
 
+// asWritten returns the path that the user's file has for a field of d.
+func (r *Result) asWritten(d *manifest.Document, field string) string {
+	if c := r.conversions[d]; c != nil {
+		return c.Original(field)
+	}
+	return field
+}
+
+// isFaulty reports whether a problem was already found in reading the field, or one that holds it.
+func (r *Result) isFaulty(d *manifest.Document, field string) bool {
+	return slices.ContainsFunc(r.faults[d], func(fault manifest.Problem) bool { return manifest.Within(field, fault.Field) })
+}
+
 // place adds one of config's problems, unless it only follows from one found in reading.
 func (r *Result) place(p config.Problem) {
 	d := r.source(p.Object.UID)
 	placed := d.Problem(p.Field, p.Message, p.Fix)
-	for _, fault := range r.faults[d] {
-		// What could not be read looks missing to config.
-		if manifest.Within(p.Field, fault.Field) || (p.Reason == config.ReasonInvalid && manifest.Within(fault.Field, p.Field)) {
-			return
-		}
+	placed.Field = r.asWritten(d, p.Field)
+	// What could not be read looks missing to config.
+	encloses := func(fault manifest.Problem) bool { return manifest.Within(fault.Field, placed.Field) }
+	if r.isFaulty(d, placed.Field) || (p.Reason == config.ReasonInvalid && slices.ContainsFunc(r.faults[d], encloses)) {
+		return
 	}
 	if p.Warning || (p.Reason == config.ReasonOutOfScope && r.options.Namespace == "") {
 		r.Warnings = append(r.Warnings, placed)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -55,9 +56,13 @@ func object[T any](list func(*config.Objects) *[]*T) func(*Result, *manifest.Doc
 // decode checks d against T and its CRD, and registers it, so that config's problems find their lines.
 // It returns nil for an object that was defined before.
 func decode[T any](r *Result, d *manifest.Document) *T {
-	object, problems := manifest.Decode[T](d, r.schema(d))
+	object, problems := manifest.Decode[T](d, schemaOf(d))
+	for i := range problems {
+		problems[i].Field = r.asWritten(d, problems[i].Field)
+	}
+	problems = slices.DeleteFunc(problems, func(p manifest.Problem) bool { return r.isFaulty(d, p.Field) })
 	for i, p := range problems {
-		if now, ok := convert.FormerFields[p.Field]; ok {
+		if now, ok := convert.FormerFields[p.Field]; ok && r.conversions[d] == nil {
 			problems[i].Fix = fmt.Sprintf("it is a v1 field, and %s in v2; with apiVersion %s, `purelb migrate -f` converts it", now, purelbv1.APIVersion)
 		}
 	}
@@ -75,25 +80,30 @@ func readV1Group(r *Result, d *manifest.Document) {
 func (r *Result) converted(c *convert.Result, read func(*Result, *manifest.Document)) {
 	r.Converted++
 	r.Problems, r.Notes = append(r.Problems, c.Problems...), append(r.Notes, c.Notes...)
-	r.faults[c.Document] = c.Problems
+	r.faults[c.Document], r.conversions[c.Document] = c.Problems, c
 	read(r, c.Document)
 }
 
-// schema returns the schema of the CRD that we ship for d, or nil.
-func (r *Result) schema(d *manifest.Document) *manifest.Schema {
+// schemas holds a *manifest.Schema for each kind and version that has been read.
+var schemas sync.Map
+
+// schemaOf returns the schema of the CRD that we ship for d, or nil.
+func schemaOf(d *manifest.Document) *manifest.Schema {
 	key := d.APIVersion + " " + d.Kind
-	if _, loaded := r.schemas[key]; !loaded {
-		r.schemas[key] = nil
-		group, version, _ := strings.Cut(d.APIVersion, "/")
-		for _, text := range crds.Manifests(group) {
-			// The CRDs are compiled in, and a test reads each of them.
-			definitions, _ := manifest.Parse(group, text)
-			if crd := definitions[0]; crd.Text("spec.names.kind") == d.Kind {
-				r.schemas[key], _ = manifest.SchemaOf(crd, version)
-			}
+	if cached, ok := schemas.Load(key); ok {
+		return cached.(*manifest.Schema)
+	}
+	var schema *manifest.Schema
+	group, version, _ := strings.Cut(d.APIVersion, "/")
+	for _, text := range crds.Manifests(group) {
+		// The CRDs are compiled in, and a test reads each of them.
+		definitions, _ := manifest.Parse(group, text)
+		if crd := definitions[0]; crd.Text("spec.names.kind") == d.Kind {
+			schema, _ = manifest.SchemaOf(crd, version)
 		}
 	}
-	return r.schemas[key]
+	schemas.Store(key, schema)
+	return schema
 }
 
 // dispatch reads d as its kind. It skips other programs' documents, but not one that was meant to be ours.

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"purelb/election"
+	"purelb/internal/config"
+	"purelb/internal/kube"
+	"purelb/internal/manifest"
+	"purelb/internal/validate"
+)
+
+func validateCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "validate",
+		Category: categoryOperate,
+		Usage:    "check configuration, in files or in the cluster",
+		Description: examples(
+			"Check files before applying them; no cluster is needed", "purelb validate -f pools.yaml -f config/",
+			"Check the cluster, and fail on warnings too", "purelb validate --strict"),
+		Flags: append(connectFlags(), filesFlag(), outputFlag(),
+			&cli.BoolFlag{Name: "strict", Usage: "fail on warnings too"},
+			&cli.BoolFlag{Name: "own-routing", Usage: "your own BIRD or FRR advertises remote addresses, so leave out the checks that BGP does"},
+		),
+		Action: func(c *cli.Context) error {
+			paths, err := filePaths(c)
+			switch {
+			case err != nil:
+				return err
+			case len(paths) > 0:
+				return validateFiles(c, paths)
+			}
+			return validateCluster(c)
+		},
+	}
+}
+
+func filesFlag() cli.Flag {
+	return &cli.StringSliceFlag{Name: "filename", Aliases: []string{"f"}, KeepSpace: true, TakesFile: true, Usage: "read this file or directory, or - for standard input; repeat for more than one `PATH`"}
+}
+
+// filePaths also takes the arguments after -f, which is what a shell makes of `-f *.yaml`.
+func filePaths(c *cli.Context) ([]string, error) {
+	args, err := arguments(c)
+	if err != nil {
+		return nil, err
+	}
+	if len(args) > 0 && !c.IsSet("filename") {
+		return nil, fmt.Errorf("unexpected argument %q: name files with -f", args[0])
+	}
+	paths := append(c.StringSlice("filename"), args...)
+	if c.IsSet("filename") && (len(paths) == 0 || slices.Contains(paths, "")) {
+		return nil, errors.New("-f is given an empty path: name a file, a directory or -")
+	}
+	return paths, nil
+}
+
+type fileReport struct {
+	Valid    bool               `json:"valid"`
+	Pools    []poolReport       `json:"pools"`
+	Problems []manifest.Problem `json:"problems"`
+}
+
+type poolReport struct {
+	Name   string   `json:"name"`
+	Ranges []string `json:"ranges"`
+}
+
+func validateFiles(c *cli.Context, paths []string) error {
+	var options validate.Options
+	if c.IsSet("namespace") {
+		options.Namespace = c.String("namespace")
+	}
+	documents, problems := manifest.Read(paths, c.App.Reader)
+	r := validate.Input(documents, problems, paths, options)
+	if c.Bool("strict") {
+		r.Problems, r.Warnings = append(r.Problems, r.Warnings...), nil
+	}
+	if r.Converted > 0 {
+		r.Notes = append(r.Notes, manifest.Problem{Message: "the controller does not read purelb.io/v1 objects", Fix: "convert them with `purelb migrate -f`"})
+	}
+	printProblems(c.App.ErrWriter, "note: ", r.Notes)
+	printProblems(c.App.ErrWriter, "warning: ", r.Warnings)
+
+	report := fileReport{Valid: len(r.Problems) == 0, Pools: []poolReport{}, Problems: append([]manifest.Problem{}, r.Problems...)}
+	for _, pool := range r.Pools {
+		ranges := []string{}
+		for _, addresses := range pool.Ranges {
+			ranges = append(ranges, addresses.String())
+		}
+		report.Pools = append(report.Pools, poolReport{pool.Name, ranges})
+	}
+	err := writeData(c, report, func(w io.Writer) { printFileReport(w, r) })
+	if err == nil && !report.Valid {
+		return errReported
+	}
+	return err
+}
+
+func printFileReport(w io.Writer, r *validate.Result) {
+	for _, pool := range r.Pools {
+		if pool.NetBox != nil {
+			fmt.Fprintf(w, "pool %s: from NetBox\n", pool.Name)
+		}
+		for _, addresses := range pool.Ranges {
+			fmt.Fprintf(w, "pool %s: %s (%s)\n", pool.Name, addresses, count(addresses.Size().String(), "address", "addresses"))
+		}
+	}
+	printProblems(w, "", r.Problems)
+	if len(r.Problems) > 0 {
+		fmt.Fprintf(w, "Not valid: %s\n", count(fmt.Sprint(len(r.Problems)), "problem", "problems"))
+	} else {
+		fmt.Fprintf(w, "Valid: %s\n", count(fmt.Sprint(len(r.Documents)), "object", "objects"))
+	}
+}
+
+func count(number, one, many string) string {
+	if number == "1" {
+		return number + " " + one
+	}
+	return number + " " + many
+}
+
+func printProblems(w io.Writer, prefix string, problems []manifest.Problem) {
+	for _, p := range problems {
+		fmt.Fprintln(w, prefix+p.Error())
+	}
+}
+
+type clusterReport struct {
+	Valid  bool             `json:"valid"`
+	Checks []validate.Check `json:"checks"`
+}
+
+func validateCluster(c *cli.Context) error {
+	cluster, err := readForValidation(c)
+	if err != nil {
+		return err
+	}
+	checks := cluster.Checks()
+	totals := map[validate.Level]int{}
+	for _, check := range checks {
+		totals[check.Level]++
+	}
+	valid := totals[validate.Fail] == 0 && (totals[validate.Warn] == 0 || !c.Bool("strict"))
+	err = writeData(c, clusterReport{valid, checks}, func(w io.Writer) {
+		for _, check := range checks {
+			fmt.Fprintln(w, check.Level, manifest.Problem{Object: check.Object, Field: check.Field, Message: check.Message, Fix: check.Fix}.Error())
+		}
+		fmt.Fprintf(w, "Result: %d FAIL, %d WARN, %d PASS\n", totals[validate.Fail], totals[validate.Warn], totals[validate.Pass])
+	})
+	if err == nil && !valid {
+		return errReported
+	}
+	return err
+}
+
+func readForValidation(c *cli.Context) (*validate.Cluster, error) {
+	client, err := connect(c)
+	if err != nil {
+		return nil, fmt.Errorf("%w; to check files instead, name them with -f", err)
+	}
+	cluster := &validate.Cluster{OwnRouting: c.Bool("own-routing")}
+	if cluster.Nodes, err = kube.Nodes.In(client, "").List(c.Context); err != nil {
+		return nil, err
+	}
+	leases, err := kube.Leases.In(client, c.String("namespace")).List(c.Context)
+	if err != nil {
+		return nil, err
+	}
+	for _, object := range leases {
+		lease, _ := election.DecodeLease(object) // Any other Lease has no subnets.
+		for _, p := range lease.Subnets {
+			cluster.Subnets = append(cluster.Subnets, p.Prefix)
+		}
+	}
+	cluster.Config, err = readConfig(c.Context, client, config.Options{Namespace: c.String("namespace")})
+	return cluster, err
+}

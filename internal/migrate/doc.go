@@ -1,0 +1,10 @@
+// Package migrate moves files and clusters from PureLB to us, and clusters back.
+//
+// It never writes a Service, so no address can change. A cluster's CRDs are never deleted either,
+// because that would delete their objects: they are changed in place, through InterimVersion.
+// Every step checks the cluster before it acts, so any step can be repeated.
+package migrate
+
+// InterimVersion is the only version that a CRD serves while its objects are rewritten. Neither
+// PureLB nor we read it, so neither ever acts on a configuration that is half converted.
+const InterimVersion = "migrating"
