@@ -55,7 +55,7 @@ func releasePatch(svc *corev1.Service) (patch *servicePatch, released []netip.Ad
 	}
 	return annotationPatch(svc, map[string]string{
 		config.AnnotationAllocatedBy: "", config.AnnotationAllocatedFrom: "", config.AnnotationAllocation: "",
-		config.AnnotationPoolType: "", config.AnnotationSkipDAD: "",
+		config.AnnotationPoolType: "", config.AnnotationSkipDAD: "", config.AnnotationMetalLBPool: "",
 		config.AnnotationAnnouncing + "IPv4": "", config.AnnotationAnnouncing + "IPv6": "",
 	}), released
 }
@@ -105,7 +105,7 @@ func (l *ledger) describePools(a *account, addrs []netip.Addr, want map[string]s
 	if want[config.AnnotationSkipDAD] = ""; first.SkipDAD {
 		want[config.AnnotationSkipDAD] = "true"
 	}
-	if first.RecordAs != "" {
+	if want[config.AnnotationMetalLBPool] = ""; first.RecordAs != "" {
 		want[first.RecordAs] = first.Name
 	}
 }

@@ -57,7 +57,7 @@ func (w *statusWriter) pass(ctx context.Context, s *survey) error {
 	w.next = map[corev1.ObjectReference]written{}
 	defer func() { w.done = w.next }()
 
-	var errs []error
+	errs := []error{w.putIPAddressPools(ctx, s)}
 	outOfScope := 0
 	for _, sg := range s.cfg.Objects.ServiceGroups {
 		status := s.groupStatus(sg)
@@ -149,9 +149,9 @@ func (w *statusWriter) reportReady(ref corev1.ObjectReference, ready metav1.Cond
 		reason = "ConfigError"
 	case isAgent:
 		reason = "ConfigIgnored"
-	case ready.Reason == config.ReasonOutOfScope:
+	case ready.Reason == config.ReasonOutOfScope && ref.Kind == "ServiceGroup":
 		reason = "ServiceGroupOutOfScope"
-	case ready.Reason == config.ReasonInvalid || ready.Reason == config.ReasonConflict:
+	case ready.Reason == config.ReasonInvalid || ready.Reason == config.ReasonConflict || ready.Reason == config.ReasonOutOfScope:
 		reason = "ParseFailed"
 	default:
 		reason = ready.Reason
