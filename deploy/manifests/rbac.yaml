@@ -54,8 +54,11 @@ metadata:
     app.kubernetes.io/instance: "purelb"
 rules:
 - apiGroups: [purelb.io]
+  resources: [servicegroups, lbnodeagents]
+  verbs: [get]
+- apiGroups: [purelb.io]
   resources: [servicegroups/status, lbnodeagents/status]
-  verbs: [patch]
+  verbs: [update]
 - apiGroups: [bgp.purelb.io]
   resources: [bgpnodestatuses]
   verbs: [list, watch]

@@ -42,15 +42,10 @@ func runDaemon(c *cli.Context, roles ...role) error {
 	if err != nil {
 		return err
 	}
-	stopServing, err := d.serveHTTP(metricsAddress(c))
-	if err != nil {
-		return err
-	}
-	defer stopServing()
-
 	d.log.Info("starting", zap.String("command", c.Command.Name), zap.String("version", version()),
 		zap.String("node", d.node), zap.String("server", d.cluster.Client.Host()))
 	group, ctx := errgroup.WithContext(c.Context)
+	group.Go(func() error { return d.serveHTTP(ctx, metricsAddress(c)) })
 	for _, run := range roles {
 		group.Go(func() error { return run(ctx, d) })
 	}

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,6 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
+
+	"purelb/internal/kube"
 )
 
 func (d *daemon) newRegistry() *prometheus.Registry {
@@ -31,14 +36,25 @@ func (d *daemon) newRegistry() *prometheus.Registry {
 	return registry
 }
 
-// serveHTTP serves metrics and health in the background.
-func (d *daemon) serveHTTP(address string) (stop func(), err error) {
+// serveHTTP serves metrics and health until ctx ends. A port that is taken is waited for, since on a
+// takeover the old load balancer has it until the moment that we are needed.
+func (d *daemon) serveHTTP(ctx context.Context, address string) error {
 	if address == "off" {
-		return func() {}, nil
+		return nil
 	}
 	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		d.log.Warn("the metrics port is taken; carrying on without it until it is free", zap.String("address", address),
+			zap.String("fix", "stop the other load balancer on this machine, or choose another --metrics-address"))
+	}
+	for errors.Is(err, syscall.EADDRINUSE) {
+		if !kube.Sleep(ctx, time.Second) {
+			return nil
+		}
+		listener, err = net.Listen("tcp", address)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot serve metrics (%w): stop the other purelb on this machine, or choose another --metrics-address", err)
+		return fmt.Errorf("--metrics-address %q: %w; write HOST:PORT with an address of this machine, or \"off\"", address, err)
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(d.metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4, DisableCompression: true}))
@@ -49,8 +65,11 @@ func (d *daemon) serveHTTP(address string) (stop func(), err error) {
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 		ErrorLog: zap.NewStdLog(d.log),
 	}
-	go func() { _ = server.Serve(listener) }() // It returns when stop is called.
-	return func() { _ = server.Close() }, nil
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		d.log.Error("stopped serving metrics", zap.Error(err)) // No reason to take addresses down.
+	}
+	return nil
 }
 
 func probe(check func() error) http.HandlerFunc {

@@ -40,8 +40,11 @@ rules:
 {{ include "purelb.role" (list . "-controller" "controller" "") }}
 rules:
 - apiGroups: [purelb.io]
+  resources: [servicegroups, lbnodeagents]
+  verbs: [get]
+- apiGroups: [purelb.io]
   resources: [servicegroups/status, lbnodeagents/status]
-  verbs: [patch]
+  verbs: [update]
 - apiGroups: [bgp.purelb.io]
   resources: [bgpnodestatuses]
   verbs: [list, watch]

@@ -82,7 +82,7 @@ func TestBareCluster(t *testing.T) {
 			"--lease-duration=5s --renew-deadline=7s": "must be shorter than --lease-duration",
 			"--log-format=xml":                        "use auto, text or json",
 			"--node-name=Not_A_Node":                  "kubectl get nodes",
-			"--metrics-address=192.168.1.2:6443":      "--metrics-address",
+			"--metrics-address=7472":                  "--metrics-address",
 			"--no-such-flag":                          "controller --help",
 		} {
 			if r := l.CLI(t, append([]string{"controller"}, strings.Fields(args)...)...); r.Code != 1 || !strings.Contains(r.Stderr, want) {
