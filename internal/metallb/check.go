@@ -1,7 +1,6 @@
 package metallb
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,15 +29,15 @@ const maxTemplates = 500
 // Configs is the kind MetalLBConfig.
 var Configs = kube.Custom[kaasv1alpha1.MetalLBConfig](kaasv1alpha1.Group, kaasv1alpha1.Version, "metallbconfigs", "MetalLBConfig")
 
-// Check returns the errors that keep c from being propagated. The templates get
-// the checks that the target would give the objects.
-func Check(c *kaasv1alpha1.MetalLBConfig) []config.Problem {
+// Check returns c's valid pools, and the errors that keep it from being
+// propagated. The templates get the checks that the target would give the objects.
+func Check(c *kaasv1alpha1.MetalLBConfig) ([]*config.Pool, []config.Problem) {
 	k := &configChecker{config: c, paths: map[string]string{}}
 	k.labels()
 	k.bareMetalFields()
 	if n := len(c.Spec.AddressPools) + len(c.Spec.IPAddressPools) + len(c.Spec.L2Advertisements); n > maxTemplates {
 		k.fail("spec", "merge some pools", "it has %d entries, and the limit is %d", n, maxTemplates)
-		return k.problems
+		return nil, k.problems
 	}
 	var objects config.MetalLBObjects
 	for i, t := range c.Spec.AddressPools {
@@ -56,12 +55,13 @@ func Check(c *kaasv1alpha1.MetalLBConfig) []config.Problem {
 			objects.L2Advertisements = append(objects.L2Advertisements, &mlb.L2Advertisement{ObjectMeta: meta, Spec: valueOf(t.Spec)})
 		}
 	}
-	for _, p := range config.Build(config.Objects{MetalLB: objects}, config.Options{}).Problems {
+	cfg := config.Build(config.Objects{MetalLB: objects}, config.Options{})
+	for _, p := range cfg.Problems {
 		if !p.Warning {
 			k.fail(k.paths[config.Describe(p.Object)]+"."+strings.TrimPrefix(p.Field, "metadata."), p.Fix, "%s", p.Message)
 		}
 	}
-	return k.problems
+	return cfg.Pools, k.problems
 }
 
 type configChecker struct {
@@ -121,15 +121,7 @@ func (k *configChecker) template(kind, list string, index int, t kaasv1alpha1.Te
 		k.fail(path+".name", "rename or remove one of them", "%q is also the name of %s", t.Name, k.paths[key])
 	default:
 		k.paths[key] = path
-		return metav1.ObjectMeta{Name: t.Name, Labels: t.Labels}, true
+		return metav1.ObjectMeta{Name: t.Name, Labels: t.Labels, UID: k.config.UID}, true
 	}
 	return metav1.ObjectMeta{}, false
-}
-
-// problemsError is nil if there are no problems.
-func problemsError(problems []config.Problem) error {
-	if len(problems) == 0 {
-		return nil
-	}
-	return errors.New(config.Summary(problems))
 }

@@ -45,7 +45,8 @@ func TestCheck(t *testing.T) {
 		{goodLabels, "templateName: t", "spec.templateName"},
 		{goodLabels, "l2Advertisements: [" + strings.Repeat("{name: a},", maxTemplates+1) + "]", "the limit is 500"},
 	} {
-		got := config.Summary(Check(testConfig(t, tc.labels, tc.spec)))
+		_, problems := Check(testConfig(t, tc.labels, tc.spec))
+		got := config.Summary(problems)
 		if !strings.Contains(got, tc.want) || (tc.want == "" && got != "") {
 			t.Errorf("%s %.100s:\n got %q\nwant %q", tc.labels, tc.spec, got, tc.want)
 		}

@@ -73,6 +73,7 @@ var oldNames = strings.NewReplacer(
 	"peerAddress", "peer-address", "sourceAddress", "source-address", "peerPort", "peer-port", "holdTime", "hold-time",
 	"keepaliveTime", "keepalive-time", "routerID", "router-id", "bfdProfile", "bfd-profile", "ebgpMultiHop", "ebgp-multihop",
 	"nodeSelectors", "node-selectors", " or dynamicASN", "", " or interface", "", "in a Community", "in bgp-communities",
+	"keep the MetalLB objects", "rewrite the ConfigMap as MetalLB objects",
 )
 
 // Reword puts a problem of the object from this place in the ConfigMap's terms.

@@ -3,6 +3,7 @@ package metallb
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"purelb/crds/kaasv1alpha1"
+	"purelb/internal/config"
 	"purelb/internal/kube"
 )
 
@@ -130,7 +132,10 @@ func (w *worker) pass(ctx context.Context) (*target, error) {
 	// The winner is last, since its target may keep it waiting.
 	for i := len(configs) - 1; i >= 0; i-- {
 		c := configs[i]
-		o := outcome{update: problemsError(Check(c))}
+		var o outcome
+		if _, problems := Check(c); len(problems) > 0 {
+			o.update = errors.New(config.Summary(problems))
+		}
 		if i > 0 && w.id.name != "" {
 			o.update = fmt.Errorf("%s %q also names cluster %q, and wins: merge the two, or delete one", lostTo, configs[0].Name, w.id.name)
 		}

@@ -31,6 +31,7 @@ func Files(documents []*manifest.Document, problems []manifest.Problem, paths []
 				fmt.Sprintf("change it to %s, unless you install in %s", namespace, d.Namespace)))
 		}
 	}
+	c.convertMetalLB(r, namespace, network)
 	if others := validate.Kinds(r.Skipped); others != "" && len(r.Documents) > 0 {
 		c.Notes = append(c.Notes, manifest.Problem{Message: "the output leaves out " + others, Fix: "keep those from the original"})
 	}

@@ -160,7 +160,8 @@ func (r *Result) register(d *manifest.Document, object metav1.Object, faults []m
 }
 
 func position(uid types.UID) int {
-	i, _ := strconv.Atoi(string(uid))
+	number, _, _ := strings.Cut(string(uid), " ") // The objects in a ConfigMap add their place.
+	i, _ := strconv.Atoi(number)
 	return i
 }
 
@@ -173,7 +174,9 @@ func (r *Result) installNamespace() string {
 		if d.Namespace != "" && (d.Kind == "LBNodeAgent" || d.Kind == "BGPConfiguration" || d.Has("spec.netbox") || d.Has("spec.namespaces")) {
 			return d.Namespace
 		}
-		first = cmp.Or(first, d.Namespace)
+		if !IsMetalLB(d) {
+			first = cmp.Or(first, d.Namespace)
+		}
 	}
 	return cmp.Or(first, "purelb-system")
 }
@@ -193,6 +196,7 @@ func (r *Result) isFaulty(d *manifest.Document, field string) bool {
 
 // place adds one of config's problems, unless it only follows from one found in reading.
 func (r *Result) place(p config.Problem) {
+	p = inOwnTerms(p)
 	d := r.source(p.Object.UID)
 	placed := d.Problem(p.Field, p.Message, p.Fix)
 	placed.Field = r.asWritten(d, p.Field)

@@ -31,14 +31,14 @@ var (
 	readAgent = object(func(o *config.Objects) *[]*purelbv2.LBNodeAgent { return &o.LBNodeAgents })
 )
 
-var kinds = []kind{
+var kinds = append([]kind{
 	{apiVersion: "purelb.io/v2", name: "ServiceGroup", read: readGroup},
 	{apiVersion: "purelb.io/v2", name: "LBNodeAgent", read: readAgent},
 	{apiVersion: purelbv1.APIVersion, name: "ServiceGroup", read: readV1Group},
 	{apiVersion: purelbv1.APIVersion, name: "LBNodeAgent", read: func(r *Result, d *manifest.Document) { r.converted(convert.LBNodeAgent(d), readAgent) }},
 	{apiVersion: "bgp.purelb.io/v1", name: "BGPConfiguration", read: object(func(o *config.Objects) *[]*bgpv1.BGPConfiguration { return &o.BGPConfigurations })},
 	{apiVersion: "bgp.purelb.io/v1", name: "BGPNodeStatus", read: skip},
-}
+}, metalLBKinds...)
 
 // skip is for the kinds that only programs write.
 func skip(r *Result, d *manifest.Document) { r.Skipped = append(r.Skipped, d) }
