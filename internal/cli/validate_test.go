@@ -69,7 +69,7 @@ func checkSpelling(t *testing.T, text, want string) {
 		t.Errorf("%s\ngot  %s %s\nwant %s", text, pools, problems, want)
 	}
 	out := runWithInput(t, text, "migrate", "--offline", "-f", "-")
-	if pools, problems := validated(t, out.stdout); pools != want || problems != "" || strings.Contains(out.stdout, "purelb.io/v1") {
+	if pools, problems := validated(t, out.stdout); pools != want || problems != "" || strings.Contains(out.stdout, " purelb.io/v1") {
 		t.Errorf("%s\nafter migrate: %+v\ngot  %s %s\nwant %s", text, out, pools, problems, want)
 	}
 }
