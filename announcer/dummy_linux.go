@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 )
 
@@ -26,10 +27,27 @@ func (h *Host) EnsureDummy(name string) (int, error) {
 	if err == nil && link.Attrs().Flags&net.FlagUp == 0 {
 		err = h.handle.LinkSetUp(link)
 	}
+	if err == nil && ipv4Setting(name, "promote_secondaries") == 0 {
+		err = h.conn.promoteSecondaries(link.Attrs().Index)
+	}
 	if err != nil {
 		return 0, fmt.Errorf("set up interface %q: %w", name, explain(err, netip.Addr{}))
 	}
 	return link.Attrs().Index, nil
+}
+
+// promoteSecondaries keeps the removal of the first IPv4 address of a subnet from
+// taking the others with it. It uses netlink, since a pod cannot write to /proc/sys.
+func (c *rtConn) promoteSecondaries(link int) error {
+	const devconfPromoteSecondaries = 20
+	msg := nl.NewIfInfomsg(unix.AF_UNSPEC)
+	msg.Index = int32(link)
+	spec := nl.NewRtAttr(unix.IFLA_AF_SPEC, nil)
+	spec.AddRtAttr(unix.AF_INET, nil).AddRtAttr(unix.IFLA_INET_CONF, nil).AddRtAttr(devconfPromoteSecondaries, nl.Uint32Attr(1))
+	req := nl.NewNetlinkRequest(unix.RTM_SETLINK, unix.NLM_F_ACK)
+	req.AddData(msg)
+	req.AddData(spec)
+	return c.do(req, func([]byte) {})
 }
 
 func (h *Host) createDummy(name string) (netlink.Link, error) {

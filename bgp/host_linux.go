@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/vishvananda/netlink"
 
@@ -29,9 +30,11 @@ func (l *loop) readHost() (err error) {
 			return err
 		}
 	}
+	start := time.Now()
 	if l.links, err = l.host.Read(); err != nil {
 		return err
 	}
+	l.rereadAt = time.Now().Add(min(max(50*time.Since(start), 50*time.Millisecond), time.Second))
 	l.hostStale, l.report.stale = false, true
 	old := l.imports
 	l.imports = l.readImports()

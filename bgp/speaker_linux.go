@@ -127,7 +127,8 @@ func (s *Speaker) run(l *loop) {
 			l.leave()
 			return
 		case <-hostChanged:
-			l.hostStale = true
+			// Reading costs more with every address, so it gets a bounded share of our time.
+			l.resyncAt = l.rereadAt
 		case <-s.wake:
 		case <-timer.C:
 		}
@@ -149,7 +150,9 @@ type loop struct {
 	wake    func()
 	metrics *metrics
 	// next is when pass must run again, if nothing wakes it sooner.
-	next, resyncAt time.Time
+	next time.Time
+	// resyncAt is when the host is next read, and rereadAt the earliest that it may be.
+	resyncAt, rereadAt time.Time
 
 	config   *config.Speaker
 	own      map[netip.Addr]*Announcement

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 
 	"purelb/announcer"
+	"purelb/bgp"
 )
 
 // Cleanup removes all that agents have put on this node, and nothing else, and
@@ -39,6 +40,14 @@ func Cleanup(out io.Writer, stateDir, node string) error {
 
 	c := &cleaner{out: out}
 	adoptRecorded(host, saved.Local.Held)
+	if links, err := host.Read(); err == nil && links.Named(saved.Remote.Link) != nil {
+		for addr := range saved.Remote.Held {
+			host.Adopt(links.Named(saved.Remote.Link).Index, addr)
+		}
+	}
+	if len(saved.Exported) > 0 {
+		c.did(fmt.Sprintf("%d routes learned by BGP", len(saved.Exported)), bgp.RemoveKernelRoutes(saved.Exported))
+	}
 	c.links(host)
 	if len(c.errs) == 0 { // Otherwise the next attempt needs the record.
 		c.files(path, path+".new", lockPath(path))

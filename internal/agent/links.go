@@ -125,6 +125,13 @@ func (a *agent) chooseLinks(now time.Time) {
 	a.host.Follow(slices.Collect(maps.Keys(k.usable))...)
 	a.machine.SetLinks(now, told)
 	k.told = told
+	if a.cfg != nil {
+		var subnets []netip.Prefix
+		for _, l := range told {
+			subnets = append(subnets, l.Addrs...)
+		}
+		a.remote.setSubnets(subnets)
+	}
 	if !maps.EqualFunc(before, k.usable, sameChoice) {
 		a.logLinks()
 		a.placeAll()

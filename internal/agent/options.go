@@ -6,6 +6,8 @@
 // It never waits for the API server or the disk: the Lease, the Services'
 // annotations, Events and the state file each have a writer of their own.
 //
+// Remote addresses and BGP have a second loop, in the files named remote.
+//
 // Stopping removes nothing. The next agent adopts the addresses in place, and if
 // none comes, their lifetimes end.
 package agent
@@ -42,11 +44,12 @@ type Options struct {
 
 // The reasons of the agent's Events.
 const (
-	reasonAnnouncing = "AnnouncingLocal"
-	reasonMoved      = "AddressMoved"
-	reasonConflict   = "AddressConflict"
-	reasonFailed     = "AnnouncementFailed"
-	reasonNoHolder   = "NoHolder"
-	reasonUnserved   = "PortsUnserved"
-	reasonHost       = "HostSetting"
+	reasonAnnouncing       = "AnnouncingLocal"
+	reasonAnnouncingRemote = "AnnouncingNonLocal"
+	reasonMoved            = "AddressMoved"
+	reasonConflict         = "AddressConflict"
+	reasonFailed           = "AnnouncementFailed"
+	reasonNoHolder         = "NoHolder"
+	reasonUnserved         = "PortsUnserved"
+	reasonHost             = "HostSetting"
 )

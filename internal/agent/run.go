@@ -37,6 +37,7 @@ type agent struct {
 	lease       *leaseWriter
 	annotations *annotator
 	store       *store
+	remote      *remote
 
 	// cfg is nil until every cache has been read. Until then settings are the
 	// last process's, or the defaults.
@@ -84,6 +85,7 @@ func Run(ctx context.Context, opts Options) error {
 	workers.Go(func() { a.lease.run(background) })
 	workers.Go(func() { a.annotations.run(background) })
 	workers.Go(func() { a.store.run(background) })
+	workers.Go(func() { a.remote.run(background) })
 	workers.Go(func() {
 		if opts.AwaitCluster(background) {
 			a.inbox.follow(background, opts.Cluster, opts.Config)
@@ -119,6 +121,11 @@ func newAgent(opts Options, store *store) (*agent, error) {
 	a.lease = newLeaseWriter(opts, a.metrics, a.inbox.setInTouch)
 	a.annotations = newAnnotator(opts, a.metrics)
 	opts.Metrics.MustRegister(a.annotations)
+	if a.remote, err = newRemote(opts, store, a.metrics); err != nil {
+		host.Close()
+		wire.Close()
+		return nil, err
+	}
 	return a, nil
 }
 
@@ -260,6 +267,7 @@ func (a *agent) act(action election.Action) {
 func (a *agent) leave() {
 	a.Log.Info("the host is shutting down; handing every address over", zap.Int("addresses", a.machine.Held()))
 	a.leaving = true
+	a.remote.leave()
 	a.machine.Leave(time.Now())
 }
 

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
+	"purelb/bgp"
 	"purelb/internal/kube"
 )
 
@@ -28,8 +29,11 @@ type record struct {
 	Version int    `json:"version"`
 	Node    string `json:"node"`
 	// BootID keeps a record from outliving the kernel state that it describes.
-	BootID string      `json:"bootID"`
-	Local  localRecord `json:"local"`
+	BootID string       `json:"bootID"`
+	Local  localRecord  `json:"local"`
+	Remote remoteRecord `json:"remote"`
+	// Exported holds the learned routes that we have put in the kernel.
+	Exported []bgp.KernelRoute `json:"exported,omitempty"`
 }
 
 // store keeps the state file. The agent works without one, so every failure is

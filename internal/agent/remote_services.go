@@ -1,0 +1,219 @@
+//go:build linux
+
+package agent
+
+import (
+	"fmt"
+	"net/netip"
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/bgp"
+	"purelb/election"
+	"purelb/internal/config"
+	"purelb/internal/kube"
+)
+
+// remoteView is everything but Services and endpoints that placing depends on.
+type remoteView struct {
+	cfg     *config.Config
+	subnets *[]netip.Prefix
+	// node is nil if this node has no Node.
+	node  *corev1.Node
+	nodes map[string]routingNode
+}
+
+// routingNode is a node that is not drained.
+type routingNode struct {
+	labels   map[string]string
+	excluded bool
+	// standIn is set if it can take the place of this node, when that is excluded.
+	standIn bool
+}
+
+// refreshView queues every Service if the view has changed in a way that bears
+// on them. It reports whether the model or our own Node has changed.
+func (r *remote) refreshView(n news) bool {
+	old := r.view
+	v := &remoteView{cfg: r.Config.Current(), subnets: r.subnets.Load(), node: r.Cluster.Nodes().Get(r.Node)}
+	excluded := config.NodeState(v.node).Excluded
+	if old != nil && old.cfg == v.cfg && old.subnets == v.subnets && len(n.nodes) == 0 && (!excluded || len(n.leases) == 0) {
+		return false
+	}
+	v.nodes = map[string]routingNode{}
+	peers := func(node *corev1.Node) bool { return len(v.cfg.BGP.ForNode(node).Peers) > 0 }
+	for _, node := range r.Cluster.Nodes().List() {
+		state := config.NodeState(node)
+		if state.Drained {
+			continue
+		}
+		standIn := excluded && !state.Excluded && !state.NotReady && (peers(node) || !peers(v.node)) &&
+			r.Cluster.Leases().Get(r.Cluster.Namespace+"/"+election.LeasePrefix+node.Name) != nil
+		v.nodes[node.Name] = routingNode{node.Labels, state.Excluded, standIn}
+	}
+	r.view = v
+	if old != nil && old.cfg == v.cfg && old.subnets == v.subnets && reflect.DeepEqual(old.nodes, v.nodes) {
+		return old.node != v.node
+	}
+	var labels map[string]string
+	if v.node != nil {
+		labels = v.node.Labels
+	}
+	settings := v.cfg.AgentFor(labels)
+	r.useDummy(settings.DummyInterface, settings.Dummy)
+	for key := range r.addrs {
+		r.queue.add(key)
+	}
+	return true
+}
+
+func (r *remote) placeService(key string) {
+	svc, before := r.Cluster.Services().Get(key), r.addrs[key]
+	var announced, now []netip.Addr
+	if svc != nil {
+		announced = r.view.cfg.Announced(svc)
+		if !config.Marked(svc) && r.view.cfg.Claims(svc) {
+			// Someone wiped our marks, which the controller puts back.
+			announced = slices.DeleteFunc(config.StatusAddresses(svc), func(addr netip.Addr) bool {
+				return !slices.Contains(before, addr) && (r.synced || r.held[addr] == nil)
+			})
+		}
+	}
+	for _, addr := range announced {
+		place := r.view.cfg.Placement(svc, addr)
+		onLink := slices.ContainsFunc(*r.view.subnets, func(p netip.Prefix) bool { return p.Contains(addr) })
+		if len(place.Routes) > 0 && (!place.BySubnet || !onLink) {
+			now = append(now, addr)
+		}
+	}
+	// A Service with only local addresses stays listed: a new model may route them.
+	if r.addrs[key] = now; len(announced) == 0 {
+		delete(r.addrs, key)
+	}
+	for _, addr := range slices.Concat(now, before) {
+		sharers := slices.DeleteFunc(slices.Clone(r.sharers[addr]), func(k string) bool { return k == key })
+		if slices.Contains(now, addr) {
+			sharers = slices.Sorted(slices.Values(append(sharers, key)))
+		}
+		if r.sharers[addr] = sharers; len(sharers) == 0 {
+			delete(r.sharers, addr)
+		}
+		// Before the first pass ends, another sharer may be still to come.
+		if r.synced || r.held[addr] == nil || len(sharers) > 0 {
+			r.placeAddress(addr)
+		}
+	}
+}
+
+func (r *remote) placeAddress(addr netip.Addr) {
+	var sharers []sharer
+	for _, key := range r.sharers[addr] {
+		svc := r.Cluster.Services().Get(key)
+		if svc == nil {
+			continue // Its news is on the way.
+		}
+		s := sharer{key: key, Placement: r.view.cfg.Placement(svc, addr), localPolicy: localPolicy(svc)}
+		if s.localPolicy {
+			r.inbox.wantEndpoints()
+			if !r.Cluster.Endpoints().Synced() {
+				r.undecided[addr] = true
+				return
+			}
+			s.endpoints = r.Cluster.Endpoints().Of(key)
+		}
+		sharers = append(sharers, s)
+	}
+	delete(r.undecided, addr)
+	if len(sharers) > 0 {
+		// PureLB, or an agent whose record is lost, may have left it there.
+		r.host.Adopt(r.dummy.index, addr)
+	}
+	old, h := r.held[addr], route(addr, sharers, r.Node, r.view.nodes)
+	if !reflect.DeepEqual(old, h) {
+		r.set(addr, h)
+	} else if h == nil {
+		r.takeOff(addr)
+	}
+	if h == nil || h.RouteOnly {
+		r.announced.Delete(addr)
+	} else {
+		r.announced.Store(addr, r.sharers[addr])
+	}
+	if old == nil && h != nil {
+		r.eachSharer(addr, func(svc corev1.ObjectReference) {
+			r.Cluster.Events.Normal(kube.FromAgent, svc, reasonAnnouncingRemote, fmt.Sprintf("Node %s draws traffic for %s", r.Node, netip.PrefixFrom(addr, h.Bits)))
+		})
+	}
+}
+
+func (r *remote) eachSharer(addr netip.Addr, do func(corev1.ObjectReference)) {
+	for _, key := range r.sharers[addr] {
+		if svc := r.Cluster.Services().Get(key); svc != nil {
+			do(kube.Services.Ref(svc))
+		}
+	}
+}
+
+// route says how a node should draw traffic for an address, or nil if it should not.
+func route(addr netip.Addr, sharers []sharer, self string, nodes map[string]routingNode) *routed {
+	me, ok := nodes[self]
+	if !ok || !selected(sharers, me) || outdone(addr, sharers, self, nodes) {
+		return nil
+	}
+	h := &routed{}
+	// A wider route would also draw the traffic of addresses that this node cannot
+	// serve, and the other way round.
+	hostRoute := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy })
+	for _, s := range sharers {
+		h.RouteOnly = h.RouteOnly || len(s.Local) > 0 && !s.BySubnet
+		for _, rule := range s.Routes {
+			if !rule.Nodes.Match(me.labels) {
+				continue
+			}
+			if hostRoute {
+				rule.Prefix = netip.PrefixFrom(addr, addr.BitLen())
+			}
+			next := bgp.Route{Prefix: rule.Prefix.Masked(), Offer: offerOf(rule.RouteRule)}
+			if !slices.ContainsFunc(h.Routes, func(r bgp.Route) bool { return reflect.DeepEqual(r, next) }) {
+				h.Routes, h.Bits = append(h.Routes, next), max(h.Bits, next.Prefix.Bits())
+			}
+		}
+	}
+	return h
+}
+
+func selected(sharers []sharer, n routingNode) bool {
+	return slices.ContainsFunc(sharers, func(s sharer) bool {
+		return slices.ContainsFunc(s.Routes, func(r config.Route) bool { return r.Nodes.Match(n.labels) })
+	})
+}
+
+// outdone reports whether this node cannot serve the address, or should leave it
+// to nodes that serve it better: with ready endpoints against terminating ones,
+// with more of its Services, or as well but without the exclusion label.
+func outdone(addr netip.Addr, sharers []sharer, self string, nodes map[string]routingNode) bool {
+	mine := endpointPreference(addr, sharers, self)
+	if mine.Barred || mine.Tier == 0 && !nodes[self].excluded {
+		return mine.Barred
+	}
+	for name, n := range nodes {
+		theirs := endpointPreference(addr, sharers, name)
+		if !theirs.Barred && selected(sharers, n) && (theirs.Tier < mine.Tier || theirs.Tier == mine.Tier && n.standIn) {
+			return true
+		}
+	}
+	return false
+}
+
+func offerOf(rule config.RouteRule) bgp.Offer {
+	o := bgp.Offer{Peers: rule.Peers, LocalPref: rule.LocalPref}
+	for _, c := range rule.Communities {
+		o.Communities = append(o.Communities, fmt.Sprintf("%d:%d", c>>16, c&0xffff))
+	}
+	for _, c := range rule.LargeCommunities {
+		o.Communities = append(o.Communities, fmt.Sprintf("%d:%d:%d", c[0], c[1], c[2]))
+	}
+	return o
+}
