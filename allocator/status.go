@@ -26,6 +26,8 @@ type statusWriter struct {
 	*term
 	// done holds what each object's status was last made to say, and next is its successor in the making.
 	done, next map[corev1.ObjectReference]written
+	// speakers is nil until there is a BGPConfiguration.
+	speakers *kube.Cache[speakerReport]
 }
 
 type written struct {
@@ -57,7 +59,7 @@ func (w *statusWriter) pass(ctx context.Context, s *survey) error {
 	w.next = map[corev1.ObjectReference]written{}
 	defer func() { w.done = w.next }()
 
-	errs := []error{w.putIPAddressPools(ctx, s)}
+	errs := []error{w.putIPAddressPools(ctx, s), w.passBGP(ctx, s)}
 	outOfScope := 0
 	for _, sg := range s.cfg.Objects.ServiceGroups {
 		status := s.groupStatus(sg)
@@ -78,8 +80,8 @@ func (w *statusWriter) pass(ctx context.Context, s *survey) error {
 }
 
 // putStatus makes obj's status equal want, whose first condition is Ready. parts finds the status and
-// its conditions in an object.
-func putStatus[T, S any](ctx context.Context, w *statusWriter, kind kube.Kind[T], obj *T, want S, parts func(*T) (*S, *[]metav1.Condition)) error {
+// its conditions in an object. finish fills in what depends on the stored status.
+func putStatus[T, S any](ctx context.Context, w *statusWriter, kind kube.Kind[T], obj *T, want S, parts func(*T) (*S, *[]metav1.Condition), finish ...func(before S, status *S)) error {
 	ref := kind.Ref(obj)
 	goal := written{any(obj).(metav1.Object).GetGeneration(), want}
 	if reflect.DeepEqual(w.done[ref], goal) {
@@ -98,6 +100,9 @@ func putStatus[T, S any](ctx context.Context, w *statusWriter, kind kube.Kind[T]
 	before, earlier := *status, *conditions
 	*status = want
 	*conditions = stamped(*conditions, earlier, goal.generation)
+	for _, f := range finish {
+		f(before, status)
+	}
 	if !reflect.DeepEqual(before, *status) {
 		// PureLB's older CRDs have no status subresource. Their users get the Events alone.
 		if _, err := api.UpdateStatus(ctx, live); ignoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
@@ -149,6 +154,8 @@ func (w *statusWriter) reportReady(ref corev1.ObjectReference, ready metav1.Cond
 		reason = "ConfigError"
 	case isAgent:
 		reason = "ConfigIgnored"
+	case ref.Kind == "BGPConfiguration":
+		reason = ready.Reason
 	case ready.Reason == config.ReasonOutOfScope && ref.Kind == "ServiceGroup":
 		reason = "ServiceGroupOutOfScope"
 	case ready.Reason == config.ReasonInvalid || ready.Reason == config.ReasonConflict || ready.Reason == config.ReasonOutOfScope:

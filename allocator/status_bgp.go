@@ -1,0 +1,165 @@
+package allocator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/crds/bgpv1"
+	"purelb/internal/config"
+	"purelb/internal/kube"
+)
+
+// k8gobgpFinalizer would make a deletion hang, now that nothing else removes it.
+const k8gobgpFinalizer = "bgp.purelb.io/finalizer"
+
+// speakerReport is what a BGPConfiguration's status needs of a BGPNodeStatus.
+type speakerReport struct {
+	Sessions, Established int
+	// Failure is why the node could not apply the configuration.
+	Failure string
+}
+
+func trimSpeaker(s *bgpv1.BGPNodeStatus) *speakerReport {
+	r := &speakerReport{Sessions: len(s.Status.Neighbors)}
+	for _, n := range s.Status.Neighbors {
+		if n.State == bgpv1.StateEstablished {
+			r.Established++
+		}
+	}
+	if c := meta.FindStatusCondition(s.Status.Conditions, bgpv1.ConditionConfigured); c != nil && c.Status == metav1.ConditionFalse {
+		r.Failure = c.Message
+	}
+	return r
+}
+
+// passBGP writes the status of every BGPConfiguration. The leader alone does, so
+// the nodes have nothing to fight over.
+func (w *statusWriter) passBGP(ctx context.Context, s *survey) error {
+	var errs []error
+	for _, obj := range s.cfg.Objects.BGPConfigurations {
+		if slices.Contains(obj.Finalizers, k8gobgpFinalizer) {
+			errs = append(errs, w.removeBGPFinalizer(ctx, obj))
+		}
+		if obj.DeletionTimestamp != nil {
+			continue
+		}
+		if w.speakers == nil {
+			w.speakers = kube.Watch(ctx, kube.BGPNodeStatuses.In(w.cluster.Client, ""), trimSpeaker)
+			kube.NotifyOn(w.surveyDue, w.speakers)
+			kube.NotifyOn(w.surveyDue, w.cluster.Nodes())
+		}
+		if !w.speakers.Synced() {
+			errs = append(errs, errors.New("the nodes' BGP statuses are not read yet"))
+			continue
+		}
+		errs = append(errs, putStatus(ctx, w, kube.BGPConfigurations, obj, w.bgpStatus(s, obj),
+			func(obj *bgpv1.BGPConfiguration) (*bgpv1.BGPConfigurationStatus, *[]metav1.Condition) {
+				return &obj.Status, &obj.Status.Conditions
+			}, stampBGP))
+	}
+	return errors.Join(errs...)
+}
+
+func (w *statusWriter) removeBGPFinalizer(ctx context.Context, cached *bgpv1.BGPConfiguration) error {
+	api := kube.BGPConfigurations.In(w.cluster.Client, cached.Namespace)
+	obj, err := api.Get(ctx, cached.Name)
+	if err == nil {
+		rest := slices.DeleteFunc(obj.Finalizers, func(f string) bool { return f == k8gobgpFinalizer })
+		_, err = api.Patch(ctx, obj.Name, kube.MetaPatch{Metadata: kube.Meta{ResourceVersion: obj.ResourceVersion, Finalizers: &rest}})
+	}
+	return ignoreNotFound(err)
+}
+
+// stampBGP sets the two times, which move only with the rest of the status.
+func stampBGP(before bgpv1.BGPConfigurationStatus, status *bgpv1.BGPConfigurationStatus) {
+	if c := meta.FindStatusCondition(status.Conditions, bgpv1.ConditionRouterIDResolved); c != nil && c.Status == metav1.ConditionTrue {
+		status.RouterIDResolutionTime = &c.LastTransitionTime
+	}
+	if status.LastReconcileTime = before.LastReconcileTime; !reflect.DeepEqual(before, *status) {
+		status.LastReconcileTime = new(metav1.Now())
+	}
+}
+
+func (w *statusWriter) bgpStatus(s *survey, obj *bgpv1.BGPConfiguration) bgpv1.BGPConfigurationStatus {
+	ref := kube.BGPConfigurations.Ref(obj)
+	inForce := s.cfg.BGP.Object == ref
+	status := bgpv1.BGPConfigurationStatus{ObservedGeneration: obj.Generation, LastGoodSpec: config.HidePasswords(s.cfg.LastGoodBGP(obj))}
+	var trouble note
+	var resolved []metav1.Condition
+	if inForce {
+		trouble, resolved = w.surveySpeakers(s.cfg, &status)
+	}
+	ready := s.ready(ref, inForce && s.cfg.BGP.Stale, trouble)
+	// These two reasons are k8gobgp's.
+	ready.Reason = cmp.Or(map[string]string{"Valid": "ReconcileSuccess", config.ReasonInvalid: "ConfigurationInvalid"}[ready.Reason], ready.Reason)
+	status.Message = ready.Message
+
+	supported := metav1.Condition{Type: bgpv1.ConditionSupported, Status: metav1.ConditionTrue, Reason: "AllFieldsHonoured", Message: "Every field has its effect"}
+	warnings := slices.DeleteFunc(s.cfg.ProblemsOf(ref), func(p config.Problem) bool { return !p.Warning })
+	if len(warnings) > 0 {
+		supported.Status, supported.Reason, supported.Message = metav1.ConditionFalse, config.ReasonNoEffect, config.Summary(warnings)
+	}
+	w.warnBGP(ref, config.ReasonPeerGroupMissing, config.Summary(slices.DeleteFunc(warnings, func(p config.Problem) bool { return p.Reason != config.ReasonPeerGroupMissing })))
+	status.Conditions = slices.Concat([]metav1.Condition{ready, supported}, resolved)
+	return status
+}
+
+// surveySpeakers adds up the nodes. It returns what keeps any from applying the
+// configuration, and the RouterIDResolved condition if a node has a peer.
+func (w *statusWriter) surveySpeakers(cfg *config.Config, status *bgpv1.BGPConfigurationStatus) (trouble note, _ []metav1.Condition) {
+	resolved := metav1.Condition{Type: bgpv1.ConditionRouterIDResolved, Status: metav1.ConditionTrue, Reason: "Resolved", Message: "Every node with a peer has a router ID"}
+	var sources []string
+	peering := false
+	for _, node := range w.cluster.Nodes().List() {
+		n := cfg.BGP.ForNode(node)
+		if len(n.Peers) == 0 {
+			continue
+		}
+		peering = true
+		if bad := config.FirstError(n.Problems); bad == nil {
+			sources = append(sources, n.RouterIDSource)
+		} else if resolved.Status == metav1.ConditionTrue {
+			resolved.Status, resolved.Reason, resolved.Message = metav1.ConditionFalse, "ResolutionFailed", bad.String()
+			trouble = cmp.Or(trouble, note{"ReconcileFailed", bad.String()})
+		}
+		if report := w.speakers.Get(node.Name); report != nil {
+			status.NeighborCount += report.Sessions
+			// A dead node's last word stays behind.
+			if !config.NodeState(node).NotReady {
+				status.EstablishedNeighbors += report.Established
+				if report.Failure != "" {
+					trouble = cmp.Or(trouble, note{"ReconcileFailed", fmt.Sprintf("On node %s: %s", node.Name, report.Failure)})
+				}
+			}
+		}
+	}
+	slices.Sort(sources)
+	status.RouterIDSource = strings.Join(slices.Compact(sources), ",")
+	unused := ""
+	if !peering && len(cfg.BGP.Peers) > 0 {
+		unused = "No node has a peer: check each nodeSelector against `kubectl get nodes --show-labels`"
+	}
+	w.warnBGP(cfg.BGP.Object, "NoMatchingNeighbors", unused)
+	if !peering {
+		return trouble, nil
+	}
+	return trouble, []metav1.Condition{resolved}
+}
+
+// warnBGP gives a warning Event, unless message is empty.
+func (w *statusWriter) warnBGP(ref corev1.ObjectReference, reason, message string) {
+	if message == "" {
+		w.cluster.Events.Resolved(ref, reason)
+	} else {
+		w.cluster.Events.Warn(kube.FromController, ref, reason, message)
+	}
+}
