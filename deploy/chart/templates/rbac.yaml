@@ -50,5 +50,8 @@ rules:
   verbs: [list, watch]
 # Patching a BGPConfiguration itself removes the finalizer that k8gobgp left.
 - apiGroups: [bgp.purelb.io]
-  resources: [configs, configs/status]
-  verbs: [patch]
+  resources: [configs]
+  verbs: [get, patch]
+- apiGroups: [bgp.purelb.io]
+  resources: [configs/status]
+  verbs: [update]
