@@ -278,7 +278,7 @@ func (p *pass) moveTo(ctx context.Context, old *balancer, id string) (*balancer,
 		return nil, err
 	}
 	p.rec = rec
-	return lb, p.save(ctx)
+	return lb, nil
 }
 
 func (p *pass) checkNamed(ctx context.Context, lb *balancer, rec record) error {

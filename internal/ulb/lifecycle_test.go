@@ -55,6 +55,21 @@ func TestPluginBalancersAreAdoptedInPlace(t *testing.T) {
 	w.wantCounts(0, 0)
 }
 
+func TestPluginNLBKeepsItsAddress(t *testing.T) {
+	w := parallelWorld(t)
+	w.create("web", ann{annListenType: "network", annProvisioned: "nlb-1"})
+	w.edit("web", func(svc *corev1.Service) {
+		svc.Finalizers, svc.Status.LoadBalancer.Ingress = []string{finalizer}, []corev1.LoadBalancerIngress{{IP: "192.0.2.1"}}
+	})
+	for range 2 {
+		w.refused("web", "NLB is not supported")
+		w.advance(time.Hour)
+	}
+	want(t, "writes to the Service", w.writes, 0)
+	w.remove("web")
+	w.wantEvent(reasonKept, "NLB")
+}
+
 func TestSwappedEIPOnAPluginBalancerIsTheUsers(t *testing.T) {
 	w := parallelWorld(t)
 	w.annotate("web", ann{annID: w.pluginService("web", nil)})

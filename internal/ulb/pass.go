@@ -51,7 +51,14 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	var invalid error
 	p.spec, invalid = parseSpec(p.svc)
-	if p.svc.DeletionTimestamp != nil || !p.wants(p.svc) {
+	leaving := p.svc.DeletionTimestamp != nil || !p.wants(p.svc)
+	switch foreign := p.rec == (record{}) && p.spec.onNLB(); {
+	case foreign && leaving:
+		p.warn(reasonKept, "NLB is not supported: if this Service has one, delete it and its EIP in the console")
+		return p.store(ctx, false)
+	case foreign: // No listing of ours would show it, and that must not read as "gone".
+		return invalid
+	case leaving:
 		return p.leave(ctx)
 	}
 	lb, err := p.current(ctx)
@@ -71,6 +78,10 @@ func (p *pass) run(ctx context.Context) error {
 func (p *pass) serve(ctx context.Context, lb *balancer) error {
 	lb, err := p.choose(ctx, lb)
 	if err != nil {
+		return err
+	}
+	p.rec.LB.Deleting, p.rec.EIP.Deleting = false, false // A move may have been called off.
+	if err := p.save(ctx); err != nil {
 		return err
 	}
 	p.checkFixed(lb)
@@ -104,7 +115,7 @@ func (p *pass) choose(ctx context.Context, lb *balancer) (*balancer, error) {
 		if p.rec.Tenure != made {
 			p.rec.Tenure, p.rec.EIP = named, tracked{}
 		}
-		return lb, p.save(ctx)
+		return lb, nil
 	case id != "":
 		return p.moveTo(ctx, lb, id)
 	case lb != nil && p.rec.Tenure != named:

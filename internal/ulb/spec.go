@@ -154,6 +154,12 @@ func (s *spec) has(name string) bool { return s.given[name] != "" }
 
 func (s *spec) wantsHTTP() bool { return s.protocol == protoHTTP || s.protocol == protoHTTPS }
 
+// onNLB reports whether the annotations are for a network load balancer, which later releases of UK8S's plugin make.
+func (s *spec) onNLB() bool {
+	return strings.EqualFold(s.given[annListenType], "network") ||
+		strings.HasPrefix(s.given[annID], "nlb-") || strings.HasPrefix(s.given[annProvisioned], "nlb-")
+}
+
 // impliedKind is the kind that a new load balancer would have.
 func (s *spec) impliedKind() Kind {
 	switch {
