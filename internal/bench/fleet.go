@@ -43,7 +43,7 @@ func newFleet(b *bench) *fleet {
 	f := &fleet{Lab: lab.New(b, lab.Options{Subnet: wideSubnet}), b: b, known: map[netip.Addr]bool{}}
 	f.StartAll(b)
 	f.Apply(b, wideGroup)
-	f.WaitEvent(b, "default", "Parsed")
+	f.WaitEvent(b, lab.Namespace+"/default", "Parsed")
 	return f
 }
 

@@ -76,7 +76,7 @@ func marks(t *testing.T, l *lab.Lab) {
 		t.Errorf("the Service is %v", svc)
 	}
 	l.WaitEvent(t, "class-0", "AddressAssigned", "192.168.1.128")
-	l.WaitEvent(t, "default", "Parsed")
+	l.WaitEvent(t, lab.Namespace+"/default", "Parsed")
 	lab.Eventually(t, "the pool's metrics", func() error {
 		d := leader(t, l).Purelb
 		if size, used := d.Metric(t, "purelb_address_pool_size", `pool="default"`), d.Metric(t, "purelb_address_pool_addresses_in_use"); size != 72 || used != 2 {
@@ -166,13 +166,13 @@ func badGroup(t *testing.T, l *lab.Lab) {
 	waitReady(t, l, "edited", metav1.ConditionTrue)
 	l.Apply(t, lanGroup("edited", "192.168.1-210-192.168.1.219")+"\n---\n"+lanGroup("never-good", "${LB_RANGE}"))
 	waitReady(t, l, "edited", metav1.ConditionFalse, "spec.local.v4pool.pool", "192.168.1-210", "last good version")
-	l.WaitEvent(t, "never-good", "ParseFailed", "unsubstituted variable")
+	l.WaitEvent(t, lab.Namespace+"/never-good", "ParseFailed", "unsubstituted variable")
 
 	l.Kubectl(t, "create", "namespace", "team")
 	l.Apply(t, group("team", "overlap", "{local: {v4pool: {pool: 192.168.1.130, subnet: 192.168.1.0/24}}}")+
 		"\n---\n{apiVersion: purelb.io/v2, kind: LBNodeAgent, metadata: {namespace: team, name: stray}, spec: {}}")
 	waitReady(t, l, "team/overlap", metav1.ConditionFalse, "overlaps", "purelb-system/default")
-	l.WaitEvent(t, "stray", "ConfigIgnored", "purelb-system")
+	l.WaitEvent(t, "team/stray", "ConfigIgnored", "purelb-system")
 
 	for _, n := range l.Nodes {
 		n.Purelb.Restart(t)
