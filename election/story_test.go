@@ -160,6 +160,11 @@ func TestNodeThatComesAndGoesMovesTheVIPOnce(t *testing.T) {
 			}
 		},
 		"dead port": func(n *simNode, on bool) { n.cutOff = on },
+		"paused virtual machine": func(n *simNode, on bool) {
+			if n.cutOff = on; on {
+				n.stall(7 * time.Second)
+			}
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStory(t, 3).serve(VIP{Addr: vip4})

@@ -36,23 +36,14 @@ func TestAMinuteOfTrouble(t *testing.T) {
 	paused.Purelb.Pause(t)
 	c.CutAPI(t, deaf.Host)
 	// A paused virtual machine neither runs nor answers, and keeps its carrier.
-	ping := c.Client.Ping(t, moving[0])
+	pings := []*lab.Pinger{c.Client.Ping(t, moving[0]), c.Client.Ping(t, moving[1])}
 	frozen.Purelb.Pause(t)
 	c.LAN.Partition(t, lab.Hosts(frozen), append(lab.Hosts(c.Others(frozen)...), c.Client, c.Router, c.Control))
-	if gap := ping.Gap(t); gap > byWire {
-		t.Errorf("the frozen node's address was unreachable for %v", gap)
-	}
-	ping.Stop()
-	var successors []*lab.Node
-	for _, addr := range moving {
-		lab.Within(t, byWire, "a successor for "+addr.String(), func() error {
-			i := slices.IndexFunc(c.Nodes, func(n *lab.Node) bool { return n != frozen && n.Has(t, addr) })
-			if i < 0 {
-				return errors.New("none")
-			}
-			successors = append(successors, c.Nodes[i])
-			return nil
-		})
+	for i, ping := range pings {
+		if gap := ping.Gap(t); gap > byWire {
+			t.Errorf("the frozen node's %s was unreachable for %v", moving[i], gap)
+		}
+		ping.Stop()
 	}
 
 	lab.Consistently(t, time.Minute, "one holder for each address, and the same", func() error {
@@ -65,11 +56,7 @@ func TestAMinuteOfTrouble(t *testing.T) {
 	paused.Purelb.Resume(t)
 	killed.Purelb.Start(t)
 	c.HealAPI(t)
-	for i, addr := range moving {
-		lab.Within(t, byWire, "the duplicate to end", func() error { _, err := c.Holder(t, addr); return err })
-		t.Logf("%s was taken by %s and is now on %s", addr, successors[i].Name, c.WaitHolder(t, addr).Name)
-		c.Client.Ping(t, addr).Stop()
-	}
+	c.wantDuplicatesToEnd(t, moving)
 	c.acquainted(t)
 	lab.Consistently(t, 2*time.Second, "nothing to move when the trouble ends", unmoved)
 }
@@ -104,10 +91,7 @@ func TestTwoNodesAndTheirAPIServer(t *testing.T) {
 				return nil
 			})
 			c.LAN.Heal(t)
-			for _, addr := range slices.Concat(onA, onB) {
-				lab.Within(t, byWire, "the duplicate to end", func() error { _, err := c.Holder(t, addr); return err })
-				c.Client.Ping(t, addr).Stop()
-			}
+			c.wantDuplicatesToEnd(t, slices.Concat(onA, onB))
 			onA, onB = c.serveOn(t, "on-a-again", a), c.serveOn(t, "on-b-again", b)
 		}},
 		step{"requests stall again and again", func(c *cluster, t *testing.T) {
@@ -152,4 +136,13 @@ func TestTwoNodesAndTheirAPIServer(t *testing.T) {
 			}
 		}},
 	)
+}
+
+// wantDuplicatesToEnd waits until one node answers for each address, and the client reaches it.
+func (c *cluster) wantDuplicatesToEnd(t *testing.T, addrs []netip.Addr) {
+	t.Helper()
+	for _, addr := range addrs {
+		lab.Within(t, byWire, "the duplicate to end", func() error { _, err := c.Holder(t, addr); return err })
+		c.Client.Ping(t, addr).Stop()
+	}
 }
