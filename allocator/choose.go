@@ -54,6 +54,8 @@ func (l *ledger) choose(a *account, req config.Request) (choice, error) {
 		for _, pool := range tier {
 			c, err := l.complete(a, req, pool, nil)
 			switch {
+			case awaitsNetBox(err):
+				return choice{}, err
 			case err != nil:
 				firstErr = cmp.Or(firstErr, err)
 			case len(missingFamilies(a.svc, c.addrs)) == 0:
@@ -86,16 +88,22 @@ func (l *ledger) complete(a *account, req config.Request, pool *config.Pool, hav
 	if exact && !needsBoth(a.svc) {
 		return c, nil
 	}
-	var firstErr error
+	var firstErr, awaited error
 	for _, family := range missingFamilies(a.svc, have) {
 		addr, err := l.pick(a, pool, family)
 		if err == nil {
 			c.addrs = append(c.addrs, addr)
+		} else if awaitsNetBox(err) {
+			awaited = err
 		} else if firstErr == nil || asRefusal(firstErr).cause == causeFamily {
 			firstErr = err // A full pool says more than a family that it never had.
 		}
 	}
-	if firstErr == nil {
+	// Wait for every answer, so that the addresses come together, unless the outcome is clear without it.
+	if awaited != nil && (needsBoth(a.svc) && firstErr == nil || !needsBoth(a.svc) && len(have) == 0) {
+		return choice{addrs: have, pool: pool}, awaited
+	}
+	if firstErr = cmp.Or(firstErr, awaited); firstErr == nil {
 		return c, nil
 	}
 	if len(c.addrs) == 0 || needsBoth(a.svc) {
@@ -107,9 +115,12 @@ func (l *ledger) complete(a *account, req config.Request, pool *config.Pool, hav
 
 func (l *ledger) chooseRequested(a *account, req config.Request) (choice, error) {
 	var first *config.Pool
+	var awaited error
 	for _, addr := range req.Addresses {
 		pool, err := l.grantRequested(a, req, addr)
-		if err != nil {
+		if awaitsNetBox(err) {
+			awaited = err // Go on, since another address may be refused outright.
+		} else if err != nil {
 			r := *asRefusal(err)
 			r.message = req.AddressField + ": " + r.message
 			return choice{}, &r
@@ -119,7 +130,8 @@ func (l *ledger) chooseRequested(a *account, req config.Request) (choice, error)
 	if first == nil {
 		return choice{addrs: req.Addresses}, nil // All have outlived their pools.
 	}
-	return l.complete(a, req, first, req.Addresses)
+	c, err := l.complete(a, req, first, req.Addresses)
+	return c, cmp.Or(err, awaited)
 }
 
 // grantRequested returns the pool of an address that a may have. It is nil for one that a has kept
@@ -144,17 +156,17 @@ func (l *ledger) grantRequested(a *account, req config.Request, addr netip.Addr)
 	return pool, l.grantable(a, pool, addr)
 }
 
-// grantOutside looks for an address that is in no range in the NetBox pool that the Service would get.
+// grantOutside looks in NetBox for an address that is in no range.
 func (l *ledger) grantOutside(a *account, req config.Request, addr netip.Addr) (*config.Pool, error) {
-	tiers, err := l.cfg.Choices(a.svc, req)
-	if err != nil || tiers[0][0].NetBox == nil {
+	pool := l.outsidePoolFor(a, addr)
+	if pool == nil {
 		return nil, refuse(causeBadRequest, "", "%s is in no pool: ask for an address from a pool, or add it to one", addr)
 	}
-	pool := tiers[0][0]
-	if err := l.grantable(a, pool, addr); err != nil {
-		return nil, err
+	if req.PoolBindsAddresses && pool.Name != req.Pool {
+		return nil, refuse(causeBadRequest, pool.Name, "%s is not in pool %q, which %s names: change one of them", addr, req.Pool, req.PoolField)
 	}
-	if !slices.Contains(l.shared(a, pool, config.FamilyOf(addr)), addr) {
+	err := cmp.Or(l.cfg.Permits(pool, a.svc), l.grantable(a, pool, addr))
+	if err == nil && !slices.Contains(l.shared(a, pool, config.FamilyOf(addr)), addr) {
 		_, err = l.pickOutside(a, pool, config.FamilyOf(addr), addr)
 	}
 	return pool, err

@@ -36,11 +36,12 @@ type Controller struct {
 	health  *health.Monitor
 	log     *zap.Logger
 	metrics *metrics
+	netBox  NetBoxOptions
 }
 
 // New returns a Controller and registers its metrics.
-func New(cluster *kube.Cluster, live *config.Live, monitor *health.Monitor, registry prometheus.Registerer, log *zap.Logger) *Controller {
-	return &Controller{cluster, live, monitor, log, newMetrics(registry)}
+func New(cluster *kube.Cluster, live *config.Live, monitor *health.Monitor, registry prometheus.Registerer, log *zap.Logger, netBox NetBoxOptions) *Controller {
+	return &Controller{cluster, live, monitor, log, newMetrics(registry), netBox}
 }
 
 // term is the state of one spell of leadership. None of it outlives the term.
@@ -48,8 +49,9 @@ type term struct {
 	*Controller
 	queue workqueue.TypedRateLimitingInterface[string]
 	// surveyDue asks for the pools' status to be brought up to date.
-	surveyDue kube.Signal
-	roster    roster
+	surveyDue      kube.Signal
+	roster         roster
+	outsideWorkers sync.WaitGroup
 
 	mu      sync.Mutex
 	ledger  *ledger
@@ -80,7 +82,7 @@ func (c *Controller) Run(ctx context.Context) {
 
 	// Every address in use is on the books before the first decision.
 	defer c.cluster.Services().Subscribe(t.observe)()
-	t.follow(true)
+	t.follow(ctx, true)
 	var wg sync.WaitGroup
 	for range workers {
 		wg.Go(func() { t.work(ctx) })
@@ -89,6 +91,7 @@ func (c *Controller) Run(ctx context.Context) {
 	t.watchSurroundings(ctx)
 	t.queue.ShutDown()
 	wg.Wait()
+	t.outsideWorkers.Wait()
 }
 
 func (c *Controller) readAfresh(ctx context.Context) error {
@@ -116,6 +119,9 @@ func (t *term) observe(key string, _, svc *corev1.Service) {
 // booksChanged follows every change to the ledger. The caller holds mu.
 func (t *term) booksChanged() {
 	t.surveyDue.Notify()
+	for _, s := range t.ledger.outside.sources {
+		s.wake.Notify()
+	}
 	if t.retriedAt != t.ledger.frees {
 		t.retriedAt = t.ledger.frees
 		for _, a := range t.ledger.inTurn(maps.Keys(t.waiting)) {
@@ -138,11 +144,11 @@ func (t *term) watchSurroundings(ctx context.Context) {
 	for {
 		select {
 		case <-changed:
-			t.follow(false)
+			t.follow(ctx, false)
 		case <-ticks.C:
-			t.follow(false)
+			t.follow(ctx, false)
 		case <-reviews.C:
-			t.follow(true)
+			t.follow(ctx, true)
 		case <-ctx.Done():
 			return
 		}
@@ -151,7 +157,7 @@ func (t *term) watchSurroundings(ctx context.Context) {
 }
 
 // follow takes in the configuration and the nodes, and looks at every Service again if they changed.
-func (t *term) follow(force bool) {
+func (t *term) follow(ctx context.Context, force bool) {
 	now, cfg := time.Now(), t.config.Current()
 	members := t.roster.update(now, t.cluster.Leases().List())
 	net := newNetwork(t.cluster.Nodes().List(), members)
@@ -159,10 +165,11 @@ func (t *term) follow(force bool) {
 	defer t.mu.Unlock()
 	t.members = members
 	t.surveyDue.Notify()
-	if !force && cfg == t.ledger.cfg && net.equal(t.ledger.net) {
+	same := cfg == t.ledger.cfg && net.equal(t.ledger.net)
+	t.ledger.cfg, t.ledger.net = cfg, net
+	if t.followOutside(ctx, now); same && !force {
 		return
 	}
-	t.ledger.cfg, t.ledger.net = cfg, net
 	for _, a := range t.ledger.inTurn(maps.Keys(t.ledger.accounts)) {
 		if len(a.shown) == 0 {
 			t.ledger.decide(now, a) // Books in turn what the workers would race for.

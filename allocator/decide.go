@@ -44,10 +44,15 @@ func (l *ledger) decide(now time.Time, a *account) decision {
 	l.wake(now)
 	d := decision{svc: a.svc}
 	switch {
+	case a.departs():
+		l.depart(now, a, &d)
 	case a.svc.Spec.Type != corev1.ServiceTypeLoadBalancer:
+		l.forgetOutside(now, a)
 		d.patch, d.removed = releasePatch(a.svc)
 	case l.cfg.Claims(a.svc) && a.svc.DeletionTimestamp == nil:
-		l.serve(a, &d)
+		l.serveOutside(now, a, &d)
+	default:
+		l.forgetOutside(now, a)
 	}
 	if d.patch == nil {
 		l.book(now, a, nil)
@@ -114,7 +119,7 @@ func (l *ledger) holdings(a *account) []netip.Addr {
 			return a.ours
 		}
 		pool, _ := l.cfg.Find(addr)
-		pooled = pooled || pool != nil
+		pooled = pooled || pool != nil || l.outside.records[addr] != nil
 	}
 	if !pooled {
 		return a.ours

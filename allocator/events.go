@@ -49,7 +49,7 @@ func (c *Controller) reportProblems(d *decision) {
 	ref := kube.Services.Ref(d.svc)
 	if d.refusal == nil {
 		c.cluster.Events.Resolved(ref, reasonFailed)
-	} else if c.warn(d, note{reasonFailed, d.refusal.message}) {
+	} else if !d.refusal.quiet && c.warn(d, note{reasonFailed, d.refusal.message}) {
 		c.metrics.rejected.WithLabelValues(d.refusal.pool, string(d.refusal.cause)).Inc()
 	}
 	var told []string

@@ -41,6 +41,8 @@ type ledger struct {
 	restOrder []freed
 	// frees counts changes that may let a waiting Service in.
 	frees uint64
+
+	outside outside
 }
 
 type freed struct {
@@ -60,13 +62,16 @@ type account struct {
 	// planned are the addresses of writes that were planned on version plannedOn.
 	planned   []netip.Addr
 	plannedOn string
+	// claims and departure are what it has under way with NetBox.
+	claims    []*claim
+	departure *departure
 }
 
-func (a *account) booked() []netip.Addr { return union(a.shown, a.ours, a.planned) }
+func (a *account) booked() []netip.Addr { return union(a.shown, a.ours, a.planned, a.granted()) }
 
 func newLedger(cfg *config.Config, net network) *ledger {
 	return &ledger{
-		cfg: cfg, net: net,
+		cfg: cfg, net: net, outside: newOutside(),
 		accounts: map[string]*account{},
 		holders:  map[netip.Addr][]*account{},
 		sharers:  map[string][]*account{},
@@ -79,6 +84,7 @@ func (l *ledger) observe(now time.Time, key string, svc *corev1.Service) {
 	a := l.accounts[key]
 	if a != nil && (svc == nil || svc.UID != a.svc.UID) {
 		l.rebook(now, a, func() { a.shown, a.ours, a.planned = nil, nil, nil })
+		l.forgetOutside(now, a)
 		l.setSharingKey(a, "")
 		delete(l.accounts, key)
 		a = nil
@@ -193,11 +199,13 @@ func (l *ledger) inTurn(keys iter.Seq[string]) []*account {
 	for key := range keys {
 		accounts = append(accounts, l.accounts[key])
 	}
-	record := func(a *account) int { return min(len(a.svc.Annotations[config.AnnotationAllocation]), 1) }
-	slices.SortFunc(accounts, func(a, b *account) int {
-		return cmp.Or(record(b)-record(a), a.svc.CreationTimestamp.Compare(b.svc.CreationTimestamp.Time), strings.Compare(a.key, b.key))
-	})
+	slices.SortFunc(accounts, compareTurns)
 	return accounts
+}
+
+func compareTurns(a, b *account) int {
+	record := func(a *account) int { return min(len(a.svc.Annotations[config.AnnotationAllocation]), 1) }
+	return cmp.Or(record(b)-record(a), a.svc.CreationTimestamp.Compare(b.svc.CreationTimestamp.Time), strings.Compare(a.key, b.key))
 }
 
 // removeFrom takes a off one list of an index, and reports whether others remain on it.

@@ -12,6 +12,7 @@ type metrics struct {
 	leader, pending, outOfScope         prometheus.Gauge
 	updates, updateErrors, statusWrites prometheus.Counter
 	multi, partial, balanced, rejected  *prometheus.CounterVec
+	netBoxJobs                          *prometheus.CounterVec
 	pools                               *poolGauges
 }
 
@@ -37,6 +38,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		partial:      perPool("purelb_address_pool_multipool_partial_total", "Multi-pool allocations that found a range full."),
 		balanced:     perPool("purelb_address_pool_balance_pools_allocations_total", "Allocations from the least used range."),
 		rejected:     perPool("purelb_address_pool_allocation_rejected_total", "Allocations that were refused.", "reason"),
+		netBoxJobs:   perPool("purelb_netbox_operations_total", "Operations on NetBox, by their outcome.", "operation", "result"),
 		pools: &poolGauges{
 			size:  prometheus.NewDesc("purelb_address_pool_size", "Addresses that the pool can hand out. Absent for NetBox.", []string{"pool"}, nil),
 			inUse: prometheus.NewDesc("purelb_address_pool_addresses_in_use", "Addresses of the pool that Services have.", []string{"pool"}, nil),

@@ -70,7 +70,7 @@ func (l *ledger) servePatch(a *account, addrs []netip.Addr, request string) *ser
 		return annotationPatch(a.svc, want).orNil()
 	}
 	want[config.AnnotationAllocatedBy] = config.Brand
-	want[config.AnnotationAllocation] = config.Allocation{Addresses: addrs, Request: request, Routes: l.routes(a, addrs)}.String()
+	want[config.AnnotationAllocation] = config.Allocation{Addresses: addrs, Request: request, Routes: l.routes(a, addrs), NetBox: l.netBoxRecords(a, addrs)}.String()
 	l.describePools(a, addrs, want)
 
 	patch := annotationPatch(a.svc, want)
@@ -114,7 +114,11 @@ func (l *ledger) describePools(a *account, addrs []netip.Addr, want map[string]s
 func (l *ledger) routes(a *account, addrs []netip.Addr) []netip.Prefix {
 	var wide []netip.Prefix
 	for _, addr := range addrs {
-		if routes := l.cfg.Placement(a.svc, addr).Routes; len(routes) == 1 && !routes[0].Prefix.IsSingleIP() {
+		if pool, r := l.poolOf(a, addr), l.outside.records[addr]; r != nil && pool != nil && pool.NetBox != nil {
+			if bits := pool.NetBox.RouteBits(addr, r.Address.Bits()); bits < addr.BitLen() {
+				wide = append(wide, netip.PrefixFrom(addr, bits))
+			}
+		} else if routes := l.cfg.Placement(a.svc, addr).Routes; len(routes) == 1 && !routes[0].Prefix.IsSingleIP() {
 			wide = append(wide, routes[0].Prefix)
 		}
 	}

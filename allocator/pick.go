@@ -11,7 +11,13 @@ import (
 )
 
 // poolOf returns the pool in force that one of a's addresses belongs to, or nil.
-func (l *ledger) poolOf(a *account, addr netip.Addr) *config.Pool { return l.cfg.PoolOf(a.svc, addr) }
+func (l *ledger) poolOf(a *account, addr netip.Addr) *config.Pool {
+	// The Service's annotation does not yet name the pool of an address that is new from NetBox.
+	if r := l.outside.records[addr]; r != nil {
+		return l.cfg.PoolAmong(r.pool, addr)
+	}
+	return l.cfg.PoolOf(a.svc, addr)
+}
 
 // grantable says why a cannot have this address of pool, or returns nil.
 func (l *ledger) grantable(a *account, pool *config.Pool, addr netip.Addr) error {

@@ -25,12 +25,14 @@ type refusal struct {
 	// pool is empty if no pool was chosen.
 	pool    string
 	message string
+	// quiet marks a wait that is not worth an Event.
+	quiet bool
 }
 
 func (r *refusal) Error() string { return r.message }
 
 func refuse(why cause, pool, format string, args ...any) error {
-	return &refusal{why, pool, fmt.Sprintf(format, args...)}
+	return &refusal{cause: why, pool: pool, message: fmt.Sprintf(format, args...)}
 }
 
 func asRefusal(err error) *refusal {

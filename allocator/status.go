@@ -142,6 +142,8 @@ func (w *statusWriter) reportReady(ref corev1.ObjectReference, ready metav1.Cond
 	isAgent := ref.Kind == "LBNodeAgent"
 	var reason string
 	switch {
+	case ready.Status == metav1.ConditionUnknown:
+		return
 	case ready.Status == metav1.ConditionTrue:
 		if stored != nil {
 			reportedGeneration = stored.ObservedGeneration

@@ -48,6 +48,9 @@ func (t *term) survey() *survey {
 }
 
 func (l *ledger) trouble(pool *config.Pool) note {
+	if pool.NetBox != nil {
+		return l.outsideTrouble(pool)
+	}
 	stranded := slices.DeleteFunc(slices.Clone(pool.Ranges), func(r config.Range) bool { return !l.net.stranded(pool, r.First) })
 	// A multi-pool group is meant to list subnets that have no node yet.
 	if len(stranded) == 0 || (pool.MultiPool && len(stranded) < len(pool.Ranges)) {
@@ -67,7 +70,9 @@ func (s *survey) ready(object corev1.ObjectReference, stale bool, trouble note) 
 			c.Message += ". The last good version stays in force"
 		}
 	case trouble.reason != "":
-		c.Reason, c.Message = trouble.reason, trouble.message
+		if c.Reason, c.Message = trouble.reason, trouble.message; c.Reason == reasonUnchecked {
+			c.Status = metav1.ConditionUnknown
+		}
 	default:
 		c.Status, c.Reason, c.Message = metav1.ConditionTrue, "Valid", cmp.Or(c.Message, "In force")
 	}

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -172,6 +173,10 @@ func describe(err error) string {
 			return "no answer in time"
 		}
 		err = u.Err
+	}
+	// Its text has our port, which would make each failure look like a new one.
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err
 	}
 	return err.Error()
 }

@@ -75,7 +75,7 @@ func contractReserved(t *testing.T, s *site) {
 	wantReason(t, err, PoolEmpty)
 	wantReason(t, p.Check(t.Context(), nil), PoolEmpty)
 
-	must(t, p.Release(t.Context(), web.UID, nil, unused))
+	must(t, p.ReleaseService(t.Context(), web.UID, unused))
 	if r := s.read(first); r.Status.Value != statusReserved || r.Description != "for the web shop" || r.Comments != "" {
 		t.Errorf("after the release, %s and comments %q", r, r.Comments)
 	}
@@ -101,8 +101,8 @@ func contractPrefixes(t *testing.T, s *site) {
 		t.Errorf("creating a duplicate: %v", err)
 	}
 
-	must(t, p.Release(t.Context(), web.UID, nil, unused))
-	must(t, p.Release(t.Context(), mail.UID, nil, unused))
+	must(t, p.ReleaseService(t.Context(), web.UID, unused))
+	must(t, p.ReleaseService(t.Context(), mail.UID, unused))
 	if left := s.records(); len(left) != 1 || left[0].Description != "gateway" {
 		t.Errorf("left after the release: %v", left)
 	}
@@ -150,7 +150,7 @@ func contractAdoption(t *testing.T, s *site) {
 	_, err = s.pool("west").Hold(t.Context(), holding)
 	wantReason(t, err, NotOurs)
 
-	must(t, p.Release(t.Context(), mail.UID, []netip.Addr{holding.Address}, unused))
+	must(t, p.Release(t.Context(), holding.Address, unused))
 	if r := s.read(id); r.Status.Value != statusReserved || r.Description != "" {
 		t.Errorf("after the release, %s", r)
 	}

@@ -1,6 +1,7 @@
 package netbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,34 +71,52 @@ type vacancy struct {
 	lowest bool
 }
 
-// maxVacancies is how far we look for an address that the cluster does not use.
-const maxVacancies = 1000
-
 // nextAvailable returns the lowest fitting vacancy of the first prefix that has one.
 func (p *Pool) nextAvailable(ctx context.Context, req Request, prefixes []netip.Prefix) (vacancy, error) {
-	var fallback vacancy
+	var parents []prefix
 	for _, cidr := range prefixes {
 		parent, err := p.findPrefix(ctx, cidr)
 		if err != nil {
 			return vacancy{}, err
 		}
+		parents = append(parents, parent)
+	}
+	var fallback vacancy
+	for _, parent := range parents {
+		v, err := p.vacancyIn(ctx, parent, req)
+		if err != nil || v.addr.IsValid() && !req.last(v.addr) {
+			return v, err
+		}
+		fallback = cmp.Or(fallback, v)
+	}
+	if !fallback.addr.IsValid() {
+		return fallback, fail(PoolEmpty, "NetBox has no free %s in the prefixes %v: use a larger prefix, or delete unused records", req.noun(), p.prefixes)
+	}
+	return fallback, nil
+}
+
+// vacancyIn returns the best fitting vacancy of one prefix, or zero. The listing has no offset, so it
+// asks for a few, and for as many as NetBox gives only if none of those will do.
+func (p *Pool) vacancyIn(ctx context.Context, parent prefix, req Request) (vacancy, error) {
+	var fallback vacancy
+	for _, limit := range []int{16, 1000} {
 		var offered []record
-		if err := p.api.get(ctx, parent.availablePath(), url.Values{"limit": {strconv.Itoa(maxVacancies)}}, &offered); err != nil {
+		if err := p.api.get(ctx, parent.availablePath(), url.Values{"limit": {strconv.Itoa(limit)}}, &offered); err != nil {
 			return vacancy{}, err
 		}
 		for i, r := range offered {
 			v := vacancy{parent: parent, addr: r.addr(), lowest: i == 0}
-			switch {
-			case !cidr.Contains(v.addr) || !req.fits(v.addr):
-			case !req.last(v.addr):
-				return v, nil
-			case !fallback.addr.IsValid():
-				fallback = v
+			if !parent.Prefix.Contains(v.addr) || !req.fits(v.addr) {
+				continue
 			}
+			if !req.last(v.addr) {
+				return v, nil
+			}
+			fallback = cmp.Or(fallback, v)
 		}
-	}
-	if !fallback.addr.IsValid() {
-		return fallback, fail(PoolEmpty, "NetBox has no free %s in the prefixes %v: add a prefix, or delete unused records", req.noun(), p.prefixes)
+		if len(offered) < limit {
+			break
+		}
 	}
 	return fallback, nil
 }

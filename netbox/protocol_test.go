@@ -60,7 +60,7 @@ func TestCutShortAtEachStep(t *testing.T) {
 					_, err := p.Claim(t.Context(), Request{Service: web, Family: 4})
 					return err
 				})
-				more = cutShort(step, fault, 0, func(p *Pool) error { return p.Release(t.Context(), web.UID, nil, unused) }) || more
+				more = cutShort(step, fault, 0, func(p *Pool) error { return p.ReleaseService(t.Context(), web.UID, unused) }) || more
 			}
 		}
 	})
@@ -99,7 +99,7 @@ func TestLateReleaseLosesToANewClaim(t *testing.T) {
 		must(t, err)
 		var claimed atomic.Bool
 		overtake(s, func() {
-			_ = old.Release(t.Context(), web.UID, nil, func(Record) bool { return claimed.Load() })
+			_ = old.ReleaseService(t.Context(), web.UID, func(Record) bool { return claimed.Load() })
 		}, func() {
 			mustClaim(t, p, Request{Service: web, Family: 4}, first.Address.String())
 			claimed.Store(true)
@@ -268,7 +268,7 @@ func TestReleaseKeepsWhatTheSiteChanged(t *testing.T) {
 		p := s.pool("east", fromPrefix)
 		s.edit(mustClaim(t, p, Request{Service: web, Family: 4}, "198.51.100.1/24").ID, edit)
 		want := s.Records(nil)[0]
-		must(t, p.Release(t.Context(), web.UID, nil, unused))
+		must(t, p.ReleaseService(t.Context(), web.UID, unused))
 		if got := s.Records(nil); len(got) != 1 || got[0].Status != want.Status || got[0].Description != "" {
 			t.Errorf("%s: left %+v", name, got)
 		}
@@ -302,7 +302,8 @@ func TestOthersRecordsAreNeverWritten(t *testing.T) {
 			wantReason(t, err, NotFree)
 			_, err = p.Hold(t.Context(), Holding{Address: r.Address.Addr(), Services: []Service{web}, Adopt: true})
 			wantReason(t, err, NotOurs)
-			must(t, p.Release(t.Context(), web.UID, []netip.Addr{r.Address.Addr()}, unused))
+			must(t, p.Release(t.Context(), r.Address.Addr(), unused))
+			must(t, p.ReleaseService(t.Context(), web.UID, unused))
 			_, err = p.Sweep(t.Context(), unused)
 			must(t, err)
 		}

@@ -8,21 +8,19 @@ import (
 	"net/url"
 )
 
-// Release gives back this cluster's records that name the Service or are of
-// one of addrs, except those for which inUse is true. A record that was
-// reserved becomes so again, and one that we created is deleted.
-func (p *Pool) Release(ctx context.Context, serviceUID string, addrs []netip.Addr, inUse func(Record) bool) error {
-	if serviceUID == "" {
+// Release gives back this cluster's record of addr, unless inUse is true of it.
+// A record that was reserved becomes so again, and one that we created is deleted.
+func (p *Pool) Release(ctx context.Context, addr netip.Addr, inUse func(Record) bool) error {
+	return p.releaseAll(ctx, inUse, func() ([]record, error) { return p.recordsAt(ctx, addr) })
+}
+
+// ReleaseService is Release for every record that names a Service. It finds
+// those whose claim was cut short before anyone learnt the address.
+func (p *Pool) ReleaseService(ctx context.Context, uid string, inUse func(Record) bool) error {
+	if uid == "" {
 		return errors.New("a release needs a Service UID")
 	}
-	err := p.releaseAll(ctx, inUse, func() ([]record, error) { return p.marked(ctx, url.Values{}, serviceUID) })
-	// The record of a shared address may still name a Service that has left.
-	for _, addr := range addrs {
-		if err == nil {
-			err = p.releaseAll(ctx, inUse, func() ([]record, error) { return p.recordsAt(ctx, addr) })
-		}
-	}
-	return err
+	return p.releaseAll(ctx, inUse, func() ([]record, error) { return p.marked(ctx, url.Values{}, uid) })
 }
 
 func (p *Pool) releaseAll(ctx context.Context, inUse func(Record) bool, find func() ([]record, error)) error {

@@ -109,7 +109,7 @@ type NetboxSpec struct {
 	// Prefix is a NetBox prefix in CIDR form, or one of each family joined by a comma. Records are
 	// created in it as needed. Without it, the tenant's "reserved" records are used.
 	Prefix string `json:"prefix,omitempty"`
-	// VRF is the name of the NetBox VRF that holds the records.
+	// VRF is the name or route distinguisher of the NetBox VRF that holds the records.
 	VRF string `json:"vrf,omitempty"`
 	// TokenSecretRef names the API token, which is read again when it changes. Without it, the
 	// controller's NETBOX_USER_TOKEN is used.

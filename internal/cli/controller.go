@@ -26,7 +26,7 @@ func controllerCommand() *cli.Command {
 }
 
 func controllerFlags() []cli.Flag {
-	return append(slices.Concat(metalLBConfigFlags(), cloudFlags()),
+	return append(slices.Concat(metalLBConfigFlags(), cloudFlags(), netBoxFlags()),
 		&cli.BoolFlag{Name: "install-crds", EnvVars: env("PURELB_INSTALL_CRDS"), Value: true, Usage: "create the CRDs, the namespace and the default LBNodeAgent where they are missing"},
 	)
 }
@@ -38,7 +38,11 @@ func leaderJobs(d *daemon) ([]func(context.Context), error) {
 	if err != nil {
 		return nil, err
 	}
-	jobs = append(jobs, allocator.New(d.cluster, d.config, d.health, d.metrics, d.log).Run)
+	netBox, err := netBoxOptions(d.flags)
+	if err != nil {
+		return nil, err
+	}
+	jobs = append(jobs, allocator.New(d.cluster, d.config, d.health, d.metrics, d.log, netBox).Run)
 	cloud, err := cloudJobs(d)
 	return append(jobs, cloud...), err
 }

@@ -58,11 +58,7 @@ func (c *Config) routeBits(svc *corev1.Service, pool *Pool, addr netip.Addr) int
 		return cmp.Or(r.Bits, addr.BitLen())
 	}
 	if nb := pool.NetBox; nb != nil && !nb.RecordMask {
-		// One length serves both families only where it makes sense for each.
-		if nb.Bits == 0 || addr.Is4() != (nb.Bits <= 32) {
-			return addr.BitLen()
-		}
-		return nb.Bits
+		return nb.RouteBits(addr, 0)
 	}
 	if record := ReadAllocation(svc); record != nil {
 		for _, route := range record.Routes {

@@ -36,6 +36,8 @@ type Allocation struct {
 	Request string `json:"request,omitempty"`
 	// Routes holds the prefix of each address that is not a host route, so that the route outlives its pool.
 	Routes []netip.Prefix `json:"routes,omitempty"`
+	// NetBox holds the ID of each address's record, by the address with the record's mask.
+	NetBox map[netip.Prefix]int64 `json:"netbox,omitempty"`
 }
 
 // ReadAllocation returns nil if the Service has no readable record, as after a takeover.
