@@ -130,7 +130,10 @@ func stamped(conditions, earlier []metav1.Condition, generation int64) []metav1.
 	for i := range conditions {
 		c := &conditions[i]
 		c.ObservedGeneration, c.LastTransitionTime = generation, metav1.Now()
-		if old := meta.FindStatusCondition(earlier, c.Type); old != nil && old.Status == c.Status {
+		old := meta.FindStatusCondition(earlier, c.Type)
+		if old != nil && c.Reason == reasonUnchecked && old.ObservedGeneration == generation {
+			*c = *old // The last leader's finding stands until we have our own.
+		} else if old != nil && old.Status == c.Status {
 			c.LastTransitionTime = old.LastTransitionTime
 		}
 	}
@@ -145,7 +148,9 @@ func (w *statusWriter) reportReady(ref corev1.ObjectReference, ready metav1.Cond
 	case ready.Status == metav1.ConditionUnknown:
 		return
 	case ready.Status == metav1.ConditionTrue:
-		if stored != nil {
+		if stored != nil && stored.Reason == reasonUnchecked {
+			reportedGeneration = 0
+		} else if stored != nil {
 			reportedGeneration = stored.ObservedGeneration
 		}
 		if !isAgent && reportedGeneration != ready.ObservedGeneration {
