@@ -56,6 +56,7 @@ func (h *Host) Put(link int, p netip.Prefix, o Options) error {
 	defer h.mu.Unlock()
 	at := slot{link, p.Addr()}
 	old, exists := h.known[at]
+	now := kernelAddr{link: link, Address: Address{Prefix: p, Ours: true, Deprecated: o.Deprecated, NoPrefixRoute: o.NoPrefixRoute}}
 	var err error
 	switch {
 	case !exists:
@@ -66,16 +67,15 @@ func (h *Host) Put(link int, p netip.Prefix, o Options) error {
 		}
 	case !old.Ours:
 		err = ErrForeign
-	case old.Prefix == p:
+	case old.Prefix == p && (p.Addr().Is6() || old.NoPrefixRoute == o.NoPrefixRoute):
+		now.marked, now.created, now.Secondary = old.marked, old.created, old.Secondary
 		err = h.conn.put(link, p, o, unix.NLM_F_REPLACE)
 	default:
-		err = h.resize(old, p, o)
+		err = h.remake(old, p, o)
 	}
 	if err != nil {
 		return fmt.Errorf("add %s: %w", p, explain(err, p.Addr()))
 	}
-	now := kernelAddr{link: link, marked: old.marked && old.Prefix == p}
-	now.Address = Address{Prefix: p, Ours: true, Deprecated: o.Deprecated}
 	if o.Valid > 0 {
 		now.Expires = time.Now().Add(o.Valid)
 	}
@@ -83,10 +83,10 @@ func (h *Host) Put(link int, p netip.Prefix, o Options) error {
 	return nil
 }
 
-// resize changes an address's length. IPv4 can have both lengths at once, so
-// it has no gap.
-func (h *Host) resize(old kernelAddr, p netip.Prefix, o Options) error {
-	if p.Addr().Is4() {
+// remake changes what the kernel cannot change in place: the length, and an IPv4
+// address's flags. IPv4 can have two lengths at once, so that change has no gap.
+func (h *Host) remake(old kernelAddr, p netip.Prefix, o Options) error {
+	if p.Addr().Is4() && old.Prefix != p {
 		if err := h.conn.put(old.link, p, o, unix.NLM_F_REPLACE); err != nil {
 			return err
 		}

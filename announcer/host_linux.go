@@ -122,8 +122,7 @@ func (h *Host) remember(addrs []kernelAddr) {
 	for i := range addrs {
 		a := &addrs[i]
 		at := slot{a.link, a.Prefix.Addr()}
-		// An address that had our mark and lost it has been replaced by someone.
-		if old := h.known[at]; old.Ours && !old.marked && old.Prefix == a.Prefix {
+		if old := h.known[at]; old.Ours && old.Prefix == a.Prefix && (old.created == 0 || old.created == a.created) {
 			a.Ours = true
 		}
 		if !known[at].Ours {

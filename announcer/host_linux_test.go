@@ -24,7 +24,7 @@ func TestAddressLife(t *testing.T) {
 		}
 		a.restart()
 		check(t, a.host.Put(link, single(vip), Options{}))
-		if got := show(); !strings.Contains(got, "valid_lft forever") {
+		if got := show(); !strings.Contains(got, "valid_lft forever") || strings.Contains(got, "noprefixroute") {
 			t.Errorf("made permanent by the next process: %s", got)
 		}
 		if got := fmt.Sprint(a.eth0().Own(noVIPs)); got != "[192.0.2.1/24 2001:db8::1/64]" {
@@ -69,6 +69,23 @@ func TestAddressAddedSinceTheLastReadIsForeign(t *testing.T) {
 		a.ip("addr add " + vip.String() + " dev eth0")
 		if err := a.host.Put(link, single(vip), local); !errors.Is(err, ErrForeign) {
 			t.Errorf("%s: got %v", vip, err)
+		}
+	}
+}
+
+func TestOwnershipSurvivesAChangeButNotAReplacement(t *testing.T) {
+	a, _ := pair(t)
+	link := a.eth0().Index
+	for _, vip := range vips {
+		ours := func() bool { a.links(); found, _ := a.host.Lookup(link, vip); return found.Ours }
+		check(t, a.host.Put(link, single(vip), local))
+		a.links()
+		time.Sleep(30 * time.Millisecond) // The kernel dates addresses in hundredths of a second.
+		if a.ip("addr change " + vip.String() + " dev eth0 valid_lft 99 preferred_lft 0"); !ours() {
+			t.Errorf("%s is no longer ours after a change", vip)
+		}
+		if a.ip("addr del "+single(vip).String()+" dev eth0", "addr add "+vip.String()+" dev eth0"); ours() {
+			t.Errorf("%s is still ours after a replacement", vip)
 		}
 	}
 }

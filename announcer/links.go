@@ -19,6 +19,8 @@ type Address struct {
 	Deprecated bool
 	// Failed is set if the kernel's duplicate address detection rejected it.
 	Failed bool
+	// NoPrefixRoute is set if the kernel adds no route for it.
+	NoPrefixRoute bool
 	// Secondary is set for an IPv4 address that is not the first in its subnet.
 	Secondary bool
 }

@@ -83,6 +83,9 @@ type kernelAddr struct {
 	link int
 	// marked is set if the kernel itself says that the address is ours.
 	marked bool
+	// created tells an address that was changed from one that was removed and
+	// added again. It is 0 until the kernel has told us.
+	created uint32
 }
 
 func (c *rtConn) addresses() ([]kernelAddr, error) {
@@ -120,9 +123,12 @@ func parseAddress(body []byte, now time.Time) (kernelAddr, bool) {
 		case kind == ifaProto && len(attr.Value) == 1:
 			a.marked = attr.Value[0] == ourProto
 		case kind == unix.IFA_CACHEINFO && len(attr.Value) >= unix.SizeofIfaCacheinfo:
-			if valid := nl.DeserializeIfaCacheInfo(attr.Value).Valid; valid != forever {
-				a.Expires = now.Add(time.Duration(valid) * time.Second)
+			info := nl.DeserializeIfaCacheInfo(attr.Value)
+			if a.created = info.Cstamp; info.Valid != forever {
+				a.Expires = now.Add(time.Duration(info.Valid) * time.Second)
 			}
+		case kind == unix.IFA_FLAGS && len(attr.Value) == 4:
+			a.NoPrefixRoute = binary.NativeEndian.Uint32(attr.Value)&unix.IFA_F_NOPREFIXROUTE != 0
 		}
 	}
 	a.Prefix, a.Ours = netip.PrefixFrom(ip, int(msg.Prefixlen)), a.marked

@@ -95,7 +95,7 @@ func (h *Host) isAddressNews(a kernelAddr, added bool) bool {
 	switch {
 	case known && old.Ours:
 		if added && a.marked {
-			old.marked = true
+			old.marked, old.created = true, a.created
 			h.known[at] = old
 		}
 		return !added || old.marked && !a.marked

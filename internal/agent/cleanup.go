@@ -21,12 +21,14 @@ func Cleanup(out io.Writer, stateDir, node string) error {
 		return err
 	}
 	path := statePath(stateDir, node)
-	locks, err := lockAll(stateDir)
-	for _, lock := range locks {
+	if _, err := os.Stat(lockPath(stateDir)); err == nil {
+		lock, err := lockNode(stateDir)
+		if errors.Is(err, errLocked) {
+			return fmt.Errorf("%w, and would put everything back: first stop it (systemctl stop purelb, or delete the DaemonSet)", err)
+		} else if err != nil {
+			return err
+		}
 		defer lock.Close()
-	}
-	if err != nil {
-		return err
 	}
 	saved, err := readRecord(path, node)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -50,31 +52,16 @@ func Cleanup(out io.Writer, stateDir, node string) error {
 	}
 	c.links(host)
 	if len(c.errs) == 0 { // Otherwise the next attempt needs the record.
-		c.files(path, path+".new", lockPath(path))
-		_ = os.Remove(stateDir) // Only if it is empty, and no mount point.
+		c.files(path, path+".new", lockPath(stateDir))
+		others, _ := filepath.Glob(filepath.Join(stateDir, "*.json"))
+		for _, other := range others {
+			fmt.Fprintf(out, "kept %s, which is not named for %s; if it is this node's, give --node-name\n", other, node)
+		}
 	}
 	if c.removed == 0 && len(c.errs) == 0 {
 		fmt.Fprintln(out, "nothing to remove")
 	}
 	return errors.Join(c.errs...)
-}
-
-// lockAll fails if any agent uses the directory, whatever node name it was given.
-func lockAll(dir string) (locks []*os.File, err error) {
-	entries, _ := os.ReadDir(dir) // Without the directory there is no lock.
-	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) != ".lock" {
-			continue
-		}
-		lock, err := lockFile(filepath.Join(dir, entry.Name()))
-		if errors.Is(err, errLocked) {
-			return locks, fmt.Errorf("%w, and would put everything back: first stop it (systemctl stop purelb, or delete the DaemonSet)", err)
-		} else if err != nil {
-			return locks, err
-		}
-		locks = append(locks, lock)
-	}
-	return locks, nil
 }
 
 // cleaner goes on after a failure, so that one run removes all that it can.

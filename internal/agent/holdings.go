@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
 	"purelb/announcer"
 	"purelb/election"
-	"purelb/internal/kube"
 )
 
 // holdings are the local addresses that are on this node's links.
@@ -31,17 +29,17 @@ type holding struct {
 	expires time.Time
 	// roundsLeft counts the announcements still to send.
 	roundsLeft int
+	// services are those that had the address when it was last recorded.
+	services []string
 	// untold is an Event that waits until we know the address's Services.
 	untold *event
 }
-
-type event struct{ reason, message string }
 
 func (hs *holdings) next() time.Time { return earliest(hs.renewals.next(), hs.rounds.next()) }
 
 // hold carries out a claim.
 func (a *agent) hold(action election.Action) {
-	h := &holding{addr: action.Addr, link: action.Link, mac: a.kernel.port(action.Link).MAC}
+	h := &holding{addr: action.Addr, link: action.Link, mac: a.kernel.port(action.Link).MAC, services: a.services.sharers(action.Addr)}
 	if err := a.put(h, a.addressOptions(h.addr)); err != nil {
 		a.holdFailed(h, err)
 		return
@@ -51,7 +49,8 @@ func (a *agent) hold(action election.Action) {
 	a.metrics.additions.Inc()
 	a.metrics.wins.Inc()
 	if v := a.services.vips[h.addr]; v != nil {
-		v.failure = ""
+		v.failed = false
+		a.resolve(v, reasonFailed, reasonConflict)
 	}
 
 	fields := append(a.describe(h), zap.String("cause", string(action.Reason)))
@@ -63,7 +62,7 @@ func (a *agent) hold(action election.Action) {
 		a.Log.Info("address moved", append(fields, zap.String("from", action.From), zap.String("to", a.Node), zap.Duration("took", took))...)
 		h.untold = &event{reasonMoved, fmt.Sprintf("%s moved from %s to %s (interface %s) in %s: %s",
 			h.addr, action.From, a.Node, a.kernel.name(h.link), took, action.Reason)}
-		a.metrics.moved(action, a.services.sharers(h.addr))
+		a.metrics.moved(action, h.services)
 	}
 	a.recordHolding(h)
 }
@@ -73,26 +72,18 @@ func (a *agent) announcingEvent(h *holding) *event {
 }
 
 func (a *agent) describe(h *holding) []zap.Field {
-	return []zap.Field{zap.Stringer("address", h.addr), zap.String("interface", a.kernel.name(h.link)), zap.Strings("services", a.services.sharers(h.addr))}
+	return []zap.Field{zap.Stringer("address", h.addr), zap.String("interface", a.kernel.name(h.link)), zap.Strings("services", h.services)}
 }
 
 // recordHolding brings the annotations, Events and state file up to date with h.
 func (a *agent) recordHolding(h *holding) {
-	sharers := a.services.sharers(h.addr)
-	a.annotations.update(h.addr, a.kernel.name(h.link), sharers)
-	if h.untold != nil && len(sharers) > 0 {
-		a.tell(sharers, h.untold)
+	h.services = a.services.sharers(h.addr)
+	a.annotations.update(h.addr, a.kernel.name(h.link), h.services)
+	if h.untold != nil && len(h.services) > 0 {
+		a.tell(h.services, h.untold)
 		h.untold = nil
 	}
 	a.reports.unsaved = true
-}
-
-func (a *agent) tell(services []string, e *event) {
-	for _, key := range services {
-		if svc := a.Cluster.Services().Get(key); svc != nil {
-			a.Cluster.Events.Normal(kube.FromAgent, kube.Services.Ref(svc), e.reason, e.message)
-		}
-	}
 }
 
 // adopt takes on an address that is ours and already on a link. Its neighbours
@@ -154,9 +145,10 @@ func (a *agent) holdFailed(h *holding, err error) {
 		reason, fix = reasonConflict, "; remove it there, or give the Service another address"
 	}
 	message := fmt.Sprintf("Node %s, interface %s: cannot %s%s", a.Node, a.kernel.name(h.link), err, fix)
-	a.warn(h.addr, reason, message)
-	if v := a.services.vips[h.addr]; v != nil && v.failure != message {
-		v.failure = message
+	if v := a.services.vips[h.addr]; v != nil {
+		v.failed = true
+	}
+	if a.warn(h.addr, reason, message) {
 		a.Log.Error("cannot announce an address", append(a.describe(h), zap.Error(err))...)
 		if reason == reasonConflict {
 			a.metrics.conflicts.Inc()
@@ -254,56 +246,4 @@ func (a *agent) tend() {
 			return
 		}
 	}
-}
-
-// repair makes the links, as just read, match what we hold. It runs after the
-// machine has released what a change of links took from us.
-func (a *agent) repair() {
-	misplaced := a.aheadOfOwn()
-	for addr, h := range a.holdings.byAddr {
-		l := a.kernel.usable[h.link]
-		if l == nil {
-			continue
-		}
-		switch found, ok := a.host.Lookup(h.link, addr); {
-		case ok && !found.Ours:
-			a.holdFailed(h, fmt.Errorf("keep %s: %w", addr, announcer.ErrForeign))
-		case !ok && !a.lapsed(h):
-			a.Log.Warn("something removed an address; putting it back", append(a.describe(h),
-				zap.String("hint", "systemd-networkd and NetworkManager do this when they restart; for networkd set KeepConfiguration=yes"))...)
-			a.metrics.restored.Inc()
-			a.putBack(h)
-		case ok && misplaced[addr]:
-			if a.host.Remove(h.link, addr) == nil {
-				a.putBack(h)
-			}
-		case ok && h.mac != l.MAC:
-			a.startRounds(h, 0)
-		}
-		h.mac = l.MAC
-	}
-}
-
-func (a *agent) putBack(h *holding) {
-	if err := a.put(h, a.addressOptions(h.addr)); err != nil {
-		a.holdFailed(h, err)
-		return
-	}
-	a.startRounds(h, 0)
-}
-
-// aheadOfOwn returns our IPv4 addresses that a link lists before the node's
-// own, as it does once DHCP has added that afresh. kubelet, Flannel and
-// masquerading take the first address for the node's.
-func (a *agent) aheadOfOwn() map[netip.Addr]bool {
-	ahead := map[netip.Addr]bool{}
-	for _, l := range a.kernel.usable {
-		first := slices.IndexFunc(l.Addresses, func(x announcer.Address) bool {
-			return !x.Ours && x.Prefix.Addr().Is4() && x.Prefix.Addr().IsGlobalUnicast()
-		})
-		for _, x := range l.Addresses[:max(first, 0)] {
-			ahead[x.Prefix.Addr()] = x.Ours
-		}
-	}
-	return ahead
 }

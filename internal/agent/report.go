@@ -89,7 +89,8 @@ func (a *agent) survey(now time.Time) {
 			conflicts = append(conflicts, config.Conflict{Addr: addr, MAC: status.Conflict})
 		}
 		if status.Holder != "" {
-			v.failure = ""
+			v.failed = false
+			a.resolve(v, reasonNoHolder)
 		}
 		if status.Reason == election.Holding {
 			a.reportUnserved(addr, v)
@@ -97,7 +98,7 @@ func (a *agent) survey(now time.Time) {
 		if a.inTouch && v.Addr.IsValid() {
 			a.reportDark(addr, v, status, live)
 		}
-		if status.Holder == "" && (v.dark != "" || v.failure != "" || status.Conflict != election.MAC{}) {
+		if status.Holder == "" && (v.dark != "" || v.failed || status.Conflict != election.MAC{}) {
 			dark++
 		}
 	}
@@ -157,7 +158,9 @@ func (a *agent) reportDark(addr netip.Addr, v *vip, status election.Status, live
 }
 
 func (a *agent) reportUnserved(addr netip.Addr, v *vip) {
-	if len(v.unserved) > 0 {
+	if len(v.unserved) == 0 {
+		a.resolve(v, reasonUnserved)
+	} else {
 		a.warn(addr, reasonUnserved, fmt.Sprintf("Node %s holds the shared address %s but has no endpoint of %s, whose policy is Local. "+
 			"Run pods of every sharer on one node, or use the Cluster policy", a.Node, addr, strings.Join(v.unserved, ", ")))
 	}
@@ -168,6 +171,9 @@ func (a *agent) reportConflict(action election.Action) {
 	link := a.kernel.name(action.Link)
 	a.Log.Warn("a host that is no node answers for an address", zap.Stringer("address", action.Addr), zap.Stringer("mac", action.MAC),
 		zap.String("interface", link), zap.Strings("services", a.services.sharers(action.Addr)))
+	if v := a.services.vips[action.Addr]; v != nil {
+		a.resolve(v, reasonConflict) // The machine reports only what is news.
+	}
 	a.warn(action.Addr, reasonConflict, fmt.Sprintf("%s is in use by %s, which is no node (seen from %s on %s). "+
 		"Free the address there, or take it out of the pool and give the Service another", action.Addr, action.MAC, a.Node, link))
 	a.reports.surveyAt = earliest(a.reports.surveyAt, time.Now().Add(100*time.Millisecond))

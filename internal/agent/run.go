@@ -4,8 +4,10 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -14,7 +16,6 @@ import (
 	"purelb/election"
 	"purelb/internal/config"
 	"purelb/internal/health"
-	"purelb/internal/kube"
 )
 
 const (
@@ -247,7 +248,10 @@ func (a *agent) act(action election.Action) {
 	case election.Probe:
 		a.metrics.probes.Inc()
 		if err := a.wire.Probe(a.kernel.port(action.Link), action.Addr, action.MAC); err != nil {
-			a.machine.Dropped(action.Link)
+			// Only the kernel's refusals pass. A link without IPv6 must not hold up IPv4.
+			if errors.As(err, new(syscall.Errno)) {
+				a.machine.Dropped(action.Link)
+			}
 			a.Log.Debug("could not send a probe", zap.Error(err))
 		}
 	case election.Hold:
@@ -257,7 +261,7 @@ func (a *agent) act(action election.Action) {
 	case election.Announce:
 		if h := a.holdings.byAddr[action.Addr]; h != nil {
 			a.startRounds(h, 0)
-			a.annotations.set(h.addr, a.kernel.name(h.link), a.services.sharers(h.addr))
+			a.annotations.set(h.addr, a.kernel.name(h.link), h.services)
 		}
 	case election.Conflict:
 		a.reportConflict(action)
@@ -285,15 +289,7 @@ func (a *agent) stop() {
 		a.renew(h, options)
 	}
 	a.save(time.Now())
-	a.Log.Info("stopped; the addresses stay for the next agent", zap.Int("addresses", len(a.holdings.byAddr)))
-}
-
-// warn puts a warning on every Service that has addr, and reports whether it is news.
-func (a *agent) warn(addr netip.Addr, reason, message string) (news bool) {
-	for _, key := range a.services.sharers(addr) {
-		if svc := a.Cluster.Services().Get(key); svc != nil {
-			news = a.Cluster.Events.Warn(kube.FromAgent, kube.Services.Ref(svc), reason, message) || news
-		}
+	if n := len(a.holdings.byAddr); n > 0 {
+		a.Log.Info("leaving the addresses in place for the next agent", zap.Int("addresses", n))
 	}
-	return news
 }

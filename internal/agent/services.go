@@ -29,10 +29,12 @@ type vip struct {
 	// never changed. It is empty for an address that we only recall.
 	sharers []string
 	placement
-	// failure is why this node could not add the address, if it tried.
-	failure string
+	// failed is set if this node has tried to add the address, and could not.
+	failed bool
 	// dark is why nobody could hold the address at the last survey.
 	dark string
+	// warnings are those given, by reason.
+	warnings map[string]warning
 }
 
 func (s *serviceView) sharers(addr netip.Addr) []string {
@@ -122,6 +124,12 @@ func (a *agent) join(now time.Time, addr netip.Addr, key string, svc *corev1.Ser
 		a.services.vips[addr] = v
 	}
 	v.sharers = slices.Sorted(slices.Values(append(slices.Clone(v.sharers), key)))
+	v.warnings = nil // The newcomer has not heard them.
+	for _, l := range a.kernel.usable {
+		if slices.ContainsFunc(l.own, func(p netip.Prefix) bool { return p.Addr() == addr }) {
+			a.kernel.hint() // We took it for the node's own.
+		}
+	}
 	if h := a.holdings.byAddr[addr]; h == nil {
 		a.adoptByAnnotation(now, addr, svc)
 	} else if len(v.sharers) > 1 && a.synced {

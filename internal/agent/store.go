@@ -55,14 +55,14 @@ type store struct {
 
 func statePath(dir, node string) string { return filepath.Join(dir, url.PathEscape(node)+".json") }
 
-// openStore waits until no other agent runs for this node, and reads the state
+// openStore waits until no other agent runs on this node, and reads the state
 // file. It calls beat while it waits, and returns false if ctx ends first.
 func openStore(ctx context.Context, dir, node string, log *zap.Logger, beat func()) (*store, bool) {
 	s := &store{path: statePath(dir, node), log: log, wake: kube.NewSignal()}
 	for first := true; ; first = false {
 		var err error
 		// Any other error comes up again, with its warning, at the first write.
-		if s.lock, err = lockFile(lockPath(s.path)); !errors.Is(err, errLocked) {
+		if s.lock, err = lockNode(dir); !errors.Is(err, errLocked) {
 			break
 		}
 		if first {
@@ -86,14 +86,20 @@ func openStore(ctx context.Context, dir, node string, log *zap.Logger, beat func
 
 var errLocked = errors.New("an agent is running on this node")
 
-func lockPath(statePath string) string { return strings.TrimSuffix(statePath, ".json") + ".lock" }
+// lockPath is named for the network namespace, since that is what two agents
+// would fight over, whatever their node names.
+func lockPath(dir string) string {
+	var ns unix.Stat_t
+	_ = unix.Stat("/proc/self/ns/net", &ns) // Without /proc, all share one lock.
+	return filepath.Join(dir, fmt.Sprintf("net-%d.lock", ns.Ino))
+}
 
-// lockFile takes a lock that lasts until the file is closed or the process ends.
-func lockFile(path string) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+// lockNode takes a lock that lasts until the file is closed or the process ends.
+func lockNode(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(path, os.O_CREATE|os.O_RDONLY, 0o600)
+	f, err := os.OpenFile(lockPath(dir), os.O_CREATE|os.O_RDONLY, 0o600)
 	if err != nil {
 		return nil, err
 	}

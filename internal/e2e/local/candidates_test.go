@@ -172,6 +172,7 @@ func (l site) testShutdown(t *testing.T) {
 	vip := l.serve(t, lab.Service{Name: "shutdown"})[0]
 	n := l.WaitHolder(t, vip)
 	n.Purelb.Signal(t, syscall.SIGUSR1)
+	n.Purelb.WaitLog(t, "the host is shutting down")
 	if code := n.Purelb.Stop(t); code != 0 || n.Has(t, vip) {
 		t.Errorf("the agent exited with %d, and must leave no address", code)
 	}

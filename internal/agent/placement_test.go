@@ -1,0 +1,133 @@
+package agent
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"purelb/election"
+	"purelb/internal/config"
+	"purelb/internal/kube"
+)
+
+var testVIP = netip.MustParseAddr("192.0.2.10")
+
+// threeNodes is seen from a, whose eth0 has the address's subnet. Only a and b have an eth1.
+func threeNodes() topology {
+	lan := election.Presence{Prefix: netip.MustParsePrefix("192.0.2.0/24"), Link: "eth0"}
+	plant := election.Presence{Prefix: netip.MustParsePrefix("198.51.100.0/24"), Link: "eth1"}
+	return topology{
+		self: "a", inSomeSubnet: true,
+		labels: map[string]map[string]string{"a": {"rack": "1"}, "b": {"rack": "2"}, "c": {"rack": "2", "fast": "yes"}},
+		subnetsOf: func(node string) []election.Presence {
+			return map[string][]election.Presence{"a": {lan, plant}, "b": {lan, plant}, "c": {lan}}[node]
+		},
+		links: []ownLink{{1, "eth0", true, true}, {2, "eth1", false, false}},
+	}
+}
+
+func withRules(rules ...config.LocalRule) sharer {
+	return sharer{Placement: config.Placement{Local: rules}}
+}
+
+// localOn is a Service with the Local policy and ready endpoints on the nodes,
+// or a terminating one where a name ends in "-".
+func localOn(key string, nodes ...string) sharer {
+	s := withRules(config.LocalRule{})
+	s.key, s.localPolicy = key, true
+	for _, node := range nodes {
+		name, terminating := strings.CutSuffix(node, "-")
+		s.endpoints = append(s.endpoints, kube.Endpoint{Node: name, Ready: !terminating})
+	}
+	return s
+}
+
+// order writes each node that may hold the address, with its rank.
+func order(p placement) string {
+	var out []string
+	for _, x := range []string{"a", "b", "c"} {
+		better := 0
+		for _, y := range []string{"a", "b", "c"} {
+			px, py := p.preference(x), p.preference(y)
+			if !py.Barred && (py.Tier < px.Tier || py.Tier == px.Tier && py.Weight > px.Weight) {
+				better++
+			}
+		}
+		if !p.preference(x).Barred {
+			out = append(out, fmt.Sprintf("%s%d", x, better+1))
+		}
+	}
+	return strings.Join(out, " ")
+}
+
+func TestPlaceOrdersNodes(t *testing.T) {
+	selects := func(key, value string) labels.Selector { return labels.SelectorFromSet(labels.Set{key: value}) }
+	affinity := func(nodes ...string) sharer {
+		s := localOn("x", nodes...)
+		s.localPolicy, s.affinity = false, true
+		return s
+	}
+	otherFamily := localOn("x", "a", "b")
+	otherFamily.endpoints[0].IPv6 = true
+	for name, tt := range map[string]struct {
+		sharers []sharer
+		want    string
+	}{
+		"plain":                      {[]sharer{withRules(config.LocalRule{})}, "a1 b1 c1"},
+		"Local":                      {[]sharer{localOn("x", "b", "c")}, "b1 c1"},
+		"Local without endpoints":    {[]sharer{localOn("x")}, ""},
+		"endpoint on no node":        {[]sharer{localOn("x", "")}, ""},
+		"terminating":                {[]sharer{localOn("x", "a-", "b-", "b")}, "a2 b1"},
+		"endpoint of another family": {[]sharer{otherFamily}, "b1"},
+		"sharers meet on one node":   {[]sharer{localOn("x", "a", "b-"), localOn("y", "b-", "c")}, "a2 b1 c2"},
+		"one sharer has no pods":     {[]sharer{localOn("x", "a"), localOn("y")}, "a1"},
+		"Local beside Cluster":       {[]sharer{localOn("x", "c"), withRules(config.LocalRule{})}, "a2 b2 c1"},
+		"affinity":                   {[]sharer{affinity("b")}, "a2 b1 c2"},
+		"affinity without endpoints": {[]sharer{affinity()}, "a1 b1 c1"},
+		"node selector":              {[]sharer{withRules(config.LocalRule{Nodes: config.Selectors{selects("rack", "2")}})}, "b1 c1"},
+		"interface":                  {[]sharer{withRules(config.LocalRule{Interfaces: []string{"eth1"}, AnySubnet: true})}, "a1 b1"},
+		"interface off the subnet":   {[]sharer{withRules(config.LocalRule{Interfaces: []string{"eth1"}})}, ""},
+		"weights add up": {[]sharer{withRules(
+			config.LocalRule{Preferred: []config.Preference{{Nodes: selects("rack", "1"), Weight: 50}, {Nodes: selects("rack", "2"), Weight: 30}}},
+			config.LocalRule{Preferred: []config.Preference{{Nodes: selects("fast", "yes"), Weight: 30}}},
+		)}, "a2 b3 c1"},
+	} {
+		if got := order(place(testVIP, tt.sharers, threeNodes())); got != tt.want {
+			t.Errorf("%s: ranks are %q, want %q", name, got, tt.want)
+		}
+	}
+}
+
+func TestPlacePinsALink(t *testing.T) {
+	const ours, peers, nobodys = 0, 1, 2 // Whose subnet has the address.
+	for name, tt := range map[string]struct {
+		rule         config.LocalRule
+		subnet, want int
+	}{
+		"in our subnet":                     {config.LocalRule{AnySubnet: true}, ours, 0},
+		"in a peer's subnet only":           {config.LocalRule{AnySubnet: true}, peers, 0},
+		"in no subnet":                      {config.LocalRule{AnySubnet: true}, nobodys, 1},
+		"in no subnet, where that's needed": {config.LocalRule{}, nobodys, 0},
+		"on a named interface":              {config.LocalRule{AnySubnet: true, Interfaces: []string{"eth1"}}, ours, 2},
+		"on the named one with the subnet":  {config.LocalRule{AnySubnet: true, Interfaces: []string{"eth1", "eth0"}}, ours, 0},
+	} {
+		top := threeNodes()
+		top.links[0].contains, top.inSomeSubnet = tt.subnet == ours, tt.subnet != nobodys
+		if got := place(testVIP, []sharer{withRules(tt.rule)}, top).Link; got != tt.want {
+			t.Errorf("%s: pinned to link %d, want %d", name, got, tt.want)
+		}
+	}
+}
+
+func TestSkipDADIsForIPv6Only(t *testing.T) {
+	s := withRules(config.LocalRule{})
+	s.SkipDAD = true
+	for _, addr := range []netip.Addr{testVIP, netip.MustParseAddr("2001:db8::10")} {
+		if got := place(addr, []sharer{s}, threeNodes()).SkipCheck; got != addr.Is6() {
+			t.Errorf("%s: SkipCheck is %v", addr, got)
+		}
+	}
+}
