@@ -301,8 +301,11 @@ func (h host) testCleanup(t *testing.T) {
 	ip(t, h.n, "address add 192.168.1.205/32 dev br0 valid_lft 300 preferred_lft 300 noprefixroute")
 	before := h.n.Addresses(t)
 	wantWords(t, h.n.Exec(t, cleanup).OK(t), h.vips[0].String(), h.vips[1].String())
-	for addr := range before {
-		if h.n.Has(t, addr) == slices.Contains(h.vips, addr) {
+	if links := ip(t, h.n, "link show"); strings.Contains(links, "kube-lb0") {
+		t.Errorf("the dummy interface is left: %s", links)
+	}
+	for addr, a := range before {
+		if a.Link != "kube-lb0" && h.n.Has(t, addr) == slices.Contains(h.vips, addr) {
 			t.Errorf("%s: only the service addresses must go", addr)
 		}
 	}
