@@ -49,12 +49,19 @@ func nodeName(c *cli.Context) (string, error) {
 	return name, nil
 }
 
+func checkNamespace(name string) error {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return fmt.Errorf("--namespace %q is not a namespace name: use one such as %s", name, defaultNamespace)
+	}
+	return nil
+}
+
 func configOptions(c *cli.Context) (config.Options, error) {
 	opts := config.Options{Namespace: c.String("namespace"), ServeClassless: c.String("default-announcer") == config.Brand}
-	if len(validation.IsDNS1123Label(opts.Namespace)) > 0 {
-		return opts, fmt.Errorf("--namespace %q is not a namespace name: use one such as %s", opts.Namespace, defaultNamespace)
+	err := checkNamespace(opts.Namespace)
+	if err != nil {
+		return opts, err
 	}
-	var err error
 	if opts.Cloud, err = inCloud(c); err != nil {
 		return opts, err
 	}

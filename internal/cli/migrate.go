@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -23,21 +25,112 @@ func migrateCommand() *cli.Command {
 		Category: categoryOperate,
 		Usage:    "convert PureLB's v1 files, or take over a cluster",
 		Description: examples(
-			"Print the v2 form of objects or Helm values", "purelb migrate --node-subnet 192.168.1.0/24 -f old.yaml"),
+			"Print the v2 form of objects or Helm values", "purelb migrate --node-subnet 192.168.1.0/24 -f old.yaml",
+			"See what migrating the cluster would do", "purelb migrate --cluster --dry-run",
+			"Migrate the cluster and install purelb", "purelb migrate --cluster --image registry.example/purelb:1.0.0",
+			"Go back", "purelb migrate --rollback purelb-backup-20260101-120000.yaml"),
 		Flags: append(connectFlags(), filesFlag(),
+			&cli.BoolFlag{Name: "cluster", Usage: "migrate the cluster, or finish a migration that was interrupted"},
+			&cli.StringFlag{Name: "rollback", TakesFile: true, Usage: "restore the cluster from this `BACKUP`"},
 			&cli.StringSliceFlag{Name: "node-subnet", Usage: "a subnet of the nodes, as a `CIDR`; repeat it for each", DefaultText: "ask the cluster"},
 			&cli.BoolFlag{Name: "offline", Usage: "with -f, never ask a cluster for its subnets"},
+			&cli.BoolFlag{Name: "dry-run", Usage: "show the plan, and change nothing"},
+			&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask before running the plan"},
+			&cli.StringFlag{Name: "backup", TakesFile: true, Usage: "`FILE` to write the backup to; one that exists is kept", DefaultText: "purelb-backup-TIME.yaml"},
+			&cli.StringFlag{Name: "image", Usage: "also install purelb's DaemonSet, from this image `REF`"},
+			&cli.DurationFlag{Name: "wait", Value: 5 * time.Minute, Usage: "how long purelb gets to start on each node before the old agents are stopped; 0 stops them at once"},
 		),
-		Action: func(c *cli.Context) error {
-			paths, err := filePaths(c)
-			if err != nil {
-				return err
-			}
-			if len(paths) == 0 {
-				return errors.New("give -f")
-			}
-			return migrateFiles(c, paths)
-		},
+		Action: runMigrate,
+	}
+}
+
+// migrateModes lists, for the flags that only some forms of the command take, those forms.
+var migrateModes = []struct {
+	flag  string
+	modes []string
+}{
+	{"offline", []string{"-f"}},
+	{"node-subnet", []string{"-f", "--cluster"}},
+	{"backup", []string{"--cluster"}},
+	{"image", []string{"--cluster"}},
+	{"wait", []string{"--cluster"}},
+}
+
+func runMigrate(c *cli.Context) error {
+	paths, err := filePaths(c)
+	if err != nil {
+		return err
+	}
+	var mode string
+	switch files, back := len(paths) > 0, c.IsSet("rollback"); {
+	case files && !back && !c.Bool("cluster"):
+		mode = "-f"
+	case !files && back:
+		mode = "--rollback"
+	case !files && c.Bool("cluster"):
+		mode = "--cluster"
+	default:
+		return usageError(c, errors.New("give one of -f PATH, --cluster and --rollback BACKUP"), true)
+	}
+	for _, m := range migrateModes {
+		if c.IsSet(m.flag) && !slices.Contains(m.modes, mode) {
+			return fmt.Errorf("--%s has no effect with %s: it goes with %s", m.flag, mode, strings.Join(m.modes, " or "))
+		}
+	}
+	if mode == "-f" {
+		return migrateFiles(c, paths)
+	}
+	plan, err := planMigration(c)
+	if err != nil {
+		return err
+	}
+	plan.Show(c.App.Writer)
+	if plan.Empty() || c.Bool("dry-run") {
+		return nil
+	}
+	if !c.Bool("yes") && !confirmed(c) {
+		return errors.New("nothing was changed: answer yes, or give --yes")
+	}
+	return plan.Run(c.Context, c.App.Writer)
+}
+
+func planMigration(c *cli.Context) (*migrate.Plan, error) {
+	subnets, err := nodeSubnets(c)
+	if err != nil {
+		return nil, err
+	}
+	if c.Duration("wait") < 0 {
+		return nil, fmt.Errorf("--wait %s is negative: use 0 to skip the wait", c.Duration("wait"))
+	}
+	if err := checkNamespace(c.String("namespace")); err != nil {
+		return nil, err
+	}
+	client, err := connect(c)
+	if err != nil {
+		return nil, err
+	}
+	if c.IsSet("rollback") {
+		return migrate.PlanRollback(c.Context, client, c.String("rollback"))
+	}
+	return migrate.PlanCluster(c.Context, client, migrate.Options{
+		Namespace: c.String("namespace"), Subnets: subnets,
+		BackupPath: c.String("backup"), Image: c.String("image"), Wait: c.Duration("wait"),
+	})
+}
+
+func confirmed(c *cli.Context) bool {
+	fmt.Fprint(c.App.Writer, "Go ahead? [y/N] ")
+	answer := make(chan string, 1)
+	go func() { // A read cannot be interrupted, and Ctrl-C must work.
+		lines := bufio.NewScanner(c.App.Reader)
+		lines.Scan()
+		answer <- strings.ToLower(strings.TrimSpace(lines.Text()))
+	}()
+	select {
+	case word := <-answer:
+		return word == "y" || word == "yes"
+	case <-c.Context.Done():
+		return false
 	}
 }
 

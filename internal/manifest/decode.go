@@ -154,7 +154,7 @@ func (c *checker) unknownField(key, value *yaml.Node, t reflect.Type, path strin
 		return "", false
 	}
 	fields := jsonFields(t)
-	names := slices.Sorted(maps.Keys(fields))
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(fields)), func(name string) bool { return path == "metadata" && slices.Contains(serverMetadata, name) })
 	// Between "v4pool" and "v4pools", the shape of the value decides.
 	got, _ := typeOf(value)
 	meant, ok := Nearest(key.Value, slices.DeleteFunc(slices.Clone(names), func(name string) bool {

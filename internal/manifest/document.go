@@ -227,6 +227,7 @@ func Marshal(documents []*Document) ([]byte, error) {
 		if root.Style&yaml.FlowStyle != 0 {
 			toBlockStyle(root)
 		}
+		putHeaderFirst(root)
 		encoder := yaml.NewEncoder(&b)
 		encoder.SetIndent(2)
 		encoder.CompactSeqIndent()
@@ -237,8 +238,28 @@ func Marshal(documents []*Document) ([]byte, error) {
 	return b.Bytes(), nil
 }
 
+// putHeaderFirst gives an object the usual order, unless that would move the comment at its top.
+func putHeaderFirst(root *yaml.Node) {
+	if len(root.Content) == 0 || root.Content[0].HeadComment != "" {
+		return
+	}
+	var header []*yaml.Node
+	for _, name := range []string{"apiVersion", "kind", "metadata"} {
+		keepEntries(root, func(key, value *yaml.Node) bool {
+			if key.Value == name {
+				header = append(header, key, value)
+			}
+			return key.Value != name
+		})
+	}
+	root.Content = append(header, root.Content...)
+}
+
 func toBlockStyle(n *yaml.Node) {
 	n.Style &^= yaml.FlowStyle
+	if got, _ := typeOf(n); got == typeString {
+		*n = *textNode(n.Value, n.Line)
+	}
 	for _, item := range n.Content {
 		toBlockStyle(item)
 	}

@@ -162,6 +162,8 @@ func TestProblemsNameLineAndCause(t *testing.T) {
 		{strings.Replace(clean, "one", "One", 1), `:4: Widget One: metadata.name: the API server refuses "One"`},
 		{clean + "---\n" + spec + "\tcount: 1", ":16: the line is indented with a tab"},
 		{spec + "\u00a0\u00a0count: 1", ":6: the line has no-break spaces"},
+		{"kind:\u00a0Widget\na: b", ":1: the line has no-break spaces"},
+		{"// Ours.\n" + strings.ReplaceAll(flat, ",", ",\n") + "\na: b", ":1: the line is a comment in a style"},
 		{"{{- if .Values.on }}\n" + clean, "render the template"},
 		{spec + "  mode: *other", "define the anchor"},
 		{spec + "  <<: 1", `"<<" is given something other than a mapping`},

@@ -141,12 +141,14 @@ func syntaxProblem(text string, err error) Problem {
 		case strings.HasPrefix(body, "#"):
 		case strings.Contains(indent, "\t"):
 			return Problem{Line: line, Message: "the line is indented with a tab, which YAML forbids", Fix: "indent with spaces"}
-		case strings.Contains(indent, "\u00a0"):
+		case strings.Contains(indent, "\u00a0"), strings.Contains(body, ":\u00a0"), strings.HasPrefix(body, "-\u00a0"):
 			return noBreakSpace(line)
 		case strings.HasPrefix(body, "{{"), strings.HasPrefix(body, "{%"), line == problem.Line && strings.Contains(body, "{{"):
 			return template(line)
 		case strings.HasPrefix(body, "<<<<<<< "):
 			return Problem{Line: line, Message: "the file has an unresolved merge conflict", Fix: "resolve it"}
+		case strings.HasPrefix(body, "//"), strings.HasPrefix(body, "/*"):
+			return Problem{Line: line, Message: "the line is a comment in a style that neither JSON nor YAML has", Fix: "remove it"}
 		case strings.HasPrefix(body, "```"):
 			return Problem{Line: line, Message: "the line is a Markdown code fence", Fix: "remove it"}
 		}

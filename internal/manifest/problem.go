@@ -17,14 +17,18 @@ type Problem struct {
 	Fix     string `json:"fix"`
 }
 
+// Place returns the file and, if it is known, the line.
+func (p Problem) Place() string {
+	if p.File != "" && p.Line > 0 {
+		return p.File + ":" + strconv.Itoa(p.Line)
+	}
+	return p.File
+}
+
 // Error renders the problem on one line that is safe to print on a terminal.
 func (p Problem) Error() string {
 	var b strings.Builder
-	place := p.File
-	if place != "" && p.Line > 0 {
-		place += ":" + strconv.Itoa(p.Line)
-	}
-	for _, part := range []string{place, p.Object, p.Field} {
+	for _, part := range []string{p.Place(), p.Object, p.Field} {
 		if part != "" {
 			b.WriteString(part + ": ")
 		}

@@ -147,8 +147,8 @@ func (r *Result) register(d *manifest.Document, object metav1.Object, faults []m
 	group, _, _ := strings.Cut(d.APIVersion, "/")
 	identity := strings.Join([]string{group, d.Kind, d.Namespace, d.Name}, " ")
 	if first := r.defined[identity]; first != nil && d.Name != "" {
-		at := first.Problem("metadata.name", "", "")
-		r.fail(d, "metadata.name", fmt.Sprintf("the object is defined twice (first at %s:%d), so one would replace the other", at.File, at.Line),
+		at := first.Problem("metadata.name", "", "").Place()
+		r.fail(d, "metadata.name", fmt.Sprintf("the object is defined twice (first at %s), so one would replace the other", at),
 			"rename or remove one, or check the files of each cluster separately")
 		return false
 	}

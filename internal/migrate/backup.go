@@ -1,0 +1,202 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"purelb/crds/purelbv2"
+	"purelb/internal/config"
+	"purelb/internal/kube"
+)
+
+const (
+	backupKind     = "PureLBMigrationBackup"
+	backupVersion  = 1
+	maxBackupBytes = 64 << 20
+)
+
+// backup is all that a migration changes or deletes, as it was, and the addresses that it must keep.
+type backup struct {
+	Kind    string      `json:"kind"`
+	Created metav1.Time `json:"created"`
+	// Cluster is the UID of the kube-system namespace.
+	Cluster types.UID `json:"cluster,omitempty"`
+	// CRDs holds those of v1, and Objects what they held. Both are empty when nothing is converted.
+	CRDs    []*object `json:"crds"`
+	Objects []*object `json:"objects"`
+	// Installed are PureLB's Deployment and DaemonSet, and Rights their accounts, roles and bindings.
+	Installed []*object `json:"installed"`
+	Rights    []*object `json:"rights"`
+	Services  []holding `json:"services"`
+	// Version sorts after every other key, so a file that was cut short lacks it.
+	Version int `json:"version"`
+}
+
+// holding is the addresses of one Service.
+type holding struct {
+	Name      string       `json:"name"`
+	UID       types.UID    `json:"uid"`
+	Addresses []netip.Addr `json:"addresses"`
+}
+
+func clusterID(ctx context.Context, client *kube.Client) (types.UID, error) {
+	system, err := kube.Namespaces.In(client, "").Get(ctx, metav1.NamespaceSystem)
+	if err != nil {
+		return "", err
+	}
+	return system.UID, nil
+}
+
+func holdings(ctx context.Context, client *kube.Client) ([]holding, error) {
+	services, err := kube.Services.In(client, "").List(ctx)
+	var all []holding
+	for _, svc := range services {
+		if svc.Spec.Type == corev1.ServiceTypeLoadBalancer {
+			all = append(all, holding{kube.Key(svc), svc.UID, config.StatusAddresses(svc)})
+		}
+	}
+	return all, err
+}
+
+// checkAddresses compares the Services' addresses with those in before. A Service that has been
+// deleted since, or that got its first address, has lost nothing.
+func checkAddresses(ctx context.Context, client *kube.Client, before []holding, out io.Writer) error {
+	now, err := holdings(ctx, client)
+	if err != nil {
+		return err
+	}
+	current := map[types.UID][]netip.Addr{}
+	for _, h := range now {
+		current[h.UID] = h.Addresses
+	}
+	var changes []string
+	kept := 0
+	for _, h := range before {
+		addresses, exists := current[h.UID]
+		switch {
+		case len(h.Addresses) == 0:
+		case !exists:
+			fmt.Fprintf(out, "    Service %q has been deleted, or is no longer a LoadBalancer\n", h.Name)
+		case slices.ContainsFunc(h.Addresses, func(addr netip.Addr) bool { return !slices.Contains(addresses, addr) }):
+			changes = append(changes, fmt.Sprintf("%s had %v and has %v", h.Name, h.Addresses, addresses))
+		default:
+			kept++
+		}
+	}
+	fmt.Fprintf(out, "    Services with the addresses that they had: %d\n", kept)
+	if len(changes) > 0 {
+		return changedAddresses(strings.Join(changes, "; "))
+	}
+	return nil
+}
+
+// changedAddresses is a failure that running again does not mend.
+type changedAddresses string
+
+func (c changedAddresses) Error() string {
+	return fmt.Sprintf("something else changed addresses meanwhile: %s; ask for the old ones with the annotation purelb.io/addresses", string(c))
+}
+
+// freePath returns path, or the first numbered form of it that does not exist. A backup is never overwritten.
+func freePath(path string) string {
+	extension := filepath.Ext(path)
+	for candidate, n := path, 2; ; n++ {
+		if _, err := os.Lstat(candidate); err != nil {
+			return candidate
+		}
+		candidate = fmt.Sprintf("%s-%d%s", strings.TrimSuffix(path, extension), n, extension)
+	}
+}
+
+func timestamped(name string) string {
+	return name + "-" + time.Now().UTC().Format("20060102-150405") + ".yaml"
+}
+
+// writeYAML makes a private file that is either complete and on the disk, or not there.
+func writeYAML[T any](path string, value T) error {
+	data, err := yaml.Marshal(value)
+	if err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("cannot write %s: %w", path, pathErr.Err)
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
+
+func readBackup(path string) (*backup, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxBackupBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxBackupBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB, so it is no backup", path, maxBackupBytes>>20)
+	}
+	var header struct {
+		Kind    string `json:"kind"`
+		Version int    `json:"version"`
+	}
+	switch err := yaml.Unmarshal(data, &header); {
+	case err != nil || header.Kind != backupKind || header.Version == 0:
+		return nil, fmt.Errorf("%s is not a complete backup from `purelb migrate --cluster`: name the file that it wrote", path)
+	case header.Version != backupVersion:
+		return nil, fmt.Errorf("%s has format version %d, and this purelb reads %d: use the purelb that wrote it", path, header.Version, backupVersion)
+	}
+	b := &backup{}
+	if err = yaml.UnmarshalStrict(data, b); err == nil {
+		err = b.check()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return b, nil
+}
+
+// check refuses content that a migration would not have saved, since a rollback acts with an administrator's rights.
+func (b *backup) check() error {
+	if slices.Contains(slices.Concat(b.CRDs, b.Objects, b.Installed, b.Rights), nil) {
+		return errors.New("a list has an empty item")
+	}
+	for _, crd := range b.CRDs {
+		if kind := crdKind(crd); !slices.Contains(convertedKinds, kind) || crd.GetName() != crdName(kind) || versionWith(crd, "storage") != "v1" {
+			return fmt.Errorf("%q is not one of PureLB's v1 CRDs", crd.GetName())
+		}
+	}
+	for _, o := range b.Objects {
+		defines := func(crd *object) bool { return crdKind(crd) == o.GetKind() }
+		if o.GroupVersionKind().Group != purelbv2.Group || o.GetNamespace() == "" || !slices.ContainsFunc(b.CRDs, defines) {
+			return fmt.Errorf("%q belongs to none of its CRDs", describe(o))
+		}
+	}
+	for _, o := range slices.Concat(b.Installed, b.Rights) {
+		if !isPureLBs(o) {
+			return fmt.Errorf("%q is not part of a PureLB install", describe(o))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package migrate
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/internal/kube"
+)
+
+// The journal's place depends on no flag, and only administrators may write there.
+const (
+	journalNamespace = metav1.NamespaceSystem
+	journalName      = "purelb-migration"
+	journalKey       = "journal.json.gz"
+)
+
+// journal is a migration in progress. It is kept in the cluster, so that any machine can finish
+// the migration, with the decisions that were confirmed.
+type journal struct {
+	Backup     backup `json:"backup"`
+	BackupPath string `json:"backupPath"`
+	Namespace  string `json:"namespace"`
+	// Converted are the v2 objects to end with.
+	Converted []*object `json:"converted"`
+	// Committed is set once the v1 objects can no longer be edited and are known to be those in Backup.
+	// Until then no object has been changed, and a new run plans afresh.
+	Committed bool `json:"committed"`
+}
+
+// loadJournal returns nil if no migration is in progress.
+func loadJournal(ctx context.Context, client *kube.Client) (*journal, error) {
+	stored, err := kube.ConfigMaps.In(client, journalNamespace).Get(ctx, journalName)
+	if err != nil {
+		return nil, ignoreMissing(err)
+	}
+	j := &journal{}
+	reader, err := gzip.NewReader(bytes.NewReader(stored.BinaryData[journalKey]))
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(reader, maxBackupBytes)).Decode(j)
+	}
+	if err == nil && j.Backup.Version != backupVersion {
+		err = fmt.Errorf("it has format version %d", j.Backup.Version)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the record of an unfinished migration in ConfigMap %s/%s (%w): finish it with the purelb that began it, or use --rollback",
+			journalNamespace, journalName, err)
+	}
+	return j, nil
+}
+
+func (j *journal) save(ctx context.Context, client *kube.Client) error {
+	var data bytes.Buffer
+	writer := gzip.NewWriter(&data)
+	if err := errors.Join(json.NewEncoder(writer).Encode(j), writer.Close()); err != nil {
+		return err
+	}
+	stored := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: journalName, Annotations: map[string]string{
+			"kubernetes.io/description": "An unfinished migration. `purelb migrate --cluster` finishes it and deletes this.",
+		}},
+		BinaryData: map[string][]byte{journalKey: data.Bytes()},
+	}
+	api := kube.ConfigMaps.In(client, journalNamespace)
+	_, err := api.Update(ctx, stored)
+	if apierrors.IsNotFound(err) {
+		_, err = api.Create(ctx, stored)
+	}
+	return err
+}
+
+func deleteJournal(ctx context.Context, client *kube.Client) error {
+	return ignoreMissing(kube.ConfigMaps.In(client, journalNamespace).Delete(ctx, journalName, ""))
+}

@@ -1,0 +1,143 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"purelb/internal/kube"
+)
+
+type rollback struct {
+	*backup
+	Plan
+
+	client *kube.Client
+	swaps  []swap
+}
+
+// PlanRollback plans the return to a backup, from any point of a migration or of an earlier rollback.
+// It changes nothing.
+func PlanRollback(ctx context.Context, client *kube.Client, path string) (*Plan, error) {
+	b, err := readBackup(path)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := clusterID(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	if b.Cluster != "" && b.Cluster != cluster {
+		return nil, fmt.Errorf("%s is the backup of another cluster than %s: choose the right one with --context; if this cluster was rebuilt, delete the file's \"cluster:\" line", path, client.Host())
+	}
+	r := &rollback{backup: b, client: client}
+	r.summary = fmt.Sprintf("Roll %s back to the backup of %s.", client.Host(), b.Created.Format(time.RFC3339))
+	r.closing, r.recovery = "Done.", "Run the same command again to go on from here."
+	for _, crd := range b.CRDs {
+		r.swaps = append(r.swaps, newSwap(client, crd, b.Objects))
+	}
+	ours, err := findWorkloads(ctx, client, isOurs)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.planSaving(ctx, ours, freePath(filepath.Join(filepath.Dir(path), timestamped("purelb-before-rollback")))); err != nil {
+		return nil, err
+	}
+	r.planRestoring(ours)
+	// Owners may have asked for other addresses since the backup.
+	services, err := holdings(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	r.add("Check that every Service has the addresses that it had", func(ctx context.Context, out io.Writer) error {
+		return checkAddresses(ctx, client, services, out)
+	})
+	watch := agentWatch{client, map[string]time.Time{}}
+	nodes, err := watch.running(ctx)
+	if len(nodes) > 0 && len(ours) == 0 {
+		r.note("purelb still runs on %s; stop it there first, or it and PureLB will both hand out and announce addresses", strings.Join(nodes, ", "))
+	}
+	r.note("the addresses that purelb leaves on the nodes lapse within five minutes; `purelb cleanup` on a node removes them at once")
+	return &r.Plan, err
+}
+
+// current returns the objects of the kinds that the rollback replaces.
+func (r *rollback) current(ctx context.Context) ([]*object, error) {
+	var all []*object
+	for _, s := range r.swaps {
+		crd, err := s.live(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if served := versionWith(crd, "served"); served != "" {
+			objects, err := s.list(ctx, served)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, objects...)
+		}
+	}
+	return all, nil
+}
+
+// planSaving keeps what the rollback overwrites, since the user may have edited or added objects.
+func (r *rollback) planSaving(ctx context.Context, ours []*object, path string) error {
+	current, err := r.current(ctx)
+	if err != nil {
+		return err
+	}
+	for _, o := range current {
+		if !slices.ContainsFunc(r.Objects, func(old *object) bool { return old.GetKind() == o.GetKind() && old.GetName() == o.GetName() }) {
+			r.note("%s is not in the backup, and is deleted", describe(o))
+		}
+	}
+	r.add("Save what is replaced to "+path, func(ctx context.Context, _ io.Writer) error {
+		current, err := r.current(ctx)
+		if err != nil {
+			return err
+		}
+		saved := struct {
+			APIVersion string    `json:"apiVersion"`
+			Kind       string    `json:"kind"`
+			Items      []*object `json:"items"`
+		}{"v1", "List", []*object{}}
+		for _, o := range slices.Concat(current, ours) {
+			saved.Items = append(saved.Items, creatable(o))
+		}
+		if err := writeYAML(path, saved); err != nil {
+			return fmt.Errorf("%w; copy the backup to a directory that you may write to", err)
+		}
+		return deleteJournal(ctx, r.client)
+	})
+	return nil
+}
+
+func (r *rollback) planRestoring(ours []*object) {
+	if len(ours) > 0 {
+		r.add("Delete "+describeAll(ours)+"; its addresses stay on the nodes", func(ctx context.Context, _ io.Writer) error {
+			return stop(ctx, r.client, ours, isOurs)
+		})
+	}
+	if len(r.swaps) > 0 {
+		r.add("Stop serving the v2 API", each(r.swaps, swap.freeze))
+		r.add("Restore the v1 objects", each(r.swaps, swap.rewrite), describeEach(r.Objects)...)
+		r.add("Restore the v1 CRDs", each(r.swaps, swap.thaw))
+	}
+	if installed := slices.Concat(r.Rights, r.Installed); len(installed) > 0 {
+		r.add("Restore PureLB's workloads, accounts and roles", func(ctx context.Context, _ io.Writer) error {
+			for _, o := range installed {
+				if err := ensureNamespace(ctx, r.client, o.GetNamespace(), nil); err != nil {
+					return err
+				}
+				if err := ignoreExisting(apiFor(r.client, o).Create(ctx, creatable(o))); err != nil {
+					return fmt.Errorf("creating %s: %w", describe(o), err)
+				}
+			}
+			return nil
+		}, describeEach(installed)...)
+	}
+}

@@ -1,0 +1,199 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"purelb/crds"
+	"purelb/crds/purelbv2"
+	"purelb/internal/kube"
+)
+
+// convertedKinds are in the order in which they are thawed. The daemons start once ServiceGroups
+// are served, so those come last.
+var convertedKinds = []string{"LBNodeAgent", "ServiceGroup"}
+
+func crdName(kind string) string { return strings.ToLower(kind) + "s." + purelbv2.Group }
+
+func crdKind(crd *object) string {
+	kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
+	return kind
+}
+
+// shippedCRD returns our definition of one of convertedKinds.
+func shippedCRD(kind string) (*object, error) {
+	for _, text := range crds.Manifests(purelbv2.Group) {
+		crd := &object{}
+		if err := yaml.Unmarshal(text, crd); err != nil || crdKind(crd) == kind {
+			return crd, err
+		}
+	}
+	return nil, fmt.Errorf("there is no CRD for kind %q", kind)
+}
+
+// version is one entry of a CRD's spec.versions.
+type version = map[string]any
+
+func versionsOf(crd *object) []version {
+	if crd == nil {
+		return nil
+	}
+	entries, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
+	var versions []version
+	for _, entry := range entries {
+		if v, ok := entry.(version); ok {
+			versions = append(versions, v)
+		}
+	}
+	return versions
+}
+
+// versionWith returns the name of the first version that is "served" or "storage", or "".
+func versionWith(crd *object, flag string) string {
+	for _, v := range versionsOf(crd) {
+		if name, ok := v["name"].(string); ok && v[flag] == true {
+			return name
+		}
+	}
+	return ""
+}
+
+func isFrozen(crd *object) bool { return versionWith(crd, "served") == InterimVersion }
+
+// A swap takes one kind to another API version, in either direction: freeze, rewrite, thaw.
+//
+// The API server refuses a CRD that lacks a version in status.storedVersions, and cannot read an
+// object that is stored in a version that the CRD lacks. So the old version stays in the CRD, unserved,
+// until every object has been stored again.
+type swap struct {
+	client *kube.Client
+	// target is the CRD to end with, and objects are all that it shall then hold.
+	target  *object
+	objects []*object
+}
+
+func newSwap(client *kube.Client, target *object, all []*object) swap {
+	others := func(o *object) bool { return o.GetKind() != crdKind(target) }
+	return swap{client, target, slices.DeleteFunc(slices.Clone(all), others)}
+}
+
+func (s swap) live(ctx context.Context) (*object, error) {
+	return get(ctx, kube.WholeCRDs.In(s.client, ""), s.target.GetName())
+}
+
+func (s swap) list(ctx context.Context, version string) (objects []*object, err error) {
+	err = retry(ctx, func() error {
+		objects, err = list(ctx, s.client, purelbv2.Group+"/"+version, crdKind(s.target), "")
+		return err
+	})
+	return objects, err
+}
+
+// freeze serves only InterimVersion, which has no schema, and stores in the target's version.
+func (s swap) freeze(ctx context.Context) error {
+	err := retry(ctx, func() error {
+		live, err := s.live(ctx)
+		if err != nil {
+			return err
+		}
+		versions := []any{version{
+			"name": InterimVersion, "served": true, "storage": false,
+			"schema": version{"openAPIV3Schema": version{"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+		}}
+		seen := []any{InterimVersion}
+		for _, v := range append(versionsOf(s.target), versionsOf(live)...) {
+			if !slices.Contains(seen, v["name"]) {
+				v["served"], v["storage"] = false, v["name"] == versionWith(s.target, "storage")
+				versions, seen = append(versions, v), append(seen, v["name"])
+			}
+		}
+		frozen := s.target.DeepCopy()
+		if err := unstructured.SetNestedSlice(frozen.Object, versions, "spec", "versions"); err != nil {
+			return err
+		}
+		return put(ctx, kube.WholeCRDs.In(s.client, ""), frozen, live)
+	})
+	if err == nil {
+		_, err = s.list(ctx, InterimVersion)
+	}
+	return err
+}
+
+// rewrite makes a frozen kind hold exactly s.objects. It adds before it removes.
+func (s swap) rewrite(ctx context.Context) error {
+	if crd, err := s.live(ctx); err != nil || !isFrozen(crd) {
+		return err
+	}
+	kind := kindOf[object](purelbv2.Group+"/"+InterimVersion, crdKind(s.target))
+	return retry(ctx, func() error {
+		found, err := s.list(ctx, InterimVersion)
+		if err != nil {
+			return err
+		}
+		live := map[string]*object{}
+		for _, o := range found {
+			live[kube.Key(o)] = o
+		}
+		for _, o := range s.objects {
+			if err := ensureNamespace(ctx, s.client, o.GetNamespace(), nil); err != nil {
+				return err
+			}
+			if err := put(ctx, kind.In(s.client, o.GetNamespace()), o, live[kube.Key(o)]); err != nil {
+				return fmt.Errorf("writing %s: %w", describe(o), err)
+			}
+			delete(live, kube.Key(o))
+		}
+		for _, o := range found {
+			if live[kube.Key(o)] == nil {
+				continue
+			}
+			if err := ignoreMissing(kind.In(s.client, o.GetNamespace()).Delete(ctx, o.GetName(), o.GetUID())); err != nil {
+				return fmt.Errorf("deleting %s: %w", describe(o), err)
+			}
+		}
+		return nil
+	})
+}
+
+// thaw forgets the old stored version, and installs the target.
+func (s swap) thaw(ctx context.Context) error {
+	api := kube.WholeCRDs.In(s.client, "")
+	err := retry(ctx, func() error {
+		live, err := s.live(ctx)
+		if err != nil || !isFrozen(live) {
+			return err
+		}
+		if err := unstructured.SetNestedStringSlice(live.Object, []string{versionWith(s.target, "storage")}, "status", "storedVersions"); err != nil {
+			return err
+		}
+		if live, err = api.UpdateStatus(ctx, live); err != nil {
+			return err
+		}
+		return put(ctx, api, s.target, live)
+	})
+	if err == nil {
+		_, err = s.list(ctx, versionWith(s.target, "served"))
+	}
+	return err
+}
+
+// put creates want, or replaces live with it.
+func put(ctx context.Context, api kube.Resource[object], want, live *object) error {
+	want = creatable(want)
+	if live == nil {
+		_, err := api.Create(ctx, want)
+		return err
+	}
+	want.SetUID(live.GetUID())
+	want.SetResourceVersion(live.GetResourceVersion())
+	// One empty entry clears the field managers, whose fields are those of the other version.
+	want.SetManagedFields([]metav1.ManagedFieldsEntry{{}})
+	_, err := api.Update(ctx, want)
+	return err
+}

@@ -1,0 +1,261 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"purelb/election"
+	"purelb/internal/kube"
+)
+
+const rbac = "rbac.authorization.k8s.io/v1"
+
+// stockNames are the names that PureLB's manifests and chart give to each kind of object.
+var stockNames = map[string][]string{
+	"Deployment":         {"allocator"},
+	"DaemonSet":          {"lbnodeagent"},
+	"ServiceAccount":     {"allocator", "lbnodeagent"},
+	"Role":               {"pod-lister", "purelb:allocator:leases"},
+	"RoleBinding":        {"pod-lister", "purelb:allocator:leases"},
+	"ClusterRole":        {"purelb:allocator", "purelb:lbnodeagent", "purelb:k8gobgp"},
+	"ClusterRoleBinding": {"purelb:allocator", "purelb:lbnodeagent", "purelb:k8gobgp"},
+}
+
+// isPureLBs needs both a stock name and a mark of PureLB, because anybody may have an "allocator".
+func isPureLBs(o *object) bool {
+	marked := func(labels map[string]string) bool {
+		return labels["app"] == "purelb" || labels["app.kubernetes.io/name"] == "purelb" || strings.HasPrefix(labels["helm.sh/chart"], "purelb-")
+	}
+	template := workloadOf(o).Template
+	stockImage := func(c corev1.Container) bool { return strings.Contains(c.Image, "purelb/"+o.GetName()) }
+	return slices.Contains(stockNames[o.GetKind()], o.GetName()) && (strings.HasPrefix(o.GetName(), "purelb:") ||
+		marked(o.GetLabels()) || marked(template.Labels) || slices.ContainsFunc(template.Spec.Containers, stockImage))
+}
+
+// isOurs recognises the DaemonSet and Deployment of our own manifests and chart.
+func isOurs(o *object) bool {
+	labels := workloadOf(o).Template.Labels
+	return labels["app.kubernetes.io/name"] == "purelb" && slices.Contains([]string{"node", "controller"}, labels["app.kubernetes.io/component"])
+}
+
+// workload is what the specs of a Deployment and a DaemonSet have in common.
+type workload struct {
+	Selector *metav1.LabelSelector  `json:"selector"`
+	Template corev1.PodTemplateSpec `json:"template"`
+}
+
+// workloadOf returns the zero value for other kinds.
+func workloadOf(o *object) workload {
+	var parsed struct {
+		Spec workload `json:"spec"`
+	}
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &parsed) // What does not parse has no marks.
+	return parsed.Spec
+}
+
+func findWorkloads(ctx context.Context, client *kube.Client, match func(*object) bool) ([]*object, error) {
+	var found []*object
+	for _, kind := range []string{"Deployment", "DaemonSet"} {
+		all, err := list(ctx, client, "apps/v1", kind, "")
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, slices.DeleteFunc(all, func(o *object) bool { return !match(o) })...)
+	}
+	return found, nil
+}
+
+// findRights returns the accounts, roles and bindings of the installs in the given namespaces.
+func findRights(ctx context.Context, client *kube.Client, namespaces []string) ([]*object, error) {
+	var found []*object
+	for _, kind := range []string{"ServiceAccount", "ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding"} {
+		apiVersion := rbac
+		if kind == "ServiceAccount" {
+			apiVersion = "v1"
+		}
+		for _, name := range stockNames[kind] {
+			all, err := list(ctx, client, apiVersion, kind, "metadata.name="+name)
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, slices.DeleteFunc(all, func(o *object) bool {
+				return !isPureLBs(o) || (o.GetNamespace() != "" && !slices.Contains(namespaces, o.GetNamespace()))
+			})...)
+		}
+	}
+	return found, nil
+}
+
+func namespacesOf(objects []*object) []string {
+	set := map[string]bool{}
+	for _, o := range objects {
+		set[o.GetNamespace()] = true
+	}
+	return slices.Sorted(maps.Keys(set))
+}
+
+func ofKind(objects []*object, kind string) []*object {
+	return slices.DeleteFunc(slices.Clone(objects), func(o *object) bool { return o.GetKind() != kind })
+}
+
+// remove deletes those of the objects that are still there and still match.
+func remove(ctx context.Context, client *kube.Client, objects []*object, match func(*object) bool) error {
+	for _, o := range objects {
+		live, err := get(ctx, apiFor(client, o), o.GetName())
+		if err == nil && live != nil && match(live) {
+			err = ignoreMissing(apiFor(client, o).Delete(ctx, o.GetName(), live.GetUID()))
+		}
+		if err != nil {
+			return fmt.Errorf("deleting %s: %w", describe(o), err)
+		}
+	}
+	return nil
+}
+
+// pod is the part of a Pod that we read.
+type pod struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec struct {
+		NodeName string `json:"nodeName"`
+	} `json:"spec"`
+	Status corev1.PodStatus `json:"status"`
+}
+
+var pods = kube.Custom[pod]("", "v1", "pods", "Pod")
+
+// podsOf leaves out the pods whose grace period is over, which a node that is down never removes.
+func podsOf(ctx context.Context, client *kube.Client, workloads []*object) ([]*pod, error) {
+	var all []*pod
+	for _, w := range workloads {
+		selector, err := metav1.LabelSelectorAsSelector(workloadOf(w).Selector)
+		if err != nil || selector.String() == "" {
+			continue // The API server takes no workload without a selector.
+		}
+		found, err := pods.In(client, w.GetNamespace()).Labeled(selector.String()).List(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return slices.DeleteFunc(all, func(p *pod) bool {
+		return p.DeletionTimestamp != nil && time.Since(p.DeletionTimestamp.Time) > 5*time.Second
+	}), nil
+}
+
+// stop deletes workloads, and waits for the garbage collector and the kubelets to end their pods.
+func stop(ctx context.Context, client *kube.Client, workloads []*object, match func(*object) bool) error {
+	if err := remove(ctx, client, workloads, match); err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(2 * time.Minute); ; {
+		left, err := podsOf(ctx, client, workloads)
+		if err != nil || len(left) == 0 {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("pod %s has not ended: delete it, and whatever makes it again", kube.Key(left[0]))
+		}
+		if !kube.Sleep(ctx, 200*time.Millisecond) {
+			return ctx.Err()
+		}
+	}
+}
+
+// restartCrashed deletes those of our pods that wait to be restarted. Ones that were installed before
+// the migration have been exiting on the v1 CRDs, and kubelet may by now wait minutes between tries.
+func restartCrashed(ctx context.Context, client *kube.Client) error {
+	ours, err := findWorkloads(ctx, client, isOurs)
+	if err != nil {
+		return err
+	}
+	all, err := podsOf(ctx, client, ours)
+	for _, p := range all {
+		crashed := func(c corev1.ContainerStatus) bool { return c.RestartCount > 0 && c.State.Running == nil }
+		if err == nil && slices.ContainsFunc(p.Status.ContainerStatuses, crashed) {
+			err = ignoreMissing(pods.In(client, p.Namespace).Delete(ctx, p.Name, p.UID))
+		}
+	}
+	return err
+}
+
+// agentWatch tells which nodes run our agent.
+type agentWatch struct {
+	client *kube.Client
+	// first holds the renewal time first seen for each Lease. A change shows life whatever the node's clock says.
+	first map[string]time.Time
+}
+
+func (w *agentWatch) running(ctx context.Context) ([]string, error) {
+	leases, err := kube.Leases.In(w.client, "").Labeled("app.kubernetes.io/name=purelb").List(ctx)
+	var nodes []string
+	for _, stored := range leases {
+		lease, err := election.DecodeLease(stored)
+		if err != nil || lease.Plain {
+			continue
+		}
+		first, seen := w.first[kube.Key(stored)]
+		if !seen {
+			w.first[kube.Key(stored)] = lease.Renewed
+		}
+		if time.Since(lease.Renewed) < lease.Duration || (seen && !first.Equal(lease.Renewed)) {
+			nodes = append(nodes, lease.Node)
+		}
+	}
+	return nodes, err
+}
+
+// awaitSuccessors waits until our agent runs beside every old one that works. A stopping PureLB agent
+// takes its addresses with it, and only an agent that is already there can put them back at once.
+func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, limit time.Duration, out io.Writer) error {
+	watch, reported := agentWatch{client, map[string]time.Time{}}, ""
+	for deadline := time.Now().Add(limit); limit > 0; {
+		agents, err := podsOf(ctx, client, old)
+		if err != nil {
+			return err
+		}
+		covered, err := watch.running(ctx)
+		if err != nil {
+			return err
+		}
+		var waiting []string
+		for _, p := range agents {
+			if p.working() && !slices.Contains(covered, p.Spec.NodeName) {
+				waiting = append(waiting, p.Spec.NodeName)
+			}
+		}
+		nodes := strings.Join(slices.Sorted(slices.Values(waiting)), ", ")
+		switch {
+		case nodes == "":
+			return nil
+		case time.Now().After(deadline):
+			return fmt.Errorf("purelb is not running on %s, so the old agents were left to keep the addresses up; install and start it there, or give --wait 0 to stop them all the same", nodes)
+		case nodes != reported:
+			reported = nodes
+			fmt.Fprintf(out, "    waiting for purelb to start on %s\n", nodes)
+		}
+		if !kube.Sleep(ctx, 200*time.Millisecond) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// working is false for a pod on a node that is down, which the control plane marks as not ready.
+func (p *pod) working() bool {
+	notReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue }
+	running := func(c corev1.ContainerStatus) bool { return c.State.Running != nil }
+	unready := func(c corev1.ContainerStatus) bool { return !c.Ready }
+	// A sidecar that is not ready, as k8gobgp is without a session, makes the pod unready too.
+	bySidecar := slices.ContainsFunc(p.Status.ContainerStatuses, unready) && slices.ContainsFunc(p.Status.ContainerStatuses, running)
+	return p.Status.Phase == corev1.PodRunning && p.DeletionTimestamp == nil && (bySidecar || !slices.ContainsFunc(p.Status.Conditions, notReady))
+}
