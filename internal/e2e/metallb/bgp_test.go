@@ -1,0 +1,94 @@
+//go:build linux
+
+package metallb
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"purelb/internal/lab"
+)
+
+// waitRoutes waits until BIRD has exactly these paths to a prefix, each written as its protocol, and then
+// its communities, large communities and local preference.
+func waitRoutes(t *testing.T, bird *lab.Bird, prefix string, want ...string) {
+	t.Helper()
+	lab.Eventually(t, "the routes to "+prefix, func() error {
+		var got []string
+		for _, r := range bird.Routes(t, netip.MustParsePrefix(prefix)) {
+			a := r.Attributes
+			got = append(got, strings.Join(strings.Fields(fmt.Sprintln(r.Protocol, a["community"], a["large_community"], a["local_pref"])), " "))
+		}
+		if slices.Sort(got); !slices.Equal(got, want) {
+			return fmt.Errorf("they are %q, want %q", got, want)
+		}
+		return nil
+	})
+}
+
+func TestBGP(t *testing.T) {
+	l := lab.New(t, lab.Options{Nodes: 2, KubeProxy: true, Enable: []string{"metallb"}})
+	a, b, client := l.Nodes[0], l.Nodes[1], l.AddRemoteClient(t)
+	const external = `local as 64501; neighbor as 64500; password "hunter2";`
+	tor := l.Router.StartBird(t, lab.BirdPeer("a", a.IPv4, external), lab.BirdPeer("b", b.IPv4, external))
+	coreHost := l.LAN.AddHost(t, "core", 60)
+	core := coreHost.StartBird(t, lab.BirdPeer("a", a.IPv4, "local port 1179 as 64500; neighbor as 64500; passive;"))
+	l.Kubectl(t, "label", "node", a.Name, "rack=a")
+	corePeer := fmt.Sprintf("myASN: 64500, peerASN: 64500, peerAddress: %s, peerPort: 1179, nodeSelectors: [{matchLabels: {rack: x}}, {matchLabels: {rack: a}}]", coreHost.IPv4)
+	l.Apply(t, "{apiVersion: v1, kind: Secret, type: kubernetes.io/basic-auth, metadata: {name: md5, namespace: metallb-system}, stringData: {password: hunter2}}\n---\n"+
+		object("v1beta2 BGPPeer", "tor", fmt.Sprintf("myASN: 64500, peerASN: 64501, peerAddress: %s, holdTime: 1m30s, keepaliveTime: 0s, "+
+			"passwordSecret: {name: md5}, bfdProfile: fast, dualStackAddressFamily: true", l.Router.IPv4))+
+		object("BGPPeer", "core", corePeer)+
+		object("BFDProfile", "fast", "receiveInterval: 100")+
+		object("Community", "names", "communities: [{name: gold, value: '64500:100'}]")+
+		object("IPAddressPool", "wan", "addresses: [203.0.113.1-203.0.113.254, '2001:db8:aa::1-2001:db8:aa::ff']")+
+		object("BGPAdvertisement", "hosts", "ipAddressPools: [wan], peers: [tor], communities: [gold, 'large:64500:1:2']")+
+		object("BGPAdvertisement", "summary", "ipAddressPools: [wan], peers: [core], aggregationLength: 24, localPref: 250, communities: ['64500:24']"))
+	l.StartAll(t, "all", "--metallb")
+	const tagged = " (64500,100) (64500, 1, 2) 100"
+
+	step(t, "each peer gets its own routes and attributes", func(t *testing.T) {
+		served(t, l, lab.Service{Name: "web", Families: lab.DualStack}, "203.0.113.1", "2001:db8:aa::1")
+		waitRoutes(t, tor, "203.0.113.1/32", "a"+tagged, "b"+tagged)
+		waitRoutes(t, tor, "2001:db8:aa::1/128", "a"+tagged, "b"+tagged)
+		waitRoutes(t, core, "203.0.113.0/24", "a (64500,24) 250")
+		waitRoutes(t, tor, "203.0.113.0/24")
+		waitRoutes(t, core, "203.0.113.1/32")
+		for _, vip := range l.WaitAddresses(t, "web", 2) {
+			client.WaitFetch(t, vip)
+		}
+	})
+
+	step(t, "BFD is reported by name", func(t *testing.T) {
+		l.WaitEvent(t, namespace+"/tor", "NoEffect", "spec.bfdProfile", `"fast"`)
+		l.WaitEvent(t, namespace+"/fast", "NoEffect", "BFD is not supported")
+	})
+
+	step(t, "a pool is announced both ways", func(t *testing.T) {
+		l.Apply(t, object("IPAddressPool", "both", "addresses: [192.168.1.240/32], autoAssign: false")+
+			object("L2Advertisement", "both", "ipAddressPools: [both]")+
+			object("BGPAdvertisement", "both", "ipAddressPools: [both], peers: [tor], nodeSelectors: [{matchLabels: {rack: a}}]"))
+		vip := served(t, l, inPool("both", "both"), "192.168.1.240")
+		waitRoutes(t, tor, "192.168.1.240/32", "a 100")
+		l.WaitHolder(t, vip)
+		l.Client.WaitFetch(t, vip)
+		client.WaitFetch(t, vip)
+	})
+
+	step(t, "a legacy pool announces itself", func(t *testing.T) {
+		l.Apply(t, object("v1alpha1 AddressPool", "old", "protocol: bgp, autoAssign: false, addresses: [198.51.100.0/24], bgpAdvertisements: [{communities: [gold]}]"))
+		served(t, l, inPool("old", "old"), "198.51.100.0")
+		waitRoutes(t, tor, "198.51.100.0/32", "a (64500,100) 100", "b (64500,100) 100")
+		waitRoutes(t, core, "198.51.100.0/32", "a (64500,100) 100")
+	})
+
+	step(t, "an edited alias changes the routes, and a deleted advertisement withdraws them", func(t *testing.T) {
+		l.Apply(t, object("Community", "names", "communities: [{name: gold, value: '64500:7'}]"))
+		waitRoutes(t, core, "198.51.100.0/32", "a (64500,7) 100")
+		l.Kubectl(t, "-n", namespace, "delete", "bgpadvertisement", "both", "--wait=false")
+		waitRoutes(t, tor, "192.168.1.240/32")
+	})
+}
