@@ -63,7 +63,7 @@ func (a *agent) placeServices(now time.Time) bool {
 		for key, ok := q.take(); ok; key, ok = q.take() {
 			a.placeService(now, key)
 			if time.Since(now) > turnBudget {
-				return false
+				return a.services.next().IsZero()
 			}
 		}
 	}
@@ -130,9 +130,9 @@ func (a *agent) join(now time.Time, addr netip.Addr, key string, svc *corev1.Ser
 			a.kernel.hint() // We took it for the node's own.
 		}
 	}
-	if h := a.holdings.byAddr[addr]; h == nil {
+	if h := a.holdings.byAddr[addr]; h == nil && !a.synced {
 		a.adoptByAnnotation(now, addr, svc)
-	} else if len(v.sharers) > 1 && a.synced {
+	} else if h != nil && len(v.sharers) > 1 && a.synced {
 		a.tell([]string{key}, a.announcingEvent(h))
 	}
 }
@@ -213,7 +213,9 @@ func (a *agent) topology(addr netip.Addr) topology {
 }
 
 // adoptByAnnotation takes over an address that PureLB, or an agent whose
-// records are lost, left on the interface that the Service names.
+// records are lost, left on the interface that the Service names. It is for
+// start-up only: on a Service that appears later, the annotation was copied from
+// somewhere, and the address is another program's.
 func (a *agent) adoptByAnnotation(now time.Time, addr netip.Addr, svc *corev1.Service) {
 	for _, holder := range config.Holders(svc) {
 		l := a.kernel.links.Named(holder.Interface)

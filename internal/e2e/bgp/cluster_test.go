@@ -354,6 +354,7 @@ func (c *cluster) outage(t *testing.T) {
 func (c *cluster) shutdown(t *testing.T) {
 	last := c.Nodes[2]
 	last.Purelb.Signal(t, syscall.SIGUSR1)
+	last.Purelb.WaitLog(t, "the host is shutting down") // Two signals at once may arrive in either order.
 	last.Purelb.Stop(t)
 	waitThrough(t, c.Lab, c.web, c.Others(last)...)
 	waitOff(t, last, c.web[0])

@@ -3,6 +3,7 @@
 package local
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"syscall"
@@ -57,12 +58,20 @@ func (l site) testOnePod(t *testing.T) {
 		l.waitAnnotation(t, "pod", vips[0], n, "eth0")
 	}
 	l.WaitEvent(t, "pod", "AddressMoved", "from node-a to node-b", "Ineligible")
+	emptied := time.Now()
 	l.SetEndpoints(t, "pod")
 	for _, n := range l.Nodes {
 		waitGone(t, n, vips...)
 	}
 	l.WaitEvent(t, "pod", "NoHolder", "no node has a ready endpoint")
 	l.waitAnnotation(t, "pod", vips[0], nil, "")
+	lab.Consistently(t, 2500*time.Millisecond, "no repeated warning", func() error {
+		warnings := slices.DeleteFunc(l.Events(t, "pod"), func(e *corev1.Event) bool { return e.Reason != "NoHolder" || e.CreationTimestamp.Time.Before(emptied) })
+		if len(warnings) > len(vips) {
+			return fmt.Errorf("got %d for %d addresses", len(warnings), len(vips))
+		}
+		return nil
+	})
 	until(t, "the metric", func() bool { return l.Nodes[1].Purelb.Metric(t, "purelb_lbnodeagent_addresses_without_holder") == 2 })
 }
 
@@ -196,6 +205,14 @@ func (l site) testSecondNetwork(t *testing.T) {
 		l.waitAnnotation(t, "plant", vips[1], n, "eth1")
 	})
 	waitGone(t, n, vips...)
+	t.Run("by settings for some nodes", func(t *testing.T) {
+		l.Apply(t, `{apiVersion: purelb.io/v2, kind: LBNodeAgent, metadata: {name: plant, namespace: purelb-system},
+  spec: {nodeSelector: {matchLabels: {plant: wired}}, local: {interfaces: [eth1]}}}`)
+		l.Kubectl(t, "label", "node", n.Name, "plant=wired")
+		l.waitOn(t, n, vips...)
+		l.Kubectl(t, "label", "node", n.Name, "plant-")
+		waitGone(t, n, vips...)
+	})
 	t.Run("chosen by a pattern", func(t *testing.T) {
 		l.configure(t, `{localInterface: "^eth"}`)
 		l.waitOn(t, n, vips...)

@@ -153,6 +153,7 @@ func (h host) testForeignCopy(t *testing.T) {
 	ip(t, h.n, "address add 192.168.1.200/24 dev eth0")
 	s := requesting("taken", vip.String())
 	s.Local, s.On = true, h.Nodes[:1]
+	s.Annotations["purelb.io/announcing-IPv4"] = "node-a,eth0,192.168.1.200" // As in a manifest saved from another cluster.
 	h.serve(t, s)
 	h.WaitEvent(t, "taken", "AddressConflict", "node-a", "another program")
 	if a := h.n.Addresses(t)[vip]; a.Bits() != 24 || a.Flags&unix.IFA_F_PERMANENT == 0 {
