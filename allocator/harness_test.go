@@ -175,6 +175,9 @@ func (w *world) apply(key string, p *servicePatch) {
 		for key, value := range p.Metadata.Annotations {
 			annotate(key, *cmp.Or(value, new("")))(s)
 		}
+		if p.Metadata.Finalizers != nil {
+			s.Finalizers = *p.Metadata.Finalizers
+		}
 		if p.Status != nil {
 			s.Status.LoadBalancer.Ingress = p.Status.LoadBalancer.Ingress
 		}

@@ -3,6 +3,7 @@ package allocator
 import (
 	"net/netip"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -85,6 +86,12 @@ func (l *ledger) pickOutside(a *account, pool *config.Pool, family corev1.IPFami
 		return netip.Addr{}, &refusal{cause: why, pool: pool.Name, message: "waiting for NetBox", quiet: true}
 	}
 	return netip.Addr{}, refuse(why, pool.Name, "pool %q: %v", pool.Name, err)
+}
+
+// grant books what NetBox gave for c. If c has been dropped meanwhile, the record is due for release at once.
+func (l *ledger) grant(now time.Time, a *account, c *claim, got netbox.Record) {
+	l.outside.records[got.Address.Addr()] = &outsideRecord{pool: c.pool, Record: got, confirmed: true}
+	l.rebook(now, a, func() { c.granted = got.Address.Addr() })
 }
 
 // awaitsNetBox reports whether err says that NetBox has yet to answer.

@@ -97,7 +97,7 @@ func (w *outsideWorker) checkJob(g *agenda) *job {
 		if err == nil || netbox.ReasonOf(err) == netbox.PoolEmpty {
 			w.check = retry{due: now.Add(checkEvery), err: err}
 		} else {
-			w.check.settle(now, err, checkEvery)
+			w.check.settle(now, err, probeEvery)
 		}
 		if before != nil && (err == nil || isOutage(before) && !isOutage(err)) {
 			w.ledger.retryAll(w.source)
@@ -164,9 +164,8 @@ func (w *outsideWorker) newClaimJob(a *account, c *claim) *job {
 		}
 		w.recheckSoon(now)
 		// If someone got to the address meanwhile, the claim stays open and the sweep takes the record.
-		if addr := got.Address.Addr(); w.usable(addr) {
-			w.ledger.outside.records[addr] = &outsideRecord{pool: w.name, Record: got, confirmed: true, first: req.Service}
-			w.ledger.rebook(now, a, func() { c.granted = addr })
+		if w.usable(got.Address.Addr()) {
+			w.ledger.grant(now, a, c, got)
 		}
 	}}
 }

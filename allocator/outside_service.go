@@ -31,7 +31,7 @@ type outsideRecord struct {
 	netbox.Record
 	// confirmed is set while NetBox is known to show the address as ours.
 	confirmed bool
-	// first is the Service that we first saw with the address.
+	// first is a Service that had the address before we knew its record.
 	first         netbox.Service
 	hold, release retry
 }

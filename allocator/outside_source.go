@@ -15,6 +15,8 @@ const (
 	firstRetry = 500 * time.Millisecond
 	// checkEvery bounds how stale the group's condition is, and how long a retry waits.
 	checkEvery = 30 * time.Second
+	// probeEvery is the longest wait between two checks of a NetBox that is down.
+	probeEvery = 10 * time.Second
 	sweepEvery = 2 * time.Minute
 	// sweepGap parts the two sweeps that must both find a record unused.
 	sweepGap = 10 * time.Second
