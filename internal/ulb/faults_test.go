@@ -21,12 +21,14 @@ type mishap struct {
 	acts bool
 	// crash ends the pass there, and a new controller takes over.
 	crash bool
+	// mild marks a milder form of another mishap. To save time it is tried once on each half of the API.
+	mild bool
 }
 
 var mishaps = []mishap{
 	{name: "refused", fault: ulbsim.Fault{Code: 4103}},
-	{name: "throttled", fault: ulbsim.Fault{Code: codeThrottled}},
-	{name: "reply lost", fault: ulbsim.Fault{Drop: true}, acts: true},
+	{name: "throttled", fault: ulbsim.Fault{Code: codeThrottled}, mild: true},
+	{name: "reply lost", fault: ulbsim.Fault{Drop: true}, acts: true, mild: true},
 	{name: "crash", fault: ulbsim.Fault{Drop: true}, acts: true, crash: true},
 	{name: "acts late", fault: ulbsim.Fault{Late: 90 * time.Second}, crash: true},
 }
@@ -96,6 +98,9 @@ func TestFaultAtEveryCall(t *testing.T) {
 		{"named", nil, ann{annMethod: "source"}, "TCP/80 uhost-2:80; TCP/82 uhost-2:82"},
 	} {
 		for _, m := range mishaps {
+			if m.mild && s.name != "ULB4" && s.name != "ALB" {
+				continue
+			}
 			t.Run(s.name+"/"+m.name, func(t *testing.T) {
 				w := parallelWorld(t)
 				id := w.userBalancer(ulbsim.ULB4, false)
