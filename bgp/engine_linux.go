@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -144,7 +145,8 @@ func (e *engine) watchLearned(ctx context.Context, wake func()) error {
 	updates := &api.WatchEventRequest_Table_Filter{Type: api.WatchEventRequest_Table_Filter_ADJIN}
 	request := &api.WatchEventRequest{Table: &api.WatchEventRequest_Table{Filters: []*api.WatchEventRequest_Table_Filter{filter, updates}}}
 	return e.WatchEvent(ctx, request, func(r *api.WatchEventResponse) {
-		if len(r.GetTable().GetPaths()) > 0 && !e.routesMoved.Swap(true) {
+		learned := slices.ContainsFunc(r.GetTable().GetPaths(), func(p *api.Path) bool { return p.SourceAsn != 0 })
+		if learned && !e.routesMoved.Swap(true) {
 			wake()
 		}
 	})

@@ -26,8 +26,6 @@ type sample struct {
 	drops  map[string]int
 }
 
-func newMetrics() *metrics { return &metrics{} }
-
 func (m *metrics) set(s *sample) { m.last.Store(s) }
 
 func (m *metrics) Describe(ch chan<- *prometheus.Desc) {

@@ -25,12 +25,13 @@ type session struct {
 	treatment *treatment
 
 	// key is GoBGP's name for the session, and empty until GoBGP has it.
-	key   string
-	added time.Time
+	key string
 	// blocked says why GoBGP does not have it.
 	blocked string
 	// resumeUntil is set while the peer may hold an earlier process's routes.
 	resumeUntil time.Time
+	// turnEnds is when the next resuming session may start, at the latest.
+	turnEnds time.Time
 	// checked is when the session, not being up, was last looked after.
 	checked time.Time
 	// limited is since when the prefix limit has kept it shut.
@@ -143,10 +144,7 @@ func (l *loop) startSessions(now time.Time) {
 			s.checked = now
 			l.tend(s, p, rivals, now)
 		}
-		firstTry := now.Sub(s.resumeUntil.Add(-restartTime(&s.BGPWire))) < time.Duration(len(l.sessions))*resumeTurn
-		if resuming && firstTry && s.key != "" && !s.Passive && now.Sub(s.added) < resumeTurn {
-			turnTaken = true
-		}
+		turnTaken = turnTaken || resuming && !s.Passive && now.Before(s.turnEnds)
 	}
 }
 
@@ -160,7 +158,7 @@ func (l *loop) tend(s *session, p *api.Peer, rivals func() []connection, now tim
 		if key, err := l.engine.add(s); err != nil {
 			blocked = "cannot start the session: " + err.Error()
 		} else {
-			s.key, s.added, l.report.urgent = key, now, true
+			s.key, s.turnEnds, l.report.urgent = key, cmp.Or(s.turnEnds, now.Add(resumeTurn)), true
 		}
 	case p.GetState().GetAdminState() != api.PeerState_PFX_CT:
 		s.limited = time.Time{}

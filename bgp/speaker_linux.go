@@ -18,6 +18,8 @@ import (
 type Options struct {
 	Log     *zap.Logger
 	Metrics prometheus.Registerer
+	// Beat is called at least every 30 s, unless the speaker is stuck.
+	Beat func()
 	// Resume says that an earlier process on this node had sessions, so peers
 	// may be holding its routes for a graceful restart.
 	Resume bool
@@ -54,7 +56,7 @@ func Start(o Options) (*Speaker, error) {
 	l := &loop{
 		Options:  o,
 		wake:     s.poke,
-		metrics:  newMetrics(),
+		metrics:  &metrics{},
 		own:      map[netip.Addr]*Announcement{},
 		table:    newTable(),
 		sessions: map[string]*session{},
@@ -114,7 +116,7 @@ func (s *Speaker) take() inbox {
 
 func (s *Speaker) run(l *loop) {
 	defer close(s.done)
-	timer := time.NewTimer(time.Hour)
+	timer := time.NewTimer(resyncInterval)
 	defer timer.Stop()
 	for {
 		var hostChanged <-chan struct{}
@@ -133,6 +135,7 @@ func (s *Speaker) run(l *loop) {
 		case <-timer.C:
 		}
 		l.pass(s.take())
+		l.Beat()
 		timer.Reset(time.Until(l.next))
 	}
 }

@@ -4,6 +4,7 @@ package agent
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"purelb/announcer"
 	"purelb/bgp"
 	"purelb/internal/config"
+	"purelb/internal/health"
 )
 
 // remote is the state of the loop for remote addresses, which keeps them on the
@@ -23,12 +25,13 @@ import (
 // loop that could make that one wait.
 type remote struct {
 	Options
-	host    *announcer.Host
-	speaker *bgp.Speaker
-	status  *bgpStatusWriter
-	inbox   *inbox
-	store   *store
-	metrics *metrics
+	host        *announcer.Host
+	speaker     *bgp.Speaker
+	speakerLoop *health.Loop
+	status      *bgpStatusWriter
+	inbox       *inbox
+	store       *store
+	metrics     *metrics
 
 	// The local loop sets these two. subnets is nil until it has chosen its links.
 	subnets atomic.Pointer[[]netip.Prefix]
@@ -86,8 +89,11 @@ func newRemote(opts Options, store *store, m *metrics) (*remote, error) {
 	}
 	saved := store.loaded.Remote
 	r.recall(saved)
+	r.speakerLoop = opts.Health.Loop("bgp", 2*time.Minute)
+	r.speakerLoop.Ready()
 	r.speaker, err = bgp.Start(bgp.Options{
 		Log: opts.Log, Metrics: opts.Metrics, Report: r.status.setSpeaker,
+		Beat:     r.speakerLoop.Beat,
 		Resume:   saved.BGP != nil || len(r.held) > 0,
 		Exported: store.loaded.Exported,
 		Remember: func(routes []bgp.KernelRoute) { store.update(func(all *record) { all.Exported = routes }) },
@@ -136,6 +142,7 @@ func (r *remote) run(ctx context.Context) {
 	r.renewAll()
 	r.save(time.Now())
 	r.speaker.Close()
+	r.speakerLoop.Stop()
 	workers.Wait()
 }
 
@@ -249,16 +256,11 @@ func (r *remote) recall(saved remoteRecord) {
 			}
 		}
 	}
-	for addr, h := range saved.Held {
-		r.held[addr] = h
-	}
+	maps.Copy(r.held, saved.Held)
 }
 
 func (r *remote) save(now time.Time) {
-	saved := remoteRecord{Link: r.dummy.name, Options: r.dummy.options, Held: make(map[netip.Addr]*routed, len(r.held)), BGP: r.peering.current}
-	for addr, h := range r.held {
-		saved.Held[addr] = h
-	}
+	saved := remoteRecord{Link: r.dummy.name, Options: r.dummy.options, Held: maps.Clone(r.held), BGP: r.peering.current}
 	r.store.update(func(all *record) { all.Remote = saved })
 	// The pause grows with the file, so that a change costs the same at any size.
 	r.unsaved, r.saveAt = false, now.Add(100*time.Millisecond+time.Duration(len(r.held))*time.Millisecond)

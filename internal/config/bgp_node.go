@@ -85,7 +85,7 @@ func (n NodeBGP) Speaker(password func(SecretKey) (string, error), previous *Spe
 			k.report(ReasonPasswordUnusable, p.Field, err)
 			problems = append(problems, k.problems...)
 			session.Blocked = err.Error()
-			if old := previous.session(p.Peer()); old != nil && old.Blocked == "" {
+			if old := previous.session(p.Peer()); old != nil && old.Password != "" {
 				session.Password, session.Blocked = old.Password, ""
 			}
 		}

@@ -44,6 +44,7 @@ func TestClusterWithBIRD(t *testing.T) {
 			lab.BirdPeer(fmt.Sprint("v4_", i), n.IPv4, external+"graceful restart on;"),
 			lab.BirdPeer(fmt.Sprint("v6_", i), n.IPv6, external+"graceful restart on;"))
 	}
+	c.Router.Run(t, "bird", "-p", "-c", c.WriteFile(t, "manual.conf", manualBlock(t, "bird")))
 	c.bird = c.Router.StartBird(t, peers...)
 	c.StartAll(t)
 	c.Apply(t, routedGroup)
