@@ -60,7 +60,8 @@ func (l *loop) sorted() []*session {
 // addresses and next hops of the others. It reports whether the policy must follow.
 func (l *loop) planSessions(stale bool) (changed bool) {
 	for _, s := range l.sessions {
-		if addr, _ := s.finder.result(); addr.IsValid() && addr != s.addr {
+		// A session that is up is better proof of the peer than a round of greetings.
+		if addr, _ := s.finder.result(); addr.IsValid() && addr != s.addr && !established(l.engine.peers()[s.key]) {
 			l.release(s)
 			s.addr, stale = addr, true
 		}

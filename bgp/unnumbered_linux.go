@@ -87,8 +87,8 @@ func (f *finder) update(name string, neighbours []netip.Addr, err error) bool {
 }
 
 // greet sends a router advertisement, from which routers such as FRR learn
-// their unnumbered peer, and an echo request. It returns those who answer the
-// request or advertise. The router lifetime is 0, so nobody routes through us.
+// their unnumbered peer, then a router solicitation and an echo request, and
+// returns who answers. The router lifetime is 0, so nobody routes through us.
 func greet(name string) ([]netip.Addr, error) {
 	link, err := net.InterfaceByName(name)
 	if err != nil {
@@ -112,9 +112,13 @@ func greet(name string) ([]netip.Addr, error) {
 		return nil, err
 	}
 	echo := []byte{byte(ipv6.ICMPTypeEchoRequest), 0, 0, 0, 0, bgpPort, 0, 0}
-	everyone := &net.IPAddr{IP: net.IPv6linklocalallnodes, Zone: name}
-	for _, msg := range [][]byte{advertBytes, echo} {
-		if _, err := conn.WriteTo(msg, &ipv6.ControlMessage{HopLimit: ndp.HopLimit, IfIndex: link.Index}, everyone); err != nil {
+	solicit := []byte{byte(ipv6.ICMPTypeRouterSolicitation), 0, 0, 0, 0, 0, 0, 0}
+	for _, msg := range [][]byte{advertBytes, solicit, echo} {
+		to := &net.IPAddr{IP: net.IPv6linklocalallnodes, Zone: name}
+		if msg[0] == solicit[0] {
+			to.IP = net.IPv6linklocalallrouters
+		}
+		if _, err := conn.WriteTo(msg, &ipv6.ControlMessage{HopLimit: ndp.HopLimit, IfIndex: link.Index}, to); err != nil {
 			return nil, err
 		}
 	}
@@ -124,18 +128,23 @@ func greet(name string) ([]netip.Addr, error) {
 	return answerers(raw, name), nil
 }
 
-func answerers(conn net.PacketConn, link string) (found []netip.Addr) {
-	buf := make([]byte, 1500)
-	for {
+// answerers returns the routers that answer, or if there is none, anyone who
+// does. A switch on the link may have an address too.
+func answerers(conn net.PacketConn, link string) []netip.Addr {
+	by := map[ipv6.ICMPType][]netip.Addr{}
+	for buf := make([]byte, 1500); ; {
 		n, from, err := conn.ReadFrom(buf)
 		if err != nil {
-			return found
+			break
 		}
-		sender, _ := netip.ParseAddr(from.String())
-		kind := ipv6.ICMPType(buf[0])
 		// A link-local sender has its link as its zone.
-		if n > 0 && sender.Zone() == link && (kind == ipv6.ICMPTypeEchoReply || kind == ipv6.ICMPTypeRouterAdvertisement) && !slices.Contains(found, sender) {
-			found = append(found, sender)
+		sender, _ := netip.ParseAddr(from.String())
+		if kind := ipv6.ICMPType(buf[0]); n > 0 && sender.Zone() == link && !slices.Contains(by[kind], sender) {
+			by[kind] = append(by[kind], sender)
 		}
 	}
+	if routers := by[ipv6.ICMPTypeRouterAdvertisement]; len(routers) > 0 {
+		return routers
+	}
+	return by[ipv6.ICMPTypeEchoReply]
 }
