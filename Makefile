@@ -15,6 +15,7 @@ generate: ## Rewrite the generated files.
 
 test: ## Run the unit, property and end-to-end tests, with the race detector.
 	go test -race -timeout 20m ./...
+	go test ./election -run RandomSchedules # All of them: under the race detector only a few run.
 
 lint: ## Run the linters.
 	lint=$$($(TOOL) golangci-lint) && "$$lint" run --allow-serial-runners

@@ -66,8 +66,9 @@ func (m *Machine) glance(v *vip) {
 	m.askFor(v, MAC{})
 }
 
-// suspect follows up a reply to a broadcast, in case the confirming probe is
-// lost. A dead peer's MAC is no reason to delay: a switch is answering for it.
+// suspect follows up an unconfirmed reply or an announcement, so that no check
+// ends before the sender has had its chance. A dead peer's MAC is no reason to
+// delay: a switch is answering for it.
 func (m *Machine) suspect(v *vip, mac MAC) {
 	p := v.subnet.peerWith(mac)
 	switch {

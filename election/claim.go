@@ -15,8 +15,10 @@ const (
 	freshWait = time.Second
 	// firstLook is when to ask who took a new VIP, if no announcement has said.
 	firstLook = 100 * time.Millisecond
-	// maxCourtesy bounds the extra wait for a peer that is busy claiming.
-	maxCourtesy = 500 * time.Millisecond
+	// courtesy follows each claim that we hear a peer make, up to maxCourtesy in
+	// all. It has an agent, and hundreds of VIPs may take it a while.
+	courtesy    = 150 * time.Millisecond
+	maxCourtesy = 2 * time.Second
 	// warmUp is how long a link that has carrier again may stay deaf before we
 	// take its silence seriously.
 	warmUp = 2 * time.Second
@@ -160,7 +162,7 @@ func (m *Machine) turn(v *vip) time.Time {
 			first = freshWait
 		}
 		at = at.Add(first + time.Duration(n)*turnStep)
-		at = later(at, earlier(v.link.takeoverAt.Add(turnStep), at.Add(maxCourtesy)))
+		at = later(at, earlier(v.link.takeoverAt.Add(courtesy), at.Add(maxCourtesy)))
 	}
 	if m.warming(v.link) {
 		at = later(at, v.link.upAt.Add(warmUp))

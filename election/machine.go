@@ -114,16 +114,14 @@ func (m *Machine) runBatch() {
 	if m.now.Before(m.nextBatch) {
 		return
 	}
-	limit := len(m.out) + batchSize
-	for len(m.timers) > 0 && m.reached(m.timers[0].due) {
-		if len(m.out) >= limit {
-			m.nextBatch = m.now.Add(batchPause)
+	for limit := len(m.out) + batchSize; len(m.out) < limit; {
+		v := m.timers.take(m.now)
+		if v == nil {
 			return
 		}
-		v := m.timers[0]
-		m.timers.cancel(v)
 		m.review(v)
 	}
+	m.nextBatch = m.now.Add(batchPause)
 }
 
 // NextWake returns when Step must next be called if nothing else happens. Ask
@@ -133,8 +131,8 @@ func (m *Machine) NextWake() time.Time {
 		return m.now
 	}
 	wake := earlier(m.nextWatch(), m.nextExpiry())
-	if len(m.timers) > 0 {
-		wake = earlier(wake, later(m.timers[0].due, m.nextBatch))
+	if due := m.timers.next(); !due.IsZero() {
+		wake = earlier(wake, later(due, m.nextBatch))
 	}
 	return wake
 }

@@ -6,51 +6,77 @@ import (
 )
 
 // timers orders the VIPs that need a review by when, so that a Step visits only
-// those. A VIP is in it exactly while its due time is set.
-type timers []*vip
-
-func (t *timers) Len() int           { return len(*t) }
-func (t *timers) Less(i, j int) bool { return (*t)[i].due.Before((*t)[j].due) }
-
-func (t *timers) Swap(i, j int) {
-	s := *t
-	s[i], s[j] = s[j], s[i]
-	s[i].timerSlot, s[j].timerSlot = i, j
-}
-
-func (t *timers) Push(x any) {
-	if v, ok := x.(*vip); ok {
-		v.timerSlot = len(*t)
-		*t = append(*t, v)
-	}
-}
-
-func (t *timers) Pop() any {
-	last := len(*t) - 1
-	v := (*t)[last]
-	(*t)[last] = nil
-	*t = (*t)[:last]
-	return v
-}
+// those. Checks under way go before all else. In a backlog each claim thus rests
+// on fresh probes, and the first claims need not wait for the last.
+type timers struct{ checks, rest queue }
 
 // by has v reviewed no later than at. A zero time asks for nothing.
 func (t *timers) by(v *vip, at time.Time) {
-	switch {
-	case at.IsZero():
-	case v.due.IsZero():
-		v.due = at
-		heap.Push(t, v)
-	case at.Before(v.due):
-		v.due = at
-		heap.Fix(t, v.timerSlot)
+	if at.IsZero() || v.queue != nil && !at.Before(v.due) {
+		return
 	}
+	t.cancel(v)
+	v.due, v.queue = at, &t.rest
+	if v.check.running() {
+		v.queue = &t.checks
+	}
+	heap.Push(v.queue, v)
 }
 
 func (t *timers) cancel(v *vip) {
-	if !v.due.IsZero() {
-		heap.Remove(t, v.timerSlot)
-		v.due = time.Time{}
+	if v.queue != nil {
+		heap.Remove(v.queue, v.queueSlot)
+		v.queue = nil
 	}
+}
+
+// take removes and returns a VIP that is due, or nil.
+func (t *timers) take(now time.Time) *vip {
+	for _, q := range []queue{t.checks, t.rest} {
+		if len(q) > 0 && !now.Before(q[0].due) {
+			v := q[0]
+			t.cancel(v)
+			return v
+		}
+	}
+	return nil
+}
+
+// next returns when the first VIP is due, or zero.
+func (t *timers) next() (at time.Time) {
+	for _, q := range []queue{t.checks, t.rest} {
+		if len(q) > 0 {
+			at = earlier(at, q[0].due)
+		}
+	}
+	return at
+}
+
+// queue implements heap.Interface.
+type queue []*vip
+
+func (q *queue) Len() int           { return len(*q) }
+func (q *queue) Less(i, j int) bool { return (*q)[i].due.Before((*q)[j].due) }
+
+func (q *queue) Swap(i, j int) {
+	s := *q
+	s[i], s[j] = s[j], s[i]
+	s[i].queueSlot, s[j].queueSlot = i, j
+}
+
+func (q *queue) Push(x any) {
+	if v, ok := x.(*vip); ok {
+		v.queueSlot = len(*q)
+		*q = append(*q, v)
+	}
+}
+
+func (q *queue) Pop() any {
+	last := len(*q) - 1
+	v := (*q)[last]
+	(*q)[last] = nil
+	*q = (*q)[:last]
+	return v
 }
 
 // ring is the set of VIPs that one node holds, to be asked for in rotation. A

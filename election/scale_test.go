@@ -53,6 +53,16 @@ func TestFailoverAndProbeBudgetByClusterSize(t *testing.T) {
 }
 
 func TestFiveHundredAddressesOfOneNodeMove(t *testing.T) {
+	if gap := moveFiveHundred(t, 0); gap > 400*ms {
+		t.Errorf("the last claim came after %v", gap)
+	}
+}
+
+func TestSlowSuccessorIsNotRaced(t *testing.T) { moveFiveHundred(t, 40*ms) }
+
+// moveFiveHundred fails a node over while node-b's agent runs only once in each lag.
+func moveFiveHundred(t *testing.T, lag time.Duration) time.Duration {
+	t.Helper()
 	s := newStory(t, 3, func(s *story) { s.a.node.Drained, s.b.node.Drained = true, true })
 	addrs := s.addVIPs(500)
 	s.advance(2 * time.Second)
@@ -62,9 +72,14 @@ func TestFiveHundredAddressesOfOneNodeMove(t *testing.T) {
 	if len(s.c.kernel) != 500 {
 		t.Fatalf("node-c holds %d", len(s.c.kernel))
 	}
-	if gap := s.failOver(s.c); gap > 400*ms || !s.allHeldOnce(addrs) || len(s.actions(Hold)) != 500 {
-		t.Errorf("%d claims in %v", len(s.actions(Hold)), gap)
+	for at := time.Duration(0); lag > 0 && at < 1500*ms; at += lag + ms {
+		s.after(at, func() { s.b.stall(lag) })
 	}
+	gap := s.failOver(s.c)
+	if !s.allHeldOnce(addrs) || len(s.actions(Hold)) != 500 {
+		t.Errorf("%d claims for 500 VIPs", len(s.actions(Hold)))
+	}
+	return gap
 }
 
 func TestPacketLossMovesNothing(t *testing.T) {
@@ -90,8 +105,8 @@ func TestIdleMachineIsQuiet(t *testing.T) {
 	s.advance(5 * time.Second)
 	before := s.a.agent.Revision()
 	s.advance(time.Minute)
-	if m := s.a.agent; m.Revision() != before || len(m.timers) > 0 {
-		t.Errorf("idle, the revision went from %d to %d and %d VIPs have timers", before, m.Revision(), len(m.timers))
+	if m := s.a.agent; m.Revision() != before || !m.timers.next().IsZero() {
+		t.Errorf("idle, the revision went from %d to %d and a VIP is due at %v", before, m.Revision(), m.timers.next())
 	}
 }
 

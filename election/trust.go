@@ -184,4 +184,5 @@ func (m *Machine) overhear(v *vip, from MAC) {
 		return
 	}
 	m.askFor(v, from)
+	m.suspect(v, from)
 }

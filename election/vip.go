@@ -27,7 +27,8 @@ type vip struct {
 	tenure  *tenure // Set while we do.
 
 	due                          time.Time
-	allSlot, timerSlot, ringSlot int
+	queue                        *queue // Where it waits for due, if anywhere.
+	allSlot, queueSlot, ringSlot int
 }
 
 // SetVIP adds or changes a VIP. Pass every local VIP, also those that this node

@@ -63,7 +63,7 @@ spec:
 // gather moves every address to one node, and leaves the others fit to take them.
 func (f *failoverLab) gather(n *lab.Node) {
 	for _, other := range f.Others(n) {
-		f.CLI(f.b, "drain", other.Name).OK(f.b)
+		f.CLI(f.b, "drain", other.Name, "--timeout", "55s").OK(f.b)
 	}
 	f.waitAllOn(append([]netip.Addr{f.vip6}, f.vips...), func(holder string) bool { return holder == n.Name })
 	for _, other := range f.Others(n) {
