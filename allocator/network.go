@@ -29,10 +29,8 @@ type member struct {
 func newNetwork(nodes []*corev1.Node, members []member) network {
 	n := network{map[netip.Addr]string{}, map[netip.Prefix]bool{}}
 	for _, node := range nodes {
-		for _, a := range node.Status.Addresses {
-			if addr, err := netip.ParseAddr(a.Address); err == nil {
-				n.owners[addr] = node.Name
-			}
+		for _, addr := range config.NodeAddresses(node) {
+			n.owners[addr] = node.Name
 		}
 	}
 	for _, m := range members {

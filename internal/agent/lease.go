@@ -127,6 +127,7 @@ func (w *leaseWriter) write(ctx context.Context, want *leaseContent) (err error)
 		return err
 	}
 	want.notes.Encode(obj)
+	w.Cluster.Sign(obj)
 	obj.ManagedFields, obj.OwnerReferences = nil, nil
 	if node := w.Cluster.Nodes().Get(w.Node); node != nil {
 		obj.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}

@@ -68,12 +68,7 @@ func (a *agent) ownNodeChanged(node *corev1.Node) {
 		a.Log.Info("this agent's Node now exists", zap.String("name", a.Node))
 	}
 	p.nodeSeen, p.nodeMissing = true, false
-	var addrs []netip.Addr
-	for _, address := range node.Status.Addresses {
-		if addr, err := netip.ParseAddr(address.Address); err == nil {
-			addrs = append(addrs, addr)
-		}
-	}
+	addrs := config.NodeAddresses(node)
 	p.relabelled = p.relabelled || !slices.Equal(addrs, p.ownAddresses)
 	p.ownAddresses = addrs
 	a.reports.unpublished = true

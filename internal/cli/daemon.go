@@ -72,6 +72,7 @@ func newDaemon(ctx context.Context, c *cli.Context) (*daemon, error) {
 		return nil, err
 	}
 	cluster := kube.NewCluster(ctx, client, opts.Namespace, node)
+	cluster.Stamp = config.Process{Release: version(), Options: opts}.Stamp()
 	d := &daemon{
 		flags: c, log: log, node: node, timing: timing, cluster: cluster,
 		config: config.Watch(ctx, cluster, opts), health: &health.Monitor{},

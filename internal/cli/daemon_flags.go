@@ -24,7 +24,7 @@ func env(names ...string) []string { return names }
 func daemonFlags() []cli.Flag {
 	return append([]cli.Flag{
 		&cli.StringFlag{Name: "kubeconfig", EnvVars: env("KUBECONFIG"), Usage: "kubeconfig `FILE`", DefaultText: "the pod's service account, else ~/.kube/config, else k3s's or RKE2's"},
-		&cli.StringFlag{Name: "node-name", EnvVars: env("PURELB_NODE_NAME"), Usage: "`NAME` of this machine's Node", DefaultText: "the host name"},
+		nodeNameFlag(),
 		&cli.StringFlag{Name: "namespace", EnvVars: env("PURELB_NAMESPACE"), Value: defaultNamespace, Usage: "install `NAMESPACE`"},
 		&cli.StringFlag{Name: "state-dir", EnvVars: env("PURELB_STATE_DIR"), Value: "/run/purelb", Usage: "`DIR` for the agent's state file"},
 		&cli.StringFlag{Name: "metrics-address", EnvVars: env("PURELB_METRICS_ADDRESS"), Usage: "`HOST:PORT` for /metrics, /healthz and /readyz, or \"off\"", DefaultText: ":7472"},
@@ -37,6 +37,10 @@ func daemonFlags() []cli.Flag {
 		&cli.DurationFlag{Name: "retry-period", EnvVars: env("PURELB_RETRY_PERIOD"), Value: 2 * time.Second, Usage: "gap between failed Lease writes"},
 		&cli.StringFlag{Name: "default-announcer", EnvVars: env("DEFAULT_ANNOUNCER"), Value: config.Brand, Usage: "\"PureLB\" serves Services without a loadBalancerClass; any other `VALUE` leaves them alone"},
 	}, metalLBFlags()...)
+}
+
+func nodeNameFlag() cli.Flag {
+	return &cli.StringFlag{Name: "node-name", EnvVars: env("PURELB_NODE_NAME"), Usage: "`NAME` of this machine's Node", DefaultText: "the host name"}
 }
 
 func nodeName(c *cli.Context) (string, error) {

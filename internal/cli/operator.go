@@ -13,9 +13,19 @@ import (
 
 	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/overview"
 )
 
-// readConfig returns the cluster's configuration as the controller sees it.
+// readInstall finds the install, and its configuration as its controller sees it.
+func readInstall(ctx context.Context, client *kube.Client, namespace string) (*overview.Install, *config.Config, error) {
+	install, err := overview.ReadInstall(ctx, client, overview.FindNamespace(ctx, client, namespace))
+	if err != nil {
+		return nil, nil, err
+	}
+	cfg, err := readConfig(ctx, client, install.Options)
+	return install, cfg, err
+}
+
 func readConfig(ctx context.Context, client *kube.Client, opts config.Options) (*config.Config, error) {
 	if _, err := checkVersion(ctx, client); err != nil {
 		return nil, err

@@ -1,11 +1,18 @@
 package cli
 
 import (
-	"fmt"
+	"cmp"
+	"context"
+	"errors"
+	"maps"
 	"runtime"
 	"runtime/debug"
+	"slices"
+	"time"
 
 	"github.com/urfave/cli/v2"
+
+	"purelb/internal/overview"
 )
 
 // release is stamped in with -ldflags '-X purelb/internal/cli.release=v1.2.3'.
@@ -23,12 +30,84 @@ func version() string {
 
 func versionCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "version",
-		Category: categoryOperate,
-		Usage:    "print the version",
+		Name:        "version",
+		Category:    categoryOperate,
+		Usage:       "print this program's version, and those in the cluster if there is one",
+		Description: examples("Without asking a cluster", "purelb version --client"),
+		Flags:       viewFlags(&cli.BoolFlag{Name: "client", Usage: "print only this program's version"}),
 		Action: func(c *cli.Context) error {
-			_, err := fmt.Fprintf(c.App.Writer, "purelb %s (%s, %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-			return err
+			report := versionReport{Plugin: version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Go: runtime.Version()}
+			var err error
+			if !c.Bool("client") {
+				report.Cluster, err = readVersions(c)
+			}
+			return show(c, report, false, func(s screen) { report.print(s, err) })
 		},
 	}
+}
+
+type versionReport struct {
+	Plugin   string           `json:"plugin"`
+	Platform string           `json:"platform"`
+	Go       string           `json:"go"`
+	Cluster  *clusterVersions `json:"cluster,omitempty"`
+}
+
+type clusterVersions struct {
+	Controller string `json:"controller"`
+	// Agents has the version on each node with a live Lease.
+	Agents     map[string]string `json:"agents"`
+	CRDs       string            `json:"crds"`
+	Consistent bool              `json:"consistent"`
+}
+
+// readVersions returns nothing, and no error, where no cluster is configured.
+func readVersions(c *cli.Context) (*clusterVersions, error) {
+	client, err := connect(c)
+	if err != nil && !c.IsSet("kubeconfig") {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(c.Context, 3*time.Second)
+	defer cancel()
+	install, err := overview.ReadInstall(ctx, client, overview.FindNamespace(ctx, client, c.String("namespace")))
+	if err != nil {
+		return nil, err
+	}
+	v := &clusterVersions{Controller: install.Controller.Version, Agents: map[string]string{}, CRDs: "none"}
+	v.Consistent = v.Controller == "" || v.Controller == version()
+	for _, m := range install.Members {
+		if m.Live() {
+			v.Agents[m.Node] = cmp.Or(m.Version, "original PureLB")
+			v.Consistent = v.Consistent && m.Version == version()
+		}
+	}
+	if current, err := checkVersion(ctx, client); errors.Is(err, errV1Cluster) {
+		v.CRDs, v.Consistent = "purelb.io/v1", false
+	} else if current {
+		v.CRDs = "purelb.io/v2"
+	}
+	return v, nil
+}
+
+func (r versionReport) print(s screen, clusterErr error) {
+	s.line("purelb %s (%s, %s)", r.Plugin, r.Go, r.Platform)
+	if clusterErr != nil {
+		s.line("The cluster's versions are unknown: %v", clusterErr)
+	}
+	v := r.Cluster
+	if v == nil {
+		return
+	}
+	consistency := "OK"
+	if !v.Consistent {
+		consistency = "MISMATCH"
+	}
+	s.line("Plugin:      %s", r.Plugin)
+	s.line("Allocator:   %s", cmp.Or(v.Controller, "not running"))
+	s.line("LBNodeAgent: %s", cmp.Or(joined(slices.Compact(slices.Sorted(maps.Values(v.Agents)))), "not running"))
+	s.line("k8gobgp:     not used; BGP is built in")
+	s.line("CRDs:        %s", v.CRDs)
+	s.line("Version Consistency: %s", consistency)
 }

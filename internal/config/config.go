@@ -22,13 +22,13 @@ import (
 // Options are the command-line settings that shape the model.
 type Options struct {
 	// Namespace is the install namespace.
-	Namespace string
+	Namespace string `json:"namespace"`
 	// ServeClassless serves Services without a loadBalancerClass.
-	ServeClassless bool
+	ServeClassless bool `json:"serveClassless"`
 	// Cloud leaves classless Services to a cloud provider, unless they ask for a pool or hold a pool's address.
-	Cloud bool
+	Cloud bool `json:"cloud,omitempty"`
 	// MetalLB concerns the objects of that dialect.
-	MetalLB MetalLBOptions
+	MetalLB MetalLBOptions `json:"metallb,omitzero"`
 }
 
 // Objects is the raw configuration, in any order.

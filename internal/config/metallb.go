@@ -25,11 +25,11 @@ const (
 // MetalLBOptions say whether and where MetalLB's objects are read.
 type MetalLBOptions struct {
 	// Watch makes Live follow them.
-	Watch bool
+	Watch bool `json:"watch,omitempty"`
 	// Namespace is the one where they count. Empty means any, as for files.
-	Namespace string
+	Namespace string `json:"namespace,omitempty"`
 	// Class is a loadBalancerClass to serve beside our own, for a MetalLB that ran with --lb-class.
-	Class string
+	Class string `json:"class,omitempty"`
 }
 
 // MetalLBObjects is the raw configuration in MetalLB's dialect.

@@ -43,6 +43,17 @@ func NodeState(node *corev1.Node) election.Node {
 	return state
 }
 
+// NodeAddresses returns the IP addresses in a Node's status.
+func NodeAddresses(node *corev1.Node) []netip.Addr {
+	var addrs []netip.Addr
+	for _, address := range node.Status.Addresses {
+		if addr, err := netip.ParseAddr(address.Address); err == nil {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
+}
+
 // Holder is one entry of a Service's "announcing" annotations.
 type Holder struct {
 	Node, Interface string

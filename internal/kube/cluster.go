@@ -6,6 +6,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Cluster is one process's view of its cluster. Controller and agent share its caches, and each
@@ -15,6 +16,8 @@ type Cluster struct {
 	Events *Recorder
 	// Namespace is the install namespace.
 	Namespace string
+	// Stamp holds annotations for each Lease that this process writes. Set it before the first write.
+	Stamp map[string]string
 
 	// Services holds LoadBalancer Services, and others that still carry a mark of ours.
 	Services func() *Cache[corev1.Service]
@@ -39,6 +42,13 @@ func NewCluster(ctx context.Context, c *Client, namespace, host string) *Cluster
 		Leases:     lazily(ctx, Leases.In(c, namespace), Whole),
 		Namespaces: lazily(ctx, Namespaces.In(c, ""), trimNamespace),
 		Endpoints:  sync.OnceValue(func() *Endpoints { return watchEndpoints(ctx, c) }),
+	}
+}
+
+// Sign puts Stamp on a Lease.
+func (c *Cluster) Sign(lease *coordinationv1.Lease) {
+	for key, value := range c.Stamp {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
 	}
 }
 

@@ -50,6 +50,7 @@ func Lead(ctx context.Context, c *Cluster, host string, timing LeaseTiming, work
 	l := &leader{
 		api:      Leases.In(c.Client, c.Namespace),
 		identity: host + "_" + rand.Text()[:8],
+		sign:     c.Sign,
 		timing:   timing,
 		log:      c.Client.log,
 	}
@@ -87,6 +88,7 @@ func Lead(ctx context.Context, c *Cluster, host string, timing LeaseTiming, work
 type leader struct {
 	api      Resource[coordinationv1.Lease]
 	identity string
+	sign     func(*coordinationv1.Lease)
 	timing   LeaseTiming
 	log      *zap.Logger
 
@@ -113,6 +115,7 @@ func (l *leader) write(ctx context.Context, base *coordinationv1.Lease, deadline
 	if base != nil {
 		save, lease = l.api.Update, base.DeepCopy()
 	}
+	l.sign(lease)
 	lease.Spec.RenewTime = &metav1.MicroTime{Time: start}
 	if holderOf(lease) != l.identity {
 		lease.Spec.HolderIdentity, lease.Spec.AcquireTime = &l.identity, lease.Spec.RenewTime

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"purelb/internal/overview"
+)
+
+func bgpCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "bgp",
+		Category: categoryOperate,
+		Usage:    "show BGP sessions and routes",
+		Subcommands: []*cli.Command{{
+			Name:        "sessions",
+			Usage:       "list each node's sessions, and why one is down",
+			Description: examples("Fail unless all are established", "purelb bgp sessions --check"),
+			Flags:       viewFlags(nodeFlag(), checkFlag()),
+			Action:      viewAction(bgpSessions),
+		}, {
+			Name:        "dataplane",
+			Usage:       "list the routes that each node imports, advertises and receives",
+			Description: examples("What one node tells its routers", "purelb bgp dataplane --node node-a --import-only"),
+			Flags: viewFlags(nodeFlag(), checkFlag(),
+				&cli.StringFlag{Name: "vrf", Usage: "`NAME` of the VRF; there is only \"default\""},
+				&cli.BoolFlag{Name: "import-only", Usage: "show only our own addresses and routes"},
+				&cli.BoolFlag{Name: "export-only", Usage: "show only the routes from peers"}),
+			Action: viewAction(bgpDataplane),
+		}},
+	}
+}
+
+func bgpSessions(v view) error {
+	report := v.Sessions(v.String("node"))
+	failed := v.Bool("check") && len(report.Problems) > 0
+	return show(v.Context, report, failed, func(s screen) {
+		printSessions(s, report, v.Now)
+		s.problems(report.Problems)
+	})
+}
+
+func printSessions(s screen, report overview.Sessions, now time.Time) {
+	t := newTable("NODE", "ROUTER ID", "NEIGHBOR", "PEER ASN", "STATE", "UPTIME", "PREFIXES", "SELECTOR")
+	for _, x := range report.Sessions {
+		t.row(x.Node, x.RouterID, x.Address, x.PeerASN, verdict{x.State, x.Up()}, orBlank(x.Uptime(now)),
+			fmt.Sprintf("%d sent, %d received", x.PrefixesSent, x.PrefixesReceived), x.Selector)
+	}
+	s.table(t)
+}
+
+func bgpDataplane(v view) error {
+	imports, exports := !v.Bool("export-only"), !v.Bool("import-only")
+	if !imports && !exports {
+		return errors.New("--import-only and --export-only leave nothing to show: use one of them")
+	}
+	if vrf := v.String("vrf"); !slices.Contains([]string{"", "default", "global"}, vrf) {
+		return fmt.Errorf("--vrf %q: purelb keeps every route in the default VRF, so leave the flag out", vrf)
+	}
+	d := v.Dataplane(v.String("node"), imports, exports)
+	return show(v.Context, d, v.Bool("check") && len(d.Problems) > 0, func(s screen) {
+		if imports {
+			printOwnRoutes(s, d)
+		}
+		if imports && exports {
+			s.line("")
+		}
+		if exports {
+			printReceivedRoutes(s, d)
+		}
+		if len(d.Truncated) > 0 {
+			s.line("There are more routes than these on %s.", joined(d.Truncated))
+		}
+		s.problems(d.Problems)
+	})
+}
+
+func printOwnRoutes(s screen, d overview.Dataplane) {
+	imported := newTable("NODE", "INTERFACE", "ADDRESS", "IN RIB?")
+	for _, a := range d.Imported {
+		imported.row(a.Node, a.Interface, a.Address, yesNo(a.InRIB))
+	}
+	s.table(imported)
+	s.line("")
+	advertised := newTable("NODE", "ROUTE", "ADVERTISED TO", "SERVICE")
+	for _, r := range d.Advertised {
+		advertised.row(r.Node, r.Prefix, joined(r.AdvertisedTo), joined(r.Services))
+	}
+	s.table(advertised)
+}
+
+func printReceivedRoutes(s screen, d overview.Dataplane) {
+	t := newTable("NODE", "RECEIVED ROUTE", "IN KERNEL?", "TABLE", "METRIC")
+	for _, r := range d.Received {
+		if k := r.Kernel; k != nil {
+			t.row(r.Node, r.Prefix, yesNo(k.Installed), k.Table, k.Metric)
+		} else {
+			t.row(r.Node, r.Prefix, "no", "", "")
+		}
+	}
+	s.table(t)
+}

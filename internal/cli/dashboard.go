@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"purelb/internal/kube"
+	"purelb/internal/overview"
+)
+
+func dashboardCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "dashboard",
+		Category:    categoryOperate,
+		Usage:       "redraw status, Services, pools and BGP sessions until Ctrl-C; into a pipe, draw them once",
+		Description: examples("Watch a failover", "purelb dashboard"),
+		Flags: viewFlags(
+			&cli.DurationFlag{Name: "interval", Value: time.Second, Usage: "gap between redraws"},
+			&cli.DurationFlag{Name: "gobgp-interval", Value: 5 * time.Second, Usage: "gap between reads of the BGP sessions"}),
+		Action: viewAction(dashboard),
+	}
+}
+
+type dashboardReport struct {
+	Status   overview.Status    `json:"status"`
+	Services []overview.Service `json:"services"`
+	Pools    overview.Pools     `json:"pools"`
+	BGP      overview.Sessions  `json:"bgp"`
+}
+
+func dashboard(v view) error {
+	ctx, out, interval := v.Context.Context, v.App.Writer, v.Duration("interval")
+	if interval < 100*time.Millisecond {
+		return fmt.Errorf("--interval %s is too short: use 100ms or more", interval)
+	}
+	rivals, _ := overview.FindRivals(ctx, v.client) // As in status.
+	report := func() dashboardReport {
+		return dashboardReport{v.Status(rivals), v.Services(), v.Pools(), v.Sessions("")}
+	}
+	if r := report(); !isTerminal(out) || v.String("output") != "table" {
+		return show(v.Context, r, false, func(s screen) { r.print(s, v.Now) })
+	}
+	var failure error
+	for bgpRead := time.Now(); ; {
+		// One write for each frame, so that it does not flicker.
+		frame := bytes.NewBufferString("\x1b[H\x1b[2J")
+		s := screen{frame, newScreen(out).colour}
+		if failure != nil {
+			s.line("Out of date: %v", failure)
+		}
+		report().print(s, v.Now)
+		if _, err := io.Copy(out, frame); err != nil || !kube.Sleep(ctx, interval) {
+			return err
+		}
+		next := v
+		if failure = next.read(); failure != nil {
+			continue
+		}
+		if next.BGP = v.BGP; time.Since(bgpRead) >= v.Duration("gobgp-interval") {
+			bgpRead, failure = time.Now(), next.ReadBGP(ctx, v.client)
+		}
+		v = next
+	}
+}
+
+func (r dashboardReport) print(s screen, now time.Time) {
+	printStatus(s, r.Status)
+	s.line("")
+	printServices(s, r.Services)
+	s.line("")
+	printPools(s, r.Pools)
+	if len(r.BGP.Sessions) > 0 {
+		s.line("")
+		printSessions(s, r.BGP, now)
+	}
+	s.problems(r.Status.Problems)
+}

@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"purelb/internal/config"
+	"purelb/internal/doctor"
+	"purelb/internal/kube"
+	"purelb/internal/manifest"
+	"purelb/internal/validate"
+)
+
+func doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "doctor",
+		Category:    categoryOperate,
+		Usage:       "check that purelb can work on this node, changing nothing; exits with 1 on a FAIL",
+		Description: examples("On a node, with the daemon's own credentials", "sudo purelb doctor --kubeconfig /etc/purelb/kubeconfig"),
+		Flags:       viewFlags(nodeNameFlag()),
+		Action:      runDoctor,
+	}
+}
+
+type doctorReport struct {
+	OK     bool           `json:"ok"`
+	Checks []doctor.Check `json:"checks"`
+}
+
+func runDoctor(c *cli.Context) error {
+	node, err := nodeName(c)
+	if err != nil {
+		return err
+	}
+	checks := doctor.Run(c.Context, doctor.Options{
+		Node: node, Namespace: c.String("namespace"),
+		Connect: func() (*kube.Client, error) { return connect(c) },
+		Config: func(client *kube.Client) (*config.Config, error) {
+			_, cfg, err := readInstall(c.Context, client, c.String("namespace"))
+			return cfg, err
+		},
+	})
+	failed := slices.ContainsFunc(checks, func(check doctor.Check) bool { return check.Level == validate.Fail })
+	return show(c, doctorReport{!failed, checks}, failed, func(s screen) {
+		for _, check := range checks {
+			fmt.Fprintf(s, "%s %s: %s\n", s.paint(verdict{string(check.Level), check.Level == validate.Pass}), check.Topic, manifest.Printable(check.Message))
+			if check.Fix != "" {
+				s.line("     Fix: %s", check.Fix)
+			}
+		}
+	})
+}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"purelb/internal/overview"
+)
+
+func electionCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "election",
+		Category:    categoryOperate,
+		Usage:       "list the nodes' Leases and what each announces",
+		Description: examples("Where would this node's addresses go?", "purelb election --simulate-drain node-a"),
+		Flags: viewFlags(nodeFlag(), checkFlag(),
+			&cli.StringFlag{Name: "simulate-drain", Usage: "show where this `NODE`'s addresses would go; with --check, fail if one has nowhere"}),
+		Action: viewAction(func(v view) error {
+			if node := v.String("simulate-drain"); node != "" {
+				return simulateDrain(v, node)
+			}
+			e := v.Election()
+			if node := v.String("node"); node != "" {
+				e.Nodes = slices.DeleteFunc(e.Nodes, func(n overview.Node) bool { return n.Name != node })
+			}
+			return show(v.Context, e, v.Bool("check") && len(e.Problems) > 0, func(s screen) { printElection(s, e) })
+		}),
+	}
+}
+
+func printElection(s screen, e overview.Election) {
+	nodes := newTable("NODE", "SUBNETS", "RENEWED", "EXPIRES", "HEALTHY", "ANNOUNCING", "FAILOVER", "CONFIG")
+	for _, n := range e.Nodes {
+		expires, healthy := fmt.Sprintf("in %ds", max(n.ExpiresIn, 0)), yesNo(n.Healthy)
+		if !n.Healthy {
+			expires = "expired"
+		} else if n.Drained {
+			healthy.word = "drained"
+		}
+		nodes.row(n.Name, joined(n.Subnets), fmt.Sprintf("%ds ago", n.RenewedAgo), expires, healthy, len(n.Announcing), n.Failover, n.Config)
+	}
+	s.table(nodes)
+	subnets := newTable("SUBNET", "HEALTHY NODES")
+	for _, subnet := range e.Subnets {
+		subnets.row(subnet.Prefix, joined(subnet.Nodes))
+	}
+	s.line("")
+	s.table(subnets)
+	s.problems(e.Problems)
+}
+
+func simulateDrain(v view, node string) error {
+	if err := v.CheckNode(node); err != nil {
+		return err
+	}
+	moves := v.SimulateDrain(node)
+	stuck := slices.ContainsFunc(moves, func(m overview.Move) bool { return m.To == "" })
+	return show(v.Context, moves, v.Bool("check") && stuck, func(s screen) {
+		t := newTable("SERVICE", "IP", "CURRENT", "NEW WINNER", "SUBNET")
+		for _, m := range moves {
+			t.row(m.Service, m.IP, m.From, verdict{cmp.Or(m.To, "none"), m.To != ""}, orBlank(m.Subnet))
+		}
+		s.table(t)
+	})
+}

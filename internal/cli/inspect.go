@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"purelb/internal/overview"
+)
+
+func inspectCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "inspect",
+		Category:    categoryOperate,
+		Usage:       "say why a Service is pending or unreachable, and the fix; exits with 1 if it has a problem",
+		ArgsUsage:   "NAMESPACE/NAME",
+		Description: examples("One Service, from its pool to its endpoints", "purelb inspect shop/web"),
+		Flags:       viewFlags(),
+		Action:      inspect,
+	}
+}
+
+func inspect(c *cli.Context) error {
+	args, err := arguments(c)
+	if err != nil {
+		return err
+	}
+	if len(args) != 1 {
+		return usageError(c, errors.New("name one Service, as NAMESPACE/NAME"), true)
+	}
+	namespace, name, qualified := strings.Cut(args[0], "/")
+	if !qualified {
+		if namespace, name = "default", args[0]; c.IsSet("namespace") {
+			namespace = c.String("namespace")
+		}
+	}
+	v, err := openView(c)
+	if err != nil {
+		return err
+	}
+	in, err := v.Inspect(c.Context, v.client, namespace, name)
+	if err != nil {
+		return err
+	}
+	return show(c, in, len(in.Problems) > 0, func(s screen) { printInspection(s, in, v.Now) })
+}
+
+func printInspection(s screen, in *overview.Inspection, now time.Time) {
+	section := func(title string, lines []string) {
+		s.line("")
+		s.line("%s:", title)
+		if len(lines) == 0 {
+			lines = []string{"none"}
+		}
+		for _, line := range lines {
+			s.line("  %s", line)
+		}
+	}
+	fmt.Fprintf(s, "Service %s/%s: %s\n", in.Namespace, in.Name, s.paint(verdict{in.Status, in.Status == overview.StateOK}))
+	section("Allocation", allocationLines(in))
+	var ranks, announcers, sessions, endpoints, events []string
+	for _, a := range in.Addresses {
+		if a.Local {
+			ranks = append(ranks, fmt.Sprintf("%s: %s", a.IP, cmp.Or(strings.Join(a.Candidates, ", then "), "no candidate")))
+		}
+		if a.Holder != "" {
+			announcers = append(announcers, fmt.Sprintf("%s is on %s of %s", a.IP, a.Interface, a.Holder))
+		}
+		if len(a.RoutedBy) > 0 {
+			announcers = append(announcers, fmt.Sprintf("%s is routed by %s", a.IP, joined(a.RoutedBy)))
+		}
+	}
+	for _, x := range in.Sessions {
+		sessions = append(sessions, fmt.Sprintf("%s to %s: %s", x.Node, x.Address, x.State))
+	}
+	for _, e := range in.Endpoints {
+		state := "ready"
+		if !e.Ready {
+			state = "terminating, still serving"
+		}
+		endpoints = append(endpoints, fmt.Sprintf("%s on %s: %s", e.Family, cmp.Or(e.Node, "no node"), state))
+	}
+	for _, e := range in.Events {
+		events = append(events, fmt.Sprintf("%s ago, %s: %s", max(now.Sub(e.Time), 0).Truncate(time.Second), e.Reason, e.Message))
+	}
+	section("Election", ranks)
+	section("Announcement", announcers)
+	section("BGP", sessions)
+	section("Endpoints", endpoints)
+	section("Events", events)
+	if len(in.Problems) > 0 {
+		fmt.Fprint(s, "\nDiagnosis:")
+		s.problems(in.Problems)
+	}
+}
+
+func allocationLines(in *overview.Inspection) (lines []string) {
+	var sharers []string
+	for _, a := range in.Addresses {
+		sharers = append(sharers, a.SharedWith...)
+	}
+	for _, fact := range [][2]string{
+		{"Addresses", joined(ipsOf(in.Service))}, {"Pool", in.Pool}, {"Type", in.Type}, {"Asks for", in.Request},
+		{"Sharing key", in.SharingKey}, {"Shared with", joined(sharers)}, {"Traffic policy", in.TrafficPolicy},
+	} {
+		if fact[1] != "" {
+			lines = append(lines, fmt.Sprintf("%-15s %s", fact[0]+":", fact[1]))
+		}
+	}
+	return lines
+}

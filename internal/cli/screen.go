@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"purelb/internal/manifest"
+	"purelb/internal/overview"
+)
+
+// screen prints for people. Text from the cluster never reaches the terminal as a control sequence.
+type screen struct {
+	io.Writer
+	colour bool
+}
+
+func newScreen(w io.Writer) screen {
+	return screen{w, isTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+}
+
+func isTerminal(w io.Writer) bool {
+	f, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// verdict is a word that gets a colour on a terminal.
+type verdict struct {
+	word string
+	good bool
+}
+
+func (s screen) paint(v verdict) string {
+	word := manifest.Printable(v.word)
+	switch {
+	case !s.colour:
+		return word
+	case v.good:
+		return "\x1b[32m" + word + "\x1b[0m"
+	}
+	return "\x1b[31m" + word + "\x1b[0m"
+}
+
+func (v verdict) String() string { return v.word }
+
+func yesNo(good bool) verdict {
+	if good {
+		return verdict{"yes", true}
+	}
+	return verdict{"no", false}
+}
+
+func (s screen) line(format string, args ...any) {
+	fmt.Fprintln(s, manifest.Printable(fmt.Sprintf(format, args...)))
+}
+
+// table is rows of values, as fmt prints them.
+type table struct {
+	cells    [][]string
+	verdicts map[[2]int]verdict
+}
+
+func newTable(headings ...string) *table { return &table{[][]string{headings}, map[[2]int]verdict{}} }
+
+func (t *table) row(values ...any) {
+	cells := make([]string, len(values))
+	for i, value := range values {
+		if v, ok := value.(verdict); ok {
+			t.verdicts[[2]int{len(t.cells), i}] = v
+		}
+		if cells[i] = manifest.Printable(fmt.Sprint(value)); cells[i] == "" {
+			cells[i] = "-"
+		}
+	}
+	t.cells = append(t.cells, cells)
+}
+
+// table lines the columns up itself, since text/tabwriter would count the colour codes.
+func (s screen) table(t *table) {
+	widths := make([]int, len(t.cells[0]))
+	for _, row := range t.cells {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	for r, row := range t.cells {
+		var b strings.Builder
+		for i, cell := range row {
+			padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)+3)
+			if v, ok := t.verdicts[[2]int{r, i}]; ok {
+				cell = s.paint(v)
+			}
+			b.WriteString(cell + padding)
+		}
+		fmt.Fprintln(s, strings.TrimRight(b.String(), " "))
+	}
+}
+
+func (s screen) problems(problems []overview.Finding) {
+	for _, p := range problems {
+		fmt.Fprintf(s, "\n%s %s\n", s.paint(verdict{"Problem:", false}), manifest.Printable(p.Message))
+		if p.Fix != "" {
+			s.line("    Fix: %s", p.Fix)
+		}
+	}
+}
+
+// joined writes values with commas between them.
+func joined[T any](values []T) string {
+	texts := make([]string, len(values))
+	for i, v := range values {
+		texts[i] = fmt.Sprint(v)
+	}
+	return strings.Join(texts, ",")
+}
+
+// orBlank hides a value that is not set.
+func orBlank[T comparable](v T) string {
+	if v == *new(T) {
+		return ""
+	}
+	return fmt.Sprint(v)
+}

@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"purelb/internal/overview"
+)
+
+func statusCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "status",
+		Category:    categoryOperate,
+		Usage:       "sum up the load balancer's health; exits with 1 if something is wrong",
+		Description: examples("As a check in a script", "purelb status -o json"),
+		Flags:       viewFlags(),
+		Action: viewAction(func(v view) error {
+			rivals, _ := overview.FindRivals(v.Context.Context, v.client) // Few identities may list workloads; the rest stands without.
+			status := v.Status(rivals)
+			return show(v.Context, status, !status.OK, func(s screen) {
+				printStatus(s, status)
+				s.problems(status.Problems)
+			})
+		}),
+	}
+}
+
+func printStatus(s screen, status overview.Status) {
+	failover := ""
+	if len(status.LeaseOnlyNodes) > 0 {
+		failover = "; failover by Leases alone on " + joined(status.LeaseOnlyNodes)
+	}
+	bgp := "no peers"
+	if status.Sessions.Total > 0 {
+		bgp = status.Sessions.String() + " sessions established"
+	}
+	overall := verdict{"OK", true}
+	if !status.OK {
+		overall = verdict{fmt.Sprintf("WARNING (%s)", count(fmt.Sprint(len(status.Problems)), "problem", "problems")), false}
+	}
+	s.line("Components: controller on %s, %s agents", cmp.Or(status.Controller.Leader, "no host"), status.Agents)
+	s.line("Pools:      %d in force, %d addresses in use", status.Pools, status.Addresses)
+	s.line("Election:   %s nodes healthy in %d subnets%s", status.Agents, status.Subnets, failover)
+	s.line("BGP:        %s", bgp)
+	s.line("Services:   %s OK", status.Services)
+	fmt.Fprintf(s, "\nOverall: %s\n", s.paint(overall))
+}

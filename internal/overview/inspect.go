@@ -1,0 +1,88 @@
+package overview
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/config"
+	"purelb/internal/kube"
+)
+
+// Inspection is all that bears on one Service.
+type Inspection struct {
+	Service
+	// Request is the addresses or the pool that it asks for.
+	Request       string     `json:"request,omitempty"`
+	TrafficPolicy string     `json:"externalTrafficPolicy,omitempty"`
+	Endpoints     []Endpoint `json:"endpoints"`
+	Sessions      []Session  `json:"bgpSessions"`
+	// Events are the latest, oldest first.
+	Events []Event `json:"events"`
+}
+
+// Endpoint is a node with usable endpoints of one family. Node is empty outside the cluster.
+type Endpoint struct {
+	Node   string          `json:"node"`
+	Family corev1.IPFamily `json:"family"`
+	// Ready is false if they are terminating but still serving.
+	Ready bool `json:"ready"`
+}
+
+// Event is one of a Service's Events.
+type Event struct {
+	Time    time.Time `json:"time"`
+	Type    string    `json:"type"`
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+}
+
+const eventsShown = 10
+
+// Inspect explains one Service, and reads its Events to do so.
+func (s *Snapshot) Inspect(ctx context.Context, client *kube.Client, namespace, name string) (*Inspection, error) {
+	i := slices.IndexFunc(s.services, func(svc *corev1.Service) bool { return svc.Namespace == namespace && svc.Name == name })
+	if i < 0 {
+		return nil, fmt.Errorf("there is no Service %q in namespace %q: `purelb services` lists ours", name, namespace)
+	}
+	svc := s.services[i]
+	req, _ := config.ReadRequest(svc)
+	in := &Inspection{
+		Service: s.service(svc), Request: req.Fingerprint(), TrafficPolicy: string(svc.Spec.ExternalTrafficPolicy),
+		Endpoints: []Endpoint{}, Events: []Event{},
+	}
+	for _, e := range s.Endpoints[kube.Key(svc)] {
+		family := corev1.IPv4Protocol
+		if e.IPv6 {
+			family = corev1.IPv6Protocol
+		}
+		in.Endpoints = append(in.Endpoints, Endpoint{e.Node, family, e.Ready})
+	}
+	in.Sessions = slices.DeleteFunc(s.Sessions("").Sessions, func(x Session) bool {
+		return !slices.ContainsFunc(in.Addresses, func(a Address) bool { return slices.Contains(a.RoutedBy, x.Node) })
+	})
+	events, err := kube.Events.In(client, namespace).Where("involvedObject.uid=" + string(svc.UID)).List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	in.addEvents(events)
+	return in, nil
+}
+
+func (in *Inspection) addEvents(events []*corev1.Event) {
+	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+	for _, e := range events[max(len(events)-eventsShown, 0):] {
+		in.Events = append(in.Events, Event{e.LastTimestamp.Time, e.Type, e.Reason, e.Message})
+	}
+	// Only the controller hears from NetBox or the cloud, so its latest warning is the best answer there is.
+	if len(in.Problems) > 0 && in.Problems[0].Code == "Pending" {
+		for _, e := range in.Events {
+			if e.Type == corev1.EventTypeWarning {
+				in.Problems[0] = Finding{Code: e.Reason, Message: e.Message}
+			}
+		}
+	}
+}

@@ -1,0 +1,73 @@
+package overview
+
+import (
+	"fmt"
+	"slices"
+
+	"purelb/election"
+)
+
+// Status sums the cluster up.
+type Status struct {
+	OK         bool       `json:"ok"`
+	Controller Controller `json:"controller"`
+	// Agents counts live Leases against all Leases, and Sessions established ones against all.
+	Agents   Count `json:"agents"`
+	Sessions Count `json:"bgpSessions"`
+	// Services counts those that are well against all.
+	Services Count `json:"services"`
+	Pools    int   `json:"pools"`
+	// Addresses counts those in use in the pools.
+	Addresses int `json:"addressesInUse"`
+	Subnets   int `json:"subnets"`
+	// LeaseOnlyNodes fail over by Leases, not by probes.
+	LeaseOnlyNodes []string  `json:"leaseOnlyNodes,omitempty"`
+	Problems       []Finding `json:"problems"`
+}
+
+// Count is some of a total.
+type Count struct {
+	Good  int `json:"good"`
+	Total int `json:"total"`
+}
+
+func (c Count) String() string { return fmt.Sprintf("%d/%d", c.Good, c.Total) }
+
+func countOf[T any](all []T, good func(T) bool) Count {
+	return Count{len(slices.DeleteFunc(slices.Clone(all), func(v T) bool { return !good(v) })), len(all)}
+}
+
+// Status sums up the other reports. rivals come from FindRivals.
+func (s *Snapshot) Status(rivals []Finding) Status {
+	pools, agents, sessions, services := s.Pools(), s.Election(), s.Sessions(""), s.Services()
+	// An application that is scaled to nothing is no fault of the load balancer.
+	well := func(svc Service) bool { return svc.Status == StateOK || svc.Status == StateNoEndpoints }
+	out := Status{
+		Controller: s.Controller, Agents: countOf(s.Members, Member.Live), Sessions: countOf(sessions.Sessions, Session.Up),
+		Services: countOf(services, well), Pools: len(s.Config.Pools), Subnets: len(agents.Subnets), Problems: []Finding{},
+	}
+	for _, r := range pools.Ranges {
+		out.Addresses += r.Used
+	}
+	for _, n := range agents.Nodes {
+		if n.Healthy && n.Failover != "" && n.Failover != election.Wire {
+			out.LeaseOnlyNodes = append(out.LeaseOnlyNodes, n.Name)
+		}
+	}
+	if s.Controller.Leader == "" {
+		out.Problems = append(out.Problems, noController)
+	}
+	switch {
+	case out.Pools > 0:
+	case s.Options.Cloud:
+		agents.Problems = nil // Without pools there is nothing for agents to do.
+	default:
+		out.Problems = append(out.Problems, finding("NoPool", `create a ServiceGroup named "default"`, "there is no pool"))
+	}
+	out.Problems = slices.Concat(out.Problems, rivals, pools.Problems, agents.Problems, sessions.Problems)
+	if bad := out.Services.Total - out.Services.Good; bad > 0 {
+		out.Problems = append(out.Problems, finding("Services", "`purelb services --problems` lists them, and `purelb inspect` explains each", "Services with a problem: %d", bad))
+	}
+	out.Problems, out.OK = append([]Finding{}, out.Problems...), len(out.Problems) == 0
+	return out
+}
