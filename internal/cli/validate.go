@@ -8,8 +8,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/election"
-	"purelb/internal/config"
 	"purelb/internal/kube"
 	"purelb/internal/manifest"
 	"purelb/internal/validate"
@@ -169,16 +167,15 @@ func readForValidation(c *cli.Context) (*validate.Cluster, error) {
 	if cluster.Nodes, err = kube.Nodes.In(client, "").List(c.Context); err != nil {
 		return nil, err
 	}
-	leases, err := kube.Leases.In(client, c.String("namespace")).List(c.Context)
+	install, cfg, err := readInstall(c.Context, client, c.String("namespace"))
 	if err != nil {
 		return nil, err
 	}
-	for _, object := range leases {
-		lease, _ := election.DecodeLease(object) // Any other Lease has no subnets.
-		for _, p := range lease.Subnets {
+	cluster.Config = cfg
+	for _, m := range install.Members {
+		for _, p := range m.Subnets {
 			cluster.Subnets = append(cluster.Subnets, p.Prefix)
 		}
 	}
-	cluster.Config, err = readConfig(c.Context, client, config.Options{Namespace: c.String("namespace")})
-	return cluster, err
+	return cluster, nil
 }
