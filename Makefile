@@ -1,13 +1,20 @@
 # Every target fetches what it needs into ~/.cache/purelb. Only Go has to be installed.
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-RELEASE_FLAGS = -trimpath -tags urfave_cli_no_docs,grpcnotrace -ldflags '-s -w -X purelb/internal/cli.release=$(VERSION)'
+# 1.2.3 on the tag v1.2.3, 1.2.3-5-gabc1234 after it, and 0.0.0-5-gabc1234 before any.
+ifndef VERSION
+VERSION := $(shell git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null | sed 's/^v//; t; s/^/0.0.0-'$$(git rev-list --count HEAD 2>/dev/null)'-g/' | grep . || echo 0.0.0)
+endif
+ARCHES ?= amd64 arm64 armv7
+HOST_ARCH = $(patsubst arm,armv7,$(shell go env GOHOSTARCH))
+BINARIES = $(ARCHES:%=bin/linux-%/purelb)
+RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cli_no_docs,grpcnotrace \
+	-ldflags '-s -w -X purelb/internal/cli.release=$(VERSION)'
 TOOL = go run ./internal/lab/tools/tool
 
-.PHONY: build generate test lint demo bench
+.PHONY: build generate test test-system lint demo bench image dist $(BINARIES)
 
 build: ## Build bin/purelb as it is released.
-	CGO_ENABLED=0 go build $(RELEASE_FLAGS) -o bin/purelb .
+	$(RELEASE_BUILD) -o bin/purelb .
 
 generate: ## Rewrite the generated files.
 	gen=$$($(TOOL) controller-gen) && "$$gen" crd paths=./crds/... output:crd:dir=crds/bases
@@ -17,6 +24,13 @@ test: ## Run the unit, property and end-to-end tests, with the race detector.
 	go test -race -timeout 20m ./...
 	go test ./election -run RandomSchedules # All of them: under the race detector only a few run.
 
+test-system: ## Run the image under kubelet and the package under systemd. The tests need root, and use sudo for it.
+	$(MAKE) image dist ARCHES=$(HOST_ARCH) VERSION=$(VERSION) PUSH=
+	$(TOOL) crane etcd kubelet helm containerd runc ptp >/dev/null
+	go test -c -tags system -o bin/system.test ./internal/e2e/system
+	cd internal/e2e/system && $$([ $$(id -u) = 0 ] || echo sudo -E) env "PATH=$$PATH" "HOME=$$HOME" \
+		LAB_PURELB="$(CURDIR)/bin/linux-$(HOST_ARCH)/purelb" ../../../bin/system.test -test.v -test.timeout 15m $(TESTFLAGS)
+
 lint: ## Run the linters.
 	lint=$$($(TOOL) golangci-lint) && "$$lint" run --allow-serial-runners
 
@@ -25,3 +39,17 @@ demo: ## Show a failover on a three-node cluster in private network namespaces.
 
 bench: build ## Measure against the targets. BENCH='pattern ...' picks scenarios; BENCH=-list names them.
 	LAB_PURELB="$(CURDIR)/bin/purelb" go run ./internal/bench $(BENCH)
+
+image: $(BINARIES) ## Write the container image to dist/. PUSH=registry.example/purelb also pushes it, with Docker's logins.
+	go run ./internal/release/pack image $(VERSION) $(ARCHES)
+	@echo "The image is named localhost/purelb:$(VERSION)"
+ifdef PUSH
+	rm -rf bin/oci && mkdir bin/oci && tar -xf dist/purelb_$(VERSION)_image.tar -C bin/oci
+	crane=$$($(TOOL) crane) && "$$crane" push bin/oci "$(PUSH):$(VERSION)"
+endif
+
+dist: $(BINARIES) ## Write archives, Debian packages and their checksums to dist/.
+	go run ./internal/release/pack dist $(VERSION) $(ARCHES)
+
+$(BINARIES): bin/linux-%/purelb:
+	GOOS=linux GOARCH=$(patsubst armv7,arm,$*) GOARM=7 $(RELEASE_BUILD) -o $@ .

@@ -12,6 +12,7 @@ import (
 
 	"purelb/announcer"
 	"purelb/bgp"
+	"purelb/internal/firewall"
 )
 
 // Cleanup removes all that agents have put on this node, and nothing else, and
@@ -51,6 +52,9 @@ func Cleanup(out io.Writer, stateDir, node string) error {
 		c.did(fmt.Sprintf("%d routes learned by BGP", len(saved.Exported)), bgp.RemoveKernelRoutes(saved.Exported))
 	}
 	c.links(host)
+	if removed, err := firewall.Remove(); removed || err != nil {
+		c.did("nftables table inet purelb", err)
+	}
 	if len(c.errs) == 0 { // Otherwise the next attempt needs the record.
 		c.files(path, path+".new", lockPath(stateDir))
 		others, _ := filepath.Glob(filepath.Join(stateDir, "*.json"))

@@ -18,7 +18,7 @@ kind: Policy
 omitStages: [RequestReceived, ResponseStarted]
 rules:
 - level: Metadata
-  users: ["` + daemonUser + `"]
+  users: ["` + daemonUser + `", "` + daemonUser + `-controller"]
 `
 
 // Request is one request of a purelb daemon, as the API server logged it.

@@ -112,6 +112,16 @@ func (c *Cluster) StartAPI(t T) {
 	})
 }
 
+// StartControllers starts the controller manager and the scheduler, for tests that run kubelets.
+// Name both programs in Main.
+func (c *Cluster) StartControllers(t T) {
+	t.Helper()
+	common := []string{"--kubeconfig", c.Kubeconfig, "--leader-elect=false", "--secure-port=0"}
+	c.APIHost.Start(t, append([]string{"kube-scheduler"}, common...)...)
+	c.APIHost.Start(t, append([]string{"kube-controller-manager", "--flex-volume-plugin-dir", c.path("flex"),
+		"--service-account-private-key-file", c.path("tls.key"), "--root-ca-file", c.path("tls.crt")}, common...)...)
+}
+
 // StopAPI kills the API server, so that its port refuses connections.
 func (c *Cluster) StopAPI(t T) {
 	t.Helper()

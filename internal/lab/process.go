@@ -240,7 +240,7 @@ func (p *Process) Usage(t T) Usage {
 // waitServing is Eventually for a condition that can only come true while the process runs.
 func (p *Process) waitServing(t T, what string, check func() error) {
 	t.Helper()
-	Within(t, 2*Patience, what, func() error {
+	Eventually(t, what, func() error {
 		if !p.Running() {
 			t.Fatalf("waiting for %s, but it ended with %v:\n%s", what, p.cmd.ProcessState, tail(p.Log(), 20))
 		}

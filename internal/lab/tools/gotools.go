@@ -16,6 +16,7 @@ type goTool struct {
 
 var goTools = map[string]goTool{
 	"controller-gen": {"tools", "sigs.k8s.io/controller-tools", "/cmd/controller-gen"},
+	"crane":          {"tools", "github.com/google/go-containerregistry", "/cmd/crane"},
 	"golangci-lint":  {"tools", "github.com/golangci/golangci-lint/v2", "/cmd/golangci-lint"},
 	// etcd has a go.mod of its own because controller-gen requires another version of it.
 	"etcd": {"tools/etcd", "go.etcd.io/etcd/server/v3", ""},

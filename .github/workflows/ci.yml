@@ -1,0 +1,27 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  ci:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+          cache-dependency-path: "**/go.sum"
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/purelb
+          key: tools-${{ hashFiles('tools/**/go.mod', 'internal/lab/tools/*.go') }}
+      - name: Let the lab use user namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: .ci/run

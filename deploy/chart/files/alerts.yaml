@@ -1,0 +1,50 @@
+groups:
+- name: purelb
+  rules:
+  - alert: PureLBPoolNearlyFull
+    expr: 9 * purelb_address_pool_addresses_free < ignoring (family) group_left purelb_address_pool_addresses_in_use
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The pool {{ $labels.pool }} is nearly out of {{ $labels.family }} addresses.
+      description: Add a range to it. `purelb pools` shows what is in use.
+  - alert: PureLBServicePending
+    expr: purelb_allocator_services_pending > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: Services are waiting for an address.
+      description: "`purelb services` lists them, and `purelb inspect` gives the cause."
+  - alert: PureLBAddressWithoutHolder
+    expr: max without (instance, pod) (purelb_lbnodeagent_addresses_without_holder) > 0
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: No node can answer for a Service's address.
+      description: The Service has a NoHolder Event with the cause.
+  - alert: PureLBAddressConflict
+    expr: max without (instance, pod) (purelb_lbnodeagent_addresses_in_conflict) > 0
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: A host outside the cluster answers for a Service's address.
+      description: The Service has an AddressConflict Event with that host's MAC.
+  - alert: PureLBAddressFlapping
+    expr: sum without (instance, pod) (increase(purelb_election_winner_changes_total[15m])) > 6
+    labels:
+      severity: warning
+    annotations:
+      summary: The addresses of {{ $labels.service }} keep moving between nodes.
+      description: Each move breaks connections. The Service's AddressMoved Events give the causes.
+  - alert: PureLBBGPSessionDown
+    expr: purelb_bgp_session_up == 0
+    for: 2m
+    labels:
+      severity: warning
+    annotations:
+      summary: The BGP session from {{ $labels.instance }} to {{ $labels.peer }} is down.
+      description: "`purelb bgp sessions` gives the cause."
