@@ -238,10 +238,11 @@ func (p *Process) Usage(t T) Usage {
 }
 
 // waitServing is Eventually for a condition that can only come true while the process runs.
+// A nil process is one that something else, such as systemd, runs.
 func (p *Process) waitServing(t T, what string, check func() error) {
 	t.Helper()
 	Eventually(t, what, func() error {
-		if !p.Running() {
+		if p != nil && !p.Running() {
 			t.Fatalf("waiting for %s, but it ended with %v:\n%s", what, p.cmd.ProcessState, tail(p.Log(), 20))
 		}
 		return check()
