@@ -19,6 +19,7 @@ build: ## Build bin/purelb as it is released.
 generate: ## Rewrite the generated files.
 	gen=$$($(TOOL) controller-gen) && "$$gen" crd paths=./crds/... output:crd:dir=crds/bases
 	helm=$$($(TOOL) helm) && deploy/generate.sh "$$helm"
+	go test ./internal/cli -count=1 -run TestCommandReference -update
 
 test: ## Run the unit, property and end-to-end tests, with the race detector.
 	go test -race -timeout 20m ./...
