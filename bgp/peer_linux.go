@@ -64,6 +64,9 @@ func apiPeer(w *config.BGPWire, addr netip.Addr, resume bool) *api.Peer {
 		p.RouteReflector.RouteReflectorClusterId = w.ClusterID.String()
 	}
 	if zone := addr.Zone(); zone != "" {
+		// Left empty, it becomes an address with a zone, which GoBGP then fails to
+		// parse as the next hop of our routes.
+		p.Transport.LocalAddress = cmp.Or(p.Transport.LocalAddress, "::")
 		p.Transport.BindInterface = zone
 		// GoBGP cannot parse a zone when it sets the key, and would connect
 		// unsigned. The bound device alone scopes the address, for dialling.

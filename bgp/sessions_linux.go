@@ -63,7 +63,7 @@ func (l *loop) planSessions(stale bool) (changed bool) {
 		// A session that is up is better proof of the peer than a round of greetings.
 		if addr, _ := s.finder.result(); addr.IsValid() && addr != s.addr && !established(l.engine.peers()[s.key]) {
 			l.release(s)
-			s.addr, stale = addr, true
+			s.addr, s.blocked, stale = addr, "", true
 		}
 	}
 	if !stale {

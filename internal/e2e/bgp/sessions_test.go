@@ -184,6 +184,11 @@ func (c *single) linkLocal(t *testing.T) {
 	if stored := obj.Status.LastGoodSpec.Neighbors[0].Config.AuthPassword; stored == "clear-secret" {
 		t.Error("the status has the password")
 	}
+
+	c.peerAt(t, c.node.LinkLocal, options)
+	configure(t, c.Lab, plainGlobal, neighbor(`neighborAddress: "`+c.Router.LinkLocal.String()+`%eth0", peerAsn: 64700`, "transport: {passiveMode: true}"))
+	c.bird.Ask(t, "restart node")
+	waitRoutes(t, c.bird, host(c.web[1]), 1, map[string]string{"next_hop": ":: " + c.node.LinkLocal.String()})
 }
 
 func (c *single) multihop(t *testing.T) {
