@@ -48,7 +48,7 @@ type remote struct {
 	// addrs lists the remote addresses of each Service, and sharers the reverse.
 	addrs   map[string][]netip.Addr
 	sharers map[netip.Addr][]string
-	// undecided holds the addresses that wait for the endpoints to be read.
+	// undecided holds the addresses that wait for their other Services, or the endpoints, to be read.
 	undecided map[netip.Addr]bool
 	held      map[netip.Addr]*routed
 
@@ -173,6 +173,11 @@ func (r *remote) absorb(ctx context.Context, now time.Time) {
 	r.queue.add(news.services...)
 	for key, ok := r.queue.take(); ok; key, ok = r.queue.take() {
 		r.placeService(key)
+	}
+	if !r.synced {
+		for addr := range r.undecided {
+			r.placeAddress(addr)
+		}
 	}
 	if !r.synced && len(r.undecided) == 0 {
 		r.synced, changed = true, true

@@ -100,9 +100,10 @@ func (r *remote) placeService(key string) {
 		if r.sharers[addr] = sharers; len(sharers) == 0 {
 			delete(r.sharers, addr)
 		}
-		// Before the first pass ends, another sharer may be still to come.
-		if r.synced || r.held[addr] == nil || len(sharers) > 0 {
+		if r.synced {
 			r.placeAddress(addr)
+		} else {
+			r.undecided[addr] = true // Another sharer may be still to come.
 		}
 	}
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/kube"
 	"purelb/internal/lab"
 )
 
@@ -66,6 +68,20 @@ func routeDelay(b *bench) {
 	}
 	b.report("Service creation to a route in BIRD, median", milliseconds(median(delays)), atMost(200))
 	b.report("Service creation to a route in BIRD, worst", milliseconds(slices.Max(delays)), atMost(200))
+
+	statusSays := func(healthy bool) time.Time {
+		lab.Eventually(b, "the node's status follows its session", func() error {
+			obj, err := kube.BGPNodeStatuses.In(l.Kube, "").Get(context.Background(), l.Nodes[0].Name)
+			if err == nil && obj.Status.Healthy != healthy {
+				err = fmt.Errorf("it has %+v", obj.Status.Neighbors)
+			}
+			return err
+		})
+		return time.Now()
+	}
+	start := statusSays(true)
+	bird.Ask(b, "disable node")
+	b.report("Loss of a session to BGPNodeStatus", milliseconds(statusSays(false).Sub(start)), atMost(2000))
 }
 
 func routesAfterStart(b *bench) {

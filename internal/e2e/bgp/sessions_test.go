@@ -66,8 +66,12 @@ func (c *single) rivalDaemon(t *testing.T) {
 	c.node.Run(t, "ip", "address", "add", second.String()+"/24", "dev", "eth0")
 	const graceful = "graceful restart on;"
 	c.peerAt(t, c.node.IPv4, external+graceful, lab.BirdPeer("second", second, external))
-	rival := c.node.StartBird(t, lab.BirdPeer("tor", c.Router.IPv4, "local 192.168.1.11 as 64600; neighbor as 64700;"+graceful),
-		"protocol static { ipv4; route 10.244.0.0/24 blackhole; }")
+	tor := lab.BirdPeer("tor", c.Router.IPv4, "local 192.168.1.11 as 64600; neighbor as 64700;"+graceful)
+	// With no BGPConfiguration, a site's own daemon advertises what is on the interface.
+	rival := c.node.StartBird(t, strings.ReplaceAll(tor, "source = RTS_STATIC", `ifname = "kube-lb0"`))
+	waitThrough(t, c.Lab, c.web, c.node)
+	rival.Configure(t, tor, "protocol static { ipv4; route 10.244.0.0/24 blackhole; }")
+	waitThrough(t, c.Lab, c.web)
 	pods := netip.MustParsePrefix("10.244.0.0/24")
 	waitRoutes(t, c.bird, pods, 1, nil)
 
