@@ -153,12 +153,23 @@ func (s swap) rewrite(ctx context.Context) error {
 			if live[kube.Key(o)] == nil {
 				continue
 			}
-			if err := ignoreMissing(kind.In(s.client, o.GetNamespace()).Delete(ctx, o.GetName(), o.GetUID())); err != nil {
+			if err := discard(ctx, kind.In(s.client, o.GetNamespace()), o); err != nil {
 				return fmt.Errorf("deleting %s: %w", describe(o), err)
 			}
 		}
 		return nil
 	})
+}
+
+// discard deletes an object for certain. A finalizer would keep it, in a form that does not fit the new CRD.
+func discard(ctx context.Context, api kube.Resource[object], o *object) error {
+	if len(o.GetFinalizers()) > 0 {
+		o.SetFinalizers(nil)
+		if _, err := api.Update(ctx, o); err != nil {
+			return err
+		}
+	}
+	return ignoreMissing(api.Delete(ctx, o.GetName(), o.GetUID()))
 }
 
 // thaw forgets the old stored version, and installs the target.

@@ -138,6 +138,7 @@ func TestV1Cluster(t *testing.T) {
 
 	step("a rollback restores the v1 objects", func(t *testing.T) {
 		c.Apply(t, strings.NewReplacer("name: default", "name: later", "192.168.1.", "10.9.9.", "db8:1:", "db8:9:").Replace(lab.DefaultGroup))
+		c.Kubectl(t, "patch", "servicegroup", "later", "-n", lab.Namespace, "--type=merge", "-p", `{"metadata":{"finalizers":["example.com/keep"]}}`)
 		c.stopPurelb(t)
 		wantText(t, c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t), "ServiceGroup purelb-system/later is not in the backup")
 		c.wantState(t, v1)
@@ -150,13 +151,45 @@ func TestV1Cluster(t *testing.T) {
 		c.startOldAgents(t)
 	})
 
+	step("a NetBox group moves with its token, and a lost address is reported", func(t *testing.T) {
+		c.applyObjects(t, `
+{apiVersion: purelb.io/v1, kind: ServiceGroup, metadata: {name: ipam, namespace: default},
+ spec: {netbox: {url: "https://netbox.example.com/", tenant: edge, aggregation: default}}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: netbox-client, namespace: purelb}, stringData: {user-token: hush}}`)
+		c.addService(t, 50)
+		c.runOldPods(t)
+		second := filepath.Join(dir, "second.yaml")
+		migration := c.spawn(t, c.Kubeconfig, "--cluster", "--yes", "--backup", second, "--wait", "0")
+		migration.WaitLog(t, "] Delete DaemonSet")
+		c.Kubectl(t, "patch", "service", "svc-50", "--subresource=status", "--type=merge", "-p", `{"status":{"loadBalancer":{"ingress":null}}}`)
+		c.Kubectl(t, "delete", "pods", "--all", "-n", "purelb", "--force")
+		if code := migration.Wait(t); code != 1 {
+			t.Errorf("status %d", code)
+		}
+		wantText(t, migration.Log(), "ServiceGroup default/ipam becomes v2, netbox, in namespace purelb-system", "default/svc-50 had [192.168.1.190] and has []")
+		secret, err := kube.Secrets.In(c.Kube, lab.Namespace).Get(t.Context(), "netbox-client")
+		if err != nil || string(secret.Data["user-token"]) != "hush" {
+			t.Errorf("the token was not copied: %v", err)
+		}
+		if text, err := os.ReadFile(second); err != nil || strings.Contains(string(text), "user-token") {
+			t.Errorf("the backup is unreadable (%v), or has the Secret", err)
+		}
+		c.DeleteService(t, "svc-50")
+		delete(c.holders, c.services["svc-50"][0])
+		delete(c.services, "svc-50")
+		c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t)
+		c.wantState(t, v1)
+	})
+
 	step("the manual procedure works", func(t *testing.T) {
 		converted := c.convert(t, c.Kubectl(t, "get", "servicegroups,lbnodeagents", "-A", "-o", "yaml", "--cache-dir", dir))
 		c.Kubectl(t, "delete", "crd", "servicegroups.purelb.io", "lbnodeagents.purelb.io")
 		c.Apply(t, c.CLI(t, "manifests", "--no-daemonset").OK(t))
 		c.applyObjects(t, converted)
+		c.Kubectl(t, "delete", "-n", "purelb", "deployment/allocator")
 		c.StartAll(t, "all")
-		c.Kubectl(t, "delete", "-n", "purelb", "deployment/allocator", "daemonset/lbnodeagent")
+		c.Kubectl(t, "delete", "-n", "purelb", "daemonset/lbnodeagent")
 		c.stopOldAgents(t)
 		c.waitAnswering(t, false)
 		c.waitServing(t)
@@ -212,7 +245,7 @@ func TestTakeoverFromV2(t *testing.T) {
 
 	step("the CRDs can then be upgraded", func(t *testing.T) {
 		c.Apply(t, c.CLI(t, "manifests", "--no-daemonset").OK(t))
-		c.Kubectl(t, "annotate", "servicegroup", "routed", "example.com/touched=1")
+		c.applyObjects(t, strings.Replace(c.Kubectl(t, "get", "servicegroup", "routed", "-o", "yaml"), "\nspec:\n", "\nspec:\n  namespaces: [default]\n", 1))
 		c.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=60s", "servicegroup/routed")
 	})
 

@@ -7,6 +7,8 @@
 package migrate
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"net/netip"
 	"os"
@@ -123,7 +125,7 @@ func (c *oldCluster) addService(t *testing.T, i int) {
 		if ingress = append(ingress, corev1.LoadBalancerIngress{IP: addr.String()}); routedSubnet.Contains(addr) {
 			continue
 		}
-		c.holders[addr] = c.Nodes[i/5%len(c.Nodes)]
+		c.holders[addr] = c.winner(addr)
 		entry := c.holders[addr].Name + ",eth0"
 		if c.v2 {
 			entry += "," + addr.String()
@@ -135,6 +137,14 @@ func (c *oldCluster) addService(t *testing.T, i int) {
 	_, err := kube.Services.In(c.Kube, svc.Namespace).UpdateStatus(t.Context(), svc)
 	must(t, err)
 	c.services[s.Name] = addrs
+}
+
+// winner is the node that PureLB elects: the one with the lowest hash.
+func (c *oldCluster) winner(addr netip.Addr) *lab.Node {
+	return slices.MinFunc(c.Nodes, func(a, b *lab.Node) int {
+		x, y := sha256.Sum256([]byte(a.Name+"#"+addr.String())), sha256.Sum256([]byte(b.Name+"#"+addr.String()))
+		return bytes.Compare(x[:], y[:])
+	})
 }
 
 func (c *oldCluster) routed() []netip.Addr {
