@@ -196,7 +196,10 @@ func change(how api.CommunityAction_Type, communities ...string) *api.CommunityA
 // rejects those that are not meant for it.
 func (c *compiler) offers(t *table, sessions []*session, scopes [][]netip.Prefix) {
 	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, &api.Actions{LocalPref: &api.LocalPrefAction{Value: defaultLocalPref}})
-	for _, key := range slices.Sorted(maps.Keys(t.offers)) {
+	keys := slices.Sorted(maps.Keys(t.offers))
+	// Of two offers of one route, the higher preference comes last, and so stands.
+	slices.SortStableFunc(keys, func(a, b string) int { return cmp.Compare(t.offers[a].LocalPref, t.offers[b].LocalPref) })
+	for _, key := range keys {
 		o, scope := t.offers[key], everyone
 		if len(o.Peers) > 0 {
 			scope = nil

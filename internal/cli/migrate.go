@@ -23,7 +23,7 @@ func migrateCommand() *cli.Command {
 	return &cli.Command{
 		Name:     "migrate",
 		Category: categoryOperate,
-		Usage:    "convert PureLB's v1 files, or take over a cluster",
+		Usage:    "convert PureLB's v1 files or MetalLB's, or take over a cluster",
 		Description: examples(
 			"Print the v2 form of objects or Helm values", "purelb migrate --node-subnet 192.168.1.0/24 -f old.yaml",
 			"See what migrating the cluster would do", "purelb migrate --cluster --dry-run",
@@ -38,6 +38,7 @@ func migrateCommand() *cli.Command {
 			&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask before running the plan"},
 			&cli.StringFlag{Name: "backup", TakesFile: true, Usage: "`FILE` to write the backup to; one that exists is kept", DefaultText: "purelb-backup-TIME.yaml"},
 			&cli.StringFlag{Name: "image", Usage: "also install purelb's DaemonSet, from this image `REF`"},
+			&cli.StringFlag{Name: "metallb-namespace", Usage: "`NAMESPACE` of the MetalLB objects to convert", DefaultText: "the only one that has any"},
 			&cli.DurationFlag{Name: "wait", Value: 5 * time.Minute, Usage: "how long purelb gets to start on each node before the old agents are stopped; 0 stops them at once"},
 		),
 		Action: runMigrate,
@@ -54,6 +55,7 @@ var migrateModes = []struct {
 	{"backup", []string{"--cluster"}},
 	{"image", []string{"--cluster"}},
 	{"wait", []string{"--cluster"}},
+	{"metallb-namespace", []string{"--cluster"}},
 }
 
 func runMigrate(c *cli.Context) error {
@@ -114,7 +116,7 @@ func planMigration(c *cli.Context) (*migrate.Plan, error) {
 	}
 	return migrate.PlanCluster(c.Context, client, migrate.Options{
 		Namespace: c.String("namespace"), Subnets: subnets,
-		BackupPath: c.String("backup"), Image: c.String("image"), Wait: c.Duration("wait"),
+		BackupPath: c.String("backup"), Image: c.String("image"), Wait: c.Duration("wait"), MetalLBNamespace: c.String("metallb-namespace"),
 	})
 }
 

@@ -35,6 +35,8 @@ type Options struct {
 	Image string
 	// Wait is how long our agents get to start before the old ones are stopped. 0 does not wait.
 	Wait time.Duration
+	// MetalLBNamespace is where MetalLB's objects are. If it is empty, they must all be in one.
+	MetalLBNamespace string
 }
 
 type migration struct {
@@ -60,7 +62,10 @@ func PlanCluster(ctx context.Context, client *kube.Client, options Options) (*Pl
 		return nil, err
 	}
 	if len(m.Backup.CRDs)+len(m.Backup.Installed) == 0 && j == nil {
-		return &Plan{summary: fmt.Sprintf("Nothing to migrate: %s has neither v1 CRDs nor PureLB's workloads.", client.Host())}, nil
+		if plan, err := planMetalLB(ctx, client, options); plan != nil || err != nil {
+			return plan, err
+		}
+		return &Plan{summary: fmt.Sprintf("Nothing to migrate: %s has no v1 CRDs, no workloads of PureLB and no objects of MetalLB.", client.Host())}, nil
 	}
 	for _, old := range m.Backup.CRDs {
 		target, err := shippedCRD(crdKind(old))

@@ -46,7 +46,8 @@ func TestBGP(t *testing.T) {
 		object("Community", "names", "communities: [{name: gold, value: '64500:100'}]")+
 		object("IPAddressPool", "wan", "addresses: [203.0.113.1-203.0.113.254, '2001:db8:aa::1-2001:db8:aa::ff']")+
 		object("BGPAdvertisement", "hosts", "ipAddressPools: [wan], peers: [tor], communities: [gold, 'large:64500:1:2']")+
-		object("BGPAdvertisement", "summary", "ipAddressPools: [wan], peers: [core], aggregationLength: 24, localPref: 250, communities: ['64500:24']"))
+		object("BGPAdvertisement", "summary", "ipAddressPools: [wan], peers: [core], aggregationLength: 24, localPref: 250, communities: ['64500:24']")+
+		object("BGPAdvertisement", "lower", "ipAddressPools: [wan], peers: [core], aggregationLength: 24, localPref: 90"))
 	l.StartAll(t, "all", "--metallb")
 	const tagged = " (64500,100) (64500, 1, 2) 100"
 
@@ -90,5 +91,30 @@ func TestBGP(t *testing.T) {
 		waitRoutes(t, core, "198.51.100.0/32", "a (64500,7) 100")
 		l.Kubectl(t, "-n", namespace, "delete", "bgpadvertisement", "both", "--wait=false")
 		waitRoutes(t, tor, "192.168.1.240/32")
+	})
+
+	step(t, "validate sees what the controller serves", func(t *testing.T) {
+		wantText(t, l.CLI(t, "validate").OK(t), "PASS IPAddressPool metallb-system/wan", "WARN BGPPeer metallb-system/tor: spec.bfdProfile")
+	})
+
+	step(t, "the converted objects give the same addresses and routes", func(t *testing.T) {
+		plan := l.CLI(t, "migrate", "--cluster", "--dry-run").OK(t)
+		wantText(t, plan, "ServiceGroup purelb-system/wan", "BGPConfiguration purelb-system/default", "Secret metallb-system/md5",
+			"spec.peerPort: no equivalent", "large:64500:1:2", "spec.bfdProfile")
+		if groups := l.Kubectl(t, "get", "servicegroups", "-A", "-o", "name"); groups != "" {
+			t.Fatalf("a dry run made %s", groups)
+		}
+		wantText(t, l.CLI(t, "migrate", "--cluster", "--yes").OK(t), "Services with the addresses that they had: 3")
+		wantText(t, l.CLI(t, "migrate", "--cluster", "--yes").OK(t), "Nothing to migrate")
+		for _, n := range l.Nodes {
+			n.Purelb.Restart(t, "all")
+		}
+		// The pool is not named "default", and still serves a Service that names none.
+		served(t, l, lab.Service{Name: "after"}, "203.0.113.2")
+		for _, prefix := range []string{"203.0.113.1/32", "203.0.113.2/32", "2001:db8:aa::1/128", "198.51.100.0/32"} {
+			waitRoutes(t, tor, prefix, "a (64500,7) 100", "b (64500,7) 100")
+		}
+		client.WaitFetch(t, l.WaitAddresses(t, "web", 2)[0])
+		l.Client.WaitFetch(t, addrs("192.168.1.240")[0])
 	})
 }

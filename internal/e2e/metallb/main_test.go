@@ -100,3 +100,12 @@ func waitPool(t *testing.T, c *lab.Cluster, name, what string, ok func(*mlb.IPAd
 		return err
 	})
 }
+
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}

@@ -35,6 +35,13 @@ type fleet struct {
 	target *lab.Cluster
 }
 
+func kubeconfigOf(t *testing.T, c *lab.Cluster) string {
+	t.Helper()
+	text, err := os.ReadFile(c.Kubeconfig)
+	must(t, err)
+	return string(text)
+}
+
 func (f fleet) secret(t *testing.T, cluster, key, kubeconfig string) {
 	t.Helper()
 	_, err := kube.Secrets.In(f.Kube, project).Create(t.Context(), &corev1.Secret{
@@ -106,8 +113,7 @@ func TestPropagation(t *testing.T) {
 	controller.Env = []string{"KUBECONFIG=" + f.Kubeconfig}
 	controller.Start(t, "controller", "--metallb-config", "--metallb-config-local-cluster="+project+"/mgmt")
 	controller.WaitReady(t)
-	kubeconfig, err := os.ReadFile(l.Kubeconfig)
-	must(t, err)
+	kubeconfig := kubeconfigOf(t, l.Cluster)
 
 	step(t, "each flag installs only its own CRDs", func(t *testing.T) {
 		lab.Eventually(t, "the CRD of MetalLBConfig", func() error {
@@ -123,7 +129,7 @@ func TestPropagation(t *testing.T) {
 		f.Kubectl(t, "create", "namespace", project)
 		f.Apply(t, testdata(t, "metallbconfig.yaml"))
 		f.wait(t, "managed-l2", updated, "there is no Secret managed-ns/managed-cluster-kubeconfig")
-		f.secret(t, "managed-cluster", "admin.conf", string(kubeconfig))
+		f.secret(t, "managed-cluster", "admin.conf", kubeconfig)
 		f.wait(t, "managed-l2", updated, "has no CRD ipaddresspools.metallb.io")
 		l.StartAll(t, "all", "--metallb")
 		f.wait(t, "managed-l2", updated, propagated)
@@ -175,7 +181,7 @@ func TestPropagation(t *testing.T) {
 	step(t, "a hung cluster delays no other", func(t *testing.T) {
 		hung := l.Control.Listen(t, 7443)
 		defer hung.Close()
-		f.secret(t, "hung", "value", strings.Replace(string(kubeconfig), l.Server(), fmt.Sprintf("https://%s:7443", l.Control.IPv4), 1))
+		f.secret(t, "hung", "value", strings.Replace(kubeconfig, l.Server(), fmt.Sprintf("https://%s:7443", l.Control.IPv4), 1))
 		f.configure(t, "hung", "hung", poolEntries("a=10.5.0.0/24"))
 		waiting, err := hung.Accept()
 		must(t, err)
@@ -230,6 +236,13 @@ func TestPropagation(t *testing.T) {
 		f.wait(t, "a-rival", updated, propagated)
 		f.wantPools(t, "rival=10.7.0.0/24 "+services+" theirs=10.9.0.0/24")
 		l.Client.WaitFetch(t, l.WaitAddresses(t, "web", 1)[0])
+	})
+
+	step(t, "migrate converts the ConfigMap of an old MetalLB", func(t *testing.T) {
+		f.Apply(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: config, namespace: default},
+  data: {config: "address-pools: [{name: default, protocol: layer2, addresses: [192.168.1.240/28]}]"}}`)
+		wantText(t, f.CLI(t, "migrate", "--cluster", "--yes", "--node-subnet=192.168.0.0/22").OK(t), "ServiceGroup purelb-system/default")
+		wantText(t, f.Kubectl(t, "-n", lab.Namespace, "get", "servicegroup", "default", "-o", "jsonpath={.spec.local.v4pools}"), "192.168.1.240-192.168.1.255", "192.168.0.0/22")
 	})
 
 	step(t, "the target may be this cluster", func(t *testing.T) {

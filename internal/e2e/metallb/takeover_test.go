@@ -52,7 +52,7 @@ func port(number int32) func(*corev1.Service) {
 
 func TestTakeover(t *testing.T) {
 	const oldPrefix, newPrefix = "metallb.universe.tf/", "metallb.io/"
-	l := lab.New(t, lab.Options{KubeProxy: true, Enable: []string{"metallb"}})
+	l := lab.New(t, lab.Options{KubeProxy: true, Enable: []string{"metallb", "metallb-config"}})
 	a, b, c := l.Nodes[0], l.Nodes[1], l.Nodes[2]
 	vlan := l.AddNetwork(t, "vlan", "192.168.2.0/24", "2001:db8:2::/64")
 	vlan.Attach(t, b.Host, 12)
@@ -95,6 +95,7 @@ func TestTakeover(t *testing.T) {
 	}
 
 	step(t, "no address changes", func(t *testing.T) {
+		wantText(t, l.CLI(t, "status").Stdout, "MetalLB is still running", "kubectl -n metallb-system delete deployment controller")
 		removeLeftovers(t, l, true, "Deployment metallb-system/controller", "DaemonSet metallb-system/metallb-speaker")
 		l.StartAll(t, "all", "--metallb", "--metallb-class=metallb")
 		unchanged(t)
@@ -111,6 +112,11 @@ func TestTakeover(t *testing.T) {
 	})
 
 	step(t, "orphaned webhooks are named, with commands that remove them", func(t *testing.T) {
+		const fix = "kubectl delete validatingwebhookconfiguration metallb-webhook-configuration"
+		wantText(t, l.CLI(t, "status").Stdout, "is orphaned", fix)
+		doctor := a.Spawn(t, lab.Command{Args: []string{"purelb", "doctor"}, Env: []string{"KUBECONFIG=" + l.Kubeconfig}})
+		doctor.Wait(t)
+		wantText(t, doctor.Log(), "is orphaned", fix)
 		removeLeftovers(t, l, false, "metallb-webhook-configuration, is orphaned", "bgppeers.metallb.io still converts")
 		removeLeftovers(t, l, false)
 		lab.Eventually(t, "the API server forgets the webhook", func() error {
@@ -179,13 +185,25 @@ func TestTakeover(t *testing.T) {
 		for _, n := range l.Nodes {
 			n.Purelb.Stop(t)
 		}
-		l.StartAll(t, "all", "--metallb", "--metallb-class=metallb")
+		l.StartAll(t, "all", "--metallb", "--metallb-class=metallb", "--metallb-config")
 		l.Client.WaitFetch(t, served(t, l, lab.Service{Name: "late"}, "192.168.1.204"))
 		l.Apply(t, object("IPAddressPool", "lan", "addresses: [192.168.1.200-192.168.1.201]")+object("L2Advertisement", "lan", ""))
 		waitPool(t, l.Cluster, "lan", "is mended", func(p *mlb.IPAddressPool) bool {
 			return p.Annotations[config.AnnotationLastGood] == "" && p.Status.AssignedIPv4 == 2
 		})
 		unchanged(t) // Most are now outside the shrunken pool.
+	})
+
+	step(t, "the shipped roles suffice for a MetalLBConfig, here with IPv6 outside every subnet", func(t *testing.T) {
+		f := fleet{l.Cluster, l.Cluster}
+		f.Kubectl(t, "create", "namespace", project)
+		f.secret(t, "self", "value", kubeconfigOf(t, l.Cluster))
+		f.configure(t, "self", "self", "ipAddressPools: [{name: far, spec: {addresses: ['2001:db8:77::10/127'], autoAssign: false}}]")
+		f.wait(t, "self", updated, propagated)
+		l.Client.Run(t, "ip", "route", "add", "2001:db8:77::/64", "dev", "eth0")
+		far := inPool("far", "far")
+		far.Families = lab.IPv6Only
+		l.Client.WaitFetch(t, served(t, l, far, "2001:db8:77::10"))
 	})
 
 	step(t, "MetalLB's CRD, which drops our condition, causes no writes", func(t *testing.T) {
