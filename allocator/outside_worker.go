@@ -173,8 +173,8 @@ func (w *outsideWorker) connect(ctx context.Context) (err error) {
 		id = string(ns.UID)
 	}
 	w.api, err = netbox.NewPool(netbox.Config{
-		URL: w.spec.URL + "api/", Tenant: w.spec.Tenant, VRF: w.spec.VRF, Prefixes: w.spec.Prefixes,
-		CABundle: []byte(w.spec.CABundle), Cluster: id, Token: w.token,
+		URL: w.spec.URL, Tenant: w.spec.Tenant, VRF: w.spec.VRF, Prefixes: w.spec.Prefixes,
+		CABundle: w.spec.CABundle, Cluster: id, Token: w.token,
 	})
 	return err
 }

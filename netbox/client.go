@@ -35,13 +35,11 @@ type client struct {
 	token func(context.Context) (string, error)
 }
 
-func newClient(cfg Config) (*client, error) {
-	base, err := apiRoot(cfg.URL)
-	if err != nil {
-		return nil, err
-	}
+// newClient needs a Config without problems.
+func newClient(cfg Config) *client {
+	base := cfg.apiRoot()
 	transport := &http.Transport{
-		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12},
+		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: cfg.roots()},
 		IdleConnTimeout:        30 * time.Second,
 		MaxResponseHeaderBytes: 64 << 10,
 	}
@@ -49,36 +47,12 @@ func newClient(cfg Config) (*client, error) {
 	if base.Scheme == "https" {
 		transport.Proxy = http.ProxyFromEnvironment
 	}
-	if len(cfg.CABundle) > 0 {
-		roots := x509.NewCertPool()
-		if !roots.AppendCertsFromPEM(cfg.CABundle) {
-			return nil, errors.New(`caBundle holds no certificate: give PEM text that starts with "-----BEGIN CERTIFICATE-----"`)
-		}
-		if base.Scheme != "https" {
-			return nil, fmt.Errorf("caBundle has no effect on url %q: use https, or remove caBundle", cfg.URL)
-		}
-		transport.TLSClientConfig.RootCAs = roots
-	}
 	return &client{base: *base, token: cfg.Token, http: &http.Client{
 		Transport: transport,
 		Timeout:   cmp.Or(cfg.Timeout, defaultTimeout),
 		// A redirect would carry the token elsewhere, and turn a write into a GET.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
-}
-
-// apiRoot turns a site root or an /api URL into the URL that ends in /api/.
-func apiRoot(text string) (*url.URL, error) {
-	// Do not echo these: they may hold a secret.
-	if strings.ContainsAny(text, "@?#") {
-		return nil, errors.New("url holds a user name, a query or a fragment: give only the site, as in https://netbox.example.com/")
-	}
-	u, err := url.Parse(strings.TrimSpace(text))
-	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fmt.Errorf("url %q is not an http or https URL: write it as in https://netbox.example.com/", text)
-	}
-	u.Path, u.RawPath = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/api")+"/api/", ""
-	return u, nil
+	}}
 }
 
 // call is one request. Its path is relative to /api/ and ends in a slash.

@@ -31,15 +31,15 @@ func TestURLSpellings(t *testing.T) {
 
 func TestBadConfig(t *testing.T) {
 	for want, edit := range map[string]func(*Config){
-		`url "netbox.example.com"`: func(c *Config) { c.URL = "netbox.example.com" },
-		`url "ftp://nb.example/"`:  func(c *Config) { c.URL = "ftp://nb.example/" },
-		"a user name":              func(c *Config) { c.URL = "https://me:hunter2@nb.example/" },
-		"a query":                  func(c *Config) { c.URL += "?token=hunter2" },
-		`tenant "Web Shop"`:        func(c *Config) { c.Tenant = "Web Shop" },
-		`tenant ""`:                func(c *Config) { c.Tenant = "" },
-		`tenant "null"`:            func(c *Config) { c.Tenant = "null" },
-		`cluster ID "a/b"`:         func(c *Config) { c.Cluster = "a/b" },
-		"no certificate":           func(c *Config) { c.CABundle = []byte("hello") },
+		"url: it is not an http": func(c *Config) { c.URL = "netbox.example.com" },
+		"https URL":              func(c *Config) { c.URL = "ftp://nb.example/" },
+		"credentials":            func(c *Config) { c.URL = "https://me:hunter2@nb.example/" },
+		"a query":                func(c *Config) { c.URL += "?token=hunter2" },
+		`tenant: "Web Shop"`:     func(c *Config) { c.Tenant = "Web Shop" },
+		`tenant: ""`:             func(c *Config) { c.Tenant = "" },
+		`tenant: "null"`:         func(c *Config) { c.Tenant = "null" },
+		`cluster ID "a/b"`:       func(c *Config) { c.Cluster = "a/b" },
+		"no certificate":         func(c *Config) { c.CABundle = "hello" },
 	} {
 		cfg := Config{URL: "https://nb.example/", Tenant: "shop", Cluster: "east", Token: fixed("x")}
 		edit(&cfg)
@@ -133,7 +133,7 @@ func TestCABundle(t *testing.T) {
 		t.Errorf("without the CA: %v", err)
 	}
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	must(t, s.pool("east", func(c *Config) { c.CABundle = ca }).Check(t.Context(), nil))
+	must(t, s.pool("east", func(c *Config) { c.CABundle = string(ca) }).Check(t.Context(), nil))
 }
 
 func TestManyRecordsOverSmallPages(t *testing.T) {

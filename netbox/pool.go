@@ -16,30 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"regexp"
-	"time"
 )
-
-// Config says which addresses of which NetBox a Pool hands out.
-type Config struct {
-	// URL is the site root or its /api path, with or without a final slash.
-	URL string
-	// Tenant is the slug of the tenant that the records belong to.
-	Tenant string
-	// VRF, if set, is the name or route distinguisher of the only VRF to use.
-	VRF string
-	// Prefixes, if set, are NetBox prefixes in which records are created, in
-	// order. Otherwise the tenant's reserved records are the free addresses.
-	Prefixes []netip.Prefix
-	// CABundle, if set, holds the PEM certificates to trust instead of the system's.
-	CABundle []byte
-	// Cluster is the stable, unique name of this cluster in markers.
-	Cluster string
-	// Token is called for each request, so a new token takes effect at once.
-	Token func(context.Context) (string, error)
-	// Timeout limits each request. Zero means 10 seconds.
-	Timeout time.Duration
-}
 
 // Pool is a source of addresses in one NetBox. It is not safe for concurrent
 // use, but any number of Pools, of any clusters, may use the same records.
@@ -55,17 +32,10 @@ type Pool struct {
 	suspects map[int64]string
 }
 
-// Neither may hold a slash or a space, which separate the parts of a marker.
-var (
-	slugPattern    = regexp.MustCompile(`^[-\w]{1,100}$`)
-	clusterPattern = regexp.MustCompile(`^[-\w.]{1,63}$`)
-)
-
 // NewPool checks cfg and returns a Pool. It sends no request.
 func NewPool(cfg Config) (*Pool, error) {
-	// NetBox reads the filter tenant=null as "has no tenant".
-	if !slugPattern.MatchString(cfg.Tenant) || cfg.Tenant == "null" {
-		return nil, fmt.Errorf("tenant %q is not a slug: use the tenant's slug, such as \"web-shop\", not its name", cfg.Tenant)
+	if problems := cfg.Problems(); len(problems) > 0 {
+		return nil, problems[0]
 	}
 	if err := CheckCluster(cfg.Cluster); err != nil {
 		return nil, err
@@ -73,23 +43,11 @@ func NewPool(cfg Config) (*Pool, error) {
 	if cfg.Token == nil {
 		return nil, errors.New("no source for the token: set Config.Token")
 	}
-	api, err := newClient(cfg)
-	if err != nil {
-		return nil, err
-	}
-	p := &Pool{api: api, tenant: cfg.Tenant, vrf: cfg.VRF, cluster: cfg.Cluster}
+	p := &Pool{api: newClient(cfg), tenant: cfg.Tenant, vrf: cfg.VRF, cluster: cfg.Cluster}
 	for _, prefix := range cfg.Prefixes {
 		p.prefixes = append(p.prefixes, prefix.Masked())
 	}
 	return p, nil
-}
-
-// CheckCluster returns an error if id cannot be used as Config.Cluster.
-func CheckCluster(id string) error {
-	if !clusterPattern.MatchString(id) {
-		return fmt.Errorf("cluster ID %q: use 1 to 63 letters, digits, dots, dashes or underscores", id)
-	}
-	return nil
 }
 
 // Close ends the Pool's idle connections.

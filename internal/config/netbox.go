@@ -2,28 +2,26 @@ package config
 
 import (
 	"cmp"
-	"crypto/x509"
 	"net/netip"
-	"net/url"
-	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"purelb/crds/purelbv2"
+	"purelb/netbox"
 )
 
-var slugPattern = regexp.MustCompile(`^[-\w]{1,100}$`)
-
 func (k *checker) netBox(spec *purelbv2.NetboxSpec) *NetBox {
-	n := &NetBox{Tenant: strings.TrimSpace(spec.Tenant), VRF: strings.TrimSpace(spec.VRF), CABundle: spec.CABundle}
-	var err error
-	n.URL, err = parseSiteURL(spec.URL)
-	k.check("spec.netbox.url", err)
-	// NetBox reads the filter tenant=null as "has no tenant".
-	if k.check("spec.netbox.tenant", checkFilledIn(spec.Tenant)) && (!slugPattern.MatchString(n.Tenant) || n.Tenant == "null") {
-		k.fail("spec.netbox.tenant", `use the tenant's slug, such as "web-shop", not its name`, "%s is not a slug", quote(spec.Tenant))
+	n := &NetBox{URL: strings.TrimSpace(spec.URL), Tenant: strings.TrimSpace(spec.Tenant), VRF: strings.TrimSpace(spec.VRF), CABundle: spec.CABundle}
+	// The URL is never quoted, since it may hold a password.
+	if placeholder.MatchString(n.URL) {
+		k.fail("spec.netbox.url", "put the real value in before applying the file", "it looks like an unsubstituted variable")
+	} else if k.check("spec.netbox.tenant", checkFilledIn(n.Tenant)) {
+		for _, p := range (netbox.Config{URL: n.URL, Tenant: n.Tenant, CABundle: n.CABundle}).Problems() {
+			k.fail("spec.netbox."+p.Field, p.Fix, "%s", p.Message)
+		}
 	}
+	var err error
 	if n.VRF != "" {
 		k.check("spec.netbox.vrf", checkFilledIn(spec.VRF))
 	}
@@ -50,11 +48,6 @@ func (k *checker) netBox(spec *purelbv2.NetboxSpec) *NetBox {
 			k.fail("spec.netbox.tokenSecretRef.name", "write the name of a Secret in the install namespace", "it is not a Secret's name")
 		}
 	}
-	if n.CABundle != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(n.CABundle)) {
-		k.fail("spec.netbox.caBundle", "paste the PEM text, not its base64", "it holds no certificate")
-	} else if n.CABundle != "" && strings.HasPrefix(n.URL, "http:") {
-		k.fail("spec.netbox.caBundle", "use an https url, or remove caBundle", "it cannot protect a url that starts with http:")
-	}
 	return n
 }
 
@@ -68,19 +61,4 @@ func (n *NetBox) RouteBits(addr netip.Addr, mask int) int {
 		return addr.BitLen()
 	}
 	return n.Bits
-}
-
-// parseSiteURL never repeats its input in an error, since that may hold a password.
-func parseSiteURL(text string) (string, error) {
-	u, err := url.Parse(strings.TrimSpace(text))
-	switch {
-	case placeholder.MatchString(text):
-		return "", badValue("put the real value in before applying the file", "it looks like an unsubstituted variable")
-	case err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "":
-		return "", badValue("write it as https://netbox.example.com/", "it is not an http or https URL")
-	case strings.ContainsAny(u.String(), "@?#"):
-		return "", badValue("give only the site's address, and the token through tokenSecretRef", "it has credentials, a query or a fragment")
-	}
-	u.Path, u.RawPath = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/api")+"/", ""
-	return u.String(), nil
 }

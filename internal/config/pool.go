@@ -67,7 +67,6 @@ type Limit struct {
 
 // NetBox is a pool's source of addresses.
 type NetBox struct {
-	// URL is the site's root, with a final slash and without "api/".
 	URL, Tenant, VRF string
 	// Prefixes has at most one of each family. Without any, the tenant's reserved records are used.
 	Prefixes []netip.Prefix

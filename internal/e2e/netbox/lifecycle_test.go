@@ -5,7 +5,6 @@ package netbox_test
 import (
 	"encoding/base64"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -14,7 +13,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,51 +42,6 @@ func TestLifecycle(t *testing.T) {
 	t.Run("token and CA", func(t *testing.T) { tokenAndCA(t, l) })
 	t.Run("an outage", outageEnds)
 	t.Run("restart", func(t *testing.T) { restart(t, l) })
-}
-
-// beginOutage makes one group's NetBox hang while the other steps run, which shows that it delays none
-// of them. The function that it returns checks how that group's own Services fared.
-func beginOutage(t *testing.T, l *lab.Lab) func(*testing.T) {
-	s := newSite(t, l, netboxsim.V40)
-	s.reserve("192.168.1.90/24", 3)
-	setGroup(t, l.Cluster, "outage", s.spec())
-	working := service("working", "outage")
-	working.NoEndpoints = false
-	kept := gets(t, l, working, "192.168.1.90")[0]
-	gets(t, l, service("ending", "outage"), "192.168.1.91")
-	connection := l.Client.Connect(t, kept)
-
-	back := make(chan struct{})
-	var hanging atomic.Bool
-	s.always(netboxsim.Fault{Before: func() { hanging.Store(true); <-back }, Instead: netboxsim.HangUp})
-	l.CreateService(t, service("pending", "outage"))
-	l.DeleteService(t, "ending")
-	lab.Eventually(t, "a request to hang", func() error {
-		if !hanging.Load() {
-			return errors.New("none has arrived")
-		}
-		return nil
-	})
-	gets(t, l, service("elsewhere", "default"), "192.168.1.128")
-	if failed := l.Control.Purelb.Metric(t, "purelb_netbox_operations_total", `result="Unreachable"`); failed > 0 {
-		t.Error("another pool's Service waited for a request to NetBox to time out")
-	}
-
-	return func(t *testing.T) {
-		waitGone(t, l.Cluster, "ending")
-		l.WaitEvent(t, "ending", "ReleaseFailed", "outage")
-		waitReason(t, l.Cluster, "outage", "Unreachable", "no answer in time")
-		l.WaitEvent(t, "pending", "AllocationFailed", "no answer in time")
-		must(t, connection.Check())
-		if i := slices.IndexFunc(l.Events(t, "working"), func(e *corev1.Event) bool { return e.Type == corev1.EventTypeWarning }); i >= 0 {
-			t.Errorf("the working Service noticed the outage: %s", l.Events(t, "working")[i].Message)
-		}
-
-		s.Intercept(nil)
-		close(back)
-		s.waitTaken(t, kept, l.WaitAddresses(t, "pending", 1)[0])
-		waitReason(t, l.Cluster, "outage", "Valid")
-	}
 }
 
 // reachAndRelease gives one Service addresses in the nodes' subnets, and another routed ones.
@@ -367,62 +320,5 @@ func tokenAndCA(t *testing.T, l *lab.Lab) {
 	waitReason(t, l.Cluster, "secure", "Valid")
 	if shown += l.Control.Purelb.Log(); strings.Contains(shown, netboxsim.Token) || strings.Contains(shown, netboxsim.TokenV2) {
 		t.Error("a token is in the log, a status or an Event")
-	}
-}
-
-// restart changes much while no controller runs.
-func restart(t *testing.T, l *lab.Lab) {
-	s := newSite(t, l, netboxsim.V40)
-	s.addStrangers(t, "10.11.0.1/24")
-	s.reserve("10.11.0.10/24", 5)
-	setGroup(t, l.Cluster, "restart", s.spec())
-	addrs := map[string]netip.Addr{}
-	for i, name := range []string{"unchanged", "deleted", "reset", "reused", "wiped"} {
-		addrs[name] = gets(t, l, service(name, "restart"), fmt.Sprint("10.11.0.", 10+i))[0]
-	}
-	crash(t, l)
-
-	records := s.taken()
-	reset, reused := records[2], records[3]
-	reset.Status, reset.Description = "reserved", ""
-	reused.Description = "now the scanner"
-	s.Put(reset)
-	s.Put(reused)
-	l.DeleteService(t, "deleted")
-	l.EditService(t, "wiped", func(svc *corev1.Service) {
-		svc.Annotations, svc.Finalizers = map[string]string{config.AnnotationServiceGroup: "restart"}, nil
-	})
-	// This is how PureLB leaves a Service and its record.
-	legacy := netboxsim.Record{Address: netip.MustParsePrefix("10.11.0.20/24"), Status: "active", Tenant: "shop", Description: "shop front"}
-	legacy.ID, addrs["legacy"] = s.Put(legacy), legacy.Address.Addr()
-	svc := l.CreateService(t, service("legacy", "restart", config.AnnotationAllocatedBy, config.Brand, config.AnnotationAllocatedFrom, "restart"))
-	svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "10.11.0.20"}}
-	_, err := kube.Services.In(l.Kube, svc.Namespace).UpdateStatus(t.Context(), svc)
-	must(t, err)
-	startController(t, l)
-
-	waitGone(t, l.Cluster, "deleted")
-	l.WaitEvent(t, "reused", "NetBoxRecordConflict", "now the scanner")
-	for _, name := range []string{"unchanged", "reset", "wiped", "legacy"} {
-		s.waitNamed(t, l.Cluster, addrs[name], name)
-		lab.Eventually(t, name+" to keep its address, with our marks", func() error {
-			svc := l.Service(t, name)
-			if got := lab.Addresses(svc); len(got) != 1 || got[0] != addrs[name] || !config.Marked(svc) || len(svc.Finalizers) != 1 {
-				return fmt.Errorf("it has %v, %v and %v", got, svc.Annotations, svc.Finalizers)
-			}
-			return nil
-		})
-	}
-	if got := s.taken()[0]; got != records[0] {
-		t.Errorf("a restart rewrote %+v", got)
-	}
-
-	remove(t, l.Cluster, "unchanged", "reset", "reused", "wiped", "legacy")
-	s.waitTaken(t, addrs["reused"])
-	if got := s.taken()[0]; got.Writes != reused.Writes {
-		t.Errorf("a record that the site took back was written: %+v", got)
-	}
-	if got := s.Records(func(r netboxsim.Record) bool { return r.ID == legacy.ID })[0]; got.Description != legacy.Description {
-		t.Errorf("the site's description is lost: %+v", got)
 	}
 }
