@@ -81,28 +81,33 @@ func (c *client) do(ctx context.Context, r call, out any) (string, error) {
 		return "", fail(TokenRefused, `the NetBox token is empty or holds a space or a control character: give the bare token, without "Token" or "Bearer"`)
 	}
 	where := r.method + " " + c.base.String() + r.path
-	resp, body, err := c.send(ctx, r, token)
+	resp, err := c.send(ctx, r, token)
 	if err != nil {
 		return "", fail(Unreachable, "%s: %s", where, quotable(describe(err), token))
 	}
 	// Whatever we later quote from a reply, it cannot be the token.
-	body = []byte(redact(string(body), token))
-	if resp.StatusCode/100 != 2 {
-		return "", refusal(where, resp, body, token)
+	resp.body = []byte(redact(string(resp.body), token))
+	if resp.status/100 != 2 {
+		return "", refusal(where, resp, token)
 	}
-	if out == nil && resp.StatusCode != http.StatusNoContent || out != nil && json.Unmarshal(body, out) != nil {
+	if out == nil && resp.status != http.StatusNoContent || out != nil && json.Unmarshal(resp.body, out) != nil {
 		return "", fail(Unreachable, "%s: the reply is not from NetBox's API: check url, and any proxy or login page in front of NetBox", where)
 	}
-	return resp.Header.Get("ETag"), nil
+	return resp.header.Get("ETag"), nil
 }
 
-// send returns the response with its body read and closed.
-func (c *client) send(ctx context.Context, r call, token string) (*http.Response, []byte, error) {
+type reply struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+func (c *client) send(ctx context.Context, r call, token string) (reply, error) {
 	var payload []byte
 	if r.body != nil {
 		var err error
 		if payload, err = json.Marshal(r.body); err != nil {
-			return nil, nil, err
+			return reply{}, err
 		}
 	}
 	u := c.base
@@ -110,7 +115,7 @@ func (c *client) send(ctx context.Context, r call, token string) (*http.Response
 	// A bytes.Reader sets Content-Length, without which NetBox reads no body.
 	req, err := http.NewRequestWithContext(ctx, r.method, u.String(), bytes.NewReader(payload))
 	if err != nil {
-		return nil, nil, err
+		return reply{}, err
 	}
 	scheme := "Token "
 	if strings.HasPrefix(token, "nbt_") {
@@ -127,14 +132,14 @@ func (c *client) send(ctx context.Context, r call, token string) (*http.Response
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return nil, nil, err
+		return reply{}, err
 	}
 	defer func() { _ = resp.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply+1))
 	if err == nil && len(body) > maxReply {
 		err = fmt.Errorf("the reply is larger than %d MiB", maxReply>>20)
 	}
-	return resp, body, err
+	return reply{resp.StatusCode, resp.Header, body}, err
 }
 
 // describe words a transport error, without the query that url.Error repeats.
@@ -157,18 +162,18 @@ func describe(err error) string {
 
 // refusal classifies a reply that is not a success. NetBox's texts vary by
 // release and language, so only the status and the keys decide.
-func refusal(where string, resp *http.Response, body []byte, token string) *Error {
+func refusal(where string, resp reply, token string) *Error {
 	var fields map[string]json.RawMessage
-	_ = json.Unmarshal(body, &fields) // Anything else did not come from NetBox's API.
-	status := resp.StatusCode
+	_ = json.Unmarshal(resp.body, &fields) // Anything else did not come from NetBox's API.
+	status := resp.status
 	text := fmt.Sprintf("%s: %d %s", where, status, http.StatusText(status))
 	if len(fields) > 0 {
-		text += " " + quotable(string(body), token)
+		text += " " + quotable(string(resp.body), token)
 	}
 	switch {
 	case status/100 == 3:
 		return fail(Unreachable, "%s to %q: redirects are not followed, so set url to NetBox's final address",
-			text, quotable(resp.Header.Get("Location"), token))
+			text, quotable(resp.header.Get("Location"), token))
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return fail(TokenRefused, "%s: check the token, that it may write, and its permissions", text)
 	case status >= 500 || status == http.StatusTooManyRequests:

@@ -274,8 +274,8 @@ spec:
                       /api.
                     type: string
                   vrf:
-                    description: VRF is the name of the NetBox VRF that holds the
-                      records.
+                    description: VRF is the name or route distinguisher of the NetBox
+                      VRF that holds the records.
                     type: string
                 required:
                 - tenant
