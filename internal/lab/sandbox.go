@@ -153,6 +153,10 @@ func furnish() error {
 	if err != nil {
 		return fmt.Errorf("%w; %s", err, privilegeAdvice)
 	}
+	// FRR leaves files in /var/tmp, so cover it, unless something that we need lives there.
+	if workdir, _ := os.Getwd(); !strings.Contains(workdir+os.Getenv(sandboxVariable), "/var/tmp/") {
+		_ = mount(mountSpec{"lab", "/var/tmp", "tmpfs", 0}) // The machine may have none.
+	}
 	bin, tmp := filepath.Join(scratch, "bin"), filepath.Join(scratch, "tmp")
 	err = errors.Join(os.MkdirAll(bin, 0o755), os.MkdirAll(tmp, 0o755), linkUp("lo"),
 		os.Setenv("TMPDIR", tmp), os.Setenv("PATH", bin+":"+os.Getenv("PATH")+":/usr/sbin:/sbin"))
