@@ -170,10 +170,7 @@ func (t *term) follow(ctx context.Context, force bool) {
 	if t.followOutside(ctx, now); same && !force {
 		return
 	}
-	for _, a := range t.ledger.inTurn(maps.Keys(t.ledger.accounts)) {
-		if len(a.shown) == 0 {
-			t.ledger.decide(now, a) // Books in turn what the workers would race for.
-		}
+	for _, a := range t.ledger.reserveInTurn(now) {
 		t.queue.Add(a.key)
 	}
 }

@@ -72,8 +72,8 @@ func (l *ledger) serve(a *account, d *decision) {
 	}
 	// A request that was there when we first met the Service is not an edit, so it moves nothing.
 	settled := req.Fingerprint()
-	if record != nil {
-		settled = record.Request
+	if a.record != nil {
+		settled = a.record.Request
 	}
 	if req.Reevaluate {
 		settled = reevaluating
@@ -99,7 +99,9 @@ func (l *ledger) serve(a *account, d *decision) {
 
 	d.added, d.removed = without(d.addrs, have), without(have, d.addrs)
 	d.patch = l.servePatch(a, d.addrs, settled)
-	d.restores = d.patch != nil && d.patch.Status != nil && (len(without(a.ours, a.shown)) > 0 || len(without(a.shown, have)) > 0)
+	// Entries are counted too, since another controller's may be a host name.
+	d.restores = d.patch != nil && d.patch.Status != nil && (len(without(a.ours, a.shown)) > 0 ||
+		len(without(a.shown, have)) > 0 || len(a.svc.Status.LoadBalancer.Ingress) > len(a.shown))
 	l.inspect(a, req, d)
 }
 
@@ -110,8 +112,12 @@ func (l *ledger) holdings(a *account) []netip.Addr {
 	if len(others) == 0 || len(without(a.ours, a.shown)) > 0 {
 		return a.ours
 	}
-	pooled := false
+	// Sharers that another load balancer admitted stay together, even on terms that we would refuse.
+	pooled, takeover := false, config.ReadAllocation(a.svc) == nil
 	for _, addr := range others {
+		if !takeover && l.contested(a, addr) {
+			return a.ours
+		}
 		rival := func(other *account) bool {
 			return other != a && (a.sharingKey == "" || other.sharingKey != a.sharingKey)
 		}

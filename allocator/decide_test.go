@@ -2,10 +2,13 @@ package allocator
 
 import (
 	"math"
+	"strings"
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/config"
 )
@@ -250,5 +253,114 @@ func TestRivalryBacksOffAndForgives(t *testing.T) {
 	now = now.Add(time.Hour)
 	if got := r.restored(now).truce(now); got != 0 {
 		t.Errorf("truce after an hour of peace = %s", got)
+	}
+}
+
+// lateWrite plans a write for a Service, and returns what lands it after the leader has changed.
+func (w *world) lateWrite(key string) func() {
+	patch := w.ledger.decide(w.now, w.ledger.accounts[key]).patch
+	w.newLeader()
+	return func() { w.apply(key, patch) }
+}
+
+func TestAFormerLeadersLateWriteIsUndone(t *testing.T) {
+	w := withDefault(t, "10.0.0.1")
+	w.store("late")
+	land := w.lateWrite("late")
+	w.gets("owner", "10.0.0.1")
+	land()
+	w.gets("owner", "10.0.0.1")
+	w.refused(w.gets("late", ""), causeExhausted)
+
+	w.group("default", local("", "10.0.0.1-10.0.0.9"))
+	w.gets("late", "10.0.0.2")
+	w.store("late", asks("10.0.0.5"))
+	land = w.lateWrite("late")
+	w.gets("quick", "10.0.0.5", asks("10.0.0.5"))
+	land()
+	w.refused(w.gets("late", "10.0.0.2"), causeSharingKey)
+	w.delete("quick")
+	w.gets("late", "10.0.0.5")
+
+	w.gets("first", "10.0.0.3", shares("k"), port(22, ""))
+	w.store("second", shares("k"))
+	land = w.lateWrite("second")
+	w.gets("third", "10.0.0.3", shares("k"))
+	land()
+	w.refused(w.gets("second", ""), causePorts)
+
+	w.store("harmless", asks("10.0.0.9"))
+	w.lateWrite("harmless")()
+	w.noted(w.gets("harmless", "10.0.0.9"))
+}
+
+func TestAPastedMarkDoesNotAdoptANodesAddress(t *testing.T) {
+	w := withDefault(t, "10.0.0.5")
+	w.nodes("10.0.0.1/24")
+	w.store("a", marked)
+	w.noted(w.gets("a", "10.0.0.1", status("10.0.0.1")), reasonForeign)
+}
+
+func TestANewLeaderKeepsAnOverwrittenAddressForItsService(t *testing.T) {
+	w := withDefault(t, "10.0.0.1")
+	w.gets("owner", "10.0.0.1")
+	w.gets("a-waiter", "")
+	w.store("owner", status("192.0.2.1"))
+	w.newLeader()
+	w.ledger.reserveInTurn(w.now)
+	w.gets("a-waiter", "")
+	w.gets("owner", "10.0.0.1")
+}
+
+func TestReplacingAServiceWithAnotherRequestMovesIt(t *testing.T) {
+	w := withDefault(t, "10.0.0.1-10.0.0.9")
+	w.gets("a", "10.0.0.1")
+	w.gets("a", "10.0.0.7", func(s *corev1.Service) { s.Annotations = nil }, asks("10.0.0.7"))
+}
+
+func TestReevaluateOverAnothersAddressWaitsForAFreeOne(t *testing.T) {
+	w := withDefault(t, "10.0.0.1")
+	w.gets("owner", "10.0.0.1")
+	w.refused(w.gets("k3s", "192.0.2.1", status("192.0.2.1"), reevaluate), causeExhausted)
+	w.delete("owner")
+	w.gets("k3s", "10.0.0.1")
+}
+
+func TestAnAddedHostNameCountsAsRivalry(t *testing.T) {
+	w := withDefault(t, "10.0.0.1")
+	w.gets("a", "10.0.0.1")
+	w.store("a", func(s *corev1.Service) {
+		s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{Hostname: "lb.example.com"})
+	})
+	if d := w.ledger.decide(w.now, w.ledger.accounts["a"]); !d.restores {
+		t.Error("the restore is not counted, so the fight would never slow down")
+	}
+}
+
+func TestAnOddPoolNameIsQuotedAndCut(t *testing.T) {
+	w := withDefault(t, "10.0.0.1")
+	d := w.gets("a", "10.0.0.1", marked, status("10.0.0.1"), inGroup("\x1b[2J"+strings.Repeat("x", 100_000)))
+	w.noted(d, reasonMismatch)
+	if text := d.notes[0].message; strings.Contains(text, "\x1b") || len(text) > 500 {
+		t.Errorf("the warning is %.600q", text)
+	}
+}
+
+func TestANewLeaderDoesNotTakeADeadNodeForLive(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	lease := func(age time.Duration) []*coordinationv1.Lease {
+		return []*coordinationv1.Lease{{
+			ObjectMeta: metav1.ObjectMeta{Name: "purelb-node-a"},
+			Spec: coordinationv1.LeaseSpec{
+				HolderIdentity: new("a"), LeaseDurationSeconds: new(int32(10)), RenewTime: &metav1.MicroTime{Time: now.Add(-age)},
+			},
+		}}
+	}
+	var r roster
+	if !new(roster).update(now, lease(time.Second))[0].live || r.update(now, lease(time.Hour))[0].live {
+		t.Error("at first sight, only a fresh Lease should be live")
+	}
+	if !r.update(now, lease(time.Hour-time.Second))[0].live {
+		t.Error("a node whose clock is behind should be live once it renews")
 	}
 }

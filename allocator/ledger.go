@@ -6,11 +6,15 @@
 // Two rules keep an address from going to two Services. It is booked from the moment that a write is
 // planned until the API shows that the write cannot land any more. And every write carries the
 // resourceVersion that it was planned on, so a later version settles its fate.
+//
+// A former leader's write can outlive its term in the network or the API server. If it then brings a
+// Service an address that is taken, the address never counts as that Service's, and is taken off again.
 package allocator
 
 import (
 	"cmp"
 	"iter"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -62,6 +66,8 @@ type account struct {
 	// planned are the addresses of writes that were planned on version plannedOn.
 	planned   []netip.Addr
 	plannedOn string
+	// record is the last one that it carried. `kubectl replace` drops it in the very edit that asks for a move.
+	record *config.Allocation
 	// claims and departure are what it has under way with NetBox.
 	claims    []*claim
 	departure *departure
@@ -92,7 +98,8 @@ func (l *ledger) observe(now time.Time, key string, svc *corev1.Service) {
 	if svc == nil {
 		return
 	}
-	if a == nil {
+	known := a != nil
+	if !known {
 		a = &account{key: key}
 		l.accounts[key] = a
 	} else if a.sharingKey != "" && !sameTerms(a.svc, svc) {
@@ -103,17 +110,28 @@ func (l *ledger) observe(now time.Time, key string, svc *corev1.Service) {
 	l.setSharingKey(a, req.SharingKey)
 	l.rebook(now, a, func() {
 		if svc.Spec.Type != corev1.ServiceTypeLoadBalancer {
-			a.shown, a.ours, a.planned = nil, nil, nil
+			a.shown, a.ours, a.planned, a.record = nil, nil, nil, nil
 			return
 		}
 		a.shown = config.StatusAddresses(svc)
-		a.ours = stillOurs(a)
+		record := config.ReadAllocation(svc)
+		ours := stillOurs(a, record)
+		unplanned := without(ours, union(a.ours, a.planned))
+		if known && slices.ContainsFunc(unplanned, func(addr netip.Addr) bool { return l.contested(a, addr) }) {
+			return
+		}
+		a.ours, a.record = ours, cmp.Or(record, a.record)
 	})
 }
 
+// contested reports whether addr belongs to a node, or to a Service that a cannot share it with.
+func (l *ledger) contested(a *account, addr netip.Addr) bool {
+	_, isNode := l.net.owners[addr]
+	return isNode || l.mayJoin(a, "", addr) != nil
+}
+
 // stillOurs never trusts an annotation alone, since whoever can edit a Service can write one.
-func stillOurs(a *account) []netip.Addr {
-	record := config.ReadAllocation(a.svc)
+func stillOurs(a *account, record *config.Allocation) []netip.Addr {
 	if record == nil {
 		if len(a.ours) == 0 && config.Marked(a.svc) {
 			return a.shown // PureLB's work.
@@ -191,6 +209,18 @@ func (l *ledger) setSharingKey(a *account, key string) {
 	if len(a.booked()) > 0 {
 		l.frees++
 	}
+}
+
+// reserveInTurn books, fairly, what the workers would race for, and returns every account in that order.
+// It covers the Services whose status was wiped or overwritten while no controller ran.
+func (l *ledger) reserveInTurn(now time.Time) []*account {
+	accounts := l.inTurn(maps.Keys(l.accounts))
+	for _, a := range accounts {
+		if len(a.ours) == 0 {
+			l.decide(now, a)
+		}
+	}
+	return accounts
 }
 
 // inTurn orders Services for allocation: those that had an address first, then the oldest.

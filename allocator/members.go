@@ -27,6 +27,11 @@ func (r *roster) update(now time.Time, leases []*coordinationv1.Lease) []member 
 		s := r.seen[obj.Name]
 		if s.lease != obj {
 			s = sighting{obj, now}
+			// At first sight only the timestamp tells a dead node from a live one. If a clock is
+			// wrong, the next renewal sets that right.
+			if renewed := obj.Spec.RenewTime; r.seen == nil && renewed != nil && now.Sub(renewed.Time) > lease.Duration {
+				s.at = renewed.Time
+			}
 		}
 		seen[obj.Name] = s
 		members = append(members, member{lease, now.Sub(s.at) < lease.Duration})

@@ -67,7 +67,7 @@ func (l *ledger) servePatch(a *account, addrs []netip.Addr, request string) *ser
 		want[config.AnnotationReevaluate] = ""
 	}
 	if len(addrs) == 0 {
-		return annotationPatch(a.svc, want).orNil()
+		return l.emptyPatch(a, want)
 	}
 	want[config.AnnotationAllocatedBy] = config.Brand
 	want[config.AnnotationAllocation] = config.Allocation{Addresses: addrs, Request: request, Routes: l.routes(a, addrs), NetBox: l.netBoxRecords(a, addrs)}.String()
@@ -82,6 +82,21 @@ func (l *ledger) servePatch(a *account, addrs []netip.Addr, request string) *ser
 		}
 	}
 	return patch.orNil()
+}
+
+// emptyPatch is servePatch for a Service that gets no address.
+func (l *ledger) emptyPatch(a *account, want map[string]string) *servicePatch {
+	if config.ReadAllocation(a.svc) != nil && len(l.cfg.Announced(a.svc)) > 0 {
+		// It shows a contested address as ours.
+		want[config.AnnotationAllocation] = ""
+		patch := annotationPatch(a.svc, want)
+		patch.Status = &statusPatch{}
+		return patch
+	}
+	if len(a.svc.Status.LoadBalancer.Ingress) > 0 {
+		return nil // Until there is an address, re-evaluate is our only leave to replace another's.
+	}
+	return annotationPatch(a.svc, want).orNil()
 }
 
 // describePools adds the annotations that name the pools. While an address is in no pool they stay

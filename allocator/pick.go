@@ -110,9 +110,9 @@ func (l *ledger) pickFrom(a *account, pool *config.Pool, ranges []*config.Range,
 // restore from backup, or when its status was wiped while no controller ran.
 func (a *account) favourites() []netip.Addr {
 	if record := config.ReadAllocation(a.svc); record != nil {
-		return union(a.planned, a.ours, record.Addresses)
+		return slices.Concat(a.planned, a.ours, record.Addresses)
 	}
-	return union(a.planned, a.ours)
+	return slices.Concat(a.planned, a.ours)
 }
 
 func (l *ledger) lowestFree(pool *config.Pool, r *config.Range) (netip.Addr, bool) {

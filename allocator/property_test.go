@@ -57,6 +57,11 @@ func (c *chaos) actions() map[string]func(*rapid.T) {
 				c.store(key)
 			}
 		},
+		"replace": func(t *rapid.T) {
+			if key := anyKey(t); c.services[key] != nil {
+				c.store(key, annotate(config.AnnotationAllocation, ""), annotate(config.AnnotationAllocatedBy, ""))
+			}
+		},
 		"end": func(t *rapid.T) {
 			key := anyKey(t)
 			delete(c.promised, key)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Annotations that users put on a Service.
@@ -108,10 +109,13 @@ func (r Request) Fingerprint() string {
 	if len(r.Addresses) > 0 {
 		return JoinAddrs(slices.SortedFunc(slices.Values(r.Addresses), netip.Addr.Compare), ",")
 	}
-	if r.Pool != "" {
-		return "pool=" + r.Pool
+	switch {
+	case r.Pool == "":
+		return ""
+	case len(validation.IsDNS1123Subdomain(r.Pool)) > 0:
+		return "pool=" + quote(r.Pool) // It goes into Events, logs and an annotation.
 	}
-	return ""
+	return "pool=" + r.Pool
 }
 
 // JoinAddrs writes addresses with sep between them.
