@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"time"
 
 	"go.uber.org/zap"
@@ -29,10 +30,11 @@ func (d *daemon) prepareCluster(ctx context.Context) error {
 	var reported string
 	for {
 		err := d.install(ctx)
+		_, unreachable := errors.AsType[*url.Error](err) // The client has said so, once.
 		switch {
 		case err == nil, errors.Is(err, errV1Cluster):
 			return err
-		case kube.Answered(err) && err.Error() != reported:
+		case !unreachable && ctx.Err() == nil && err.Error() != reported:
 			reported = err.Error()
 			d.log.Warn("cannot prepare the cluster; trying again", zap.Error(err))
 		}

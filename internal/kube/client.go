@@ -35,6 +35,7 @@ type Client struct {
 	log     *zap.Logger
 
 	unreachable atomic.Bool
+	outages     atomic.Uint64
 	refusals    sync.Map // What has been refused and logged.
 }
 
@@ -50,11 +51,12 @@ func NewClient(cfg *rest.Config, log *zap.Logger) (*Client, error) {
 	if cfg.Dial == nil {
 		cfg.Dial = (&net.Dialer{Timeout: 3 * time.Second}).DialContext
 	}
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return &reachability{next, c} })
 	httpClient, err := rest.HTTPClientFor(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("the credentials for %s are unusable: %w", cfg.Host, err)
 	}
+	// Outermost, so that it also sees a credential plugin fail.
+	httpClient = &http.Client{Transport: &reachability{httpClient.Transport, c}, Timeout: httpClient.Timeout}
 	if c.dynamic, err = dynamic.NewForConfigAndClient(cfg, httpClient); err != nil {
 		return nil, err
 	}
@@ -139,6 +141,7 @@ func (r *reachability) RoundTrip(req *http.Request) (*http.Response, error) {
 			c.log.Info("the API server is reachable", zap.String("server", c.host))
 		}
 	case req.Context().Err() == nil && !c.unreachable.Swap(true):
+		c.outages.Add(1)
 		c.log.Warn("cannot reach the API server; waiting for it, and keeping the addresses that are up",
 			zap.String("server", c.host), zap.Error(err))
 	}

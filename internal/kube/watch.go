@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -48,7 +49,11 @@ type watcher[T, V any] struct {
 	cache    *Cache[V]
 	// waiting holds the Refresh calls that the next full list answers.
 	waiting []chan struct{}
+	// listedIn is the client's count of outages at the last full list.
+	listedIn uint64
 }
+
+var errListAgain = errors.New("the API server was away, so the watch is not resumed")
 
 func (w *watcher[T, V]) run(ctx context.Context) {
 	ctx = klog.NewContext(ctx, logr.Discard()) // We log the failures that matter ourselves, once.
@@ -72,12 +77,13 @@ func (w *watcher[T, V]) reflect(ctx context.Context) {
 	for ctx.Err() == nil {
 		// A new reflector starts with a consistent read, so the cache never goes back in time.
 		source := &cache.ListWatch{ListWithContextFunc: w.list, WatchFuncWithContext: w.watch}
-		quick := reconnect
+		quick, began := reconnect, time.Now()
 		reflector := cache.NewReflectorWithOptions(source, nil, w, cache.ReflectorOptions{Name: w.resource.kind.kind, Backoff: &quick})
 		err := reflector.ListAndWatchWithContext(ctx)
-		switch {
-		case err == nil:
+		if time.Since(began) > 10*time.Second {
 			backoff = reconnect
+		}
+		switch {
 		case apierrors.IsNotFound(err):
 			// Also seen while a server starts, so it never empties a cache that has been filled.
 			if !w.cache.Synced() {
@@ -107,6 +113,11 @@ func (w *watcher[T, V]) list(ctx context.Context, opts metav1.ListOptions) (runt
 func (w *watcher[T, V]) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	r := w.resource
 	opts.Watch = true
+	// A server that was away may be back with a restored etcd. A watch from a version that it has
+	// not reached is accepted, and stays silent.
+	if opts.SendInitialEvents == nil && r.client.outages.Load() != w.listedIn {
+		return nil, errListAgain
+	}
 	if r.kind.protobuf {
 		return r.listRequest(opts).Watch(ctx)
 	}
@@ -174,6 +185,7 @@ func (w *watcher[T, V]) Replace(objs []any, _ string) error {
 			all[e.key] = e.value
 		}
 	}
+	w.listedIn = w.resource.client.outages.Load()
 	w.cache.replace(all)
 	for _, done := range w.waiting {
 		close(done)

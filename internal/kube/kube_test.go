@@ -1,0 +1,145 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// pass moves the simulated clock.
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// simulate runs test on a simulated clock, and then lets every back-off run out.
+func simulate(t *testing.T, test func(*testing.T, *leaseServer)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		t.Cleanup(func() { pass(time.Minute) })
+		test(t, newLeaseServer())
+	})
+}
+
+func named(name string) *coordinationv1.Lease {
+	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}}
+}
+
+func TestACacheOutlastsAnOutageAndFollowsARestoredServer(t *testing.T) {
+	simulate(t, func(t *testing.T, server *leaseServer) {
+		cluster, link := server.connect(t)
+		leases := cluster.Leases()
+		want := func(names ...string) {
+			t.Helper()
+			pass(10 * time.Second)
+			var got []string
+			for _, lease := range leases.List() {
+				got = append(got, lease.Name)
+			}
+			if !slices.Equal(got, names) {
+				t.Fatalf("the cache has %v, want %v", got, names)
+			}
+		}
+		want()
+		server.locked(func() { server.put(named("a")); server.put(named("b")); server.put(named("c")) })
+		want("a", "b", "c")
+		link.setDown(true)
+		want("a", "b", "c")
+		server.locked(func() {
+			delete(server.leases, "b")
+			delete(server.leases, "c")
+			server.version = 1
+			server.put(named("d"))
+		})
+		link.setDown(false)
+		want("a", "d")
+	})
+}
+
+func TestOneLeaderAtATime(t *testing.T) {
+	simulate(t, func(t *testing.T, server *leaseServer) {
+		var mu sync.Mutex
+		var terms []string
+		start := func(name string) (*link, context.CancelFunc) {
+			cluster, link := server.connect(t)
+			ctx, stop := context.WithCancel(t.Context())
+			note := func(sign string) {
+				mu.Lock()
+				defer mu.Unlock()
+				terms = append(terms, sign+name)
+			}
+			timing := LeaseTiming{Duration: 10 * time.Second, RenewDeadline: 7 * time.Second, RetryPeriod: 2 * time.Second}
+			go Lead(ctx, cluster, name, timing, func(term context.Context) {
+				note("+")
+				<-term.Done()
+				note("-")
+			})
+			return link, stop
+		}
+		after := func(d time.Duration, want string) {
+			t.Helper()
+			pass(d)
+			mu.Lock()
+			defer mu.Unlock()
+			if got := fmt.Sprint(terms); got != want {
+				t.Fatalf("terms began and ended as %s, want %s", got, want)
+			}
+			terms = nil
+		}
+		a, _ := start("a")
+		after(time.Second, "[+a]")
+		_, stopB := start("b")
+		server.locked(func() { a.loseReply = true })
+		after(time.Minute, "[]")
+		a.setDown(true)
+		after(10*time.Second, "[-a +b]")
+		a.setDown(false)
+		after(time.Minute, "[]")
+		stopB()
+		after(0, "[-b +a]")
+	})
+}
+
+func TestATermEndsByTheClockBeforeAnyTimerFires(t *testing.T) {
+	var l leader
+	l.until.Store(new(time.Now().Add(-time.Nanosecond)))
+	ctx, end := context.WithCancel(t.Context())
+	defer end()
+	if (&term{ctx, end, &l.until}).Err() == nil {
+		t.Error("a term whose Lease is no longer safe may still write")
+	}
+}
+
+func TestWarningsRepeatOnlyAsNews(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &Recorder{warned: map[warningKey]*note{}, warnings: make(chan *note, eventBacklog)}
+		var object corev1.ObjectReference
+		want := func(message string, news bool) {
+			t.Helper()
+			if got := r.Warn(FromController, object, "Reason", message); got != news {
+				t.Fatalf("%q is news: %t, want %t", message, got, news)
+			}
+		}
+		want("one", true)
+		want("one", false)
+		want("two", true)
+		r.Resolved(object, "Reason")
+		want("two", true)
+		pass(repeatWarningsAfter + time.Second)
+		want("two", true)
+	})
+}
+
+func TestClipKeepsWholeCharacters(t *testing.T) {
+	if got := Clip("aéééé", 7); got != "aé..." {
+		t.Errorf("got %q", got)
+	}
+}
