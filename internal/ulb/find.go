@@ -19,7 +19,7 @@ func (p *pass) current(ctx context.Context) (*balancer, error) {
 	case err != nil:
 		return nil, err
 	case lb != nil:
-		if p.rec.Tenure == made && lb.ofAnother(p.svc.UID) { // The record was edited.
+		if p.rec.Tenure == made && lb.ofAnother(p.svc.UID) { // Marks that name another Service outrank the record.
 			p.rec.Tenure = found
 		}
 		p.rec.LB.Missing = time.Time{}
@@ -148,7 +148,7 @@ func (p *pass) adopt(ctx context.Context, lb *balancer) error {
 	intended := ours && !p.rec.LB.Creating.IsZero()
 	rec := record{Kind: cmp.Or(lb.kind, p.spec.impliedKind()), Internal: lb.internal, Tenure: found, LB: tracked{ID: lb.id}, EIP: p.rec.EIP}
 	switch {
-	case ours, lb.id == p.spec.provisioned && lb.id != p.spec.id && !lb.ofAnother(p.svc.UID):
+	case ours, lb.id == p.spec.provisioned && lb.id != p.spec.id && lb.inCluster(p.cloud.cluster) && !lb.ofAnother(p.svc.UID):
 		rec.Tenure = made
 	case lb.id == p.spec.id:
 		rec.Tenure = named
@@ -309,7 +309,7 @@ func (p *pass) checkNamed(ctx context.Context, lb *balancer, rec record) error {
 // madeForAnother finds the owner of a load balancer whose marks were edited away.
 func (p *pass) madeForAnother(id string) bool {
 	for _, svc := range p.cluster.services() {
-		if r, ok := readRecord(svc); ok && r.LB.ID == id && r.Tenure == made && svc.UID != p.svc.UID {
+		if r, ok := readRecord(svc); ok && r.LB.ID == id && r.Tenure == made && svc.UID != p.svc.UID && p.cloud.wrote(svc) {
 			return true
 		}
 	}

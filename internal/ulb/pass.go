@@ -51,6 +51,9 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	var invalid error
 	p.spec, invalid = parseSpec(p.svc)
+	if err := p.vet(ctx); err != nil {
+		return err
+	}
 	leaving := p.svc.DeletionTimestamp != nil || !p.wants(p.svc)
 	switch foreign := p.rec == (record{}) && p.spec.onNLB(); {
 	case foreign && leaving:
@@ -213,7 +216,7 @@ func (p *pass) store(ctx context.Context, finalize bool) error {
 	delete(next.Annotations, recordAnnotation)
 	if p.rec != (record{}) {
 		p.rec.Version, p.rec.UID, p.rec.Scope = recordVersion, p.svc.UID, p.cloud.scope()
-		text, err := json.Marshal(p.rec)
+		text, err := json.Marshal(sealed{p.rec, p.cloud.seal(p.rec)})
 		if err != nil {
 			return fmt.Errorf("encode the record: %w", err)
 		}
