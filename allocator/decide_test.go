@@ -364,3 +364,16 @@ func TestANewLeaderDoesNotTakeADeadNodeForLive(t *testing.T) {
 		t.Error("a node whose clock is behind should be live once it renews")
 	}
 }
+
+func TestEveryWriteThatCanStillLandKeepsItsAddressBooked(t *testing.T) {
+	w := withDefault(t, "10.0.0.1")
+	w.store("a")
+	inDoubt := w.ledger.decide(w.now, w.ledger.accounts["a"]).patch
+	w.group("default", local("", "10.0.0.2"))
+	w.ledger.decide(w.now, w.ledger.accounts["a"])
+	w.group("other", local("", "10.0.0.1"))
+	w.refused(w.gets("b", "", inGroup("other")), causeExhausted)
+	w.apply("a", inDoubt)
+	w.gets("a", "10.0.0.1")
+	w.gets("c", "10.0.0.2")
+}

@@ -111,6 +111,10 @@ func (c *chaos) check() {
 			c.t.Fatalf("Service %s lost %v, and has %v", key, lost, addrs)
 		}
 		c.promised[key] = addrs
+		req, _ := config.ReadRequest(svc)
+		if record := config.ReadAllocation(svc); record != nil && record.Request == req.Fingerprint() && !req.Reevaluate {
+			delete(c.asked, key)
+		}
 		for _, addr := range addrs {
 			if other := holders[addr]; other != nil {
 				key := svc.Annotations[config.AnnotationSharing]
