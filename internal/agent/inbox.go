@@ -92,7 +92,7 @@ func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *config
 
 	if await(ctx, in.endpointsWanted) && await(ctx, cluster.Endpoints().Ready()) {
 		changed := func(key string) {
-			if svc := services.Get(key); svc != nil && needsEndpoints(svc) {
+			if svc := services.Get(key); svc != nil && needsEndpoints(live.Current(), svc) {
 				in.serviceChanged(key)
 			}
 		}

@@ -31,7 +31,15 @@ func wantsAffinity(svc *corev1.Service) bool {
 	return request.PreferEndpoints
 }
 
-func needsEndpoints(svc *corev1.Service) bool { return localPolicy(svc) || wantsAffinity(svc) }
+// needsEndpoints reports whether a change of a Service's endpoints can move one of its addresses.
+func needsEndpoints(cfg *config.Config, svc *corev1.Service) bool {
+	return localPolicy(svc) || wantsAffinity(svc) ||
+		slices.ContainsFunc(config.StatusAddresses(svc), func(addr netip.Addr) bool { return cfg.Placement(svc, addr).NeedsEndpoint })
+}
+
+// idle reports whether the Service wants no traffic anywhere, for lack of an
+// endpoint. Any will do: of either family, and on a node or not.
+func (s sharer) idle() bool { return s.NeedsEndpoint && len(s.endpoints) == 0 }
 
 // topology is what placing one address needs to know of the nodes.
 type topology struct {
@@ -83,7 +91,7 @@ func place(addr netip.Addr, sharers []sharer, t topology) placement {
 	p.offSubnet = !t.inSomeSubnet && slices.ContainsFunc(rules, func(r config.LocalRule) bool { return r.AnySubnet })
 	p.Link = t.pin(rules)
 
-	byEndpoints := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy || s.affinity })
+	byEndpoints := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy || s.affinity || s.idle() })
 	byRules := slices.ContainsFunc(rules, func(r config.LocalRule) bool { return len(r.Nodes)+len(r.Interfaces)+len(r.Preferred) > 0 })
 	if !byEndpoints && !byRules {
 		return p
@@ -108,7 +116,7 @@ func (p *placement) noteEndpoints(sharers []sharer, self string) {
 	p.noEndpoints = true
 	for _, s := range sharers {
 		anywhere := slices.ContainsFunc(s.endpoints, func(e kube.Endpoint) bool { return e.Node != "" && e.IPv6 == p.Addr.Is6() })
-		p.noEndpoints = p.noEndpoints && s.localPolicy && !anywhere
+		p.noEndpoints = p.noEndpoints && (s.idle() || s.localPolicy && !anywhere)
 		p.fellBack = p.fellBack || s.affinity && !s.localPolicy && !anywhere
 		if s.localPolicy && anywhere && s.endpointState(p.Addr, self) == noEndpoint {
 			p.unserved = append(p.unserved, s.key)
@@ -147,7 +155,7 @@ func endpointPreference(addr netip.Addr, sharers []sharer, node string) election
 			state = s.endpointState(addr, node)
 		}
 		pref.Tier += state
-		pref.Barred = pref.Barred && s.localPolicy && state == noEndpoint
+		pref.Barred = pref.Barred && (s.idle() || s.localPolicy && state == noEndpoint)
 	}
 	return pref
 }

@@ -70,6 +70,11 @@ func TestPlaceOrdersNodes(t *testing.T) {
 		s.localPolicy, s.affinity = false, true
 		return s
 	}
+	needing := func(nodes ...string) sharer {
+		s := localOn("x", nodes...)
+		s.localPolicy, s.NeedsEndpoint = false, true
+		return s
+	}
 	otherFamily := localOn("x", "a", "b")
 	otherFamily.endpoints[0].IPv6 = true
 	for name, tt := range map[string]struct {
@@ -87,6 +92,10 @@ func TestPlaceOrdersNodes(t *testing.T) {
 		"Local beside Cluster":       {[]sharer{localOn("x", "c"), withRules(config.LocalRule{})}, "a2 b2 c1"},
 		"affinity":                   {[]sharer{affinity("b")}, "a2 b1 c2"},
 		"affinity without endpoints": {[]sharer{affinity()}, "a1 b1 c1"},
+		"needs an endpoint":          {[]sharer{needing()}, ""},
+		"has the one that it needs":  {[]sharer{needing("b-")}, "a1 b1 c1"},
+		"has it on no node":          {[]sharer{needing("")}, "a1 b1 c1"},
+		"its sharer has one":         {[]sharer{needing(), needing("b")}, "a1 b1 c1"},
 		"node selector":              {[]sharer{withRules(config.LocalRule{Nodes: config.Selectors{selects("rack", "2")}})}, "b1 c1"},
 		"interface":                  {[]sharer{withRules(config.LocalRule{Interfaces: []string{"eth1"}, AnySubnet: true})}, "a1 b1"},
 		"interface off the subnet":   {[]sharer{withRules(config.LocalRule{Interfaces: []string{"eth1"}})}, ""},

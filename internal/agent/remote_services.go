@@ -116,7 +116,7 @@ func (r *remote) placeAddress(addr netip.Addr) {
 			continue // Its news is on the way.
 		}
 		s := sharer{key: key, Placement: r.view.cfg.Placement(svc, addr), localPolicy: localPolicy(svc)}
-		if s.localPolicy {
+		if s.localPolicy || s.NeedsEndpoint {
 			r.inbox.wantEndpoints()
 			if !r.Cluster.Endpoints().Synced() {
 				r.undecided[addr] = true

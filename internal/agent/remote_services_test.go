@@ -23,6 +23,9 @@ func TestWhichNodesRoute(t *testing.T) {
 	local := func(endpoints ...kube.Endpoint) sharer {
 		return sharer{Placement: wide, localPolicy: true, endpoints: endpoints}
 	}
+	needing := func(endpoints ...kube.Endpoint) sharer {
+		return sharer{Placement: config.Placement{Routes: wide.Routes, NeedsEndpoint: true}, endpoints: endpoints}
+	}
 	readyA, readyB, endingA := kube.Endpoint{Node: "a", Ready: true}, kube.Endpoint{Node: "b", Ready: true}, kube.Endpoint{Node: "a"}
 	b := routingNode{labels: map[string]string{"rack": "b"}}
 	plain := map[string]routingNode{"a": {}, "b": b}
@@ -34,6 +37,9 @@ func TestWhichNodesRoute(t *testing.T) {
 		want    string
 	}{
 		{"Cluster policy", []sharer{{Placement: wide}}, plain, "a/24 b/24"},
+		{"a pool that needs an endpoint", []sharer{needing()}, plain, ""},
+		{"any endpoint will do for it", []sharer{needing(endingA)}, plain, "a/24 b/24"},
+		{"so will a sharer's", []sharer{needing(), needing(readyB)}, plain, "a/24 b/24"},
 		{"a rule's node selector", []sharer{{Placement: rackB}}, plain, "b/32"},
 		{"a drained node", []sharer{{Placement: wide}}, map[string]routingNode{"b": b}, "b/24"},
 		{"Local policy gives a host route", []sharer{local(readyA)}, plain, "a/32"},

@@ -148,7 +148,7 @@ func (a *agent) reportDark(addr netip.Addr, v *vip, status election.Status, live
 		reporter = live[0].Node
 		v.dark = "no node's agent has an interface in its subnet. Put the pool in a subnet of the nodes, or name the interface in the LBNodeAgent's spec.local.interfaces"
 	case v.noEndpoints:
-		v.dark = "externalTrafficPolicy is Local and no node has a ready endpoint. Start a pod, or use the Cluster policy"
+		v.dark = "no node has a ready endpoint, which the Local policy and MetalLB's pools need. Start a pod, or use the Cluster policy and a ServiceGroup"
 	default:
 		v.dark = "no node in its subnet has both a ready endpoint, where the Local policy needs one, and the labels and interfaces that its advertisement asks for"
 	}

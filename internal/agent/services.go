@@ -171,7 +171,7 @@ func (a *agent) sharersOf(addr netip.Addr, v *vip) ([]sharer, bool) {
 			return nil, false
 		}
 		sharers[i] = sharer{key: key, Placement: a.cfg.Placement(svc, addr), localPolicy: localPolicy(svc), affinity: wantsAffinity(svc)}
-		if needsEndpoints(svc) {
+		if needsEndpoints(a.cfg, svc) {
 			a.inbox.wantEndpoints()
 			if !a.Cluster.Endpoints().Synced() {
 				return nil, false

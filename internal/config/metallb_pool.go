@@ -75,7 +75,7 @@ func (c *Config) ownRoutes(k *checker, p *Pool, s *mlb.AddressPoolSpec) []RouteR
 func (k *checker) metalLBPool(meta *metav1.ObjectMeta, addresses []string, autoAssign *bool) *Pool {
 	p := &Pool{
 		Name: meta.Name, Object: k.object, Created: meta.CreationTimestamp.Time,
-		Auto: autoAssign == nil || *autoAssign, LooseSharing: true, RecordAs: AnnotationMetalLBPool,
+		Auto: autoAssign == nil || *autoAssign, LooseSharing: true, NeedsEndpoint: true, RecordAs: AnnotationMetalLBPool,
 	}
 	switch n := len(addresses); {
 	case n == 0:
@@ -135,7 +135,7 @@ func (c *Config) metalLBOrphan(svc *corev1.Service) *Pool {
 	if p := c.Pool(name); p != nil && p.RecordAs == AnnotationMetalLBPool {
 		return p
 	}
-	p := &Pool{Name: name}
+	p := &Pool{Name: name, NeedsEndpoint: true}
 	if c.advertise(p, nil); p.Type != TypeNone {
 		return p
 	}

@@ -18,6 +18,8 @@ type Placement struct {
 	// BySubnet makes a node follow Local if one of its subnets contains the address, and Routes if not.
 	BySubnet bool
 	SkipDAD  bool
+	// NeedsEndpoint announces the address only while the Service has a usable endpoint somewhere.
+	NeedsEndpoint bool
 }
 
 // Route is a RouteRule applied to one address.
@@ -35,7 +37,7 @@ func (c *Config) Placement(svc *corev1.Service, addr netip.Addr) Placement {
 	if pool == nil {
 		pool = cmp.Or(c.metalLBOrphan(svc), orphanPool(svc))
 	}
-	place.BySubnet, place.SkipDAD = pool.BySubnet, pool.SkipDAD
+	place.BySubnet, place.SkipDAD, place.NeedsEndpoint = pool.BySubnet, pool.SkipDAD, pool.NeedsEndpoint
 	for _, rule := range pool.Local {
 		if rule.Services.Match(svc.Labels) {
 			place.Local = append(place.Local, rule)

@@ -54,6 +54,8 @@ type Pool struct {
 	BySubnet bool
 	// SkipDAD skips the wait for another host that has the IPv6 address.
 	SkipDAD bool
+	// NeedsEndpoint announces an address only while its Service has a usable endpoint somewhere.
+	NeedsEndpoint bool
 }
 
 // Limit says which Services may use a pool.

@@ -95,6 +95,11 @@ func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Servi
 		a.Local = s.InSomeSubnet(a.IP)
 		a.Routed = !a.Local
 	}
+	served := func(sharer *corev1.Service) bool { return len(s.Endpoints[kube.Key(sharer)]) > 0 }
+	if place.NeedsEndpoint && (a.Local || a.Routed) && !slices.ContainsFunc(s.sharers[a.IP], served) {
+		out.add(StateNoEndpoints, noEndpoints) // That is why nobody announces it.
+		return
+	}
 	if a.Local {
 		s.checkLocal(svc, a, out)
 	}

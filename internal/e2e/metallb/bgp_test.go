@@ -79,6 +79,17 @@ func TestBGP(t *testing.T) {
 		client.WaitFetch(t, vip)
 	})
 
+	step(t, "a Service without endpoints is announced neither way", func(t *testing.T) {
+		vip := addrs("192.168.1.240")[0]
+		l.SetEndpoints(t, "both")
+		waitRoutes(t, tor, "192.168.1.240/32")
+		l.LAN.WaitUnanswered(t, vip)
+		wantText(t, l.CLI(t, "services").Stdout, "NO ENDPOINTS")
+		l.SetEndpoints(t, "both", b)
+		waitRoutes(t, tor, "192.168.1.240/32", "a 100")
+		l.Client.WaitFetch(t, vip)
+	})
+
 	step(t, "a legacy pool announces itself", func(t *testing.T) {
 		l.Apply(t, object("v1alpha1 AddressPool", "old", "protocol: bgp, autoAssign: false, addresses: [198.51.100.0/24], bgpAdvertisements: [{communities: [gold]}]"))
 		served(t, l, inPool("old", "old"), "198.51.100.0")
