@@ -129,6 +129,9 @@ func (m *Machine) follow(v *vip, p *peer, keepCheck bool) {
 // vacate notes that the holder no longer answers for a VIP.
 func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
 	s := &v.standby
+	if cause == HolderLetGo && s.cause == "" {
+		s.holder.letGoAt = m.now
+	}
 	s.holder.holds.remove(v)
 	s.holder = nil
 	if s.cause == "" { // Otherwise it was unfit, and is merely ahead of us.

@@ -82,6 +82,22 @@ func moveFiveHundred(t *testing.T, lag time.Duration) time.Duration {
 	return gap
 }
 
+func TestAddressesThatLapseOneByOneAreFound(t *testing.T) {
+	s := newStory(t, 2, func(s *story) { s.a.node.Drained = true })
+	addrs := s.addVIPs(500)
+	s.advance(2 * time.Second)
+	s.a.setNode(Node{})
+	s.b.kill()
+	s.advance(time.Minute)
+	for _, addr := range addrs {
+		delete(s.b.kernel, addr)
+		s.advance(30 * ms)
+	}
+	if s.advance(1500 * ms); len(s.a.kernel) != len(addrs) {
+		t.Errorf("node-a has taken %d of %d", len(s.a.kernel), len(addrs))
+	}
+}
+
 func TestPacketLossMovesNothing(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, 3).serve(VIP{Addr: vip4}).serve(VIP{Addr: vip6})

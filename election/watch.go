@@ -17,6 +17,10 @@ const (
 	introduction = time.Second
 	// slowPeriod spaces routine broadcasts, which every host on the LAN must read.
 	slowPeriod = time.Second
+	// sweepSize is how many VIPs a second we ask for while a peer's are lapsing.
+	sweepSize = 250
+	// lapseSpan is how far apart a dead agent's addresses may lapse.
+	lapseSpan = 5 * time.Minute
 )
 
 type peerState uint8
@@ -35,6 +39,8 @@ type peer struct {
 	listed Presence // Where its Lease puts it.
 	mac    MAC      // Where it last answered.
 	holds  ring
+	// letGoAt is when it last stopped answering for a VIP, although alive.
+	letGoAt time.Time
 
 	state             peerState
 	firstAsk, heardAt time.Time
@@ -150,6 +156,12 @@ func (m *Machine) round() {
 
 // probe sends a peer its one probe of the round.
 func (m *Machine) probe(p *peer, slow bool) {
+	// A dead agent's addresses lapse one by one, sooner than rotation finds them.
+	if slow && (m.within(p.letGoAt, lately) || p.member.expired && m.within(p.letGoAt, lapseSpan)) {
+		for range min(len(p.holds.vips), sweepSize) {
+			m.lookBy(p.holds.next(), m.now)
+		}
+	}
 	switch {
 	case p.burst.running():
 	case p.state == alive || p.firstAsk.IsZero():

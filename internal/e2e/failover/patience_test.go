@@ -57,6 +57,7 @@ func TestAMinuteOfTrouble(t *testing.T) {
 	killed.Purelb.Start(t)
 	c.HealAPI(t)
 	c.wantDuplicatesToEnd(t, moving)
+	killed.Purelb.WaitReady(t)
 	c.acquainted(t)
 	lab.Consistently(t, 2*time.Second, "nothing to move when the trouble ends", unmoved)
 }
