@@ -7,7 +7,8 @@ endif
 ARCHES ?= amd64 arm64 armv7
 HOST_ARCH = $(patsubst arm,armv7,$(shell go env GOHOSTARCH))
 BINARIES = $(ARCHES:%=bin/linux-%/purelb)
-RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cli_no_docs,grpcnotrace \
+# Inlining is off outside the standard library: that saves 3 MB, on disk and in memory.
+RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cli_no_docs,grpcnotrace -gcflags=all=-l -gcflags=std= \
 	-ldflags '-s -w -X purelb/internal/cli.release=$(VERSION)'
 TOOL = go run ./internal/lab/tools/tool
 

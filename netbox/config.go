@@ -43,8 +43,8 @@ func (e *FieldError) Error() string { return e.Field + ": " + e.Message + "; " +
 
 // Neither may hold a slash or a space, which separate the parts of a marker.
 var (
-	slugPattern    = regexp.MustCompile(`^[-\w]{1,100}$`)
-	clusterPattern = regexp.MustCompile(`^[-\w.]{1,63}$`)
+	slugPattern    = regexp.MustCompile(`^[-\w]+$`)
+	clusterPattern = regexp.MustCompile(`^[-\w.]+$`)
 )
 
 // Problems checks URL, Tenant and CABundle. It never repeats the URL, which may hold a password.
@@ -58,7 +58,7 @@ func (c Config) Problems() []*FieldError {
 		add("url", "it has credentials, a query or a fragment", "give only the site's address")
 	}
 	// NetBox reads the filter tenant=null as "has no tenant".
-	if !slugPattern.MatchString(c.Tenant) || c.Tenant == "null" {
+	if len(c.Tenant) > 100 || !slugPattern.MatchString(c.Tenant) || c.Tenant == "null" {
 		add("tenant", fmt.Sprintf("%.120q is not a slug", c.Tenant), `use the tenant's slug, such as "web-shop", not its name`)
 	}
 	switch {
@@ -73,7 +73,7 @@ func (c Config) Problems() []*FieldError {
 
 // CheckCluster returns an error if id cannot be used as Config.Cluster.
 func CheckCluster(id string) error {
-	if !clusterPattern.MatchString(id) {
+	if len(id) > 63 || !clusterPattern.MatchString(id) {
 		return fmt.Errorf("cluster ID %q: use 1 to 63 letters, digits, dots, dashes or underscores", id)
 	}
 	return nil

@@ -134,15 +134,25 @@ func (f *fleet) quiesce() {
 	lab.Within(f.b, 5*time.Minute, "the writes to end", func() error {
 		since := time.Now()
 		time.Sleep(3 * time.Second)
-		if n := f.writes(since); n > 0 {
-			return fmt.Errorf("%d more", n)
+		if services, pool := f.writes(since); services+pool > 0 {
+			return fmt.Errorf("%v more", services+pool)
 		}
 		return nil
 	})
 }
 
-func (f *fleet) writes(since time.Time) int {
-	return len(slices.DeleteFunc(f.Writes(f.b, since), func(r lab.Request) bool { return r.Resource == "leases" }))
+// writes counts those to Services and Events, and those to the pool's status, which come once a second at most.
+func (f *fleet) writes(since time.Time) (services, pool float64) {
+	for _, r := range f.Writes(f.b, since) {
+		switch r.Resource {
+		case "leases":
+		case "servicegroups/status":
+			pool++
+		default:
+			services++
+		}
+	}
+	return services, pool
 }
 
 func (f *fleet) cpu() (each []time.Duration) {

@@ -36,16 +36,14 @@ func smallCluster(b *bench) {
 	create, total := f.single(rounds)
 	b.report("From creating a Service until it answers", milliseconds(total), atMost(50))
 	b.note("  the create alone", milliseconds(create))
-	f.quiesce()
-	b.note("API writes for each Service, created one by one", figure{float64(f.writes(since)) / float64(rounds), ""})
+	f.reportWrites(since, rounds)
 
 	since, count := time.Now(), b.size(500, 20)
 	creates, total := f.serve(count)
 	b.report(fmt.Sprint(count, " Services at once, until all answer"), figure{total.Seconds(), "s"}, atMost(10))
 	b.report("  after the last create", figure{(total - creates).Seconds(), "s"}, atMost(2))
 	b.note("  the creates, beside purelb", figure{creates.Seconds(), "s"})
-	f.quiesce()
-	b.report("API writes for each of them, Events included", figure{float64(f.writes(since)) / float64(count), ""}, atMost(4))
+	f.reportWrites(since, count)
 	f.idle(fmt.Sprint("idle with ", len(f.known), " Services"), 44)
 
 	for _, n := range f.Nodes {
@@ -54,6 +52,13 @@ func smallCluster(b *bench) {
 	since = time.Now()
 	f.create(count, withoutNodePorts)
 	b.note(fmt.Sprint(count, " creates alone, with purelb stopped"), figure{time.Since(since).Seconds(), "s"})
+}
+
+func (f *fleet) reportWrites(since time.Time, count int) {
+	f.quiesce()
+	services, pool := f.writes(since)
+	f.b.report(fmt.Sprintf("API writes for each of these %d, Events included", count), figure{services / float64(count), ""}, atMost(4))
+	f.b.note("  and to the pool's status, for all of them", figure{pool, ""})
 }
 
 // scale compares 500 Services with 5,000, beside 5,000 ClusterIP Services and their EndpointSlices.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v2"
@@ -34,6 +36,9 @@ type role func(ctx context.Context, d *daemon) error
 func runDaemon(c *cli.Context, roles ...role) error {
 	if c.Args().Present() {
 		return fmt.Errorf("unexpected argument %q: write flags as --name=value", c.Args().First())
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40) // Memory is scarcer on an edge node than the CPU that a small heap costs.
 	}
 	// Watches and Events outlast the roles, which use them while they stop.
 	background, cancel := context.WithCancel(context.WithoutCancel(c.Context))

@@ -20,7 +20,7 @@ type routerIDRule struct {
 	pool        netip.Prefix
 }
 
-var annotationTemplate = regexp.MustCompile(`^\$\{node\.annotations\['([^']{1,253})'\]\}$`)
+var annotationTemplate = regexp.MustCompile(`^\$\{node\.annotations\['([^']+)'\]\}$`)
 
 func (r *bgpReader) routerIDRule(rule *routerIDRule, g *bgpv1.Global) {
 	text := strings.TrimSpace(g.RouterID)
@@ -31,7 +31,7 @@ func (r *bgpReader) routerIDRule(rule *routerIDRule, g *bgpv1.Global) {
 		rule.addressType = corev1.NodeInternalIP
 	case text == "${NODE_EXTERNAL_IP}":
 		rule.addressType = corev1.NodeExternalIP
-	case key != nil:
+	case key != nil && len(key[1]) <= 253:
 		rule.annotation = key[1]
 	case addr.Is4() && !addr.IsUnspecified():
 		rule.explicit = addr

@@ -55,13 +55,13 @@ type Options struct {
 	ForeignCRDs bool
 }
 
-var imageReference = regexp.MustCompile(`^[a-zA-Z0-9\[][-a-zA-Z0-9._:/@\[\]]{0,511}$`)
+var imageReference = regexp.MustCompile(`^[a-zA-Z0-9\[][-a-zA-Z0-9._:/@\[\]]*$`)
 
 func (o Options) validate() error {
 	if len(validation.IsDNS1123Label(o.Namespace)) > 0 {
 		return fmt.Errorf("--namespace %q is not a namespace name: use one such as purelb-system", o.Namespace)
 	}
-	if o.Image != "" && (!imageReference.MatchString(o.Image) || strings.Contains(o.Image, "://")) {
+	if o.Image != "" && (len(o.Image) > 512 || !imageReference.MatchString(o.Image) || strings.Contains(o.Image, "://")) {
 		return fmt.Errorf("--image %q is not an image reference: write it as registry.example/purelb:1.0.0", o.Image)
 	}
 	for _, name := range o.Enable {
