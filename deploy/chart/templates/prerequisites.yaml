@@ -1,8 +1,16 @@
 {{/* What MetalLB, or the management cluster, would have installed. It is created only if missing, and never removed. */}}
-{{- if or .Values.metallb.enabled (and .Values.metallbConfig.enabled .Values.metallbConfig.localCluster) }}
+{{- $namespaces := list }}
+{{- if .Values.metallb.enabled }}
+{{- $namespaces = append $namespaces .Values.metallb.namespace }}
+{{- end }}
+{{- if and .Values.metallbConfig.enabled .Values.metallbConfig.localCluster }}
+{{- $namespaces = append $namespaces "metallb-system" }}
+{{- end }}
+{{- if $namespaces }}
 {{- include "purelb.missingCRDs" (list . "files/crds/metallb.io_*") }}
-{{- $namespace := .Values.metallb.namespace }}
-{{- if and (ne $namespace .Release.Namespace) (not (lookup "v1" "Namespace" "" $namespace)) }}
+{{- end }}
+{{- range $namespace := uniq $namespaces }}
+{{- if and (ne $namespace $.Release.Namespace) (not (lookup "v1" "Namespace" "" $namespace)) }}
 ---
 apiVersion: v1
 kind: Namespace

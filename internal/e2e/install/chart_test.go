@@ -92,6 +92,12 @@ func TestChartAndManifests(t *testing.T) {
 		})
 	}
 
+	t.Run("a local MetalLBConfig target gets its namespace, wherever MetalLB's objects are read", func(t *testing.T) {
+		rendered := helm(t, "template", chart, "--show-only", "templates/prerequisites.yaml",
+			"--set", "metallb.enabled=true,metallb.namespace=lb,metallbConfig.enabled=true,metallbConfig.localCluster=a/b").OK(t)
+		wantAll(t, rendered, `name: "lb"`, `name: "metallb-system"`)
+	})
+
 	t.Run("the chart leaves MetalLB's CRDs alone, and says what it ignores", func(t *testing.T) {
 		out := helm(t, append([]string{"install", "other", chart, "--dry-run=server"}, everything...)...).OK(t)
 		wantAll(t, out, "memberlistSecretKey is ignored", "gobgp is ignored", "allocator values are ignored")
