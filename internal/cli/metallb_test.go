@@ -73,7 +73,7 @@ func TestMigrateListsWhatMetalLBLoses(t *testing.T) {
 	for _, tc := range []struct{ text, output, note string }{
 		{pool("") + l2, `purelb.io/auto-assign: "true"`, ""},
 		{pool("avoidBuggyIPs: true") + l2, "pool: 192.0.2.1-192.0.2.127\n      subnet: 192.0.2.0/24", ""},
-		{routed + metalLBYAML("BGPPeer", "r", metalLBPeer+", routerID: 10.9.9.9"), "routerID: 10.9.9.9", ""},
+		{routed + metalLBYAML("BGPPeer", "r", metalLBPeer+", routerID: 10.9.9.9"), "routerID: 10.9.9.9", "a Service without endpoints"},
 		{pool(""), "local:", "no advertisement covers"},
 		{pool("") + l2 + bgp, "local:", "loses its BGP routes"},
 		{pool("") + bgp, "remote:", "inside the nodes' subnet"},

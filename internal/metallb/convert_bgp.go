@@ -42,6 +42,7 @@ func (c *converter) route(pool *config.Pool, group string) routedPool {
 			c.lose(pool.Object, "metadata.name", "a policy cannot add large communities, so the routes lose large:%d:%d:%d", large[0], large[1], large[2])
 		}
 	}
+	c.lose(pool.Object, "metadata.name", "a group's routes are also sent for a Service without endpoints, unless its externalTrafficPolicy is Local")
 	c.routed = append(c.routed, p)
 	return p
 }

@@ -12,6 +12,7 @@ import (
 
 	"purelb/crds/kaasv1alpha1"
 	"purelb/crds/metallbv1beta1"
+	"purelb/internal/config"
 )
 
 const (
@@ -167,6 +168,26 @@ func diff(want, have []*object, owner string) plan {
 		}
 	}
 	return p
+}
+
+// overlapsOthers reports whether pool shares addresses with an object that owner will not remove or change.
+func overlapsOthers(pool *object, have []*object, owner string) bool {
+	ours := pool.ranges()
+	return slices.ContainsFunc(have, func(h *object) bool {
+		return h.owner() != owner && (h.Kind != pool.Kind || h.Name != pool.Name) &&
+			slices.ContainsFunc(h.ranges(), func(r config.Range) bool { return slices.ContainsFunc(ours, r.Overlaps) })
+	})
+}
+
+// ranges returns the addresses of a valid pool of either kind, which spell them alike.
+func (o *object) ranges() []config.Range {
+	pool := &metallbv1beta1.IPAddressPool{ObjectMeta: metav1.ObjectMeta{Name: o.Name}}
+	_ = json.Unmarshal(o.Spec, &pool.Spec) // What is no pool has no addresses.
+	objects := config.MetalLBObjects{IPAddressPools: []*metallbv1beta1.IPAddressPool{pool}}
+	if p := config.Build(config.Objects{MetalLB: objects}, config.Options{}).Pool(o.Name); p != nil {
+		return p.Ranges
+	}
+	return nil
 }
 
 // overlay returns have with want's labels, spec and mark. It keeps the

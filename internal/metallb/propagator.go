@@ -141,11 +141,8 @@ func (w *worker) pass(ctx context.Context) (*target, error) {
 		}
 		if o.update == nil {
 			synced, o.changed, o.propagate = w.propagate(ctx, c)
-			failure = o.propagate
 		}
-		if err := w.report(ctx, c, o); err != nil {
-			failure = err
-		}
+		failure = errors.Join(failure, o.propagate, w.report(ctx, c, o))
 	}
 	return synced, failure
 }

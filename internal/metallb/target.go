@@ -96,11 +96,14 @@ func (t *target) sync(ctx context.Context, want []*object, owner string) (change
 	for _, o := range p.write {
 		err := t.write(ctx, o)
 		changed, errs = changed || err == nil, append(errs, err)
-		// The old entries stay until the new ones are in, lest a failed rename take addresses down. But
 		// MetalLB's webhook refuses a renamed pool for as long as the old one overlaps it.
-		if err != nil && !strings.Contains(err.Error(), "overlaps") {
+		if err != nil && (!strings.Contains(err.Error(), "overlaps") || overlapsOthers(o, have, owner)) {
 			return changed, errors.Join(errs...)
 		}
+	}
+	// The old entries stay until the new ones are in, lest a failed rename take addresses down.
+	if len(p.taken) > 0 {
+		return changed, errors.Join(errs...)
 	}
 	for _, o := range p.prune {
 		if err := t.api(o.Kind).Delete(ctx, o.Name, o.UID); err != nil && !apierrors.IsNotFound(err) {

@@ -27,12 +27,18 @@ func TestRenameOnADifficultTarget(t *testing.T) {
 		code         int
 		answer, want string
 		prunes       bool
+		// theirs is the name and range of someone else's pool.
+		theirs string
 	}{
-		"the old pool is in the way": {http.StatusBadRequest, refusal("denied the request: CIDR overlaps with another"), "overlaps", true},
-		"the write fails":            {http.StatusBadRequest, refusal("no room"), "cannot write IPAddressPool metallb-system/new: no room", false},
-		"the CRD drops a field":      {http.StatusCreated, `{"spec":{"addresses":["192.0.2.0/28"]}}`, "update its CRD", false},
+		"the old pool is in the way": {http.StatusBadRequest, refusal("denied the request: CIDR overlaps with another"), "overlaps", true, "far 10.0.0.0/8"},
+		"another pool is in the way": {http.StatusBadRequest, refusal("denied the request: CIDR overlaps with another"), "overlaps", false, "near 192.0.2.9/32"},
+		"the new name is taken":      {http.StatusCreated, "", "was not created for this MetalLBConfig", false, "new 10.0.0.0/8"},
+		"the write fails":            {http.StatusBadRequest, refusal("no room"), "cannot write IPAddressPool metallb-system/new: no room", false, "far 10.0.0.0/8"},
+		"the CRD drops a field":      {http.StatusCreated, `{"spec":{"addresses":["192.0.2.0/28"]}}`, "update its CRD", false, "far 10.0.0.0/8"},
 	} {
 		var pruned atomic.Bool
+		theirName, theirRange, _ := strings.Cut(tc.theirs, " ")
+		theirs := testPool(theirName, "", fmt.Sprintf(`{"addresses":[%q]}`, theirRange), nil)
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			switch {
@@ -42,7 +48,7 @@ func TestRenameOnADifficultTarget(t *testing.T) {
 			case r.Method == http.MethodDelete:
 				pruned.Store(path.Base(r.URL.Path) == "old")
 			case path.Base(r.URL.Path) == "ipaddresspools":
-				_ = json.NewEncoder(w).Encode(map[string][]*object{"items": {nil, testPool("old", us, spec, nil)}})
+				_ = json.NewEncoder(w).Encode(map[string][]*object{"items": {nil, testPool("old", us, spec, nil), theirs}})
 			default:
 				http.NotFound(w, r)
 			}
