@@ -192,7 +192,7 @@ func (w *outsideWorker) releaseJob(g *agenda) *job {
 }
 
 func (w *outsideWorker) newReleaseJob(addr netip.Addr, r *outsideRecord) *job {
-	adopt := r.ID == 0 && netbox.ReasonOf(r.hold.err) != netbox.NotOurs
+	adopt := w.ledger.adoptable(addr, r) && netbox.ReasonOf(r.hold.err) != netbox.NotOurs
 	var adopted netbox.Record
 	r.confirmed, r.hold = false, retry{}
 	request := func(ctx context.Context) (err error) {
@@ -210,6 +210,7 @@ func (w *outsideWorker) newReleaseJob(addr netip.Addr, r *outsideRecord) *job {
 		r.release.settle(now, err, checkEvery)
 		if err == nil || w.retired && r.release.failures >= retiredAttempts {
 			delete(w.ledger.outside.records, addr)
+			w.requeue(w.ledger.holders[addr]) // A Service that has turned up with it needs it tracked again.
 			w.freed(now)
 		}
 	}}
@@ -322,7 +323,7 @@ func (w *outsideWorker) holdJob(g *agenda) *job {
 		if r.pool != w.name || r.confirmed && w.named(addr, r) || !g.due(&r.hold) {
 			continue
 		}
-		holding := netbox.Holding{Address: addr, Adopt: r.ID == 0}
+		holding := netbox.Holding{Address: addr, Adopt: w.ledger.adoptable(addr, r)}
 		for _, a := range w.ledger.holders[addr] {
 			if w.ledger.cfg.Claims(a.svc) {
 				holding.Services = append(holding.Services, serviceOf(a))

@@ -87,6 +87,13 @@ func (l *ledger) track(a *account) {
 	}
 }
 
+// adoptable reports whether an active record of addr without a marker may be one that PureLB took. Only
+// annotations say so, and another load balancer may have put a node's address in the status beside them.
+func (l *ledger) adoptable(addr netip.Addr, r *outsideRecord) bool {
+	_, isNodes := l.net.owners[addr]
+	return r.ID == 0 && !isNodes
+}
+
 // netBoxRecords returns the IDs of the known records of addrs, by address and mask.
 func (l *ledger) netBoxRecords(a *account, addrs []netip.Addr) map[netip.Prefix]int64 {
 	ids := map[netip.Prefix]int64{}

@@ -52,6 +52,33 @@ func TestNetBoxFamiliesArriveTogether(t *testing.T) {
 	}
 }
 
+func TestForgedMaskWidensNoRouteBeyondThePrefix(t *testing.T) {
+	w := netBoxWorld(t, "aggregation: default, prefix: 192.0.2.0/24")
+	w.gets("ns/web", "")
+	w.grant("ns/web", "192.0.2.10/24")
+	w.gets("ns/web", "192.0.2.10")
+
+	wide := netip.MustParsePrefix("192.0.2.10/8")
+	forged := config.Allocation{Addresses: []netip.Addr{wide.Addr()}, Routes: []netip.Prefix{wide}, NetBox: map[netip.Prefix]int64{wide: 42}}
+	w.store("ns/web", annotate(config.AnnotationAllocation, forged.String()))
+	if got := w.ledger.cfg.Placement(w.services["ns/web"], wide.Addr()).Routes[0].Prefix; got.Bits() != 24 {
+		t.Errorf("agents would route %s", got)
+	}
+}
+
+func TestForgedMarksAdoptNoRecordOfANode(t *testing.T) {
+	w := netBoxWorld(t, "")
+	w.nodes("192.0.2.1/24")
+	for address, want := range map[string]bool{"192.0.2.1": false, "192.0.2.10": true} {
+		w.store("ns/"+address, marked, annotate(config.AnnotationAllocatedFrom, "default"), status(address))
+		w.settle("ns/" + address)
+		addr := netip.MustParseAddr(address)
+		if r := w.ledger.outside.records[addr]; (r != nil && w.ledger.adoptable(addr, r)) != want {
+			t.Errorf("%s: adoptable should be %t", addr, want)
+		}
+	}
+}
+
 func TestNetBoxIsNotAskedForAServiceThatIsRefusedAnyway(t *testing.T) {
 	w := netBoxWorld(t, "prefix: 192.0.2.0/24")
 	w.refused(w.gets("ns/both", "", families(corev1.IPFamilyPolicyRequireDualStack, corev1.IPv4Protocol, corev1.IPv6Protocol)), causeFamily, "IPv6")

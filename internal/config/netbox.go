@@ -52,9 +52,16 @@ func (k *checker) netBox(spec *purelbv2.NetboxSpec) *NetBox {
 }
 
 // RouteBits returns the length of the route to addr. mask is that of its record, or less than 1 if unknown.
+// It may come from an annotation, which the Service's owner can write, so it never widens a route beyond
+// the group's prefix.
 func (n *NetBox) RouteBits(addr netip.Addr, mask int) int {
 	switch {
 	case n.RecordMask && mask >= 8:
+		for _, prefix := range n.Prefixes {
+			if prefix.Contains(addr) {
+				return max(mask, prefix.Bits())
+			}
+		}
 		return mask
 	case n.RecordMask || n.Bits == 0 || addr.Is4() != (n.Bits <= 32):
 		// One length serves both families only where it makes sense for each.

@@ -59,17 +59,18 @@ func (c *Config) routeBits(svc *corev1.Service, pool *Pool, addr netip.Addr) int
 	if _, r := c.Find(addr); r != nil {
 		return cmp.Or(r.Bits, addr.BitLen())
 	}
-	if nb := pool.NetBox; nb != nil && !nb.RecordMask {
-		return nb.RouteBits(addr, 0)
-	}
+	saved := addr.BitLen()
 	if record := ReadAllocation(svc); record != nil {
 		for _, route := range record.Routes {
 			if route.Addr() == addr && route.Bits() >= 8 {
-				return route.Bits()
+				saved = route.Bits()
 			}
 		}
 	}
-	return addr.BitLen()
+	if pool.NetBox != nil {
+		return pool.NetBox.RouteBits(addr, saved)
+	}
+	return saved
 }
 
 func orphanPool(svc *corev1.Service) *Pool {
