@@ -56,7 +56,7 @@ func (h *Host) Put(link int, p netip.Prefix, o Options) error {
 	defer h.mu.Unlock()
 	at := slot{link, p.Addr()}
 	old, exists := h.known[at]
-	now := kernelAddr{link: link, Address: Address{Prefix: p, Ours: true, Deprecated: o.Deprecated, NoPrefixRoute: o.NoPrefixRoute}}
+	now := kernelAddr{link: link, put: true, Address: Address{Prefix: p, Ours: true, Deprecated: o.Deprecated, NoPrefixRoute: o.NoPrefixRoute}}
 	var err error
 	switch {
 	case !exists:

@@ -123,7 +123,7 @@ func (h *Host) remember(addrs []kernelAddr) {
 		a := &addrs[i]
 		at := slot{a.link, a.Prefix.Addr()}
 		if old := h.known[at]; old.Ours && old.Prefix == a.Prefix && (old.created == 0 || old.created == a.created) {
-			a.Ours = true
+			a.Ours, a.put = true, old.put
 		}
 		if !known[at].Ours {
 			known[at] = *a

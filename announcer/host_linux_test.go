@@ -137,9 +137,21 @@ func TestChanged(t *testing.T) {
 	if !quiet {
 		t.Error("our own changes, or host addresses on a link that is not followed, were news")
 	}
+	var other *Host
+	a.must(func() (err error) { other, err = Open(); return err })
+	defer other.Close()
+	passing := netip.MustParseAddr("192.0.2.11")
+	eventually(t, "no news of another loop's release", func() bool {
+		check(t, other.Put(link, single(passing), local))
+		a.links()
+		check(t, other.Remove(link, passing))
+		return !changed()
+	})
+	a.ip("addr del 192.0.2.10/32 dev lb0")
+	eventually(t, "news of the loss of an address that we put", changed)
 	a.host.Follow(link)
 	for _, change := range []string{
-		"addr del 192.0.2.10/32 dev lb0", "addr del 2001:db8::10/128 dev lb0", "addr add 10.97.0.1/32 dev lb0",
+		"addr del 2001:db8::10/128 dev lb0", "addr add 10.97.0.1/32 dev lb0",
 		"addr add 198.51.100.1/24 dev lb0", "route add default via 198.51.100.254", "link set lb0 down",
 	} {
 		a.ip(change)
@@ -199,6 +211,14 @@ func TestSubnetOfADHCPv6Address(t *testing.T) {
 	a, _ := pair(t)
 	a.ip("addr flush dev eth0 scope global", "addr add 2001:db8:1::5/128 dev eth0", "route add 2001:db8:1::/64 dev eth0")
 	if got := fmt.Sprint(a.eth0().Own(noVIPs)); got != "[2001:db8:1::5/64]" {
+		t.Errorf("own addresses: %s", got)
+	}
+}
+
+func TestOwnAddressIsTheOldest(t *testing.T) {
+	a, _ := pair(t)
+	a.ip("addr add 192.0.2.7/32 dev eth0", "addr add 192.0.2.8/24 dev eth0", "addr add 2001:db8::8/64 dev eth0")
+	if got := fmt.Sprint(a.eth0().Own(noVIPs)); got != "[192.0.2.1/24 2001:db8::1/64]" {
 		t.Errorf("own addresses: %s", got)
 	}
 }

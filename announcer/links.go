@@ -1,6 +1,7 @@
 package announcer
 
 import (
+	"cmp"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -50,22 +51,41 @@ type Link struct {
 
 // Own returns the node's own addresses on the link, one for each subnet, with
 // the subnet's length. Ours never count, nor do those for which isVIP is true.
+// Of several it picks the oldest, since floating and temporary ones come later.
 func (l *Link) Own(isVIP func(netip.Addr) bool) []netip.Prefix {
+	var v4, v6 []Address
+	for _, a := range l.Addresses {
+		switch ip := a.Prefix.Addr(); {
+		case a.Ours || a.Failed || !unicast(ip) || isVIP(ip):
+		case ip.Is4():
+			v4 = append(v4, a)
+		default:
+			v6 = append(v6, a)
+		}
+	}
+	slices.Reverse(v6) // The kernel lists the newest first.
+	candidates := slices.Concat(v4, v6)
+	slices.SortStableFunc(candidates, func(a, b Address) int { return cmp.Compare(a.doubt(), b.doubt()) })
 	var own []netip.Prefix
-	// A deprecated address is a last resort: temporary addresses end that way.
-	for _, deprecated := range []bool{false, true} {
-		for _, a := range l.Addresses {
-			ip := a.Prefix.Addr()
-			if a.Deprecated != deprecated || a.Ours || a.Failed || !unicast(ip) || isVIP(ip) {
-				continue
-			}
-			p := l.widen(a.Prefix)
-			if !slices.ContainsFunc(own, func(o netip.Prefix) bool { return o.Masked() == p.Masked() }) && !p.IsSingleIP() {
-				own = append(own, p)
-			}
+	for _, a := range candidates {
+		p := l.widen(a.Prefix)
+		if !slices.ContainsFunc(own, func(o netip.Prefix) bool { return o.Masked() == p.Masked() }) && !p.IsSingleIP() {
+			own = append(own, p)
 		}
 	}
 	return own
+}
+
+// doubt ranks the signs that an address is not there to stay: temporary ones
+// end deprecated, and floating ones are often host addresses.
+func (a Address) doubt() int {
+	switch {
+	case a.Deprecated:
+		return 2
+	case a.Prefix.IsSingleIP():
+		return 1
+	}
+	return 0
 }
 
 func unicast(ip netip.Addr) bool {

@@ -19,7 +19,8 @@ func (h *Host) Changed() <-chan struct{} { return h.changed }
 
 // Follow names the links on which another program's /32 and /128 addresses
 // are news. Elsewhere they are not: in IPVS mode kube-proxy adds one for every
-// Service. The loss of one of our addresses is always news.
+// Service. The loss of one of our addresses is news there too, and wherever
+// this Host has put it.
 func (h *Host) Follow(links ...int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -98,7 +99,9 @@ func (h *Host) isAddressNews(a kernelAddr, added bool) bool {
 			old.marked, old.created = true, a.created
 			h.known[at] = old
 		}
-		return !added || old.marked && !a.marked
+		// Otherwise every release would make the process's other loops list all addresses.
+		mine := old.put || slices.Contains(h.followed, a.link)
+		return mine && (!added || old.marked && !a.marked)
 	case known && added:
 		// Every router advertisement renews an address, which is no news.
 		return old.Failed != a.Failed || old.Deprecated != a.Deprecated

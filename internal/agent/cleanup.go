@@ -42,7 +42,7 @@ func Cleanup(out io.Writer, stateDir, node string) error {
 	defer host.Close()
 
 	c := &cleaner{out: out}
-	adoptRecorded(host, saved.Local.Held)
+	saved.Local.adopt(host)
 	if links, err := host.Read(); err == nil && links.Named(saved.Remote.Link) != nil {
 		for addr := range saved.Remote.Held {
 			host.Adopt(links.Named(saved.Remote.Link).Index, addr)

@@ -27,9 +27,11 @@ type kernelView struct {
 	usable map[int]*usableLink
 	// told is what the machine was last told, most preferred link first.
 	told []election.Link
+	// own holds the node's own addresses, on any link that has neighbours.
+	own map[netip.Addr]bool
 	// recalled names the links to use until the configuration is known.
 	recalled []string
-	// wasDefault holds the links that have had the default route. One that loses
+	// wasDefault holds the links that have had the default route since boot. One that loses
 	// it, to an LTE fallback or while DHCP renews, still reaches its LAN.
 	wasDefault map[int]bool
 
@@ -95,7 +97,9 @@ func (a *agent) readLinks() error {
 	k.macs, k.wasDefault = map[[6]byte]bool{}, map[int]bool{}
 	for _, l := range links {
 		k.macs[l.MAC] = true
-		k.wasDefault[l.Index] = wasDefault[l.Index] || l.Default
+		if wasDefault[l.Index] || l.Default {
+			k.wasDefault[l.Index] = true
+		}
 	}
 	return nil
 }
@@ -108,7 +112,7 @@ func (a *agent) chooseLinks(now time.Time) {
 	chosen := k.links.Choose(a.choice())
 	all := append(chosen, a.poolLinks()...)
 	for i := range all {
-		l := &usableLink{Link: &all[i], port: all[i].Port(), own: all[i].Own(a.isVIP), chosen: i < len(chosen)}
+		l := &usableLink{Link: &all[i], port: all[i].Port(), own: ownOn(&all[i], a.peers.ownAddresses), chosen: i < len(chosen)}
 		if k.usable[l.Index] == nil && l.Name != a.settings.DummyInterface {
 			k.usable[l.Index] = l
 			told = append(told, election.Link{
@@ -137,6 +141,7 @@ func (a *agent) chooseLinks(now time.Time) {
 		a.placeAll()
 		a.reports.unsaved = true
 	}
+	a.findOwn()
 	a.checkHost(all)
 }
 
@@ -194,17 +199,11 @@ func (a *agent) linksReaching(pool *config.Pool) (names []string) {
 		return slices.ContainsFunc(pool.Ranges, func(r config.Range) bool { return p.Contains(r.First) || r.Contains(p.Addr()) })
 	}
 	for _, l := range a.kernel.links {
-		if l.External() && slices.ContainsFunc(l.Own(a.isVIP), reaches) {
+		if l.External() && slices.ContainsFunc(ownOn(&l, a.peers.ownAddresses), reaches) {
 			names = append(names, l.Name)
 		}
 	}
 	return names
-}
-
-// isVIP keeps a service address that another program left on a link from
-// counting as the node's own.
-func (a *agent) isVIP(addr netip.Addr) bool {
-	return a.services.vips[addr] != nil && !slices.Contains(a.peers.ownAddresses, addr)
 }
 
 func gateway(l *announcer.Link) netip.Addr {

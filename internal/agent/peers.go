@@ -20,6 +20,8 @@ import (
 type peerView struct {
 	leases map[string]peerLease
 	labels map[string]map[string]string
+	// internal holds each Node's InternalIP addresses.
+	internal map[string][]netip.Addr
 	// relabelled is set when any node's labels, or our addresses, have changed.
 	relabelled   bool
 	ownAddresses []netip.Addr
@@ -40,6 +42,12 @@ func (a *agent) nodeChanged(now time.Time, name string) {
 	a.machine.SetNode(now, name, config.NodeState(node))
 	if name == a.Node {
 		a.ownNodeChanged(node)
+	}
+	if addrs := internalAddresses(node); !slices.Equal(addrs, p.internal[name]) {
+		if p.internal[name] = addrs; addrs == nil {
+			delete(p.internal, name)
+		}
+		a.placeAll()
 	}
 	before, known := p.labels[name]
 	switch {
@@ -110,10 +118,18 @@ func (a *agent) leaseChanged(now time.Time, change leaseChange) {
 	if !known {
 		a.machine.SetNode(now, change.node, config.NodeState(a.Cluster.Nodes().Get(change.node)))
 	}
-	samePlace := func(x, y election.Presence) bool { return x.Prefix == y.Prefix && x.Link == y.Link }
-	if !slices.EqualFunc(before.Subnets, lease.Subnets, samePlace) {
+	samePlace := func(x, y election.Presence) bool { return x.Prefix == y.Prefix && x.Link == y.Link && x.Addr == y.Addr }
+	if !slices.EqualFunc(before.Subnets, lease.Subnets, samePlace) || !slices.EqualFunc(before.Unplugged, lease.Unplugged, samePlace) {
 		a.placeAll()
 	}
+}
+
+// presences includes the links without carrier, which may return while the API server is down.
+func presences(l election.Lease) []election.Presence {
+	if len(l.Unplugged) == 0 {
+		return l.Subnets
+	}
+	return slices.Concat(l.Subnets, l.Unplugged)
 }
 
 func (l peerLease) reaches(addr netip.Addr) bool {

@@ -70,6 +70,7 @@ func (r *remote) ensureDummy() {
 		r.dummyFailed(err)
 		r.dummy.readAt = time.Now().Add(dummyRetry)
 	}
+	r.host.Follow(r.dummy.index)
 }
 
 // dummyFailed logs err, unless it is nil or no news.

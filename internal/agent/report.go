@@ -95,10 +95,12 @@ func (a *agent) survey(now time.Time) {
 		if status.Reason == election.Holding {
 			a.reportUnserved(addr, v)
 		}
-		if a.inTouch && v.Addr.IsValid() {
+		if v.owner != "" {
+			a.reportOwned(addr, v, live)
+		} else if a.inTouch && v.Addr.IsValid() {
 			a.reportDark(addr, v, status, live)
 		}
-		if status.Holder == "" && (v.dark != "" || v.failed || status.Conflict != election.MAC{}) {
+		if status.Holder == "" && (v.dark != "" || v.owner != "" || v.failed || status.Conflict != election.MAC{}) {
 			dark++
 		}
 	}
@@ -157,6 +159,20 @@ func (a *agent) reportDark(addr netip.Addr, v *vip, status election.Status, live
 	}
 }
 
+// reportOwned explains why we leave an address alone. The owner's agent writes the Event if
+// it runs, and otherwise the first by name.
+func (a *agent) reportOwned(addr netip.Addr, v *vip, live []peerLease) {
+	ownerRuns := slices.ContainsFunc(live, func(l peerLease) bool { return l.Node == v.owner })
+	if v.owner != a.Node && (ownerRuns || len(live) == 0 || live[0].Node != a.Node) {
+		return
+	}
+	if a.warn(addr, reasonConflict, fmt.Sprintf("%s is the own address of node %s, so no node announces it. "+
+		"Give the Service another with %s, or the node another", addr, v.owner, config.AnnotationAddresses)) {
+		a.metrics.conflicts.Inc()
+		a.Log.Warn("a Service has a node's own address", zap.Stringer("address", addr), zap.String("owner", v.owner), zap.Strings("services", v.sharers))
+	}
+}
+
 func (a *agent) reportUnserved(addr netip.Addr, v *vip) {
 	if len(v.unserved) == 0 {
 		a.resolve(v, reasonUnserved)
@@ -191,6 +207,11 @@ func (a *agent) checkHost(inUse announcer.Links) {
 	needsLink := slices.ContainsFunc(a.cfg.Pools, func(p *config.Pool) bool { return p.Type == config.TypeLocal })
 	if needsLink && len(inUse) == 0 {
 		found["no Ethernet interface is selected for local addresses: name one in the LBNodeAgent's spec.local.localInterface or spec.local.interfaces"] = true
+	}
+	for _, l := range a.kernel.usable {
+		if !l.chosen && l.Carrier && len(l.own) == 0 {
+			found[fmt.Sprintf("an advertisement names %s, which has no address of its own and so holds no service address: give it one on each node", l.Name)] = true
+		}
 	}
 	warnings := slices.Sorted(maps.Keys(found))
 	before := a.reports.notes.Warnings

@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -19,7 +20,9 @@ type localRecord struct {
 	// Held lists our addresses by link index, for kernels that cannot mark them.
 	Held map[int][]netip.Addr `json:"held,omitempty"`
 	// Links names the links that may carry local addresses.
-	Links    []string           `json:"links,omitempty"`
+	Links []string `json:"links,omitempty"`
+	// Routed lists, by index, the links that have had the default route.
+	Routed   map[int]bool       `json:"routed,omitempty"`
 	Settings *savedSettings     `json:"settings,omitempty"`
 	Election *election.Snapshot `json:"election,omitempty"`
 }
@@ -33,7 +36,7 @@ type savedSettings struct {
 
 // save hands the state file's writer all that a restart would need.
 func (a *agent) save(now time.Time) {
-	r := localRecord{Held: map[int][]netip.Addr{}}
+	r := localRecord{Held: map[int][]netip.Addr{}, Routed: maps.Clone(a.kernel.wasDefault)}
 	for addr, h := range a.holdings.byAddr {
 		r.Held[h.link] = append(r.Held[h.link], addr)
 	}
@@ -54,7 +57,8 @@ func (a *agent) restore(now time.Time) error {
 	if s := r.Settings; s != nil {
 		a.settings.ProbeInterval, a.settings.GARP, a.settings.Local, a.settings.DummyInterface = s.ProbeInterval, s.GARP, s.Address, s.DummyInterface
 	}
-	adoptRecorded(a.host, r.Held)
+	r.adopt(a.host)
+	a.kernel.wasDefault = r.Routed
 	if err := a.readLinks(); err != nil {
 		return err
 	}
@@ -85,16 +89,22 @@ func (a *agent) restore(now time.Time) error {
 	return nil
 }
 
-// adoptRecorded claims the addresses of a record that are still host addresses
-// on their links.
-func adoptRecorded(host *announcer.Host, held map[int][]netip.Addr) {
-	for link, addrs := range held {
+// adopt claims the recorded addresses that are still as we left them.
+func (r localRecord) adopt(host *announcer.Host) {
+	for link, addrs := range r.Held {
 		for _, addr := range addrs {
-			if found, ok := host.Lookup(link, addr); ok && found.Prefix.IsSingleIP() {
+			if found, ok := host.Lookup(link, addr); ok && r.left(found) {
 				host.Adopt(link, addr)
 			}
 		}
 	}
+}
+
+// left reports whether the last agent can have left an address in that form.
+// Ours may have lapsed long ago, and another program have added it since.
+func (r localRecord) left(found announcer.Address) bool {
+	permanent := r.Settings != nil && r.Settings.Address.Valid == 0
+	return found.Prefix.IsSingleIP() && (permanent || !found.Expires.IsZero())
 }
 
 // leftOn returns the local addresses of ours that were on a link when it was read.
@@ -110,13 +120,12 @@ func (a *agent) leftOn(l *announcer.Link) (addrs []netip.Addr) {
 	return addrs
 }
 
-// finishSync drops what we recalled or found, and the API server does not confirm.
+// finishSync places every address, now that all its Services are known, and drops
+// what we recalled or found, and the API server does not confirm.
 func (a *agent) finishSync(now time.Time) {
 	a.synced, a.reports.unpublished = true, true
-	for addr, v := range a.services.vips {
-		if len(v.sharers) == 0 {
-			a.placeVIP(now, addr)
-		}
+	for addr := range a.services.vips {
+		a.placeVIP(now, addr)
 	}
 	if snapshot := a.store.loaded.Local.Election; snapshot != nil {
 		for _, lease := range snapshot.Leases {

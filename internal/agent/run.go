@@ -115,7 +115,7 @@ func newAgent(opts Options, store *store) (*agent, error) {
 		metrics:  newMetrics(opts.Metrics),
 		inbox:    newInbox(),
 		settings: config.DefaultAgent(),
-		peers:    peerView{leases: map[string]peerLease{}},
+		peers:    peerView{leases: map[string]peerLease{}, internal: map[string][]netip.Addr{}},
 		services: serviceView{addrs: map[string][]netip.Addr{}, vips: map[netip.Addr]*vip{}},
 		holdings: holdings{byAddr: map[netip.Addr]*holding{}},
 	}

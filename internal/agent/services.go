@@ -29,6 +29,8 @@ type vip struct {
 	// never changed. It is empty for an address that we only recall.
 	sharers []string
 	placement
+	// owner is the node whose own address this is, if any. No node then holds it.
+	owner string
 	// failed is set if this node has tried to add the address, and could not.
 	failed bool
 	// dark is why nobody could hold the address at the last survey.
@@ -125,11 +127,6 @@ func (a *agent) join(now time.Time, addr netip.Addr, key string, svc *corev1.Ser
 	}
 	v.sharers = slices.Sorted(slices.Values(append(slices.Clone(v.sharers), key)))
 	v.warnings = nil // The newcomer has not heard them.
-	for _, l := range a.kernel.usable {
-		if slices.ContainsFunc(l.own, func(p netip.Prefix) bool { return p.Addr() == addr }) {
-			a.kernel.hint() // We took it for the node's own.
-		}
-	}
 	if h := a.holdings.byAddr[addr]; h == nil && !a.synced {
 		a.adoptByAnnotation(now, addr, svc)
 	} else if h != nil && len(v.sharers) > 1 && a.synced {
@@ -140,12 +137,17 @@ func (a *agent) join(now time.Time, addr netip.Addr, key string, svc *corev1.Ser
 // placeVIP tells the machine who should hold an address, given its sharers.
 func (a *agent) placeVIP(now time.Time, addr netip.Addr) {
 	v := a.services.vips[addr]
+	if !a.synced {
+		return // Another sharer may be still to come, and a part of them could bar the holder.
+	}
 	if len(v.sharers) == 0 {
-		// Before the first pass ends, another sharer may be still to come.
-		if a.synced {
-			delete(a.services.vips, addr)
-			a.machine.RemoveVIP(now, addr)
-		}
+		delete(a.services.vips, addr)
+		a.machine.RemoveVIP(now, addr)
+		return
+	}
+	if v.owner = a.ownerOf(addr); v.owner != "" {
+		v.placement = placement{}
+		a.machine.RemoveVIP(now, addr)
 		return
 	}
 	if sharers, ok := a.sharersOf(addr, v); ok {
@@ -171,6 +173,9 @@ func (a *agent) sharersOf(addr netip.Addr, v *vip) ([]sharer, bool) {
 			return nil, false
 		}
 		sharers[i] = sharer{key: key, Placement: a.cfg.Placement(svc, addr), localPolicy: localPolicy(svc), affinity: wantsAffinity(svc)}
+		if slices.ContainsFunc(config.Holders(svc), func(h config.Holder) bool { return h.Addr == addr }) {
+			sharers[i].SkipDAD = false // It is new to us alone, so ask before claiming it.
+		}
 		if needsEndpoints(a.cfg, svc) {
 			a.inbox.wantEndpoints()
 			if !a.Cluster.Endpoints().Synced() {
@@ -200,9 +205,9 @@ func (a *agent) topology(addr netip.Addr) topology {
 	t := topology{self: a.Node, labels: a.peers.labels, inSomeSubnet: a.inSomeSubnet(addr)}
 	t.subnetsOf = func(node string) []election.Presence {
 		if node == a.Node {
-			return a.machine.Lease().Subnets // The API server's copy may lag.
+			return presences(a.machine.Lease()) // The API server's copy may lag.
 		}
-		return a.peers.leases[node].Subnets
+		return presences(a.peers.leases[node].Lease)
 	}
 	for _, l := range a.kernel.told {
 		if u := a.kernel.usable[l.Index]; u != nil && len(u.own) > 0 {
@@ -219,7 +224,7 @@ func (a *agent) topology(addr netip.Addr) topology {
 func (a *agent) adoptByAnnotation(now time.Time, addr netip.Addr, svc *corev1.Service) {
 	for _, holder := range config.Holders(svc) {
 		l := a.kernel.links.Named(holder.Interface)
-		if holder.Node != a.Node || holder.Addr != addr || l == nil || !l.Neighbours || !a.isVIP(addr) {
+		if holder.Node != a.Node || holder.Addr != addr || l == nil || !l.Neighbours || a.kernel.own[addr] {
 			continue
 		}
 		if a.host.Adopt(l.Index, addr) {

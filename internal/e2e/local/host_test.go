@@ -40,6 +40,7 @@ func TestLivingOnAHost(t *testing.T) {
 	t.Run("the link is made anew", h.testReplug)
 	t.Run("another program has the address", h.testForeignCopy)
 	t.Run("another host has the address", h.testForeignHost)
+	t.Run("a node comes to have the address as its own", h.testNodeAddress)
 	t.Run("PureLB's address is adopted", h.testAdoption)
 	t.Run("a damaged state file loses nothing", h.testDamagedState)
 	t.Run("leftovers go, and an overlap leaves IPv6 working", h.testLeftovers)
@@ -172,6 +173,27 @@ func (h host) testForeignHost(t *testing.T) {
 	h.Client.Run(t, "ip", "address", "del", "192.168.1.201/32", "dev", "eth0")
 	h.WaitHolder(t, vip)
 	h.waitLease(t, h.n, "to show none", func(_ election.Lease, notes config.NodeNotes) bool { return len(notes.Conflicts) == 0 })
+}
+
+func (h host) testNodeAddress(t *testing.T) {
+	other, s := h.Nodes[1], requesting("leased", "192.168.1.206")
+	s.Local, s.On = true, h.Nodes[:1]
+	vip := h.serve(t, s)[0]
+	h.waitOn(t, h.n, vip)
+	ip(t, other, "address add 192.168.1.206/31 dev eth0") // In a subnet of its own, and not in the Node's status.
+	h.WaitEvent(t, "leased", "AddressConflict", "own address of node node-b")
+	waitGone(t, h.n, vip)
+	h.waitAnnotation(t, "leased", vip, nil, "")
+
+	other.Purelb.Stop(t)
+	h.EditService(t, "leased", func(svc *corev1.Service) { svc.Annotations["purelb.io/announcing-IPv4"] = "node-b,eth0,192.168.1.206" })
+	other.Purelb.Start(t)
+	h.waitAnnotation(t, "leased", vip, nil, "")
+	if a := other.Addresses(t)[vip]; a.Bits() != 31 || a.Flags&unix.IFA_F_PERMANENT == 0 {
+		t.Errorf("the node's own address became %+v", a)
+	}
+	ip(t, other, "address del 192.168.1.206/31 dev eth0")
+	h.waitOn(t, h.n, vip)
 }
 
 func (h host) statePath() string { return filepath.Join(h.n.RunDir, "purelb", h.n.Name+".json") }
