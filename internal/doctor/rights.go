@@ -15,6 +15,8 @@ import (
 
 // role is a Role or a ClusterRole.
 type role struct {
+	metav1.ObjectMeta `json:"metadata"`
+
 	Kind  string `json:"kind"`
 	Rules []struct {
 		APIGroups []string `json:"apiGroups"`
@@ -29,6 +31,9 @@ type right struct {
 	Group       string `json:"group"`
 	Resource    string `json:"resource"`
 	Subresource string `json:"subresource,omitempty"`
+
+	// controllerOnly is set for a right that `purelb agent` does without.
+	controllerOnly bool
 }
 
 // accessReview is a question to the API server, which stores nothing.
@@ -65,7 +70,7 @@ func neededRights(namespace string) ([]right, error) {
 			for _, path := range rule.Resources {
 				resource, subresource, _ := strings.Cut(path, "/")
 				for _, verb := range rule.Verbs {
-					rights = append(rights, right{scope, verb, rule.APIGroups[0], resource, subresource})
+					rights = append(rights, right{scope, verb, rule.APIGroups[0], resource, subresource, strings.HasSuffix(r.Name, "-controller")})
 				}
 			}
 		}
@@ -73,25 +78,30 @@ func neededRights(namespace string) ([]right, error) {
 	return rights, nil
 }
 
-// rights reports whether the credentials have all that `purelb all` needs.
+// rights checks the credentials for all that `purelb all` needs, and reports whether they do for an agent.
 func (e *exam) rights(ctx context.Context, client *kube.Client) bool {
 	needed, err := neededRights(e.Namespace)
 	var missing []string
+	forAgent := true
 	for i := 0; err == nil && i < len(needed); i++ {
 		r, review := needed[i], &accessReview{}
 		review.Spec.ResourceAttributes = r
 		if review, err = accessReviews.In(client, "").Create(ctx, review); err == nil && !review.Status.Allowed {
 			missing = append(missing, r.Verb+" "+strings.TrimSuffix(r.Resource+"/"+r.Subresource, "/"))
+			forAgent = forAgent && r.controllerOnly
 		}
 	}
 	switch {
 	case err != nil:
 		e.add(validate.Fail, "RBAC", "", "cannot ask what these credentials may do: %v", err)
+	case len(missing) > 0 && forAgent:
+		e.add(validate.Warn, "RBAC", "if this node runs `purelb all`, write its kubeconfig with `purelb kubeconfig`",
+			"these credentials do for an agent, but a controller also needs to: %s", strings.Join(missing, ", "))
 	case len(missing) > 0:
 		e.add(validate.Fail, "RBAC", "have an administrator write this node's kubeconfig with `purelb kubeconfig`",
 			"these credentials may not: %s", strings.Join(slices.Compact(missing), ", "))
 	default:
 		e.pass("RBAC", "these credentials have the %d rights that purelb needs", len(needed))
 	}
-	return err == nil && len(missing) == 0
+	return err == nil && forAgent
 }

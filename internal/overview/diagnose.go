@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/election"
 	"purelb/internal/config"
 	"purelb/internal/kube"
 )
@@ -49,7 +50,7 @@ func (s *Snapshot) checkAllocation(svc *corev1.Service, out *Service) {
 		}
 		out.add(state, Finding{Code: p.Reason, Message: p.Message})
 	}
-	if len(shown) == 0 {
+	if len(s.Config.Announced(svc)) == 0 { // What it shows, if anything, is another load balancer's.
 		s.checkPending(svc, out)
 	}
 }
@@ -120,6 +121,11 @@ func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 		}
 	}
 	for _, m := range s.Members {
+		if slices.ContainsFunc(slices.Concat(m.Subnets, m.Unplugged), func(p election.Presence) bool { return p.Addr == a.IP }) {
+			out.add(StateConflict, finding("AddressConflict", "give the Service another with "+config.AnnotationAddresses+", or the node another",
+				"%s is the own address of node %s, so no node announces it", a.IP, m.Node))
+			return
+		}
 		if i := slices.IndexFunc(m.Notes.Conflicts, func(c config.Conflict) bool { return c.Addr == a.IP }); i >= 0 && m.Live() {
 			out.add(StateConflict, finding("AddressConflict", "take the address off that host, or take it out of the pool and set "+config.AnnotationReevaluate,
 				"another host, with MAC %s, answers for %s", m.Notes.Conflicts[i].MAC, a.IP))
@@ -131,6 +137,9 @@ func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 	case a.Holder != "" && (holder == nil || !holder.Live()):
 		out.add(StateUnhealthy, finding("NoAgent", "start the agent on "+a.Holder+", or run `purelb doctor` there",
 			"the agent on %s, which holds %s, has no live Lease; if it is not back, the address lapses or moves", a.Holder, a.IP))
+	case a.Holder != "" && localPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && !s.hasEndpoint(svc, a.Holder, a.IP):
+		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run pods of every Service on the address on one node, or set externalTrafficPolicy to Cluster",
+			"externalTrafficPolicy is Local, and %s, which holds %s, has no endpoint of this Service", a.Holder, a.IP))
 	case a.Holder != "":
 	case len(s.Leases) == 0:
 		out.add(StateNoAnnouncer, noAgent)
@@ -157,6 +166,10 @@ func (s *Snapshot) checkCandidates(svc *corev1.Service, addr netip.Addr, out *Se
 	}
 }
 
+func (s *Snapshot) hasEndpoint(svc *corev1.Service, node string, addr netip.Addr) bool {
+	return slices.ContainsFunc(s.Endpoints[kube.Key(svc)], func(e kube.Endpoint) bool { return e.Node == node && e.IPv6 == addr.Is6() })
+}
+
 func localPolicy(svc *corev1.Service) bool {
 	return svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
@@ -165,7 +178,7 @@ func (s *Snapshot) checkRouted(svc *corev1.Service, place config.Placement, a *A
 	for _, node := range s.Nodes {
 		m := s.member(node.Name)
 		selected := slices.ContainsFunc(place.Routes, func(r config.Route) bool { return r.Nodes.Match(node.Labels) })
-		serves := !localPolicy(svc) || slices.ContainsFunc(s.Endpoints[kube.Key(svc)], func(e kube.Endpoint) bool { return e.Node == node.Name })
+		serves := !localPolicy(svc) || s.hasEndpoint(svc, node.Name, a.IP)
 		if m != nil && m.Live() && selected && serves && !config.NodeState(node).Drained {
 			a.RoutedBy = append(a.RoutedBy, node.Name)
 		}

@@ -73,16 +73,26 @@ func (s *Snapshot) Inspect(ctx context.Context, client *kube.Client, namespace, 
 }
 
 func (in *Inspection) addEvents(events []*corev1.Event) {
-	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return timeOf(a).Compare(timeOf(b)) })
 	for _, e := range events[max(len(events)-eventsShown, 0):] {
-		in.Events = append(in.Events, Event{e.LastTimestamp.Time, e.Type, e.Reason, e.Message})
+		in.Events = append(in.Events, Event{timeOf(e), e.Type, e.Reason, e.Message})
 	}
-	// Only the controller hears from NetBox or the cloud, so its latest warning is the best answer there is.
-	if len(in.Problems) > 0 && in.Problems[0].Code == "Pending" {
-		for _, e := range in.Events {
-			if e.Type == corev1.EventTypeWarning {
-				in.Problems[0] = Finding{Code: e.Reason, Message: e.Message}
+	// Only the controller hears from NetBox or the cloud, and only an agent from its kernel. Where we know
+	// no cause, their latest warning is the best answer there is.
+	for i, p := range in.Problems {
+		for _, e := range events {
+			fromAgent := e.Source.Component == kube.FromAgent
+			if e.Type == corev1.EventTypeWarning && (p.Code == "Pending" && !fromAgent || p.Code == "NoHolder" && fromAgent) {
+				in.Problems[i] = Finding{Code: e.Reason, Message: e.Message}
 			}
 		}
 	}
+}
+
+// timeOf allows for programs that use the newer Events API, which sets no LastTimestamp.
+func timeOf(e *corev1.Event) time.Time {
+	if e.LastTimestamp.IsZero() {
+		return e.CreationTimestamp.Time
+	}
+	return e.LastTimestamp.Time
 }

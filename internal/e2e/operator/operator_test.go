@@ -150,6 +150,11 @@ func (c cluster) doctor(t *testing.T) {
  clusters: [{name: c, cluster: {server: %q, insecure-skip-tls-verify: true}}], users: [{name: u, user: {token: %q}}]}`,
 		c.Server(), strings.TrimSpace(c.Kubectl(t, "create", "token", "nobody"))))
 	doctor(1, []string{"purelb", "doctor", "--kubeconfig", weak}, "FAIL RBAC", "patch services/status", "purelb kubeconfig")
+	c.Kubectl(t, "create", "clusterrolebinding", "agent-only", "--clusterrole=purelb", "--serviceaccount=default:nobody")
+	c.Kubectl(t, "create", "rolebinding", "agent-only", "-n", lab.Namespace, "--role=purelb", "--serviceaccount=default:nobody")
+	lab.Eventually(t, "an agent's rights to do", func() error {
+		return match(n.Exec(t, lab.Command{Args: []string{"purelb", "doctor", "--kubeconfig", weak}}), 0, "WARN RBAC", "do for an agent")
+	})
 	if after := n.Run(t, "ip", "-brief", "address"); after != before {
 		t.Errorf("doctor changed the host in %s:\n%s\n%s", time.Since(start), before, after)
 	}

@@ -1,0 +1,110 @@
+package overview
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"purelb/election"
+	"purelb/internal/config"
+	"purelb/internal/kube"
+)
+
+func balancer(ip string, annotations map[string]string) *corev1.Service {
+	svc := &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "1", Annotations: annotations},
+		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, ClusterIP: "10.96.0.9", IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol}},
+	}
+	if ip != "" {
+		svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: ip}}
+	}
+	return svc
+}
+
+// snapshotOf has one agent, node-a at 192.0.2.1, and an endpoint of svc on node-b.
+func snapshotOf(svc *corev1.Service, cloud bool) *Snapshot {
+	lease := election.Lease{Node: "node-a", Duration: time.Minute, Subnets: []election.Presence{
+		{Prefix: netip.MustParsePrefix("192.0.2.0/24"), Addr: netip.MustParseAddr("192.0.2.1")},
+	}}
+	opts := config.Options{ServeClassless: true, Cloud: cloud}
+	s := &Snapshot{Install: &Install{Options: opts, Controller: Controller{Leader: "node-a"}, Members: []Member{{Lease: lease}}}}
+	s.Config, s.services = config.Build(config.Objects{}, opts), []*corev1.Service{svc}
+	s.Nodes = []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node-a"}}}
+	s.index(nil)
+	s.Endpoints[kube.Key(svc)] = []kube.Endpoint{{Node: "node-b", Ready: true}}
+	return s
+}
+
+func inspectWith(t *testing.T, s *Snapshot, events ...corev1.Event) *Inspection {
+	t.Helper()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(corev1.EventList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "EventList"}, Items: events})
+	}))
+	defer server.Close()
+	client, err := kube.NewClient(&rest.Config{Host: server.URL}, zap.NewNop())
+	if err != nil {
+		t.Fatal(err)
+	}
+	in, err := s.Inspect(t.Context(), client, "shop", "web")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return in
+}
+
+func warning(from, message string) corev1.Event {
+	return corev1.Event{Type: corev1.EventTypeWarning, Reason: "Failed", Message: message, Source: corev1.EventSource{Component: from}}
+}
+
+func TestCloudServicesAreShown(t *testing.T) {
+	svc := balancer("203.0.113.7", map[string]string{config.AnnotationCloudRecord: `{"version":1,"uid":"1","kind":"ULB4","tenure":"made","lb":{"id":"ulb-abc"}}`})
+	svc.Finalizers = []string{config.CloudFinalizer}
+	for _, cloud := range []bool{true, false} { // False when no controller has said so.
+		s := snapshotOf(svc, cloud)
+		all := append(s.Services(), inspectWith(t, s).Service)
+		for _, got := range all {
+			if len(all) != 2 || got.Status != StateOK || got.Pool != "ulb-abc" || got.Type != "ULB4" || got.Addresses[0].IP.String() != "203.0.113.7" {
+				t.Errorf("cloud mode %v: got %+v", cloud, all)
+			}
+		}
+	}
+
+	pending := snapshotOf(balancer("", nil), true)
+	if got := pending.Services(); len(got) != 1 || got[0].Status != StatePending {
+		t.Errorf("without a load balancer: %+v", got)
+	}
+	if got := inspectWith(t, pending, warning(kube.FromController, "the quota is used up")).Problems; got[0].Message != "the quota is used up" {
+		t.Errorf("the cloud's refusal is not the diagnosis: %+v", got)
+	}
+}
+
+func TestInspectNamesTheCause(t *testing.T) {
+	ours := func(ip, holder string) *corev1.Service {
+		return balancer(ip, map[string]string{
+			config.AnnotationAllocatedBy: config.Brand, config.AnnotationPoolType: config.TypeLocal, config.AnnotationAnnouncing + "IPv4": holder,
+		})
+	}
+	unserved := ours("192.0.2.9", "node-a,eth0,192.0.2.9")
+	unserved.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
+	events := []corev1.Event{warning(kube.FromAgent, "another program has it"), warning(kube.FromController, "an old refusal")}
+	for cause, svc := range map[string]*corev1.Service{
+		"own address of node node-a":      ours("192.0.2.1", ""),
+		"another program has it":          ours("192.0.2.9", ""),
+		"has no endpoint of this Service": unserved,
+	} {
+		in := inspectWith(t, snapshotOf(svc, false), events...)
+		if last := len(in.Problems) - 1; last < 0 || !strings.Contains(in.Problems[last].Message, cause) || in.Status == StateWarning {
+			t.Errorf("want %q, got %s: %+v", cause, in.Status, in.Problems)
+		}
+	}
+}
