@@ -20,6 +20,8 @@ type check struct {
 	careful bool
 	// claiming checks go on past an unfit holder's answer, to find any successor.
 	claiming bool
+	// refreshed says that we have repeated a last try that a hiccup made stale.
+	refreshed bool
 	// suspect is a MAC to ask directly.
 	suspect MAC
 	// glanced is set instead of all the above after a glance.
@@ -45,7 +47,11 @@ func (m *Machine) runCheck(v *vip) (ended bool) {
 			gap *= 5 // Nothing is lost by waiting, and a host on Wi-Fi may be slow.
 		}
 		if c.spent(v.link, limit) {
-			return true
+			// Only once, or a caller that is always late would never claim.
+			if c.refreshed || m.hiccupAt.Before(c.due) {
+				return true
+			}
+			c.refreshed = true
 		}
 		if c.suspect != (MAC{}) {
 			m.askFor(v, c.suspect)

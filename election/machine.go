@@ -13,6 +13,8 @@ const (
 	// overflowing, when hundreds of VIPs move at once.
 	batchSize  = 32
 	batchPause = 2 * time.Millisecond
+	// maxCatchUp is how many batches a starved caller gets in one late Step.
+	maxCatchUp = 8
 
 	// hiccup is how late a Step may be before the last probes are too old to act
 	// on: another node may have had its turn since.
@@ -45,7 +47,8 @@ type Machine struct {
 	timers timers
 	// reviewDue asks the next Step to review every VIP.
 	reviewDue bool
-	nextBatch time.Time
+	nextBatch time.Time // Set while there is a backlog.
+	hiccupAt  time.Time
 	nagAt     time.Time // The last probe planned by nextNag.
 
 	out      []Action
@@ -91,7 +94,7 @@ func (m *Machine) Leave(now time.Time) {
 func (m *Machine) leaving() bool { return !m.leftAt.IsZero() }
 
 // Step does what is due and returns the work for the caller. Batches are paced:
-// a Step probes for, or claims, a few dozen VIPs at most.
+// a Step probes for, or claims, a few dozen VIPs, or a few hundred if it is late.
 func (m *Machine) Step(now time.Time) []Action {
 	m.advance(now)
 	m.stepAt = m.now
@@ -114,7 +117,12 @@ func (m *Machine) runBatch() {
 	if m.now.Before(m.nextBatch) {
 		return
 	}
-	for limit := len(m.out) + batchSize; len(m.out) < limit; {
+	batches := 1
+	if !m.nextBatch.IsZero() {
+		batches = int(min(1+m.now.Sub(m.nextBatch)/batchPause, maxCatchUp))
+	}
+	m.nextBatch = time.Time{}
+	for limit := len(m.out) + batches*batchSize; len(m.out) < limit; {
 		v := m.timers.take(m.now)
 		if v == nil {
 			return
@@ -151,10 +159,7 @@ func (m *Machine) advance(now time.Time) {
 		return
 	}
 	late := m.now.Sub(m.wake)
-	m.wake = time.Time{}
-	for _, l := range m.links {
-		l.drops++
-	}
+	m.wake, m.hiccupAt = time.Time{}, m.now
 	if late <= stallLimit {
 		return
 	}

@@ -98,6 +98,22 @@ func TestAddressesThatLapseOneByOneAreFound(t *testing.T) {
 	}
 }
 
+func TestStarvedStandbyStillTakesOver(t *testing.T) {
+	s := newStory(t, 2, func(s *story) { s.a.node.Drained = true })
+	addrs := s.addVIPs(500)
+	s.advance(2 * time.Second)
+	s.a.setNode(Node{})
+	s.b.kill()
+	clear(s.b.kernel)
+	for range 60 {
+		s.a.stall(150 * ms)
+		s.advance(150 * ms)
+	}
+	if len(s.a.kernel) != len(addrs) {
+		t.Errorf("node-a has taken %d of %d", len(s.a.kernel), len(addrs))
+	}
+}
+
 func TestPacketLossMovesNothing(t *testing.T) {
 	t.Parallel()
 	s := newStory(t, 3).serve(VIP{Addr: vip4}).serve(VIP{Addr: vip6})
