@@ -139,8 +139,8 @@ func (r *remote) run(ctx context.Context) {
 		beat.Beat()
 	}
 	r.turn(ctx, time.Now()) // A hand-over may have come with the order to stop.
-	r.renewAll()
 	r.save(time.Now())
+	r.renewAll()
 	r.speaker.Close()
 	r.speakerLoop.Stop()
 	workers.Wait()
@@ -224,6 +224,7 @@ func (r *remote) set(addr netip.Addr, h *routed) {
 	r.unsaved = true
 	if h == nil {
 		delete(r.held, addr)
+		r.announced.Delete(addr)
 	} else {
 		r.held[addr] = h
 	}
@@ -251,7 +252,9 @@ func (r *remote) recall(saved remoteRecord) {
 		r.Log.Warn("cannot read the node's interfaces", zap.Error(err))
 	}
 	for _, l := range links {
-		if l.Name != saved.Link && (saved.Link != "" || !l.Created) {
+		// Without a record, the link is one that we made, or PureLB's with our addresses on it.
+		inherited := l.Name == config.DefaultAgent().DummyInterface && slices.ContainsFunc(l.Addresses, func(a announcer.Address) bool { return a.Ours })
+		if l.Name != saved.Link && (saved.Link != "" || !l.Created && !inherited) {
 			continue
 		}
 		r.dummy.name, r.dummy.index = l.Name, l.Index

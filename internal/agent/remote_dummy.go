@@ -43,16 +43,13 @@ func (d *dummyLink) hint() {
 // added there first.
 func (r *remote) useDummy(name string, options config.AddressOptions) {
 	d := &r.dummy
-	old, oldIndex, oldOptions := d.name, d.index, d.options
-	if name == old && options == oldOptions {
+	old, oldIndex := d.name, d.index
+	if name == old && options == d.options {
 		return
 	}
 	d.name, d.options, r.unsaved = name, options, true
 	r.ensureDummy()
 	for addr, h := range r.held {
-		if name == old && options.NoPrefixRoute != oldOptions.NoPrefixRoute && addr.Is4() {
-			r.takeOff(addr) // A renewal does not change the flags of an IPv4 address.
-		}
 		r.set(addr, h)
 		if name != old {
 			r.dummyFailed(r.host.Remove(oldIndex, addr))
@@ -150,8 +147,8 @@ func (r *remote) repair() {
 	for addr, h := range r.held {
 		a, there := r.host.Lookup(d.index, addr)
 		// One that we inherited has a lifetime, and no renewal planned yet.
-		unplanned := d.renewals.byAddr[addr] == nil
-		if !h.RouteOnly && (!there || a.Prefix.Bits() != h.Bits || unplanned && d.options.Valid > 0) {
+		inherited := d.renewals.byAddr[addr] == nil && (d.options.Valid > 0 || !a.Expires.IsZero())
+		if !h.RouteOnly && (!there || a.Prefix.Bits() != h.Bits || inherited) {
 			r.putOn(addr, h)
 			if _, back := r.host.Lookup(d.index, addr); back && !there {
 				restored++
@@ -170,9 +167,15 @@ func (r *remote) repair() {
 }
 
 // renewAll gives the next agent a whole lifetime in which to adopt the addresses.
+// Permanent ones get one too: if no agent comes, a routing daemon on the node
+// would advertise them for ever. Call it after the last save, as it changes the options.
 func (r *remote) renewAll() {
+	if o := &r.dummy.options; o.Valid == 0 {
+		o.Valid = config.DefaultAgent().Local.Valid
+		o.Preferred = o.Valid
+	}
 	for addr, h := range r.held {
-		if !h.RouteOnly && r.dummy.options.Valid > 0 {
+		if !h.RouteOnly {
 			r.putOn(addr, h)
 		}
 	}
