@@ -43,6 +43,8 @@ type BGPPeer struct {
 	// RouterID is used if no BGPConfiguration sets one. A node has one for all its sessions.
 	RouterID netip.Addr
 
+	// editedPassword is the password in a bad edit, for a last good version whose own is hidden.
+	editedPassword string
 	// group, if set, must select a node too.
 	group     labels.Selector
 	groupName string
@@ -103,8 +105,8 @@ func (c *Config) readBGP(objects []*bgpv1.BGPConfiguration) {
 // hiddenPassword stands for a clear password in status.lastGoodSpec.
 const hiddenPassword = "(hidden)"
 
-// lastGoodBGP reads a stored spec, and takes its hidden passwords from what
-// could be read of the current one.
+// lastGoodBGP reads a stored spec. For each hidden password it notes the one in
+// what could be read of the current spec.
 func lastGoodBGP(object corev1.ObjectReference, spec *bgpv1.BGPConfigurationSpec, current *BGP) *BGP {
 	if spec == nil {
 		return nil
@@ -118,8 +120,8 @@ func lastGoodBGP(object corev1.ObjectReference, spec *bgpv1.BGPConfigurationSpec
 	for i := range b.Peers {
 		p := &b.Peers[i]
 		for _, now := range current.Peers {
-			if p.Password == hiddenPassword && now.Peer() == p.Peer() && now.Selector == p.Selector && now.Password != "" {
-				p.Password = now.Password
+			if p.Password == hiddenPassword && now.Peer() == p.Peer() && now.Selector == p.Selector && len(now.Password) <= maxPassword {
+				p.editedPassword = now.Password
 			}
 		}
 	}
@@ -195,10 +197,9 @@ func (r *bgpReader) global(b *BGP, g *bgpv1.Global) {
 		id.ListenPort = cmp.Or(uint16(r.inRange("spec.global.listenPort", int64(g.ListenPort), 0, math.MaxUint16)), 179)
 	}
 	for field, text := range items(r.checker, "spec.global.listenAddresses", g.ListenAddresses) {
-		if addr := r.ipAddress(field, text); !slices.Contains(id.ListenAddresses, addr) {
-			id.ListenAddresses = append(id.ListenAddresses, addr)
-		}
+		id.ListenAddresses = append(id.ListenAddresses, r.ipAddress(field, text))
 	}
+	id.ListenAddresses = plainListeners(id.ListenAddresses)
 	id.ListenDevice = r.device("spec.global.bindToDevice", g.BindToDevice)
 	for field, name := range items(r.checker, "spec.global.families", g.Families) {
 		r.families = append(r.families, r.family(field, name))
@@ -218,6 +219,7 @@ func (r *bgpReader) global(b *BGP, g *bgpv1.Global) {
 		for field, member := range items(r.checker, "spec.global.confederation.memberAsList", c.MemberAsList) {
 			id.ConfederationMembers = append(id.ConfederationMembers, r.asn(field, member, 1))
 		}
+		slices.Sort(id.ConfederationMembers) // A new order is no reason to reset every session.
 	}
 	r.gracefulRestart(&BGPWire{}, "spec.global.gracefulRestart", g.GracefulRestart)
 	if s := g.NodeStatus; s != nil {
@@ -228,6 +230,19 @@ func (r *bgpReader) global(b *BGP, g *bgpv1.Global) {
 			b.Heartbeat = 0
 		}
 	}
+}
+
+// plainListeners gives lists that mean the same one spelling, since a change resets
+// every session. It drops what a wildcard covers, which could not be bound beside it.
+func plainListeners(addrs []netip.Addr) []netip.Addr {
+	any4, any6 := slices.Contains(addrs, netip.IPv4Unspecified()), slices.Contains(addrs, netip.IPv6Unspecified())
+	if any4 && any6 {
+		return nil
+	}
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	return slices.DeleteFunc(slices.Compact(addrs), func(a netip.Addr) bool {
+		return !a.IsUnspecified() && (a.Is4() && any4 || a.Is6() && any6)
+	})
 }
 
 // items ranges over a list with each entry's field path, unless the list is too long.

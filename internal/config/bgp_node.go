@@ -80,12 +80,13 @@ func (n NodeBGP) Speaker(password func(SecretKey) (string, error), previous *Spe
 	for _, p := range n.Peers {
 		session := p.BGPSession
 		var err error
-		if session.Password, err = p.password(password); err != nil {
+		old := previous.session(p.Peer())
+		if session.Password, err = p.password(password, old); err != nil {
 			k := &checker{object: p.Object}
 			k.report(ReasonPasswordUnusable, p.Field, err)
 			problems = append(problems, k.problems...)
 			session.Blocked = err.Error()
-			if old := previous.session(p.Peer()); old != nil && old.Password != "" {
+			if old != nil && old.Password != "" {
 				session.Password, session.Blocked = old.Password, ""
 			}
 		}
@@ -106,8 +107,14 @@ func (s *Speaker) session(peer string) *BGPSession {
 	return nil
 }
 
-func (p *BGPPeer) password(lookup func(SecretKey) (string, error)) (string, error) {
+func (p *BGPPeer) password(lookup func(SecretKey) (string, error), running *BGPSession) (string, error) {
 	if p.Password == hiddenPassword {
+		// The bad edit may have changed the password too, so the one in use comes first.
+		if running != nil && running.Password != "" {
+			return running.Password, nil
+		} else if p.editedPassword != "" {
+			return p.editedPassword, nil
+		}
 		return "", badValue("correct the object's errors", "the password of the last good version is not known here")
 	}
 	if p.Secret.Name == "" {

@@ -155,8 +155,16 @@ func TestLastGoodBGPTakesHiddenPasswordsFromTheSpec(t *testing.T) {
 	if text, _ := yaml.Marshal(bad.Status); strings.Contains(string(text), "clear") || good.Spec.Neighbors[0].Config.AuthPassword != "clear" {
 		t.Errorf("the status is %s, and the spec %+v", text, good.Spec)
 	}
-	if b := buildBGP(bad).BGP; !b.Stale || b.Identity.ASN != 64600 || b.Peers[0].Password != "clear" {
-		t.Errorf("got %+v, want the last good version with its password", b)
+	b := buildBGP(bad).BGP
+	running, _ := b.ForNode(bgpNode()).Speaker(nil, nil)
+	if !b.Stale || running.Identity.ASN != 64600 || running.Sessions[0].Password != "clear" {
+		t.Errorf("got %+v, want the last good version with its password", running)
+	}
+	for _, edited := range []string{"other", strings.Repeat("x", maxPassword+1)} {
+		bad.Spec.Neighbors[0].Config.AuthPassword = edited
+		if s, problems := buildBGP(bad).BGP.ForNode(bgpNode()).Speaker(nil, running); !reflect.DeepEqual(s, running) || len(problems) > 0 {
+			t.Errorf("got %+v and %v, want a bad edit to leave the running session's password", s.Sessions, problems)
+		}
 	}
 	bad.Spec.Neighbors = nil
 	if s, _ := buildBGP(bad).BGP.ForNode(bgpNode()).Speaker(nil, nil); s.Sessions[0].Blocked == "" {
@@ -187,5 +195,22 @@ func TestOldestBGPConfigurationWins(t *testing.T) {
 	cfg := buildBGP(young, old)
 	if len(cfg.BGP.Peers) != 0 || len(cfg.Problems) != 2 || cfg.Problems[1].Reason != ReasonConflict {
 		t.Errorf("got peers %v and problems %v, want a bad edit of the older one to let in no other", cfg.BGP.Peers, cfg.Problems)
+	}
+}
+
+func TestRespellingKeepsTheSpeakersIdentity(t *testing.T) {
+	identity := func(fields string) BGPIdentity {
+		return buildBGP(bgpObject(t, "global: {asn: 1, "+fields+"}")).BGP.Identity
+	}
+	const members = "confederation: {enabled: true, identifier: 9, memberAsList: "
+	for _, pair := range [][2]string{
+		{"", "listenPort: 179, listenAddresses: ['::', 0.0.0.0]"},
+		{"listenAddresses: [0.0.0.0]", "listenAddresses: [192.0.2.1, 0.0.0.0]"},
+		{"listenAddresses: [192.0.2.1, '::']", "listenAddresses: ['::', 192.0.2.1, 192.0.2.1]"},
+		{members + "[2, 3]}", members + "[3, 2]}"},
+	} {
+		if a, b := identity(pair[0]), identity(pair[1]); a.ASN != 1 || !reflect.DeepEqual(a, b) {
+			t.Errorf("%q gave %+v, and %q gave %+v", pair[0], a, pair[1], b)
+		}
 	}
 }
