@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -35,17 +36,34 @@ type engine struct {
 	journal     *journal
 	routesMoved atomic.Bool
 	stopWatch   context.CancelFunc
+	retired     retirement
+}
+
+// retirement ends GoBGP's goroutine, and so frees its tables. Serve never
+// returns, but it calls its timing hook after each request.
+type retirement struct{ due atomic.Bool }
+
+func (r *retirement) Observe(server.FSMOperation, time.Duration, time.Duration) {
+	if r.due.Load() {
+		runtime.Goexit()
+	}
 }
 
 // ensureEngine starts GoBGP, or replaces it if its identity has changed.
 func (l *loop) ensureEngine() error {
 	c := l.config
 	if e := l.engine; e != nil {
-		if e.routerID == c.RouterID && reflect.DeepEqual(e.identity, c.Identity) {
+		switch {
+		case e.routerID != c.RouterID || !reflect.DeepEqual(e.identity, c.Identity):
+			l.Log.Info("restarting every BGP session for a change of AS, router ID or listener")
+			l.stopEngine()
+		case l.canStartListening():
+			resume := slices.ContainsFunc(l.sorted(), func(s *session) bool { return !s.resumeUntil.IsZero() })
+			l.stopEngine()
+			l.Resume = resume
+		default:
 			return nil
 		}
-		l.Log.Info("restarting every BGP session for a change of AS, router ID or listener")
-		l.stopEngine()
 	}
 	e, err := startEngine(c, l.Log, l.wake)
 	if err != nil {
@@ -57,6 +75,23 @@ func (l *loop) ensureEngine() error {
 	}
 	l.engine, l.hostStale = e, true
 	return nil
+}
+
+// canStartListening reports whether a port that a session needs has come free.
+// Only a new GoBGP can open it, so it waits while that would end another session.
+// A port that no session needs is left for the program that had it.
+func (l *loop) canStartListening() bool {
+	e := l.engine
+	if e.listening || e.deaf == "" || !slices.ContainsFunc(l.sorted(), func(s *session) bool { return s.waitsForPeer() && !s.AdminDown }) {
+		return false
+	}
+	for _, p := range e.peers() {
+		if p.GetState().GetSessionState() > api.PeerState_ACTIVE {
+			return false
+		}
+	}
+	usable, _ := usableListeners(e.identity)
+	return len(usable) > 0
 }
 
 func (l *loop) stopEngine() {
@@ -86,7 +121,7 @@ func startEngine(c *config.Speaker, log *zap.Logger, wake func()) (*engine, erro
 	if global.ListenAddresses, e.deaf = usableListeners(id); len(global.ListenAddresses) > 0 {
 		global.ListenPort, e.listening = int32(id.ListenPort), true
 	}
-	e.BgpServer = server.NewBgpServer(server.LoggerOption(e.journal))
+	e.BgpServer = server.NewBgpServer(server.LoggerOption(e.journal), server.TimingHookOption(&e.retired))
 	go e.Serve()
 	var watch context.Context
 	watch, e.stopWatch = context.WithCancel(background)
@@ -164,8 +199,12 @@ func (e *engine) stop() {
 	e.stopWatch()
 	stopped := make(chan struct{})
 	go func() {
-		defer close(stopped)
 		e.Stop()
+		close(stopped)
+		// GoBGP's own timers make requests too, which would then wait for ever.
+		time.Sleep(deferralTime + time.Second)
+		e.retired.due.Store(true)
+		e.peers()
 	}()
 	// GoBGP waits for its last writes, which a dead peer can block for long.
 	select {

@@ -3,6 +3,7 @@ package bgp
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"strings"
 	"sync"
@@ -65,6 +66,13 @@ func (j *journal) forget(peer string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	delete(j.stories, peer)
+}
+
+// prune forgets the peers that came in through a range and left without ever having a session.
+func (j *journal) prune(present func(peer string) bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	maps.DeleteFunc(j.stories, func(peer string, s *story) bool { return s.drops == 0 && !present(peer) })
 }
 
 // cause says in plain words why the session is down, or nothing if it has not failed yet.

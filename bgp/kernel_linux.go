@@ -77,7 +77,7 @@ func (x *exporter) sync(wanted []wantedRoute, keepInherited bool) {
 	if len(wanted) == 0 && len(x.owned) == 0 {
 		return
 	}
-	have, err := x.present()
+	have, foreign, err := x.present(wanted)
 	if err != nil {
 		x.log.Warn("cannot list the kernel's routes", zap.Error(err))
 		for i := range wanted {
@@ -90,7 +90,12 @@ func (x *exporter) sync(wanted []wantedRoute, keepInherited bool) {
 	intended := slices.Collect(maps.Values(have))
 	for i, w := range wanted {
 		delete(x.inherited, w.slot())
-		if keep[w.slot()] = w.problem == ""; w.problem == "" && !reflect.DeepEqual(have[w.slot()], w.KernelRoute) {
+		switch keep[w.slot()] = w.problem == ""; {
+		case w.problem != "" || reflect.DeepEqual(have[w.slot()], w.KernelRoute):
+		case foreign[w.slot()]:
+			// A replacement might hit that route, and if it equals ours, a record would claim it.
+			wanted[i].problem, keep[w.slot()] = slotTaken, false
+		default:
 			changes, intended = append(changes, &wanted[i]), append(intended, w.KernelRoute)
 		}
 	}
@@ -118,6 +123,8 @@ func (x *exporter) sync(wanted []wantedRoute, keepInherited bool) {
 	}
 }
 
+const slotTaken = "another program has a route with this prefix and metric in the table: give the rule another metric"
+
 // install returns why the route could not be installed, if so.
 func install(r KernelRoute, ours map[slot]KernelRoute) string {
 	put := netlink.RouteAdd
@@ -125,28 +132,31 @@ func install(r KernelRoute, ours map[slot]KernelRoute) string {
 		put = netlink.RouteReplace
 	}
 	if err := put(r.netlink()); errors.Is(err, unix.EEXIST) {
-		return "another program has a route with this prefix and metric in the table: give the rule another metric"
+		return slotTaken
 	} else if err != nil {
 		return "the kernel refused the route: " + err.Error()
 	}
 	return ""
 }
 
-// present returns the recorded routes that the kernel still has.
-func (x *exporter) present() (map[slot]KernelRoute, error) {
-	have := map[slot]KernelRoute{}
-	if len(x.owned) == 0 {
-		return have, nil
+// present returns the recorded routes that the kernel still has, and the
+// wanted slots in which it has another program's.
+func (x *exporter) present(wanted []wantedRoute) (have map[slot]KernelRoute, foreign map[slot]bool, err error) {
+	have, foreign = map[slot]KernelRoute{}, map[slot]bool{}
+	for _, w := range wanted {
+		foreign[w.slot()] = false
 	}
 	recorded := map[slot][]KernelRoute{}
 	for _, r := range x.owned {
 		recorded[r.slot()] = append(recorded[r.slot()], r)
 	}
 	allTables := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
-	return have, netlink.RouteListFilteredIter(netlink.FAMILY_ALL, allTables, netlink.RT_FILTER_TABLE, func(raw netlink.Route) bool {
+	return have, foreign, netlink.RouteListFilteredIter(netlink.FAMILY_ALL, allTables, netlink.RT_FILTER_TABLE, func(raw netlink.Route) bool {
 		r := readRoute(raw)
 		if slices.ContainsFunc(recorded[r.slot()], func(o KernelRoute) bool { return reflect.DeepEqual(o, r) }) {
 			have[r.slot()] = r
+		} else if _, wanted := foreign[r.slot()]; wanted {
+			foreign[r.slot()] = true
 		}
 		return true
 	})

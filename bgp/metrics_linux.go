@@ -42,10 +42,15 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	gauge := func(d *prometheus.Desc, v int64, labels ...string) {
 		ch <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(v), labels...)
 	}
+	// A neighbor that is held back can come in through a range, and a repeated series would fail the scrape.
+	byAddress := map[string]bgpv1.NeighborStatus{}
 	for _, n := range s.status.Neighbors {
-		if n.AdminDown {
-			continue // It would only raise alerts.
+		// One that is shut on purpose would only raise alerts.
+		if !n.AdminDown && byAddress[n.Address].State != bgpv1.StateEstablished {
+			byAddress[n.Address] = n
 		}
+	}
+	for _, n := range byAddress {
 		var up int64
 		if n.State == bgpv1.StateEstablished {
 			up = 1

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"reflect"
 	"time"
 
 	api "github.com/osrg/gobgp/v3/api"
@@ -42,6 +43,19 @@ func seconds(d time.Duration) uint64 { return uint64(d / time.Second) }
 
 func restartTime(w *config.BGPWire) time.Duration {
 	return min(cmp.Or(w.RestartTime, w.HoldTime, defaultHoldTime), maxRestartTime)
+}
+
+// sameSettings reports whether two sessions differ at most in spelling out a default.
+func (e *engine) sameSettings(a, b config.BGPWire) bool {
+	for _, w := range []*config.BGPWire{&a, &b} {
+		if e.identity.Confederation == 0 { // Otherwise the default depends on the peer.
+			w.LocalASN = cmp.Or(w.LocalASN, e.asn)
+		}
+		w.Port = cmp.Or(w.Port, bgpPort)
+		w.HoldTime, w.ConnectRetry = cmp.Or(w.HoldTime, defaultHoldTime), cmp.Or(w.ConnectRetry, defaultConnectRetry)
+		w.Keepalive, w.RestartTime = cmp.Or(w.Keepalive, w.HoldTime/3), restartTime(w)
+	}
+	return reflect.DeepEqual(a, b)
 }
 
 // apiPeer describes a session with the peer at addr to GoBGP.

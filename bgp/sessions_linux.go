@@ -48,6 +48,8 @@ const (
 
 func (s *session) restartable() bool { return s.GracefulRestart && !s.HelperOnly }
 
+func (s *session) waitsForPeer() bool { return s.Passive || s.Range.IsValid() }
+
 // sorted returns the sessions in a fixed order, those that dial first.
 func (l *loop) sorted() []*session {
 	rank := map[bool]int{true: 1}
@@ -73,7 +75,7 @@ func (l *loop) planSessions(stale bool) (changed bool) {
 	l.sessions = make(map[string]*session, len(old))
 	for _, want := range l.config.Sessions {
 		s := old[want.Peer()]
-		if s != nil && reflect.DeepEqual(s.BGPWire, want.BGPWire) {
+		if s != nil && l.engine.sameSettings(s.BGPWire, want.BGPWire) {
 			delete(old, want.Peer())
 			s.BGPSession = want
 		} else {
@@ -175,7 +177,6 @@ func (l *loop) tend(s *session, p *api.Peer, rivals func() []connection, now tim
 
 // obstacle says why a session must not or cannot run, if anything does.
 func (l *loop) obstacle(s *session, rivals func() []connection) string {
-	waitsForPeer := s.Passive || s.Range.IsValid()
 	if s.finder != nil && !s.addr.IsValid() {
 		_, why := s.finder.result()
 		return why
@@ -187,14 +188,14 @@ func (l *loop) obstacle(s *session, rivals func() []connection) string {
 		if err := kernelSigns(); err != nil {
 			return fmt.Sprintf("the kernel has no TCP MD5 (%v), and the session is not made unsigned: remove the password on both sides, or use a kernel with CONFIG_TCP_MD5SIG", err)
 		}
-		if waitsForPeer && s.addr.Zone() != "" {
+		if s.waitsForPeer() && s.addr.Zone() != "" {
 			return "a link-local session with a password can only be dialled out: turn passiveMode off"
 		}
 		if other := l.twin(s); other != nil && other.key != "" && other.Password != "" {
 			return fmt.Sprintf("peer %s has the same link-local address, and only one of them can have a password", other.addr)
 		}
 	}
-	if waitsForPeer && !l.engine.listening {
+	if s.waitsForPeer() && !l.engine.listening {
 		return "the session waits for the peer to connect, but " + cmp.Or(l.engine.deaf, "global.listenPort turns listening off")
 	}
 	if other := l.twin(s); other != nil && other.key != "" && !reflect.DeepEqual(s.Policy, other.Policy) {

@@ -1,10 +1,12 @@
 package bgp
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"net"
 	"net/netip"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -83,8 +85,9 @@ func speakerConfig(asn uint32, id netip.Addr, sessions ...config.BGPSession) *co
 	return &config.Speaker{BGPGlobal: config.BGPGlobal{Identity: config.BGPIdentity{ASN: asn}, ImportRemote: true}, RouterID: id, Sessions: sessions}
 }
 
-// startRouter starts a passive speaker at 127.0.0.n, and returns our session with it.
-func startRouter(t *testing.T, n byte, asn uint32) (*testSpeaker, config.BGPSession) {
+// routerConfig returns the configuration of a passive speaker at 127.0.0.n, our
+// session with it, and a listener that has its port.
+func routerConfig(t *testing.T, n byte, asn uint32) (*config.Speaker, config.BGPSession, net.Listener) {
 	t.Helper()
 	addr := netip.AddrFrom4([4]byte{127, 0, 0, n})
 	probe, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: addr.AsSlice()})
@@ -92,16 +95,29 @@ func startRouter(t *testing.T, n byte, asn uint32) (*testSpeaker, config.BGPSess
 		t.Fatal(err)
 	}
 	port := probe.Addr().(*net.TCPAddr).AddrPort().Port()
-	probe.Close()
+	t.Cleanup(func() { probe.Close() })
 	c := speakerConfig(asn, addr, config.BGPSession{BGPWire: config.BGPWire{Address: self, Passive: true, Families: ipv4Only}})
 	c.Identity.ListenPort, c.Identity.ListenAddresses = port, []netip.Addr{addr}
+	return c, config.BGPSession{Name: fmt.Sprint("r", n), BGPWire: config.BGPWire{
+		Address: addr, Port: port, PeerASN: asn, Source: self, Families: ipv4Only, ConnectRetry: time.Second,
+	}}, probe
+}
+
+// startRouter starts such a speaker, after any edits to its configuration, and returns our session with it.
+func startRouter(t *testing.T, n byte, asn uint32, edits ...func(*config.Speaker)) (*testSpeaker, config.BGPSession) {
+	t.Helper()
+	c, session, probe := routerConfig(t, n, asn)
+	probe.Close()
+	for _, edit := range edits {
+		edit(c)
+	}
 	router := startTestSpeaker(t)
 	router.Configure(c)
 	router.wait(t, "waiting for the peer", lastError("waiting for the peer"))
-	return router, config.BGPSession{Name: fmt.Sprint("r", n), BGPWire: config.BGPWire{
-		Address: addr, Port: port, PeerASN: asn, Source: self, Families: ipv4Only, ConnectRetry: time.Second,
-	}}
+	return router, session
 }
+
+func firstState(s *bgpv1.NodeStatus) string { return s.Neighbors[0].State }
 
 func announce(s *testSpeaker, addr string, bits int, offers ...Offer) {
 	ip := netip.MustParseAddr(addr)
@@ -196,5 +212,88 @@ func TestAnAggregateLastsAsLongAsAnyUser(t *testing.T) {
 	}
 	if table.remove(route); len(table.wanted) != 0 {
 		t.Errorf("without users the table wants %v", table.wanted)
+	}
+}
+
+func TestAddPathSendsEveryPath(t *testing.T) {
+	r2, to2 := startRouter(t, 2, 65002)
+	r3, to3 := startRouter(t, 3, 65003, func(c *config.Speaker) {
+		c.Sessions[0].Families = []config.BGPFamily{{Name: config.IPv4Unicast, ReceivePaths: true}}
+	})
+	to3.Families = []config.BGPFamily{{Name: config.IPv4Unicast, SendPaths: 2}}
+	s := startTestSpeaker(t)
+	announce(s, "192.0.2.1", 32, Offer{Communities: []string{"1:1"}})
+	s.Configure(speakerConfig(65001, self, to2, to3))
+	s.wait(t, "65001", func(s *bgpv1.NodeStatus) string { return fmt.Sprint(s.ASN) }) // A starting GoBGP writes globals that routes read.
+	announce(r2, "192.0.2.1", 32, Offer{Communities: []string{"2:2"}})
+	paths := func(s *bgpv1.NodeStatus) string { return fmt.Sprint(s.Neighbors[0].PrefixesReceived, " ", received(s)) }
+	r3.wait(t, "2 192.0.2.1/32[1:1]", paths)
+	s.Announce(netip.MustParseAddr("192.0.2.1"), nil)
+	r3.wait(t, "1 192.0.2.1/32[2:2]", paths)
+}
+
+func TestOnlyARealChangeEndsASession(t *testing.T) {
+	router, to := startRouter(t, 2, 65002, func(c *config.Speaker) { c.Identity.ListenDevice = "lo" })
+	s := startTestSpeaker(t)
+	s.Configure(speakerConfig(65001, self, to))
+	router.wait(t, bgpv1.StateEstablished, firstState)
+	s.wait(t, bgpv1.StateEstablished, firstState)
+
+	to.LocalASN, to.HoldTime, to.Keepalive, to.Description = 65001, 90*time.Second, 30*time.Second, "defaults spelt out"
+	s.Configure(speakerConfig(65001, self, to))
+	s.wait(t, to.Description, func(s *bgpv1.NodeStatus) string { return s.Neighbors[0].Description })
+	if state := firstState(s.status.Load()); state != bgpv1.StateEstablished {
+		t.Errorf("after an edit that changes nothing the session is %s", state)
+	}
+
+	to.AdminDown = true
+	s.Configure(speakerConfig(65001, self, to))
+	router.wait(t, "the peer ended the session", lastError("the peer ended the session"))
+	s.wait(t, "Idle true shut by adminDown", func(s *bgpv1.NodeStatus) string {
+		return fmt.Sprint(firstState(s), " ", s.Healthy, " ", s.Neighbors[0].LastError)
+	})
+}
+
+func TestAPassiveSessionGetsItsPortOnceThatIsFree(t *testing.T) {
+	c, _, rival := routerConfig(t, 2, 65002)
+	var s *testSpeaker
+	// Goroutines inherit the label, which tells ours from those of other tests.
+	pprof.Do(t.Context(), pprof.Labels("test", t.Name()), func(context.Context) { s = startTestSpeaker(t) })
+	s.Configure(c)
+	s.wait(t, "another program has the port", lastError("another program has the port"))
+	rival.Close()
+	s.wait(t, "waiting for the peer", lastError("waiting for the peer"))
+
+	c = new(*c)
+	c.Identity.ListenDevice = "missing0"
+	s.Configure(c)
+	s.wait(t, "no such interface", lastError("no such interface"))
+
+	t.Log("of the three runs of GoBGP, only the last is left")
+	s.wait(t, "1", func(*bgpv1.NodeStatus) string { return fmt.Sprint(runningServers(t.Name())) })
+}
+
+// runningServers counts GoBGP's main goroutines that have a label.
+func runningServers(label string) (total int) {
+	var profile strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1)
+	_, groups, _ := strings.Cut(profile.String(), "\n")
+	for group := range strings.SplitSeq(groups, "\n\n") {
+		var n int
+		if _, err := fmt.Sscan(group, &n); err == nil && strings.Contains(group, label) && strings.Contains(group, "BgpServer).Serve") {
+			total += n
+		}
+	}
+	return total
+}
+
+func TestAnAddressHasOneSeries(t *testing.T) {
+	m, registry := &metrics{}, prometheus.NewRegistry()
+	registry.MustRegister(m)
+	m.set(&sample{status: &bgpv1.NodeStatus{Neighbors: []bgpv1.NeighborStatus{
+		{Address: "192.0.2.1", State: bgpv1.StateEstablished}, {Address: "192.0.2.1", State: "Idle"},
+	}}})
+	if families, err := registry.Gather(); err != nil || len(families) != 4 {
+		t.Errorf("got %v, error %v", families, err)
 	}
 }

@@ -57,6 +57,7 @@ func (l *loop) publish(now time.Time) {
 		var peers map[string]*api.Peer
 		if l.engine != nil {
 			peers = l.engine.peers()
+			l.engine.journal.prune(func(key string) bool { return peers[key] != nil })
 		}
 		up := slices.DeleteFunc(slices.Sorted(maps.Keys(peers)), func(key string) bool { return !established(peers[key]) })
 		if l.engine != nil && (due || !slices.Equal(up, r.up)) {

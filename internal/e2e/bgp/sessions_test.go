@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -54,6 +55,7 @@ func TestSessionsWithBIRD(t *testing.T) {
 	s.run("dynamic neighbors", c.dynamic)
 	s.run("import", c.netlinkImport)
 	s.run("export", c.netlinkExport)
+	s.run("stopping and cleanup", c.stopAndCleanUp)
 }
 
 func (c *single) peerAt(t *testing.T, addr netip.Addr, options string, more ...string) {
@@ -288,4 +290,45 @@ neighbors:
 	wait(100, tagged)
 	wait(mainTable, plain)
 	wait(mainTable, taken, c.Control.IPv4)
+}
+
+func (c *single) stopAndCleanUp(t *testing.T) {
+	// The node has no route to the next hop that the router gives.
+	far, learned := netip.MustParseAddr("10.99.0.1"), netip.MustParsePrefix("10.4.0.0/16")
+	c.node.Run(t, "ip", "route", "add", "unreachable", far.String())
+	peer := lab.BirdPeer("node", c.node.IPv4, external+"graceful restart on;")
+	c.bird.Configure(t, strings.Replace(peer, "ipv4 {", "ipv4 { next hop address "+far.String()+";", 1), "protocol static { ipv4; route 10.4.0.0/16 blackhole; }")
+	configure(t, c.Lab, "global: {asn: 64600, gracefulRestart: {enabled: true, helperOnly: true}}", neighbor(routerConfig, quickRetry),
+		"netlinkExport: {enabled: true, rules: [{name: checked}, {name: trusting, tableId: 100, validateNexthop: false}]}")
+	lab.Eventually(t, "the next hop is taken to be on the peer's link", hasHops(c.node.Host, 100, learned, far))
+	waitStatus(t, c.Lab, c.node, "it reports the route that it skips", func(s *bgpv1.NodeStatus) bool {
+		e := s.NetlinkExport
+		return e != nil && len(e.ExportedRoutes) == 2 && e.ExportedRoutes[0].Table == "main" && strings.Contains(e.ExportedRoutes[0].Reason, "unreachable")
+	})
+	waitThrough(t, c.Lab, c.web[:1], c.node)
+
+	// A helper asks the router to keep nothing, and a daemon on the node must not advertise the addresses for ever.
+	c.node.Purelb.Stop(t)
+	waitThrough(t, c.Lab, c.web)
+	for _, addr := range c.web {
+		if a := c.node.Addresses(t)[addr]; a.Flags&(unix.IFA_F_PERMANENT|unix.IFA_F_DEPRECATED) != 0 || a.Valid > 300*time.Second || a.Valid < 200*time.Second {
+			t.Errorf("the stopped agent left %+v, want a lifetime of 300 s", a)
+		}
+	}
+	c.node.Purelb.Start(t)
+	for _, addr := range c.web {
+		lab.Eventually(t, "the next agent makes it permanent again", func() error {
+			if a := c.node.Addresses(t)[addr]; a.Flags&unix.IFA_F_PERMANENT == 0 {
+				return fmt.Errorf("it is %+v", a)
+			}
+			return nil
+		})
+	}
+
+	c.node.Purelb.Stop(t)
+	lab.Eventually(t, "the exported route outlasts the agent", hasHops(c.node.Host, 100, learned, far))
+	c.node.Run(t, "purelb", "cleanup")
+	lab.Eventually(t, "cleanup removes it", hasHops(c.node.Host, 100, learned))
+	lab.Eventually(t, "and leaves another daemon's", hasHops(c.node.Host, mainTable, netip.MustParsePrefix("10.2.0.0/16"), c.Control.IPv4))
+	waitOff(t, c.node, c.web[0])
 }
