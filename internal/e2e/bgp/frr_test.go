@@ -39,8 +39,6 @@ func manualBlock(t *testing.T, language string) string {
 func startFRR(t *testing.T, l *lab.Lab) {
 	// FRR needs its user in the group frrvty, which a machine may lack. Only the router's programs see this file.
 	l.Router.Run(t, "mount", "--bind", l.WriteFile(t, "group", "root:x:0:\nfrrvty:x:0:root\n"), "/etc/group")
-	// It also keeps files under /var/tmp, where an installed FRR has its own.
-	l.Router.Run(t, "mount", "-t", "tmpfs", "frr", "/var/tmp")
 	common := func(name, config string) []string {
 		return []string{name, "-u", "root", "-g", "root", "-f", l.WriteFile(t, name+".conf", config), "-i", "/run/" + name + ".pid",
 			"-z", "/run/zserv.api", "--vty_socket", "/run", "-P", "0", "--log", "stdout"}
