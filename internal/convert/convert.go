@@ -87,13 +87,14 @@ func LBNodeAgent(d *manifest.Document) *Result {
 func (r *Result) agentSettings(path string, sendGARP *bool) {
 	r.rename(path, "localint", "localInterface")
 	r.rename(path, "extlbint", "dummyInterface")
-	if sendGARP == nil {
-		r.Document = r.Document.Without(path + ".sendgarp")
+	if sendGARP != nil && *sendGARP {
+		r.Document = r.Document.Renamed(path+".sendgarp", "garpConfig").WithBool(path+".garpConfig.enabled", true)
 		return
 	}
-	r.Document = r.Document.Renamed(path+".sendgarp", "garpConfig").WithBool(path+".garpConfig.enabled", *sendGARP)
-	if !*sendGARP {
-		r.note(path+".sendgarp", "gratuitous ARP stays off, so clients follow a failover only when their ARP entries expire",
-			"set garpConfig.enabled to true for a fast failover")
+	// A v1 cluster and chart say false unless told otherwise, so false is rarely anybody's choice.
+	r.Document = r.Document.Without(path + ".sendgarp")
+	if sendGARP != nil {
+		r.note(path+".sendgarp", "false is left out, so gratuitous ARP is now on: without it clients are slow to follow a failover",
+			"to keep it off, set garpConfig.enabled to false")
 	}
 }
