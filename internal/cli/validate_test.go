@@ -205,6 +205,29 @@ spec:
 	}
 }
 
+func TestValidateFindsOverlapsOfRefusedPools(t *testing.T) {
+	group := func(name string, pools ...string) string {
+		local := "v4pools:"
+		for _, pool := range pools {
+			local += "\n- {pool: " + pool + ", subnet: 10.0.0.0/24}"
+		}
+		return groupYAML("v2", name, local) + "---\n"
+	}
+	pools, problems := validated(t, group("a", "10.0.0.1-10.0.0.9")+group("b", "bad", "10.0.0.1", "10.0.0.20")+
+		group("c", "worse", "10.0.0.20")+group("d", "10.0.0.2", "10.0.0.3"))
+	for _, want := range []string{
+		"b: spec.local.v4pools[1].pool: 10.0.0.1", "c: spec.local.v4pools[1].pool: 10.0.0.20",
+		"d: spec.local.v4pools[0].pool: 10.0.0.2", "d: spec.local.v4pools[1].pool: 10.0.0.3",
+	} {
+		if !strings.Contains(problems, want) {
+			t.Errorf("want %q in:\n%s", want, problems)
+		}
+	}
+	if pools != "a=10.0.0.1-10.0.0.9" || strings.Count(problems, " overlaps ") != 4 || strings.Count(problems, "\n") != 6 {
+		t.Errorf("got %s and:\n%s", pools, problems)
+	}
+}
+
 func TestValidateJSONShape(t *testing.T) {
 	out := runWithInput(t, groupYAML("v2", "a", plainPool), "validate", "-f", "-", "-o", "json")
 	const want = `{"valid":true,"pools":[{"name":"a","ranges":["192.0.2.10-192.0.2.20"]}],"problems":[]}`

@@ -56,6 +56,8 @@ type Config struct {
 	byName  map[string]*Pool
 	// spans holds every pool's ranges in address order.
 	spans []span
+	// refused holds the readable ranges of the pools that are not in force as written.
+	refused []*Pool
 }
 
 type span struct {
@@ -107,7 +109,7 @@ func (c *Config) admit(offers []poolOffer) {
 				c.add(o.current)
 				continue
 			}
-			c.Problems = append(c.Problems, *clash)
+			c.Problems, c.refused = append(c.Problems, *clash), append(c.refused, o.current)
 		}
 		if o.lastGood != nil && c.clash(o.lastGood) == nil {
 			o.lastGood.Stale = true
@@ -125,16 +127,53 @@ func (c *Config) clash(p *Pool) *Problem {
 		}
 	}
 	for _, r := range p.Ranges {
-		if i := c.spanAt(r.First); i < len(c.spans) && c.spans[i].Overlaps(r) {
-			other := c.spans[i]
-			return &Problem{
-				Object: p.Object, Reason: ReasonConflict, Field: r.Field,
-				Message: fmt.Sprintf("%s overlaps %s of %s", r, other.Range, Describe(other.pool.Object)),
-				Fix:     "give each address to one pool only",
-			}
+		if other, found := c.overlapping(r); found {
+			return new(overlap(p, r, other))
 		}
 	}
 	return nil
+}
+
+func (c *Config) overlapping(r Range) (span, bool) {
+	if i := c.spanAt(r.First); i < len(c.spans) && c.spans[i].Overlaps(r) {
+		return c.spans[i], true
+	}
+	return span{}, false
+}
+
+func overlap(p *Pool, r Range, other span) Problem {
+	return Problem{
+		Object: p.Object, Reason: ReasonConflict, Field: r.Field,
+		Message: fmt.Sprintf("%s overlaps %s of %s", r, other.Range, Describe(other.pool.Object)),
+		Fix:     "give each address to one pool only",
+	}
+}
+
+// noteRefused keeps the ranges that k could read, if its object has an error.
+func (c *Config) noteRefused(k *checker) {
+	if !k.ok() {
+		c.refused = append(c.refused, &Pool{Object: k.object, Ranges: k.ranges})
+	}
+}
+
+// HiddenOverlaps returns the overlaps that Problems leaves out, because their pools are already refused.
+func (c *Config) HiddenOverlaps() []Problem {
+	known := map[Problem]bool{}
+	for _, p := range c.Problems {
+		known[p] = true
+	}
+	var found []Problem
+	all := &Config{spans: slices.Clone(c.spans)}
+	for _, p := range c.refused {
+		for _, r := range p.Ranges {
+			if other, taken := all.overlapping(r); !taken {
+				all.spans = slices.Insert(all.spans, all.spanAt(r.First), span{&r, p})
+			} else if problem := overlap(p, r, other); other.pool.Object != p.Object && !known[problem] {
+				found = append(found, problem)
+			}
+		}
+	}
+	return found
 }
 
 func (c *Config) add(p *Pool) {

@@ -88,6 +88,7 @@ func readVersions[T, S, R any](c *Config, kind kube.Kind[T], obj *T, spec S, rea
 	if r := read(k, &spec); k.ok() {
 		v.current = r
 	}
+	c.noteRefused(k)
 	text, _ := json.Marshal(spec) // It was decoded from JSON.
 	record.current, record.lastGood = string(text), cmp.Or(c.Objects.MetalLB.remembered[k.object], record.Saved)
 	var good S

@@ -78,6 +78,8 @@ func quote(s string) string { return fmt.Sprintf("%q", kube.Clip(s, 120)) }
 type checker struct {
 	object   corev1.ObjectReference
 	problems []Problem
+	// ranges are those of a pool that could be read.
+	ranges []Range
 }
 
 func (k *checker) report(reason, field string, err error) {

@@ -153,8 +153,9 @@ func parseAggregation(value *intstr.IntOrString, maxBits int) (int, error) {
 	return bits, nil
 }
 
-// checkDisjoint reports ranges of one object that overlap each other.
+// checkDisjoint reports ranges of one object that overlap each other, and keeps them in k.
 func (k *checker) checkDisjoint(ranges []Range) {
+	k.ranges = ranges
 	for i, r := range ranges {
 		for _, earlier := range ranges[:i] {
 			if r.Overlaps(earlier) {

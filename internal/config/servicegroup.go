@@ -17,6 +17,7 @@ func (c *Config) readServiceGroup(sg *purelbv2.ServiceGroup) poolOffer {
 	k := &checker{object: kube.ServiceGroups.Ref(sg)}
 	offer := poolOffer{current: k.serviceGroup(sg, &sg.Spec, c.Options)}
 	c.Problems = append(c.Problems, k.problems...)
+	c.noteRefused(k)
 	if good := sg.Status.LastGoodSpec; good != nil {
 		offer.lastGood = (&checker{object: k.object}).serviceGroup(sg, good, c.Options)
 	}

@@ -20,8 +20,12 @@ var (
 
 // IsHelmValues reports whether d holds values for a PureLB chart.
 func IsHelmValues(d *manifest.Document) bool {
-	return d.APIVersion == "" && d.Kind == "" &&
-		slices.ContainsFunc([]string{"lbnodeagent", "serviceGroup", "memberlistSecretKey", "defaultAnnouncer", "leaseConfig", "Prometheus.allocator", "Prometheus.lbnodeagent"}, d.Has)
+	keys := []string{"allocator", "lbnodeagent", "serviceGroup", "memberlistSecretKey", "defaultAnnouncer", "leaseConfig", "Prometheus.allocator", "Prometheus.lbnodeagent"}
+	return d.APIVersion == "" && d.Kind == "" && (namesOldImages(d) || slices.ContainsFunc(keys, d.Has))
+}
+
+func namesOldImages(d *manifest.Document) bool {
+	return strings.HasSuffix(d.Text("image.repository"), "/purelb/purelb")
 }
 
 // HelmValues converts the values of a v1 chart, and leaves those of a v2 chart as they are. It also
@@ -35,7 +39,7 @@ func HelmValues(d *manifest.Document, network func() *Network) (*Result, []*mani
 	r.Document = d.Without("USER-SUPPLIED VALUES", "COMPUTED VALUES")
 	r.drop("memberlistSecretKey", "Leases have replaced memberlist", "port 7934 can be closed")
 	r.drop("lbnodeagent.podSecurityPolicy", "Kubernetes no longer has PodSecurityPolicy", "label the namespace for privileged pods instead")
-	if strings.HasSuffix(d.Text("image.repository"), "/purelb/purelb") || (d.Has("image.tag") && slices.ContainsFunc(v1Values, d.Has)) {
+	if namesOldImages(d) || (d.Has("image.tag") && slices.ContainsFunc(v1Values, d.Has)) {
 		r.drop("image.repository", "it names PureLB's two images", "set it to where you keep the purelb image")
 		r.drop("image.tag", "it is a version of PureLB", "set it to the version of your purelb image")
 	}

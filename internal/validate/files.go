@@ -57,7 +57,7 @@ func Documents(documents []*manifest.Document, options Options) *Result {
 		r.dispatch(d)
 	}
 	r.Config = config.Build(r.Objects, config.Options{Namespace: cmp.Or(options.Namespace, r.installNamespace())})
-	for _, p := range r.Config.Problems {
+	for _, p := range slices.Concat(r.Config.Problems, r.Config.HiddenOverlaps()) {
 		r.place(p)
 	}
 	for _, pool := range r.Config.Pools {
@@ -74,12 +74,17 @@ func Documents(documents []*manifest.Document, options Options) *Result {
 // which files have nothing of ours.
 func Input(documents []*manifest.Document, problems []manifest.Problem, paths []string, options Options) *Result {
 	r := Documents(documents, options)
-	r.Problems = append(r.Problems, problems...)
-	sortProblems(r.Problems)
 	used := map[string]bool{}
 	for _, d := range r.Documents {
 		used[d.File] = true
 	}
+	for _, d := range r.Skipped {
+		if used[d.File] {
+			r.refuseFragment(d)
+		}
+	}
+	r.Problems = append(r.Problems, problems...)
+	sortProblems(r.Problems)
 	for _, p := range r.Problems {
 		used[p.File] = true
 	}
@@ -98,6 +103,18 @@ func Input(documents []*manifest.Document, problems []manifest.Problem, paths []
 		}
 	}
 	return r
+}
+
+// refuseFragment reports a document that is nobody's object. In a file with ours, it may well be a lost part of them.
+func (r *Result) refuseFragment(d *manifest.Document) {
+	keys := d.Keys("")
+	switch {
+	case d.Kind == "" && len(keys) > 0:
+		r.fail(d, "kind", fmt.Sprintf("the document that starts with %.60q has no kind, so it would be lost", keys[0]),
+			`add apiVersion and kind, spelt so, or remove a stray "---" above it; Helm values go in a file of their own`)
+	case d.Kind == "List" && (d.Has("items") || !slices.Contains(keys, "items")):
+		r.fail(d, "items", "the List has no list of items, so its objects would be lost", `write "items:", and start each object with "- "`)
+	}
 }
 
 func nothingOfOurs(file string, skipped []*manifest.Document) manifest.Problem {
