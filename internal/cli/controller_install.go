@@ -50,7 +50,7 @@ func checkVersion(ctx context.Context, client *kube.Client) (bool, error) {
 	if err != nil || current {
 		return current, err
 	}
-	for _, version := range []string{"v1", migrate.InterimVersion} {
+	for _, version := range []string{"v1", migrate.MigratingVersion, migrate.RestoringVersion} {
 		old, err := kube.Custom[metav1.PartialObjectMetadata](purelbv2.Group, version, "servicegroups", "ServiceGroup").Serves(ctx, client)
 		if err != nil {
 			return false, err

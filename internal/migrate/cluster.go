@@ -25,7 +25,7 @@ import (
 
 // Options shape the migration of a cluster.
 type Options struct {
-	// Namespace is the install namespace. A migration that is resumed keeps its own.
+	// Namespace is the install namespace. A conversion that is resumed keeps its own.
 	Namespace string
 	// Subnets are those of the nodes. Without any, the cluster's records stand in.
 	Subnets []netip.Prefix
@@ -55,9 +55,15 @@ func PlanCluster(ctx context.Context, client *kube.Client, options Options) (*Pl
 	if err != nil {
 		return nil, err
 	}
+	if err := j.reopenIfUndone(ctx, client); err != nil {
+		return nil, err
+	}
 	m := &migration{journal: j, client: client, options: options}
 	if j != nil && j.Committed {
 		m.summary = fmt.Sprintf("Finish the migration of %s that began at %s. Steps that are done change nothing.", client.Host(), j.Backup.Created.Format(time.RFC3339))
+		if len(j.Backup.CRDs) == 0 {
+			j.Namespace = options.Namespace // A takeover moves nothing, so it is bound to no namespace.
+		}
 	} else if err := m.begin(ctx); err != nil {
 		return nil, err
 	}
@@ -165,7 +171,7 @@ func (m *migration) freeze(ctx context.Context, out io.Writer) error {
 	}
 	var live []*object
 	for _, s := range m.swaps {
-		objects, err := s.list(ctx, InterimVersion)
+		objects, err := s.list(ctx, s.interim())
 		if err != nil {
 			return err
 		}
@@ -223,6 +229,9 @@ func (m *migration) planHandover() error {
 		}
 		if !m.servedClassless() {
 			return errors.New("the old allocator leaves Services without a loadBalancerClass alone, and --image would serve them: leave --image out, and install the chart with your defaultAnnouncer")
+		}
+		if old := namespacesOf(m.Backup.Installed); len(m.swaps) == 0 && len(old) > 0 && !slices.Contains(old, m.Namespace) {
+			return fmt.Errorf("the old install is in namespace %s, and purelb in %s would ignore its LBNodeAgents and BGPConfiguration: give --namespace %[1]s, or move those and install without --image", old[0], m.Namespace)
 		}
 		m.add(fmt.Sprintf("Install purelb in namespace %s, from %s", m.Namespace, m.options.Image), func(ctx context.Context, _ io.Writer) error {
 			_, err := install.CreateMissing(ctx, m.client, manifests)

@@ -57,6 +57,22 @@ func loadJournal(ctx context.Context, client *kube.Client) (*journal, error) {
 	return j, nil
 }
 
+// reopenIfUndone calls for a new plan if a v1 CRD was put back by hand. The old plan would take
+// its conversion for done, and delete the old agents.
+func (j *journal) reopenIfUndone(ctx context.Context, client *kube.Client) error {
+	if j == nil {
+		return nil
+	}
+	for _, saved := range j.Backup.CRDs {
+		live, err := get(ctx, kube.WholeCRDs.In(client, ""), saved.GetName())
+		if err != nil {
+			return err
+		}
+		j.Committed = j.Committed && versionWith(live, "storage") != "v1"
+	}
+	return nil
+}
+
 func (j *journal) save(ctx context.Context, client *kube.Client) error {
 	var data bytes.Buffer
 	writer := gzip.NewWriter(&data)

@@ -64,7 +64,10 @@ func versionWith(crd *object, flag string) string {
 	return ""
 }
 
-func isFrozen(crd *object) bool { return versionWith(crd, "served") == InterimVersion }
+func isFrozen(crd *object) bool {
+	served := versionWith(crd, "served")
+	return served == MigratingVersion || served == RestoringVersion
+}
 
 // A swap takes one kind to another API version, in either direction: freeze, rewrite, thaw.
 //
@@ -83,6 +86,13 @@ func newSwap(client *kube.Client, target *object, all []*object) swap {
 	return swap{client, target, slices.DeleteFunc(slices.Clone(all), others)}
 }
 
+func (s swap) interim() string {
+	if versionWith(s.target, "storage") == purelbv2.Version {
+		return MigratingVersion
+	}
+	return RestoringVersion
+}
+
 func (s swap) live(ctx context.Context) (*object, error) {
 	return get(ctx, kube.WholeCRDs.In(s.client, ""), s.target.GetName())
 }
@@ -95,7 +105,7 @@ func (s swap) list(ctx context.Context, version string) (objects []*object, err 
 	return objects, err
 }
 
-// freeze serves only InterimVersion, which has no schema, and stores in the target's version.
+// freeze serves only the interim version, which has no schema, and stores in the target's version.
 func (s swap) freeze(ctx context.Context) error {
 	err := retry(ctx, func() error {
 		live, err := s.live(ctx)
@@ -103,10 +113,10 @@ func (s swap) freeze(ctx context.Context) error {
 			return err
 		}
 		versions := []any{version{
-			"name": InterimVersion, "served": true, "storage": false,
+			"name": s.interim(), "served": true, "storage": false,
 			"schema": version{"openAPIV3Schema": version{"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
 		}}
-		seen := []any{InterimVersion}
+		seen := []any{MigratingVersion, RestoringVersion}
 		for _, v := range append(versionsOf(s.target), versionsOf(live)...) {
 			if !slices.Contains(seen, v["name"]) {
 				v["served"], v["storage"] = false, v["name"] == versionWith(s.target, "storage")
@@ -120,19 +130,23 @@ func (s swap) freeze(ctx context.Context) error {
 		return put(ctx, kube.WholeCRDs.In(s.client, ""), frozen, live)
 	})
 	if err == nil {
-		_, err = s.list(ctx, InterimVersion)
+		_, err = s.list(ctx, s.interim())
 	}
 	return err
 }
 
 // rewrite makes a frozen kind hold exactly s.objects. It adds before it removes.
 func (s swap) rewrite(ctx context.Context) error {
-	if crd, err := s.live(ctx); err != nil || !isFrozen(crd) {
+	crd, err := s.live(ctx)
+	if err == nil && crd == nil {
+		err = s.freeze(ctx) // Somebody deleted the CRD, and its objects went with it.
+	}
+	if err != nil || (crd != nil && !isFrozen(crd)) {
 		return err
 	}
-	kind := kindOf[object](purelbv2.Group+"/"+InterimVersion, crdKind(s.target))
+	kind := kindOf[object](purelbv2.Group+"/"+s.interim(), crdKind(s.target))
 	return retry(ctx, func() error {
-		found, err := s.list(ctx, InterimVersion)
+		found, err := s.list(ctx, s.interim())
 		if err != nil {
 			return err
 		}

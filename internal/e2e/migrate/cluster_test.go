@@ -41,6 +41,7 @@ func (c *oldCluster) wantFailure(t *testing.T, args []string, parts ...string) {
 }
 
 func TestV1Cluster(t *testing.T) {
+	t.Parallel()
 	c := newOldCluster(t, lab.Options{KubeProxy: true}, false, 50)
 	v1, dir, step := c.state(t), filepath.Dir(c.WriteFile(t, "backups/.keep", "")), ordered(t)
 	backup := filepath.Join(dir, "backup.yaml")
@@ -198,6 +199,7 @@ func TestV1Cluster(t *testing.T) {
 }
 
 func TestTakeoverFromV2(t *testing.T) {
+	t.Parallel()
 	c := newOldCluster(t, lab.Options{}, true, 10)
 	c.runOldPods(t)
 	leases := kube.Leases.In(c.Kube, lab.Namespace)
@@ -230,6 +232,7 @@ func TestTakeoverFromV2(t *testing.T) {
 	})
 
 	step("the old workloads are retired, and come back", func(t *testing.T) {
+		c.wantFailure(t, []string{"migrate", "--cluster", "--dry-run", "--image", "localhost/purelb:1", "-n", "other"}, "give --namespace purelb-system")
 		migration := c.spawn(t, c.Kubeconfig, "--cluster", "--yes", "--backup", backup)
 		c.endOldPods(t)
 		if code := migration.Wait(t); code != 0 {
