@@ -112,6 +112,7 @@ func TestAnAddressOutlivesItsPool(t *testing.T) {
 	w.group("default", local("", "10.0.0.1"))
 	w.newLeader()
 	w.noted(w.gets("a", "10.9.0.1"), reasonOutsidePool)
+	w.gets("a", "10.9.0.1", annotate(config.AnnotationAllocation, `{"v":1,"addresses":["10.9.0.1"],"routes":["10.9.0.1/8"]}`))
 	svc := w.services["a"]
 	if routes := w.ledger.cfg.Placement(svc, w.ledger.cfg.Announced(svc)[0]).Routes; len(routes) != 1 || routes[0].Prefix.String() != "10.9.0.1/24" {
 		t.Errorf("routes = %v, want the old aggregate", routes)

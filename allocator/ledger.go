@@ -68,6 +68,8 @@ type account struct {
 	plannedOn string
 	// record is the last one that it carried. `kubectl replace` drops it in the very edit that asks for a move.
 	record *config.Allocation
+	// routes are the wide ones that we last recorded, and nil before that.
+	routes []netip.Prefix
 	// claims and departure are what it has under way with NetBox.
 	claims    []*claim
 	departure *departure

@@ -125,17 +125,21 @@ func (l *ledger) describePools(a *account, addrs []netip.Addr, want map[string]s
 	}
 }
 
-// routes returns the prefix of each address whose route is wider than itself.
+// routes returns the prefix of each address whose route is wider than itself. One that has outlived
+// its pool keeps the route that it had, whatever its annotation has been edited to say.
 func (l *ledger) routes(a *account, addrs []netip.Addr) []netip.Prefix {
-	var wide []netip.Prefix
+	wide := []netip.Prefix{}
 	for _, addr := range addrs {
 		if pool, r := l.poolOf(a, addr), l.outside.records[addr]; r != nil && pool != nil && pool.NetBox != nil {
 			if bits := pool.NetBox.RouteBits(addr, r.Address.Bits()); bits < addr.BitLen() {
 				wide = append(wide, netip.PrefixFrom(addr, bits))
 			}
+		} else if pool == nil && a.routes != nil {
+			wide = append(wide, slices.DeleteFunc(slices.Clone(a.routes), func(p netip.Prefix) bool { return p.Addr() != addr })...)
 		} else if routes := l.cfg.Placement(a.svc, addr).Routes; len(routes) == 1 && !routes[0].Prefix.IsSingleIP() {
 			wide = append(wide, routes[0].Prefix)
 		}
 	}
+	a.routes = wide
 	return wide
 }

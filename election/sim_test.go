@@ -184,7 +184,7 @@ func (s *sim) probe(from *simNode, a Action) {
 		return
 	}
 	reply := func(mac MAC, delay time.Duration) {
-		if !s.lost() && !s.lost() {
+		if probeLost, replyLost := s.lost(), s.lost(); !probeLost && !replyLost {
 			from.deliver(Packet{Link: simLink, Addr: a.Addr, MAC: mac}, delay)
 		}
 	}

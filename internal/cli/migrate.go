@@ -131,7 +131,7 @@ func confirmed(c *cli.Context) bool {
 	select {
 	case word := <-answer:
 		return word == "y" || word == "yes"
-	case <-c.Context.Done():
+	case <-c.Done():
 		return false
 	}
 }

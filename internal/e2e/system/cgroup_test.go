@@ -39,7 +39,8 @@ func newCgroups(t *testing.T) (dirs, v1 []string) {
 	name, lines := "purelb-lab-"+rand.Text()[:8], strings.Fields(string(own))
 	for _, line := range lines {
 		fields := strings.SplitN(line, ":", 3)
-		controllers, parent := fields[1], ""
+		controllers := fields[1]
+		var parent string
 		switch {
 		case controllers != "":
 			parent = filepath.Join("/sys/fs/cgroup", strings.TrimPrefix(controllers, "name="), fields[2])
