@@ -51,7 +51,7 @@ func wholeManual(t *testing.T) (all string) {
 type names struct{ metrics, keys, reasons []string }
 
 var (
-	metricName = regexp.MustCompile(`\b(?:purelb|k8gobgp)_[a-z0-9_]*[a-z0-9]\b`)
+	metricName = regexp.MustCompile(`\b(?:purelb|k8gobgp)_[a-z][a-z0-9_]*[a-z0-9]\b`)
 	ourKey     = regexp.MustCompile(`^purelb\.io/[a-z][-a-zA-Z0-9]+$`)
 	reasonName = regexp.MustCompile(`^[A-Z][a-z]*([A-Z0-9][a-z]*)*$`)
 	reasonUse  = regexp.MustCompile(`^(reason[A-Z]\w*|Warn|Normal|warn)$`)
