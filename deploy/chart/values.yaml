@@ -50,7 +50,8 @@ lbnodeagent:
   nodeSelector: {}
   # If empty, every taint is tolerated.
   tolerations: []
-  # There is no CPU limit, because a throttled agent fails over late.
+  # The requests suit up to 500 Services; for 5,000, request 112Mi. There are no limits, because a
+  # throttled agent fails over late, and one that is killed for its memory not at all.
   resources:
     requests:
       cpu: 20m

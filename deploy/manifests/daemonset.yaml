@@ -9,6 +9,8 @@ metadata:
     app.kubernetes.io/name: "purelb"
     app.kubernetes.io/instance: "purelb"
 spec:
+  # An agent that cannot work on its node exits at once, which stops a rolling update there.
+  minReadySeconds: 5
   selector:
     matchLabels:
       app.kubernetes.io/name: "purelb"
@@ -65,15 +67,19 @@ spec:
               name: "netbox-client"
               key: "user-token"
               optional: true
-        ports:
-        - name: monitoring
-          containerPort: 7472
-        # Neither probe fails because the API server has gone away.
+        # No port is declared. On the host's network that would reserve it, and keep this pod from being
+        # scheduled beside the PureLB or MetalLB that it takes over from.
+        # The probes ask /healthz, which needs no API server. The first waits while that program has the port.
+        startupProbe:
+          httpGet: {path: /healthz, port: 7472}
+          periodSeconds: 2
+          timeoutSeconds: 5
+          failureThreshold: 43200
         livenessProbe:
-          httpGet: {path: /healthz, port: monitoring}
+          httpGet: {path: /healthz, port: 7472}
           timeoutSeconds: 5
         readinessProbe:
-          httpGet: {path: /readyz, port: monitoring}
+          httpGet: {path: /healthz, port: 7472}
           periodSeconds: 5
           timeoutSeconds: 5
         terminationMessagePolicy: FallbackToLogsOnError

@@ -65,15 +65,19 @@ env:
 {{- with $values.extraEnv }}
 {{ toYaml . }}
 {{- end }}
-ports:
-- name: monitoring
-  containerPort: {{ int $values.metricsPort }}
-# Neither probe fails because the API server has gone away.
+# No port is declared. On the host's network that would reserve it, and keep this pod from being
+# scheduled beside the PureLB or MetalLB that it takes over from.
+# The probes ask /healthz, which needs no API server. The first waits while that program has the port.
+startupProbe:
+  httpGet: {path: /healthz, port: {{ int $values.metricsPort }}}
+  periodSeconds: 2
+  timeoutSeconds: 5
+  failureThreshold: 43200
 livenessProbe:
-  httpGet: {path: /healthz, port: monitoring}
+  httpGet: {path: /healthz, port: {{ int $values.metricsPort }}}
   timeoutSeconds: 5
 readinessProbe:
-  httpGet: {path: /readyz, port: monitoring}
+  httpGet: {path: /healthz, port: {{ int $values.metricsPort }}}
   periodSeconds: 5
   timeoutSeconds: 5
 terminationMessagePolicy: FallbackToLogsOnError

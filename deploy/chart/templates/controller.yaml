@@ -8,6 +8,7 @@ kind: Deployment
 {{ include "purelb.metadata" (list . "-controller" .Release.Namespace) }}
 spec:
   replicas: {{ int .Values.allocator.replicas }}
+  minReadySeconds: 5
   selector:
     matchLabels:
       {{- include "purelb.podLabels" (list . "controller") | nindent 6 }}

@@ -2,6 +2,8 @@ apiVersion: apps/v1
 kind: DaemonSet
 {{ include "purelb.metadata" (list . "" .Release.Namespace) }}
 spec:
+  # An agent that cannot work on its node exits at once, which stops a rolling update there.
+  minReadySeconds: 5
   selector:
     matchLabels:
       {{- include "purelb.podLabels" (list . "node") | nindent 6 }}

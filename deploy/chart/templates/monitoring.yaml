@@ -18,7 +18,7 @@ spec:
   ports:
   - name: metrics
     port: {{ int $.Values.metricsPort }}
-    targetPort: monitoring
+    targetPort: {{ int $.Values.metricsPort }}
 {{- end }}
 {{- if $values.serviceMonitor.enabled }}
 ---
