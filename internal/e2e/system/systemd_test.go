@@ -141,7 +141,8 @@ func TestSystemdUnit(t *testing.T) {
 		t.Log(l.WaitEvent(t, "web", "AddressMoved", addr.String(), "Drained").Message)
 	}) && t.Run("removing the package leaves nothing", func(t *testing.T) {
 		m := machines[l.WaitHolder(t, addr)]
-		m.run(t, "dpkg --purge purelb; test ! -e /etc/purelb; test ! -L /etc/systemd/system/multi-user.target.wants/purelb.service")
+		m.run(t, "dpkg --purge purelb; test ! -e /etc/purelb; test ! -L /run/purelb; test ! -e /run/private/purelb; "+
+			"test ! -L /etc/systemd/system/multi-user.target.wants/purelb.service")
 		if tables := m.Run(t, "nft", "list", "tables"); m.Has(t, addr) || strings.Contains(tables, "purelb") {
 			t.Errorf("left behind: the addresses %v and the tables\n%s", m.Addresses(t), tables)
 		}
