@@ -34,7 +34,7 @@ type port struct {
 
 // policy says which addresses are filtered, and which of their ports stay open.
 type policy struct {
-	// addresses holds the time at which each was last seen in a Service.
+	// addresses holds the time at which each left its Service, or the zero time until then.
 	addresses map[netip.Addr]time.Time
 	open      []port
 }
@@ -43,17 +43,19 @@ type policy struct {
 // the administrator out.
 func (p *policy) update(now time.Time, cfg *config.Config, services []*corev1.Service, nodes []*corev1.Node) {
 	p.open = p.open[:0]
+	for addr, left := range p.addresses {
+		if left.IsZero() {
+			p.addresses[addr] = now // Taken back below, if a Service still has it.
+		} else if now.Sub(left) > linger {
+			delete(p.addresses, addr)
+		}
+	}
 	for _, svc := range services {
 		for _, addr := range cfg.Announced(svc) {
-			p.addresses[addr] = now
+			p.addresses[addr] = time.Time{}
 			for _, sp := range svc.Spec.Ports {
 				p.open = append(p.open, port{netip.AddrPortFrom(addr, uint16(sp.Port)), sp.Protocol})
 			}
-		}
-	}
-	for addr, seen := range p.addresses {
-		if now.Sub(seen) > linger {
-			delete(p.addresses, addr)
 		}
 	}
 	for _, node := range nodes {
