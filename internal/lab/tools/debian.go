@@ -15,6 +15,8 @@ type debianProgram struct {
 	pkg string
 	// alone is set if the program needs none of the package's dependencies.
 	alone bool
+	// splitOff is the package that has the program in newer releases.
+	splitOff string
 }
 
 var debianPrograms = map[string]debianProgram{
@@ -33,7 +35,7 @@ var debianPrograms = map[string]debianProgram{
 	"ptp":                     {pkg: "containernetworking-plugins", alone: true},
 	"host-local":              {pkg: "containernetworking-plugins", alone: true},
 	"loopback":                {pkg: "containernetworking-plugins", alone: true},
-	"promtool":                {pkg: "prometheus", alone: true},
+	"promtool":                {pkg: "prometheus", alone: true, splitOff: "promtool"},
 }
 
 // programDirs are where those packages put programs.
@@ -81,6 +83,9 @@ func (d debianProgram) fetch(dir string) error {
 		progress("Some package lists are missing (%v); trying with the rest", err)
 	}
 	packages := []string{d.pkg}
+	if d.splitOff != "" && exec.Command("apt-get", apt("download", "--print-uris", d.splitOff)...).Run() == nil {
+		packages = []string{d.splitOff}
+	}
 	if !d.alone {
 		plan, err := exec.Command("apt-get", apt("install", "--simulate", "--no-install-recommends", d.pkg)...).CombinedOutput()
 		if err != nil {
