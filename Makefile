@@ -1,4 +1,4 @@
-# Every target fetches what it needs into ~/.cache/purelb. Only Go has to be installed.
+# Every target fetches what it needs into ~/.cache/purelb. Only Go has to be installed, and a C compiler for the tests.
 
 # 1.2.3 on the tag v1.2.3, 1.2.3-5-gabc1234 after it, and 0.0.0-5-gabc1234 before any.
 ifndef VERSION
@@ -7,7 +7,7 @@ endif
 ARCHES ?= amd64 arm64 armv7
 HOST_ARCH = $(patsubst arm,armv7,$(shell go env GOHOSTARCH))
 BINARIES = $(ARCHES:%=bin/linux-%/purelb)
-# Inlining is off outside the standard library: that saves 3 MB, on disk and in memory.
+# Inlining is off outside the standard library: that makes the binary smaller, on disk and in memory.
 RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cli_no_docs,grpcnotrace -gcflags=all=-l -gcflags=std= \
 	-ldflags '-s -w -X purelb/internal/cli.release=$(VERSION)'
 TOOL = go run ./internal/lab/tools/tool
