@@ -50,7 +50,7 @@ func (c *Cluster) Writes(t T, since time.Time) []Request {
 func (c *Cluster) Requests(t T, since time.Time) []Request {
 	t.Helper()
 	var requests []Request
-	for line := range strings.Lines(readFile(c.path("audit.log"))) {
+	for line := range strings.Lines(readLog(c.path("audit.log"))) {
 		if !strings.HasSuffix(line, "\n") {
 			break // Still being written.
 		}
@@ -62,7 +62,7 @@ func (c *Cluster) Requests(t T, since time.Time) []Request {
 			ResponseStatus           struct{ Code int }
 			Annotations              map[string]string
 		}
-		must(t, json.Unmarshal([]byte(line), &e))
+		Must(t, json.Unmarshal([]byte(line), &e))
 		if e.RequestReceivedTimestamp.Before(since) {
 			continue
 		}

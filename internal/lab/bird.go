@@ -50,7 +50,7 @@ func BirdPeer(name string, neighbor netip.Addr, options string) string {
 
 func (b *Bird) write(t T, protocols []string) {
 	t.Helper()
-	must(t, os.WriteFile(filepath.Join(b.host.RunDir, "bird.conf"), fmt.Appendf(nil, `log stderr all;
+	Must(t, os.WriteFile(filepath.Join(b.host.RunDir, "bird.conf"), fmt.Appendf(nil, `log stderr all;
 router id %s;
 protocol device { scan time 1; }
 protocol direct { ipv4; ipv6; }
@@ -71,7 +71,7 @@ func (b *Bird) Configure(t T, protocols ...string) {
 func (b *Bird) Ask(t T, command string) string {
 	t.Helper()
 	reply, err := b.ask(command)
-	must(t, err)
+	Must(t, err)
 	return reply
 }
 

@@ -4,7 +4,6 @@ package lab
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
@@ -12,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -58,12 +56,12 @@ func (l *Lab) AddCluster(t T, name string, number int) *Cluster {
 func (l *Lab) newCluster(t T, host *Host) *Cluster {
 	t.Helper()
 	c := &Cluster{APIHost: host, lab: l, dir: filepath.Join(l.dir, host.Name, "cluster")}
-	must(t, os.MkdirAll(c.dir, 0o755))
+	Must(t, os.MkdirAll(c.dir, 0o755))
 	c.writeCredentials(t)
 	c.REST.Dial, c.REST.QPS = host.Dial, -1
 	var err error
 	c.Kube, err = kube.NewClient(c.REST, zap.NewNop())
-	must(t, err)
+	Must(t, err)
 	host.atBoot(t, func(t T) {
 		host.Start(t, "etcd", "--data-dir", c.path("etcd"), "--unsafe-no-fsync", "--log-level=warn",
 			"--election-timeout=100", "--heartbeat-interval=10", "--watch-progress-notify-interval=5s")
@@ -100,7 +98,7 @@ func (c *Cluster) StartAPI(t T) {
 		"--audit-policy-file=" + c.path("audit.yaml"), "--audit-log-path=" + c.path("audit.log"), "--audit-log-maxsize=10000",
 	}})
 	client, err := rest.HTTPClientFor(c.REST)
-	must(t, err)
+	Must(t, err)
 	c.apiserver.waitServing(t, "the API server", func() error {
 		// The Service appears last, once Services can be created.
 		for _, path := range []string{"/readyz", "/api/v1/namespaces/default/services/kubernetes"} {
@@ -181,9 +179,9 @@ func (c *Cluster) TryApply(t T, manifest string) Result {
 func (c *Cluster) Install(t T, enable ...string) {
 	t.Helper()
 	manifests, err := install.Manifests(install.Options{Namespace: Namespace, Enable: enable, ForeignCRDs: true})
-	must(t, err)
+	Must(t, err)
 	_, err = install.CreateMissing(ctx, c.Kube, manifests)
-	must(t, err)
+	Must(t, err)
 	c.WaitCRDs(t)
 }
 
@@ -199,14 +197,6 @@ func (c *Cluster) WaitCRDs(t T) {
 		}
 		return err
 	})
-}
-
-// Grant gives the daemons one more right in a namespace, as an administrator might: Grant(t, "team", "get", "secrets").
-func (c *Cluster) Grant(t T, namespace, verbs, resources string) {
-	t.Helper()
-	name := "granted-" + strings.ToLower(rand.Text()[:8])
-	c.Kubectl(t, "-n", namespace, "create", "role", name, "--verb", verbs, "--resource", resources)
-	c.Kubectl(t, "-n", namespace, "create", "rolebinding", name, "--role", name, "--user", daemonUser)
 }
 
 func (l *Lab) daemonEnv() []string {

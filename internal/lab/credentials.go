@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -34,10 +35,10 @@ func (c *Cluster) writeCredentials(t T) {
 	for name, content := range map[string][]byte{
 		"tls.crt": cert, "tls.key": key, "tokens": []byte(tokens), "audit.yaml": []byte(auditPolicy),
 	} {
-		must(t, os.WriteFile(c.path(name), content, 0o600))
+		Must(t, os.WriteFile(c.path(name), content, 0o600))
 	}
 	for name, token := range map[string]string{"admin.kubeconfig": admin, "purelb.kubeconfig": daemon} {
-		must(t, clientcmd.WriteToFile(clientapi.Config{
+		Must(t, clientcmd.WriteToFile(clientapi.Config{
 			Clusters:       map[string]*clientapi.Cluster{"lab": {Server: c.Server(), CertificateAuthorityData: cert}},
 			AuthInfos:      map[string]*clientapi.AuthInfo{"lab": {Token: token}},
 			Contexts:       map[string]*clientapi.Context{"lab": {Cluster: "lab", AuthInfo: "lab"}},
@@ -47,14 +48,24 @@ func (c *Cluster) writeCredentials(t T) {
 	c.Kubeconfig = c.path("admin.kubeconfig")
 	var err error
 	c.REST, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
-	must(t, err)
+	Must(t, err)
+}
+
+// NewAccount creates a ServiceAccount that has no rights, and returns the path of its kubeconfig, and its token.
+func (c *Cluster) NewAccount(t T, namespace, name string) (kubeconfig, token string) {
+	t.Helper()
+	c.Kubectl(t, "create", "serviceaccount", name, "-n", namespace)
+	token = strings.TrimSpace(c.Kubectl(t, "create", "token", name, "-n", namespace))
+	return c.lab.WriteFile(t, namespace+"-"+name+".kubeconfig", fmt.Sprintf(`
+{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
+ clusters: [{name: c, cluster: {server: %q, insecure-skip-tls-verify: true}}], users: [{name: u, user: {token: %q}}]}`, c.Server(), token)), token
 }
 
 // selfSigned returns a certificate for some addresses that is its own authority, and its key.
 func selfSigned(t T, addresses ...net.IP) (certPEM, keyPEM []byte) {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	Must(t, err)
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "lab"},
 		IPAddresses: addresses,
@@ -64,9 +75,9 @@ func selfSigned(t T, addresses ...net.IP) (certPEM, keyPEM []byte) {
 		IsCA:        true, BasicConstraintsValid: true,
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
+	Must(t, err)
 	keyDER, err := x509.MarshalECPrivateKey(key)
-	must(t, err)
+	Must(t, err)
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}),
 		pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER})
 }

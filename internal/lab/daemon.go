@@ -70,7 +70,7 @@ func (d *Daemon) Get(path string) (string, error) {
 func (d *Daemon) Metric(t T, name string, labels ...string) float64 {
 	t.Helper()
 	page, err := d.Get("/metrics")
-	must(t, err)
+	Must(t, err)
 	var sum float64
 	for line := range strings.Lines(page) {
 		if !strings.HasPrefix(line, name+" ") && !strings.HasPrefix(line, name+"{") ||
@@ -79,7 +79,7 @@ func (d *Daemon) Metric(t T, name string, labels ...string) float64 {
 		}
 		value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
 		if err != nil {
-			must(t, fmt.Errorf("metric %q: %w", line, err))
+			Must(t, fmt.Errorf("metric %q: %w", line, err))
 		}
 		sum += value
 	}

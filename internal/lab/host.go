@@ -51,7 +51,7 @@ func (l *Lab) NewHost(t T, name string) *Host {
 	l.mu.Lock()
 	l.hosts = append(l.hosts, h)
 	l.mu.Unlock()
-	must(t, onSpareThread(h.unshare))
+	Must(t, onSpareThread(h.unshare))
 	return h
 }
 
@@ -146,7 +146,7 @@ func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn
 // Serve a simulator on l.Control, and the nodes reach it at l.Control.IPv4.
 func (h *Host) Listen(t T, port int) (listener net.Listener) {
 	t.Helper()
-	must(t, h.Do(func() (err error) {
+	Must(t, h.Do(func() (err error) {
 		listener, err = net.Listen("tcp", fmt.Sprintf(":%d", port))
 		return err
 	}))
@@ -157,7 +157,7 @@ func (h *Host) Listen(t T, port int) (listener net.Listener) {
 // Sysctl sets a network sysctl of the host, named as in "net/ipv4/conf/all/arp_ignore".
 func (h *Host) Sysctl(t T, name, value string) {
 	t.Helper()
-	must(t, h.Do(func() error { return sysctl(name, value) }))
+	Must(t, h.Do(func() error { return sysctl(name, value) }))
 }
 
 func sysctl(name, value string) error {
@@ -239,7 +239,7 @@ func (h *Host) PowerOn(t T) {
 		p.remove(t)
 	}
 	h.release()
-	must(t, onSpareThread(h.unshare))
+	Must(t, onSpareThread(h.unshare))
 	for _, step := range h.boot {
 		step(t)
 	}

@@ -11,23 +11,6 @@ import (
 	"sync"
 )
 
-// DefaultGroup is a ServiceGroup with addresses of both families on the LAN.
-const DefaultGroup = `
-apiVersion: purelb.io/v2
-kind: ServiceGroup
-metadata:
-  name: default
-  namespace: purelb-system
-spec:
-  local:
-    v4pools:
-    - subnet: 192.168.1.0/24
-      pool: 192.168.1.128-192.168.1.250
-    v6pools:
-    - subnet: 2001:db8:1::/64
-      pool: 2001:db8:1::1:0-2001:db8:1::1:ffff
-`
-
 // Options shape a lab. The zero value gives three nodes and no kube-proxy.
 type Options struct {
 	// Nodes is how many nodes there are; 3 if zero.
@@ -79,7 +62,7 @@ func New(t T, options Options) *Lab {
 	}
 	watchSources(t)
 	dir, err := os.MkdirTemp(scratch, "lab")
-	must(t, err)
+	Must(t, err)
 	l := &Lab{options: options, dir: dir}
 	t.Cleanup(func() { l.close(t) })
 
@@ -138,8 +121,8 @@ func (l *Lab) StartAll(t T, args ...string) {
 func (l *Lab) WriteFile(t T, name, content string) string {
 	t.Helper()
 	path := filepath.Join(l.dir, "files", name)
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	Must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -152,14 +135,14 @@ func (l *Lab) close(t T) {
 	}
 	for _, path := range l.logs {
 		if strings.Contains(filepath.Base(path), "purelb") {
-			checkOutput(t, filepath.Base(path), readFile(path))
+			checkOutput(t, filepath.Base(path), readLog(path))
 		}
 	}
 	if l.Cluster != nil && !l.options.ExpectRefusals {
 		l.checkRights(t)
 	}
 	l.reportLogs(t)
-	must(t, os.RemoveAll(l.dir))
+	Must(t, os.RemoveAll(l.dir))
 }
 
 // checkOutput fails the test if what purelb printed holds a race report or a crash.
@@ -175,9 +158,9 @@ func checkOutput(t T, source, output string) {
 func (l *Lab) reportLogs(t T) {
 	if dir := os.Getenv("LAB_LOGS"); dir != "" {
 		dir = filepath.Join(dir, t.Name())
-		must(t, os.MkdirAll(dir, 0o755))
+		Must(t, os.MkdirAll(dir, 0o755))
 		for _, path := range l.logs {
-			must(t, os.WriteFile(filepath.Join(dir, filepath.Base(path)), []byte(readFile(path)), 0o644))
+			Must(t, os.WriteFile(filepath.Join(dir, filepath.Base(path)), []byte(readLog(path)), 0o644))
 		}
 		return
 	}
@@ -187,16 +170,16 @@ func (l *Lab) reportLogs(t T) {
 	for _, path := range l.logs {
 		switch name := filepath.Base(path); {
 		case strings.Contains(name, "purelb"):
-			t.Logf("--- end of %s\n%s", name, tail(readFile(path), 30))
+			t.Logf("--- end of %s\n%s", name, tail(readLog(path), 30))
 		case !strings.Contains(name, "kube-") && !strings.Contains(name, "etcd"):
-			t.Logf("--- end of %s\n%s", name, tail(readFile(path), 10))
+			t.Logf("--- end of %s\n%s", name, tail(readLog(path), 10))
 		}
 	}
 	t.Logf("set LAB_LOGS to a directory to keep every log in full")
 }
 
-// readFile returns what a log holds so far. One that does not exist yet is empty.
-func readFile(path string) string {
+// readLog returns what a log holds so far. One that does not exist yet is empty.
+func readLog(path string) string {
 	data, _ := os.ReadFile(path)
 	return string(data)
 }

@@ -37,7 +37,7 @@ func TestLab(t *testing.T) {
 		svc := l.CreateService(t, Service{Name: "web", Families: DualStack})
 		svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: vips[0].String()}, {IP: vips[1].String()}}
 		_, err := kube.Services.In(l.Kube, svc.Namespace).UpdateStatus(ctx, svc)
-		must(t, err)
+		Must(t, err)
 		hold(t, a)
 		remote := l.AddRemoteClient(t)
 		for _, vip := range l.WaitAddresses(t, "web", 2) {

@@ -42,7 +42,7 @@ func (l *Lab) AddNetwork(t T, name, subnet4, subnet6 string) *Network {
 	t.Helper()
 	n := &Network{Name: name, lab: l, Subnet4: netip.MustParsePrefix(subnet4), Subnet6: netip.MustParsePrefix(subnet6)}
 	l.networks = append(l.networks, n)
-	must(t, l.fabric.Do(func() error {
+	Must(t, l.fabric.Do(func() error {
 		bridge := &netlink.Bridge{
 			LinkAttrs:         netlink.LinkAttrs{Name: name, HardwareAddr: observerMAC, TxQLen: -1},
 			MulticastSnooping: new(false),
@@ -107,7 +107,7 @@ func (p *Port) Replug(t T) {
 func (p *Port) create(t T) {
 	t.Helper()
 	fabric := p.host.lab.fabric
-	must(t, fabric.Do(func() error {
+	Must(t, fabric.Do(func() error {
 		bridge, err := netlink.LinkByName(p.network.Name)
 		if err != nil {
 			return err
@@ -116,7 +116,7 @@ func (p *Port) create(t T) {
 		socket.PeerHardwareAddr, socket.MasterIndex = p.MAC, bridge.Attrs().Index
 		return errors.Join(netlink.LinkAdd(socket), sysctl("net/ipv6/conf/"+p.socket+"/disable_ipv6", "1"), linkUp(p.socket))
 	}))
-	must(t, p.host.Do(func() error {
+	Must(t, p.host.Do(func() error {
 		return bringUp(p.Interface, netip.PrefixFrom(p.IPv4, p.network.Subnet4.Bits()),
 			netip.PrefixFrom(p.IPv6, p.network.Subnet6.Bits()), netip.PrefixFrom(p.LinkLocal, 64))
 	}))
@@ -126,19 +126,19 @@ func (p *Port) create(t T) {
 
 func (p *Port) remove(t T) {
 	t.Helper()
-	must(t, p.host.lab.fabric.Do(func() error { return withLink(p.socket, netlink.LinkDel) }))
+	Must(t, p.host.lab.fabric.Do(func() error { return withLink(p.socket, netlink.LinkDel) }))
 }
 
 // CableOut takes the carrier away from the interface.
 func (p *Port) CableOut(t T) {
 	t.Helper()
-	must(t, p.host.lab.fabric.Do(func() error { return withLink(p.socket, netlink.LinkSetDown) }))
+	Must(t, p.host.lab.fabric.Do(func() error { return withLink(p.socket, netlink.LinkSetDown) }))
 }
 
 // CableIn undoes CableOut.
 func (p *Port) CableIn(t T) {
 	t.Helper()
-	must(t, p.host.lab.fabric.Do(func() error { return linkUp(p.socket) }))
+	Must(t, p.host.lab.fabric.Do(func() error { return linkUp(p.socket) }))
 	waitOperational(t, p.host.lab.fabric, p.socket)
 }
 
@@ -199,7 +199,7 @@ func ipNet(p netip.Prefix) *net.IPNet {
 // Route adds or replaces a route of the host.
 func (h *Host) Route(t T, to netip.Prefix, via netip.Addr) {
 	t.Helper()
-	must(t, h.Do(func() error { return netlink.RouteReplace(&netlink.Route{Dst: ipNet(to), Gw: via.AsSlice()}) }))
+	Must(t, h.Do(func() error { return netlink.RouteReplace(&netlink.Route{Dst: ipNet(to), Gw: via.AsSlice()}) }))
 }
 
 func (h *Host) routeDefault(t T, via4, via6 netip.Addr) {

@@ -26,14 +26,6 @@ type Node struct {
 	own *Network // only its subnets are set: the node is number 1, and the pod number 2
 }
 
-// AddNode adds a node to a running lab, with addresses that end in number. It does not start purelb.
-func (n *Network) AddNode(t T, name string, number int) *Node {
-	t.Helper()
-	node := n.lab.newNode(t, n, name, number)
-	node.join(t)
-	return node
-}
-
 func (l *Lab) newNode(t T, network *Network, name string, number int) *Node {
 	t.Helper()
 	n := &Node{Host: network.AddHost(t, name, number), pod: l.NewHost(t, name+"-pod")}
@@ -65,10 +57,10 @@ func (n *Node) connectPod(t T) {
 	t.Helper()
 	n.forward(t)
 	_ = n.pod.Do(func() error { return withLink("eth0", netlink.LinkDel) }) // Left by the previous boot, if any.
-	must(t, n.Do(func() error { return netlink.LinkAdd(veth("cni0", n.pod, "eth0")) }))
+	Must(t, n.Do(func() error { return netlink.LinkAdd(veth("cni0", n.pod, "eth0")) }))
 	configure := func(h *Host, link string, number int) {
 		v4, v6 := n.own.addresses(number)
-		must(t, h.Do(func() error {
+		Must(t, h.Do(func() error {
 			return bringUp(link, netip.PrefixFrom(v4, 24), netip.PrefixFrom(v6, 64),
 				netip.MustParsePrefix(fmt.Sprintf("fe80::%d/64", number)))
 		}))
@@ -98,7 +90,7 @@ func (n *Node) join(t T) {
 			Conditions: readyCondition(corev1.ConditionTrue),
 		},
 	})
-	must(t, err)
+	Must(t, err)
 	if l.options.KubeProxy {
 		n.atBoot(t, n.startKubeProxy)
 	}

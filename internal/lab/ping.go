@@ -34,9 +34,9 @@ func (h *Host) Ping(t T, addr netip.Addr) *Pinger {
 		network, request, reply = "ip6:58", ipv6.ICMPTypeEchoRequest, byte(ipv6.ICMPTypeEchoReply)
 	}
 	message, err := (&icmp.Message{Type: request, Body: &icmp.Echo{ID: 1}}).Marshal(nil)
-	must(t, err)
+	Must(t, err)
 	conn, err := h.Dial(ctx, network, addr.String())
-	must(t, err)
+	Must(t, err)
 	p := &Pinger{conn: conn}
 	t.Cleanup(p.Stop)
 	go func() {

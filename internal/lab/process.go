@@ -51,6 +51,12 @@ func (r Result) String() string {
 	return fmt.Sprintf("%s: exit status %d\n%s%s", strings.Join(r.args, " "), r.Code, r.Stdout, r.Stderr)
 }
 
+// IP runs ip(8) commands that must succeed, in one process, and returns a line for each thing that they show.
+func (h *Host) IP(t T, commands ...string) string {
+	t.Helper()
+	return h.Exec(t, Command{Args: []string{"ip", "-oneline", "-batch", "-"}, Stdin: strings.Join(commands, "\n") + "\n"}).OK(t)
+}
+
 // Run runs a command that must succeed, and returns its standard output.
 func (h *Host) Run(t T, args ...string) string {
 	t.Helper()
@@ -86,7 +92,7 @@ func (h *Host) Spawn(t T, c Command) *Process {
 	l.logs = append(l.logs, path)
 	l.mu.Unlock()
 	log, err := os.Create(path)
-	must(t, err)
+	Must(t, err)
 	defer log.Close()
 	cmd := h.command(t, c)
 	cmd.Stdout, cmd.Stderr = log, log
@@ -96,7 +102,7 @@ func (h *Host) Spawn(t T, c Command) *Process {
 func (h *Host) command(t T, c Command) *exec.Cmd {
 	t.Helper()
 	workdir, err := os.Getwd()
-	must(t, err)
+	Must(t, err)
 	cmd := exec.Command(c.Args[0], c.Args[1:]...)
 	cmd.Dir = cmp.Or(c.Dir, workdir)
 	cmd.Env = append([]string{
@@ -113,7 +119,7 @@ func (h *Host) command(t T, c Command) *exec.Cmd {
 
 func (h *Host) start(t T, cmd *exec.Cmd, log string) *Process {
 	t.Helper()
-	must(t, onSpareThread(func() error {
+	Must(t, onSpareThread(func() error {
 		// A thread can change its mount namespace only once it has a root directory of its own.
 		if err := errors.Join(unix.Unshare(unix.CLONE_FS), h.enter(namespaceKinds...)); err != nil {
 			return err
@@ -152,7 +158,7 @@ func (p *Process) Running() bool {
 }
 
 // Log returns the standard output and error so far.
-func (p *Process) Log() string { return readFile(p.log) }
+func (p *Process) Log() string { return readLog(p.log) }
 
 // WaitLog waits until the log contains text.
 func (p *Process) WaitLog(t T, text string) {
@@ -228,12 +234,12 @@ func (p *Process) Usage(t T) Usage {
 	t.Helper()
 	dir := "/proc/" + strconv.Itoa(p.PID())
 	var size, resident int
-	_, err := fmt.Sscan(readFile(dir+"/statm"), &size, &resident)
-	must(t, err)
+	_, err := fmt.Sscan(readLog(dir+"/statm"), &size, &resident)
+	Must(t, err)
 	files, err := os.ReadDir(dir + "/fd")
-	must(t, err)
+	Must(t, err)
 	var cpu unix.Timespec
-	must(t, unix.ClockGettime(int32(^p.PID()<<3|2), &cpu)) // The clock that clock_getcpuclockid(3) gives.
+	Must(t, unix.ClockGettime(int32(^p.PID()<<3|2), &cpu)) // The clock that clock_getcpuclockid(3) gives.
 	return Usage{Resident: resident * os.Getpagesize(), CPU: time.Duration(cpu.Nano()), Files: len(files)}
 }
 

@@ -190,7 +190,7 @@ func mount(specs ...mountSpec) error {
 func Root(t T) string {
 	t.Helper()
 	root, err := tools.Root()
-	must(t, err)
+	Must(t, err)
 	return root
 }
 
@@ -198,7 +198,7 @@ func Root(t T) string {
 // the test, but it repeats a test when a directory that it read has changed.
 func watchSources(t T) {
 	root := Root(t)
-	must(t, filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
+	Must(t, filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
 		if err == nil && d.IsDir() && path != root && (d.Name() == "bin" || d.Name() == "dist" || strings.HasPrefix(d.Name(), ".")) {
 			return filepath.SkipDir
 		}

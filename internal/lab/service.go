@@ -79,7 +79,7 @@ func (c *Cluster) CreateService(t T, s Service) *corev1.Service {
 	t.Helper()
 	svc := s.Object()
 	svc, err := kube.Services.In(c.Kube, svc.Namespace).Create(ctx, svc)
-	must(t, err)
+	Must(t, err)
 	if len(s.On) > 0 {
 		c.SetEndpoints(t, s.Name, s.On...)
 	} else if !s.NoEndpoints {
@@ -138,7 +138,7 @@ func (c *Cluster) writeSlices(t T, svc *corev1.Service, endpoints []endpoint) {
 		if apierrors.IsAlreadyExists(err) {
 			_, err = api.Update(ctx, slice)
 		}
-		must(t, err)
+		Must(t, err)
 	}
 }
 
@@ -151,7 +151,7 @@ func (c *Cluster) Service(t T, name string) *corev1.Service {
 	t.Helper()
 	namespace, name := splitName(name)
 	svc, err := kube.Services.In(c.Kube, namespace).Get(ctx, name)
-	must(t, err)
+	Must(t, err)
 	return svc
 }
 
@@ -166,7 +166,7 @@ func (c *Cluster) EditService(t T, name string, edit func(*corev1.Service)) {
 		edit(svc)
 		_, err := kube.Services.In(c.Kube, svc.Namespace).Update(ctx, svc)
 		if !apierrors.IsConflict(err) {
-			must(t, err)
+			Must(t, err)
 		}
 		return err
 	})
@@ -176,12 +176,39 @@ func (c *Cluster) EditService(t T, name string, edit func(*corev1.Service)) {
 func (c *Cluster) DeleteService(t T, name string) {
 	t.Helper()
 	svc := c.Service(t, name)
-	must(t, kube.Services.In(c.Kube, svc.Namespace).Delete(ctx, svc.Name, ""))
+	Must(t, kube.Services.In(c.Kube, svc.Namespace).Delete(ctx, svc.Name, ""))
 	for _, family := range svc.Spec.IPFamilies {
 		if err := kube.EndpointSlices.In(c.Kube, svc.Namespace).Delete(ctx, sliceName(svc.Name, family), ""); !apierrors.IsNotFound(err) {
-			must(t, err)
+			Must(t, err)
 		}
 	}
+}
+
+// WaitDeleted waits until a Service is gone, which takes the removal of its finalizers.
+func (c *Cluster) WaitDeleted(t T, name string) {
+	t.Helper()
+	namespace, name := splitName(name)
+	Eventually(t, "Service "+name+" to be gone", func() error {
+		svc, err := kube.Services.In(c.Kube, namespace).Get(ctx, name)
+		if err == nil {
+			return fmt.Errorf("it has the finalizers %v", svc.Finalizers)
+		}
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return err
+	})
+}
+
+// CreateExpecting creates a Service, and requires it to get these addresses, in this order.
+func (c *Cluster) CreateExpecting(t T, s Service, want ...string) []netip.Addr {
+	t.Helper()
+	c.CreateService(t, s)
+	got := c.WaitAddresses(t, s.Name, len(want))
+	if !slices.EqualFunc(got, want, func(addr netip.Addr, text string) bool { return addr.String() == text }) {
+		t.Fatalf("Service %s got %v, want %v", s.Name, got, want)
+	}
+	return got
 }
 
 // Addresses returns those in a Service's status.
@@ -214,7 +241,7 @@ func (c *Cluster) Events(t T, name string) []*corev1.Event {
 	t.Helper()
 	namespace, name := splitName(name)
 	events, err := kube.Events.In(c.Kube, namespace).Where("involvedObject.name=" + name).List(ctx)
-	must(t, err)
+	Must(t, err)
 	return events
 }
 

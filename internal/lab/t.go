@@ -61,13 +61,6 @@ func Consistently(t T, period time.Duration, what string, check func() error) {
 	}
 }
 
-func must(t T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("lab: %v", err)
-	}
-}
-
 // Run runs fn the way a test is run, for programs that are not tests, and reports whether it passed.
 func Run(name string, fn func(T)) bool {
 	r := &runner{name: name}

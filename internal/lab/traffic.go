@@ -105,7 +105,7 @@ func (h *Host) Connect(t T, addr netip.Addr) Connection {
 		return err
 	})
 	t.Cleanup(func() { c.Close() })
-	must(t, c.Check())
+	Must(t, c.Check())
 	return c
 }
 

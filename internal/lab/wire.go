@@ -41,7 +41,7 @@ func (p *Port) Capture(t T) *Capture {
 func (h *Host) capture(t T, name string) *Capture {
 	t.Helper()
 	c := &Capture{lab: h.lab}
-	must(t, h.Do(func() error { return withLink(name, c.open) }))
+	Must(t, h.Do(func() error { return withLink(name, c.open) }))
 	go c.receive()
 	return c
 }
@@ -101,7 +101,7 @@ func (c *Capture) Announcements(addr netip.Addr) []Frame {
 // SetMAC changes the interface's MAC, in a way that lets WhoHas and captures still name its host.
 func (p *Port) SetMAC(t T, mac net.HardwareAddr) {
 	t.Helper()
-	must(t, p.host.Do(func() error {
+	Must(t, p.host.Do(func() error {
 		return withLink(p.Interface, func(link netlink.Link) error { return netlink.LinkSetHardwareAddr(link, mac) })
 	}))
 	p.host.lab.mu.Lock()
@@ -134,9 +134,9 @@ func (n *Network) WhoHasEach(t T, addrs ...netip.Addr) map[netip.Addr][]string {
 	from, _ := n.addresses(3)
 	for i, addr := range addrs {
 		frame, err := question(addr, from)
-		must(t, err)
+		Must(t, err)
 		_, err = c.socket.Write(frame)
-		must(t, err)
+		Must(t, err)
 		if i%50 == 49 {
 			time.Sleep(time.Millisecond) // Keeps the kernel's queues from overflowing.
 		}

@@ -169,7 +169,7 @@ func badGroup(t *testing.T, l *lab.Lab) {
 	l.WaitEvent(t, lab.Namespace+"/never-good", "ParseFailed", "unsubstituted variable")
 
 	l.Kubectl(t, "create", "namespace", "team")
-	l.Apply(t, group("team", "overlap", "{local: {v4pool: {pool: 192.168.1.130, subnet: 192.168.1.0/24}}}")+
+	l.Apply(t, lab.Group("team", "overlap", "{local: {v4pool: {pool: 192.168.1.130, subnet: 192.168.1.0/24}}}")+
 		"\n---\n{apiVersion: purelb.io/v2, kind: LBNodeAgent, metadata: {namespace: team, name: stray}, spec: {}}")
 	waitReady(t, l, "team/overlap", metav1.ConditionFalse, "overlaps", "purelb-system/default")
 	l.WaitEvent(t, "team/stray", "ConfigIgnored", "purelb-system")

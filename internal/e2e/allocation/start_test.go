@@ -70,7 +70,7 @@ func TestBareCluster(t *testing.T) {
 			"{local: {}, remote: {}}":              "exactly one of local, remote and netbox",
 			"{local: {}, enforceNamespaces: true}": "needs a list in namespaces",
 		} {
-			if r := l.TryApply(t, group(lab.Namespace, "refused", spec)); r.Code == 0 || !strings.Contains(r.Stderr, want) {
+			if r := l.TryApply(t, lab.Group(lab.Namespace, "refused", spec)); r.Code == 0 || !strings.Contains(r.Stderr, want) {
 				t.Errorf("%s: %s", spec, r)
 			}
 		}
@@ -92,11 +92,8 @@ func TestBareCluster(t *testing.T) {
 	})
 
 	t.Run("a refused verb is named", func(t *testing.T) {
-		l.Kubectl(t, "create", "serviceaccount", "nobody", "-n", lab.Namespace)
-		token := strings.TrimSpace(l.Kubectl(t, "create", "token", "nobody", "-n", lab.Namespace))
-		l.Control.Purelb.Start(t, "controller", "--install-crds=false", "--kubeconfig", l.WriteFile(t, "nobody", fmt.Sprintf(`
-{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
- clusters: [{name: c, cluster: {server: %q, insecure-skip-tls-verify: true}}], users: [{name: u, user: {token: %q}}]}`, l.Server(), token)))
+		kubeconfig, token := l.NewAccount(t, lab.Namespace, "nobody")
+		l.Control.Purelb.Start(t, "controller", "--install-crds=false", "--kubeconfig", kubeconfig)
 		l.Control.Purelb.WaitLog(t, `list, watch\" on servicegroups.purelb.io`)
 		if strings.Contains(l.Control.Purelb.Log(), token) {
 			t.Error("the token is in the log")
@@ -104,36 +101,14 @@ func TestBareCluster(t *testing.T) {
 	})
 }
 
-func group(namespace, name, spec string) string {
-	return fmt.Sprintf("{apiVersion: purelb.io/v2, kind: ServiceGroup, metadata: {namespace: %s, name: %s}, spec: %s}", namespace, name, spec)
-}
-
 func lanGroup(name, pool string) string {
-	return group(lab.Namespace, name, fmt.Sprintf("{local: {v4pool: {pool: %q, subnet: 192.168.1.0/24}}}", pool))
+	return lab.Group(lab.Namespace, name, fmt.Sprintf("{local: {v4pool: {pool: %q, subnet: 192.168.1.0/24}}}", pool))
 }
 
 // waitReady waits until a group, "name" or "namespace/name", has a current Ready condition with these words.
-func waitReady(t *testing.T, l *lab.Lab, key string, want metav1.ConditionStatus, words ...string) (sg *purelbv2.ServiceGroup) {
+func waitReady(t *testing.T, l *lab.Lab, key string, want metav1.ConditionStatus, words ...string) *purelbv2.ServiceGroup {
 	t.Helper()
-	namespace, name, found := strings.Cut(key, "/")
-	if !found {
-		namespace, name = lab.Namespace, key
-	}
-	lab.Eventually(t, "the Ready condition of "+key, func() (err error) {
-		if sg, err = kube.ServiceGroups.In(l.Kube, namespace).Get(t.Context(), name); err != nil {
-			return err
-		}
-		c := meta.FindStatusCondition(sg.Status.Conditions, "Ready")
-		ok := c != nil && c.Status == want && c.ObservedGeneration == sg.Generation
-		for _, word := range words {
-			ok = ok && strings.Contains(c.Message, word)
-		}
-		if !ok {
-			return fmt.Errorf("it is %+v", c)
-		}
-		return nil
-	})
-	return sg
+	return l.WaitGroupCondition(t, key, "Ready="+string(want), func(c *metav1.Condition) bool { return c.Status == want }, words...)
 }
 
 func wantAddress(t *testing.T, l *lab.Lab, service, want string) {

@@ -51,19 +51,18 @@ func TestClusterWithBIRD(t *testing.T) {
 	c.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
 	c.web = c.WaitAddresses(t, "web", 2)
 
-	s := steps{t}
-	s.run("addresses without BGP", c.withoutBGP)
-	s.run("three next hops for each family", c.equalCost)
-	s.run("Local policy", c.localPolicy)
-	s.run("drained and excluded nodes", c.drainedAndExcluded)
-	s.run("an aggregate over ranges", c.aggregate)
-	s.run("interface settings", c.interfaceSettings)
-	s.run("policies", c.policies)
-	s.run("bad and surplus objects", c.badObjects)
-	s.run("rolling restart", func(t *testing.T) { restartAll(t, c.Lab, c.client, c.web, 2) })
-	s.run("API outage", c.outage)
-	s.run("host shutdown", c.shutdown)
-	s.run("deleting the configuration", c.deleteConfiguration)
+	lab.Step(t, "addresses without BGP", c.withoutBGP)
+	lab.Step(t, "three next hops for each family", c.equalCost)
+	lab.Step(t, "Local policy", c.localPolicy)
+	lab.Step(t, "drained and excluded nodes", c.drainedAndExcluded)
+	lab.Step(t, "an aggregate over ranges", c.aggregate)
+	lab.Step(t, "interface settings", c.interfaceSettings)
+	lab.Step(t, "policies", c.policies)
+	lab.Step(t, "bad and surplus objects", c.badObjects)
+	lab.Step(t, "rolling restart", func(t *testing.T) { restartAll(t, c.Lab, c.client, c.web, 2) })
+	lab.Step(t, "API outage", c.outage)
+	lab.Step(t, "host shutdown", c.shutdown)
+	lab.Step(t, "deleting the configuration", c.deleteConfiguration)
 }
 
 func waitOn(t *testing.T, n *lab.Node, link string, prefix netip.Prefix) (found lab.Address) {

@@ -82,8 +82,7 @@ func TestClusterWithFRR(t *testing.T) {
 	l.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
 	web := l.WaitAddresses(t, "web", 2)
 
-	s := steps{t}
-	s.run("wrong, then right password", func(t *testing.T) {
+	lab.Step(t, "wrong, then right password", func(t *testing.T) {
 		setPassword(t, l, "wrong")
 		configure(t, l, gracefulGlobal, `
 policyDefinitions: [{name: tag, statements: [{name: all, conditions: {}, actions: {routeAction: accept, community: {type: add, communities: ["64600:10"]}}}]}]`,
@@ -92,22 +91,22 @@ policyDefinitions: [{name: tag, statements: [{name: all, conditions: {}, actions
 		setPassword(t, l, "change-me")
 		waitHealthy(t, l, a, 1)
 	})
-	s.run("three next hops for each family", func(t *testing.T) {
+	lab.Step(t, "three next hops for each family", func(t *testing.T) {
 		waitThrough(t, l, web, l.Nodes...)
 		reachAll(t, l, client, web)
 		if reply, err := askFRR(l, "show bgp ipv6 unicast "+host(web[1]).String()); err != nil || strings.Count(reply, "Community: 64600:10\n") != 3 {
 			t.Errorf("FRR shows %s (error %v), want three paths with the community", reply, err)
 		}
 	})
-	s.run("rolling restart", func(t *testing.T) { restartAll(t, l, client, web, 1) })
-	s.run("a deleted Service", func(t *testing.T) {
+	lab.Step(t, "rolling restart", func(t *testing.T) { restartAll(t, l, client, web, 1) })
+	lab.Step(t, "a deleted Service", func(t *testing.T) {
 		l.CreateService(t, lab.Service{Name: "brief", Families: lab.DualStack})
 		addrs := l.WaitAddresses(t, "brief", 2)
 		waitThrough(t, l, addrs, l.Nodes...)
 		l.DeleteService(t, "brief")
 		waitThrough(t, l, addrs)
 	})
-	s.run("unnumbered", func(t *testing.T) {
+	lab.Step(t, "unnumbered", func(t *testing.T) {
 		l.Kubectl(t, "label", "node", a.Name, "wired=true")
 		configure(t, l, plainGlobal, neighbor("neighborInterface: eth1, peerAsn: 64700", quickRetry, `nodeSelector: {matchLabels: {wired: "true"}}`))
 		status := waitStatus(t, l, a, "it finds its peer", func(s *bgpv1.NodeStatus) bool {

@@ -38,15 +38,6 @@ spec:
 	bothFamilies = "afiSafis: [{family: ipv4-unicast, enabled: true}, {family: ipv6-unicast, enabled: true}]"
 )
 
-// steps runs subtests that build on each other, up to the first failure.
-type steps struct{ *testing.T }
-
-func (s steps) run(name string, step func(t *testing.T)) {
-	if !s.Failed() {
-		s.Run(name, step)
-	}
-}
-
 // configure applies the BGPConfiguration whose spec has these lines.
 func configure(t *testing.T, l *lab.Lab, lines ...string) {
 	t.Helper()

@@ -45,17 +45,16 @@ func TestSessionsWithBIRD(t *testing.T) {
 	c.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
 	c.web = c.WaitAddresses(t, "web", 2)
 
-	s := steps{t}
-	s.run("another daemon got there first", c.rivalDaemon)
-	s.run("iBGP, 4-byte AS, IPv6 on IPv4", c.internal)
-	s.run("passwords", c.passwords)
-	s.run("causes", c.causes)
-	s.run("link-local", c.linkLocal)
-	s.run("multihop", c.multihop)
-	s.run("dynamic neighbors", c.dynamic)
-	s.run("import", c.netlinkImport)
-	s.run("export", c.netlinkExport)
-	s.run("stopping and cleanup", c.stopAndCleanUp)
+	lab.Step(t, "another daemon got there first", c.rivalDaemon)
+	lab.Step(t, "iBGP, 4-byte AS, IPv6 on IPv4", c.internal)
+	lab.Step(t, "passwords", c.passwords)
+	lab.Step(t, "causes", c.causes)
+	lab.Step(t, "link-local", c.linkLocal)
+	lab.Step(t, "multihop", c.multihop)
+	lab.Step(t, "dynamic neighbors", c.dynamic)
+	lab.Step(t, "import", c.netlinkImport)
+	lab.Step(t, "export", c.netlinkExport)
+	lab.Step(t, "stopping and cleanup", c.stopAndCleanUp)
 }
 
 func (c *single) peerAt(t *testing.T, addr netip.Addr, options string, more ...string) {

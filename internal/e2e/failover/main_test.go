@@ -166,9 +166,7 @@ func (c *cluster) acquainted(t *testing.T) {
 // steps runs subtests in order, and stops at the first that fails: each leaves the lab as the next expects it.
 func steps(t *testing.T, c *cluster, all ...step) {
 	for _, s := range all {
-		if !t.Run(s.name, func(t *testing.T) { s.run(c, t) }) {
-			return
-		}
+		lab.Step(t, s.name, func(t *testing.T) { s.run(c, t) })
 	}
 }
 

@@ -46,7 +46,7 @@ func TestChartAndManifests(t *testing.T) {
 		}
 		l.Apply(t, manifests)
 		l.Apply(t, manifests)
-		wantAll(t, l.Kubectl(t, "-n", "edge", "get", "daemonset", "purelb", "-o", "jsonpath={..image} {..args}"),
+		lab.WantText(t, l.Kubectl(t, "-n", "edge", "get", "daemonset", "purelb", "-o", "jsonpath={..image} {..args}"),
 			"registry.example/purelb:1", `["all","--metallb","--metallb-config","--protect-host-ports","--cloud-provider=ucloud"]`)
 		// A declared port would keep the pod off the nodes where PureLB or MetalLB still runs.
 		const fields = "jsonpath=ports:{..ports} probes:{..httpGet.path} wait:{.spec.minReadySeconds}"
@@ -82,7 +82,7 @@ func TestChartAndManifests(t *testing.T) {
 		t.Run("the chart with "+name, func(t *testing.T) {
 			helm(t, append([]string{"lint", "--strict", chart}, c.flags...)...).OK(t)
 			rendered := helm(t, append([]string{"template", "other", chart}, c.flags...)...).OK(t)
-			wantAll(t, rendered, c.want...)
+			lab.WantText(t, rendered, c.want...)
 			l.Operator(t, lab.Command{
 				Args: strings.Fields("kubectl apply --server-side --force-conflicts --dry-run=server --validate=strict -f -"), Stdin: rendered,
 			}).OK(t)
@@ -98,12 +98,12 @@ func TestChartAndManifests(t *testing.T) {
 	t.Run("a local MetalLBConfig target gets its namespace, wherever MetalLB's objects are read", func(t *testing.T) {
 		rendered := helm(t, "template", chart, "--show-only", "templates/prerequisites.yaml",
 			"--set", "metallb.enabled=true,metallb.namespace=lb,metallbConfig.enabled=true,metallbConfig.localCluster=a/b").OK(t)
-		wantAll(t, rendered, `name: "lb"`, `name: "metallb-system"`)
+		lab.WantText(t, rendered, `name: "lb"`, `name: "metallb-system"`)
 	})
 
 	t.Run("the chart leaves MetalLB's CRDs alone, and says what it ignores", func(t *testing.T) {
 		out := helm(t, append([]string{"install", "other", chart, "--dry-run=server"}, everything...)...).OK(t)
-		wantAll(t, out, "memberlistSecretKey is ignored", "gobgp is ignored", "allocator values are ignored")
+		lab.WantText(t, out, "memberlistSecretKey is ignored", "gobgp is ignored", "allocator values are ignored")
 		if strings.Contains(out, "name: ipaddresspools.metallb.io") {
 			t.Error("it would replace a CRD that exists")
 		}

@@ -38,7 +38,7 @@ func TestCandidates(t *testing.T) {
 		l.Control.Purelb.Start(t, "agent", "--node-name=nod-a")
 		l.Control.Purelb.WaitLog(t, "no Node has this agent's node name")
 		l.Control.Purelb.Stop(t)
-		wantWords(t, l.Control.Purelb.Log(), "--node-name", "node-a, node-b, node-c")
+		lab.WantText(t, l.Control.Purelb.Log(), "--node-name", "node-a, node-b, node-c")
 		if _, err := l.leases().Get(t.Context(), "purelb-node-nod-a"); err == nil {
 			t.Error("it left a Lease")
 		}
@@ -141,7 +141,7 @@ func (l site) testDrain(t *testing.T) {
 	l.waitAnnotation(t, "planned", vips[0], n, "eth0")
 	out := l.CLI(t, "drain", n.Name, "--timeout", "1m").OK(t)
 	next := l.WaitHolder(t, vips[0], n)
-	wantWords(t, out, vips[0].String()+" (default/planned) moved to "+next.Name, n.Name+": drained")
+	lab.WantText(t, out, vips[0].String()+" (default/planned) moved to "+next.Name, n.Name+": drained")
 	waitGone(t, n, vips...)
 	l.WaitEvent(t, "planned", "AddressMoved", "from "+n.Name, "Drained")
 
@@ -169,7 +169,7 @@ func (l site) testDrainStuck(t *testing.T) {
 		{n.Name, "node-b"}:         {"one node"},
 	} {
 		r := l.CLI(t, "drain", args[0], args[1])
-		if wantWords(t, r.Stdout+r.Stderr, words...); r.Code == 0 {
+		if lab.WantText(t, r.Stdout+r.Stderr, words...); r.Code == 0 {
 			t.Errorf("drain %v succeeded", args)
 		}
 	}
@@ -192,8 +192,8 @@ func (l site) testShutdown(t *testing.T) {
 }
 
 func (l site) testSecondNetwork(t *testing.T) {
-	l.Apply(t, `{apiVersion: purelb.io/v2, kind: ServiceGroup, metadata: {name: plant, namespace: purelb-system}, spec: {local: {
-  v4pool: {subnet: 172.20.0.0/24, pool: 172.20.0.128/28}, v6pool: {subnet: "2001:db8:20::/64", pool: "2001:db8:20::1:0/112"}}}}`)
+	l.Apply(t, lab.Group(lab.Namespace, "plant", `{local: {
+  v4pool: {subnet: 172.20.0.0/24, pool: 172.20.0.128/28}, v6pool: {subnet: "2001:db8:20::/64", pool: "2001:db8:20::1:0/112"}}}`))
 	vips := l.serve(t, lab.Service{Name: "plant", Families: lab.DualStack, Annotations: map[string]string{"purelb.io/service-group": "plant"}})
 	l.WaitEvent(t, "plant", "NoHolder", "subnet", "spec.local.interfaces")
 	n, plant := l.Nodes[1], l.AddNetwork(t, "plant", "172.20.0.0/24", "2001:db8:20::/64")

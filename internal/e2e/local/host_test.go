@@ -63,7 +63,7 @@ func (h host) wantAnnounced(t *testing.T, change func()) {
 }
 
 func (h host) restoreRoutes(t *testing.T, link string) {
-	ip(t, h.n, fmt.Sprintf("route replace default via %s dev %s", h.Router.IPv4, link), fmt.Sprintf("route replace ::/0 via %s dev %s", h.Router.IPv6, link))
+	h.n.IP(t, fmt.Sprintf("route replace default via %s dev %s", h.Router.IPv4, link), fmt.Sprintf("route replace ::/0 via %s dev %s", h.Router.IPv6, link))
 }
 
 func (h host) testSource(t *testing.T) {
@@ -73,13 +73,13 @@ func (h host) testSource(t *testing.T) {
 		if to.Is4() {
 			own = h.n.IPv4
 		}
-		wantWords(t, ip(t, h.n, "route get "+to.String()), "src "+own.String()+" ")
+		lab.WantText(t, h.n.IP(t, "route get "+to.String()), "src "+own.String()+" ")
 	}
 }
 
 func (h host) testPutBack(t *testing.T) {
 	h.wantAnnounced(t, func() {
-		ip(t, h.n, "address del "+h.vips[0].String()+"/32 dev eth0", "address del "+h.vips[1].String()+"/128 dev eth0")
+		h.n.IP(t, "address del "+h.vips[0].String()+"/32 dev eth0", "address del "+h.vips[1].String()+"/128 dev eth0")
 	})
 	h.n.Purelb.WaitLog(t, "something removed an address; putting it back")
 }
@@ -90,18 +90,18 @@ func (h host) testOwnAddress(t *testing.T) {
 		t.Helper()
 		h.restoreRoutes(t, "eth0")
 		until(t, "the node's address, then the service address", func() bool {
-			listed := strings.Split(ip(t, h.n, "address show dev eth0 to 0.0.0.0/0"), "\n")
+			listed := strings.Split(h.n.IP(t, "address show dev eth0 to 0.0.0.0/0"), "\n")
 			return len(listed) == 3 && strings.Contains(listed[0], h.n.IPv4.String()+"/24") && strings.Contains(listed[1], h.vips[0].String())
 		})
 	}
-	ip(t, h.n, "address del "+own)
+	h.n.IP(t, "address del "+own)
 	waitGone(t, h.n, h.vips[0])
-	ip(t, h.n, "address add "+own)
+	h.n.IP(t, "address add "+own)
 	wantFirst()
 
 	// The same, too quickly for the agent to see the link without an address.
 	h.n.Purelb.Pause(t)
-	ip(t, h.n, "address del "+own, "address add "+own+" valid_lft 3600 preferred_lft 3600")
+	h.n.IP(t, "address del "+own, "address add "+own+" valid_lft 3600 preferred_lft 3600")
 	h.n.Purelb.Resume(t)
 	wantFirst()
 }
@@ -110,7 +110,7 @@ func (h host) testRenumbering(t *testing.T) {
 	other := netip.MustParseAddr("192.168.1.21")
 	h.n.Sysctl(t, "net/ipv4/conf/eth0/promote_secondaries", "1")
 	for _, change := range [][2]netip.Addr{{h.n.IPv4, other}, {other, h.n.IPv4}} {
-		ip(t, h.n, "address add "+change[1].String()+"/24 dev eth0", "address del "+change[0].String()+"/24 dev eth0")
+		h.n.IP(t, "address add "+change[1].String()+"/24 dev eth0", "address del "+change[0].String()+"/24 dev eth0")
 		if change[1] == h.n.IPv4 { // The connection to the API server lives again.
 			h.waitLease(t, h.n, "to show the address", func(lease election.Lease, _ config.NodeNotes) bool { return lease.Subnets[0].Addr == h.n.IPv4 })
 		} else {
@@ -128,7 +128,7 @@ func (h host) testMAC(t *testing.T) {
 
 func (h host) testRename(t *testing.T) {
 	for _, names := range [][2]string{{"eth0", "lan0"}, {"lan0", "eth0"}} {
-		ip(t, h.n, "link set "+names[0]+" down", "link set "+names[0]+" name "+names[1], "link set "+names[1]+" up")
+		h.n.IP(t, "link set "+names[0]+" down", "link set "+names[0]+" name "+names[1], "link set "+names[1]+" up")
 		h.restoreRoutes(t, names[1])
 		h.waitOn(t, h.n, h.vips...)
 		h.waitAnnotation(t, "web", h.vips[0], h.n, names[1])
@@ -151,7 +151,7 @@ func requesting(name string, vips ...string) lab.Service {
 
 func (h host) testForeignCopy(t *testing.T) {
 	vip := netip.MustParseAddr("192.168.1.200")
-	ip(t, h.n, "address add 192.168.1.200/24 dev eth0")
+	h.n.IP(t, "address add 192.168.1.200/24 dev eth0")
 	s := requesting("taken", vip.String())
 	s.Local, s.On = true, h.Nodes[:1]
 	s.Annotations["purelb.io/announcing-IPv4"] = "node-a,eth0,192.168.1.200" // As in a manifest saved from another cluster.
@@ -160,7 +160,7 @@ func (h host) testForeignCopy(t *testing.T) {
 	if a := h.n.Addresses(t)[vip]; a.Bits() != 24 || a.Flags&unix.IFA_F_PERMANENT == 0 {
 		t.Errorf("the other program's address became %+v", a)
 	}
-	ip(t, h.n, "address del 192.168.1.200/24 dev eth0")
+	h.n.IP(t, "address del 192.168.1.200/24 dev eth0")
 	h.waitOn(t, h.n, vip)
 }
 
@@ -180,7 +180,7 @@ func (h host) testNodeAddress(t *testing.T) {
 	s.Local, s.On = true, h.Nodes[:1]
 	vip := h.serve(t, s)[0]
 	h.waitOn(t, h.n, vip)
-	ip(t, other, "address add 192.168.1.206/31 dev eth0") // In a subnet of its own, and not in the Node's status.
+	other.IP(t, "address add 192.168.1.206/31 dev eth0") // In a subnet of its own, and not in the Node's status.
 	h.WaitEvent(t, "leased", "AddressConflict", "own address of node node-b")
 	waitGone(t, h.n, vip)
 	h.waitAnnotation(t, "leased", vip, nil, "")
@@ -192,7 +192,7 @@ func (h host) testNodeAddress(t *testing.T) {
 	if a := other.Addresses(t)[vip]; a.Bits() != 31 || a.Flags&unix.IFA_F_PERMANENT == 0 {
 		t.Errorf("the node's own address became %+v", a)
 	}
-	ip(t, other, "address del 192.168.1.206/31 dev eth0")
+	other.IP(t, "address del 192.168.1.206/31 dev eth0")
 	h.waitOn(t, h.n, vip)
 }
 
@@ -209,7 +209,7 @@ func (h host) testAdoption(t *testing.T) {
 		t.Fatal(err)
 	}
 	// As PureLB v0.13 leaves them: permanent, with the subnet's mask, and no address in the annotation.
-	ip(t, h.n, "address del 192.168.1.202/32 dev eth0", "address add 192.168.1.202/24 dev eth0",
+	h.n.IP(t, "address del 192.168.1.202/32 dev eth0", "address add 192.168.1.202/24 dev eth0",
 		"address del 2001:db8:1::1:202/128 dev eth0", "address add 2001:db8:1::1:202/64 dev eth0 nodad")
 	h.EditService(t, "old", func(svc *corev1.Service) { svc.Annotations["purelb.io/announcing-IPv4"] = "node-a,eth0" })
 	h.n.Purelb.Start(t)
@@ -221,8 +221,8 @@ func (h host) testAdoption(t *testing.T) {
 		h.waitAnnotation(t, "old", vip, h.n, "eth0")
 	}
 	h.wantNothingMoved(t)
-	wantWords(t, h.n.Run(t, "ip", "-4", "route"), "192.168.1.0/24")
-	wantWords(t, h.n.Run(t, "ip", "-6", "route"), "2001:db8:1::/64")
+	lab.WantText(t, h.n.Run(t, "ip", "-4", "route"), "192.168.1.0/24")
+	lab.WantText(t, h.n.Run(t, "ip", "-6", "route"), "2001:db8:1::/64")
 }
 
 func (h host) wantNothingMoved(t *testing.T) {
@@ -255,7 +255,7 @@ func (h host) testLeftovers(t *testing.T) {
 	deleted := h.WaitAddresses(t, "deleted", 1)[0]
 	h.waitOn(t, h.n, deleted)
 	h.n.Purelb.Kill(t)
-	ip(t, h.n, "address add 192.168.1.203/32 dev eth0 valid_lft 300 preferred_lft 300 noprefixroute")
+	h.n.IP(t, "address add 192.168.1.203/32 dev eth0 valid_lft 300 preferred_lft 300 noprefixroute")
 	h.DeleteService(t, "deleted")
 	h.SetEndpoints(t, "web", other)
 	until(t, "both nodes to have the addresses", func() bool { return other.Has(t, h.vips[0]) && other.Has(t, h.vips[1]) })
@@ -278,8 +278,8 @@ func (h host) testIPVS(t *testing.T) {
 	for _, n := range h.Nodes {
 		n.Sysctl(t, "net/ipv4/conf/all/arp_ignore", "0")
 		// A bridge without ports stands in for kube-proxy's dummy link.
-		ip(t, n, "link add kube-ipvs0 type bridge", "link set kube-ipvs0 arp off", "address add 192.168.1.204/32 dev kube-ipvs0")
-		t.Cleanup(func() { ip(t, n, "link del kube-ipvs0") })
+		n.IP(t, "link add kube-ipvs0 type bridge", "link set kube-ipvs0 arp off", "address add 192.168.1.204/32 dev kube-ipvs0")
+		t.Cleanup(func() { n.IP(t, "link del kube-ipvs0") })
 	}
 	h.CreateService(t, requesting("ipvs", vip.String()))
 	h.WaitEvent(t, h.n.Name, "HostSetting", "arp_ignore", "strictARP")
@@ -295,21 +295,21 @@ func (h host) testIPVS(t *testing.T) {
 		return lease.Subnets[0].Mode == election.Wire && len(notes.Warnings) == 0
 	})
 	h.DeleteService(t, "ipvs")
-	until(t, "our copy to go", func() bool { return ip(t, holder, "address show dev eth0 to "+vip.String()) == "" })
+	until(t, "our copy to go", func() bool { return holder.IP(t, "address show dev eth0 to "+vip.String()) == "" })
 	for _, n := range h.Nodes {
-		wantWords(t, ip(t, n, "address show dev kube-ipvs0"), "192.168.1.204/32", "forever")
+		lab.WantText(t, n.IP(t, "address show dev kube-ipvs0"), "192.168.1.204/32", "forever")
 	}
 }
 
 func (h host) testBridge(t *testing.T) {
-	ip(t, h.n, "link add br0 address "+h.n.MAC.String()+" type bridge", "link add spare type veth", "link set spare master br0",
+	h.n.IP(t, "link add br0 address "+h.n.MAC.String()+" type bridge", "link add spare type veth", "link set spare master br0",
 		"link set eth0 master br0", "address flush dev eth0", "link set br0 up",
 		"address add "+h.n.IPv4.String()+"/24 dev br0", "address add "+h.n.IPv6.String()+"/64 dev br0 nodad")
 	h.restoreRoutes(t, "br0")
 	h.waitOn(t, h.n, h.vips...)
 	for _, vip := range h.vips {
 		h.waitAnnotation(t, "web", vip, h.n, "br0")
-		if listed := ip(t, h.n, "address show to "+vip.String()); strings.Count(listed, "\n") != 1 || !strings.Contains(listed, "br0") {
+		if listed := h.n.IP(t, "address show to "+vip.String()); strings.Count(listed, "\n") != 1 || !strings.Contains(listed, "br0") {
 			t.Errorf("want it on the bridge alone: %s", listed)
 		}
 	}
@@ -321,10 +321,10 @@ func (h host) testCleanup(t *testing.T) {
 		t.Errorf("beside a running agent: %v", r)
 	}
 	h.n.Purelb.Stop(t)
-	ip(t, h.n, "address add 192.168.1.205/32 dev br0 valid_lft 300 preferred_lft 300 noprefixroute")
+	h.n.IP(t, "address add 192.168.1.205/32 dev br0 valid_lft 300 preferred_lft 300 noprefixroute")
 	before := h.n.Addresses(t)
-	wantWords(t, h.n.Exec(t, cleanup).OK(t), h.vips[0].String(), h.vips[1].String())
-	if links := ip(t, h.n, "link show"); strings.Contains(links, "kube-lb0") {
+	lab.WantText(t, h.n.Exec(t, cleanup).OK(t), h.vips[0].String(), h.vips[1].String())
+	if links := h.n.IP(t, "link show"); strings.Contains(links, "kube-lb0") {
 		t.Errorf("the dummy interface is left: %s", links)
 	}
 	for addr, a := range before {
@@ -335,5 +335,5 @@ func (h host) testCleanup(t *testing.T) {
 	if left, _ := os.ReadDir(filepath.Dir(h.statePath())); len(left) > 0 {
 		t.Errorf("the state directory still has %v", left)
 	}
-	wantWords(t, h.n.Exec(t, cleanup).OK(t), "nothing to remove")
+	lab.WantText(t, h.n.Exec(t, cleanup).OK(t), "nothing to remove")
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 	"testing"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -134,21 +133,6 @@ func until(t *testing.T, what string, ok func() bool) {
 		}
 		return nil
 	})
-}
-
-// ip runs ip(8) commands on a node, in one process.
-func ip(t *testing.T, n *lab.Node, commands ...string) string {
-	t.Helper()
-	return n.Exec(t, lab.Command{Args: []string{"ip", "-oneline", "-batch", "-"}, Stdin: strings.Join(commands, "\n") + "\n"}).OK(t)
-}
-
-func wantWords(t *testing.T, text string, words ...string) {
-	t.Helper()
-	for _, word := range words {
-		if !strings.Contains(text, word) {
-			t.Errorf("%q is missing from:\n%s", word, text)
-		}
-	}
 }
 
 // rounds returns one frame for each time that vip was announced.

@@ -51,8 +51,8 @@ func TestBGP(t *testing.T) {
 	l.StartAll(t, "all", "--metallb")
 	const tagged = " (64500,100) (64500, 1, 2) 100"
 
-	step(t, "each peer gets its own routes and attributes", func(t *testing.T) {
-		served(t, l, lab.Service{Name: "web", Families: lab.DualStack}, "203.0.113.1", "2001:db8:aa::1")
+	lab.Step(t, "each peer gets its own routes and attributes", func(t *testing.T) {
+		l.CreateExpecting(t, lab.Service{Name: "web", Families: lab.DualStack}, "203.0.113.1", "2001:db8:aa::1")
 		waitRoutes(t, tor, "203.0.113.1/32", "a"+tagged, "b"+tagged)
 		waitRoutes(t, tor, "2001:db8:aa::1/128", "a"+tagged, "b"+tagged)
 		waitRoutes(t, core, "203.0.113.0/24", "a (64500,24) 250")
@@ -63,65 +63,65 @@ func TestBGP(t *testing.T) {
 		}
 	})
 
-	step(t, "BFD is reported by name", func(t *testing.T) {
+	lab.Step(t, "BFD is reported by name", func(t *testing.T) {
 		l.WaitEvent(t, namespace+"/tor", "NoEffect", "spec.bfdProfile", `"fast"`)
 		l.WaitEvent(t, namespace+"/fast", "NoEffect", "BFD is not supported")
 	})
 
-	step(t, "a pool is announced both ways", func(t *testing.T) {
+	lab.Step(t, "a pool is announced both ways", func(t *testing.T) {
 		l.Apply(t, object("IPAddressPool", "both", "addresses: [192.168.1.240/32], autoAssign: false")+
 			object("L2Advertisement", "both", "ipAddressPools: [both]")+
 			object("BGPAdvertisement", "both", "ipAddressPools: [both], peers: [tor], nodeSelectors: [{matchLabels: {rack: a}}]"))
-		vip := served(t, l, inPool("both", "both"), "192.168.1.240")
+		vip := l.CreateExpecting(t, inPool("both", "both"), "192.168.1.240")[0]
 		waitRoutes(t, tor, "192.168.1.240/32", "a 100")
 		l.WaitHolder(t, vip)
 		l.Client.WaitFetch(t, vip)
 		client.WaitFetch(t, vip)
 	})
 
-	step(t, "a Service without endpoints is announced neither way", func(t *testing.T) {
+	lab.Step(t, "a Service without endpoints is announced neither way", func(t *testing.T) {
 		vip := addrs("192.168.1.240")[0]
 		l.SetEndpoints(t, "both")
 		waitRoutes(t, tor, "192.168.1.240/32")
 		l.LAN.WaitUnanswered(t, vip)
-		wantText(t, l.CLI(t, "services").Stdout, "NO ENDPOINTS")
+		lab.WantText(t, l.CLI(t, "services").Stdout, "NO ENDPOINTS")
 		l.SetEndpoints(t, "both", b)
 		waitRoutes(t, tor, "192.168.1.240/32", "a 100")
 		l.Client.WaitFetch(t, vip)
 	})
 
-	step(t, "a legacy pool announces itself", func(t *testing.T) {
+	lab.Step(t, "a legacy pool announces itself", func(t *testing.T) {
 		l.Apply(t, object("v1alpha1 AddressPool", "old", "protocol: bgp, autoAssign: false, addresses: [198.51.100.0/24], bgpAdvertisements: [{communities: [gold]}]"))
-		served(t, l, inPool("old", "old"), "198.51.100.0")
+		l.CreateExpecting(t, inPool("old", "old"), "198.51.100.0")
 		waitRoutes(t, tor, "198.51.100.0/32", "a (64500,100) 100", "b (64500,100) 100")
 		waitRoutes(t, core, "198.51.100.0/32", "a (64500,100) 100")
 	})
 
-	step(t, "an edited alias changes the routes, and a deleted advertisement withdraws them", func(t *testing.T) {
+	lab.Step(t, "an edited alias changes the routes, and a deleted advertisement withdraws them", func(t *testing.T) {
 		l.Apply(t, object("Community", "names", "communities: [{name: gold, value: '64500:7'}]"))
 		waitRoutes(t, core, "198.51.100.0/32", "a (64500,7) 100")
 		l.Kubectl(t, "-n", namespace, "delete", "bgpadvertisement", "both", "--wait=false")
 		waitRoutes(t, tor, "192.168.1.240/32")
 	})
 
-	step(t, "validate sees what the controller serves", func(t *testing.T) {
-		wantText(t, l.CLI(t, "validate").OK(t), "PASS IPAddressPool metallb-system/wan", "WARN BGPPeer metallb-system/tor: spec.bfdProfile")
+	lab.Step(t, "validate sees what the controller serves", func(t *testing.T) {
+		lab.WantText(t, l.CLI(t, "validate").OK(t), "PASS IPAddressPool metallb-system/wan", "WARN BGPPeer metallb-system/tor: spec.bfdProfile")
 	})
 
-	step(t, "the converted objects give the same addresses and routes", func(t *testing.T) {
+	lab.Step(t, "the converted objects give the same addresses and routes", func(t *testing.T) {
 		plan := l.CLI(t, "migrate", "--cluster", "--dry-run").OK(t)
-		wantText(t, plan, "ServiceGroup purelb-system/wan", "BGPConfiguration purelb-system/default", "Secret metallb-system/md5",
+		lab.WantText(t, plan, "ServiceGroup purelb-system/wan", "BGPConfiguration purelb-system/default", "Secret metallb-system/md5",
 			"spec.peerPort: no equivalent", "large:64500:1:2", "spec.bfdProfile")
 		if groups := l.Kubectl(t, "get", "servicegroups", "-A", "-o", "name"); groups != "" {
 			t.Fatalf("a dry run made %s", groups)
 		}
-		wantText(t, l.CLI(t, "migrate", "--cluster", "--yes").OK(t), "Services with the addresses that they had: 3")
-		wantText(t, l.CLI(t, "migrate", "--cluster", "--yes").OK(t), "Nothing to migrate")
+		lab.WantText(t, l.CLI(t, "migrate", "--cluster", "--yes").OK(t), "Services with the addresses that they had: 3")
+		lab.WantText(t, l.CLI(t, "migrate", "--cluster", "--yes").OK(t), "Nothing to migrate")
 		for _, n := range l.Nodes {
 			n.Purelb.Restart(t, "all")
 		}
 		// The pool is not named "default", and still serves a Service that names none.
-		served(t, l, lab.Service{Name: "after"}, "203.0.113.2")
+		l.CreateExpecting(t, lab.Service{Name: "after"}, "203.0.113.2")
 		for _, prefix := range []string{"203.0.113.1/32", "203.0.113.2/32", "2001:db8:aa::1/128", "198.51.100.0/32"} {
 			waitRoutes(t, tor, prefix, "a (64500,7) 100", "b (64500,7) 100")
 		}

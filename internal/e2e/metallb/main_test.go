@@ -7,8 +7,6 @@ package metallb
 import (
 	"fmt"
 	"net/netip"
-	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -22,28 +20,6 @@ import (
 func TestMain(m *testing.M) { lab.Main(m, "bird") }
 
 const namespace = "metallb-system"
-
-// step runs a subtest that builds on those before it.
-func step(t *testing.T, name string, run func(*testing.T)) {
-	t.Helper()
-	if !t.Run(name, run) {
-		t.FailNow()
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func testdata(t *testing.T, name string) string {
-	t.Helper()
-	text, err := os.ReadFile("testdata/" + name)
-	must(t, err)
-	return string(text)
-}
 
 // object returns one YAML document. kind may start with an API version, as in "v1beta2 BGPPeer".
 func object(kind, name, spec string) string {
@@ -61,17 +37,6 @@ func inPool(name, pool string) lab.Service {
 	return lab.Service{Name: name, Annotations: map[string]string{"metallb.io/address-pool": pool}}
 }
 
-// served creates a Service, and requires it to get these addresses.
-func served(t *testing.T, l *lab.Lab, s lab.Service, want ...string) netip.Addr {
-	t.Helper()
-	l.CreateService(t, s)
-	got := l.WaitAddresses(t, s.Name, len(want))
-	if !slices.Equal(got, addrs(want...)) {
-		t.Fatalf("Service %s got %v, want %v", s.Name, got, want)
-	}
-	return got[0]
-}
-
 func addrs(texts ...string) (all []netip.Addr) {
 	for _, text := range texts {
 		all = append(all, netip.MustParseAddr(text))
@@ -87,7 +52,7 @@ func leftByMetalLB(t *testing.T, l *lab.Lab, s lab.Service, addresses ...string)
 		svc.Status.LoadBalancer.Ingress = append(svc.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: ip})
 	}
 	_, err := kube.Services.In(l.Kube, svc.Namespace).UpdateStatus(t.Context(), svc)
-	must(t, err)
+	lab.Must(t, err)
 }
 
 func waitPool(t *testing.T, c *lab.Cluster, name, what string, ok func(*mlb.IPAddressPool) bool) {
@@ -99,13 +64,4 @@ func waitPool(t *testing.T, c *lab.Cluster, name, what string, ok func(*mlb.IPAd
 		}
 		return err
 	})
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in:\n%s", part, text)
-		}
-	}
 }

@@ -35,19 +35,12 @@ type fleet struct {
 	target *lab.Cluster
 }
 
-func kubeconfigOf(t *testing.T, c *lab.Cluster) string {
-	t.Helper()
-	text, err := os.ReadFile(c.Kubeconfig)
-	must(t, err)
-	return string(text)
-}
-
 func (f fleet) secret(t *testing.T, cluster, key, kubeconfig string) {
 	t.Helper()
 	_, err := kube.Secrets.In(f.Kube, project).Create(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: cluster + "-kubeconfig"}, StringData: map[string]string{key: kubeconfig},
 	})
-	must(t, err)
+	lab.Must(t, err)
 }
 
 func (f fleet) configure(t *testing.T, name, cluster, spec string) {
@@ -82,7 +75,7 @@ func (f fleet) wait(t *testing.T, name, update, propagate string) (c *kaasv1alph
 func (f fleet) pools(t *testing.T) string {
 	t.Helper()
 	all, err := kube.IPAddressPools.In(f.target.Kube, namespace).List(t.Context())
-	must(t, err)
+	lab.Must(t, err)
 	var names []string
 	for _, p := range all {
 		names = append(names, p.Name+"="+p.Spec.Addresses[0])
@@ -113,9 +106,9 @@ func TestPropagation(t *testing.T) {
 	controller.Env = []string{"KUBECONFIG=" + f.Kubeconfig}
 	controller.Start(t, "controller", "--metallb-config", "--metallb-config-local-cluster="+project+"/mgmt")
 	controller.WaitReady(t)
-	kubeconfig := kubeconfigOf(t, l.Cluster)
+	kubeconfig := lab.ReadFile(t, l.Kubeconfig)
 
-	step(t, "each flag installs only its own CRDs", func(t *testing.T) {
+	lab.Step(t, "each flag installs only its own CRDs", func(t *testing.T) {
 		lab.Eventually(t, "the CRD of MetalLBConfig", func() error {
 			_, err := metallb.Configs.In(f.Kube, "").List(t.Context())
 			return err
@@ -125,9 +118,9 @@ func TestPropagation(t *testing.T) {
 		}
 	})
 
-	step(t, "the example reaches the target, whose Service reaches the client", func(t *testing.T) {
+	lab.Step(t, "the example reaches the target, whose Service reaches the client", func(t *testing.T) {
 		f.Kubectl(t, "create", "namespace", project)
-		f.Apply(t, testdata(t, "metallbconfig.yaml"))
+		f.Apply(t, lab.ReadFile(t, "testdata/metallbconfig.yaml"))
 		f.wait(t, "managed-l2", updated, "there is no Secret managed-ns/managed-cluster-kubeconfig")
 		f.secret(t, "managed-cluster", "admin.conf", kubeconfig)
 		f.wait(t, "managed-l2", updated, "has no CRD ipaddresspools.metallb.io")
@@ -137,7 +130,7 @@ func TestPropagation(t *testing.T) {
 
 		// The pool is in no node's subnet, but the client takes it for a part of its LAN.
 		l.Client.Run(t, "ip", "route", "add", "10.100.91.0/24", "dev", "eth0")
-		vip := served(t, l, lab.Service{Name: "web"}, "10.100.91.151")
+		vip := l.CreateExpecting(t, lab.Service{Name: "web"}, "10.100.91.151")[0]
 		l.Client.WaitFetch(t, vip)
 		holder := l.WaitHolder(t, vip)
 		holder.CableOut(t)
@@ -146,7 +139,7 @@ func TestPropagation(t *testing.T) {
 		holder.CableIn(t)
 	})
 
-	step(t, "drift is repaired", func(t *testing.T) {
+	lab.Step(t, "drift is repaired", func(t *testing.T) {
 		l.Kubectl(t, "-n", namespace, "patch", "ipaddresspool", "services", "--type=merge", "-p", `{"metadata":{"labels":{"a":"b"}},"spec":{"autoAssign":false}}`)
 		l.Kubectl(t, "-n", namespace, "delete", "l2advertisement", "services", "--wait=false")
 		waitPool(t, l.Cluster, "services", "is as it was", func(p *mlb.IPAddressPool) bool { return *p.Spec.AutoAssign && len(p.Labels) == 0 })
@@ -157,7 +150,7 @@ func TestPropagation(t *testing.T) {
 		})
 	})
 
-	step(t, "entries are pruned, and other people's objects are not touched", func(t *testing.T) {
+	lab.Step(t, "entries are pruned, and other people's objects are not touched", func(t *testing.T) {
 		l.Apply(t, object("IPAddressPool", "theirs", "addresses: [10.9.0.0/24]"))
 		f.configure(t, "managed-l2", "managed-cluster", poolEntries(services, "extra=10.1.0.0/24", "theirs=10.2.0.0/24"))
 		f.wait(t, "managed-l2", updated, "IPAddressPool metallb-system/theirs exists and was not created for this MetalLBConfig")
@@ -167,7 +160,7 @@ func TestPropagation(t *testing.T) {
 		f.wantPools(t, services+" theirs=10.9.0.0/24")
 	})
 
-	step(t, "an invalid spec changes nothing", func(t *testing.T) {
+	lab.Step(t, "an invalid spec changes nothing", func(t *testing.T) {
 		f.configure(t, "managed-l2", "managed-cluster", poolEntries("good=10.3.0.0/24", "bad=10.4.0.9-10.4.0.1"))
 		c := f.wait(t, "managed-l2", `spec.ipAddressPools[1].spec.addresses[0]: "10.4.0.9-10.4.0.1" runs backwards`, "nothing is propagated")
 		if got := c.Status.Objects.IPAddressPools; len(got) != 1 || got[0].Name != "services" {
@@ -178,25 +171,25 @@ func TestPropagation(t *testing.T) {
 		f.wait(t, "unlabelled", "cluster.sigs.k8s.io/cluster-name is missing", "nothing is propagated")
 	})
 
-	step(t, "a hung cluster delays no other", func(t *testing.T) {
+	lab.Step(t, "a hung cluster delays no other", func(t *testing.T) {
 		hung := l.Control.Listen(t, 7443)
 		defer hung.Close()
 		f.secret(t, "hung", "value", strings.Replace(kubeconfig, l.Server(), fmt.Sprintf("https://%s:7443", l.Control.IPv4), 1))
 		f.configure(t, "hung", "hung", poolEntries("a=10.5.0.0/24"))
 		waiting, err := hung.Accept()
-		must(t, err)
+		lab.Must(t, err)
 		defer waiting.Close()
 		f.configure(t, "managed-l2", "managed-cluster", poolEntries(services))
 		f.wait(t, "managed-l2", updated, propagated)
 		if c, err := metallb.Configs.In(f.Kube, project).Get(t.Context(), "hung"); err != nil || c.Status.PropagateResult != nil {
 			t.Errorf("the other cluster was served only after the hung one gave up: %+v, %v", c, err)
 		}
-		must(t, hung.Close())
-		must(t, waiting.Close())
+		lab.Must(t, hung.Close())
+		lab.Must(t, waiting.Close())
 		f.wait(t, "hung", updated, "connection refused")
 	})
 
-	step(t, "a kubeconfig may not run a program", func(t *testing.T) {
+	lab.Step(t, "a kubeconfig may not run a program", func(t *testing.T) {
 		trace := filepath.Join(t.TempDir(), "ran")
 		f.secret(t, "sly", "value", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
   clusters: [{name: c, cluster: {server: %q, insecure-skip-tls-verify: true}}],
@@ -208,12 +201,12 @@ func TestPropagation(t *testing.T) {
 		}
 	})
 
-	step(t, "the older config wins, and nothing is written without news", func(t *testing.T) {
+	lab.Step(t, "the older config wins, and nothing is written without news", func(t *testing.T) {
 		f.configure(t, "a-rival", "managed-cluster", poolEntries("rival=10.7.0.0/24"))
 		f.wait(t, "a-rival", `the older MetalLBConfig "managed-l2"`, "nothing is propagated")
 		versions := func() (all []string) {
 			configs, err := metallb.Configs.In(f.Kube, project).List(t.Context())
-			must(t, err)
+			lab.Must(t, err)
 			for _, c := range configs {
 				all = append(all, c.Name+"@"+c.ResourceVersion)
 			}
@@ -231,21 +224,21 @@ func TestPropagation(t *testing.T) {
 		f.wantPools(t, services+" theirs=10.9.0.0/24")
 	})
 
-	step(t, "deleting a config leaves its objects", func(t *testing.T) {
-		must(t, metallb.Configs.In(f.Kube, project).Delete(t.Context(), "managed-l2", ""))
+	lab.Step(t, "deleting a config leaves its objects", func(t *testing.T) {
+		lab.Must(t, metallb.Configs.In(f.Kube, project).Delete(t.Context(), "managed-l2", ""))
 		f.wait(t, "a-rival", updated, propagated)
 		f.wantPools(t, "rival=10.7.0.0/24 "+services+" theirs=10.9.0.0/24")
 		l.Client.WaitFetch(t, l.WaitAddresses(t, "web", 1)[0])
 	})
 
-	step(t, "migrate converts the ConfigMap of an old MetalLB", func(t *testing.T) {
+	lab.Step(t, "migrate converts the ConfigMap of an old MetalLB", func(t *testing.T) {
 		f.Apply(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: config, namespace: default},
   data: {config: "address-pools: [{name: default, protocol: layer2, addresses: [192.168.1.240/28]}]"}}`)
-		wantText(t, f.CLI(t, "migrate", "--cluster", "--yes", "--node-subnet=192.168.0.0/22").OK(t), "ServiceGroup purelb-system/default")
-		wantText(t, f.Kubectl(t, "-n", lab.Namespace, "get", "servicegroup", "default", "-o", "jsonpath={.spec.local.v4pools}"), "192.168.1.240-192.168.1.255", "192.168.0.0/22")
+		lab.WantText(t, f.CLI(t, "migrate", "--cluster", "--yes", "--node-subnet=192.168.0.0/22").OK(t), "ServiceGroup purelb-system/default")
+		lab.WantText(t, f.Kubectl(t, "-n", lab.Namespace, "get", "servicegroup", "default", "-o", "jsonpath={.spec.local.v4pools}"), "192.168.1.240-192.168.1.255", "192.168.0.0/22")
 	})
 
-	step(t, "the target may be this cluster", func(t *testing.T) {
+	lab.Step(t, "the target may be this cluster", func(t *testing.T) {
 		f.Install(t, "metallb")
 		f.configure(t, "own", "mgmt", "addressPools: [{name: old, labels: {tier: a}, spec: {protocol: layer2, addresses: [10.8.0.0/24]}}]")
 		f.wait(t, "own", updated, propagated)

@@ -26,14 +26,14 @@ func likeMetalLBsCRDs(t *testing.T, l *lab.Lab) {
 		`[{"op":"remove","path":"/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/conditions"}]`)
 	l.Kubectl(t, "patch", "crd", "bgppeers.metallb.io", "--type=merge", "-p",
 		`{"spec":{"conversion":{"strategy":"Webhook","webhook":{"conversionReviewVersions":["v1"],"clientConfig":{"service":{"name":"metallb-webhook-service","namespace":"metallb-system"}}}}}}`)
-	must(t, kube.CRDs.In(l.Kube, "").Delete(t.Context(), "addresspools.metallb.io", ""))
+	lab.Must(t, kube.CRDs.In(l.Kube, "").Delete(t.Context(), "addresspools.metallb.io", ""))
 }
 
 // removeLeftovers runs the commands that Detect gives for the leftovers, which must have these words.
 func removeLeftovers(t *testing.T, l *lab.Lab, running bool, words ...string) {
 	t.Helper()
 	found, err := metallb.Detect(t.Context(), l.Kube)
-	must(t, err)
+	lab.Must(t, err)
 	if found = slices.DeleteFunc(found, func(l metallb.Leftover) bool { return l.Running != running }); len(found) != len(words) {
 		t.Fatalf("found %+v, want %q", found, words)
 	}
@@ -60,7 +60,7 @@ func TestTakeover(t *testing.T) {
 	likeMetalLBsCRDs(t, l)
 	l.Apply(t, object("IPAddressPool", "lan", "addresses: [192.168.1.200 - 192.168.1.209, '2001:db8:1:0:1::/80']")+
 		object("IPAddressPool", "kept", "addresses: [192.168.1.217/30], autoAssign: false")+
-		object("L2Advertisement", "lan", "ipAddressPools: [lan, kept]")+testdata(t, "install.yaml"))
+		object("L2Advertisement", "lan", "ipAddressPools: [lan, kept]")+lab.ReadFile(t, "testdata/install.yaml"))
 
 	held := map[string][]string{}
 	for _, left := range []struct {
@@ -94,8 +94,8 @@ func TestTakeover(t *testing.T) {
 		}
 	}
 
-	step(t, "no address changes", func(t *testing.T) {
-		wantText(t, l.CLI(t, "status").Stdout, "MetalLB is still running", "kubectl -n metallb-system delete deployment controller")
+	lab.Step(t, "no address changes", func(t *testing.T) {
+		lab.WantText(t, l.CLI(t, "status").Stdout, "MetalLB is still running", "kubectl -n metallb-system delete deployment controller")
 		removeLeftovers(t, l, true, "Deployment metallb-system/controller", "DaemonSet metallb-system/metallb-speaker")
 		l.StartAll(t, "all", "--metallb", "--metallb-class=metallb")
 		unchanged(t)
@@ -111,12 +111,12 @@ func TestTakeover(t *testing.T) {
 		})
 	})
 
-	step(t, "orphaned webhooks are named, with commands that remove them", func(t *testing.T) {
+	lab.Step(t, "orphaned webhooks are named, with commands that remove them", func(t *testing.T) {
 		const fix = "kubectl delete validatingwebhookconfiguration metallb-webhook-configuration"
-		wantText(t, l.CLI(t, "status").Stdout, "is orphaned", fix)
+		lab.WantText(t, l.CLI(t, "status").Stdout, "is orphaned", fix)
 		doctor := a.Spawn(t, lab.Command{Args: []string{"purelb", "doctor"}, Env: []string{"KUBECONFIG=" + l.Kubeconfig}})
 		doctor.Wait(t)
-		wantText(t, doctor.Log(), "is orphaned", fix)
+		lab.WantText(t, doctor.Log(), "is orphaned", fix)
 		removeLeftovers(t, l, false, "metallb-webhook-configuration, is orphaned", "bgppeers.metallb.io still converts")
 		removeLeftovers(t, l, false)
 		lab.Eventually(t, "the API server forgets the webhook", func() error {
@@ -128,28 +128,28 @@ func TestTakeover(t *testing.T) {
 		waitPool(t, l.Cluster, "huge", "caps its count", func(p *mlb.IPAddressPool) bool { return p.Status.AvailableIPv6 == math.MaxInt64 })
 	})
 
-	step(t, "annotations under both prefixes", func(t *testing.T) {
-		served(t, l, lab.Service{Name: "old", Annotations: map[string]string{oldPrefix + "address-pool": "kept"}}, "192.168.1.216")
-		served(t, l, lab.Service{Name: "new-wins", Annotations: map[string]string{oldPrefix + "address-pool": "kept", newPrefix + "address-pool": ""}}, "192.168.1.203")
-		served(t, l, lab.Service{Name: "exact", Families: lab.DualStack, Annotations: map[string]string{newPrefix + "loadBalancerIPs": "192.168.1.208, 2001:db8:1:0:1::8"}},
+	lab.Step(t, "annotations under both prefixes", func(t *testing.T) {
+		l.CreateExpecting(t, lab.Service{Name: "old", Annotations: map[string]string{oldPrefix + "address-pool": "kept"}}, "192.168.1.216")
+		l.CreateExpecting(t, lab.Service{Name: "new-wins", Annotations: map[string]string{oldPrefix + "address-pool": "kept", newPrefix + "address-pool": ""}}, "192.168.1.203")
+		l.CreateExpecting(t, lab.Service{Name: "exact", Families: lab.DualStack, Annotations: map[string]string{newPrefix + "loadBalancerIPs": "192.168.1.208, 2001:db8:1:0:1::8"}},
 			"192.168.1.208", "2001:db8:1:0:1::8")
-		served(t, l, lab.Service{Name: "share-3", Edit: port(82), Annotations: map[string]string{newPrefix + "allow-shared-ip": "key", oldPrefix + "loadBalancerIPs": "192.168.1.205"}}, "192.168.1.205")
+		l.CreateExpecting(t, lab.Service{Name: "share-3", Edit: port(82), Annotations: map[string]string{newPrefix + "allow-shared-ip": "key", oldPrefix + "loadBalancerIPs": "192.168.1.205"}}, "192.168.1.205")
 		l.CreateService(t, lab.Service{Name: "at-odds", Annotations: map[string]string{newPrefix + "address-pool": "kept", newPrefix + "loadBalancerIPs": "192.168.1.206"}})
 		l.WaitEvent(t, "at-odds", "AllocationFailed", `is in pool "lan"`)
 	})
 
-	step(t, "serviceAllocation and avoidBuggyIPs", func(t *testing.T) {
+	lab.Step(t, "serviceAllocation and avoidBuggyIPs", func(t *testing.T) {
 		l.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: retail}}}\n---\n"+
 			object("IPAddressPool", "second", "addresses: [10.1.0.0/24], serviceAllocation: {priority: 9, namespaces: [shop]}")+
 			object("IPAddressPool", "first", "addresses: [10.0.0.255-10.0.1.1], avoidBuggyIPs: true, serviceAllocation: {priority: 1, namespaceSelectors: [{matchLabels: {team: retail}}]}"))
 		waitPool(t, l.Cluster, "first", "has one address", func(p *mlb.IPAddressPool) bool { return p.Status.AvailableIPv4 == 1 })
-		served(t, l, lab.Service{Name: "shop/one"}, "10.0.1.1")
-		served(t, l, lab.Service{Name: "shop/two"}, "10.1.0.0")
+		l.CreateExpecting(t, lab.Service{Name: "shop/one"}, "10.0.1.1")
+		l.CreateExpecting(t, lab.Service{Name: "shop/two"}, "10.1.0.0")
 		l.CreateService(t, inPool("outsider", "second"))
 		l.WaitEvent(t, "outsider", "AllocationFailed", `does not allow namespace "default"`)
 	})
 
-	step(t, "a pool is announced only as its advertisements say", func(t *testing.T) {
+	lab.Step(t, "a pool is announced only as its advertisements say", func(t *testing.T) {
 		vip := addrs("10.0.1.1")[0]
 		l.WaitEvent(t, namespace+"/first", "NoEffect", "no advertisement covers")
 		if who := l.LAN.WhoHas(t, vip); len(who) > 0 {
@@ -169,7 +169,7 @@ func TestTakeover(t *testing.T) {
 		l.WaitHolder(t, addrs("10.1.0.0")[0], a, b)
 	})
 
-	step(t, "a bad edit keeps the last good version, also across restarts", func(t *testing.T) {
+	lab.Step(t, "a bad edit keeps the last good version, also across restarts", func(t *testing.T) {
 		l.Apply(t, object("IPAddressPool", "lan", "addresses: [192.168.1-200-192.168.1.209]")+
 			object("L2Advertisement", "lan", "nodeSelectors: [{matchExpressions: [{key: a, operator: Near}]}]"))
 		l.WaitEvent(t, namespace+"/lan", "ParseFailed", "spec.addresses[0]", "last good version")
@@ -186,7 +186,7 @@ func TestTakeover(t *testing.T) {
 			n.Purelb.Stop(t)
 		}
 		l.StartAll(t, "all", "--metallb", "--metallb-class=metallb", "--metallb-config")
-		l.Client.WaitFetch(t, served(t, l, lab.Service{Name: "late"}, "192.168.1.204"))
+		l.Client.WaitFetch(t, l.CreateExpecting(t, lab.Service{Name: "late"}, "192.168.1.204")[0])
 		l.Apply(t, object("IPAddressPool", "lan", "addresses: [192.168.1.200-192.168.1.201]")+object("L2Advertisement", "lan", ""))
 		waitPool(t, l.Cluster, "lan", "is mended", func(p *mlb.IPAddressPool) bool {
 			return p.Annotations[config.AnnotationLastGood] == "" && p.Status.AssignedIPv4 == 2
@@ -194,19 +194,19 @@ func TestTakeover(t *testing.T) {
 		unchanged(t) // Most are now outside the shrunken pool.
 	})
 
-	step(t, "the shipped roles suffice for a MetalLBConfig, here with IPv6 outside every subnet", func(t *testing.T) {
+	lab.Step(t, "the shipped roles suffice for a MetalLBConfig, here with IPv6 outside every subnet", func(t *testing.T) {
 		f := fleet{l.Cluster, l.Cluster}
 		f.Kubectl(t, "create", "namespace", project)
-		f.secret(t, "self", "value", kubeconfigOf(t, l.Cluster))
+		f.secret(t, "self", "value", lab.ReadFile(t, l.Kubeconfig))
 		f.configure(t, "self", "self", "ipAddressPools: [{name: far, spec: {addresses: ['2001:db8:77::10/127'], autoAssign: false}}]")
 		f.wait(t, "self", updated, propagated)
 		l.Client.Run(t, "ip", "route", "add", "2001:db8:77::/64", "dev", "eth0")
 		far := inPool("far", "far")
 		far.Families = lab.IPv6Only
-		l.Client.WaitFetch(t, served(t, l, far, "2001:db8:77::10"))
+		l.Client.WaitFetch(t, l.CreateExpecting(t, far, "2001:db8:77::10")[0])
 	})
 
-	step(t, "MetalLB's CRD, which drops our condition, causes no writes", func(t *testing.T) {
+	lab.Step(t, "MetalLB's CRD, which drops our condition, causes no writes", func(t *testing.T) {
 		lab.Eventually(t, "a quiet spell", func() error {
 			writes := slices.DeleteFunc(l.Writes(t, time.Now().Add(-2500*time.Millisecond)), func(r lab.Request) bool { return r.Namespace != namespace })
 			if len(writes) > 0 {

@@ -17,15 +17,6 @@ import (
 	"purelb/internal/lab"
 )
 
-// ordered runs subtests that build on each other, and stops at the first that fails.
-func ordered(t *testing.T) func(string, func(*testing.T)) {
-	return func(name string, test func(*testing.T)) {
-		if !t.Run(name, test) {
-			t.FailNow()
-		}
-	}
-}
-
 func (c *oldCluster) spawn(t *testing.T, kubeconfig string, args ...string) *lab.Process {
 	t.Helper()
 	return c.Control.Spawn(t, lab.Command{Args: append([]string{"purelb", "migrate"}, args...), Env: []string{"KUBECONFIG=" + kubeconfig}})
@@ -37,17 +28,17 @@ func (c *oldCluster) wantFailure(t *testing.T, args []string, parts ...string) {
 	if result.Code != 1 {
 		t.Errorf("want status 1: %s", result)
 	}
-	wantText(t, result.Stdout+result.Stderr, parts...)
+	lab.WantText(t, result.Stdout+result.Stderr, parts...)
 }
 
 func TestV1Cluster(t *testing.T) {
 	t.Parallel()
 	c := newOldCluster(t, lab.Options{KubeProxy: true}, false, 50)
-	v1, dir, step := c.state(t), filepath.Dir(c.WriteFile(t, "backups/.keep", "")), ordered(t)
+	v1, dir := c.state(t), filepath.Dir(c.WriteFile(t, "backups/.keep", ""))
 	backup := filepath.Join(dir, "backup.yaml")
 	c.waitServing(t)
 
-	step("the daemons change nothing", func(t *testing.T) {
+	lab.Step(t, "the daemons change nothing", func(t *testing.T) {
 		start := time.Now()
 		for _, command := range []string{"controller", "all"} {
 			c.wantRefusal(t, command)
@@ -59,8 +50,8 @@ func TestV1Cluster(t *testing.T) {
 		c.waitAnswering(t, true)
 	})
 
-	step("nothing changes without consent", func(t *testing.T) {
-		wantText(t, c.CLI(t, "migrate", "--cluster", "--dry-run", "--backup", backup).OK(t),
+	lab.Step(t, "nothing changes without consent", func(t *testing.T) {
+		lab.WantText(t, c.CLI(t, "migrate", "--cluster", "--dry-run", "--backup", backup).OK(t),
 			"ServiceGroup default/routed becomes v2, remote\n", "ServiceGroup purelb/default becomes v2, local, in namespace purelb-system",
 			"Delete Deployment purelb/allocator;", "namespace purelb is left")
 		c.wantFailure(t, []string{"migrate", "--cluster", "--backup", backup}, "Go ahead?", "nothing was changed")
@@ -73,10 +64,10 @@ func TestV1Cluster(t *testing.T) {
 		c.wantState(t, v1)
 	})
 
-	step("the old agents stay while they have no successor", func(t *testing.T) {
+	lab.Step(t, "the old agents stay while they have no successor", func(t *testing.T) {
 		c.runOldPods(t)
 		result := c.Operator(t, lab.Command{Args: []string{"purelb", "migrate", "--cluster", "--backup", backup, "--wait", "1ms"}, Stdin: "yes\n"})
-		wantText(t, result.Stderr, "purelb is not running on node-a, node-b", "Run the same command again")
+		lab.WantText(t, result.Stderr, "purelb is not running on node-a, node-b", "Run the same command again")
 		if c.get(t, "apps/v1", "DaemonSet", "purelb", "lbnodeagent") == nil {
 			t.Error("the old agents were deleted")
 		}
@@ -85,7 +76,7 @@ func TestV1Cluster(t *testing.T) {
 		}
 	})
 
-	step("every address is unchanged and answers", func(t *testing.T) {
+	lab.Step(t, "every address is unchanged and answers", func(t *testing.T) {
 		connection := c.Client.Connect(t, c.services["svc-00"][0])
 		migration := c.spawn(t, c.Kubeconfig, "--cluster", "--yes", "--image", "localhost/purelb:1")
 		migration.WaitLog(t, "waiting for purelb to start on node-a, node-b")
@@ -94,10 +85,10 @@ func TestV1Cluster(t *testing.T) {
 		if code := migration.Wait(t); code != 0 {
 			t.Fatalf("status %d: %s", code, migration.Log())
 		}
-		wantText(t, migration.Log(), "Finish the migration", "Services with the addresses that they had: 50", "--rollback "+backup)
+		lab.WantText(t, migration.Log(), "Finish the migration", "Services with the addresses that they had: 50", "--rollback "+backup)
 		c.waitAnswering(t, true)
 		c.waitServing(t)
-		must(t, connection.Check())
+		lab.Must(t, connection.Check())
 
 		// The controller has seen every old Service once it has served a new one.
 		c.CreateService(t, lab.Service{Name: "new"})
@@ -108,9 +99,9 @@ func TestV1Cluster(t *testing.T) {
 		c.wantAddresses(t)
 	})
 
-	step("only what was PureLB's is gone", func(t *testing.T) {
+	lab.Step(t, "only what was PureLB's is gone", func(t *testing.T) {
 		state := c.state(t)
-		wantText(t, state, "servicegroups.purelb.io stored=[v2]", "lbnodeagents.purelb.io stored=[v2]",
+		lab.WantText(t, state, "servicegroups.purelb.io stored=[v2]", "lbnodeagents.purelb.io stored=[v2]",
 			"purelb.io/v2 ServiceGroup purelb-system/default", `"labels":{"site":"edge"}`, `"remote":{"v4pools":[`, `"localInterface":"^eth0$"`,
 			"Deployment default/allocator", "Role purelb/pod-lister", "DaemonSet purelb-system/purelb")
 		for _, gone := range []string{"purelb.io/v1 ", "purelb/allocator", "lbnodeagent stored", "purelb/default", "ConfigMap", "migrating"} {
@@ -118,18 +109,18 @@ func TestV1Cluster(t *testing.T) {
 				t.Errorf("%q is still there", gone)
 			}
 		}
-		wantText(t, c.CLI(t, "migrate", "--cluster").OK(t), "Nothing to migrate")
+		lab.WantText(t, c.CLI(t, "migrate", "--cluster").OK(t), "Nothing to migrate")
 		// Server-side apply fails on an object that still has field managers of a version that is gone.
-		converted := c.WriteFile(t, "v2.yaml", c.convert(t, fixture(t, "objects-v1.yaml")))
+		converted := c.WriteFile(t, "v2.yaml", c.convert(t, lab.ReadFile(t, "testdata/objects-v1.yaml")))
 		c.Kubectl(t, "apply", "--server-side", "--force-conflicts", "-f", converted)
 	})
 
-	step("a rollback refuses the wrong file", func(t *testing.T) {
+	lab.Step(t, "a rollback refuses the wrong file", func(t *testing.T) {
 		text, err := os.ReadFile(backup)
-		must(t, err)
+		lab.Must(t, err)
 		for content, want := range map[string]string{
 			string(text[:len(text)/2]):                                       "not a complete backup",
-			fixture(t, "crds-v1.yaml"):                                       "not a complete backup",
+			lab.ReadFile(t, "testdata/crds-v1.yaml"):                         "not a complete backup",
 			strings.Replace(string(text), "\nversion: 1", "\nversion: 2", 1): "format version 2",
 			strings.Replace(string(text), "cluster: ", "cluster: x", 1):      "another cluster",
 		} {
@@ -137,22 +128,22 @@ func TestV1Cluster(t *testing.T) {
 		}
 	})
 
-	step("a rollback restores the v1 objects", func(t *testing.T) {
+	lab.Step(t, "a rollback restores the v1 objects", func(t *testing.T) {
 		c.Apply(t, strings.NewReplacer("name: default", "name: later", "192.168.1.", "10.9.9.", "db8:1:", "db8:9:").Replace(lab.DefaultGroup))
 		c.Kubectl(t, "patch", "servicegroup", "later", "-n", lab.Namespace, "--type=merge", "-p", `{"metadata":{"finalizers":["example.com/keep"]}}`)
 		c.stopPurelb(t)
-		wantText(t, c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t), "ServiceGroup purelb-system/later is not in the backup")
+		lab.WantText(t, c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t), "ServiceGroup purelb-system/later is not in the backup")
 		c.wantState(t, v1)
 		c.wantAddresses(t)
 		saved, err := filepath.Glob(dir + "/purelb-before-rollback-*.yaml")
 		if err != nil || len(saved) != 1 {
 			t.Fatalf("what was replaced is in %v, %v", saved, err)
 		}
-		wantText(t, c.CLI(t, "validate", "-f", saved[0]).OK(t), "pool later: 10.9.9.128")
+		lab.WantText(t, c.CLI(t, "validate", "-f", saved[0]).OK(t), "pool later: 10.9.9.128")
 		c.startOldAgents(t)
 	})
 
-	step("a NetBox group moves with its token, and a lost address is reported", func(t *testing.T) {
+	lab.Step(t, "a NetBox group moves with its token, and a lost address is reported", func(t *testing.T) {
 		c.applyObjects(t, `
 {apiVersion: purelb.io/v1, kind: ServiceGroup, metadata: {name: ipam, namespace: default},
  spec: {netbox: {url: "https://netbox.example.com/", tenant: edge, aggregation: default}}}
@@ -168,7 +159,7 @@ func TestV1Cluster(t *testing.T) {
 		if code := migration.Wait(t); code != 1 {
 			t.Errorf("status %d", code)
 		}
-		wantText(t, migration.Log(), "ServiceGroup default/ipam becomes v2, netbox, in namespace purelb-system", "default/svc-50 had [192.168.1.190] and has []")
+		lab.WantText(t, migration.Log(), "ServiceGroup default/ipam becomes v2, netbox, in namespace purelb-system", "default/svc-50 had [192.168.1.190] and has []")
 		secret, err := kube.Secrets.In(c.Kube, lab.Namespace).Get(t.Context(), "netbox-client")
 		if err != nil || string(secret.Data["user-token"]) != "hush" {
 			t.Errorf("the token was not copied: %v", err)
@@ -183,7 +174,7 @@ func TestV1Cluster(t *testing.T) {
 		c.wantState(t, v1)
 	})
 
-	step("the manual procedure works", func(t *testing.T) {
+	lab.Step(t, "the manual procedure works", func(t *testing.T) {
 		converted := c.convert(t, c.Kubectl(t, "get", "servicegroups,lbnodeagents", "-A", "-o", "yaml", "--cache-dir", dir))
 		c.Kubectl(t, "delete", "crd", "servicegroups.purelb.io", "lbnodeagents.purelb.io")
 		c.Apply(t, c.CLI(t, "manifests", "--no-daemonset").OK(t))
@@ -209,29 +200,29 @@ func TestTakeoverFromV2(t *testing.T) {
 			" spec: {holderIdentity: "+n.Name+", leaseDurationSeconds: 10, renewTime: '"+time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")+"'}}")
 	}
 	oldLease, err := leases.Get(t.Context(), "purelb-node-node-a")
-	must(t, err)
-	before, backup, step := c.state(t), c.WriteFile(t, "backup.yaml", "Not to be overwritten."), ordered(t)
+	lab.Must(t, err)
+	before, backup := c.state(t), c.WriteFile(t, "backup.yaml", "Not to be overwritten.")
 
-	step("addresses and Leases are adopted in place", func(t *testing.T) {
+	lab.Step(t, "addresses and Leases are adopted in place", func(t *testing.T) {
 		c.StartAll(t, "all")
 		lab.Eventually(t, "the addresses to be adopted", func() error { return c.adopted(t) })
 		c.waitAnswering(t, true)
 		stored, err := leases.Get(t.Context(), oldLease.Name)
-		must(t, err)
+		lab.Must(t, err)
 		if lease, err := election.DecodeLease(stored); err != nil || lease.Plain || stored.UID != oldLease.UID {
 			t.Errorf("the Lease was not adopted: %+v, %v", stored, err)
 		}
 		c.wantState(t, before)
 	})
 
-	step("the older schema serves new Services", func(t *testing.T) {
+	lab.Step(t, "the older schema serves new Services", func(t *testing.T) {
 		c.CreateService(t, lab.Service{Name: "new", Edit: func(svc *corev1.Service) { svc.Spec.LoadBalancerClass = new("purelb.io/purelbv2") }})
 		c.WaitHolder(t, c.WaitAddresses(t, "new", 1)[0])
 		c.wantAddresses(t)
-		wantText(t, c.CLI(t, "validate", "--own-routing", "--strict").OK(t), "Result: 0 FAIL, 0 WARN")
+		lab.WantText(t, c.CLI(t, "validate", "--own-routing", "--strict").OK(t), "Result: 0 FAIL, 0 WARN")
 	})
 
-	step("the old workloads are retired, and come back", func(t *testing.T) {
+	lab.Step(t, "the old workloads are retired, and come back", func(t *testing.T) {
 		c.wantFailure(t, []string{"migrate", "--cluster", "--dry-run", "--image", "localhost/purelb:1", "-n", "other"}, "give --namespace purelb-system")
 		migration := c.spawn(t, c.Kubeconfig, "--cluster", "--yes", "--backup", backup)
 		c.endOldPods(t)
@@ -239,21 +230,21 @@ func TestTakeoverFromV2(t *testing.T) {
 			t.Fatalf("status %d: %s", code, migration.Log())
 		}
 		backup = strings.Replace(backup, ".yaml", "-2.yaml", 1)
-		wantText(t, migration.Log(), "need no conversion", "Write a backup to "+backup)
+		lab.WantText(t, migration.Log(), "need no conversion", "Write a backup to "+backup)
 		c.waitAnswering(t, true)
 		c.wantAddresses(t)
-		wantText(t, c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t), "purelb still runs on node-a, node-b")
+		lab.WantText(t, c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t), "purelb still runs on node-a, node-b")
 		c.wantState(t, before)
 	})
 
-	step("the CRDs can then be upgraded", func(t *testing.T) {
+	lab.Step(t, "the CRDs can then be upgraded", func(t *testing.T) {
 		c.Apply(t, c.CLI(t, "manifests", "--no-daemonset").OK(t))
 		c.applyObjects(t, strings.Replace(c.Kubectl(t, "get", "servicegroup", "routed", "-o", "yaml"), "\nspec:\n", "\nspec:\n  namespaces: [default]\n", 1))
 		c.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=60s", "servicegroup/routed")
 	})
 
-	step("validate checks the cluster", func(t *testing.T) { checkLiveValidation(t, c) })
-	step("validate -f agrees with the API server", func(t *testing.T) { checkAgreement(t, c) })
+	lab.Step(t, "validate checks the cluster", func(t *testing.T) { checkLiveValidation(t, c) })
+	lab.Step(t, "validate -f agrees with the API server", func(t *testing.T) { checkAgreement(t, c) })
 }
 
 // adopted reports whether the new agents have recorded every local address as theirs, where it was.

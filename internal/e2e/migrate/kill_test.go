@@ -36,10 +36,10 @@ func newTripwire(t *testing.T, c *oldCluster) *tripwire {
 	w := &tripwire{kubeconfig: c.WriteFile(t, "tripwire.yaml", `{current-context: c, contexts: [{name: c, context: {cluster: c}}],
   clusters: [{name: c, cluster: {server: "http://127.0.0.1:8001"}}]}`)}
 	server, err := url.Parse(c.REST.Host)
-	must(t, err)
+	lab.Must(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(server)
 	proxy.Transport, err = rest.TransportFor(c.REST)
-	must(t, err)
+	lab.Must(t, err)
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	proxy.ModifyResponse = func(reply *http.Response) error {
 		if reply.Request.Method == http.MethodGet || reply.StatusCode >= 300 || !(*w.trips.Load())(reply.Request.Method+" "+reply.Request.URL.Path) {
@@ -123,7 +123,7 @@ func (w *tripwire) killThroughout(t *testing.T, c *oldCluster, each func(step st
 func TestKilled(t *testing.T) {
 	t.Parallel()
 	c := newOldCluster(t, lab.Options{}, false, 50)
-	wire, v1, dir, step := newTripwire(t, c), c.state(t), filepath.Dir(c.WriteFile(t, "backups/.keep", "")), ordered(t)
+	wire, v1, dir := newTripwire(t, c), c.state(t), filepath.Dir(c.WriteFile(t, "backups/.keep", ""))
 	migrate := func(name string) []string {
 		return []string{"--cluster", "--yes", "--backup", filepath.Join(dir, name)}
 	}
@@ -143,7 +143,7 @@ func TestKilled(t *testing.T) {
 	c.wantState(t, v1)
 
 	var steps []string
-	step("a migration goes on after each write", func(t *testing.T) {
+	lab.Step(t, "a migration goes on after each write", func(t *testing.T) {
 		steps = wire.killThroughout(t, c, func(step string) {
 			if strings.HasPrefix(step, "Convert") {
 				c.wantRefusal(t, "all")
@@ -160,7 +160,7 @@ func TestKilled(t *testing.T) {
 		c.wantAddresses(t)
 	})
 
-	step("a rollback goes on after each write", func(t *testing.T) {
+	lab.Step(t, "a rollback goes on after each write", func(t *testing.T) {
 		// This backup was taken by a run that found a CRD frozen.
 		steps := wire.killThroughout(t, c, func(step string) {
 			if step == "Restore the v1 objects" {
@@ -176,7 +176,7 @@ func TestKilled(t *testing.T) {
 	})
 
 	for _, name := range steps {
-		step("a rollback from "+name, func(t *testing.T) {
+		lab.Step(t, "a rollback from "+name, func(t *testing.T) {
 			killIn(t, name, migrate(name+".yaml"))
 			run(t, rollback(name+".yaml"))
 			c.wantState(t, v1)
@@ -184,11 +184,11 @@ func TestKilled(t *testing.T) {
 		})
 	}
 
-	step("CRDs that were deleted or put back by hand lose nothing", func(t *testing.T) {
+	lab.Step(t, "CRDs that were deleted or put back by hand lose nothing", func(t *testing.T) {
 		killIn(t, "Convert", migrate("hand.yaml"))
 		c.Kubectl(t, "delete", "crd", "servicegroups.purelb.io", "lbnodeagents.purelb.io")
-		c.Apply(t, fixture(t, "crds-v1.yaml"))
-		c.applyObjects(t, fixture(t, "objects-v1.yaml"))
+		c.Apply(t, lab.ReadFile(t, "testdata/crds-v1.yaml"))
+		c.applyObjects(t, lab.ReadFile(t, "testdata/objects-v1.yaml"))
 		killIn(t, "Convert", migrate("hand.yaml"))
 		c.Kubectl(t, "delete", "crd", "servicegroups.purelb.io")
 		run(t, migrate("hand.yaml"))
@@ -196,10 +196,10 @@ func TestKilled(t *testing.T) {
 		run(t, rollback("hand.yaml"))
 	})
 
-	step("an edit before the freeze is not lost", func(t *testing.T) {
+	lab.Step(t, "an edit before the freeze is not lost", func(t *testing.T) {
 		killIn(t, "Stop serving", migrate("edit.yaml")) // Only LBNodeAgents are frozen.
 		c.Kubectl(t, "patch", "servicegroups.v1.purelb.io", "routed", "--type=merge", "-p", `{"spec":{"local":{"pool":"172.31.0.1-172.31.0.200"}}}`)
 		run(t, migrate("edit.yaml"))
-		wantText(t, c.state(t), "172.31.0.1-172.31.0.200")
+		lab.WantText(t, c.state(t), "172.31.0.1-172.31.0.200")
 	})
 }

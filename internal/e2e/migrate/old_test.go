@@ -11,7 +11,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -30,29 +29,6 @@ func TestMain(m *testing.M) { lab.Main(m) }
 
 var routedSubnet = netip.MustParsePrefix("172.31.0.0/24")
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func fixture(t *testing.T, name string) string {
-	t.Helper()
-	text, err := os.ReadFile("testdata/" + name)
-	must(t, err)
-	return string(text)
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("want %q in:\n%s", part, text)
-		}
-	}
-}
-
 type oldCluster struct {
 	*lab.Lab
 
@@ -68,12 +44,12 @@ func newOldCluster(t *testing.T, options lab.Options, v2 bool, count int) *oldCl
 	t.Helper()
 	options.Bare, options.Nodes = true, 2
 	c := &oldCluster{Lab: lab.New(t, options), namespace: "purelb", v2: v2, services: map[string][]netip.Addr{}, holders: map[netip.Addr]*lab.Node{}}
-	crds, objects := fixture(t, "crds-v1.yaml"), fixture(t, "objects-v1.yaml")
+	crds, objects := lab.ReadFile(t, "testdata/crds-v1.yaml"), lab.ReadFile(t, "testdata/objects-v1.yaml")
 	if v2 {
-		c.namespace, crds = lab.Namespace, fixture(t, "crds-v0.16.yaml")
+		c.namespace, crds = lab.Namespace, lab.ReadFile(t, "testdata/crds-v0.16.yaml")
 		objects = c.convert(t, strings.ReplaceAll(objects, ", sendgarp: true", ""))
 	}
-	c.Apply(t, crds+"---\n"+strings.ReplaceAll(fixture(t, "workloads.yaml"), "NAMESPACE", c.namespace))
+	c.Apply(t, crds+"---\n"+strings.ReplaceAll(lab.ReadFile(t, "testdata/workloads.yaml"), "NAMESPACE", c.namespace))
 	c.applyObjects(t, objects)
 	c.Router.Route(t, routedSubnet, c.Nodes[0].IPv4)
 	for i := range count {
@@ -135,7 +111,7 @@ func (c *oldCluster) addService(t *testing.T, i int) {
 	svc := c.CreateService(t, s)
 	svc.Status.LoadBalancer.Ingress = ingress
 	_, err := kube.Services.In(c.Kube, svc.Namespace).UpdateStatus(t.Context(), svc)
-	must(t, err)
+	lab.Must(t, err)
 	c.services[s.Name] = addrs
 }
 
@@ -155,11 +131,6 @@ func (c *oldCluster) routed() []netip.Addr {
 		}
 	}
 	return routed
-}
-
-func ipBatch(t *testing.T, n *lab.Node, commands []string) {
-	t.Helper()
-	n.Exec(t, lab.Command{Args: []string{"ip", "-batch", "-"}, Stdin: strings.Join(commands, "\n") + "\n"}).OK(t)
 }
 
 // startOldAgents adds the addresses as PureLB does: with the subnet's mask, and in v0.13 for ever.
@@ -183,7 +154,7 @@ func (c *oldCluster) startOldAgents(t *testing.T) {
 				commands = append(commands, command)
 			}
 		}
-		ipBatch(t, n, commands)
+		n.IP(t, commands...)
 	}
 }
 
@@ -198,7 +169,7 @@ func (c *oldCluster) stopOldAgents(t *testing.T) {
 				commands = append(commands, fmt.Sprintf("addr del %s dev eth0", found.Prefix))
 			}
 		}
-		ipBatch(t, n, commands)
+		n.IP(t, commands...)
 	}
 }
 
@@ -207,14 +178,14 @@ func (c *oldCluster) runOldPods(t *testing.T) {
 	t.Helper()
 	for _, n := range c.Nodes {
 		var pod corev1.Pod
-		must(t, yaml.Unmarshal([]byte("{metadata: {labels: {app: purelb, component: lbnodeagent}}, spec: {serviceAccountName: lbnodeagent, containers: [{name: agent, image: old}]}}"), &pod))
+		lab.Must(t, yaml.Unmarshal([]byte("{metadata: {labels: {app: purelb, component: lbnodeagent}}, spec: {serviceAccountName: lbnodeagent, containers: [{name: agent, image: old}]}}"), &pod))
 		pod.Name, pod.Spec.NodeName = "lbnodeagent-"+n.Name, n.Name
 		api := kube.Custom[corev1.Pod]("", "v1", "pods", "Pod").In(c.Kube, c.namespace)
 		created, err := api.Create(t.Context(), &pod)
-		must(t, err)
+		lab.Must(t, err)
 		created.Status.Phase = corev1.PodRunning
 		_, err = api.UpdateStatus(t.Context(), created)
-		must(t, err)
+		lab.Must(t, err)
 	}
 }
 
@@ -244,7 +215,7 @@ func (c *oldCluster) get(t *testing.T, apiVersion, kind, namespace, name string)
 	t.Helper()
 	o, err := c.api(apiVersion, kind, namespace).Get(t.Context(), name)
 	if !apierrors.IsNotFound(err) {
-		must(t, err)
+		lab.Must(t, err)
 	}
 	return o
 }
@@ -266,7 +237,7 @@ func (c *oldCluster) state(t *testing.T) string {
 		for _, kind := range []string{"ServiceGroup", "LBNodeAgent"} {
 			found, err := c.api(apiVersion, kind, "").List(t.Context())
 			if objects = append(objects, found...); !apierrors.IsNotFound(err) {
-				must(t, err)
+				lab.Must(t, err)
 			}
 		}
 	}
@@ -278,7 +249,7 @@ func (c *oldCluster) state(t *testing.T) string {
 			unstructured.RemoveNestedField(o.Object, "metadata", field)
 		}
 		text, err := o.MarshalJSON()
-		must(t, err)
+		lab.Must(t, err)
 		fmt.Fprintf(&b, "%s %s %s stored=%v %s", o.GetAPIVersion(), o.GetKind(), kube.Key(o), stored, text)
 	}
 	return b.String()
@@ -307,7 +278,7 @@ func (c *oldCluster) wantState(t *testing.T, want string) {
 func (c *oldCluster) wantAddresses(t *testing.T) {
 	t.Helper()
 	services, err := kube.Services.In(c.Kube, "default").List(t.Context())
-	must(t, err)
+	lab.Must(t, err)
 	now := map[string][]netip.Addr{}
 	for _, svc := range services {
 		now[svc.Name] = config.StatusAddresses(svc)
@@ -375,5 +346,5 @@ func (c *oldCluster) wantRefusal(t *testing.T, command string) {
 	if code := daemon.Wait(t); code != 1 {
 		t.Errorf("purelb %s ended with status %d", command, code)
 	}
-	wantText(t, daemon.Log(), "purelb migrate --cluster")
+	lab.WantText(t, daemon.Log(), "purelb migrate --cluster")
 }

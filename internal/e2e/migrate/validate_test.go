@@ -27,12 +27,12 @@ spec:
 	c.Apply(t, strings.NewReplacer("kube-lb0", "eth9", "node-a", "node-z").Replace(bgp))
 	c.wantFailure(t, validate, "it lacks the dummy interface kube-lb0", "matches no node", "Result: 2 FAIL")
 	c.Apply(t, bgp)
-	wantText(t, c.CLI(t, "validate", "--strict", "-o", "json").OK(t), `"valid": true`, `"level": "PASS"`)
+	lab.WantText(t, c.CLI(t, "validate", "--strict", "-o", "json").OK(t), `"valid": true`, `"level": "PASS"`)
 
 	c.Apply(t, strings.Replace(bgp, "enabled: true", "enabled: false", 1)+"---"+
 		strings.NewReplacer("name: default", "name: far", "192.168.1.", "10.9.9.", "db8:1:", "db8:9:").Replace(lab.DefaultGroup))
 	c.Kubectl(t, "delete", "lbnodeagents", "--all", "-n", lab.Namespace)
-	wantText(t, c.CLI(t, "validate").OK(t), "import is off", "no node's subnet covers 10.9.9.128-10.9.9.250", "there is no LBNodeAgent", "Result: 0 FAIL, 4 WARN")
+	lab.WantText(t, c.CLI(t, "validate").OK(t), "import is off", "no node's subnet covers 10.9.9.128-10.9.9.250", "there is no LBNodeAgent", "Result: 0 FAIL, 4 WARN")
 	c.wantFailure(t, []string{"validate", "--strict"})
 
 	c.Apply(t, strings.Replace(lab.DefaultGroup, "name: default", "name: twin", 1)+"---"+

@@ -27,7 +27,7 @@ func leftByPureLB(t *testing.T, l *lab.Lab, s *site, name, group, address string
 	l.CreateService(t, service(name, group, config.AnnotationAllocatedBy, config.Brand, config.AnnotationAllocatedFrom, group))
 	status := fmt.Sprintf(`{"status": {"loadBalancer": {"ingress": [{"ip": %q}]}}}`, r.Address.Addr())
 	_, err := kube.Services.In(l.Kube, corev1.NamespaceDefault).PatchStatus(t.Context(), name, json.RawMessage(status))
-	must(t, err)
+	lab.Must(t, err)
 	return r
 }
 
@@ -39,8 +39,8 @@ func beginOutage(t *testing.T, l *lab.Lab) func(*testing.T) {
 	setGroup(t, l.Cluster, "outage", s.spec())
 	working := service("working", "outage")
 	working.NoEndpoints = false
-	kept := gets(t, l, working, "192.168.1.90")[0]
-	gets(t, l, service("ending", "outage"), "192.168.1.91")
+	kept := l.CreateExpecting(t, working, "192.168.1.90")[0]
+	l.CreateExpecting(t, service("ending", "outage"), "192.168.1.91")
 	connection := l.Client.Connect(t, kept)
 
 	back := make(chan struct{})
@@ -54,7 +54,7 @@ func beginOutage(t *testing.T, l *lab.Lab) func(*testing.T) {
 		}
 		return nil
 	})
-	gets(t, l, service("elsewhere", "default"), "192.168.1.128")
+	l.CreateExpecting(t, service("elsewhere", "default"), "192.168.1.128")
 	if failed := l.Control.Purelb.Metric(t, "purelb_netbox_operations_total", `result="Unreachable"`); failed > 0 {
 		t.Error("another pool's Service waited for a request to NetBox to time out")
 	}
@@ -69,12 +69,12 @@ func beginOutage(t *testing.T, l *lab.Lab) func(*testing.T) {
 	l.DeleteService(t, "unadopted")
 
 	return func(t *testing.T) {
-		waitGone(t, l.Cluster, "ending")
-		waitGone(t, l.Cluster, "unadopted")
+		l.WaitDeleted(t, "ending")
+		l.WaitDeleted(t, "unadopted")
 		l.WaitEvent(t, "ending", "ReleaseFailed", "outage")
 		waitReason(t, l.Cluster, "outage", "Unreachable", "no answer in time")
 		l.WaitEvent(t, "pending", "AllocationFailed", "no answer in time")
-		must(t, connection.Check())
+		lab.Must(t, connection.Check())
 		if i := slices.IndexFunc(l.Events(t, "working"), func(e *corev1.Event) bool { return e.Type == corev1.EventTypeWarning }); i >= 0 {
 			t.Errorf("the working Service noticed the outage: %s", l.Events(t, "working")[i].Message)
 		}
@@ -94,7 +94,7 @@ func restart(t *testing.T, l *lab.Lab) {
 	setGroup(t, l.Cluster, "restart", s.spec())
 	addrs := map[string]netip.Addr{}
 	for i, name := range []string{"unchanged", "deleted", "reset", "reused", "wiped"} {
-		addrs[name] = gets(t, l, service(name, "restart"), fmt.Sprint("10.11.0.", 10+i))[0]
+		addrs[name] = l.CreateExpecting(t, service(name, "restart"), fmt.Sprint("10.11.0.", 10+i))[0]
 	}
 	crash(t, l)
 
@@ -122,8 +122,8 @@ func restart(t *testing.T, l *lab.Lab) {
 	l.DeleteService(t, "unwritten")
 	startController(t, l)
 
-	waitGone(t, l.Cluster, "deleted")
-	waitGone(t, l.Cluster, "unwritten")
+	l.WaitDeleted(t, "deleted")
+	l.WaitDeleted(t, "unwritten")
 	if i := slices.IndexFunc(s.taken(), func(r netboxsim.Record) bool { return r.Description == marker || r.ID == records[1].ID }); i >= 0 {
 		t.Errorf("its Service is gone, but NetBox still has %+v", s.taken()[i])
 	}

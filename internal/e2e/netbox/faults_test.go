@@ -113,11 +113,11 @@ func cutEachStep(t *testing.T, l *lab.Lab, kind string) {
 		return err != nil
 	})
 	for _, tr := range trials {
-		waitGone(t, l.Cluster, tr.name)
+		l.WaitDeleted(t, tr.name)
 		if taken := tr.taken(); len(taken) > 0 {
 			t.Errorf("%s is gone, and NetBox shows %+v", tr.name, taken)
 		}
-		must(t, kube.ServiceGroups.In(l.Kube, lab.Namespace).Delete(t.Context(), tr.name, ""))
+		lab.Must(t, kube.ServiceGroups.In(l.Kube, lab.Namespace).Delete(t.Context(), tr.name, ""))
 	}
 }
 
@@ -173,7 +173,7 @@ func beginManyRecords(t *testing.T, l *lab.Lab) func(*testing.T) {
 	s.Configure(func(c *netboxsim.Settings) { c.MaxPageSize, c.NextHost = 25, elsewhere.url })
 	s.addStrangers(t, "10.30.200.1/16")
 	system, err := kube.Namespaces.In(l.Kube, "").Get(t.Context(), "kube-system")
-	must(t, err)
+	lab.Must(t, err)
 	blue := s.AddVRF("blue", "65000:1")
 	addr := netip.MustParseAddr("10.30.0.1")
 	for i := range 2500 {

@@ -76,7 +76,7 @@ func reachAndRelease(t *testing.T, l *lab.Lab, fromPrefix bool) {
 		setGroup(t, l.Cluster, group, []purelbv2.NetboxSpec{near, far}[i])
 		svc := service(group, group)
 		svc.Families, svc.NoEndpoints = lab.DualStack, false
-		for _, addr := range gets(t, l, svc, want[2*i:2*i+2]...) {
+		for _, addr := range l.CreateExpecting(t, svc, want[2*i:2*i+2]...) {
 			s.waitNamed(t, l.Cluster, addr, group)
 			addrs = append(addrs, addr)
 		}
@@ -127,8 +127,8 @@ func requests(t *testing.T, l *lab.Lab) {
 	s.AddPrefix("10.2.0.0/24", vrf)
 	setGroup(t, l.Cluster, "blue", blue)
 
-	a := gets(t, l, service("ask-reserved", "asked", config.AnnotationAddresses, "10.1.0.12"), "10.1.0.12")
-	b := gets(t, l, service("ask-prefix", "", config.AnnotationAddresses, "10.2.0.77"), "10.2.0.77")
+	a := l.CreateExpecting(t, service("ask-reserved", "asked", config.AnnotationAddresses, "10.1.0.12"), "10.1.0.12")
+	b := l.CreateExpecting(t, service("ask-prefix", "", config.AnnotationAddresses, "10.2.0.77"), "10.2.0.77")
 	l.CreateService(t, service("ask-printer", "asked", config.AnnotationAddresses, "10.1.0.1"))
 	l.WaitEvent(t, "ask-printer", "AllocationFailed", "10.1.0.1 is not free", "printer")
 	l.CreateService(t, service("ask-again", "asked", config.AnnotationAddresses, "10.1.0.12"))
@@ -155,7 +155,7 @@ func sharing(t *testing.T, l *lab.Lab) {
 	l.CreateService(t, sharer(1))
 	l.CreateService(t, sharer(2))
 	setGroup(t, l.Cluster, "shared", s.spec("10.3.0.0/24"))
-	addr := gets(t, l, sharer(3), "10.3.0.1")[0]
+	addr := l.CreateExpecting(t, sharer(3), "10.3.0.1")[0]
 	for _, name := range []string{"sharer-1", "sharer-2"} {
 		if got := l.WaitAddresses(t, name, 1)[0]; got != addr {
 			t.Errorf("%s got %s, want %s", name, got, addr)
@@ -182,7 +182,7 @@ func missingFamily(t *testing.T, l *lab.Lab) {
 		svc.Families, svc.Edit = lab.DualStack, func(svc *corev1.Service) { svc.Spec.IPFamilyPolicy = &policy }
 		return svc
 	}
-	addrs := gets(t, l, dual("prefers", corev1.IPFamilyPolicyPreferDualStack), "10.4.0.1")
+	addrs := l.CreateExpecting(t, dual("prefers", corev1.IPFamilyPolicyPreferDualStack), "10.4.0.1")
 	waitReason(t, l.Cluster, "four", "Valid")
 	l.CreateService(t, dual("requires", corev1.IPFamilyPolicyRequireDualStack))
 	l.WaitEvent(t, "requires", "AllocationFailed", "no free IPv6 address")
@@ -198,7 +198,7 @@ func moves(t *testing.T, l *lab.Lab) {
 	first.reserve("10.5.0.1/24", 2)
 	setGroup(t, l.Cluster, "first", first.spec())
 	setGroup(t, l.Cluster, "second", second.spec("10.6.0.0/24"))
-	gets(t, l, service("mover", "first"), "10.5.0.1")
+	l.CreateExpecting(t, service("mover", "first"), "10.5.0.1")
 	moveTo := func(group, want string) []netip.Addr {
 		l.EditService(t, "mover", func(svc *corev1.Service) { svc.Annotations[config.AnnotationServiceGroup] = group })
 		lab.Eventually(t, "the move to "+group, func() error {
@@ -225,8 +225,8 @@ func moves(t *testing.T, l *lab.Lab) {
 		return nil
 	})
 
-	gets(t, l, service("outlives", "second"), "10.6.0.2")
-	must(t, kube.ServiceGroups.In(l.Kube, lab.Namespace).Delete(t.Context(), "second", ""))
+	l.CreateExpecting(t, service("outlives", "second"), "10.6.0.2")
+	lab.Must(t, kube.ServiceGroups.In(l.Kube, lab.Namespace).Delete(t.Context(), "second", ""))
 	l.WaitEvent(t, "outlives", "AddressOutsidePool")
 	remove(t, l.Cluster, "outlives")
 	second.waitTaken(t)
@@ -255,9 +255,9 @@ func conditions(t *testing.T, l *lab.Lab) {
 		setGroup(t, l.Cluster, name, g.spec)
 		l.CreateService(t, service("in-"+name, name))
 	}
-	l.Apply(t, fmt.Sprintf("{apiVersion: purelb.io/v2, kind: ServiceGroup, metadata: {name: outsider, namespace: default}, spec: {netbox: {url: %q, tenant: shop}}}", elsewhere.url))
+	l.Apply(t, lab.Group("default", "outsider", fmt.Sprintf("{netbox: {url: %q, tenant: shop}}", elsewhere.url)))
 	setGroup(t, l.Cluster, "unguarded", unguarded.spec())
-	gets(t, l, service("in-unguarded", "unguarded"), "10.9.0.1")
+	l.CreateExpecting(t, service("in-unguarded", "unguarded"), "10.9.0.1")
 	l.WaitEvent(t, lab.Namespace+"/unguarded", "UnguardedWrites")
 	for name, g := range groups {
 		waitReason(t, l.Cluster, name, g.reason, g.word)

@@ -14,9 +14,7 @@ import (
 	"sync"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/purelbv2"
@@ -29,13 +27,6 @@ import (
 func TestMain(m *testing.M) { lab.Main(m) }
 
 const tokenEnv = "NETBOX_USER_TOKEN=" + netboxsim.Token
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // site is a simulated NetBox on the lab's router, with the tenant "shop".
 type site struct {
@@ -97,7 +88,7 @@ func (s *site) waitTaken(t *testing.T, want ...netip.Addr) {
 func (s *site) waitNamed(t *testing.T, c *lab.Cluster, addr netip.Addr, name string) {
 	t.Helper()
 	system, err := kube.Namespaces.In(c.Kube, "").Get(t.Context(), "kube-system")
-	must(t, err)
+	lab.Must(t, err)
 	start := fmt.Sprintf("lb/%s/%s/", system.UID, c.Service(t, name).UID)
 	lab.Eventually(t, fmt.Sprintf("the record of %s to name %s", addr, name), func() error {
 		got := s.Records(func(r netboxsim.Record) bool { return r.Address.Addr() == addr })
@@ -149,28 +140,15 @@ func setGroup(t *testing.T, c *lab.Cluster, name string, spec purelbv2.NetboxSpe
 		c.Kubectl(t, "-n", lab.Namespace, "patch", "servicegroup", name, "--type=json", "-p", `[{"op":"replace","path":"/spec/netbox","value":`+string(text)+`}]`)
 		return
 	}
-	must(t, err)
+	lab.Must(t, err)
 }
 
 // waitReason waits until the Ready condition of a group's current spec has that reason and those words.
 func waitReason(t *testing.T, c *lab.Cluster, group, reason string, words ...string) {
 	t.Helper()
-	namespace, name, found := strings.Cut(group, "/")
-	if !found {
-		namespace, name = lab.Namespace, group
-	}
-	lab.Eventually(t, fmt.Sprintf("group %s to be %s %q", name, reason, words), func() error {
-		sg, err := kube.ServiceGroups.In(c.Kube, namespace).Get(t.Context(), name)
-		if err != nil {
-			return err
-		}
-		ready := meta.FindStatusCondition(sg.Status.Conditions, "Ready")
-		if ready == nil || ready.ObservedGeneration != sg.Generation || ready.Reason != reason || (ready.Status == metav1.ConditionTrue) != (reason == "Valid") ||
-			slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(ready.Message, w) }) {
-			return fmt.Errorf("it is %+v", ready)
-		}
-		return nil
-	})
+	c.WaitGroupCondition(t, group, reason, func(ready *metav1.Condition) bool {
+		return ready.Reason == reason && (ready.Status == metav1.ConditionTrue) == (reason == "Valid")
+	}, words...)
 }
 
 // service describes a Service in a group, with more annotations as key and value in turn.
@@ -182,38 +160,13 @@ func service(name, group string, annotations ...string) lab.Service {
 	return s
 }
 
-// gets creates a Service, and checks the addresses that it is given.
-func gets(t *testing.T, l *lab.Lab, s lab.Service, want ...string) []netip.Addr {
-	t.Helper()
-	l.CreateService(t, s)
-	got := l.WaitAddresses(t, s.Name, len(want))
-	if config.JoinAddrs(got, " ") != strings.Join(want, " ") {
-		t.Fatalf("Service %s got %v, want %v", s.Name, got, want)
-	}
-	return got
-}
-
-func waitGone(t *testing.T, c *lab.Cluster, name string) {
-	t.Helper()
-	lab.Eventually(t, "Service "+name+" to be gone", func() error {
-		svc, err := kube.Services.In(c.Kube, corev1.NamespaceDefault).Get(t.Context(), name)
-		if err == nil {
-			return fmt.Errorf("it has the finalizers %v", svc.Finalizers)
-		}
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
-		return err
-	})
-}
-
 func remove(t *testing.T, c *lab.Cluster, names ...string) {
 	t.Helper()
 	for _, name := range names {
 		c.DeleteService(t, name)
 	}
 	for _, name := range names {
-		waitGone(t, c, name)
+		c.WaitDeleted(t, name)
 	}
 }
 
@@ -221,7 +174,7 @@ func remove(t *testing.T, c *lab.Cluster, names ...string) {
 func crash(t *testing.T, l *lab.Lab) {
 	t.Helper()
 	l.Control.Purelb.Kill(t)
-	must(t, kube.Leases.In(l.Kube, lab.Namespace).Delete(t.Context(), kube.LeaderLease, ""))
+	lab.Must(t, kube.Leases.In(l.Kube, lab.Namespace).Delete(t.Context(), kube.LeaderLease, ""))
 }
 
 // startController runs the controller on the control host, so that NetBox can tell it from the agents.

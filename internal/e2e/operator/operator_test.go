@@ -52,8 +52,8 @@ func (c cluster) service(t *testing.T, name, annotation, value string) {
 }
 
 func group(name, kind, pool, subnet string) string {
-	return fmt.Sprintf("---\n{apiVersion: purelb.io/v2, kind: ServiceGroup, metadata: {namespace: purelb-system, name: %s}, "+
-		"spec: {%s: {v4pool: {pool: %q, subnet: %s, aggregation: /32}}}}\n", name, kind, pool, subnet)
+	spec := fmt.Sprintf("{%s: {v4pool: {pool: %q, subnet: %s, aggregation: /32}}}", kind, pool, subnet)
+	return "---\n" + lab.Group(lab.Namespace, name, spec) + "\n"
 }
 
 func TestCommands(t *testing.T) {
@@ -145,10 +145,7 @@ func (c cluster) doctor(t *testing.T) {
 	doctor(1, []string{"purelb", "doctor", "--kubeconfig", "/no/such"}, "FAIL API", "PASS Interfaces")
 	doctor(1, []string{"setpriv", "--bounding-set=-net_raw", "--inh-caps=-all", "--ambient-caps=-all", "purelb", "doctor"}, "FAIL Capabilities", "CAP_NET_RAW")
 
-	c.Kubectl(t, "create", "serviceaccount", "nobody")
-	weak := c.WriteFile(t, "weak", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
- clusters: [{name: c, cluster: {server: %q, insecure-skip-tls-verify: true}}], users: [{name: u, user: {token: %q}}]}`,
-		c.Server(), strings.TrimSpace(c.Kubectl(t, "create", "token", "nobody"))))
+	weak, _ := c.NewAccount(t, "default", "nobody")
 	doctor(1, []string{"purelb", "doctor", "--kubeconfig", weak}, "FAIL RBAC", "patch services/status", "purelb kubeconfig")
 	c.Kubectl(t, "create", "clusterrolebinding", "agent-only", "--clusterrole=purelb", "--serviceaccount=default:nobody")
 	c.Kubectl(t, "create", "rolebinding", "agent-only", "-n", lab.Namespace, "--role=purelb", "--serviceaccount=default:nobody")

@@ -35,7 +35,7 @@ func contain(t *testing.T, node *lab.Node, env []string, args ...string) *lab.Pr
 func newCgroups(t *testing.T) (dirs, v1 []string) {
 	t.Helper()
 	own, err := os.ReadFile("/proc/self/cgroup")
-	check(t, err)
+	lab.Must(t, err)
 	name, lines := "purelb-lab-"+rand.Text()[:8], strings.Fields(string(own))
 	for _, line := range lines {
 		fields := strings.SplitN(line, ":", 3)
@@ -51,13 +51,13 @@ func newCgroups(t *testing.T) (dirs, v1 []string) {
 			parent = "/sys/fs/cgroup"
 		}
 		dir := filepath.Join(parent, name)
-		check(t, os.Mkdir(dir, 0o755))
+		lab.Must(t, os.Mkdir(dir, 0o755))
 		t.Cleanup(func() { lab.Eventually(t, "the removal of "+dir, func() error { return removeCgroup(dir) }) })
 		dirs = append(dirs, dir)
 		if controllers == "cpuset" { // A new one admits no process until it has these.
 			for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
 				value, err := os.ReadFile(filepath.Join(parent, file))
-				check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, file), value, 0o644)))
+				lab.Must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, file), value, 0o644)))
 			}
 		}
 	}

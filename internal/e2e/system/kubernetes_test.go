@@ -155,10 +155,10 @@ func podImage(t *testing.T, r release) string {
 	path := filepath.Join(t.TempDir(), "pod")
 	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", path, "./testdata/pod")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	check(t, build.Run())
+	lab.Must(t, build.Run())
 	program, err := os.ReadFile(path)
-	check(t, err)
+	lab.Must(t, err)
 	image, err := packing.Image("localhost/pod:1", "pod", packing.Binary{Arch: r.arch, Data: program})
-	check(t, errors.Join(err, os.WriteFile(path+".tar", image, 0o644)))
+	lab.Must(t, errors.Join(err, os.WriteFile(path+".tar", image, 0o644)))
 	return path + ".tar"
 }

@@ -25,13 +25,6 @@ func TestMain(m *testing.M) {
 		"containerd", "containerd-shim-runc-v2", "ctr", "runc", "ptp", "host-local", "loopback")
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // release is what the Makefile has just built.
 type release struct {
 	version, arch, dir string

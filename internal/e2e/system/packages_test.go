@@ -66,7 +66,7 @@ func TestOutsideTheCheckout(t *testing.T) {
 		pushed := strings.TrimSpace(l.Control.Run(t, "crane", "push", dir, registry+"/purelb:"+r.version))
 		l.Control.Run(t, "crane", "validate", "--remote", pushed)
 		index, err := os.ReadFile(filepath.Join(dir, "index.json"))
-		check(t, err)
+		lab.Must(t, err)
 		if _, digest, _ := strings.Cut(pushed, "@"); digest == "" || !strings.Contains(string(index), digest) {
 			t.Errorf("pushed %s, which is not the image in %s", pushed, index)
 		}

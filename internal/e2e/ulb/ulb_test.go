@@ -15,7 +15,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/kube"
@@ -91,16 +90,6 @@ func (l *cloudLab) wantCounts(t *testing.T, balancers, eips int) {
 		if len(c.Balancers) != balancers || len(c.EIPs) != eips {
 			t.Errorf("got %d load balancers and %d EIPs, want %d and %d", len(c.Balancers), len(c.EIPs), balancers, eips)
 		}
-	})
-}
-
-func (l *cloudLab) waitGone(t *testing.T, name string) {
-	t.Helper()
-	lab.Eventually(t, name+" to go", func() error {
-		if _, err := kube.Services.In(l.Kube, "default").Get(t.Context(), name); !apierrors.IsNotFound(err) {
-			return fmt.Errorf("it is still there (%w)", err)
-		}
-		return nil
 	})
 }
 
@@ -184,8 +173,7 @@ func TestCloudServices(t *testing.T) {
 	step("a pool that covers the address does not take it", func(t *testing.T) {
 		a.Purelb.Start(t)
 		b.Run(t, "ip", "address", "add", "198.18.0.254/24", "dev", "eth0")
-		l.Apply(t, fmt.Sprintf(`{apiVersion: purelb.io/v2, kind: ServiceGroup, metadata: {name: wide, namespace: %s},
-  spec: {local: {v4pools: [{subnet: 198.18.0.0/24, pool: %s-198.18.0.250}]}}}`, lab.Namespace, address))
+		l.Apply(t, lab.Group(lab.Namespace, "wide", fmt.Sprintf("{local: {v4pools: [{subnet: 198.18.0.0/24, pool: %s-198.18.0.250}]}}", address)))
 		l.CreateService(t, lab.Service{Name: "neighbour", Annotations: map[string]string{"purelb.io/service-group": "wide"}})
 		l.WaitHolder(t, l.WaitAddresses(t, "neighbour", 1)[0])
 		if holders := l.LAN.WhoHas(t, address); len(holders) > 0 {
@@ -216,7 +204,7 @@ func TestCloudServices(t *testing.T) {
 		lab.Eventually(t, "a page from the backend", func() error { _, err := l.Client.Get("http://" + at(a, port)); return err })
 		l.WaitEvent(t, "app", "CloudSettingIgnored", prefix+"typo")
 		l.DeleteService(t, "app")
-		l.waitGone(t, "app")
+		l.WaitDeleted(t, "app")
 		l.wantCounts(t, 1, 1)
 	})
 
@@ -256,7 +244,7 @@ func TestCloudServices(t *testing.T) {
 
 	step("deletion leaves nothing, and the key was never shown", func(t *testing.T) {
 		l.DeleteService(t, "web")
-		l.waitGone(t, "web")
+		l.WaitDeleted(t, "web")
 		l.wantCounts(t, 0, 0)
 		if strings.Contains(a.Purelb.Log()+b.Purelb.Log()+l.Kubectl(t, "get", "events", "-A", "-o", "yaml"), ulbsim.PrivateKey) {
 			t.Error("the private key is in a log or an Event")
