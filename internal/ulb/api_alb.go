@@ -90,12 +90,16 @@ func fromListener(v *sdk.Listener) listener {
 		extras: extras{
 			compression: v.CompressionEnabled, http2: v.HTTP2Enabled,
 			redirect: v.RedirectEnabled, redirectPort: v.RedirectPort, securityPolicy: v.SecurityPolicyId,
+			targetProtocol: v.TargetProtocol, check: *check,
 		},
 	}
 	if sticky.Enabled {
 		l.persistence = sticky.Type
 	}
-	if check.Type == protoHTTP {
+	switch {
+	case !check.Enabled: // It differs from every check that can be asked for.
+		l.monitor = ""
+	case check.Type == protoHTTP:
 		l.monitor = monitorPath
 	}
 	for _, c := range v.Certificates {
@@ -116,6 +120,23 @@ func healthCheck(o options) *sdk.CreateListenerParamHealthCheckConfig {
 		check.Type, check.Domain, check.Path = new(protoHTTP), &o.domain, &o.path
 	}
 	return check
+}
+
+// tunedCheck is healthCheck with what was set in the console and has no annotation.
+func tunedCheck(o options, old *sdk.HealthCheckConfigSet) *sdk.UpdateListenerAttributeParamHealthCheckConfig {
+	ifSet := func(n int) *int {
+		if n == 0 {
+			return nil
+		}
+		return &n
+	}
+	check := healthCheck(o)
+	check.Port, check.Interval, check.TimeOut = ifSet(old.Port), ifSet(old.Interval), ifSet(old.TimeOut)
+	check.UpCounts, check.DownCounts = ifSet(old.UpCounts), ifSet(old.DownCounts)
+	if o.monitor == monitorPath && old.Type == protoHTTP {
+		check.Method, check.HTTPVersion, check.ResponseCode = &old.Method, &old.HTTPVersion, &old.ResponseCode
+	}
+	return (*sdk.UpdateListenerAttributeParamHealthCheckConfig)(check)
 }
 
 func stickiness(o options) *sdk.CreateListenerParamStickinessConfig {
@@ -143,9 +164,9 @@ func (a albAPI) updateListener(ctx context.Context, lb string, l listener, o opt
 	req := &sdk.UpdateListenerAttributeRequest{
 		LoadBalancerId: &lb, ListenerId: &l.id, Name: &l.name,
 		Scheduler: &o.method, IdleTimeout: &o.timeout, Certificates: []string{o.cert},
-		HealthCheckConfig:  (*sdk.UpdateListenerAttributeParamHealthCheckConfig)(healthCheck(o)),
+		HealthCheckConfig:  tunedCheck(o, &l.extras.check),
 		StickinessConfig:   (*sdk.UpdateListenerAttributeParamStickinessConfig)(stickiness(o)),
-		CompressionEnabled: &l.extras.compression,
+		CompressionEnabled: &l.extras.compression, TargetProtocol: &l.extras.targetProtocol,
 	}
 	if l.protocol == protoHTTPS {
 		req.HTTP2Enabled, req.SecurityPolicyId = &l.extras.http2, &l.extras.securityPolicy
@@ -160,22 +181,39 @@ func (a albAPI) removeListener(ctx context.Context, lb, id string) error {
 	return a.write(ctx, "DeleteListener", &sdk.DeleteListenerRequest{LoadBalancerId: &lb, ListenerId: &id, RelatedRedirectDisabled: new(false)})
 }
 
-func (a albAPI) addBackends(ctx context.Context, lb string, l listener, targets []target) error {
+// inBatches sends items maxTargets at a time. It halves a batch that the cloud
+// objects to, so that one bad item holds back no other.
+func inBatches[T any](items []T, send func([]T) error) error {
 	var errs []error
-	for batches := slices.Collect(slices.Chunk(targets, maxTargets)); len(batches) > 0; batches = batches[1:] {
+	for batches := slices.Collect(slices.Chunk(items, maxTargets)); len(batches) > 0; batches = batches[1:] {
 		batch := batches[0]
-		err := a.addTargets(ctx, lb, l, batch)
-		switch {
-		case err == nil:
+		switch err := send(batch); {
 		case hopeless(err):
-			return errors.Join(append(errs, fmt.Errorf("add targets to port %d: %w", l.port, err))...)
-		case len(batch) > 1: // Halve it, so that one bad target keeps no other out.
+			return errors.Join(append(errs, err)...)
+		case objected(err) && len(batch) > 1:
 			batches = append(batches, batch[:len(batch)/2], batch[len(batch)/2:])
 		default:
-			errs = append(errs, fmt.Errorf("add %s to port %d: %w", batch[0], l.port, err))
+			errs = append(errs, err)
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// batchName names a batch in a message.
+func batchName[T fmt.Stringer](batch []T) string {
+	if len(batch) == 1 {
+		return batch[0].String()
+	}
+	return "targets"
+}
+
+func (a albAPI) addBackends(ctx context.Context, lb string, l listener, targets []target) error {
+	return inBatches(targets, func(batch []target) error {
+		if err := a.addTargets(ctx, lb, l, batch); err != nil {
+			return fmt.Errorf("add %s to port %d: %w", batchName(batch), l.port, err)
+		}
+		return nil
+	})
 }
 
 func (a albAPI) addTargets(ctx context.Context, lb string, l listener, targets []target) error {
@@ -196,19 +234,14 @@ func (a albAPI) addTargets(ctx context.Context, lb string, l listener, targets [
 }
 
 func (a albAPI) removeBackends(ctx context.Context, lb string, l listener, backends []backend) error {
-	var errs []error
-	for batch := range slices.Chunk(backends, maxTargets) {
+	return inBatches(backends, func(batch []backend) error {
 		req := &sdk.RemoveTargetsRequest{LoadBalancerId: &lb, ListenerId: &l.id}
 		for _, b := range batch {
 			req.Ids = append(req.Ids, b.id)
 		}
-		err := a.write(ctx, "RemoveTargets", req)
-		if err != nil {
-			errs = append(errs, fmt.Errorf("remove targets from port %d: %w", l.port, err))
+		if err := a.write(ctx, "RemoveTargets", req); err != nil {
+			return fmt.Errorf("remove %s from port %d: %w", batchName(batch), l.port, err)
 		}
-		if hopeless(err) {
-			break
-		}
-	}
-	return errors.Join(errs...)
+		return nil
+	})
 }

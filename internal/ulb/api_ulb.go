@@ -164,7 +164,7 @@ func (a ulbAPI) setCertificate(ctx context.Context, lb string, l listener, cert 
 }
 
 func (a ulbAPI) removeListener(ctx context.Context, lb, id string) error {
-	return a.write(ctx, "DeleteVServer", &sdk.DeleteVServerRequest{ULBId: &lb, VServerId: &id})
+	return unlessGone(a.write(ctx, "DeleteVServer", &sdk.DeleteVServerRequest{ULBId: &lb, VServerId: &id}))
 }
 
 func (a ulbAPI) addBackends(ctx context.Context, lb string, l listener, targets []target) error {
@@ -184,14 +184,11 @@ func (a ulbAPI) addBackends(ctx context.Context, lb string, l listener, targets 
 	return errors.Join(all...)
 }
 
-// hopeless reports whether the next call of the same sort would fail too.
-func hopeless(err error) bool { return err != nil && (!objected(err) || codeOf(err) == codeQuota) }
-
 func (a ulbAPI) addBackend(ctx context.Context, lb string, l listener, t target) error {
 	err := a.write(ctx, "AllocateBackend", &sdk.AllocateBackendRequest{
 		ULBId: &lb, VServerId: &l.id, ResourceType: new(t.resourceType()), ResourceId: &t.host, Port: &t.port,
 	})
-	if err == nil || codeOf(err) == codeIsBackend { // An earlier call of ours landed and does not show yet.
+	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("add %s to port %d: %w", t, l.port, err)
@@ -205,7 +202,7 @@ func (a ulbAPI) movePort(ctx context.Context, lb string, b backend, port int) er
 func (a ulbAPI) removeBackends(ctx context.Context, lb string, l listener, backends []backend) error {
 	var errs []error
 	for _, b := range backends {
-		err := a.write(ctx, "ReleaseBackend", &sdk.ReleaseBackendRequest{ULBId: &lb, BackendId: &b.id})
+		err := unlessGone(a.write(ctx, "ReleaseBackend", &sdk.ReleaseBackendRequest{ULBId: &lb, BackendId: &b.id}))
 		if err != nil {
 			errs = append(errs, fmt.Errorf("remove %s from port %d: %w", b.target, l.port, err))
 		}

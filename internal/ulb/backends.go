@@ -39,7 +39,7 @@ func (p *pass) syncBackends(ctx context.Context, lb *balancer, all []listener) e
 		errs = append(errs, err)
 		if err == nil {
 			used += len(d.add) - len(d.remove)
-		} else if !objected(err) {
+		} else if unavailable(err) {
 			break
 		}
 	}
@@ -104,40 +104,52 @@ func diffBackends(have []backend, want []target, unknown []netip.Addr) (d backen
 // unless the quota leaves no room for that.
 func (p *pass) applyBackends(ctx context.Context, lb *balancer, l listener, d backendDiff, used int) error {
 	api := p.cloud.productOf(lb.id)
+	var errs []error
 	if ulb, ok := api.(ulbAPI); ok {
-		if err := movePorts(ctx, ulb, lb.id, &d); err != nil {
-			return fmt.Errorf("move a backend of port %d: %w", l.port, err)
-		}
+		errs = append(errs, movePorts(ctx, ulb, lb.id, l, &d))
 	}
-	if limit, ok := maxBackends[p.rec.Kind]; ok && used+len(d.add) > limit {
+	if limit, ok := maxBackends[p.rec.Kind]; ok && used+len(d.add) > limit && !unavailable(errors.Join(errs...)) {
 		n := min(used+len(d.add)-limit, len(d.remove))
-		if err := api.removeBackends(ctx, lb.id, l, d.remove[:n]); err != nil {
-			return err
-		}
+		errs = append(errs, api.removeBackends(ctx, lb.id, l, d.remove[:n]))
 		d.remove = d.remove[n:]
 	}
-	err := api.addBackends(ctx, lb.id, l, d.add)
-	if err != nil && d.staying == 0 && codeOf(err) != codeQuota {
+	if err := errors.Join(errs...); unavailable(err) {
 		return err
 	}
-	return errors.Join(err, api.removeBackends(ctx, lb.id, l, d.remove))
+	// "Already a backend" is an earlier call of ours that does not show yet, or
+	// the same machine under another name, which is then among those to remove.
+	all := causes(api.addBackends(ctx, lb.id, l, d.add))
+	failed := slices.DeleteFunc(slices.Clone(all), func(err error) bool { return codeOf(err) == codeIsBackend })
+	errs = append(errs, failed...)
+	if len(failed) > 0 && d.staying == 0 && !overQuota(errors.Join(failed...)) {
+		return errors.Join(errs...)
+	}
+	if len(failed) < len(all) && len(d.remove) > 0 {
+		errs = append(errs, wait("a new backend of port %d may have clashed with an old one; reading them again", l.port))
+	}
+	return errors.Join(append(errs, api.removeBackends(ctx, lb.id, l, d.remove))...)
 }
 
 // movePorts turns a removal and an addition of one host into a change of port.
-func movePorts(ctx context.Context, api ulbAPI, lb string, d *backendDiff) error {
+func movePorts(ctx context.Context, api ulbAPI, lb string, l listener, d *backendDiff) error {
 	var add []target
+	var errs []error
 	for _, t := range d.add {
 		i := slices.IndexFunc(d.remove, func(b backend) bool { return b.host == t.host })
 		if i < 0 {
 			add = append(add, t)
 			continue
 		}
-		if err := api.movePort(ctx, lb, d.remove[i], t.port); err != nil {
-			return err
-		}
+		err := api.movePort(ctx, lb, d.remove[i], t.port)
 		d.remove = slices.Delete(d.remove, i, i+1)
-		d.staying++
+		if err == nil {
+			d.staying++
+			continue
+		}
+		if errs = append(errs, fmt.Errorf("move %s of port %d: %w", t, l.port, err)); unavailable(err) {
+			break
+		}
 	}
 	d.add = add
-	return nil
+	return errors.Join(errs...)
 }

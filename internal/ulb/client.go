@@ -40,9 +40,16 @@ const (
 	codePortInUse = 4107
 	codeIsBackend = 4109
 	codeQuota     = 4207
-	// firstProductCode is where the gateway's codes end and a product's own begin.
-	firstProductCode = 2000
+	// firstObjection is where the gateway's faults end. No ALB code is published,
+	// so any code from here up may be about one parameter.
+	firstObjection = 200
 )
+
+// accountCodes refuse every call, whatever it asks.
+var accountCodes = []int{292, 294, 299}
+
+// goneCodes say that a listener or a backend does not exist, which is what a delete wants.
+var goneCodes = []int{4088, 4143, 4093, 4148}
 
 // refusedCodes are known to mean that a create did nothing. After any other
 // code its outcome is unknown.
@@ -81,7 +88,30 @@ func didNothing(err error) bool {
 }
 
 // objected reports whether the product answered, and objects to this call in particular.
-func objected(err error) bool { return codeOf(err) >= firstProductCode }
+func objected(err error) bool {
+	code := codeOf(err)
+	return code >= firstObjection && !slices.Contains(accountCodes, code)
+}
+
+// unavailable reports whether err holds a call that failed for a reason that any call would meet.
+func unavailable(err error) bool {
+	return slices.ContainsFunc(causes(err), func(cause error) bool { return is[*callError](cause) && !objected(cause) })
+}
+
+func overQuota(err error) bool {
+	return slices.ContainsFunc(causes(err), func(cause error) bool { return codeOf(cause) == codeQuota })
+}
+
+// hopeless reports whether the next call of the same sort would fail too.
+func hopeless(err error) bool { return unavailable(err) || overQuota(err) }
+
+// unlessGone drops the error of a delete whose object is already gone.
+func unlessGone(err error) error {
+	if slices.Contains(goneCodes, codeOf(err)) {
+		return nil
+	}
+	return err
+}
 
 // line is the connection to the API that every pass shares.
 type line struct {

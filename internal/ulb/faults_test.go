@@ -190,6 +190,7 @@ func TestResourcesThatAreSlowToShow(t *testing.T) {
 			w.create("web", annotations)
 			w.settle("web")
 			w.wantCounts(1, 1)
+			w.advance(2 * time.Minute) // Until its backends show, a pass asks for them again.
 			w.wantQuiet("web")
 
 			w.create("brief", annotations)

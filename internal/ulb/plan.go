@@ -94,6 +94,9 @@ func (p *planner) checkService() {
 	if p.kind != ULB4 && len(spec.LoadBalancerSourceRanges) > 0 {
 		p.note("spec.loadBalancerSourceRanges has no effect: %s hides the client's address from kube-proxy; use a cloud firewall", p.kind)
 	}
+	if p.svc.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey] != "" {
+		p.note("annotation %s has no effect: use spec.loadBalancerSourceRanges on a ULB4, or a cloud firewall", corev1.AnnotationLoadBalancerSourceRangesKey)
+	}
 	for _, name := range p.unknown {
 		p.note("annotation %s%s has no effect: it is unknown, or an old spelling of one that is also set", annotationPrefix, name)
 	}
@@ -132,13 +135,19 @@ func (p *planner) checkBalancer() {
 	if p.firewall != "" && (p.kind != ULB7 || p.internal) {
 		p.refuse(annFirewall, "only an external ULB7 takes a firewall; remove the annotation")
 	}
-	if p.kind != ALB {
+	if p.removeCordoned && p.toPods(p.kind) {
+		p.ignore("the ALB sends to pods, wherever they run", annRemoveCordoned)
+	}
+	switch {
+	case p.kind != ALB:
 		p.ignore("only an ALB is billed", annPayMode, annQuantity)
 		if p.direct {
 			p.ignore("only an ALB can send to pods", annDirect)
 		}
-	} else if p.chargeType == chargeHourly {
+	case p.chargeType == chargeHourly:
 		p.ignore("hourly billing buys no periods", annQuantity)
+	case p.id != "":
+		p.ignore("nothing is bought for a load balancer that you name", annQuantity)
 	}
 }
 
@@ -184,6 +193,9 @@ func (p *planner) checkForwarding(o options) {
 	}
 	switch {
 	case o.timeout == 0:
+		if o.persistence != persistNone {
+			p.ignore("on a ULB4 it needs "+annTimeout+" from 60 to 900", annPersistence)
+		}
 	case o.timeout < 60 || o.timeout > 900:
 		p.refuse(annTimeout, "on a ULB4 use 0, or 60 to 900")
 	case o.persistence == persistNone:

@@ -376,7 +376,7 @@ func Test24FirewallIsTouchedOnlyWhenAsked(t *testing.T) {
 
 func Test25SDKNeverResendsACreate(t *testing.T) {
 	t.Parallel()
-	for action, annotations := range map[string]ann{"CreateULB": nil, "AllocateEIP": nil, "CreateVServer": nil, "CreateLoadBalancer": asALB, "CreateListener": asALB, "AddTargets": asALB} {
+	for action, annotations := range map[string]ann{"CreateULB": nil, "AllocateEIP": nil, "CreateVServer": nil, "AllocateBackend": nil, "CreateLoadBalancer": asALB, "CreateListener": asALB, "AddTargets": asALB} {
 		// The SDK deems both of these worth a retry.
 		for _, fault := range []ulbsim.Fault{{Drop: true}, {Code: 4118}} {
 			w := newWorld(t)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	sdk "github.com/ucloud/ucloud-sdk-go/services/ulb"
 	"github.com/ucloud/ucloud-sdk-go/ucloud/request"
 	"github.com/ucloud/ucloud-sdk-go/ucloud/response"
 	"k8s.io/apimachinery/pkg/types"
@@ -77,6 +78,9 @@ type extras struct {
 	redirectPort       int
 	redirect           bool
 	securityPolicy     string
+	// targetProtocol and check are an ALB's.
+	targetProtocol string
+	check          sdk.HealthCheckConfigSet
 }
 
 func (l listener) of(uid types.UID) bool { return strings.HasSuffix(l.name, string(uid)) }
@@ -153,7 +157,7 @@ type product interface {
 	updateListener(ctx context.Context, lb string, l listener, o options) error
 	removeListener(ctx context.Context, lb, id string) error
 
-	// addBackends goes on past a target that the cloud objects to.
+	// addBackends and removeBackends go on past a target that the cloud objects to.
 	addBackends(ctx context.Context, lb string, l listener, targets []target) error
 	removeBackends(ctx context.Context, lb string, l listener, backends []backend) error
 }

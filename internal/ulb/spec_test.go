@@ -17,7 +17,7 @@ func TestListenerOptionsAreSentAndChangeInPlace(t *testing.T) {
 	for listenType, monitor := range map[string]string{"RequestProxy": "Path", "APPLICATION": "HTTP"} {
 		w := newWorld(t)
 		w.serve("web", ann{"vserver-listentype": listenType, annProtocol: "https", annSSLPorts: " 443 ", "ssl-cert": "ssl-1"}, 443)
-		w.sim.Console(func(c *ulbsim.Cloud) { c.Balancers[0].Listeners[0].Compression = true })
+		w.sim.Console(func(c *ulbsim.Cloud) { c.Balancers[0].Listeners[0].Console.Compression = true })
 		expected := *w.balancer("web").Listeners[0]
 		w.annotate("web", ann{
 			annMethod: "leastconn", annTimeout: "300", annPersistence: "userdefined", annPersistenceInfo: "session", "ssl-cert": "ssl-2",
@@ -39,6 +39,40 @@ func TestListenerOptionsAreSentAndChangeInPlace(t *testing.T) {
 		want(t, "code", codeOf(w.pass("web")), 4210)
 		want(t, "listener after a wrong certificate", *w.balancer("web").Listeners[0], expected)
 	}
+}
+
+func TestUpdateKeepsWhatOnlyTheConsoleSets(t *testing.T) {
+	t.Parallel()
+	for _, listenType := range []string{proxying, albType} {
+		w := newWorld(t)
+		w.serve("web", ann{annListenType: listenType, annProtocol: "https", annSSLPorts: "443", annSSLCert: "ssl-1", annMonitor: "path"}, 80, 443)
+		set := []ulbsim.ConsoleOptions{{Compression: true, RedirectPort: 443}, {HTTP2: true, SecurityPolicy: "security-1"}}
+		if listenType == albType {
+			set[0].TargetProtocol, set[1].TargetProtocol = "HTTP", "HTTPS"
+			set[1].Check = ulbsim.CheckTuning{Port: 9, Interval: 7, TimeOut: 6, UpCounts: 5, DownCounts: 4, Method: "HEAD", HTTPVersion: "HTTP1.1", ResponseCode: "3xx"}
+		}
+		w.sim.Console(func(c *ulbsim.Cloud) {
+			for i, l := range c.Balancers[0].Listeners {
+				l.Console = set[i]
+			}
+		})
+		w.wantQuiet("web")
+		w.annotate("web", ann{annMethod: "source"})
+		w.sync("web")
+		for i, l := range w.balancer("web").Listeners {
+			want(t, "method", l.Method, "Source")
+			want(t, listenType+" "+l.Protocol, l.Console, set[i])
+		}
+	}
+}
+
+func TestHealthCheckThatWasTurnedOffComesBack(t *testing.T) {
+	w := parallelWorld(t)
+	w.serve("web", asALB)
+	w.sim.Console(func(c *ulbsim.Cloud) { c.Balancers[0].Listeners[0].Console.CheckOff = true })
+	w.sync("web")
+	want(t, "off", w.balancer("web").Listeners[0].Console.CheckOff, false)
+	w.wantQuiet("web")
 }
 
 func TestEIPAnnotations(t *testing.T) {
@@ -146,6 +180,18 @@ func TestSettingsWithNoEffectAreReported(t *testing.T) {
 	w.sync("plain")
 	w.wantEvent(reasonIgnored, "names a pool")
 	w.wantEvent(reasonIgnored, "loadBalancerSourceRanges")
+
+	w.create("sticky", ann{annPersistence: "serverinsert"})
+	w.edit("sticky", func(svc *corev1.Service) {
+		svc.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey] = "192.0.2.0/24"
+	})
+	w.sync("sticky")
+	w.wantEvent(reasonIgnored, "sticky", annPersistence+"=", "from 60 to 900")
+	w.wantEvent(reasonIgnored, "sticky", corev1.AnnotationLoadBalancerSourceRangesKey)
+
+	w.serve("pods", ann{annID: w.userBalancer(ulbsim.ALB, false), annQuantity: "2", annDirect: "true", annRemoveCordoned: "true"})
+	w.wantEvent(reasonIgnored, "pods", annQuantity, "nothing is bought")
+	w.wantEvent(reasonIgnored, "pods", annRemoveCordoned)
 }
 
 func TestBadEditLeavesTheLastGoodVersionServing(t *testing.T) {

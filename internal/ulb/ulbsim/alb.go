@@ -59,7 +59,7 @@ func (c *Cloud) withListenerOptions(l Listener, p params) Listener {
 	}
 	l.Monitor = p.choice("HealthCheckConfig.Type", "Port", "HTTP")
 	l.Domain, l.Path = p.text("HealthCheckConfig.Domain", l.Domain), p.text("HealthCheckConfig.Path", l.Path)
-	l.Compression = p.Get("CompressionEnabled") == "true"
+	l.Console = listenerConsoleOptions(p)
 	if l.Certificates = p.list("Certificates"); l.Protocol == "HTTPS" {
 		check(len(l.Certificates) == 1, codeBadParam, "HTTPS needs one certificate")
 		check(slices.Contains(c.Certificates, l.Certificates[0]), codeNotFound, "no such certificate")
@@ -67,6 +67,23 @@ func (c *Cloud) withListenerOptions(l Listener, p params) Listener {
 		check(len(l.Certificates) == 0, codeBadParam, "HTTP takes no certificate")
 	}
 	return l
+}
+
+func listenerConsoleOptions(p params) ConsoleOptions {
+	const prefix = "HealthCheckConfig."
+	o := ConsoleOptions{
+		Compression: p.Get("CompressionEnabled") == "true", HTTP2: p.Get("HTTP2Enabled") == "true", SecurityPolicy: p.Get("SecurityPolicyId"),
+		TargetProtocol: p.choice("TargetProtocol", "HTTP", "HTTPS", "GRPC"), CheckOff: p.Get(prefix+"Enabled") == "false",
+		Check: CheckTuning{
+			Port: p.number(prefix+"Port", 0), Interval: p.number(prefix+"Interval", 0), TimeOut: p.number(prefix+"TimeOut", 0),
+			UpCounts: p.number(prefix+"UpCounts", 0), DownCounts: p.number(prefix+"DownCounts", 0),
+			Method: p.Get(prefix + "Method"), HTTPVersion: p.Get(prefix + "HTTPVersion"), ResponseCode: p.Get(prefix + "ResponseCode"),
+		},
+	}
+	if p.Get("RedirectEnabled") == "true" {
+		o.RedirectPort = p.port("RedirectPort")
+	}
+	return o
 }
 
 func (c *Cloud) updateListener(p params) reply {
@@ -87,8 +104,11 @@ func (c *Cloud) describeListeners(p params) reply {
 	return reply{TotalCount: len(all), Listeners: page(c, p, 100, all, func(l *Listener) listenerView {
 		v := listenerView{
 			ID: l.ID, Name: l.Name, ListenerProtocol: l.Protocol, ListenerPort: l.Port, Scheduler: l.Method,
-			IdleTimeout: l.Timeout, CompressionEnabled: l.Compression, Targets: targetViews(l.Backends),
+			IdleTimeout: l.Timeout, Targets: targetViews(c.visibleBackends(l)),
+			CompressionEnabled: l.Console.Compression, HTTP2Enabled: l.Console.HTTP2, SecurityPolicy: l.Console.SecurityPolicy,
+			RedirectEnabled: l.Console.RedirectPort != 0, RedirectPort: l.Console.RedirectPort, TargetProtocol: l.Console.TargetProtocol,
 		}
+		v.HealthCheckConfig.Enabled, v.HealthCheckConfig.CheckTuning = !l.Console.CheckOff, l.Console.Check
 		v.HealthCheckConfig.Type, v.HealthCheckConfig.Domain, v.HealthCheckConfig.Path = l.Monitor, l.Domain, l.Path
 		v.StickinessConfig.Type, v.StickinessConfig.CookieName = "ServerInsert", l.PersistenceInfo
 		if l.Persistence != "None" {
@@ -126,6 +146,7 @@ func (c *Cloud) removeTargets(p params) reply {
 	check(len(ids) > 0 && len(ids) <= maxTargets, codeBadParam, "send 1 to 20 targets")
 	rest := where(l.Backends, func(b Backend) bool { return !slices.Contains(ids, b.ID) })
 	check(len(rest)+len(ids) == len(l.Backends), codeNotFound, "no such target")
+	check(!slices.ContainsFunc(l.Backends, func(b Backend) bool { return b.InRule && slices.Contains(ids, b.ID) }), codeInRule, "a forwarding rule uses the target")
 	l.Backends = rest
 	return reply{}
 }

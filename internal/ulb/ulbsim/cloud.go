@@ -55,16 +55,36 @@ type Listener struct {
 	Persistence, PersistenceInfo string
 	Monitor, Domain, Path        string
 	Request, Response            string
-	Compression                  bool
+	Console                      ConsoleOptions
 	Certificates                 []string
 	Created                      time.Time
 	Backends                     []Backend
+}
+
+// ConsoleOptions are the options of a listener that no annotation sets. An update resets each that it does not send.
+type ConsoleOptions struct {
+	Compression, HTTP2 bool
+	RedirectPort       int
+	SecurityPolicy     string
+	// The rest are an ALB's.
+	TargetProtocol string
+	CheckOff       bool
+	Check          CheckTuning
+}
+
+// CheckTuning is the detail of an ALB's health check, under the API's names.
+type CheckTuning struct {
+	Port, Interval, TimeOut, UpCounts, DownCounts int
+	Method, HTTPVersion, ResponseCode             string
 }
 
 // Backend is a backend or a target. Resource is empty for the type IP.
 type Backend struct {
 	ID, Type, Resource, IP string
 	Port                   int
+	// InRule means that a user's forwarding rule holds it, so it cannot be removed.
+	InRule  bool
+	Created time.Time
 }
 
 // EIP is a public address.
@@ -146,6 +166,10 @@ func (b *Balancer) Copy() Balancer {
 }
 
 func (c *Cloud) visible(created time.Time) bool { return c.now().Sub(created) >= c.Lag }
+
+func (c *Cloud) visibleBackends(l *Listener) []Backend {
+	return where(l.Backends, func(b Backend) bool { return c.visible(b.Created) })
+}
 
 func find[T any](items []*T, match func(*T) bool) *T {
 	if i := slices.IndexFunc(items, match); i >= 0 {

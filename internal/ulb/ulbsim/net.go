@@ -77,6 +77,11 @@ func (c *Cloud) resizeEIP(p params) reply {
 	return reply{}
 }
 
+func (c *Cloud) setEIPPayMode(p params) reply {
+	p.need("PayMode")
+	return c.resizeEIP(p)
+}
+
 func (c *Cloud) markEIP(p params) reply {
 	e := c.eip(p)
 	e.Name, e.Remark = p.name("Name", e.Name), p.text("Remark", e.Remark)

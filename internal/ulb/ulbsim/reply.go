@@ -51,8 +51,12 @@ type vserverView struct {
 	VServerName, Protocol, Method, PersistenceType, PersistenceInfo string
 	MonitorType, Domain, Path, RequestMsg, ResponseMsg              string
 	FrontendPort, ClientTimeout, EnableCompression                  int
-	SSLSet                                                          []certView
-	BackendSet                                                      []backendView
+	EnableHTTP2, ForwardPort                                        int
+	SecurityPolicy                                                  struct {
+		ID string `json:"SecurityPolicyId"`
+	}
+	SSLSet     []certView
+	BackendSet []backendView
 }
 
 type certView struct {
@@ -83,12 +87,19 @@ type ipView struct {
 }
 
 type listenerView struct {
-	ID                                string `json:"ListenerId"`
-	Name, ListenerProtocol, Scheduler string
-	ListenerPort, IdleTimeout         int
-	CompressionEnabled                bool
-	HealthCheckConfig                 struct{ Type, Domain, Path string }
-	StickinessConfig                  struct {
+	ID                                                string `json:"ListenerId"`
+	Name, ListenerProtocol, Scheduler                 string
+	ListenerPort, IdleTimeout                         int
+	CompressionEnabled, HTTP2Enabled, RedirectEnabled bool
+	RedirectPort                                      int
+	SecurityPolicy                                    string `json:"SecurityPolicyId"`
+	TargetProtocol                                    string
+	HealthCheckConfig                                 struct {
+		Enabled            bool
+		Type, Domain, Path string
+		CheckTuning
+	}
+	StickinessConfig struct {
 		Enabled          bool
 		Type, CookieName string
 	}

@@ -10,6 +10,7 @@ import (
 
 const (
 	codeBadParam = 230
+	codeInRule   = 4110
 	codeQuota    = 4207
 	codeNotFound = 4210
 )
@@ -43,7 +44,7 @@ var actions = map[string]func(*Cloud, params) reply{
 	"BindEIP":                     (*Cloud).bindEIP,
 	"UnBindEIP":                   (*Cloud).unbindEIP,
 	"ModifyEIPBandwidth":          (*Cloud).resizeEIP,
-	"SetEIPPayMode":               (*Cloud).resizeEIP,
+	"SetEIPPayMode":               (*Cloud).setEIPPayMode,
 	"UpdateEIPAttribute":          (*Cloud).markEIP,
 	"ReleaseEIP":                  (*Cloud).releaseEIP,
 	"GrantFirewall":               (*Cloud).grantFirewall,

@@ -108,7 +108,10 @@ func withVServerOptions(b *Balancer, l Listener, p params) Listener {
 	l.Persistence, l.PersistenceInfo = p.choice("PersistenceType", "None", "ServerInsert", "UserDefined"), p.text("PersistenceInfo", l.PersistenceInfo)
 	l.Domain, l.Path = p.text("Domain", l.Domain), p.text("Path", l.Path)
 	l.Request, l.Response = p.text("RequestMsg", l.Request), p.text("ResponseMsg", l.Response)
-	l.Compression = p.number("EnableCompression", 0) == 1
+	l.Console = ConsoleOptions{
+		Compression: p.number("EnableCompression", 0) == 1, HTTP2: p.number("EnableHTTP2", 0) == 1,
+		RedirectPort: p.number("ForwardPort", 0), SecurityPolicy: p.Get("SecurityPolicyId"),
+	}
 	return l
 }
 
@@ -146,13 +149,17 @@ func (c *Cloud) describeVServers(p params) reply {
 			PersistenceType: l.Persistence, PersistenceInfo: l.PersistenceInfo, MonitorType: l.Monitor,
 			Domain: l.Domain, Path: l.Path, RequestMsg: l.Request, ResponseMsg: l.Response,
 		}
-		if l.Compression {
+		v.ForwardPort, v.SecurityPolicy.ID = l.Console.RedirectPort, l.Console.SecurityPolicy
+		if l.Console.Compression {
 			v.EnableCompression = 1
+		}
+		if l.Console.HTTP2 {
+			v.EnableHTTP2 = 1
 		}
 		for _, id := range l.Certificates {
 			v.SSLSet = append(v.SSLSet, certView{ID: id})
 		}
-		for _, b := range l.Backends {
+		for _, b := range c.visibleBackends(l) {
 			v.BackendSet = append(v.BackendSet, backendView{ID: b.ID, Resource: b.Resource, ResourceType: b.Type, PrivateIP: b.IP, Port: b.Port, Status: 1})
 		}
 		return dataView{vserverView: v}
@@ -182,7 +189,7 @@ func (c *Cloud) unbindSSL(p params) reply {
 
 // newBackend checks the backend whose parameters start with prefix.
 func (c *Cloud) newBackend(b *Balancer, l *Listener, p params, prefix string) Backend {
-	be := Backend{ID: c.newID("backend"), Type: p.choice(prefix+"ResourceType", "UHost", "UPM", "IP"), Port: p.port(prefix + "Port")}
+	be := Backend{ID: c.newID("backend"), Type: p.choice(prefix+"ResourceType", "UHost", "UPM", "IP"), Port: p.port(prefix + "Port"), Created: c.now()}
 	if be.Type == "IP" {
 		check(b.Kind != ULB4, codeBadParam, "no IP backends when forwarding")
 		check(p.need(prefix+"VPCId") == b.VPC && p.need(prefix+"SubnetId") != "", 63032, "backend in another VPC")
@@ -234,6 +241,7 @@ func (c *Cloud) updateBackend(p params) reply {
 
 func (c *Cloud) releaseBackend(p params) reply {
 	l, i := c.ulb(p).backend(p.need("BackendId"))
+	check(!l.Backends[i].InRule, codeInRule, "a forwarding rule uses the backend")
 	l.Backends = slices.Delete(l.Backends, i, i+1)
 	return reply{}
 }
