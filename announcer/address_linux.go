@@ -56,7 +56,7 @@ func (h *Host) Put(link int, p netip.Prefix, o Options) error {
 	defer h.mu.Unlock()
 	at := slot{link, p.Addr()}
 	old, exists := h.known[at]
-	now := kernelAddr{link: link, put: true, Address: Address{Prefix: p, Ours: true, Deprecated: o.Deprecated, NoPrefixRoute: o.NoPrefixRoute}}
+	now := kernelAddr{link: link, put: true, Address: Address{Prefix: p, Ours: true, Deprecated: o.Deprecated, noPrefixRoute: o.NoPrefixRoute}}
 	var err error
 	switch {
 	case !exists:
@@ -67,8 +67,8 @@ func (h *Host) Put(link int, p netip.Prefix, o Options) error {
 		}
 	case !old.Ours:
 		err = ErrForeign
-	case old.Prefix == p && (p.Addr().Is6() || old.NoPrefixRoute == o.NoPrefixRoute):
-		now.marked, now.created, now.Secondary = old.marked, old.created, old.Secondary
+	case old.Prefix == p && (p.Addr().Is6() || old.noPrefixRoute == o.NoPrefixRoute):
+		now.marked, now.created, now.secondary = old.marked, old.created, old.secondary
 		err = h.conn.put(link, p, o, unix.NLM_F_REPLACE)
 	default:
 		err = h.remake(old, p, o)
@@ -130,11 +130,11 @@ func (h *Host) remove(a kernelAddr) error {
 // checkSecondaries refuses to remove the first IPv4 address of a subnet if the
 // kernel would delete someone else's with it. Host addresses have no followers.
 func (h *Host) checkSecondaries(a kernelAddr) error {
-	if a.Prefix.IsSingleIP() || a.Secondary || a.Prefix.Addr().Is6() {
+	if a.Prefix.IsSingleIP() || a.secondary || a.Prefix.Addr().Is6() {
 		return nil
 	}
 	for _, other := range h.known {
-		if other.link != a.link || other.Ours || !other.Secondary || other.Prefix.Masked() != a.Prefix.Masked() {
+		if other.link != a.link || other.Ours || !other.secondary || other.Prefix.Masked() != a.Prefix.Masked() {
 			continue
 		}
 		link, err := h.handle.LinkByIndex(a.link)

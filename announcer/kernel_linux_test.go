@@ -129,7 +129,7 @@ func pair(t *testing.T) (a, b *machine) {
 		m.ip(fmt.Sprintf("addr add 192.0.2.%d/24 dev eth0", i+1), fmt.Sprintf("addr add 2001:db8::%d/64 dev eth0", i+1), "link set eth0 up")
 	}
 	for _, m := range []*machine{a, b} {
-		eventually(t, "a link-local address", func() bool { return m.eth0().Port().Source.IsLinkLocalUnicast() })
+		eventually(t, "a link-local address", func() bool { return m.eth0().Port().source.IsLinkLocalUnicast() })
 	}
 	return a, b
 }

@@ -20,10 +20,10 @@ type Address struct {
 	Deprecated bool
 	// Failed is set if the kernel's duplicate address detection rejected it.
 	Failed bool
-	// NoPrefixRoute is set if the kernel adds no route for it.
-	NoPrefixRoute bool
-	// Secondary is set for an IPv4 address that is not the first in its subnet.
-	Secondary bool
+	// noPrefixRoute is set if the kernel adds no route for it.
+	noPrefixRoute bool
+	// secondary is set for an IPv4 address that is not the first in its subnet.
+	secondary bool
 }
 
 // Link is a network interface as it was when read.
@@ -107,11 +107,11 @@ func (l *Link) widen(p netip.Prefix) netip.Prefix {
 
 // Port returns what [Wire] needs to send on the link.
 func (l *Link) Port() Port {
-	port := Port{Index: l.Index, MAC: l.MAC}
+	port := Port{index: l.Index, MAC: l.MAC}
 	for _, a := range l.Addresses {
 		ip := a.Prefix.Addr()
-		if ip.Is6() && !a.Ours && !a.Failed && (ip.IsLinkLocalUnicast() || !port.Source.IsValid()) {
-			port.Source = ip
+		if ip.Is6() && !a.Ours && !a.Failed && (ip.IsLinkLocalUnicast() || !port.source.IsValid()) {
+			port.source = ip
 		}
 	}
 	return port
@@ -119,11 +119,11 @@ func (l *Link) Port() Port {
 
 // Port is our end of a link.
 type Port struct {
-	Index int
+	index int
 	MAC   [6]byte
-	// Source is where neighbour solicitations come from: the link-local
+	// source is where neighbour solicitations come from: the link-local
 	// address, or any other of the node's own. One from "::" is not answered.
-	Source netip.Addr
+	source netip.Addr
 }
 
 // Links is every link of the node, in order of index.

@@ -46,7 +46,7 @@ func probeFrame(port Port, target netip.Addr, to [6]byte) (frame, error) {
 		}
 		to = multicastMAC(dst)
 	}
-	return ndpFrame(to, port.Source, dst, &ndp.NeighborSolicitation{
+	return ndpFrame(to, port.source, dst, &ndp.NeighborSolicitation{
 		TargetAddress: target,
 		Options:       []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Source, Addr: port.MAC[:]}},
 	})

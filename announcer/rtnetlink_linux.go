@@ -115,7 +115,7 @@ func parseAddress(body []byte, now time.Time) (kernelAddr, bool) {
 	a := kernelAddr{link: int(msg.Index)}
 	a.Deprecated = msg.Flags&unix.IFA_F_DEPRECATED != 0
 	a.Failed = msg.Flags&unix.IFA_F_DADFAILED != 0
-	a.Secondary = msg.Family == unix.AF_INET && msg.Flags&unix.IFA_F_SECONDARY != 0
+	a.secondary = msg.Family == unix.AF_INET && msg.Flags&unix.IFA_F_SECONDARY != 0
 	var ip netip.Addr
 	for _, attr := range attrs {
 		switch kind := attr.Attr.Type; {
@@ -130,7 +130,7 @@ func parseAddress(body []byte, now time.Time) (kernelAddr, bool) {
 				a.Expires = now.Add(time.Duration(info.Valid) * time.Second)
 			}
 		case kind == unix.IFA_FLAGS && len(attr.Value) == 4:
-			a.NoPrefixRoute = binary.NativeEndian.Uint32(attr.Value)&unix.IFA_F_NOPREFIXROUTE != 0
+			a.noPrefixRoute = binary.NativeEndian.Uint32(attr.Value)&unix.IFA_F_NOPREFIXROUTE != 0
 		}
 	}
 	a.Prefix, a.Ours = netip.PrefixFrom(ip, int(msg.Prefixlen)), a.marked

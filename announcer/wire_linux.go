@@ -129,7 +129,7 @@ func (w *Wire) Close() {
 
 // Probe asks the host at MAC "to" whether it has target. A zero MAC asks everyone.
 func (w *Wire) Probe(port Port, target netip.Addr, to [6]byte) error {
-	if target.Is6() && !port.Source.IsValid() {
+	if target.Is6() && !port.source.IsValid() {
 		return fmt.Errorf("probe for %s: the interface has no IPv6 address", target)
 	}
 	f, err := probeFrame(port, target, to)
@@ -156,7 +156,7 @@ func (w *Wire) Announce(port Port, addr netip.Addr) error {
 }
 
 func (w *Wire) send(port Port, f frame) error {
-	to := &unix.SockaddrLinklayer{Protocol: networkOrder(f.etherType), Ifindex: port.Index, Halen: 6}
+	to := &unix.SockaddrLinklayer{Protocol: networkOrder(f.etherType), Ifindex: port.index, Halen: 6}
 	copy(to.Addr[:], f.to[:])
 	return unix.Sendto(w.arp.fd, f.payload, 0, to)
 }

@@ -30,14 +30,14 @@ func TestProbe(t *testing.T) {
 	b.sysctl("ipv4/conf/all/arp_ignore", "1")
 	b.sysctl("ipv4/conf/all/rp_filter", "1")
 	for _, vip := range vips {
-		check(t, b.host.Put(them.Index, single(vip), local))
+		check(t, b.host.Put(them.index, single(vip), local))
 		// The kernel joins an IPv6 address's multicast group a moment later.
 		eventually(t, "the group", func() bool { return vip.Is4() || strings.Contains(b.ip("maddr show"), "ff02::1:ff00:10") })
 		for _, to := range [][6]byte{{}, them.MAC} {
 			check(t, a.wire.Probe(us, vip.Next(), to))
 			check(t, a.wire.Probe(us, vip, [6]byte{2, 0, 0, 0, 0, 9}))
 			check(t, a.wire.Probe(us, vip, to))
-			if got, want := a.replies(1), (Reply{us.Index, vip, them.MAC, false}); len(got) != 1 || got[0] != want {
+			if got, want := a.replies(1), (Reply{us.index, vip, them.MAC, false}); len(got) != 1 || got[0] != want {
 				t.Errorf("probe to %x: got %v, want %v", to, got, want)
 			}
 		}

@@ -47,8 +47,8 @@ type Reason string
 
 // Why a VIP was claimed, or released.
 const (
-	// Unclaimed: the VIP had no known holder.
-	Unclaimed Reason = "Unclaimed"
+	// unclaimed: the VIP had no known holder.
+	unclaimed Reason = "Unclaimed"
 	// HolderSilent: the holder stopped answering altogether.
 	HolderSilent Reason = "HolderSilent"
 	// HolderLetGo: the holder is alive, but no longer answers for the VIP.
@@ -67,12 +67,12 @@ const (
 	LeaseExpired Reason = "LeaseExpired"
 	// Outranked: Leases alone decide, and another node ranks first.
 	Outranked Reason = "Outranked"
-	// Duplicate: two nodes answered, and this one gave way.
-	Duplicate Reason = "Duplicate"
-	// AddressInUse: a host that is no node, or another program here, has the address.
-	AddressInUse Reason = "AddressInUse"
-	// NoSubnet: no link of this node has both carrier and the VIP's subnet.
-	NoSubnet Reason = "NoSubnet"
+	// duplicate: two nodes answered, and this one gave way.
+	duplicate Reason = "Duplicate"
+	// addressInUse: a host that is no node, or another program here, has the address.
+	addressInUse Reason = "AddressInUse"
+	// noSubnet: no link of this node has both carrier and the VIP's subnet.
+	noSubnet Reason = "NoSubnet"
 	// Removed: the address is no longer a local VIP.
 	Removed Reason = "Removed"
 )
@@ -81,12 +81,12 @@ const (
 const (
 	// Holding: this node holds the VIP.
 	Holding Reason = "Holding"
-	// Standby: another node holds the VIP.
-	Standby Reason = "Standby"
-	// Waiting: no holder is known; this node is probing, or waiting for its turn.
-	Waiting Reason = "Waiting"
-	// NoAPI: this node has not reached the API server since it booted.
-	NoAPI Reason = "NoAPI"
+	// standingBy: another node holds the VIP.
+	standingBy Reason = "Standby"
+	// waiting: no holder is known; this node is probing, or waiting for its turn.
+	waiting Reason = "Waiting"
+	// noAPI: this node has not reached the API server since it booted.
+	noAPI Reason = "NoAPI"
 )
 
 // Status is what this node knows about one VIP.
@@ -94,8 +94,8 @@ type Status struct {
 	Reason Reason
 	// Holder is the node that holds the VIP, if known.
 	Holder string
-	// Link is where this node holds the VIP, or would.
-	Link int
+	// link is where this node holds the VIP, or would.
+	link int
 	// Conflict is the MAC of a host that is no node and answers for the VIP.
 	Conflict MAC
 }
@@ -114,18 +114,16 @@ const (
 	ProbesOff Mode = "ProbesOff"
 	// AnswersAll: this node answers for VIPs that it does not hold.
 	AnswersAll Mode = "AnswersAll"
-	// PeerLeasesOnly: a peer runs PureLB, or is in ProbesOff or AnswersAll.
-	PeerLeasesOnly Mode = "PeerLeasesOnly"
+	// peerLeasesOnly: a peer runs PureLB, or is in ProbesOff or AnswersAll.
+	peerLeasesOnly Mode = "PeerLeasesOnly"
 )
 
 // SubnetStatus is what this node knows about one of its subnets.
 type SubnetStatus struct {
 	Prefix netip.Prefix
-	Link   int
 	Mode   Mode
-	// Members counts the nodes with a live Lease in the subnet, this one included.
-	Members int
-	// Culprits are the peers that cause the Mode. Silent are those that used to
-	// answer and have stopped.
-	Culprits, Silent []string
+	// members counts the nodes with a live Lease in the subnet, this one included.
+	members int
+	// Culprits are the peers that cause the Mode.
+	Culprits []string
 }

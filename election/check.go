@@ -97,7 +97,7 @@ func (m *Machine) conflict(v *vip, mac MAC) {
 		return
 	}
 	if v.tenure != nil && m.within(v.tenure.claimedAt, probation) {
-		m.release(v, AddressInUse)
+		m.release(v, addressInUse)
 	}
 	reporter := v.tenure != nil || v.standby.holder == nil && m.ahead(v) == 0
 	if news && reporter && !m.ownedByAnother(mac, nil) {

@@ -215,7 +215,7 @@ func (m *Machine) warming(l *link) bool {
 // or another candidate may have claimed at the same moment.
 func (m *Machine) hold(v *vip) {
 	s := v.standby
-	a := Action{Kind: Hold, Addr: v.Addr, Link: v.link.Index, Reason: Unclaimed}
+	a := Action{Kind: Hold, Addr: v.Addr, Link: v.link.Index, Reason: unclaimed}
 	if s.from != "" {
 		if s.cause == "" {
 			s.cause, s.lostAt = m.whyVacant(v)

@@ -112,7 +112,7 @@ func (m *Machine) duplicate(v *vip, p *peer) {
 	}
 	m.release(v, why)
 	m.follow(v, p, false)
-	if why == Duplicate {
+	if why == duplicate {
 		// If we think the other unfit, it evidently does not. Our view may be stale.
 		v.standby.newsNeeded = m.now
 	}
@@ -136,7 +136,7 @@ func (m *Machine) patience(v *vip, p *peer) (Reason, time.Duration) {
 	if me.compareHash(other) < 0 {
 		wait += betterRankEdge
 	}
-	return Duplicate, wait
+	return duplicate, wait
 }
 
 // onProbation reports whether we claimed a VIP so recently, and on so little

@@ -13,9 +13,9 @@ func TestNewVIPGoesToTheLowestHashQuickly(t *testing.T) {
 	s.wantHolder(vip4, s.c, 30*ms) // Up to 15 ms of that is the watch.
 	s.wantHolder(vip6, s.b, 15*ms)
 	s.advance(time.Minute)
-	s.wantMoves(Unclaimed, Unclaimed)
+	s.wantMoves(unclaimed, unclaimed)
 	s.wantMode(s.a, Wire)
-	if got, want := s.a.agent.Status(vip4), (Status{Reason: Standby, Holder: "node-c", Link: simLink}); got != want {
+	if got, want := s.a.agent.Status(vip4), (Status{Reason: standingBy, Holder: "node-c", link: simLink}); got != want {
 		t.Errorf("node-a's status is %+v, want %+v", got, want)
 	}
 	if len(s.actions(Announce)) > 0 {
@@ -156,7 +156,7 @@ func TestRebootedNodeClaimsNothingWithoutTheAPI(t *testing.T) {
 	s.a.powerOn()
 	s.a.agent.SetVIP(s.time(), VIP{Addr: vip4})
 	s.advance(time.Minute)
-	if got := s.a.agent.Status(vip4).Reason; got != NoAPI {
+	if got := s.a.agent.Status(vip4).Reason; got != noAPI {
 		t.Errorf("status is %s", got)
 	}
 	s.wantMoves()
@@ -249,7 +249,7 @@ func TestForeignHost(t *testing.T) {
 			if len(reports) != 1 || reports[0].MAC != foreignMAC || len(s.holders(vip4)) > 0 {
 				t.Fatalf("reports %v, holders %v", reports, s.holders(vip4))
 			}
-			if st := s.c.agent.Status(vip4); st.Reason != AddressInUse || st.Conflict != foreignMAC {
+			if st := s.c.agent.Status(vip4); st.Reason != addressInUse || st.Conflict != foreignMAC {
 				t.Errorf("status is %+v", st)
 			}
 			if claims := len(s.actions(Hold)); delay == 0 && claims > 0 || claims > len(s.nodes) {
@@ -316,7 +316,7 @@ func TestSubnetsAndPinning(t *testing.T) {
 	s := newStory(t, 3, func(s *story) { s.a.addrs = append(s.a.addrs, netip.MustParsePrefix("198.51.100.2/24")) })
 	s.serve(VIP{Addr: second}).serve(VIP{Addr: outside})
 	s.wantHolder(second, s.a, 0)
-	if got := s.a.agent.Status(outside).Reason; got != NoSubnet {
+	if got := s.a.agent.Status(outside).Reason; got != noSubnet {
 		t.Errorf("a VIP outside every subnet has status %s", got)
 	}
 	s.serve(VIP{Addr: outside, Link: simLink})

@@ -22,7 +22,7 @@ func (m *Machine) fallbackMode(s *subnet) Mode {
 	}
 	for _, st := range s.seats {
 		if st.leasesOnly() {
-			return PeerLeasesOnly
+			return peerLeasesOnly
 		}
 	}
 	return ""

@@ -11,8 +11,8 @@ func TestLeasesAloneDecide(t *testing.T) {
 		modeA, modeB Mode
 	}{
 		"isolated ports":         {func(s *story) { s.isolated = true }, PeerUnheard, PeerUnheard},
-		"probes off on one node": {func(s *story) { s.a.interval = 0 }, ProbesOff, PeerLeasesOnly},
-		"IPVS":                   {func(s *story) { s.a.answersAll = true }, AnswersAll, PeerLeasesOnly},
+		"probes off on one node": {func(s *story) { s.a.interval = 0 }, ProbesOff, peerLeasesOnly},
+		"IPVS":                   {func(s *story) { s.a.answersAll = true }, AnswersAll, peerLeasesOnly},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStory(t, 3, tc.setup).serve(VIP{Addr: vip4})
@@ -65,7 +65,7 @@ func TestSharingASubnetWithPureLB(t *testing.T) {
 		{Prefix: s.c.addrs[0].Masked()}, {Prefix: s.c.addrs[1].Masked()},
 	}}
 	s.serve(VIP{Addr: vip4}).serve(VIP{Addr: vip6})
-	s.wantMode(s.a, PeerLeasesOnly)
+	s.wantMode(s.a, peerLeasesOnly)
 	s.wantHolder(vip6, s.b, 0)
 	if got := s.b.agent.Status(vip4); got.Holder != "node-c" || len(s.holders(vip4)) > 0 {
 		t.Errorf("status %+v and holders %v, want vip4 left to PureLB", got, s.holders(vip4))

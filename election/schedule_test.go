@@ -263,7 +263,7 @@ func (s *schedule) checkAction(r record) {
 	}
 	settled := s.now-s.heldAt[r.Addr] > 100*ms // Else two claims crossed, which P3 covers.
 	s.heldAt[r.Addr] = s.now
-	if !settled || r.Reason != Unclaimed && r.Reason != HolderSilent && r.Reason != HolderLetGo {
+	if !settled || r.Reason != unclaimed && r.Reason != HolderSilent && r.Reason != HolderLetGo {
 		return
 	}
 	for _, other := range s.holders(r.Addr) {

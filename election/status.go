@@ -12,9 +12,9 @@ func (m *Machine) Status(addr netip.Addr) Status {
 	case v == nil:
 		return Status{Reason: Removed}
 	case v.subnet == nil:
-		return Status{Reason: NoSubnet}
+		return Status{Reason: noSubnet}
 	}
-	st := Status{Reason: Waiting, Link: v.link.Index}
+	st := Status{Reason: waiting, link: v.link.Index}
 	if !m.ownedByAnother(v.stranger, nil) {
 		st.Conflict = v.stranger
 	}
@@ -22,11 +22,11 @@ func (m *Machine) Status(addr netip.Addr) Status {
 	case v.tenure != nil:
 		st.Reason, st.Holder = Holding, m.self
 	case s.holder != nil || s.deferring:
-		st.Reason, st.Holder = Standby, s.from
+		st.Reason, st.Holder = standingBy, s.from
 	case st.Conflict != MAC{} || m.now.Before(s.retryAt):
-		st.Reason = AddressInUse
+		st.Reason = addressInUse
 	case !m.api.reached:
-		st.Reason = NoAPI
+		st.Reason = noAPI
 	case m.ownStanding(v).Barred:
 		st.Reason = Ineligible
 	}
@@ -43,16 +43,13 @@ func (m *Machine) Subnets() []SubnetStatus {
 }
 
 func (s *subnet) status() SubnetStatus {
-	out := SubnetStatus{Prefix: s.own.Masked(), Link: s.link.Index, Mode: s.fallback, Members: 1}
+	out := SubnetStatus{Prefix: s.own.Masked(), Mode: s.fallback, members: 1}
 	for _, st := range s.seats {
 		if st.live() {
-			out.Members++
+			out.members++
 		}
-		switch {
-		case s.fallback == PeerLeasesOnly && st.leasesOnly(), s.fallback == "" && st.state == unheard && st.live():
+		if s.fallback == peerLeasesOnly && st.leasesOnly() || s.fallback == "" && st.state == unheard && st.live() {
 			out.Culprits = append(out.Culprits, st.name())
-		case s.fallback == "" && s.vips > 0 && st.state == silent:
-			out.Silent = append(out.Silent, st.name())
 		}
 	}
 	if out.Mode == "" {
@@ -93,6 +90,6 @@ func (m *Machine) Lease() Lease {
 func (m *Machine) MayStretch() bool {
 	return !slices.ContainsFunc(m.subnets, func(s *subnet) bool {
 		st := s.status()
-		return st.Mode != Wire && s.vips > 0 && st.Members > 1
+		return st.Mode != Wire && s.vips > 0 && st.members > 1
 	})
 }

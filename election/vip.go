@@ -91,7 +91,7 @@ func (m *Machine) Adopt(now time.Time, addr netip.Addr, link int) {
 	case v == nil:
 		m.emit(Action{Kind: Release, Addr: addr, Link: link, Reason: Removed})
 	case v.link == nil || v.link.Index != link:
-		m.emit(Action{Kind: Release, Addr: addr, Link: link, Reason: NoSubnet})
+		m.emit(Action{Kind: Release, Addr: addr, Link: link, Reason: noSubnet})
 	case v.tenure == nil:
 		m.beginTenure(v)
 		m.startGlances(v)
@@ -125,7 +125,7 @@ func (m *Machine) place(v *vip) {
 	}
 	switch h := v.standby.holder; {
 	case l != v.link && v.tenure != nil:
-		m.release(v, NoSubnet)
+		m.release(v, noSubnet)
 		v.standby.wasOurs = true
 	case l != v.link && v.link != nil:
 		m.reset(v)

@@ -49,7 +49,7 @@ func newClient(cfg Config) *client {
 	}
 	return &client{base: *base, token: cfg.Token, http: &http.Client{
 		Transport: transport,
-		Timeout:   cmp.Or(cfg.Timeout, defaultTimeout),
+		Timeout:   cmp.Or(cfg.timeout, defaultTimeout),
 		// A redirect would carry the token elsewhere, and turn a write into a GET.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -70,7 +70,7 @@ func (c *client) get(ctx context.Context, path string, query url.Values, out any
 }
 
 // do sends r, decodes the reply into out unless that is nil, and returns the
-// reply's ETag. Every error is an *Error.
+// reply's ETag. Every error is a *poolError.
 func (c *client) do(ctx context.Context, r call, out any) (string, error) {
 	token, err := c.token(ctx)
 	if err != nil {
@@ -162,7 +162,7 @@ func describe(err error) string {
 
 // refusal classifies a reply that is not a success. NetBox's texts vary by
 // release and language, so only the status and the keys decide.
-func refusal(where string, resp reply, token string) *Error {
+func refusal(where string, resp reply, token string) *poolError {
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal(resp.body, &fields) // Anything else did not come from NetBox's API.
 	status := resp.status

@@ -118,7 +118,7 @@ func TestTimeoutCoversTheBody(t *testing.T) {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	})})
-	wantReason(t, s.pool("east", func(c *Config) { c.Timeout = 50 * time.Millisecond }).Check(t.Context(), nil), Unreachable)
+	wantReason(t, s.pool("east", func(c *Config) { c.timeout = 50 * time.Millisecond }).Check(t.Context(), nil), Unreachable)
 }
 
 func TestCABundle(t *testing.T) {

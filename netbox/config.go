@@ -28,8 +28,8 @@ type Config struct {
 	Cluster string
 	// Token is called for each request, so a new token takes effect at once.
 	Token func(context.Context) (string, error)
-	// Timeout limits each request. Zero means 10 seconds.
-	Timeout time.Duration
+	// timeout limits each request. Zero means 10 seconds.
+	timeout time.Duration
 }
 
 // FieldError is a bad value in a Config.

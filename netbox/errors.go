@@ -5,8 +5,8 @@ import (
 	"fmt"
 )
 
-// Reason is the class of an Error. It is fit for use as the reason of a
-// Kubernetes condition.
+// Reason is the class of a failure of a Pool's method. It is fit for use as
+// the reason of a Kubernetes condition.
 type Reason string
 
 const (
@@ -29,9 +29,9 @@ const (
 	NotOurs Reason = "NotOurs"
 )
 
-// Error is a failure of a Pool's method. Its text never holds the token.
-type Error struct {
-	Reason  Reason
+// poolError is a failure of a Pool's method. Its text never holds the token.
+type poolError struct {
+	reason  Reason
 	message string
 	// status is the HTTP status if NetBox itself answered, and field is the
 	// first key of that answer.
@@ -39,23 +39,23 @@ type Error struct {
 	field  string
 }
 
-func (e *Error) Error() string { return e.message }
+func (e *poolError) Error() string { return e.message }
 
-// ReasonOf returns the Reason of err, or "" if it wraps no Error.
+// ReasonOf returns the Reason of err, or "" if it does not come from a Pool.
 func ReasonOf(err error) Reason {
-	if e, ok := errors.AsType[*Error](err); ok {
-		return e.Reason
+	if e, ok := errors.AsType[*poolError](err); ok {
+		return e.reason
 	}
 	return ""
 }
 
-func fail(reason Reason, format string, args ...any) *Error {
-	return &Error{Reason: reason, message: fmt.Sprintf(format, args...)}
+func fail(reason Reason, format string, args ...any) *poolError {
+	return &poolError{reason: reason, message: fmt.Sprintf(format, args...)}
 }
 
 // answered reports whether err is NetBox's own answer with that HTTP status.
 func answered(err error, status int) bool {
-	e, ok := errors.AsType[*Error](err)
+	e, ok := errors.AsType[*poolError](err)
 	return ok && e.status == status
 }
 

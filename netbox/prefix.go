@@ -151,7 +151,7 @@ var errDuplicate = errors.New("the address already has a record")
 // create makes a record for addr, or returns errDuplicate.
 func (p *Pool) create(ctx context.Context, parent prefix, addr netip.Addr, svc Service) (record, error) {
 	r, err := p.post(ctx, addressesPath, change{Address: netip.PrefixFrom(addr, parent.Prefix.Bits()), VRF: parent.VRF.id()}, svc)
-	if e, ok := errors.AsType[*Error](err); ok && e.status == http.StatusBadRequest && e.field == "address" {
+	if e, ok := errors.AsType[*poolError](err); ok && e.status == http.StatusBadRequest && e.field == "address" {
 		return record{}, errDuplicate
 	}
 	if err != nil {
