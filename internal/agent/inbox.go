@@ -74,7 +74,7 @@ func (in *inbox) take() (news, bool) {
 func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *config.Live) {
 	services, nodes, leases := cluster.Services(), cluster.Nodes(), cluster.Leases()
 	for _, ready := range []<-chan struct{}{services.Ready(), nodes.Ready(), leases.Ready(), live.Ready()} {
-		if !await(ctx, ready) {
+		if !kube.Await(ctx, ready) {
 			return
 		}
 	}
@@ -90,7 +90,7 @@ func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *config
 	})()
 	in.post(func() { in.synced = true })
 
-	if await(ctx, in.endpointsWanted) && await(ctx, cluster.Endpoints().Ready()) {
+	if kube.Await(ctx, in.endpointsWanted) && kube.Await(ctx, cluster.Endpoints().Ready()) {
 		changed := func(key string) {
 			if svc := services.Get(key); svc != nil && needsEndpoints(live.Current(), svc) {
 				in.serviceChanged(key)
@@ -101,15 +101,6 @@ func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *config
 			changed(kube.Key(svc))
 		}
 		<-ctx.Done()
-	}
-}
-
-func await(ctx context.Context, c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -66,7 +66,7 @@ func (w *leaseWriter) rewrite() {
 }
 
 func (w *leaseWriter) run(ctx context.Context) {
-	if !await(ctx, w.wake) {
+	if !kube.Await(ctx, w.wake) {
 		return
 	}
 	timer := time.NewTimer(0)

@@ -19,10 +19,6 @@ type sharer struct {
 	endpoints             []kube.Endpoint
 }
 
-func localPolicy(svc *corev1.Service) bool {
-	return svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
-}
-
 func wantsAffinity(svc *corev1.Service) bool {
 	if svc.Annotations[config.AnnotationNodeAffinity] == "" {
 		return false
@@ -33,7 +29,7 @@ func wantsAffinity(svc *corev1.Service) bool {
 
 // needsEndpoints reports whether a change of a Service's endpoints can move one of its addresses.
 func needsEndpoints(cfg *config.Config, svc *corev1.Service) bool {
-	return localPolicy(svc) || wantsAffinity(svc) ||
+	return kube.LocalPolicy(svc) || wantsAffinity(svc) ||
 		slices.ContainsFunc(config.StatusAddresses(svc), func(addr netip.Addr) bool { return cfg.Placement(svc, addr).NeedsEndpoint })
 }
 

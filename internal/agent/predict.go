@@ -38,7 +38,7 @@ func (c Cluster) Candidates(addr netip.Addr, services []*corev1.Service) []strin
 	var sharers []sharer
 	for _, svc := range services {
 		key := kube.Key(svc)
-		sharers = append(sharers, sharer{key, c.Config.Placement(svc, addr), localPolicy(svc), wantsAffinity(svc), c.Endpoints[key]})
+		sharers = append(sharers, sharer{key, c.Config.Placement(svc, addr), kube.LocalPolicy(svc), wantsAffinity(svc), c.Endpoints[key]})
 	}
 	p := place(addr, sharers, t)
 	if p.offSubnet {

@@ -117,7 +117,7 @@ func (r *remote) watchSecret(ctx context.Context, now time.Time, name secretName
 	}
 	cache.Subscribe(func(string, *map[string][]byte, *map[string][]byte) { changed() })
 	go func() {
-		if await(ctx, cache.Ready()) {
+		if kube.Await(ctx, cache.Ready()) {
 			changed()
 		}
 	}()

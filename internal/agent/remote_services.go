@@ -115,7 +115,7 @@ func (r *remote) placeAddress(addr netip.Addr) {
 		if svc == nil {
 			continue // Its news is on the way.
 		}
-		s := sharer{key: key, Placement: r.view.cfg.Placement(svc, addr), localPolicy: localPolicy(svc)}
+		s := sharer{key: key, Placement: r.view.cfg.Placement(svc, addr), localPolicy: kube.LocalPolicy(svc)}
 		if s.localPolicy || s.NeedsEndpoint {
 			r.inbox.wantEndpoints()
 			if !r.Cluster.Endpoints().Synced() {

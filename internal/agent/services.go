@@ -11,6 +11,7 @@ import (
 
 	"purelb/election"
 	"purelb/internal/config"
+	"purelb/internal/kube"
 )
 
 // serviceView is the set of local addresses that Services ask for.
@@ -172,7 +173,7 @@ func (a *agent) sharersOf(addr netip.Addr, v *vip) ([]sharer, bool) {
 		if svc == nil {
 			return nil, false
 		}
-		sharers[i] = sharer{key: key, Placement: a.cfg.Placement(svc, addr), localPolicy: localPolicy(svc), affinity: wantsAffinity(svc)}
+		sharers[i] = sharer{key: key, Placement: a.cfg.Placement(svc, addr), localPolicy: kube.LocalPolicy(svc), affinity: wantsAffinity(svc)}
 		if slices.ContainsFunc(config.Holders(svc), func(h config.Holder) bool { return h.Addr == addr }) {
 			sharers[i].SkipDAD = false // It is new to us alone, so ask before claiming it.
 		}

@@ -152,7 +152,7 @@ func (s *store) update(change func(*record)) {
 }
 
 func (s *store) run(ctx context.Context) {
-	for await(ctx, s.wake) {
+	for kube.Await(ctx, s.wake) {
 		s.flush()
 		kube.Sleep(ctx, 50*time.Millisecond)
 	}

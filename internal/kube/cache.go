@@ -62,7 +62,12 @@ func (c *Cache[V]) Synced() bool {
 }
 
 // Wait blocks until Ready, or until ctx ends.
-func (c *Cache[V]) Wait(ctx context.Context) error { return await(ctx, c.synced) }
+func (c *Cache[V]) Wait(ctx context.Context) error {
+	if !Await(ctx, c.synced) {
+		return ctx.Err()
+	}
+	return nil
+}
 
 // Subscribe calls changed for every value now present and then for every change, in order; before is
 // nil for an addition and after for a removal. changed must not block, subscribe or cancel.
@@ -85,19 +90,12 @@ func (c *Cache[V]) Refresh(ctx context.Context) error {
 	done := make(chan struct{})
 	select {
 	case c.refresh <- done:
-		return await(ctx, done)
+		if Await(ctx, done) {
+			return nil
+		}
 	case <-ctx.Done():
-		return ctx.Err()
 	}
-}
-
-func await(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return ctx.Err()
 }
 
 // set stores v, or removes the key if v is nil. Subscribers hear only of real changes.

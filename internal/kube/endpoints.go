@@ -6,6 +6,7 @@ import (
 	"sync"
 	"unique"
 
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
 )
@@ -17,6 +18,11 @@ type Endpoint struct {
 	IPv6 bool
 	// Ready is false for an endpoint that is terminating but still serving.
 	Ready bool
+}
+
+// LocalPolicy reports whether traffic from outside goes only to endpoints on the node where it arrives.
+func LocalPolicy(svc *corev1.Service) bool {
+	return svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
 // UsableEndpoints lists the endpoints of a slice that are ready or serving, once for each node and state.

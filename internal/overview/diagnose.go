@@ -137,7 +137,7 @@ func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 	case a.Holder != "" && (holder == nil || !holder.Live()):
 		out.add(StateUnhealthy, finding("NoAgent", "start the agent on "+a.Holder+", or run `purelb doctor` there",
 			"the agent on %s, which holds %s, has no live Lease; if it is not back, the address lapses or moves", a.Holder, a.IP))
-	case a.Holder != "" && localPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && !s.hasEndpoint(svc, a.Holder, a.IP):
+	case a.Holder != "" && kube.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && !s.hasEndpoint(svc, a.Holder, a.IP):
 		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run pods of every Service on the address on one node, or set externalTrafficPolicy to Cluster",
 			"externalTrafficPolicy is Local, and %s, which holds %s, has no endpoint of this Service", a.Holder, a.IP))
 	case a.Holder != "":
@@ -155,9 +155,9 @@ func (s *Snapshot) checkCandidates(svc *corev1.Service, addr netip.Addr, out *Se
 	switch {
 	case slices.ContainsFunc(out.Problems, func(f Finding) bool { return f.Code == "NoNodeInSubnet" }):
 		out.Status = StateNoAnnouncer
-	case localPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) == 0:
+	case kube.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) == 0:
 		out.add(StateNoEndpoints, noEndpoints)
-	case localPolicy(svc) && s.InSomeSubnet(addr):
+	case kube.LocalPolicy(svc) && s.InSomeSubnet(addr):
 		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run a pod on a node in that subnet, or set externalTrafficPolicy to Cluster",
 			"externalTrafficPolicy is Local, and no node that can announce %s has an endpoint", addr))
 	default:
@@ -170,15 +170,11 @@ func (s *Snapshot) hasEndpoint(svc *corev1.Service, node string, addr netip.Addr
 	return slices.ContainsFunc(s.Endpoints[kube.Key(svc)], func(e kube.Endpoint) bool { return e.Node == node && e.IPv6 == addr.Is6() })
 }
 
-func localPolicy(svc *corev1.Service) bool {
-	return svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
-}
-
 func (s *Snapshot) checkRouted(svc *corev1.Service, place config.Placement, a *Address, out *Service) {
 	for _, node := range s.Nodes {
 		m := s.member(node.Name)
 		selected := slices.ContainsFunc(place.Routes, func(r config.Route) bool { return r.Nodes.Match(node.Labels) })
-		serves := !localPolicy(svc) || s.hasEndpoint(svc, node.Name, a.IP)
+		serves := !kube.LocalPolicy(svc) || s.hasEndpoint(svc, node.Name, a.IP)
 		if m != nil && m.Live() && selected && serves && !config.NodeState(node).Drained {
 			a.RoutedBy = append(a.RoutedBy, node.Name)
 		}

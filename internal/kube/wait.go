@@ -1,0 +1,47 @@
+package kube
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep waits for d, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	t := time.NewTimer(d)
+	defer t.Stop()
+	select {
+	case <-t.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Await waits to receive from c, and reports false if ctx ended first.
+func Await(ctx context.Context, c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Signal wakes one loop. Any number of Notify calls before it wakes count as one.
+type Signal chan struct{}
+
+// NewSignal returns a Signal that has not been notified.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Notify never blocks.
+func (s Signal) Notify() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// NotifyOn notifies s of every change in c.
+func NotifyOn[V any](s Signal, c *Cache[V]) (cancel func()) {
+	return c.Subscribe(func(string, *V, *V) { s.Notify() })
+}
