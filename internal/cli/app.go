@@ -19,6 +19,7 @@ import (
 const (
 	categoryRun     = "Run"
 	categoryOperate = "Operate"
+	categoryInstall = "Install"
 )
 
 func commands() []*cli.Command {

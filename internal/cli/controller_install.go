@@ -15,10 +15,7 @@ import (
 	"purelb/crds"
 	"purelb/crds/purelbv2"
 	"purelb/internal/kube"
-	"purelb/internal/migrate"
 )
-
-var errV1Cluster = errors.New("this cluster has PureLB's v1 CRDs, and nothing was changed: run `purelb migrate --cluster` to convert them")
 
 // crdGroups lists the API groups that the flags call for.
 func (d *daemon) crdGroups() []string {
@@ -42,24 +39,6 @@ func (d *daemon) prepareCluster(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-}
-
-// checkVersion reports whether the v2 API is served, and returns errV1Cluster if the cluster still has to be migrated.
-func checkVersion(ctx context.Context, client *kube.Client) (bool, error) {
-	current, err := kube.ServiceGroups.Serves(ctx, client)
-	if err != nil || current {
-		return current, err
-	}
-	for _, version := range []string{"v1", migrate.MigratingVersion, migrate.RestoringVersion} {
-		old, err := kube.Custom[metav1.PartialObjectMetadata](purelbv2.Group, version, "servicegroups", "ServiceGroup").Serves(ctx, client)
-		if err != nil {
-			return false, err
-		}
-		if old {
-			return false, errV1Cluster
-		}
-	}
-	return false, nil
 }
 
 func (d *daemon) install(ctx context.Context) error {

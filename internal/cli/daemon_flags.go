@@ -16,10 +16,6 @@ import (
 	"purelb/internal/kube"
 )
 
-const defaultNamespace = "purelb-system"
-
-func env(names ...string) []string { return names }
-
 // daemonFlags are common to controller, agent and all.
 func daemonFlags() []cli.Flag {
 	return append([]cli.Flag{

@@ -3,14 +3,11 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"purelb/internal/install"
 )
-
-const categoryInstall = "Install"
 
 func manifestsCommand() *cli.Command {
 	return &cli.Command{
@@ -26,13 +23,6 @@ func manifestsCommand() *cli.Command {
 			&cli.BoolFlag{Name: "foreign-crds", Usage: "add the CRDs and namespace that enabled features share with MetalLB or a management cluster; leave this out where those exist"},
 		),
 		Action: printManifests,
-	}
-}
-
-func installFlags() []cli.Flag {
-	return []cli.Flag{
-		&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, EnvVars: env("PURELB_NAMESPACE"), Value: defaultNamespace, Usage: "install `NAMESPACE`"},
-		&cli.StringSliceFlag{Name: "enable", Usage: "optional `FEATURE`, with the rights that it needs: " + strings.Join(install.Features(), ", ")},
 	}
 }
 

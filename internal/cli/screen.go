@@ -125,3 +125,11 @@ func orBlank[T comparable](v T) string {
 	}
 	return fmt.Sprint(v)
 }
+
+// count writes a number with the noun in the right form.
+func count(number, one, many string) string {
+	if number == "1" {
+		return number + " " + one
+	}
+	return number + " " + many
+}

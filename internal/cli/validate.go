@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -36,26 +34,6 @@ func validateCommand() *cli.Command {
 			return validateCluster(c)
 		},
 	}
-}
-
-func filesFlag() cli.Flag {
-	return &cli.StringSliceFlag{Name: "filename", Aliases: []string{"f"}, KeepSpace: true, TakesFile: true, Usage: "read this file or directory, or - for standard input; repeat for more than one `PATH`"}
-}
-
-// filePaths also takes the arguments after -f, which is what a shell makes of `-f *.yaml`.
-func filePaths(c *cli.Context) ([]string, error) {
-	args, err := arguments(c)
-	if err != nil {
-		return nil, err
-	}
-	if len(args) > 0 && !c.IsSet("filename") {
-		return nil, fmt.Errorf("unexpected argument %q: name files with -f", args[0])
-	}
-	paths := append(c.StringSlice("filename"), args...)
-	if c.IsSet("filename") && (len(paths) == 0 || slices.Contains(paths, "")) {
-		return nil, errors.New("-f is given an empty path: name a file, a directory or -")
-	}
-	return paths, nil
 }
 
 type fileReport struct {
@@ -114,19 +92,6 @@ func printFileReport(w io.Writer, r *validate.Result) {
 		fmt.Fprintf(w, "Not valid: %s\n", count(fmt.Sprint(len(r.Problems)), "problem", "problems"))
 	} else {
 		fmt.Fprintf(w, "Valid: %s\n", count(fmt.Sprint(len(r.Documents)), "object", "objects"))
-	}
-}
-
-func count(number, one, many string) string {
-	if number == "1" {
-		return number + " " + one
-	}
-	return number + " " + many
-}
-
-func printProblems(w io.Writer, prefix string, problems []manifest.Problem) {
-	for _, p := range problems {
-		fmt.Fprintln(w, prefix+p.Error())
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -14,19 +13,6 @@ import (
 
 	"purelb/internal/overview"
 )
-
-// release is stamped in with -ldflags '-X purelb/internal/cli.release=v1.2.3'.
-var release string
-
-func version() string {
-	if release != "" {
-		return release
-	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "devel"
-}
 
 func versionCommand() *cli.Command {
 	return &cli.Command{

@@ -2,19 +2,37 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"time"
 
-	"github.com/urfave/cli/v2"
-	"sigs.k8s.io/yaml"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/crds/purelbv2"
 	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/migrate"
 	"purelb/internal/overview"
 )
+
+var errV1Cluster = errors.New("this cluster has PureLB's v1 CRDs, and nothing was changed: run `purelb migrate --cluster` to convert them")
+
+// checkVersion reports whether the v2 API is served, and returns errV1Cluster if the cluster still has to be migrated.
+func checkVersion(ctx context.Context, client *kube.Client) (bool, error) {
+	current, err := kube.ServiceGroups.Serves(ctx, client)
+	if err != nil || current {
+		return current, err
+	}
+	for _, version := range []string{"v1", migrate.MigratingVersion, migrate.RestoringVersion} {
+		old, err := kube.Custom[metav1.PartialObjectMetadata](purelbv2.Group, version, "servicegroups", "ServiceGroup").Serves(ctx, client)
+		if err != nil {
+			return false, err
+		}
+		if old {
+			return false, errV1Cluster
+		}
+	}
+	return false, nil
+}
 
 // readInstall finds the install, and its configuration as its controller sees it.
 func readInstall(ctx context.Context, client *kube.Client, namespace string) (*overview.Install, *config.Config, error) {
@@ -40,33 +58,3 @@ func readConfig(ctx context.Context, client *kube.Client, opts config.Options) (
 		return nil, errors.New("the configuration could not be read in time: check that you may list and watch PureLB's objects in all namespaces")
 	}
 }
-
-// outputFlag chooses between a command's own table and writeData.
-func outputFlag() cli.Flag {
-	return &cli.StringFlag{Name: "output", Aliases: []string{"o"}, Value: "table", Usage: "`FORMAT`: table, json or yaml"}
-}
-
-// writeData writes value as JSON or YAML, or calls table, as --output says.
-func writeData[T any](c *cli.Context, value T, table func(io.Writer)) error {
-	switch format := c.String("output"); format {
-	case "table":
-		table(c.App.Writer)
-		return nil
-	case "json":
-		encoder := json.NewEncoder(c.App.Writer)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(value)
-	case "yaml":
-		text, err := yaml.Marshal(value)
-		if err == nil {
-			_, err = c.App.Writer.Write(text)
-		}
-		return err
-	default:
-		return fmt.Errorf("--output %q is not known: use table, json or yaml", format)
-	}
-}
-
-// errReported ends a command that has already printed what is wrong.
-var errReported = cli.Exit("", 1)

@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"purelb/internal/manifest"
+)
+
+func filesFlag() cli.Flag {
+	return &cli.StringSliceFlag{Name: "filename", Aliases: []string{"f"}, KeepSpace: true, TakesFile: true, Usage: "read this file or directory, or - for standard input; repeat for more than one `PATH`"}
+}
+
+// filePaths also takes the arguments after -f, which is what a shell makes of `-f *.yaml`.
+func filePaths(c *cli.Context) ([]string, error) {
+	args, err := arguments(c)
+	if err != nil {
+		return nil, err
+	}
+	if len(args) > 0 && !c.IsSet("filename") {
+		return nil, fmt.Errorf("unexpected argument %q: name files with -f", args[0])
+	}
+	paths := append(c.StringSlice("filename"), args...)
+	if c.IsSet("filename") && (len(paths) == 0 || slices.Contains(paths, "")) {
+		return nil, errors.New("-f is given an empty path: name a file, a directory or -")
+	}
+	return paths, nil
+}
+
+func printProblems(w io.Writer, prefix string, problems []manifest.Problem) {
+	for _, p := range problems {
+		fmt.Fprintln(w, prefix+p.Error())
+	}
+}
