@@ -13,13 +13,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds"
+	"purelb/crds/bgpv1"
 	"purelb/crds/purelbv2"
 	"purelb/internal/kube"
 )
 
 // crdGroups lists the API groups that the flags call for.
 func (d *daemon) crdGroups() []string {
-	return append([]string{purelbv2.Group, "bgp.purelb.io"}, d.metalLBGroups()...)
+	return append([]string{purelbv2.Group, bgpv1.Group}, d.metalLBGroups()...)
 }
 
 // prepareCluster waits for the API server, and then installs what is missing.

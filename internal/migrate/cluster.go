@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds"
+	"purelb/crds/bgpv1"
 	"purelb/crds/purelbv2"
 	"purelb/internal/config"
 	"purelb/internal/convert"
@@ -155,7 +156,7 @@ func (m *migration) planConversion() {
 		if err := each(m.swaps, swap.thaw)(ctx, out); err != nil {
 			return err
 		}
-		for _, crd := range slices.Concat(crds.Manifests(purelbv2.Group), crds.Manifests("bgp.purelb.io")) {
+		for _, crd := range slices.Concat(crds.Manifests(purelbv2.Group), crds.Manifests(bgpv1.Group)) {
 			if err := kube.EnsureCRD(ctx, m.client, crd); err != nil {
 				return err
 			}
