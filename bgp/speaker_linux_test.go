@@ -57,6 +57,13 @@ func (s *testSpeaker) wait(t *testing.T, want string, view func(*bgpv1.NodeStatu
 	t.Fatalf("got %q, want %q; status %+v", got, want, s.status.Load())
 }
 
+// waitStarted must come before another speaker of this process gets a route: a starting GoBGP writes
+// globals that routes read.
+func (s *testSpeaker) waitStarted(t *testing.T) {
+	t.Helper()
+	s.wait(t, "true", func(s *bgpv1.NodeStatus) string { return fmt.Sprint(s.ASN != 0) })
+}
+
 func received(s *bgpv1.NodeStatus) string {
 	var lines []string
 	if s.RIB != nil {
@@ -174,6 +181,7 @@ func TestReflectionAndPrefixLimit(t *testing.T) {
 	to2.Families = []config.BGPFamily{{Name: config.IPv4Unicast, MaxPrefixes: 1}}
 	s := startTestSpeaker(t)
 	s.Configure(speakerConfig(65001, self, to2, to3))
+	s.waitStarted(t)
 	announce(r2, "198.51.100.0", 24, Offer{})
 	r3.wait(t, "198.51.100.0/24[]", received)
 	announce(r2, "203.0.113.0", 24, Offer{})
@@ -224,7 +232,7 @@ func TestAddPathSendsEveryPath(t *testing.T) {
 	s := startTestSpeaker(t)
 	announce(s, "192.0.2.1", 32, Offer{Communities: []string{"1:1"}})
 	s.Configure(speakerConfig(65001, self, to2, to3))
-	s.wait(t, "65001", func(s *bgpv1.NodeStatus) string { return fmt.Sprint(s.ASN) }) // A starting GoBGP writes globals that routes read.
+	s.waitStarted(t)
 	announce(r2, "192.0.2.1", 32, Offer{Communities: []string{"2:2"}})
 	paths := func(s *bgpv1.NodeStatus) string { return fmt.Sprint(s.Neighbors[0].PrefixesReceived, " ", received(s)) }
 	r3.wait(t, "2 192.0.2.1/32[1:1]", paths)

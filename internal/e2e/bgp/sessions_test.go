@@ -295,7 +295,8 @@ func (c *single) stopAndCleanUp(t *testing.T) {
 	// The node has no route to the next hop that the router gives.
 	far, learned := netip.MustParseAddr("10.99.0.1"), netip.MustParsePrefix("10.4.0.0/16")
 	c.node.Run(t, "ip", "route", "add", "unreachable", far.String())
-	peer := lab.BirdPeer("node", c.node.IPv4, external+"graceful restart on;")
+	// BIRD takes up a next hop only when a protocol starts, so this one has a new name.
+	peer := lab.BirdPeer("far", c.node.IPv4, external+"graceful restart on;")
 	c.bird.Configure(t, strings.Replace(peer, "ipv4 {", "ipv4 { next hop address "+far.String()+";", 1), "protocol static { ipv4; route 10.4.0.0/16 blackhole; }")
 	configure(t, c.Lab, "global: {asn: 64600, gracefulRestart: {enabled: true, helperOnly: true}}", neighbor(routerConfig, quickRetry),
 		"netlinkExport: {enabled: true, rules: [{name: checked}, {name: trusting, tableId: 100, validateNexthop: false}]}")
