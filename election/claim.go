@@ -22,6 +22,9 @@ const (
 	// warmUp is how long a link that has carrier again may stay deaf before we
 	// take its silence seriously.
 	warmUp = 2 * time.Second
+	// putBackGrace lets a holder's agent restore a VIP that another program removed,
+	// which breaks no connection, before a move does.
+	putBackGrace = 700 * time.Millisecond
 	// retryAfter follows a Hold that failed.
 	retryAfter = 2 * time.Second
 )
@@ -131,6 +134,10 @@ func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
 	s := &v.standby
 	if cause == HolderLetGo && s.cause == "" {
 		s.holder.letGoAt = m.now
+		// Without the API, letting go is also how a host that shuts down hands over.
+		if m.api.inTouch && !s.holder.member.expired {
+			s.retryAt = later(s.retryAt, m.now.Add(putBackGrace))
+		}
 	}
 	s.holder.holds.remove(v)
 	s.holder = nil

@@ -327,3 +327,13 @@ func TestSubnetsAndPinning(t *testing.T) {
 		t.Errorf("the pinned VIP is held by %v", got)
 	}
 }
+
+func TestAHolderHasTimeToPutARemovedVIPBack(t *testing.T) {
+	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	delete(s.c.kernel, vip4)
+	s.advance(600 * ms)
+	s.c.kernel[vip4] = true
+	s.advance(5 * time.Second)
+	s.wantHolder(vip4, s.c, 0)
+	s.wantMoves()
+}
