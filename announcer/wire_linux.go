@@ -156,9 +156,9 @@ func (w *Wire) Announce(port Port, addr netip.Addr) error {
 }
 
 func (w *Wire) send(port Port, f frame) error {
-	to := &unix.SockaddrLinklayer{Protocol: networkOrder(f.etherType), Ifindex: port.index, Halen: 6}
+	to := &unix.RawSockaddrLinklayer{Family: unix.AF_PACKET, Protocol: networkOrder(f.etherType), Ifindex: int32(port.index), Halen: 6}
 	copy(to.Addr[:], f.to[:])
-	return unix.Sendto(w.arp.fd, f.payload, 0, to)
+	return sendPacket(w.arp.fd, f.payload, to)
 }
 
 // Readable receives a value when [Wire.Receive] may have something.
@@ -173,12 +173,12 @@ func (w *Wire) Receive(each func(Reply)) {
 	for _, s := range []*socket{w.arp, w.ndp} {
 		count := 0
 		for ; count < limit; count++ {
-			n, from, err := unix.Recvfrom(s.fd, w.buf[:], 0)
-			sender, ok := from.(*unix.SockaddrLinklayer)
-			if err != nil || !ok {
+			var sender unix.RawSockaddrLinklayer
+			n, ok := receivePacket(s.fd, w.buf[:], &sender)
+			if !ok {
 				break
 			}
-			r := Reply{Link: sender.Ifindex, MAC: [6]byte(sender.Addr[:6])}
+			r := Reply{Link: int(sender.Ifindex), MAC: [6]byte(sender.Addr[:6])}
 			// A bridge or a promiscuous link also shows answers meant for others.
 			if s.parse(w.buf[:n], &r) && (sender.Pkttype == unix.PACKET_HOST || r.Announcement && sender.Pkttype != unix.PACKET_OTHERHOST) {
 				each(r)
@@ -193,11 +193,5 @@ func (w *Wire) Receive(each func(Reply)) {
 // Dropped returns how many replies the kernel has thrown away since the last
 // call because we did not read them in time.
 func (w *Wire) Dropped() int {
-	dropped := 0
-	for _, s := range []*socket{w.arp, w.ndp} {
-		if stats, err := unix.GetsockoptTpacketStats(s.fd, unix.SOL_PACKET, unix.PACKET_STATISTICS); err == nil {
-			dropped += int(stats.Drops)
-		}
-	}
-	return dropped
+	return droppedPackets(w.arp.fd) + droppedPackets(w.ndp.fd)
 }

@@ -132,7 +132,9 @@ func (n *Network) WhoHasEach(t T, addrs ...netip.Addr) map[netip.Addr][]string {
 	c := n.lab.fabric.capture(t, n.Name)
 	defer c.socket.Close()
 	from, _ := n.addresses(3)
+	asked := map[netip.Addr]bool{}
 	for i, addr := range addrs {
+		asked[addr] = true
 		frame, err := question(addr, from)
 		Must(t, err)
 		_, err = c.socket.Write(frame)
@@ -148,7 +150,8 @@ func (n *Network) WhoHasEach(t T, addrs ...netip.Addr) map[netip.Addr][]string {
 		if f.Kind == ARPReply {
 			addr = f.Sender
 		}
-		if bytes.Equal(f.Destination, observerMAC) && (f.Kind == ARPReply || f.Solicited) && !slices.Contains(hosts[addr], f.From) {
+		// The observer also gets advertisements that it did not ask for, of hosts' link-local addresses.
+		if asked[addr] && bytes.Equal(f.Destination, observerMAC) && (f.Kind == ARPReply || f.Solicited) && !slices.Contains(hosts[addr], f.From) {
 			hosts[addr] = append(hosts[addr], f.From)
 			slices.Sort(hosts[addr])
 		}
