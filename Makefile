@@ -9,7 +9,7 @@ HOST_ARCH = $(patsubst arm,armv7,$(shell go env GOHOSTARCH))
 BINARIES = $(ARCHES:%=bin/linux-%/purelb)
 # Inlining is off outside the standard library: that makes the binary smaller, on disk and in memory.
 RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cli_no_docs,grpcnotrace -gcflags=all=-l -gcflags=std= \
-	-ldflags '-s -w -X purelb/internal/cli.release=$(VERSION)'
+	-ldflags '-s -w -funcalign=8 -X purelb/internal/cli.release=$(VERSION)'
 TOOL = go run ./internal/lab/tools/tool
 
 .PHONY: build generate test test-system lint demo bench image dist $(BINARIES)

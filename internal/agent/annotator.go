@@ -33,6 +33,7 @@ type annotator struct {
 	Options
 	metrics *metrics
 	queue   workqueue.TypedRateLimitingInterface[string]
+	rush    kube.Rush
 
 	mu   sync.Mutex
 	held map[netip.Addr]announcement
@@ -63,6 +64,7 @@ func (n *annotator) set(addr netip.Addr, link string, services []string) {
 	n.mu.Lock()
 	n.held[addr] = announcement{link, services}
 	n.mu.Unlock()
+	n.rush.Add(time.Now())
 	for _, key := range services {
 		n.queue.AddAfter(key, gatherDelay)
 	}
@@ -127,11 +129,14 @@ func (n *annotator) patchFor(svc *corev1.Service) (patch kube.Meta, replaces boo
 	return patch, replaces
 }
 
-// run writes one Service at a time, which leaves the API server to the allocator in a burst.
+// run writes one Service at a time, and none in a rush, which leaves the API server to the allocator.
 func (n *annotator) run(ctx context.Context) {
 	defer context.AfterFunc(ctx, n.queue.ShutDown)()
 	for {
 		key, stopped := n.queue.Get()
+		for n.rush.On(time.Now()) && ctx.Err() == nil {
+			kube.Sleep(ctx, kube.RushPoll)
+		}
 		if stopped || ctx.Err() != nil {
 			return
 		}

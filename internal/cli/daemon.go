@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v2"
@@ -40,6 +41,8 @@ func runDaemon(c *cli.Context, roles ...role) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(40) // Memory is scarcer on an edge node than the CPU that a small heap costs.
 	}
+	// Starting up leaves garbage that an idle process would take minutes to give back.
+	defer time.AfterFunc(10*time.Second, debug.FreeOSMemory).Stop()
 	// Watches and Events outlast the roles, which use them while they stop.
 	background, cancel := context.WithCancel(context.WithoutCancel(c.Context))
 	defer cancel()

@@ -54,7 +54,7 @@ type endpointSlice struct {
 func watchEndpoints(ctx context.Context, c *Client) *Endpoints {
 	e := &Endpoints{byService: map[string][]*endpointSlice{}}
 	source := EndpointSlices.In(c, "").Labeled(discoveryv1.LabelServiceName + ",!service.kubernetes.io/headless")
-	w := &watcher[discoveryv1.EndpointSlice, endpointSlice]{resource: source, trim: trimEndpointSlice, cache: newCache[endpointSlice]()}
+	w := &watcher[discoveryv1.EndpointSlice, endpointSlice]{resource: source.at, trim: trimEndpointSlice, cache: newCache[endpointSlice]()}
 	e.slices = w.cache
 	e.slices.Subscribe(e.index) // First, so that later subscribers read a current index.
 	go w.run(ctx)

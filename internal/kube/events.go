@@ -36,6 +36,7 @@ type Recorder struct {
 	client           *Client
 	host             string
 	normal, warnings chan *note
+	rush             Rush
 
 	mu        sync.Mutex
 	warned    map[warningKey]*note
@@ -65,6 +66,7 @@ func NewRecorder(ctx context.Context, c *Client, host string) *Recorder {
 
 // Normal records something that happened.
 func (r *Recorder) Normal(from string, object corev1.ObjectReference, reason, message string) {
+	r.rush.Add(time.Now())
 	select {
 	case r.normal <- &note{object, from, corev1.EventTypeNormal, reason, message, time.Now()}:
 	default:
@@ -103,20 +105,26 @@ func (r *Recorder) Resolved(object corev1.ObjectReference, reason string) {
 
 func (r *Recorder) run(ctx context.Context) {
 	pace := rate.NewLimiter(20, 50)
-	for pace.Wait(ctx) == nil {
-		var n *note
-		select {
-		case n = <-r.warnings:
-		default:
-			select {
-			case n = <-r.warnings:
-			case n = <-r.normal:
-			case <-ctx.Done():
-				return
-			}
+	for ctx.Err() == nil {
+		if n := r.next(ctx); n != nil && pace.Wait(ctx) == nil {
+			r.write(ctx, r.event(n))
 		}
-		r.write(ctx, r.event(n))
 	}
+}
+
+// next prefers warnings, and takes nothing else in a rush. It may return nil.
+func (r *Recorder) next(ctx context.Context) (n *note) {
+	normal, poll := r.normal, (<-chan time.Time)(nil)
+	if len(r.warnings) > 0 || r.rush.On(time.Now()) {
+		normal, poll = nil, time.After(RushPoll)
+	}
+	select {
+	case n = <-r.warnings:
+	case n = <-normal:
+	case <-poll:
+	case <-ctx.Done():
+	}
+	return n
 }
 
 func (r *Recorder) write(ctx context.Context, e *corev1.Event) {

@@ -49,7 +49,7 @@ func Custom[T any](group, version, plural, kind string) Kind[T] {
 // In binds the kind to a client and a namespace. An empty namespace means all of them, or none for a
 // cluster-scoped kind.
 func (k Kind[T]) In(c *Client, namespace string) Resource[T] {
-	return Resource[T]{kind: k, client: c, namespace: namespace}
+	return Resource[T]{&location{client: c, gvr: k.gvr, kind: k.kind, protobuf: k.protobuf, namespace: namespace}}
 }
 
 // Ref returns a reference to obj, for Events and messages.

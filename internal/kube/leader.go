@@ -123,7 +123,7 @@ func (l *leader) write(ctx context.Context, base *coordinationv1.Lease, deadline
 	lease.Spec.LeaseDurationSeconds = new(int32(math.Ceil(l.timing.Duration.Seconds())))
 	saved, err := save(ctx, lease)
 	if apierrors.IsNotFound(err) && base == nil {
-		l.log.Warn("the install namespace does not exist: create it, or run with --install-crds", zap.String("namespace", l.api.namespace))
+		l.log.Warn("the install namespace does not exist: create it, or run with --install-crds", zap.String("namespace", l.api.at.namespace))
 	}
 	if err != nil {
 		return err

@@ -16,23 +16,17 @@ import (
 )
 
 // Resource reads and writes objects of one kind. Its errors work with apierrors.IsNotFound and the like.
-type Resource[T any] struct {
-	kind           Kind[T]
-	client         *Client
-	namespace      string
-	labels, fields string
-	status         bool
-}
+type Resource[T any] struct{ at *location }
 
 // Labeled limits List and Watch by a label selector.
-func (r Resource[T]) Labeled(selector string) Resource[T] { r.labels = selector; return r }
+func (r Resource[T]) Labeled(selector string) Resource[T] { return Resource[T]{r.at.labeled(selector)} }
 
 // Where limits List and Watch by a field selector.
-func (r Resource[T]) Where(selector string) Resource[T] { r.fields = selector; return r }
+func (r Resource[T]) Where(selector string) Resource[T] { return Resource[T]{r.at.where(selector)} }
 
 // Get reads one object.
 func (r Resource[T]) Get(ctx context.Context, name string) (*T, error) {
-	return r.one(ctx, "get", r.request(http.MethodGet).Name(name))
+	return r.one(ctx, "get", r.at.request(http.MethodGet).Name(name))
 }
 
 // List reads all objects, a page at a time.
@@ -41,7 +35,7 @@ func (r Resource[T]) List(ctx context.Context) ([]*T, error) {
 	for opts := (metav1.ListOptions{Limit: 500}); ; {
 		items, next, err := r.page(ctx, opts)
 		if err != nil {
-			return nil, r.explain(err, "list")
+			return nil, r.at.explain(err, "list")
 		}
 		all = append(all, items...)
 		if opts.Continue = next; next == "" {
@@ -52,18 +46,17 @@ func (r Resource[T]) List(ctx context.Context) ([]*T, error) {
 
 // Create stores a new object.
 func (r Resource[T]) Create(ctx context.Context, obj *T) (*T, error) {
-	return r.send(ctx, "create", r.request(http.MethodPost), obj)
+	return r.send(ctx, "create", r.at.request(http.MethodPost), obj)
 }
 
 // Update replaces an object, if its resourceVersion is current.
 func (r Resource[T]) Update(ctx context.Context, obj *T) (*T, error) {
-	return r.send(ctx, "update", r.named(http.MethodPut, metaOf(obj).GetName()), obj)
+	return r.send(ctx, "update", r.at.named(http.MethodPut, metaOf(obj).GetName()), obj)
 }
 
 // UpdateStatus is Update on the status subresource.
 func (r Resource[T]) UpdateStatus(ctx context.Context, obj *T) (*T, error) {
-	r.status = true
-	return r.Update(ctx, obj)
+	return Resource[T]{r.at.ofStatus()}.Update(ctx, obj)
 }
 
 // Patch applies a JSON merge patch: any value that encodes to one, such as MetaPatch. Use it for
@@ -73,32 +66,19 @@ func (r Resource[T]) Patch(ctx context.Context, name string, patch any) (*T, err
 	if err != nil {
 		return nil, err
 	}
-	req := r.named(http.MethodPatch, name).SetHeader("Content-Type", string(types.MergePatchType))
+	req := r.at.named(http.MethodPatch, name).SetHeader("Content-Type", string(types.MergePatchType))
 	return r.one(ctx, "patch", req.Body(body))
 }
 
 // PatchStatus is Patch on the status subresource. For a Service it also sets annotations and
 // finalizers, in the same atomic write, and can never touch the spec.
 func (r Resource[T]) PatchStatus(ctx context.Context, name string, patch any) (*T, error) {
-	r.status = true
-	return r.Patch(ctx, name, patch)
+	return Resource[T]{r.at.ofStatus()}.Patch(ctx, name, patch)
 }
 
 // Delete removes an object. With a uid, it removes only that incarnation.
 func (r Resource[T]) Delete(ctx context.Context, name string, uid types.UID) error {
-	opts := metav1.DeleteOptions{}
-	if uid != "" {
-		opts.Preconditions = &metav1.Preconditions{UID: &uid}
-	}
-	body, err := json.Marshal(opts)
-	if err != nil {
-		return err
-	}
-	req := r.named(http.MethodDelete, name).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body)
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return r.explain(req.Timeout(requestTimeout).Do(ctx).Error(), "delete")
+	return r.at.delete(ctx, name, uid)
 }
 
 // MetaPatch is a merge patch of metadata. Embed it to patch more.
@@ -117,40 +97,9 @@ type Meta struct {
 	Finalizers *[]string `json:"finalizers,omitempty"`
 }
 
-func (r Resource[T]) request(method string) *rest.Request {
-	gvr := r.kind.gvr
-	root := "/apis/" + gvr.Group
-	if gvr.Group == "" {
-		root = "/api"
-	}
-	req := r.client.rest.Verb(method).AbsPath(root, gvr.Version).NamespaceIfScoped(r.namespace, r.namespace != "").Resource(gvr.Resource)
-	if !r.kind.protobuf {
-		req.SetHeader("Accept", runtime.ContentTypeJSON)
-	}
-	return req
-}
-
-func (r Resource[T]) named(method, name string) *rest.Request {
-	req := r.request(method).Name(name)
-	if r.status {
-		req.SubResource("status")
-	}
-	return req
-}
-
-func (r Resource[T]) selecting(opts metav1.ListOptions) metav1.ListOptions {
-	opts.LabelSelector, opts.FieldSelector = r.labels, r.fields
-	return opts
-}
-
-func (r Resource[T]) listRequest(opts metav1.ListOptions) *rest.Request {
-	opts = r.selecting(opts)
-	return r.request(http.MethodGet).SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion)
-}
-
 func (r Resource[T]) page(ctx context.Context, opts metav1.ListOptions) (items []*T, next string, err error) {
-	result := r.listRequest(opts).Timeout(requestTimeout).Do(ctx)
-	if !r.kind.protobuf {
+	result := r.at.listRequest(opts).Timeout(requestTimeout).Do(ctx)
+	if !r.at.protobuf {
 		var list struct {
 			Metadata metav1.ListMeta `json:"metadata"`
 			Items    []*T            `json:"items"`
@@ -172,7 +121,7 @@ func (r Resource[T]) page(ctx context.Context, opts metav1.ListOptions) (items [
 func (r Resource[T]) send(ctx context.Context, verb string, req *rest.Request, obj *T) (*T, error) {
 	typed := *obj
 	if o, ok := any(&typed).(interface{ GetObjectKind() schema.ObjectKind }); ok {
-		o.GetObjectKind().SetGroupVersionKind(r.kind.gvr.GroupVersion().WithKind(r.kind.kind))
+		o.GetObjectKind().SetGroupVersionKind(r.at.gvr.GroupVersion().WithKind(r.at.kind))
 	}
 	body, err := json.Marshal(&typed)
 	if err != nil {
@@ -188,26 +137,15 @@ func (r Resource[T]) one(ctx context.Context, verb string, req *rest.Request) (*
 		return nil, err
 	}
 	result, out := req.Timeout(requestTimeout).Do(ctx), new(T)
-	if r.kind.protobuf {
+	if r.at.protobuf {
 		err = result.Into(any(out).(runtime.Object))
 	} else {
 		err = decodeJSON(result, out)
 	}
 	if err != nil {
-		return nil, r.explain(err, verb)
+		return nil, r.at.explain(err, verb)
 	}
 	return out, nil
-}
-
-func (r Resource[T]) explain(err error, verb string) error {
-	resource := r.kind.gvr.GroupResource().String()
-	if r.status {
-		resource += "/status"
-	}
-	if r.namespace != "" {
-		resource += " in namespace " + r.namespace
-	}
-	return r.client.explain(err, verb, resource)
 }
 
 func decodeJSON[T any](result rest.Result, into *T) error {

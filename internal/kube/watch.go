@@ -29,7 +29,7 @@ var reconnect = wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter
 //
 // A kind that the server does not serve counts as empty, and is picked up when its CRD appears.
 func Watch[T, V any](ctx context.Context, r Resource[T], trim func(*T) *V) *Cache[V] {
-	w := &watcher[T, V]{resource: r, trim: trim, cache: newCache[V]()}
+	w := &watcher[T, V]{resource: r.at, trim: trim, cache: newCache[V]()}
 	go w.run(ctx)
 	return w.cache
 }
@@ -44,7 +44,7 @@ func Whole[T any](obj *T) *T {
 
 // watcher is both the source and the store of a client-go reflector.
 type watcher[T, V any] struct {
-	resource Resource[T]
+	resource *location
 	trim     func(*T) *V
 	cache    *Cache[V]
 	// waiting holds the Refresh calls that the next full list answers.
@@ -78,7 +78,7 @@ func (w *watcher[T, V]) reflect(ctx context.Context) {
 		// A new reflector starts with a consistent read, so the cache never goes back in time.
 		source := &cache.ListWatch{ListWithContextFunc: w.list, WatchFuncWithContext: w.watch}
 		quick, began := reconnect, time.Now()
-		reflector := cache.NewReflectorWithOptions(source, nil, w, cache.ReflectorOptions{Name: w.resource.kind.kind, Backoff: &quick})
+		reflector := cache.NewReflectorWithOptions(source, nil, w, cache.ReflectorOptions{Name: w.resource.kind, Backoff: &quick})
 		err := reflector.ListAndWatchWithContext(ctx)
 		if time.Since(began) > 10*time.Second {
 			backoff = reconnect
@@ -93,7 +93,7 @@ func (w *watcher[T, V]) reflect(ctx context.Context) {
 			_ = w.resource.explain(err, "list, watch")
 		case Answered(err) && err.Error() != lastErr:
 			lastErr = err.Error()
-			w.resource.client.log.Warn("cannot watch; trying again", zap.String("kind", w.resource.kind.kind), zap.Error(err))
+			w.resource.client.log.Warn("cannot watch; trying again", zap.String("kind", w.resource.kind), zap.Error(err))
 		}
 		Sleep(ctx, backoff.Step())
 	}
@@ -102,12 +102,12 @@ func (w *watcher[T, V]) reflect(ctx context.Context) {
 func (w *watcher[T, V]) list(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 	r := w.resource
 	opts.ResourceVersion = "" // The reflector's "0" would accept a stale copy.
-	if r.kind.protobuf {
+	if r.protobuf {
 		return r.listRequest(opts).Timeout(requestTimeout).Do(ctx).Get()
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return r.client.dynamic.Resource(r.kind.gvr).Namespace(r.namespace).List(ctx, r.selecting(opts))
+	return r.client.dynamic.Resource(r.gvr).Namespace(r.namespace).List(ctx, r.selecting(opts))
 }
 
 func (w *watcher[T, V]) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
@@ -118,10 +118,10 @@ func (w *watcher[T, V]) watch(ctx context.Context, opts metav1.ListOptions) (wat
 	if opts.SendInitialEvents == nil && r.client.outages.Load() != w.listedIn {
 		return nil, errListAgain
 	}
-	if r.kind.protobuf {
+	if r.protobuf {
 		return r.listRequest(opts).Watch(ctx)
 	}
-	return r.client.dynamic.Resource(r.kind.gvr).Namespace(r.namespace).Watch(ctx, r.selecting(opts))
+	return r.client.dynamic.Resource(r.gvr).Namespace(r.namespace).Watch(ctx, r.selecting(opts))
 }
 
 // entry is an object after trimming.
@@ -141,7 +141,7 @@ func (w *watcher[T, V]) entry(obj any) entry[V] {
 	typed, err := fromUnstructured[T](obj.(*unstructured.Unstructured))
 	if err != nil {
 		w.resource.client.log.Error("cannot read an object; its last good version stays in force",
-			zap.String("kind", w.resource.kind.kind), zap.String("object", key), zap.Error(err))
+			zap.String("kind", w.resource.kind), zap.String("object", key), zap.Error(err))
 		return entry[V]{key, w.cache.Get(key)}
 	}
 	return entry[V]{key, w.trim(typed)}
