@@ -10,6 +10,8 @@ BINARIES = $(ARCHES:%=bin/linux-%/purelb)
 # Inlining is off outside the standard library: that makes the binary smaller, on disk and in memory.
 RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cli_no_docs,grpcnotrace -gcflags=all=-l -gcflags=std= \
 	-ldflags '-s -w -funcalign=8 -X purelb/internal/cli.release=$(VERSION)'
+# GoBGP reads its sessions' flags without their lock. The detector leaves that library out, and checks all else.
+RACE = -race -gcflags=github.com/osrg/gobgp/...=-race=false
 TOOL = go run ./internal/lab/tools/tool
 
 .PHONY: build generate test test-system lint demo bench image dist $(BINARIES)
@@ -23,7 +25,7 @@ generate: ## Rewrite the generated files.
 	go test ./internal/cli -count=1 -run TestCommandReference -update
 
 test: ## Run the unit, property and end-to-end tests, with the race detector.
-	go test -race -timeout 20m ./...
+	go test $(RACE) -timeout 20m ./...
 	go test ./election -run RandomSchedules # All of them: under the race detector only a few run.
 
 test-system: ## Run the image under kubelet and the package under systemd. The tests need root, and use sudo for it.

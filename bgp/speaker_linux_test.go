@@ -103,7 +103,8 @@ func routerConfig(t *testing.T, n byte, asn uint32) (*config.Speaker, config.BGP
 	}
 	port := probe.Addr().(*net.TCPAddr).AddrPort().Port()
 	t.Cleanup(func() { probe.Close() })
-	c := speakerConfig(asn, addr, config.BGPSession{BGPWire: config.BGPWire{Address: self, Passive: true, Families: ipv4Only}})
+	// The AS is named because GoBGP, when a peer of any AS goes down, clears it while its own watchers read it.
+	c := speakerConfig(asn, addr, config.BGPSession{BGPWire: config.BGPWire{Address: self, PeerASN: 65001, Passive: true, Families: ipv4Only}})
 	c.Identity.ListenPort, c.Identity.ListenAddresses = port, []netip.Addr{addr}
 	return c, config.BGPSession{Name: fmt.Sprint("r", n), BGPWire: config.BGPWire{
 		Address: addr, Port: port, PeerASN: asn, Source: self, Families: ipv4Only, ConnectRetry: time.Second,
@@ -189,7 +190,7 @@ func TestReflectionAndPrefixLimit(t *testing.T) {
 }
 
 func TestConfederationShowsItsIdentifierOutside(t *testing.T) {
-	router, to := startRouter(t, 2, 65002)
+	router, to := startRouter(t, 2, 65002, func(c *config.Speaker) { c.Sessions[0].PeerASN = 0 })
 	c := speakerConfig(65001, self, to)
 	c.Identity.Confederation, c.Identity.ConfederationMembers = 64999, []uint32{65003}
 	startTestSpeaker(t).Configure(c)

@@ -124,7 +124,7 @@ func buildPurelb() (string, error) {
 	}
 	dir, args := "plain", []string{"build"}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		dir, args = "race", append(args, "-race")
+		dir, args = "race", append(args, "-race", "-gcflags=github.com/osrg/gobgp/...=-race=false") // As in the Makefile.
 	}
 	path := filepath.Join(root, "bin", "lab", dir, "purelb")
 	return path, tools.Locked(path+".lock", func() error {
