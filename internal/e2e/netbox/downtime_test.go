@@ -37,6 +37,7 @@ func beginOutage(t *testing.T, l *lab.Lab) func(*testing.T) {
 	s := newSite(t, l, netboxsim.V40)
 	s.reserve("192.168.1.90/24", 3)
 	setGroup(t, l.Cluster, "outage", s.spec())
+	waitReason(t, l.Cluster, "outage", "Valid") // A Service that outruns its group gets a warning of its own.
 	working := service("working", "outage")
 	working.NoEndpoints = false
 	kept := l.CreateExpecting(t, working, "192.168.1.90")[0]
