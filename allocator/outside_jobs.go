@@ -262,6 +262,9 @@ func (w *outsideWorker) sweepJob(g *agenda) *job {
 		if w.sweep.due = now.Add(sweepEvery); found.Suspects > 0 && err == nil {
 			w.sweep.by(now.Add(sweepGap))
 		}
+		if now.Before(w.lateWriteBy) {
+			w.sweep.by(w.lateWriteBy)
+		}
 		w.takeStock(found.Held)
 		for _, r := range found.Freed {
 			w.log.Info("freed a NetBox record that no Service has", zap.String("pool", w.name), zap.Stringer("address", r.Address))

@@ -48,6 +48,8 @@ type outsideWorker struct {
 	secret *kube.Cache[string]
 	// tokenChanged is guarded by mu.
 	tokenChanged bool
+	// lateWriteBy is when to look for a write that NetBox may still carry out. An earlier sweep does not count.
+	lateWriteBy time.Time
 }
 
 // followOutside keeps one worker for each NetBox group, and wakes overdue departures. The caller holds mu.
@@ -142,7 +144,8 @@ func (w *outsideWorker) perform(ctx context.Context, j *job) {
 	if isOutage(err) && !w.down() {
 		// Find out whether it is this job or NetBox. A write may also have gone through unseen.
 		w.check.by(now)
-		w.sweep.by(now.Add(sweepGap))
+		w.lateWriteBy = now.Add(sweepGap)
+		w.sweep.by(w.lateWriteBy)
 	}
 	result := "OK"
 	if err != nil {
