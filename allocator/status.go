@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -126,15 +125,12 @@ func ignoreNotFound(err error) error {
 
 // stamped returns conditions with their generation, and with the time of each one's last change.
 func stamped(conditions, earlier []metav1.Condition, generation int64) []metav1.Condition {
-	conditions = slices.Clone(conditions)
+	conditions = kube.WithTransitionTimes(conditions, earlier, metav1.Now())
 	for i := range conditions {
 		c := &conditions[i]
-		c.ObservedGeneration, c.LastTransitionTime = generation, metav1.Now()
-		old := meta.FindStatusCondition(earlier, c.Type)
-		if old != nil && c.Reason == reasonUnchecked && old.ObservedGeneration == generation {
+		c.ObservedGeneration = generation
+		if old := meta.FindStatusCondition(earlier, c.Type); old != nil && c.Reason == reasonUnchecked && old.ObservedGeneration == generation {
 			*c = *old // The last leader's finding stands until we have our own.
-		} else if old != nil && old.Status == c.Status {
-			c.LastTransitionTime = old.LastTransitionTime
 		}
 	}
 	return conditions

@@ -13,6 +13,7 @@ import (
 	"purelb/election"
 	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 // survey is the state of the pools and nodes at one moment. Status and metrics are made from it.
@@ -132,7 +133,7 @@ func (s *survey) agentStatus(a *purelbv2.LBNodeAgent, nodes *kube.Cache[corev1.N
 	fast := metav1.Condition{Type: "FastFailover", Status: metav1.ConditionTrue, Reason: "Probing", Message: "No node goes by Leases alone"}
 	if len(slow) > 0 {
 		fast.Status, fast.Reason = metav1.ConditionFalse, "LeasesOnly"
-		fast.Message = kube.Clip("Failover takes a Lease's duration, and needs the API server, on "+strings.Join(slow, ", "), 1024)
+		fast.Message = safetext.Clip("Failover takes a Lease's duration, and needs the API server, on "+strings.Join(slow, ", "), 1024)
 	}
 	ready := s.ready(ref, status.LastGoodSpec != nil, note{})
 	status.Conditions = []metav1.Condition{ready, fast}

@@ -17,15 +17,14 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
+
+	"purelb/internal/safetext"
 )
 
 const (
 	defaultTimeout = 10 * time.Second
 	// maxReply is about ten times a full page of whole records.
 	maxReply = 4 << 20
-	// maxQuoted limits how much of the server's text goes into an error.
-	maxQuoted = 300
 )
 
 // client sends requests to one NetBox, and to nowhere else.
@@ -199,15 +198,4 @@ func redact(text, token string) string {
 }
 
 // quotable makes text from the network safe for a log, a condition or an Event.
-func quotable(text, token string) string {
-	runes := []rune(strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return -1
-	}, redact(text, token)))
-	if len(runes) > maxQuoted {
-		return string(runes[:maxQuoted]) + "..."
-	}
-	return string(runes)
-}
+func quotable(text, token string) string { return safetext.Excerpt(redact(text, token)) }

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"purelb/internal/safetext"
 )
 
 // Config says which addresses of which NetBox a Pool hands out.
@@ -59,7 +61,7 @@ func (c Config) Problems() []*FieldError {
 	}
 	// NetBox reads the filter tenant=null as "has no tenant".
 	if len(c.Tenant) > 100 || !slugPattern.MatchString(c.Tenant) || c.Tenant == "null" {
-		add("tenant", fmt.Sprintf("%.120q is not a slug", c.Tenant), `use the tenant's slug, such as "web-shop", not its name`)
+		add("tenant", fmt.Sprintf("%s is not a slug", safetext.Quote(c.Tenant)), `use the tenant's slug, such as "web-shop", not its name`)
 	}
 	switch {
 	case c.CABundle == "":

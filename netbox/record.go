@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+
+	"purelb/internal/safetext"
 )
 
 // Service names the user of an address.
@@ -95,19 +97,19 @@ func (r record) public() Record {
 
 // String says what state the record is in, for messages.
 func (r record) String() string {
-	text := fmt.Sprintf("record %d (%s) has status %.50q", r.ID, r.Address, r.Status.Value)
+	text := fmt.Sprintf("record %d (%s) has status %s", r.ID, r.Address, safetext.Quote(r.Status.Value))
 	if r.Tenant == nil {
 		text += ", no tenant"
 	} else {
-		text += fmt.Sprintf(", tenant %.100q", r.Tenant.Slug)
+		text += ", tenant " + safetext.Quote(r.Tenant.Slug)
 	}
 	if r.VRF != nil {
-		text += fmt.Sprintf(", VRF %.100q", r.VRF.Name)
+		text += ", VRF " + safetext.Quote(r.VRF.Name)
 	}
 	if r.AssignedID != 0 {
 		text += ", an interface"
 	}
-	return text + fmt.Sprintf(" and description %.200q", r.Description)
+	return text + fmt.Sprintf(" and description %q", safetext.Clip(r.Description, maxDescription))
 }
 
 // marker is the claim in a description:

@@ -185,13 +185,7 @@ func gist(s bgpv1.NodeStatus) *bgpv1.NodeStatus {
 func (w *bgpStatusWriter) write(ctx context.Context, status bgpv1.NodeStatus) error {
 	now, obj := metav1.Now(), *w.stored
 	obj.Status = status
-	obj.Status.LastUpdated, obj.Status.Conditions = &now, slices.Clone(status.Conditions)
-	for i, c := range obj.Status.Conditions {
-		obj.Status.Conditions[i].LastTransitionTime = now
-		if old := meta.FindStatusCondition(w.stored.Status.Conditions, c.Type); old != nil && old.Status == c.Status {
-			obj.Status.Conditions[i].LastTransitionTime = old.LastTransitionTime
-		}
-	}
+	obj.Status.LastUpdated, obj.Status.Conditions = &now, kube.WithTransitionTimes(status.Conditions, w.stored.Status.Conditions, now)
 	stored, err := w.api.UpdateStatus(ctx, &obj)
 	if err == nil {
 		w.stored, w.written, w.writtenAt = stored, gist(status), now.Time

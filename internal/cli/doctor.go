@@ -9,7 +9,7 @@ import (
 	"purelb/internal/config"
 	"purelb/internal/doctor"
 	"purelb/internal/kube"
-	"purelb/internal/manifest"
+	"purelb/internal/safetext"
 	"purelb/internal/validate"
 )
 
@@ -48,7 +48,7 @@ func runDoctor(c *cli.Context) error {
 	failed := slices.ContainsFunc(checks, func(check doctor.Check) bool { return check.Level == validate.Fail })
 	return show(c, doctorReport{!failed, checks}, failed, func(s screen) {
 		for _, check := range checks {
-			fmt.Fprintf(s, "%s %s: %s\n", s.paint(verdict{string(check.Level), check.Level == validate.Pass}), check.Topic, manifest.Printable(check.Message))
+			fmt.Fprintf(s, "%s %s: %s\n", s.paint(verdict{string(check.Level), check.Level == validate.Pass}), check.Topic, safetext.Printable(check.Message))
 			if check.Fix != "" {
 				s.line("     Fix: %s", check.Fix)
 			}

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/term"
 
-	"purelb/internal/manifest"
 	"purelb/internal/overview"
+	"purelb/internal/safetext"
 )
 
 // screen prints for people. Text from the cluster never reaches the terminal as a control sequence.
@@ -35,7 +35,7 @@ type verdict struct {
 }
 
 func (s screen) paint(v verdict) string {
-	word := manifest.Printable(v.word)
+	word := safetext.Printable(v.word)
 	switch {
 	case !s.colour:
 		return word
@@ -55,7 +55,7 @@ func yesNo(good bool) verdict {
 }
 
 func (s screen) line(format string, args ...any) {
-	fmt.Fprintln(s, manifest.Printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(s, safetext.Printable(fmt.Sprintf(format, args...)))
 }
 
 // table is rows of values, as fmt prints them.
@@ -72,7 +72,7 @@ func (t *table) row(values ...any) {
 		if v, ok := value.(verdict); ok {
 			t.verdicts[[2]int{len(t.cells), i}] = v
 		}
-		if cells[i] = manifest.Printable(fmt.Sprint(value)); cells[i] == "" {
+		if cells[i] = safetext.Printable(fmt.Sprint(value)); cells[i] == "" {
 			cells[i] = "-"
 		}
 	}
@@ -102,7 +102,7 @@ func (s screen) table(t *table) {
 
 func (s screen) problems(problems []overview.Finding) {
 	for _, p := range problems {
-		fmt.Fprintf(s, "\n%s %s\n", s.paint(verdict{"Problem:", false}), manifest.Printable(p.Message))
+		fmt.Fprintf(s, "\n%s %s\n", s.paint(verdict{"Problem:", false}), safetext.Printable(p.Message))
 		if p.Fix != "" {
 			s.line("    Fix: %s", p.Fix)
 		}

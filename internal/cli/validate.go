@@ -8,6 +8,7 @@ import (
 
 	"purelb/internal/kube"
 	"purelb/internal/manifest"
+	"purelb/internal/safetext"
 	"purelb/internal/validate"
 )
 
@@ -84,7 +85,7 @@ func printFileReport(w io.Writer, r *validate.Result) {
 			fmt.Fprintf(w, "pool %s: from NetBox\n", pool.Name)
 		}
 		for _, addresses := range pool.Ranges {
-			fmt.Fprintf(w, "pool %s: %s (%s)\n", manifest.Printable(pool.Name), addresses, count(addresses.Size().String(), "address", "addresses"))
+			fmt.Fprintf(w, "pool %s: %s (%s)\n", safetext.Printable(pool.Name), addresses, count(addresses.Size().String(), "address", "addresses"))
 		}
 	}
 	printProblems(w, "", r.Problems)

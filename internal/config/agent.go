@@ -15,6 +15,7 @@ import (
 
 	"purelb/crds/purelbv2"
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 // Agent holds one node's settings, with the defaults applied.
@@ -127,7 +128,7 @@ func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *Agent {
 		text := s.Failover.ProbeInterval.String()
 		d, err := time.ParseDuration(text)
 		if a.ProbeInterval = d; err != nil || (d != 0 && (d < 10*time.Millisecond || d > 10*time.Second)) {
-			k.fail("spec.local.failover.probeInterval", `write a duration from "10ms" to "10s", or 0 for no probes`, "%s is not a usable interval", quote(text))
+			k.fail("spec.local.failover.probeInterval", `write a duration from "10ms" to "10s", or 0 for no probes`, "%s is not a usable interval", safetext.Quote(text))
 		}
 	}
 	if !k.ok() {
@@ -140,7 +141,7 @@ func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *Agent {
 func (k *checker) selector(field string, spec *metav1.LabelSelector) labels.Selector {
 	sel, err := metav1.LabelSelectorAsSelector(spec)
 	if err != nil {
-		k.fail(field, "use label keys and values, with the operators In, NotIn, Exists or DoesNotExist", "%s", kube.Clip(err.Error(), 300))
+		k.fail(field, "use label keys and values, with the operators In, NotIn, Exists or DoesNotExist", "%s", safetext.Excerpt(err.Error()))
 		return labels.Nothing()
 	}
 	return sel
@@ -150,7 +151,7 @@ func (k *checker) interfaces(a *Agent, s *purelbv2.AgentSettings) {
 	if s.LocalInterface != "" && s.LocalInterface != "default" {
 		var err error
 		if a.LocalInterface, err = regexp.Compile(s.LocalInterface); err != nil {
-			k.fail("spec.local.localInterface", `write "default", or a Go regular expression such as "^eth[0-9]+$"`, "%s is not a valid pattern", quote(s.LocalInterface))
+			k.fail("spec.local.localInterface", `write "default", or a Go regular expression such as "^eth[0-9]+$"`, "%s is not a valid pattern", safetext.Quote(s.LocalInterface))
 		}
 	}
 	a.DummyInterface = cmp.Or(s.DummyInterface, a.DummyInterface)
@@ -164,7 +165,7 @@ func (k *checker) interfaces(a *Agent, s *purelbv2.AgentSettings) {
 func checkLinkName(name string) error {
 	forbidden := func(r rune) bool { return r <= ' ' || strings.ContainsRune("/:%*\x7f", r) }
 	if name == "" || name == "." || name == ".." || len(name) > 15 || strings.ContainsFunc(name, forbidden) {
-		return badValue("write the exact name that `ip link` shows, of 15 characters at most", "%s is not an interface name", quote(name))
+		return badValue("write the exact name that `ip link` shows, of 15 characters at most", "%s is not an interface name", safetext.Quote(name))
 	}
 	return nil
 }
@@ -184,7 +185,7 @@ func (k *checker) garp(g *GARP, spec *purelbv2.GARPConfig) {
 		if d, err := time.ParseDuration(text); err == nil && d >= 0 {
 			*into = d
 		} else if text != "" {
-			k.warn(path+field, `write a duration such as "500ms"`, "%s is not a duration, so %s is used", quote(text), *into)
+			k.warn(path+field, `write a duration such as "500ms"`, "%s is not a duration, so %s is used", safetext.Quote(text), *into)
 		}
 	}
 	duration("initialDelay", spec.InitialDelay, &g.InitialDelay)

@@ -15,6 +15,7 @@ import (
 
 	"purelb/crds/bgpv1"
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 // BGP is the cluster's BGP configuration. ForNode makes one node's from it.
@@ -184,7 +185,7 @@ func (k *checker) bgp(spec *bgpv1.BGPConfigurationSpec) *BGP {
 	b.Export = r.netlinkExport(spec.NetlinkExport)
 	b.Peers = r.peers()
 	for field, vrf := range items(k, "spec.vrfs", spec.VRFs) {
-		k.warn(field, "remove it", "VRFs are not supported, so %s has no effect", quote(vrf.Name))
+		k.warn(field, "remove it", "VRFs are not supported, so %s has no effect", safetext.Quote(vrf.Name))
 	}
 	return b
 }
@@ -274,7 +275,7 @@ func (r *bgpReader) asn(field string, n, least int64) uint32 {
 func (r *bgpReader) ipAddress(field, text string) netip.Addr {
 	addr, ok := parseAddr(text)
 	if r.check(field, checkFilledIn(text)) && !ok {
-		r.fail(field, "write an address without a mask, as in 192.0.2.1 or 2001:db8::1", "%s is not an IP address", quote(text))
+		r.fail(field, "write an address without a mask, as in 192.0.2.1 or 2001:db8::1", "%s is not an IP address", safetext.Quote(text))
 	}
 	return addr.Unmap()
 }
@@ -295,7 +296,7 @@ func (r *bgpReader) family(field, text string) string {
 func (r *bgpReader) oneOf(field, text string, choices ...string) string {
 	word := strings.ToLower(strings.TrimSpace(text))
 	if !slices.Contains(choices, word) {
-		r.fail(field, "write one of "+strings.Join(choices, ", "), "%s is not known", quote(text))
+		r.fail(field, "write one of "+strings.Join(choices, ", "), "%s is not known", safetext.Quote(text))
 	}
 	return word
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/safetext"
 )
 
 func (r *bgpReader) netlinkImport(b *BGP, in *bgpv1.NetlinkImport) {
@@ -21,12 +22,12 @@ func (r *bgpReader) netlinkImport(b *BGP, in *bgpv1.NetlinkImport) {
 		r.warn("spec.netlinkImport.enabled", "set it to true or false, or remove netlinkImport", "it is not set, so nothing is advertised")
 	case !*in.Enabled:
 	case in.Vrf != "":
-		r.warn("spec.netlinkImport.vrf", "remove it", "VRFs are not supported, so nothing is imported into %s or advertised", quote(in.Vrf))
+		r.warn("spec.netlinkImport.vrf", "remove it", "VRFs are not supported, so nothing is imported into %s or advertised", safetext.Quote(in.Vrf))
 	default:
 		b.ImportRemote = len(in.InterfaceList) == 0
 		for field, glob := range items(r.checker, "spec.netlinkImport.interfaceList", in.InterfaceList) {
 			if _, err := path.Match(glob, ""); err != nil || glob == "" {
-				r.fail(field, "write a name such as kube-lb0, or a glob such as eth*", "%s is not an interface pattern", quote(glob))
+				r.fail(field, "write a name such as kube-lb0, or a glob such as eth*", "%s is not an interface pattern", safetext.Quote(glob))
 			}
 			b.Import = append(b.Import, glob)
 		}
@@ -64,7 +65,7 @@ func (r *bgpReader) netlinkExport(in *bgpv1.NetlinkExport) *BGPExport {
 			rule.Communities = append(rule.Communities, r.community(field, text, 3))
 		}
 		if raw.Vrf != "" {
-			r.warn(field+".vrf", "give the VRF's table as tableId instead", "VRFs are not supported, so the rule for %s is left out", quote(raw.Vrf))
+			r.warn(field+".vrf", "give the VRF's table as tableId instead", "VRFs are not supported, so the rule for %s is left out", safetext.Quote(raw.Vrf))
 			continue
 		}
 		out.Rules = append(out.Rules, rule)

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"purelb/internal/safetext"
 )
 
 // NodeBGP is the part of the BGP configuration that applies to one node.
@@ -34,13 +36,13 @@ func (b *BGP) ForNode(node *corev1.Node) NodeBGP {
 			// Without a selector of its own, a member just follows its group.
 			if len(p.Nodes) > 0 {
 				n.warn(p, ReasonPeerGroupMissing, "make the two node selectors agree",
-					"peer group %s does not select node %s, so the peer is left out there", quote(p.groupName), node.Name)
+					"peer group %s does not select node %s, so the peer is left out there", safetext.Quote(p.groupName), node.Name)
 			}
 			continue
 		}
 		if i := slices.IndexFunc(n.Peers, func(q BGPPeer) bool { return q.Peer() == p.Peer() }); i >= 0 {
 			n.warn(n.Peers[i], ReasonConflict, "remove one, or give them disjoint node selectors",
-				"on node %s, peer %s is replaced by %s of %s", node.Name, quote(p.Peer()), p.Field, Describe(p.Object))
+				"on node %s, peer %s is replaced by %s of %s", node.Name, safetext.Quote(p.Peer()), p.Field, Describe(p.Object))
 			n.Peers = slices.Delete(n.Peers, i, i+1)
 		}
 		n.Peers, preferred = append(n.Peers, p), cmp.Or(preferred, p.RouterID)
@@ -126,7 +128,7 @@ func (p *BGPPeer) password(lookup func(SecretKey) (string, error), running *BGPS
 	case err != nil:
 		return "", badValue("create it, and let the agent list and watch it", "%s %v", secret, err)
 	case value == "":
-		return "", badValue("put the password there", "%s has no value under the key %s", secret, quote(p.Secret.Key))
+		return "", badValue("put the password there", "%s has no value under the key %s", secret, safetext.Quote(p.Secret.Key))
 	case len(value) > maxPassword:
 		return "", badValue("shorten it on both sides", "the password in %s has %d bytes, and TCP MD5 allows %d", secret, len(value), maxPassword)
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/safetext"
 )
 
 // maxPassword is the kernel's limit on a TCP MD5 key, in bytes.
@@ -27,7 +28,7 @@ func (r *bgpReader) peers() (peers []BGPPeer) {
 	for field, g := range items(r.checker, "spec.peerGroups", r.spec.PeerGroups) {
 		name := g.Config.PeerGroupName
 		if _, taken := groups[name]; taken {
-			r.fail(field+".config.peerGroupName", "give each group a name of its own", "the name %s is empty or used twice", quote(name))
+			r.fail(field+".config.peerGroupName", "give each group a name of its own", "the name %s is empty or used twice", safetext.Quote(name))
 			continue
 		}
 		p := groups[""]
@@ -43,7 +44,7 @@ func (r *bgpReader) peers() (peers []BGPPeer) {
 		if !ok {
 			r.problems = append(r.problems, Problem{
 				Object: r.object, Reason: ReasonPeerGroupMissing, Field: field, Warning: true,
-				Message: "there is no peer group " + quote(name) + ", so the peer is left out", Fix: "add it to spec.peerGroups, or correct the name",
+				Message: "there is no peer group " + safetext.Quote(name) + ", so the peer is left out", Fix: "add it to spec.peerGroups, or correct the name",
 			})
 		}
 		return p, ok
@@ -52,7 +53,7 @@ func (r *bgpReader) peers() (peers []BGPPeer) {
 		p, found := member(field+".config.peerGroup", n.Config.PeerGroup)
 		r.neighbor(&p, field, &n)
 		if n.Config.Vrf != "" {
-			r.warn(field+".config.vrf", "remove it to peer in the default VRF", "VRFs are not supported, so the peer in %s is left out", quote(n.Config.Vrf))
+			r.warn(field+".config.vrf", "remove it to peer in the default VRF", "VRFs are not supported, so the peer in %s is left out", safetext.Quote(n.Config.Vrf))
 		} else if found && r.finishPeer(&p, field) {
 			peers = append(peers, p)
 		}
@@ -103,7 +104,7 @@ func (r *bgpReader) peerAddress(p *BGPPeer, field string, c *bgpv1.NeighborConfi
 		if addr, _ := netip.ParseAddr(c.NeighborAddress); addr.Is6() && addr.IsLinkLocalUnicast() {
 			p.Address, p.Interface = addr.WithZone(p.Interface), ""
 		} else {
-			r.warn(field+".neighborAddress", "remove one of them", "%s has no effect beside neighborInterface", quote(c.NeighborAddress))
+			r.warn(field+".neighborAddress", "remove one of them", "%s has no effect beside neighborInterface", safetext.Quote(c.NeighborAddress))
 		}
 		return
 	}
@@ -117,9 +118,9 @@ func (r *bgpReader) peerAddress(p *BGPPeer, field string, c *bgpv1.NeighborConfi
 	linkLocal := p.Address.Is6() && p.Address.IsLinkLocalUnicast()
 	switch {
 	case p.Address.IsUnspecified(), p.Address.IsMulticast(), zone != "" && !linkLocal:
-		r.fail(field, "write the router's own address", "%s cannot be a peer", quote(c.NeighborAddress))
+		r.fail(field, "write the router's own address", "%s cannot be a peer", safetext.Quote(c.NeighborAddress))
 	case linkLocal && cmp.Or(zone, p.BindDevice) == "":
-		r.fail(field, "add the interface, as in "+text+"%eth0", "%s is link-local", quote(text))
+		r.fail(field, "add the interface, as in "+text+"%eth0", "%s is link-local", safetext.Quote(text))
 	case linkLocal:
 		p.Address = p.Address.WithZone(cmp.Or(r.device(field, zone), p.BindDevice))
 	}
@@ -136,7 +137,7 @@ func (r *bgpReader) peerConfig(p *BGPPeer, field string, peerASN int64, c *bgpv1
 		field += ".authPasswordSecretRef"
 		r.check(field+".key", checkFilledIn(ref.Key))
 		if len(validation.IsDNS1123Subdomain(ref.Name)) > 0 {
-			r.fail(field+".name", "write the name of a Secret in this namespace", "%s is not a Secret's name", quote(ref.Name))
+			r.fail(field+".name", "write the name of a Secret in this namespace", "%s is not a Secret's name", safetext.Quote(ref.Name))
 		}
 		if ptr.Deref(ref.Optional, false) {
 			r.warn(field+".optional", "remove it", "it has no effect: a session never starts unsigned for want of its Secret")
@@ -192,7 +193,7 @@ func (r *bgpReader) afiSafis(field string, list []bgpv1.AfiSafi) []BGPFamily {
 	for field, a := range items(r.checker, field, list) {
 		f := BGPFamily{Name: r.family(field+".family", a.Family)}
 		if slices.Contains(seen, f.Name) {
-			r.fail(field+".family", "list each family once", "%s is listed twice", quote(a.Family))
+			r.fail(field+".family", "list each family once", "%s is listed twice", safetext.Quote(a.Family))
 		}
 		seen = append(seen, f.Name)
 		if l := a.PrefixLimit; l != nil {
@@ -242,7 +243,7 @@ func (r *bgpReader) clusterID(field, text string) netip.Addr {
 	}
 	addr, _ := parseAddr(text)
 	if text != "" && !addr.Is4() {
-		r.fail(field, `write an IPv4 address, a number, or "" for the router ID`, "%s is not a cluster ID", quote(text))
+		r.fail(field, `write an IPv4 address, a number, or "" for the router ID`, "%s is not a cluster ID", safetext.Quote(text))
 	}
 	return addr
 }
@@ -265,7 +266,7 @@ func (r *bgpReader) finishPeer(p *BGPPeer, field string) bool {
 		return len(r.families) > 0 && !slices.Contains(r.families, f.Name)
 	})
 	if len(p.Families) == 0 {
-		r.warn(field+".afiSafis", "enable a family that global.families allows", "peer %s has no address family, so it is left out", quote(p.Peer()))
+		r.warn(field+".afiSafis", "enable a family that global.families allows", "peer %s has no address family, so it is left out", safetext.Quote(p.Peer()))
 	}
 	return len(p.Families) > 0
 }

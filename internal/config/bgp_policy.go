@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/safetext"
 )
 
 // The types of defined set.
@@ -34,13 +35,13 @@ func (r *bgpReader) readSets() {
 	for field, s := range items(r.checker, "spec.definedSets", r.spec.DefinedSets) {
 		kind := strings.ToLower(s.Type)
 		if kinds := []string{prefixSet, neighborSet, asPathSet, communitySet}; !slices.Contains(kinds, kind) && len(s.List) == 0 {
-			r.warn(field+".type", `write "prefix"`, "%s is not known, and is taken as prefix", quote(s.Type))
+			r.warn(field+".type", `write "prefix"`, "%s is not known, and is taken as prefix", safetext.Quote(s.Type))
 			kind = prefixSet
 		} else {
 			kind = r.oneOf(field+".type", s.Type, kinds...)
 		}
 		if _, taken := r.sets[setName{kind, s.Name}]; taken {
-			r.fail(field+".name", "give each set a name of its own", "the name %s is used twice", quote(s.Name))
+			r.fail(field+".name", "give each set a name of its own", "the name %s is used twice", safetext.Quote(s.Name))
 		}
 		r.sets[setName{kind, s.Name}] = r.setMembers(field, kind, &s)
 	}
@@ -73,7 +74,7 @@ func (r *bgpReader) setMembers(field, kind string, s *bgpv1.DefinedSet) (set def
 		case asPathSet:
 			// An underscore stands for a boundary between AS numbers.
 			if _, err := regexp.Compile(strings.ReplaceAll(text, "_", "(^|[,{}() ]|$)")); err != nil || text == "" {
-				r.fail(field, `write a regular expression such as "^64700_"`, "%s is not an AS path pattern", quote(text))
+				r.fail(field, `write a regular expression such as "^64700_"`, "%s is not an AS path pattern", safetext.Quote(text))
 			}
 			set.patterns = append(set.patterns, text)
 		case communitySet:
@@ -104,7 +105,7 @@ func (r *bgpReader) community(field, text string, parts int) string {
 		numbers[i], ok = strconv.FormatUint(n, 10), ok && err == nil
 	}
 	if !ok {
-		r.fail(field, fix, "%s is not a community", quote(text))
+		r.fail(field, fix, "%s is not a community", safetext.Quote(text))
 	}
 	return strings.Join(numbers, ":")
 }
@@ -113,7 +114,7 @@ func (r *bgpReader) readPolicies() {
 	r.policies = map[string][]BGPStatement{}
 	for field, p := range items(r.checker, "spec.policyDefinitions", r.spec.PolicyDefinitions) {
 		if _, taken := r.policies[p.Name]; taken {
-			r.fail(field+".name", "give each policy a name of its own", "the name %s is used twice", quote(p.Name))
+			r.fail(field+".name", "give each policy a name of its own", "the name %s is used twice", safetext.Quote(p.Name))
 		}
 		var statements []BGPStatement
 		for field, raw := range items(r.checker, field+".statements", p.Statements) {
@@ -151,7 +152,7 @@ func readMatch[T any](r *bgpReader, into **Match[T], field, kind string, raw *bg
 	}
 	set, ok := r.sets[setName{kind, raw.Name}]
 	if !ok {
-		r.fail(field+".name", "add it to spec.definedSets, or correct the name", "there is no %s set %s", kind, quote(raw.Name))
+		r.fail(field+".name", "add it to spec.definedSets, or correct the name", "there is no %s set %s", kind, safetext.Quote(raw.Name))
 	}
 	choices := []string{"any", "invert"}
 	if kind == asPathSet || kind == communitySet {
@@ -172,7 +173,7 @@ func (r *bgpReader) actions(field string, a *bgpv1.Actions) (s BGPStatement) {
 		s.Verdict = verdict
 	case "", "none":
 	default:
-		r.warn(field+".routeAction", "write accept, reject or none", "%s is not known, so the statement gives no verdict", quote(a.RouteAction))
+		r.warn(field+".routeAction", "write accept, reject or none", "%s is not known, so the statement gives no verdict", safetext.Quote(a.RouteAction))
 	}
 	if c := a.Community; c != nil {
 		s.CommunityOp = r.oneOf(field+".community.type", cmp.Or(c.Type, "add"), "add", "remove", "replace")
@@ -211,7 +212,7 @@ func (r *bgpReader) assignment(field string, a *bgpv1.PolicyAssignment) (f BGPFi
 	for field, name := range items(r.checker, field+".policies", a.Policies) {
 		statements, ok := r.policies[name]
 		if !ok {
-			r.fail(field, "add it to spec.policyDefinitions, or correct the name", "there is no policy %s", quote(name))
+			r.fail(field, "add it to spec.policyDefinitions, or correct the name", "there is no policy %s", safetext.Quote(name))
 		}
 		if f.Statements = append(f.Statements, statements...); len(f.Statements) > maxBGPList {
 			r.fail(field, "list fewer", "the policies have more than %d statements in all", maxBGPList)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/safetext"
 )
 
 // routerIDRule has at most one of explicit, addressType and annotation.
@@ -37,7 +38,7 @@ func (r *bgpReader) routerIDRule(rule *routerIDRule, g *bgpv1.Global) {
 		rule.explicit = addr
 	default:
 		r.fail("spec.global.routerID", "write an IPv4 address, ${NODE_IP}, ${NODE_EXTERNAL_IP} or ${node.annotations['KEY']}, or leave it out",
-			"%s is not a router ID", quote(g.RouterID))
+			"%s is not a router ID", safetext.Quote(g.RouterID))
 	}
 	if g.RouterIDPool == "" {
 		return
@@ -58,7 +59,7 @@ func (rule routerIDRule) resolve(node *corev1.Node, preferred netip.Addr) (id ne
 	case rule.annotation != "":
 		text := node.Annotations[rule.annotation]
 		if id, _ = parseAddr(text); !id.Is4() || id.IsUnspecified() {
-			err = badValue("set it to an IPv4 address", "annotation %s of node %s is %s", quote(rule.annotation), node.Name, quote(text))
+			err = badValue("set it to an IPv4 address", "annotation %s of node %s is %s", safetext.Quote(rule.annotation), node.Name, safetext.Quote(text))
 		}
 		return id, "template", err
 	case rule.addressType != "":

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/safetext"
 )
 
 // Choices returns the pools that svc may take a new address from. Each tier is used up before the
@@ -67,10 +69,10 @@ func (c *Config) missing(name string) error {
 		names = append(names, p.Name)
 	}
 	if len(names) == 0 {
-		return fmt.Errorf("there is no pool named %s: create a ServiceGroup with that name", quote(name))
+		return fmt.Errorf("there is no pool named %s: create a ServiceGroup with that name", safetext.Quote(name))
 	}
 	slices.Sort(names)
-	return fmt.Errorf("there is no pool named %s: create it, or name one of %s", quote(name), strings.Join(names[:min(len(names), 10)], ", "))
+	return fmt.Errorf("there is no pool named %s: create it, or name one of %s", safetext.Quote(name), strings.Join(names[:min(len(names), 10)], ", "))
 }
 
 // Home returns the pool that a namespace is bound to. It is nil if there is none, or no clear one.

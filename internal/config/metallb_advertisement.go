@@ -11,6 +11,7 @@ import (
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/metallbv1beta2"
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 // advertisement is one version of an L2Advertisement, with local set, or of a BGPAdvertisement.
@@ -44,7 +45,7 @@ func (c *Config) readAdvertisements(objects MetalLBObjects) {
 func (c *Config) coverage(k *checker, s mlb.Coverage) (a *advertisement, nodes, services Selectors) {
 	for i, name := range s.IPAddressPools {
 		if !slices.ContainsFunc(c.Objects.MetalLB.IPAddressPools, func(p *mlb.IPAddressPool) bool { return p.Name == name }) {
-			k.warn(fmt.Sprintf("spec.ipAddressPools[%d]", i), "create it, or correct the name", "there is no IPAddressPool named %s", quote(name))
+			k.warn(fmt.Sprintf("spec.ipAddressPools[%d]", i), "create it, or correct the name", "there is no IPAddressPool named %s", safetext.Quote(name))
 		}
 	}
 	a = &advertisement{object: k.object, pools: s.IPAddressPools, selectors: k.selectors("spec.ipAddressPoolSelectors", s.IPAddressPoolSelectors)}
@@ -75,7 +76,7 @@ func (c *Config) bgpAdvertisement(k *checker, s *mlb.BGPAdvertisementSpec) *adve
 	}
 	for i, name := range s.Peers {
 		if !slices.ContainsFunc(c.Objects.MetalLB.BGPPeers, func(p *metallbv1beta2.BGPPeer) bool { return p.Name == name }) {
-			k.warn(fmt.Sprintf("spec.peers[%d]", i), "create it, or correct the name", "there is no BGPPeer named %s", quote(name))
+			k.warn(fmt.Sprintf("spec.peers[%d]", i), "create it, or correct the name", "there is no BGPPeer named %s", safetext.Quote(name))
 		}
 	}
 	return a
@@ -97,7 +98,7 @@ func (k *checker) routeRule(path string, s *mlb.RouteAttributes, aliases map[str
 		}
 		if !rule.addCommunity(s.Communities[i]) {
 			k.fail(fmt.Sprintf("%s.communities[%d]", path, i), communityForms+", or define it in a Community",
-				"%s is neither a community nor an alias", quote(text))
+				"%s is neither a community nor an alias", safetext.Quote(text))
 		}
 	}
 	return rule

@@ -8,6 +8,7 @@ import (
 
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 const communityForms = "write A:B with numbers up to 65535, or large:A:B:C"
@@ -30,11 +31,11 @@ func (c *Config) community(k *checker, s *mlb.CommunitySpec) *mlb.CommunitySpec 
 	for i, alias := range s.Communities {
 		path := fmt.Sprintf("spec.communities[%d]", i)
 		if _, taken := c.metalLB.aliases[alias.Name]; taken || seen[alias.Name] {
-			k.report(ReasonConflict, path+".name", badValue("define each alias once", "%s is already defined", quote(alias.Name)))
+			k.report(ReasonConflict, path+".name", badValue("define each alias once", "%s is already defined", safetext.Quote(alias.Name)))
 		}
 		seen[alias.Name] = true
 		if !new(RouteRule).addCommunity(alias.Value) {
-			k.fail(path+".value", communityForms, "%s is not a community", quote(alias.Value))
+			k.fail(path+".value", communityForms, "%s is not a community", safetext.Quote(alias.Value))
 		}
 	}
 	return s

@@ -11,6 +11,7 @@ import (
 
 	"purelb/crds/metallbv1beta2"
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 // readBGPPeers puts MetalLB's peers first, so that a BGPConfiguration wins a
@@ -50,7 +51,7 @@ func readBGPPeer(k *checker, s *metallbv1beta2.BGPPeerSpec) *BGPPeer {
 	}
 	if s.BFDProfile != "" {
 		k.warn("spec.bfdProfile", "set a short holdTime, such as 3s, to notice a dead peer quickly",
-			"BFD is not supported, so the session runs without profile %s", quote(s.BFDProfile))
+			"BFD is not supported, so the session runs without profile %s", safetext.Quote(s.BFDProfile))
 	}
 	return p
 }
@@ -64,7 +65,7 @@ func (r peerReader) numbers() {
 		r.fail("spec.peerASN", "set peerASN or dynamicASN", "the peer has no AS number")
 	case s.DynamicASN == "":
 	case s.PeerASN != 0:
-		r.fail("spec.dynamicASN", "remove one of them", "it is %s, but peerASN is set too", quote(s.DynamicASN))
+		r.fail("spec.dynamicASN", "remove one of them", "it is %s, but peerASN is set too", safetext.Quote(s.DynamicASN))
 	case r.oneOf("spec.dynamicASN", s.DynamicASN, "internal", "external") == "internal":
 		p.PeerASN = p.LocalASN
 	}
@@ -86,7 +87,7 @@ func (r peerReader) addresses() {
 	case s.PeerAddress == "" && s.Interface == "":
 		r.fail("spec.peerAddress", "set peerAddress or interface", "the peer has no address")
 	case s.PeerAddress != "" && s.Interface != "":
-		r.fail("spec.interface", "remove one of them", "it is %s, but peerAddress is set too", quote(s.Interface))
+		r.fail("spec.interface", "remove one of them", "it is %s, but peerAddress is set too", safetext.Quote(s.Interface))
 	case s.PeerAddress != "":
 		a := r.ipAddress("spec.peerAddress", s.PeerAddress)
 		if p.Address = a; a.IsUnspecified() || a.IsMulticast() || (a.Is6() && a.IsLinkLocalUnicast()) {
@@ -102,11 +103,11 @@ func (r peerReader) addresses() {
 	}
 	if s.RouterID != "" {
 		if p.RouterID, _ = parseAddr(s.RouterID); !p.RouterID.Is4() || p.RouterID.IsUnspecified() {
-			r.fail("spec.routerID", "write an IPv4 address, or leave it out", "%s is not a router ID", quote(s.RouterID))
+			r.fail("spec.routerID", "write an IPv4 address, or leave it out", "%s is not a router ID", safetext.Quote(s.RouterID))
 		}
 	}
 	if s.VRF != "" {
-		r.warn("spec.vrf", "remove it to peer in the default VRF", "VRFs are not supported: the session is bound to device %s, but nothing else is kept apart", quote(s.VRF))
+		r.warn("spec.vrf", "remove it to peer in the default VRF", "VRFs are not supported: the session is bound to device %s, but nothing else is kept apart", safetext.Quote(s.VRF))
 		p.BindDevice = r.device("spec.vrf", s.VRF)
 	}
 }
@@ -125,7 +126,7 @@ func (r peerReader) durations() {
 func (r peerReader) seconds(field, text string, least time.Duration) time.Duration {
 	d, err := time.ParseDuration(cmp.Or(strings.TrimSpace(text), "0"))
 	if err != nil || (d != 0 && (d < least || d > math.MaxUint16*time.Second)) {
-		r.fail(field, "write a duration from "+least.String()+" to 65535s, such as 9s or 1m30s", "%s is not a usable time", quote(text))
+		r.fail(field, "write a duration from "+least.String()+" to 65535s, such as 9s or 1m30s", "%s is not a usable time", safetext.Quote(text))
 		return 0
 	}
 	return d.Truncate(time.Second)
@@ -140,11 +141,11 @@ func (r peerReader) credentials() {
 	case r.s.Password != "":
 		r.fail("spec.password", "remove one of them", "it is set, and so is passwordSecret")
 	case len(validation.IsDNS1123Subdomain(secret.Name)) > 0:
-		r.fail("spec.passwordSecret.name", "write the name of a Secret in this namespace", "%s is not a Secret's name", quote(secret.Name))
+		r.fail("spec.passwordSecret.name", "write the name of a Secret in this namespace", "%s is not a Secret's name", safetext.Quote(secret.Name))
 	default:
 		r.p.Secret = SecretKey{cmp.Or(r.object.Namespace, secret.Namespace), secret.Name, "password"}
 		if secret.Namespace != "" && secret.Namespace != r.p.Secret.Namespace {
-			r.warn("spec.passwordSecret.namespace", "remove it", "%s has no effect: the Secret is read from the BGPPeer's own namespace", quote(secret.Namespace))
+			r.warn("spec.passwordSecret.namespace", "remove it", "%s has no effect: the Secret is read from the BGPPeer's own namespace", safetext.Quote(secret.Namespace))
 		}
 	}
 }

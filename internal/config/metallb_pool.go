@@ -10,6 +10,7 @@ import (
 
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 // TypeNone is the pool-type of a MetalLB pool that no advertisement covers.
@@ -49,7 +50,7 @@ func (c *Config) readAddressPool(o *mlb.AddressPool) poolOffer {
 		case mlb.ProtocolBGP:
 			p.Type, p.Routes = TypeRemote, c.ownRoutes(k, p, s)
 		default:
-			k.fail("spec.protocol", `write "layer2" or "bgp"`, "%s is not a protocol", quote(s.Protocol))
+			k.fail("spec.protocol", `write "layer2" or "bgp"`, "%s is not a protocol", safetext.Quote(s.Protocol))
 		}
 		return p
 	}))

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/safetext"
 	"purelb/netbox"
 )
 
@@ -35,7 +36,7 @@ func (k *checker) netBox(spec *purelbv2.NetboxSpec) *NetBox {
 				continue
 			}
 			if len(n.Prefixes) > 1 || (len(n.Prefixes) == 1 && n.Prefixes[0].Addr().Is4() == prefix.Addr().Is4()) {
-				k.fail("spec.netbox.prefix", "give at most one of each family", "%s has two %s prefixes", quote(spec.Prefix), FamilyOf(prefix.Addr()))
+				k.fail("spec.netbox.prefix", "give at most one of each family", "%s has two %s prefixes", safetext.Quote(spec.Prefix), FamilyOf(prefix.Addr()))
 				break
 			}
 			n.Prefixes = append(n.Prefixes, prefix)

@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 // Reasons for a Problem, as status conditions show them.
@@ -51,7 +51,7 @@ func Summary(problems []Problem) string {
 			errs = append(errs, p.String())
 		}
 	}
-	return kube.Clip(strings.Join(append(errs, warnings...), ". "), 4096)
+	return safetext.Clip(strings.Join(append(errs, warnings...), ". "), 4096)
 }
 
 // FirstError returns the first problem that is no warning, or nil.
@@ -70,9 +70,6 @@ func (e *valueError) Error() string { return e.message + "; " + e.fix }
 func badValue(fix, format string, args ...any) error {
 	return &valueError{fmt.Sprintf(format, args...), fix}
 }
-
-// quote shows a user's text safely and briefly.
-func quote(s string) string { return fmt.Sprintf("%q", kube.Clip(s, 120)) }
 
 // checker collects the problems of one object.
 type checker struct {
@@ -110,7 +107,7 @@ func (k *checker) inNamespace(namespace, what string) bool {
 	if k.object.Namespace == namespace || k.object.Namespace == "" {
 		return true
 	}
-	k.report(ReasonOutOfScope, "metadata.namespace", badValue("create it in "+quote(namespace),
+	k.report(ReasonOutOfScope, "metadata.namespace", badValue("create it in "+safetext.Quote(namespace),
 		"%s counts only in namespace %q, and this one is in %q", what, namespace, k.object.Namespace))
 	return false
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"purelb/internal/safetext"
 )
 
 // Range is the addresses from First to Last, both included, of one family.
@@ -65,20 +67,20 @@ func parseRange(text string, cidr hostBits) (Range, error) {
 	}
 	if strings.Contains(s, ",") {
 		return Range{}, badValue("give each its own list entry, as in [{pool: 192.0.2.29, ...}, {pool: 192.0.2.34, ...}] or addresses: [192.0.2.29, 192.0.2.34]",
-			"%s holds several entries", quote(text))
+			"%s holds several entries", safetext.Quote(text))
 	}
 	r, ok := splitRange(s, cidr)
 	switch {
 	case !ok:
-		return Range{}, badValue(rangeForms, "%s is not an address range", quote(text))
+		return Range{}, badValue(rangeForms, "%s is not an address range", safetext.Quote(text))
 	case r.First.BitLen() != r.Last.BitLen():
-		return Range{}, badValue("write both ends in one family", "%s mixes IPv4 and IPv6", quote(text))
+		return Range{}, badValue("write both ends in one family", "%s mixes IPv4 and IPv6", safetext.Quote(text))
 	case r.Last.Less(r.First):
-		return Range{}, badValue(fmt.Sprintf("write %s-%s", r.Last, r.First), "%s runs backwards", quote(text))
+		return Range{}, badValue(fmt.Sprintf("write %s-%s", r.Last, r.First), "%s runs backwards", safetext.Quote(text))
 	}
 	for _, block := range unusable {
 		if r.Overlaps(Range{First: block.Addr(), Last: LastOf(block)}) {
-			return Range{}, badValue("use unicast addresses that clients can reach", "%s reaches into %s, which cannot carry a Service", quote(text), block)
+			return Range{}, badValue("use unicast addresses that clients can reach", "%s reaches into %s, which cannot carry a Service", safetext.Quote(text), block)
 		}
 	}
 	return r, nil
@@ -120,7 +122,7 @@ func checkFilledIn(s string) error {
 	case strings.TrimSpace(s) == "":
 		return badValue("fill it in", "the value is empty")
 	case placeholder.MatchString(s):
-		return badValue("put the real value in before applying the file", "%s looks like an unsubstituted variable", quote(s))
+		return badValue("put the real value in before applying the file", "%s looks like an unsubstituted variable", safetext.Quote(s))
 	}
 	return nil
 }
@@ -132,7 +134,7 @@ func parseSubnet(text string) (netip.Prefix, error) {
 	}
 	p, err := netip.ParsePrefix(strings.TrimSpace(text))
 	if err != nil || p.Addr().Is4In6() {
-		return netip.Prefix{}, badValue("write it as 192.0.2.0/24 or 2001:db8::/64", "%s is not a subnet", quote(text))
+		return netip.Prefix{}, badValue("write it as 192.0.2.0/24 or 2001:db8::/64", "%s is not a subnet", safetext.Quote(text))
 	}
 	return p.Masked(), nil
 }
@@ -148,7 +150,7 @@ func parseAggregation(value *intstr.IntOrString, maxBits int) (int, error) {
 	}
 	bits, err := strconv.Atoi(strings.TrimPrefix(s, "/"))
 	if err != nil || bits < 8 || bits > maxBits {
-		return 0, badValue(fmt.Sprintf(`write "default", or "/8" to "/%d"`, maxBits), "%s is not a usable prefix length", quote(s))
+		return 0, badValue(fmt.Sprintf(`write "default", or "/8" to "/%d"`, maxBits), "%s is not a usable prefix length", safetext.Quote(s))
 	}
 	return bits, nil
 }

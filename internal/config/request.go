@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"purelb/internal/safetext"
 )
 
 // Annotations that users put on a Service.
@@ -95,7 +97,7 @@ func parseAddrList(text string) ([]netip.Addr, error) {
 	for part := range strings.SplitSeq(text, ",") {
 		addr, ok := parseAddr(part)
 		if !ok {
-			return nil, badValue("write addresses without masks, joined by commas, as in 192.0.2.10,2001:db8::10", "%s is not an IP address", quote(part))
+			return nil, badValue("write addresses without masks, joined by commas, as in 192.0.2.10,2001:db8::10", "%s is not an IP address", safetext.Quote(part))
 		}
 		if !slices.Contains(addrs, addr.Unmap()) {
 			addrs = append(addrs, addr.Unmap())
@@ -113,7 +115,7 @@ func (r Request) Fingerprint() string {
 	case r.Pool == "":
 		return ""
 	case len(validation.IsDNS1123Subdomain(r.Pool)) > 0:
-		return "pool=" + quote(r.Pool) // It goes into Events, logs and an annotation.
+		return "pool=" + safetext.Quote(r.Pool) // It goes into Events, logs and an annotation.
 	}
 	return "pool=" + r.Pool
 }

@@ -8,6 +8,7 @@ import (
 
 	"purelb/crds/purelbv2"
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 // maxRanges bounds the ranges of one family in one object.
@@ -66,9 +67,9 @@ func (k *checker) autoAssign(p *Pool, annotations map[string]string, opts Option
 	case value == "false":
 		p.Default = false
 	case value != "true":
-		k.warn(field, `write "true" or "false"`, "%s has no effect", quote(value))
+		k.warn(field, `write "true" or "false"`, "%s has no effect", safetext.Quote(value))
 	case k.object.Namespace != "" && k.object.Namespace != opts.Namespace:
-		k.warn(field, "create the group in "+quote(opts.Namespace), "it has no effect outside the install namespace")
+		k.warn(field, "create the group in "+safetext.Quote(opts.Namespace), "it has no effect outside the install namespace")
 	default:
 		p.Auto = true
 	}
@@ -87,10 +88,10 @@ func (k *checker) homes(spec *purelbv2.ServiceGroupSpec, opts Options) {
 		field := fmt.Sprintf("spec.namespaces[%d]", i)
 		own := k.object.Namespace
 		if len(validation.IsDNS1123Label(ns)) > 0 {
-			k.fail(field, "write a namespace's exact name", "%s is not a namespace name", quote(ns))
+			k.fail(field, "write a namespace's exact name", "%s is not a namespace name", safetext.Quote(ns))
 		} else if own != "" && own != opts.Namespace && own != ns {
 			// Otherwise one tenant could redirect, or lock out, another's Services.
-			k.report(ReasonOutOfScope, field, badValue("create the group in "+quote(opts.Namespace),
+			k.report(ReasonOutOfScope, field, badValue("create the group in "+safetext.Quote(opts.Namespace),
 				"a group outside the install namespace may list only its own namespace, not %q", ns))
 		}
 	}
@@ -134,14 +135,14 @@ func (k *checker) addressPool(p *Pool, path string, familyBits int, entry purelb
 	subnet, subnetErr := parseSubnet(entry.Subnet)
 	rangeOK, subnetOK := k.check(path+".pool", rangeErr), k.check(path+".subnet", subnetErr)
 	if rangeOK && r.First.BitLen() != familyBits {
-		k.fail(path+".pool", "put IPv4 ranges in v4pools and IPv6 ranges in v6pools", "%s is an %s range", quote(entry.Pool), FamilyOf(r.First))
+		k.fail(path+".pool", "put IPv4 ranges in v4pools and IPv6 ranges in v6pools", "%s is an %s range", safetext.Quote(entry.Pool), FamilyOf(r.First))
 		return
 	}
 	bits, err := parseAggregation(entry.Aggregation, familyBits)
 	if p.Type == TypeRemote {
 		k.check(path+".aggregation", err)
 	} else if err != nil || (bits != 0 && bits != familyBits) {
-		k.warn(path+".aggregation", "remove it, or use spec.remote for a routed pool", "%s has no effect on local addresses", quote(entry.Aggregation.String()))
+		k.warn(path+".aggregation", "remove it, or use spec.remote for a routed pool", "%s has no effect on local addresses", safetext.Quote(entry.Aggregation.String()))
 	}
 	if !rangeOK || !subnetOK {
 		return

@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/internal/safetext"
 )
 
 // The components that Events name as their source. They are PureLB's.
@@ -147,21 +149,13 @@ func (r *Recorder) event(n *note) *corev1.Event {
 	if namespace == "" {
 		namespace = metav1.NamespaceDefault
 	}
-	name := strings.TrimRight(Clip(n.object.Name, 200), ".-")
+	name := strings.TrimRight(safetext.Clip(n.object.Name, 200), ".-")
 	return &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", name, n.at.UnixNano())},
 		InvolvedObject: n.object,
-		Type:           n.typ, Reason: n.reason, Message: Clip(n.message, maxEventMessage),
+		Type:           n.typ, Reason: n.reason, Message: safetext.Clip(n.message, maxEventMessage),
 		Source:              corev1.EventSource{Component: n.from, Host: r.host},
 		ReportingController: n.from, ReportingInstance: r.host,
 		FirstTimestamp: metav1.NewTime(n.at), LastTimestamp: metav1.NewTime(n.at), Count: 1,
 	}
-}
-
-// Clip shortens s to at most limit bytes of valid UTF-8, ending in "..." if it had to.
-func Clip(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	return strings.ToValidUTF8(s[:limit-3], "") + "..."
 }

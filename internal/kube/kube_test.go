@@ -138,8 +138,24 @@ func TestWarningsRepeatOnlyAsNews(t *testing.T) {
 	})
 }
 
-func TestClipKeepsWholeCharacters(t *testing.T) {
-	if got := Clip("aéééé", 7); got != "aé..." {
-		t.Errorf("got %q", got)
+func TestATransitionTimeMovesOnlyWithTheStatus(t *testing.T) {
+	then, now := metav1.Unix(100, 0), metav1.Unix(200, 0)
+	stored := []metav1.Condition{
+		{Type: "Same", Status: metav1.ConditionTrue, Reason: "Old", LastTransitionTime: then},
+		{Type: "Flipped", Status: metav1.ConditionTrue, LastTransitionTime: then},
+		{Type: "Gone", Status: metav1.ConditionTrue, LastTransitionTime: then},
+	}
+	given := []metav1.Condition{
+		{Type: "Added", Status: metav1.ConditionTrue},
+		{Type: "Flipped", Status: metav1.ConditionFalse},
+		{Type: "Same", Status: metav1.ConditionTrue, Reason: "New"},
+	}
+	want := slices.Clone(given)
+	want[0].LastTransitionTime, want[1].LastTransitionTime, want[2].LastTransitionTime = now, now, then
+	if got := WithTransitionTimes(given, stored, now); !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if !given[0].LastTransitionTime.IsZero() {
+		t.Error("the caller's conditions were changed")
 	}
 }

@@ -7,13 +7,14 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"purelb/internal/safetext"
 )
 
 // maxProblems bounds the report on one document.
@@ -78,7 +79,7 @@ func (c *checker) conform(n *yaml.Node, t reflect.Type, path string) bool {
 		return false
 	case reflect.PointerTo(t).Implements(unmarshalerType) || want == "":
 		if err := json.Unmarshal(toJSON(n), reflect.New(t).Interface()); err != nil {
-			c.report(n.Line, path, fmt.Sprintf("%s is not valid here: %s", describe(n, path), clip(err.Error())), "see the field's reference in the manual")
+			c.report(n.Line, path, fmt.Sprintf("%s is not valid here: %s", describe(n, path), safetext.Short(err.Error())), "see the field's reference in the manual")
 			return false
 		}
 	case got != want && (got != typeInteger || want != typeNumber):
@@ -169,7 +170,7 @@ func (c *checker) unknownField(key, value *yaml.Node, t reflect.Type, path strin
 	} else if holders := holdersOf(key.Value, fields); len(holders) > 0 {
 		fix = "it belongs under " + strings.Join(holders, " or ")
 	}
-	c.report(key.Line, join(path, key.Value), fmt.Sprintf("unknown field %q", clip(key.Value)), fix)
+	c.report(key.Line, join(path, key.Value), "unknown field "+safetext.Quote(key.Value), fix)
 	return meant, ok
 }
 
@@ -239,11 +240,11 @@ func describe(n *yaml.Node, path string) string {
 	case secretField.MatchString(path):
 		return "the value"
 	case got == typeString:
-		return strconv.Quote(clip(n.Value))
+		return safetext.Quote(n.Value)
 	case got == typeBoolean:
 		return "the boolean " + n.Value
 	}
-	return "the number " + clip(n.Value)
+	return "the number " + safetext.Short(n.Value)
 }
 
 func (c *checker) checkMetadata(meta metav1.Object) {
@@ -256,10 +257,10 @@ func (c *checker) checkMetadata(meta metav1.Object) {
 		case err.Type == field.ErrorTypeRequired && err.Field == "metadata.name":
 			c.report(line, err.Field, "the object has no name", "add metadata.name")
 		case variable.MatchString(value):
-			c.report(line, err.Field, fmt.Sprintf("%q looks like an unsubstituted variable", clip(value)), "replace it with its value")
+			c.report(line, err.Field, safetext.Quote(value)+" looks like an unsubstituted variable", "replace it with its value")
 		default:
 			rule, _, _ := strings.Cut(err.Detail, " (e.g.")
-			c.report(line, err.Field, fmt.Sprintf("the API server refuses %q", clip(value)), rule)
+			c.report(line, err.Field, "the API server refuses "+safetext.Quote(value), rule)
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"purelb/internal/safetext"
 )
 
 // A Document is one mapping from a file, usually a Kubernetes object. It never
@@ -67,11 +69,11 @@ func setLine(n *yaml.Node, line int) {
 
 // String names the object, as in "ServiceGroup purelb-system/default".
 func (d *Document) String() string {
-	name := clip(d.Name)
+	name := safetext.Short(d.Name)
 	if d.Namespace != "" && name != "" {
-		name = clip(d.Namespace) + "/" + name
+		name = safetext.Short(d.Namespace) + "/" + name
 	}
-	return strings.TrimSpace(clip(d.Kind) + " " + name)
+	return strings.TrimSpace(safetext.Short(d.Kind) + " " + name)
 }
 
 // Has reports whether the field is there and not null.
@@ -141,7 +143,7 @@ func nextStep(path string) (step, rest string) {
 }
 
 func join(path, key string) string {
-	switch key = clip(key); {
+	switch key = safetext.Short(key); {
 	case strings.Contains(key, "."):
 		return path + "[" + key + "]"
 	case path == "":

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"purelb/internal/safetext"
 )
 
 // Parse returns the documents in one file's content, with Lists replaced by
@@ -131,7 +133,7 @@ func syntaxProblem(text string, err error) Problem {
 	if strings.Contains(problem.Message, "unknown anchor") {
 		problem.Fix = "define the anchor above its alias, in the same document"
 	}
-	problem.Message = "not valid YAML: " + clip(problem.Message)
+	problem.Message = "not valid YAML: " + safetext.Short(problem.Message)
 	line := 0
 	for content := range strings.Lines(text) {
 		line++
@@ -214,7 +216,7 @@ func (d *Document) damage() *Problem {
 	for key := range entries(d.root) {
 		if first, repeated := lines[key.Value]; repeated {
 			return &Problem{
-				File: d.File, Line: key.Line, Object: d.String(), Field: clip(key.Value),
+				File: d.File, Line: key.Line, Object: d.String(), Field: safetext.Short(key.Value),
 				Message: fmt.Sprintf("the key is repeated (first on line %d), so one value would be lost", first),
 				Fix:     `if a second object starts here, put a "---" line before it; otherwise remove one of the keys`,
 			}

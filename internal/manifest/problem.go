@@ -1,10 +1,10 @@
 package manifest
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
-	"unicode"
+
+	"purelb/internal/safetext"
 )
 
 // A Problem is one thing wrong with the input, and how to mend it.
@@ -37,29 +37,7 @@ func (p Problem) Error() string {
 	if p.Fix != "" {
 		b.WriteString("; " + p.Fix)
 	}
-	return Printable(b.String())
-}
-
-// Printable escapes what a terminal would act on or hide.
-func Printable(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if unicode.IsPrint(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
-}
-
-// clip shortens the user's text for a message.
-func clip(s string) string {
-	const most = 80
-	if len(s) <= most {
-		return s
-	}
-	return fmt.Sprintf("%.*s...", most, s)
+	return safetext.Printable(b.String())
 }
 
 // Nearest returns the candidate that word is most likely a misspelling of.

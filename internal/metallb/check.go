@@ -14,6 +14,7 @@ import (
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 // The labels that a MetalLBConfig must have. Its region label is ignored, as
@@ -111,12 +112,12 @@ func (k *configChecker) template(kind, list string, index int, t kaasv1alpha1.Te
 	path, key := fmt.Sprintf("spec.%s[%d]", list, index), kind+" "+t.Name
 	for _, name := range slices.Sorted(maps.Keys(t.Labels)) {
 		if faults := append(content.IsLabelKey(name), content.IsLabelValue(t.Labels[name])...); len(faults) > 0 {
-			k.fail(path+".labels", "use up to 63 letters, digits, '-', '_' and '.'", "%q is not a label", kube.Clip(name+"="+t.Labels[name], 120))
+			k.fail(path+".labels", "use up to 63 letters, digits, '-', '_' and '.'", "%s is not a label", safetext.Quote(name+"="+t.Labels[name]))
 		}
 	}
 	switch {
 	case len(validation.IsDNS1123Subdomain(t.Name)) > 0:
-		k.fail(path+".name", "use lower-case letters, digits, '-' and '.'", "%q cannot be an object's name", kube.Clip(t.Name, 120))
+		k.fail(path+".name", "use lower-case letters, digits, '-' and '.'", "%s cannot be an object's name", safetext.Quote(t.Name))
 	case k.paths[key] != "":
 		k.fail(path+".name", "rename or remove one of them", "%q is also the name of %s", t.Name, k.paths[key])
 	default:

@@ -11,6 +11,7 @@ import (
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/metallbv1beta2"
 	"purelb/internal/config"
+	"purelb/internal/safetext"
 )
 
 // ConfigMap is the YAML under the key "config" of the ConfigMap that MetalLB read up to 0.12.
@@ -116,7 +117,7 @@ func (p *oldPool) addTo(to *config.MetalLBObjects, at Place, identify func(strin
 	case p.Name == "":
 		return fail("name", "the pool has no name", "give it one")
 	case p.Protocol != mlb.ProtocolLayer2 && p.Protocol != mlb.ProtocolBGP:
-		return fail("protocol", fmt.Sprintf("%.80q is not a protocol", p.Protocol), `write "layer2" or "bgp"`)
+		return fail("protocol", fmt.Sprintf("%s is not a protocol", safetext.Quote(p.Protocol)), `write "layer2" or "bgp"`)
 	case p.Protocol == mlb.ProtocolLayer2 && len(p.Advertisements) > 0:
 		return fail("bgp-advertisements", `it is set, but protocol is "layer2"`, `remove it, or set protocol to "bgp"`)
 	}

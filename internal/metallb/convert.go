@@ -18,6 +18,7 @@ import (
 	"purelb/crds/purelbv2"
 	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 // A Conversion is MetalLB's configuration in purelb's own objects.
@@ -91,13 +92,13 @@ func (c *converter) groupName(pool *config.Pool) string {
 	if len(validation.IsDNS1123Subdomain(pool.Name)) == 0 {
 		return pool.Name
 	}
-	name := cmp.Or(strings.Trim(kube.Clip(notInNames.ReplaceAllString(strings.ToLower(pool.Name), "-"), 200), "-."), "pool")
+	name := cmp.Or(strings.Trim(safetext.Clip(notInNames.ReplaceAllString(strings.ToLower(pool.Name), "-"), 200), "-."), "pool")
 	for c.cfg.Pool(name) != nil || slices.ContainsFunc(c.Groups, func(sg *purelbv2.ServiceGroup) bool { return sg.Name == name }) {
 		name += "-2"
 	}
 	c.Lost = append(c.Lost, config.Problem{
 		Object: pool.Object, Field: "metadata.name", Warning: true,
-		Message: fmt.Sprintf("%.80q cannot be an object's name, so the group is %q", pool.Name, name), Fix: "change the Services that name the pool",
+		Message: fmt.Sprintf("%s cannot be an object's name, so the group is %q", safetext.Quote(pool.Name), name), Fix: "change the Services that name the pool",
 	})
 	return name
 }

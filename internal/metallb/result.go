@@ -14,6 +14,7 @@ import (
 
 	"purelb/crds/kaasv1alpha1"
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 // Container Cloud's words for success, which scripts match.
@@ -78,7 +79,7 @@ func nextResult(last *kaasv1alpha1.Result, err error, success string, news bool,
 	next := &kaasv1alpha1.Result{Success: true, Message: success, Time: now}
 	if err != nil {
 		message := localEnd.ReplaceAllString(strings.ReplaceAll(err.Error(), "\n", ". "), "")
-		next.Success, next.Message = false, kube.Clip(strings.ToValidUTF8(message, "?"), 4096)
+		next.Success, next.Message = false, safetext.Clip(message, 4096)
 	}
 	if !news && last != nil && last.Success == next.Success && last.Message == next.Message {
 		return last

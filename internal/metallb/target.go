@@ -15,6 +15,7 @@ import (
 
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 // readTimeout bounds how long a hung target keeps its config without a status.
@@ -124,7 +125,7 @@ func (t *target) write(ctx context.Context, o *object) error {
 		return fmt.Errorf("cannot write %s: %w", o, err)
 	}
 	if !sameSpec(o.Kind, stored.Spec, o.Spec) {
-		return fmt.Errorf("the target cluster stored %s with the spec %s: update its CRD, or remove the fields that it lacks", o, kube.Clip(string(stored.Spec), 300))
+		return fmt.Errorf("the target cluster stored %s with the spec %s: update its CRD, or remove the fields that it lacks", o, safetext.Excerpt(string(stored.Spec)))
 	}
 	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"purelb/internal/manifest"
+	"purelb/internal/safetext"
 )
 
 // Plan is a change to a cluster, to be shown before it is run.
@@ -37,22 +37,22 @@ func (p *Plan) Empty() bool { return len(p.steps) == 0 }
 
 // Show prints the plan.
 func (p *Plan) Show(out io.Writer) {
-	fmt.Fprintln(out, manifest.Printable(p.summary))
+	fmt.Fprintln(out, safetext.Printable(p.summary))
 	for i, s := range p.steps {
-		fmt.Fprintf(out, "%3d. %s\n", i+1, manifest.Printable(s.text))
+		fmt.Fprintf(out, "%3d. %s\n", i+1, safetext.Printable(s.text))
 		for _, detail := range s.details {
-			fmt.Fprintf(out, "       %s\n", manifest.Printable(detail))
+			fmt.Fprintf(out, "       %s\n", safetext.Printable(detail))
 		}
 	}
 	for _, note := range p.notes {
-		fmt.Fprintf(out, "Note: %s\n", manifest.Printable(note))
+		fmt.Fprintf(out, "Note: %s\n", safetext.Printable(note))
 	}
 }
 
 // Run carries the plan out, and stops at the first step that fails.
 func (p *Plan) Run(ctx context.Context, out io.Writer) error {
 	for i, s := range p.steps {
-		fmt.Fprintf(out, "[%d/%d] %s\n", i+1, len(p.steps), manifest.Printable(s.text))
+		fmt.Fprintf(out, "[%d/%d] %s\n", i+1, len(p.steps), safetext.Printable(s.text))
 		err := s.run(ctx, out)
 		if _, final := errors.AsType[changedAddresses](err); final {
 			return err
@@ -61,7 +61,7 @@ func (p *Plan) Run(ctx context.Context, out io.Writer) error {
 			return fmt.Errorf("stopped at step %d: %w\n%s", i+1, err, p.recovery)
 		}
 	}
-	fmt.Fprintln(out, manifest.Printable(p.closing))
+	fmt.Fprintln(out, safetext.Printable(p.closing))
 	return nil
 }
 

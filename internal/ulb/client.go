@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/ucloud/ucloud-sdk-go/ucloud"
@@ -26,6 +25,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"purelb/internal/kube"
+	"purelb/internal/safetext"
 )
 
 const (
@@ -231,13 +231,7 @@ func (c *cloud) explain(action string, err error) error {
 
 // clean makes the cloud's text fit for a log or an Event.
 func (c *cloud) clean(text string) string {
-	text = strings.ReplaceAll(text, c.privateKey, "[private key]")
-	return fmt.Sprintf("%.300s", strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text))
+	return safetext.Excerpt(strings.ReplaceAll(text, c.privateKey, "[private key]"))
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"purelb/internal/safetext"
 )
 
 // own returns the listeners that carry the Service's UID. No others are ever touched.
@@ -25,7 +27,7 @@ func (p *pass) checkPorts(lb *balancer, all []listener, want []frontend) error {
 	for _, f := range want {
 		for i := range all {
 			if l := &all[i]; !l.of(p.svc.UID) && l.port == f.port && l.transport() == f.transport() {
-				return refuse("spec.ports: port %d is taken on %s by the listener %.80q; use another port or load balancer", f.port, lb.id, l.name)
+				return refuse("spec.ports: port %d is taken on %s by the listener %s; use another port or load balancer", f.port, lb.id, safetext.Quote(l.name))
 			}
 		}
 	}
@@ -108,7 +110,7 @@ func (p *pass) replaceListeners(ctx context.Context, lb *balancer, own []listene
 func (p *pass) updateListener(ctx context.Context, lb *balancer, l listener, f frontend) error {
 	stuck := func(name, have, want string) {
 		if have != "" && want == "" {
-			p.warn(reasonImmutable, "%s: port %d keeps %.80q, because the API cannot clear it; set another value", p.spec.quote(name), f.port, have)
+			p.warn(reasonImmutable, "%s: port %d keeps %s, because the API cannot clear it; set another value", p.spec.quote(name), f.port, safetext.Quote(have))
 		}
 	}
 	switch f.monitor {

@@ -12,6 +12,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+
+	"purelb/internal/safetext"
 )
 
 // pass brings the cloud in line with one Service, once.
@@ -46,8 +48,8 @@ func (p *pass) run(ctx context.Context) error {
 		return refuse("annotation %s has version %d and this release reads %d: upgrade purelb, or remove the annotation", recordAnnotation, p.rec.Version, recordVersion)
 	}
 	if p.rec.Scope != "" && p.rec.Scope != p.cloud.scope() {
-		return refuse("the load balancer is in %.80q but %s and %s say %q: set them back, or remove the annotation %s to start afresh",
-			p.rec.Scope, keyRegion, keyProject, p.cloud.scope(), recordAnnotation)
+		return refuse("the load balancer is in %s but %s and %s say %q: set them back, or remove the annotation %s to start afresh",
+			safetext.Quote(p.rec.Scope), keyRegion, keyProject, p.cloud.scope(), recordAnnotation)
 	}
 	var invalid error
 	p.spec, invalid = parseSpec(p.svc)

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/config"
+	"purelb/internal/safetext"
 )
 
 // maxListeners is the published quota of a ULB7 and an ALB. A ULB4 has none published.
@@ -89,7 +90,7 @@ func (p *planner) checkService() {
 		p.note("the annotation that names a pool or an address has no effect while the Service has a cloud address: set spec.type to ClusterIP and back to move it")
 	}
 	if spec.LoadBalancerIP != "" {
-		p.note("spec.loadBalancerIP=%.50q has no effect: bind that address to a load balancer and name it in %s", spec.LoadBalancerIP, annotationPrefix+annID)
+		p.note("spec.loadBalancerIP=%s has no effect: bind that address to a load balancer and name it in %s", safetext.Quote(spec.LoadBalancerIP), annotationPrefix+annID)
 	}
 	if p.kind != ULB4 && len(spec.LoadBalancerSourceRanges) > 0 {
 		p.note("spec.loadBalancerSourceRanges has no effect: %s hides the client's address from kube-proxy; use a cloud firewall", p.kind)

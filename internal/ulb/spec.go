@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/safetext"
 )
 
 const annotationPrefix = "service.beta.kubernetes.io/ucloud-load-balancer-"
@@ -178,7 +180,7 @@ func quoteAnnotation(name, value string) string {
 	if value == "" {
 		return fmt.Sprintf("annotation %s%s (not set)", annotationPrefix, name)
 	}
-	return fmt.Sprintf("annotation %s%s=%.80q", annotationPrefix, name, value)
+	return fmt.Sprintf("annotation %s%s=%s", annotationPrefix, name, safetext.Quote(value))
 }
 
 // reader consumes annotations and collects what is wrong with them.

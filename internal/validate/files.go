@@ -15,6 +15,7 @@ import (
 	"purelb/internal/config"
 	"purelb/internal/convert"
 	"purelb/internal/manifest"
+	"purelb/internal/safetext"
 )
 
 // Options say what the files themselves cannot.
@@ -110,7 +111,7 @@ func (r *Result) refuseFragment(d *manifest.Document) {
 	keys := d.Keys("")
 	switch {
 	case d.Kind == "" && len(keys) > 0:
-		r.fail(d, "kind", fmt.Sprintf("the document that starts with %.60q has no kind, so it would be lost", keys[0]),
+		r.fail(d, "kind", fmt.Sprintf("the document that starts with %s has no kind, so it would be lost", safetext.Quote(keys[0])),
 			`add apiVersion and kind, spelt so, or remove a stray "---" above it; Helm values go in a file of their own`)
 	case d.Kind == "List" && (d.Has("items") || !slices.Contains(keys, "items")):
 		r.fail(d, "items", "the List has no list of items, so its objects would be lost", `write "items:", and start each object with "- "`)
@@ -139,7 +140,7 @@ func nothingOfOurs(file string, skipped []*manifest.Document) manifest.Problem {
 func Kinds(documents []*manifest.Document) string {
 	var names []string
 	for _, d := range documents {
-		name := fmt.Sprintf("%.60s (%.60s)", d.Kind, d.APIVersion)
+		name := fmt.Sprintf("%s (%s)", safetext.Short(d.Kind), safetext.Short(d.APIVersion))
 		if d.Kind == "" || slices.Contains(names, name) {
 			continue
 		}

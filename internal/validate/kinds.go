@@ -15,6 +15,7 @@ import (
 	"purelb/internal/config"
 	"purelb/internal/convert"
 	"purelb/internal/manifest"
+	"purelb/internal/safetext"
 )
 
 // A kind is one kind of document that we read, in one API version.
@@ -127,13 +128,13 @@ func (r *Result) dispatch(d *manifest.Document) {
 	case len(versions) > 0 && d.APIVersion == "":
 		r.fail(d, "apiVersion", "the field is missing or misspelt", "add apiVersion: "+versions[0])
 	case len(versions) > 0 && (len(siblings) > 0 || nearVersion || !strings.Contains(d.APIVersion, "/")):
-		r.fail(d, "apiVersion", fmt.Sprintf("%.80q has no kind %s", d.APIVersion, d.Kind), "write "+strings.Join(versions, " or "))
+		r.fail(d, "apiVersion", fmt.Sprintf("%s has no kind %s", safetext.Quote(d.APIVersion), d.Kind), "write "+strings.Join(versions, " or "))
 	case len(siblings) > 0:
 		fix := "write one of " + strings.Join(siblings, ", ")
 		if meant, ok := manifest.Nearest(d.Kind, siblings); ok {
 			fix = fmt.Sprintf("did you mean %q?", meant)
 		}
-		r.fail(d, "kind", fmt.Sprintf("%.80q is not a kind of %s", d.Kind, group), fix)
+		r.fail(d, "kind", fmt.Sprintf("%s is not a kind of %s", safetext.Quote(d.Kind), group), fix)
 	default:
 		skip(r, d)
 	}
