@@ -13,6 +13,7 @@ import (
 	"purelb/announcer"
 	"purelb/bgp"
 	"purelb/internal/firewall"
+	"purelb/internal/privatefile"
 )
 
 // Cleanup removes all that agents have put on this node, and nothing else, and
@@ -56,7 +57,7 @@ func Cleanup(out io.Writer, stateDir, node string) error {
 		c.did("nftables table inet purelb", err)
 	}
 	if len(c.errs) == 0 { // Otherwise the next attempt needs the record.
-		c.files(path, path+".new", lockPath(stateDir))
+		c.files(append(privatefile.Drafts(path), path, lockPath(stateDir))...)
 		others, _ := filepath.Glob(filepath.Join(stateDir, "*.json"))
 		for _, other := range others {
 			fmt.Fprintf(out, "kept %s, which is not named for %s; if it is this node's, give --node-name\n", other, node)

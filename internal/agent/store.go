@@ -20,6 +20,7 @@ import (
 
 	"purelb/bgp"
 	"purelb/internal/kube"
+	"purelb/internal/privatefile"
 )
 
 const recordVersion = 1
@@ -191,8 +192,5 @@ func writeRecord(path string, r record) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return privatefile.WriteUnsynced(path, data)
 }

@@ -19,6 +19,7 @@ import (
 
 	"purelb/internal/install"
 	"purelb/internal/kube"
+	"purelb/internal/privatefile"
 )
 
 func kubeconfigCommand() *cli.Command {
@@ -75,7 +76,7 @@ func writeKubeconfig(c *cli.Context) error {
 		return err
 	}
 	if path := c.String("output"); path != "" && path != "-" {
-		err = replacePrivateFile(path, data)
+		err = saveKubeconfig(path, data)
 	} else {
 		_, err = c.App.Writer.Write(data)
 	}
@@ -131,22 +132,13 @@ func clusterForNode(c *cli.Context, admin *rest.Config) (*clientapi.Cluster, err
 	return &clientapi.Cluster{Server: server, CertificateAuthorityData: admin.CAData, TLSServerName: admin.ServerName}, nil
 }
 
-// replacePrivateFile writes a file that only its owner can read. A failure leaves the old one as it was.
-func replacePrivateFile(path string, data []byte) error {
+// saveKubeconfig refuses to replace a link or a device, which the user meant to write through.
+func saveKubeconfig(path string, data []byte) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file: name one, or leave --output out and redirect", path)
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".kubeconfig")
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, err)
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
+	return privatefile.Write(path, data)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -21,6 +20,7 @@ import (
 	"purelb/crds/purelbv2"
 	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/privatefile"
 )
 
 const (
@@ -132,16 +132,7 @@ func writeYAML[T any](path string, value T) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("cannot write %s: %w", path, pathErr.Err)
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return privatefile.Write(path, data)
 }
 
 func readBackup(path string) (*backup, error) {
