@@ -17,6 +17,8 @@ type Cluster struct {
 	Nodes  []*corev1.Node
 	// Leases are the live ones.
 	Leases []election.Lease
+	// Expired names the nodes whose Lease is not live.
+	Expired []string
 	// Endpoints are by the Key of their Service.
 	Endpoints map[string][]kube.Endpoint
 }
@@ -37,8 +39,9 @@ func (c Cluster) Candidates(addr netip.Addr, services []*corev1.Service) []strin
 
 	var sharers []sharer
 	for _, svc := range services {
-		key := kube.Key(svc)
-		sharers = append(sharers, sharer{key, c.Config.Placement(svc, addr), kube.LocalPolicy(svc), wantsAffinity(svc), c.Endpoints[key]})
+		s := c.sharer(svc, addr)
+		s.affinity = wantsAffinity(svc)
+		sharers = append(sharers, s)
 	}
 	p := place(addr, sharers, t)
 	if p.offSubnet {
@@ -47,9 +50,44 @@ func (c Cluster) Candidates(addr netip.Addr, services []*corev1.Service) []strin
 	return election.Rank(p.VIP, c.Leases, states)
 }
 
+// Routers returns the nodes whose live agent would draw the traffic for a remote address of some Services.
+func (c Cluster) Routers(addr netip.Addr, services []*corev1.Service) (routers []string) {
+	live := map[string]*election.Lease{}
+	for i, l := range c.Leases {
+		live[l.Node] = &c.Leases[i]
+	}
+	hasLease := func(node string) bool { return live[node] != nil || slices.Contains(c.Expired, node) }
+	var all []sharer
+	for _, svc := range services {
+		all = append(all, c.sharer(svc, addr))
+	}
+	usual := routingNodes(c.Config, nil, c.Nodes, hasLease)
+	for _, node := range c.Nodes {
+		if live[node.Name] == nil {
+			continue
+		}
+		nodes, onLink := usual, inSubnet(*live[node.Name], addr)
+		if usual[node.Name].excluded {
+			nodes = routingNodes(c.Config, node, c.Nodes, hasLease)
+		}
+		sharers := slices.DeleteFunc(slices.Clone(all), func(s sharer) bool { return !wantsRoute(s.Placement, onLink) })
+		if drawsTraffic(addr, sharers, node.Name, nodes) {
+			routers = append(routers, node.Name)
+		}
+	}
+	return routers
+}
+
+func (c Cluster) sharer(svc *corev1.Service, addr netip.Addr) sharer {
+	key := kube.Key(svc)
+	return sharer{key: key, Placement: c.Config.Placement(svc, addr), localPolicy: kube.LocalPolicy(svc), endpoints: c.Endpoints[key]}
+}
+
 // InSomeSubnet reports whether any node has a subnet that contains addr.
 func (c Cluster) InSomeSubnet(addr netip.Addr) bool {
-	return slices.ContainsFunc(c.Leases, func(l election.Lease) bool {
-		return slices.ContainsFunc(l.Subnets, func(p election.Presence) bool { return p.Prefix.Contains(addr) })
-	})
+	return slices.ContainsFunc(c.Leases, func(l election.Lease) bool { return inSubnet(l, addr) })
+}
+
+func inSubnet(l election.Lease, addr netip.Addr) bool {
+	return slices.ContainsFunc(l.Subnets, func(p election.Presence) bool { return p.Prefix.Contains(addr) })
 }

@@ -25,14 +25,6 @@ type remoteView struct {
 	nodes map[string]routingNode
 }
 
-// routingNode is a node that is not drained.
-type routingNode struct {
-	labels   map[string]string
-	excluded bool
-	// standIn is set if it can take the place of this node, when that is excluded.
-	standIn bool
-}
-
 // refreshView queues every Service if the view has changed in a way that bears
 // on them. It reports whether the model or our own Node has changed.
 func (r *remote) refreshView(n news) bool {
@@ -42,17 +34,9 @@ func (r *remote) refreshView(n news) bool {
 	if old != nil && old.cfg == v.cfg && old.subnets == v.subnets && len(n.nodes) == 0 && (!excluded || len(n.leases) == 0) {
 		return false
 	}
-	v.nodes = map[string]routingNode{}
-	peers := func(node *corev1.Node) bool { return len(v.cfg.BGP.ForNode(node).Peers) > 0 }
-	for _, node := range r.Cluster.Nodes().List() {
-		state := config.NodeState(node)
-		if state.Drained {
-			continue
-		}
-		standIn := excluded && !state.Excluded && !state.NotReady && (peers(node) || !peers(v.node)) &&
-			r.Cluster.Leases().Get(r.Cluster.Namespace+"/"+election.LeasePrefix+node.Name) != nil
-		v.nodes[node.Name] = routingNode{node.Labels, state.Excluded, standIn}
-	}
+	v.nodes = routingNodes(v.cfg, v.node, r.Cluster.Nodes().List(), func(node string) bool {
+		return r.Cluster.Leases().Get(r.Cluster.Namespace+"/"+election.LeasePrefix+node) != nil
+	})
 	r.view = v
 	if old != nil && old.cfg == v.cfg && old.subnets == v.subnets && reflect.DeepEqual(old.nodes, v.nodes) {
 		return old.node != v.node
@@ -82,9 +66,8 @@ func (r *remote) placeService(key string) {
 		}
 	}
 	for _, addr := range announced {
-		place := r.view.cfg.Placement(svc, addr)
 		onLink := slices.ContainsFunc(*r.view.subnets, func(p netip.Prefix) bool { return p.Contains(addr) })
-		if len(place.Routes) > 0 && (!place.BySubnet || !onLink) {
+		if wantsRoute(r.view.cfg.Placement(svc, addr), onLink) {
 			now = append(now, addr)
 		}
 	}
@@ -159,8 +142,7 @@ func (r *remote) eachSharer(addr netip.Addr, do func(corev1.ObjectReference)) {
 
 // route says how a node should draw traffic for an address, or nil if it should not.
 func route(addr netip.Addr, sharers []sharer, self string, nodes map[string]routingNode) *routed {
-	me, ok := nodes[self]
-	if !ok || !selected(sharers, me) || outdone(addr, sharers, self, nodes) {
+	if !drawsTraffic(addr, sharers, self, nodes) {
 		return nil
 	}
 	h := &routed{}
@@ -170,7 +152,7 @@ func route(addr netip.Addr, sharers []sharer, self string, nodes map[string]rout
 	for _, s := range sharers {
 		h.RouteOnly = h.RouteOnly || len(s.Local) > 0 && !s.BySubnet
 		for _, rule := range s.Routes {
-			if !rule.Nodes.Match(me.labels) {
+			if !rule.Nodes.Match(nodes[self].labels) {
 				continue
 			}
 			if hostRoute {
@@ -183,29 +165,6 @@ func route(addr netip.Addr, sharers []sharer, self string, nodes map[string]rout
 		}
 	}
 	return h
-}
-
-func selected(sharers []sharer, n routingNode) bool {
-	return slices.ContainsFunc(sharers, func(s sharer) bool {
-		return slices.ContainsFunc(s.Routes, func(r config.Route) bool { return r.Nodes.Match(n.labels) })
-	})
-}
-
-// outdone reports whether this node cannot serve the address, or should leave it
-// to nodes that serve it better: with ready endpoints against terminating ones,
-// with more of its Services, or as well but without the exclusion label.
-func outdone(addr netip.Addr, sharers []sharer, self string, nodes map[string]routingNode) bool {
-	mine := endpointPreference(addr, sharers, self)
-	if mine.Barred || mine.Tier == 0 && !nodes[self].excluded {
-		return mine.Barred
-	}
-	for name, n := range nodes {
-		theirs := endpointPreference(addr, sharers, name)
-		if !theirs.Barred && selected(sharers, n) && (theirs.Tier < mine.Tier || theirs.Tier == mine.Tier && n.standIn) {
-			return true
-		}
-	}
-	return false
 }
 
 func offerOf(rule config.RouteRule) bgp.Offer {

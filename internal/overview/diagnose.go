@@ -104,9 +104,14 @@ func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Servi
 	if a.Local {
 		s.checkLocal(svc, a, out)
 	}
-	if a.Routed {
-		s.checkRouted(svc, place, a, out)
+	if len(place.Routes) > 0 {
+		a.RoutedBy = s.Routers(a.IP, s.sharers[a.IP])
 	}
+	if a.Routed {
+		s.checkRouted(svc, a, out)
+	}
+	// Nodes outside its subnet route an address that is placed by subnet, but it works without them.
+	a.Routed = a.Routed || len(a.RoutedBy) > 0
 	if !a.Local && !a.Routed {
 		out.add(StateNoAnnouncer, finding("NoAdvertisement", "add an L2Advertisement or a BGPAdvertisement that covers it",
 			"no advertisement covers %s of pool %q", a.IP, out.Pool))
@@ -170,14 +175,11 @@ func (s *Snapshot) hasEndpoint(svc *corev1.Service, node string, addr netip.Addr
 	return slices.ContainsFunc(s.Endpoints[kube.Key(svc)], func(e kube.Endpoint) bool { return e.Node == node && e.IPv6 == addr.Is6() })
 }
 
-func (s *Snapshot) checkRouted(svc *corev1.Service, place config.Placement, a *Address, out *Service) {
-	for _, node := range s.Nodes {
-		m := s.member(node.Name)
-		selected := slices.ContainsFunc(place.Routes, func(r config.Route) bool { return r.Nodes.Match(node.Labels) })
-		serves := !kube.LocalPolicy(svc) || s.hasEndpoint(svc, node.Name, a.IP)
-		if m != nil && m.Live() && selected && serves && !config.NodeState(node).Drained {
-			a.RoutedBy = append(a.RoutedBy, node.Name)
-		}
+func (s *Snapshot) checkRouted(svc *corev1.Service, a *Address, out *Service) {
+	unserved := slices.DeleteFunc(slices.Clone(a.RoutedBy), func(node string) bool { return s.hasEndpoint(svc, node, a.IP) })
+	if kube.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && len(unserved) > 0 {
+		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run pods of every Service on the address on one node, or set externalTrafficPolicy to Cluster",
+			"externalTrafficPolicy is Local, and %s, which routes %s, has no endpoint of this Service", unserved[0], a.IP))
 	}
 	switch {
 	case len(s.Leases) == 0:

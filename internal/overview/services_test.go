@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -105,6 +107,53 @@ func TestInspectNamesTheCause(t *testing.T) {
 		in := inspectWith(t, snapshotOf(svc, false), events...)
 		if last := len(in.Problems) - 1; last < 0 || !strings.Contains(in.Problems[last].Message, cause) || in.Status == StateWarning {
 			t.Errorf("want %q, got %s: %+v", cause, in.Status, in.Problems)
+		}
+	}
+}
+
+func TestRoutersFollowTheAgentsRules(t *testing.T) {
+	ready := func(node string) kube.Endpoint { return kube.Endpoint{Node: node, Ready: true} }
+	for name, tc := range map[string]struct {
+		// endpoints has a list for each Service on the address, under the Local policy. Without any, there is one under Cluster.
+		endpoints               [][]kube.Endpoint
+		excluded, expired, want string
+		unserved                bool
+	}{
+		"every node":                     {want: "a b"},
+		"an excluded node":               {excluded: "a", want: "b"},
+		"a stopped agent":                {expired: "b", want: "a"},
+		"excluded, with the only pod":    {excluded: "a", endpoints: [][]kube.Endpoint{{ready("a")}}, want: "a"},
+		"ready beats terminating":        {endpoints: [][]kube.Endpoint{{{Node: "a"}, ready("b")}}, want: "b"},
+		"the node that serves both":      {endpoints: [][]kube.Endpoint{{ready("a"), ready("b")}, {ready("b")}}, want: "b"},
+		"sharers with no node in common": {endpoints: [][]kube.Endpoint{{ready("a")}, {ready("b")}}, want: "a b", unserved: true},
+	} {
+		s := &Snapshot{Install: &Install{Options: config.Options{ServeClassless: true}}}
+		s.Config = config.Build(config.Objects{}, s.Options)
+		for _, node := range []string{"a", "b"} {
+			m, n := Member{Lease: election.Lease{Node: node, Duration: time.Minute}}, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}
+			if node == tc.expired {
+				m.Age = time.Hour
+			}
+			if node == tc.excluded {
+				n.Labels = map[string]string{corev1.LabelNodeExcludeBalancers: ""}
+			}
+			s.Members, s.Nodes = append(s.Members, m), append(s.Nodes, n)
+		}
+		for i := range max(1, len(tc.endpoints)) {
+			svc := balancer("203.0.113.7", map[string]string{config.AnnotationAllocatedBy: config.Brand, config.AnnotationPoolType: config.TypeRemote})
+			if svc.Name += strconv.Itoa(i); tc.endpoints != nil {
+				svc.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
+			}
+			s.services = append(s.services, svc)
+		}
+		s.index(nil)
+		for i, endpoints := range tc.endpoints {
+			s.Endpoints[kube.Key(s.services[i])] = endpoints
+		}
+		got := s.Services()[0]
+		unserved := slices.ContainsFunc(got.Problems, func(f Finding) bool { return f.Code == "NoLocalEndpoint" })
+		if strings.Join(got.Addresses[0].RoutedBy, " ") != tc.want || unserved != tc.unserved {
+			t.Errorf("%s: got %+v, want it routed by %q", name, got, tc.want)
 		}
 	}
 }
