@@ -177,29 +177,33 @@ func (a *agent) poolLinks() announcer.Links {
 	if a.cfg == nil {
 		return nil
 	}
+	return PoolLinks(a.cfg, a.kernel.links, a.ownLabels(), a.peers.ownAddresses)
+}
+
+// PoolLinks returns those of a node's links that pools ask for. labels and listed are its Node's labels and addresses.
+func PoolLinks(cfg *config.Config, links announcer.Links, labels map[string]string, listed []netip.Addr) announcer.Links {
 	var names []string
-	labels := a.ownLabels()
-	for _, pool := range a.cfg.Pools {
+	for _, pool := range cfg.Pools {
 		for _, rule := range pool.Local {
 			if !rule.Nodes.Match(labels) {
 				continue
 			}
 			names = append(names, rule.Interfaces...)
 			if rule.AnySubnet && len(rule.Interfaces) == 0 {
-				names = append(names, a.linksReaching(pool)...)
+				names = append(names, linksReaching(pool, links, listed)...)
 			}
 		}
 	}
-	return a.kernel.links.Choose(announcer.Choice{Pattern: matchNothing, Names: names})
+	return links.Choose(announcer.Choice{Pattern: matchNothing, Names: names})
 }
 
 // linksReaching names the links on whose subnets a pool has addresses.
-func (a *agent) linksReaching(pool *config.Pool) (names []string) {
+func linksReaching(pool *config.Pool, links announcer.Links, listed []netip.Addr) (names []string) {
 	reaches := func(p netip.Prefix) bool {
 		return slices.ContainsFunc(pool.Ranges, func(r config.Range) bool { return p.Contains(r.First) || r.Contains(p.Addr()) })
 	}
-	for _, l := range a.kernel.links {
-		if l.External() && slices.ContainsFunc(ownOn(&l, a.peers.ownAddresses), reaches) {
+	for _, l := range links {
+		if l.External() && slices.ContainsFunc(ownOn(&l, listed), reaches) {
 			names = append(names, l.Name)
 		}
 	}

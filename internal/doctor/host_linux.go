@@ -4,13 +4,11 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
 	"purelb/announcer"
-	"purelb/internal/config"
 	"purelb/internal/validate"
 )
 
@@ -25,8 +23,9 @@ func (e *exam) host(ctx context.Context) {
 		e.add(validate.Fail, "Interfaces", "", "cannot read them: %v", err)
 		return
 	}
-	chosen := links.Choose(e.choice())
+	chosen := e.choose(links)
 	e.interfaces(chosen)
+	e.pools(chosen)
 	findings := links.Check(chosen)
 	for _, f := range findings {
 		e.add(validate.Fail, "Settings", f.Fix, "%s", f.Problem)
@@ -34,7 +33,7 @@ func (e *exam) host(ctx context.Context) {
 	if len(findings) == 0 {
 		e.pass("Settings", "no sysctl stands in the way")
 	}
-	e.kubeProxy(ctx, links)
+	e.kubeProxy(ctx, links, chosen)
 }
 
 func readLinks() (announcer.Links, error) {
@@ -46,49 +45,11 @@ func readLinks() (announcer.Links, error) {
 	return host.Read()
 }
 
-func (e *exam) choice() announcer.Choice {
-	if e.node == nil || e.cfg == nil {
-		return announcer.Choice{}
-	}
-	settings := e.cfg.AgentFor(e.node.Labels)
-	return announcer.Choice{Pattern: settings.LocalInterface, Names: settings.Interfaces, NodeAddresses: config.NodeAddresses(e.node)}
-}
-
-func (e *exam) interfaces(chosen announcer.Links) {
-	const fix = "set localInterface or interfaces in the LBNodeAgent"
-	if len(chosen) == 0 {
-		e.add(validate.Fail, "Interfaces", fix, "none is chosen for local addresses")
-	}
-	var own []netip.Prefix
-	for _, l := range chosen {
-		addrs := l.Own(func(netip.Addr) bool { return false })
-		switch own = append(own, addrs...); {
-		case !l.Carrier:
-			e.add(validate.Fail, "Interfaces", "check its cable, and `ip link set "+l.Name+" up`", "%s has no carrier", l.Name)
-		case len(addrs) == 0:
-			e.add(validate.Warn, "Interfaces", "give it an address in the pool's subnet", "%s has no address", l.Name)
-		default:
-			e.pass("Interfaces", "%s is chosen, with %v", l.Name, addrs)
-		}
-	}
-	if e.cfg == nil {
-		return
-	}
-	for _, pool := range e.cfg.Pools {
-		for _, r := range pool.Ranges {
-			reachable := slices.ContainsFunc(own, func(p netip.Prefix) bool { return p.Contains(r.First) })
-			if pool.Type == config.TypeLocal && r.Subnet.IsValid() && !reachable {
-				e.add(validate.Warn, "Interfaces", "if this node should announce it, "+fix, "no chosen interface is in the subnet of %s, of pool %q", r, pool.Name)
-			}
-		}
-	}
-}
-
-func (e *exam) kubeProxy(ctx context.Context, links announcer.Links) {
+func (e *exam) kubeProxy(ctx context.Context, links, chosen announcer.Links) {
 	mode := proxyMode(ctx)
 	switch {
 	case mode == "ipvs" || (mode == "" && links.Named("kube-ipvs0") != nil):
-		if slices.ContainsFunc(links.Choose(e.choice()), func(l announcer.Link) bool { return links.AnswersForAll(&l) }) {
+		if slices.ContainsFunc(chosen, func(l announcer.Link) bool { return links.AnswersForAll(&l) }) {
 			e.add(validate.Fail, "kube-proxy", "set ipvs.strictARP to true in its configuration", "it is in IPVS mode without strictARP, so every node answers for every address")
 		} else {
 			e.pass("kube-proxy", "it is in IPVS mode, with strict ARP")
