@@ -18,9 +18,23 @@ func connectFlags() []cli.Flag {
 }
 
 func connect(c *cli.Context) (*kube.Client, error) {
-	cfg, err := kube.LoadConfig(c.String("kubeconfig"), &clientcmd.ConfigOverrides{CurrentContext: c.String("context")})
+	cfg, err := kube.LoadConfig(c.String("kubeconfig"), chosenContext(c))
 	if err != nil {
 		return nil, err
 	}
 	return kube.NewClient(cfg, zap.NewNop())
+}
+
+func chosenContext(c *cli.Context) *clientcmd.ConfigOverrides {
+	return &clientcmd.ConfigOverrides{CurrentContext: c.String("context")}
+}
+
+// contextNamespace returns the namespace that kubectl uses when it is given none.
+func contextNamespace(c *cli.Context) (string, error) {
+	loader, err := kube.Kubeconfig(c.String("kubeconfig"), chosenContext(c))
+	if err != nil { // There is no file. In a pod, this loader gives the pod's namespace.
+		loader = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(&clientcmd.ClientConfigLoadingRules{}, chosenContext(c))
+	}
+	namespace, _, err := loader.Namespace()
+	return namespace, err
 }

@@ -14,13 +14,14 @@ import (
 
 func inspectCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "inspect",
-		Category:    categoryOperate,
-		Usage:       "say why a Service is pending or unreachable, and the fix; exits with 1 if it has a problem",
-		ArgsUsage:   "NAMESPACE/NAME",
-		Description: examples("One Service, from its pool to its endpoints", "purelb inspect shop/web"),
-		Flags:       viewFlags(),
-		Action:      inspect,
+		Name:      "inspect",
+		Category:  categoryOperate,
+		Usage:     "say why a Service is pending or unreachable, and the fix; exits with 1 if it has a problem",
+		ArgsUsage: "[NAMESPACE/]NAME",
+		Description: "A bare NAME is looked for in --namespace if that is given, else in the namespace of the kubeconfig's context.\n\n" +
+			examples("One Service, from its pool to its endpoints", "purelb inspect shop/web"),
+		Flags:  viewFlags(),
+		Action: inspect,
 	}
 }
 
@@ -32,13 +33,11 @@ func inspect(c *cli.Context) error {
 	if len(args) != 1 {
 		return usageError(c, errors.New("name one Service, as NAMESPACE/NAME"), true)
 	}
-	namespace, name, qualified := strings.Cut(args[0], "/")
-	if !qualified {
-		if namespace, name = "default", args[0]; c.IsSet("namespace") {
-			namespace = c.String("namespace")
-		}
-	}
 	v, err := openView(c)
+	if err != nil {
+		return err
+	}
+	namespace, name, err := serviceNamed(c, args[0])
 	if err != nil {
 		return err
 	}
@@ -47,6 +46,18 @@ func inspect(c *cli.Context) error {
 		return err
 	}
 	return show(c, in, len(in.Problems) > 0, func(s screen) { printInspection(s, in, v.Now) })
+}
+
+// serviceNamed looks for a bare name where kubectl would.
+func serviceNamed(c *cli.Context, arg string) (namespace, name string, err error) {
+	if namespace, name, qualified := strings.Cut(arg, "/"); qualified {
+		return namespace, name, nil
+	}
+	if c.IsSet("namespace") {
+		return c.String("namespace"), arg, nil
+	}
+	namespace, err = contextNamespace(c)
+	return namespace, arg, err
 }
 
 func printInspection(s screen, in *overview.Inspection, now time.Time) {

@@ -54,7 +54,7 @@ func writeKubeconfig(c *cli.Context) error {
 	}
 	node, nodeErr := nodeName(c)
 	manifests, manifestErr := install.Manifests(install.Options{Namespace: namespace, Enable: c.StringSlice("enable"), ForeignCRDs: true})
-	admin, adminErr := kube.LoadConfig(c.String("kubeconfig"), &clientcmd.ConfigOverrides{CurrentContext: c.String("context")})
+	admin, adminErr := kube.LoadConfig(c.String("kubeconfig"), chosenContext(c))
 	if err := errors.Join(nodeErr, manifestErr, adminErr); err != nil {
 		return err
 	}
