@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -48,11 +49,11 @@ func (d *daemon) install(ctx context.Context) error {
 		return err
 	}
 	if d.flags.Bool("install-crds") {
-		err := d.createMissing(ctx)
-		if !apierrors.IsForbidden(err) {
+		refused, err := d.createMissing(ctx)
+		if err != nil || len(refused) == 0 {
 			return err
 		}
-		d.log.Warn("may not install the CRDs, the namespace or the default LBNodeAgent; carrying on with what is there", zap.Error(err),
+		d.log.Warn("may not install these, if they are missing; carrying on with what is there", zap.Strings("objects", refused),
 			zap.String("fix", "have an administrator install them, and run with --install-crds=false"))
 	} else if !current {
 		d.log.Warn("the ServiceGroup CRD is not installed, so there are no pools yet",
@@ -61,26 +62,39 @@ func (d *daemon) install(ctx context.Context) error {
 	return nil
 }
 
-func (d *daemon) createMissing(ctx context.Context) error {
-	client, namespace := d.cluster.Client, d.cluster.Namespace
-	namespaces := []string{namespace}
+// createMissing creates all that it may, and names what it was refused. The API server also refuses
+// to create what exists, so a refusal says nothing about the rest.
+func (d *daemon) createMissing(ctx context.Context) (refused []string, err error) {
+	client := d.cluster.Client
+	record := func(what string, result error) {
+		if apierrors.IsForbidden(result) {
+			refused = append(refused, what)
+		} else if result != nil && err == nil {
+			err = fmt.Errorf("installing %s: %w", what, result)
+		}
+	}
+	namespaces := []string{d.cluster.Namespace}
 	if d.flags.Bool("metallb") {
 		namespaces = append(namespaces, d.flags.String("metallb-namespace"))
 	}
 	for _, name := range namespaces {
-		if err := create(ctx, kube.Namespaces.In(client, ""), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}); err != nil {
-			return fmt.Errorf("creating namespace %s: %w", name, err)
-		}
+		record("namespace "+name, create(ctx, kube.Namespaces.In(client, ""), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 	}
 	for _, group := range d.crdGroups() {
 		for _, manifest := range crds.Manifests(group) {
-			if err := kube.EnsureCRD(ctx, client, manifest); err != nil {
-				return fmt.Errorf("installing the CRDs of %s: %w", group, err)
-			}
+			record("the CRDs of "+group, kube.EnsureCRD(ctx, client, manifest))
 		}
 	}
+	// After a refusal its CRD or its namespace may be missing, and trying again would not bring them.
+	if result := d.createDefaultAgent(ctx); len(refused) == 0 || !apierrors.IsNotFound(result) {
+		record("the default LBNodeAgent", result)
+	}
+	return slices.Compact(refused), err
+}
+
+func (d *daemon) createDefaultAgent(ctx context.Context) error {
 	// Beside a user's own LBNodeAgent, a new "default" could take over its nodes.
-	agents := kube.LBNodeAgents.In(client, namespace)
+	agents := kube.LBNodeAgents.In(d.cluster.Client, d.cluster.Namespace)
 	if existing, err := agents.List(ctx); err != nil || len(existing) > 0 {
 		return err
 	}
