@@ -115,7 +115,7 @@ func planMigration(c *cli.Context) (*migrate.Plan, error) {
 		return migrate.PlanRollback(c.Context, client, c.String("rollback"))
 	}
 	return migrate.PlanCluster(c.Context, client, migrate.Options{
-		Namespace: c.String("namespace"), Subnets: subnets,
+		Namespace: c.String("namespace"), NamespaceGiven: c.IsSet("namespace"), Subnets: subnets,
 		BackupPath: c.String("backup"), Image: c.String("image"), Wait: c.Duration("wait"), MetalLBNamespace: c.String("metallb-namespace"),
 	})
 }

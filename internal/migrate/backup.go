@@ -112,10 +112,18 @@ func (c changedAddresses) Error() string {
 }
 
 // freePath returns path, or the first numbered form of it that does not exist. A backup is never overwritten.
-func freePath(path string) string {
+func freePath(path string) string { return firstPath(path, isFree) }
+
+func isFree(path string) bool {
+	_, err := os.Lstat(path)
+	return err != nil
+}
+
+// firstPath tries path, and then its numbered forms.
+func firstPath(path string, fits func(string) bool) string {
 	extension := filepath.Ext(path)
 	for candidate, n := path, 2; ; n++ {
-		if _, err := os.Lstat(candidate); err != nil {
+		if fits(candidate) {
 			return candidate
 		}
 		candidate = fmt.Sprintf("%s-%d%s", strings.TrimSuffix(path, extension), n, extension)

@@ -15,19 +15,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"purelb/crds"
-	"purelb/crds/bgpv1"
-	"purelb/crds/purelbv2"
 	"purelb/internal/config"
 	"purelb/internal/convert"
-	"purelb/internal/install"
 	"purelb/internal/kube"
 )
 
 // Options shape the migration of a cluster.
 type Options struct {
-	// Namespace is the install namespace. A conversion that is resumed keeps its own.
-	Namespace string
+	// Namespace is the install namespace. Unless NamespaceGiven is set, a migration that is resumed keeps its own.
+	Namespace      string
+	NamespaceGiven bool
 	// Subnets are those of the nodes. Without any, the cluster's records stand in.
 	Subnets []netip.Prefix
 	// BackupPath is a file in the current directory if empty.
@@ -38,6 +35,13 @@ type Options struct {
 	Wait time.Duration
 	// MetalLBNamespace is where MetalLB's objects are. If it is empty, they must all be in one.
 	MetalLBNamespace string
+}
+
+func (o Options) network(ctx context.Context, client *kube.Client) (*convert.Network, error) {
+	if len(o.Subnets) > 0 {
+		return &convert.Network{Subnets: o.Subnets}, nil
+	}
+	return convert.Survey(ctx, client)
 }
 
 type migration struct {
@@ -61,18 +65,22 @@ func PlanCluster(ctx context.Context, client *kube.Client, options Options) (*Pl
 	}
 	m := &migration{journal: j, client: client, options: options}
 	if j != nil && j.Committed {
-		m.summary = fmt.Sprintf("Finish the migration of %s that began at %s. Steps that are done change nothing.", client.Host(), j.Backup.Created.Format(time.RFC3339))
-		if len(j.Backup.CRDs) == 0 {
-			j.Namespace = options.Namespace // A takeover moves nothing, so it is bound to no namespace.
-		}
-	} else if err := m.begin(ctx); err != nil {
+		err = m.resume()
+	} else {
+		err = m.begin(ctx)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if len(m.Backup.CRDs)+len(m.Backup.Installed) == 0 && j == nil {
 		if plan, err := planMetalLB(ctx, client, options); plan != nil || err != nil {
 			return plan, err
 		}
-		return &Plan{summary: fmt.Sprintf("Nothing to migrate: %s has no v1 CRDs, no workloads of PureLB and no objects of MetalLB.", client.Host())}, nil
+		plan := &Plan{summary: fmt.Sprintf("Nothing to migrate: %s has no v1 CRDs, no workloads of PureLB and no objects of MetalLB.", client.Host())}
+		if options.Image != "" {
+			plan.note("--image has no effect; to install or upgrade, apply the output of `purelb manifests --image %s`", options.Image)
+		}
+		return plan, nil
 	}
 	for _, old := range m.Backup.CRDs {
 		target, err := shippedCRD(crdKind(old))
@@ -82,7 +90,7 @@ func PlanCluster(ctx context.Context, client *kube.Client, options Options) (*Pl
 		m.swaps = append(m.swaps, newSwap(client, target, m.Converted))
 	}
 	m.planConversion()
-	if err := m.planHandover(); err != nil {
+	if err := m.planHandover(ctx); err != nil {
 		return nil, err
 	}
 	m.add("Check that every Service has the addresses that it had", m.finish)
@@ -110,8 +118,8 @@ func (m *migration) begin(ctx context.Context) error {
 	m.journal = &journal{Backup: *b, BackupPath: freePath(path), Namespace: m.options.Namespace}
 	m.summary = fmt.Sprintf("Take over %s from PureLB. Its objects need no conversion.", m.client.Host())
 	m.add("Write a backup to "+m.BackupPath, func(ctx context.Context, _ io.Writer) error {
-		if err := writeYAML(m.BackupPath, m.Backup); err != nil {
-			return fmt.Errorf("%w; choose another place with --backup", err)
+		if err := m.writeBackup(); err != nil {
+			return err
 		}
 		m.Committed = len(m.swaps) == 0
 		return m.save(ctx, m.client)
@@ -120,11 +128,9 @@ func (m *migration) begin(ctx context.Context) error {
 		return nil
 	}
 	m.summary = fmt.Sprintf("Migrate %s from PureLB's v1 API.", m.client.Host())
-	network := &convert.Network{Subnets: m.options.Subnets}
-	if len(network.Subnets) == 0 {
-		if network, err = convert.Survey(ctx, m.client); err != nil {
-			return err
-		}
+	network, err := m.options.network(ctx, m.client)
+	if err != nil {
+		return err
 	}
 	notes, err := m.convert(network)
 	for _, p := range notes {
@@ -132,6 +138,13 @@ func (m *migration) begin(ctx context.Context) error {
 		m.note("%s", p.Error())
 	}
 	return err
+}
+
+func (m *migration) writeBackup() error {
+	if err := writeYAML(m.BackupPath, m.Backup); err != nil {
+		return fmt.Errorf("%w; choose another place with --backup", err)
+	}
+	return nil
 }
 
 func (m *migration) planConversion() {
@@ -156,12 +169,7 @@ func (m *migration) planConversion() {
 		if err := each(m.swaps, swap.thaw)(ctx, out); err != nil {
 			return err
 		}
-		for _, crd := range slices.Concat(crds.Manifests(purelbv2.Group), crds.Manifests(bgpv1.Group)) {
-			if err := kube.EnsureCRD(ctx, m.client, crd); err != nil {
-				return err
-			}
-		}
-		return nil
+		return ensureCRDs(ctx, m.client)
 	})
 }
 
@@ -197,8 +205,7 @@ const netboxSecret = "netbox-client"
 
 // prepareNamespace makes the install namespace, with the NetBox token if a group needs it.
 func (m *migration) prepareNamespace(ctx context.Context, out io.Writer) error {
-	// Pod Security admits the host's network only at this level.
-	if err := ensureNamespace(ctx, m.client, m.Namespace, map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}); err != nil {
+	if err := ensureInstallNamespace(ctx, m.client, m.Namespace); err != nil {
 		return err
 	}
 	for _, from := range m.netboxTokenSources() {
@@ -222,22 +229,17 @@ func (m *migration) netboxTokenSources() []string {
 	return slices.DeleteFunc(namespacesOf(m.Backup.Installed), func(namespace string) bool { return namespace == m.Namespace })
 }
 
-func (m *migration) planHandover() error {
+func (m *migration) planHandover(ctx context.Context) error {
 	if m.options.Image != "" {
-		manifests, err := install.Manifests(install.Options{Namespace: m.Namespace, Image: m.options.Image})
-		if err != nil {
-			return err
-		}
 		if !m.servedClassless() {
 			return errors.New("the old allocator leaves Services without a loadBalancerClass alone, and --image would serve them: leave --image out, and install the chart with your defaultAnnouncer")
 		}
 		if old := namespacesOf(m.Backup.Installed); len(m.swaps) == 0 && len(old) > 0 && !slices.Contains(old, m.Namespace) {
 			return fmt.Errorf("the old install is in namespace %s, and purelb in %s would ignore its LBNodeAgents and BGPConfiguration: give --namespace %[1]s, or move those and install without --image", old[0], m.Namespace)
 		}
-		m.add(fmt.Sprintf("Install purelb in namespace %s, from %s", m.Namespace, m.options.Image), func(ctx context.Context, _ io.Writer) error {
-			_, err := install.CreateMissing(ctx, m.client, manifests)
+		if err := m.addInstall(ctx, m.client, m.Namespace, m.options.Image); err != nil {
 			return err
-		})
+		}
 	}
 	agents := ofKind(m.Backup.Installed, "DaemonSet")
 	if len(agents) > 0 && m.options.Wait > 0 {
@@ -286,6 +288,12 @@ func (m *migration) finish(ctx context.Context, out io.Writer) error {
 
 // advise adds what the user has to do, or know, besides.
 func (m *migration) advise() {
+	if m.options.MetalLBNamespace != "" {
+		m.note("--metallb-namespace has no effect, since this migrates PureLB; run the command again afterwards to convert MetalLB's objects")
+	}
+	if len(m.options.Subnets) > 0 && len(m.swaps) == 0 {
+		m.note("--node-subnet has no effect, since no object is converted")
+	}
 	if m.options.Image == "" {
 		m.note("this does not install purelb; start it on each node, in namespace %s, once the CRDs are v2 (or give --image). Addresses answer only while an old or a new agent runs", m.Namespace)
 	}

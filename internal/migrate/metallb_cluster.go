@@ -12,12 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"purelb/crds"
 	"purelb/crds/bgpv1"
-	"purelb/crds/purelbv2"
 	"purelb/internal/config"
 	"purelb/internal/convert"
-	"purelb/internal/install"
 	"purelb/internal/kube"
 	"purelb/internal/manifest"
 	"purelb/internal/metallb"
@@ -39,11 +36,9 @@ func planMetalLB(ctx context.Context, client *kube.Client, options Options) (*Pl
 	if err != nil || len(sources) == 0 {
 		return nil, err
 	}
-	network := &convert.Network{Subnets: options.Subnets}
-	if len(network.Subnets) == 0 {
-		if network, err = convert.Survey(ctx, client); err != nil {
-			return nil, err
-		}
+	network, err := options.network(ctx, client)
+	if err != nil {
+		return nil, err
 	}
 	r := validate.Documents(sources, validate.Options{Namespace: options.Namespace})
 	c := Conversion{Problems: r.Problems, Notes: r.Warnings}
@@ -61,6 +56,9 @@ func planMetalLB(ctx context.Context, client *kube.Client, options Options) (*Pl
 	}
 	m.summary = fmt.Sprintf("Convert MetalLB's objects in namespace %s of %s. They stay as they are, so no backup is written.", sources[0].Namespace, client.Host())
 	m.closing, m.recovery = "Done. To go back, delete the new objects.", "Run the same command again to go on from here."
+	if options.BackupPath != "" {
+		m.note("--backup has no effect, since nothing is changed or deleted")
+	}
 	for _, p := range c.Notes {
 		m.note("%s", p.Error())
 	}
@@ -163,13 +161,10 @@ func (m *fromMetalLB) missing(ctx context.Context, wanted []*manifest.Document) 
 }
 
 func (m *fromMetalLB) prepare(ctx context.Context, _ io.Writer) error {
-	err := ensureNamespace(ctx, m.client, m.options.Namespace, map[string]string{"pod-security.kubernetes.io/enforce": "privileged"})
-	for _, crd := range slices.Concat(crds.Manifests(purelbv2.Group), crds.Manifests(bgpv1.Group)) {
-		if err == nil {
-			err = kube.EnsureCRD(ctx, m.client, crd)
-		}
+	if err := ensureInstallNamespace(ctx, m.client, m.options.Namespace); err != nil {
+		return err
 	}
-	return err
+	return ensureCRDs(ctx, m.client)
 }
 
 func (m *fromMetalLB) copySecret(ctx context.Context, key config.SecretKey) error {
@@ -215,15 +210,8 @@ func (m *fromMetalLB) planEnd(ctx context.Context) error {
 	}
 	if m.options.Image == "" {
 		m.note("this does not install purelb; once MetalLB has stopped, run it without --metallb. If it runs with that flag now, the new objects win at once, and BGP sessions restart")
-	} else {
-		manifests, err := install.Manifests(install.Options{Namespace: m.options.Namespace, Image: m.options.Image})
-		if err != nil {
-			return err
-		}
-		m.add(fmt.Sprintf("Install purelb in namespace %s, from %s", m.options.Namespace, m.options.Image), func(ctx context.Context, _ io.Writer) error {
-			_, err := install.CreateMissing(ctx, m.client, manifests)
-			return err
-		})
+	} else if err := m.addInstall(ctx, m.client, m.options.Namespace, m.options.Image); err != nil {
+		return err
 	}
 	before, err := holdings(ctx, m.client)
 	m.add("Check that every Service has the addresses that it had", func(ctx context.Context, out io.Writer) error {

@@ -3,9 +3,7 @@ package migrate
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -102,12 +100,10 @@ func (j *journal) convert(network *convert.Network) ([]manifest.Problem, error) 
 	}
 	r := validate.Documents(documents, validate.Options{Namespace: j.Namespace, Network: func() *convert.Network { return network }})
 	if len(r.Problems) > 0 {
-		var lines []string
-		for _, p := range r.Problems {
-			p.Object = ""
-			lines = append(lines, "  "+p.Error())
+		for i := range r.Problems {
+			r.Problems[i].Object = ""
 		}
-		return nil, fmt.Errorf("the v1 objects cannot be converted as they are; mend these and run again:\n%s", strings.Join(lines, "\n"))
+		return nil, refusal("the v1 objects cannot be converted as they are", r.Problems)
 	}
 	for _, d := range r.Documents {
 		converted := &object{}

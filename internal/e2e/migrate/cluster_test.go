@@ -76,6 +76,28 @@ func TestV1Cluster(t *testing.T) {
 		}
 	})
 
+	lab.Step(t, "a resumed run follows or refuses each flag", func(t *testing.T) {
+		resume := func(flags ...string) []string {
+			return append([]string{"migrate", "--cluster", "--yes", "--wait", "1ms"}, flags...)
+		}
+		c.wantFailure(t, resume("-n", "other"), "moves the objects to purelb-system", "--rollback "+backup)
+		c.wantFailure(t, resume("--node-subnet", "10.0.0.0/8"), "local or remote by other subnets")
+		c.wantFailure(t, resume("--node-subnet", "192.168.1.128/26"), "local or remote by other subnets")
+		same := c.CLI(t, resume("--dry-run", "-n", lab.Namespace, "--backup", backup, "--node-subnet", "192.168.1.0/24,2001:db8:1::/64")...).OK(t)
+		if strings.Contains(same, "copy of") {
+			t.Errorf("the backup is there already: %s", same)
+		}
+
+		moved := filepath.Join(dir, "moved.yaml")
+		lab.Must(t, os.Rename(backup, moved))
+		lab.WantText(t, c.CLI(t, resume("--dry-run", "--metallb-namespace", "lb")...).OK(t), "--backup FILE writes one", "--metallb-namespace has no effect")
+		c.wantFailure(t, resume("--backup", backup, "--image", "localhost/purelb:1"), "Write a copy of the backup to "+backup, "purelb is not running")
+		if lab.ReadFile(t, backup) != lab.ReadFile(t, moved) {
+			t.Error("the copy differs from the backup")
+		}
+		c.wantFailure(t, resume("--image", "localhost/purelb:2"), "already runs localhost/purelb:1", "set image DaemonSet/purelb purelb=localhost/purelb:2")
+	})
+
 	lab.Step(t, "every address is unchanged and answers", func(t *testing.T) {
 		connection := c.Client.Connect(t, c.services["svc-00"][0])
 		migration := c.spawn(t, c.Kubeconfig, "--cluster", "--yes", "--image", "localhost/purelb:1")
@@ -109,7 +131,7 @@ func TestV1Cluster(t *testing.T) {
 				t.Errorf("%q is still there", gone)
 			}
 		}
-		lab.WantText(t, c.CLI(t, "migrate", "--cluster").OK(t), "Nothing to migrate")
+		lab.WantText(t, c.CLI(t, "migrate", "--cluster", "--image", "localhost/purelb:2").OK(t), "Nothing to migrate", "--image has no effect")
 		// Server-side apply fails on an object that still has field managers of a version that is gone.
 		converted := c.WriteFile(t, "v2.yaml", c.convert(t, lab.ReadFile(t, "testdata/objects-v1.yaml")))
 		c.Kubectl(t, "apply", "--server-side", "--force-conflicts", "-f", converted)
