@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"purelb/internal/drain"
+	"purelb/internal/overview"
 )
 
 func drainCommand() *cli.Command {
@@ -58,7 +59,8 @@ func runDrain(c *cli.Context, run func(context.Context, drain.Request) error) er
 	if err != nil {
 		return err
 	}
+	namespace := overview.FindNamespace(c.Context, client, c.String("namespace"))
 	return run(c.Context, drain.Request{
-		Client: client, Namespace: c.String("namespace"), Node: args[0], Timeout: c.Duration("timeout"), Out: c.App.Writer,
+		Client: client, Namespace: namespace, Node: args[0], Timeout: c.Duration("timeout"), Out: c.App.Writer,
 	})
 }

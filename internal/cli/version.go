@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"runtime"
 	"slices"
@@ -22,10 +23,16 @@ func versionCommand() *cli.Command {
 		Description: examples("Without asking a cluster", "purelb version --client"),
 		Flags:       viewFlags(&cli.BoolFlag{Name: "client", Usage: "print only this program's version"}),
 		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return usageError(c, fmt.Errorf("unexpected argument %q", c.Args().First()), true)
+			}
 			report := versionReport{Plugin: version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Go: runtime.Version()}
 			var err error
 			if !c.Bool("client") {
 				report.Cluster, err = readVersions(c)
+			}
+			if err != nil && c.String("output") != "table" {
+				printUnknownVersions(newScreen(c.App.ErrWriter), err)
 			}
 			return show(c, report, false, func(s screen) { report.print(s, err) })
 		},
@@ -50,7 +57,7 @@ type clusterVersions struct {
 // readVersions returns nothing, and no error, where no cluster is configured.
 func readVersions(c *cli.Context) (*clusterVersions, error) {
 	client, err := connect(c)
-	if err != nil && !c.IsSet("kubeconfig") {
+	if err != nil && !c.IsSet("kubeconfig") && !c.IsSet("context") {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -80,7 +87,7 @@ func readVersions(c *cli.Context) (*clusterVersions, error) {
 func (r versionReport) print(s screen, clusterErr error) {
 	s.line("purelb %s (%s, %s)", r.Plugin, r.Go, r.Platform)
 	if clusterErr != nil {
-		s.line("The cluster's versions are unknown: %v", clusterErr)
+		printUnknownVersions(s, clusterErr)
 	}
 	v := r.Cluster
 	if v == nil {
@@ -97,3 +104,5 @@ func (r versionReport) print(s screen, clusterErr error) {
 	s.line("CRDs:        %s", v.CRDs)
 	s.line("Version Consistency: %s", consistency)
 }
+
+func printUnknownVersions(s screen, err error) { s.line("The cluster's versions are unknown: %v", err) }

@@ -109,7 +109,9 @@ func (c cluster) healthy(t *testing.T, vip netip.Addr) {
 	if next := c.WaitHolder(t, vip, holder); next.Name != moves[0].To {
 		t.Errorf("the address went to %s, but %s was predicted", next.Name, moves[0].To)
 	}
-	c.says(t, "undrain "+holder.Name, 0)
+	if out := c.says(t, "undrain -n default "+holder.Name, 0); strings.Contains(out, "no agent has confirmed") {
+		t.Errorf("undrain did not find the install: %s", out)
+	}
 }
 
 func (c cluster) bgp(t *testing.T) {
