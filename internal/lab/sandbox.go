@@ -44,15 +44,31 @@ func Main(m *testing.M, needs ...string) {
 	os.Exit(m.Run())
 }
 
+// KernelMain is Main for tests that need a kernel to change, but no lab. It fetches only the programs named.
+func KernelMain(m *testing.M, needs ...string) {
+	enterSandbox(func() (map[string]string, error) { return findPrograms(needs) })
+	os.Exit(m.Run())
+}
+
 // Enter fetches the programs that labs need, and starts this program afresh in namespaces of its own. It
 // returns only in that copy.
 func Enter(needs ...string) {
+	enterSandbox(func() (map[string]string, error) {
+		found, err := findPrograms(slices.Concat([]string{"ip", "nft", "etcd", "kube-apiserver", "kube-proxy", "kubectl"}, needs))
+		if err == nil {
+			found["purelb"], err = buildPurelb()
+		}
+		return found, err
+	})
+}
+
+func enterSandbox(fetch func() (map[string]string, error)) {
 	var err error
 	if found := os.Getenv(sandboxVariable); found != "" {
 		err = errors.Join(json.Unmarshal([]byte(found), &programs), furnish())
 	} else {
 		var code int
-		if code, err = reexec(needs); err == nil {
+		if code, err = reexec(fetch); err == nil {
 			os.Exit(code)
 		}
 	}
@@ -64,8 +80,8 @@ func Enter(needs ...string) {
 
 // reexec runs this program as the first process of a PID namespace. When that process ends, the kernel kills
 // all the others, and with them go their mounts and network namespaces.
-func reexec(needs []string) (int, error) {
-	found, err := findPrograms(needs)
+func reexec(fetch func() (map[string]string, error)) (int, error) {
+	found, err := fetch()
 	if err != nil {
 		return 0, err
 	}
@@ -104,13 +120,26 @@ const privilegeAdvice = "run as root, or allow user namespaces " +
 func findPrograms(needs []string) (map[string]string, error) {
 	found := map[string]string{}
 	var err error
-	for _, name := range slices.Concat([]string{"ip", "nft", "etcd", "kube-apiserver", "kube-proxy", "kubectl"}, needs) {
+	for _, name := range needs {
 		if found[name], err = tools.Path(name); err != nil {
 			return nil, err
 		}
 	}
-	found["purelb"], err = buildPurelb()
-	return found, err
+	return found, nil
+}
+
+// raceFlags returns the flags that give another program the race detector as this one has it, or nil.
+// The packages that it leaves out are named in -gcflags, of which Go records only the last.
+func raceFlags(settings []debug.BuildSetting) (flags []string) {
+	if !slices.Contains(settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return nil
+	}
+	for _, s := range settings {
+		if s.Key == "-race" || s.Key == "-gcflags" {
+			flags = append(flags, s.Key+"="+s.Value)
+		}
+	}
+	return flags
 }
 
 // buildPurelb builds the checkout's binary, with the race detector if this program has it.
@@ -123,8 +152,10 @@ func buildPurelb() (string, error) {
 		return "", err
 	}
 	dir, args := "plain", []string{"build"}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		dir, args = "race", append(args, "-race", "-gcflags=github.com/osrg/gobgp/...=-race=false") // As in the Makefile.
+	if info, ok := debug.ReadBuildInfo(); ok {
+		if flags := raceFlags(info.Settings); flags != nil {
+			dir, args = "race", append(args, flags...)
+		}
 	}
 	path := filepath.Join(root, "bin", "lab", dir, "purelb")
 	return path, tools.Locked(path+".lock", func() error {
