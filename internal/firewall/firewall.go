@@ -2,11 +2,14 @@
 //
 // It owns one nftables table, "inet purelb", and touches no other. Every node filters every address, held or
 // not, so that a failover needs no change here. The table outlives the process, as the addresses do.
+//
+// A Service's change writes only that Service's elements. The table is read, and compared with every Service,
+// only at the start, after an error, and when the kernel says that something else has changed it.
 package firewall
 
 import (
 	"context"
-	"net/netip"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -18,79 +21,38 @@ import (
 )
 
 const (
-	// recheck is how soon a table that something else removed or edited is put right.
-	recheck = 10 * time.Second
-	// linger keeps filtering an address that has left its Service, until the holder has surely dropped it.
-	linger = 10 * time.Second
+	// tick is the longest wait between passes, and so the longest that an address outstays its lingering.
+	tick = 10 * time.Second
 	// rest bounds the work during a burst of changes.
 	rest = 20 * time.Millisecond
 )
 
-// port is one port of a Service, on one of its addresses.
-type port struct {
-	netip.AddrPort
-	protocol corev1.Protocol
-}
-
-// policy says which addresses are filtered, and which of their ports stay open.
-type policy struct {
-	// addresses holds the time at which each left its Service, or the zero time until then.
-	addresses map[netip.Addr]time.Time
-	open      []port
-}
-
-// update follows the Services. It never filters a Node's own address, whatever a status says: that would lock
-// the administrator out.
-func (p *policy) update(now time.Time, cfg *config.Config, services []*corev1.Service, nodes []*corev1.Node) {
-	p.open = p.open[:0]
-	for addr, left := range p.addresses {
-		if left.IsZero() {
-			p.addresses[addr] = now // Taken back below, if a Service still has it.
-		} else if now.Sub(left) > linger {
-			delete(p.addresses, addr)
-		}
-	}
-	for _, svc := range services {
-		for _, addr := range cfg.Announced(svc) {
-			p.addresses[addr] = time.Time{}
-			for _, sp := range svc.Spec.Ports {
-				p.open = append(p.open, port{netip.AddrPortFrom(addr, uint16(sp.Port)), sp.Protocol})
-			}
-		}
-	}
-	for _, node := range nodes {
-		for _, own := range node.Status.Addresses {
-			if addr, err := netip.ParseAddr(own.Address); err == nil && own.Type == corev1.NodeInternalIP {
-				delete(p.addresses, addr)
-			}
-		}
-	}
-}
-
 // Run keeps the table in step with the Services until ctx ends. Until they are known, it leaves the table's
 // contents alone. It fails only if it cannot make the table at the start.
 func Run(ctx context.Context, cluster *kube.Cluster, live *config.Live, monitor *health.Monitor, log *zap.Logger) error {
-	loop := monitor.Loop("firewall", 6*recheck)
+	loop := monitor.Loop("firewall", 6*tick)
 	defer loop.Stop()
 	if err := create(); err != nil {
 		return err
 	}
 	loop.Ready()
-	services, nodes, changed := cluster.Services(), cluster.Nodes(), kube.NewSignal()
-	defer kube.NotifyOn(changed, services)()
-	defer kube.NotifyOn(changed, nodes)()
+	changed := kube.NewSignal()
+	src := &source{services: cluster.Services(), nodes: cluster.Nodes()}
+	defer src.subscribe(changed)()
 	defer live.Notify(changed)()
+	p, k := newPolicy(), &keeper{wake: changed.Notify}
+	defer k.close()
 
-	p := policy{addresses: map[netip.Addr]time.Time{}}
 	for kube.Sleep(ctx, rest) {
 		loop.Beat()
 		wait := time.Second // A cache that syncs with nothing in it gives no signal.
-		if cfg := live.Current(); cfg != nil && services.Synced() && nodes.Synced() {
-			wait = recheck
-			p.update(time.Now(), cfg, services.List(), nodes.List())
-			if err := p.apply(); err != nil {
+		if cfg := live.Current(); cfg != nil && src.services.Synced() && src.nodes.Synced() {
+			now := time.Now()
+			src.update(now, cfg, p)
+			if err := k.apply(now, p); err != nil {
 				log.Error("cannot update the nftables table, so the node's own ports may answer on a Service's address", zap.Error(err))
 			}
+			wait = k.patience(now)
 		}
 		select {
 		case <-changed:
@@ -99,4 +61,59 @@ func Run(ctx context.Context, cluster *kube.Cluster, live *config.Live, monitor 
 		}
 	}
 	return nil
+}
+
+// source tells a policy what has changed in the cluster.
+type source struct {
+	services *kube.Cache[corev1.Service]
+	nodes    *kube.Cache[corev1.Node]
+	// cfg is the configuration by which the Services were read.
+	cfg *config.Config
+
+	mu            sync.Mutex
+	staleServices map[string]bool
+	staleNodes    bool
+}
+
+func (s *source) subscribe(changed kube.Signal) (cancel func()) {
+	s.staleServices = map[string]bool{}
+	cancelServices := s.services.Subscribe(func(key string, _, _ *corev1.Service) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.staleServices[key] = true
+		changed.Notify()
+	})
+	cancelNodes := s.nodes.Subscribe(func(string, *corev1.Node, *corev1.Node) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.staleNodes = true
+		changed.Notify()
+	})
+	return func() {
+		cancelServices()
+		cancelNodes()
+	}
+}
+
+func (s *source) update(now time.Time, cfg *config.Config, p *policy) {
+	s.mu.Lock()
+	keys, staleNodes := s.staleServices, s.staleNodes
+	s.staleServices, s.staleNodes = map[string]bool{}, false
+	s.mu.Unlock()
+	if cfg != s.cfg {
+		s.cfg = cfg
+		for _, svc := range s.services.List() {
+			keys[kube.Key(svc)] = true
+		}
+	}
+	for key := range keys {
+		if svc := s.services.Get(key); svc != nil {
+			p.setService(now, key, cfg.Announced(svc), svc.Spec.Ports)
+		} else {
+			p.setService(now, key, nil, nil)
+		}
+	}
+	if staleNodes {
+		p.setNodes(s.nodes.List())
+	}
 }

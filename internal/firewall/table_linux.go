@@ -11,7 +11,6 @@ import (
 	"github.com/google/nftables/binaryutil"
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
-	corev1 "k8s.io/api/core/v1"
 )
 
 // The table, as nft lists it, with the last two rules again for IPv6:
@@ -46,15 +45,7 @@ var families = []family{
 	{"6", unix.NFPROTO_IPV6, unix.IPPROTO_ICMPV6, nftables.TypeIP6Addr, 24},
 }
 
-const (
-	ruleCount = 7
-	// batch keeps a message under netlink's limit of 64 KiB for one attribute.
-	batch = 1000
-)
-
-var protocols = map[corev1.Protocol]byte{
-	corev1.ProtocolTCP: unix.IPPROTO_TCP, corev1.ProtocolUDP: unix.IPPROTO_UDP, corev1.ProtocolSCTP: unix.IPPROTO_SCTP,
-}
+const ruleCount = 7
 
 func (f family) has(addr netip.Addr) bool { return addr.BitLen() == 8*int(f.kind.Bytes) }
 
@@ -67,10 +58,13 @@ func (f family) ports() *nftables.Set {
 	return &nftables.Set{Table: table, Name: "ports" + f.suffix, KeyType: key, Concatenation: true}
 }
 
-// key pads each part to four bytes, as registers are.
-func (p port) key() string {
-	key := append(p.Addr().AsSlice(), protocols[p.protocol], 0, 0, 0)
-	return string(append(binary.BigEndian.AppendUint16(key, p.Port()), 0, 0))
+// key is the element as its set holds it. Each part is padded to four bytes, as registers are.
+func (e element) key() []byte {
+	if e.isAddress() {
+		return e.addr.AsSlice()
+	}
+	key := append(e.addr.AsSlice(), e.protocol, 0, 0, 0)
+	return append(binary.BigEndian.AppendUint16(key, e.port), 0, 0)
 }
 
 var accept = &expr.Verdict{Kind: expr.VerdictAccept}
@@ -124,64 +118,6 @@ func create() error {
 		return fmt.Errorf("--protect-host-ports needs CAP_NET_ADMIN and a kernel with nf_tables and conntrack: %w", err)
 	}
 	return nil
-}
-
-// apply changes what differs between the kernel and the policy.
-func (p *policy) apply() error {
-	// Closing a netfilter socket after a write waits for the kernel, so one serves the whole pass.
-	conn, err := nftables.New(nftables.AsLasting())
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.CloseLasting() }() // Every change was acknowledged before.
-	if rules, err := conn.GetRules(table, chain); err != nil || len(rules) != ruleCount {
-		if err := create(); err != nil {
-			return err
-		}
-	}
-	for _, f := range families {
-		addresses, ports := map[string]bool{}, map[string]bool{}
-		for addr := range p.addresses {
-			if f.has(addr) {
-				addresses[string(addr.AsSlice())] = true
-			}
-		}
-		for _, open := range p.open {
-			if f.has(open.Addr()) {
-				ports[open.key()] = true
-			}
-		}
-		// Ports first, so that a new Service is never cut off.
-		if err := errors.Join(fill(conn, f.ports(), ports), fill(conn, f.addresses(), addresses)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// fill makes a set hold exactly the keys in want, which it consumes.
-func fill(conn *nftables.Conn, set *nftables.Set, want map[string]bool) error {
-	have, err := conn.GetSetElements(set)
-	if err != nil {
-		return fmt.Errorf("reading the set %s: %w", set.Name, err)
-	}
-	var missing, surplus []nftables.SetElement
-	for _, element := range have {
-		if !want[string(element.Key)] {
-			surplus = append(surplus, nftables.SetElement{Key: element.Key})
-		}
-		delete(want, string(element.Key))
-	}
-	for key := range want {
-		missing = append(missing, nftables.SetElement{Key: []byte(key)})
-	}
-	for elements := range slices.Chunk(missing, batch) {
-		err = errors.Join(err, conn.SetAddElements(set, elements), conn.Flush())
-	}
-	for elements := range slices.Chunk(surplus, batch) {
-		err = errors.Join(err, conn.SetDeleteElements(set, elements), conn.Flush())
-	}
-	return err
 }
 
 // Remove deletes the table, and reports whether there was one. A kernel that will not list tables has none of ours.

@@ -67,7 +67,6 @@ func TestProtectHostPorts(t *testing.T) {
 	})
 	t.Run("a deleted table comes back", func(t *testing.T) {
 		node.Nft(t, "delete table inet purelb")
-		l.CreateService(t, lab.Service{Name: "spare-the-wait"})
 		expect(t, 80, false, vips...)
 	})
 	t.Run("a restart without the API server opens nothing", func(t *testing.T) {
