@@ -2,7 +2,6 @@ package bgp
 
 import (
 	"net/netip"
-	"slices"
 
 	api "github.com/osrg/gobgp/v3/api"
 
@@ -100,59 +99,4 @@ func (c *compiler) actions(s config.BGPStatement, passed uint32) *api.Actions {
 		then.AsPrepend = &api.AsPrependAction{Asn: s.PrependASN, Repeat: uint32(s.PrependCount)}
 	}
 	return then
-}
-
-// everyone is the scope that holds every peer.
-var everyone = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
-
-// scopesOf returns the peer addresses that belong to each session. A range
-// loses those that a narrower session has.
-func scopesOf(sessions []*session) [][]netip.Prefix {
-	whole := make([]netip.Prefix, len(sessions))
-	for i, s := range sessions {
-		if whole[i] = s.Range; !s.Range.IsValid() {
-			whole[i] = netip.PrefixFrom(s.addr, s.addr.BitLen())
-		}
-	}
-	scopes := make([][]netip.Prefix, len(sessions))
-	for i, p := range whole {
-		narrower := slices.DeleteFunc(slices.Clone(whole), func(q netip.Prefix) bool { return q.Bits() <= p.Bits() })
-		scopes[i] = subtract([]netip.Prefix{p}, narrower)
-	}
-	return scopes
-}
-
-func covers(outer, inner netip.Prefix) bool {
-	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
-}
-
-func intersect(as, bs []netip.Prefix) (both []netip.Prefix) {
-	for _, a := range as {
-		for _, b := range bs {
-			if covers(a, b) {
-				both = append(both, b)
-			} else if covers(b, a) {
-				both = append(both, a)
-			}
-		}
-	}
-	return both
-}
-
-// subtract returns prefixes that hold what is in from and in none of holes.
-func subtract(from, holes []netip.Prefix) (left []netip.Prefix) {
-	for _, p := range from {
-		switch {
-		case slices.ContainsFunc(holes, func(h netip.Prefix) bool { return covers(h, p) }):
-		case slices.ContainsFunc(holes, p.Overlaps):
-			upper := p.Addr().AsSlice()
-			upper[p.Bits()/8] |= 0x80 >> (p.Bits() % 8)
-			upperAddr, _ := netip.AddrFromSlice(upper)
-			halves := []netip.Prefix{netip.PrefixFrom(p.Addr(), p.Bits()+1), netip.PrefixFrom(upperAddr, p.Bits()+1)}
-			left = append(left, subtract(halves, holes)...)
-		default:
-			left = append(left, p)
-		}
-	}
-	return left
 }

@@ -42,7 +42,7 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	gauge := func(d *prometheus.Desc, v int64, labels ...string) {
 		ch <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(v), labels...)
 	}
-	// A neighbor that is held back can come in through a range, and a repeated series would fail the scrape.
+	// A neighbor that is held back can come in through a range with a password, and a repeated series would fail the scrape.
 	byAddress := map[string]bgpv1.NeighborStatus{}
 	for _, n := range s.status.Neighbors {
 		// One that is shut on purpose would only raise alerts.

@@ -114,11 +114,11 @@ func apiPeer(w *config.BGPWire, addr netip.Addr, resume bool) *api.Peer {
 func (e *engine) add(s *session) (key string, err error) {
 	p := apiPeer(&s.BGPWire, s.addr, !s.resumeUntil.IsZero())
 	if s.Range.IsValid() {
-		key, err = s.Peer(), e.addRange(s.Peer(), p)
+		key, err = s.Peer(), e.addRange(s, p)
 	} else {
 		key = p.Conf.NeighborAddress
 		if _, taken := e.peers()[key]; taken {
-			// It came in through a range, before it had settings of its own.
+			// It came in through a range with a password, while GoBGP did not have it.
 			e.drop(key)
 		}
 		err = e.AddPeer(background, &api.AddPeerRequest{Peer: p})
@@ -130,32 +130,10 @@ func (e *engine) add(s *session) (key string, err error) {
 	return key, err
 }
 
-// addRange makes a GoBGP peer group for a range alone, and names it after it.
-func (e *engine) addRange(prefix string, p *api.Peer) error {
-	p.Transport.PassiveMode = true
-	err := e.AddPeerGroup(background, &api.AddPeerGroupRequest{PeerGroup: &api.PeerGroup{
-		Conf:            &api.PeerGroupConf{PeerGroupName: prefix, PeerAsn: p.Conf.PeerAsn, LocalAsn: p.Conf.LocalAsn, AuthPassword: p.Conf.AuthPassword},
-		Timers:          p.Timers,
-		Transport:       p.Transport,
-		GracefulRestart: p.GracefulRestart,
-		AfiSafis:        p.AfiSafis,
-	}})
-	if err != nil {
-		return err
-	}
-	return e.AddDynamicNeighbor(background, &api.AddDynamicNeighborRequest{DynamicNeighbor: &api.DynamicNeighbor{Prefix: prefix, PeerGroup: prefix}})
-}
-
 // remove undoes add. GoBGP refuses only what is not there.
 func (e *engine) remove(s *session, key string) {
 	if s.Range.IsValid() {
-		_ = e.DeleteDynamicNeighbor(background, &api.DeleteDynamicNeighborRequest{Prefix: key, PeerGroup: key})
-		for addr, p := range e.peers() {
-			if p.GetConf().GetPeerGroup() == key {
-				e.drop(addr)
-			}
-		}
-		_ = e.DeletePeerGroup(background, &api.DeletePeerGroupRequest{Name: key})
+		e.removeRange(s)
 	} else if s.Password != "" {
 		// Only an update takes the key off the listeners. A key left there
 		// would shut out the same peer without a password.

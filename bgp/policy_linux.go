@@ -105,18 +105,17 @@ func (l *loop) installPolicy() error {
 // into a withdrawal. With retract, rejecting on export adds that community instead.
 func (l *loop) compile(retract bool) *api.SetPoliciesRequest {
 	c := &compiler{request: &api.SetPoliciesRequest{}}
-	sessions := slices.DeleteFunc(l.sorted(), func(s *session) bool { return !s.addr.IsValid() && !s.Range.IsValid() })
-	scopes := scopesOf(sessions)
+	sessions := slices.DeleteFunc(l.sorted(), func(s *session) bool { return len(s.scope) == 0 })
 
 	c.begin(importPolicy, &api.Actions{RouteAction: api.RouteAction_REJECT})
 	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, &api.Actions{RouteAction: api.RouteAction_ACCEPT})
 	c.stripTags()
 	c.filter(l.config.Policy.In, everyone, tagPassedGlobal)
-	for i, s := range sessions {
+	for _, s := range sessions {
 		if s.OwnRoutesOnly {
-			c.emitFor(scopes[i], &api.Conditions{}, c.reject)
+			c.emitFor(s.scope, &api.Conditions{}, c.reject)
 		}
-		c.filter(s.Policy.In, scopes[i], tagPassedPeer)
+		c.filter(s.Policy.In, s.scope, tagPassedPeer)
 	}
 	c.stripTags()
 
@@ -126,16 +125,20 @@ func (l *loop) compile(retract bool) *api.SetPoliciesRequest {
 	} else {
 		c.begin(exportPolicy, c.reject)
 	}
-	c.offers(l.table, sessions, scopes)
-	for i, s := range sessions {
-		c.nextHop(s, scopes[i], cmp.Or(s.LocalASN, l.engine.asn) == s.PeerASN)
+	c.offers(l.table, sessions)
+	for _, s := range sessions {
+		if s.ExternalOnly {
+			// A peer in our own AS is up for a moment before it is found out. Only towards it is the path empty.
+			c.emitFor(s.scope, &api.Conditions{AsPathSet: c.patternTest(api.DefinedType_AS_PATH, &config.Match[string]{Members: []string{"^$"}})}, c.reject)
+		}
+		c.nextHop(s, cmp.Or(s.LocalASN, l.engine.asn) == s.PeerASN)
 		if s.OwnRoutesOnly {
-			c.emitFor(scopes[i], &api.Conditions{LargeCommunitySet: c.tagSet(tagOffered, api.MatchSet_INVERT)}, c.reject)
+			c.emitFor(s.scope, &api.Conditions{LargeCommunitySet: c.tagSet(tagOffered, api.MatchSet_INVERT)}, c.reject)
 		}
 	}
 	c.filter(l.config.Policy.Out, everyone, tagPassedGlobal)
-	for i, s := range sessions {
-		c.filter(s.Policy.Out, scopes[i], tagPassedPeer)
+	for _, s := range sessions {
+		c.filter(s.Policy.Out, s.scope, tagPassedPeer)
 	}
 	c.stripTags()
 	return c.request
@@ -194,7 +197,7 @@ func change(how api.CommunityAction_Type, communities ...string) *api.CommunityA
 
 // offers gives our routes the attributes that are meant for the peer, and
 // rejects those that are not meant for it.
-func (c *compiler) offers(t *table, sessions []*session, scopes [][]netip.Prefix) {
+func (c *compiler) offers(t *table, sessions []*session) {
 	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, &api.Actions{LocalPref: &api.LocalPrefAction{Value: defaultLocalPref}})
 	keys := slices.Sorted(maps.Keys(t.offers))
 	// Of two offers of one route, the higher preference comes last, and so stands.
@@ -203,9 +206,9 @@ func (c *compiler) offers(t *table, sessions []*session, scopes [][]netip.Prefix
 		o, scope := t.offers[key], everyone
 		if len(o.Peers) > 0 {
 			scope = nil
-			for i, s := range sessions {
+			for _, s := range sessions {
 				if slices.Contains(o.Peers, s.Name) {
-					scope = append(scope, scopes[i]...)
+					scope = append(scope, s.scope...)
 				}
 			}
 		}
@@ -238,15 +241,15 @@ func localPref(n uint32) *api.LocalPrefAction {
 	return &api.LocalPrefAction{Value: n}
 }
 
-func (c *compiler) nextHop(s *session, scope []netip.Prefix, internal bool) {
+func (c *compiler) nextHop(s *session, internal bool) {
 	when := &api.Conditions{AfiSafiIn: []*api.Family{families[s.hops.Family]}}
 	if internal {
 		// Learned routes keep their next hop within an AS.
 		when.RouteType = api.Conditions_ROUTE_TYPE_LOCAL
 	}
 	if s.hops.holdsBack() {
-		c.emitFor(scope, when, c.reject)
+		c.emitFor(s.scope, when, c.reject)
 	} else if s.hops.Addr.IsValid() {
-		c.emitFor(scope, when, &api.Actions{Nexthop: &api.NexthopAction{Address: s.hops.Addr.String()}})
+		c.emitFor(s.scope, when, &api.Actions{Nexthop: &api.NexthopAction{Address: s.hops.Addr.String()}})
 	}
 }

@@ -21,6 +21,8 @@ type session struct {
 	addr   netip.Addr
 	finder *finder
 	hops   nextHops
+	// scope holds the peer addresses that belong to this session, and to no narrower one.
+	scope []netip.Prefix
 	// treatment is what the policy in GoBGP does with this session's routes.
 	treatment *treatment
 
@@ -36,6 +38,8 @@ type session struct {
 	checked time.Time
 	// limited is since when the prefix limit has kept it shut.
 	limited time.Time
+	// wrongAS is when the peer last turned out to be in our own AS, unless it has since shown another.
+	wrongAS time.Time
 }
 
 const (
@@ -49,6 +53,15 @@ const (
 func (s *session) restartable() bool { return s.GracefulRestart && !s.HelperOnly }
 
 func (s *session) waitsForPeer() bool { return s.Passive || s.Range.IsValid() }
+
+// forbids reports whether the peer's OPEN has named our own AS, where that is not allowed. GoBGP can only
+// demand one AS or take any.
+func (s *session) forbids(p *api.Peer) bool {
+	state := p.GetState()
+	return s.ExternalOnly && state.GetSessionState() >= api.PeerState_OPENCONFIRM && state.GetPeerAsn() == p.GetConf().GetLocalAsn()
+}
+
+const inOwnAS = "wrong ASN: the peer is in our own AS, and dynamicASN is external; make it internal, or correct the peer's AS number"
 
 // sorted returns the sessions in a fixed order, those that dial first.
 func (l *loop) sorted() []*session {
@@ -89,8 +102,11 @@ func (l *loop) planSessions(stale bool) (changed bool) {
 		s.finder.stop()
 		l.release(s)
 	}
+	if changed = changed || len(old) > 0; changed {
+		l.planScopes()
+	}
 	l.Resume = false
-	return changed || len(old) > 0
+	return changed
 }
 
 func (l *loop) newSession(c config.BGPSession) *session {
@@ -129,6 +145,12 @@ func (l *loop) startSessions(now time.Time) {
 	turnTaken := false
 	for _, s := range l.sorted() {
 		p := peers[s.key]
+		if s.forbids(p) {
+			l.release(s)
+			p, s.wrongAS, s.blocked = nil, now, inOwnAS
+		} else if established(p) {
+			s.wrongAS = time.Time{}
+		}
 		restarting := p.GetGracefulRestart().GetLocalRestarting()
 		if established(p) && !restarting || now.After(s.resumeUntil) {
 			s.resumeUntil = time.Time{}
@@ -153,7 +175,7 @@ func (l *loop) startSessions(now time.Time) {
 
 // tend starts a session that is not up, or stops it if it may not run.
 func (l *loop) tend(s *session, p *api.Peer, rivals func() []connection, now time.Time) {
-	blocked := l.obstacle(s, rivals)
+	blocked := l.obstacle(s, rivals, now)
 	switch {
 	case blocked != "":
 		l.release(s)
@@ -176,13 +198,16 @@ func (l *loop) tend(s *session, p *api.Peer, rivals func() []connection, now tim
 }
 
 // obstacle says why a session must not or cannot run, if anything does.
-func (l *loop) obstacle(s *session, rivals func() []connection) string {
+func (l *loop) obstacle(s *session, rivals func() []connection, now time.Time) string {
 	if s.finder != nil && !s.addr.IsValid() {
 		_, why := s.finder.result()
 		return why
 	}
 	if s.AdminDown || s.Blocked != "" {
 		return s.Blocked
+	}
+	if now.Sub(s.wrongAS) < cmp.Or(s.ConnectRetry, defaultConnectRetry) {
+		return inOwnAS
 	}
 	if s.Password != "" {
 		if err := kernelSigns(); err != nil {

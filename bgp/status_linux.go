@@ -134,6 +134,9 @@ var stateNames = map[api.PeerState_SessionState]string{
 
 // neighbor describes one session. p is nil if GoBGP does not have it.
 func (l *loop) neighbor(s *session, key string, p *api.Peer, now time.Time) bgpv1.NeighborStatus {
+	if s.forbids(p) {
+		p = nil // The next pass ends it.
+	}
 	n := bgpv1.NeighborStatus{
 		Address:     cmp.Or(key, s.Peer()),
 		PeerASN:     int64(cmp.Or(s.PeerASN, p.GetState().GetPeerAsn())),
@@ -151,7 +154,9 @@ func (l *loop) neighbor(s *session, key string, p *api.Peer, now time.Time) bgpv
 		n.LastError = "shut by adminDown"
 	case !established(p):
 		n.LastError = cmp.Or(s.blocked, l.engine.journal.story(key).cause(now, s.Password != ""))
-		if n.LastError == "" && s.Passive && s.Password != "" {
+		if n.LastError == "" && !s.wrongAS.IsZero() {
+			n.LastError = inOwnAS
+		} else if n.LastError == "" && s.Passive && s.Password != "" {
 			n.LastError = "waiting for the peer to connect; if it is trying, likely password mismatch"
 		} else if n.LastError == "" && s.Passive {
 			n.LastError = "waiting for the peer to connect"

@@ -76,6 +76,8 @@ type BGPWire struct {
 	Port uint16
 	// PeerASN is 0 to accept any AS.
 	PeerASN uint32
+	// ExternalOnly makes that any AS but our own.
+	ExternalOnly bool
 	// LocalASN defaults to BGPIdentity.ASN; one of the two is set.
 	LocalASN uint32
 	// Password is the TCP MD5 key.

@@ -68,6 +68,8 @@ func (r peerReader) numbers() {
 		r.fail("spec.dynamicASN", "remove one of them", "it is %s, but peerASN is set too", safetext.Quote(s.DynamicASN))
 	case r.oneOf("spec.dynamicASN", s.DynamicASN, "internal", "external") == "internal":
 		p.PeerASN = p.LocalASN
+	default:
+		p.ExternalOnly = true
 	}
 	if s.EBGPMultiHop {
 		if p.MultihopTTL = math.MaxUint8; p.PeerASN == p.LocalASN {

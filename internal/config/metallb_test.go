@@ -230,7 +230,7 @@ func TestMetalLBPeers(t *testing.T) {
 			Address: router, Port: 1179, LocalASN: 64500, PeerASN: 64500, HoldTime: 6 * time.Second, Keepalive: 2 * time.Second, Families: both,
 		},
 		"dynamicASN: external, localASN: 7, interface: eth1, connectTime: 3s, ebgpMultiHop: true, enableGracefulRestart: true, password: p": {
-			Interface: "eth1", LocalASN: 7, ConnectRetry: 3 * time.Second, MultihopTTL: 255, GracefulRestart: true, Password: "p", Families: both,
+			Interface: "eth1", ExternalOnly: true, LocalASN: 7, ConnectRetry: 3 * time.Second, MultihopTTL: 255, GracefulRestart: true, Password: "p", Families: both,
 		},
 	} {
 		if peers := buildMetalLB(t, "Peer tor myASN: 64500, "+spec).BGP.Peers; len(peers) != 1 || !reflect.DeepEqual(peers[0].BGPWire, want) {

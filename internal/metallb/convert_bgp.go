@@ -76,6 +76,9 @@ func (c *converter) addPeer(spec *bgpv1.BGPConfigurationSpec, p *config.BGPPeer,
 	if p.Port != 0 {
 		c.lose(p.Object, "spec.peerPort", "a neighbor has no port, so the session goes to 179 and not to %d", p.Port)
 	}
+	if p.ExternalOnly {
+		c.lose(p.Object, "spec.dynamicASN", "a neighbor without peerAsn accepts any AS, including our own, %d", p.LocalASN)
+	}
 	if p.RouterID.IsValid() {
 		c.routerID(spec, p, source)
 	}

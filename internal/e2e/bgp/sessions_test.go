@@ -52,6 +52,7 @@ func TestSessionsWithBIRD(t *testing.T) {
 	lab.Step(t, "link-local", c.linkLocal)
 	lab.Step(t, "multihop", c.multihop)
 	lab.Step(t, "dynamic neighbors", c.dynamic)
+	lab.Step(t, "an open range is no way round a password", c.openRange)
 	lab.Step(t, "import", c.netlinkImport)
 	lab.Step(t, "export", c.netlinkExport)
 	lab.Step(t, "stopping and cleanup", c.stopAndCleanUp)
@@ -222,6 +223,35 @@ dynamicNeighbors: [{prefix: 192.168.1.0/28, peerGroup: tors}]`)
 	waitRoutes(t, c.bird, host(c.web[1]), 1, map[string]string{"community": "(1,2)", "next_hop": c.node.IPv6.String()})
 	if n := waitHealthy(t, c.Lab, c.node, 1).Neighbors[0]; n.Address != "192.168.1.1" || n.PeerASN != 64700 {
 		t.Errorf("the status lists %+v", n)
+	}
+}
+
+func (c *single) openRange(t *testing.T) {
+	const groups = `peerGroups:
+- config: {peerGroupName: open, peerAsn: 64700}
+- config: {peerGroupName: signed, peerAsn: 64700, ` + secretRef + `}`
+	const open = "{prefix: 192.168.1.0/24, peerGroup: open}"
+	c.Kubectl(t, "delete", "secret", "-n", lab.Namespace, "md5", "--ignore-not-found")
+	c.peerAt(t, c.node.IPv4, external)
+	other := c.Client.StartBird(t, lab.BirdPeer("node", c.node.IPv4, external))
+	defer other.Stop(t)
+	for _, signed := range []string{
+		"dynamicNeighbors: [" + open + ", {prefix: 192.168.1.0/28, peerGroup: signed}]",
+		"dynamicNeighbors: [" + open + "]\n" + neighbor(routerConfig+", "+secretRef, quickRetry),
+	} {
+		configure(t, c.Lab, plainGlobal, groups, "dynamicNeighbors: ["+open+"]")
+		waitHealthy(t, c.Lab, c.node, 2)
+		waitRoutes(t, c.bird, host(c.web[0]), 1, nil)
+		configure(t, c.Lab, plainGlobal, groups, signed)
+		waitCause(t, c.Lab, c.node, "Secret purelb-system/md5 does not exist")
+		waitRoutes(t, c.bird, host(c.web[0]), 0, nil)
+		c.staysDown(t)
+	}
+	setPassword(t, c.Lab, "own-secret")
+	c.peerAt(t, c.node.IPv4, external+`password "own-secret";`)
+	waitHealthy(t, c.Lab, c.node, 2)
+	if log := other.Log(); strings.Contains(log, "Received: ") {
+		t.Errorf("the session of the range's other peer was ended:\n%s", log)
 	}
 }
 

@@ -1,0 +1,79 @@
+package bgp
+
+import (
+	"net/netip"
+	"slices"
+
+	api "github.com/osrg/gobgp/v3/api"
+)
+
+// admitted returns the prefixes from which GoBGP accepts a range's peers.
+//
+// GoBGP lets in through a range any peer that it does not have, such as one whose password is missing. So a range
+// without a password is cut down to its scope. One with a password lets nobody in unsigned, and stays whole:
+// each piece would take a key, and a socket has room for few.
+func (s *session) admitted() []netip.Prefix {
+	if s.Password != "" {
+		return []netip.Prefix{s.Range}
+	}
+	return s.scope
+}
+
+// addRange makes a GoBGP peer group for a range alone, and names it after it.
+func (e *engine) addRange(s *session, p *api.Peer) error {
+	p.Transport.PassiveMode = true
+	err := e.AddPeerGroup(background, &api.AddPeerGroupRequest{PeerGroup: &api.PeerGroup{
+		Conf:            &api.PeerGroupConf{PeerGroupName: s.Peer(), PeerAsn: p.Conf.PeerAsn, LocalAsn: p.Conf.LocalAsn, AuthPassword: p.Conf.AuthPassword},
+		Timers:          p.Timers,
+		Transport:       p.Transport,
+		GracefulRestart: p.GracefulRestart,
+		AfiSafis:        p.AfiSafis,
+	}})
+	if err == nil {
+		e.admit(s.Peer(), nil, s.admitted())
+	}
+	return err
+}
+
+func (e *engine) removeRange(s *session) {
+	e.admit(s.Peer(), s.admitted(), nil)
+	e.expel(s.Peer(), nil)
+	_ = e.DeletePeerGroup(background, &api.DeletePeerGroupRequest{Name: s.Peer()})
+}
+
+// setRangeScope ends only the sessions of peers that no longer belong to the range.
+func (l *loop) setRangeScope(s *session, scope []netip.Prefix) {
+	if slices.Equal(s.scope, scope) {
+		return
+	}
+	before := s.admitted()
+	if s.scope = scope; s.key != "" {
+		l.engine.admit(s.key, before, s.admitted())
+		l.engine.expel(s.key, scope)
+		l.report.urgent = true
+	}
+}
+
+// admit changes a group's prefixes, adding first. GoBGP refuses only a nil request.
+func (e *engine) admit(group string, before, after []netip.Prefix) {
+	for _, p := range after {
+		if !slices.Contains(before, p) {
+			_ = e.AddDynamicNeighbor(background, &api.AddDynamicNeighborRequest{DynamicNeighbor: &api.DynamicNeighbor{Prefix: p.String(), PeerGroup: group}})
+		}
+	}
+	for _, p := range before {
+		if !slices.Contains(after, p) {
+			_ = e.DeleteDynamicNeighbor(background, &api.DeleteDynamicNeighborRequest{Prefix: p.String(), PeerGroup: group})
+		}
+	}
+}
+
+// expel drops a group's peers, except those in keep.
+func (e *engine) expel(group string, keep []netip.Prefix) {
+	for key, p := range e.peers() {
+		addr, _ := netip.ParseAddr(key)
+		if p.GetConf().GetPeerGroup() == group && !slices.ContainsFunc(keep, func(k netip.Prefix) bool { return k.Contains(addr) }) {
+			e.drop(key)
+		}
+	}
+}
