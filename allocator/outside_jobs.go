@@ -262,7 +262,7 @@ func (w *outsideWorker) sweepJob(g *agenda) *job {
 		if w.sweep.due = now.Add(sweepEvery); found.Suspects > 0 && err == nil {
 			w.sweep.by(now.Add(sweepGap))
 		}
-		if now.Before(w.lateWriteBy) {
+		if g.now.Before(w.lateWriteBy) { // The listing may be as old as the sweep's start.
 			w.sweep.by(w.lateWriteBy)
 		}
 		w.takeStock(found.Held)

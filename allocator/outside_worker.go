@@ -136,10 +136,13 @@ func (w *outsideWorker) perform(ctx context.Context, j *job) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if ctx.Err() != nil {
-		return
+	if ctx.Err() == nil {
+		w.finish(time.Now(), j, err)
 	}
-	now := time.Now()
+}
+
+// finish takes in the outcome of j. The caller holds mu.
+func (w *outsideWorker) finish(now time.Time, j *job, err error) {
 	j.done(now, err)
 	if isOutage(err) && !w.down() {
 		// Find out whether it is this job or NetBox. A write may also have gone through unseen.
