@@ -125,7 +125,7 @@ func (p *pass) syncEIP(ctx context.Context, lb *balancer) error {
 	want := p.spec.eip
 	p.compareFixed(annEIPChargeType, want.chargeType, e.id, e.chargeType)
 	p.compareFixed(annEIPOperator, want.operator, e.id, e.operator)
-	if want.chargeType != chargeHourly {
+	if want.chargeType != chargeHourly && e.chargeType != chargeHourly {
 		p.compareQuantity(annEIPQuantity, want.quantity, p.rec.EIP)
 	}
 	switch {

@@ -17,6 +17,11 @@ func (w *world) pluginService(name string, annotations ann) (id string) {
 	w.create(name, annotations)
 	uid, address := string(w.get(name).UID), ""
 	w.sim.Console(func(c *ulbsim.Cloud) {
+		if annotations[annListenType] == "application" {
+			id = c.AddBalancer(ulbsim.Balancer{Kind: ulbsim.ALB, Name: name + ".default.svc." + ulbsim.ClusterID, Remark: "UID-" + uid, ChargeType: "Month"}).ID
+			address = c.AddEIP(ulbsim.EIP{Name: "EIP", BoundTo: id, PayMode: "Bandwidth", Bandwidth: 20}).IP
+			return
+		}
 		id = c.AddBalancer(ulbsim.Balancer{
 			Kind: ulbsim.ULB4, Name: name + ".default.svc." + ulbsim.ClusterID, Remark: "UID-" + uid,
 			Listeners: []*ulbsim.Listener{{

@@ -86,6 +86,7 @@ func (p *pass) serve(ctx context.Context, lb *balancer) error {
 		return err
 	}
 	p.rec.LB.Deleting, p.rec.EIP.Deleting = false, false // A move may have been called off.
+	p.noteUnreported(lb)
 	if err := p.save(ctx); err != nil {
 		return err
 	}
@@ -145,51 +146,6 @@ func (p *pass) keepServing(ctx context.Context, lb *balancer) error {
 		return err
 	}
 	return p.syncBackends(ctx, lb, all)
-}
-
-// checkFixed reports each annotation that the load balancer can no longer follow.
-func (p *pass) checkFixed(lb *balancer) {
-	s := p.spec
-	// Where the load balancer may be a user's, an absent annotation asks for nothing.
-	asks := func(name string) bool { return s.has(name) || p.rec.Tenure == made }
-	if asks(annListenType) && s.impliedKind() != p.rec.Kind {
-		p.immutable(annListenType, lb.id, string(p.rec.Kind))
-	}
-	if asks(annType) && s.internal != p.rec.Internal {
-		p.immutable(annType, lb.id, modeName(p.rec.Internal))
-	}
-	p.compareFixed(annSubnet, s.subnet, lb.id, lb.subnet)
-	if p.rec.Kind == ALB {
-		p.compareFixed(annPayMode, s.chargeType, lb.id, lb.chargeType)
-		if s.chargeType != chargeHourly {
-			p.compareQuantity(annQuantity, s.quantity, p.rec.LB)
-		}
-	}
-}
-
-func modeName(internal bool) string {
-	if internal {
-		return "inner"
-	}
-	return "outer"
-}
-
-func (p *pass) immutable(name, id, actual string) {
-	p.warn(reasonImmutable, "%s cannot change after creation: %s stays %s; set it back, or recreate the Service for a new address",
-		p.spec.quote(name), id, actual)
-}
-
-// compareFixed says nothing where either side is unknown.
-func (p *pass) compareFixed(name, want, id, actual string) {
-	if want != "" && actual != "" && want != actual {
-		p.immutable(name, id, actual)
-	}
-}
-
-func (p *pass) compareQuantity(name string, want int, t tracked) {
-	if want != 0 && t.Quantity != 0 && want != t.Quantity {
-		p.immutable(name, t.ID, fmt.Sprintf("at %d periods", t.Quantity))
-	}
 }
 
 func (p *pass) syncFirewall(ctx context.Context, lb *balancer) error {

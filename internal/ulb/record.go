@@ -73,6 +73,8 @@ type tracked struct {
 	Deleting bool `json:"deleting,omitempty"`
 	// Quantity is the number of periods bought, which the cloud does not report.
 	Quantity int `json:"quantity,omitempty"`
+	// Subnet is the one that a load balancer was made in, if the cloud does not report it.
+	Subnet string `json:"subnet,omitempty"`
 }
 
 // readRecord returns the Service's own record. A damaged or copied one counts

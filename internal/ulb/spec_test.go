@@ -95,6 +95,32 @@ func TestEIPAnnotations(t *testing.T) {
 	want(t, "the line abroad", settings{region: "sg"}.defaultOperator(), "International")
 }
 
+func TestFixedSettingsThatTheCloudDoesNotReportAreRemembered(t *testing.T) {
+	w := parallelWorld(t)
+	withoutSubnet := func(id string) string {
+		w.sim.Console(func(c *ulbsim.Cloud) { c.Balancer(id).Subnet = "" })
+		return id
+	}
+	withoutSubnet(w.pluginService("ulb", ann{annSubnet: "subnet-first", annEIPQuantity: "3"}))
+	alb := w.pluginService("alb", ann{annListenType: "application", annQuantity: "2"})
+	w.sync("ulb")
+	w.sync("alb")
+	want(t, "Events before a change", len(w.told(reasonImmutable)), 0)
+
+	w.restart()
+	w.annotate("ulb", ann{annSubnet: "subnet-2", annEIPQuantity: "5"})
+	w.annotate("alb", ann{annQuantity: "5"})
+	w.sync("ulb")
+	w.sync("alb")
+	w.wantEvent(reasonImmutable, annSubnet, "stays subnet-first")
+	w.wantEvent(reasonImmutable, annEIPQuantity, "stays at 3 periods")
+	w.wantEvent(reasonImmutable, alb, "stays at 2 periods")
+	w.wantQuiet("ulb")
+
+	w.serve("named", ann{annID: withoutSubnet(w.userBalancer(ulbsim.ULB4, false)), annSubnet: "subnet-2"})
+	w.wantEvent(reasonIgnored, "named", annSubnet, "stays in its subnet")
+}
+
 func TestFixedAnnotationsAreReportedAndChangeNothing(t *testing.T) {
 	w := parallelWorld(t)
 	w.serve("web", asALB)
