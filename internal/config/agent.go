@@ -75,7 +75,7 @@ func (c *Config) AgentFor(nodeLabels map[string]string) *Agent {
 
 func (c *Config) readAgents(objects []*purelbv2.LBNodeAgent) {
 	for _, obj := range objects {
-		k := &checker{object: kube.LBNodeAgents.Ref(obj)}
+		k := newChecker(kube.LBNodeAgents, obj)
 		inScope := k.inNamespace(c.Options.Namespace, "an LBNodeAgent")
 		a := k.agent(&obj.Spec)
 		c.Problems = append(c.Problems, k.problems...)

@@ -84,7 +84,7 @@ func (c *Config) readBGP(objects []*bgpv1.BGPConfiguration) {
 		if obj.DeletionTimestamp != nil {
 			continue
 		}
-		k := &checker{object: kube.BGPConfigurations.Ref(obj)}
+		k := newChecker(kube.BGPConfigurations, obj)
 		inScope := k.inNamespace(c.Options.Namespace, "a BGPConfiguration")
 		if inScope && winner != nil {
 			k.report(ReasonConflict, "metadata.name", badValue("move the peers there, and delete this one",

@@ -75,7 +75,8 @@ func (v versions[R]) inForce() *R { return cmp.Or(v.current, v.lastGood) }
 // readVersions reads the spec of one MetalLB object, and the last good one if that differs. read may
 // rewrite its copy of the spec into the form that is worth remembering.
 func readVersions[T, S, R any](c *Config, kind kube.Kind[T], obj *T, spec S, read func(*checker, *S) *R) (v versions[R]) {
-	k := &checker{object: kind.Ref(obj)}
+	k := newChecker(kind, obj)
+	decoded := k.ok()
 	record := &MetalLBRecord{Object: k.object, Saved: any(obj).(metav1.Object).GetAnnotations()[AnnotationLastGood]}
 	c.metalLB.records = append(c.metalLB.records, record)
 	defer func() { c.Problems = append(c.Problems, k.problems...) }()
@@ -89,8 +90,11 @@ func readVersions[T, S, R any](c *Config, kind kube.Kind[T], obj *T, spec S, rea
 		v.current = r
 	}
 	c.noteRefused(k)
-	text, _ := json.Marshal(spec) // It was decoded from JSON.
-	record.current, record.lastGood = string(text), cmp.Or(c.Objects.MetalLB.remembered[k.object], record.Saved)
+	if decoded { // Otherwise what is left of the spec may pass for the last good one.
+		text, _ := json.Marshal(spec) // It came from JSON.
+		record.current = string(text)
+	}
+	record.lastGood = cmp.Or(c.Objects.MetalLB.remembered[k.object], record.Saved)
 	var good S
 	if record.lastGood == record.current || json.Unmarshal([]byte(record.lastGood), &good) != nil {
 		return v

@@ -2,6 +2,9 @@ package config
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -9,9 +12,14 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
+
+	mlb "purelb/crds/metallbv1beta1"
+	"purelb/internal/kube"
 )
 
 var metalLBOptions = Options{Namespace: "purelb-system", MetalLB: MetalLBOptions{Watch: true, Namespace: "metallb-system"}}
@@ -236,6 +244,38 @@ func TestMetalLBPeers(t *testing.T) {
 		if peers := buildMetalLB(t, "Peer tor myASN: 64500, "+spec).BGP.Peers; len(peers) != 1 || !reflect.DeepEqual(peers[0].BGPWire, want) {
 			t.Errorf("%s:\n got %+v\nwant %+v", spec, peers, want)
 		}
+	}
+}
+
+// servedPool returns what the client makes of an IPAddressPool that an API server sends as this JSON.
+func servedPool(t *testing.T, text string) *mlb.IPAddressPool {
+	t.Helper()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }))
+	defer server.Close()
+	client, err := kube.NewClient(&rest.Config{Host: server.URL}, zap.NewNop())
+	if err != nil {
+		t.Fatal(err)
+	}
+	pool, err := kube.IPAddressPools.In(client, "metallb-system").Get(t.Context(), "p")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return pool
+}
+
+func TestMetalLBFieldThatCannotBeDecodedKeepsTheLastGoodVersion(t *testing.T) {
+	good := buildMetalLB(t, "Pool p addresses: [192.0.2.0/24]")
+	// Without the bad field, the spec is the last good one.
+	pool := servedPool(t, `{"metadata":{"namespace":"metallb-system","name":"p"},"spec":{"addresses":["192.0.2.0/24"],"autoAssign":"no"}}`)
+	c := Build(Objects{MetalLB: MetalLBObjects{IPAddressPools: []*mlb.IPAddressPool{pool}, remembered: good.lastGoodMetalLB()}}, metalLBOptions)
+	if bad := FirstError(c.Problems); bad == nil || bad.Field != "spec.autoAssign" {
+		t.Errorf("the problems are %v", c.Problems)
+	}
+	if p := c.Pool("p"); p == nil || !p.Stale {
+		t.Errorf("the pool is %+v, want its last good version", p)
+	}
+	if got := c.MetalLBRecords()[0].ToSave; !strings.Contains(got, "192.0.2.0/24") {
+		t.Errorf("a restart would find %q", got)
 	}
 }
 

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/internal/kube"
 	"purelb/internal/safetext"
 )
 
@@ -77,6 +79,15 @@ type checker struct {
 	problems []Problem
 	// ranges are those of a pool that could be read.
 	ranges []Range
+}
+
+// newChecker starts with the field of obj that could not be decoded, if it has one.
+func newChecker[T any](kind kube.Kind[T], obj *T) *checker {
+	k := &checker{object: kind.Ref(obj)}
+	if bad := kube.BadFieldOf(any(obj).(metav1.Object)); bad != nil {
+		k.fail(bad.Field, bad.Fix, "%s", bad.Message)
+	}
+	return k
 }
 
 func (k *checker) report(reason, field string, err error) {

@@ -15,7 +15,7 @@ import (
 const maxRanges = 1024
 
 func (c *Config) readServiceGroup(sg *purelbv2.ServiceGroup) poolOffer {
-	k := &checker{object: kube.ServiceGroups.Ref(sg)}
+	k := newChecker(kube.ServiceGroups, sg)
 	offer := poolOffer{current: k.serviceGroup(sg, &sg.Spec, c.Options)}
 	c.Problems = append(c.Problems, k.problems...)
 	c.noteRefused(k)

@@ -69,12 +69,12 @@ func EnsureCRD(ctx context.Context, c *Client, manifest []byte) error {
 
 // Serves reports whether the server offers the kind. It asks discovery, which needs no RBAC rule.
 func (k Kind[T]) Serves(ctx context.Context, c *Client) (bool, error) {
-	var list metav1.APIResourceList
 	req := c.rest.Get().AbsPath("/apis", k.gvr.Group, k.gvr.Version).SetHeader("Accept", "application/json")
-	err := decodeJSON(req.Timeout(requestTimeout).Do(ctx), &list)
+	list, err := decodeReply[metav1.APIResourceList](req.Timeout(requestTimeout).Do(ctx))
 	if apierrors.IsNotFound(err) {
 		return false, nil
+	} else if err != nil {
+		return false, c.explain(err, "get", "API discovery")
 	}
-	has := slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == k.gvr.Resource })
-	return has, c.explain(err, "get", "API discovery")
+	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == k.gvr.Resource }), nil
 }

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
 )
 
@@ -51,7 +50,12 @@ func (r Resource[T]) Create(ctx context.Context, obj *T) (*T, error) {
 
 // Update replaces an object, if its resourceVersion is current.
 func (r Resource[T]) Update(ctx context.Context, obj *T) (*T, error) {
-	return r.send(ctx, "update", r.at.named(http.MethodPut, metaOf(obj).GetName()), obj)
+	m := metaOf(obj)
+	// The server takes nothing but the status from a write to that subresource.
+	if bad := BadFieldOf(m); bad != nil && !r.at.status {
+		return nil, fmt.Errorf("%s %s: %s: %s; %s", r.at.kind, Key(m), bad.Field, bad.Message, bad.Fix)
+	}
+	return r.send(ctx, "update", r.at.named(http.MethodPut, m.GetName()), obj)
 }
 
 // UpdateStatus is Update on the status subresource.
@@ -100,12 +104,7 @@ type Meta struct {
 func (r Resource[T]) page(ctx context.Context, opts metav1.ListOptions) (items []*T, next string, err error) {
 	result := r.at.listRequest(opts).Timeout(requestTimeout).Do(ctx)
 	if !r.at.protobuf {
-		var list struct {
-			Metadata metav1.ListMeta `json:"metadata"`
-			Items    []*T            `json:"items"`
-		}
-		err := decodeJSON(result, &list)
-		return list.Items, list.Metadata.Continue, err
+		return decodeList[T](result)
 	}
 	list, err := result.Get()
 	if err != nil {
@@ -136,11 +135,12 @@ func (r Resource[T]) one(ctx context.Context, verb string, req *rest.Request) (*
 	if err != nil {
 		return nil, err
 	}
-	result, out := req.Timeout(requestTimeout).Do(ctx), new(T)
-	if r.at.protobuf {
+	var out *T
+	if result := req.Timeout(requestTimeout).Do(ctx); r.at.protobuf {
+		out = new(T)
 		err = result.Into(any(out).(runtime.Object))
 	} else {
-		err = decodeJSON(result, out)
+		out, err = decodeReply[T](result)
 	}
 	if err != nil {
 		return nil, r.at.explain(err, verb)
@@ -148,15 +148,32 @@ func (r Resource[T]) one(ctx context.Context, verb string, req *rest.Request) (*
 	return out, nil
 }
 
-func decodeJSON[T any](result rest.Result, into *T) error {
+func decodeReply[T any](result rest.Result) (*T, error) {
 	if err := result.Error(); err != nil {
-		return err
+		return nil, err
 	}
 	body, _ := result.Raw()
-	if err := kjson.Unmarshal(body, into); err != nil {
-		return fmt.Errorf("decoding the API server's reply: %w", err)
+	return decode[T](body)
+}
+
+// rawList leaves its items to be decoded one by one.
+type rawList struct {
+	Metadata metav1.ListMeta   `json:"metadata"`
+	Items    []json.RawMessage `json:"items"`
+}
+
+func decodeList[T any](result rest.Result) (items []*T, next string, err error) {
+	list, err := decodeReply[rawList](result)
+	if err != nil {
+		return nil, "", err
 	}
-	return nil
+	items = make([]*T, len(list.Items))
+	for i, raw := range list.Items {
+		if items[i], err = decode[T](raw); err != nil {
+			return nil, "", err
+		}
+	}
+	return items, list.Metadata.Continue, nil
 }
 
 func metaOf[T any](obj *T) metav1.Object { return any(obj).(metav1.Object) }

@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"sync"
 	"time"
@@ -14,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -153,11 +151,7 @@ func fromUnstructured[T any](u *unstructured.Unstructured) (*T, error) {
 	if err != nil {
 		return nil, err
 	}
-	typed := new(T)
-	if err := kjson.Unmarshal(raw, typed); err != nil {
-		return nil, fmt.Errorf("%w: correct that field", err)
-	}
-	return typed, nil
+	return decode[T](raw)
 }
 
 // Transformer trims each object as it streams in, so a large list is never held whole.

@@ -34,6 +34,9 @@ var Configs = kube.Custom[kaasv1alpha1.MetalLBConfig](kaasv1alpha1.Group, kaasv1
 // propagated. The templates get the checks that the target would give the objects.
 func Check(c *kaasv1alpha1.MetalLBConfig) ([]*config.Pool, []config.Problem) {
 	k := &configChecker{config: c, paths: map[string]string{}}
+	if bad := kube.BadFieldOf(c); bad != nil {
+		k.fail(bad.Field, bad.Fix, "%s", bad.Message)
+	}
 	k.labels()
 	k.bareMetalFields()
 	if n := len(c.Spec.AddressPools) + len(c.Spec.IPAddressPools) + len(c.Spec.L2Advertisements); n > maxTemplates {

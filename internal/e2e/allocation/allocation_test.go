@@ -174,9 +174,24 @@ func badGroup(t *testing.T, l *lab.Lab) {
 	waitReady(t, l, "team/overlap", metav1.ConditionFalse, "overlaps", "purelb-system/default")
 	l.WaitEvent(t, "team/stray", "ConfigIgnored", "purelb-system")
 
+	// The schema takes any integer here, and the field's Go type only 32 bits.
+	const routed = "{remote: {v4pools: [{pool: %s, subnet: 10.9.0.0/24, aggregation: %d}]}}"
+	l.Apply(t, lab.Group(lab.Namespace, "undecodable", fmt.Sprintf(routed, "10.9.0.1", 32)))
+	waitReady(t, l, "undecodable", metav1.ConditionTrue)
+	l.Apply(t, lab.Group(lab.Namespace, "undecodable", fmt.Sprintf(routed, "10.9.0.2", 99999999999))+
+		"\n---\n{apiVersion: purelb.io/v2, kind: LBNodeAgent, metadata: {namespace: purelb-system, name: huge}, spec: {local: {failover: {probeInterval: 5000000000}}}}")
+	waitReady(t, l, "undecodable", metav1.ConditionFalse, "spec.remote.v4pools[0].aggregation: 99999999999 is out of range", "last good version")
+	l.WaitEvent(t, lab.Namespace+"/undecodable", "ParseFailed", "spec.remote.v4pools[0].aggregation")
+	l.WaitEvent(t, lab.Namespace+"/huge", "ConfigError", "spec.local.failover.probeInterval")
+	if r := l.CLI(t, "status"); !strings.Contains(r.Stdout, "spec.remote.v4pools[0].aggregation") {
+		t.Errorf("status does not name the field: %s", r)
+	}
+
 	for _, n := range l.Nodes {
 		n.Purelb.Restart(t)
 	}
+	l.CreateService(t, annotated("from-last-decoded", "service-group", "undecodable"))
+	wantAddress(t, l, "from-last-decoded", "10.9.0.1")
 	l.CreateService(t, annotated("from-last-good", "service-group", "edited"))
 	wantAddress(t, l, "from-last-good", "192.168.1.210")
 	l.CreateService(t, annotated("unlucky", "service-group", "never-good"))

@@ -1,0 +1,132 @@
+package kube
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"purelb/internal/safetext"
+)
+
+// BadField is a value that the API server stored but that its Go type cannot hold: a number that is too
+// large, or anything that another project's version of a CRD lets through.
+type BadField struct {
+	// Field is a path such as "spec.remote.v4pools[0].aggregation".
+	Field, Message, Fix string
+}
+
+// badFieldMark is the annotation that carries a BadField in memory. No API server accepts this key, so
+// nobody can forge it.
+const badFieldMark = "bad field"
+
+// BadFieldOf returns the first field that was left out when obj was read, or nil. An object that has one
+// is not what its author wrote, so its spec must not be acted on.
+func BadFieldOf(obj metav1.Object) *BadField {
+	var bad BadField
+	if mark, ok := obj.GetAnnotations()[badFieldMark]; !ok || json.Unmarshal([]byte(mark), &bad) != nil {
+		return nil
+	}
+	return &bad
+}
+
+// decode reads as much of an object as fits T, so that one bad field fails neither a list nor the write
+// of the status that reports it.
+func decode[T any](raw []byte) (*T, error) {
+	obj := new(T)
+	err := kjson.Unmarshal(raw, obj)
+	if err == nil {
+		return obj, nil
+	}
+	obj = new(T)
+	if m, ok := any(obj).(metav1.Object); ok && salvage(raw, m, func(part []byte) bool { return kjson.Unmarshal(part, new(T)) == nil }) {
+		return obj, nil
+	}
+	return nil, fmt.Errorf("decoding the API server's reply: %w", err)
+}
+
+// salvage fills obj from raw without the values that do not decode, and reports whether that worked.
+func salvage(raw []byte, obj metav1.Object, decodes func([]byte) bool) bool {
+	var tree map[string]any
+	if kjson.Unmarshal(raw, &tree) != nil {
+		return false
+	}
+	fits := func(part any) bool {
+		text, err := json.Marshal(part)
+		return err == nil && decodes(text)
+	}
+	// A status is ours to write again, so a bad part of it is no news. It goes whole: half of a
+	// lastGoodSpec is no good spec.
+	if status, ok := tree["status"].(map[string]any); ok {
+		maps.DeleteFunc(status, func(key string, value any) bool {
+			return !fits(map[string]any{"status": map[string]any{key: value}})
+		})
+	}
+	var p pruner
+	rest, err := json.Marshal(p.prune("", tree, fits))
+	if err != nil || kjson.Unmarshal(rest, obj) != nil {
+		return false
+	}
+	if p.first != nil {
+		mark, _ := json.Marshal(p.first) // It is three strings.
+		annotations := map[string]string{badFieldMark: string(mark)}
+		maps.Copy(annotations, obj.GetAnnotations())
+		obj.SetAnnotations(annotations)
+	}
+	return true
+}
+
+// pruner finds bad values by decoding each branch of a JSON tree alone. The decoder's own errors lack
+// the indices of lists, and stop at the first value that has a decoder of its own.
+type pruner struct{ first *BadField }
+
+// prune returns value with nil in place of each part that does not fit. fits tries a value at path.
+func (p *pruner) prune(path string, value any, fits func(any) bool) any {
+	if fits(value) {
+		return value
+	}
+	switch v := value.(type) {
+	case map[string]any:
+		if fits(map[string]any{}) {
+			for _, key := range slices.Sorted(maps.Keys(v)) {
+				v[key] = p.prune(path+"."+key, v[key], func(part any) bool { return fits(map[string]any{key: part}) })
+			}
+			return v
+		}
+	case []any:
+		if fits([]any{}) {
+			for i := range v {
+				v[i] = p.prune(fmt.Sprintf("%s[%d]", path, i), v[i], func(part any) bool { return fits([]any{part}) })
+			}
+			return v
+		}
+	}
+	if p.first == nil {
+		p.first = badField(safetext.Short(strings.TrimPrefix(path, ".")), value, fits(1))
+	}
+	return nil
+}
+
+// badField shows the value only if it is a number in a numeric field. Any other may be a password.
+func badField(path string, value any, numeric bool) *BadField {
+	what := "a number"
+	switch value.(type) {
+	case map[string]any:
+		what = "a map"
+	case []any:
+		what = "a list"
+	case string:
+		what = "this string"
+	case bool:
+		what = "a boolean"
+	default:
+		if numeric {
+			return &BadField{path, fmt.Sprintf("%v is out of range", value), "write a whole number that the manual allows for this field"}
+		}
+	}
+	return &BadField{path, what + " is not valid here", "write it as the manual shows for this field"}
+}
