@@ -1,8 +1,8 @@
 package announcer
 
 import (
-	"errors"
 	"fmt"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,17 +14,20 @@ func CheckCapabilities() error {
 	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
 		return fmt.Errorf("read capabilities: %w", err)
 	}
-	var errs []error
+	var missing []string
 	if sets[0].Effective&(1<<unix.CAP_NET_ADMIN) == 0 {
-		errs = append(errs, missingCapability("NET_ADMIN"))
+		missing = append(missing, "NET_ADMIN")
 	}
 	if sets[0].Effective&(1<<unix.CAP_NET_RAW) == 0 {
-		errs = append(errs, missingCapability("NET_RAW"))
+		missing = append(missing, "NET_RAW")
 	}
-	return errors.Join(errs...)
+	if len(missing) > 0 {
+		return missingCapability(missing...)
+	}
+	return nil
 }
 
-func missingCapability(name string) error {
-	return fmt.Errorf("this process lacks CAP_%[1]s: run it as root, or set AmbientCapabilities=CAP_NET_ADMIN CAP_NET_RAW in its systemd unit, "+
-		"or add %[1]s to securityContext.capabilities of a container that runs as user 0", name)
+func missingCapability(names ...string) error {
+	return fmt.Errorf("this process lacks CAP_%s: run it as root, or set AmbientCapabilities=CAP_NET_ADMIN CAP_NET_RAW in its systemd unit, "+
+		"or add %s to securityContext.capabilities of a container that runs as user 0", strings.Join(names, " and CAP_"), strings.Join(names, " and "))
 }

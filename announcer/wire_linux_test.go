@@ -97,7 +97,7 @@ func TestMissingCapabilityIsExplained(t *testing.T) {
 		return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])
 	})
 	for want, f := range map[string]func() error{
-		"AmbientCapabilities": CheckCapabilities,
+		"lacks CAP_NET_ADMIN and CAP_NET_RAW: run it as root": CheckCapabilities,
 		"lacks CAP_NET_RAW":   func() error { _, err := OpenWire(); return err },
 		"lacks CAP_NET_ADMIN": func() error { return a.host.Put(link, single(vips[0]), local) },
 	} {
