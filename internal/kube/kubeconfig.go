@@ -49,7 +49,8 @@ func Kubeconfig(path string, overrides *clientcmd.ConfigOverrides) (clientcmd.Cl
 		}
 	}
 	if path == "" && overrides.ClusterInfo.Server == "" {
-		return nil, fmt.Errorf("no cluster found: pass --kubeconfig or set KUBECONFIG (looked for a service account and %s)", strings.Join(usual, ", "))
+		return nil, fmt.Errorf("no cluster found: pass --kubeconfig or set KUBECONFIG (looked for a service account and %s; "+
+			"kubeadm's is /etc/kubernetes/admin.conf)", strings.Join(usual, ", "))
 	}
 	rules := &clientcmd.ClientConfigLoadingRules{Precedence: filepath.SplitList(path)}
 	if len(rules.Precedence) == 1 {
