@@ -98,6 +98,9 @@ func printInspection(s screen, in *overview.Inspection, now time.Time) {
 	for _, e := range in.Events {
 		events = append(events, fmt.Sprintf("%s ago, %s: %s", max(now.Sub(e.Time), 0).Truncate(time.Second), e.Reason, e.Message))
 	}
+	if in.EventsForbidden {
+		events = []string{"these credentials may not list them; an administrator's may"}
+	}
 	section("Election", ranks)
 	section("Announcement", announcers)
 	section("BGP", sessions)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"purelb/internal/config"
 	"purelb/internal/kube"
@@ -22,6 +23,8 @@ type Inspection struct {
 	Sessions      []Session  `json:"bgpSessions"`
 	// Events are the latest, oldest first.
 	Events []Event `json:"events"`
+	// EventsForbidden means that these credentials may not read them, as purelb's own may not.
+	EventsForbidden bool `json:"eventsForbidden,omitempty"`
 }
 
 // Endpoint is a node with usable endpoints of one family. Node is empty outside the cluster.
@@ -65,7 +68,8 @@ func (s *Snapshot) Inspect(ctx context.Context, client *kube.Client, namespace, 
 		return !slices.ContainsFunc(in.Addresses, func(a Address) bool { return slices.Contains(a.RoutedBy, x.Node) })
 	})
 	events, err := kube.Events.In(client, namespace).Where("involvedObject.uid=" + string(svc.UID)).List(ctx)
-	if err != nil {
+	in.EventsForbidden = apierrors.IsForbidden(err)
+	if err != nil && !in.EventsForbidden {
 		return nil, err
 	}
 	in.addEvents(events)

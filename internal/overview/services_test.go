@@ -48,10 +48,15 @@ func snapshotOf(svc *corev1.Service, cloud bool) *Snapshot {
 
 func inspectWith(t *testing.T, s *Snapshot, events ...corev1.Event) *Inspection {
 	t.Helper()
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return inspectAgainst(t, s, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(corev1.EventList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "EventList"}, Items: events})
-	}))
+	})
+}
+
+func inspectAgainst(t *testing.T, s *Snapshot, api http.HandlerFunc) *Inspection {
+	t.Helper()
+	server := httptest.NewServer(api)
 	defer server.Close()
 	client, err := kube.NewClient(&rest.Config{Host: server.URL}, zap.NewNop())
 	if err != nil {
@@ -108,6 +113,15 @@ func TestInspectNamesTheCause(t *testing.T) {
 		if last := len(in.Problems) - 1; last < 0 || !strings.Contains(in.Problems[last].Message, cause) || in.Status == StateWarning {
 			t.Errorf("want %q, got %s: %+v", cause, in.Status, in.Problems)
 		}
+	}
+}
+
+func TestInspectDoesWithoutTheRightToListEvents(t *testing.T) {
+	in := inspectAgainst(t, snapshotOf(balancer("", nil), false), func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusForbidden)
+	})
+	if !in.EventsForbidden || in.Status != StatePending {
+		t.Errorf("got %+v, want a pending Service whose Events are forbidden", in)
 	}
 }
 
