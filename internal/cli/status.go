@@ -28,9 +28,12 @@ func statusCommand() *cli.Command {
 }
 
 func printStatus(s screen, status overview.Status) {
-	failover := ""
+	remarks := ""
 	if len(status.LeaseOnlyNodes) > 0 {
-		failover = "; failover by Leases alone on " + joined(status.LeaseOnlyNodes)
+		remarks = "; failover by Leases alone on " + joined(status.LeaseOnlyNodes)
+	}
+	if len(status.DrainedNodes) > 0 {
+		remarks += "; drained: " + joined(status.DrainedNodes)
 	}
 	bgp := "no peers"
 	if status.Sessions.Total > 0 {
@@ -42,7 +45,7 @@ func printStatus(s screen, status overview.Status) {
 	}
 	s.line("Components: controller on %s, %s agents", cmp.Or(status.Controller.Leader, "no host"), status.Agents)
 	s.line("Pools:      %d in force, %d addresses in use", status.Pools, status.Addresses)
-	s.line("Election:   %s nodes healthy in %d subnets%s", status.Agents, status.Subnets, failover)
+	s.line("Election:   %s nodes healthy in %d subnets%s", status.Agents, status.Subnets, remarks)
 	s.line("BGP:        %s", bgp)
 	s.line("Services:   %s OK", status.Services)
 	fmt.Fprintf(s, "\nOverall: %s\n", s.paint(overall))

@@ -21,8 +21,10 @@ type Status struct {
 	Addresses int `json:"addressesInUse"`
 	Subnets   int `json:"subnets"`
 	// LeaseOnlyNodes fail over by Leases, not by probes.
-	LeaseOnlyNodes []string  `json:"leaseOnlyNodes,omitempty"`
-	Problems       []Finding `json:"problems"`
+	LeaseOnlyNodes []string `json:"leaseOnlyNodes,omitempty"`
+	// DrainedNodes take no address.
+	DrainedNodes []string  `json:"drainedNodes,omitempty"`
+	Problems     []Finding `json:"problems"`
 }
 
 // Count is some of a total.
@@ -53,6 +55,9 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 		if n.Healthy && n.Failover != "" && n.Failover != election.Wire {
 			out.LeaseOnlyNodes = append(out.LeaseOnlyNodes, n.Name)
 		}
+		if n.Drained {
+			out.DrainedNodes = append(out.DrainedNodes, n.Name)
+		}
 	}
 	if s.Controller.Leader == "" {
 		out.Problems = append(out.Problems, noController)
@@ -61,6 +66,8 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 	case out.Pools > 0:
 	case s.Options.Cloud:
 		agents.Problems = nil // Without pools there is nothing for agents to do.
+	case len(pools.Problems) > 0:
+		out.Problems = append(out.Problems, finding("NoPool", "correct the errors below", "no pool is in force"))
 	default:
 		out.Problems = append(out.Problems, finding("NoPool", `create a ServiceGroup named "default"`, "there is no pool"))
 	}
