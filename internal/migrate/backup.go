@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
 	"purelb/crds/purelbv2"
@@ -161,7 +162,9 @@ func readBackup(path string) (*backup, error) {
 		Version int    `json:"version"`
 	}
 	switch err := yaml.Unmarshal(data, &header); {
-	case err != nil || header.Kind != backupKind || header.Version == 0:
+	case err != nil:
+		return nil, fmt.Errorf("%s is not a complete backup from `purelb migrate --cluster` (%w): name the file that it wrote, as it wrote it", path, err)
+	case header.Kind != backupKind || header.Version == 0:
 		return nil, fmt.Errorf("%s is not a complete backup from `purelb migrate --cluster`: name the file that it wrote", path)
 	case header.Version != backupVersion:
 		return nil, fmt.Errorf("%s has format version %d, and this purelb reads %d: use the purelb that wrote it", path, header.Version, backupVersion)
@@ -188,8 +191,12 @@ func (b *backup) check() error {
 	}
 	for _, o := range b.Objects {
 		defines := func(crd *object) bool { return crdKind(crd) == o.GetKind() }
-		if o.GroupVersionKind().Group != purelbv2.Group || o.GetNamespace() == "" || !slices.ContainsFunc(b.CRDs, defines) {
+		if o.GroupVersionKind().Group != purelbv2.Group || !slices.ContainsFunc(b.CRDs, defines) {
 			return fmt.Errorf("%q belongs to none of its CRDs", describe(o))
+		}
+		// The API server would refuse it only once the CRDs are frozen, and neither program reads them.
+		if len(validation.IsDNS1123Subdomain(o.GetName()))+len(validation.IsDNS1123Label(o.GetNamespace())) > 0 {
+			return fmt.Errorf("%q lacks a valid metadata.name or metadata.namespace", describe(o))
 		}
 	}
 	for _, o := range slices.Concat(b.Installed, b.Rights) {
