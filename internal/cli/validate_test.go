@@ -249,3 +249,17 @@ func TestValidateStrictAndNamespace(t *testing.T) {
 		t.Errorf("--namespace gave %q", problems)
 	}
 }
+
+func TestAMisspeltKindIsNotSkipped(t *testing.T) {
+	for header, want := range map[string]string{
+		"apiVersion: v1\nkind: Configmap\ndata: {config: 'address-pools: []'}": `did you mean "ConfigMap"?`,
+		"apiVersion: kaas.mirantis.com/v1alpha1\nkind: MetalLbConfig":          `did you mean "MetalLBConfig"?`,
+		"apiVersion: v1\nkind: Configmap\ndata: {config: 'colour: red'}":       "",
+		"apiVersion: kaas.mirantis.com/v1alpha1\nkind: MetalLBConfigTemplate":  "",
+	} {
+		pools, problems := validated(t, groupYAML("v2", "a", plainPool)+"---\n"+header+"\nmetadata: {name: other}")
+		if pools != plainResult || !strings.Contains(problems, want) || (want == "") != (problems == "") {
+			t.Errorf("%s\ngot %s %q, want %q", header, pools, problems, want)
+		}
+	}
+}

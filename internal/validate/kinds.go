@@ -116,6 +116,12 @@ func (r *Result) dispatch(d *manifest.Document) {
 			k.read(r, d)
 			return
 		}
+		if k.match != nil && k.apiVersion == d.APIVersion && k.match(d) {
+			if _, near := manifest.Nearest(d.Kind, []string{k.name}); near {
+				r.fail(d, "kind", fmt.Sprintf("%.80q is not a kind of %s", d.Kind, group), fmt.Sprintf("did you mean %q?", k.name))
+				return
+			}
+		}
 		if k.match == nil && k.name == d.Kind {
 			versions = append(versions, k.apiVersion)
 		}
