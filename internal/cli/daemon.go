@@ -74,6 +74,7 @@ func newDaemon(ctx context.Context, c *cli.Context) (*daemon, error) {
 	if err := errors.Join(logErr, nodeErr, timingErr, optsErr, restErr); err != nil {
 		return nil, err
 	}
+	warnOfNearAnnouncer(log, c.String("default-announcer"))
 	kube.NoticeDeadServersSooner()
 	client, err := kube.NewClient(restConfig, log)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
+	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"purelb/internal/config"
@@ -67,6 +68,14 @@ func configOptions(c *cli.Context) (config.Options, error) {
 	}
 	opts.MetalLB, err = metalLBOptions(c)
 	return opts, err
+}
+
+// warnOfNearAnnouncer speaks up for a value such as "purelb", which does the opposite of what its author meant.
+func warnOfNearAnnouncer(log *zap.Logger, value string) {
+	if value != config.Brand && strings.EqualFold(strings.Trim(value, ` ."'`), config.Brand) {
+		log.Warn("Services without a loadBalancerClass are left alone, because --default-announcer is not exactly "+config.Brand,
+			zap.String("value", value), zap.String("fix", "write "+config.Brand+" to serve them, or none to leave them alone"))
+	}
 }
 
 // leaseTiming scales the settings that were left out, so that changing only the duration works.
