@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -69,14 +68,6 @@ func planMetalLB(ctx context.Context, client *kube.Client, options Options) (*Pl
 	}
 	m.add("Create the new objects", func(ctx context.Context, _ io.Writer) error { return m.create(ctx, missing) }, describeEach(missing)...)
 	return &m.Plan, m.planEnd(ctx)
-}
-
-func refusal(what string, problems []manifest.Problem) error {
-	var lines []string
-	for _, p := range problems {
-		lines = append(lines, "  "+p.Error())
-	}
-	return fmt.Errorf("%s; mend these and run again:\n%s", what, strings.Join(lines, "\n"))
 }
 
 // documentsOf returns the objects of a kind as their authors would write them. A missing CRD has none.

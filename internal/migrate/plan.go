@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
+	"purelb/internal/manifest"
 	"purelb/internal/safetext"
 )
 
@@ -75,4 +77,12 @@ func each(swaps []swap, work func(swap, context.Context) error) func(context.Con
 		}
 		return nil
 	}
+}
+
+func refusal(what string, problems []manifest.Problem) error {
+	var lines []string
+	for _, p := range problems {
+		lines = append(lines, "  "+p.Error())
+	}
+	return fmt.Errorf("%s; mend these and run again:\n%s", what, strings.Join(lines, "\n"))
 }
