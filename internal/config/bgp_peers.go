@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"purelb/crds/bgpv1"
@@ -136,9 +135,7 @@ func (r *bgpReader) peerConfig(p *BGPPeer, field string, peerASN int64, c *bgpv1
 		p.Password, p.Secret = "", SecretKey{r.object.Namespace, ref.Name, ref.Key}
 		field += ".authPasswordSecretRef"
 		r.check(field+".key", checkFilledIn(ref.Key))
-		if len(validation.IsDNS1123Subdomain(ref.Name)) > 0 {
-			r.fail(field+".name", "write the name of a Secret in this namespace", "%s is not a Secret's name", safetext.Quote(ref.Name))
-		}
+		r.check(field+".name", checkSecretName(ref.Name, "this namespace"))
 		if ptr.Deref(ref.Optional, false) {
 			r.warn(field+".optional", "remove it", "it has no effect: a session never starts unsigned for want of its Secret")
 		}

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"purelb/crds/metallbv1beta2"
 	"purelb/internal/kube"
 	"purelb/internal/safetext"
@@ -142,9 +140,7 @@ func (r peerReader) credentials() {
 	case secret.Name == "":
 	case r.s.Password != "":
 		r.fail("spec.password", "remove one of them", "it is set, and so is passwordSecret")
-	case len(validation.IsDNS1123Subdomain(secret.Name)) > 0:
-		r.fail("spec.passwordSecret.name", "write the name of a Secret in this namespace", "%s is not a Secret's name", safetext.Quote(secret.Name))
-	default:
+	case r.check("spec.passwordSecret.name", checkSecretName(secret.Name, "this namespace")):
 		r.p.Secret = SecretKey{cmp.Or(r.object.Namespace, secret.Namespace), secret.Name, "password"}
 		if secret.Namespace != "" && secret.Namespace != r.p.Secret.Namespace {
 			r.warn("spec.passwordSecret.namespace", "remove it", "%s has no effect: the Secret is read from the BGPPeer's own namespace", safetext.Quote(secret.Namespace))

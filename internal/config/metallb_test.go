@@ -18,7 +18,9 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"purelb/crds/bgpv1"
 	mlb "purelb/crds/metallbv1beta1"
+	"purelb/crds/purelbv2"
 	"purelb/internal/kube"
 )
 
@@ -244,6 +246,19 @@ func TestMetalLBPeers(t *testing.T) {
 		if peers := buildMetalLB(t, "Peer tor myASN: 64500, "+spec).BGP.Peers; len(peers) != 1 || !reflect.DeepEqual(peers[0].BGPWire, want) {
 			t.Errorf("%s:\n got %+v\nwant %+v", spec, peers, want)
 		}
+	}
+}
+
+func TestASecretPastedInPlaceOfItsNameIsNotRepeated(t *testing.T) {
+	const secret = "Hunter2!"
+	c := Build(Objects{
+		MetalLB: metalLBObjects(t, "Peer r myASN: 1, peerASN: 2, peerAddress: 10.0.0.1, passwordSecret: {name: '"+secret+"'}"),
+		BGPConfigurations: decoded[bgpv1.BGPConfiguration](t,
+			"spec: {global: {asn: 1}, neighbors: [{config: {neighborAddress: 10.0.0.2, peerAsn: 2, authPasswordSecretRef: {key: k, name: '"+secret+"'}}}]}"),
+		ServiceGroups: decoded[purelbv2.ServiceGroup](t, "spec: {netbox: {url: 'https://nb.example', tenant: shop, tokenSecretRef: {name: '"+secret+"'}}}"),
+	}, metalLBOptions)
+	if text := Summary(c.Problems); strings.Count(text, "is not a Secret's name") != 3 || strings.Contains(text, secret) {
+		t.Errorf("the problems are: %s", text)
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"net/netip"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"purelb/crds/purelbv2"
 	"purelb/internal/safetext"
 	"purelb/netbox"
@@ -44,10 +42,7 @@ func (k *checker) netBox(spec *purelbv2.NetboxSpec) *NetBox {
 	}
 	if ref := spec.TokenSecretRef; ref != nil && k.check("spec.netbox.tokenSecretRef.name", checkFilledIn(ref.Name)) {
 		n.TokenSecret, n.TokenKey = ref.Name, cmp.Or(ref.Key, "user-token")
-		if len(validation.IsDNS1123Subdomain(ref.Name)) > 0 {
-			// Not quoted, since it may be the token itself.
-			k.fail("spec.netbox.tokenSecretRef.name", "write the name of a Secret in the install namespace", "it is not a Secret's name")
-		}
+		k.check("spec.netbox.tokenSecretRef.name", checkSecretName(ref.Name, "the install namespace"))
 	}
 	return n
 }

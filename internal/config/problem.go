@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"purelb/internal/kube"
 	"purelb/internal/safetext"
@@ -71,6 +72,14 @@ func (e *valueError) Error() string { return e.message + "; " + e.fix }
 
 func badValue(fix, format string, args ...any) error {
 	return &valueError{fmt.Sprintf(format, args...), fix}
+}
+
+// checkSecretName never quotes the name, which may be the secret itself, pasted into the wrong field.
+func checkSecretName(name, where string) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return badValue("write the name of a Secret in "+where, "it is not a Secret's name")
+	}
+	return nil
 }
 
 // checker collects the problems of one object.
