@@ -2,16 +2,22 @@ package metallb
 
 import (
 	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"purelb/crds/kaasv1alpha1"
 	"purelb/internal/config"
+	"purelb/internal/kube"
 )
 
 const (
@@ -26,6 +32,24 @@ func testConfig(t *testing.T, labels, spec string) *kaasv1alpha1.MetalLBConfig {
 		t.Fatal(err)
 	}
 	return c
+}
+
+func TestCheckNamesAFieldThatCannotBeDecoded(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"items":[{"spec":{"ipAddressPools":[{"name":"a","spec":{"addresses":["192.0.2.0/28"],"autoAssign":"no"}}]}},{}]}`)
+	}))
+	defer server.Close()
+	client, err := kube.NewClient(&rest.Config{Host: server.URL}, zap.NewNop())
+	if err != nil {
+		t.Fatal(err)
+	}
+	configs, err := Configs.In(client, "retail").List(t.Context())
+	if err != nil || len(configs) != 2 {
+		t.Fatalf("the list has %d configs, and the error %v", len(configs), err)
+	}
+	if _, problems := Check(configs[0]); len(problems) == 0 || problems[0].Field != "spec.ipAddressPools[0].spec.autoAssign" {
+		t.Errorf("the problems are %v", problems)
+	}
 }
 
 func TestCheck(t *testing.T) {
