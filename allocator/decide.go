@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/config"
+	"purelb/internal/kube"
 )
 
 // reevaluating stands in the record for a re-evaluate whose move is still to be made.
@@ -18,7 +19,7 @@ const reevaluating = "re-evaluate"
 type decision struct {
 	svc *corev1.Service
 	// patch is nil if the Service is as it should be.
-	patch *servicePatch
+	patch *kube.ServicePatch
 	// choice is what the Service has once the patch is in.
 	choice
 	added, removed []netip.Addr

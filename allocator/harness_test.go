@@ -17,6 +17,7 @@ import (
 	"purelb/crds/purelbv2"
 	"purelb/election"
 	"purelb/internal/config"
+	"purelb/internal/kube"
 )
 
 type failer interface {
@@ -167,7 +168,7 @@ func (w *world) delete(key string) {
 	w.notify(key, nil)
 }
 
-func (w *world) apply(key string, p *servicePatch) {
+func (w *world) apply(key string, p *kube.ServicePatch) {
 	if svc := w.services[key]; svc == nil || svc.ResourceVersion != p.Metadata.ResourceVersion {
 		return
 	}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/config"
+	"purelb/internal/kube"
 	"purelb/netbox"
 )
 
@@ -159,7 +160,7 @@ func (l *ledger) depart(now time.Time, a *account, d *decision) {
 	switch overdue := a.departure.overdue(now); {
 	case len(a.ours) > 0 && l.cfg.Claims(a.svc) && !overdue:
 		d.patch, d.removed = annotationPatch(a.svc, map[string]string{config.AnnotationAllocation: config.Allocation{}.String()}), a.ours
-		d.patch.Status = &statusPatch{}
+		d.patch.Status = &kube.IngressPatch{}
 		return
 	case len(a.departure.owed) > 0 && !overdue:
 		return
@@ -198,7 +199,7 @@ func (l *ledger) newDeparture(now time.Time, a *account) *departure {
 }
 
 // withFinalizer adds the change of our finalizer to patch, which may be nil.
-func withFinalizer(patch *servicePatch, svc *corev1.Service, present bool) *servicePatch {
+func withFinalizer(patch *kube.ServicePatch, svc *corev1.Service, present bool) *kube.ServicePatch {
 	patch = cmp.Or(patch, annotationPatch(svc, nil))
 	finalizers := slices.DeleteFunc(append([]string{}, svc.Finalizers...), func(f string) bool { return f == finalizer })
 	if present {

@@ -11,20 +11,8 @@ import (
 	"purelb/internal/kube"
 )
 
-// servicePatch goes to the status subresource, which sets addresses and annotations in one atomic write.
-type servicePatch struct {
-	kube.MetaPatch
-	Status *statusPatch `json:"status,omitempty"`
-}
-
-type statusPatch struct {
-	LoadBalancer struct {
-		Ingress []corev1.LoadBalancerIngress `json:"ingress"`
-	} `json:"loadBalancer"`
-}
-
 // annotationPatch returns the patch that gives svc these annotations, where "" means absent.
-func annotationPatch(svc *corev1.Service, want map[string]string) *servicePatch {
+func annotationPatch(svc *corev1.Service, want map[string]string) *kube.ServicePatch {
 	changes := map[string]*string{}
 	for key, value := range want {
 		switch old, present := svc.Annotations[key]; {
@@ -34,10 +22,10 @@ func annotationPatch(svc *corev1.Service, want map[string]string) *servicePatch 
 			changes[key] = &value
 		}
 	}
-	return &servicePatch{MetaPatch: kube.MetaPatch{Metadata: kube.Meta{ResourceVersion: svc.ResourceVersion, Annotations: changes}}}
+	return &kube.ServicePatch{MetaPatch: kube.MetaPatch{Metadata: kube.Meta{ResourceVersion: svc.ResourceVersion, Annotations: changes}}}
 }
 
-func (p *servicePatch) orNil() *servicePatch {
+func unlessEmpty(p *kube.ServicePatch) *kube.ServicePatch {
 	if p.Status == nil && len(p.Metadata.Annotations) == 0 {
 		return nil
 	}
@@ -46,7 +34,7 @@ func (p *servicePatch) orNil() *servicePatch {
 
 // releasePatch takes our marks off a Service that is no LoadBalancer any more. The API server has
 // already cleared its status.
-func releasePatch(svc *corev1.Service) (patch *servicePatch, released []netip.Addr) {
+func releasePatch(svc *corev1.Service) (patch *kube.ServicePatch, released []netip.Addr) {
 	if !config.Marked(svc) {
 		return nil, nil
 	}
@@ -61,7 +49,7 @@ func releasePatch(svc *corev1.Service) (patch *servicePatch, released []netip.Ad
 }
 
 // servePatch returns what gives a Service these addresses, or nil if it has them.
-func (l *ledger) servePatch(a *account, addrs []netip.Addr, request string) *servicePatch {
+func (l *ledger) servePatch(a *account, addrs []netip.Addr, request string) *kube.ServicePatch {
 	want := map[string]string{}
 	if a.svc.Annotations[config.AnnotationReevaluate] == "true" {
 		want[config.AnnotationReevaluate] = ""
@@ -75,28 +63,28 @@ func (l *ledger) servePatch(a *account, addrs []netip.Addr, request string) *ser
 
 	patch := annotationPatch(a.svc, want)
 	if len(a.svc.Status.LoadBalancer.Ingress) != len(addrs) || len(without(addrs, a.shown)) > 0 {
-		patch.Status = &statusPatch{}
+		patch.Status = &kube.IngressPatch{}
 		for _, addr := range addrs {
 			entry := corev1.LoadBalancerIngress{IP: addr.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)}
 			patch.Status.LoadBalancer.Ingress = append(patch.Status.LoadBalancer.Ingress, entry)
 		}
 	}
-	return patch.orNil()
+	return unlessEmpty(patch)
 }
 
 // emptyPatch is servePatch for a Service that gets no address.
-func (l *ledger) emptyPatch(a *account, want map[string]string) *servicePatch {
+func (l *ledger) emptyPatch(a *account, want map[string]string) *kube.ServicePatch {
 	if config.ReadAllocation(a.svc) != nil && len(l.cfg.Announced(a.svc)) > 0 {
 		// It shows a contested address as ours.
 		want[config.AnnotationAllocation] = ""
 		patch := annotationPatch(a.svc, want)
-		patch.Status = &statusPatch{}
+		patch.Status = &kube.IngressPatch{}
 		return patch
 	}
 	if len(a.svc.Status.LoadBalancer.Ingress) > 0 {
 		return nil // Until there is an address, re-evaluate is our only leave to replace another's.
 	}
-	return annotationPatch(a.svc, want).orNil()
+	return unlessEmpty(annotationPatch(a.svc, want))
 }
 
 // describePools adds the annotations that name the pools. While an address is in no pool they stay

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/config"
+	"purelb/internal/kube"
 )
 
 // mayJoin says why a cannot be on addr beside its other holders, or returns nil.
@@ -51,8 +52,7 @@ func commonPort(a, b *corev1.Service) (corev1.ServicePort, bool) {
 
 // sameReach reports whether any node that can serve one Service can serve the other.
 func sameReach(a, b *corev1.Service) bool {
-	const local = corev1.ServiceExternalTrafficPolicyLocal
-	if a.Spec.ExternalTrafficPolicy != local && b.Spec.ExternalTrafficPolicy != local {
+	if !kube.LocalPolicy(a) && !kube.LocalPolicy(b) {
 		return true
 	}
 	return a.Spec.ExternalTrafficPolicy == b.Spec.ExternalTrafficPolicy && a.Namespace == b.Namespace &&

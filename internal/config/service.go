@@ -72,8 +72,8 @@ func StatusAddresses(svc *corev1.Service) []netip.Addr {
 // Marked reports whether the Service carries our ownership mark.
 func Marked(svc *corev1.Service) bool { return svc.Annotations[AnnotationAllocatedBy] == Brand }
 
-// OurClass reports whether the Service names one of PureLB's two classes.
-func OurClass(svc *corev1.Service) bool {
+// ourClass reports whether the Service names one of PureLB's two classes.
+func ourClass(svc *corev1.Service) bool {
 	class := svc.Spec.LoadBalancerClass
 	return class != nil && (*class == "purelb.io/purelb" || *class == "purelb.io/purelbv2")
 }
@@ -84,7 +84,7 @@ func (c *Config) Claims(svc *corev1.Service) bool {
 	case svc.Spec.Type != corev1.ServiceTypeLoadBalancer:
 		return false
 	case svc.Spec.LoadBalancerClass != nil:
-		return OurClass(svc) || *svc.Spec.LoadBalancerClass == c.Options.MetalLB.Class
+		return ourClass(svc) || *svc.Spec.LoadBalancerClass == c.Options.MetalLB.Class
 	case servedByCloud(svc):
 		return false
 	case !c.Options.Cloud:

@@ -25,6 +25,16 @@ func LocalPolicy(svc *corev1.Service) bool {
 	return svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
+// SlicesOfServices selects the EndpointSlices of the Services that can be load balancers.
+func SlicesOfServices(c *Client) Resource[discoveryv1.EndpointSlice] {
+	return EndpointSlices.In(c, "").Labeled(discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService)
+}
+
+// ServiceOf returns the Key of a slice's Service.
+func ServiceOf(s *discoveryv1.EndpointSlice) string {
+	return s.Namespace + "/" + s.Labels[discoveryv1.LabelServiceName]
+}
+
 // UsableEndpoints lists the endpoints of a slice that are ready or serving, once for each node and state.
 func UsableEndpoints(s *discoveryv1.EndpointSlice) []Endpoint {
 	var usable []Endpoint
@@ -53,8 +63,7 @@ type endpointSlice struct {
 
 func watchEndpoints(ctx context.Context, c *Client) *Endpoints {
 	e := &Endpoints{byService: map[string][]*endpointSlice{}}
-	source := EndpointSlices.In(c, "").Labeled(discoveryv1.LabelServiceName + ",!service.kubernetes.io/headless")
-	w := &watcher[discoveryv1.EndpointSlice, endpointSlice]{resource: source.at, trim: trimEndpointSlice, cache: newCache[endpointSlice]()}
+	w := &watcher[discoveryv1.EndpointSlice, endpointSlice]{resource: SlicesOfServices(c).at, trim: trimEndpointSlice, cache: newCache[endpointSlice]()}
 	e.slices = w.cache
 	e.slices.Subscribe(e.index) // First, so that later subscribers read a current index.
 	go w.run(ctx)
@@ -66,7 +75,7 @@ func trimEndpointSlice(s *discoveryv1.EndpointSlice) *endpointSlice {
 	if len(usable) == 0 {
 		return nil
 	}
-	return &endpointSlice{s.Namespace + "/" + s.Labels[discoveryv1.LabelServiceName], usable}
+	return &endpointSlice{ServiceOf(s), usable}
 }
 
 func (e *Endpoints) index(_ string, before, after *endpointSlice) {

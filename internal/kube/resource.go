@@ -85,22 +85,6 @@ func (r Resource[T]) Delete(ctx context.Context, name string, uid types.UID) err
 	return r.at.delete(ctx, name, uid)
 }
 
-// MetaPatch is a merge patch of metadata. Embed it to patch more.
-type MetaPatch struct {
-	Metadata Meta `json:"metadata"`
-}
-
-// Meta is the metadata that patches change.
-type Meta struct {
-	// ResourceVersion, if set, makes the patch fail with a conflict when the object has changed since.
-	ResourceVersion string `json:"resourceVersion,omitempty"`
-	// A nil value removes its key.
-	Annotations map[string]*string `json:"annotations,omitempty"`
-	Labels      map[string]*string `json:"labels,omitempty"`
-	// Finalizers replaces the whole list, so set ResourceVersion with it.
-	Finalizers *[]string `json:"finalizers,omitempty"`
-}
-
 func (r Resource[T]) page(ctx context.Context, opts metav1.ListOptions) (items []*T, next string, err error) {
 	result := r.at.listRequest(opts).Timeout(requestTimeout).Do(ctx)
 	if !r.at.protobuf {

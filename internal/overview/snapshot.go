@@ -193,7 +193,7 @@ func list[T any](ctx context.Context, api kube.Resource[T], into *[]*T) func() e
 func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
 	s.Endpoints, s.sharers = map[string][]kube.Endpoint{}, map[netip.Addr][]*corev1.Service{}
 	for _, slice := range endpoints {
-		key := slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]
+		key := kube.ServiceOf(slice)
 		s.Endpoints[key] = append(s.Endpoints[key], kube.UsableEndpoints(slice)...)
 	}
 	for _, m := range s.Members {

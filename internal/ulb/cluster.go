@@ -40,13 +40,10 @@ type cluster interface {
 // Lead serves cloud Services until ctx ends. Only the leader may call it.
 func (c *Controller) Lead(ctx context.Context, k *kube.Cluster, live *config.Live) {
 	// The shared cache of endpoints drops the pods' addresses, which an ALB can send to.
-	source := kube.EndpointSlices.In(k.Client, "").Labeled(discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService)
-	api := &apiCluster{Cluster: k, live: live, slices: kube.Watch(ctx, source, trimSlice)}
+	api := &apiCluster{Cluster: k, live: live, slices: kube.Watch(ctx, kube.SlicesOfServices(k.Client), trimSlice)}
 	// An empty cache would read as "no backends".
 	for _, ready := range []<-chan struct{}{k.Services().Ready(), k.Nodes().Ready(), api.slices.Ready(), live.Ready()} {
-		select {
-		case <-ready:
-		case <-ctx.Done():
+		if !kube.Await(ctx, ready) {
 			return
 		}
 	}
@@ -57,7 +54,7 @@ func (c *Controller) Lead(ctx context.Context, k *kube.Cluster, live *config.Liv
 	defer api.slices.Subscribe(func(_ string, before, after *discoveryv1.EndpointSlice) {
 		for _, slice := range []*discoveryv1.EndpointSlice{before, after} {
 			if slice != nil {
-				l.endpointsChanged(serviceOf(slice))
+				l.endpointsChanged(kube.ServiceOf(slice))
 			}
 		}
 	})()
@@ -79,10 +76,6 @@ func trimSlice(s *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
 	return s
 }
 
-func serviceOf(s *discoveryv1.EndpointSlice) string {
-	return s.Namespace + "/" + s.Labels[discoveryv1.LabelServiceName]
-}
-
 // apiCluster is the cluster behind an API server.
 type apiCluster struct {
 	*kube.Cluster
@@ -95,7 +88,7 @@ func (a *apiCluster) nodes() []*corev1.Node           { return a.Nodes().List() 
 func (a *apiCluster) pooled(svc *corev1.Service) bool { return a.live.Current().Claims(svc) }
 
 func (a *apiCluster) endpoints(service string) []*discoveryv1.EndpointSlice {
-	return slices.DeleteFunc(a.slices.List(), func(s *discoveryv1.EndpointSlice) bool { return serviceOf(s) != service })
+	return slices.DeleteFunc(a.slices.List(), func(s *discoveryv1.EndpointSlice) bool { return kube.ServiceOf(s) != service })
 }
 
 // get returns nil if there is no such object.
@@ -128,14 +121,7 @@ func (a *apiCluster) saveMetadata(ctx context.Context, svc *corev1.Service) (*co
 }
 
 func (a *apiCluster) saveStatus(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
-	var patch struct {
-		kube.MetaPatch
-		Status struct {
-			LoadBalancer struct {
-				Ingress []corev1.LoadBalancerIngress `json:"ingress"`
-			} `json:"loadBalancer"`
-		} `json:"status"`
-	}
+	patch := kube.ServicePatch{Status: &kube.IngressPatch{}}
 	patch.Metadata.ResourceVersion = svc.ResourceVersion
 	patch.Status.LoadBalancer.Ingress = svc.Status.LoadBalancer.Ingress
 	return kube.Services.In(a.Client, svc.Namespace).PatchStatus(ctx, svc.Name, patch)

@@ -198,8 +198,7 @@ func (l *loop) process(ctx context.Context, key string) {
 		delete(l.states, key)
 		return
 	default:
-		local := p.svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
-		l.update(key, func(s *state) { s.followsPods = local || p.spec != nil && p.spec.direct })
+		l.update(key, func(s *state) { s.followsPods = kube.LocalPolicy(p.svc) || p.spec != nil && p.spec.direct })
 		l.conclude(s, p, err)
 	}
 	l.queue.AddAfter(key, l.delay(s, err))

@@ -81,7 +81,7 @@ type hostSet struct {
 
 // backendHosts returns a usable set even with an error.
 func (p *pass) backendHosts(ctx context.Context) (set hostSet, err error) {
-	local := p.svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+	local := kube.LocalPolicy(p.svc)
 	running := map[string]bool{}
 	if local {
 		for _, e := range usableEndpoints(p.cluster.endpoints(kube.Key(p.svc))) {
