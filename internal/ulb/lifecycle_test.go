@@ -190,8 +190,7 @@ func TestChangeOfTypeKeepsTheAddress(t *testing.T) {
 	leave()
 	w.edit("web", setType(corev1.ServiceTypeLoadBalancer))
 	w.sync("web")
-	binding, _ := Describe(w.get("web"))
-	want(t, "on return", binding, Binding{Kind: ULB4, ID: id, EIP: w.inventory().eips[0].ID, Owned: true})
+	want(t, "on return", w.holding("web"), holding{kind: ULB4, lb: id, eip: w.inventory().eips[0].ID, tenure: made})
 	want(t, "address on return", w.address("web"), address)
 	w.wantQuiet("web")
 

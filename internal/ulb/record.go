@@ -92,11 +92,6 @@ type Binding struct {
 	Kind Kind
 	// ID is empty until the load balancer exists.
 	ID string
-	// EIP is the ID of the public address that was allocated for the Service, if any.
-	EIP      string
-	Internal bool
-	// Owned reports that the load balancer is deleted with the Service.
-	Owned bool
 }
 
 // Describe reports whether the annotations of svc show it to be a cloud
@@ -109,12 +104,12 @@ func Describe(svc *corev1.Service) (Binding, bool) {
 		if r.Tenure == kept {
 			return Binding{}, false
 		}
-		return Binding{Kind: r.Kind, ID: r.LB.ID, EIP: r.EIP.ID, Internal: r.Internal, Owned: r.Tenure == made}, true
+		return Binding{Kind: r.Kind, ID: r.LB.ID}, true
 	}
 	for key := range svc.Annotations {
 		if strings.HasPrefix(key, annotationPrefix) {
 			s, _ := parseSpec(svc) // What could be read still describes a Service that is refused.
-			b := Binding{Kind: s.impliedKind(), ID: cmp.Or(s.id, s.provisioned), Internal: s.internal}
+			b := Binding{Kind: s.impliedKind(), ID: cmp.Or(s.id, s.provisioned)}
 			if isALB(b.ID) {
 				b.Kind = ALB
 			}

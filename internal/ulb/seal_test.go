@@ -65,14 +65,14 @@ func TestARecordSealedWithAnEarlierKeyLosesNothing(t *testing.T) {
 	w.pluginService("adopted", nil)
 	w.sync("adopted")
 	w.serve("kept", nil)
-	kept, _ := Describe(w.get("kept"))
+	beforeLeaving := w.holding("kept")
 	w.edit("kept", setType(corev1.ServiceTypeNodePort))
 	w.sync("kept")
 	w.edit("kept", setType(corev1.ServiceTypeLoadBalancer))
 	for _, name := range []string{"made", "named", "adopted", "kept"} {
-		before, ok := Describe(w.get(name))
-		if !ok {
-			before = kept
+		before := w.holding(name)
+		if before.tenure == kept {
+			before = beforeLeaving
 		}
 		w.edit(name, func(svc *corev1.Service) {
 			r, _ := readRecord(svc)
@@ -81,8 +81,7 @@ func TestARecordSealedWithAnEarlierKeyLosesNothing(t *testing.T) {
 			svc.Annotations[recordAnnotation] = string(text)
 		})
 		w.sync(name)
-		after, _ := Describe(w.get(name))
-		want(t, name, after, before)
+		want(t, name, w.holding(name), before)
 		w.wantQuiet(name)
 		w.remove(name)
 	}

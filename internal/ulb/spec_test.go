@@ -238,9 +238,9 @@ func TestBadEditLeavesTheLastGoodVersionServing(t *testing.T) {
 
 func TestDescribeBeforeThereIsARecord(t *testing.T) {
 	for expected, annotations := range map[Binding]ann{
-		{Kind: ULB7, Internal: true}: {annProtocol: "http", annType: "inner", annMethod: "bad"},
-		{Kind: ALB, ID: "alb-1"}:     {annID: "alb-1"},
-		{Kind: ULB4, ID: "ulb-1"}:    {annProvisioned: "ulb-1"},
+		{Kind: ULB7}:              {annProtocol: "http", annType: "inner", annMethod: "bad"},
+		{Kind: ALB, ID: "alb-1"}:  {annID: "alb-1"},
+		{Kind: ULB4, ID: "ulb-1"}: {annProvisioned: "ulb-1"},
 	} {
 		svc := &corev1.Service{Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer}}
 		svc.Annotations = map[string]string{}

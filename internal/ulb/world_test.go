@@ -368,6 +368,19 @@ func (w *world) wantCounts(balancers, eips int) {
 	}
 }
 
+// holding is what a Service's record says that it has.
+type holding struct {
+	kind     Kind
+	lb, eip  string
+	internal bool
+	tenure   tenure
+}
+
+func (w *world) holding(name string) holding {
+	r, _ := readRecord(w.get(name))
+	return holding{r.Kind, r.LB.ID, r.EIP.ID, r.Internal, r.Tenure}
+}
+
 // balancer returns the load balancer that a Service is on, or the zero value.
 func (w *world) balancer(name string) (lb ulbsim.Balancer) {
 	binding, _ := Describe(w.get(name))
