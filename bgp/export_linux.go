@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"reflect"
 	"slices"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 const adoptTime = 30 * time.Second
 
 // export installs the learned routes in the kernel, a dampening interval after
-// a change. It reports whether it did any work.
+// a change. It reports whether the outcome has changed.
 func (l *loop) export(now time.Time, changed bool) bool {
 	x, c := l.exporter, l.config.Export
 	if c == nil {
@@ -37,8 +38,9 @@ func (l *loop) export(now time.Time, changed bool) bool {
 		return false
 	}
 	x.due = time.Time{}
+	before := x.results
 	x.sync(l.wantedInKernel(c), now.Before(x.adoptUntil))
-	return true
+	return !reflect.DeepEqual(before, x.results)
 }
 
 // wantedRoute is a kernel route, and why it cannot be installed, if so.
@@ -95,9 +97,11 @@ func selects(rule config.BGPExportRule, p learnedPath) bool {
 // validation, one that the node has no route to is taken to be on the peer's link.
 func (l *loop) kernelHop(p learnedPath, validate bool, reach func(netip.Addr) way) (KernelHop, bool) {
 	peer := p.peer
-	for _, s := range l.sorted() {
-		if s.addr.WithZone("") == p.peer {
-			peer = s.addr
+	if peer.Is6() && peer.IsLinkLocalUnicast() { // Only the session knows its link.
+		for _, s := range l.sorted() {
+			if s.addr.WithZone("") == p.peer {
+				peer = s.addr
+			}
 		}
 	}
 	if p.nextHop.Is6() && p.nextHop.IsLinkLocalUnicast() {

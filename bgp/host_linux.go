@@ -1,6 +1,7 @@
 package bgp
 
 import (
+	"maps"
 	"net"
 	"net/netip"
 	"path"
@@ -30,14 +31,25 @@ func (l *loop) readHost() (err error) {
 			return err
 		}
 	}
-	start := time.Now()
-	if l.links, err = l.host.Read(); err != nil {
+	start, oldLinks := time.Now(), l.links
+	links, err := l.host.Read()
+	if err != nil {
 		return err
 	}
+	l.links = links
 	l.rereadAt = time.Now().Add(min(max(50*time.Since(start), 50*time.Millisecond), time.Second))
-	l.hostStale, l.report.stale = false, true
+	l.hostStale = false
 	old := l.imports
 	l.imports = l.readImports()
+	// Reading the routes for a report costs more with each of them, so an idle node must not.
+	if !maps.Equal(old.foreign, l.imports.foreign) || !slices.Equal(old.interfaces, l.imports.interfaces) {
+		l.report.stale = true
+	}
+	for name := range old.ours {
+		if interfaceStatus(name, oldLinks.Named(name)) != interfaceStatus(name, l.links.Named(name)) {
+			l.report.stale = true
+		}
+	}
 	for p := range l.imports.foreign {
 		l.table.add(Route{Prefix: p.Masked()})
 	}

@@ -94,7 +94,7 @@ func (l *loop) installPolicy() error {
 	for _, s := range l.sessions {
 		s.treatment = l.treatment(s)
 	}
-	l.table.newOffers, l.report.urgent = false, true
+	l.table.newOffers, l.report.urgent, l.report.stale = false, true, true
 	return nil
 }
 

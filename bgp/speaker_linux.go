@@ -53,15 +53,7 @@ type inbox struct {
 // Start starts a speaker with no sessions.
 func Start(o Options) (*Speaker, error) {
 	s := &Speaker{wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
-	l := &loop{
-		Options:  o,
-		wake:     s.poke,
-		metrics:  &metrics{},
-		own:      map[netip.Addr]*Announcement{},
-		table:    newTable(),
-		sessions: map[string]*session{},
-		exporter: newExporter(o),
-	}
+	l := newLoop(o, s.poke)
 	if err := o.Metrics.Register(l.metrics); err != nil {
 		return nil, err
 	}
@@ -175,6 +167,18 @@ type loop struct {
 	unsettled bool
 }
 
+func newLoop(o Options, wake func()) *loop {
+	return &loop{
+		Options:  o,
+		wake:     wake,
+		metrics:  &metrics{},
+		own:      map[netip.Addr]*Announcement{},
+		table:    newTable(),
+		sessions: map[string]*session{},
+		exporter: newExporter(o),
+	}
+}
+
 // pass makes everything match what is wanted. The order matters: a route's
 // policy goes in before the route, and every route before a new session.
 func (l *loop) pass(in inbox) {
@@ -188,7 +192,7 @@ func (l *loop) pass(in inbox) {
 	}
 	if in.configured {
 		l.config, l.hostStale = in.config, true
-		l.report.urgent = true
+		l.report.urgent, l.report.stale = true, true
 		if l.config == nil || len(l.config.Sessions) == 0 {
 			l.shutDown()
 		}

@@ -296,6 +296,26 @@ func runningServers(label string) (total int) {
 	return total
 }
 
+func TestRoutesAreReadForAReportOnlyAfterAChange(t *testing.T) {
+	l := newLoop(Options{Log: zap.NewNop(), Report: func(*bgpv1.NodeStatus) {}, Remember: func([]KernelRoute) {}}, func() {})
+	defer l.shutDown()
+	resync := func(in inbox) *bgpv1.RIBStatus {
+		l.resyncAt, l.report.notBefore = time.Time{}, time.Time{}
+		l.pass(in)
+		return l.report.routes.rib
+	}
+	// A session that is held back, so that nothing happens by itself.
+	c := speakerConfig(65001, self, config.BGPSession{BGPWire: config.BGPWire{Address: self, Blocked: "on purpose", Families: ipv4Only}})
+	if first := resync(inbox{configured: true, config: c}); first == nil || resync(inbox{}) != first {
+		t.Errorf("the routes were %v, and were read again though nothing had changed", first)
+	}
+	route := netip.MustParsePrefix("192.0.2.1/32")
+	added := inbox{addresses: map[netip.Addr]*Announcement{route.Addr(): {Interface: "kube-lb0", Bits: 32, Routes: []Route{{Prefix: route}}}}}
+	if rib := resync(added); rib.LocalRouteCount != 1 {
+		t.Errorf("after an announcement the report has %+v", rib)
+	}
+}
+
 func TestAnAddressHasOneSeries(t *testing.T) {
 	m, registry := &metrics{}, prometheus.NewRegistry()
 	registry.MustRegister(m)
