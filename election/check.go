@@ -103,6 +103,9 @@ func (m *Machine) conflict(v *vip, mac MAC) {
 	if news && reporter && !m.ownedByAnother(mac, nil) {
 		m.emit(Action{Kind: Conflict, Addr: v.Addr, Link: v.link.Index, MAC: mac})
 	}
+	if news {
+		m.revision++
+	}
 	v.stranger, v.lastStranger, v.strangerAt, v.standby.fresh = mac, mac, m.now, false
 	v.check, v.lookAt = check{}, m.nextNag()
 	m.poke(v)

@@ -146,7 +146,8 @@ func (m *Machine) NextWake() time.Time {
 }
 
 // Revision changes whenever Lease, MayStretch, Subnets or Snapshot may have
-// changed. It stays the same while all is idle.
+// changed, and when a VIP's holder changes or a conflict begins. It stays the
+// same while all is idle.
 func (m *Machine) Revision() uint64 { return m.revision }
 
 // Held counts the VIPs that this node holds.

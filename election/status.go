@@ -15,7 +15,7 @@ func (m *Machine) Status(addr netip.Addr) Status {
 		return Status{Reason: noSubnet}
 	}
 	st := Status{Reason: waiting, link: v.link.Index}
-	if !m.ownedByAnother(v.stranger, nil) {
+	if v.stranger != (MAC{}) && !m.ownedByAnother(v.stranger, nil) {
 		st.Conflict = v.stranger
 	}
 	switch s := v.standby; {

@@ -175,8 +175,7 @@ func (a *agent) put(h *holding, o announcer.Options) error {
 	if o.Valid > 0 {
 		now := time.Now()
 		h.expires = now.Add(o.Valid)
-		// Early, so that an agent that is killed has most of a lifetime to return.
-		a.holdings.renewals.set(h.addr, now.Add(o.Valid/4))
+		a.holdings.renewals.set(h.addr, renewalAfter(now, o.Valid))
 	}
 	return nil
 }

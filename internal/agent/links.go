@@ -91,8 +91,9 @@ func (a *agent) readLinks() error {
 		return err
 	}
 	k.links, k.lastRead, k.readTook = links, time.Now(), time.Since(start)
-	// Nothing tells us when a sysctl changes, so we also read unprompted.
-	k.readAt = k.lastRead.Add(min(max(500*k.readTook, 5*time.Second), 30*time.Second))
+	// Nothing tells us when a sysctl changes, so we also read unprompted: the longer the listing, the less often.
+	pause := 5*time.Second + time.Duration(len(a.holdings.byAddr))*30*time.Millisecond
+	k.readAt = k.lastRead.Add(min(max(pause, 500*k.readTook), time.Minute))
 	wasDefault := k.wasDefault
 	k.macs, k.wasDefault = map[[6]byte]bool{}, map[int]bool{}
 	for _, l := range links {

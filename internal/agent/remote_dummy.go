@@ -16,8 +16,12 @@ import (
 	"purelb/internal/kube"
 )
 
-// dummyRetry is the wait after the kernel has refused something.
-const dummyRetry = 2 * time.Second
+const (
+	// dummyRetry is the wait after the kernel has refused something.
+	dummyRetry = 2 * time.Second
+	// dummyReread is only a safety net, since the kernel tells us of each change that matters to the link.
+	dummyReread = 2 * time.Minute
+)
 
 // dummyLink is the interface that has the remote addresses.
 type dummyLink struct {
@@ -106,7 +110,7 @@ func (r *remote) putOn(addr netip.Addr, h *routed) {
 		r.metrics.additions.Inc()
 	}
 	if o.Valid > 0 {
-		d.renewals.set(addr, time.Now().Add(o.Valid/4))
+		d.renewals.set(addr, renewalAfter(time.Now(), o.Valid))
 	}
 }
 
@@ -122,7 +126,7 @@ func (r *remote) takeOff(addr netip.Addr) {
 func (r *remote) tendDummy(now time.Time) {
 	d := &r.dummy
 	if !now.Before(d.readAt) {
-		d.readAt = now.Add(20 * time.Second)
+		d.readAt = now.Add(dummyReread)
 		if d.name != "" {
 			r.repair()
 		}

@@ -54,6 +54,17 @@ func (s *schedule) take(now time.Time) (netip.Addr, bool) {
 	return addr, true
 }
 
+// epoch anchors the times of renewals on the monotonic clock.
+var epoch = time.Now()
+
+// renewalAfter returns when to renew an address that was given a lifetime at now. That is within a quarter
+// of it, so that an agent that is killed has most of a lifetime to return. All addresses fall due together:
+// the kernel walks every address for each renewal, which is many times cheaper with warm caches.
+func renewalAfter(now time.Time, lifetime time.Duration) time.Time {
+	period := lifetime / 4
+	return now.Add(period - now.Sub(epoch)%period)
+}
+
 // dueQueue implements heap.Interface.
 type dueQueue []*due
 

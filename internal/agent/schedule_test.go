@@ -44,3 +44,18 @@ func TestScheduleAgreesWithAMap(t *testing.T) {
 		})
 	})
 }
+
+func TestRenewalsFallDueTogetherAndEarly(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		lifetime := time.Duration(rapid.IntRange(1, 86400).Draw(t, "lifetime")) * time.Second
+		now := epoch.Add(time.Duration(rapid.Int64Range(0, int64(1000*time.Hour)).Draw(t, "uptime")))
+		due := renewalAfter(now, lifetime)
+		if wait := due.Sub(now); wait <= 0 || wait > lifetime/4 {
+			t.Fatalf("an address with a lifetime of %s is renewed after %s", lifetime, wait)
+		}
+		later := now.Add(time.Duration(rapid.Int64Range(0, int64(due.Sub(now))-1).Draw(t, "later")))
+		if other := renewalAfter(later, lifetime); !other.Equal(due) {
+			t.Fatalf("an address that was added %s later is renewed %s apart", later.Sub(now), other.Sub(due))
+		}
+	})
+}

@@ -138,6 +138,7 @@ func (a *agent) join(now time.Time, addr netip.Addr, key string, svc *corev1.Ser
 // placeVIP tells the machine who should hold an address, given its sharers.
 func (a *agent) placeVIP(now time.Time, addr netip.Addr) {
 	v := a.services.vips[addr]
+	a.reports.doubtAll()
 	if !a.synced {
 		return // Another sharer may be still to come, and a part of them could bar the holder.
 	}

@@ -171,10 +171,10 @@ func (f *fleet) resident() figure {
 	return figure{float64(most) / (1 << 20), "MiB"}
 }
 
-// idle watches a minute in which nothing changes.
+// idle watches 75 s in which nothing changes. Every address has its lifetime renewed once in that time.
 func (f *fleet) idle(what string, memory float64) {
 	f.quiesce()
-	period := time.Duration(f.b.size(60, 5)) * time.Second
+	period := time.Duration(f.b.size(75, 5)) * time.Second
 	since, before := time.Now(), f.cpu()
 	time.Sleep(period)
 	var busiest time.Duration
