@@ -1,51 +1,21 @@
 package announcer
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"purelb/internal/lab/tools"
+	"purelb/internal/lab"
 )
 
-// TestMain starts the tests again in namespaces of their own, so that none
-// needs root or can touch the machine's network.
-func TestMain(m *testing.M) {
-	const inside = "ANNOUNCER_TEST_NAMESPACE"
-	if os.Getenv(inside) != "" {
-		os.Exit(m.Run())
-	}
-	ip, err := tools.Path("ip") // It may have to be fetched, and there is no network inside.
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
-	cmd.Env = append(os.Environ(), inside+"=1", "PATH="+filepath.Dir(ip)+":"+os.Getenv("PATH"))
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET}
-	if os.Getuid() != 0 {
-		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER
-		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}}
-		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}}
-	}
-	if err := cmd.Run(); err != nil {
-		if !errors.As(err, new(*exec.ExitError)) {
-			fmt.Fprintln(os.Stderr, "these tests need root or unprivileged user namespaces:", err)
-		}
-		os.Exit(1)
-	}
-}
+func TestMain(m *testing.M) { lab.KernelMain(m, "ip") }
 
 // machine is a network namespace, kept alive by a thread that runs work in it.
 type machine struct {
