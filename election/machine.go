@@ -145,9 +145,9 @@ func (m *Machine) NextWake() time.Time {
 	return wake
 }
 
-// Revision changes whenever Lease, MayStretch, Subnets or Snapshot may have
-// changed, and when a VIP's holder changes or a conflict begins. It stays the
-// same while all is idle.
+// Revision changes whenever Lease, MayStretch, Subnets, Expired or Snapshot may
+// have changed, and when a VIP's holder changes or a conflict begins. It stays
+// the same while all is idle.
 func (m *Machine) Revision() uint64 { return m.revision }
 
 // Held counts the VIPs that this node holds.

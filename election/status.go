@@ -61,6 +61,18 @@ func (s *subnet) status() SubnetStatus {
 	return out
 }
 
+// Expired names, in order, the other nodes whose Leases have run out. None does
+// while this node is out of touch with the API server.
+func (m *Machine) Expired() (nodes []string) {
+	for name, mb := range m.members {
+		if mb.expired {
+			nodes = append(nodes, name)
+		}
+	}
+	slices.Sort(nodes)
+	return nodes
+}
+
 // Lease returns what this node should publish; the caller fills in Instance,
 // Duration and Renewed. Write it at once when it is no longer Same as the last
 // one, and otherwise every half Duration or sooner.

@@ -17,8 +17,6 @@ type Cluster struct {
 	Nodes  []*corev1.Node
 	// Leases are the live ones.
 	Leases []election.Lease
-	// Expired names the nodes whose Lease is not live.
-	Expired []string
 	// Endpoints are by the Key of their Service.
 	Endpoints map[string][]kube.Endpoint
 }
@@ -56,19 +54,19 @@ func (c Cluster) Routers(addr netip.Addr, services []*corev1.Service) (routers [
 	for i, l := range c.Leases {
 		live[l.Node] = &c.Leases[i]
 	}
-	hasLease := func(node string) bool { return live[node] != nil || slices.Contains(c.Expired, node) }
+	hasAgent := func(node string) bool { return live[node] != nil }
 	var all []sharer
 	for _, svc := range services {
 		all = append(all, c.sharer(svc, addr))
 	}
-	usual := routingNodes(c.Config, nil, c.Nodes, hasLease)
+	usual := routingNodes(c.Config, nil, c.Nodes, hasAgent)
 	for _, node := range c.Nodes {
 		if live[node.Name] == nil {
 			continue
 		}
 		nodes, onLink := usual, inSubnet(*live[node.Name], addr)
 		if usual[node.Name].excluded {
-			nodes = routingNodes(c.Config, node, c.Nodes, hasLease)
+			nodes = routingNodes(c.Config, node, c.Nodes, hasAgent)
 		}
 		sharers := slices.DeleteFunc(slices.Clone(all), func(s sharer) bool { return !wantsRoute(s.Placement, onLink) })
 		if drawsTraffic(addr, sharers, node.Name, nodes) {

@@ -33,8 +33,9 @@ type remote struct {
 	store       *store
 	metrics     *metrics
 
-	// The local loop sets these two. subnets is nil until it has chosen its links.
+	// The local loop sets these three. subnets is nil until it has chosen its links.
 	subnets atomic.Pointer[[]netip.Prefix]
+	expired atomic.Pointer[[]string]
 	leaving atomic.Bool
 	// announced maps each address on the dummy interface to its Services, for scrapes.
 	announced sync.Map
@@ -87,6 +88,7 @@ func newRemote(opts Options, store *store, m *metrics) (*remote, error) {
 		Options: opts, host: host, store: store, metrics: m, inbox: newInbox(), status: newBGPStatusWriter(opts),
 		addrs: map[string][]netip.Addr{}, sharers: map[netip.Addr][]string{}, undecided: map[netip.Addr]bool{}, held: map[netip.Addr]*routed{},
 	}
+	r.expired.Store(new([]string))
 	saved := store.loaded.Remote
 	r.recall(saved)
 	r.speakerLoop = opts.Health.Loop("bgp", 2*time.Minute)
@@ -196,6 +198,14 @@ func (r *remote) absorb(ctx context.Context, now time.Time) {
 func (r *remote) setSubnets(subnets []netip.Prefix) {
 	if old := r.subnets.Load(); old == nil || !slices.Equal(*old, subnets) {
 		r.subnets.Store(&subnets)
+		r.inbox.wake.Notify()
+	}
+}
+
+// setExpired is called by the local loop, with the nodes whose Leases have run out.
+func (r *remote) setExpired(nodes []string) {
+	if !slices.Equal(*r.expired.Load(), nodes) {
+		r.expired.Store(&nodes)
 		r.inbox.wake.Notify()
 	}
 }

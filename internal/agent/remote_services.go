@@ -20,6 +20,7 @@ import (
 type remoteView struct {
 	cfg     *config.Config
 	subnets *[]netip.Prefix
+	expired *[]string
 	// node is nil if this node has no Node.
 	node  *corev1.Node
 	nodes map[string]routingNode
@@ -29,13 +30,13 @@ type remoteView struct {
 // on them. It reports whether the model or our own Node has changed.
 func (r *remote) refreshView(n news) bool {
 	old := r.view
-	v := &remoteView{cfg: r.Config.Current(), subnets: r.subnets.Load(), node: r.Cluster.Nodes().Get(r.Node)}
+	v := &remoteView{cfg: r.Config.Current(), subnets: r.subnets.Load(), expired: r.expired.Load(), node: r.Cluster.Nodes().Get(r.Node)}
 	excluded := config.NodeState(v.node).Excluded
-	if old != nil && old.cfg == v.cfg && old.subnets == v.subnets && len(n.nodes) == 0 && (!excluded || len(n.leases) == 0) {
+	if old != nil && old.cfg == v.cfg && old.subnets == v.subnets && len(n.nodes) == 0 && (!excluded || len(n.leases) == 0 && old.expired == v.expired) {
 		return false
 	}
 	v.nodes = routingNodes(v.cfg, v.node, r.Cluster.Nodes().List(), func(node string) bool {
-		return r.Cluster.Leases().Get(r.Cluster.Namespace+"/"+election.LeasePrefix+node) != nil
+		return r.Cluster.Leases().Get(r.Cluster.Namespace+"/"+election.LeasePrefix+node) != nil && !slices.Contains(*v.expired, node)
 	})
 	r.view = v
 	if old != nil && old.cfg == v.cfg && old.subnets == v.subnets && reflect.DeepEqual(old.nodes, v.nodes) {

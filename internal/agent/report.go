@@ -60,6 +60,7 @@ func (a *agent) publish() {
 	if a.synced && (a.peers.nodeSeen || a.machine.Held() > 0) {
 		a.lease.publish(a.machine.Lease(), a.machine.MayStretch(), a.reports.notes)
 	}
+	a.remote.setExpired(a.machine.Expired())
 	modes := map[netip.Prefix]election.Mode{}
 	for _, s := range a.machine.Subnets() {
 		modes[s.Prefix] = s.Mode

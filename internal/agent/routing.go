@@ -19,12 +19,12 @@ type routingNode struct {
 
 // routingNodes returns the nodes as self sees them. Only an excluded node's view differs from
 // that of the others. self is nil for an agent without a Node.
-func routingNodes(cfg *config.Config, self *corev1.Node, all []*corev1.Node, hasLease func(node string) bool) map[string]routingNode {
+func routingNodes(cfg *config.Config, self *corev1.Node, all []*corev1.Node, hasAgent func(node string) bool) map[string]routingNode {
 	excluded, nodes := config.NodeState(self).Excluded, map[string]routingNode{}
 	peers := func(node *corev1.Node) bool { return len(cfg.BGP.ForNode(node).Peers) > 0 }
 	for _, node := range all {
 		if state := config.NodeState(node); !state.Drained {
-			standIn := excluded && !state.Excluded && !state.NotReady && (peers(node) || !peers(self)) && hasLease(node.Name)
+			standIn := excluded && !state.Excluded && !state.NotReady && (peers(node) || !peers(self)) && hasAgent(node.Name)
 			nodes[node.Name] = routingNode{node.Labels, state.Excluded, standIn}
 		}
 	}

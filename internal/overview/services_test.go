@@ -135,6 +135,7 @@ func TestRoutersFollowTheAgentsRules(t *testing.T) {
 	}{
 		"every node":                     {want: "a b"},
 		"an excluded node":               {excluded: "a", want: "b"},
+		"excluded, with the only agent":  {excluded: "a", expired: "b", want: "a"},
 		"a stopped agent":                {expired: "b", want: "a"},
 		"excluded, with the only pod":    {excluded: "a", endpoints: [][]kube.Endpoint{{ready("a")}}, want: "a"},
 		"ready beats terminating":        {endpoints: [][]kube.Endpoint{{{Node: "a"}, ready("b")}}, want: "b"},

@@ -199,8 +199,6 @@ func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
 	for _, m := range s.Members {
 		if m.Live() {
 			s.Leases = append(s.Leases, m.Lease)
-		} else {
-			s.Expired = append(s.Expired, m.Node)
 		}
 	}
 	for _, svc := range s.services {
