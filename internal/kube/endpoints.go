@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"slices"
-	"sync"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
@@ -50,10 +49,8 @@ func UsableEndpoints(s *discoveryv1.EndpointSlice) []Endpoint {
 
 // Endpoints follows the EndpointSlices of all Services.
 type Endpoints struct {
-	slices *Cache[endpointSlice]
-
-	mu        sync.Mutex
-	byService map[string][]*endpointSlice
+	slices    *Cache[endpointSlice]
+	byService *Index[endpointSlice]
 }
 
 type endpointSlice struct {
@@ -62,10 +59,8 @@ type endpointSlice struct {
 }
 
 func watchEndpoints(ctx context.Context, c *Client) *Endpoints {
-	e := &Endpoints{byService: map[string][]*endpointSlice{}}
 	w := &watcher[discoveryv1.EndpointSlice, endpointSlice]{resource: SlicesOfServices(c).at, trim: trimEndpointSlice, cache: newCache[endpointSlice]()}
-	e.slices = w.cache
-	e.slices.Subscribe(e.index) // First, so that later subscribers read a current index.
+	e := &Endpoints{w.cache, NewIndex(w.cache, func(s *endpointSlice) string { return s.service })}
 	go w.run(ctx)
 	return e
 }
@@ -78,26 +73,10 @@ func trimEndpointSlice(s *discoveryv1.EndpointSlice) *endpointSlice {
 	return &endpointSlice{ServiceOf(s), usable}
 }
 
-func (e *Endpoints) index(_ string, before, after *endpointSlice) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if before != nil {
-		rest := slices.DeleteFunc(e.byService[before.service], func(s *endpointSlice) bool { return s == before })
-		if e.byService[before.service] = rest; len(rest) == 0 {
-			delete(e.byService, before.service)
-		}
-	}
-	if after != nil {
-		e.byService[after.service] = append(e.byService[after.service], after)
-	}
-}
-
 // Of returns the usable endpoints of the Service with this Key.
 func (e *Endpoints) Of(service string) []Endpoint {
-	e.mu.Lock()
-	defer e.mu.Unlock()
 	var all []Endpoint
-	for _, s := range e.byService[service] {
+	for _, s := range e.byService.Of(service) {
 		all = append(all, s.usable...)
 	}
 	return all

@@ -3,7 +3,6 @@ package ulb
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,18 +39,18 @@ type cluster interface {
 // Lead serves cloud Services until ctx ends. Only the leader may call it.
 func (c *Controller) Lead(ctx context.Context, k *kube.Cluster, live *config.Live) {
 	// The shared cache of endpoints drops the pods' addresses, which an ALB can send to.
-	api := &apiCluster{Cluster: k, live: live, slices: kube.Watch(ctx, kube.SlicesOfServices(k.Client), trimSlice)}
+	slices := kube.Watch(ctx, kube.SlicesOfServices(k.Client), trimSlice)
+	c.cluster = &apiCluster{Cluster: k, live: live, slices: kube.NewIndex(slices, kube.ServiceOf)}
 	// An empty cache would read as "no backends".
-	for _, ready := range []<-chan struct{}{k.Services().Ready(), k.Nodes().Ready(), api.slices.Ready(), live.Ready()} {
+	for _, ready := range []<-chan struct{}{k.Services().Ready(), k.Nodes().Ready(), slices.Ready(), live.Ready()} {
 		if !kube.Await(ctx, ready) {
 			return
 		}
 	}
-	c.cluster = api
 	l := newLoop(c)
 	defer k.Services().Subscribe(func(_ string, before, after *corev1.Service) { l.serviceChanged(before, after) })()
 	defer k.Nodes().Subscribe(func(_ string, before, after *corev1.Node) { l.nodeChanged(before, after) })()
-	defer api.slices.Subscribe(func(_ string, before, after *discoveryv1.EndpointSlice) {
+	defer slices.Subscribe(func(_ string, before, after *discoveryv1.EndpointSlice) {
 		for _, slice := range []*discoveryv1.EndpointSlice{before, after} {
 			if slice != nil {
 				l.endpointsChanged(kube.ServiceOf(slice))
@@ -80,7 +79,7 @@ func trimSlice(s *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
 type apiCluster struct {
 	*kube.Cluster
 	live   *config.Live
-	slices *kube.Cache[discoveryv1.EndpointSlice]
+	slices *kube.Index[discoveryv1.EndpointSlice]
 }
 
 func (a *apiCluster) services() []*corev1.Service     { return a.Services().List() }
@@ -88,7 +87,7 @@ func (a *apiCluster) nodes() []*corev1.Node           { return a.Nodes().List() 
 func (a *apiCluster) pooled(svc *corev1.Service) bool { return a.live.Current().Claims(svc) }
 
 func (a *apiCluster) endpoints(service string) []*discoveryv1.EndpointSlice {
-	return slices.DeleteFunc(a.slices.List(), func(s *discoveryv1.EndpointSlice) bool { return kube.ServiceOf(s) != service })
+	return a.slices.Of(service)
 }
 
 // get returns nil if there is no such object.
