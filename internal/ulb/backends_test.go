@@ -120,3 +120,32 @@ func TestRemovingWhatIsGoneIsNoFailure(t *testing.T) {
 	w.sync("web")
 	want(t, "writes", w.cloudWrites(), []string{"DeleteVServer", "ReleaseBackend"})
 }
+
+func TestTypoLeavesTheLastGoodChoiceOfBackendsInForce(t *testing.T) {
+	w := parallelWorld(t)
+	w.addNodes(1)
+	w.editNode(1, func(n *corev1.Node) { n.Spec.Unschedulable = true })
+	w.setPods("pods", 1)
+	w.serve("pods", ann{annListenType: "application", annDirect: "true"})
+	w.serve("nodes", ann{annRemoveCordoned: "true"})
+	w.annotate("pods", ann{annDirect: "ture"})
+	w.annotate("nodes", ann{annRemoveCordoned: "ture"})
+	w.restart()
+
+	w.refused("pods", annDirect)
+	want(t, "the pods", w.listening("pods"), "HTTP/80 172.16.0.1:8080")
+	w.setPods("pods")
+	w.refused("pods", annDirect)
+	w.setPods("pods", 2)
+	w.refused("pods", annDirect)
+	want(t, "after a time without pods", w.listening("pods"), "HTTP/80 172.16.0.2:8080")
+	w.editNode(2, notReady)
+	w.refused("nodes", annRemoveCordoned)
+	want(t, "the nodes", w.listening("nodes"), "TCP/80 uhost-3:80")
+
+	w.annotate("pods", ann{annDirect: "false"})
+	w.sync("pods")
+	w.annotate("pods", ann{annDirect: "flase"})
+	w.refused("pods", "flase")
+	want(t, "after it was turned off", w.listening("pods"), "HTTP/80 uhost-1:30080 uhost-3:30080")
+}

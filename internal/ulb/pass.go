@@ -86,6 +86,7 @@ func (p *pass) serve(ctx context.Context, lb *balancer) error {
 		return err
 	}
 	p.rec.LB.Deleting, p.rec.EIP.Deleting = false, false // A move may have been called off.
+	p.rec.Direct, p.rec.RemoveCordoned = p.spec.direct, p.spec.removeCordoned
 	p.noteUnreported(lb)
 	if err := p.save(ctx); err != nil {
 		return err
@@ -140,6 +141,12 @@ func (p *pass) choose(ctx context.Context, lb *balancer) (*balancer, error) {
 
 // keepServing lets the backends of a refused Service follow the cluster, and changes nothing else.
 func (p *pass) keepServing(ctx context.Context, lb *balancer) error {
+	if p.spec.invalid[annDirect] {
+		p.spec.direct = p.rec.Direct
+	}
+	if p.spec.invalid[annRemoveCordoned] {
+		p.spec.removeCordoned = p.rec.RemoveCordoned
+	}
 	defer p.writers.lock(lb.id)()
 	all, err := p.cloud.productOf(lb.id).listeners(ctx, lb.id)
 	if err != nil {

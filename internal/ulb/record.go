@@ -60,6 +60,9 @@ type record struct {
 	// Relistened means that it was asked for twice, so a call may still be
 	// under way after the listener shows.
 	Relistened bool `json:"relistened,omitempty"`
+	// Direct and RemoveCordoned are the last good values of the annotations that choose the backends.
+	Direct         bool `json:"direct,omitempty"`
+	RemoveCordoned bool `json:"removeCordoned,omitempty"`
 }
 
 // tracked follows one billed resource through its life.

@@ -90,6 +90,8 @@ var (
 type spec struct {
 	// given holds the text of each annotation that has one.
 	given map[string]string
+	// invalid holds the annotations whose value was refused.
+	invalid map[string]bool
 	// unknown lists the annotations with our prefix that mean nothing to us.
 	unknown []string
 
@@ -125,7 +127,7 @@ type eipSpec struct {
 
 // parseSpec reads every annotation. With an error it still returns the valid ones.
 func parseSpec(svc *corev1.Service) (*spec, error) {
-	r := reader{unread: map[string]string{}, given: map[string]string{}}
+	r := reader{unread: map[string]string{}, given: map[string]string{}, invalid: map[string]bool{}}
 	for key, value := range svc.Annotations {
 		if name, ok := strings.CutPrefix(key, annotationPrefix); ok {
 			r.unread[name] = value
@@ -133,6 +135,7 @@ func parseSpec(svc *corev1.Service) (*spec, error) {
 	}
 	s := &spec{
 		given:          r.given,
+		invalid:        r.invalid,
 		id:             r.balancerID(annID),
 		provisioned:    r.balancerID(annProvisioned),
 		kind:           kindOfListenType[r.choice(annListenType, forwarding, proxying, albType)],
@@ -186,10 +189,12 @@ func quoteAnnotation(name, value string) string {
 // reader consumes annotations and collects what is wrong with them.
 type reader struct {
 	unread, given map[string]string
+	invalid       map[string]bool
 	errs          []error
 }
 
 func (r *reader) fail(name, fix string) {
+	r.invalid[name] = true
 	r.errs = append(r.errs, refuse("%s: %s", quoteAnnotation(name, r.given[name]), fix))
 }
 
