@@ -11,10 +11,13 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
+var usualKubeconfigs = []string{clientcmd.RecommendedHomeFile, "/etc/rancher/k3s/k3s.yaml", "/etc/rancher/rke2/rke2.yaml"}
+
 // LoadConfig finds the cluster. It uses path (a file, or a list as in KUBECONFIG) if given, else the
-// pod's service account, else the first of the usual files. overrides may be nil.
+// pod's service account, else the first of the usual files. A service account has no contexts, so
+// asking for one passes it over. overrides may be nil.
 func LoadConfig(path string, overrides *clientcmd.ConfigOverrides) (*rest.Config, error) {
-	if path == "" {
+	if path == "" && (overrides == nil || overrides.CurrentContext == "") {
 		cfg, err := rest.InClusterConfig()
 		if err == nil {
 			return cfg, nil
@@ -42,15 +45,18 @@ func Kubeconfig(path string, overrides *clientcmd.ConfigOverrides) (clientcmd.Cl
 	if overrides == nil {
 		overrides = &clientcmd.ConfigOverrides{}
 	}
-	usual := []string{clientcmd.RecommendedHomeFile, "/etc/rancher/k3s/k3s.yaml", "/etc/rancher/rke2/rke2.yaml"}
-	for _, file := range usual {
+	for _, file := range usualKubeconfigs {
 		if _, err := os.Stat(file); path == "" && err == nil {
 			path = file
 		}
 	}
+	if path == "" && overrides.CurrentContext != "" {
+		return nil, fmt.Errorf("--context %q needs a kubeconfig: pass --kubeconfig or set KUBECONFIG (looked for %s)",
+			overrides.CurrentContext, strings.Join(usualKubeconfigs, ", "))
+	}
 	if path == "" && overrides.ClusterInfo.Server == "" {
 		return nil, fmt.Errorf("no cluster found: pass --kubeconfig or set KUBECONFIG (looked for a service account and %s; "+
-			"kubeadm's is /etc/kubernetes/admin.conf)", strings.Join(usual, ", "))
+			"kubeadm's is /etc/kubernetes/admin.conf)", strings.Join(usualKubeconfigs, ", "))
 	}
 	rules := &clientcmd.ClientConfigLoadingRules{Precedence: filepath.SplitList(path)}
 	if len(rules.Precedence) == 1 {
