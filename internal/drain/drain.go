@@ -76,9 +76,12 @@ func (r Request) mark(ctx context.Context, drained bool, say string) error {
 		value = new("true")
 	}
 	patch := kube.MetaPatch{Metadata: kube.Meta{Annotations: map[string]*string{config.AnnotationDrained: value}}}
+	var refusal *apierrors.StatusError // Without the client's advice, which is to widen the daemons' roles.
 	switch _, err := kube.Nodes.In(r.Client, "").Patch(ctx, r.Node, patch); {
 	case apierrors.IsNotFound(err):
 		return fmt.Errorf("there is no Node %q: give a name that `kubectl get nodes` shows", r.Node)
+	case apierrors.IsForbidden(err) && errors.As(err, &refusal):
+		return fmt.Errorf("%w; pass --kubeconfig with an administrator's file, since purelb's own credentials may not change a Node", refusal)
 	case err != nil:
 		return err
 	}
