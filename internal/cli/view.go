@@ -38,6 +38,9 @@ func viewAction(show func(view) error) cli.ActionFunc {
 		if err != nil {
 			return err
 		}
+		if v.Only != "" && len(v.Services()) == 0 {
+			fmt.Fprintf(c.App.ErrWriter, "Warning: namespace %q has no Service that purelb serves, and no install; leave --namespace out to see every Service.\n", v.Only)
+		}
 		return show(v)
 	}
 }

@@ -13,6 +13,9 @@ import (
 	"purelb/internal/kube"
 )
 
+// codeStranded is also the controller's reason for an address outside the nodes' subnets.
+const codeStranded = "NoNodeInSubnet"
+
 var (
 	noEndpoints = Finding{"NoEndpoints", "the Service has no ready endpoint, so connections to it fail",
 		"check its selector and its pods' readiness: `kubectl get endpointslices`"}
@@ -158,7 +161,7 @@ func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 // checkCandidates says why an address has none.
 func (s *Snapshot) checkCandidates(svc *corev1.Service, addr netip.Addr, out *Service) {
 	switch {
-	case slices.ContainsFunc(out.Problems, func(f Finding) bool { return f.Code == "NoNodeInSubnet" }):
+	case slices.ContainsFunc(out.Problems, func(f Finding) bool { return f.Code == codeStranded }):
 		out.Status = StateNoAnnouncer
 	case kube.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) == 0:
 		out.add(StateNoEndpoints, noEndpoints)

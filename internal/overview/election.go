@@ -76,7 +76,9 @@ func (s *Snapshot) Election() Election {
 	if len(s.Leases) == 0 {
 		out.Problems = append(out.Problems, noAgent)
 	}
-	out.Problems = append(out.Problems, s.uncovered()...)
+	for _, pool := range s.Config.Pools {
+		out.Problems = append(out.Problems, s.uncovered(pool)...)
+	}
 	return out
 }
 
@@ -94,14 +96,13 @@ func (m Member) problems() []Finding {
 	return found
 }
 
-// uncovered finds local ranges in which no live node could announce.
-func (s *Snapshot) uncovered() (found []Finding) {
-	for _, pool := range s.Config.Pools {
-		for _, r := range pool.Ranges {
-			if len(s.Leases) > 0 && pool.Type == config.TypeLocal && r.Subnet.IsValid() && !pool.MultiPool && !s.InSomeSubnet(r.First) {
-				found = append(found, finding("NoNodeInSubnet", "start an agent in that subnet, add its interface to the LBNodeAgent, or correct the pool",
-					"no live node is in the subnet of %s, of pool %q", r, pool.Name))
-			}
+// uncovered finds the local ranges of a pool in which no live node could announce.
+func (s *Snapshot) uncovered(pool *config.Pool) (found []Finding) {
+	for _, r := range pool.Ranges {
+		if len(s.Leases) > 0 && pool.Type == config.TypeLocal && r.Subnet.IsValid() && !pool.MultiPool && !s.InSomeSubnet(r.First) {
+			found = append(found, finding(codeStranded,
+				"correct the pool, start an agent in that subnet, add its interface to the LBNodeAgent, or use spec.remote for routed addresses",
+				"no live node is in the subnet of %s, of pool %q", r, pool.Name))
 		}
 	}
 	return found

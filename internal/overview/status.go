@@ -71,6 +71,12 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 	default:
 		out.Problems = append(out.Problems, finding("NoPool", `create a ServiceGroup named "default"`, "there is no pool"))
 	}
+	for _, pool := range s.Config.Pools {
+		// The election's report names each such range, and the controller only the first.
+		if trouble := s.poolTrouble(pool); len(s.uncovered(pool)) > 0 {
+			pools.Problems = slices.DeleteFunc(pools.Problems, func(f Finding) bool { return f.Code == codeStranded && slices.Contains(trouble, f) })
+		}
+	}
 	out.Problems = slices.Concat(out.Problems, rivals, pools.Problems, agents.Problems, sessions.Problems)
 	if bad := out.Services.Total - out.Services.Good; bad > 0 {
 		out.Problems = append(out.Problems, finding("Services", "`purelb services --problems` lists them, and `purelb inspect` explains each", "Services with a problem: %d", bad))

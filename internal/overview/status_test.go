@@ -1,11 +1,14 @@
 package overview
 
 import (
+	"net/netip"
 	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/crds/purelbv2"
 	"purelb/internal/config"
 )
 
@@ -28,5 +31,24 @@ func TestStatusNamesDrainedNodes(t *testing.T) {
 	s.Members[0].Drained = true
 	if got := s.Status(nil).DrainedNodes; !slices.Equal(got, []string{"node-a"}) {
 		t.Errorf("got %v, want node-a", got)
+	}
+}
+
+func TestStatusReportsAPoolOutsideTheSubnetsOnce(t *testing.T) {
+	for _, multi := range []bool{false, true} { // Only the controller judges a multi-pool group.
+		s := snapshotOf(balancer("", nil), false)
+		addr := netip.MustParseAddr("10.7.0.5")
+		s.Config.Pools = []*config.Pool{{
+			Name: "far", Type: config.TypeLocal, MultiPool: multi,
+			Ranges: []config.Range{{First: addr, Last: addr, Subnet: netip.MustParsePrefix("10.7.0.0/24")}},
+		}}
+		s.groups = []*purelbv2.ServiceGroup{{Status: purelbv2.ServiceGroupStatus{
+			Conditions: []metav1.Condition{{Type: "Ready", Status: metav1.ConditionFalse, Reason: "NoNodeInSubnet"}},
+		}}}
+		for name, problems := range map[string][]Finding{"status": s.Status(nil).Problems, "pools": s.Pools().Problems} {
+			if got := slices.DeleteFunc(problems, func(f Finding) bool { return f.Code != "NoNodeInSubnet" }); len(got) != 1 {
+				t.Errorf("%s, with multiPool %v: got %+v, want one finding", name, multi, got)
+			}
+		}
 	}
 }

@@ -83,6 +83,10 @@ func (c cluster) healthy(t *testing.T, vip netip.Addr) {
 	holder := c.WaitHolder(t, vip)
 	c.says(t, "status", 0, "Components: controller on control, 3/3 agents", "Services: 1/1 OK", "Overall: OK")
 	c.says(t, "-o yaml --context lab status", 0, "ok: true")
+	c.says(t, "status -n typo", 0, "Services: 0/0 OK", `namespace "typo" has no Service`, "leave --namespace out")
+	if r := c.CLI(t, "status", "-n", "default"); r.Stderr != "" {
+		t.Errorf("a namespace with a Service got a warning: %s", r)
+	}
 	c.says(t, "pools --show-services", 0, "default local 192.168.1.128-192.168.1.250 192.168.1.0/24 IPv4 123 1 122 1", vip.String()+" default/web")
 	c.says(t, "services --node "+holder.Name, 0, fmt.Sprintf("default web %s default local %s - OK", vip, holder.Name))
 	c.says(t, "inspect default/web", 0, "Allocation:", "is on eth0 of "+holder.Name, "AddressAssigned")
