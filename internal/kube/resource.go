@@ -50,12 +50,20 @@ func (r Resource[T]) Create(ctx context.Context, obj *T) (*T, error) {
 
 // Update replaces an object, if its resourceVersion is current.
 func (r Resource[T]) Update(ctx context.Context, obj *T) (*T, error) {
-	m := metaOf(obj)
 	// The server takes nothing but the status from a write to that subresource.
-	if bad := BadFieldOf(m); bad != nil && !r.at.status {
-		return nil, fmt.Errorf("%s %s: %s: %s; %s", r.at.kind, Key(m), bad.Field, bad.Message, bad.Fix)
+	if err := r.CheckWhole(obj); err != nil && !r.at.status {
+		return nil, err
 	}
-	return r.send(ctx, "update", r.at.named(http.MethodPut, m.GetName()), obj)
+	return r.send(ctx, "update", r.at.named(http.MethodPut, metaOf(obj).GetName()), obj)
+}
+
+// CheckWhole fails if obj has a BadField, and so must not be copied or written back.
+func (r Resource[T]) CheckWhole(obj *T) error {
+	m := metaOf(obj)
+	if bad := BadFieldOf(m); bad != nil {
+		return fmt.Errorf("%s %s: %s: %s; %s", r.at.kind, Key(m), bad.Field, bad.Message, bad.Fix)
+	}
+	return nil
 }
 
 // UpdateStatus is Update on the status subresource.

@@ -74,6 +74,9 @@ func planMetalLB(ctx context.Context, client *kube.Client, options Options) (*Pl
 func documentsOf[T any](ctx context.Context, api kube.Resource[T], into *[]*manifest.Document) error {
 	objects, err := api.List(ctx)
 	for _, o := range objects {
+		if err := api.CheckWhole(o); err != nil {
+			return err
+		}
 		d, err := manifest.FromValue(o)
 		if err != nil {
 			return err
