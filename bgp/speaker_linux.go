@@ -184,7 +184,7 @@ func newLoop(o Options, wake func()) *loop {
 func (l *loop) pass(in inbox) {
 	now := time.Now()
 	if !now.Before(l.resyncAt) {
-		l.resyncAt, l.hostStale = now.Add(resyncInterval), true
+		l.resyncAt, l.hostStale, l.report.sessions = now.Add(resyncInterval), true, true
 	}
 	l.next = l.resyncAt
 	for addr, a := range in.addresses {

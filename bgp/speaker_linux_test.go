@@ -309,6 +309,10 @@ func TestRoutesAreReadForAReportOnlyAfterAChange(t *testing.T) {
 	if first := resync(inbox{configured: true, config: c}); first == nil || resync(inbox{}) != first {
 		t.Errorf("the routes were %v, and were read again though nothing had changed", first)
 	}
+	l.report.last = nil
+	if resync(inbox{}); l.report.last == nil {
+		t.Error("a resync did not read the sessions, so a missed change of one would last for ever")
+	}
 	route := netip.MustParsePrefix("192.0.2.1/32")
 	added := inbox{addresses: map[netip.Addr]*Announcement{route.Addr(): {Interface: "kube-lb0", Bits: 32, Routes: []Route{{Prefix: route}}}}}
 	if rib := resync(added); rib.LocalRouteCount != 1 {
