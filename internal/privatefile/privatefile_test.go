@@ -30,6 +30,17 @@ func TestAPublicFileBecomesPrivate(t *testing.T) {
 	}
 }
 
+func TestADraftWithoutANumberIsFound(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "node.json")
+	// Earlier releases wrote the state file by this name.
+	if err := os.WriteFile(path+".new", nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got := Drafts(path); !slices.Equal(got, []string{path + ".new"}) {
+		t.Errorf("the drafts are %v", got)
+	}
+}
+
 func TestAFailureKeepsTheOldFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "token")
 	if err := Write(path, []byte("old")); err != nil {
