@@ -62,7 +62,7 @@ spec:
               dynamicASN:
                 description: |-
                   DynamicASN stands in for peerASN: internal is our own AS, and external
-                  is whichever the router gives.
+                  is any other.
                 enum:
                 - internal
                 - external
@@ -261,7 +261,7 @@ spec:
               dynamicASN:
                 description: |-
                   DynamicASN stands in for peerASN: internal is our own AS, and external
-                  is whichever the router gives.
+                  is any other.
                 enum:
                 - internal
                 - external

@@ -43,7 +43,7 @@ type BGPPeerSpec struct {
 	// +optional
 	PeerASN int64 `json:"peerASN,omitempty"`
 	// DynamicASN stands in for peerASN: internal is our own AS, and external
-	// is whichever the router gives.
+	// is any other.
 	// +kubebuilder:validation:Enum=internal;external
 	// +optional
 	DynamicASN string `json:"dynamicASN,omitempty"`
