@@ -14,6 +14,7 @@ import (
 
 var (
 	yamlBlock = regexp.MustCompile("(?ms)^```yaml\n(.*?)^```")
+	fenced    = regexp.MustCompile("(?ms)^ *```.*?^ *```")
 	namespace = regexp.MustCompile(`namespace: ([-a-z0-9]+)`)
 	ourKinds  = regexp.MustCompile(`apiVersion: (purelb\.io|bgp\.purelb\.io|metallb\.io)/`)
 )
@@ -32,9 +33,6 @@ func TestEveryExampleApplies(t *testing.T) {
 						l.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+"}}")
 					}
 				}
-				if strings.Contains(example, "purelb.io/v1\nkind: ServiceGroup") {
-					example = l.CLI(t, "migrate", "--offline", "-f", l.WriteFile(t, "v1.yaml", example)).OK(t)
-				}
 				file := l.WriteFile(t, "example.yaml", example)
 				l.Kubectl(t, "apply", "--validate=strict", "-f", file)
 				if ourKinds.MatchString(example) {
@@ -46,5 +44,15 @@ func TestEveryExampleApplies(t *testing.T) {
 	}
 	if applied == 0 {
 		t.Fatal("no example was found")
+	}
+}
+
+func TestNoExampleEscapesBeingApplied(t *testing.T) {
+	for path, text := range pages(t) {
+		for _, block := range matches(fenced, yamlBlock.ReplaceAllString(text, "")) {
+			if strings.Contains(block, "apiVersion:") || strings.Contains(block, "```yaml") || strings.Contains(block, "```yml") {
+				t.Errorf("%s: put this in a yaml block of its own, without indent:\n%s", filepath.Base(path), block)
+			}
+		}
 	}
 }
