@@ -89,7 +89,7 @@ func scale(b *bench) {
 		b.note("  of which the create", milliseconds(creates/time.Duration(count)))
 		b.note("  CPU of all three nodes for each", milliseconds(cpu/time.Duration(count)))
 		f.idle(fmt.Sprint("idle with ", stage.services), stage.memory)
-		create, one := f.single(b.size(11, 1))
+		create, one := f.single(b.size(21, 1))
 		b.report("One more Service, until it answers", milliseconds(one), atMost(50))
 		b.note("  the create alone", milliseconds(create))
 	}
