@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"runtime"
 	"slices"
@@ -24,7 +23,7 @@ func versionCommand() *cli.Command {
 		Flags:       viewFlags(&cli.BoolFlag{Name: "client", Usage: "print only this program's version"}),
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
-				return usageError(c, fmt.Errorf("unexpected argument %q", c.Args().First()), true)
+				newScreen(c.App.ErrWriter).line("version takes no arguments; ignoring %q and all after it", c.Args().First())
 			}
 			report := versionReport{Plugin: version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Go: runtime.Version()}
 			var err error

@@ -11,7 +11,7 @@ func TestVersionSaysWhyTheClusterIsMissing(t *testing.T) {
 	if out.err != nil || !json.Valid([]byte(out.stdout)) || !strings.Contains(out.stderr, `context "typo" does not exist`) {
 		t.Errorf("got %+v", out)
 	}
-	if out := runWithInput(t, "", "version", "extra", "--client"); out.err == nil || !strings.Contains(out.err.Error(), `unexpected argument "extra"`) {
+	if out := runWithInput(t, "", "version", "extra", "--client"); out.err != nil || !strings.Contains(out.stderr, `ignoring "extra"`) {
 		t.Errorf("with an argument: %+v", out)
 	}
 }
