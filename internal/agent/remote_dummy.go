@@ -131,7 +131,11 @@ func (r *remote) tendDummy(now time.Time) {
 			r.repair()
 		}
 	}
-	for addr, ok := d.renewals.take(now); ok; addr, ok = d.renewals.take(now) {
+	for start := time.Now(); time.Since(start) < turnBudget; { // A withdrawal must not wait for all of them.
+		addr, ok := d.renewals.take(now)
+		if !ok {
+			return
+		}
 		r.putOn(addr, r.held[addr])
 	}
 }

@@ -73,6 +73,9 @@ func openStore(ctx context.Context, dir, node string, log *zap.Logger, beat func
 			return nil, false
 		}
 	}
+	for _, draft := range privatefile.Drafts(s.path) {
+		_ = os.Remove(draft) // An agent that keeps being killed must not fill the directory.
+	}
 	var err error
 	switch s.loaded, err = readRecord(s.path, node); {
 	case errors.Is(err, fs.ErrNotExist):

@@ -85,3 +85,18 @@ func TestSecondAgentWaitsForTheFirst(t *testing.T) {
 	}
 	second.close()
 }
+
+func TestDraftsOfAKilledAgentAreRemoved(t *testing.T) {
+	dir := t.TempDir()
+	ours, anothers := filepath.Join(dir, "a.json.new123"), filepath.Join(dir, "b.json.new123")
+	for _, path := range []string{ours, anothers} {
+		if err := os.WriteFile(path, []byte("{"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s, _ := reopen(t, dir)
+	s.close()
+	if left, _ := filepath.Glob(filepath.Join(dir, "*.new*")); len(left) != 1 || left[0] != anothers {
+		t.Errorf("the drafts left are %q, want only that of the other node", left)
+	}
+}
