@@ -25,7 +25,7 @@ func TestAnnotations(t *testing.T) {
 	text, code := manual(t), readSource(t)
 
 	key := regexp.MustCompile(`\b(?:bgp\.purelb|purelb|metallb)\.io/(?:[a-uw-z]|v[a-z])[-a-zA-Z0-9]+`) // Not an API version.
-	keys := []string{"purelb.io/allow-local"} // PureLB's, which the manual says is not needed.
+	keys := []string{"purelb.io/allow-local"}                                                          // PureLB's, which the manual says is not needed.
 	for _, name := range code.whole(key) {
 		if strings.HasSuffix(name, "-") {
 			keys = append(keys, name+"IPv4", name+"IPv6")
