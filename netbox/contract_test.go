@@ -45,6 +45,7 @@ func runContract(t *testing.T, base, token string) {
 	for name, test := range map[string]func(*testing.T, *site){
 		"reserved records": contractReserved,
 		"prefixes":         contractPrefixes,
+		"pool prefixes":    contractPoolPrefixes,
 		"guards":           contractGuards,
 		"adoption":         contractAdoption,
 		"sweep":            contractSweep,
@@ -106,6 +107,15 @@ func contractPrefixes(t *testing.T, s *site) {
 	if left := s.records(); len(left) != 1 || left[0].Description != "gateway" {
 		t.Errorf("left after the release: %v", left)
 	}
+}
+
+// A prefix that is marked as a pool has no network or broadcast address.
+func contractPoolPrefixes(t *testing.T, s *site) {
+	const cidr = "198.51.100.0/30"
+	s.deleteLater(prefixesPath, s.create(prefixesPath, object{Prefix: cidr, VRF: s.vrfID, IsPool: true}))
+	p := s.pool("east", netip.MustParsePrefix(cidr))
+	mustClaim(t, p, Request{Service: web, Family: 4}, "198.51.100.0/30")
+	mustClaim(t, p, Request{Service: mail, Address: addr("198.51.100.3")}, "198.51.100.3/30")
 }
 
 func contractGuards(t *testing.T, s *site) {
@@ -231,6 +241,7 @@ type object struct {
 	Description string  `json:"description,omitzero"`
 	VRF         int64   `json:"vrf,omitzero"`
 	Tenant      *tenant `json:"tenant,omitzero"`
+	IsPool      bool    `json:"is_pool,omitempty"`
 }
 
 func newSite(t *testing.T, base, token string) *site {

@@ -82,6 +82,7 @@ func (s *Server) serveSetup(req Request, kind, id string) reply {
 		RD     *string      `json:"rd"`
 		Prefix netip.Prefix `json:"prefix"`
 		VRF    int64        `json:"vrf"`
+		IsPool bool         `json:"is_pool"`
 	}
 	if req.Method != http.MethodPost || json.Unmarshal(req.Body, &body) != nil {
 		return s.notFound()
@@ -92,7 +93,7 @@ func (s *Server) serveSetup(req Request, kind, id string) reply {
 	case "ipam/vrfs":
 		s.vrfs = append(s.vrfs, vrf{ID: s.newID(), Name: body.Name, RD: body.RD})
 	case "ipam/prefixes":
-		s.prefixes = append(s.prefixes, prefix{ID: s.newID(), Prefix: body.Prefix, VRF: s.vrfByID(body.VRF)})
+		s.prefixes = append(s.prefixes, prefix{ID: s.newID(), Prefix: body.Prefix, VRF: s.vrfByID(body.VRF), IsPool: body.IsPool})
 	default:
 		return s.notFound()
 	}
