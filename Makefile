@@ -43,6 +43,9 @@ demo: ## Show a failover on a three-node cluster in private network namespaces.
 	@go run ./internal/lab/demo
 
 bench: build ## Measure against the targets. BENCH='pattern ...' picks scenarios; BENCH=-list names them.
+ifndef BENCH
+	go test ./election -count=1 -v -run ByClusterSize # The simulation of up to 50 nodes.
+endif
 	LAB_PURELB="$(CURDIR)/bin/purelb" go run ./internal/bench $(BENCH)
 
 image: $(BINARIES) ## Write the container image to dist/. PUSH=registry.example/purelb also pushes it, with Docker's logins.
