@@ -36,7 +36,9 @@ func runSoak(b *bench) {
 	s.Apply(b, lab.DefaultGroup)
 	// The first node's process is never killed, so that its use of resources can be followed.
 	watched := s.Nodes[0].Purelb
-	var memory, goroutines, files []float64
+	var memory, files []float64
+	// A leader runs more goroutines than a standby, so each role has its own series.
+	goroutines := map[string][]float64{}
 
 	faults := []func(){s.killAgent, s.pullCable, s.restartAPI, s.pullCable, s.killAgent}
 	end := time.Now().Add(time.Duration(b.size(30*60, 30)) * time.Second)
@@ -46,7 +48,11 @@ func runSoak(b *bench) {
 		s.check()
 		usage := watched.Usage(b)
 		memory, files = append(memory, float64(usage.Resident)/(1<<20)), append(files, float64(usage.Files))
-		goroutines = append(goroutines, watched.Metric(b, "go_goroutines"))
+		role := "standby"
+		if watched.Metric(b, "purelb_allocator_leader") == 1 {
+			role = "leader"
+		}
+		goroutines[role] = append(goroutines[role], watched.Metric(b, "go_goroutines"))
 		faults[rounds%len(faults)]()
 	}
 	s.check()
@@ -57,7 +63,11 @@ func runSoak(b *bench) {
 	b.report("Addresses moved by a restart, an outage or a return", figure{float64(s.disturbed), ""}, atMost(0))
 	b.report("Longest gap after a pulled cable", milliseconds(slices.Max(s.gaps)), atMost(500))
 	b.level("Resident memory", "MiB", memory, 2)
-	b.level("Goroutines", "", goroutines, 25) // A leader runs more than a standby.
+	for _, role := range slices.Sorted(maps.Keys(goroutines)) {
+		if samples := goroutines[role]; len(samples) >= max(rounds/10, 2) {
+			b.level("Goroutines as "+role, "", samples, 3)
+		}
+	}
 	b.level("File descriptors", "", files, 2)
 }
 
