@@ -16,13 +16,16 @@ import (
 // repair makes the links, as just read, match what we hold. It runs after the
 // machine has released what a change of links took from us.
 func (a *agent) repair() {
-	misplaced := a.aheadOfOwn()
+	misplaced, doubled := a.aheadOfOwn(), a.doubled()
 	for addr, h := range a.holdings.byAddr {
 		l := a.kernel.usable[h.link]
 		if l == nil {
 			continue
 		}
 		switch found, ok := a.host.Lookup(h.link, addr); {
+		case ok && doubled[addr] && a.host.Remove(h.link, addr) == nil:
+			a.kernel.hint() // The next claim must know of the copy that is left.
+			fallthrough
 		case ok && !found.Ours:
 			a.holdFailed(h, fmt.Errorf("keep %s: %w", addr, announcer.ErrForeign))
 		case !ok && !a.lapsed(h):
@@ -49,6 +52,21 @@ func (a *agent) putBack(h *holding) {
 		return
 	}
 	a.startRounds(h, 0)
+}
+
+// doubled returns the addresses that we hold beside another program's copy. The kernel refuses an IPv4
+// address only if the mask is the same too, so a claim cannot rule that out.
+func (a *agent) doubled() map[netip.Addr]bool {
+	doubled := map[netip.Addr]bool{}
+	for _, l := range a.kernel.usable {
+		for _, x := range l.Addresses {
+			if h := a.holdings.byAddr[x.Prefix.Addr()]; !x.Ours && h != nil && h.link == l.Index {
+				found, _ := a.host.Lookup(h.link, h.addr)
+				doubled[h.addr] = found.Ours && found.Prefix != x.Prefix
+			}
+		}
+	}
+	return doubled
 }
 
 // aheadOfOwn returns our IPv4 addresses that a link lists before the node's

@@ -162,6 +162,15 @@ func (h host) testForeignCopy(t *testing.T) {
 	}
 	h.n.IP(t, "address del 192.168.1.200/24 dev eth0")
 	h.waitOn(t, h.n, vip)
+
+	// With another mask the kernel takes a second copy, which the agent sees only after its own is there.
+	h.n.IP(t, "address add 192.168.1.200/24 dev eth0")
+	until(t, "only the other program's copy", func() bool {
+		copies := h.n.Run(t, "ip", "-oneline", "address", "show", "to", vip.String())
+		return strings.Contains(copies, "192.168.1.200/24") && !strings.Contains(copies, "192.168.1.200/32")
+	})
+	h.n.IP(t, "address del 192.168.1.200/24 dev eth0")
+	h.waitOn(t, h.n, vip)
 }
 
 func (h host) testForeignHost(t *testing.T) {
