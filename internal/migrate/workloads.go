@@ -214,6 +214,10 @@ func (w *agentWatch) running(ctx context.Context) ([]string, error) {
 	return nodes, err
 }
 
+// settleTime lets an agent that has just started learn which node holds each address. Until it has, it takes
+// one that is gone for a moment for unclaimed, and does not leave its holder the time to put it back.
+const settleTime = 3 * time.Second
+
 // awaitSuccessors waits until our agent runs beside every old one that works. A stopping PureLB agent
 // takes its addresses with it, and only an agent that is already there can put them back at once.
 func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, limit time.Duration, out io.Writer) error {
@@ -236,6 +240,9 @@ func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, li
 		nodes := strings.Join(slices.Sorted(slices.Values(waiting)), ", ")
 		switch {
 		case nodes == "":
+			if slices.ContainsFunc(agents, (*pod).working) && !kube.Sleep(ctx, settleTime) {
+				return ctx.Err()
+			}
 			return nil
 		case time.Now().After(deadline):
 			return fmt.Errorf("purelb is not running on %s, so the old agents were left to keep the addresses up; install and start it there, or give --wait 0 to stop them all the same", nodes)
