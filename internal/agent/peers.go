@@ -132,10 +132,6 @@ func presences(l election.Lease) []election.Presence {
 	return slices.Concat(l.Subnets, l.Unplugged)
 }
 
-func (l peerLease) reaches(addr netip.Addr) bool {
-	return slices.ContainsFunc(l.Subnets, func(p election.Presence) bool { return p.Prefix.Contains(addr) })
-}
-
 // live returns the Leases that have not run out, by name. It serves reports
 // only: the machine has its own, more careful, idea of who is alive.
 func (p *peerView) live(now time.Time) []peerLease {

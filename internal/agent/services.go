@@ -196,7 +196,7 @@ func (a *agent) inSomeSubnet(addr netip.Addr) bool {
 		}
 	}
 	for _, l := range a.peers.leases {
-		if l.reaches(addr) {
+		if inSubnet(l.Lease, addr) {
 			return true
 		}
 	}

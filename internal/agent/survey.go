@@ -86,7 +86,7 @@ func (a *agent) reportDark(addr netip.Addr, v *vip, status election.Status, live
 	var reporter string
 	eligible := false
 	for _, l := range live {
-		if v.offSubnet || v.Link != 0 || l.reaches(addr) {
+		if v.offSubnet || v.Link != 0 || inSubnet(l.Lease, addr) {
 			reporter = cmp.Or(reporter, l.Node)
 			eligible = eligible || !v.preference(l.Node).Barred
 		}
