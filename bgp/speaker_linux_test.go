@@ -320,6 +320,17 @@ func TestRoutesAreReadForAReportOnlyAfterAChange(t *testing.T) {
 	}
 }
 
+func TestASlowPassDoesNotPutOffTheNextReport(t *testing.T) {
+	l := newLoop(Options{Log: zap.NewNop(), Report: func(*bgpv1.NodeStatus) {}, Remember: func([]KernelRoute) {}}, func() {})
+	defer l.shutDown()
+	l.pass(inbox{configured: true, config: speakerConfig(65001, self, config.BGPSession{BGPWire: config.BGPWire{Address: self, Blocked: "on purpose", Families: ipv4Only}})})
+	l.report.stale, l.report.notBefore = true, time.Time{}
+	l.publish(time.Now().Add(-2 * time.Second)) // As after a restart of GoBGP that waited for a dead peer.
+	if pause := time.Until(l.report.notBefore); l.report.stale || pause > maxRoutesPause {
+		t.Errorf("the routes are stale: %t, and are next read in %v", l.report.stale, pause)
+	}
+}
+
 func TestAnAddressHasOneSeries(t *testing.T) {
 	m, registry := &metrics{}, prometheus.NewRegistry()
 	registry.MustRegister(m)

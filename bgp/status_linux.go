@@ -25,6 +25,9 @@ const (
 	maxReceived = 100
 )
 
+// maxRoutesPause keeps one read that was held up from leaving the routes in a status stale for minutes.
+const maxRoutesPause = 20 * time.Second
+
 // reporter decides when the status is worked out. Sessions are cheap to read.
 // Routes are not, so a change to them alone is reported a little later, in a
 // share of the loop's time that does not grow with their number.
@@ -61,8 +64,9 @@ func (l *loop) publish(now time.Time) {
 		}
 		up := slices.DeleteFunc(slices.Sorted(maps.Keys(peers)), func(key string) bool { return !established(peers[key]) })
 		if l.engine != nil && (due || !slices.Equal(up, r.up)) {
+			start := time.Now()
 			r.routes, r.up, r.stale = l.readRoutes(peers, up), up, false
-			r.notBefore = time.Now().Add(max(time.Second, 50*time.Since(now)))
+			r.notBefore = time.Now().Add(min(max(time.Second, 50*time.Since(start)), maxRoutesPause))
 		}
 		r.urgent, r.sessions = false, false
 		if status := l.status(peers, now); !reflect.DeepEqual(status, r.last) {
