@@ -24,7 +24,7 @@ const (
 	// statusPause lets the changes of one moment go out in one write.
 	statusPause = 100 * time.Millisecond
 	// farewellLimit is how long a stopping agent waits for the API server.
-	farewellLimit = time.Second
+	farewellLimit = 3 * time.Second
 )
 
 // bgpStatusWriter keeps this node's BGPNodeStatus.
@@ -75,6 +75,10 @@ func (w *bgpStatusWriter) setSpeaker(s *bgpv1.NodeStatus) {
 func (w *bgpStatusWriter) run(ctx context.Context) {
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
+	// Requests outlast ctx: after one that was cut short, the farewell would not know the object's version.
+	requests, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	context.AfterFunc(ctx, func() { time.AfterFunc(farewellLimit, cancel) })
 	var reported string
 	for {
 		select {
@@ -83,10 +87,10 @@ func (w *bgpStatusWriter) run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 		if !kube.Sleep(ctx, statusPause) {
-			w.farewell(context.WithoutCancel(ctx))
+			w.farewell(requests)
 			return
 		}
-		next, err := w.sync(ctx)
+		next, err := w.sync(requests)
 		if err != nil {
 			w.known, next = false, time.Second
 			if apierrors.IsConflict(err) {
@@ -198,8 +202,6 @@ func (w *bgpStatusWriter) farewell(ctx context.Context) {
 	if !w.known || w.written == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, farewellLimit)
-	defer cancel()
 	status := w.stored.Status
 	setUnready(&status, "AgentShutdown", "the agent has stopped")
 	for i := range status.Neighbors {
