@@ -4,6 +4,7 @@ package bgp
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -96,9 +97,12 @@ func (c *cluster) withoutBGP(t *testing.T) {
 		}
 	}
 	c.WaitEvent(t, "web", "AnnouncingNonLocal")
-	if got := a.Purelb.Metric(t, "purelb_lbnodeagent_announced", `service="default/web"`); got != 2 {
-		t.Errorf("the announced metric counts %v addresses, want 2", got)
-	}
+	lab.Eventually(t, "the announced metric counts both addresses", func() error {
+		if got := a.Purelb.Metric(t, "purelb_lbnodeagent_announced", `service="default/web"`); got != 2 {
+			return fmt.Errorf("it counts %v", got)
+		}
+		return nil
+	})
 	a.Run(t, "ip", "address", "del", host(c.web[0]).String(), "dev", "kube-lb0")
 	waitOn(t, a, "kube-lb0", host(c.web[0]))
 	a.Run(t, "ip", "link", "del", "kube-lb0")
@@ -170,11 +174,16 @@ func (c *cluster) drainedAndExcluded(t *testing.T) {
 	c.CLI(t, "undrain", a.Name).OK(t)
 	waitThrough(t, c.Lab, c.web, c.Nodes...)
 
+	// One node at a time, so that no agent still has a withdrawal ahead of it when the routes look right.
 	const label = "node.kubernetes.io/exclude-from-external-load-balancers"
-	c.Kubectl(t, "label", "node", a.Name, label+"=")
-	waitThrough(t, c.Lab, c.web, c.Others(a)...)
-	c.Kubectl(t, "label", "node", "--all", "--overwrite", label+"=")
+	for i, n := range c.Nodes[:2] {
+		c.Kubectl(t, "label", "node", n.Name, label+"=")
+		waitThrough(t, c.Lab, c.web, c.Nodes[i+1:]...)
+	}
+	c.Kubectl(t, "label", "node", c.Nodes[2].Name, label+"=")
 	waitThrough(t, c.Lab, c.web, c.Nodes...)
+	c.Kubectl(t, "label", "node", a.Name, label+"-")
+	waitThrough(t, c.Lab, c.web, a)
 	c.Kubectl(t, "label", "node", "--all", label+"-")
 	waitThrough(t, c.Lab, c.web, c.Nodes...)
 }
@@ -373,5 +382,13 @@ func (c *cluster) deleteConfiguration(t *testing.T) {
 		return nil
 	})
 	waitOn(t, a, "kube-lb0", host(c.web[0]))
-	a.Listen(t, 179).Close()
+	lab.Eventually(t, "the port is free", func() error {
+		return a.Do(func() error {
+			listener, err := net.Listen("tcp", ":179")
+			if err != nil {
+				return err
+			}
+			return listener.Close()
+		})
+	})
 }
