@@ -102,12 +102,7 @@ func (f *Frame) decodeND(packet []byte) {
 // question builds the frame with which the observer asks everyone for addr. ARP gives from as the sender.
 func question(addr, from netip.Addr) ([]byte, error) {
 	if addr.Is4() {
-		p, err := arp.NewPacket(arp.OperationRequest, observerMAC, from, make(net.HardwareAddr, 6), addr)
-		if err != nil {
-			return nil, err
-		}
-		payload, err := p.MarshalBinary()
-		return frameTo(ethernet.Broadcast, unix.ETH_P_ARP, payload), err
+		return arpRequest(ethernet.Broadcast, addr, from)
 	}
 	source := linkLocal(observerMAC)
 	group, err := ndp.SolicitedNodeMulticast(addr)
@@ -121,6 +116,15 @@ func question(addr, from netip.Addr) ([]byte, error) {
 	header := []byte{6 << 4, 0, 0, 0, 0, byte(len(payload)), unix.IPPROTO_ICMPV6, 255}
 	packet := slices.Concat(header, source.AsSlice(), group.AsSlice(), payload)
 	return frameTo(append([]byte{0x33, 0x33}, group.AsSlice()[12:]...), unix.ETH_P_IPV6, packet), err
+}
+
+func arpRequest(to net.HardwareAddr, addr, from netip.Addr) ([]byte, error) {
+	p, err := arp.NewPacket(arp.OperationRequest, observerMAC, from, make(net.HardwareAddr, 6), addr)
+	if err != nil {
+		return nil, err
+	}
+	payload, err := p.MarshalBinary()
+	return frameTo(to, unix.ETH_P_ARP, payload), err
 }
 
 func frameTo(destination net.HardwareAddr, etherType uint16, payload []byte) []byte {
