@@ -42,8 +42,10 @@ type standby struct {
 	// openSince is when the VIP became ours to claim, given our turn.
 	openSince time.Time
 	fresh     bool // Nobody has had time to hold it.
-	wasOurs   bool // We lost it to a link flap or a restart, and go first.
+	wasOurs   bool // We lost it to a link flap, a restart or a rival that is gone, and go first.
 	retryAt   time.Time
+	// yieldedAt is when we left it to the holder, to end a duplicate.
+	yieldedAt time.Time
 	// newsNeeded is how recent our last word from the API server must be for us to
 	// call the holder unfit.
 	newsNeeded time.Time
@@ -83,12 +85,8 @@ func (m *Machine) claim(v *vip) {
 func (m *Machine) conclude(v *vip) {
 	c, s := v.check, &v.standby
 	v.check, v.stranger = check{}, MAC{}
-	if h := s.holder; h != nil && !c.claiming {
-		cause := HolderLetGo
-		if h.burst.running() && h.heardAt.Before(c.began) {
-			cause = HolderSilent
-		}
-		m.vacate(v, cause, c.began)
+	if s.holder != nil && !c.claiming {
+		m.vacate(v, HolderLetGo, c.began) // If it is dead, its next burst will show that.
 	}
 	if m.reached(m.turn(v)) {
 		m.hold(v)
@@ -134,8 +132,11 @@ func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
 	s := &v.standby
 	if cause == HolderLetGo && s.cause == "" {
 		s.holder.letGoAt = m.now
-		// Without the API, letting go is also how a host that shuts down hands over.
-		if m.api.inTouch && !s.holder.member.expired {
+		switch {
+		case m.within(s.yieldedAt, putBackGrace):
+			s.wasOurs = true // It gave way to us as we did to it, and will put nothing back.
+		case m.api.inTouch && !s.holder.member.expired:
+			// Without the API, letting go is also how a host that shuts down hands over.
 			s.retryAt = later(s.retryAt, m.now.Add(putBackGrace))
 		}
 	}

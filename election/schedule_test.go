@@ -211,6 +211,12 @@ func (s *schedule) loseHolder() {
 		return
 	}
 	addr := s.vips[i].Addr
+	if !s.apiDown && s.rand.IntN(2) == 0 { // As when a pod starts: the standbys check the VIP out of turn.
+		changed := s.vips[i]
+		changed.Others.Weight++
+		s.after(s.between(0, 50*ms), func() { s.setVIP(changed) })
+		s.pass(s.between(0, 50*ms))
+	}
 	if holder := s.holders(addr)[0]; s.rand.IntN(2) == 0 {
 		holder.powerOff()
 	} else {

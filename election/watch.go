@@ -242,9 +242,12 @@ func (m *Machine) endBurst(p *peer, answered bool) {
 func (m *Machine) mourn(p *peer) {
 	at := m.now.Add(5 * m.tryGap())
 	for _, v := range m.all {
-		switch h := v.standby.holder; {
+		s := &v.standby
+		switch h := s.holder; {
 		case h == p:
 			m.vacate(v, HolderSilent, later(p.heardAt, p.firstAsk))
+		case s.cause == HolderLetGo && s.from == p.name() && v.link == p.link:
+			s.cause, s.retryAt = HolderSilent, time.Time{} // It will put nothing back.
 		case h != nil && v.link == p.link && !m.ownStanding(v).Barred:
 			m.lookBy(v, at)
 			at = at.Add(time.Millisecond)
