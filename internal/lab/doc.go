@@ -16,7 +16,9 @@
 //		l.CreateService(t, lab.Service{Name: "web"})
 //		vip := l.WaitAddresses(t, "web", 1)[0]
 //		l.Client.WaitFetch(t, vip)
-//		l.WaitHolder(t, vip).PowerOff(t)
+//		holder := l.WaitHolder(t, vip)
+//		l.WaitStandbys(t, holder, vip)
+//		holder.PowerOff(t)
 //		l.Client.WaitFetch(t, vip)
 //	}
 //

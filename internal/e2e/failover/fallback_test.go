@@ -3,6 +3,7 @@
 package failover_test
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -57,6 +58,18 @@ func (c *cluster) wantMode(t *testing.T, n *lab.Node, want election.Mode) {
 	})
 }
 
+func waitRenewal(t *testing.T, n *lab.Node) {
+	t.Helper()
+	const renewals = "purelb_election_lease_renewals_total"
+	before := n.Purelb.Metric(t, renewals)
+	lab.Eventually(t, n.Name+" to renew its Lease", func() error {
+		if n.Purelb.Metric(t, renewals) == before {
+			return errors.New("not yet")
+		}
+		return nil
+	})
+}
+
 func (c *cluster) isolatedPorts(t *testing.T) {
 	victim := c.Nodes[0]
 	capture := c.Client.Capture(t)
@@ -65,6 +78,7 @@ func (c *cluster) isolatedPorts(t *testing.T) {
 		c.wantMode(t, n, election.PeerUnheard)
 		n.Purelb.WaitLog(t, "Leases alone decide")
 	}
+	waitRenewal(t, victim) // The restart then has the whole of the short Lease, not half.
 	victim.Purelb.Restart(t)
 	c.staysWith(t, 2*shortLease, victim, addrs...)
 	for _, f := range capture.Announcements(addrs[0]) {
@@ -93,6 +107,8 @@ func (c *cluster) ipvs(t *testing.T) {
 	}
 	for _, n := range c.Nodes {
 		c.wantMode(t, n, election.AnswersAll)
+	}
+	for _, n := range c.Nodes {
 		n.Run(t, "ip", "address", "add", addr.String()+"/32", "dev", "kube-ipvs0")
 	}
 	c.WaitEvent(t, holder.Name, "HostSetting", "arp_ignore", "strictARP")
@@ -130,6 +146,7 @@ func (c *cluster) skewedClock(t *testing.T) {
 		lease, err = leases.Update(t.Context(), lease)
 		return err
 	}
+	waitMetric(t, leaseOnly, 1, c.Nodes...) // Else the Service may reach an agent before the Lease does.
 	addr := pick(&c.last4, append([]string{"old"}, names(c.Nodes...)...)...)
 	c.create(t, "skew", addr)
 	lab.Consistently(t, 2*shortLease, "the address to be left to the node whose clock is behind", func() error {
@@ -162,6 +179,7 @@ spec: {local: {v4pool: {subnet: 192.168.2.0/24, pool: 192.168.2.200-192.168.2.21
 	addr := netip.MustParseAddr("192.168.2.200")
 	c.create(t, "second", addr)
 	victim := c.WaitHolder(t, addr)
+	c.WaitStandbys(t, victim, addr)
 	untouched := c.serveOn(t, "first", victim)
 	c.forbidMoves(t, victim, untouched...)
 

@@ -81,6 +81,12 @@ func (c *cluster) cable(t *testing.T) {
 	holders := c.failOver(t, victim, addrs, func() { victim.CableOut(t) })
 	for i, addr := range addrs {
 		c.forbidMoves(t, holders[i], addr)
+		lab.Eventually(t, victim.Name+" to let go", func() error {
+			if victim.Has(t, addr) {
+				return fmt.Errorf("it still has %s", addr)
+			}
+			return nil
+		})
 	}
 	for round := range 3 {
 		if round > 0 {

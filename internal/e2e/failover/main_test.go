@@ -55,15 +55,16 @@ func names(nodes ...*lab.Node) []string {
 	return all
 }
 
-// serveOn creates a dual-stack Service whose addresses both go to n, and waits until they have.
+// serveOn creates a dual-stack Service whose addresses both go to n, and waits until every node knows it.
 func (c *cluster) serveOn(t *testing.T, name string, n *lab.Node) []netip.Addr {
 	t.Helper()
 	order := append(names(n), names(c.Others(n)...)...)
 	addrs := []netip.Addr{pick(&c.last4, order...), pick(&c.last6, order...)}
 	c.create(t, name, addrs...)
 	for _, addr := range addrs {
-		c.wantHolder(t, lab.Patience, addr, n)
+		lab.Eventually(t, n.Name+" alone to answer", func() error { return c.heldBy(t, n, addr) })
 	}
+	c.WaitStandbys(t, n, addrs...)
 	return addrs
 }
 
@@ -87,11 +88,6 @@ func (c *cluster) heldBy(t *testing.T, n *lab.Node, addrs ...netip.Addr) error {
 		}
 	}
 	return nil
-}
-
-func (c *cluster) wantHolder(t *testing.T, limit time.Duration, addr netip.Addr, n *lab.Node) {
-	t.Helper()
-	lab.Within(t, limit, n.Name+" alone to answer", func() error { return c.heldBy(t, n, addr) })
 }
 
 // staysWith checks for a while that n alone answers for the addresses.

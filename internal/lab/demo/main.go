@@ -52,7 +52,7 @@ func demo(t lab.T) {
 	holder := fetch(t, l, vip)
 
 	ping := l.Client.Ping(t, vip)
-	time.Sleep(2 * time.Second) // Nodes trust a peer's silence only after they have heard it.
+	l.WaitStandbys(t, holder, vip)
 	step("Cutting the power of %s, while the client pings every %v", holder.Name, lab.PingInterval)
 	holder.PowerOff(t)
 	gap := ping.Gap(t)

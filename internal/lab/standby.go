@@ -1,0 +1,47 @@
+//go:build linux
+
+package lab
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+
+	"purelb/election"
+)
+
+// WaitStandbys waits until every other running agent knows that holder has the addresses. Call it before you break
+// a node that has just taken one: an agent that has not noticed yet takes the address for new, and reports no move.
+func (l *Lab) WaitStandbys(t T, holder *Node, addrs ...netip.Addr) {
+	t.Helper()
+	for _, n := range l.Others(holder) {
+		if n.Purelb.Process == nil || !n.Purelb.Running() {
+			continue
+		}
+		Eventually(t, n.Name+" to know what "+holder.Name+" holds", func() error {
+			known, err := n.knownHolders(t)
+			if err != nil {
+				return err
+			}
+			for _, addr := range addrs {
+				if known[addr] != holder.Name {
+					return fmt.Errorf("it gives %s to %q", addr, known[addr])
+				}
+			}
+			return nil
+		})
+	}
+}
+
+// knownHolders reads from the agent's state file who holds each local address.
+func (n *Node) knownHolders(t T) (map[netip.Addr]string, error) {
+	t.Helper()
+	file := n.Exec(t, Command{Args: []string{"cat", "/run/purelb/" + n.Name + ".json"}})
+	var state struct {
+		Local struct{ Election election.Snapshot }
+	}
+	if err := json.Unmarshal([]byte(file.Stdout), &state); err != nil {
+		return nil, fmt.Errorf("reading its state file: %w %s", err, file.Stderr)
+	}
+	return state.Local.Election.Memory.Holders, nil
+}
