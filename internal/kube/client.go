@@ -134,13 +134,15 @@ type reachability struct {
 
 func (r *reachability) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := r.client
+	// A request that began in an outage may fail after another has ended it.
+	wasAway := c.unreachable.Load()
 	resp, err := r.next.RoundTrip(req)
 	switch {
 	case err == nil:
 		if c.unreachable.Swap(false) {
 			c.log.Info("the API server is reachable", zap.String("server", c.host))
 		}
-	case req.Context().Err() == nil && !c.unreachable.Swap(true):
+	case req.Context().Err() == nil && !wasAway && !c.unreachable.Swap(true):
 		c.outages.Add(1)
 		c.log.Warn("cannot reach the API server; waiting for it, and keeping the addresses that are up",
 			zap.String("server", c.host), zap.Error(err))

@@ -2,7 +2,10 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
+	"path"
 	"slices"
 	"sync"
 	"testing"
@@ -105,6 +108,52 @@ func TestOneLeaderAtATime(t *testing.T) {
 		after(time.Minute, "[]")
 		stopB()
 		after(0, "[-b +a]")
+	})
+}
+
+func TestTheLeaseIsReleasedPastASlowServerAndALateRenewal(t *testing.T) {
+	simulate(t, func(t *testing.T, server *leaseServer) {
+		cluster, link := server.connect(t)
+		ctx, stop := context.WithCancel(t.Context())
+		lateRenewal := sync.OnceFunc(func() {
+			time.Sleep(1500 * time.Millisecond)
+			server.locked(func() { server.put(server.leases[LeaderLease]) })
+		})
+		link.travel = func(req *http.Request) error {
+			if ctx.Err() != nil && req.Method == http.MethodPut {
+				lateRenewal()
+			}
+			return req.Context().Err()
+		}
+		timing := LeaseTiming{Duration: 10 * time.Second, RenewDeadline: 7 * time.Second, RetryPeriod: 2 * time.Second}
+		Lead(ctx, cluster, "a", timing, func(context.Context) { stop() })
+		if holder := holderOf(server.leases[LeaderLease]); holder != "" {
+			t.Errorf("%s still holds the Lease", holder)
+		}
+	})
+}
+
+func TestALateFailureIsNoSecondOutage(t *testing.T) {
+	simulate(t, func(t *testing.T, server *leaseServer) {
+		cluster, link := server.connect(t)
+		link.travel = func(req *http.Request) error {
+			if path.Base(req.URL.Path) != "slow" {
+				return nil
+			}
+			time.Sleep(10 * time.Second)
+			return errors.New("TLS handshake timeout")
+		}
+		get := func(name string) { _, _ = Leases.In(cluster.Client, "ns").Get(t.Context(), name) }
+		link.setDown(true)
+		get("refused")
+		go get("slow")
+		pass(time.Second)
+		link.setDown(false)
+		get("answered")
+		pass(time.Minute)
+		if outages := cluster.Client.outages.Load(); outages != 1 || cluster.Client.unreachable.Load() {
+			t.Errorf("counted %d outages, want one that has ended", outages)
+		}
 	})
 }
 

@@ -19,6 +19,9 @@ import (
 // LeaderLease names the controllers' Lease in the install namespace. Its holder is "host_suffix".
 const LeaderLease = "purelb-controller"
 
+// releaseLimit is how long a stopping leader tries to release its Lease.
+const releaseLimit = 2 * time.Second
+
 // LeaseTiming holds the three Lease settings.
 type LeaseTiming struct {
 	// Duration is how long others wait for a renewal.
@@ -180,16 +183,24 @@ func (l *leader) keep(ctx context.Context) {
 }
 
 func (l *leader) release(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseLimit)
 	defer cancel()
+	err := l.vacate(ctx)
+	if apierrors.IsConflict(err) {
+		err = l.vacate(ctx) // A renewal that we had given up on has landed.
+	}
+	if err != nil {
+		l.log.Debug("could not release the leader Lease; it will expire", zap.Error(err))
+	}
+}
+
+func (l *leader) vacate(ctx context.Context) error {
 	lease, err := l.api.Get(ctx, LeaderLease)
 	if err == nil && holderOf(lease) == l.identity {
 		lease.Spec.HolderIdentity = nil
 		_, err = l.api.Update(ctx, lease)
 	}
-	if err != nil {
-		l.log.Debug("could not release the leader Lease; it will expire", zap.Error(err))
-	}
+	return err
 }
 
 // term is a context that checks the clock itself. After a pause of the whole process, a worker may

@@ -38,6 +38,8 @@ type link struct {
 	*leaseServer
 	down, loseReply bool
 	watches         []*stream
+	// travel, if set, runs before a request arrives. An error takes the place of the reply.
+	travel func(*http.Request) error
 }
 
 // stream is the body of a watch.
@@ -119,6 +121,11 @@ func (l *link) setDown(down bool) {
 }
 
 func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
+	if l.travel != nil {
+		if err := l.travel(req); err != nil {
+			return nil, err
+		}
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.down {
