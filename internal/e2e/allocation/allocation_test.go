@@ -18,7 +18,8 @@ import (
 	"purelb/internal/lab"
 )
 
-var quickLeases = []string{"controller", "--lease-duration=4s"}
+// quickLeases leave a renewal two seconds to get through, as the defaults do.
+var quickLeases = []string{"controller", "--lease-duration=5s", "--renew-deadline=4500ms"}
 
 func TestController(t *testing.T) {
 	l := lab.New(t, lab.Options{})
@@ -236,6 +237,7 @@ func handOver(t *testing.T, l *lab.Lab) {
 
 	// A leader that is paused past its Lease wakes up to a changed world, and must not write into it.
 	paused := leader(t, l)
+	wantAddress(t, l, "ours", "192.168.1.221") // A write that is under way at the pause would still go out.
 	paused.Purelb.Pause(t)
 	l.CreateService(t, annotated("during-pause", "service-group", "contested"))
 	l.WaitAddresses(t, "during-pause", 1)
