@@ -1,0 +1,43 @@
+package election
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+// The random schedules kill a holder that has been left in peace. Here it dies just after some routine change.
+func TestHolderDiesDuringARoutineChange(t *testing.T) {
+	flap := func(s *story, n *simNode) {
+		n.setCarrier(false)
+		s.after(10*ms, func() { n.setCarrier(true) })
+	}
+	for name, change := range map[string]func(s *story, holder *simNode){
+		"many new Services":     func(s *story, _ *simNode) { s.removeVIP(vip4); s.addVIPs(50) },
+		"another Service ends":  func(s *story, _ *simNode) { s.removeVIP(vip6) },
+		"its pod terminates":    func(s *story, h *simNode) { s.setVIP(VIP{Addr: vip4, Nodes: map[string]Preference{h.name: {Tier: 1}}}) },
+		"it is drained":         func(_ *story, h *simNode) { h.setNode(Node{Drained: true}) },
+		"its agent restarts":    func(_ *story, h *simNode) { h.kill(); h.start() },
+		"a standby restarts":    func(s *story, _ *simNode) { s.a.kill(); s.a.start() },
+		"its link flaps":        flap,
+		"a standby's does":      func(s *story, _ *simNode) { flap(s, s.a) },
+		"the address is erased": func(_ *story, h *simNode) { delete(h.kernel, vip4) },
+		"the API server stops":  func(s *story, _ *simNode) { s.setAPIDown(true) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			for i := range 20 {
+				s := newStory(t, 2+i%2).serve(VIP{Addr: vip6}).serve(VIP{Addr: vip4})
+				holder := s.holders(vip4)[0]
+				change(s, holder)
+				s.advance(time.Duration(i) * 17 * ms)
+				if now := s.holders(vip4); len(now) > 0 {
+					holder = now[0]
+				}
+				holder.powerOff()
+				if gap := s.until(time.Second, func() bool { return slices.Contains(s.holders(vip4), s.client[vip4]) }); gap > 250*ms {
+					t.Fatalf("the client waited %v", gap)
+				}
+			}
+		})
+	}
+}
