@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -229,11 +230,15 @@ func TestTakeoverFromV2(t *testing.T) {
 		c.StartAll(t, "all")
 		lab.Eventually(t, "the addresses to be adopted", func() error { return c.adopted(t) })
 		c.waitAnswering(t, true)
-		stored, err := leases.Get(t.Context(), oldLease.Name)
-		lab.Must(t, err)
-		if lease, err := election.DecodeLease(stored); err != nil || lease.Plain || stored.UID != oldLease.UID {
-			t.Errorf("the Lease was not adopted: %+v, %v", stored, err)
-		}
+		lab.Eventually(t, "the Lease to be adopted", func() error {
+			stored, err := leases.Get(t.Context(), oldLease.Name)
+			lab.Must(t, err)
+			lease, err := election.DecodeLease(stored)
+			if err == nil && (lease.Plain || stored.UID != oldLease.UID) {
+				err = fmt.Errorf("it is %+v", stored)
+			}
+			return err
+		})
 		c.wantState(t, before)
 	})
 
@@ -261,7 +266,9 @@ func TestTakeoverFromV2(t *testing.T) {
 
 	lab.Step(t, "the CRDs can then be upgraded", func(t *testing.T) {
 		c.Apply(t, c.CLI(t, "manifests", "--no-daemonset").OK(t))
-		c.applyObjects(t, strings.Replace(c.Kubectl(t, "get", "servicegroup", "routed", "-o", "yaml"), "\nspec:\n", "\nspec:\n  namespaces: [default]\n", 1))
+		// Without its version, since the controller may write the status meanwhile.
+		routed := regexp.MustCompile(`(?m)^  resourceVersion: .*\n`).ReplaceAllString(c.Kubectl(t, "get", "servicegroup", "routed", "-o", "yaml"), "")
+		c.applyObjects(t, strings.Replace(routed, "\nspec:\n", "\nspec:\n  namespaces: [default]\n", 1))
 		c.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=60s", "servicegroup/routed")
 	})
 

@@ -10,11 +10,13 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/vishvananda/netlink"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -163,13 +165,29 @@ func (c *oldCluster) startOldAgents(t *testing.T) {
 func (c *oldCluster) stopOldAgents(t *testing.T) {
 	t.Helper()
 	for _, n := range c.Nodes {
-		commands := []string{"link del kube-lb0"}
-		for addr, found := range n.Addresses(t) {
-			if c.holders[addr] == n {
-				commands = append(commands, fmt.Sprintf("addr del %s dev eth0", found.Prefix))
-			}
-		}
-		n.IP(t, commands...)
+		n.IP(t, "link del kube-lb0")
+		removed := map[netip.Addr]bool{}
+		// A new agent may change a mask between the list and the removal.
+		lab.Eventually(t, "the old agent to remove its addresses", func() error {
+			has := n.Addresses(t)
+			return n.Do(func() error {
+				link, err := netlink.LinkByName("eth0")
+				if err != nil {
+					return err
+				}
+				for addr, found := range has {
+					if c.holders[addr] != n || removed[addr] {
+						continue
+					}
+					prefix := &net.IPNet{IP: addr.AsSlice(), Mask: net.CIDRMask(found.Prefix.Bits(), addr.BitLen())}
+					if err := netlink.AddrDel(link, &netlink.Addr{IPNet: prefix}); err != nil {
+						return fmt.Errorf("%s: %w", prefix, err)
+					}
+					removed[addr] = true
+				}
+				return nil
+			})
+		})
 	}
 }
 
