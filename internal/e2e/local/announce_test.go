@@ -161,6 +161,17 @@ func (l site) testRenewal(t *testing.T) {
 	}
 	l.waitAnnotation(t, "renewed", vips[0], n, "eth0")
 	l.waitAnnotation(t, "renewed", vips[1], n, "eth0")
+	// A renewal can come at once, while the controller still writes the status of the Service's group and of the LBNodeAgent.
+	idle := time.Now()
+	writes := func() []lab.Request {
+		return slices.DeleteFunc(l.Writes(t, idle), func(w lab.Request) bool { return w.Resource == "leases" })
+	}
+	until(t, "the cluster to be idle", func() bool {
+		if len(writes()) > 0 {
+			idle = time.Now()
+		}
+		return time.Since(idle) > 5*time.Second
+	})
 	lowest := map[netip.Addr]time.Duration{vips[0]: time.Hour, vips[1]: time.Hour}
 	until(t, "the lifetimes to grow again", func() bool {
 		for vip := range lowest {
@@ -174,10 +185,8 @@ func (l site) testRenewal(t *testing.T) {
 		}
 		return len(lowest) == 0
 	})
-	for _, w := range l.Writes(t, time.Now().Add(-5*time.Second)) {
-		if w.Resource != "leases" {
-			t.Errorf("an idle cluster wrote %v", w)
-		}
+	if w := writes(); len(w) > 0 {
+		t.Errorf("an idle cluster wrote %v", w)
 	}
 }
 

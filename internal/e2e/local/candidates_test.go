@@ -52,6 +52,7 @@ func (l site) staysOn(t *testing.T, n *lab.Node, vips ...netip.Addr) {
 
 func (l site) testOnePod(t *testing.T) {
 	vips := l.serveOn(t, "pod", l.Nodes[0])
+	l.WaitStandbys(t, l.Nodes[0], vips[0])
 	for _, n := range []*lab.Node{l.Nodes[1], l.Nodes[2], l.Nodes[0]} {
 		l.SetEndpoints(t, "pod", n)
 		l.waitOn(t, n, vips...)
@@ -180,6 +181,7 @@ func (l site) testDrainStuck(t *testing.T) {
 func (l site) testShutdown(t *testing.T) {
 	vip := l.serve(t, lab.Service{Name: "shutdown"})[0]
 	n := l.WaitHolder(t, vip)
+	l.WaitStandbys(t, n, vip)
 	n.Purelb.Signal(t, syscall.SIGUSR1)
 	n.Purelb.WaitLog(t, "the host is shutting down")
 	if code := n.Purelb.Stop(t); code != 0 || n.Has(t, vip) {

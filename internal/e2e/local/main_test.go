@@ -27,7 +27,9 @@ func start(t *testing.T, options lab.Options) site {
 	l := site{lab.New(t, options)}
 	l.StartAll(t)
 	for _, n := range l.Nodes {
-		l.waitLease(t, n, "to exist", func(election.Lease, config.NodeNotes) bool { return true })
+		until(t, n.Name+" to know every node", func() bool {
+			return n.Purelb.Metric(t, "purelb_election_member_count") == float64(len(l.Nodes))
+		})
 	}
 	return l
 }
