@@ -110,9 +110,17 @@ func (c cluster) healthy(t *testing.T, vip netip.Addr) {
 		t.Fatalf("moves = %v, %v", moves, err)
 	}
 	c.says(t, "drain "+holder.Name, 0)
-	if next := c.WaitHolder(t, vip, holder); next.Name != moves[0].To {
-		t.Errorf("the address went to %s, but %s was predicted", next.Name, moves[0].To)
-	}
+	c.WaitHolder(t, vip, holder)
+	// Where probes decide, a best candidate that is slow loses its turn. By Leases alone it has the address for certain.
+	c.Apply(t, `{apiVersion: purelb.io/v2, kind: LBNodeAgent, metadata: {name: default, namespace: purelb-system}, spec: {local: {failover: {probeInterval: 0}}}}`)
+	lab.Eventually(t, "the address to go to "+moves[0].To+", as predicted", func() error {
+		next, err := c.Holder(t, vip)
+		if err == nil && next.Name != moves[0].To {
+			err = fmt.Errorf("%s has it", next.Name)
+		}
+		return err
+	})
+	c.Kubectl(t, "delete", "lbnodeagent", "default", "-n", lab.Namespace)
 	if out := c.says(t, "undrain -n default "+holder.Name, 0); strings.Contains(out, "no agent has confirmed") {
 		t.Errorf("undrain did not find the install: %s", out)
 	}
@@ -187,6 +195,7 @@ func (c cluster) causes(t *testing.T) {
 		c.says(t, "inspect first", 0)
 		c.Kubectl(t, "patch", "service", "first", "--field-manager=k3s", "--subresource=status", "--type=merge", "-p", `{"status":{"loadBalancer":{"ingress":[{"ip":"192.168.1.11"}]}}}`)
 	}
+	c.says(t, "inspect default/first", 1, "CONFLICT", `another controller, "k3s"`) // Before the controller's back-off ends.
 	for name, words := range map[string][]string{
 		"tiny":  {"PENDING", `pool "tiny" is exhausted`, "add a range"},
 		"bad":   {"PENDING", `"oops" is not an address range`},
@@ -195,7 +204,6 @@ func (c cluster) causes(t *testing.T) {
 		"clash": {"PENDING", "both use port 80/TCP"},
 		"class": {"NOT OURS", `"example.com/lb"`, "Fix:"},
 		"empty": {"NO ENDPOINTS", "selector"},
-		"first": {"CONFLICT", `another controller, "k3s"`},
 	} {
 		c.says(t, "inspect default/"+name, 1, words...)
 	}
