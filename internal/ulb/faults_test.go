@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,18 +34,33 @@ var mishaps = []mishap{
 	{name: "acts late", fault: ulbsim.Fault{Late: 90 * time.Second}, crash: true},
 }
 
+// mortal is the context of a controller that can crash. No call leaves after that. Done stays open, so the
+// pass waits for the calls under way, and only a Fault makes one act after the pass has ended.
+type mortal struct {
+	context.Context
+	crashed atomic.Bool
+}
+
+func (m *mortal) crash() { m.crashed.Store(true) }
+
+func (m *mortal) Err() error {
+	if m.crashed.Load() {
+		return context.Canceled
+	}
+	return m.Context.Err()
+}
+
 // stumble settles a Service while its nth call has the mishap. It reports whether there were that many.
 func (w *world) stumble(name string, n int, m mishap) bool {
 	w.Helper()
-	ctx, crash := context.WithCancel(w.Context())
-	defer crash()
+	ctx := &mortal{Context: w.Context()}
 	var mu sync.Mutex
 	calls := 0
 	hit := func() bool {
 		mu.Lock()
 		defer mu.Unlock()
 		if calls++; calls == n && m.crash {
-			crash()
+			ctx.crash()
 		}
 		return calls == n
 	}

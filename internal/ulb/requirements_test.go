@@ -1,7 +1,6 @@
 package ulb
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -22,18 +21,17 @@ func Test01RestartAtAnyPointKeepsOneBalancerAndItsAddress(t *testing.T) {
 	address := ""
 	// Each life is one call longer than the last, until one is long enough.
 	for life, done := 1, false; !done; life++ {
-		ctx, crash := context.WithCancel(t.Context())
+		ctx := &mortal{Context: t.Context()}
 		calls := 0
 		w.sim.Inject(func(ulbsim.Call) ulbsim.Fault {
 			if calls++; calls == life {
-				crash()
+				ctx.crash()
 			}
 			return ulbsim.Fault{Drop: calls == life}
 		})
 		w.ctx = ctx
 		w.restart()
 		done = w.pass("web") == nil
-		crash()
 		if address != "" {
 			want(t, "address", w.address("web"), address)
 		}
