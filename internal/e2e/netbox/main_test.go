@@ -6,12 +6,12 @@ package netbox_test
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,9 +35,13 @@ type site struct {
 	callers sync.Map
 }
 
+// sites gives each site a port that no other has had: a group may outlive its site, and goes on calling it.
+var sites atomic.Int32
+
 func newSite(t *testing.T, l *lab.Lab, version netboxsim.Version) *site {
-	listener := l.Router.Listen(t, 0)
-	s := &site{Server: netboxsim.New(version), url: fmt.Sprintf("http://%s:%d", l.Router.IPv4, listener.Addr().(*net.TCPAddr).Port)}
+	port := 10000 + int(sites.Add(1))
+	listener := l.Router.Listen(t, port)
+	s := &site{Server: netboxsim.New(version), url: fmt.Sprintf("http://%s:%d", l.Router.IPv4, port)}
 	s.AddTenant("shop")
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.callers.Store(netip.MustParseAddrPort(r.RemoteAddr).Addr().Unmap(), true)
