@@ -126,6 +126,15 @@ func TestCloudServices(t *testing.T) {
 		l.Kubectl(t, "-n", lab.Namespace, "create", "secret", "generic", "ucloud")
 		l.Kubectl(t, "-n", lab.Namespace, "create", "role", "keys", "--verb=get", "--resource=secrets", "--resource-name=ucloud")
 		l.Kubectl(t, "-n", lab.Namespace, "create", "rolebinding", "keys", "--role=keys", "--serviceaccount="+lab.Namespace+":purelb")
+		lab.Eventually(t, "the API server to grant the role", func() error {
+			can := l.Operator(t, lab.Command{Args: []string{
+				"kubectl", "-n", lab.Namespace, "auth", "can-i", "get", "secrets/ucloud", "--as=system:serviceaccount:" + lab.Namespace + ":purelb",
+			}})
+			if can.Code != 0 {
+				return fmt.Errorf("got %s", can)
+			}
+			return nil
+		})
 		l.Apply(t, lab.DefaultGroup)
 		a.Purelb.Start(t, args...)
 		l.CreateService(t, lab.Service{Name: "web", Edit: onlyPort80})
@@ -172,6 +181,7 @@ func TestCloudServices(t *testing.T) {
 
 	step("a pool that covers the address does not take it", func(t *testing.T) {
 		a.Purelb.Start(t)
+		a.Purelb.WaitReady(t)
 		b.Run(t, "ip", "address", "add", "198.18.0.254/24", "dev", "eth0")
 		l.Apply(t, lab.Group(lab.Namespace, "wide", fmt.Sprintf("{local: {v4pools: [{subnet: 198.18.0.0/24, pool: %s-198.18.0.250}]}}", address)))
 		l.CreateService(t, lab.Service{Name: "neighbour", Annotations: map[string]string{"purelb.io/service-group": "wide"}})
