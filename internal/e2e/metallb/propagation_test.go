@@ -3,6 +3,7 @@
 package metallb
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -186,7 +187,13 @@ func TestPropagation(t *testing.T) {
 		}
 		lab.Must(t, hung.Close())
 		lab.Must(t, waiting.Close())
-		f.wait(t, "hung", updated, "connection refused")
+		// The first such message also tells of the reset, and a later step needs the one that lasts.
+		lab.Eventually(t, "a refusal alone", func() error {
+			if message := f.wait(t, "hung", updated, "connection refused").Status.PropagateResult.Message; !strings.HasSuffix(message, "connection refused") {
+				return errors.New(message)
+			}
+			return nil
+		})
 	})
 
 	lab.Step(t, "a kubeconfig may not run a program", func(t *testing.T) {

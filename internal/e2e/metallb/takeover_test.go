@@ -57,6 +57,8 @@ func TestTakeover(t *testing.T) {
 	vlan := l.AddNetwork(t, "vlan", "192.168.2.0/24", "2001:db8:2::/64")
 	vlan.Attach(t, b.Host, 12)
 	l.Kubectl(t, "label", "node", c.Name, "edge=yes")
+	// Before purelb starts, since nothing shows when its watch has brought a namespace's labels.
+	l.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: retail}}}")
 	likeMetalLBsCRDs(t, l)
 	l.Apply(t, object("IPAddressPool", "lan", "addresses: [192.168.1.200 - 192.168.1.209, '2001:db8:1:0:1::/80']")+
 		object("IPAddressPool", "kept", "addresses: [192.168.1.217/30], autoAssign: false")+
@@ -139,8 +141,7 @@ func TestTakeover(t *testing.T) {
 	})
 
 	lab.Step(t, "serviceAllocation and avoidBuggyIPs", func(t *testing.T) {
-		l.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {team: retail}}}\n---\n"+
-			object("IPAddressPool", "second", "addresses: [10.1.0.0/24], serviceAllocation: {priority: 9, namespaces: [shop]}")+
+		l.Apply(t, object("IPAddressPool", "second", "addresses: [10.1.0.0/24], serviceAllocation: {priority: 9, namespaces: [shop]}")+
 			object("IPAddressPool", "first", "addresses: [10.0.0.255-10.0.1.1], avoidBuggyIPs: true, serviceAllocation: {priority: 1, namespaceSelectors: [{matchLabels: {team: retail}}]}"))
 		waitPool(t, l.Cluster, "first", "has one address", func(p *mlb.IPAddressPool) bool { return p.Status.AvailableIPv4 == 1 })
 		l.CreateExpecting(t, lab.Service{Name: "shop/one"}, "10.0.1.1")
