@@ -179,7 +179,7 @@ func (c *oldCluster) stopOldAgents(t *testing.T) {
 					if c.holders[addr] != n || removed[addr] {
 						continue
 					}
-					prefix := &net.IPNet{IP: addr.AsSlice(), Mask: net.CIDRMask(found.Prefix.Bits(), addr.BitLen())}
+					prefix := &net.IPNet{IP: addr.AsSlice(), Mask: net.CIDRMask(found.Bits(), addr.BitLen())}
 					if err := netlink.AddrDel(link, &netlink.Addr{IPNet: prefix}); err != nil {
 						return fmt.Errorf("%s: %w", prefix, err)
 					}
