@@ -134,6 +134,7 @@ func TestPropagation(t *testing.T) {
 		vip := l.CreateExpecting(t, lab.Service{Name: "web"}, "10.100.91.151")[0]
 		l.Client.WaitFetch(t, vip)
 		holder := l.WaitHolder(t, vip)
+		l.WaitStandbys(t, holder, vip)
 		holder.CableOut(t)
 		l.WaitHolder(t, vip, holder)
 		l.Client.WaitFetch(t, vip)
