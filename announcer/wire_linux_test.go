@@ -45,9 +45,9 @@ func TestProbe(t *testing.T) {
 }
 
 func TestAnnouncementUpdatesANeighbour(t *testing.T) {
-	a, b := pair(t)
-	port := a.eth0().Port()
 	for _, vip := range vips {
+		a, b := pair(t) // Afresh, since a round of ARP is two frames, and the second may come late.
+		port := a.eth0().Port()
 		b.ip("neigh add " + vip.String() + " lladdr 02:00:00:00:00:09 nud reachable dev eth0")
 		check(t, a.wire.Announce(port, vip))
 		for _, got := range b.replies(1) {

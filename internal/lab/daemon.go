@@ -69,8 +69,11 @@ func (d *Daemon) Get(path string) (string, error) {
 // It is 0 if there is none.
 func (d *Daemon) Metric(t T, name string, labels ...string) float64 {
 	t.Helper()
-	page, err := d.Get("/metrics")
-	Must(t, err)
+	var page string
+	d.waitServing(t, "the metrics of "+d.host.Name, func() (err error) {
+		page, err = d.Get("/metrics")
+		return err
+	})
 	var sum float64
 	for line := range strings.Lines(page) {
 		if !strings.HasPrefix(line, name+" ") && !strings.HasPrefix(line, name+"{") ||

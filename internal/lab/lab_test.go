@@ -28,9 +28,9 @@ func TestLab(t *testing.T) {
 		n.Run(t, "ip", "address", "add", vips[0].String(), "dev", "eth0")
 		n.Run(t, "ip", "address", "add", vips[1].String(), "dev", "eth0", "nodad", "preferred_lft", "0")
 	}
-	reaches := func(from, to *Host) bool {
+	reach := func(from, to *Host) error {
 		_, err := from.Get("http://" + netip.AddrPortFrom(to.IPv4, 10256).String() + "/livez") // kube-proxy
-		return err == nil
+		return err
 	}
 
 	t.Run("a Service answers through kube-proxy", func(t *testing.T) {
@@ -81,8 +81,9 @@ func TestLab(t *testing.T) {
 	})
 
 	t.Run("faults cut only what they name", func(t *testing.T) {
+		Eventually(t, "node-b's kube-proxy", func() error { return reach(a.Host, b.Host) })
 		l.LAN.Isolate(t, a.Host, b.Host)
-		if reaches(a.Host, b.Host) || !reaches(l.Client, b.Host) {
+		if reach(a.Host, b.Host) == nil || reach(l.Client, b.Host) != nil {
 			t.Error("Isolate must part the nodes from each other, and not from the client")
 		}
 		l.LAN.Heal(t)
@@ -97,7 +98,7 @@ func TestLab(t *testing.T) {
 		for _, vip := range vips {
 			ping := l.Client.Ping(t, vip)
 			l.LAN.Lose(t, 100)
-			time.Sleep(outage)
+			time.Sleep(2 * outage) // The last reply before it may be read late.
 			l.LAN.Heal(t)
 			if gap := ping.Gap(t); gap < outage {
 				t.Errorf("the gap of %s is %v, want at least %v", vip, gap, outage)

@@ -208,6 +208,15 @@ func (p *Process) Kill(t T) {
 func (p *Process) Pause(t T) {
 	t.Helper()
 	p.Signal(t, unix.SIGSTOP)
+	Eventually(t, p.cmd.Args[0]+" to stand still", func() error {
+		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", p.PID()))
+		for _, status := range threads {
+			if !strings.Contains(readLog(status), "State:\tT") {
+				return fmt.Errorf("%s does not say so", status)
+			}
+		}
+		return err
+	})
 }
 
 // Resume undoes Pause.

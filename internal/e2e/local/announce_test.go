@@ -132,7 +132,7 @@ func (l site) testGARP(t *testing.T) {
 		for i := 1; i < len(sent); i++ {
 			shortest = min(shortest, sent[i].Time.Sub(sent[i-1].Time))
 		}
-		if first := sent[0].Time.Sub(created); first < delay || shortest < interval-10*time.Millisecond || shortest > interval*3/2 {
+		if first := sent[0].Time.Sub(created); first < delay || shortest < interval*9/10 || shortest > interval*3/2 {
 			t.Errorf("%s was first announced after %s, and then at gaps of %s or more", vip, first, shortest)
 		}
 	}
