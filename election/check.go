@@ -60,11 +60,22 @@ func (m *Machine) runCheck(v *vip) (ended bool) {
 		if c.suspect == (MAC{}) || c.tries > 0 {
 			m.askFor(v, MAC{})
 		}
+		if h := v.standby.holder; h != nil && !c.claiming && c.tries > 0 {
+			m.askIfAlive(h, c.began)
+		}
 		c.tries++
 		c.due = m.now.Add(gap)
 	}
 	m.timers.by(v, c.due)
 	return false
+}
+
+// askIfAlive asks for a holder's own address, to tell whether it is dead or has only let go.
+// One question serves all the checks under way.
+func (m *Machine) askIfAlive(h *peer, since time.Time) {
+	if !h.heardAt.After(since) && !m.within(h.question.respondent(h.mac).askedAt, m.tryGap()) {
+		m.askPeer(h, h.mac)
+	}
 }
 
 func (m *Machine) glance(v *vip) {

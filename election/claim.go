@@ -44,8 +44,8 @@ type standby struct {
 	fresh     bool // Nobody has had time to hold it.
 	wasOurs   bool // We lost it to a link flap, a restart or a rival that is gone, and go first.
 	retryAt   time.Time
-	// yieldedAt is when we left it to the holder, to end a duplicate.
-	yieldedAt time.Time
+	// yielded says that we left it to the holder to end a duplicate, and have yet to see that it stayed.
+	yielded bool
 	// newsNeeded is how recent our last word from the API server must be for us to
 	// call the holder unfit.
 	newsNeeded time.Time
@@ -85,8 +85,12 @@ func (m *Machine) claim(v *vip) {
 func (m *Machine) conclude(v *vip) {
 	c, s := v.check, &v.standby
 	v.check, v.stranger = check{}, MAC{}
-	if s.holder != nil && !c.claiming {
-		m.vacate(v, HolderLetGo, c.began) // If it is dead, its next burst will show that.
+	if h := s.holder; h != nil && !c.claiming {
+		cause := HolderSilent
+		if h.heardAt.After(c.began) {
+			cause = HolderLetGo
+		}
+		m.vacate(v, cause, c.began)
 	}
 	if m.reached(m.turn(v)) {
 		m.hold(v)
@@ -109,6 +113,7 @@ func (m *Machine) found(v *vip, p *peer) {
 	if !unfit || !v.check.claiming {
 		v.check, v.lookAt, v.stranger = check{}, time.Time{}, MAC{}
 	}
+	s.yielded = false
 	m.poke(v)
 }
 
@@ -130,13 +135,17 @@ func (m *Machine) follow(v *vip, p *peer, keepCheck bool) {
 // vacate notes that the holder no longer answers for a VIP.
 func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
 	s := &v.standby
-	if cause == HolderLetGo && s.cause == "" {
+	switch {
+	case s.yielded:
+		// The other nodes may take us for the holder still. If the rival gave way too, the lower hash goes first.
+		s.yielded, s.wasOurs = false, true
+		if cause == HolderLetGo && m.peerStanding(v, s.holder).compareHash(m.ownStanding(v)) < 0 {
+			s.retryAt = later(s.retryAt, m.now.Add(turnStep))
+		}
+	case cause == HolderLetGo && s.cause == "":
 		s.holder.letGoAt = m.now
-		switch {
-		case m.within(s.yieldedAt, putBackGrace):
-			s.wasOurs = true // It gave way to us as we did to it, and will put nothing back.
-		case m.api.inTouch && !s.holder.member.expired:
-			// Without the API, letting go is also how a host that shuts down hands over.
+		// Without the API, letting go is also how a host that shuts down hands over.
+		if m.api.inTouch && !s.holder.member.expired {
 			s.retryAt = later(s.retryAt, m.now.Add(putBackGrace))
 		}
 	}

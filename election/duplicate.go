@@ -114,7 +114,7 @@ func (m *Machine) duplicate(v *vip, p *peer) {
 	m.follow(v, p, false)
 	if why == duplicate {
 		// If we think the other unfit, it evidently does not. Our view may be stale.
-		v.standby.newsNeeded, v.standby.yieldedAt = m.now, m.now
+		v.standby.newsNeeded, v.standby.yielded = m.now, true
 	}
 	// The other may have let go in the same instant.
 	m.lookBy(v, m.now.Add(firstGlanceGap))

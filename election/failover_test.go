@@ -2,7 +2,6 @@ package election
 
 import (
 	"net/netip"
-	"slices"
 	"testing"
 	"time"
 )
@@ -350,42 +349,18 @@ func TestHolderThatDiesBeforeItIsNoticed(t *testing.T) {
 	s.wantMoves(unclaimed, unclaimed)
 }
 
-func TestRivalsThatLetGoTogetherClaimAgainAtOnce(t *testing.T) {
-	for name, nodes := range map[string]int{"alone": 2, "beside a standby": 3} {
-		t.Run(name, func(t *testing.T) {
-			s := newStory(t, nodes).serve(VIP{Addr: vip4})
-			s.a.kernel[vip4] = true
-			s.a.agent.Adopt(s.time(), vip4, simLink)
-			s.a.nudge()
-			s.announce(s.a, vip4)
-			s.advance(200 * ms)
-			// Each stalls with the other's answer unread, and both resume when their patience is spent.
-			resume := s.now + time.Second
-			for _, n := range s.holders(vip4) {
-				for !slices.ContainsFunc(n.agent.inbox, func(p Packet) bool { return p.Addr == vip4 && !p.Announcement }) && s.now < resume {
-					s.advance(ms / 20)
-				}
-				n.stall(resume - s.now)
-			}
-			s.advance(resume - s.now)
-			if releases := s.actions(Release); len(releases) != 2 {
-				t.Fatalf("the rivals did not both let go: %v", releases)
-			}
-			if gap := s.until(time.Second, func() bool { return len(s.holders(vip4)) > 0 }); gap > 150*ms {
-				t.Errorf("nobody answered for %v", gap)
-			}
-			s.advance(time.Second)
-			if holders := s.holders(vip4); len(holders) != 1 || s.client[vip4] != holders[0] {
-				t.Errorf("it is held by %v, and the client sends to %v", holders, s.client[vip4])
-			}
-		})
-	}
-}
-
 // A change to a VIP makes the standbys check it, out of step with their rounds.
 func TestACheckBetweenRoundsTellsDeathFromRemoval(t *testing.T) {
 	for name, fault := range map[string]func(*story){
 		"death": func(s *story) {
+			s.c.powerOff()
+			s.wantHolder(vip4, s.b, 210*ms)
+			s.wantMoves(HolderSilent)
+		},
+		"death with no grace to wait out": func(s *story) {
+			s.c.kill()
+			s.advance(2 * simLease)
+			s.setVIP(VIP{Addr: vip4})
 			s.c.powerOff()
 			s.wantHolder(vip4, s.b, 210*ms)
 			s.wantMoves(HolderSilent)

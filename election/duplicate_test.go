@@ -1,0 +1,79 @@
+package election
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+// newDuplicate returns a story in which node-a has just announced vip4, which another node holds.
+func newDuplicate(t *testing.T, nodes int) *story {
+	s := newStory(t, nodes).serve(VIP{Addr: vip4})
+	s.a.kernel[vip4] = true
+	s.a.agent.Adopt(s.time(), vip4, simLink)
+	s.a.nudge()
+	s.announce(s.a, vip4)
+	return s
+}
+
+// keeper waits until the duplicate ends.
+func (s *story) keeper() *simNode {
+	s.until(time.Second, func() bool { return len(s.holders(vip4)) == 1 })
+	return s.holders(vip4)[0]
+}
+
+func (s *story) wantAnswer(within time.Duration) {
+	s.t.Helper()
+	if gap := s.until(time.Second, func() bool { return len(s.holders(vip4)) > 0 }); gap > within {
+		s.t.Errorf("nobody answered for %v", gap)
+	}
+}
+
+func TestRivalsThatLetGoTogetherClaimAgainAtOnce(t *testing.T) {
+	for name, nodes := range map[string]int{"alone": 2, "beside a standby": 3} {
+		t.Run(name, func(t *testing.T) {
+			s := newDuplicate(t, nodes)
+			s.advance(200 * ms)
+			// Each stalls with the other's answer unread, and both resume when their patience is spent.
+			answer := func(p Packet) bool { return p.Addr == vip4 && !p.Announcement }
+			resume := s.now + time.Second
+			for _, n := range s.holders(vip4) {
+				for !slices.ContainsFunc(n.agent.inbox, answer) && s.now < resume {
+					s.advance(ms / 20)
+				}
+				n.stall(resume - s.now)
+			}
+			s.advance(resume - s.now)
+			if releases := s.actions(Release); len(releases) != 2 {
+				t.Fatalf("the rivals did not both let go: %v", releases)
+			}
+			s.wantAnswer(150 * ms)
+			s.advance(2 * time.Second)
+			s.wantMoves(HolderLetGo)
+		})
+	}
+}
+
+func TestKeeperDiesAsADuplicateEnds(t *testing.T) {
+	for delay := 0 * ms; delay < 40*ms; delay += 8 * ms {
+		s := newDuplicate(t, 10)
+		keeper := s.keeper()
+		s.advance(delay)
+		keeper.powerOff()
+		s.wantAnswer(150 * ms)
+		if move := s.actions(Hold)[0]; move.Reason != HolderSilent {
+			t.Errorf("the move is reported as %+v", move.Action)
+		}
+	}
+}
+
+func TestKeeperHasTimeToPutARemovedVIPBack(t *testing.T) {
+	s := newDuplicate(t, 2)
+	keeper := s.keeper()
+	s.advance(100 * ms)
+	delete(keeper.kernel, vip4)
+	s.advance(600 * ms)
+	keeper.kernel[vip4] = true
+	s.advance(time.Second)
+	s.wantMoves()
+}
