@@ -326,7 +326,7 @@ func TestASlowPassDoesNotPutOffTheNextReport(t *testing.T) {
 	l.pass(inbox{configured: true, config: speakerConfig(65001, self, config.BGPSession{BGPWire: config.BGPWire{Address: self, Blocked: "on purpose", Families: ipv4Only}})})
 	l.report.stale, l.report.notBefore = true, time.Time{}
 	l.publish(time.Now().Add(-2 * time.Second)) // As after a restart of GoBGP that waited for a dead peer.
-	if pause := time.Until(l.report.notBefore); l.report.stale || pause > maxRoutesPause {
+	if pause := time.Until(l.report.notBefore); l.report.stale || pause >= maxRoutesPause*9/10 {
 		t.Errorf("the routes are stale: %t, and are next read in %v", l.report.stale, pause)
 	}
 }

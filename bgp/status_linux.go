@@ -29,8 +29,8 @@ const (
 const maxRoutesPause = 20 * time.Second
 
 // reporter decides when the status is worked out. Sessions are cheap to read.
-// Routes are not, so a change to them alone is reported a little later, in a
-// share of the loop's time that does not grow with their number.
+// Routes are not, so a change to them alone is reported a little later: the
+// longer they take to read, the later.
 type reporter struct {
 	// urgent asks for a report now, and sessions for one without fresh routes.
 	urgent, sessions bool

@@ -24,7 +24,7 @@ const (
 	// statusPause lets the changes of one moment go out in one write.
 	statusPause = 100 * time.Millisecond
 	// farewellLimit is how long a stopping agent waits for the API server.
-	farewellLimit = 3 * time.Second
+	farewellLimit = 2 * time.Second
 )
 
 // bgpStatusWriter keeps this node's BGPNodeStatus.
@@ -75,8 +75,8 @@ func (w *bgpStatusWriter) setSpeaker(s *bgpv1.NodeStatus) {
 func (w *bgpStatusWriter) run(ctx context.Context) {
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
-	// Requests outlast ctx: after one that was cut short, the farewell would not know the object's version.
-	requests, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	// Writes outlast ctx: after one that was cut short, the farewell would not know the object's version.
+	writes, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	context.AfterFunc(ctx, func() { time.AfterFunc(farewellLimit, cancel) })
 	var reported string
@@ -87,10 +87,10 @@ func (w *bgpStatusWriter) run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 		if !kube.Sleep(ctx, statusPause) {
-			w.farewell(requests)
+			w.farewell(writes)
 			return
 		}
-		next, err := w.sync(requests)
+		next, err := w.sync(ctx, writes)
 		if err != nil {
 			w.known, next = false, time.Second
 			if apierrors.IsConflict(err) {
@@ -107,7 +107,7 @@ func (w *bgpStatusWriter) run(ctx context.Context) {
 }
 
 // sync makes the object match, and returns when it is next due.
-func (w *bgpStatusWriter) sync(ctx context.Context) (time.Duration, error) {
+func (w *bgpStatusWriter) sync(reads, writes context.Context) (time.Duration, error) {
 	w.mu.Lock()
 	request, speaker := w.request, w.speaker
 	w.mu.Unlock()
@@ -116,14 +116,14 @@ func (w *bgpStatusWriter) sync(ctx context.Context) (time.Duration, error) {
 		return never, nil
 	}
 	if !w.known {
-		stored, err := w.api.Get(ctx, w.node)
+		stored, err := w.api.Get(reads, w.node)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return 0, err
 		}
 		w.stored, w.known, w.written = stored, true, nil
 	}
 	if request.heartbeat == 0 {
-		return never, w.remove(ctx)
+		return never, w.remove(writes)
 	}
 	if speaker == nil && config.FirstError(request.problems) == nil {
 		return never, nil // The speaker is about to report.
@@ -134,13 +134,13 @@ func (w *bgpStatusWriter) sync(ctx context.Context) (time.Duration, error) {
 	}
 	if w.stored == nil {
 		owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: w.node, UID: request.node.UID}
-		stored, err := w.api.Create(ctx, &bgpv1.BGPNodeStatus{ObjectMeta: metav1.ObjectMeta{Name: w.node, OwnerReferences: []metav1.OwnerReference{owner}}})
+		stored, err := w.api.Create(writes, &bgpv1.BGPNodeStatus{ObjectMeta: metav1.ObjectMeta{Name: w.node, OwnerReferences: []metav1.OwnerReference{owner}}})
 		if err != nil {
 			return 0, err
 		}
 		w.stored = stored
 	}
-	return request.heartbeat, w.write(ctx, status)
+	return request.heartbeat, w.write(writes, status)
 }
 
 func (w *bgpStatusWriter) remove(ctx context.Context) error {
