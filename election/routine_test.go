@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// The random schedules kill a holder that has been left in peace. Here it dies just after some routine change.
+// The random schedules seldom kill a holder just after a routine change, so each is tried here at many delays.
 func TestHolderDiesDuringARoutineChange(t *testing.T) {
 	flap := func(s *story, n *simNode) {
 		n.setCarrier(false)

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
 
 	"purelb/election"
 )
@@ -19,7 +21,7 @@ func (l *Lab) WaitStandbys(t T, holder *Node, addrs ...netip.Addr) {
 			continue
 		}
 		Eventually(t, n.Name+" to know what "+holder.Name+" holds", func() error {
-			known, err := n.knownHolders(t)
+			known, err := n.knownHolders()
 			if err != nil {
 				return err
 			}
@@ -34,14 +36,16 @@ func (l *Lab) WaitStandbys(t T, holder *Node, addrs ...netip.Addr) {
 }
 
 // knownHolders reads from the agent's state file who holds each local address.
-func (n *Node) knownHolders(t T) (map[netip.Addr]string, error) {
-	t.Helper()
-	file := n.Exec(t, Command{Args: []string{"cat", "/run/purelb/" + n.Name + ".json"}})
+func (n *Node) knownHolders() (map[netip.Addr]string, error) {
+	file, err := os.ReadFile(filepath.Join(n.RunDir, "purelb", n.Name+".json"))
+	if err != nil {
+		return nil, err
+	}
 	var state struct {
 		Local struct{ Election election.Snapshot }
 	}
-	if err := json.Unmarshal([]byte(file.Stdout), &state); err != nil {
-		return nil, fmt.Errorf("reading its state file: %w %s", err, file.Stderr)
+	if err := json.Unmarshal(file, &state); err != nil {
+		return nil, fmt.Errorf("reading its state file: %w", err)
 	}
 	return state.Local.Election.Memory.Holders, nil
 }
