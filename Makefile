@@ -13,7 +13,7 @@ RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cl
 # GoBGP reads its sessions' flags without their lock. The detector leaves that library out, and checks all else.
 # The lab builds purelb with the same flags, which it reads from the test binary. That records only one -gcflags.
 RACE = -race -gcflags=github.com/osrg/gobgp/...=-race=false
-TOOL = go run ./internal/lab/tools/tool
+TOOL = go run ./test/lab/tools/tool
 
 .PHONY: build generate test test-system lint demo bench image dist $(BINARIES)
 
@@ -32,24 +32,24 @@ test: ## Run the unit, property and end-to-end tests, with the race detector.
 test-system: ## Run the image under kubelet and the package under systemd. The tests need root, and use sudo for it.
 	$(MAKE) image dist ARCHES=$(HOST_ARCH) VERSION=$(VERSION) PUSH=
 	$(TOOL) crane etcd kubelet helm containerd runc ptp >/dev/null
-	go test -c -tags system -o bin/system.test ./internal/e2e/system
-	cd internal/e2e/system && $$([ $$(id -u) = 0 ] || echo sudo -E) env "PATH=$$PATH" "HOME=$$HOME" \
+	go test -c -tags system -o bin/system.test ./test/e2e/system
+	cd test/e2e/system && $$([ $$(id -u) = 0 ] || echo sudo -E) env "PATH=$$PATH" "HOME=$$HOME" \
 		LAB_PURELB="$(CURDIR)/bin/linux-$(HOST_ARCH)/purelb" ../../../bin/system.test -test.v -test.timeout 15m $(TESTFLAGS)
 
 lint: ## Run the linters.
 	lint=$$($(TOOL) golangci-lint) && "$$lint" run --allow-serial-runners
 
 demo: ## Show a failover on a three-node cluster in private network namespaces.
-	@go run ./internal/lab/demo
+	@go run ./test/lab/demo
 
 bench: build ## Measure against the targets. BENCH='pattern ...' picks scenarios; BENCH=-list names them.
 ifndef BENCH
 	go test ./election -count=1 -v -run ByClusterSize # The simulation of up to 50 nodes.
 endif
-	LAB_PURELB="$(CURDIR)/bin/purelb" go run ./internal/bench $(BENCH)
+	LAB_PURELB="$(CURDIR)/bin/purelb" go run ./test/bench $(BENCH)
 
 image: $(BINARIES) ## Write the container image to dist/. PUSH=registry.example/purelb also pushes it, with Docker's logins.
-	go run ./internal/release/pack image $(VERSION) $(ARCHES)
+	go run ./deploy/release/pack image $(VERSION) $(ARCHES)
 	@echo "The image is named localhost/purelb:$(VERSION)"
 ifdef PUSH
 	rm -rf bin/oci && mkdir bin/oci && tar -xf dist/purelb_$(VERSION)_image.tar -C bin/oci
@@ -57,7 +57,7 @@ ifdef PUSH
 endif
 
 dist: $(BINARIES) ## Write archives, Debian packages and their checksums to dist/.
-	go run ./internal/release/pack dist $(VERSION) $(ARCHES)
+	go run ./deploy/release/pack dist $(VERSION) $(ARCHES)
 
 $(BINARIES): bin/linux-%/purelb:
 	GOOS=linux GOARCH=$(patsubst armv7,arm,$*) GOARM=7 $(RELEASE_BUILD) -o $@ .

@@ -10,7 +10,7 @@ import (
 var keptOut = []string{
 	"k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", "k8s.io/client-go/tools/leaderelection", "k8s.io/client-go/tools/record",
 	"k8s.io/api/apps", "sigs.k8s.io/controller-runtime", "k8s.io/apiextensions-apiserver", "helm.sh", "github.com/google/go-containerregistry",
-	"purelb/internal/lab", "purelb/internal/netboxsim", "purelb/internal/ulb/ulbsim", "pgregory.net/rapid",
+	"purelb/test", "purelb/deploy/release", "pgregory.net/rapid",
 }
 
 func TestWhatTheBinaryLinks(t *testing.T) {

@@ -7,14 +7,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // choice is a full set of addresses for one Service.
 type choice struct {
 	addrs []netip.Addr
 	// pool is where the first address is from.
-	pool *config.Pool
+	pool *model.Pool
 	// multi marks one address from each range. short marks a wanted address that was not to be had.
 	multi, short bool
 }
@@ -34,12 +34,12 @@ func needsBoth(svc *corev1.Service) bool {
 
 func missingFamilies(svc *corev1.Service, addrs []netip.Addr) []corev1.IPFamily {
 	return slices.DeleteFunc(slices.Clone(familiesOf(svc)), func(family corev1.IPFamily) bool {
-		return slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return config.FamilyOf(addr) == family })
+		return slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return model.FamilyOf(addr) == family })
 	})
 }
 
 // choose finds addresses for a Service as if it had none. It books nothing.
-func (l *ledger) choose(a *account, req config.Request) (choice, error) {
+func (l *ledger) choose(a *account, req model.Request) (choice, error) {
 	if len(req.Addresses) > 0 {
 		return l.chooseRequested(a, req)
 	}
@@ -72,11 +72,11 @@ func (l *ledger) choose(a *account, req config.Request) (choice, error) {
 }
 
 func hasFirstFamily(svc *corev1.Service, c choice) bool {
-	return config.FamilyOf(c.addrs[0]) == familiesOf(svc)[0]
+	return model.FamilyOf(c.addrs[0]) == familiesOf(svc)[0]
 }
 
 // complete adds to have what the Service still lacks from pool. On an error the choice is just have.
-func (l *ledger) complete(a *account, req config.Request, pool *config.Pool, have []netip.Addr) (choice, error) {
+func (l *ledger) complete(a *account, req model.Request, pool *model.Pool, have []netip.Addr) (choice, error) {
 	c := choice{addrs: slices.Clone(have), pool: pool}
 	exact := len(req.Addresses) > 0
 	if multi := pool.MultiPool; !exact && *cmp.Or(req.MultiPool, &multi) {
@@ -113,8 +113,8 @@ func (l *ledger) complete(a *account, req config.Request, pool *config.Pool, hav
 	return c, nil
 }
 
-func (l *ledger) chooseRequested(a *account, req config.Request) (choice, error) {
-	var first *config.Pool
+func (l *ledger) chooseRequested(a *account, req model.Request) (choice, error) {
+	var first *model.Pool
 	var awaited error
 	for _, addr := range req.Addresses {
 		pool, err := l.grantRequested(a, req, addr)
@@ -136,8 +136,8 @@ func (l *ledger) chooseRequested(a *account, req config.Request) (choice, error)
 
 // grantRequested returns the pool of an address that a may have. It is nil for one that a has kept
 // from a pool that is gone.
-func (l *ledger) grantRequested(a *account, req config.Request, addr netip.Addr) (*config.Pool, error) {
-	family := config.FamilyOf(addr)
+func (l *ledger) grantRequested(a *account, req model.Request, addr netip.Addr) (*model.Pool, error) {
+	family := model.FamilyOf(addr)
 	if !slices.Contains(familiesOf(a.svc), family) {
 		return nil, refuse(causeFamily, "", "%s is %s, which is not in spec.ipFamilies, so nothing would forward it: add that family, or ask for another address", addr, family)
 	}
@@ -157,7 +157,7 @@ func (l *ledger) grantRequested(a *account, req config.Request, addr netip.Addr)
 }
 
 // grantOutside looks in NetBox for an address that is in no range.
-func (l *ledger) grantOutside(a *account, req config.Request, addr netip.Addr) (*config.Pool, error) {
+func (l *ledger) grantOutside(a *account, req model.Request, addr netip.Addr) (*model.Pool, error) {
 	pool := l.outsidePoolFor(a, addr)
 	if pool == nil {
 		return nil, refuse(causeBadRequest, "", "%s is in no pool: ask for an address from a pool, or add it to one", addr)
@@ -166,8 +166,8 @@ func (l *ledger) grantOutside(a *account, req config.Request, addr netip.Addr) (
 		return nil, refuse(causeBadRequest, pool.Name, "%s is not in pool %q, which %s names: change one of them", addr, req.Pool, req.PoolField)
 	}
 	err := cmp.Or(l.cfg.Permits(pool, a.svc), l.grantable(a, pool, addr))
-	if err == nil && !slices.Contains(l.shared(a, pool, config.FamilyOf(addr)), addr) {
-		_, err = l.pickOutside(a, pool, config.FamilyOf(addr), addr)
+	if err == nil && !slices.Contains(l.shared(a, pool, model.FamilyOf(addr)), addr) {
+		_, err = l.pickOutside(a, pool, model.FamilyOf(addr), addr)
 	}
 	return pool, err
 }

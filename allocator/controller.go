@@ -13,9 +13,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
-	"purelb/internal/config"
-	"purelb/internal/health"
+	"purelb/internal/base/health"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 // Controller allocates while its process leads.
 type Controller struct {
 	cluster *kube.Cluster
-	config  *config.Live
+	config  *model.Live
 	health  *health.Monitor
 	log     *zap.Logger
 	metrics *metrics
@@ -40,7 +40,7 @@ type Controller struct {
 }
 
 // New returns a Controller and registers its metrics.
-func New(cluster *kube.Cluster, live *config.Live, monitor *health.Monitor, registry prometheus.Registerer, log *zap.Logger, netBox NetBoxOptions) *Controller {
+func New(cluster *kube.Cluster, live *model.Live, monitor *health.Monitor, registry prometheus.Registerer, log *zap.Logger, netBox NetBoxOptions) *Controller {
 	return &Controller{cluster, live, monitor, log, newMetrics(registry), netBox}
 }
 

@@ -7,27 +7,27 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // Explain returns what a controller would report of each Service that has a problem, by
 // "namespace/name": an Event's reason and message, with a refusal to allocate first. It changes nothing, and
 // does not ask NetBox.
-func Explain(cfg *config.Config, services []*corev1.Service, nodes []*corev1.Node, leases []*coordinationv1.Lease) map[string][]config.Problem {
+func Explain(cfg *model.Config, services []*corev1.Service, nodes []*corev1.Node, leases []*coordinationv1.Lease) map[string][]model.Problem {
 	now := time.Now()
 	l := newLedger(cfg, newNetwork(nodes, new(roster).update(now, leases)))
 	for _, svc := range services {
 		l.observe(now, kube.Key(svc), svc)
 	}
-	problems := map[string][]config.Problem{}
+	problems := map[string][]model.Problem{}
 	for _, a := range l.inTurn(maps.Keys(l.accounts)) {
 		d := l.decide(now, a)
 		if d.refusal != nil && d.refusal.cause != causeUnavailable {
-			problems[a.key] = append(problems[a.key], config.Problem{Reason: reasonFailed, Message: d.refusal.message})
+			problems[a.key] = append(problems[a.key], model.Problem{Reason: reasonFailed, Message: d.refusal.message})
 		}
 		for _, n := range d.notes {
-			problems[a.key] = append(problems[a.key], config.Problem{Reason: n.reason, Message: n.message})
+			problems[a.key] = append(problems[a.key], model.Problem{Reason: n.reason, Message: n.message})
 		}
 	}
 	return problems

@@ -16,8 +16,8 @@ import (
 
 	"purelb/crds/purelbv2"
 	"purelb/election"
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 type failer interface {
@@ -46,12 +46,12 @@ func newWorld(t failer) *world {
 	return w
 }
 
-func (w *world) config() *config.Config {
-	var objects config.Objects
+func (w *world) config() *model.Config {
+	var objects model.Objects
 	for _, g := range w.groups {
 		objects.ServiceGroups = append(objects.ServiceGroups, g)
 	}
-	return config.Build(objects, config.Options{Namespace: "purelb-system", ServeClassless: true})
+	return model.Build(objects, model.Options{Namespace: "purelb-system", ServeClassless: true})
 }
 
 func (w *world) newLeader() {
@@ -107,13 +107,13 @@ func annotate(key, value string) edit {
 	}
 }
 
-func inGroup(name string) edit { return annotate(config.AnnotationServiceGroup, name) }
-func asks(addrs string) edit   { return annotate(config.AnnotationAddresses, addrs) }
-func shares(key string) edit   { return annotate(config.AnnotationSharing, key) }
+func inGroup(name string) edit { return annotate(model.AnnotationServiceGroup, name) }
+func asks(addrs string) edit   { return annotate(model.AnnotationAddresses, addrs) }
+func shares(key string) edit   { return annotate(model.AnnotationSharing, key) }
 
 var (
-	reevaluate = annotate(config.AnnotationReevaluate, "true")
-	marked     = annotate(config.AnnotationAllocatedBy, config.Brand)
+	reevaluate = annotate(model.AnnotationReevaluate, "true")
+	marked     = annotate(model.AnnotationAllocatedBy, model.Brand)
 )
 
 func port(n int32, protocol corev1.Protocol) edit {
@@ -206,7 +206,7 @@ func (w *world) gets(key, want string, edits ...edit) decision {
 		w.store(key, edits...)
 	}
 	d := w.settle(key)
-	if got := config.JoinAddrs(config.StatusAddresses(w.services[key]), " "); got != want {
+	if got := model.JoinAddrs(model.StatusAddresses(w.services[key]), " "); got != want {
 		w.t.Fatalf("Service %s has %q, want %q (refusal: %v)", key, got, want, d.refusal)
 	}
 	return d

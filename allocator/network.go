@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // network is what allocation needs to know of the nodes.
@@ -29,7 +29,7 @@ type member struct {
 func newNetwork(nodes []*corev1.Node, members []member) network {
 	n := network{map[netip.Addr]string{}, map[netip.Prefix]bool{}}
 	for _, node := range nodes {
-		for _, addr := range config.NodeAddresses(node) {
+		for _, addr := range model.NodeAddresses(node) {
 			n.owners[addr] = node.Name
 		}
 	}
@@ -60,14 +60,14 @@ func (n network) covers(addr netip.Addr) (covered, live bool) {
 
 // stranded reports whether no node can announce an address of pool. Before the first agent has
 // started, that is unknown.
-func (n network) stranded(pool *config.Pool, addr netip.Addr) bool {
-	anySubnet := slices.ContainsFunc(pool.Local, func(r config.LocalRule) bool { return r.AnySubnet })
+func (n network) stranded(pool *model.Pool, addr netip.Addr) bool {
+	anySubnet := slices.ContainsFunc(pool.Local, func(r model.LocalRule) bool { return r.AnySubnet })
 	covered, _ := n.covers(addr)
 	return len(n.subnets) > 0 && len(pool.Local) > 0 && len(pool.Routes) == 0 && !anySubnet && !covered
 }
 
 // reserved says why addr is never handed out, or returns "". r is nil for an address from NetBox.
-func (n network) reserved(pool *config.Pool, r *config.Range, addr netip.Addr) string {
+func (n network) reserved(pool *model.Pool, r *model.Range, addr netip.Addr) string {
 	if node, ok := n.owners[addr]; ok {
 		return "the own address of node " + node
 	}
@@ -83,9 +83,9 @@ func (n network) reserved(pool *config.Pool, r *config.Range, addr netip.Addr) s
 }
 
 // localSubnets yields the nodes' subnets, and a local range's own.
-func (n network) localSubnets(pool *config.Pool, r *config.Range) iter.Seq[netip.Prefix] {
+func (n network) localSubnets(pool *model.Pool, r *model.Range) iter.Seq[netip.Prefix] {
 	return func(yield func(netip.Prefix) bool) {
-		if r != nil && r.Subnet.IsValid() && pool.Type == config.TypeLocal && !yield(r.Subnet) {
+		if r != nil && r.Subnet.IsValid() && pool.Type == model.TypeLocal && !yield(r.Subnet) {
 			return
 		}
 		maps.Keys(n.subnets)(yield)
@@ -99,7 +99,7 @@ func edgesOf(subnet netip.Prefix) []netip.Addr {
 	case subnet.Bits() >= first.BitLen()-1:
 		return nil
 	case first.Is4():
-		return []netip.Addr{first, config.LastOf(subnet)}
+		return []netip.Addr{first, model.LastOf(subnet)}
 	default:
 		return []netip.Addr{first}
 	}

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/config"
+	"purelb/internal/model"
 	"purelb/netbox"
 )
 
@@ -52,14 +52,14 @@ func (a *account) granted() []netip.Addr {
 
 // awaits reports whether c may yet be answered with addr.
 func (c *claim) awaits(addr netip.Addr) bool {
-	return !c.granted.IsValid() && c.family == config.FamilyOf(addr) && (!c.want.IsValid() || c.want == addr)
+	return !c.granted.IsValid() && c.family == model.FamilyOf(addr) && (!c.want.IsValid() || c.want == addr)
 }
 
 // pickOutside returns the address that a NetBox pool has set aside for a, or else asks for one. want
 // is invalid if any will do.
-func (l *ledger) pickOutside(a *account, pool *config.Pool, family corev1.IPFamily, want netip.Addr) (netip.Addr, error) {
+func (l *ledger) pickOutside(a *account, pool *model.Pool, family corev1.IPFamily, want netip.Addr) (netip.Addr, error) {
 	for _, addr := range a.ours {
-		if !want.IsValid() && config.FamilyOf(addr) == family && l.poolOf(a, addr) == pool && l.mayJoin(a, "", addr) == nil {
+		if !want.IsValid() && model.FamilyOf(addr) == family && l.poolOf(a, addr) == pool && l.mayJoin(a, "", addr) == nil {
 			return addr, nil
 		}
 	}
@@ -98,8 +98,8 @@ func (l *ledger) grant(now time.Time, a *account, c *claim, got netbox.Record) {
 func awaitsNetBox(err error) bool { return err != nil && asRefusal(err).cause == causeUnavailable }
 
 // firstChoice returns the pool that a names or gets by default, or nil.
-func (l *ledger) firstChoice(a *account) *config.Pool {
-	req, _ := config.ReadRequest(a.svc) // The pool is read even when the addresses are bad.
+func (l *ledger) firstChoice(a *account) *model.Pool {
+	req, _ := model.ReadRequest(a.svc) // The pool is read even when the addresses are bad.
 	if tiers, _ := l.cfg.Choices(a.svc, req); len(tiers) > 0 {
 		return tiers[0][0]
 	}
@@ -108,13 +108,13 @@ func (l *ledger) firstChoice(a *account) *config.Pool {
 
 // outsidePoolFor returns the NetBox pool to ask for a requested address that is in no range, or nil.
 // The caller checks that it permits the Service.
-func (l *ledger) outsidePoolFor(a *account, addr netip.Addr) *config.Pool {
-	var candidates []*config.Pool
+func (l *ledger) outsidePoolFor(a *account, addr netip.Addr) *model.Pool {
+	var candidates []*model.Pool
 	if len(l.holders[addr]) > 0 {
 		candidates = append(candidates, l.poolOf(l.holders[addr][0], addr))
 	}
 	candidates = append(candidates, l.firstChoice(a))
-	candidates = slices.DeleteFunc(candidates, func(p *config.Pool) bool { return p == nil || p.NetBox == nil })
+	candidates = slices.DeleteFunc(candidates, func(p *model.Pool) bool { return p == nil || p.NetBox == nil })
 	for _, pool := range slices.Concat(candidates, l.cfg.Pools) {
 		if pool.NetBox != nil && slices.ContainsFunc(pool.NetBox.Prefixes, func(p netip.Prefix) bool { return p.Contains(addr) }) {
 			return pool
@@ -127,7 +127,7 @@ func (l *ledger) outsidePoolFor(a *account, addr netip.Addr) *config.Pool {
 }
 
 // usableOutside reports whether pool may take addr from NetBox.
-func (l *ledger) usableOutside(pool *config.Pool, addr netip.Addr) bool {
+func (l *ledger) usableOutside(pool *model.Pool, addr netip.Addr) bool {
 	inRange, _ := l.cfg.Find(addr)
 	r := l.outside.records[addr]
 	return inRange == nil && len(l.holders[addr]) == 0 && (r == nil || r.pool == pool.Name) && l.net.reserved(pool, nil, addr) == ""

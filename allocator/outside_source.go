@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 	"purelb/netbox"
 )
 
@@ -26,7 +26,7 @@ const (
 type source struct {
 	// pool is the group's latest version. If it is retired, the group is gone, and lingers only to
 	// give back what its Services still have.
-	pool    *config.Pool
+	pool    *model.Pool
 	retired bool
 	// check asks whether NetBox works and has a free address.
 	check, sweep retry
@@ -97,7 +97,7 @@ var troubles = []netbox.Reason{netbox.Unreachable, netbox.TokenRefused, netbox.U
 
 // outsideTrouble says why a NetBox group does not work. It goes by every job that is still failing,
 // since a token that may only read passes the check.
-func (l *ledger) outsideTrouble(pool *config.Pool) note {
+func (l *ledger) outsideTrouble(pool *model.Pool) note {
 	s := l.outside.sources[pool.Name]
 	switch {
 	case s == nil || s.check == retry{}:

@@ -13,8 +13,8 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 	"purelb/netbox"
 )
 
@@ -42,7 +42,7 @@ type outsideWorker struct {
 	*term
 	*source
 	name string
-	spec *config.NetBox
+	spec *model.NetBox
 	// api is nil until the cluster's ID is known.
 	api    *netbox.Pool
 	secret *kube.Cache[string]
@@ -89,7 +89,7 @@ func (l *ledger) owesAnything(pool string) bool {
 }
 
 // startWorker replaces the group's worker, if it has one. What that one had in flight is a lost reply like any other.
-func (t *term) startWorker(ctx context.Context, pool *config.Pool) {
+func (t *term) startWorker(ctx context.Context, pool *model.Pool) {
 	l := t.ledger
 	if old := l.outside.sources[pool.Name]; old != nil {
 		old.stop()

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"purelb/internal/kube"
-	"purelb/internal/netboxsim"
+	"purelb/test/netboxsim"
 )
 
 // workerWorld runs the default group's worker against a simulated NetBox, on the world's clock.

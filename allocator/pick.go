@@ -7,11 +7,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // poolOf returns the pool in force that one of a's addresses belongs to, or nil.
-func (l *ledger) poolOf(a *account, addr netip.Addr) *config.Pool {
+func (l *ledger) poolOf(a *account, addr netip.Addr) *model.Pool {
 	// The Service's annotation does not yet name the pool of an address that is new from NetBox.
 	if r := l.outside.records[addr]; r != nil {
 		return l.cfg.PoolAmong(r.pool, addr)
@@ -20,7 +20,7 @@ func (l *ledger) poolOf(a *account, addr netip.Addr) *config.Pool {
 }
 
 // grantable says why a cannot have this address of pool, or returns nil.
-func (l *ledger) grantable(a *account, pool *config.Pool, addr netip.Addr) error {
+func (l *ledger) grantable(a *account, pool *model.Pool, addr netip.Addr) error {
 	if slices.Contains(a.ours, addr) {
 		return l.mayJoin(a, pool.Name, addr)
 	}
@@ -32,7 +32,7 @@ func (l *ledger) grantable(a *account, pool *config.Pool, addr netip.Addr) error
 }
 
 // pick chooses one address of a family from pool. It books nothing.
-func (l *ledger) pick(a *account, pool *config.Pool, family corev1.IPFamily) (netip.Addr, error) {
+func (l *ledger) pick(a *account, pool *model.Pool, family corev1.IPFamily) (netip.Addr, error) {
 	if !pool.HasFamily(family) {
 		return netip.Addr{}, refuse(causeFamily, pool.Name, "pool %q has no %s addresses: add an %s range to it, or change the Service's ipFamilies or ipFamilyPolicy", pool.Name, family, family)
 	}
@@ -45,7 +45,7 @@ func (l *ledger) pick(a *account, pool *config.Pool, family corev1.IPFamily) (ne
 	}
 	ranges := rangesOf(pool, family)
 	if pool.Balance && a.sharingKey == "" {
-		slices.SortStableFunc(ranges, func(x, y *config.Range) int { return cmp.Compare(l.taken.count(*x), l.taken.count(*y)) })
+		slices.SortStableFunc(ranges, func(x, y *model.Range) int { return cmp.Compare(l.taken.count(*x), l.taken.count(*y)) })
 	}
 	if addr, ok := l.pickFrom(a, pool, ranges, shared); ok {
 		return addr, nil
@@ -54,7 +54,7 @@ func (l *ledger) pick(a *account, pool *config.Pool, family corev1.IPFamily) (ne
 }
 
 // join returns the first of addrs that a can share, or the first refusal.
-func (l *ledger) join(a *account, pool *config.Pool, addrs []netip.Addr) (netip.Addr, error) {
+func (l *ledger) join(a *account, pool *model.Pool, addrs []netip.Addr) (netip.Addr, error) {
 	var first error
 	for _, addr := range addrs {
 		err := l.mayJoin(a, pool.Name, addr)
@@ -66,10 +66,10 @@ func (l *ledger) join(a *account, pool *config.Pool, addrs []netip.Addr) (netip.
 	return netip.Addr{}, first
 }
 
-func rangesOf(pool *config.Pool, family corev1.IPFamily) []*config.Range {
-	var ranges []*config.Range
+func rangesOf(pool *model.Pool, family corev1.IPFamily) []*model.Range {
+	var ranges []*model.Range
 	for i := range pool.Ranges {
-		if r := &pool.Ranges[i]; config.FamilyOf(r.First) == family {
+		if r := &pool.Ranges[i]; model.FamilyOf(r.First) == family {
 			ranges = append(ranges, r)
 		}
 	}
@@ -78,9 +78,9 @@ func rangesOf(pool *config.Pool, family corev1.IPFamily) []*config.Range {
 
 // pickFrom takes an address that the Service had before or was about to get; else the lowest of the
 // first range that has a free or shareable one; else the one that has rested longest.
-func (l *ledger) pickFrom(a *account, pool *config.Pool, ranges []*config.Range, shareable []netip.Addr) (netip.Addr, bool) {
+func (l *ledger) pickFrom(a *account, pool *model.Pool, ranges []*model.Range, shareable []netip.Addr) (netip.Addr, bool) {
 	fits := func(addr netip.Addr) bool {
-		return slices.ContainsFunc(ranges, func(r *config.Range) bool { return r.Contains(addr) }) && l.grantable(a, pool, addr) == nil
+		return slices.ContainsFunc(ranges, func(r *model.Range) bool { return r.Contains(addr) }) && l.grantable(a, pool, addr) == nil
 	}
 	for _, addr := range a.favourites() {
 		if fits(addr) {
@@ -109,13 +109,13 @@ func (l *ledger) pickFrom(a *account, pool *config.Pool, ranges []*config.Range,
 // favourites includes the recorded addresses, which bring a Service back to its address after a
 // restore from backup, or when its status was wiped while no controller ran.
 func (a *account) favourites() []netip.Addr {
-	if record := config.ReadAllocation(a.svc); record != nil {
+	if record := model.ReadAllocation(a.svc); record != nil {
 		return slices.Concat(a.planned, a.ours, record.Addresses)
 	}
 	return slices.Concat(a.planned, a.ours)
 }
 
-func (l *ledger) lowestFree(pool *config.Pool, r *config.Range) (netip.Addr, bool) {
+func (l *ledger) lowestFree(pool *model.Pool, r *model.Range) (netip.Addr, bool) {
 	for addr := l.shunned.firstAbsent(r.First); r.Contains(addr); addr = l.shunned.firstAbsent(addr.Next()) {
 		if l.net.reserved(pool, r, addr) == "" {
 			return addr, true
@@ -126,21 +126,21 @@ func (l *ledger) lowestFree(pool *config.Pool, r *config.Range) (netip.Addr, boo
 
 // pickEverywhere adds to have one address from each range that has none yet. It also reports whether a
 // range was full. A local range counts only while a live node is in its subnet.
-func (l *ledger) pickEverywhere(a *account, pool *config.Pool, have []netip.Addr) (addrs []netip.Addr, partial bool, err error) {
+func (l *ledger) pickEverywhere(a *account, pool *model.Pool, have []netip.Addr) (addrs []netip.Addr, partial bool, err error) {
 	switch {
 	case a.sharingKey != "":
-		return have, false, refuse(causeBadRequest, pool.Name, "a multi-pool Service cannot share: remove %s, or set %s to \"false\"", config.AnnotationSharing, config.AnnotationMultiPool)
+		return have, false, refuse(causeBadRequest, pool.Name, "a multi-pool Service cannot share: remove %s, or set %s to \"false\"", model.AnnotationSharing, model.AnnotationMultiPool)
 	case pool.Balance || pool.NetBox != nil:
-		return have, false, refuse(causeBadRequest, pool.Name, "pool %q balances its ranges or uses NetBox, so it cannot give one address from each range: remove %s", pool.Name, config.AnnotationMultiPool)
+		return have, false, refuse(causeBadRequest, pool.Name, "pool %q balances its ranges or uses NetBox, so it cannot give one address from each range: remove %s", pool.Name, model.AnnotationMultiPool)
 	}
 	addrs = slices.Clone(have)
 	for _, family := range familiesOf(a.svc) {
 		for _, r := range rangesOf(pool, family) {
 			_, live := l.net.covers(r.First)
-			if slices.ContainsFunc(addrs, r.Contains) || (pool.Type == config.TypeLocal && r.Subnet.IsValid() && !live) {
+			if slices.ContainsFunc(addrs, r.Contains) || (pool.Type == model.TypeLocal && r.Subnet.IsValid() && !live) {
 				continue
 			}
-			if addr, ok := l.pickFrom(a, pool, []*config.Range{r}, nil); ok {
+			if addr, ok := l.pickFrom(a, pool, []*model.Range{r}, nil); ok {
 				addrs = append(addrs, addr)
 			} else {
 				partial = true

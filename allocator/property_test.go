@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // chaos drives a world in which the watch lags, and writes land late, twice or never.
@@ -59,7 +59,7 @@ func (c *chaos) actions() map[string]func(*rapid.T) {
 		},
 		"replace": func(t *rapid.T) {
 			if key := anyKey(t); c.services[key] != nil {
-				c.store(key, annotate(config.AnnotationAllocation, ""), annotate(config.AnnotationAllocatedBy, ""))
+				c.store(key, annotate(model.AnnotationAllocation, ""), annotate(model.AnnotationAllocatedBy, ""))
 			}
 		},
 		"end": func(t *rapid.T) {
@@ -106,19 +106,19 @@ func (c *chaos) deliver(n int) {
 func (c *chaos) check() {
 	holders := map[netip.Addr]*corev1.Service{}
 	for key, svc := range c.services {
-		addrs := config.StatusAddresses(svc)
+		addrs := model.StatusAddresses(svc)
 		if lost := without(c.promised[key], addrs); len(lost) > 0 && (!c.asked[key] || len(addrs) == 0) {
 			c.t.Fatalf("Service %s lost %v, and has %v", key, lost, addrs)
 		}
 		c.promised[key] = addrs
-		req, _ := config.ReadRequest(svc)
-		if record := config.ReadAllocation(svc); record != nil && record.Request == req.Fingerprint() && !req.Reevaluate {
+		req, _ := model.ReadRequest(svc)
+		if record := model.ReadAllocation(svc); record != nil && record.Request == req.Fingerprint() && !req.Reevaluate {
 			delete(c.asked, key)
 		}
 		for _, addr := range addrs {
 			if other := holders[addr]; other != nil {
-				key := svc.Annotations[config.AnnotationSharing]
-				if key == "" || key != other.Annotations[config.AnnotationSharing] || svc.Spec.Ports[0] == other.Spec.Ports[0] {
+				key := svc.Annotations[model.AnnotationSharing]
+				if key == "" || key != other.Annotations[model.AnnotationSharing] || svc.Spec.Ports[0] == other.Spec.Ports[0] {
 					c.t.Fatalf("%s is on both %s and %s", addr, svc.Namespace, other.Namespace)
 				}
 			}
@@ -155,7 +155,7 @@ func TestPromisesHoldUnderChaos(t *testing.T) {
 		c.gets("fresh", "10.0.9.1", inGroup("spare"))
 		for addr, holders := range c.ledger.holders {
 			for _, a := range holders {
-				if !slices.Contains(config.StatusAddresses(c.services[a.key]), addr) {
+				if !slices.Contains(model.StatusAddresses(c.services[a.key]), addr) {
 					t.Fatalf("%s is still booked for %s", addr, a.key)
 				}
 			}
@@ -177,27 +177,27 @@ func TestAddrSetMatchesAMap(t *testing.T) {
 			all = append(all, netip.AddrFrom4([4]byte{255, 255, 255, byte(250 + i)}), netip.AddrFrom16([16]byte{15: byte(i)}))
 		}
 		var set addrSet
-		model := map[netip.Addr]bool{}
+		want := map[netip.Addr]bool{}
 		for range 60 {
 			addr := rapid.SampledFrom(all).Draw(t, "addr")
-			if model[addr] = rapid.Bool().Draw(t, "add"); model[addr] {
+			if want[addr] = rapid.Bool().Draw(t, "add"); want[addr] {
 				set.add(addr)
 			} else {
 				set.remove(addr)
 			}
 			from := rapid.SampledFrom(all).Draw(t, "from")
 			absent, present := from, int64(0)
-			for model[absent] {
+			for want[absent] {
 				absent = absent.Next()
 			}
-			r := config.Range{First: from, Last: config.LastOf(netip.PrefixFrom(from, from.BitLen()-3))}
-			for a := range model {
-				if model[a] && r.Contains(a) {
+			r := model.Range{First: from, Last: model.LastOf(netip.PrefixFrom(from, from.BitLen()-3))}
+			for a := range want {
+				if want[a] && r.Contains(a) {
 					present++
 				}
 			}
-			if set.has(from) != model[from] || set.firstAbsent(from) != absent || set.count(r) != present {
-				t.Fatalf("%v disagrees with %v from %s", set.runs, model, from)
+			if set.has(from) != want[from] || set.firstAbsent(from) != absent || set.count(r) != present {
+				t.Fatalf("%v disagrees with %v from %s", set.runs, want, from)
 			}
 		}
 	})

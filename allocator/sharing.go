@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // mayJoin says why a cannot be on addr beside its other holders, or returns nil.
@@ -22,7 +22,7 @@ func (l *ledger) mayJoin(a *account, pool string, addr netip.Addr) error {
 		case !l.cfg.Claims(other.svc):
 			return refuse(causeSharingKey, pool, "%s is in use by Service %s, which another load balancer serves: ask for another address", addr, other.key)
 		case a.sharingKey == "" || a.sharingKey != other.sharingKey:
-			return refuse(causeSharingKey, pool, "%s is in use by Service %s: ask for another address, or give both the same %s", addr, other.key, config.AnnotationSharing)
+			return refuse(causeSharingKey, pool, "%s is in use by Service %s: ask for another address, or give both the same %s", addr, other.key, model.AnnotationSharing)
 		}
 		if port, clash := commonPort(a.svc, other.svc); clash {
 			return refuse(causePorts, pool, "cannot share %s with Service %s, since both use port %d/%s: change a port or the sharing key", addr, other.key, port.Port, protocolOf(port))
@@ -66,14 +66,14 @@ func sameTerms(a, b *corev1.Service) bool {
 }
 
 // shared lists the addresses in one pool and family of other Services with a's key, lowest first.
-func (l *ledger) shared(a *account, pool *config.Pool, family corev1.IPFamily) []netip.Addr {
+func (l *ledger) shared(a *account, pool *model.Pool, family corev1.IPFamily) []netip.Addr {
 	var addrs []netip.Addr
 	for _, other := range l.sharers[a.sharingKey] {
 		if other == a || !l.cfg.Claims(other.svc) {
 			continue
 		}
 		for _, addr := range other.booked() {
-			if config.FamilyOf(addr) == family && l.poolOf(other, addr) == pool {
+			if model.FamilyOf(addr) == family && l.poolOf(other, addr) == pool {
 				addrs = append(addrs, addr)
 			}
 		}

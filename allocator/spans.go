@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sort"
 
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // addrSet holds addresses as sorted, maximal runs, so that finding the lowest absent address takes
@@ -69,10 +69,10 @@ func (s *addrSet) firstAbsent(addr netip.Addr) netip.Addr {
 }
 
 // count returns how many addresses of r are present.
-func (s *addrSet) count(r config.Range) (n int64) {
+func (s *addrSet) count(r model.Range) (n int64) {
 	i, _ := s.locate(r.First)
 	for ; i < len(s.runs) && !r.Last.Less(s.runs[i].first); i++ {
-		part := config.Range{First: s.runs[i].first, Last: s.runs[i].last}
+		part := model.Range{First: s.runs[i].first, Last: s.runs[i].last}
 		if part.First.Less(r.First) {
 			part.First = r.First
 		}

@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/purelbv2"
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // surveyGap makes a burst of allocations cost one status write a second.
@@ -62,7 +62,7 @@ func (w *statusWriter) pass(ctx context.Context, s *survey) error {
 	outOfScope := 0
 	for _, sg := range s.cfg.Objects.ServiceGroups {
 		status := s.groupStatus(sg)
-		if status.Conditions[0].Reason == config.ReasonOutOfScope {
+		if status.Conditions[0].Reason == model.ReasonOutOfScope {
 			outOfScope++
 		}
 		errs = append(errs, putStatus(ctx, w, kube.ServiceGroups, sg, status, func(sg *purelbv2.ServiceGroup) (*purelbv2.ServiceGroupStatus, *[]metav1.Condition) {
@@ -153,20 +153,20 @@ func (w *statusWriter) reportReady(ref corev1.ObjectReference, ready metav1.Cond
 			w.cluster.Events.Normal(kube.FromController, ref, "Parsed", ready.Message)
 		}
 		return
-	case isAgent && ready.Reason == config.ReasonInvalid:
+	case isAgent && ready.Reason == model.ReasonInvalid:
 		reason = "ConfigError"
 	case isAgent:
 		reason = "ConfigIgnored"
 	case ref.Kind == "BGPConfiguration":
 		reason = ready.Reason
-	case ready.Reason == config.ReasonOutOfScope && ref.Kind == "ServiceGroup":
+	case ready.Reason == model.ReasonOutOfScope && ref.Kind == "ServiceGroup":
 		reason = "ServiceGroupOutOfScope"
-	case ready.Reason == config.ReasonInvalid || ready.Reason == config.ReasonConflict || ready.Reason == config.ReasonOutOfScope:
+	case ready.Reason == model.ReasonInvalid || ready.Reason == model.ReasonConflict || ready.Reason == model.ReasonOutOfScope:
 		reason = "ParseFailed"
 	default:
 		reason = ready.Reason
 	}
 	if w.cluster.Events.Warn(kube.FromController, ref, reason, ready.Message) {
-		w.log.Warn(ready.Message, zap.String("object", config.Describe(ref)), zap.String("reason", reason))
+		w.log.Warn(ready.Message, zap.String("object", model.Describe(ref)), zap.String("reason", reason))
 	}
 }

@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // k8gobgpFinalizer would make a deletion hang, now that nothing else removes it.
@@ -92,7 +92,7 @@ func stampBGP(before bgpv1.BGPConfigurationStatus, status *bgpv1.BGPConfiguratio
 func (w *statusWriter) bgpStatus(s *survey, obj *bgpv1.BGPConfiguration) bgpv1.BGPConfigurationStatus {
 	ref := kube.BGPConfigurations.Ref(obj)
 	inForce := s.cfg.BGP.Object == ref
-	status := bgpv1.BGPConfigurationStatus{ObservedGeneration: obj.Generation, LastGoodSpec: config.HidePasswords(s.cfg.LastGoodBGP(obj))}
+	status := bgpv1.BGPConfigurationStatus{ObservedGeneration: obj.Generation, LastGoodSpec: model.HidePasswords(s.cfg.LastGoodBGP(obj))}
 	var trouble note
 	var resolved []metav1.Condition
 	if inForce {
@@ -100,22 +100,22 @@ func (w *statusWriter) bgpStatus(s *survey, obj *bgpv1.BGPConfiguration) bgpv1.B
 	}
 	ready := s.ready(ref, inForce && s.cfg.BGP.Stale, trouble)
 	// These two reasons are k8gobgp's.
-	ready.Reason = cmp.Or(map[string]string{"Valid": "ReconcileSuccess", config.ReasonInvalid: "ConfigurationInvalid"}[ready.Reason], ready.Reason)
+	ready.Reason = cmp.Or(map[string]string{"Valid": "ReconcileSuccess", model.ReasonInvalid: "ConfigurationInvalid"}[ready.Reason], ready.Reason)
 	status.Message = ready.Message
 
 	supported := metav1.Condition{Type: bgpv1.ConditionSupported, Status: metav1.ConditionTrue, Reason: "AllFieldsHonoured", Message: "Every field has its effect"}
-	warnings := slices.DeleteFunc(s.cfg.ProblemsOf(ref), func(p config.Problem) bool { return !p.Warning })
+	warnings := slices.DeleteFunc(s.cfg.ProblemsOf(ref), func(p model.Problem) bool { return !p.Warning })
 	if len(warnings) > 0 {
-		supported.Status, supported.Reason, supported.Message = metav1.ConditionFalse, config.ReasonNoEffect, config.Summary(warnings)
+		supported.Status, supported.Reason, supported.Message = metav1.ConditionFalse, model.ReasonNoEffect, model.Summary(warnings)
 	}
-	w.warnBGP(ref, config.ReasonPeerGroupMissing, config.Summary(slices.DeleteFunc(warnings, func(p config.Problem) bool { return p.Reason != config.ReasonPeerGroupMissing })))
+	w.warnBGP(ref, model.ReasonPeerGroupMissing, model.Summary(slices.DeleteFunc(warnings, func(p model.Problem) bool { return p.Reason != model.ReasonPeerGroupMissing })))
 	status.Conditions = slices.Concat([]metav1.Condition{ready, supported}, resolved)
 	return status
 }
 
 // surveySpeakers adds up the nodes. It returns what keeps any from applying the
 // configuration, and the RouterIDResolved condition if a node has a peer.
-func (w *statusWriter) surveySpeakers(cfg *config.Config, status *bgpv1.BGPConfigurationStatus) (trouble note, _ []metav1.Condition) {
+func (w *statusWriter) surveySpeakers(cfg *model.Config, status *bgpv1.BGPConfigurationStatus) (trouble note, _ []metav1.Condition) {
 	resolved := metav1.Condition{Type: bgpv1.ConditionRouterIDResolved, Status: metav1.ConditionTrue, Reason: "Resolved", Message: "Every node with a peer has a router ID"}
 	var sources []string
 	peering := false
@@ -125,7 +125,7 @@ func (w *statusWriter) surveySpeakers(cfg *config.Config, status *bgpv1.BGPConfi
 			continue
 		}
 		peering = true
-		if bad := config.FirstError(n.Problems); bad == nil {
+		if bad := model.FirstError(n.Problems); bad == nil {
 			sources = append(sources, n.RouterIDSource)
 		} else if resolved.Status == metav1.ConditionTrue {
 			resolved.Status, resolved.Reason, resolved.Message = metav1.ConditionFalse, "ResolutionFailed", bad.String()
@@ -134,7 +134,7 @@ func (w *statusWriter) surveySpeakers(cfg *config.Config, status *bgpv1.BGPConfi
 		if report := w.speakers.Get(node.Name); report != nil {
 			status.NeighborCount += report.Sessions
 			// A dead node's last word stays behind.
-			if !config.NodeState(node).NotReady {
+			if !model.NodeState(node).NotReady {
 				status.EstablishedNeighbors += report.Established
 				if report.Failure != "" {
 					trouble = cmp.Or(trouble, note{"ReconcileFailed", fmt.Sprintf("On node %s: %s", node.Name, report.Failure)})

@@ -11,14 +11,14 @@ import (
 
 	"purelb/crds/purelbv2"
 	"purelb/election"
-	"purelb/internal/config"
+	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
-	"purelb/internal/safetext"
+	"purelb/internal/model"
 )
 
 // survey is the state of the pools and nodes at one moment. Status and metrics are made from it.
 type survey struct {
-	cfg     *config.Config
+	cfg     *model.Config
 	members []member
 	// pools has the pools in force, by their object.
 	pools   map[corev1.ObjectReference]poolState
@@ -26,7 +26,7 @@ type survey struct {
 }
 
 type poolState struct {
-	*config.Pool
+	*model.Pool
 	v4, v6 usage
 	// trouble is set if the pool is valid but does not work.
 	trouble note
@@ -48,11 +48,11 @@ func (t *term) survey() *survey {
 	return s
 }
 
-func (l *ledger) trouble(pool *config.Pool) note {
+func (l *ledger) trouble(pool *model.Pool) note {
 	if pool.NetBox != nil {
 		return l.outsideTrouble(pool)
 	}
-	stranded := slices.DeleteFunc(slices.Clone(pool.Ranges), func(r config.Range) bool { return !l.net.stranded(pool, r.First) })
+	stranded := slices.DeleteFunc(slices.Clone(pool.Ranges), func(r model.Range) bool { return !l.net.stranded(pool, r.First) })
 	// A multi-pool group is meant to list subnets that have no node yet.
 	if len(stranded) == 0 || (pool.MultiPool && len(stranded) < len(pool.Ranges)) {
 		return note{}
@@ -64,8 +64,8 @@ func (l *ledger) trouble(pool *config.Pool) note {
 // ready returns the Ready condition of an object that is in force, or not, as given.
 func (s *survey) ready(object corev1.ObjectReference, stale bool, trouble note) metav1.Condition {
 	problems := s.cfg.ProblemsOf(object)
-	c := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Message: config.Summary(problems)}
-	switch bad := config.FirstError(problems); {
+	c := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Message: model.Summary(problems)}
+	switch bad := model.FirstError(problems); {
 	case bad != nil:
 		if c.Reason = bad.Reason; stale {
 			c.Message += ". The last good version stays in force"
@@ -96,7 +96,7 @@ func (s *survey) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupSta
 		for _, prefix := range p.NetBox.Prefixes {
 			status.Addresses = append(status.Addresses, prefix.String())
 		}
-	case p.Type == config.TypeLocal:
+	case p.Type == model.TypeLocal:
 		status.Announce = "Local"
 	default:
 		status.Announce = "Remote"

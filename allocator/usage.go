@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // usage counts one family of one pool.
@@ -30,11 +30,11 @@ func (u usage) free() *int64 {
 	return new(int64(math.MaxInt64))
 }
 
-func (l *ledger) usage(pool *config.Pool, family corev1.IPFamily) usage {
+func (l *ledger) usage(pool *model.Pool, family corev1.IPFamily) usage {
 	var u usage
 	if pool.NetBox != nil {
 		for addr, holders := range l.holders {
-			if config.FamilyOf(addr) == family && l.poolOf(holders[0], addr) == pool {
+			if model.FamilyOf(addr) == family && l.poolOf(holders[0], addr) == pool {
 				u.used++
 			}
 		}
@@ -49,15 +49,15 @@ func (l *ledger) usage(pool *config.Pool, family corev1.IPFamily) usage {
 }
 
 // unusable counts the free addresses of r that are reserved.
-func (l *ledger) unusable(pool *config.Pool, r *config.Range) (n int64) {
+func (l *ledger) unusable(pool *model.Pool, r *model.Range) (n int64) {
 	suspects := slices.Collect(maps.Keys(l.net.owners))
 	for subnet := range l.net.localSubnets(pool, r) {
 		suspects = append(suspects, edgesOf(subnet)...)
 	}
 	if pool.SkipEdgeOctets && r.First.Is4() {
-		for block := netip.PrefixFrom(r.First, 24).Masked(); !r.Last.Less(block.Addr()); block = netip.PrefixFrom(config.LastOf(block).Next(), 24) {
+		for block := netip.PrefixFrom(r.First, 24).Masked(); !r.Last.Less(block.Addr()); block = netip.PrefixFrom(model.LastOf(block).Next(), 24) {
 			suspects = append(suspects, edgesOf(block)...)
-			if !config.LastOf(block).Less(r.Last) {
+			if !model.LastOf(block).Less(r.Last) {
 				break
 			}
 		}

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"purelb/internal/lab"
+	"purelb/test/lab"
 )
 
 func TestMain(m *testing.M) { lab.KernelMain(m, "ip") }

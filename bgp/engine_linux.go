@@ -17,7 +17,7 @@ import (
 	"github.com/osrg/gobgp/v3/pkg/server"
 	"go.uber.org/zap"
 
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // background is the context for GoBGP's calls, which all ignore theirs.
@@ -26,7 +26,7 @@ var background = context.Background()
 // engine is one run of GoBGP, with one identity.
 type engine struct {
 	*server.BgpServer
-	identity config.BGPIdentity
+	identity model.BGPIdentity
 	routerID netip.Addr
 	asn      uint32
 	// listening is whether any listener is open; deaf says why some are not.
@@ -107,7 +107,7 @@ func (l *loop) stopEngine() {
 	l.table.forgetSent()
 }
 
-func startEngine(c *config.Speaker, log *zap.Logger, wake func()) (*engine, error) {
+func startEngine(c *model.Speaker, log *zap.Logger, wake func()) (*engine, error) {
 	id := c.Identity
 	e := &engine{identity: id, routerID: c.RouterID, asn: cmp.Or(id.ASN, c.Sessions[0].LocalASN), journal: newJournal(log, wake)}
 	global := &api.Global{
@@ -141,7 +141,7 @@ func startEngine(c *config.Speaker, log *zap.Logger, wake func()) (*engine, erro
 
 // usableListeners tries each address, since GoBGP refuses to start, and leaks
 // the other listeners, if one fails.
-func usableListeners(id config.BGPIdentity) (usable []string, problem string) {
+func usableListeners(id model.BGPIdentity) (usable []string, problem string) {
 	if id.ListenPort == 0 {
 		return nil, ""
 	}

@@ -5,12 +5,12 @@ import (
 
 	api "github.com/osrg/gobgp/v3/api"
 
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // filter compiles a user's filter for the peers in scope. To accept is to tag
 // the route as passed, which skips the rest of this filter but not the next one.
-func (c *compiler) filter(f config.BGPFilter, scope []netip.Prefix, passed uint32) {
+func (c *compiler) filter(f model.BGPFilter, scope []netip.Prefix, passed uint32) {
 	for _, s := range f.Statements {
 		scope := scope
 		if m := s.Neighbors; m != nil && m.Invert {
@@ -32,7 +32,7 @@ func (c *compiler) filter(f config.BGPFilter, scope []netip.Prefix, passed uint3
 
 // prefixTests returns conditions of which a route meets one if it passes m.
 // GoBGP's sets hold one family, and never match the other, even inverted.
-func (c *compiler) prefixTests(m *config.Match[config.PrefixRange]) (tests []*api.Conditions) {
+func (c *compiler) prefixTests(m *model.Match[model.PrefixRange]) (tests []*api.Conditions) {
 	if m == nil {
 		return []*api.Conditions{{}}
 	}
@@ -56,14 +56,14 @@ func (c *compiler) prefixTests(m *config.Match[config.PrefixRange]) (tests []*ap
 	return tests
 }
 
-func (c *compiler) patternTest(kind api.DefinedType, m *config.Match[string]) *api.MatchSet {
+func (c *compiler) patternTest(kind api.DefinedType, m *model.Match[string]) *api.MatchSet {
 	if m == nil {
 		return nil
 	}
 	return c.define(&api.DefinedSet{DefinedType: kind, List: m.Members}, matchType(m))
 }
 
-func matchType[T any](m *config.Match[T]) api.MatchSet_Type {
+func matchType[T any](m *model.Match[T]) api.MatchSet_Type {
 	switch {
 	case m.All:
 		return api.MatchSet_ALL
@@ -79,12 +79,12 @@ var communityOps = map[string]api.CommunityAction_Type{
 	"replace": api.CommunityAction_REPLACE,
 }
 
-func (c *compiler) actions(s config.BGPStatement, passed uint32) *api.Actions {
-	if s.Verdict == config.Reject {
+func (c *compiler) actions(s model.BGPStatement, passed uint32) *api.Actions {
+	if s.Verdict == model.Reject {
 		return c.reject
 	}
 	then := &api.Actions{LocalPref: localPref(s.LocalPref)}
-	if s.Verdict == config.Accept {
+	if s.Verdict == model.Accept {
 		then.LargeCommunity = change(api.CommunityAction_ADD, tag(passed))
 	}
 	if op, ok := communityOps[s.CommunityOp]; ok {

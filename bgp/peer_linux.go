@@ -9,7 +9,7 @@ import (
 
 	api "github.com/osrg/gobgp/v3/api"
 
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 const (
@@ -25,29 +25,29 @@ const (
 )
 
 var families = map[string]*api.Family{
-	config.IPv4Unicast: {Afi: api.Family_AFI_IP, Safi: api.Family_SAFI_UNICAST},
-	config.IPv6Unicast: {Afi: api.Family_AFI_IP6, Safi: api.Family_SAFI_UNICAST},
-	config.L2VPNEVPN:   {Afi: api.Family_AFI_L2VPN, Safi: api.Family_SAFI_EVPN},
+	model.IPv4Unicast: {Afi: api.Family_AFI_IP, Safi: api.Family_SAFI_UNICAST},
+	model.IPv6Unicast: {Afi: api.Family_AFI_IP6, Safi: api.Family_SAFI_UNICAST},
+	model.L2VPNEVPN:   {Afi: api.Family_AFI_L2VPN, Safi: api.Family_SAFI_EVPN},
 }
 
-var unicastFamilies = []string{config.IPv4Unicast, config.IPv6Unicast}
+var unicastFamilies = []string{model.IPv4Unicast, model.IPv6Unicast}
 
 func familyOf(a netip.Addr) string {
 	if a.Is4() {
-		return config.IPv4Unicast
+		return model.IPv4Unicast
 	}
-	return config.IPv6Unicast
+	return model.IPv6Unicast
 }
 
 func seconds(d time.Duration) uint64 { return uint64(d / time.Second) }
 
-func restartTime(w *config.BGPWire) time.Duration {
+func restartTime(w *model.BGPWire) time.Duration {
 	return min(cmp.Or(w.RestartTime, w.HoldTime, defaultHoldTime), maxRestartTime)
 }
 
 // sameSettings reports whether two sessions differ at most in spelling out a default.
-func (e *engine) sameSettings(a, b config.BGPWire) bool {
-	for _, w := range []*config.BGPWire{&a, &b} {
+func (e *engine) sameSettings(a, b model.BGPWire) bool {
+	for _, w := range []*model.BGPWire{&a, &b} {
 		if e.identity.Confederation == 0 { // Otherwise the default depends on the peer.
 			w.LocalASN = cmp.Or(w.LocalASN, e.asn)
 		}
@@ -59,7 +59,7 @@ func (e *engine) sameSettings(a, b config.BGPWire) bool {
 }
 
 // apiPeer describes a session with the peer at addr to GoBGP.
-func apiPeer(w *config.BGPWire, addr netip.Addr, resume bool) *api.Peer {
+func apiPeer(w *model.BGPWire, addr netip.Addr, resume bool) *api.Peer {
 	p := &api.Peer{
 		Conf: &api.PeerConf{PeerAsn: w.PeerASN, LocalAsn: w.LocalASN, AuthPassword: w.Password, AdminDown: w.AdminDown},
 		Timers: &api.Timers{Config: &api.TimersConfig{

@@ -11,7 +11,7 @@ import (
 
 	api "github.com/osrg/gobgp/v3/api"
 
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // GoBGP applies one policy to all peers in each direction. So everything that
@@ -41,7 +41,7 @@ func tag(n uint32) string { return fmt.Sprintf("0:%d:%d", tagSpace, n) }
 type treatment struct {
 	Name          string
 	Addr          netip.Addr
-	Global, Own   config.BGPPolicy
+	Global, Own   model.BGPPolicy
 	OwnRoutesOnly bool
 	Hops          nextHops
 }
@@ -129,7 +129,7 @@ func (l *loop) compile(retract bool) *api.SetPoliciesRequest {
 	for _, s := range sessions {
 		if s.ExternalOnly {
 			// A peer in our own AS is up for a moment before it is found out. Only towards it is the path empty.
-			c.emitFor(s.scope, &api.Conditions{AsPathSet: c.patternTest(api.DefinedType_AS_PATH, &config.Match[string]{Members: []string{"^$"}})}, c.reject)
+			c.emitFor(s.scope, &api.Conditions{AsPathSet: c.patternTest(api.DefinedType_AS_PATH, &model.Match[string]{Members: []string{"^$"}})}, c.reject)
 		}
 		c.nextHop(s, cmp.Or(s.LocalASN, l.engine.asn) == s.PeerASN)
 		if s.OwnRoutesOnly {

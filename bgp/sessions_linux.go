@@ -11,12 +11,12 @@ import (
 
 	api "github.com/osrg/gobgp/v3/api"
 
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // session is a configured session and how far it has got.
 type session struct {
-	config.BGPSession
+	model.BGPSession
 	// addr is the peer's address, once known. A range has none.
 	addr   netip.Addr
 	finder *finder
@@ -109,7 +109,7 @@ func (l *loop) planSessions(stale bool) (changed bool) {
 	return changed
 }
 
-func (l *loop) newSession(c config.BGPSession) *session {
+func (l *loop) newSession(c model.BGPSession) *session {
 	s := &session{BGPSession: c, addr: c.Address}
 	if c.Interface != "" {
 		s.finder = startFinder(c.Interface, l.wake)

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"time"
 
-	"purelb/internal/safetext"
+	"purelb/internal/base/safetext"
 )
 
 const (

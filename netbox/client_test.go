@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"purelb/internal/netboxsim"
+	"purelb/test/netboxsim"
 )
 
 func TestURLSpellings(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"purelb/internal/safetext"
+	"purelb/internal/base/safetext"
 )
 
 // Config says which addresses of which NetBox a Pool hands out.

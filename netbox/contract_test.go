@@ -16,7 +16,7 @@ import (
 	"sync"
 	"testing"
 
-	"purelb/internal/netboxsim"
+	"purelb/test/netboxsim"
 )
 
 // TestContract holds what we rely on in NetBox. It sees the server only through

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"purelb/internal/netboxsim"
+	"purelb/test/netboxsim"
 )
 
 var (

@@ -10,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"purelb/internal/netboxsim"
+	"purelb/test/netboxsim"
 )
 
 // eachMode runs test against reserved records and against a prefix, with

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"purelb/internal/safetext"
+	"purelb/internal/base/safetext"
 )
 
 // Service names the user of an address.

@@ -21,7 +21,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/purelb
-          key: tools-${{ hashFiles('tools/**/go.mod', 'internal/lab/tools/*.go') }}
+          key: tools-${{ hashFiles('tools/**/go.mod', 'test/lab/tools/*.go') }}
       - name: Let the lab use user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

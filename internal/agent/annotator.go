@@ -15,8 +15,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 const (
@@ -88,13 +88,13 @@ func (n *annotator) check(key string, svc *corev1.Service) {
 
 // patchFor returns the change that svc needs, and whether it replaces another node's name.
 func (n *annotator) patchFor(svc *corev1.Service) (patch kube.Meta, replaces bool) {
-	key, before := kube.Key(svc), config.Holders(svc)
-	var after []config.Holder
+	key, before := kube.Key(svc), model.Holders(svc)
+	var after []model.Holder
 	n.mu.Lock()
-	for _, addr := range config.StatusAddresses(svc) {
-		others := slices.DeleteFunc(slices.Clone(before), func(h config.Holder) bool { return h.Addr != addr || h.Node == n.Node })
+	for _, addr := range model.StatusAddresses(svc) {
+		others := slices.DeleteFunc(slices.Clone(before), func(h model.Holder) bool { return h.Addr != addr || h.Node == n.Node })
 		if ours := n.held[addr]; slices.Contains(ours.services, key) {
-			after = append(after, config.Holder{Node: n.Node, Interface: ours.link, Addr: addr})
+			after = append(after, model.Holder{Node: n.Node, Interface: ours.link, Addr: addr})
 			replaces = replaces || len(others) > 0
 		} else {
 			after = append(after, others...)
@@ -104,9 +104,9 @@ func (n *annotator) patchFor(svc *corev1.Service) (patch kube.Meta, replaces boo
 
 	patch.Annotations = map[string]*string{}
 	for _, family := range []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol} {
-		in := func(h config.Holder) bool { return config.FamilyOf(h.Addr) == family }
-		ours := func(h config.Holder) bool { return in(h) && h.Node == n.Node }
-		name := config.AnnotationAnnouncing + string(family)
+		in := func(h model.Holder) bool { return model.FamilyOf(h.Addr) == family }
+		ours := func(h model.Holder) bool { return in(h) && h.Node == n.Node }
+		name := model.AnnotationAnnouncing + string(family)
 		var entries []string
 		for _, h := range after {
 			if in(h) {
@@ -121,7 +121,7 @@ func (n *annotator) patchFor(svc *corev1.Service) (patch kube.Meta, replaces boo
 			patch.Annotations[name] = nil
 		}
 		// Only a value that is wholly ours may be written over whatever is there.
-		sameFamily := slices.DeleteFunc(config.StatusAddresses(svc), func(a netip.Addr) bool { return config.FamilyOf(a) != family })
+		sameFamily := slices.DeleteFunc(model.StatusAddresses(svc), func(a netip.Addr) bool { return model.FamilyOf(a) != family })
 		if len(sameFamily) != 1 || !slices.ContainsFunc(after, ours) {
 			patch.ResourceVersion = svc.ResourceVersion
 		}

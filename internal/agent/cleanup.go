@@ -12,8 +12,8 @@ import (
 
 	"purelb/announcer"
 	"purelb/bgp"
-	"purelb/internal/firewall"
-	"purelb/internal/privatefile"
+	"purelb/internal/agent/nft"
+	"purelb/internal/base/privatefile"
 )
 
 // Cleanup removes all that agents have put on this node, and nothing else, and
@@ -53,7 +53,7 @@ func Cleanup(out io.Writer, stateDir, node string) error {
 		c.did(fmt.Sprintf("%d routes learned by BGP", len(saved.Exported)), bgp.RemoveKernelRoutes(saved.Exported))
 	}
 	c.links(host)
-	if removed, err := firewall.Remove(); removed || err != nil {
+	if removed, err := nft.Remove(); removed || err != nil {
 		c.did("nftables table inet purelb", err)
 	}
 	if len(c.errs) == 0 { // Otherwise the next attempt needs the record.

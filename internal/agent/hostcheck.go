@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	"purelb/announcer"
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // checkHost looks for settings that would defeat us on the links in use.
@@ -24,7 +24,7 @@ func (a *agent) checkHost(inUse announcer.Links) {
 	for _, f := range a.kernel.links.Check(inUse) {
 		found[f.Problem+": "+f.Fix] = true
 	}
-	needsLink := slices.ContainsFunc(a.cfg.Pools, func(p *config.Pool) bool { return p.Type == config.TypeLocal })
+	needsLink := slices.ContainsFunc(a.cfg.Pools, func(p *model.Pool) bool { return p.Type == model.TypeLocal })
 	if needsLink && len(inUse) == 0 {
 		found["no Ethernet interface is selected for local addresses: name one in the LBNodeAgent's spec.local.localInterface or spec.local.interfaces"] = true
 	}
@@ -35,7 +35,7 @@ func (a *agent) checkHost(inUse announcer.Links) {
 	}
 	warnings := slices.Sorted(maps.Keys(found))
 	before := a.reports.notes.Warnings
-	a.setNotes(config.NodeNotes{Conflicts: a.reports.notes.Conflicts, Warnings: warnings})
+	a.setNotes(model.NodeNotes{Conflicts: a.reports.notes.Conflicts, Warnings: warnings})
 	for _, w := range a.reports.notes.Warnings {
 		if !slices.Contains(before, w) {
 			a.Log.Warn("a setting of this host gets in the way", zap.String("problem", w))

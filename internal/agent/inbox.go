@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // inbox collects what other goroutines have to tell the loop.
@@ -71,7 +71,7 @@ func (in *inbox) take() (news, bool) {
 }
 
 // follow fills the inbox until ctx ends.
-func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *config.Live) {
+func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *model.Live) {
 	services, nodes, leases := cluster.Services(), cluster.Nodes(), cluster.Leases()
 	for _, ready := range []<-chan struct{}{services.Ready(), nodes.Ready(), leases.Ready(), live.Ready()} {
 		if !kube.Await(ctx, ready) {

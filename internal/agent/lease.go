@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/election"
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // stretchedLease spares an edge cluster's flash two writes in three.
@@ -38,7 +38,7 @@ type leaseWriter struct {
 
 type leaseContent struct {
 	election.Lease
-	notes config.NodeNotes
+	notes model.NodeNotes
 }
 
 func newLeaseWriter(opts Options, m *metrics, inTouch func(bool)) *leaseWriter {
@@ -47,7 +47,7 @@ func newLeaseWriter(opts Options, m *metrics, inTouch func(bool)) *leaseWriter {
 
 // publish sets what the Lease says. A change is written at once, except that a
 // longer duration waits for the next renewal.
-func (w *leaseWriter) publish(lease election.Lease, mayStretch bool, notes config.NodeNotes) {
+func (w *leaseWriter) publish(lease election.Lease, mayStretch bool, notes model.NodeNotes) {
 	lease.Instance, lease.Duration = w.instance, w.Lease.Duration
 	if mayStretch && !w.Lease.DurationSet {
 		lease.Duration = max(lease.Duration, stretchedLease)

@@ -13,7 +13,7 @@ import (
 
 	"purelb/announcer"
 	"purelb/election"
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // maxOtherLinks bounds the MACs that the Lease lists beside those of its subnets.
@@ -182,7 +182,7 @@ func (a *agent) poolLinks() announcer.Links {
 }
 
 // PoolLinks returns those of a node's links that pools ask for. labels and listed are its Node's labels and addresses.
-func PoolLinks(cfg *config.Config, links announcer.Links, labels map[string]string, listed []netip.Addr) announcer.Links {
+func PoolLinks(cfg *model.Config, links announcer.Links, labels map[string]string, listed []netip.Addr) announcer.Links {
 	var names []string
 	for _, pool := range cfg.Pools {
 		for _, rule := range pool.Local {
@@ -199,9 +199,9 @@ func PoolLinks(cfg *config.Config, links announcer.Links, labels map[string]stri
 }
 
 // linksReaching names the links on whose subnets a pool has addresses.
-func linksReaching(pool *config.Pool, links announcer.Links, listed []netip.Addr) (names []string) {
+func linksReaching(pool *model.Pool, links announcer.Links, listed []netip.Addr) (names []string) {
 	reaches := func(p netip.Prefix) bool {
-		return slices.ContainsFunc(pool.Ranges, func(r config.Range) bool { return p.Contains(r.First) || r.Contains(p.Addr()) })
+		return slices.ContainsFunc(pool.Ranges, func(r model.Range) bool { return p.Contains(r.First) || r.Contains(p.Addr()) })
 	}
 	for _, l := range links {
 		if l.External() && slices.ContainsFunc(ownOn(&l, listed), reaches) {

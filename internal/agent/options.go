@@ -19,9 +19,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"purelb/internal/config"
-	"purelb/internal/health"
+	"purelb/internal/base/health"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // Options are what [Run] needs.
@@ -36,7 +36,7 @@ type Options struct {
 	AwaitCluster func(context.Context) bool
 
 	Cluster *kube.Cluster
-	Config  *config.Live
+	Config  *model.Live
 	Health  *health.Monitor
 	Metrics prometheus.Registerer
 	Log     *zap.Logger

@@ -10,7 +10,7 @@ import (
 
 	"purelb/announcer"
 	"purelb/election"
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 func TestOwnAddressOnALink(t *testing.T) {
@@ -59,7 +59,7 @@ func TestOwnerOf(t *testing.T) {
 }
 
 func TestARecordClaimsOnlyWhatLooksLikeOurs(t *testing.T) {
-	finite := localRecord{Settings: &savedSettings{Address: config.AddressOptions{Valid: time.Minute}}}
+	finite := localRecord{Settings: &savedSettings{Address: model.AddressOptions{Valid: time.Minute}}}
 	permanent := localRecord{Settings: &savedSettings{}}
 	host, soon := netip.MustParsePrefix("192.0.2.9/32"), time.Now().Add(time.Minute)
 	if !finite.left(announcer.Address{Prefix: host, Expires: soon}) || !permanent.left(announcer.Address{Prefix: host}) {

@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // peerView is what the loop knows of the nodes, this one included.
@@ -39,7 +39,7 @@ func (a *agent) ownLabels() map[string]string { return a.peers.labels[a.Node] }
 
 func (a *agent) nodeChanged(now time.Time, name string) {
 	p, node := &a.peers, a.Cluster.Nodes().Get(name)
-	a.machine.SetNode(now, name, config.NodeState(node))
+	a.machine.SetNode(now, name, model.NodeState(node))
 	if name == a.Node {
 		a.ownNodeChanged(node)
 	}
@@ -76,7 +76,7 @@ func (a *agent) ownNodeChanged(node *corev1.Node) {
 		a.Log.Info("this agent's Node now exists", zap.String("name", a.Node))
 	}
 	p.nodeSeen, p.nodeMissing = true, false
-	addrs := config.NodeAddresses(node)
+	addrs := model.NodeAddresses(node)
 	p.relabelled = p.relabelled || !slices.Equal(addrs, p.ownAddresses)
 	p.ownAddresses = addrs
 	a.reports.unpublished = true
@@ -116,7 +116,7 @@ func (a *agent) leaseChanged(now time.Time, change leaseChange) {
 	a.peers.leases[change.node] = peerLease{lease, renewed}
 	a.machine.SetLease(now, lease)
 	if !known {
-		a.machine.SetNode(now, change.node, config.NodeState(a.Cluster.Nodes().Get(change.node)))
+		a.machine.SetNode(now, change.node, model.NodeState(a.Cluster.Nodes().Get(change.node)))
 	}
 	samePlace := func(x, y election.Presence) bool { return x.Prefix == y.Prefix && x.Link == y.Link && x.Addr == y.Addr }
 	if !slices.EqualFunc(before.Subnets, lease.Subnets, samePlace) || !slices.EqualFunc(before.Unplugged, lease.Unplugged, samePlace) {

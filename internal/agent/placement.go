@@ -7,30 +7,30 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // sharer is one Service of an address.
 type sharer struct {
 	key string
-	config.Placement
+	model.Placement
 	localPolicy, affinity bool
 	endpoints             []kube.Endpoint
 }
 
 func wantsAffinity(svc *corev1.Service) bool {
-	if svc.Annotations[config.AnnotationNodeAffinity] == "" {
+	if svc.Annotations[model.AnnotationNodeAffinity] == "" {
 		return false
 	}
-	request, _ := config.ReadRequest(svc) // An error concerns only the requested addresses.
+	request, _ := model.ReadRequest(svc) // An error concerns only the requested addresses.
 	return request.PreferEndpoints
 }
 
 // needsEndpoints reports whether a change of a Service's endpoints can move one of its addresses.
-func needsEndpoints(cfg *config.Config, svc *corev1.Service) bool {
+func needsEndpoints(cfg *model.Config, svc *corev1.Service) bool {
 	return kube.LocalPolicy(svc) || wantsAffinity(svc) ||
-		slices.ContainsFunc(config.StatusAddresses(svc), func(addr netip.Addr) bool { return cfg.Placement(svc, addr).NeedsEndpoint })
+		slices.ContainsFunc(model.StatusAddresses(svc), func(addr netip.Addr) bool { return cfg.Placement(svc, addr).NeedsEndpoint })
 }
 
 // idle reports whether the Service wants no traffic anywhere, for lack of an
@@ -79,16 +79,16 @@ func (p *placement) preference(node string) election.Preference {
 // election's terms. Every node reaches the same preferences.
 func place(addr netip.Addr, sharers []sharer, t topology) placement {
 	p := placement{VIP: election.VIP{Addr: addr}}
-	var rules []config.LocalRule
+	var rules []model.LocalRule
 	for _, s := range sharers {
 		rules = append(rules, s.Local...)
 		p.SkipCheck = p.SkipCheck || s.SkipDAD && addr.Is6()
 	}
-	p.offSubnet = !t.inSomeSubnet && slices.ContainsFunc(rules, func(r config.LocalRule) bool { return r.AnySubnet })
+	p.offSubnet = !t.inSomeSubnet && slices.ContainsFunc(rules, func(r model.LocalRule) bool { return r.AnySubnet })
 	p.Link = t.pin(rules)
 
 	byEndpoints := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy || s.affinity || s.idle() })
-	byRules := slices.ContainsFunc(rules, func(r config.LocalRule) bool { return len(r.Nodes)+len(r.Interfaces)+len(r.Preferred) > 0 })
+	byRules := slices.ContainsFunc(rules, func(r model.LocalRule) bool { return len(r.Nodes)+len(r.Interfaces)+len(r.Preferred) > 0 })
 	if !byEndpoints && !byRules {
 		return p
 	}
@@ -158,7 +158,7 @@ func endpointPreference(addr netip.Addr, sharers []sharer, node string) election
 
 // rulePreference reports whether a rule lets the node hold the address, and the
 // sum of the weights of those that do.
-func (t topology) rulePreference(addr netip.Addr, rules []config.LocalRule, node string) (allowed bool, weight int) {
+func (t topology) rulePreference(addr netip.Addr, rules []model.LocalRule, node string) (allowed bool, weight int) {
 	labels := t.labels[node]
 	for _, rule := range rules {
 		onInterface := func(p election.Presence) bool {
@@ -170,7 +170,7 @@ func (t topology) rulePreference(addr netip.Addr, rules []config.LocalRule, node
 		}
 		allowed = true
 		for _, preferred := range rule.Preferred {
-			if (config.Selectors{preferred.Nodes}).Match(labels) {
+			if (model.Selectors{preferred.Nodes}).Match(labels) {
 				weight += preferred.Weight
 			}
 		}
@@ -180,7 +180,7 @@ func (t topology) rulePreference(addr netip.Addr, rules []config.LocalRule, node
 
 // pin returns the link that the rules force on this node, or 0 if the first
 // one with the address's subnet is right.
-func (t topology) pin(rules []config.LocalRule) int {
+func (t topology) pin(rules []model.LocalRule) int {
 	subnet := slices.IndexFunc(t.links, func(l ownLink) bool { return l.contains })
 	fallback := 0
 	for i, l := range t.links {

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"purelb/election"
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 var testVIP = netip.MustParseAddr("192.0.2.10")
@@ -29,14 +29,14 @@ func threeNodes() topology {
 	}
 }
 
-func withRules(rules ...config.LocalRule) sharer {
-	return sharer{Placement: config.Placement{Local: rules}}
+func withRules(rules ...model.LocalRule) sharer {
+	return sharer{Placement: model.Placement{Local: rules}}
 }
 
 // localOn is a Service with the Local policy and ready endpoints on the nodes,
 // or a terminating one where a name ends in "-".
 func localOn(key string, nodes ...string) sharer {
-	s := withRules(config.LocalRule{})
+	s := withRules(model.LocalRule{})
 	s.key, s.localPolicy = key, true
 	for _, node := range nodes {
 		name, terminating := strings.CutSuffix(node, "-")
@@ -81,7 +81,7 @@ func TestPlaceOrdersNodes(t *testing.T) {
 		sharers []sharer
 		want    string
 	}{
-		"plain":                      {[]sharer{withRules(config.LocalRule{})}, "a1 b1 c1"},
+		"plain":                      {[]sharer{withRules(model.LocalRule{})}, "a1 b1 c1"},
 		"Local":                      {[]sharer{localOn("x", "b", "c")}, "b1 c1"},
 		"Local without endpoints":    {[]sharer{localOn("x")}, ""},
 		"endpoint on no node":        {[]sharer{localOn("x", "")}, ""},
@@ -89,19 +89,19 @@ func TestPlaceOrdersNodes(t *testing.T) {
 		"endpoint of another family": {[]sharer{otherFamily}, "b1"},
 		"sharers meet on one node":   {[]sharer{localOn("x", "a", "b-"), localOn("y", "b-", "c")}, "a2 b1 c2"},
 		"one sharer has no pods":     {[]sharer{localOn("x", "a"), localOn("y")}, "a1"},
-		"Local beside Cluster":       {[]sharer{localOn("x", "c"), withRules(config.LocalRule{})}, "a2 b2 c1"},
+		"Local beside Cluster":       {[]sharer{localOn("x", "c"), withRules(model.LocalRule{})}, "a2 b2 c1"},
 		"affinity":                   {[]sharer{affinity("b")}, "a2 b1 c2"},
 		"affinity without endpoints": {[]sharer{affinity()}, "a1 b1 c1"},
 		"needs an endpoint":          {[]sharer{needing()}, ""},
 		"has the one that it needs":  {[]sharer{needing("b-")}, "a1 b1 c1"},
 		"has it on no node":          {[]sharer{needing("")}, "a1 b1 c1"},
 		"its sharer has one":         {[]sharer{needing(), needing("b")}, "a1 b1 c1"},
-		"node selector":              {[]sharer{withRules(config.LocalRule{Nodes: config.Selectors{selects("rack", "2")}})}, "b1 c1"},
-		"interface":                  {[]sharer{withRules(config.LocalRule{Interfaces: []string{"eth1"}, AnySubnet: true})}, "a1 b1"},
-		"interface off the subnet":   {[]sharer{withRules(config.LocalRule{Interfaces: []string{"eth1"}})}, ""},
+		"node selector":              {[]sharer{withRules(model.LocalRule{Nodes: model.Selectors{selects("rack", "2")}})}, "b1 c1"},
+		"interface":                  {[]sharer{withRules(model.LocalRule{Interfaces: []string{"eth1"}, AnySubnet: true})}, "a1 b1"},
+		"interface off the subnet":   {[]sharer{withRules(model.LocalRule{Interfaces: []string{"eth1"}})}, ""},
 		"weights add up": {[]sharer{withRules(
-			config.LocalRule{Preferred: []config.Preference{{Nodes: selects("rack", "1"), Weight: 50}, {Nodes: selects("rack", "2"), Weight: 30}}},
-			config.LocalRule{Preferred: []config.Preference{{Nodes: selects("fast", "yes"), Weight: 30}}},
+			model.LocalRule{Preferred: []model.Preference{{Nodes: selects("rack", "1"), Weight: 50}, {Nodes: selects("rack", "2"), Weight: 30}}},
+			model.LocalRule{Preferred: []model.Preference{{Nodes: selects("fast", "yes"), Weight: 30}}},
 		)}, "a2 b3 c1"},
 	} {
 		if got := order(place(testVIP, tt.sharers, threeNodes())); got != tt.want {
@@ -113,15 +113,15 @@ func TestPlaceOrdersNodes(t *testing.T) {
 func TestPlacePinsALink(t *testing.T) {
 	const ours, peers, nobodys = 0, 1, 2 // Whose subnet has the address.
 	for name, tt := range map[string]struct {
-		rule         config.LocalRule
+		rule         model.LocalRule
 		subnet, want int
 	}{
-		"in our subnet":                     {config.LocalRule{AnySubnet: true}, ours, 0},
-		"in a peer's subnet only":           {config.LocalRule{AnySubnet: true}, peers, 0},
-		"in no subnet":                      {config.LocalRule{AnySubnet: true}, nobodys, 1},
-		"in no subnet, where that's needed": {config.LocalRule{}, nobodys, 0},
-		"on a named interface":              {config.LocalRule{AnySubnet: true, Interfaces: []string{"eth1"}}, ours, 2},
-		"on the named one with the subnet":  {config.LocalRule{AnySubnet: true, Interfaces: []string{"eth1", "eth0"}}, ours, 0},
+		"in our subnet":                     {model.LocalRule{AnySubnet: true}, ours, 0},
+		"in a peer's subnet only":           {model.LocalRule{AnySubnet: true}, peers, 0},
+		"in no subnet":                      {model.LocalRule{AnySubnet: true}, nobodys, 1},
+		"in no subnet, where that's needed": {model.LocalRule{}, nobodys, 0},
+		"on a named interface":              {model.LocalRule{AnySubnet: true, Interfaces: []string{"eth1"}}, ours, 2},
+		"on the named one with the subnet":  {model.LocalRule{AnySubnet: true, Interfaces: []string{"eth1", "eth0"}}, ours, 0},
 	} {
 		top := threeNodes()
 		top.links[0].contains, top.inSomeSubnet = tt.subnet == ours, tt.subnet != nobodys
@@ -132,7 +132,7 @@ func TestPlacePinsALink(t *testing.T) {
 }
 
 func TestSkipDADIsForIPv6Only(t *testing.T) {
-	s := withRules(config.LocalRule{})
+	s := withRules(model.LocalRule{})
 	s.SkipDAD = true
 	for _, addr := range []netip.Addr{testVIP, netip.MustParseAddr("2001:db8::10")} {
 		if got := place(addr, []sharer{s}, threeNodes()).SkipCheck; got != addr.Is6() {

@@ -7,13 +7,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // Cluster is what the agents go by, as a command has read it from the API.
 type Cluster struct {
-	Config *config.Config
+	Config *model.Config
 	Nodes  []*corev1.Node
 	// Leases are the live ones.
 	Leases []election.Lease
@@ -27,10 +27,10 @@ func (c Cluster) Candidates(addr netip.Addr, services []*corev1.Service) []strin
 	t := topology{labels: map[string]map[string]string{}}
 	states, subnets := map[string]election.Node{}, map[string][]election.Presence{}
 	for _, l := range c.Leases {
-		states[l.Node], subnets[l.Node] = config.NodeState(nil), l.Subnets
+		states[l.Node], subnets[l.Node] = model.NodeState(nil), l.Subnets
 	}
 	for _, n := range c.Nodes {
-		t.labels[n.Name], states[n.Name] = n.Labels, config.NodeState(n)
+		t.labels[n.Name], states[n.Name] = n.Labels, model.NodeState(n)
 	}
 	t.subnetsOf = func(node string) []election.Presence { return subnets[node] }
 	t.inSomeSubnet = c.InSomeSubnet(addr)

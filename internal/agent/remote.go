@@ -16,8 +16,8 @@ import (
 
 	"purelb/announcer"
 	"purelb/bgp"
-	"purelb/internal/config"
-	"purelb/internal/health"
+	"purelb/internal/base/health"
+	"purelb/internal/model"
 )
 
 // remote is the state of the loop for remote addresses, which keeps them on the
@@ -72,11 +72,11 @@ type routed struct {
 // remoteRecord is the state file's section for remote addresses.
 type remoteRecord struct {
 	Link    string                 `json:"link,omitempty"`
-	Options config.AddressOptions  `json:"options"`
+	Options model.AddressOptions   `json:"options"`
 	Held    map[netip.Addr]*routed `json:"held,omitempty"`
 	// BGP has the passwords, without which no session could outlive a restart
 	// during an API outage. Only the agent's user can read the file.
-	BGP *config.Speaker `json:"bgp,omitempty"`
+	BGP *model.Speaker `json:"bgp,omitempty"`
 }
 
 func newRemote(opts Options, store *store, m *metrics) (*remote, error) {
@@ -263,7 +263,7 @@ func (r *remote) recall(saved remoteRecord) {
 	}
 	for _, l := range links {
 		// Without a record, the link is one that we made, or PureLB's with our addresses on it.
-		inherited := l.Name == config.DefaultAgent().DummyInterface && slices.ContainsFunc(l.Addresses, func(a announcer.Address) bool { return a.Ours })
+		inherited := l.Name == model.DefaultAgent().DummyInterface && slices.ContainsFunc(l.Addresses, func(a announcer.Address) bool { return a.Ours })
 		if l.Name != saved.Link && (saved.Link != "" || !l.Created && !inherited) {
 			continue
 		}

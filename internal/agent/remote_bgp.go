@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // secretPatience is how long a new configuration waits for its Secrets to be read.
@@ -23,14 +23,14 @@ const secretPatience = 3 * time.Second
 // peering is the node's BGP configuration, and the Secrets behind it.
 type peering struct {
 	// current is what the speaker has, and told is set once that came from the API server.
-	current *config.Speaker
+	current *model.Speaker
 	told    bool
 	secrets map[secretName]*secretWatch
 	// secretsChanged is set by the watches.
 	secretsChanged atomic.Bool
 	// waitUntil is set while a configuration waits for Secrets.
 	waitUntil time.Time
-	problems  []config.Problem
+	problems  []model.Problem
 }
 
 type secretName struct{ namespace, name string }
@@ -47,7 +47,7 @@ func (r *remote) configureBGP(ctx context.Context, now time.Time, changed bool) 
 	if !p.secretsChanged.Swap(false) && !changed && p.waitUntil.IsZero() {
 		return
 	}
-	var node config.NodeBGP
+	var node model.NodeBGP
 	if r.view.node != nil {
 		node = r.view.cfg.BGP.ForNode(r.view.node)
 	}
@@ -67,7 +67,7 @@ func (r *remote) configureBGP(ctx context.Context, now time.Time, changed bool) 
 	r.status.setRequest(want)
 }
 
-func (r *remote) reportBGP(problems []config.Problem) {
+func (r *remote) reportBGP(problems []model.Problem) {
 	if reflect.DeepEqual(problems, r.peering.problems) {
 		return
 	}
@@ -75,7 +75,7 @@ func (r *remote) reportBGP(problems []config.Problem) {
 		r.Cluster.Events.Resolved(old.Object, old.Reason)
 	}
 	for _, p := range problems {
-		r.Log.Warn("the BGP configuration has a problem on this node", zap.String("object", config.Describe(p.Object)), zap.Stringer("problem", p))
+		r.Log.Warn("the BGP configuration has a problem on this node", zap.String("object", model.Describe(p.Object)), zap.Stringer("problem", p))
 		r.Cluster.Events.Warn(kube.FromAgent, p.Object, p.Reason, p.String())
 	}
 	r.peering.problems = problems
@@ -83,7 +83,7 @@ func (r *remote) reportBGP(problems []config.Problem) {
 
 // watchSecrets watches the Secrets that peers name, each by its name, and no
 // others. It returns until when to wait for them, or zero.
-func (r *remote) watchSecrets(ctx context.Context, now time.Time, peers []config.BGPPeer) (waitUntil time.Time) {
+func (r *remote) watchSecrets(ctx context.Context, now time.Time, peers []model.BGPPeer) (waitUntil time.Time) {
 	p := &r.peering
 	old := p.secrets
 	p.secrets = map[secretName]*secretWatch{}
@@ -124,7 +124,7 @@ func (r *remote) watchSecret(ctx context.Context, now time.Time, name secretName
 	return &secretWatch{cache, stop, now}
 }
 
-func (p *peering) password(key config.SecretKey) (string, error) {
+func (p *peering) password(key model.SecretKey) (string, error) {
 	cache := p.secrets[secretName{key.Namespace, key.Name}].cache
 	data := cache.Get(key.Namespace + "/" + key.Name)
 	switch {

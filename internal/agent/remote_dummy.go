@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/announcer"
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 const (
@@ -28,7 +28,7 @@ type dummyLink struct {
 	// name is empty until it is known, and index is 0 until the link exists.
 	name    string
 	index   int
-	options config.AddressOptions
+	options model.AddressOptions
 	// renewals also holds the addresses to try again.
 	renewals schedule
 	// failure keeps a lasting failure to one log line.
@@ -45,7 +45,7 @@ func (d *dummyLink) hint() {
 
 // useDummy applies the node's settings. Addresses move to a new link by being
 // added there first.
-func (r *remote) useDummy(name string, options config.AddressOptions) {
+func (r *remote) useDummy(name string, options model.AddressOptions) {
 	d := &r.dummy
 	old, oldIndex := d.name, d.index
 	if name == old && options == d.options {
@@ -179,7 +179,7 @@ func (r *remote) repair() {
 // would advertise them for ever. Call it after the last save, as it changes the options.
 func (r *remote) renewAll() {
 	if o := &r.dummy.options; o.Valid == 0 {
-		o.Valid = config.DefaultAgent().Local.Valid
+		o.Valid = model.DefaultAgent().Local.Valid
 		o.Preferred = o.Valid
 	}
 	for addr, h := range r.held {

@@ -12,13 +12,13 @@ import (
 
 	"purelb/bgp"
 	"purelb/election"
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // remoteView is everything but Services and endpoints that placing depends on.
 type remoteView struct {
-	cfg     *config.Config
+	cfg     *model.Config
 	subnets *[]netip.Prefix
 	expired *[]string
 	// node is nil if this node has no Node.
@@ -31,7 +31,7 @@ type remoteView struct {
 func (r *remote) refreshView(n news) bool {
 	old := r.view
 	v := &remoteView{cfg: r.Config.Current(), subnets: r.subnets.Load(), expired: r.expired.Load(), node: r.Cluster.Nodes().Get(r.Node)}
-	excluded := config.NodeState(v.node).Excluded
+	excluded := model.NodeState(v.node).Excluded
 	if old != nil && old.cfg == v.cfg && old.subnets == v.subnets && len(n.nodes) == 0 && (!excluded || len(n.leases) == 0 && old.expired == v.expired) {
 		return false
 	}
@@ -59,9 +59,9 @@ func (r *remote) placeService(key string) {
 	var announced, now []netip.Addr
 	if svc != nil {
 		announced = r.view.cfg.Announced(svc)
-		if !config.Marked(svc) && r.view.cfg.Claims(svc) {
+		if !model.Marked(svc) && r.view.cfg.Claims(svc) {
 			// Someone wiped our marks, which the controller puts back.
-			announced = slices.DeleteFunc(config.StatusAddresses(svc), func(addr netip.Addr) bool {
+			announced = slices.DeleteFunc(model.StatusAddresses(svc), func(addr netip.Addr) bool {
 				return !slices.Contains(before, addr) && (r.synced || r.held[addr] == nil)
 			})
 		}
@@ -168,7 +168,7 @@ func route(addr netip.Addr, sharers []sharer, self string, nodes map[string]rout
 	return h
 }
 
-func offerOf(rule config.RouteRule) bgp.Offer {
+func offerOf(rule model.RouteRule) bgp.Offer {
 	o := bgp.Offer{Peers: rule.Peers, LocalPref: rule.LocalPref}
 	for _, c := range rule.Communities {
 		o.Communities = append(o.Communities, fmt.Sprintf("%d:%d", c>>16, c&0xffff))

@@ -10,21 +10,21 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 func TestWhichNodesRoute(t *testing.T) {
 	addr := netip.MustParseAddr("203.0.113.7")
-	wide := config.Placement{Routes: []config.Route{{Prefix: netip.PrefixFrom(addr, 24)}}}
-	rackB := config.Placement{Routes: []config.Route{{
-		Prefix: netip.PrefixFrom(addr, 32), RouteRule: config.RouteRule{Nodes: config.Selectors{labels.SelectorFromSet(labels.Set{"rack": "b"})}},
+	wide := model.Placement{Routes: []model.Route{{Prefix: netip.PrefixFrom(addr, 24)}}}
+	rackB := model.Placement{Routes: []model.Route{{
+		Prefix: netip.PrefixFrom(addr, 32), RouteRule: model.RouteRule{Nodes: model.Selectors{labels.SelectorFromSet(labels.Set{"rack": "b"})}},
 	}}}
 	local := func(endpoints ...kube.Endpoint) sharer {
 		return sharer{Placement: wide, localPolicy: true, endpoints: endpoints}
 	}
 	needing := func(endpoints ...kube.Endpoint) sharer {
-		return sharer{Placement: config.Placement{Routes: wide.Routes, NeedsEndpoint: true}, endpoints: endpoints}
+		return sharer{Placement: model.Placement{Routes: wide.Routes, NeedsEndpoint: true}, endpoints: endpoints}
 	}
 	readyA, readyB, endingA := kube.Endpoint{Node: "a", Ready: true}, kube.Endpoint{Node: "b", Ready: true}, kube.Endpoint{Node: "a"}
 	b := routingNode{labels: map[string]string{"rack": "b"}}
@@ -65,7 +65,7 @@ func TestWhichNodesRoute(t *testing.T) {
 
 func TestAnAddressAnnouncedBothWaysStaysOffTheInterface(t *testing.T) {
 	addr := netip.MustParseAddr("203.0.113.7")
-	both := config.Placement{Local: []config.LocalRule{{}}, Routes: []config.Route{{Prefix: netip.PrefixFrom(addr, 32)}}}
+	both := model.Placement{Local: []model.LocalRule{{}}, Routes: []model.Route{{Prefix: netip.PrefixFrom(addr, 32)}}}
 	if h := route(addr, []sharer{{Placement: both}}, "a", map[string]routingNode{"a": {}}); !h.RouteOnly {
 		t.Errorf("got %+v, with which every node would answer ARP", h)
 	}

@@ -16,8 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 const (
@@ -51,7 +51,7 @@ type bgpStatusRequest struct {
 	node *corev1.Node
 	// heartbeat is 0 if the node should have no status.
 	heartbeat time.Duration
-	problems  []config.Problem
+	problems  []model.Problem
 }
 
 func newBGPStatusWriter(opts Options) *bgpStatusWriter {
@@ -125,7 +125,7 @@ func (w *bgpStatusWriter) sync(reads, writes context.Context) (time.Duration, er
 	if request.heartbeat == 0 {
 		return never, w.remove(writes)
 	}
-	if speaker == nil && config.FirstError(request.problems) == nil {
+	if speaker == nil && model.FirstError(request.problems) == nil {
 		return never, nil // The speaker is about to report.
 	}
 	status := w.compose(request, speaker)
@@ -159,8 +159,8 @@ func (w *bgpStatusWriter) compose(request *bgpStatusRequest, speaker *bgpv1.Node
 		s = *speaker
 	}
 	s.NodeName, s.HeartbeatSeconds, s.Conditions = w.node, int32(request.heartbeat/time.Second), slices.Clone(s.Conditions)
-	configured := metav1.Condition{Type: bgpv1.ConditionConfigured, Status: metav1.ConditionTrue, Reason: "Applied", Message: config.Summary(request.problems)}
-	if problem := config.FirstError(request.problems); problem != nil {
+	configured := metav1.Condition{Type: bgpv1.ConditionConfigured, Status: metav1.ConditionTrue, Reason: "Applied", Message: model.Summary(request.problems)}
+	if problem := model.FirstError(request.problems); problem != nil {
 		configured.Status, configured.Reason = metav1.ConditionFalse, problem.Reason
 		setUnready(&s, "Degraded", problem.String())
 	}

@@ -12,7 +12,7 @@ import (
 
 	"purelb/announcer"
 	"purelb/election"
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // localRecord is the state file's section for local addresses.
@@ -28,10 +28,10 @@ type localRecord struct {
 }
 
 type savedSettings struct {
-	ProbeInterval  time.Duration         `json:"probeInterval"`
-	GARP           config.GARP           `json:"garp"`
-	Address        config.AddressOptions `json:"address"`
-	DummyInterface string                `json:"dummyInterface"`
+	ProbeInterval  time.Duration        `json:"probeInterval"`
+	GARP           model.GARP           `json:"garp"`
+	Address        model.AddressOptions `json:"address"`
+	DummyInterface string               `json:"dummyInterface"`
 }
 
 // save hands the state file's writer all that a restart would need.

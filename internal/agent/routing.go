@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/config"
+	"purelb/internal/model"
 )
 
 // routingNode is a node that is not drained.
@@ -19,11 +19,11 @@ type routingNode struct {
 
 // routingNodes returns the nodes as self sees them. Only an excluded node's view differs from
 // that of the others. self is nil for an agent without a Node.
-func routingNodes(cfg *config.Config, self *corev1.Node, all []*corev1.Node, hasAgent func(node string) bool) map[string]routingNode {
-	excluded, nodes := config.NodeState(self).Excluded, map[string]routingNode{}
+func routingNodes(cfg *model.Config, self *corev1.Node, all []*corev1.Node, hasAgent func(node string) bool) map[string]routingNode {
+	excluded, nodes := model.NodeState(self).Excluded, map[string]routingNode{}
 	peers := func(node *corev1.Node) bool { return len(cfg.BGP.ForNode(node).Peers) > 0 }
 	for _, node := range all {
-		if state := config.NodeState(node); !state.Drained {
+		if state := model.NodeState(node); !state.Drained {
 			standIn := excluded && !state.Excluded && !state.NotReady && (peers(node) || !peers(self)) && hasAgent(node.Name)
 			nodes[node.Name] = routingNode{node.Labels, state.Excluded, standIn}
 		}
@@ -32,7 +32,7 @@ func routingNodes(cfg *config.Config, self *corev1.Node, all []*corev1.Node, has
 }
 
 // wantsRoute reports whether a node takes an address for a remote one. onLink is set if one of its subnets contains it.
-func wantsRoute(place config.Placement, onLink bool) bool {
+func wantsRoute(place model.Placement, onLink bool) bool {
 	return len(place.Routes) > 0 && (!place.BySubnet || !onLink)
 }
 
@@ -44,7 +44,7 @@ func drawsTraffic(addr netip.Addr, sharers []sharer, self string, nodes map[stri
 
 func selected(sharers []sharer, n routingNode) bool {
 	return slices.ContainsFunc(sharers, func(s sharer) bool {
-		return slices.ContainsFunc(s.Routes, func(r config.Route) bool { return r.Nodes.Match(n.labels) })
+		return slices.ContainsFunc(s.Routes, func(r model.Route) bool { return r.Nodes.Match(n.labels) })
 	})
 }
 

@@ -14,8 +14,8 @@ import (
 
 	"purelb/announcer"
 	"purelb/election"
-	"purelb/internal/config"
-	"purelb/internal/health"
+	"purelb/internal/base/health"
+	"purelb/internal/model"
 )
 
 const (
@@ -42,8 +42,8 @@ type agent struct {
 
 	// cfg is nil until every cache has been read. Until then settings are the
 	// last process's, or the defaults.
-	cfg      *config.Config
-	settings *config.Agent
+	cfg      *model.Config
+	settings *model.Agent
 	// synced is set once the machine has been told all that the caches held.
 	synced  bool
 	inTouch bool
@@ -114,7 +114,7 @@ func newAgent(opts Options, store *store) (*agent, error) {
 		machine:  election.New(opts.Node),
 		metrics:  newMetrics(opts.Metrics),
 		inbox:    newInbox(),
-		settings: config.DefaultAgent(),
+		settings: model.DefaultAgent(),
 		peers:    peerView{leases: map[string]peerLease{}, internal: map[string][]netip.Addr{}},
 		services: serviceView{addrs: map[string][]netip.Addr{}, vips: map[netip.Addr]*vip{}},
 		holdings: holdings{byAddr: map[netip.Addr]*holding{}},
@@ -204,7 +204,7 @@ func (a *agent) absorb(now time.Time) {
 }
 
 // configure applies a new model, or the same one to new node labels.
-func (a *agent) configure(now time.Time, cfg *config.Config) {
+func (a *agent) configure(now time.Time, cfg *model.Config) {
 	if a.cfg == nil {
 		a.nodeChanged(now, a.Node) // No news comes of a Node that does not exist.
 	}
@@ -284,7 +284,7 @@ func (a *agent) stop() {
 		}
 		options := a.addressOptions(addr)
 		if options.Valid == 0 {
-			options.Valid = config.DefaultAgent().Local.Valid
+			options.Valid = model.DefaultAgent().Local.Valid
 		}
 		a.renew(h, options)
 	}

@@ -19,8 +19,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"purelb/bgp"
+	"purelb/internal/base/privatefile"
 	"purelb/internal/kube"
-	"purelb/internal/privatefile"
 )
 
 const recordVersion = 1

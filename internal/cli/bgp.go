@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/overview"
+	"purelb/internal/ops/overview"
 )
 
 func bgpCommand() *cli.Command {

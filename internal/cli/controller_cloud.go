@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/ulb"
+	"purelb/internal/controller/ucloud"
 )
 
 const maxBatchSeconds = 3600
@@ -40,7 +40,7 @@ func cloudJobs(d *daemon) ([]func(context.Context), error) {
 	if seconds < 0 || seconds > maxBatchSeconds {
 		return nil, fmt.Errorf("--endpoint-updates-batch-period %d is out of range: use 0 to %d seconds", seconds, maxBatchSeconds)
 	}
-	controller, err := ulb.New(ulb.Options{
+	controller, err := ucloud.New(ucloud.Options{
 		Getenv: os.Getenv, Secret: d.flags.String("ucloud-secret"), ConfigMap: d.flags.String("ucloud-config-map"),
 		BatchPeriod: time.Duration(seconds) * time.Second, Log: d.log.Named("ucloud"), Metrics: d.metrics,
 	})

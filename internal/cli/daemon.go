@@ -13,9 +13,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"purelb/internal/config"
-	"purelb/internal/health"
+	"purelb/internal/base/health"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 	"purelb/systemd"
 )
 
@@ -26,7 +26,7 @@ type daemon struct {
 	node    string
 	timing  kube.LeaseTiming
 	cluster *kube.Cluster
-	config  *config.Live
+	config  *model.Live
 	health  *health.Monitor
 	metrics *prometheus.Registry
 }
@@ -81,10 +81,10 @@ func newDaemon(ctx context.Context, c *cli.Context) (*daemon, error) {
 		return nil, err
 	}
 	cluster := kube.NewCluster(ctx, client, opts.Namespace, node)
-	cluster.Stamp = config.Process{Release: version(), Options: opts}.Stamp()
+	cluster.Stamp = model.Process{Release: version(), Options: opts}.Stamp()
 	d := &daemon{
 		flags: c, log: log, node: node, timing: timing, cluster: cluster,
-		config: config.Watch(ctx, cluster, opts), health: &health.Monitor{},
+		config: model.Watch(ctx, cluster, opts), health: &health.Monitor{},
 	}
 	d.metrics = d.newRegistry()
 	return d, nil

@@ -13,8 +13,8 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"purelb/internal/config"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // daemonFlags are common to controller, agent and all.
@@ -32,7 +32,7 @@ func daemonFlags() []cli.Flag {
 		&cli.DurationFlag{Name: "lease-duration", EnvVars: env("PURELB_LEASE_DURATION"), Value: 10 * time.Second, Usage: "how long a Lease lasts without renewal; unless set, a node's stretches to 30s while probes decide"},
 		&cli.DurationFlag{Name: "renew-deadline", EnvVars: env("PURELB_RENEW_DEADLINE"), Value: 7 * time.Second, Usage: "how long a holder trusts a Lease that it cannot renew"},
 		&cli.DurationFlag{Name: "retry-period", EnvVars: env("PURELB_RETRY_PERIOD"), Value: 2 * time.Second, Usage: "gap between failed Lease writes"},
-		&cli.StringFlag{Name: "default-announcer", EnvVars: env("DEFAULT_ANNOUNCER"), Value: config.Brand, Usage: "\"PureLB\" serves Services without a loadBalancerClass; any other `VALUE` leaves them alone"},
+		&cli.StringFlag{Name: "default-announcer", EnvVars: env("DEFAULT_ANNOUNCER"), Value: model.Brand, Usage: "\"PureLB\" serves Services without a loadBalancerClass; any other `VALUE` leaves them alone"},
 	}, metalLBFlags()...)
 }
 
@@ -57,8 +57,8 @@ func checkNamespace(name string) error {
 	return nil
 }
 
-func configOptions(c *cli.Context) (config.Options, error) {
-	opts := config.Options{Namespace: c.String("namespace"), ServeClassless: c.String("default-announcer") == config.Brand}
+func configOptions(c *cli.Context) (model.Options, error) {
+	opts := model.Options{Namespace: c.String("namespace"), ServeClassless: c.String("default-announcer") == model.Brand}
 	err := checkNamespace(opts.Namespace)
 	if err != nil {
 		return opts, err
@@ -72,9 +72,9 @@ func configOptions(c *cli.Context) (config.Options, error) {
 
 // warnOfNearAnnouncer speaks up for a value such as "purelb", which does the opposite of what its author meant.
 func warnOfNearAnnouncer(log *zap.Logger, value string) {
-	if value != config.Brand && strings.EqualFold(strings.Trim(value, ` ."'`), config.Brand) {
-		log.Warn("Services without a loadBalancerClass are left alone, because --default-announcer is not exactly "+config.Brand,
-			zap.String("value", value), zap.String("fix", "write "+config.Brand+" to serve them, or none to leave them alone"))
+	if value != model.Brand && strings.EqualFold(strings.Trim(value, ` ."'`), model.Brand) {
+		log.Warn("Services without a loadBalancerClass are left alone, because --default-announcer is not exactly "+model.Brand,
+			zap.String("value", value), zap.String("fix", "write "+model.Brand+" to serve them, or none to leave them alone"))
 	}
 }
 

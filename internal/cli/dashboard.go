@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"purelb/internal/kube"
-	"purelb/internal/overview"
+	"purelb/internal/ops/overview"
 )
 
 func dashboardCommand() *cli.Command {

@@ -6,11 +6,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/config"
-	"purelb/internal/doctor"
+	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
-	"purelb/internal/safetext"
-	"purelb/internal/validate"
+	"purelb/internal/model"
+	"purelb/internal/ops/doctor"
+	"purelb/internal/ops/validate"
 )
 
 func doctorCommand() *cli.Command {
@@ -40,7 +40,7 @@ func runDoctor(c *cli.Context) error {
 	checks := doctor.Run(c.Context, doctor.Options{
 		Node: node, Namespace: c.String("namespace"),
 		Connect: func() (*kube.Client, error) { return connect(c) },
-		Config: func(client *kube.Client) (*config.Config, error) {
+		Config: func(client *kube.Client) (*model.Config, error) {
 			_, cfg, err := readInstall(c.Context, client, c.String("namespace"))
 			return cfg, err
 		},

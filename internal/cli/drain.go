@@ -8,8 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/drain"
-	"purelb/internal/overview"
+	"purelb/internal/ops/drain"
+	"purelb/internal/ops/overview"
 )
 
 func drainCommand() *cli.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/manifest"
+	"purelb/internal/ops/manifest"
 )
 
 func filesFlag() cli.Flag {

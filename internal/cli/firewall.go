@@ -6,7 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"go.uber.org/zap"
 
-	"purelb/internal/firewall"
+	"purelb/internal/agent/nft"
 )
 
 func firewallFlag() cli.Flag {
@@ -19,9 +19,9 @@ func firewallFlag() cli.Flag {
 // runFirewall runs beside the agent. With the switch off, it removes what an earlier run left.
 func runFirewall(ctx context.Context, d *daemon) error {
 	if d.flags.Bool("protect-host-ports") {
-		return firewall.Run(ctx, d.cluster, d.config, d.health, d.log)
+		return nft.Run(ctx, d.cluster, d.config, d.health, d.log)
 	}
-	if removed, err := firewall.Remove(); err != nil {
+	if removed, err := nft.Remove(); err != nil {
 		d.log.Warn("--protect-host-ports is off, but its rules are still in force", zap.Error(err))
 	} else if removed {
 		d.log.Info("removed our nftables table, since --protect-host-ports is off")

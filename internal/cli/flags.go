@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/install"
+	"purelb/internal/ops/install"
 )
 
 const defaultNamespace = "purelb-system"

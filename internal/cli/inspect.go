@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/overview"
+	"purelb/internal/ops/overview"
 )
 
 func inspectCommand() *cli.Command {

@@ -8,10 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/purelbv2"
-	"purelb/internal/config"
 	"purelb/internal/kube"
-	"purelb/internal/migrate"
-	"purelb/internal/overview"
+	"purelb/internal/model"
+	"purelb/internal/ops/migrate"
+	"purelb/internal/ops/overview"
 )
 
 var errV1Cluster = errors.New("this cluster has PureLB's v1 CRDs, and nothing was changed: run `purelb migrate --cluster` to convert them")
@@ -35,7 +35,7 @@ func checkVersion(ctx context.Context, client *kube.Client) (bool, error) {
 }
 
 // readInstall finds the install, and its configuration as its controller sees it.
-func readInstall(ctx context.Context, client *kube.Client, namespace string) (*overview.Install, *config.Config, error) {
+func readInstall(ctx context.Context, client *kube.Client, namespace string) (*overview.Install, *model.Config, error) {
 	install, err := overview.ReadInstall(ctx, client, overview.FindNamespace(ctx, client, namespace))
 	if err != nil {
 		return nil, nil, err
@@ -44,13 +44,13 @@ func readInstall(ctx context.Context, client *kube.Client, namespace string) (*o
 	return install, cfg, err
 }
 
-func readConfig(ctx context.Context, client *kube.Client, opts config.Options) (*config.Config, error) {
+func readConfig(ctx context.Context, client *kube.Client, opts model.Options) (*model.Config, error) {
 	if _, err := checkVersion(ctx, client); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	live := config.Watch(ctx, kube.NewCluster(ctx, client, opts.Namespace, ""), opts)
+	live := model.Watch(ctx, kube.NewCluster(ctx, client, opts.Namespace, ""), opts)
 	select {
 	case <-live.Ready():
 		return live.Current(), nil

@@ -17,9 +17,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"purelb/internal/install"
+	"purelb/internal/base/privatefile"
 	"purelb/internal/kube"
-	"purelb/internal/privatefile"
+	"purelb/internal/ops/install"
 )
 
 func kubeconfigCommand() *cli.Command {

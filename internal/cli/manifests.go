@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/install"
+	"purelb/internal/ops/install"
 )
 
 func manifestsCommand() *cli.Command {

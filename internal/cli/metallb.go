@@ -11,8 +11,8 @@ import (
 
 	"purelb/crds/kaasv1alpha1"
 	"purelb/crds/metallbv1beta1"
-	"purelb/internal/config"
-	"purelb/internal/metallb"
+	"purelb/internal/controller/metallbconfig"
+	"purelb/internal/model"
 )
 
 const defaultMetalLBNamespace = "metallb-system"
@@ -33,8 +33,8 @@ func metalLBConfigFlags() []cli.Flag {
 	}
 }
 
-func metalLBOptions(c *cli.Context) (config.MetalLBOptions, error) {
-	opts := config.MetalLBOptions{Watch: c.Bool("metallb"), Namespace: c.String("metallb-namespace"), Class: c.String("metallb-class")}
+func metalLBOptions(c *cli.Context) (model.MetalLBOptions, error) {
+	opts := model.MetalLBOptions{Watch: c.Bool("metallb"), Namespace: c.String("metallb-namespace"), Class: c.String("metallb-class")}
 	if len(validation.IsDNS1123Label(opts.Namespace)) > 0 {
 		return opts, fmt.Errorf("--metallb-namespace %q is not a namespace name: use one such as %s", opts.Namespace, defaultMetalLBNamespace)
 	}
@@ -57,7 +57,7 @@ func (d *daemon) metalLBGroups() []string {
 func (d *daemon) metalLBJobs() ([]func(context.Context), error) {
 	var jobs []func(context.Context)
 	if d.flags.Bool("metallb") {
-		jobs = append(jobs, (&metallb.Reporter{Cluster: d.cluster, Config: d.config, Log: d.log}).Run)
+		jobs = append(jobs, (&metallbconfig.Reporter{Cluster: d.cluster, Config: d.config, Log: d.log}).Run)
 	}
 	local := d.flags.String("metallb-config-local-cluster")
 	// Without the namespace, any project could name a cluster alike and write to this one.
@@ -66,7 +66,7 @@ func (d *daemon) metalLBJobs() ([]func(context.Context), error) {
 	case local != "" && (len(validation.IsDNS1123Label(namespace)) > 0 || name == "" || len(validation.IsValidLabelValue(name)) > 0):
 		return nil, fmt.Errorf("--metallb-config-local-cluster %q is not NAMESPACE/NAME: give the MetalLBConfig's namespace and its cluster-name label, as in default/mgmt", local)
 	case d.flags.Bool("metallb-config"):
-		jobs = append(jobs, (&metallb.Propagator{Cluster: d.cluster, Log: d.log, Local: local}).Run)
+		jobs = append(jobs, (&metallbconfig.Propagator{Cluster: d.cluster, Log: d.log, Local: local}).Run)
 	case local != "":
 		return nil, errors.New("--metallb-config-local-cluster has no effect alone: add --metallb-config")
 	}

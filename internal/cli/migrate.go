@@ -14,9 +14,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/convert"
-	"purelb/internal/manifest"
-	"purelb/internal/migrate"
+	"purelb/internal/ops/convert"
+	"purelb/internal/ops/manifest"
+	"purelb/internal/ops/migrate"
 )
 
 func migrateCommand() *cli.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/overview"
+	"purelb/internal/ops/overview"
 )
 
 func poolsCommand() *cli.Command {

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/term"
 
-	"purelb/internal/overview"
-	"purelb/internal/safetext"
+	"purelb/internal/base/safetext"
+	"purelb/internal/ops/overview"
 )
 
 // screen prints for people. Text from the cluster never reaches the terminal as a control sequence.

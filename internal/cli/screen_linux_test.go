@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"purelb/internal/overview"
+	"purelb/internal/ops/overview"
 )
 
 var cloudService = overview.Service{

@@ -6,10 +6,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
-	"purelb/internal/manifest"
-	"purelb/internal/safetext"
-	"purelb/internal/validate"
+	"purelb/internal/ops/manifest"
+	"purelb/internal/ops/validate"
 )
 
 func validateCommand() *cli.Command {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/overview"
+	"purelb/internal/ops/overview"
 )
 
 func versionCommand() *cli.Command {

@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"purelb/internal/kube"
-	"purelb/internal/overview"
+	"purelb/internal/ops/overview"
 )
 
 // view is a command that shows a snapshot of the cluster.

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"purelb/internal/safetext"
+	"purelb/internal/base/safetext"
 )
 
 // BadField is a value that the API server stored but that its Go type cannot hold: a number that is too

@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"purelb/internal/safetext"
+	"purelb/internal/base/safetext"
 )
 
 // The components that Events name as their source. They are PureLB's.

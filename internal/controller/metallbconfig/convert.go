@@ -1,0 +1,234 @@
+package metallbconfig
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"purelb/crds/bgpv1"
+	mlb "purelb/crds/metallbv1beta1"
+	"purelb/crds/purelbv2"
+	"purelb/internal/base/safetext"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+// A Conversion is MetalLB's configuration in purelb's own objects.
+type Conversion struct {
+	Groups []*purelbv2.ServiceGroup
+	// BGP is nil if there are no peers.
+	BGP *bgpv1.BGPConfiguration
+	// Secrets hold passwords that BGP expects, under the same names, in the install namespace.
+	Secrets []model.SecretKey
+	// Lost lists what has no equivalent, beyond the warnings of the objects themselves, and
+	// Guesses what the objects do not say.
+	Lost, Guesses []model.Problem
+}
+
+// stayWithMetalLB is the remedy that every loss has.
+const stayWithMetalLB = "if that matters, keep the MetalLB objects and run with --metallb"
+
+type converter struct {
+	Conversion
+	cfg       *model.Config
+	namespace string
+	subnets   []netip.Prefix
+	// routed holds the pools that became remote groups.
+	routed []routedPool
+}
+
+// Convert turns the MetalLB objects in force in cfg into objects for the install namespace.
+// subnets are the nodes' own, and are complete for each family that has one.
+func Convert(cfg *model.Config, namespace string, subnets []netip.Prefix) Conversion {
+	c := &converter{cfg: cfg, namespace: namespace, subnets: subnets}
+	for _, pool := range cfg.Pools {
+		if pool.Object.APIVersion == mlb.APIVersion {
+			c.Groups = append(c.Groups, c.group(pool))
+		}
+	}
+	c.advertisements()
+	c.bgp()
+	return c.Conversion
+}
+
+func (c *converter) lose(object corev1.ObjectReference, field, format string, args ...any) {
+	p := model.Problem{Object: object, Reason: model.ReasonNoEffect, Warning: true, Field: field, Message: "no equivalent: " + fmt.Sprintf(format, args...), Fix: stayWithMetalLB}
+	if !slices.Contains(c.Lost, p) {
+		c.Lost = append(c.Lost, p)
+	}
+}
+
+func (c *converter) group(pool *model.Pool) *purelbv2.ServiceGroup {
+	sg := &purelbv2.ServiceGroup{
+		TypeMeta:   metav1.TypeMeta{APIVersion: purelbv2.Group + "/" + purelbv2.Version, Kind: "ServiceGroup"},
+		ObjectMeta: metav1.ObjectMeta{Name: c.groupName(pool), Namespace: c.namespace},
+	}
+	if auto := c.scope(pool, &sg.Spec); auto != (sg.Name == "default") {
+		sg.Annotations = map[string]string{model.AnnotationAutoAssign: fmt.Sprint(auto)}
+	}
+	if c.staysLocal(pool) {
+		spec := c.entries(pool, func(r model.Range) []purelbv2.AddressPool { return c.localEntries(pool, r) })
+		sg.Spec.Local = &purelbv2.LocalSpec{PoolsSpec: spec}
+	} else {
+		routed := c.route(pool, sg.Name)
+		spec := c.entries(pool, func(r model.Range) []purelbv2.AddressPool { return c.remoteEntries(routed, r) })
+		sg.Spec.Remote = &spec
+	}
+	return sg
+}
+
+var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
+
+// groupName matters only for ConfigMaps, where any text could name a pool.
+func (c *converter) groupName(pool *model.Pool) string {
+	if len(validation.IsDNS1123Subdomain(pool.Name)) == 0 {
+		return pool.Name
+	}
+	name := cmp.Or(strings.Trim(safetext.Clip(notInNames.ReplaceAllString(strings.ToLower(pool.Name), "-"), 200), "-."), "pool")
+	for c.cfg.Pool(name) != nil || slices.ContainsFunc(c.Groups, func(sg *purelbv2.ServiceGroup) bool { return sg.Name == name }) {
+		name += "-2"
+	}
+	c.Lost = append(c.Lost, model.Problem{
+		Object: pool.Object, Field: "metadata.name", Warning: true,
+		Message: fmt.Sprintf("%s cannot be an object's name, so the group is %q", safetext.Quote(pool.Name), name), Fix: "change the Services that name the pool",
+	})
+	return name
+}
+
+// scope converts who may use the pool, and reports whether any Service that names no pool may.
+// A limit that is lost keeps the group to those that name it, which errs on the closed side.
+func (c *converter) scope(pool *model.Pool, spec *purelbv2.ServiceGroupSpec) bool {
+	i := slices.IndexFunc(c.cfg.Objects.MetalLB.IPAddressPools, func(o *mlb.IPAddressPool) bool { return kube.IPAddressPools.Ref(o) == pool.Object })
+	if i < 0 || pool.Limit == nil {
+		return pool.Auto
+	}
+	const path, byName = "spec.serviceAllocation.", "only Services that name the group get its addresses, and any Service may"
+	limit := valueOf(c.cfg.Objects.MetalLB.IPAddressPools[i].Spec.ServiceAllocation)
+	if limit.Priority > 0 {
+		c.lose(pool.Object, path+"priority", "groups have no priority: \"default\" is tried first, then the others by age")
+	}
+	if len(limit.NamespaceSelectors) > 0 {
+		c.lose(pool.Object, path+"namespaceSelectors", "the namespaces are not chosen by label, so %s", byName)
+	}
+	if len(limit.ServiceSelectors) > 0 {
+		c.lose(pool.Object, path+"serviceSelectors", "Services are not chosen by label, so %s", byName)
+	}
+	if len(limit.Namespaces) > 0 && pool.Auto && len(limit.ServiceSelectors) == 0 {
+		spec.Namespaces = limit.Namespaces
+		c.lose(pool.Object, path+"namespaces", "these namespaces get this group and fall back on no other; other namespaces may name it, unless you add enforceNamespaces")
+	} else if len(limit.Namespaces) > 0 {
+		c.lose(pool.Object, path+"namespaces", "the group is not limited to namespaces, so %s", byName)
+	}
+	return pool.Auto && pool.Limit.Namespaces == nil && len(pool.Limit.Services) == 0
+}
+
+// staysLocal picks the one way in which a group is announced.
+func (c *converter) staysLocal(pool *model.Pool) bool {
+	switch {
+	case len(pool.Local) == 0 && len(pool.Routes) == 0:
+		c.lose(pool.Object, "metadata.name", "no advertisement covers the pool, but every group is announced: it becomes a local one")
+		return true
+	case len(pool.Local) == 0 || len(pool.Routes) == 0:
+		return len(pool.Routes) == 0
+	case slices.ContainsFunc(pool.Ranges, func(r model.Range) bool { _, inside, known := c.subnetOf(r.First); return known && !inside }):
+		c.lose(pool.Object, "metadata.name", "a group is announced one way: this one lies outside the nodes' subnets, so it keeps BGP and loses ARP and NDP")
+		return false
+	}
+	c.lose(pool.Object, "metadata.name", "a group is announced one way: this one keeps ARP and NDP, and loses its BGP routes")
+	return true
+}
+
+func (c *converter) subnetOf(addr netip.Addr) (subnet netip.Prefix, inside, known bool) {
+	for _, s := range c.subnets {
+		if s.Contains(addr) {
+			return s.Masked(), true, true
+		}
+		known = known || s.Addr().Is4() == addr.Is4()
+	}
+	return netip.Prefix{}, false, known
+}
+
+func (c *converter) entries(pool *model.Pool, convert func(model.Range) []purelbv2.AddressPool) (spec purelbv2.PoolsSpec) {
+	ranges := pool.Ranges
+	if pool.SkipEdgeOctets {
+		if cut, ok := withoutEdgeOctets(ranges); ok {
+			ranges = cut
+		} else {
+			c.lose(pool.Object, "spec.avoidBuggyIPs", "the pool cannot be written as %d ranges or fewer without .0 and .255, so those are handed out", maxEntries)
+		}
+	}
+	for _, r := range ranges {
+		if r.First.Is4() {
+			spec.V4Pools = append(spec.V4Pools, convert(r)...)
+		} else {
+			spec.V6Pools = append(spec.V6Pools, convert(r)...)
+		}
+	}
+	return spec
+}
+
+// localEntries cuts r where it leaves a node's subnet, since an entry has one subnet.
+func (c *converter) localEntries(pool *model.Pool, r model.Range) []purelbv2.AddressPool {
+	subnet, inside, known := c.subnetOf(r.First)
+	switch {
+	case inside && !subnet.Contains(r.Last):
+		rest := r
+		r.Last, rest.First = model.LastOf(subnet), model.LastOf(subnet).Next()
+		return append(c.localEntries(pool, r), c.localEntries(pool, rest)...)
+	case inside:
+	case known:
+		subnet = enclosing(r, usualBits(r))
+		c.lose(pool.Object, r.Field, "%s is outside the nodes' subnets, where a local group is not announced", r)
+	default:
+		subnet = enclosing(r, usualBits(r))
+		c.Guesses = append(c.Guesses, model.Problem{
+			Object: pool.Object, Field: r.Field, Warning: true,
+			Message: fmt.Sprintf("MetalLB's pools have no subnet, so %s is a guess; a local group is announced only inside the nodes' subnets", subnet),
+			Fix:     "check it, or pass --node-subnet",
+		})
+	}
+	return []purelbv2.AddressPool{{Pool: r.String(), Subnet: subnet.String()}}
+}
+
+func (c *converter) remoteEntries(pool routedPool, r model.Range) []purelbv2.AddressPool {
+	if subnet, inside, _ := c.subnetOf(r.First); inside {
+		c.lose(pool.Object, r.Field, "%s is inside the nodes' subnet %s, where a remote group is announced by ARP or NDP and not by BGP", r, subnet)
+	}
+	bits := pool.bits(r)
+	return []purelbv2.AddressPool{{
+		Pool: r.String(), Subnet: enclosing(r, min(bits, usualBits(r))).String(), Aggregation: new(intstr.FromString(fmt.Sprintf("/%d", bits))),
+	}}
+}
+
+// advertisements lists the fields that a group cannot carry.
+func (c *converter) advertisements() {
+	coverage := func(object corev1.ObjectReference, s mlb.Coverage) {
+		if len(s.NodeSelectors) > 0 {
+			c.lose(object, "spec.nodeSelectors", "any node may announce a group's addresses")
+		}
+		if len(s.ServiceSelectors) > 0 {
+			c.lose(object, "spec.serviceSelectors", "all of a group's Services are announced alike")
+		}
+	}
+	for _, o := range c.cfg.Objects.MetalLB.L2Advertisements {
+		object := kube.L2Advertisements.Ref(o)
+		coverage(object, o.Spec.Coverage)
+		if len(o.Spec.Interfaces) > 0 {
+			c.lose(object, "spec.interfaces", "an address goes on the link that has its subnet; list links without a default route in the LBNodeAgent's interfaces")
+		}
+		if len(o.Spec.PreferredNodeSelectors) > 0 {
+			c.lose(object, "spec.preferredNodeSelectors", "a group prefers no node")
+		}
+	}
+	for _, o := range c.cfg.Objects.MetalLB.BGPAdvertisements {
+		coverage(kube.BGPAdvertisements.Ref(o), o.Spec.Coverage)
+	}
+}

@@ -1,0 +1,223 @@
+package metallbconfig
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/crds/bgpv1"
+	"purelb/crds/metallbv1beta2"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+// shortestAggregation is the shortest prefix length that a ServiceGroup takes.
+const shortestAggregation = 8
+
+// routedPool is a pool that becomes a remote group, which has one route for each address.
+type routedPool struct {
+	*model.Pool
+	group        string
+	bits4, bits6 int
+}
+
+func (p routedPool) bits(r model.Range) int { return lengthFor(r, p.bits4, p.bits6) }
+
+// route keeps the pool's narrowest routes, which are the ones that steer its traffic.
+func (c *converter) route(pool *model.Pool, group string) routedPool {
+	p := routedPool{pool, group, shortestAggregation, shortestAggregation}
+	for _, rule := range pool.Routes {
+		p.bits4, p.bits6 = max(p.bits4, rule.Bits4), max(p.bits6, rule.Bits6)
+	}
+	for _, rule := range pool.Routes {
+		for _, r := range pool.Ranges {
+			if bits := lengthFor(r, rule.Bits4, rule.Bits6); bits != p.bits(r) {
+				c.lose(pool.Object, r.Field, "a group has one aggregationLength, so its /%d routes are kept, and its /%d routes are not", p.bits(r), bits)
+			}
+		}
+		for _, large := range rule.LargeCommunities {
+			c.lose(pool.Object, "metadata.name", "a policy cannot add large communities, so the routes lose large:%d:%d:%d", large[0], large[1], large[2])
+		}
+	}
+	c.lose(pool.Object, "metadata.name", "a group's routes are also sent for a Service without endpoints, unless its externalTrafficPolicy is Local")
+	c.routed = append(c.routed, p)
+	return p
+}
+
+func (c *converter) bgp() {
+	var spec bgpv1.BGPConfigurationSpec
+	for _, o := range c.cfg.Objects.MetalLB.BGPPeers {
+		i := slices.IndexFunc(c.cfg.BGP.Peers, func(p model.BGPPeer) bool { return p.Object == kube.BGPPeers.Ref(o) })
+		if i >= 0 {
+			c.addPeer(&spec, &c.cfg.BGP.Peers[i], &o.Spec)
+		}
+	}
+	if len(spec.Neighbors) == 0 {
+		return
+	}
+	// MetalLB learns no routes, so it never passes one router's on to another.
+	spec.Global.ApplyPolicy = &bgpv1.ApplyPolicy{ImportPolicy: &bgpv1.PolicyAssignment{DefaultAction: "reject"}}
+	c.BGP = &bgpv1.BGPConfiguration{
+		TypeMeta:   metav1.TypeMeta{APIVersion: bgpv1.APIVersion, Kind: "BGPConfiguration"},
+		ObjectMeta: metav1.ObjectMeta{Name: "default", Namespace: c.namespace},
+		Spec:       spec,
+	}
+}
+
+func (c *converter) addPeer(spec *bgpv1.BGPConfigurationSpec, p *model.BGPPeer, source *metallbv1beta2.BGPPeerSpec) {
+	spec.Global.ASN = cmp.Or(spec.Global.ASN, int64(p.LocalASN))
+	n := c.neighbor(p)
+	if int64(p.LocalASN) != spec.Global.ASN {
+		n.Config.LocalAsn = int64(p.LocalASN)
+	}
+	if p.Port != 0 {
+		c.lose(p.Object, "spec.peerPort", "a neighbor has no port, so the session goes to 179 and not to %d", p.Port)
+	}
+	if p.ExternalOnly {
+		c.lose(p.Object, "spec.dynamicASN", "a neighbor without peerAsn accepts any AS, including our own, %d", p.LocalASN)
+	}
+	if p.RouterID.IsValid() {
+		c.routerID(spec, p, source)
+	}
+	if policy := c.exportPolicy(spec, p.Name); policy != "" {
+		n.ApplyPolicy = &bgpv1.ApplyPolicy{ExportPolicy: &bgpv1.PolicyAssignment{Policies: []string{policy}}}
+	}
+	if len(source.NodeSelectors) == 0 {
+		spec.Neighbors = append(spec.Neighbors, n)
+	}
+	// A neighbor has one selector, so each alternative gets a neighbor.
+	for i := range source.NodeSelectors {
+		n.NodeSelector = &source.NodeSelectors[i]
+		spec.Neighbors = append(spec.Neighbors, n)
+	}
+}
+
+// routerID keeps an ID only if all peers agree on it, since global.routerID goes to every node.
+func (c *converter) routerID(spec *bgpv1.BGPConfigurationSpec, p *model.BGPPeer, source *metallbv1beta2.BGPPeerSpec) {
+	if slices.ContainsFunc(c.cfg.Objects.MetalLB.BGPPeers, func(o *metallbv1beta2.BGPPeer) bool { return o.Spec.RouterID != source.RouterID }) {
+		c.lose(p.Object, "spec.routerID", "there is no router ID for one peer, so each node uses its own IPv4 address in place of %s", p.RouterID)
+	} else {
+		spec.Global.RouterID = p.RouterID.String()
+	}
+}
+
+func (c *converter) neighbor(p *model.BGPPeer) bgpv1.Neighbor {
+	n := bgpv1.Neighbor{Config: bgpv1.NeighborConfig{NeighborInterface: p.Interface, PeerAsn: int64(p.PeerASN)}}
+	n.Config.Description, n.Config.AuthPassword = p.Name, p.Password
+	if p.Address.IsValid() {
+		n.Config.NeighborAddress = p.Address.String()
+	}
+	if p.Secret.Name != "" {
+		n.Config.AuthPasswordSecretRef = &bgpv1.SecretKeySelector{Name: p.Secret.Name, Key: p.Secret.Key}
+		if p.Secret.Namespace != c.namespace && !slices.Contains(c.Secrets, p.Secret) {
+			c.Secrets = append(c.Secrets, p.Secret)
+		}
+	}
+	if !slices.Equal(p.Families, p.DefaultFamilies()) {
+		for _, f := range p.Families {
+			n.AfiSafis = append(n.AfiSafis, bgpv1.AfiSafi{Family: f.Name, Enabled: true})
+		}
+	}
+	// A neighbor's keepalive must be below its hold time, where MetalLB's may equal it.
+	timers := bgpv1.TimersConfig{
+		HoldTime: int64(p.HoldTime / time.Second), ConnectRetry: int64(p.ConnectRetry / time.Second),
+		KeepaliveInterval: int64(max(0, min(p.Keepalive, p.HoldTime-time.Second)) / time.Second),
+	}
+	if timers != (bgpv1.TimersConfig{}) {
+		n.Timers = &bgpv1.Timers{Config: timers}
+	}
+	if p.Source.IsValid() || p.BindDevice != "" {
+		if n.Transport = (&bgpv1.Transport{BindInterface: p.BindDevice}); p.Source.IsValid() {
+			n.Transport.LocalAddress = p.Source.String()
+		}
+	}
+	if p.GracefulRestart {
+		n.GracefulRestart = &bgpv1.GracefulRestart{Enabled: true}
+	}
+	if p.MultihopTTL > 0 {
+		n.EbgpMultihop = &bgpv1.EbgpMultihop{Enabled: true}
+	}
+	return n
+}
+
+// exportPolicy adds the policy that gives one peer what the advertisements gave it, and returns its
+// name, or "" if the peer gets every route as it is.
+func (c *converter) exportPolicy(spec *bgpv1.BGPConfigurationSpec, peer string) string {
+	policy := bgpv1.PolicyDefinition{Name: "to-" + peer}
+	for _, pool := range c.routed {
+		for _, family := range pool.families() {
+			actions := pool.actions(peer, family)
+			if actions == (bgpv1.Actions{RouteAction: "accept"}) {
+				continue
+			}
+			set := pool.prefixSet(family)
+			if !slices.ContainsFunc(spec.DefinedSets, func(s bgpv1.DefinedSet) bool { return s.Name == set.Name }) {
+				spec.DefinedSets = append(spec.DefinedSets, set)
+			}
+			policy.Statements = append(policy.Statements, bgpv1.Statement{
+				Name: set.Name, Conditions: bgpv1.Conditions{PrefixSet: &bgpv1.MatchSet{Name: set.Name}}, Actions: actions,
+			})
+		}
+	}
+	if len(policy.Statements) == 0 {
+		return ""
+	}
+	spec.PolicyDefinitions = append(spec.PolicyDefinitions, policy)
+	return policy.Name
+}
+
+// families returns the pool's ranges, grouped by family.
+func (p routedPool) families() (families [][]model.Range) {
+	for _, is4 := range []bool{true, false} {
+		if ranges := slices.DeleteFunc(slices.Clone(p.Ranges), func(r model.Range) bool { return r.First.Is4() != is4 }); len(ranges) > 0 {
+			families = append(families, ranges)
+		}
+	}
+	return families
+}
+
+// actions sums up the rules for one peer. Those for wider routes count only if the peer got
+// nothing else, so that it still reaches the pool.
+func (p routedPool) actions(peer string, family []model.Range) bgpv1.Actions {
+	rules := slices.DeleteFunc(slices.Clone(p.Routes), func(r model.RouteRule) bool { return len(r.Peers) > 0 && !slices.Contains(r.Peers, peer) })
+	if len(rules) == 0 {
+		return bgpv1.Actions{RouteAction: "reject"}
+	}
+	wider := func(r model.RouteRule) bool { return lengthFor(family[0], r.Bits4, r.Bits6) != p.bits(family[0]) }
+	if kept := slices.DeleteFunc(slices.Clone(rules), wider); len(kept) > 0 {
+		rules = kept
+	}
+	actions := bgpv1.Actions{RouteAction: "accept"}
+	var communities []string
+	for _, rule := range rules {
+		actions.LocalPref = max(actions.LocalPref, int64(rule.LocalPref))
+		for _, n := range rule.Communities {
+			if text := fmt.Sprintf("%d:%d", n>>16, n&0xffff); !slices.Contains(communities, text) {
+				communities = append(communities, text)
+			}
+		}
+	}
+	if len(communities) > 0 {
+		actions.Community = &bgpv1.CommunityAction{Type: "add", Communities: communities}
+	}
+	return actions
+}
+
+func (p routedPool) prefixSet(family []model.Range) bgpv1.DefinedSet {
+	set := bgpv1.DefinedSet{Name: p.group + "-ipv6", Type: "prefix"}
+	if family[0].First.Is4() {
+		set.Name = p.group + "-ipv4"
+	}
+	bits := p.bits(family[0])
+	for _, r := range family {
+		for _, prefix := range cover(r, bits) {
+			if entry := (bgpv1.Prefix{IPPrefix: prefix.String(), MaskLengthMin: int64(bits), MaskLengthMax: int64(bits)}); !slices.Contains(set.Prefixes, entry) {
+				set.Prefixes = append(set.Prefixes, entry)
+			}
+		}
+	}
+	return set
+}

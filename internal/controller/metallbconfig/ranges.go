@@ -1,0 +1,70 @@
+package metallbconfig
+
+import (
+	"net/netip"
+
+	"purelb/internal/model"
+)
+
+// maxEntries is the most ranges that a ServiceGroup or a prefix set is given.
+const maxEntries = 1000
+
+// lengthFor picks the prefix length of r's family.
+func lengthFor(r model.Range, bits4, bits6 int) int {
+	if r.First.Is4() {
+		return bits4
+	}
+	return bits6
+}
+
+// usualBits is the length that most subnets of r's family have.
+func usualBits(r model.Range) int { return lengthFor(r, 24, 64) }
+
+// enclosing returns the narrowest prefix, of at most maxBits, that holds r.
+func enclosing(r model.Range, maxBits int) netip.Prefix {
+	p := netip.PrefixFrom(r.First, maxBits).Masked()
+	for !p.Contains(r.Last) {
+		p = netip.PrefixFrom(r.First, p.Bits()-1).Masked()
+	}
+	return p
+}
+
+// cover returns the fewest prefixes that hold exactly the routes of that length to r's addresses.
+func cover(r model.Range, bits int) []netip.Prefix {
+	var prefixes []netip.Prefix
+	first, last := netip.PrefixFrom(r.First, bits).Masked().Addr(), model.LastOf(netip.PrefixFrom(r.Last, bits))
+	for first.IsValid() && !last.Less(first) {
+		p := netip.PrefixFrom(first, 0)
+		for p != p.Masked() || last.Less(model.LastOf(p)) {
+			p = netip.PrefixFrom(first, p.Bits()+1)
+		}
+		prefixes, first = append(prefixes, p), model.LastOf(p).Next()
+	}
+	return prefixes
+}
+
+// withoutEdgeOctets cuts the IPv4 addresses that end in .0 or .255 out of ranges. It reports
+// false if that leaves too many ranges, or none.
+func withoutEdgeOctets(ranges []model.Range) (cut []model.Range, ok bool) {
+	for _, r := range ranges {
+		if r.First.Is6() {
+			cut = append(cut, r)
+			continue
+		}
+		for next := r.First; r.Contains(next) && len(cut) <= maxEntries; {
+			block := netip.PrefixFrom(next, 24).Masked()
+			piece := model.Range{First: block.Addr().Next(), Last: model.LastOf(block).Prev(), Field: r.Field}
+			if piece.First.Less(r.First) {
+				piece.First = r.First
+			}
+			if r.Last.Less(piece.Last) {
+				piece.Last = r.Last
+			}
+			if !piece.Last.Less(piece.First) {
+				cut = append(cut, piece)
+			}
+			next = model.LastOf(block).Next()
+		}
+	}
+	return cut, len(cut) > 0 && len(cut) <= maxEntries
+}

@@ -1,0 +1,98 @@
+package metallbconfig
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+const (
+	// settle lets the rest of a file arrive, so that a pool is not reported for
+	// lacking the advertisement in the next document.
+	settle = time.Second
+	// reviewEvery keeps the Events of lasting problems alive.
+	reviewEvery = 21 * time.Minute
+
+	reasonParseFailed = "ParseFailed"
+)
+
+// Reporter tells MetalLB's objects of their problems. It uses Events and an
+// annotation, because MetalLB's own CRDs have no conditions.
+type Reporter struct {
+	Cluster *kube.Cluster
+	Config  *model.Live
+	Log     *zap.Logger
+}
+
+// Run works until ctx ends.
+func (r *Reporter) Run(ctx context.Context) {
+	changed := kube.NewSignal()
+	defer r.Config.Notify(changed)()
+	for wait := reviewEvery; ; {
+		select {
+		case <-changed:
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+		if !kube.Sleep(ctx, settle) {
+			return
+		}
+		wait = reviewEvery
+		if err := r.pass(ctx, r.Config.Current()); err != nil {
+			r.Log.Debug("cannot save the last good spec of a MetalLB object; trying again", zap.Error(err))
+			wait = maxRetry
+		}
+	}
+}
+
+func (r *Reporter) pass(ctx context.Context, cfg *model.Config) error {
+	if cfg == nil {
+		return nil
+	}
+	var errs []error
+	for _, record := range cfg.MetalLBRecords() {
+		problems := cfg.ProblemsOf(record.Object)
+		r.warn(record.Object, model.ReasonNoEffect, slices.DeleteFunc(slices.Clone(problems), func(p model.Problem) bool { return !p.Warning }))
+		// The allocator reports an IPAddressPool's errors, along with its status.
+		if record.Object.Kind != kindIPAddressPool {
+			r.warn(record.Object, reasonParseFailed, slices.DeleteFunc(problems, func(p model.Problem) bool { return p.Warning }))
+		}
+		if record.Saved != record.ToSave {
+			errs = append(errs, r.save(ctx, record))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (r *Reporter) warn(object corev1.ObjectReference, reason string, problems []model.Problem) {
+	if len(problems) == 0 {
+		r.Cluster.Events.Resolved(object, reason)
+	} else if message := model.Summary(problems); r.Cluster.Events.Warn(kube.FromController, object, reason, message) {
+		r.Log.Warn(message, zap.String("object", model.Describe(object)), zap.String("reason", reason))
+	}
+}
+
+// save lets a process that starts while the object is bad use its last good spec, as the others do.
+func (r *Reporter) save(ctx context.Context, record *model.MetalLBRecord) error {
+	var value *string
+	if record.ToSave != "" {
+		value = &record.ToSave
+	}
+	o := record.Object
+	gvk := o.GroupVersionKind()
+	api := kube.Custom[metav1.PartialObjectMetadata](gvk.Group, gvk.Version, plural(o.Kind), o.Kind).In(r.Cluster.Client, o.Namespace)
+	_, err := api.Patch(ctx, o.Name, kube.MetaPatch{Metadata: kube.Meta{Annotations: map[string]*string{model.AnnotationLastGood: value}}})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,214 @@
+package ucloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	sdk "github.com/ucloud/ucloud-sdk-go/services/ulb"
+)
+
+// parallelAdds is how many backends are added to a ULB at once. It takes one per call.
+const parallelAdds = 4
+
+// ulbAPI is the product for ULB4 and ULB7.
+type ulbAPI struct{ *cloud }
+
+func (a ulbAPI) list(ctx context.Context, id string) ([]*balancer, error) {
+	const action = "DescribeULBSimple"
+	return listAll(action, func(b *balancer) string { return b.id }, func(offset int) (page []*balancer, _ int, _ error) {
+		var resp sdk.DescribeULBSimpleResponse
+		err := a.call(ctx, action, &sdk.DescribeULBSimpleRequest{ULBId: &id, Offset: &offset, Limit: new(pageSize)}, &resp)
+		for i := range resp.DataSet {
+			page = append(page, fromULB(&resp.DataSet[i]))
+		}
+		return page, resp.TotalCount, err
+	})
+}
+
+func fromULB(u *sdk.ULBSimpleSet) *balancer {
+	b := &balancer{
+		id: u.ULBId, marks: marks{u.Name, u.Remark}, kind: kindOfListenType[u.ListenType], internal: u.ULBType == "InnerMode",
+		vpc: u.VPCId, subnet: u.SubnetId, created: time.Unix(int64(u.CreateTime), 0),
+	}
+	b.addPrivate(u.PrivateIP)
+	for _, ip := range u.IPSet {
+		b.addPublic(ip.EIPId, ip.EIP)
+	}
+	for _, f := range u.FirewallSet {
+		b.firewalls = append(b.firewalls, f.FirewallId)
+	}
+	return b
+}
+
+func listenType(kind Kind) *string {
+	if kind == ULB4 {
+		return new(forwarding)
+	}
+	return new(proxying)
+}
+
+func (a ulbAPI) create(ctx context.Context, o order) (string, error) {
+	req := &sdk.CreateULBRequest{
+		ULBName: &o.name, Remark: &o.remark, ListenType: listenType(o.kind),
+		VPCId: &a.vpc, SubnetId: &o.subnet, FirewallId: &o.firewall,
+	}
+	if o.internal {
+		req.InnerMode = new("Yes")
+	} else {
+		req.OuterMode = new("Yes")
+	}
+	var resp sdk.CreateULBResponse
+	err := a.call(ctx, "CreateULB", req, &resp)
+	return createdID("CreateULB", resp.ULBId, err)
+}
+
+func (a ulbAPI) mark(ctx context.Context, lb string, m marks) error {
+	return a.write(ctx, "UpdateULBAttribute", &sdk.UpdateULBAttributeRequest{ULBId: &lb, Name: &m.name, Remark: &m.remark})
+}
+
+// remove leaves the EIPs alone: ReleaseEip would release a user's too.
+func (a ulbAPI) remove(ctx context.Context, lb string) error {
+	return a.write(ctx, "DeleteULB", &sdk.DeleteULBRequest{ULBId: &lb, ReleaseEip: new(false)})
+}
+
+func (a ulbAPI) listeners(ctx context.Context, lb string) ([]listener, error) {
+	const action = "DescribeVServer"
+	return listAll(action, func(l listener) string { return l.id }, func(offset int) (page []listener, _ int, _ error) {
+		var resp sdk.DescribeVServerResponse
+		err := a.call(ctx, action, &sdk.DescribeVServerRequest{ULBId: &lb, Offset: &offset, Limit: new(pageSize)}, &resp)
+		for i := range resp.DataSet {
+			page = append(page, fromVServer(&resp.DataSet[i]))
+		}
+		return page, resp.TotalCount, err
+	})
+}
+
+func fromVServer(v *sdk.ULBVServerSet) listener {
+	l := listener{
+		id: v.VServerId, name: v.VServerName,
+		frontend: frontend{protocol: v.Protocol, port: v.FrontendPort, options: options{
+			method: v.Method, timeout: v.ClientTimeout, persistence: v.PersistenceType, persistenceInfo: v.PersistenceInfo,
+			monitor: v.MonitorType, domain: v.Domain, path: rooted(v.Path), request: v.RequestMsg, response: v.ResponseMsg,
+		}},
+		extras: extras{
+			compression: v.EnableCompression != 0, http2: v.EnableHTTP2 != 0,
+			redirectPort: v.ForwardPort, securityPolicy: v.SecurityPolicy.SecurityPolicyId,
+		},
+	}
+	for i := range v.SSLSet {
+		l.certs = append(l.certs, v.SSLSet[i].SSLId)
+	}
+	for i := range v.BackendSet {
+		b := &v.BackendSet[i]
+		l.backends = append(l.backends, newBackend(b.BackendId, b.ResourceType, b.ResourceId, b.PrivateIP, b.Port))
+	}
+	return l
+}
+
+// addListener leaves the certificate to updateListener, since binding it is a call of its own.
+func (a ulbAPI) addListener(ctx context.Context, lb string, kind Kind, name string, f frontend) error {
+	var resp sdk.CreateVServerResponse
+	err := a.call(ctx, "CreateVServer", &sdk.CreateVServerRequest{
+		ULBId: &lb, VServerName: &name, ListenType: listenType(kind), Protocol: &f.protocol, FrontendPort: &f.port,
+		Method: &f.method, ClientTimeout: &f.timeout, PersistenceType: &f.persistence, PersistenceInfo: &f.persistenceInfo,
+		MonitorType: &f.monitor, Domain: &f.domain, Path: &f.path, RequestMsg: &f.request, ResponseMsg: &f.response,
+	}, &resp)
+	_, err = createdID("CreateVServer", resp.VServerId, err)
+	return err
+}
+
+func (a ulbAPI) updateListener(ctx context.Context, lb string, l listener, o options) error {
+	if l.differs(o) {
+		req := &sdk.UpdateVServerAttributeRequest{
+			ULBId: &lb, VServerId: &l.id, VServerName: &l.name,
+			Method: &o.method, ClientTimeout: &o.timeout, PersistenceType: &o.persistence, PersistenceInfo: &o.persistenceInfo,
+			MonitorType: &o.monitor, Domain: &o.domain, Path: &o.path, RequestMsg: &o.request, ResponseMsg: &o.response,
+			SecurityPolicyId: &l.extras.securityPolicy,
+		}
+		if l.extras.compression {
+			req.EnableCompression = new(1)
+		}
+		if l.extras.http2 {
+			req.EnableHTTP2 = new(1)
+		}
+		if l.extras.redirectPort != 0 {
+			req.ForwardPort = &l.extras.redirectPort
+		}
+		if err := a.write(ctx, "UpdateVServerAttribute", req); err != nil {
+			return err
+		}
+	}
+	return a.setCertificate(ctx, lb, l, o.cert)
+}
+
+// setCertificate binds before it unbinds, so a wrong ID leaves the old certificate serving.
+func (a ulbAPI) setCertificate(ctx context.Context, lb string, l listener, cert string) error {
+	if cert != "" && !slices.Contains(l.certs, cert) {
+		if err := a.write(ctx, "BindSSL", &sdk.BindSSLRequest{ULBId: &lb, VServerId: &l.id, SSLId: &cert}); err != nil {
+			return err
+		}
+	}
+	for _, old := range l.certs {
+		if old == cert {
+			continue
+		}
+		if err := a.write(ctx, "UnbindSSL", &sdk.UnbindSSLRequest{ULBId: &lb, VServerId: &l.id, SSLId: &old}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a ulbAPI) removeListener(ctx context.Context, lb, id string) error {
+	return unlessGone(a.write(ctx, "DeleteVServer", &sdk.DeleteVServerRequest{ULBId: &lb, VServerId: &id}))
+}
+
+func (a ulbAPI) addBackends(ctx context.Context, lb string, l listener, targets []target) error {
+	var all []error
+	for batch := range slices.Chunk(targets, parallelAdds) {
+		errs := make([]error, len(batch))
+		var wg sync.WaitGroup
+		for i, t := range batch {
+			wg.Go(func() { errs[i] = a.addBackend(ctx, lb, l, t) })
+		}
+		wg.Wait()
+		all = append(all, errs...)
+		if slices.ContainsFunc(errs, hopeless) {
+			break
+		}
+	}
+	return errors.Join(all...)
+}
+
+func (a ulbAPI) addBackend(ctx context.Context, lb string, l listener, t target) error {
+	err := a.write(ctx, "AllocateBackend", &sdk.AllocateBackendRequest{
+		ULBId: &lb, VServerId: &l.id, ResourceType: new(t.resourceType()), ResourceId: &t.host, Port: &t.port,
+	})
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("add %s to port %d: %w", t, l.port, err)
+}
+
+// movePort changes a backend's port in place, since a VServer takes each host once.
+func (a ulbAPI) movePort(ctx context.Context, lb string, b backend, port int) error {
+	return a.write(ctx, "UpdateBackendAttribute", &sdk.UpdateBackendAttributeRequest{ULBId: &lb, BackendId: &b.id, Port: &port})
+}
+
+func (a ulbAPI) removeBackends(ctx context.Context, lb string, l listener, backends []backend) error {
+	var errs []error
+	for _, b := range backends {
+		err := unlessGone(a.write(ctx, "ReleaseBackend", &sdk.ReleaseBackendRequest{ULBId: &lb, BackendId: &b.id}))
+		if err != nil {
+			errs = append(errs, fmt.Errorf("remove %s from port %d: %w", b.target, l.port, err))
+		}
+		if hopeless(err) {
+			break
+		}
+	}
+	return errors.Join(errs...)
+}

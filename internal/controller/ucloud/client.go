@@ -1,0 +1,303 @@
+package ucloud
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/ucloud/ucloud-sdk-go/ucloud"
+	"github.com/ucloud/ucloud-sdk-go/ucloud/auth"
+	uerr "github.com/ucloud/ucloud-sdk-go/ucloud/error"
+	sdklog "github.com/ucloud/ucloud-sdk-go/ucloud/log"
+	"github.com/ucloud/ucloud-sdk-go/ucloud/request"
+	"github.com/ucloud/ucloud-sdk-go/ucloud/response"
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"purelb/internal/base/safetext"
+	"purelb/internal/kube"
+)
+
+const (
+	pageSize = 100
+	// maxListed ends a listing that would never end.
+	maxListed = 100_000
+	maxReply  = 16 << 20
+
+	codeThrottled = 153
+	codeNoBalance = 4018
+	codeNoCredit  = 4057
+	codePortInUse = 4107
+	codeIsBackend = 4109
+	codeQuota     = 4207
+	// firstObjection is where the gateway's faults end. No ALB code is published,
+	// so any code from here up may be about one parameter.
+	firstObjection = 200
+)
+
+// accountCodes refuse every call, whatever it asks.
+var accountCodes = []int{292, 294, 299}
+
+// goneCodes say that a listener or a backend does not exist, which is what a delete wants.
+var goneCodes = []int{4088, 4143, 4093, 4148}
+
+// refusedCodes are known to mean that a create did nothing. After any other
+// code its outcome is unknown.
+var refusedCodes = []int{
+	codeThrottled, 160, 161, 170, 171, 172, 292, 294, 299,
+	codeNoBalance, codeNoCredit, codeQuota, 4002, 4011, 4114, 4993, 4997,
+}
+
+// callError is a failed call. Its text is safe to log and to put in an Event.
+type callError struct {
+	action, text string
+	// code is the RetCode, or 0 if no answer came.
+	code int
+	// unsent means that the request never left.
+	unsent bool
+}
+
+func (e *callError) Error() string {
+	if e.code != 0 {
+		return fmt.Sprintf("%s: code %d: %s", e.action, e.code, e.text)
+	}
+	return e.action + ": " + e.text
+}
+
+func codeOf(err error) int {
+	if e, ok := errors.AsType[*callError](err); ok {
+		return e.code
+	}
+	return 0
+}
+
+// didNothing reports whether a failed call is certain to have had no effect.
+func didNothing(err error) bool {
+	e, ok := errors.AsType[*callError](err)
+	return ok && (e.unsent || slices.Contains(refusedCodes, e.code))
+}
+
+// objected reports whether the product answered, and objects to this call in particular.
+func objected(err error) bool {
+	code := codeOf(err)
+	return code >= firstObjection && !slices.Contains(accountCodes, code)
+}
+
+// unavailable reports whether err holds a call that failed for a reason that any call would meet.
+func unavailable(err error) bool {
+	return slices.ContainsFunc(causes(err), func(cause error) bool { return is[*callError](cause) && !objected(cause) })
+}
+
+func overQuota(err error) bool {
+	return slices.ContainsFunc(causes(err), func(cause error) bool { return codeOf(cause) == codeQuota })
+}
+
+// hopeless reports whether the next call of the same sort would fail too.
+func hopeless(err error) bool { return unavailable(err) || overQuota(err) }
+
+// unlessGone drops the error of a delete whose object is already gone.
+func unlessGone(err error) error {
+	if slices.Contains(goneCodes, codeOf(err)) {
+		return nil
+	}
+	return err
+}
+
+// line is the connection to the API that every pass shares.
+type line struct {
+	transport *http.Transport
+	limiter   *rate.Limiter
+	timing    timing
+	log       *zap.Logger
+	calls     *prometheus.CounterVec
+
+	mu     sync.Mutex
+	pause  time.Duration
+	resume time.Time
+}
+
+func newLine(t timing, log *zap.Logger, calls *prometheus.CounterVec) *line {
+	return &line{
+		// Idle connections are dropped early: a create sent on one that the
+		// server has just closed would have an unknown outcome.
+		transport: &http.Transport{
+			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			IdleConnTimeout:     10 * time.Second,
+			MaxIdleConnsPerHost: 2 * parallelAdds,
+		},
+		limiter: rate.NewLimiter(t.callRate, 10),
+		timing:  t, log: log, calls: calls,
+	}
+}
+
+// admit waits for our own rate limit, and for the pause that throttling caused.
+func (l *line) admit(ctx context.Context) error {
+	for {
+		l.mu.Lock()
+		left := time.Until(l.resume)
+		l.mu.Unlock()
+		if left <= 0 {
+			// A leader's context checks its Lease in Err.
+			return cmp.Or(l.limiter.Wait(ctx), ctx.Err())
+		}
+		if !kube.Sleep(ctx, left) {
+			return ctx.Err()
+		}
+	}
+}
+
+// observe doubles the pause while the API throttles us, and ends it otherwise.
+func (l *line) observe(throttled bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case time.Now().Before(l.resume): // This call left before the pause began.
+	case throttled:
+		l.pause = min(max(2*l.pause, l.timing.retry), 32*l.timing.retry)
+		l.resume = time.Now().Add(l.pause)
+	default:
+		l.pause = 0
+	}
+}
+
+// cloud calls the API with one set of settings.
+type cloud struct {
+	settings
+	line *line
+}
+
+// call makes one call and never repeats it.
+//
+// It builds the SDK's Config itself, because ucloud.NewConfig points at the
+// public endpoint. It uses the SDK's core client, because a product's client
+// links every call of that product into the binary. A client per call is what
+// lets a context reach the request.
+func (c *cloud) call(ctx context.Context, action string, req request.Common, resp response.Common) error {
+	if err := c.line.admit(ctx); err != nil {
+		return &callError{action: action, text: "not sent: " + err.Error(), unsent: true}
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.line.timing.call)
+	defer cancel()
+	sdk := ucloud.NewClient(
+		&ucloud.Config{BaseUrl: c.endpoint, Region: c.region, ProjectId: c.project, UserAgent: "purelb", LogLevel: sdklog.PanicLevel},
+		&auth.Credential{PublicKey: c.publicKey, PrivateKey: c.privateKey})
+	sdk.SetTransport(roundTripper(func(r *http.Request) (*http.Response, error) {
+		return exchange(c.line.transport, r.WithContext(ctx))
+	}))
+	err := c.explain(action, sdk.InvokeAction(action, sdk.SetupRequest(req), resp))
+
+	throttled := codeOf(err) == codeThrottled
+	c.line.observe(throttled)
+	result, level := "ok", zap.DebugLevel
+	if err != nil {
+		result, level = "error", zap.InfoLevel
+	}
+	if throttled {
+		result = "throttled"
+	}
+	c.line.calls.WithLabelValues(action, result).Inc()
+	c.line.log.Log(level, "cloud call", zap.String("action", action), zap.String("request", c.clean(resp.GetRequestUUID())), zap.Error(err))
+	return err
+}
+
+func (c *cloud) explain(action string, err error) error {
+	if err == nil {
+		return nil
+	}
+	e := &callError{action: action, text: err.Error()}
+	if sdkErr, ok := errors.AsType[uerr.Error](err); ok {
+		e.text, e.code = sdkErr.Message(), max(sdkErr.Code(), 0)
+		if sdkErr.StatusCode() == http.StatusTooManyRequests {
+			e.code = codeThrottled
+		}
+		if op, ok := errors.AsType[*net.OpError](sdkErr.OriginError()); ok {
+			// The whole text has a local port, which would make each failure a new Event.
+			e.text, e.unsent = op.Op+" "+c.endpoint+": "+op.Err.Error(), op.Op == "dial"
+		}
+	}
+	e.text = c.clean(e.text)
+	return e
+}
+
+// clean makes the cloud's text fit for a log or an Event.
+func (c *cloud) clean(text string) string {
+	return safetext.Excerpt(strings.ReplaceAll(text, c.privateKey, "[private key]"))
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// exchange stops two replies that the SDK would accept: a redirect, which would
+// take a signed request to another host, and JSON with no RetCode, which would
+// read as a successful and empty listing.
+func exchange(transport http.RoundTripper, r *http.Request) (*http.Response, error) {
+	resp, err := transport.RoundTrip(r)
+	if err != nil || resp.StatusCode >= http.StatusBadRequest {
+		return resp, err
+	}
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply+1))
+	_ = resp.Body.Close() // Nothing more is wanted from it.
+	switch {
+	case err != nil:
+		return nil, err
+	case resp.StatusCode != http.StatusOK:
+		return nil, fmt.Errorf("unexpected HTTP status %d", resp.StatusCode)
+	case len(body) > maxReply:
+		return nil, fmt.Errorf("the reply is over %d bytes", maxReply)
+	case !bytes.Contains(body, []byte(`"RetCode"`)):
+		return nil, errors.New("the reply has no RetCode")
+	}
+	resp.Body = io.NopCloser(bytes.NewReader(body))
+	return resp, nil
+}
+
+// listAll reads every page. No order is promised and pages shift when things
+// come and go, so a listing counts only if the total stood still and that many
+// distinct items came.
+func listAll[T any](action string, id func(T) string, page func(offset int) ([]T, int, error)) ([]T, error) {
+	var all []T
+	seen := map[string]bool{}
+	for offset, expected := 0, 0; ; {
+		items, total, err := page(offset)
+		if err != nil {
+			return nil, err
+		}
+		if offset == 0 {
+			expected = total
+		}
+		for _, item := range items {
+			if !seen[id(item)] {
+				seen[id(item)] = true
+				all = append(all, item)
+			}
+		}
+		offset += len(items)
+		switch {
+		case total > maxListed:
+			return nil, fmt.Errorf("%s: %d items are more than the %d that can be read", action, total, maxListed)
+		case total == expected && len(all) >= total && (total > 0 || len(all) < pageSize):
+			return all, nil
+		case total != expected || len(items) == 0 || offset >= total:
+			return nil, fmt.Errorf("%s: the list changed while it was read", action)
+		}
+	}
+}
+
+// createdID guards against a reply that claims success and names nothing.
+func createdID(action, id string, err error) (string, error) {
+	if err == nil && id == "" {
+		return "", &callError{action: action, text: "the reply has no ID"}
+	}
+	return id, err
+}

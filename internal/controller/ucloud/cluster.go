@@ -1,0 +1,163 @@
+package ucloud
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+// cluster is what passes need of Kubernetes. Keys are "namespace/name".
+type cluster interface {
+	// These three read caches.
+	services() []*corev1.Service
+	nodes() []*corev1.Node
+	endpoints(service string) []*discoveryv1.EndpointSlice
+	// pooled reports whether the Service gets its address from a pool.
+	pooled(svc *corev1.Service) bool
+
+	// service reads from the API server. It returns nil if there is none.
+	service(ctx context.Context, key string) (*corev1.Service, error)
+	listServices(ctx context.Context) ([]*corev1.Service, error)
+	// saveMetadata writes our annotations and the finalizers, and saveStatus
+	// the addresses. Both fail with a conflict if svc is out of date.
+	saveMetadata(ctx context.Context, svc *corev1.Service) (*corev1.Service, error)
+	saveStatus(ctx context.Context, svc *corev1.Service) (*corev1.Service, error)
+	// secret and configMap return nil if there is none.
+	secret(ctx context.Context, key string) (values, error)
+	configMap(ctx context.Context, key string) (values, error)
+	record(svc *corev1.Service, eventType string, e event)
+}
+
+// Lead serves cloud Services until ctx ends. Only the leader may call it.
+func (c *Controller) Lead(ctx context.Context, k *kube.Cluster, live *model.Live) {
+	// The shared cache of endpoints drops the pods' addresses, which an ALB can send to.
+	slices := kube.Watch(ctx, kube.SlicesOfServices(k.Client), trimSlice)
+	c.cluster = &apiCluster{Cluster: k, live: live, slices: kube.NewIndex(slices, kube.ServiceOf)}
+	// An empty cache would read as "no backends".
+	for _, ready := range []<-chan struct{}{k.Services().Ready(), k.Nodes().Ready(), slices.Ready(), live.Ready()} {
+		if !kube.Await(ctx, ready) {
+			return
+		}
+	}
+	l := newLoop(c)
+	defer k.Services().Subscribe(func(_ string, before, after *corev1.Service) { l.serviceChanged(before, after) })()
+	defer k.Nodes().Subscribe(func(_ string, before, after *corev1.Node) { l.nodeChanged(before, after) })()
+	defer slices.Subscribe(func(_ string, before, after *discoveryv1.EndpointSlice) {
+		for _, slice := range []*discoveryv1.EndpointSlice{before, after} {
+			if slice != nil {
+				l.endpointsChanged(kube.ServiceOf(slice))
+			}
+		}
+	})()
+	defer live.Notify(l.poolsChanged)()
+	l.run(ctx)
+}
+
+func trimSlice(s *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
+	if s.AddressType != discoveryv1.AddressTypeIPv4 {
+		return nil
+	}
+	s.ObjectMeta = metav1.ObjectMeta{
+		Namespace: s.Namespace, Name: s.Name,
+		Labels: map[string]string{discoveryv1.LabelServiceName: s.Labels[discoveryv1.LabelServiceName]},
+	}
+	for i, e := range s.Endpoints {
+		s.Endpoints[i] = discoveryv1.Endpoint{Addresses: e.Addresses, Conditions: e.Conditions, NodeName: e.NodeName}
+	}
+	return s
+}
+
+// apiCluster is the cluster behind an API server.
+type apiCluster struct {
+	*kube.Cluster
+	live   *model.Live
+	slices *kube.Index[discoveryv1.EndpointSlice]
+}
+
+func (a *apiCluster) services() []*corev1.Service     { return a.Services().List() }
+func (a *apiCluster) nodes() []*corev1.Node           { return a.Nodes().List() }
+func (a *apiCluster) pooled(svc *corev1.Service) bool { return a.live.Current().Claims(svc) }
+
+func (a *apiCluster) endpoints(service string) []*discoveryv1.EndpointSlice {
+	return a.slices.Of(service)
+}
+
+// get returns nil if there is no such object.
+func get[T any](ctx context.Context, c *kube.Client, kind kube.Kind[T], key string) (*T, error) {
+	namespace, name, _ := strings.Cut(key, "/")
+	obj, err := kind.In(c, namespace).Get(ctx, name)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return obj, err
+}
+
+func (a *apiCluster) service(ctx context.Context, key string) (*corev1.Service, error) {
+	return get(ctx, a.Client, kube.Services, key)
+}
+
+func (a *apiCluster) listServices(ctx context.Context) ([]*corev1.Service, error) {
+	return kube.Services.In(a.Client, "").List(ctx)
+}
+
+func (a *apiCluster) saveMetadata(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
+	meta := kube.Meta{ResourceVersion: svc.ResourceVersion, Finalizers: &svc.Finalizers, Annotations: map[string]*string{}}
+	for _, key := range writtenAnnotations {
+		meta.Annotations[key] = nil
+		if value, ok := svc.Annotations[key]; ok {
+			meta.Annotations[key] = &value
+		}
+	}
+	return kube.Services.In(a.Client, svc.Namespace).PatchStatus(ctx, svc.Name, kube.MetaPatch{Metadata: meta})
+}
+
+func (a *apiCluster) saveStatus(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
+	patch := kube.ServicePatch{Status: &kube.IngressPatch{}}
+	patch.Metadata.ResourceVersion = svc.ResourceVersion
+	patch.Status.LoadBalancer.Ingress = svc.Status.LoadBalancer.Ingress
+	return kube.Services.In(a.Client, svc.Namespace).PatchStatus(ctx, svc.Name, patch)
+}
+
+func (a *apiCluster) secret(ctx context.Context, key string) (values, error) {
+	secret, err := get(ctx, a.Client, kube.Secrets, key)
+	if secret == nil {
+		return nil, err
+	}
+	v := values{}
+	v.fill(func(key string) string { return string(secret.Data[key]) })
+	return v, nil
+}
+
+func (a *apiCluster) configMap(ctx context.Context, key string) (values, error) {
+	configMap, err := get(ctx, a.Client, kube.ConfigMaps, key)
+	if configMap == nil {
+		return nil, err
+	}
+	return configMap.Data, nil
+}
+
+func (a *apiCluster) record(svc *corev1.Service, eventType string, e event) {
+	ref := kube.Services.Ref(svc)
+	if eventType == corev1.EventTypeNormal {
+		a.Events.Normal(kube.FromController, ref, e.reason, e.message)
+		return
+	}
+	// The loop drops repeats itself, since one reason may have several messages at once.
+	a.Events.Warn(kube.FromController, ref, e.reason, e.message)
+	a.Events.Resolved(ref, e.reason)
+}
+
+func checkKey(flag, key string) error {
+	if namespace, name, _ := strings.Cut(key, "/"); key != "" && (namespace == "" || name == "" || strings.Contains(name, "/")) {
+		return fmt.Errorf("%s %q: write NAMESPACE/NAME", flag, key)
+	}
+	return nil
+}

@@ -1,0 +1,192 @@
+package ucloud
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+)
+
+const defaultBandwidth = 2 // Mbps
+
+// ensureAddress gives an external load balancer of ours an EIP if it has none,
+// and returns it as it then is.
+func (p *pass) ensureAddress(ctx context.Context, lb *balancer) (*balancer, error) {
+	switch {
+	case len(lb.addresses(p.rec.Internal)) > 0:
+		return lb, nil
+	case p.rec.Tenure != made:
+		return nil, p.noAddress(lb)
+	case p.rec.Internal:
+		return nil, wait("%s has no address yet", lb.id)
+	}
+	e, err := p.ownEIP(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if e != nil && e.boundTo != "" && e.boundTo != lb.id {
+		if err := p.giveUpEIP(ctx, e, "it is bound to "+e.boundTo); err != nil {
+			return nil, err
+		}
+		e = nil
+	}
+	if e == nil {
+		if err := p.allocateEIP(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if e == nil || e.boundTo == "" {
+		if err := p.cloud.bindEIP(ctx, p.rec.EIP.ID, lb.id); err != nil {
+			return nil, err
+		}
+	}
+	if lb, err = p.reread(ctx, lb.id); err == nil && len(lb.public) == 0 {
+		return nil, wait("%s is not bound to %s yet", p.rec.EIP.ID, lb.id)
+	}
+	return lb, err
+}
+
+func (p *pass) noAddress(lb *balancer) error {
+	if lb.kind == ALB {
+		return refuse("%s has no EIP: bind one in the console, or set %s to inner", lb.id, annotationPrefix+annType)
+	}
+	return refuse("%s has no address: bind an EIP to it in the console", lb.id)
+}
+
+// ownEIP returns the EIP that is ours to bind and release, and records it.
+// It returns nil only once it is certain that there is none.
+func (p *pass) ownEIP(ctx context.Context) (*eip, error) {
+	t := &p.rec.EIP
+	if t.ID != "" {
+		e, err := p.cloud.eip(ctx, t.ID)
+		switch {
+		case err != nil:
+			return nil, err
+		case e == nil:
+			if err := p.confirmGone(ctx, t, t.ID); err != nil {
+				return nil, err
+			}
+		case !e.ofAnother(p.svc.UID):
+			t.Missing = time.Time{}
+			return e, p.save(ctx)
+		}
+		*t = tracked{}
+	}
+	all, err := p.cloud.eips(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	e := first(all, func(e *eip) bool { return e.of(p.svc.UID) })
+	switch {
+	case e != nil:
+		*t = tracked{ID: e.id, Quantity: t.Quantity}
+	case p.unsettled(t.Creating):
+		return nil, wait("an allocation had no clear answer; looking for its EIP for up to %s", settleTime)
+	default:
+		*t = tracked{}
+	}
+	return e, p.save(ctx)
+}
+
+func (p *pass) allocateEIP(ctx context.Context) error {
+	s := p.spec.eip
+	s.payMode = cmp.Or(s.payMode, payBandwidth)
+	s.chargeType = cmp.Or(s.chargeType, chargeMonth)
+	s.operator = cmp.Or(s.operator, p.cloud.defaultOperator())
+	s.quantity = periods(s.chargeType, s.quantity)
+	if s.payMode == payShared {
+		s.bandwidth = 0
+	} else {
+		s.bandwidth, s.share = cmp.Or(s.bandwidth, defaultBandwidth), ""
+	}
+	p.rec.EIP = tracked{Quantity: s.quantity}
+	return p.createOnce(ctx, &p.rec.EIP, "EIP", func(ctx context.Context) (string, error) {
+		return p.cloud.allocateEIP(ctx, marksFor(p.svc, p.cloud.cluster), s)
+	})
+}
+
+// syncEIP applies the EIP annotations. An absent one leaves the EIP as it is.
+func (p *pass) syncEIP(ctx context.Context, lb *balancer) error {
+	if p.rec.Internal || !slices.ContainsFunc(eipAnnotations, p.spec.has) {
+		return nil
+	}
+	if !slices.ContainsFunc(lb.public, func(a publicAddr) bool { return a.eip == p.rec.EIP.ID }) {
+		for _, name := range eipAnnotations {
+			if p.spec.has(name) {
+				p.warn(reasonIgnored, "%s has no effect: the EIP of %s is yours, so change it in the console", p.spec.quote(name), lb.id)
+			}
+		}
+		return nil
+	}
+	e, err := p.ownEIP(ctx)
+	if e == nil || err != nil {
+		return err
+	}
+	want := p.spec.eip
+	p.compareFixed(annEIPChargeType, want.chargeType, e.id, e.chargeType)
+	p.compareFixed(annEIPOperator, want.operator, e.id, e.operator)
+	if want.chargeType != chargeHourly && e.chargeType != chargeHourly {
+		p.compareQuantity(annEIPQuantity, want.quantity, p.rec.EIP)
+	}
+	switch {
+	case e.payMode == payShared || want.payMode == payShared:
+		p.compareFixed(annEIPPayMode, want.payMode, e.id, e.payMode)
+		p.compareFixed(annEIPShare, want.share, e.id, e.share)
+		if want.payMode != payShared && want.bandwidth != 0 {
+			p.warn(reasonIgnored, "%s has no effect: %s has the bandwidth of its pool", p.spec.quote(annEIPBandwidth), e.id)
+		}
+	case want.payMode != "" && want.payMode != e.payMode:
+		return p.cloud.setEIPPayMode(ctx, e.id, want.payMode, cmp.Or(want.bandwidth, e.bandwidth))
+	case want.bandwidth != 0 && want.bandwidth != e.bandwidth:
+		return p.cloud.resizeEIP(ctx, e.id, want.bandwidth)
+	}
+	return nil
+}
+
+// giveUpEIP hands an EIP to the user. Without our marks, no sweep will release it.
+func (p *pass) giveUpEIP(ctx context.Context, e *eip, why string) error {
+	if err := p.unmarkEIP(ctx, e); err != nil {
+		return err
+	}
+	p.warn(reasonKept, "%s (%s) is now yours to pay for and release: %s", e.id, e.addr, why)
+	p.rec.EIP = tracked{}
+	return p.save(ctx)
+}
+
+func (p *pass) unmarkEIP(ctx context.Context, e *eip) error {
+	if !e.of(p.svc.UID) {
+		return nil
+	}
+	return p.cloud.markEIP(ctx, e.id, keptMarks(p.svc))
+}
+
+// releaseEIP returns nil once a read shows that our EIP is gone, or is the user's.
+func (p *pass) releaseEIP(ctx context.Context, lbID string) error {
+	e, err := p.ownEIP(ctx)
+	switch {
+	case e == nil || err != nil:
+		return err
+	case e.boundTo != "" && e.boundTo != lbID:
+		return p.giveUpEIP(ctx, e, "it is bound to "+e.boundTo)
+	}
+	p.rec.EIP.Deleting = true
+	if err := p.save(ctx); err != nil {
+		return err
+	}
+	if e.boundTo != "" {
+		if err := p.cloud.unbindEIP(ctx, e.id, lbID); err != nil {
+			return err
+		}
+	}
+	if err := p.cloud.releaseEIP(ctx, e.id); err != nil {
+		return err
+	}
+	if left, err := p.cloud.eips(ctx, e.id); err != nil {
+		return err
+	} else if slices.ContainsFunc(left, func(other *eip) bool { return other.id == e.id }) {
+		return wait("%s is not released yet", e.id)
+	}
+	p.tell(reasonDeleted, "released EIP %s (%s)", e.id, e.addr)
+	p.rec.EIP = tracked{}
+	return p.save(ctx)
+}

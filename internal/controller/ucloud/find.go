@@ -1,0 +1,317 @@
+package ucloud
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// current returns the load balancer that the Service is on, and records it.
+// It returns nil only once it is certain that there is none.
+func (p *pass) current(ctx context.Context) (*balancer, error) {
+	if p.rec.LB.ID == "" {
+		return p.search(ctx)
+	}
+	lb, err := p.cloud.balancer(ctx, p.rec.LB.ID)
+	switch {
+	case err != nil:
+		return nil, err
+	case lb != nil:
+		if p.rec.Tenure == made && lb.ofAnother(p.svc.UID) { // Marks that name another Service outrank the record.
+			p.rec.Tenure = found
+		}
+		p.rec.LB.Missing = time.Time{}
+		return lb, p.save(ctx)
+	}
+	if err := p.confirmGone(ctx, &p.rec.LB, p.rec.LB.ID); err != nil {
+		return nil, err
+	}
+	if p.rec.Tenure == kept {
+		p.rec.EIP = tracked{}
+	}
+	return nil, p.forgetBalancer(ctx)
+}
+
+// forgetBalancer drops every trace of a load balancer that is gone. Its EIP
+// stays on record, so a replacement has the same address.
+func (p *pass) forgetBalancer(ctx context.Context) error {
+	if p.wants(p.svc) {
+		if err := p.setIngress(ctx, nil); err != nil {
+			return err
+		}
+	}
+	p.rec = record{EIP: p.rec.EIP}
+	return p.save(ctx)
+}
+
+// confirmGone returns nil once a known resource has been absent long enough:
+// a new one may be missing from every listing for minutes.
+func (p *pass) confirmGone(ctx context.Context, t *tracked, what string) error {
+	if t.Deleting {
+		return nil
+	}
+	if t.Missing.IsZero() {
+		t.Missing = p.stamp()
+		if err := p.save(ctx); err != nil {
+			return err
+		}
+	}
+	if p.unsettled(t.Missing) {
+		return wait("the cloud does not list %s; looking for it for up to %s", what, settleTime)
+	}
+	p.warn(reasonLost, "%s no longer exists", what)
+	return nil
+}
+
+// search finds the load balancer of a Service whose record names none: one that
+// UK8S's plugin served, or whose create had no reply. A name alone never matches.
+func (p *pass) search(ctx context.Context) (*balancer, error) {
+	var lost string
+	for _, id := range []string{p.spec.id, p.spec.provisioned} {
+		if id == "" {
+			continue
+		}
+		lb, err := p.cloud.balancer(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if lb == nil {
+			if id == p.spec.provisioned {
+				lost = id
+			}
+			continue
+		}
+		// Annotations get copied with manifests, so the cloud must bear them out.
+		if on, err := p.isOn(ctx, lb); err != nil {
+			return nil, err
+		} else if on {
+			return lb, p.adopt(ctx, lb)
+		}
+	}
+
+	all, err := p.cloud.balancers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	marked := func(b *balancer) bool { return b.of(p.svc.UID) }
+	lb := cmp.Or(
+		first(all, func(b *balancer) bool { return marked(b) && p.showsAddressOf(b) }),
+		first(all, marked),
+		first(all, p.showsAddressOf))
+	if lb != nil {
+		return lb, p.adopt(ctx, lb)
+	}
+
+	if p.unsettled(p.rec.LB.Creating) {
+		return nil, wait("a create had no clear answer; looking for its load balancer for up to %s", settleTime)
+	}
+	if addrs := p.published(); lost == "" && len(addrs) > 0 && p.wants(p.svc) {
+		lost = "a load balancer at " + addrs[0].String()
+	}
+	if lost == "" {
+		return nil, nil
+	}
+	if err := p.confirmGone(ctx, &p.rec.LB, lost); err != nil {
+		return nil, err
+	}
+	return nil, p.forgetBalancer(ctx)
+}
+
+// isOn reports whether the cloud or the status shows the Service to be on lb.
+func (p *pass) isOn(ctx context.Context, lb *balancer) (bool, error) {
+	if lb.of(p.svc.UID) || p.showsAddressOf(lb) {
+		return true, nil
+	}
+	all, err := p.cloud.productOf(lb.id).listeners(ctx, lb.id)
+	return len(p.own(all)) > 0, err
+}
+
+func (p *pass) showsAddressOf(lb *balancer) bool {
+	return !lb.ofAnother(p.svc.UID) && (p.showsAny(lb, false) || lb.vpc == p.cloud.vpc && p.showsAny(lb, true))
+}
+
+func (p *pass) showsAny(lb *balancer, internal bool) bool {
+	for _, addr := range lb.addresses(internal) {
+		if slices.Contains(p.published(), addr) {
+			return true
+		}
+	}
+	return false
+}
+
+// adopt records a load balancer that search found.
+func (p *pass) adopt(ctx context.Context, lb *balancer) error {
+	ours := lb.of(p.svc.UID)
+	// What was stored with the intent to create holds for what that create made.
+	intended := ours && !p.rec.LB.Creating.IsZero()
+	rec := record{Kind: cmp.Or(lb.kind, p.spec.impliedKind()), Internal: lb.internal, Tenure: found, LB: tracked{ID: lb.id}, EIP: p.rec.EIP}
+	switch {
+	case ours, lb.id == p.spec.provisioned && lb.id != p.spec.id && lb.inCluster(p.cloud.cluster) && !lb.ofAnother(p.svc.UID):
+		rec.Tenure = made
+	case lb.id == p.spec.id:
+		rec.Tenure = named
+	}
+	if intended {
+		rec.Internal, rec.LB.Quantity = p.rec.Internal, p.rec.LB.Quantity
+	} else if lb.kind == ALB {
+		rec.Internal = p.showsAny(lb, true) || p.spec.internal && !p.showsAny(lb, false)
+	}
+	if rec.Tenure == made && rec.EIP.ID == "" && !rec.Internal {
+		var err error
+		if rec.EIP.ID, err = p.adoptedEIP(ctx, lb); err != nil {
+			return err
+		}
+	}
+	p.rec = rec
+	if err := p.save(ctx); err != nil {
+		return err
+	}
+	if rec.Tenure == found {
+		p.tell(reasonAdopted, "found %s %s by its address; it may be yours, so it will never be deleted", rec.Kind, lb.id)
+	} else {
+		p.tell(reasonAdopted, "found %s %s", rec.Kind, lb.id)
+	}
+	return nil
+}
+
+// adoptedEIP returns the EIP that was made with lb. The plugin marks none, so
+// on its load balancers that is the one in the status, or else the only one.
+// The exception is a Service that names its own load balancer, which is how
+// the plugin is told that the user has swapped the EIP.
+func (p *pass) adoptedEIP(ctx context.Context, lb *balancer) (string, error) {
+	var unmarked string
+	for _, bound := range lb.public {
+		e, err := p.cloud.eip(ctx, bound.eip)
+		switch {
+		case err != nil:
+			return "", err
+		case e == nil:
+			return "", wait("the cloud does not list %s, which %s has", bound.eip, lb.id)
+		case e.of(p.svc.UID):
+			return e.id, nil
+		case unmarked == "" && e.owner() == "" && (slices.Contains(p.published(), e.addr) || len(p.published()) == 0 && len(lb.public) == 1):
+			unmarked = e.id
+		}
+	}
+	if !lb.ofPlugin(p.svc.UID) || p.spec.id == lb.id {
+		return "", nil
+	}
+	return unmarked, nil
+}
+
+// create makes the Service's load balancer. The caller has made sure that there is none.
+func (p *pass) create(ctx context.Context) (*balancer, error) {
+	s := p.spec
+	o := order{
+		marks: marksFor(p.svc, p.cloud.cluster), kind: s.impliedKind(), internal: s.internal,
+		subnet: cmp.Or(s.subnet, p.cloud.subnet), firewall: s.firewall, chargeType: cmp.Or(s.chargeType, chargeMonth),
+	}
+	if o.kind == ALB {
+		o.quantity = periods(o.chargeType, s.quantity)
+	}
+	p.rec = record{Kind: o.kind, Internal: o.internal, Tenure: made, LB: tracked{Quantity: o.quantity}, EIP: p.rec.EIP}
+	err := p.createOnce(ctx, &p.rec.LB, string(o.kind), func(ctx context.Context) (string, error) {
+		return p.cloud.product(o.kind == ALB).create(ctx, o)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return p.reread(ctx, p.rec.LB.ID)
+}
+
+func periods(chargeType string, quantity int) int {
+	if chargeType == chargeHourly {
+		return 0
+	}
+	return cmp.Or(quantity, 1)
+}
+
+// createOnce sends a create that must never be repeated blindly. Its intent is
+// on the Service before it leaves, and stays there unless the outcome is known.
+func (p *pass) createOnce(ctx context.Context, t *tracked, what string, create func(context.Context) (string, error)) error {
+	sendCtx, cancel := context.WithTimeout(ctx, sendTime)
+	defer cancel()
+	t.Creating = p.stamp()
+	if err := p.save(ctx); err != nil {
+		return err
+	}
+	id, err := create(sendCtx)
+	if err != nil && !didNothing(err) {
+		return err
+	}
+	t.ID, t.Creating = id, time.Time{}
+	if err == nil {
+		p.tell(reasonCreated, "created %s %s", what, id)
+	}
+	return errors.Join(err, p.save(ctx))
+}
+
+// reread returns a load balancer that we have just written to.
+func (p *pass) reread(ctx context.Context, id string) (*balancer, error) {
+	lb, err := p.cloud.balancer(ctx, id)
+	if err == nil && lb == nil {
+		return nil, wait("the cloud does not list %s yet", id)
+	}
+	return lb, err
+}
+
+// moveTo puts the Service on the load balancer that the user names. It leaves
+// the old one only once the new one is known to fit.
+func (p *pass) moveTo(ctx context.Context, old *balancer, id string) (*balancer, error) {
+	lb, err := p.cloud.balancer(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if lb == nil {
+		return nil, refuse("%s: no such load balancer in %s; correct the ID, or remove the annotation to have one created", p.spec.quote(annID), p.cloud.scope())
+	}
+	rec := record{Kind: cmp.Or(lb.kind, p.spec.impliedKind()), Internal: lb.internal, Tenure: named, LB: tracked{ID: id}}
+	if lb.kind == ALB {
+		rec.Internal = len(lb.public) == 0 && p.spec.internal
+	}
+	if err := p.checkNamed(ctx, lb, rec); err != nil {
+		return nil, err
+	}
+	if err := p.vacate(ctx, old); err != nil {
+		return nil, err
+	}
+	p.rec = rec
+	return lb, nil
+}
+
+func (p *pass) checkNamed(ctx context.Context, lb *balancer, rec record) error {
+	s := p.spec
+	switch {
+	case !lb.of(p.svc.UID) && (lb.managed(p.cloud.cluster) || p.madeForAnother(lb.id)):
+		return refuse("%s: a controller made that load balancer for another Service and would delete it; create one in the console and name that", s.quote(annID))
+	case lb.vpc != "" && lb.vpc != p.cloud.vpc:
+		return refuse("%s: that load balancer is in %s; name one in the cluster's VPC, %s", s.quote(annID), lb.vpc, p.cloud.vpc)
+	case s.kind != "" && s.kind != rec.Kind:
+		return refuse("%s: %s is of kind %s; remove the annotation, or name another load balancer", s.quote(annListenType), lb.id, rec.Kind)
+	case s.has(annType) && s.internal != rec.Internal:
+		return refuse("%s: %s is %s; correct the annotation, or name another load balancer", s.quote(annType), lb.id, modeName(rec.Internal))
+	case len(lb.addresses(rec.Internal)) == 0:
+		return p.noAddress(lb)
+	}
+	want, err := s.planFor(p.svc, rec.Kind, rec.Internal)
+	if err != nil {
+		return err
+	}
+	all, err := p.cloud.productOf(lb.id).listeners(ctx, lb.id)
+	if err != nil {
+		return err
+	}
+	return p.checkPorts(lb, all, want.frontends)
+}
+
+// madeForAnother finds the owner of a load balancer whose marks were edited away.
+func (p *pass) madeForAnother(id string) bool {
+	for _, svc := range p.cluster.services() {
+		if r, ok := readRecord(svc); ok && r.LB.ID == id && r.Tenure == made && svc.UID != p.svc.UID && p.cloud.wrote(svc) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,153 @@
+package ucloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"purelb/internal/base/safetext"
+)
+
+// own returns the listeners that carry the Service's UID. No others are ever touched.
+func (p *pass) own(all []listener) []listener {
+	return slices.DeleteFunc(slices.Clone(all), func(l listener) bool { return !l.of(p.svc.UID) })
+}
+
+func (f frontend) same(other frontend) bool {
+	return f.protocol == other.protocol && f.port == other.port
+}
+
+func indexOf(listeners []listener, f frontend) int {
+	return slices.IndexFunc(listeners, func(l listener) bool { return f.same(l.frontend) })
+}
+
+func (p *pass) checkPorts(lb *balancer, all []listener, want []frontend) error {
+	for _, f := range want {
+		for i := range all {
+			if l := &all[i]; !l.of(p.svc.UID) && l.port == f.port && l.transport() == f.transport() {
+				return refuse("spec.ports: port %d is taken on %s by the listener %s; use another port or load balancer", f.port, lb.id, safetext.Quote(l.name))
+			}
+		}
+	}
+	return nil
+}
+
+// syncListeners makes the listeners, then the status, then the backends. A ULB4
+// passes no health check until the status has its address, so nothing waits for health.
+func (p *pass) syncListeners(ctx context.Context, lb *balancer, want []frontend) error {
+	defer p.writers.lock(lb.id)()
+	api := p.cloud.productOf(lb.id)
+	all, err := api.listeners(ctx, lb.id)
+	if err != nil {
+		return err
+	}
+	if err := p.checkPorts(lb, all, want); err != nil {
+		return err
+	}
+	changed, err := p.replaceListeners(ctx, lb, p.own(all), want)
+	if changed {
+		var readErr error
+		if all, readErr = api.listeners(ctx, lb.id); readErr != nil {
+			return errors.Join(err, readErr)
+		}
+	}
+
+	// From here on one failure holds up nothing else: the other ports carry traffic.
+	errs := []error{err}
+	own, complete := p.own(all), true
+	for _, f := range want {
+		if i := indexOf(own, f); i >= 0 {
+			errs = append(errs, p.updateListener(ctx, lb, own[i], f))
+		} else {
+			complete = false
+		}
+	}
+	if complete && (!p.rec.Relistened || !p.unsettled(p.rec.Listening)) {
+		p.rec.Listening, p.rec.Relistened = time.Time{}, false
+		errs = append(errs, p.save(ctx))
+	}
+	if complete || len(p.published()) > 0 {
+		errs = append(errs, p.publish(ctx, lb.addresses(p.rec.Internal)))
+	}
+	if !complete && err == nil {
+		errs = append(errs, wait("%s does not list every listener yet", lb.id))
+	}
+	return errors.Join(append(errs, p.syncBackends(ctx, lb, all))...)
+}
+
+// replaceListeners removes before it adds, since a port takes one listener.
+func (p *pass) replaceListeners(ctx context.Context, lb *balancer, own []listener, want []frontend) (changed bool, _ error) {
+	api := p.cloud.productOf(lb.id)
+	var errs []error
+	for i := range own {
+		if l := &own[i]; !slices.ContainsFunc(want, l.same) || indexOf(own, l.frontend) != i {
+			changed = true
+			errs = append(errs, portError("remove", l.frontend, api.removeListener(ctx, lb.id, l.id)))
+		}
+	}
+	missing := slices.DeleteFunc(slices.Clone(want), func(f frontend) bool { return indexOf(own, f) >= 0 })
+	if len(missing) > 0 && p.rec.Tenure != made {
+		p.rec.Listening, p.rec.Relistened = p.stamp(), p.unsettled(p.rec.Listening)
+		if err := p.save(ctx); err != nil {
+			return changed, err
+		}
+	}
+	for _, f := range missing {
+		changed = true
+		err := api.addListener(ctx, lb.id, p.rec.Kind, listenerName(f, p.svc.UID), f)
+		if codeOf(err) == codePortInUse { // The next read shows whose it is.
+			continue
+		}
+		if errs = append(errs, portError("create", f, err)); hopeless(err) {
+			break
+		}
+	}
+	return changed, errors.Join(errs...)
+}
+
+func (p *pass) updateListener(ctx context.Context, lb *balancer, l listener, f frontend) error {
+	stuck := func(name, have, want string) {
+		if have != "" && want == "" {
+			p.warn(reasonImmutable, "%s: port %d keeps %s, because the API cannot clear it; set another value", p.spec.quote(name), f.port, safetext.Quote(have))
+		}
+	}
+	switch f.monitor {
+	case monitorPath:
+		stuck(annMonitorDomain, l.domain, f.domain)
+	case monitorCustom:
+		stuck(annMonitorRequest, l.request, f.request)
+		stuck(annMonitorResponse, l.response, f.response)
+	}
+	return portError("update", f, p.cloud.productOf(lb.id).updateListener(ctx, lb.id, l, f.options))
+}
+
+func portError(verb string, f frontend, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s the %s listener on port %d: %w", verb, f.protocol, f.port, err)
+}
+
+// removeListeners returns nil once a read shows none of ours, and counts the others.
+func (p *pass) removeListeners(ctx context.Context, lb *balancer) (others int, _ error) {
+	api := p.cloud.productOf(lb.id)
+	all, err := api.listeners(ctx, lb.id)
+	if err != nil {
+		return 0, err
+	}
+	changed, err := p.replaceListeners(ctx, lb, p.own(all), nil)
+	if err == nil && changed {
+		all, err = api.listeners(ctx, lb.id)
+	}
+	switch {
+	case err != nil:
+		return 0, err
+	case len(p.own(all)) > 0:
+		return 0, wait("%s still lists a listener that was removed", lb.id)
+	case p.unsettled(p.rec.Listening):
+		return 0, wait("a listener may still appear on %s; looking for it for up to %s", lb.id, settleTime)
+	}
+	return len(all), nil
+}

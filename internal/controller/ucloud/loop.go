@@ -1,0 +1,289 @@
+package ucloud
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	k8swait "k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
+
+	"purelb/internal/kube"
+)
+
+// repeatAfter keeps a lasting warning visible: an API server drops Events after an hour.
+const repeatAfter = 30 * time.Minute
+
+// loop decides when each Service gets a pass, for one term of leadership.
+// Each pass has a goroutine of its own, so a slow one holds no other back.
+type loop struct {
+	*Controller
+	timing       timing
+	queue        workqueue.TypedDelayingInterface[string]
+	nodesChanged kube.Signal
+	poolsChanged kube.Signal
+
+	mu     sync.Mutex
+	states map[string]*state
+}
+
+// state is what the loop remembers of a Service that concerns it.
+type state struct {
+	// followsPods, stale and audit are guarded by the loop's mutex.
+	followsPods, stale, audit bool
+
+	// The rest belongs to the pass that is running.
+	uid     types.UID
+	retries int
+	failing bool
+	told    map[event]time.Time
+}
+
+func newLoop(c *Controller) *loop {
+	return &loop{
+		Controller: c, timing: c.line.timing, queue: workqueue.NewTypedDelayingQueue[string](),
+		nodesChanged: kube.NewSignal(), poolsChanged: kube.NewSignal(), states: map[string]*state{},
+	}
+}
+
+// run returns once ctx has ended and every pass with it.
+func (l *loop) run(ctx context.Context) {
+	var wg sync.WaitGroup
+	wg.Go(func() { l.watch(ctx) })
+	wg.Go(func() { l.sweeps(ctx) })
+	for {
+		key, closed := l.queue.Get()
+		if closed {
+			break
+		}
+		wg.Go(func() {
+			defer l.queue.Done(key)
+			l.process(ctx, key)
+		})
+	}
+	wg.Wait()
+	l.failing.Set(0)
+	l.orphans.Set(0)
+}
+
+func (l *loop) watch(ctx context.Context) {
+	defer l.queue.ShutDown()
+	batches := time.Tick(l.timing.batch)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-batches:
+			l.enqueue(func(s *state) bool { return s.stale })
+		case <-l.nodesChanged:
+			l.hosts.forget()
+			l.enqueue(func(*state) bool { return true })
+		case <-l.poolsChanged:
+			for _, svc := range l.cluster.services() {
+				l.mu.Lock()
+				_, known := l.states[kube.Key(svc)]
+				l.mu.Unlock()
+				if known != l.wants(svc) {
+					l.queue.Add(kube.Key(svc))
+				}
+			}
+		}
+	}
+}
+
+func (l *loop) enqueue(due func(*state) bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for key, s := range l.states {
+		if due(s) {
+			s.stale = false
+			l.queue.Add(key)
+		}
+	}
+}
+
+func (l *loop) sweeps(ctx context.Context) {
+	for {
+		suspects, err := l.sweep(ctx)
+		if err != nil && ctx.Err() == nil {
+			l.log.Warn("cannot look for leaked cloud resources", zap.Error(err))
+		}
+		for _, key := range suspects {
+			l.update(key, func(s *state) { s.audit = true })
+			l.queue.Add(key)
+		}
+		if !kube.Sleep(ctx, l.timing.resync) {
+			return
+		}
+	}
+}
+
+// update changes the guarded part of a Service's state, which it makes if need be.
+func (l *loop) update(key string, change func(*state)) *state {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.states[key] == nil {
+		l.states[key] = &state{}
+	}
+	change(l.states[key])
+	return l.states[key]
+}
+
+// serviceChanged ignores our own notes on a Service, or a failing pass would start the next at once.
+func (l *loop) serviceChanged(before, after *corev1.Service) {
+	switch {
+	case before != nil && l.concerns(before) && (after == nil || !l.concerns(after)):
+		l.queue.Add(kube.Key(before)) // So that its state is dropped.
+	case after != nil && l.concerns(after) && (before == nil || differ(before, after)):
+		l.queue.Add(kube.Key(after))
+	}
+}
+
+func differ(before, after *corev1.Service) bool {
+	theirs := func(svc *corev1.Service) map[string]string {
+		m := maps.Clone(svc.Annotations)
+		maps.DeleteFunc(m, func(key, _ string) bool { return slices.Contains(writtenAnnotations, key) })
+		return m
+	}
+	removed := func(key string) bool { return before.Annotations[key] != "" && after.Annotations[key] == "" }
+	return before.UID != after.UID || !before.DeletionTimestamp.Equal(after.DeletionTimestamp) ||
+		len(after.Finalizers) < len(before.Finalizers) || slices.ContainsFunc(writtenAnnotations, removed) ||
+		!maps.Equal(theirs(before), theirs(after)) ||
+		!equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
+		!equality.Semantic.DeepEqual(before.Status.LoadBalancer, after.Status.LoadBalancer)
+}
+
+func (l *loop) nodeChanged(before, after *corev1.Node) {
+	if before == nil || after == nil || !slices.Equal(eligibleNodes([]*corev1.Node{before}), eligibleNodes([]*corev1.Node{after})) {
+		l.nodesChanged.Notify()
+	}
+}
+
+func (l *loop) endpointsChanged(key string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch s := l.states[key]; {
+	case s == nil || !s.followsPods:
+	case l.timing.batch == 0:
+		l.queue.Add(key)
+	default:
+		s.stale = true
+	}
+}
+
+func (l *loop) process(ctx context.Context, key string) {
+	if ctx.Err() != nil {
+		return
+	}
+	var audit bool
+	// Until the pass has read the Service, any change of endpoints may matter.
+	s := l.update(key, func(s *state) { audit, s.audit, s.followsPods = s.audit, false, true })
+	p, err := l.reconcile(ctx, key, audit)
+	switch {
+	case ctx.Err() != nil:
+		return
+	case p == nil && err != nil:
+		l.log.Warn("cannot read a Service", zap.String("service", key), zap.Error(err))
+	case p == nil:
+		l.setFailing(s, false)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.states, key)
+		return
+	default:
+		l.update(key, func(s *state) { s.followsPods = kube.LocalPolicy(p.svc) || p.spec != nil && p.spec.direct })
+		l.conclude(s, p, err)
+	}
+	l.queue.AddAfter(key, l.delay(s, err))
+}
+
+// conclude turns the outcome of a pass into Events, leaving out those that the last pass gave.
+func (l *loop) conclude(s *state, p *pass, err error) {
+	failing := false
+	for _, cause := range causes(err) {
+		switch {
+		case apierrors.IsConflict(cause), apierrors.IsNotFound(cause): // Someone else wrote the Service.
+		case is[waiting](cause):
+			p.warn(reasonWaiting, "%s", cause)
+		case is[refusal](cause):
+			failing = true
+			p.warn(reasonRefused, "%s", cause)
+		default:
+			failing = true
+			p.warn(reasonFailed, "%s; will retry", cause)
+		}
+	}
+	l.setFailing(s, failing)
+	if s.uid != p.svc.UID || s.told == nil {
+		s.uid, s.told = p.svc.UID, map[event]time.Time{}
+	}
+	// A pass that stopped early may not have reached a warning that still holds.
+	maps.DeleteFunc(s.told, func(e event, at time.Time) bool {
+		return l.now().Sub(at) > repeatAfter || (err == nil || e.reason == reasonRefused) && !slices.Contains(p.warnings, e)
+	})
+	for _, e := range p.warnings {
+		if _, told := s.told[e]; told {
+			continue
+		}
+		s.told[e] = l.now()
+		if e.reason == reasonWaiting {
+			l.report(p.svc, corev1.EventTypeNormal, e)
+		} else {
+			l.report(p.svc, corev1.EventTypeWarning, e)
+		}
+	}
+}
+
+func (l *loop) setFailing(s *state, failing bool) {
+	switch {
+	case failing && !s.failing:
+		l.failing.Inc()
+	case !failing && s.failing:
+		l.failing.Dec()
+	}
+	s.failing = failing
+}
+
+// causes flattens joined errors.
+func causes(err error) (all []error) {
+	joined, ok := err.(interface{ Unwrap() []error })
+	switch {
+	case ok:
+		for _, e := range joined.Unwrap() {
+			all = append(all, causes(e)...)
+		}
+	case err != nil:
+		all = []error{err}
+	}
+	return all
+}
+
+// delay is the time until the next pass, if nothing changes before.
+func (l *loop) delay(s *state, err error) time.Duration {
+	if err == nil {
+		s.retries = 0
+		return k8swait.Jitter(l.timing.resync, 0.2)
+	}
+	backoff := l.timing.retry << min(s.retries, 16)
+	s.retries++
+	soonest := l.timing.resync
+	for _, cause := range causes(err) {
+		switch code := codeOf(cause); {
+		case is[waiting](cause):
+			soonest = min(soonest, backoff, 15*l.timing.retry)
+		case is[refusal](cause), code == codeNoBalance, code == codeNoCredit, code == codeQuota:
+			// These wait for a person, who may act in the console, unseen by us.
+			soonest = min(soonest, max(backoff, 30*l.timing.retry))
+		default:
+			soonest = min(soonest, backoff)
+		}
+	}
+	return soonest
+}

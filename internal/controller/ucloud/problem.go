@@ -1,0 +1,43 @@
+package ucloud
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Reasons of Events.
+const (
+	reasonCreated   = "CloudResourceCreated"
+	reasonAdopted   = "CloudResourceAdopted"
+	reasonDeleted   = "CloudResourceDeleted"
+	reasonKept      = "CloudResourceKept"
+	reasonReady     = "CloudAddressAssigned"
+	reasonWaiting   = "CloudWaiting"
+	reasonLost      = "CloudResourceLost"
+	reasonRefused   = "CloudServiceRefused"
+	reasonIgnored   = "CloudSettingIgnored"
+	reasonImmutable = "CloudSettingImmutable"
+	reasonNoHost    = "CloudNodeUnknown"
+	reasonFailed    = "CloudSyncFailed"
+)
+
+// refusal is an error that only the user can mend. The pass makes no change
+// for it, and a load balancer that already serves the Service keeps doing so.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+func refuse(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
+
+// waiting ends a pass that can go on only once the cloud has caught up.
+type waiting string
+
+func (w waiting) Error() string { return string(w) }
+
+func wait(format string, args ...any) error { return waiting(fmt.Sprintf(format, args...)) }
+
+// is reports whether err holds an error of type E.
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}

@@ -1,0 +1,125 @@
+package ucloud
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"purelb/internal/model"
+)
+
+const (
+	recordAnnotation = model.AnnotationCloudRecord
+	recordVersion    = 1
+
+	// finalizer is the one that UK8S's own plugin uses, so adopted Services
+	// are not left with a finalizer that nobody removes.
+	finalizer = model.CloudFinalizer
+)
+
+// Kind is a kind of cloud load balancer.
+type Kind string
+
+// The kinds of load balancer.
+const (
+	ULB4 Kind = "ULB4"
+	ULB7 Kind = "ULB7"
+	ALB  Kind = "ALB"
+)
+
+// tenure says how a Service came by its load balancer.
+type tenure string
+
+const (
+	made  tenure = "made"  // Created for this Service, and deleted with it.
+	named tenure = "named" // The user's, from the id annotation.
+	found tenure = "found" // Matched by address alone, so it may be a user's.
+	kept  tenure = "kept"  // Made, then given up when the Service left the cloud.
+)
+
+// record is what a pass must remember across a crash. It lives on the Service.
+type record struct {
+	Version int `json:"version"`
+	// UID tells our record from one that was copied with a manifest.
+	UID types.UID `json:"uid"`
+	// Scope is the region and project. In another, every lookup would say "absent".
+	Scope    string  `json:"scope,omitempty"`
+	Kind     Kind    `json:"kind,omitempty"`
+	Internal bool    `json:"internal,omitempty"`
+	Tenure   tenure  `json:"tenure,omitempty"`
+	LB       tracked `json:"lb,omitzero"`
+	// EIP is the address that is ours to release. A user's is never recorded.
+	EIP tracked `json:"eip,omitzero"`
+	// Listening is when a listener that no read has shown yet was last asked
+	// for on a load balancer that outlives the Service.
+	Listening time.Time `json:"listening,omitzero"`
+	// Relistened means that it was asked for twice, so a call may still be
+	// under way after the listener shows.
+	Relistened bool `json:"relistened,omitempty"`
+	// Direct and RemoveCordoned are the last good values of the annotations that choose the backends.
+	Direct         bool `json:"direct,omitempty"`
+	RemoveCordoned bool `json:"removeCordoned,omitempty"`
+}
+
+// tracked follows one billed resource through its life.
+type tracked struct {
+	ID string `json:"id,omitempty"`
+	// Creating is when a create with an unknown outcome was sent.
+	Creating time.Time `json:"creating,omitzero"`
+	// Missing is when a complete listing first lacked the resource.
+	Missing time.Time `json:"missing,omitzero"`
+	// Deleting means that we asked for its removal, so absence needs no second look.
+	Deleting bool `json:"deleting,omitempty"`
+	// Quantity is the number of periods bought, which the cloud does not report.
+	Quantity int `json:"quantity,omitempty"`
+	// Subnet is the one that a load balancer was made in, if the cloud does not report it.
+	Subnet string `json:"subnet,omitempty"`
+}
+
+// readRecord returns the Service's own record. A damaged or copied one counts
+// as none, which is safe because the marks in the cloud lead to the same resources.
+func readRecord(svc *corev1.Service) (record, bool) {
+	var r record
+	if json.Unmarshal([]byte(svc.Annotations[recordAnnotation]), &r) != nil || r.UID != svc.UID {
+		return record{}, false
+	}
+	return r, true
+}
+
+// Binding describes the cloud load balancer of a Service.
+type Binding struct {
+	Kind Kind
+	// ID is empty until the load balancer exists.
+	ID string
+}
+
+// Describe reports whether the annotations of svc show it to be a cloud
+// Service, and on which load balancer. It calls nothing.
+func Describe(svc *corev1.Service) (Binding, bool) {
+	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer || svc.Spec.LoadBalancerClass != nil {
+		return Binding{}, false
+	}
+	if r, ok := readRecord(svc); ok {
+		if r.Tenure == kept {
+			return Binding{}, false
+		}
+		return Binding{Kind: r.Kind, ID: r.LB.ID}, true
+	}
+	for key := range svc.Annotations {
+		if strings.HasPrefix(key, annotationPrefix) {
+			s, _ := parseSpec(svc) // What could be read still describes a Service that is refused.
+			b := Binding{Kind: s.impliedKind(), ID: cmp.Or(s.id, s.provisioned)}
+			if isALB(b.ID) {
+				b.Kind = ALB
+			}
+			return b, true
+		}
+	}
+	return Binding{}, false
+}
+
+func isALB(id string) bool { return strings.HasPrefix(id, "alb-") }

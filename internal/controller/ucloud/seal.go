@@ -1,0 +1,78 @@
+package ucloud
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// sealed is a record as its annotation holds it. Whoever can edit a Service can
+// write that, so only the seal shows that we did.
+type sealed struct {
+	record
+
+	Seal []byte `json:"seal"`
+}
+
+// seal is keyed by the private key, whose holder can change the cloud anyway.
+func (s settings) seal(r record) []byte {
+	text, _ := json.Marshal(r) // What was decoded, or stamped by us, encodes.
+	mac := hmac.New(sha256.New, []byte(s.privateKey))
+	mac.Write(append([]byte(recordAnnotation), text...))
+	return mac.Sum(nil)
+}
+
+// wrote reports whether the Service's record was sealed with the current key.
+func (s settings) wrote(svc *corev1.Service) bool {
+	var stored sealed
+	return json.Unmarshal([]byte(svc.Annotations[recordAnnotation]), &stored) == nil && hmac.Equal(stored.Seal, s.seal(stored.record))
+}
+
+// vet cuts a record that was edited, or sealed with an earlier key, down to what
+// the cloud bears out. It must come before any save, which would seal the rest.
+// What no listing shows stays on record, since a new resource may be hidden.
+func (p *pass) vet(ctx context.Context) error {
+	if p.cloud.wrote(p.svc) {
+		return nil
+	}
+	lb, err := p.vetBalancer(ctx)
+	if err != nil || p.rec.EIP.ID == "" {
+		return err
+	}
+	e, err := p.cloud.eip(ctx, p.rec.EIP.ID)
+	if err != nil || e == nil || p.vouchedFor(e.marks) {
+		return err
+	}
+	if p.rec.EIP = (tracked{}); lb != nil {
+		p.rec.EIP.ID, err = p.adoptedEIP(ctx, lb)
+	}
+	return err
+}
+
+// vetBalancer returns the recorded load balancer if its marks show it to be ours.
+func (p *pass) vetBalancer(ctx context.Context) (*balancer, error) {
+	if p.rec.LB.ID == "" {
+		return nil, nil
+	}
+	lb, err := p.cloud.balancer(ctx, p.rec.LB.ID)
+	if err != nil || lb == nil || p.vouchedFor(lb.marks) {
+		return lb, err
+	}
+	switch on, err := p.isOn(ctx, lb); {
+	case err != nil:
+		return nil, err
+	case !on:
+		p.rec = record{EIP: p.rec.EIP}
+	case p.rec.Tenure != named:
+		p.rec.Tenure = found
+	}
+	return nil, nil
+}
+
+// vouchedFor reports whether a resource was made for this Service, even if it has been given up since.
+func (p *pass) vouchedFor(m marks) bool {
+	return m.of(p.svc.UID) || m.remark == keptMarks(p.svc).remark
+}

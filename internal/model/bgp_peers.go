@@ -1,0 +1,280 @@
+package model
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"purelb/crds/bgpv1"
+	"purelb/internal/base/safetext"
+)
+
+// maxPassword is the kernel's limit on a TCP MD5 key, in bytes.
+const maxPassword = 80
+
+// peers reads the neighbors and dynamic ranges. Each starts as a copy of its
+// group, and overrides what it sets itself.
+func (r *bgpReader) peers() (peers []BGPPeer) {
+	groups := map[string]BGPPeer{"": {Object: r.object}}
+	for field, g := range items(r.checker, "spec.peerGroups", r.spec.PeerGroups) {
+		name := g.Config.PeerGroupName
+		if _, taken := groups[name]; taken {
+			r.fail(field+".config.peerGroupName", "give each group a name of its own", "the name %s is empty or used twice", safetext.Quote(name))
+			continue
+		}
+		p := groups[""]
+		r.peerConfig(&p, field+".config", g.Config.PeerAsn, &g.Config.PeerConfig)
+		r.peerSettings(&p, field, &g.PeerSettings)
+		if p.groupName = name; len(p.Nodes) > 0 {
+			p.group, p.Nodes = p.Nodes[0], nil
+		}
+		groups[name] = p
+	}
+	member := func(field, name string) (BGPPeer, bool) {
+		p, ok := groups[name]
+		if !ok {
+			r.problems = append(r.problems, Problem{
+				Object: r.object, Reason: ReasonPeerGroupMissing, Field: field, Warning: true,
+				Message: "there is no peer group " + safetext.Quote(name) + ", so the peer is left out", Fix: "add it to spec.peerGroups, or correct the name",
+			})
+		}
+		return p, ok
+	}
+	for field, n := range items(r.checker, "spec.neighbors", r.spec.Neighbors) {
+		p, found := member(field+".config.peerGroup", n.Config.PeerGroup)
+		r.neighbor(&p, field, &n)
+		if n.Config.Vrf != "" {
+			r.warn(field+".config.vrf", "remove it to peer in the default VRF", "VRFs are not supported, so the peer in %s is left out", safetext.Quote(n.Config.Vrf))
+		} else if found && r.finishPeer(&p, field) {
+			peers = append(peers, p)
+		}
+	}
+	for field, d := range items(r.checker, "spec.dynamicNeighbors", r.spec.DynamicNeighbors) {
+		p, found := member(field+".peerGroup", d.PeerGroup)
+		r.check(field+".peerGroup", checkFilledIn(d.PeerGroup))
+		var err error
+		p.Range, err = parseSubnet(d.Prefix)
+		r.gracefulRestart(&p.BGPWire, "", r.spec.Global.GracefulRestart)
+		if p.Range.Addr().Is6() && p.Range.Addr().IsLinkLocalUnicast() {
+			r.warn(field+".prefix", "add a neighbor with neighborInterface for each link", "link-local range %s has no effect", p.Range)
+		} else if r.check(field+".prefix", err) && found && r.finishPeer(&p, field) {
+			peers = append(peers, p)
+		}
+	}
+	return peers
+}
+
+func (r *bgpReader) neighbor(p *BGPPeer, field string, n *bgpv1.Neighbor) {
+	r.peerConfig(p, field+".config", n.Config.PeerAsn, &n.Config.PeerConfig)
+	r.peerSettings(p, field, &n.PeerSettings)
+	r.peerAddress(p, field+".config", &n.Config)
+	p.AdminDown = n.Config.AdminDown
+	if n.GracefulRestart != nil {
+		r.gracefulRestart(&p.BGPWire, field+".gracefulRestart", n.GracefulRestart)
+	} else {
+		r.gracefulRestart(&p.BGPWire, "", r.spec.Global.GracefulRestart)
+	}
+	if m := n.EbgpMultihop; m != nil && m.Enabled {
+		p.MultihopTTL = cmp.Or(uint8(r.inRange(field+".ebgpMultihop.multihopTtl", m.MultihopTTL, 0, math.MaxUint8)), math.MaxUint8)
+	}
+	if rr := n.RouteReflector; rr != nil && rr.RouteReflectorClient {
+		p.ReflectorClient, p.ClusterID = true, r.clusterID(field+".routeReflector.routeReflectorClusterId", rr.RouteReflectorClusterID)
+		if p.PeerASN != 0 && p.PeerASN != cmp.Or(p.LocalASN, uint32(r.spec.Global.ASN)) {
+			r.warn(field+".routeReflector", "remove it", "it has no effect on an external peer")
+			p.ReflectorClient, p.ClusterID = false, netip.Addr{}
+		}
+	}
+}
+
+func (r *bgpReader) peerAddress(p *BGPPeer, field string, c *bgpv1.NeighborConfig) {
+	if p.Interface = r.device(field+".neighborInterface", c.NeighborInterface); p.Interface != "" {
+		if c.NeighborAddress == "" {
+			return
+		}
+		// With both, a link-local address says who is at the other end.
+		if addr, _ := netip.ParseAddr(c.NeighborAddress); addr.Is6() && addr.IsLinkLocalUnicast() {
+			p.Address, p.Interface = addr.WithZone(p.Interface), ""
+		} else {
+			r.warn(field+".neighborAddress", "remove one of them", "%s has no effect beside neighborInterface", safetext.Quote(c.NeighborAddress))
+		}
+		return
+	}
+	field += ".neighborAddress"
+	if c.NeighborAddress == "" {
+		r.fail(field, "set neighborAddress or neighborInterface", "the peer has no address")
+		return
+	}
+	text, zone, _ := strings.Cut(c.NeighborAddress, "%")
+	p.Address = r.ipAddress(field, text)
+	linkLocal := p.Address.Is6() && p.Address.IsLinkLocalUnicast()
+	switch {
+	case p.Address.IsUnspecified(), p.Address.IsMulticast(), zone != "" && !linkLocal:
+		r.fail(field, "write the router's own address", "%s cannot be a peer", safetext.Quote(c.NeighborAddress))
+	case linkLocal && cmp.Or(zone, p.BindDevice) == "":
+		r.fail(field, "add the interface, as in "+text+"%eth0", "%s is link-local", safetext.Quote(text))
+	case linkLocal:
+		p.Address = p.Address.WithZone(cmp.Or(r.device(field, zone), p.BindDevice))
+	}
+}
+
+func (r *bgpReader) peerConfig(p *BGPPeer, field string, peerASN int64, c *bgpv1.PeerConfig) {
+	p.PeerASN = cmp.Or(r.asn(field+".peerAsn", peerASN, 0), p.PeerASN)
+	p.LocalASN = cmp.Or(r.asn(field+".localAsn", c.LocalAsn, 0), p.LocalASN)
+	p.Description = cmp.Or(c.Description, p.Description)
+	ref := c.AuthPasswordSecretRef
+	switch {
+	case ref != nil && ref.Name != "":
+		p.Password, p.Secret = "", SecretKey{r.object.Namespace, ref.Name, ref.Key}
+		field += ".authPasswordSecretRef"
+		r.check(field+".key", checkFilledIn(ref.Key))
+		r.check(field+".name", checkSecretName(ref.Name, "this namespace"))
+		if ptr.Deref(ref.Optional, false) {
+			r.warn(field+".optional", "remove it", "it has no effect: a session never starts unsigned for want of its Secret")
+		}
+	case c.AuthPassword != "":
+		if p.Password, p.Secret = c.AuthPassword, (SecretKey{}); len(p.Password) > maxPassword {
+			r.fail(field+".authPassword", "shorten it on both sides", "it has %d bytes, and TCP MD5 allows %d", len(p.Password), maxPassword)
+		}
+	case ref != nil && ref.Key != "":
+		r.fail(field+".authPasswordSecretRef.name", "name the Secret, or remove authPasswordSecretRef", "the value is empty")
+	}
+}
+
+func (r *bgpReader) peerSettings(p *BGPPeer, field string, s *bgpv1.PeerSettings) {
+	if s.NodeSelector != nil {
+		selector := r.selector(field+".nodeSelector", s.NodeSelector)
+		p.Nodes, p.Selector = Selectors{selector}, joinSelectors(p.Selector, selector)
+	}
+	if len(s.AfiSafis) > 0 {
+		p.Families = r.afiSafis(field+".afiSafis", s.AfiSafis)
+	}
+	if s.ApplyPolicy != nil {
+		own := r.applyPolicy(field+".applyPolicy", s.ApplyPolicy)
+		if s.ApplyPolicy.ImportPolicy != nil {
+			p.Policy.In = own.In
+		}
+		if s.ApplyPolicy.ExportPolicy != nil {
+			p.Policy.Out = own.Out
+		}
+	}
+	if s.Timers != nil {
+		r.timers(&p.BGPWire, field+".timers.config", &s.Timers.Config)
+	}
+	if t := s.Transport; t != nil {
+		if t.LocalAddress != "" {
+			if p.Source = r.ipAddress(field+".transport.localAddress", t.LocalAddress); p.Source.IsUnspecified() {
+				p.Source = netip.Addr{}
+			}
+		}
+		p.Passive = p.Passive || t.PassiveMode
+		p.BindDevice = cmp.Or(r.device(field+".transport.bindInterface", t.BindInterface), p.BindDevice)
+	}
+}
+
+func joinSelectors(text string, more labels.Selector) string {
+	return strings.Trim(text+","+more.String(), ",")
+}
+
+// afiSafis never returns nil, which would mean the default families.
+func (r *bgpReader) afiSafis(field string, list []bgpv1.AfiSafi) []BGPFamily {
+	families := []BGPFamily{}
+	var seen []string
+	for field, a := range items(r.checker, field, list) {
+		f := BGPFamily{Name: r.family(field+".family", a.Family)}
+		if slices.Contains(seen, f.Name) {
+			r.fail(field+".family", "list each family once", "%s is listed twice", safetext.Quote(a.Family))
+		}
+		seen = append(seen, f.Name)
+		if l := a.PrefixLimit; l != nil {
+			f.MaxPrefixes = uint32(r.inRange(field+".prefixLimit.maxPrefixes", l.MaxPrefixes, 0, math.MaxUint32))
+			f.WarnPercent = uint32(r.inRange(field+".prefixLimit.shutdownThresholdPct", l.ShutdownThresholdPct, 0, 100))
+		}
+		if p := a.AddPaths; p != nil {
+			f.ReceivePaths, f.SendPaths = p.Receive, uint8(r.inRange(field+".addPaths.sendMax", p.SendMax, 0, math.MaxUint8))
+		}
+		if a.Enabled {
+			families = append(families, f)
+		}
+	}
+	// A new order is no reason to reset a session.
+	slices.SortFunc(families, func(a, b BGPFamily) int { return strings.Compare(a.Name, b.Name) })
+	return families
+}
+
+func (r *bgpReader) timers(w *BGPWire, field string, t *bgpv1.TimersConfig) {
+	set := func(to *time.Duration, name string, n, least int64) {
+		if n != 0 {
+			*to = time.Duration(r.inRange(field+"."+name, n, least, math.MaxUint16)) * time.Second
+		}
+	}
+	set(&w.ConnectRetry, "connectRetry", t.ConnectRetry, 1)
+	set(&w.HoldTime, "holdTime", t.HoldTime, 3)
+	set(&w.Keepalive, "keepaliveInterval", t.KeepaliveInterval, 1)
+	if t.MinimumAdvertisementInterval != 0 {
+		r.warn(field+".minimumAdvertisementInterval", "remove it", "it has no effect: changes are advertised at once")
+	}
+}
+
+// gracefulRestart checks g only if it is given a field.
+func (r *bgpReader) gracefulRestart(w *BGPWire, field string, g *bgpv1.GracefulRestart) {
+	if g == nil || !g.Enabled {
+		return
+	}
+	if field != "" {
+		r.inRange(field+".restartTime", g.RestartTime, 0, 4095)
+	}
+	w.GracefulRestart, w.HelperOnly, w.RestartTime = true, g.HelperOnly, time.Duration(g.RestartTime)*time.Second
+}
+
+func (r *bgpReader) clusterID(field, text string) netip.Addr {
+	if n, err := strconv.ParseUint(text, 10, 32); err == nil {
+		return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, uint32(n))))
+	}
+	addr, _ := parseAddr(text)
+	if text != "" && !addr.Is4() {
+		r.fail(field, `write an IPv4 address, a number, or "" for the router ID`, "%s is not a cluster ID", safetext.Quote(text))
+	}
+	return addr
+}
+
+// finishPeer fills in the defaults, checks what spans fields, and reports
+// whether there is anything for the session to carry.
+func (r *bgpReader) finishPeer(p *BGPPeer, field string) bool {
+	p.Field, p.Name = field, p.Peer()
+	far := cmp.Or(p.Address, p.Range.Addr())
+	if p.Source.IsValid() && (p.Source.Is4() != far.Is4()) {
+		r.fail(field+".transport.localAddress", "use an address of the peer's family", "%s cannot reach %s", p.Source, p.Peer())
+	}
+	if hold := cmp.Or(p.HoldTime, 90*time.Second); p.Keepalive >= hold {
+		r.fail(field+".timers.config.keepaliveInterval", "make it about a third of holdTime", "%s is not below the hold time, %s", p.Keepalive, hold)
+	}
+	if p.Families == nil {
+		p.Families = p.DefaultFamilies()
+	}
+	p.Families = slices.DeleteFunc(slices.Clone(p.Families), func(f BGPFamily) bool {
+		return len(r.families) > 0 && !slices.Contains(r.families, f.Name)
+	})
+	if len(p.Families) == 0 {
+		r.warn(field+".afiSafis", "enable a family that global.families allows", "peer %s has no address family, so it is left out", safetext.Quote(p.Peer()))
+	}
+	return len(p.Families) > 0
+}
+
+// DefaultFamilies returns the family of the peer's address, or both for an unnumbered peer.
+func (w *BGPWire) DefaultFamilies() []BGPFamily {
+	switch far := cmp.Or(w.Address, w.Range.Addr()); {
+	case far.Is4():
+		return []BGPFamily{{Name: IPv4Unicast}}
+	case far.Is6():
+		return []BGPFamily{{Name: IPv6Unicast}}
+	}
+	return []BGPFamily{{Name: IPv4Unicast}, {Name: IPv6Unicast}}
+}

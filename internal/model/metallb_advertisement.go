@@ -1,0 +1,188 @@
+package model
+
+import (
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	mlb "purelb/crds/metallbv1beta1"
+	"purelb/crds/metallbv1beta2"
+	"purelb/internal/base/safetext"
+	"purelb/internal/kube"
+)
+
+// advertisement is one version of an L2Advertisement, with local set, or of a BGPAdvertisement.
+type advertisement struct {
+	object    corev1.ObjectReference
+	pools     []string
+	selectors Selectors
+	local     LocalRule
+	route     RouteRule
+}
+
+func (a *advertisement) covers(pool string, labels map[string]string) bool {
+	if a == nil {
+		return false
+	}
+	if len(a.pools) > 0 && len(a.selectors) == 0 {
+		return slices.Contains(a.pools, pool)
+	}
+	return slices.Contains(a.pools, pool) || a.selectors.Match(labels)
+}
+
+func (c *Config) readAdvertisements(objects MetalLBObjects) {
+	for _, o := range objects.L2Advertisements {
+		c.metalLB.local = append(c.metalLB.local, readVersions(c, kube.L2Advertisements, o, o.Spec, c.l2Advertisement))
+	}
+	for _, o := range objects.BGPAdvertisements {
+		c.metalLB.routed = append(c.metalLB.routed, readVersions(c, kube.BGPAdvertisements, o, o.Spec, c.bgpAdvertisement))
+	}
+}
+
+func (c *Config) coverage(k *checker, s mlb.Coverage) (a *advertisement, nodes, services Selectors) {
+	for i, name := range s.IPAddressPools {
+		if !slices.ContainsFunc(c.Objects.MetalLB.IPAddressPools, func(p *mlb.IPAddressPool) bool { return p.Name == name }) {
+			k.warn(fmt.Sprintf("spec.ipAddressPools[%d]", i), "create it, or correct the name", "there is no IPAddressPool named %s", safetext.Quote(name))
+		}
+	}
+	a = &advertisement{object: k.object, pools: s.IPAddressPools, selectors: k.selectors("spec.ipAddressPoolSelectors", s.IPAddressPoolSelectors)}
+	return a, k.selectors("spec.nodeSelectors", s.NodeSelectors), k.selectors("spec.serviceSelectors", s.ServiceSelectors)
+}
+
+func (c *Config) l2Advertisement(k *checker, s *mlb.L2AdvertisementSpec) *advertisement {
+	a, nodes, services := c.coverage(k, s.Coverage)
+	a.local = LocalRule{Nodes: nodes, Services: services, Interfaces: s.Interfaces, AnySubnet: true}
+	for i, name := range s.Interfaces {
+		k.check(fmt.Sprintf("spec.interfaces[%d]", i), checkLinkName(name))
+	}
+	for i, p := range s.PreferredNodeSelectors {
+		path := fmt.Sprintf("spec.preferredNodeSelectors[%d]", i)
+		a.local.Preferred = append(a.local.Preferred, Preference{
+			Nodes: k.selector(path+".preference", &p.Preference), Weight: int(k.inRange(path+".weight", p.Weight, 1, 100)),
+		})
+	}
+	return a
+}
+
+func (c *Config) bgpAdvertisement(k *checker, s *mlb.BGPAdvertisementSpec) *advertisement {
+	a, nodes, services := c.coverage(k, s.Coverage)
+	a.route = k.routeRule("spec", &s.RouteAttributes, c.metalLB.aliases)
+	a.route.Nodes, a.route.Services, a.route.Peers = nodes, services, s.Peers
+	if len(services) > 0 && (a.route.Bits4 != 32 || a.route.Bits6 != 128) {
+		k.fail("spec.serviceSelectors", "remove it, or the aggregation lengths", "an aggregate would also carry the Services that are not selected")
+	}
+	for i, name := range s.Peers {
+		if !slices.ContainsFunc(c.Objects.MetalLB.BGPPeers, func(p *metallbv1beta2.BGPPeer) bool { return p.Name == name }) {
+			k.warn(fmt.Sprintf("spec.peers[%d]", i), "create it, or correct the name", "there is no BGPPeer named %s", safetext.Quote(name))
+		}
+	}
+	return a
+}
+
+// routeRule replaces the aliases in s by their values, so that the remembered spec outlives them.
+func (k *checker) routeRule(path string, s *mlb.RouteAttributes, aliases map[string]string) RouteRule {
+	rule := RouteRule{Bits4: 32, Bits6: 128, LocalPref: uint32(k.inRange(path+".localPref", s.LocalPref, 0, math.MaxUint32))}
+	if n := s.AggregationLength; n != nil {
+		rule.Bits4 = int(k.inRange(path+".aggregationLength", *n, 1, 32))
+	}
+	if n := s.AggregationLengthV6; n != nil {
+		rule.Bits6 = int(k.inRange(path+".aggregationLengthV6", *n, 1, 128))
+	}
+	s.Communities = slices.Clone(s.Communities)
+	for i, text := range s.Communities {
+		if value, ok := aliases[text]; ok {
+			s.Communities[i] = value
+		}
+		if !rule.addCommunity(s.Communities[i]) {
+			k.fail(fmt.Sprintf("%s.communities[%d]", path, i), communityForms+", or define it in a Community",
+				"%s is neither a community nor an alias", safetext.Quote(text))
+		}
+	}
+	return rule
+}
+
+// advertise gives p the rules of the advertisements that cover it, and returns their problems with
+// this pool. An advertisement that does not suit one pool still serves the others.
+func (c *Config) advertise(p *Pool, labels map[string]string) (problems []Problem) {
+	var applied []*advertisement
+	for _, v := range c.metalLB.routed {
+		for _, a := range []*advertisement{v.current, v.lastGood} {
+			if a == nil {
+				continue
+			}
+			if !a.covers(p.Name, labels) {
+				break
+			}
+			k := &checker{object: a.object}
+			if k.checkAggregate("spec", a.route, p); k.ok() {
+				k.checkLocalPref(a, applied)
+				applied, p.Routes = append(applied, a), append(p.Routes, a.route)
+			}
+			if a == v.current {
+				problems = append(problems, k.problems...)
+			}
+			if k.ok() {
+				break
+			}
+		}
+	}
+	for _, v := range c.metalLB.local {
+		if a := v.inForce(); a.covers(p.Name, labels) {
+			p.Local = append(p.Local, a.local)
+		}
+	}
+	switch {
+	case len(p.Local) > 0:
+		p.Type = TypeLocal
+	case len(p.Routes) > 0:
+		p.Type = TypeRemote
+	default:
+		p.Type = TypeNone
+	}
+	return problems
+}
+
+// checkAggregate refuses a route that is wider than the pool needs, since it would draw traffic that
+// is meant for others. Several ranges may fill one aggregate together.
+func (k *checker) checkAggregate(path string, rule RouteRule, p *Pool) {
+	for _, r := range p.Ranges {
+		field, bits := path+".aggregationLength", rule.Bits4
+		if r.First.Is6() {
+			field, bits = field+"V6", rule.Bits6
+		}
+		if block := netip.PrefixFrom(r.First, bits).Masked(); !p.needs(r, block) {
+			k.fail(field, "write a longer length, or leave it out for host routes", "%d gives %s, which is wider than %s of pool %q", bits, block, r, p.Name)
+			return
+		}
+	}
+}
+
+// needs reports whether r, or the pool's addresses in block, would not fit in half of block.
+func (p *Pool) needs(r Range, block netip.Prefix) bool {
+	if block.IsSingleIP() {
+		return true
+	}
+	lower := Range{First: block.Addr(), Last: LastOf(netip.PrefixFrom(block.Addr(), block.Bits()+1))}
+	upper := Range{First: lower.Last.Next(), Last: LastOf(block)}
+	if r.Size().Cmp(lower.Size()) > 0 {
+		return true
+	}
+	return slices.ContainsFunc(p.Ranges, lower.Overlaps) && slices.ContainsFunc(p.Ranges, upper.Overlaps)
+}
+
+// checkLocalPref warns of two preferences for one route, where the selectors cannot tell them apart.
+func (k *checker) checkLocalPref(a *advertisement, earlier []*advertisement) {
+	meet := func(x, y Selectors) bool { return len(x) == 0 || len(y) == 0 || x.String() == y.String() }
+	for _, other := range earlier {
+		x, y := a.route, other.route
+		samePeer := len(x.Peers) == 0 || len(y.Peers) == 0 || slices.ContainsFunc(x.Peers, func(p string) bool { return slices.Contains(y.Peers, p) })
+		if x.LocalPref != y.LocalPref && x.Bits4 == y.Bits4 && x.Bits6 == y.Bits6 && samePeer && meet(x.Nodes, y.Nodes) && meet(x.Services, y.Services) {
+			k.warn("spec.localPref", "give them one value, or different peers or nodes",
+				"%d differs from %d in %s for the same routes, and the higher one is sent", x.LocalPref, y.LocalPref, Describe(other.object))
+			return
+		}
+	}
+}

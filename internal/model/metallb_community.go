@@ -1,0 +1,69 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	mlb "purelb/crds/metallbv1beta1"
+	"purelb/internal/base/safetext"
+	"purelb/internal/kube"
+)
+
+const communityForms = "write A:B with numbers up to 65535, or large:A:B:C"
+
+// readCommunities collects the aliases. The older object keeps a name that two define.
+func (c *Config) readCommunities(objects []*mlb.Community) {
+	c.metalLB.aliases = map[string]string{}
+	byAge := func(a, b *mlb.Community) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
+	for _, o := range slices.SortedStableFunc(slices.Values(objects), byAge) {
+		if spec := readVersions(c, kube.Communities, o, o.Spec, c.community).inForce(); spec != nil {
+			for _, alias := range spec.Communities {
+				c.metalLB.aliases[alias.Name] = alias.Value
+			}
+		}
+	}
+}
+
+func (c *Config) community(k *checker, s *mlb.CommunitySpec) *mlb.CommunitySpec {
+	seen := map[string]bool{}
+	for i, alias := range s.Communities {
+		path := fmt.Sprintf("spec.communities[%d]", i)
+		if _, taken := c.metalLB.aliases[alias.Name]; taken || seen[alias.Name] {
+			k.report(ReasonConflict, path+".name", badValue("define each alias once", "%s is already defined", safetext.Quote(alias.Name)))
+		}
+		seen[alias.Name] = true
+		if !new(RouteRule).addCommunity(alias.Value) {
+			k.fail(path+".value", communityForms, "%s is not a community", safetext.Quote(alias.Value))
+		}
+	}
+	return s
+}
+
+// addCommunity adds "A:B" or "large:A:B:C", and reports whether text is one of those.
+func (r *RouteRule) addCommunity(text string) bool {
+	text, large := strings.CutPrefix(strings.TrimSpace(text), "large:")
+	count, bits := 2, 16
+	if large {
+		count, bits = 3, 32
+	}
+	parts := strings.Split(text, ":")
+	if len(parts) != count {
+		return false
+	}
+	var numbers [3]uint32
+	for i, part := range parts {
+		n, err := strconv.ParseUint(part, 10, bits)
+		if err != nil {
+			return false
+		}
+		numbers[i] = uint32(n)
+	}
+	if large {
+		r.LargeCommunities = append(r.LargeCommunities, numbers)
+	} else {
+		r.Communities = append(r.Communities, numbers[0]<<16|numbers[1])
+	}
+	return true
+}

@@ -1,0 +1,149 @@
+package model
+
+import (
+	"cmp"
+	"math"
+	"net/netip"
+	"strings"
+	"time"
+
+	"purelb/crds/metallbv1beta2"
+	"purelb/internal/base/safetext"
+	"purelb/internal/kube"
+)
+
+// readBGPPeers puts MetalLB's peers first, so that a BGPConfiguration wins a
+// peer that both name, as a ServiceGroup wins a pool.
+func (c *Config) readBGPPeers() {
+	var peers []BGPPeer
+	for _, o := range c.Objects.MetalLB.BGPPeers {
+		if p := readVersions(c, kube.BGPPeers, o, o.Spec, readBGPPeer).inForce(); p != nil {
+			peers = append(peers, *p)
+		}
+	}
+	c.BGP.Peers = append(peers, c.BGP.Peers...)
+}
+
+// peerReader reads one BGPPeer.
+type peerReader struct {
+	*bgpReader
+	s *metallbv1beta2.BGPPeerSpec
+	p *BGPPeer
+}
+
+func readBGPPeer(k *checker, s *metallbv1beta2.BGPPeerSpec) *BGPPeer {
+	p := &BGPPeer{Object: k.object, Field: "spec", Nodes: k.selectors("spec.nodeSelectors", s.NodeSelectors)}
+	// MetalLB only announces: it learns no route, and so passes none on.
+	p.Name, p.Description, p.OwnRoutesOnly = k.object.Name, Describe(k.object), true
+	p.Selector, p.GracefulRestart = p.Nodes.String(), s.EnableGracefulRestart
+	r := peerReader{&bgpReader{checker: k}, s, p}
+	r.numbers()
+	r.addresses()
+	r.durations()
+	r.credentials()
+	switch p.Families = p.DefaultFamilies(); {
+	case s.DualStackAddressFamily && s.DisableMP:
+		k.warn("spec.dualStackAddressFamily", "remove one of them", "it has no effect while disableMP is true")
+	case s.DualStackAddressFamily:
+		p.Families = []BGPFamily{{Name: IPv4Unicast}, {Name: IPv6Unicast}}
+	}
+	if s.BFDProfile != "" {
+		k.warn("spec.bfdProfile", "set a short holdTime, such as 3s, to notice a dead peer quickly",
+			"BFD is not supported, so the session runs without profile %s", safetext.Quote(s.BFDProfile))
+	}
+	return p
+}
+
+func (r peerReader) numbers() {
+	s, p := r.s, r.p
+	own := r.asn("spec.myASN", s.MyASN, 1)
+	p.LocalASN, p.PeerASN = cmp.Or(r.asn("spec.localASN", s.LocalASN, 0), own), r.asn("spec.peerASN", s.PeerASN, 0)
+	switch {
+	case s.DynamicASN == "" && s.PeerASN == 0:
+		r.fail("spec.peerASN", "set peerASN or dynamicASN", "the peer has no AS number")
+	case s.DynamicASN == "":
+	case s.PeerASN != 0:
+		r.fail("spec.dynamicASN", "remove one of them", "it is %s, but peerASN is set too", safetext.Quote(s.DynamicASN))
+	case r.oneOf("spec.dynamicASN", s.DynamicASN, "internal", "external") == "internal":
+		p.PeerASN = p.LocalASN
+	default:
+		p.ExternalOnly = true
+	}
+	if s.EBGPMultiHop {
+		if p.MultihopTTL = math.MaxUint8; p.PeerASN == p.LocalASN {
+			r.fail("spec.ebgpMultiHop", "remove it", "it is true, but the peer is in our own AS, %d", p.LocalASN)
+		}
+	}
+	// MetalLB's own CRD fills in the default, which must not restart the session.
+	if s.PeerPort != 179 {
+		p.Port = uint16(r.inRange("spec.peerPort", s.PeerPort, 0, math.MaxUint16))
+	}
+}
+
+func (r peerReader) addresses() {
+	s, p := r.s, r.p
+	p.Interface = r.device("spec.interface", s.Interface)
+	switch {
+	case s.PeerAddress == "" && s.Interface == "":
+		r.fail("spec.peerAddress", "set peerAddress or interface", "the peer has no address")
+	case s.PeerAddress != "" && s.Interface != "":
+		r.fail("spec.interface", "remove one of them", "it is %s, but peerAddress is set too", safetext.Quote(s.Interface))
+	case s.PeerAddress != "":
+		a := r.ipAddress("spec.peerAddress", s.PeerAddress)
+		if p.Address = a; a.IsUnspecified() || a.IsMulticast() || (a.Is6() && a.IsLinkLocalUnicast()) {
+			r.fail("spec.peerAddress", "write the router's own address, or use interface for a link-local one", "%s cannot be a peer", a)
+		}
+	}
+	if s.SourceAddress != "" {
+		if p.Source = r.ipAddress("spec.sourceAddress", s.SourceAddress); p.Source.IsUnspecified() {
+			p.Source = netip.Addr{}
+		} else if r.ok() && p.Source.Is4() != p.Address.Is4() {
+			r.fail("spec.sourceAddress", "use an address of the peer's family", "%s cannot reach %s", p.Source, p.Peer())
+		}
+	}
+	if s.RouterID != "" {
+		if p.RouterID, _ = parseAddr(s.RouterID); !p.RouterID.Is4() || p.RouterID.IsUnspecified() {
+			r.fail("spec.routerID", "write an IPv4 address, or leave it out", "%s is not a router ID", safetext.Quote(s.RouterID))
+		}
+	}
+	if s.VRF != "" {
+		r.warn("spec.vrf", "remove it to peer in the default VRF", "VRFs are not supported: the session is bound to device %s, but nothing else is kept apart", safetext.Quote(s.VRF))
+		p.BindDevice = r.device("spec.vrf", s.VRF)
+	}
+}
+
+func (r peerReader) durations() {
+	s, p := r.s, r.p
+	p.ConnectRetry = r.seconds("spec.connectTime", s.ConnectTime, time.Second)
+	p.Keepalive = r.seconds("spec.keepaliveTime", s.KeepaliveTime, time.Second)
+	p.HoldTime = cmp.Or(r.seconds("spec.holdTime", s.HoldTime, 3*time.Second), min(3*p.Keepalive, math.MaxUint16*time.Second))
+	if p.Keepalive > p.HoldTime {
+		r.fail("spec.keepaliveTime", "make it about a third of holdTime", "%s exceeds the hold time, %s", p.Keepalive, p.HoldTime)
+	}
+}
+
+// seconds reads a BGP timer, which counts whole seconds. Zero, which converters write, means unset.
+func (r peerReader) seconds(field, text string, least time.Duration) time.Duration {
+	d, err := time.ParseDuration(cmp.Or(strings.TrimSpace(text), "0"))
+	if err != nil || (d != 0 && (d < least || d > math.MaxUint16*time.Second)) {
+		r.fail(field, "write a duration from "+least.String()+" to 65535s, such as 9s or 1m30s", "%s is not a usable time", safetext.Quote(text))
+		return 0
+	}
+	return d.Truncate(time.Second)
+}
+
+func (r peerReader) credentials() {
+	secret := r.s.PasswordSecret
+	switch r.p.Password = r.s.Password; {
+	case len(r.s.Password) > maxPassword:
+		r.fail("spec.password", "shorten it on both sides", "it has %d bytes, and TCP MD5 allows %d", len(r.s.Password), maxPassword)
+	case secret.Name == "":
+	case r.s.Password != "":
+		r.fail("spec.password", "remove one of them", "it is set, and so is passwordSecret")
+	case r.check("spec.passwordSecret.name", checkSecretName(secret.Name, "this namespace")):
+		r.p.Secret = SecretKey{cmp.Or(r.object.Namespace, secret.Namespace), secret.Name, "password"}
+		if secret.Namespace != "" && secret.Namespace != r.p.Secret.Namespace {
+			r.warn("spec.passwordSecret.namespace", "remove it", "%s has no effect: the Secret is read from the BGPPeer's own namespace", safetext.Quote(secret.Namespace))
+		}
+	}
+}

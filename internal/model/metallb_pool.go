@@ -1,0 +1,150 @@
+package model
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	mlb "purelb/crds/metallbv1beta1"
+	"purelb/internal/base/safetext"
+	"purelb/internal/kube"
+)
+
+// TypeNone is the pool-type of a MetalLB pool that no advertisement covers.
+const TypeNone = "none"
+
+func (c *Config) readIPAddressPool(o *mlb.IPAddressPool) poolOffer {
+	v := readVersions(c, kube.IPAddressPools, o, o.Spec, func(k *checker, s *mlb.IPAddressPoolSpec) *Pool {
+		p := k.metalLBPool(&o.ObjectMeta, s.Addresses, s.AutoAssign)
+		p.SkipEdgeOctets = s.AvoidBuggyIPs != nil && *s.AvoidBuggyIPs
+		p.Limit = k.limit(s.ServiceAllocation, c.Objects.MetalLB.Namespaces)
+		return p
+	})
+	if v.lastGood != nil {
+		c.advertise(v.lastGood, o.Labels)
+	}
+	if p := v.current; p != nil {
+		c.Problems = append(c.Problems, c.advertise(p, o.Labels)...)
+		if p.Type == TypeNone {
+			k := &checker{object: p.Object}
+			k.warn("metadata.name", "create an L2Advertisement or a BGPAdvertisement for it",
+				"no advertisement covers %q, so its addresses are handed out but not announced", p.Name)
+			c.Problems = append(c.Problems, k.problems...)
+		}
+	}
+	return poolOffer(v)
+}
+
+func (c *Config) readAddressPool(o *mlb.AddressPool) poolOffer {
+	return poolOffer(readVersions(c, kube.AddressPools, o, o.Spec, func(k *checker, s *mlb.AddressPoolSpec) *Pool {
+		p := k.metalLBPool(&o.ObjectMeta, s.Addresses, s.AutoAssign)
+		switch s.Protocol {
+		case mlb.ProtocolLayer2:
+			p.Type, p.Local = TypeLocal, []LocalRule{{AnySubnet: true}}
+			if len(s.BGPAdvertisements) > 0 {
+				k.fail("spec.bgpAdvertisements", `remove it, or set protocol to "bgp"`, `it is set, but protocol is "layer2"`)
+			}
+		case mlb.ProtocolBGP:
+			p.Type, p.Routes = TypeRemote, c.ownRoutes(k, p, s)
+		default:
+			k.fail("spec.protocol", `write "layer2" or "bgp"`, "%s is not a protocol", safetext.Quote(s.Protocol))
+		}
+		return p
+	}))
+}
+
+func (c *Config) ownRoutes(k *checker, p *Pool, s *mlb.AddressPoolSpec) []RouteRule {
+	if len(s.BGPAdvertisements) == 0 {
+		return []RouteRule{{Bits4: 32, Bits6: 128}}
+	}
+	var rules []RouteRule
+	s.BGPAdvertisements = slices.Clone(s.BGPAdvertisements)
+	for i := range s.BGPAdvertisements {
+		path := fmt.Sprintf("spec.bgpAdvertisements[%d]", i)
+		rule := k.routeRule(path, &s.BGPAdvertisements[i], c.metalLB.aliases)
+		if k.ok() {
+			k.checkAggregate(path, rule, p)
+		}
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
+func (k *checker) metalLBPool(meta *metav1.ObjectMeta, addresses []string, autoAssign *bool) *Pool {
+	p := &Pool{
+		Name: meta.Name, Object: k.object, Created: meta.CreationTimestamp.Time,
+		Auto: autoAssign == nil || *autoAssign, LooseSharing: true, NeedsEndpoint: true, RecordAs: AnnotationMetalLBPool,
+	}
+	switch n := len(addresses); {
+	case n == 0:
+		k.fail("spec.addresses", "add an entry such as 192.0.2.10-192.0.2.20", "the pool is empty")
+	case n > maxRanges:
+		k.fail("spec.addresses", "split the pool", "it has %d entries, and the limit is %d", n, maxRanges)
+		return p
+	}
+	for i, text := range addresses {
+		r, err := parseRange(text, wholeBlock)
+		if r.Field = fmt.Sprintf("spec.addresses[%d]", i); k.check(r.Field, err) {
+			r.Bits = r.First.BitLen()
+			p.Ranges = append(p.Ranges, r)
+		}
+	}
+	k.checkDisjoint(p.Ranges)
+	return p
+}
+
+func (k *checker) limit(spec *mlb.ServiceAllocation, namespaces []*corev1.Namespace) *Limit {
+	if spec == nil {
+		return nil
+	}
+	const path = "spec.serviceAllocation"
+	l := &Limit{
+		Priority: int(min(max(spec.Priority, 0), math.MaxInt32-1)),
+		Services: k.selectors(path+".serviceSelectors", spec.ServiceSelectors),
+	}
+	if spec.Priority < 0 {
+		k.warn(path+".priority", "write 1 for the pool to try first", "%d is negative, and counts as no priority", spec.Priority)
+	}
+	if len(spec.Namespaces)+len(spec.NamespaceSelectors) == 0 {
+		return l
+	}
+	// Selectors that match nothing admit nobody. In MetalLB they open the pool to all.
+	l.Namespaces = map[string]bool{}
+	for _, name := range spec.Namespaces {
+		l.Namespaces[name] = true
+	}
+	if selectors := k.selectors(path+".namespaceSelectors", spec.NamespaceSelectors); len(selectors) > 0 {
+		for _, ns := range namespaces {
+			if selectors.Match(ns.Labels) {
+				l.Namespaces[ns.Name] = true
+			}
+		}
+	}
+	return l
+}
+
+// metalLBOrphan returns the rules for an address that has left its MetalLB pool, or nil if svc had
+// none. They are those of the pool if it only shrank, else of the advertisements that remain.
+func (c *Config) metalLBOrphan(svc *corev1.Service) *Pool {
+	name := svc.Annotations[AnnotationMetalLBPool]
+	if name == "" {
+		return nil
+	}
+	if p := c.Pool(name); p != nil && p.RecordAs == AnnotationMetalLBPool {
+		return p
+	}
+	p := &Pool{Name: name, NeedsEndpoint: true}
+	if c.advertise(p, nil); p.Type != TypeNone {
+		return p
+	}
+	switch svc.Annotations[AnnotationPoolType] {
+	case TypeLocal:
+		p.Local = []LocalRule{{AnySubnet: true}}
+	case TypeRemote:
+		p.Routes = []RouteRule{{}}
+	}
+	return p
+}

@@ -1,0 +1,132 @@
+package model
+
+import (
+	"encoding/json"
+	"net/netip"
+	"slices"
+	"strings"
+	"unicode"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/election"
+)
+
+const (
+	// AnnotationDrained, with the value "true" on a Node, moves its addresses to other nodes.
+	AnnotationDrained = "purelb.io/drained"
+	// annotationNotes holds NodeNotes on a node's Lease.
+	annotationNotes = "purelb.io/notes"
+
+	maxNotes = 32
+)
+
+// NodeState reads what bears on a node's fitness to announce. A nil Node is a deleted one.
+func NodeState(node *corev1.Node) election.Node {
+	if node == nil {
+		return election.Node{Deleted: true}
+	}
+	state := election.Node{Drained: node.Annotations[AnnotationDrained] == "true"}
+	_, state.Excluded = node.Labels[corev1.LabelNodeExcludeBalancers]
+	for _, c := range node.Status.Conditions {
+		switch {
+		case c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue:
+			state.NotReady = true
+			// kubelet's words during a graceful shutdown of the host.
+			state.Drained = state.Drained || strings.Contains(c.Message, "node is shutting down")
+		case c.Type == corev1.NodeNetworkUnavailable && c.Status == corev1.ConditionTrue:
+			state.NotReady = true
+		}
+	}
+	return state
+}
+
+// NodeAddresses returns the IP addresses in a Node's status.
+func NodeAddresses(node *corev1.Node) []netip.Addr {
+	var addrs []netip.Addr
+	for _, address := range node.Status.Addresses {
+		if addr, err := netip.ParseAddr(address.Address); err == nil {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
+}
+
+// Holder is one entry of a Service's "announcing" annotations.
+type Holder struct {
+	Node, Interface string
+	Addr            netip.Addr
+}
+
+// String returns the entry as it is written.
+func (h Holder) String() string { return h.Node + "," + h.Interface + "," + h.Addr.String() }
+
+// Holders returns who says that it announces a Service's local addresses. PureLB also lists former
+// holders, and until v0.15 left out the address, which is then the status's first of that family.
+func Holders(svc *corev1.Service) []Holder {
+	var holders []Holder
+	for _, family := range []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol} {
+		for entry := range strings.FieldsSeq(svc.Annotations[AnnotationAnnouncing+string(family)]) {
+			var h Holder
+			h.Node, h.Interface, _ = strings.Cut(entry, ",")
+			if i := strings.LastIndexByte(h.Interface, ','); i >= 0 {
+				h.Addr, _ = netip.ParseAddr(h.Interface[i+1:])
+				h.Interface = h.Interface[:i]
+			} else if addrs := slices.DeleteFunc(StatusAddresses(svc), func(a netip.Addr) bool { return FamilyOf(a) != family }); len(addrs) > 0 {
+				h.Addr = addrs[0]
+			}
+			if h.Addr.IsValid() && FamilyOf(h.Addr) == family && h.Node != "" && h.Interface != "" && !strings.ContainsFunc(entry, unicode.IsControl) {
+				holders = append(holders, h)
+			}
+		}
+	}
+	return holders
+}
+
+// NodeNotes is the trouble that an agent reports on its Lease, for those who read only the API.
+type NodeNotes struct {
+	Conflicts []Conflict `json:"conflicts,omitempty"`
+	// Warnings each name a host setting and its fix.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Conflict is a host that is no node, and answers for a service address.
+type Conflict struct {
+	Addr netip.Addr   `json:"address"`
+	MAC  election.MAC `json:"mac"`
+}
+
+type versionedNotes struct {
+	Version int `json:"version"`
+	NodeNotes
+}
+
+// ReadNodeNotes returns the notes on a node's Lease; none if they cannot be read.
+func ReadNodeNotes(lease *coordinationv1.Lease) NodeNotes {
+	var notes versionedNotes
+	if json.Unmarshal([]byte(lease.Annotations[annotationNotes]), &notes) != nil || notes.Version != 1 {
+		return NodeNotes{}
+	}
+	return notes.Bounded()
+}
+
+// Encode writes the notes on a Lease.
+func (n NodeNotes) Encode(lease *coordinationv1.Lease) {
+	if delete(lease.Annotations, annotationNotes); !n.Equal(NodeNotes{}) {
+		text, _ := json.Marshal(versionedNotes{1, n}) // Addresses and strings always encode.
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationNotes, string(text))
+	}
+}
+
+// Bounded returns the first 32 notes of each kind, with the conflicts in address order.
+func (n NodeNotes) Bounded() NodeNotes {
+	conflicts := slices.SortedFunc(slices.Values(n.Conflicts), func(a, b Conflict) int { return a.Addr.Compare(b.Addr) })
+	return NodeNotes{conflicts[:min(len(conflicts), maxNotes)], n.Warnings[:min(len(n.Warnings), maxNotes)]}
+}
+
+// Equal reports whether two sets of notes say the same.
+func (n NodeNotes) Equal(o NodeNotes) bool {
+	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings)
+}

@@ -1,0 +1,82 @@
+package model
+
+import (
+	"cmp"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Placement says how one address of one Service is announced.
+type Placement struct {
+	// Pool is nil if the address has outlived its pool.
+	Pool *Pool
+	// Local holds the rules that select the Service. A node may hold the address if one selects it too.
+	Local []LocalRule
+	// Routes holds the routes that the nodes they select should advertise.
+	Routes []Route
+	// BySubnet makes a node follow Local if one of its subnets contains the address, and Routes if not.
+	BySubnet bool
+	SkipDAD  bool
+	// NeedsEndpoint announces the address only while the Service has a usable endpoint somewhere.
+	NeedsEndpoint bool
+}
+
+// Route is a RouteRule applied to one address.
+type Route struct {
+	RouteRule
+	// Prefix is the address with the route's length. Masked, it is what peers hear.
+	Prefix netip.Prefix
+}
+
+// Placement returns how addr, one of Announced(svc), is announced. An address that has outlived its
+// pool is announced as the Service's annotations recall.
+func (c *Config) Placement(svc *corev1.Service, addr netip.Addr) Placement {
+	pool := c.PoolOf(svc, addr)
+	place := Placement{Pool: pool}
+	if pool == nil {
+		pool = cmp.Or(c.metalLBOrphan(svc), orphanPool(svc))
+	}
+	place.BySubnet, place.SkipDAD, place.NeedsEndpoint = pool.BySubnet, pool.SkipDAD, pool.NeedsEndpoint
+	for _, rule := range pool.Local {
+		if rule.Services.Match(svc.Labels) {
+			place.Local = append(place.Local, rule)
+		}
+	}
+	for _, rule := range pool.Routes {
+		if rule.Services.Match(svc.Labels) {
+			bits := rule.Bits6
+			if addr.Is4() {
+				bits = rule.Bits4
+			}
+			place.Routes = append(place.Routes, Route{rule, netip.PrefixFrom(addr, cmp.Or(bits, c.routeBits(svc, pool, addr)))})
+		}
+	}
+	return place
+}
+
+func (c *Config) routeBits(svc *corev1.Service, pool *Pool, addr netip.Addr) int {
+	if _, r := c.Find(addr); r != nil {
+		return cmp.Or(r.Bits, addr.BitLen())
+	}
+	saved := addr.BitLen()
+	if record := ReadAllocation(svc); record != nil {
+		for _, route := range record.Routes {
+			if route.Addr() == addr && route.Bits() >= 8 {
+				saved = route.Bits()
+			}
+		}
+	}
+	if pool.NetBox != nil {
+		return pool.NetBox.RouteBits(addr, saved)
+	}
+	return saved
+}
+
+func orphanPool(svc *corev1.Service) *Pool {
+	p := &Pool{Local: []LocalRule{{}}, SkipDAD: svc.Annotations[AnnotationSkipDAD] == "true"}
+	if svc.Annotations[AnnotationPoolType] != TypeLocal {
+		p.Routes, p.BySubnet = []RouteRule{{}}, true
+	}
+	return p
+}

@@ -1,0 +1,161 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"purelb/crds/purelbv2"
+	"purelb/internal/base/safetext"
+	"purelb/internal/kube"
+)
+
+// maxRanges bounds the ranges of one family in one object.
+const maxRanges = 1024
+
+func (c *Config) readServiceGroup(sg *purelbv2.ServiceGroup) poolOffer {
+	k := newChecker(kube.ServiceGroups, sg)
+	offer := poolOffer{current: k.serviceGroup(sg, &sg.Spec, c.Options)}
+	c.Problems = append(c.Problems, k.problems...)
+	c.noteRefused(k)
+	if good := sg.Status.LastGoodSpec; good != nil {
+		offer.lastGood = (&checker{object: k.object}).serviceGroup(sg, good, c.Options)
+	}
+	return offer
+}
+
+// serviceGroup returns nil if spec has an error.
+func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.ServiceGroupSpec, opts Options) *Pool {
+	p := &Pool{
+		Name: sg.Name, Object: k.object, Created: sg.CreationTimestamp.Time, Default: sg.Name == "default",
+		Homes: spec.Namespaces, HomeDefault: spec.NamespaceDefault, EnforceHomes: spec.EnforceNamespaces,
+		// As in PureLB, a routed address that turns out to be on a node's own subnet is announced there.
+		Type: TypeRemote, Local: []LocalRule{{}}, Routes: []RouteRule{{}}, BySubnet: true,
+	}
+	k.autoAssign(p, sg.Annotations, opts)
+	switch local, remote, netbox := spec.Local != nil, spec.Remote != nil, spec.Netbox != nil; {
+	case local && !remote && !netbox:
+		p.Type, p.Routes, p.BySubnet, p.SkipDAD = TypeLocal, nil, false, spec.Local.SkipIPv6DAD
+		k.pools(p, "spec.local", &spec.Local.PoolsSpec)
+	case remote && !local && !netbox:
+		k.pools(p, "spec.remote", spec.Remote)
+	case netbox && !local && !remote:
+		if k.inNamespace(opts.Namespace, "a NetBox group") {
+			p.NetBox = k.netBox(spec.Netbox)
+		}
+	case !local && !remote && !netbox:
+		k.fail("spec", "set one of local, remote and netbox (external is not supported)", "it names no source of addresses")
+	default:
+		k.fail("spec", "make one ServiceGroup for each", "it has more than one of local, remote and netbox")
+	}
+	k.homes(spec, opts)
+	if !k.ok() {
+		return nil
+	}
+	return p
+}
+
+// AnnotationAutoAssign on a ServiceGroup says, with "true" or "false", whether it serves Services that
+// name no group. It carries MetalLB's autoAssign, so that a converted pool can keep its name.
+const AnnotationAutoAssign = "purelb.io/auto-assign"
+
+func (k *checker) autoAssign(p *Pool, annotations map[string]string, opts Options) {
+	const field = "metadata.annotations." + AnnotationAutoAssign
+	switch value, set := annotations[AnnotationAutoAssign]; {
+	case !set:
+	case value == "false":
+		p.Default = false
+	case value != "true":
+		k.warn(field, `write "true" or "false"`, "%s has no effect", safetext.Quote(value))
+	case k.object.Namespace != "" && k.object.Namespace != opts.Namespace:
+		k.warn(field, "create the group in "+safetext.Quote(opts.Namespace), "it has no effect outside the install namespace")
+	default:
+		p.Auto = true
+	}
+}
+
+func (k *checker) homes(spec *purelbv2.ServiceGroupSpec, opts Options) {
+	if len(spec.Namespaces) == 0 {
+		if spec.NamespaceDefault {
+			k.fail("spec.namespaceDefault", "list the namespaces in spec.namespaces", "it is true, but no namespace is listed")
+		}
+		if spec.EnforceNamespaces {
+			k.fail("spec.enforceNamespaces", "list the namespaces in spec.namespaces", "it is true, but no namespace is listed")
+		}
+	}
+	for i, ns := range spec.Namespaces {
+		field := fmt.Sprintf("spec.namespaces[%d]", i)
+		own := k.object.Namespace
+		if len(validation.IsDNS1123Label(ns)) > 0 {
+			k.fail(field, "write a namespace's exact name", "%s is not a namespace name", safetext.Quote(ns))
+		} else if own != "" && own != opts.Namespace && own != ns {
+			// Otherwise one tenant could redirect, or lock out, another's Services.
+			k.report(ReasonOutOfScope, field, badValue("create the group in "+safetext.Quote(opts.Namespace),
+				"a group outside the install namespace may list only its own namespace, not %q", ns))
+		}
+	}
+}
+
+func (k *checker) pools(p *Pool, path string, spec *purelbv2.PoolsSpec) {
+	p.MultiPool, p.Balance = spec.MultiPool, spec.BalancePools
+	if p.MultiPool && p.Balance {
+		k.fail(path+".balancePools", "turn one of them off", "it is true, and so is multiPool, which takes from every range")
+	}
+	families := []struct {
+		field string
+		bits  int
+		list  []purelbv2.AddressPool
+		last  *purelbv2.AddressPool
+	}{{path + ".v4pool", 32, spec.V4Pools, spec.V4Pool}, {path + ".v6pool", 128, spec.V6Pools, spec.V6Pool}}
+	written := 0
+	for _, f := range families {
+		if len(f.list) > maxRanges {
+			k.fail(f.field+"s", "split the group", "it has %d entries, and the limit is %d", len(f.list), maxRanges)
+			return
+		}
+		for i, entry := range f.list {
+			k.addressPool(p, fmt.Sprintf("%ss[%d]", f.field, i), f.bits, entry)
+			written++
+		}
+		if f.last != nil {
+			k.addressPool(p, f.field, f.bits, *f.last)
+			written++
+		}
+	}
+	if written == 0 {
+		k.fail(path, "add a range to v4pools or v6pools", "the pool is empty")
+	}
+	k.checkDisjoint(p.Ranges)
+	p.Ranges = slices.Clip(p.Ranges)
+}
+
+func (k *checker) addressPool(p *Pool, path string, familyBits int, entry purelbv2.AddressPool) {
+	r, rangeErr := parseRange(entry.Pool, fromAddress)
+	subnet, subnetErr := parseSubnet(entry.Subnet)
+	rangeOK, subnetOK := k.check(path+".pool", rangeErr), k.check(path+".subnet", subnetErr)
+	if rangeOK && r.First.BitLen() != familyBits {
+		k.fail(path+".pool", "put IPv4 ranges in v4pools and IPv6 ranges in v6pools", "%s is an %s range", safetext.Quote(entry.Pool), FamilyOf(r.First))
+		return
+	}
+	bits, err := parseAggregation(entry.Aggregation, familyBits)
+	if p.Type == TypeRemote {
+		k.check(path+".aggregation", err)
+	} else if err != nil || (bits != 0 && bits != familyBits) {
+		k.warn(path+".aggregation", "remove it, or use spec.remote for a routed pool", "%s has no effect on local addresses", safetext.Quote(entry.Aggregation.String()))
+	}
+	if !rangeOK || !subnetOK {
+		return
+	}
+	if !subnet.Contains(r.First) || !subnet.Contains(r.Last) {
+		k.fail(path+".pool", "shrink the pool or correct the subnet", "%s is not inside subnet %s (%s-%s)", r, subnet, subnet.Addr(), LastOf(subnet))
+		return
+	}
+	if r.Subnet, r.Bits, r.Field = subnet, bits, path+".pool"; bits == 0 {
+		r.Bits = subnet.Bits()
+	}
+	if p.Type == TypeRemote && r.Bits == 0 {
+		k.fail(path+".aggregation", fmt.Sprintf(`write "/%d"`, familyBits), "with subnet %s it would advertise a default route", subnet)
+	}
+	p.Ranges = append(p.Ranges, r)
+}

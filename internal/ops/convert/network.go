@@ -1,0 +1,136 @@
+package convert
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/election"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+// Network is what is known of the nodes' subnets. The zero value knows nothing.
+type Network struct {
+	// Subnets are exact, and complete for each family that has one.
+	Subnets []netip.Prefix
+
+	// A v1 cluster records no subnet, so these stand in: the nodes' addresses, which have no masks,
+	// and for each Service address whether an agent announced it on its local interface.
+	nodes     []netip.Addr
+	announced map[netip.Addr]bool
+}
+
+// Survey learns what a cluster records of its nodes' subnets.
+func Survey(ctx context.Context, client *kube.Client) (*Network, error) {
+	nodes, err := kube.Nodes.In(client, "").List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	services, err := kube.Services.In(client, "").List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	leases, err := kube.Leases.In(client, "").Labeled("app.kubernetes.io/name=purelb").List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	n := observe(nodes, services)
+	for _, object := range leases {
+		if lease, err := election.DecodeLease(object); err == nil {
+			for _, p := range lease.Subnets {
+				n.Subnets = append(n.Subnets, p.Prefix)
+			}
+		}
+	}
+	return n, nil
+}
+
+func observe(nodes []*corev1.Node, services []*corev1.Service) *Network {
+	n := &Network{announced: map[netip.Addr]bool{}}
+	for _, node := range nodes {
+		for _, a := range node.Status.Addresses {
+			if addr, err := netip.ParseAddr(a.Address); err == nil {
+				n.nodes = append(n.nodes, addr)
+			}
+		}
+	}
+	for _, svc := range services {
+		for _, addr := range model.StatusAddresses(svc) {
+			if model.Marked(svc) {
+				holder := svc.Annotations[model.AnnotationAnnouncing+string(model.FamilyOf(addr))]
+				n.announced[addr] = n.announced[addr] || (holder != "" && !strings.Contains(holder, model.DefaultAgent().DummyInterface))
+			}
+		}
+	}
+	// kubelet may mistake a Service's address for its node's own.
+	n.nodes = slices.DeleteFunc(n.nodes, func(addr netip.Addr) bool { _, isService := n.announced[addr]; return isService })
+	return n
+}
+
+// split sorts ranges by how they are announced.
+type split struct{ local, remote []model.Range }
+
+func (s *split) empty() bool { return len(s.local)+len(s.remote) == 0 }
+
+func (s *split) add(r model.Range, remote bool) {
+	if remote {
+		s.remote = append(s.remote, r)
+	} else {
+		s.local = append(s.local, r)
+	}
+}
+
+// place adds e to s, cut at the edges of subnets. It reports false if it cannot tell.
+func (n *Network) place(e entry, s *split) bool {
+	sameFamily := func(addr netip.Addr) bool { return addr.Is4() == e.First.Is4() }
+	if slices.ContainsFunc(n.Subnets, func(p netip.Prefix) bool { return sameFamily(p.Addr()) }) {
+		n.cut(e.Range, s)
+		return true
+	}
+	var inUse, onLink, annotated bool
+	for addr, local := range n.announced {
+		annotated = annotated || local
+		if e.Contains(addr) {
+			inUse, onLink = true, onLink || local
+		}
+	}
+	hasNode := slices.ContainsFunc(n.nodes, e.Subnet.Contains)
+	switch {
+	case onLink:
+		s.add(e.Range, false)
+	case hasNode && inUse && annotated && e.aggregation != 0:
+		// No agent took these for local, so the group's subnet must be wider than the nodes' own.
+		s.add(e.Range, true)
+	case hasNode:
+		s.add(e.Range, false)
+	case slices.ContainsFunc(n.nodes, sameFamily):
+		s.add(e.Range, true)
+	default:
+		return false
+	}
+	return true
+}
+
+func (n *Network) cut(r model.Range, s *split) {
+	for _, subnet := range slices.SortedFunc(slices.Values(n.Subnets), func(a, b netip.Prefix) int { return a.Masked().Addr().Compare(b.Masked().Addr()) }) {
+		inside := model.Range{First: subnet.Masked().Addr(), Last: model.LastOf(subnet)}
+		if !r.Overlaps(inside) {
+			continue
+		}
+		if r.First.Less(inside.First) {
+			s.add(model.Range{First: r.First, Last: inside.First.Prev()}, true)
+			r.First = inside.First
+		}
+		if !inside.Last.Less(r.Last) {
+			s.add(r, false)
+			return
+		}
+		s.add(model.Range{First: r.First, Last: inside.Last}, false)
+		r.First = inside.Last.Next()
+	}
+	s.add(r, true)
+}

@@ -1,0 +1,91 @@
+// Package doctor checks whether purelb can work on this node. It changes nothing.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"purelb/internal/kube"
+	"purelb/internal/model"
+	"purelb/internal/ops/overview"
+	"purelb/internal/ops/validate"
+)
+
+// Check is one result.
+type Check struct {
+	Level   validate.Level `json:"level"`
+	Topic   string         `json:"topic"`
+	Message string         `json:"message"`
+	Fix     string         `json:"fix,omitempty"`
+}
+
+// Options say what to examine.
+type Options struct {
+	Node, Namespace string
+	// Connect reaches the cluster, and returns its configuration.
+	Connect func() (*kube.Client, error)
+	Config  func(*kube.Client) (*model.Config, error)
+}
+
+type exam struct {
+	Options
+	checks []Check
+	// node and cfg stay nil if the API does not give them.
+	node *corev1.Node
+	cfg  *model.Config
+}
+
+func (e *exam) add(level validate.Level, topic, fix, format string, args ...any) {
+	e.checks = append(e.checks, Check{level, topic, fmt.Sprintf(format, args...), fix})
+}
+
+func (e *exam) pass(topic, format string, args ...any) {
+	e.add(validate.Pass, topic, "", format, args...)
+}
+
+// Run makes every check. Without the API it still examines the host, by the default settings.
+func Run(ctx context.Context, opts Options) []Check {
+	e := &exam{Options: opts}
+	e.cluster(ctx)
+	e.host(ctx)
+	return e.checks
+}
+
+func (e *exam) cluster(ctx context.Context) {
+	client, err := e.Connect()
+	if err == nil {
+		_, err = kube.ServiceGroups.Serves(ctx, client)
+	}
+	if err != nil {
+		e.add(validate.Fail, "API", "pass the --kubeconfig that the daemon uses, and check that this node reaches its server", "%v", err)
+		return
+	}
+	e.pass("API", "%s answers", client.Host())
+
+	switch e.node, err = kube.Nodes.In(client, "").Get(ctx, e.Node); {
+	case apierrors.IsNotFound(err):
+		e.add(validate.Fail, "Node", "set --node-name to this machine's name in `kubectl get nodes`", "there is no Node %q", e.Node)
+	case err == nil:
+		e.pass("Node", "this machine is Node %s", e.Node)
+	}
+	if !e.rights(ctx, client) {
+		return // The rest would only repeat it.
+	}
+	if e.cfg, err = e.Config(client); err != nil {
+		e.add(validate.Fail, "Configuration", "", "%v", err)
+	}
+	rivals, err := overview.FindRivals(ctx, client)
+	for _, r := range rivals {
+		e.add(validate.Fail, "Rivals", r.Fix, "%s", r.Message)
+	}
+	if err != nil {
+		reason, _, _ := strings.Cut(err.Error(), ";")
+		e.add(validate.Warn, "Rivals", "run `purelb status` as an administrator", "cannot look for other load balancers: %s", reason)
+	} else if len(rivals) == 0 {
+		e.pass("Rivals", "no MetalLB, kube-vip, ServiceLB or original PureLB serves Services")
+	}
+}

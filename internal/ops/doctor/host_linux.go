@@ -1,0 +1,82 @@
+package doctor
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"purelb/announcer"
+	"purelb/internal/ops/validate"
+)
+
+func (e *exam) host(ctx context.Context) {
+	if err := announcer.CheckCapabilities(); err != nil {
+		e.add(validate.Fail, "Capabilities", "", "%v", err)
+	} else {
+		e.pass("Capabilities", "this process has CAP_NET_ADMIN and CAP_NET_RAW")
+	}
+	links, err := readLinks()
+	if err != nil {
+		e.add(validate.Fail, "Interfaces", "", "cannot read them: %v", err)
+		return
+	}
+	chosen := e.choose(links)
+	e.interfaces(chosen)
+	e.pools(chosen)
+	findings := links.Check(chosen)
+	for _, f := range findings {
+		e.add(validate.Fail, "Settings", f.Fix, "%s", f.Problem)
+	}
+	if len(findings) == 0 {
+		e.pass("Settings", "no sysctl stands in the way")
+	}
+	e.kubeProxy(ctx, links, chosen)
+}
+
+func readLinks() (announcer.Links, error) {
+	host, err := announcer.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer host.Close()
+	return host.Read()
+}
+
+func (e *exam) kubeProxy(ctx context.Context, links, chosen announcer.Links) {
+	mode := proxyMode(ctx)
+	switch {
+	case mode == "ipvs" || (mode == "" && links.Named("kube-ipvs0") != nil):
+		if slices.ContainsFunc(chosen, func(l announcer.Link) bool { return links.AnswersForAll(&l) }) {
+			e.add(validate.Fail, "kube-proxy", "set ipvs.strictARP to true in its configuration", "it is in IPVS mode without strictARP, so every node answers for every address")
+		} else {
+			e.pass("kube-proxy", "it is in IPVS mode, with strict ARP")
+		}
+	case mode == "":
+		e.add(validate.Warn, "kube-proxy", "start it, unless the CNI forwards Service traffic in its place", "it does not answer on 127.0.0.1:10249, and purelb forwards no packets itself")
+	default:
+		e.pass("kube-proxy", "it is in %s mode", mode)
+	}
+}
+
+// proxyMode asks this node's kube-proxy, and returns "" if it does not say.
+func proxyMode(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1:10249/proxyMode", nil)
+	if err != nil {
+		return ""
+	}
+	resp, err := http.DefaultTransport.RoundTrip(req)
+	if err != nil {
+		return ""
+	}
+	defer resp.Body.Close()
+	mode, err := io.ReadAll(io.LimitReader(resp.Body, 32))
+	if err != nil || resp.StatusCode != http.StatusOK {
+		return ""
+	}
+	return strings.TrimSpace(string(mode))
+}

@@ -1,0 +1,13 @@
+//go:build !linux
+
+package doctor
+
+import (
+	"context"
+
+	"purelb/internal/ops/validate"
+)
+
+func (e *exam) host(context.Context) {
+	e.add(validate.Fail, "Host", "run `purelb doctor` on a node", "this machine does not run Linux")
+}

@@ -1,0 +1,175 @@
+// Package drain takes a node out of service and puts it back. It only marks the
+// Node: the agents do the moving, and this package watches them.
+package drain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"purelb/election"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+// confirmLimit is how long a running agent may take to show the mark in its Lease.
+const confirmLimit = 5 * time.Second
+
+// Request names a node, and says how long to wait for the agents.
+type Request struct {
+	Client          *kube.Client
+	Namespace, Node string
+	// Timeout is 0 to return as soon as the Node is marked.
+	Timeout time.Duration
+	// Out gets the progress.
+	Out io.Writer
+}
+
+// Drain marks the node, and waits until no Service names it as a holder. After
+// an error from the wait the node is still drained.
+func Drain(ctx context.Context, r Request) error {
+	if r.Timeout == 0 {
+		return r.mark(ctx, true, "marked as drained")
+	}
+	// Listing first gives a prompt error where a watch would retry, and catches
+	// the addresses that move at once.
+	all, err := kube.Services.In(r.Client, "").List(ctx)
+	if err != nil {
+		return err
+	}
+	pending := r.heldIn(all)
+	if err := r.mark(ctx, true, fmt.Sprintf("draining, %d local address(es) to move", len(pending))); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	if err := r.follow(ctx, pending); err != nil {
+		return err
+	}
+	r.confirm(ctx, true)
+	fmt.Fprintf(r.Out, "%s: drained\n", r.Node)
+	return nil
+}
+
+// Undrain removes the mark, and waits until the node's agent has seen that.
+func Undrain(ctx context.Context, r Request) error {
+	err := r.mark(ctx, false, "may hold addresses again; healthy holders keep theirs")
+	if err == nil && r.Timeout > 0 {
+		ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+		defer cancel()
+		r.confirm(ctx, false)
+	}
+	return err
+}
+
+func (r Request) mark(ctx context.Context, drained bool, say string) error {
+	var value *string
+	if drained {
+		value = new("true")
+	}
+	patch := kube.MetaPatch{Metadata: kube.Meta{Annotations: map[string]*string{model.AnnotationDrained: value}}}
+	var refusal *apierrors.StatusError // Without the client's advice, which is to widen the daemons' roles.
+	switch _, err := kube.Nodes.In(r.Client, "").Patch(ctx, r.Node, patch); {
+	case apierrors.IsNotFound(err):
+		return fmt.Errorf("there is no Node %q: give a name that `kubectl get nodes` shows", r.Node)
+	case apierrors.IsForbidden(err) && errors.As(err, &refusal):
+		return fmt.Errorf("%w; pass --kubeconfig with an administrator's file, since purelb's own credentials may not change a Node", refusal)
+	case err != nil:
+		return err
+	}
+	fmt.Fprintf(r.Out, "%s: %s\n", r.Node, say)
+	return nil
+}
+
+// heldIn returns the addresses that name the node as their holder, each with a Service's key.
+func (r Request) heldIn(services []*corev1.Service) map[netip.Addr]string {
+	held := map[netip.Addr]string{}
+	for _, svc := range services {
+		for _, h := range model.Holders(svc) {
+			if h.Node == r.Node && slices.Contains(model.StatusAddresses(svc), h.Addr) {
+				held[h.Addr] = kube.Key(svc)
+			}
+		}
+	}
+	return held
+}
+
+// follow prints each move, until the node holds nothing or ctx ends.
+func (r Request) follow(ctx context.Context, pending map[netip.Addr]string) error {
+	services := kube.Watch(ctx, kube.Services.In(r.Client, ""), kube.TrimService)
+	changed := kube.NewSignal()
+	defer kube.NotifyOn(changed, services)()
+	for done := 0; services.Wait(ctx) == nil; kube.Sleep(ctx, 20*time.Millisecond) {
+		held := r.heldIn(services.List())
+		maps.Copy(pending, held)
+		total := done + len(pending)
+		for _, addr := range slices.SortedFunc(maps.Keys(pending), netip.Addr.Compare) {
+			if held[addr] == "" {
+				done++
+				fmt.Fprintf(r.Out, "  [%d/%d] %s (%s) %s\n", done, total, addr, pending[addr], fate(services.Get(pending[addr]), addr))
+			}
+		}
+		if pending = held; len(pending) == 0 {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return r.stuck(ctx, pending)
+		}
+	}
+	return r.stuck(ctx, pending)
+}
+
+func fate(svc *corev1.Service, addr netip.Addr) string {
+	if svc == nil {
+		return "was deleted"
+	}
+	for _, h := range model.Holders(svc) {
+		if h.Addr == addr {
+			return "moved to " + h.Node
+		}
+	}
+	return "has no holder now"
+}
+
+func (r Request) stuck(ctx context.Context, pending map[netip.Addr]string) error {
+	if len(pending) == 0 {
+		return nil
+	}
+	for _, addr := range slices.SortedFunc(maps.Keys(pending), netip.Addr.Compare) {
+		fmt.Fprintf(r.Out, "  %s (%s) has not moved\n", addr, pending[addr])
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return fmt.Errorf("stopped waiting; %[1]s stays drained until `purelb undrain %[1]s`", r.Node)
+	}
+	return fmt.Errorf("%s still holds %d address(es) after %s. A successor needs a running agent, the address's subnet and, "+
+		"under externalTrafficPolicy: Local, an endpoint. The node stays drained, and hands them over when there is one", r.Node, len(pending), r.Timeout)
+}
+
+// confirm waits for the node's Lease to agree. That is no condition for success:
+// its peers read the mark themselves, and a node may be drained while it is off.
+func (r Request) confirm(ctx context.Context, drained bool) {
+	ctx, cancel := context.WithTimeout(ctx, confirmLimit)
+	defer cancel()
+	for {
+		obj, err := kube.Leases.In(r.Client, r.Namespace).Get(ctx, election.LeasePrefix+r.Node)
+		if err == nil {
+			if lease, err := election.DecodeLease(obj); err == nil && lease.Drained == drained {
+				return
+			}
+		}
+		if kube.Answered(err) || !kube.Sleep(ctx, 100*time.Millisecond) {
+			fmt.Fprintf(r.Out, "%s: no agent has confirmed this in namespace %s; one that starts will follow it\n", r.Node, r.Namespace)
+			return
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package manifest
+
+import (
+	"strconv"
+	"strings"
+
+	"purelb/internal/base/safetext"
+)
+
+// A Problem is one thing wrong with the input, and how to mend it.
+type Problem struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"`   // 0 if the problem is with the whole file
+	Object  string `json:"object"` // as in "ServiceGroup purelb-system/default"
+	Field   string `json:"field"`  // as in "spec.local.v4pools[0].pool"
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
+}
+
+// Place returns the file and, if it is known, the line.
+func (p Problem) Place() string {
+	if p.File != "" && p.Line > 0 {
+		return p.File + ":" + strconv.Itoa(p.Line)
+	}
+	return p.File
+}
+
+// Error renders the problem on one line that is safe to print on a terminal.
+func (p Problem) Error() string {
+	var b strings.Builder
+	for _, part := range []string{p.Place(), p.Object, p.Field} {
+		if part != "" {
+			b.WriteString(part + ": ")
+		}
+	}
+	b.WriteString(p.Message)
+	if p.Fix != "" {
+		b.WriteString("; " + p.Fix)
+	}
+	return safetext.Printable(b.String())
+}
+
+// Nearest returns the candidate that word is most likely a misspelling of.
+func Nearest(word string, candidates []string) (string, bool) {
+	fold := strings.NewReplacer("-", "", "_", "", " ", "")
+	word = strings.ToLower(fold.Replace(word))
+	best, bestDistance := "", min(3, len(word)/3)+1
+	for _, candidate := range candidates {
+		folded := strings.ToLower(fold.Replace(candidate))
+		if max(len(word)-len(folded), len(folded)-len(word)) >= bestDistance {
+			continue
+		}
+		if d := editDistance(word, folded); d < bestDistance {
+			best, bestDistance = candidate, d
+		}
+	}
+	return best, best != ""
+}
+
+// editDistance counts insertions, deletions, replacements and swaps of neighbours.
+func editDistance(a, b string) int {
+	d := make([][]int, len(a)+1)
+	for i := range d {
+		d[i] = make([]int, len(b)+1)
+		for j := range d[i] {
+			switch {
+			case i == 0 || j == 0:
+				d[i][j] = i + j
+			case a[i-1] == b[j-1]:
+				d[i][j] = d[i-1][j-1]
+			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
+				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-2][j-2])
+			default:
+				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1])
+			}
+		}
+	}
+	return d[len(a)][len(b)]
+}

@@ -1,0 +1,73 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+// holding is the addresses of one Service.
+type holding struct {
+	Name      string       `json:"name"`
+	UID       types.UID    `json:"uid"`
+	Addresses []netip.Addr `json:"addresses"`
+}
+
+func holdings(ctx context.Context, client *kube.Client) ([]holding, error) {
+	services, err := kube.Services.In(client, "").List(ctx)
+	var all []holding
+	for _, svc := range services {
+		if svc.Spec.Type == corev1.ServiceTypeLoadBalancer {
+			all = append(all, holding{kube.Key(svc), svc.UID, model.StatusAddresses(svc)})
+		}
+	}
+	return all, err
+}
+
+// checkAddresses compares the Services' addresses with those in before. A Service that has been
+// deleted since, or that got its first address, has lost nothing.
+func checkAddresses(ctx context.Context, client *kube.Client, before []holding, out io.Writer) error {
+	now, err := holdings(ctx, client)
+	if err != nil {
+		return err
+	}
+	current := map[types.UID][]netip.Addr{}
+	for _, h := range now {
+		current[h.UID] = h.Addresses
+	}
+	var changes []string
+	kept := 0
+	for _, h := range before {
+		addresses, exists := current[h.UID]
+		switch {
+		case len(h.Addresses) == 0:
+		case !exists:
+			fmt.Fprintf(out, "    Service %q has been deleted, or is no longer a LoadBalancer\n", h.Name)
+		case slices.ContainsFunc(h.Addresses, func(addr netip.Addr) bool { return !slices.Contains(addresses, addr) }):
+			changes = append(changes, fmt.Sprintf("%s had %v and has %v", h.Name, h.Addresses, addresses))
+		default:
+			kept++
+		}
+	}
+	fmt.Fprintf(out, "    Services with the addresses that they had: %d\n", kept)
+	if len(changes) > 0 {
+		return changedAddresses(strings.Join(changes, "; "))
+	}
+	return nil
+}
+
+// changedAddresses is a failure that running again does not mend.
+type changedAddresses string
+
+func (c changedAddresses) Error() string {
+	return fmt.Sprintf("something else changed addresses meanwhile: %s; ask for the old ones with the annotation purelb.io/addresses", string(c))
+}

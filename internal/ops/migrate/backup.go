@@ -1,0 +1,148 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"purelb/crds/purelbv2"
+	"purelb/internal/base/privatefile"
+	"purelb/internal/kube"
+)
+
+const (
+	backupKind     = "PureLBMigrationBackup"
+	backupVersion  = 1
+	maxBackupBytes = 64 << 20
+)
+
+// backup is all that a migration changes or deletes, as it was, and the addresses that it must keep.
+type backup struct {
+	Kind    string      `json:"kind"`
+	Created metav1.Time `json:"created"`
+	// Cluster is the UID of the kube-system namespace.
+	Cluster types.UID `json:"cluster,omitempty"`
+	// CRDs holds those of v1, and Objects what they held. Both are empty when nothing is converted.
+	CRDs    []*object `json:"crds"`
+	Objects []*object `json:"objects"`
+	// Installed are PureLB's Deployment and DaemonSet, and Rights their accounts, roles and bindings.
+	Installed []*object `json:"installed"`
+	Rights    []*object `json:"rights"`
+	Services  []holding `json:"services"`
+	// Version sorts after every other key, so a file that was cut short lacks it.
+	Version int `json:"version"`
+}
+
+func clusterID(ctx context.Context, client *kube.Client) (types.UID, error) {
+	system, err := kube.Namespaces.In(client, "").Get(ctx, metav1.NamespaceSystem)
+	if err != nil {
+		return "", err
+	}
+	return system.UID, nil
+}
+
+// freePath returns path, or the first numbered form of it that does not exist. A backup is never overwritten.
+func freePath(path string) string { return firstPath(path, isFree) }
+
+func isFree(path string) bool {
+	_, err := os.Lstat(path)
+	return err != nil
+}
+
+// firstPath tries path, and then its numbered forms.
+func firstPath(path string, fits func(string) bool) string {
+	extension := filepath.Ext(path)
+	for candidate, n := path, 2; ; n++ {
+		if fits(candidate) {
+			return candidate
+		}
+		candidate = fmt.Sprintf("%s-%d%s", strings.TrimSuffix(path, extension), n, extension)
+	}
+}
+
+func timestamped(name string) string {
+	return name + "-" + time.Now().UTC().Format("20060102-150405") + ".yaml"
+}
+
+// writeYAML makes a private file that is either complete and on the disk, or not there.
+func writeYAML[T any](path string, value T) error {
+	data, err := yaml.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return privatefile.Write(path, data)
+}
+
+func readBackup(path string) (*backup, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxBackupBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxBackupBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB, so it is no backup", path, maxBackupBytes>>20)
+	}
+	var header struct {
+		Kind    string `json:"kind"`
+		Version int    `json:"version"`
+	}
+	switch err := yaml.Unmarshal(data, &header); {
+	case err != nil:
+		return nil, fmt.Errorf("%s is not a complete backup from `purelb migrate --cluster` (%w): name the file that it wrote, as it wrote it", path, err)
+	case header.Kind != backupKind || header.Version == 0:
+		return nil, fmt.Errorf("%s is not a complete backup from `purelb migrate --cluster`: name the file that it wrote", path)
+	case header.Version != backupVersion:
+		return nil, fmt.Errorf("%s has format version %d, and this purelb reads %d: use the purelb that wrote it", path, header.Version, backupVersion)
+	}
+	b := &backup{}
+	if err = yaml.UnmarshalStrict(data, b); err == nil {
+		err = b.check()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return b, nil
+}
+
+// check refuses content that a migration would not have saved, since a rollback acts with an administrator's rights.
+func (b *backup) check() error {
+	if slices.Contains(slices.Concat(b.CRDs, b.Objects, b.Installed, b.Rights), nil) {
+		return errors.New("a list has an empty item")
+	}
+	for _, crd := range b.CRDs {
+		if kind := crdKind(crd); !slices.Contains(convertedKinds, kind) || crd.GetName() != crdName(kind) || versionWith(crd, "storage") != "v1" {
+			return fmt.Errorf("%q is not one of PureLB's v1 CRDs", crd.GetName())
+		}
+	}
+	for _, o := range b.Objects {
+		defines := func(crd *object) bool { return crdKind(crd) == o.GetKind() }
+		if o.GroupVersionKind().Group != purelbv2.Group || !slices.ContainsFunc(b.CRDs, defines) {
+			return fmt.Errorf("%q belongs to none of its CRDs", describe(o))
+		}
+		// The API server would refuse it only once the CRDs are frozen, and neither program reads them.
+		if len(validation.IsDNS1123Subdomain(o.GetName()))+len(validation.IsDNS1123Label(o.GetNamespace())) > 0 {
+			return fmt.Errorf("%q lacks a valid metadata.name or metadata.namespace", describe(o))
+		}
+	}
+	for _, o := range slices.Concat(b.Installed, b.Rights) {
+		if !isPureLBs(o) {
+			return fmt.Errorf("%q is not part of a PureLB install", describe(o))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"purelb/internal/base/safetext"
+	"purelb/internal/ops/manifest"
+)
+
+// Plan is a change to a cluster, to be shown before it is run.
+type Plan struct {
+	summary string
+	steps   []step
+	notes   []string
+	// closing is printed after the last step, and recovery after a failure.
+	closing, recovery string
+}
+
+type step struct {
+	text    string
+	details []string
+	run     func(context.Context, io.Writer) error
+}
+
+func (p *Plan) add(text string, run func(context.Context, io.Writer) error, details ...string) {
+	p.steps = append(p.steps, step{text, details, run})
+}
+
+func (p *Plan) note(format string, args ...any) {
+	p.notes = append(p.notes, fmt.Sprintf(format, args...))
+}
+
+// Empty reports whether there is nothing to do.
+func (p *Plan) Empty() bool { return len(p.steps) == 0 }
+
+// Show prints the plan.
+func (p *Plan) Show(out io.Writer) {
+	fmt.Fprintln(out, safetext.Printable(p.summary))
+	for i, s := range p.steps {
+		fmt.Fprintf(out, "%3d. %s\n", i+1, safetext.Printable(s.text))
+		for _, detail := range s.details {
+			fmt.Fprintf(out, "       %s\n", safetext.Printable(detail))
+		}
+	}
+	for _, note := range p.notes {
+		fmt.Fprintf(out, "Note: %s\n", safetext.Printable(note))
+	}
+}
+
+// Run carries the plan out, and stops at the first step that fails.
+func (p *Plan) Run(ctx context.Context, out io.Writer) error {
+	for i, s := range p.steps {
+		fmt.Fprintf(out, "[%d/%d] %s\n", i+1, len(p.steps), safetext.Printable(s.text))
+		err := s.run(ctx, out)
+		if _, final := errors.AsType[changedAddresses](err); final {
+			return err
+		}
+		if err != nil {
+			return fmt.Errorf("stopped at step %d: %w\n%s", i+1, err, p.recovery)
+		}
+	}
+	fmt.Fprintln(out, safetext.Printable(p.closing))
+	return nil
+}
+
+// each returns a step's work that does one thing to every swap, in order.
+func each(swaps []swap, work func(swap, context.Context) error) func(context.Context, io.Writer) error {
+	return func(ctx context.Context, _ io.Writer) error {
+		for _, s := range swaps {
+			if err := work(s, ctx); err != nil {
+				return fmt.Errorf("%s: %w", s.target.GetName(), err)
+			}
+		}
+		return nil
+	}
+}
+
+func refusal(what string, problems []manifest.Problem) error {
+	var lines []string
+	for _, p := range problems {
+		lines = append(lines, "  "+p.Error())
+	}
+	return fmt.Errorf("%s; mend these and run again:\n%s", what, strings.Join(lines, "\n"))
+}

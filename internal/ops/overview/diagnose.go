@@ -1,0 +1,236 @@
+package overview
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/election"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+// codeStranded is also the controller's reason for an address outside the nodes' subnets.
+const codeStranded = "NoNodeInSubnet"
+
+var (
+	noEndpoints = Finding{"NoEndpoints", "the Service has no ready endpoint, so connections to it fail",
+		"check its selector and its pods' readiness: `kubectl get endpointslices`"}
+	noController = Finding{"NoController", "no controller is leading, so no Service gets an address",
+		"run `purelb all` or `purelb controller`, or read its log if it is running"}
+	noAgent = Finding{"NoAgent", "no agent has a live Lease, so nothing is announced",
+		"run `purelb all` or `purelb agent` on each node, or `purelb doctor` where one is running"}
+)
+
+func notOurs(svc *corev1.Service) Finding {
+	switch {
+	case svc.Spec.Type != corev1.ServiceTypeLoadBalancer:
+		return finding("NotLoadBalancer", "set spec.type to LoadBalancer", "its type is %s", svc.Spec.Type)
+	case svc.Spec.LoadBalancerClass != nil:
+		return finding("OtherClass", "create it again with the class purelb.io/purelbv2, or with none; the field cannot be edited",
+			"its loadBalancerClass is %q, which is another load balancer's", *svc.Spec.LoadBalancerClass)
+	}
+	return finding("OtherClass", "create it again with loadBalancerClass purelb.io/purelbv2, or run with --default-announcer=PureLB",
+		"it has no loadBalancerClass, and the controller is set to leave such Services alone")
+}
+
+func (s *Snapshot) checkAllocation(svc *corev1.Service, out *Service) {
+	shown := model.StatusAddresses(svc)
+	if record := model.ReadAllocation(svc); record != nil && len(s.Config.Announced(svc)) < len(record.Addresses) && statusWriter(svc) != "purelb" && statusWriter(svc) != "" {
+		out.add(StateConflict, finding("ForeignController", "stop that controller (in k3s, --disable=servicelb), or give the Service a loadBalancerClass",
+			"another controller, %q, has rewritten its status: it shows [%s] in place of our %s", statusWriter(svc), model.JoinAddrs(shown, ", "), model.JoinAddrs(record.Addresses, ", ")))
+	}
+	for _, p := range s.explained[kube.Key(svc)] {
+		state := StateWarning
+		switch {
+		case len(shown) == 0:
+			state = StatePending
+		case p.Reason == "ForeignController":
+			state = StateConflict
+		}
+		out.add(state, Finding{Code: p.Reason, Message: p.Message})
+	}
+	if len(s.Config.Announced(svc)) == 0 { // What it shows, if anything, is another load balancer's.
+		s.checkPending(svc, out)
+	}
+}
+
+// statusWriter names the program that last set the Service's addresses, as far as the API server noted it.
+func statusWriter(svc *corev1.Service) (manager string) {
+	for _, entry := range svc.ManagedFields {
+		if entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), "f:ingress") {
+			manager = entry.Manager
+		}
+	}
+	return manager
+}
+
+// checkPending covers a Service without an address that the pools' rules alone would serve.
+func (s *Snapshot) checkPending(svc *corev1.Service, out *Service) {
+	if s.Controller.Leader == "" {
+		out.add(StatePending, noController)
+	}
+	if len(out.Problems) > 0 {
+		return
+	}
+	req, _ := model.ReadRequest(svc)
+	if tiers, err := s.Config.Choices(svc, req); err == nil && s.Config.Claims(svc) {
+		if trouble := s.poolTrouble(tiers[0][0]); len(trouble) > 0 {
+			out.add(StatePending, trouble[0])
+			return
+		}
+	}
+	out.add(StatePending, finding("Pending", "`purelb inspect "+kube.Key(svc)+"` shows its Events, and the controller's log the rest",
+		"the controller on %s has not given it an address yet", s.Controller.Leader))
+}
+
+func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Service) {
+	for _, other := range s.sharers[a.IP] {
+		if other != svc {
+			a.SharedWith = append(a.SharedWith, kube.Key(other))
+		}
+	}
+	place := s.Config.Placement(svc, a.IP)
+	a.Local, a.Routed = len(place.Local) > 0, len(place.Routes) > 0
+	if place.BySubnet {
+		a.Local = s.InSomeSubnet(a.IP)
+		a.Routed = !a.Local
+	}
+	served := func(sharer *corev1.Service) bool { return len(s.Endpoints[kube.Key(sharer)]) > 0 }
+	if place.NeedsEndpoint && (a.Local || a.Routed) && !slices.ContainsFunc(s.sharers[a.IP], served) {
+		out.add(StateNoEndpoints, noEndpoints) // That is why nobody announces it.
+		return
+	}
+	if a.Local {
+		s.checkLocal(svc, a, out)
+	}
+	if len(place.Routes) > 0 {
+		a.RoutedBy = s.Routers(a.IP, s.sharers[a.IP])
+	}
+	if a.Routed {
+		s.checkRouted(svc, a, out)
+	}
+	// Nodes outside its subnet route an address that is placed by subnet, but it works without them.
+	a.Routed = a.Routed || len(a.RoutedBy) > 0
+	if !a.Local && !a.Routed {
+		out.add(StateNoAnnouncer, finding("NoAdvertisement", "add an L2Advertisement or a BGPAdvertisement that covers it",
+			"no advertisement covers %s of pool %q", a.IP, out.Pool))
+	}
+}
+
+func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
+	a.Candidates = s.Candidates(a.IP, s.sharers[a.IP])
+	for _, h := range model.Holders(svc) {
+		if h.Addr == a.IP {
+			a.Holder, a.Interface = h.Node, h.Interface
+		}
+	}
+	for _, m := range s.Members {
+		if slices.ContainsFunc(slices.Concat(m.Subnets, m.Unplugged), func(p election.Presence) bool { return p.Addr == a.IP }) {
+			out.add(StateConflict, finding("AddressConflict", "give the Service another with "+model.AnnotationAddresses+", or the node another",
+				"%s is the own address of node %s, so no node announces it", a.IP, m.Node))
+			return
+		}
+		if i := slices.IndexFunc(m.Notes.Conflicts, func(c model.Conflict) bool { return c.Addr == a.IP }); i >= 0 && m.Live() {
+			out.add(StateConflict, finding("AddressConflict", "take the address off that host, or take it out of the pool and set "+model.AnnotationReevaluate,
+				"another host, with MAC %s, answers for %s", m.Notes.Conflicts[i].MAC, a.IP))
+			return
+		}
+	}
+	holder := s.member(a.Holder)
+	switch {
+	case a.Holder != "" && (holder == nil || !holder.Live()):
+		out.add(StateUnhealthy, finding("NoAgent", "start the agent on "+a.Holder+", or run `purelb doctor` there",
+			"the agent on %s, which holds %s, has no live Lease; if it is not back, the address lapses or moves", a.Holder, a.IP))
+	case a.Holder != "" && kube.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && !s.hasEndpoint(svc, a.Holder, a.IP):
+		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run pods of every Service on the address on one node, or set externalTrafficPolicy to Cluster",
+			"externalTrafficPolicy is Local, and %s, which holds %s, has no endpoint of this Service", a.Holder, a.IP))
+	case a.Holder != "":
+	case len(s.Leases) == 0:
+		out.add(StateNoAnnouncer, noAgent)
+	case len(a.Candidates) > 0:
+		out.add(StateNoAnnouncer, finding("NoHolder", "if that lasts, run `purelb doctor` on "+a.Candidates[0], "no node has claimed %s yet", a.IP))
+	default:
+		s.checkCandidates(svc, a.IP, out)
+	}
+}
+
+// checkCandidates says why an address has none.
+func (s *Snapshot) checkCandidates(svc *corev1.Service, addr netip.Addr, out *Service) {
+	switch {
+	case slices.ContainsFunc(out.Problems, func(f Finding) bool { return f.Code == codeStranded }):
+		out.Status = StateNoAnnouncer
+	case kube.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) == 0:
+		out.add(StateNoEndpoints, noEndpoints)
+	case kube.LocalPolicy(svc) && s.InSomeSubnet(addr):
+		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run a pod on a node in that subnet, or set externalTrafficPolicy to Cluster",
+			"externalTrafficPolicy is Local, and no node that can announce %s has an endpoint", addr))
+	default:
+		out.add(StateNoAnnouncer, finding("NoCandidate", "start an agent in its subnet, and check the node selectors and interfaces of its pool",
+			"no node with a live agent may announce %s", addr))
+	}
+}
+
+func (s *Snapshot) hasEndpoint(svc *corev1.Service, node string, addr netip.Addr) bool {
+	return slices.ContainsFunc(s.Endpoints[kube.Key(svc)], func(e kube.Endpoint) bool { return e.Node == node && e.IPv6 == addr.Is6() })
+}
+
+func (s *Snapshot) checkRouted(svc *corev1.Service, a *Address, out *Service) {
+	unserved := slices.DeleteFunc(slices.Clone(a.RoutedBy), func(node string) bool { return s.hasEndpoint(svc, node, a.IP) })
+	if kube.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && len(unserved) > 0 {
+		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run pods of every Service on the address on one node, or set externalTrafficPolicy to Cluster",
+			"externalTrafficPolicy is Local, and %s, which routes %s, has no endpoint of this Service", unserved[0], a.IP))
+	}
+	switch {
+	case len(s.Leases) == 0:
+		out.add(StateNoAnnouncer, noAgent)
+	case len(a.RoutedBy) == 0:
+		s.checkCandidates(svc, a.IP, out)
+	case len(s.Config.BGP.Peers) > 0: // Without peers, the site's own routing daemon advertises.
+		s.checkAdvertised(a, out)
+	}
+}
+
+func (s *Snapshot) checkAdvertised(a *Address, out *Service) {
+	sessions := slices.DeleteFunc(s.Sessions("").Sessions, func(x Session) bool { return !slices.Contains(a.RoutedBy, x.Node) })
+	if len(sessions) == 0 {
+		out.add(StateNoRoute, finding("NoBGPPeer", "check the neighbours' nodeSelector: `purelb bgp sessions`",
+			"no node that routes %s reports a BGP peer", a.IP))
+		return
+	}
+	state := StateNoRoute
+	if slices.ContainsFunc(sessions, Session.Up) {
+		state = StateWarning
+		if !s.advertised(a) {
+			out.add(StateNoRoute, finding("NotAdvertised", "check netlinkImport, the export policies and the peers' afiSafis: `purelb bgp dataplane`",
+				"BGP sessions are up, but no route to %s is sent on any", a.IP))
+		}
+	}
+	for _, x := range sessions {
+		if f, bad := x.problem(); bad {
+			out.add(state, f)
+		}
+	}
+}
+
+// advertised gives a truncated list the benefit of the doubt.
+func (s *Snapshot) advertised(a *Address) bool {
+	for _, b := range s.BGP {
+		rib := b.Status.RIB
+		if rib == nil || !slices.Contains(a.RoutedBy, cmp.Or(b.Status.NodeName, b.Name)) {
+			continue
+		}
+		for _, r := range rib.LocalRoutes {
+			if p, err := netip.ParsePrefix(r.Prefix); err == nil && p.Contains(a.IP) && len(r.AdvertisedTo) > 0 {
+				return true
+			}
+		}
+		if rib.LocalRouteCount > len(rib.LocalRoutes) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,157 @@
+package overview
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"purelb/election"
+	"purelb/internal/model"
+)
+
+// Election is the state of the agents.
+type Election struct {
+	Nodes    []Node    `json:"nodes"`
+	Subnets  []Subnet  `json:"subnets"`
+	Problems []Finding `json:"problems"`
+}
+
+// Node is one node with a Lease.
+type Node struct {
+	Name    string         `json:"name"`
+	Subnets []netip.Prefix `json:"subnets"`
+	// RenewedAgo and ExpiresIn are seconds. The latter is negative once the Lease has expired.
+	RenewedAgo int  `json:"renewedSecondsAgo"`
+	ExpiresIn  int  `json:"expiresInSeconds"`
+	Healthy    bool `json:"healthy"`
+	Drained    bool `json:"drained"`
+	// Failover is "Wire", or why the node goes by Leases alone.
+	Failover election.Mode `json:"failover,omitempty"`
+	// Config is the LBNodeAgent in force on it.
+	Config     string       `json:"config,omitempty"`
+	Announcing []netip.Addr `json:"announcing"`
+}
+
+// Subnet is one subnet of the nodes.
+type Subnet struct {
+	Prefix netip.Prefix `json:"subnet"`
+	// Nodes are those with a live agent.
+	Nodes []string `json:"nodes"`
+}
+
+// Election reports on every node that has a Lease.
+func (s *Snapshot) Election() Election {
+	held := map[string][]netip.Addr{}
+	for _, addr := range slices.SortedFunc(maps.Keys(s.sharers), netip.Addr.Compare) {
+		holder := s.holderOf(addr)
+		held[holder] = append(held[holder], addr)
+	}
+	out := Election{[]Node{}, []Subnet{}, []Finding{}}
+	subnets := map[netip.Prefix][]string{}
+	for _, m := range s.Members {
+		node := Node{
+			Name: m.Node, Subnets: []netip.Prefix{}, RenewedAgo: int(m.Age.Seconds()), ExpiresIn: int((m.Duration - m.Age).Seconds()),
+			Healthy: m.Live(), Drained: m.Drained, Announcing: append([]netip.Addr{}, held[m.Node]...),
+		}
+		for _, p := range m.Subnets {
+			node.Subnets = append(node.Subnets, p.Prefix)
+			if node.Failover == "" || node.Failover == election.Wire {
+				node.Failover = cmp.Or(p.Mode, node.Failover)
+			}
+			if subnets[p.Prefix] = append([]string{}, subnets[p.Prefix]...); m.Live() {
+				subnets[p.Prefix] = append(subnets[p.Prefix], m.Node)
+			}
+		}
+		for _, n := range s.Nodes {
+			if n.Name == m.Node {
+				node.Drained, node.Config = node.Drained || model.NodeState(n).Drained, s.Config.AgentFor(n.Labels).Object.Name
+			}
+		}
+		out.Nodes, out.Problems = append(out.Nodes, node), append(out.Problems, m.problems()...)
+	}
+	for _, prefix := range slices.SortedFunc(maps.Keys(subnets), netip.Prefix.Compare) {
+		out.Subnets = append(out.Subnets, Subnet{prefix, slices.Compact(subnets[prefix])})
+	}
+	if len(s.Leases) == 0 {
+		out.Problems = append(out.Problems, noAgent)
+	}
+	for _, pool := range s.Config.Pools {
+		out.Problems = append(out.Problems, s.uncovered(pool)...)
+	}
+	return out
+}
+
+func (m Member) problems() []Finding {
+	switch {
+	case !m.Live():
+		return []Finding{finding("NoAgent", "start the agent there, or delete the Node if it is gone", "the Lease of %s has expired", m.Node)}
+	case m.Plain:
+		return []Finding{finding("Rival", "stop PureLB's lbnodeagent there", "%s still runs PureLB's agent, so failover goes by Leases", m.Node)}
+	}
+	var found []Finding
+	for _, warning := range m.Notes.Warnings {
+		found = append(found, Finding{Code: "HostSetting", Message: m.Node + ": " + warning})
+	}
+	return found
+}
+
+// uncovered finds the local ranges of a pool in which no live node could announce.
+func (s *Snapshot) uncovered(pool *model.Pool) (found []Finding) {
+	for _, r := range pool.Ranges {
+		if len(s.Leases) > 0 && pool.Type == model.TypeLocal && r.Subnet.IsValid() && !pool.MultiPool && !s.InSomeSubnet(r.First) {
+			found = append(found, finding(codeStranded,
+				"correct the pool, start an agent in that subnet, add its interface to the LBNodeAgent, or use spec.remote for routed addresses",
+				"no live node is in the subnet of %s, of pool %q", r, pool.Name))
+		}
+	}
+	return found
+}
+
+func (s *Snapshot) holderOf(addr netip.Addr) (node string) {
+	for _, svc := range s.sharers[addr] {
+		for _, h := range model.Holders(svc) {
+			if h.Addr == addr {
+				node = h.Node
+			}
+		}
+	}
+	return node
+}
+
+// Move is what a drain would do to one address of one Service.
+type Move struct {
+	Service string     `json:"service"`
+	IP      netip.Addr `json:"ip"`
+	From    string     `json:"current"`
+	// To is empty if no other node can take it, so that it would stay.
+	To     string       `json:"newWinner"`
+	Subnet netip.Prefix `json:"subnet,omitzero"`
+}
+
+// SimulateDrain predicts where a node's addresses would go.
+func (s *Snapshot) SimulateDrain(node string) []Move {
+	moves := []Move{}
+	drained := map[string]bool{node: true}
+	for _, n := range s.Election().Nodes {
+		drained[n.Name] = drained[n.Name] || n.Drained
+	}
+	for _, svc := range s.Services() {
+		for _, a := range svc.Addresses {
+			if a.Holder != node {
+				continue
+			}
+			move := Move{Service: svc.Namespace + "/" + svc.Name, IP: a.IP, From: node}
+			if i := slices.IndexFunc(a.Candidates, func(c string) bool { return !drained[c] }); i >= 0 {
+				move.To = a.Candidates[i]
+			}
+			for _, p := range cmp.Or(s.member(node), &Member{}).Subnets {
+				if p.Prefix.Contains(a.IP) {
+					move.Subnet = p.Prefix
+				}
+			}
+			moves = append(moves, move)
+		}
+	}
+	return moves
+}

@@ -1,0 +1,125 @@
+package overview
+
+import (
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/controller/ucloud"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+// The states of a Service. The first four are PureLB's.
+const (
+	StateOK          = "OK"
+	StatePending     = "PENDING"
+	StateNoAnnouncer = "NO ANNOUNCER"
+	StateUnhealthy   = "ANNOUNCER UNHEALTHY"
+	StateConflict    = "CONFLICT"
+	StateNoEndpoints = "NO ENDPOINTS"
+	StateNoRoute     = "NOT ADVERTISED"
+	StateWarning     = "WARNING"
+	StateNotOurs     = "NOT OURS"
+)
+
+// Service is one Service's standing.
+type Service struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	Addresses []Address `json:"addresses"`
+	// Pool is a cloud load balancer's ID, and Type its kind, for a cloud Service.
+	Pool       string    `json:"pool,omitempty"`
+	Type       string    `json:"type,omitempty"`
+	SharingKey string    `json:"sharingKey,omitempty"`
+	Status     string    `json:"status"`
+	Problems   []Finding `json:"problems"`
+}
+
+// Address is one address of a Service.
+type Address struct {
+	IP netip.Addr `json:"ip"`
+	// Local is set if one node answers for it, and Routed if nodes advertise it. A cloud address has neither.
+	Local  bool `json:"local"`
+	Routed bool `json:"routed"`
+	// Holder and Interface say where a local address is.
+	Holder    string `json:"holder,omitempty"`
+	Interface string `json:"interface,omitempty"`
+	// Candidates may hold a local address, best first.
+	Candidates []string `json:"candidates,omitempty"`
+	// RoutedBy should draw a routed address's traffic.
+	RoutedBy []string `json:"routedBy,omitempty"`
+	// SharedWith are the other Services on it.
+	SharedWith []string `json:"sharedWith,omitempty"`
+}
+
+// Nodes returns the nodes that announce the Service.
+func (s Service) Nodes() []string {
+	var nodes []string
+	for _, a := range s.Addresses {
+		if nodes = append(nodes, a.RoutedBy...); a.Holder != "" {
+			nodes = append(nodes, a.Holder)
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
+}
+
+// add records a problem. The first gives the state, and any other overrides a mere warning.
+func (s *Service) add(state string, f Finding) {
+	if s.Status == StateOK || s.Status == StateWarning {
+		s.Status = state
+	}
+	if !slices.Contains(s.Problems, f) {
+		s.Problems = append(s.Problems, f)
+	}
+}
+
+// Services returns the LoadBalancer Services that we serve, from a pool or in the cloud.
+func (s *Snapshot) Services() []Service {
+	all := []Service{}
+	for _, svc := range s.services {
+		if (s.Only == "" || s.Only == svc.Namespace) && (s.Config.Claims(svc) || s.inCloud(svc)) {
+			all = append(all, s.service(svc))
+		}
+	}
+	return all
+}
+
+func (s *Snapshot) inCloud(svc *corev1.Service) bool {
+	_, described := ucloud.Describe(svc)
+	return svc.Spec.Type == corev1.ServiceTypeLoadBalancer && svc.Spec.LoadBalancerClass == nil &&
+		!s.Config.Claims(svc) && (described || s.Options.Cloud)
+}
+
+func (s *Snapshot) service(svc *corev1.Service) Service {
+	out := Service{Namespace: svc.Namespace, Name: svc.Name, Status: StateOK, Addresses: []Address{}, Problems: []Finding{}}
+	for _, addr := range model.StatusAddresses(svc) {
+		out.Addresses = append(out.Addresses, Address{IP: addr})
+	}
+	switch {
+	case s.Config.Claims(svc):
+		req, _ := model.ReadRequest(svc) // A bad request shows among the allocation's problems.
+		out.Pool, out.Type, out.SharingKey = svc.Annotations[model.AnnotationAllocatedFrom], svc.Annotations[model.AnnotationPoolType], req.SharingKey
+		s.checkAllocation(svc, &out)
+		for i := range out.Addresses {
+			if a := &out.Addresses[i]; slices.Contains(s.sharers[a.IP], svc) {
+				s.checkAnnouncement(svc, a, &out)
+			}
+		}
+	case s.inCloud(svc):
+		binding, _ := ucloud.Describe(svc)
+		out.Pool, out.Type = binding.ID, string(binding.Kind)
+		if len(svc.Status.LoadBalancer.Ingress) == 0 {
+			s.checkPending(svc, &out)
+		}
+	default:
+		out.add(StateNotOurs, notOurs(svc))
+		return out
+	}
+	if len(out.Addresses) > 0 && len(s.Endpoints[kube.Key(svc)]) == 0 {
+		out.add(StateNoEndpoints, noEndpoints)
+	}
+	return out
+}

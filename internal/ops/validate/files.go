@@ -1,0 +1,231 @@
+// Package validate checks configuration, in files or in a cluster, with the controller's own validation.
+// For files it adds what the API server would refuse, and the file and line of each problem.
+package validate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"purelb/internal/base/safetext"
+	"purelb/internal/model"
+	"purelb/internal/ops/convert"
+	"purelb/internal/ops/manifest"
+)
+
+// Options say what the files themselves cannot.
+type Options struct {
+	// Namespace is the install namespace. If it is empty, the objects' own namespace is taken for it.
+	Namespace string
+	// Network is called when a v1 group has to be placed. If it is nil, such groups are only checked.
+	Network func() *convert.Network
+}
+
+// Result is what some documents amount to.
+type Result struct {
+	// Documents are ours, in input order, with those of v1 converted. Converted counts the latter.
+	Documents []*manifest.Document
+	Converted int
+	// Skipped are other programs' documents.
+	Skipped []*manifest.Document
+	Objects model.Objects
+	Config  *model.Config
+	// Pools are those without a problem, in input order.
+	Pools []*model.Pool
+	// Problems make the input invalid. Warnings are about settings without effect, and Notes about conversion.
+	Problems, Warnings, Notes []manifest.Problem
+
+	options Options
+	defined map[string]*manifest.Document
+	// faults holds the problems found in reading each document.
+	faults map[*manifest.Document][]manifest.Problem
+	// conversions holds the origin of each converted document.
+	conversions map[*manifest.Document]*convert.Result
+}
+
+// Documents checks the documents together, as the one configuration of a cluster.
+func Documents(documents []*manifest.Document, options Options) *Result {
+	r := &Result{
+		options: options, conversions: map[*manifest.Document]*convert.Result{},
+		defined: map[string]*manifest.Document{}, faults: map[*manifest.Document][]manifest.Problem{},
+	}
+	for _, d := range documents {
+		r.dispatch(d)
+	}
+	r.Config = model.Build(r.Objects, model.Options{Namespace: cmp.Or(options.Namespace, r.installNamespace())})
+	for _, p := range slices.Concat(r.Config.Problems, r.Config.HiddenOverlaps()) {
+		r.place(p)
+	}
+	for _, pool := range r.Config.Pools {
+		if len(r.faults[r.source(pool.Object.UID)]) == 0 {
+			r.Pools = append(r.Pools, pool)
+		}
+	}
+	slices.SortStableFunc(r.Pools, func(a, b *model.Pool) int { return position(a.Object.UID) - position(b.Object.UID) })
+	sortProblems(r.Problems)
+	return r
+}
+
+// Input is Documents for what manifest.Read returned. It adds the problems of reading, and says
+// which files have nothing of ours.
+func Input(documents []*manifest.Document, problems []manifest.Problem, paths []string, options Options) *Result {
+	r := Documents(documents, options)
+	used := map[string]bool{}
+	for _, d := range r.Documents {
+		used[d.File] = true
+	}
+	for _, d := range r.Skipped {
+		if used[d.File] {
+			r.refuseFragment(d)
+		}
+	}
+	r.Problems = append(r.Problems, problems...)
+	sortProblems(r.Problems)
+	for _, p := range r.Problems {
+		used[p.File] = true
+	}
+	if len(used) == 0 {
+		r.Problems = append(r.Problems, nothingOfOurs(strings.Join(paths, ", "), r.Skipped))
+		return r
+	}
+	unused := map[string][]*manifest.Document{}
+	for _, d := range r.Skipped {
+		unused[d.File] = append(unused[d.File], d)
+	}
+	for _, d := range r.Skipped {
+		if !used[d.File] {
+			used[d.File] = true
+			r.Notes = append(r.Notes, nothingOfOurs(d.File, unused[d.File]))
+		}
+	}
+	return r
+}
+
+// refuseFragment reports a document that is nobody's object. In a file with ours, it may well be a lost part of them.
+func (r *Result) refuseFragment(d *manifest.Document) {
+	keys := d.Keys("")
+	switch {
+	case d.Kind == "" && len(keys) > 0:
+		r.fail(d, "kind", fmt.Sprintf("the document that starts with %s has no kind, so it would be lost", safetext.Quote(keys[0])),
+			`add apiVersion and kind, spelt so, or remove a stray "---" above it; Helm values go in a file of their own`)
+	case d.Kind == "List" && (d.Has("items") || !slices.Contains(keys, "items")):
+		r.fail(d, "items", "the List has no list of items, so its objects would be lost", `write "items:", and start each object with "- "`)
+	}
+}
+
+func nothingOfOurs(file string, skipped []*manifest.Document) manifest.Problem {
+	p := manifest.Problem{
+		File: file, Message: "it has no PureLB or MetalLB configuration: nothing in it is a Kubernetes object",
+		Fix: "name the files with your ServiceGroups, LBNodeAgents or other load balancer objects",
+	}
+	if file == manifest.Stdin {
+		p.File = manifest.StdinName
+	}
+	if others := Kinds(skipped); others != "" {
+		p.Message = "it has no PureLB or MetalLB configuration, only " + others
+	}
+	if slices.ContainsFunc(skipped, convert.IsHelmValues) {
+		p.Message = "it has no PureLB or MetalLB object, only Helm values"
+		p.Fix = "check the output of `helm template` instead; `purelb migrate -f` converts old values when given them alone"
+	}
+	return p
+}
+
+// Kinds lists the first few kinds among documents, for a message.
+func Kinds(documents []*manifest.Document) string {
+	var names []string
+	for _, d := range documents {
+		name := fmt.Sprintf("%s (%s)", safetext.Short(d.Kind), safetext.Short(d.APIVersion))
+		if d.Kind == "" || slices.Contains(names, name) {
+			continue
+		}
+		if len(names) == 5 {
+			return strings.Join(names, ", ") + " and others"
+		}
+		names = append(names, name)
+	}
+	return strings.Join(names, ", ")
+}
+
+func sortProblems(problems []manifest.Problem) {
+	slices.SortStableFunc(problems, func(a, b manifest.Problem) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) })
+}
+
+func (r *Result) fail(d *manifest.Document, field, message, fix string) {
+	r.Problems = append(r.Problems, d.Problem(field, message, fix))
+}
+
+// register gives the object its position as its UID, by which config's results lead back to d.
+func (r *Result) register(d *manifest.Document, object metav1.Object, faults []manifest.Problem) bool {
+	group, _, _ := strings.Cut(d.APIVersion, "/")
+	identity := strings.Join([]string{group, d.Kind, d.Namespace, d.Name}, " ")
+	if first := r.defined[identity]; first != nil && d.Name != "" {
+		at := first.Problem("metadata.name", "", "").Place()
+		r.fail(d, "metadata.name", fmt.Sprintf("the object is defined twice (first at %s), so one would replace the other", at),
+			"rename or remove one, or check the files of each cluster separately")
+		return false
+	}
+	r.defined[identity] = d
+	object.SetUID(types.UID(strconv.Itoa(len(r.Documents))))
+	r.Documents = append(r.Documents, d)
+	r.faults[d] = append(r.faults[d], faults...)
+	return true
+}
+
+func position(uid types.UID) int {
+	number, _, _ := strings.Cut(string(uid), " ") // The objects in a ConfigMap add their place.
+	i, _ := strconv.Atoi(number)
+	return i
+}
+
+func (r *Result) source(uid types.UID) *manifest.Document { return r.Documents[position(uid)] }
+
+// installNamespace prefers the namespace of an object that counts only there.
+func (r *Result) installNamespace() string {
+	var first string
+	for _, d := range r.Documents {
+		if d.Namespace != "" && (d.Kind == "LBNodeAgent" || d.Kind == "BGPConfiguration" || d.Has("spec.netbox") || d.Has("spec.namespaces")) {
+			return d.Namespace
+		}
+		if !IsMetalLB(d) {
+			first = cmp.Or(first, d.Namespace)
+		}
+	}
+	return cmp.Or(first, "purelb-system")
+}
+
+// asWritten returns the path that the user's file has for a field of d.
+func (r *Result) asWritten(d *manifest.Document, field string) string {
+	if c := r.conversions[d]; c != nil {
+		return c.Original(field)
+	}
+	return field
+}
+
+// isFaulty reports whether a problem was already found in reading the field, or one that holds it.
+func (r *Result) isFaulty(d *manifest.Document, field string) bool {
+	return slices.ContainsFunc(r.faults[d], func(fault manifest.Problem) bool { return manifest.Within(field, fault.Field) })
+}
+
+// place adds one of config's problems, unless it only follows from one found in reading.
+func (r *Result) place(p model.Problem) {
+	p = inOwnTerms(p)
+	d := r.source(p.Object.UID)
+	placed := d.Problem(p.Field, p.Message, p.Fix)
+	placed.Field = r.asWritten(d, p.Field)
+	// What could not be read looks missing to config.
+	encloses := func(fault manifest.Problem) bool { return manifest.Within(fault.Field, placed.Field) }
+	if r.isFaulty(d, placed.Field) || (p.Reason == model.ReasonInvalid && slices.ContainsFunc(r.faults[d], encloses)) {
+		return
+	}
+	if p.Warning || (p.Reason == model.ReasonOutOfScope && r.options.Namespace == "") {
+		r.Warnings = append(r.Warnings, placed)
+	} else {
+		r.Problems = append(r.Problems, placed)
+	}
+}

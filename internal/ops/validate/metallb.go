@@ -1,0 +1,106 @@
+package validate
+
+import (
+	"regexp"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"purelb/crds/kaasv1alpha1"
+	mlb "purelb/crds/metallbv1beta1"
+	"purelb/crds/metallbv1beta2"
+	"purelb/internal/controller/metallbconfig"
+	"purelb/internal/model"
+	"purelb/internal/ops/manifest"
+)
+
+// The older versions of these two kinds have the same fields.
+var (
+	readAddressPool = object(func(o *model.Objects) *[]*mlb.AddressPool { return &o.MetalLB.AddressPools })
+	readBGPPeer     = object(func(o *model.Objects) *[]*metallbv1beta2.BGPPeer { return &o.MetalLB.BGPPeers })
+)
+
+var metalLBKinds = []kind{
+	{apiVersion: mlb.APIVersion, name: "IPAddressPool", read: object(func(o *model.Objects) *[]*mlb.IPAddressPool { return &o.MetalLB.IPAddressPools })},
+	{apiVersion: mlb.APIVersion, name: "L2Advertisement", read: object(func(o *model.Objects) *[]*mlb.L2Advertisement { return &o.MetalLB.L2Advertisements })},
+	{apiVersion: mlb.APIVersion, name: "BGPAdvertisement", read: object(func(o *model.Objects) *[]*mlb.BGPAdvertisement { return &o.MetalLB.BGPAdvertisements })},
+	{apiVersion: mlb.APIVersion, name: "Community", read: object(func(o *model.Objects) *[]*mlb.Community { return &o.MetalLB.Communities })},
+	{apiVersion: mlb.APIVersion, name: "BFDProfile", read: object(func(o *model.Objects) *[]*mlb.BFDProfile { return &o.MetalLB.BFDProfiles })},
+	{apiVersion: mlb.APIVersion, name: "AddressPool", read: readAddressPool},
+	{apiVersion: "metallb.io/v1alpha1", name: "AddressPool", read: readAddressPool},
+	{apiVersion: "metallb.io/v1beta2", name: "BGPPeer", read: readBGPPeer},
+	{apiVersion: mlb.APIVersion, name: "BGPPeer", read: readBGPPeer},
+	{apiVersion: mlb.APIVersion, name: "ServiceL2Status", read: skip},
+	{apiVersion: mlb.APIVersion, name: "ServiceBGPStatus", read: skip},
+	{apiVersion: mlb.APIVersion, name: "ConfigurationState", read: skip},
+	// MetalLB's operator is configured by this.
+	{apiVersion: mlb.APIVersion, name: "MetalLB", read: skip},
+	{apiVersion: "v1", name: "ConfigMap", read: readConfigMap, match: isOldConfigMap},
+	{apiVersion: kaasv1alpha1.Group + "/" + kaasv1alpha1.Version, name: "MetalLBConfig", read: readMetalLBConfig, match: func(*manifest.Document) bool { return true }},
+}
+
+// IsMetalLB reports whether one of a Result's Documents is in MetalLB's dialect.
+func IsMetalLB(d *manifest.Document) bool {
+	return d.Kind == "ConfigMap" || strings.HasPrefix(d.APIVersion, mlb.Group+"/")
+}
+
+var oldConfigWords = regexp.MustCompile(`address-pools|my-asn|peer-address|protocol"?: *"?(layer2|bgp)\b`)
+
+// isOldConfigMap goes by content as well as by name, since Helm names it after the release, and other
+// programs also have a ConfigMap named "config".
+func isOldConfigMap(d *manifest.Document) bool {
+	return d.Has("data.config") && (strings.Contains(d.Name, "metallb") || (d.Name == "config" && strings.Contains(d.Namespace, "metallb")) ||
+		oldConfigWords.MatchString(d.Text("data.config")))
+}
+
+// readConfigMap gives each object in the ConfigMap a UID made of the document's and its place in it.
+func readConfigMap(r *Result, d *manifest.Document) {
+	inner, problems := d.Embedded("data.config")
+	if inner == nil {
+		r.Problems = append(r.Problems, problems...)
+		return
+	}
+	old, problems := manifest.Decode[metallbconfig.ConfigMap](inner, nil)
+	r.Problems = append(r.Problems, problems...)
+	var whole metav1.ObjectMeta
+	if !r.register(inner, &whole, problems) {
+		return
+	}
+	var order int64
+	identify := func(name string, at metallbconfig.Place) metav1.ObjectMeta {
+		order++ // As with real objects, a clash is blamed on the later one.
+		return metav1.ObjectMeta{Name: name, Namespace: d.Namespace, UID: whole.UID + " " + types.UID(at), CreationTimestamp: metav1.Unix(order, 0)}
+	}
+	for _, p := range old.AddTo(&r.Objects.MetalLB, identify) {
+		p.Object.UID, p.Reason = whole.UID, model.ReasonInvalid
+		r.place(p)
+	}
+}
+
+// inOwnTerms rewords a problem of an object that came from a ConfigMap.
+func inOwnTerms(p model.Problem) model.Problem {
+	if _, at, ok := strings.Cut(string(p.Object.UID), " "); ok {
+		return metallbconfig.Place(at).Reword(p)
+	}
+	return p
+}
+
+// Locate finds the file and line of a problem with one of the Objects.
+func (r *Result) Locate(p model.Problem) manifest.Problem {
+	p = inOwnTerms(p)
+	return r.source(p.Object.UID).Problem(p.Field, p.Message, p.Fix)
+}
+
+// readMetalLBConfig checks a config apart from the other documents, since it describes another cluster.
+func readMetalLBConfig(r *Result, d *manifest.Document) {
+	if c := decode[kaasv1alpha1.MetalLBConfig](r, d); c != nil {
+		pools, problems := metallbconfig.Check(c)
+		for _, p := range problems {
+			r.place(p)
+		}
+		if len(r.faults[d]) == 0 {
+			r.Pools = append(r.Pools, pools...)
+		}
+	}
+}

@@ -1,0 +1,130 @@
+//go:build linux
+
+package bgp
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"purelb/crds/bgpv1"
+	"purelb/test/lab"
+)
+
+// unnumberedFRR follows the manual's configuration.
+const unnumberedFRR = ` neighbor eth2 interface remote-as external
+ address-family ipv6 unicast
+  neighbor eth2 activate
+ exit-address-family
+`
+
+// manualBlock returns the first block in a language from docs/bgp.md.
+func manualBlock(t *testing.T, language string) string {
+	t.Helper()
+	page, err := os.ReadFile(filepath.Join(lab.Root(t), "docs", "bgp.md"))
+	_, rest, found := strings.Cut(string(page), "```"+language+"\n")
+	if err != nil || !found {
+		t.Fatalf("docs/bgp.md has no %s block (error %v)", language, err)
+	}
+	block, _, _ := strings.Cut(rest, "```")
+	return block
+}
+
+// startFRR starts zebra and bgpd on the router.
+func startFRR(t *testing.T, l *lab.Lab) {
+	// FRR needs its user in the group frrvty, which a machine may lack. Only the router's programs see this file.
+	l.Router.Run(t, "mount", "--bind", l.WriteFile(t, "group", "root:x:0:\nfrrvty:x:0:root\n"), "/etc/group")
+	common := func(name, config string) []string {
+		return []string{name, "-u", "root", "-g", "root", "-f", l.WriteFile(t, name+".conf", config), "-i", "/run/" + name + ".pid",
+			"-z", "/run/zserv.api", "--vty_socket", "/run", "-P", "0", "--log", "stdout"}
+	}
+	l.Router.Start(t, common("zebra", "")...)
+	lab.Eventually(t, "zebra listens", func() error {
+		_, err := os.Stat(filepath.Join(l.Router.RunDir, "zserv.api"))
+		return err
+	})
+	l.Router.Start(t, common("bgpd", manualBlock(t, "frr")+unnumberedFRR)...)
+}
+
+// askFRR runs a command on bgpd's own socket, whose replies end with three zeros and a status.
+func askFRR(l *lab.Lab, command string) (string, error) {
+	conn, err := net.Dial("unix", filepath.Join(l.Router.RunDir, "bgpd.vty"))
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	if _, err := io.WriteString(conn, command+"\x00"); err != nil {
+		return "", err
+	}
+	var reply []byte
+	for buf := make([]byte, 4096); !strings.Contains(string(reply), "\x00\x00\x00"); {
+		n, err := conn.Read(buf)
+		if err != nil {
+			return "", err
+		}
+		reply = append(reply, buf[:n]...)
+	}
+	return string(reply), nil
+}
+
+func TestClusterWithFRR(t *testing.T) {
+	l := lab.New(t, lab.Options{KubeProxy: true})
+	client, a := l.AddRemoteClient(t), l.Nodes[0]
+	wire := l.AddNetwork(t, "wire", "10.5.0.0/24", "2001:db8:5::/64").Attach(t, a.Host, 11)
+	startFRR(t, l)
+	l.StartAll(t)
+	l.Apply(t, routedGroup)
+	l.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
+	web := l.WaitAddresses(t, "web", 2)
+
+	lab.Step(t, "wrong, then right password", func(t *testing.T) {
+		setPassword(t, l, "wrong")
+		configure(t, l, gracefulGlobal, `
+policyDefinitions: [{name: tag, statements: [{name: all, conditions: {}, actions: {routeAction: accept, community: {type: add, communities: ["64600:10"]}}}]}]`,
+			neighbor(routerConfig+", "+secretRef, quickRetry, bothFamilies, "applyPolicy: {exportPolicy: {policies: [tag]}}"))
+		waitCause(t, l, a, "likely password mismatch")
+		setPassword(t, l, "change-me")
+		waitHealthy(t, l, a, 1)
+	})
+	lab.Step(t, "three next hops for each family", func(t *testing.T) {
+		waitThrough(t, l, web, l.Nodes...)
+		reachAll(t, l, client, web)
+		if reply, err := askFRR(l, "show bgp ipv6 unicast "+host(web[1]).String()); err != nil || strings.Count(reply, "Community: 64600:10\n") != 3 {
+			t.Errorf("FRR shows %s (error %v), want three paths with the community", reply, err)
+		}
+	})
+	lab.Step(t, "rolling restart", func(t *testing.T) { restartAll(t, l, client, web, 1) })
+	lab.Step(t, "a deleted Service", func(t *testing.T) {
+		l.CreateService(t, lab.Service{Name: "brief", Families: lab.DualStack})
+		addrs := l.WaitAddresses(t, "brief", 2)
+		waitThrough(t, l, addrs, l.Nodes...)
+		l.DeleteService(t, "brief")
+		waitThrough(t, l, addrs)
+	})
+	lab.Step(t, "unnumbered", func(t *testing.T) {
+		l.Kubectl(t, "label", "node", a.Name, "wired=true")
+		configure(t, l, plainGlobal, neighbor("neighborInterface: eth1, peerAsn: 64700", quickRetry, `nodeSelector: {matchLabels: {wired: "true"}}`))
+		status := waitStatus(t, l, a, "it finds its peer", func(s *bgpv1.NodeStatus) bool {
+			return s.Healthy && strings.HasSuffix(s.Neighbors[0].Address, "%eth1")
+		})
+		if got := status.Neighbors[0].Selector; got != "wired=true" {
+			t.Errorf("the status gives the selector as %q", got)
+		}
+		for _, addr := range web {
+			lab.Eventually(t, "the route uses the link", func() error {
+				// FRR gives an IPv4 route the neighbour under a made-up IPv4 address.
+				hops, err := kernelHops(l.Router, mainTable, host(addr))
+				if err == nil && (len(hops) != 1 || hops[0] != wire.LinkLocal && hops[0] != netip.MustParseAddr("169.254.0.1")) {
+					err = fmt.Errorf("%s goes through %v", addr, hops)
+				}
+				return err
+			})
+			client.WaitFetch(t, addr)
+		}
+	})
+}

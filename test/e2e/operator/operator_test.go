@@ -1,0 +1,216 @@
+//go:build linux
+
+// Package operator tests the commands that explain a cluster, through the real binary.
+package operator
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"purelb/internal/ops/overview"
+	"purelb/test/lab"
+)
+
+func TestMain(m *testing.M) { lab.Main(m, "bird") }
+
+type cluster struct{ *lab.Lab }
+
+// says waits until a command exits with code, and prints all the words. Runs of spaces count as one.
+func (c cluster) says(t *testing.T, command string, code int, words ...string) (output string) {
+	t.Helper()
+	lab.Eventually(t, "purelb "+command, func() error {
+		r := c.CLI(t, strings.Fields(command)...)
+		output = r.Stdout
+		return match(r, code, words...)
+	})
+	return output
+}
+
+func match(r lab.Result, code int, words ...string) error {
+	flat := strings.Join(strings.Fields(r.Stdout+r.Stderr), " ")
+	for _, word := range words {
+		if !strings.Contains(flat, word) {
+			return fmt.Errorf("no %q in %s", word, r)
+		}
+	}
+	if r.Code != code || strings.Contains(flat, "\x1b") {
+		return fmt.Errorf("want exit %d and no control codes: %s", code, r)
+	}
+	return nil
+}
+
+func (c cluster) service(t *testing.T, name, annotation, value string) {
+	t.Helper()
+	c.CreateService(t, lab.Service{Name: name, Annotations: map[string]string{"purelb.io/" + annotation: value}})
+}
+
+func group(name, kind, pool, subnet string) string {
+	spec := fmt.Sprintf("{%s: {v4pool: {pool: %q, subnet: %s, aggregation: /32}}}", kind, pool, subnet)
+	return "---\n" + lab.Group(lab.Namespace, name, spec) + "\n"
+}
+
+func TestCommands(t *testing.T) {
+	c := cluster{lab.New(t, lab.Options{})}
+	c.CreateService(t, lab.Service{Name: "web"})
+	c.says(t, "inspect default/web", 1, "PENDING", `no pool named "default"`, "no controller is leading")
+	c.Apply(t, lab.DefaultGroup)
+	c.Control.Purelb.Start(t, "controller")
+	vip := c.WaitAddresses(t, "web", 1)[0]
+	c.says(t, "inspect web", 1, "NO ANNOUNCER", "no agent has a live Lease")
+	c.StartAll(t, "agent", "--lease-duration=4s")
+
+	t.Run("a healthy cluster", func(t *testing.T) { c.healthy(t, vip) })
+	t.Run("bgp", c.bgp)
+	t.Run("doctor", c.doctor)
+	t.Run("inspect", c.causes)
+	t.Run("a stopped agent", func(t *testing.T) {
+		holder := c.WaitHolder(t, vip)
+		holder.Purelb.Stop(t)
+		c.says(t, "inspect web", 1, "ANNOUNCER UNHEALTHY", "start the agent on "+holder.Name)
+		c.says(t, "election --check", 1, "expired")
+		c.says(t, "election", 0, "expired")
+	})
+}
+
+func (c cluster) healthy(t *testing.T, vip netip.Addr) {
+	holder := c.WaitHolder(t, vip)
+	c.says(t, "status", 0, "Components: controller on control, 3/3 agents", "Services: 1/1 OK", "Overall: OK")
+	c.says(t, "-o yaml --context lab status", 0, "ok: true")
+	c.says(t, "status -n typo", 0, "Services: 0/0 OK", `namespace "typo" has no Service`, "leave --namespace out")
+	if r := c.CLI(t, "status", "-n", "default"); r.Stderr != "" {
+		t.Errorf("a namespace with a Service got a warning: %s", r)
+	}
+	c.says(t, "pools --show-services", 0, "default local 192.168.1.128-192.168.1.250 192.168.1.0/24 IPv4 123 1 122 1", vip.String()+" default/web")
+	c.says(t, "services --node "+holder.Name, 0, fmt.Sprintf("default web %s default local %s - OK", vip, holder.Name))
+	c.says(t, "inspect default/web", 0, "Allocation:", "is on eth0 of "+holder.Name, "AddressAssigned")
+	c.says(t, "election --check", 0, "192.168.1.0/24 node-a,node-b,node-c")
+	c.says(t, "version", 0, "CRDs: purelb.io/v2", "Version Consistency: OK")
+	c.says(t, "dashboard", 0, "Overall: OK", "NAMESPACE SERVICE", "SERVICEGROUP")
+	for _, command := range []string{"services --problems", "services --ip 192.168.1.250", "services --pool other", "services -n kube-system"} {
+		if out := c.says(t, command+" -o json", 0); strings.TrimSpace(out) != "[]" {
+			t.Errorf("%s: %s", command, out)
+		}
+	}
+	for command, want := range map[string]string{
+		"services --node nowhere": "no node", "services --ip x": "not an IP address", "pools --service-group x": "no pool",
+		"inspect no/such": "no Service", "status -o xml": "table, json or yaml", "status extra": "unexpected argument",
+	} {
+		c.says(t, command, 1, want)
+	}
+
+	var moves []overview.Move
+	if err := yaml.UnmarshalStrict([]byte(c.says(t, "election -o yaml --simulate-drain "+holder.Name, 0)), &moves); err != nil || len(moves) != 1 {
+		t.Fatalf("moves = %v, %v", moves, err)
+	}
+	c.says(t, "drain "+holder.Name, 0)
+	c.WaitHolder(t, vip, holder)
+	// Where probes decide, a best candidate that is slow loses its turn. By Leases alone it has the address for certain.
+	c.Apply(t, `{apiVersion: purelb.io/v2, kind: LBNodeAgent, metadata: {name: default, namespace: purelb-system}, spec: {local: {failover: {probeInterval: 0}}}}`)
+	lab.Eventually(t, "the address to go to "+moves[0].To+", as predicted", func() error {
+		next, err := c.Holder(t, vip)
+		if err == nil && next.Name != moves[0].To {
+			err = fmt.Errorf("%s has it", next.Name)
+		}
+		return err
+	})
+	c.Kubectl(t, "delete", "lbnodeagent", "default", "-n", lab.Namespace)
+	if out := c.says(t, "undrain -n default "+holder.Name, 0); strings.Contains(out, "no agent has confirmed") {
+		t.Errorf("undrain did not find the install: %s", out)
+	}
+}
+
+func (c cluster) bgp(t *testing.T) {
+	c.Apply(t, group("routed", "remote", "172.31.0.1-172.31.0.9", "172.31.0.0/24")+`---
+{apiVersion: bgp.purelb.io/v1, kind: BGPConfiguration, metadata: {namespace: purelb-system, name: default},
+ spec: {global: {asn: 64600}, neighbors: [{config: {neighborAddress: 192.168.1.1, peerAsn: 64700}, timers: {config: {connectRetry: 1}}}]}}`)
+	c.service(t, "routed", "service-group", "routed")
+	c.says(t, "inspect routed", 1, "NOT ADVERTISED", "the BGP session from node-a to 192.168.1.1 is")
+	c.says(t, "bgp sessions --check", 1, "node-b 192.168.1.12 192.168.1.1 64700")
+
+	var peers []string
+	for i, n := range c.Nodes {
+		peers = append(peers, lab.BirdPeer(fmt.Sprint("node", i), n.IPv4, "local as 64700; neighbor as 64600;"))
+	}
+	c.Router.StartBird(t, peers...)
+	c.says(t, "bgp sessions --check", 0, "Established", "1 sent")
+	c.says(t, "bgp dataplane --check", 0, "node-c kube-lb0 172.31.0.1/32 yes", "node-c 172.31.0.1/32 192.168.1.1 default/routed", "RECEIVED ROUTE")
+	c.says(t, "inspect routed", 0, "routed by node-a,node-b,node-c")
+	c.says(t, "status", 0, "BGP: 3/3 sessions established")
+}
+
+func (c cluster) doctor(t *testing.T) {
+	n := c.Nodes[0]
+	doctor := func(code int, args []string, words ...string) {
+		t.Helper()
+		if err := match(n.Exec(t, lab.Command{Args: args, Env: []string{"KUBECONFIG=" + c.Kubeconfig}}), code, words...); err != nil {
+			t.Error(err)
+		}
+	}
+	start, before := time.Now(), n.Run(t, "ip", "-brief", "address")
+	doctor(0, []string{"purelb", "doctor"}, "PASS API", "PASS RBAC", "PASS Capabilities", "PASS Interfaces: eth0", "PASS Rivals", "WARN kube-proxy")
+	doctor(1, []string{"purelb", "doctor", "--node-name", "typo"}, `FAIL Node: there is no Node "typo" Fix: set --node-name`)
+	doctor(1, []string{"purelb", "doctor", "--kubeconfig", "/no/such"}, "FAIL API", "PASS Interfaces")
+	doctor(1, []string{"setpriv", "--bounding-set=-net_raw", "--inh-caps=-all", "--ambient-caps=-all", "purelb", "doctor"}, "FAIL Capabilities", "CAP_NET_RAW")
+
+	weak, _ := c.NewAccount(t, "default", "nobody")
+	doctor(1, []string{"purelb", "doctor", "--kubeconfig", weak}, "FAIL RBAC", "patch services/status", "purelb kubeconfig")
+	c.Kubectl(t, "create", "clusterrolebinding", "agent-only", "--clusterrole=purelb", "--serviceaccount=default:nobody")
+	c.Kubectl(t, "create", "rolebinding", "agent-only", "-n", lab.Namespace, "--role=purelb", "--serviceaccount=default:nobody")
+	lab.Eventually(t, "an agent's rights to do", func() error {
+		return match(n.Exec(t, lab.Command{Args: []string{"purelb", "doctor", "--kubeconfig", weak}}), 0, "WARN RBAC", "do for an agent")
+	})
+	if after := n.Run(t, "ip", "-brief", "address"); after != before {
+		t.Errorf("doctor changed the host in %s:\n%s\n%s", time.Since(start), before, after)
+	}
+
+	n.Run(t, "ip", "link", "add", "kube-ipvs0", "type", "bridge")
+	c.Apply(t, `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: svclb-web, namespace: kube-system},
+ spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}}}}`)
+	doctor(1, []string{"purelb", "doctor"}, "FAIL kube-proxy", "strictARP", "FAIL Rivals", "--disable=servicelb")
+	c.says(t, "status", 1, "Overall: WARNING", "ServiceLB")
+	n.Run(t, "ip", "link", "delete", "kube-ipvs0")
+}
+
+func (c cluster) causes(t *testing.T) {
+	c.Apply(t, group("tiny", "local", "192.168.1.50", "192.168.1.0/24")+group("bad", "local", "oops", "192.168.1.0/24")+
+		group("far", "local", "10.7.0.5", "10.7.0.0/24")+group("taken", "local", c.Client.IPv4.String(), "192.168.1.0/24"))
+	c.service(t, "first", "service-group", "tiny")
+	c.service(t, "sharer", "allow-shared-ip", "\x1b[2Jkey")
+	c.WaitAddresses(t, "first", 1)
+	c.WaitAddresses(t, "sharer", 1)
+	c.service(t, "clash", "allow-shared-ip", "\x1b[2Jkey")
+	for _, pool := range []string{"tiny", "bad", "far", "taken"} {
+		c.service(t, pool, "service-group", pool)
+	}
+	c.CreateService(t, lab.Service{Name: "class", Edit: func(s *corev1.Service) { s.Spec.LoadBalancerClass = new("example.com/lb") }})
+	c.CreateService(t, lab.Service{Name: "empty", NoEndpoints: true})
+	for range 4 {
+		c.says(t, "inspect first", 0)
+		c.Kubectl(t, "patch", "service", "first", "--field-manager=k3s", "--subresource=status", "--type=merge", "-p", `{"status":{"loadBalancer":{"ingress":[{"ip":"192.168.1.11"}]}}}`)
+	}
+	c.says(t, "inspect default/first", 1, "CONFLICT", `another controller, "k3s"`) // Before the controller's back-off ends.
+	for name, words := range map[string][]string{
+		"tiny":  {"PENDING", `pool "tiny" is exhausted`, "add a range"},
+		"bad":   {"PENDING", `"oops" is not an address range`},
+		"far":   {"NO ANNOUNCER", "no node has a subnet that contains 10.7.0.5"},
+		"taken": {"CONFLICT", c.Client.MAC.String()},
+		"clash": {"PENDING", "both use port 80/TCP"},
+		"class": {"NOT OURS", `"example.com/lb"`, "Fix:"},
+		"empty": {"NO ENDPOINTS", "selector"},
+	} {
+		c.says(t, "inspect default/"+name, 1, words...)
+	}
+	c.says(t, "services --problems", 1, "PENDING")
+	c.says(t, "pools", 0, "ServiceGroup purelb-system/bad, spec.local.v4pool.pool")
+	var in overview.Inspection
+	if err := json.Unmarshal([]byte(c.says(t, "inspect default/empty -o json", 1)), &in); err != nil || in.Problems[0].Code != "NoEndpoints" {
+		t.Errorf("as JSON: %+v, %v", in, err)
+	}
+}
