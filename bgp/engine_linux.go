@@ -16,8 +16,6 @@ import (
 	api "github.com/osrg/gobgp/v3/api"
 	"github.com/osrg/gobgp/v3/pkg/server"
 	"go.uber.org/zap"
-
-	"purelb/internal/model"
 )
 
 // background is the context for GoBGP's calls, which all ignore theirs.
@@ -26,7 +24,7 @@ var background = context.Background()
 // engine is one run of GoBGP, with one identity.
 type engine struct {
 	*server.BgpServer
-	identity model.BGPIdentity
+	identity Identity
 	routerID netip.Addr
 	asn      uint32
 	// listening is whether any listener is open; deaf says why some are not.
@@ -107,7 +105,7 @@ func (l *loop) stopEngine() {
 	l.table.forgetSent()
 }
 
-func startEngine(c *model.Speaker, log *zap.Logger, wake func()) (*engine, error) {
+func startEngine(c *Config, log *zap.Logger, wake func()) (*engine, error) {
 	id := c.Identity
 	e := &engine{identity: id, routerID: c.RouterID, asn: cmp.Or(id.ASN, c.Sessions[0].LocalASN), journal: newJournal(log, wake)}
 	global := &api.Global{
@@ -141,7 +139,7 @@ func startEngine(c *model.Speaker, log *zap.Logger, wake func()) (*engine, error
 
 // usableListeners tries each address, since GoBGP refuses to start, and leaks
 // the other listeners, if one fails.
-func usableListeners(id model.BGPIdentity) (usable []string, problem string) {
+func usableListeners(id Identity) (usable []string, problem string) {
 	if id.ListenPort == 0 {
 		return nil, ""
 	}

@@ -7,8 +7,6 @@ import (
 	"reflect"
 	"slices"
 	"time"
-
-	"purelb/internal/model"
 )
 
 // adoptTime is how long the kernel routes of an earlier process are kept for
@@ -49,7 +47,7 @@ type wantedRoute struct {
 	problem string
 }
 
-func (l *loop) wantedInKernel(c *model.BGPExport) (wanted []wantedRoute) {
+func (l *loop) wantedInKernel(c *Export) (wanted []wantedRoute) {
 	seen := map[slot]bool{}
 	ways := map[netip.Addr]way{}
 	reach := func(a netip.Addr) way {
@@ -89,7 +87,7 @@ func compareHops(a, b KernelHop) int {
 	return cmp.Or(a.Gateway.Compare(b.Gateway), cmp.Compare(a.Link, b.Link))
 }
 
-func selects(rule model.BGPExportRule, p learnedPath) bool {
+func selects(rule ExportRule, p learnedPath) bool {
 	return len(rule.Communities) == 0 || slices.ContainsFunc(p.communities, func(c string) bool { return slices.Contains(rule.Communities, c) })
 }
 

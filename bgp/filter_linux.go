@@ -4,13 +4,11 @@ import (
 	"net/netip"
 
 	api "github.com/osrg/gobgp/v3/api"
-
-	"purelb/internal/model"
 )
 
 // filter compiles a user's filter for the peers in scope. To accept is to tag
 // the route as passed, which skips the rest of this filter but not the next one.
-func (c *compiler) filter(f model.BGPFilter, scope []netip.Prefix, passed uint32) {
+func (c *compiler) filter(f Filter, scope []netip.Prefix, passed uint32) {
 	for _, s := range f.Statements {
 		scope := scope
 		if m := s.Neighbors; m != nil && m.Invert {
@@ -32,7 +30,7 @@ func (c *compiler) filter(f model.BGPFilter, scope []netip.Prefix, passed uint32
 
 // prefixTests returns conditions of which a route meets one if it passes m.
 // GoBGP's sets hold one family, and never match the other, even inverted.
-func (c *compiler) prefixTests(m *model.Match[model.PrefixRange]) (tests []*api.Conditions) {
+func (c *compiler) prefixTests(m *Match[PrefixRange]) (tests []*api.Conditions) {
 	if m == nil {
 		return []*api.Conditions{{}}
 	}
@@ -56,14 +54,14 @@ func (c *compiler) prefixTests(m *model.Match[model.PrefixRange]) (tests []*api.
 	return tests
 }
 
-func (c *compiler) patternTest(kind api.DefinedType, m *model.Match[string]) *api.MatchSet {
+func (c *compiler) patternTest(kind api.DefinedType, m *Match[string]) *api.MatchSet {
 	if m == nil {
 		return nil
 	}
 	return c.define(&api.DefinedSet{DefinedType: kind, List: m.Members}, matchType(m))
 }
 
-func matchType[T any](m *model.Match[T]) api.MatchSet_Type {
+func matchType[T any](m *Match[T]) api.MatchSet_Type {
 	switch {
 	case m.All:
 		return api.MatchSet_ALL
@@ -79,12 +77,12 @@ var communityOps = map[string]api.CommunityAction_Type{
 	"replace": api.CommunityAction_REPLACE,
 }
 
-func (c *compiler) actions(s model.BGPStatement, passed uint32) *api.Actions {
-	if s.Verdict == model.Reject {
+func (c *compiler) actions(s Statement, passed uint32) *api.Actions {
+	if s.Verdict == Reject {
 		return c.reject
 	}
 	then := &api.Actions{LocalPref: localPref(s.LocalPref)}
-	if s.Verdict == model.Accept {
+	if s.Verdict == Accept {
 		then.LargeCommunity = change(api.CommunityAction_ADD, tag(passed))
 	}
 	if op, ok := communityOps[s.CommunityOp]; ok {

@@ -12,7 +12,6 @@ import (
 
 	"purelb/announcer"
 	"purelb/crds/bgpv1"
-	"purelb/internal/model"
 )
 
 // imports is what the interfaces listed for import have given.
@@ -141,16 +140,16 @@ type nextHops struct {
 
 // holdsBack reports whether the routes cannot be sent. IPv4 routes can have an
 // IPv6 next hop (RFC 8950), but not the other way round.
-func (h nextHops) holdsBack() bool { return h.Family == model.IPv6Unicast && !h.Addr.IsValid() }
+func (h nextHops) holdsBack() bool { return h.Family == IPv6Unicast && !h.Addr.IsValid() }
 
 func (l *loop) nextHops(s *session) nextHops {
 	peer := s.addr
 	if s.Range.IsValid() {
 		peer = s.Range.Addr()
 	}
-	hops := nextHops{Family: model.IPv4Unicast}
+	hops := nextHops{Family: IPv4Unicast}
 	if peer.Is4() {
-		hops.Family = model.IPv6Unicast
+		hops.Family = IPv6Unicast
 	}
 	// A link-local session shares no IPv4 subnet with its peer.
 	if !peer.IsValid() || peer.Zone() != "" || !s.Carries(hops.Family) {

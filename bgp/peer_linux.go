@@ -8,8 +8,6 @@ import (
 	"time"
 
 	api "github.com/osrg/gobgp/v3/api"
-
-	"purelb/internal/model"
 )
 
 const (
@@ -25,29 +23,29 @@ const (
 )
 
 var families = map[string]*api.Family{
-	model.IPv4Unicast: {Afi: api.Family_AFI_IP, Safi: api.Family_SAFI_UNICAST},
-	model.IPv6Unicast: {Afi: api.Family_AFI_IP6, Safi: api.Family_SAFI_UNICAST},
-	model.L2VPNEVPN:   {Afi: api.Family_AFI_L2VPN, Safi: api.Family_SAFI_EVPN},
+	IPv4Unicast: {Afi: api.Family_AFI_IP, Safi: api.Family_SAFI_UNICAST},
+	IPv6Unicast: {Afi: api.Family_AFI_IP6, Safi: api.Family_SAFI_UNICAST},
+	L2VPNEVPN:   {Afi: api.Family_AFI_L2VPN, Safi: api.Family_SAFI_EVPN},
 }
 
-var unicastFamilies = []string{model.IPv4Unicast, model.IPv6Unicast}
+var unicastFamilies = []string{IPv4Unicast, IPv6Unicast}
 
 func familyOf(a netip.Addr) string {
 	if a.Is4() {
-		return model.IPv4Unicast
+		return IPv4Unicast
 	}
-	return model.IPv6Unicast
+	return IPv6Unicast
 }
 
 func seconds(d time.Duration) uint64 { return uint64(d / time.Second) }
 
-func restartTime(w *model.BGPWire) time.Duration {
+func restartTime(w *Params) time.Duration {
 	return min(cmp.Or(w.RestartTime, w.HoldTime, defaultHoldTime), maxRestartTime)
 }
 
 // sameSettings reports whether two sessions differ at most in spelling out a default.
-func (e *engine) sameSettings(a, b model.BGPWire) bool {
-	for _, w := range []*model.BGPWire{&a, &b} {
+func (e *engine) sameSettings(a, b Params) bool {
+	for _, w := range []*Params{&a, &b} {
 		if e.identity.Confederation == 0 { // Otherwise the default depends on the peer.
 			w.LocalASN = cmp.Or(w.LocalASN, e.asn)
 		}
@@ -59,7 +57,7 @@ func (e *engine) sameSettings(a, b model.BGPWire) bool {
 }
 
 // apiPeer describes a session with the peer at addr to GoBGP.
-func apiPeer(w *model.BGPWire, addr netip.Addr, resume bool) *api.Peer {
+func apiPeer(w *Params, addr netip.Addr, resume bool) *api.Peer {
 	p := &api.Peer{
 		Conf: &api.PeerConf{PeerAsn: w.PeerASN, LocalAsn: w.LocalASN, AuthPassword: w.Password, AdminDown: w.AdminDown},
 		Timers: &api.Timers{Config: &api.TimersConfig{
@@ -112,7 +110,7 @@ func apiPeer(w *model.BGPWire, addr netip.Addr, resume bool) *api.Peer {
 
 // add gives a session to GoBGP, and returns the name by which GoBGP knows it.
 func (e *engine) add(s *session) (key string, err error) {
-	p := apiPeer(&s.BGPWire, s.addr, !s.resumeUntil.IsZero())
+	p := apiPeer(&s.Params, s.addr, !s.resumeUntil.IsZero())
 	if s.Range.IsValid() {
 		key, err = s.Peer(), e.addRange(s, p)
 	} else {

@@ -7,11 +7,8 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
-	"strings"
 
 	api "github.com/osrg/gobgp/v3/api"
-
-	"purelb/internal/model"
 )
 
 // GoBGP applies one policy to all peers in each direction. So everything that
@@ -41,7 +38,7 @@ func tag(n uint32) string { return fmt.Sprintf("0:%d:%d", tagSpace, n) }
 type treatment struct {
 	Name          string
 	Addr          netip.Addr
-	Global, Own   model.BGPPolicy
+	Global, Own   Policy
 	OwnRoutesOnly bool
 	Hops          nextHops
 }
@@ -129,7 +126,7 @@ func (l *loop) compile(retract bool) *api.SetPoliciesRequest {
 	for _, s := range sessions {
 		if s.ExternalOnly {
 			// A peer in our own AS is up for a moment before it is found out. Only towards it is the path empty.
-			c.emitFor(s.scope, &api.Conditions{AsPathSet: c.patternTest(api.DefinedType_AS_PATH, &model.Match[string]{Members: []string{"^$"}})}, c.reject)
+			c.emitFor(s.scope, &api.Conditions{AsPathSet: c.patternTest(api.DefinedType_AS_PATH, &Match[string]{Members: []string{"^$"}})}, c.reject)
 		}
 		c.nextHop(s, cmp.Or(s.LocalASN, l.engine.asn) == s.PeerASN)
 		if s.OwnRoutesOnly {
@@ -214,7 +211,7 @@ func (c *compiler) offers(t *table, sessions []*session) {
 		}
 		var standard, large []string
 		for _, community := range o.Communities {
-			if strings.Count(community, ":") == 2 {
+			if IsLargeCommunity(community) {
 				large = append(large, community)
 			} else {
 				standard = append(standard, community)

@@ -2,7 +2,8 @@ package bgp
 
 import (
 	"net/netip"
-	"slices"
+
+	"go4.org/netipx"
 )
 
 // everyone is the scope that holds every peer.
@@ -40,33 +41,17 @@ func covers(outer, inner netip.Prefix) bool {
 	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
 }
 
-func intersect(as, bs []netip.Prefix) (both []netip.Prefix) {
-	for _, a := range as {
-		for _, b := range bs {
-			if covers(a, b) {
-				both = append(both, b)
-			} else if covers(b, a) {
-				both = append(both, a)
-			}
-		}
-	}
-	return both
-}
+func intersect(as, bs []netip.Prefix) []netip.Prefix { return subtract(as, subtract(as, bs)) }
 
 // subtract returns prefixes that hold what is in from and in none of holes.
-func subtract(from, holes []netip.Prefix) (left []netip.Prefix) {
+func subtract(from, holes []netip.Prefix) []netip.Prefix {
+	var b netipx.IPSetBuilder
 	for _, p := range from {
-		switch {
-		case slices.ContainsFunc(holes, func(h netip.Prefix) bool { return covers(h, p) }):
-		case slices.ContainsFunc(holes, p.Overlaps):
-			upper := p.Addr().AsSlice()
-			upper[p.Bits()/8] |= 0x80 >> (p.Bits() % 8)
-			upperAddr, _ := netip.AddrFromSlice(upper)
-			halves := []netip.Prefix{netip.PrefixFrom(p.Addr(), p.Bits()+1), netip.PrefixFrom(upperAddr, p.Bits()+1)}
-			left = append(left, subtract(halves, holes)...)
-		default:
-			left = append(left, p)
-		}
+		b.AddPrefix(p)
 	}
-	return left
+	for _, p := range holes {
+		b.RemovePrefix(p)
+	}
+	set, _ := b.IPSet() // It fails only for an invalid prefix.
+	return set.Prefixes()
 }

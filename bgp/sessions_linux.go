@@ -7,16 +7,15 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	api "github.com/osrg/gobgp/v3/api"
-
-	"purelb/internal/model"
 )
 
 // session is a configured session and how far it has got.
 type session struct {
-	model.BGPSession
+	Session
 	// addr is the peer's address, once known. A range has none.
 	addr   netip.Addr
 	finder *finder
@@ -88,9 +87,9 @@ func (l *loop) planSessions(stale bool) (changed bool) {
 	l.sessions = make(map[string]*session, len(old))
 	for _, want := range l.config.Sessions {
 		s := old[want.Peer()]
-		if s != nil && l.engine.sameSettings(s.BGPWire, want.BGPWire) {
+		if s != nil && l.engine.sameSettings(s.Params, want.Params) {
 			delete(old, want.Peer())
-			s.BGPSession = want
+			s.Session = want
 		} else {
 			s = l.newSession(want)
 		}
@@ -109,13 +108,13 @@ func (l *loop) planSessions(stale bool) (changed bool) {
 	return changed
 }
 
-func (l *loop) newSession(c model.BGPSession) *session {
-	s := &session{BGPSession: c, addr: c.Address}
+func (l *loop) newSession(c Session) *session {
+	s := &session{Session: c, addr: c.Address}
 	if c.Interface != "" {
 		s.finder = startFinder(c.Interface, l.wake)
 	}
 	if l.Resume && s.restartable() && !c.Range.IsValid() && !c.AdminDown {
-		s.resumeUntil = time.Now().Add(restartTime(&c.BGPWire))
+		s.resumeUntil = time.Now().Add(restartTime(&c.Params))
 	}
 	return s
 }
@@ -141,7 +140,7 @@ func (l *loop) startSessions(now time.Time) {
 	}
 	l.unsettled = false
 	peers := l.engine.peers()
-	rivals := lazyRivals()
+	connections := sync.OnceValue(tcpConnections)
 	turnTaken := false
 	for _, s := range l.sorted() {
 		p := peers[s.key]
@@ -167,15 +166,15 @@ func (l *loop) startSessions(now time.Time) {
 		waits := resuming && turnTaken && s.key == ""
 		if !waits && !established(p) && (now.Sub(s.checked) >= retryInterval || s.key == "" && s.blocked == "") {
 			s.checked = now
-			l.tend(s, p, rivals, now)
+			l.startOrBlock(s, p, connections, now)
 		}
 		turnTaken = turnTaken || resuming && !s.Passive && now.Before(s.turnEnds)
 	}
 }
 
-// tend starts a session that is not up, or stops it if it may not run.
-func (l *loop) tend(s *session, p *api.Peer, rivals func() []connection, now time.Time) {
-	blocked := l.obstacle(s, rivals, now)
+// startOrBlock starts a session that is not up, or stops it if it may not run.
+func (l *loop) startOrBlock(s *session, p *api.Peer, connections func() []connection, now time.Time) {
+	blocked := l.obstacle(s, connections, now)
 	switch {
 	case blocked != "":
 		l.release(s)
@@ -198,7 +197,7 @@ func (l *loop) tend(s *session, p *api.Peer, rivals func() []connection, now tim
 }
 
 // obstacle says why a session must not or cannot run, if anything does.
-func (l *loop) obstacle(s *session, rivals func() []connection, now time.Time) string {
+func (l *loop) obstacle(s *session, connections func() []connection, now time.Time) string {
 	if s.finder != nil && !s.addr.IsValid() {
 		_, why := s.finder.result()
 		return why
@@ -216,24 +215,24 @@ func (l *loop) obstacle(s *session, rivals func() []connection, now time.Time) s
 		if s.waitsForPeer() && s.addr.Zone() != "" {
 			return "a link-local session with a password can only be dialled out: turn passiveMode off"
 		}
-		if other := l.twin(s); other != nil && other.key != "" && other.Password != "" {
+		if other := l.sameLinkLocal(s); other != nil && other.key != "" && other.Password != "" {
 			return fmt.Sprintf("peer %s has the same link-local address, and only one of them can have a password", other.addr)
 		}
 	}
 	if s.waitsForPeer() && !l.engine.listening {
 		return "the session waits for the peer to connect, but " + cmp.Or(l.engine.deaf, "global.listenPort turns listening off")
 	}
-	if other := l.twin(s); other != nil && other.key != "" && !reflect.DeepEqual(s.Policy, other.Policy) {
+	if other := l.sameLinkLocal(s); other != nil && other.key != "" && !reflect.DeepEqual(s.Policy, other.Policy) {
 		return fmt.Sprintf("peer %s has the same link-local address and another policy, and policies cannot tell them apart: give both the same applyPolicy", other.addr)
 	}
 	if s.addr.IsValid() {
-		return collision(s, rivals())
+		return collision(s, connections())
 	}
 	return ""
 }
 
-// twin returns a session whose peer has the same link-local address on another link.
-func (l *loop) twin(s *session) *session {
+// sameLinkLocal returns a session whose peer has the same link-local address on another link.
+func (l *loop) sameLinkLocal(s *session) *session {
 	for _, other := range l.sorted() {
 		if other != s && s.addr.Zone() != "" && other.addr.WithZone("") == s.addr.WithZone("") {
 			return other

@@ -1,19 +1,12 @@
 package bgp
 
 import (
-	"bufio"
 	"cmp"
-	"encoding/binary"
-	"encoding/hex"
 	"fmt"
-	"io"
 	"net/netip"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
-	"sync"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -32,21 +25,24 @@ var kernelSigns = func() error {
 // connection is an established TCP connection of the node.
 type connection struct {
 	local, remote netip.AddrPort
-	inode         string
+	inode         uint64
 }
 
-// lazyRivals returns a function that lists the node's established connections,
-// once and only if asked.
-func lazyRivals() func() []connection {
-	return sync.OnceValue(func() (all []connection) {
-		for _, name := range []string{"/proc/self/net/tcp", "/proc/self/net/tcp6"} {
-			if f, err := os.Open(name); err == nil {
-				all = append(all, parseConnections(f)...)
-				_ = f.Close()
-			}
+// tcpConnections lists the node's established connections, but not those that no program has accepted yet.
+func tcpConnections() (all []connection) {
+	const stateEstablished = 1
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return nil
+	}
+	ipv4, _ := proc.NetTCP()
+	ipv6, _ := proc.NetTCP6() // A kernel without IPv6 has no such file.
+	for _, c := range slices.Concat(ipv4, ipv6) {
+		if c.St == stateEstablished && c.Inode != 0 {
+			all = append(all, connection{netip.AddrPortFrom(toAddr(c.LocalAddr), uint16(c.LocalPort)), netip.AddrPortFrom(toAddr(c.RemAddr), uint16(c.RemPort)), c.Inode})
 		}
-		return all
-	})
+	}
+	return all
 }
 
 // collision reports another program's BGP session between the two addresses
@@ -62,46 +58,16 @@ func collision(s *session, connections []connection) string {
 		if !source.IsValid() {
 			source = routeTo(s.addr).source
 		}
-		if c.local.Addr() == source.WithZone("") && !ownSocket(c.inode) && stillOpen(c) {
+		// List the connections again: a socket of ours that has just been closed is no longer among our files.
+		if c.local.Addr() == source.WithZone("") && !ownSocket(c.inode) && slices.Contains(tcpConnections(), c) {
 			return fmt.Sprintf("collision: another program on this node has a BGP session with the peer from %s, and is left alone: use another source address (transport.localAddress) or another peer", source)
 		}
 	}
 	return ""
 }
 
-// stillOpen looks again, since a socket of ours that has just been closed is
-// no longer among our files.
-func stillOpen(c connection) bool { return slices.Contains(lazyRivals()(), c) }
-
-func ownSocket(inode string) bool {
-	files, _ := os.ReadDir("/proc/self/fd")
-	return slices.ContainsFunc(files, func(f os.DirEntry) bool {
-		target, _ := os.Readlink("/proc/self/fd/" + f.Name())
-		return target == "socket:["+inode+"]"
-	})
-}
-
-// parseConnections reads the format of /proc/net/tcp. It leaves out connections
-// that are not accepted yet, which have no owner.
-func parseConnections(r io.Reader) (all []connection) {
-	const stateEstablished = "01"
-	for lines := bufio.NewScanner(r); lines.Scan(); {
-		if f := strings.Fields(lines.Text()); len(f) > 9 && f[3] == stateEstablished && f[9] != "0" {
-			all = append(all, connection{parseEndpoint(f[1]), parseEndpoint(f[2]), f[9]})
-		}
-	}
-	return all
-}
-
-// parseEndpoint reads an address, written as 32-bit words in the host's byte
-// order, and a port.
-func parseEndpoint(s string) netip.AddrPort {
-	host, portText, _ := strings.Cut(s, ":")
-	raw, _ := hex.DecodeString(host)
-	for i := 0; i+4 <= len(raw); i += 4 {
-		binary.NativeEndian.PutUint32(raw[i:], binary.BigEndian.Uint32(raw[i:]))
-	}
-	addr, _ := netip.AddrFromSlice(raw)
-	port, _ := strconv.ParseUint(portText, 16, 16)
-	return netip.AddrPortFrom(addr.Unmap(), uint16(port))
+func ownSocket(inode uint64) bool {
+	self, _ := procfs.Self() // tcpConnections has just read /proc.
+	files, _ := self.FileDescriptorTargets()
+	return slices.Contains(files, fmt.Sprintf("socket:[%d]", inode))
 }

@@ -10,7 +10,6 @@ import (
 
 	"purelb/announcer"
 	"purelb/crds/bgpv1"
-	"purelb/internal/model"
 )
 
 // Options connects a Speaker to the agent. The functions are called from the
@@ -45,7 +44,7 @@ type Speaker struct {
 // inbox holds what has been asked for since the loop last looked.
 type inbox struct {
 	configured bool
-	config     *model.Speaker
+	config     *Config
 	// addresses has nil for a withdrawal.
 	addresses map[netip.Addr]*Announcement
 }
@@ -64,7 +63,7 @@ func Start(o Options) (*Speaker, error) {
 // Configure sets the wanted sessions; nil ends them all. Announce the known
 // addresses first: a peer that held our routes over a restart drops those that
 // are missing when its session comes back.
-func (s *Speaker) Configure(c *model.Speaker) {
+func (s *Speaker) Configure(c *Config) {
 	s.mu.Lock()
 	s.inbox.configured, s.inbox.config = true, c
 	s.mu.Unlock()
@@ -149,10 +148,10 @@ type loop struct {
 	// resyncAt is when the host is next read, and rereadAt the earliest that it may be.
 	resyncAt, rereadAt time.Time
 
-	config   *model.Speaker
+	config   *Config
 	own      map[netip.Addr]*Announcement
 	table    *table
-	sessions map[string]*session // by BGPSession.Peer
+	sessions map[string]*session // by Session.Peer
 	exporter *exporter
 	report   reporter
 

@@ -18,7 +18,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"purelb/crds/bgpv1"
-	"purelb/internal/model"
 )
 
 // These tests peer over loopback with more speakers, which show what they learn
@@ -84,17 +83,17 @@ func lastError(words string) func(*bgpv1.NodeStatus) string {
 }
 
 var (
-	ipv4Only = []model.BGPFamily{{Name: model.IPv4Unicast}}
+	ipv4Only = []Family{{Name: IPv4Unicast}}
 	self     = netip.MustParseAddr("127.0.0.1")
 )
 
-func speakerConfig(asn uint32, id netip.Addr, sessions ...model.BGPSession) *model.Speaker {
-	return &model.Speaker{BGPGlobal: model.BGPGlobal{Identity: model.BGPIdentity{ASN: asn}, ImportRemote: true}, RouterID: id, Sessions: sessions}
+func speakerConfig(asn uint32, id netip.Addr, sessions ...Session) *Config {
+	return &Config{Global: Global{Identity: Identity{ASN: asn}, ImportRemote: true}, RouterID: id, Sessions: sessions}
 }
 
 // routerConfig returns the configuration of a passive speaker at 127.0.0.n, our
 // session with it, and a listener that has its port.
-func routerConfig(t *testing.T, n byte, asn uint32) (*model.Speaker, model.BGPSession, net.Listener) {
+func routerConfig(t *testing.T, n byte, asn uint32) (*Config, Session, net.Listener) {
 	t.Helper()
 	addr := netip.AddrFrom4([4]byte{127, 0, 0, n})
 	probe, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: addr.AsSlice()})
@@ -104,15 +103,15 @@ func routerConfig(t *testing.T, n byte, asn uint32) (*model.Speaker, model.BGPSe
 	port := probe.Addr().(*net.TCPAddr).AddrPort().Port()
 	t.Cleanup(func() { probe.Close() })
 	// The AS is named because GoBGP, when a peer of any AS goes down, clears it while its own watchers read it.
-	c := speakerConfig(asn, addr, model.BGPSession{BGPWire: model.BGPWire{Address: self, PeerASN: 65001, Passive: true, Families: ipv4Only}})
+	c := speakerConfig(asn, addr, Session{Params: Params{Address: self, PeerASN: 65001, Passive: true, Families: ipv4Only}})
 	c.Identity.ListenPort, c.Identity.ListenAddresses = port, []netip.Addr{addr}
-	return c, model.BGPSession{Name: fmt.Sprint("r", n), BGPWire: model.BGPWire{
+	return c, Session{Name: fmt.Sprint("r", n), Params: Params{
 		Address: addr, Port: port, PeerASN: asn, Source: self, Families: ipv4Only, ConnectRetry: time.Second,
 	}}, probe
 }
 
 // startRouter starts such a speaker, after any edits to its configuration, and returns our session with it.
-func startRouter(t *testing.T, n byte, asn uint32, edits ...func(*model.Speaker)) (*testSpeaker, model.BGPSession) {
+func startRouter(t *testing.T, n byte, asn uint32, edits ...func(*Config)) (*testSpeaker, Session) {
 	t.Helper()
 	c, session, probe := routerConfig(t, n, asn)
 	probe.Close()
@@ -160,15 +159,15 @@ func TestEachPeerGetsWhatIsMeantForIt(t *testing.T) {
 	r3.wait(t, "", received)
 
 	t.Log("the longest entry of a prefix set does not hide a shorter one, and filters chain")
-	entries := []model.PrefixRange{{Prefix: netip.MustParsePrefix("192.0.0.0/16"), Min: 32, Max: 32}, {Prefix: netip.MustParsePrefix("192.0.2.0/24"), Min: 24, Max: 24}}
+	entries := []PrefixRange{{Prefix: netip.MustParsePrefix("192.0.0.0/16"), Min: 32, Max: 32}, {Prefix: netip.MustParsePrefix("192.0.2.0/24"), Min: 24, Max: 24}}
 	announce(s, "203.0.113.1", 32, Offer{})
 	c := speakerConfig(65001, self, to2, to3)
-	c.Policy.Out.Statements = []model.BGPStatement{
-		{Prefixes: &model.Match[model.PrefixRange]{Members: entries}, CommunityOp: "add", CommunityArgs: []string{"7:7"}, Verdict: model.Accept},
-		{Neighbors: &model.Match[netip.Prefix]{Members: []netip.Prefix{netip.PrefixFrom(to2.Address, 32)}, Invert: true}, CommunityOp: "add", CommunityArgs: []string{"8:8"}},
+	c.Policy.Out.Statements = []Statement{
+		{Prefixes: &Match[PrefixRange]{Members: entries}, CommunityOp: "add", CommunityArgs: []string{"7:7"}, Verdict: Accept},
+		{Neighbors: &Match[netip.Prefix]{Members: []netip.Prefix{netip.PrefixFrom(to2.Address, 32)}, Invert: true}, CommunityOp: "add", CommunityArgs: []string{"8:8"}},
 	}
-	c.Sessions[0].Policy.Out = model.BGPFilter{RejectByDefault: true, Statements: []model.BGPStatement{
-		{Communities: &model.Match[string]{Members: []string{"7:7"}}, ASPaths: &model.Match[string]{Members: []string{"^65001$"}}, CommunityOp: "replace", CommunityArgs: []string{"9:9"}, Verdict: model.Accept},
+	c.Sessions[0].Policy.Out = Filter{RejectByDefault: true, Statements: []Statement{
+		{Communities: &Match[string]{Members: []string{"7:7"}}, ASPaths: &Match[string]{Members: []string{"^65001$"}}, CommunityOp: "replace", CommunityArgs: []string{"9:9"}, Verdict: Accept},
 	}}
 	s.Configure(c)
 	r2.wait(t, "192.0.2.2/32[9:9]", received)
@@ -179,7 +178,7 @@ func TestReflectionAndPrefixLimit(t *testing.T) {
 	r2, to2 := startRouter(t, 2, 65001)
 	r3, to3 := startRouter(t, 3, 65001)
 	to2.ReflectorClient = true
-	to2.Families = []model.BGPFamily{{Name: model.IPv4Unicast, MaxPrefixes: 1}}
+	to2.Families = []Family{{Name: IPv4Unicast, MaxPrefixes: 1}}
 	s := startTestSpeaker(t)
 	s.Configure(speakerConfig(65001, self, to2, to3))
 	s.waitStarted(t)
@@ -190,7 +189,7 @@ func TestReflectionAndPrefixLimit(t *testing.T) {
 }
 
 func TestConfederationShowsItsIdentifierOutside(t *testing.T) {
-	router, to := startRouter(t, 2, 65002, func(c *model.Speaker) { c.Sessions[0].PeerASN = 0 })
+	router, to := startRouter(t, 2, 65002, func(c *Config) { c.Sessions[0].PeerASN = 0 })
 	c := speakerConfig(65001, self, to)
 	c.Identity.Confederation, c.Identity.ConfederationMembers = 64999, []uint32{65003}
 	startTestSpeaker(t).Configure(c)
@@ -226,10 +225,10 @@ func TestAnAggregateLastsAsLongAsAnyUser(t *testing.T) {
 
 func TestAddPathSendsEveryPath(t *testing.T) {
 	r2, to2 := startRouter(t, 2, 65002)
-	r3, to3 := startRouter(t, 3, 65003, func(c *model.Speaker) {
-		c.Sessions[0].Families = []model.BGPFamily{{Name: model.IPv4Unicast, ReceivePaths: true}}
+	r3, to3 := startRouter(t, 3, 65003, func(c *Config) {
+		c.Sessions[0].Families = []Family{{Name: IPv4Unicast, ReceivePaths: true}}
 	})
-	to3.Families = []model.BGPFamily{{Name: model.IPv4Unicast, SendPaths: 2}}
+	to3.Families = []Family{{Name: IPv4Unicast, SendPaths: 2}}
 	s := startTestSpeaker(t)
 	announce(s, "192.0.2.1", 32, Offer{Communities: []string{"1:1"}})
 	s.Configure(speakerConfig(65001, self, to2, to3))
@@ -242,7 +241,7 @@ func TestAddPathSendsEveryPath(t *testing.T) {
 }
 
 func TestOnlyARealChangeEndsASession(t *testing.T) {
-	router, to := startRouter(t, 2, 65002, func(c *model.Speaker) { c.Identity.ListenDevice = "lo" })
+	router, to := startRouter(t, 2, 65002, func(c *Config) { c.Identity.ListenDevice = "lo" })
 	s := startTestSpeaker(t)
 	s.Configure(speakerConfig(65001, self, to))
 	router.wait(t, bgpv1.StateEstablished, firstState)
@@ -305,7 +304,7 @@ func TestRoutesAreReadForAReportOnlyAfterAChange(t *testing.T) {
 		return l.report.routes.rib
 	}
 	// A session that is held back, so that nothing happens by itself.
-	c := speakerConfig(65001, self, model.BGPSession{BGPWire: model.BGPWire{Address: self, Blocked: "on purpose", Families: ipv4Only}})
+	c := speakerConfig(65001, self, Session{Params: Params{Address: self, Blocked: "on purpose", Families: ipv4Only}})
 	if first := resync(inbox{configured: true, config: c}); first == nil || resync(inbox{}) != first {
 		t.Errorf("the routes were %v, and were read again though nothing had changed", first)
 	}
@@ -323,7 +322,7 @@ func TestRoutesAreReadForAReportOnlyAfterAChange(t *testing.T) {
 func TestASlowPassDoesNotPutOffTheNextReport(t *testing.T) {
 	l := newLoop(Options{Log: zap.NewNop(), Report: func(*bgpv1.NodeStatus) {}, Remember: func([]KernelRoute) {}}, func() {})
 	defer l.shutDown()
-	l.pass(inbox{configured: true, config: speakerConfig(65001, self, model.BGPSession{BGPWire: model.BGPWire{Address: self, Blocked: "on purpose", Families: ipv4Only}})})
+	l.pass(inbox{configured: true, config: speakerConfig(65001, self, Session{Params: Params{Address: self, Blocked: "on purpose", Families: ipv4Only}})})
 	l.report.stale, l.report.notBefore = true, time.Time{}
 	l.publish(time.Now().Add(-2 * time.Second)) // As after a restart of GoBGP that waited for a dead peer.
 	if pause := time.Until(l.report.notBefore); l.report.stale || pause >= maxRoutesPause*9/10 {

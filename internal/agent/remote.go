@@ -76,7 +76,7 @@ type remoteRecord struct {
 	Held    map[netip.Addr]*routed `json:"held,omitempty"`
 	// BGP has the passwords, without which no session could outlive a restart
 	// during an API outage. Only the agent's user can read the file.
-	BGP *model.Speaker `json:"bgp,omitempty"`
+	BGP *bgp.Config `json:"bgp,omitempty"`
 }
 
 func newRemote(opts Options, store *store, m *metrics) (*remote, error) {

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
+	"purelb/bgp"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 )
@@ -23,7 +24,7 @@ const secretPatience = 3 * time.Second
 // peering is the node's BGP configuration, and the Secrets behind it.
 type peering struct {
 	// current is what the speaker has, and told is set once that came from the API server.
-	current *model.Speaker
+	current *bgp.Config
 	told    bool
 	secrets map[secretName]*secretWatch
 	// secretsChanged is set by the watches.

@@ -159,22 +159,11 @@ func route(addr netip.Addr, sharers []sharer, self string, nodes map[string]rout
 			if hostRoute {
 				rule.Prefix = netip.PrefixFrom(addr, addr.BitLen())
 			}
-			next := bgp.Route{Prefix: rule.Prefix.Masked(), Offer: offerOf(rule.RouteRule)}
+			next := bgp.Route{Prefix: rule.Prefix.Masked(), Offer: bgp.Offer{Peers: rule.Peers, Communities: rule.Communities, LocalPref: rule.LocalPref}}
 			if !slices.ContainsFunc(h.Routes, func(r bgp.Route) bool { return reflect.DeepEqual(r, next) }) {
 				h.Routes, h.Bits = append(h.Routes, next), max(h.Bits, next.Prefix.Bits())
 			}
 		}
 	}
 	return h
-}
-
-func offerOf(rule model.RouteRule) bgp.Offer {
-	o := bgp.Offer{Peers: rule.Peers, LocalPref: rule.LocalPref}
-	for _, c := range rule.Communities {
-		o.Communities = append(o.Communities, fmt.Sprintf("%d:%d", c>>16, c&0xffff))
-	}
-	for _, c := range rule.LargeCommunities {
-		o.Communities = append(o.Communities, fmt.Sprintf("%d:%d:%d", c[0], c[1], c[2]))
-	}
-	return o
 }

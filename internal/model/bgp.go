@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"purelb/bgp"
 	"purelb/crds/bgpv1"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
@@ -24,7 +25,7 @@ type BGP struct {
 	Object corev1.ObjectReference
 	// Stale is set when this is the object's last good version, in place of a bad one.
 	Stale bool
-	BGPGlobal
+	bgp.Global
 	// Peers holds those of every dialect. Of two that a node selects for one
 	// address, the later counts.
 	Peers []BGPPeer
@@ -34,7 +35,7 @@ type BGP struct {
 
 // BGPPeer is a session, and the nodes that have it.
 type BGPPeer struct {
-	BGPSession
+	bgp.Session
 	// Object and Field say where the peer is written.
 	Object corev1.ObjectReference
 	Field  string
@@ -69,8 +70,8 @@ const (
 
 func defaultBGP() *BGP {
 	return &BGP{
-		BGPGlobal: BGPGlobal{ImportRemote: true, Heartbeat: defaultHeartbeat},
-		routerID:  routerIDRule{pool: netip.MustParsePrefix("10.255.0.0/16")},
+		Global:   bgp.Global{ImportRemote: true, Heartbeat: defaultHeartbeat},
+		routerID: routerIDRule{pool: netip.MustParsePrefix("10.255.0.0/16")},
 	}
 }
 
@@ -170,7 +171,7 @@ type bgpReader struct {
 	// families holds those that global.families allows; empty allows all.
 	families []string
 	sets     map[setName]definedSet
-	policies map[string][]BGPStatement
+	policies map[string][]bgp.Statement
 }
 
 // bgp returns as much as it could read, even of a spec with errors.
@@ -222,7 +223,7 @@ func (r *bgpReader) global(b *BGP, g *bgpv1.Global) {
 		}
 		slices.Sort(id.ConfederationMembers) // A new order is no reason to reset every session.
 	}
-	r.gracefulRestart(&BGPWire{}, "spec.global.gracefulRestart", g.GracefulRestart)
+	r.gracefulRestart(&bgp.Params{}, "spec.global.gracefulRestart", g.GracefulRestart)
 	if s := g.NodeStatus; s != nil {
 		if s.HeartbeatSeconds != 0 {
 			b.Heartbeat = time.Duration(r.inRange("spec.global.nodeStatus.heartbeatSeconds", int64(s.HeartbeatSeconds), 10, math.MaxInt32)) * time.Second
@@ -289,7 +290,7 @@ func (r *bgpReader) device(field, name string) string {
 }
 
 func (r *bgpReader) family(field, text string) string {
-	return r.oneOf(field, text, IPv4Unicast, IPv6Unicast, L2VPNEVPN)
+	return r.oneOf(field, text, bgp.IPv4Unicast, bgp.IPv6Unicast, bgp.L2VPNEVPN)
 }
 
 // oneOf returns the choice that text spells, in any case.

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"purelb/bgp"
 	"purelb/crds/bgpv1"
 	"purelb/internal/base/safetext"
 )
@@ -34,7 +35,7 @@ func (r *bgpReader) netlinkImport(b *BGP, in *bgpv1.NetlinkImport) {
 	}
 }
 
-func (r *bgpReader) netlinkExport(in *bgpv1.NetlinkExport) *BGPExport {
+func (r *bgpReader) netlinkExport(in *bgpv1.NetlinkExport) *bgp.Export {
 	if in == nil || !in.Enabled {
 		return nil
 	}
@@ -43,7 +44,7 @@ func (r *bgpReader) netlinkExport(in *bgpv1.NetlinkExport) *BGPExport {
 		mainTable = 254
 		protoBGP  = 186
 	)
-	out := &BGPExport{
+	out := &bgp.Export{
 		Dampening: time.Duration(r.inRange(field+".dampeningInterval", cmp.Or(in.DampeningInterval, 100), 1, math.MaxUint32)) * time.Millisecond,
 		Protocol:  int(r.inRange(field+".routeProtocol", cmp.Or(int64(in.RouteProtocol), protoBGP), 1, math.MaxUint8)),
 	}
@@ -52,7 +53,7 @@ func (r *bgpReader) netlinkExport(in *bgpv1.NetlinkExport) *BGPExport {
 		rules = []bgpv1.ExportRule{{Name: "all"}}
 	}
 	for field, raw := range items(r.checker, field+".rules", rules) {
-		rule := BGPExportRule{
+		rule := bgp.ExportRule{
 			Name:            raw.Name,
 			Table:           int(r.inRange(field+".tableId", cmp.Or(int64(raw.TableID), mainTable), 1, math.MaxInt32)),
 			Metric:          uint32(r.inRange(field+".metric", cmp.Or(raw.Metric, 20), 1, math.MaxUint32)),

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"purelb/bgp"
 	"purelb/internal/base/safetext"
 )
 
@@ -21,12 +22,12 @@ type NodeBGP struct {
 	// Problems holds what is wrong on this node only.
 	Problems []Problem
 
-	global BGPGlobal
+	global bgp.Global
 }
 
 // ForNode selects a node's peers and works out its router ID.
 func (b *BGP) ForNode(node *corev1.Node) NodeBGP {
-	n := NodeBGP{global: b.BGPGlobal}
+	n := NodeBGP{global: b.Global}
 	var preferred netip.Addr
 	for _, p := range b.Peers {
 		if !p.Nodes.Match(node.Labels) {
@@ -73,16 +74,16 @@ func (n *NodeBGP) warn(p BGPPeer, reason, fix, format string, args ...any) {
 // Speaker looks up the passwords, and returns the node's configuration, or nil
 // if it has no session, with all of the node's problems. What cannot be worked
 // out stays as it is in previous; a new session without its password is Blocked.
-func (n NodeBGP) Speaker(password func(SecretKey) (string, error), previous *Speaker) (*Speaker, []Problem) {
+func (n NodeBGP) Speaker(password func(SecretKey) (string, error), previous *bgp.Config) (*bgp.Config, []Problem) {
 	problems := slices.Clone(n.Problems)
-	s := &Speaker{BGPGlobal: n.global, RouterID: n.RouterID, RouterIDSource: n.RouterIDSource}
+	s := &bgp.Config{Global: n.global, RouterID: n.RouterID, RouterIDSource: n.RouterIDSource}
 	if !s.RouterID.IsValid() && previous != nil {
 		s.RouterID, s.RouterIDSource = previous.RouterID, previous.RouterIDSource
 	}
 	for _, p := range n.Peers {
-		session := p.BGPSession
+		session := p.Session
 		var err error
-		old := previous.session(p.Peer())
+		old := previous.Session(p.Peer())
 		if session.Password, err = p.password(password, old); err != nil {
 			k := &checker{object: p.Object}
 			k.report(ReasonPasswordUnusable, p.Field, err)
@@ -100,16 +101,7 @@ func (n NodeBGP) Speaker(password func(SecretKey) (string, error), previous *Spe
 	return s, problems
 }
 
-func (s *Speaker) session(peer string) *BGPSession {
-	for i := 0; s != nil && i < len(s.Sessions); i++ {
-		if s.Sessions[i].Peer() == peer {
-			return &s.Sessions[i]
-		}
-	}
-	return nil
-}
-
-func (p *BGPPeer) password(lookup func(SecretKey) (string, error), running *BGPSession) (string, error) {
+func (p *BGPPeer) password(lookup func(SecretKey) (string, error), running *bgp.Session) (string, error) {
 	if p.Password == hiddenPassword {
 		// The bad edit may have changed the password too, so the one in use comes first.
 		if running != nil && running.Password != "" {

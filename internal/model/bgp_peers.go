@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"purelb/bgp"
 	"purelb/crds/bgpv1"
 	"purelb/internal/base/safetext"
 )
@@ -62,7 +63,7 @@ func (r *bgpReader) peers() (peers []BGPPeer) {
 		r.check(field+".peerGroup", checkFilledIn(d.PeerGroup))
 		var err error
 		p.Range, err = parseSubnet(d.Prefix)
-		r.gracefulRestart(&p.BGPWire, "", r.spec.Global.GracefulRestart)
+		r.gracefulRestart(&p.Params, "", r.spec.Global.GracefulRestart)
 		if p.Range.Addr().Is6() && p.Range.Addr().IsLinkLocalUnicast() {
 			r.warn(field+".prefix", "add a neighbor with neighborInterface for each link", "link-local range %s has no effect", p.Range)
 		} else if r.check(field+".prefix", err) && found && r.finishPeer(&p, field) {
@@ -78,9 +79,9 @@ func (r *bgpReader) neighbor(p *BGPPeer, field string, n *bgpv1.Neighbor) {
 	r.peerAddress(p, field+".config", &n.Config)
 	p.AdminDown = n.Config.AdminDown
 	if n.GracefulRestart != nil {
-		r.gracefulRestart(&p.BGPWire, field+".gracefulRestart", n.GracefulRestart)
+		r.gracefulRestart(&p.Params, field+".gracefulRestart", n.GracefulRestart)
 	} else {
-		r.gracefulRestart(&p.BGPWire, "", r.spec.Global.GracefulRestart)
+		r.gracefulRestart(&p.Params, "", r.spec.Global.GracefulRestart)
 	}
 	if m := n.EbgpMultihop; m != nil && m.Enabled {
 		p.MultihopTTL = cmp.Or(uint8(r.inRange(field+".ebgpMultihop.multihopTtl", m.MultihopTTL, 0, math.MaxUint8)), math.MaxUint8)
@@ -166,7 +167,7 @@ func (r *bgpReader) peerSettings(p *BGPPeer, field string, s *bgpv1.PeerSettings
 		}
 	}
 	if s.Timers != nil {
-		r.timers(&p.BGPWire, field+".timers.config", &s.Timers.Config)
+		r.timers(&p.Params, field+".timers.config", &s.Timers.Config)
 	}
 	if t := s.Transport; t != nil {
 		if t.LocalAddress != "" {
@@ -184,11 +185,11 @@ func joinSelectors(text string, more labels.Selector) string {
 }
 
 // afiSafis never returns nil, which would mean the default families.
-func (r *bgpReader) afiSafis(field string, list []bgpv1.AfiSafi) []BGPFamily {
-	families := []BGPFamily{}
+func (r *bgpReader) afiSafis(field string, list []bgpv1.AfiSafi) []bgp.Family {
+	families := []bgp.Family{}
 	var seen []string
 	for field, a := range items(r.checker, field, list) {
-		f := BGPFamily{Name: r.family(field+".family", a.Family)}
+		f := bgp.Family{Name: r.family(field+".family", a.Family)}
 		if slices.Contains(seen, f.Name) {
 			r.fail(field+".family", "list each family once", "%s is listed twice", safetext.Quote(a.Family))
 		}
@@ -205,11 +206,11 @@ func (r *bgpReader) afiSafis(field string, list []bgpv1.AfiSafi) []BGPFamily {
 		}
 	}
 	// A new order is no reason to reset a session.
-	slices.SortFunc(families, func(a, b BGPFamily) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(families, func(a, b bgp.Family) int { return strings.Compare(a.Name, b.Name) })
 	return families
 }
 
-func (r *bgpReader) timers(w *BGPWire, field string, t *bgpv1.TimersConfig) {
+func (r *bgpReader) timers(w *bgp.Params, field string, t *bgpv1.TimersConfig) {
 	set := func(to *time.Duration, name string, n, least int64) {
 		if n != 0 {
 			*to = time.Duration(r.inRange(field+"."+name, n, least, math.MaxUint16)) * time.Second
@@ -224,7 +225,7 @@ func (r *bgpReader) timers(w *BGPWire, field string, t *bgpv1.TimersConfig) {
 }
 
 // gracefulRestart checks g only if it is given a field.
-func (r *bgpReader) gracefulRestart(w *BGPWire, field string, g *bgpv1.GracefulRestart) {
+func (r *bgpReader) gracefulRestart(w *bgp.Params, field string, g *bgpv1.GracefulRestart) {
 	if g == nil || !g.Enabled {
 		return
 	}
@@ -259,22 +260,11 @@ func (r *bgpReader) finishPeer(p *BGPPeer, field string) bool {
 	if p.Families == nil {
 		p.Families = p.DefaultFamilies()
 	}
-	p.Families = slices.DeleteFunc(slices.Clone(p.Families), func(f BGPFamily) bool {
+	p.Families = slices.DeleteFunc(slices.Clone(p.Families), func(f bgp.Family) bool {
 		return len(r.families) > 0 && !slices.Contains(r.families, f.Name)
 	})
 	if len(p.Families) == 0 {
 		r.warn(field+".afiSafis", "enable a family that global.families allows", "peer %s has no address family, so it is left out", safetext.Quote(p.Peer()))
 	}
 	return len(p.Families) > 0
-}
-
-// DefaultFamilies returns the family of the peer's address, or both for an unnumbered peer.
-func (w *BGPWire) DefaultFamilies() []BGPFamily {
-	switch far := cmp.Or(w.Address, w.Range.Addr()); {
-	case far.Is4():
-		return []BGPFamily{{Name: IPv4Unicast}}
-	case far.Is6():
-		return []BGPFamily{{Name: IPv6Unicast}}
-	}
-	return []BGPFamily{{Name: IPv4Unicast}, {Name: IPv6Unicast}}
 }

@@ -6,9 +6,9 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
+	"purelb/bgp"
 	"purelb/crds/bgpv1"
 	"purelb/internal/base/safetext"
 )
@@ -25,7 +25,7 @@ type setName struct{ kind, name string }
 
 // definedSet has the members of its own type only.
 type definedSet struct {
-	prefixes  []PrefixRange
+	prefixes  []bgp.PrefixRange
 	neighbors []netip.Prefix
 	patterns  []string
 }
@@ -59,7 +59,7 @@ func (r *bgpReader) setMembers(field, kind string, s *bgpv1.DefinedSet) (set def
 			own, full := int64(prefix.Bits()), int64(prefix.Addr().BitLen())
 			least := r.inRange(field+".maskLengthMin", cmp.Or(p.MaskLengthMin, own), own, full)
 			most := r.inRange(field+".maskLengthMax", cmp.Or(p.MaskLengthMax, least), min(least, full), full)
-			set.prefixes = append(set.prefixes, PrefixRange{prefix, int(least), int(most)})
+			set.prefixes = append(set.prefixes, bgp.PrefixRange{Prefix: prefix, Min: int(least), Max: int(most)})
 		}
 	}
 	for field, text := range items(r.checker, field+".list", s.List) {
@@ -94,29 +94,24 @@ var wellKnownCommunities = map[string]string{
 
 // community returns the plain spelling of a community of two parts, or a large one of three.
 func (r *bgpReader) community(field, text string, parts int) string {
-	bits, fix := 16, "write two numbers up to 65535, as in 64600:10"
+	fix := "write two numbers up to 65535, as in 64600:10"
 	if parts == 3 {
-		bits, fix = 32, "write three numbers up to 4294967295, as in 64600:1:10"
+		fix = "write three numbers up to 4294967295, as in 64600:1:10"
 	}
-	numbers := strings.Split(cmp.Or(wellKnownCommunities[text], strings.TrimSpace(text)), ":")
-	ok := len(numbers) == parts
-	for i, number := range numbers {
-		n, err := strconv.ParseUint(number, 10, bits)
-		numbers[i], ok = strconv.FormatUint(n, 10), ok && err == nil
-	}
+	plain, ok := bgp.ParseCommunity(cmp.Or(wellKnownCommunities[text], text), parts == 3)
 	if !ok {
 		r.fail(field, fix, "%s is not a community", safetext.Quote(text))
 	}
-	return strings.Join(numbers, ":")
+	return plain
 }
 
 func (r *bgpReader) readPolicies() {
-	r.policies = map[string][]BGPStatement{}
+	r.policies = map[string][]bgp.Statement{}
 	for field, p := range items(r.checker, "spec.policyDefinitions", r.spec.PolicyDefinitions) {
 		if _, taken := r.policies[p.Name]; taken {
 			r.fail(field+".name", "give each policy a name of its own", "the name %s is used twice", safetext.Quote(p.Name))
 		}
-		var statements []BGPStatement
+		var statements []bgp.Statement
 		for field, raw := range items(r.checker, field+".statements", p.Statements) {
 			s := r.actions(field+".actions", &raw.Actions)
 			if r.conditions(&s, field+".conditions", &raw.Conditions) {
@@ -128,10 +123,10 @@ func (r *bgpReader) readPolicies() {
 }
 
 // conditions reports whether any route can meet them.
-func (r *bgpReader) conditions(s *BGPStatement, field string, c *bgpv1.Conditions) bool {
+func (r *bgpReader) conditions(s *bgp.Statement, field string, c *bgpv1.Conditions) bool {
 	patterns := func(d definedSet) []string { return d.patterns }
 	possible := []bool{
-		readMatch(r, &s.Prefixes, field+".prefixSet", prefixSet, c.PrefixSet, func(d definedSet) []PrefixRange { return d.prefixes }),
+		readMatch(r, &s.Prefixes, field+".prefixSet", prefixSet, c.PrefixSet, func(d definedSet) []bgp.PrefixRange { return d.prefixes }),
 		readMatch(r, &s.Neighbors, field+".neighborSet", neighborSet, c.NeighborSet, func(d definedSet) []netip.Prefix { return d.neighbors }),
 		readMatch(r, &s.ASPaths, field+".asPathSet", asPathSet, c.AsPathSet, patterns),
 		readMatch(r, &s.Communities, field+".communitySet", communitySet, c.CommunitySet, patterns),
@@ -146,7 +141,7 @@ func (r *bgpReader) conditions(s *BGPStatement, field string, c *bgpv1.Condition
 
 // readMatch reports whether any route can pass the test. An empty set has no
 // route in it, so it passes none, or inverted all.
-func readMatch[T any](r *bgpReader, into **Match[T], field, kind string, raw *bgpv1.MatchSet, members func(definedSet) []T) bool {
+func readMatch[T any](r *bgpReader, into **bgp.Match[T], field, kind string, raw *bgpv1.MatchSet, members func(definedSet) []T) bool {
 	if raw == nil {
 		return true
 	}
@@ -159,7 +154,7 @@ func readMatch[T any](r *bgpReader, into **Match[T], field, kind string, raw *bg
 		choices = append(choices, "all")
 	}
 	how := r.oneOf(field+".match", cmp.Or(raw.Match, "any"), choices...)
-	m := &Match[T]{Members: members(set), All: how == "all", Invert: how == "invert"}
+	m := &bgp.Match[T]{Members: members(set), All: how == "all", Invert: how == "invert"}
 	if len(m.Members) == 0 {
 		return m.Invert
 	}
@@ -167,9 +162,9 @@ func readMatch[T any](r *bgpReader, into **Match[T], field, kind string, raw *bg
 	return true
 }
 
-func (r *bgpReader) actions(field string, a *bgpv1.Actions) (s BGPStatement) {
-	switch verdict := Verdict(strings.ToLower(a.RouteAction)); verdict {
-	case Accept, Reject:
+func (r *bgpReader) actions(field string, a *bgpv1.Actions) (s bgp.Statement) {
+	switch verdict := bgp.Verdict(strings.ToLower(a.RouteAction)); verdict {
+	case bgp.Accept, bgp.Reject:
 		s.Verdict = verdict
 	case "", "none":
 	default:
@@ -198,14 +193,14 @@ func (r *bgpReader) actions(field string, a *bgpv1.Actions) (s BGPStatement) {
 	return s
 }
 
-func (r *bgpReader) applyPolicy(field string, a *bgpv1.ApplyPolicy) BGPPolicy {
+func (r *bgpReader) applyPolicy(field string, a *bgpv1.ApplyPolicy) bgp.Policy {
 	if a == nil {
-		return BGPPolicy{}
+		return bgp.Policy{}
 	}
-	return BGPPolicy{In: r.assignment(field+".importPolicy", a.ImportPolicy), Out: r.assignment(field+".exportPolicy", a.ExportPolicy)}
+	return bgp.Policy{In: r.assignment(field+".importPolicy", a.ImportPolicy), Out: r.assignment(field+".exportPolicy", a.ExportPolicy)}
 }
 
-func (r *bgpReader) assignment(field string, a *bgpv1.PolicyAssignment) (f BGPFilter) {
+func (r *bgpReader) assignment(field string, a *bgpv1.PolicyAssignment) (f bgp.Filter) {
 	if a == nil {
 		return f
 	}
@@ -219,6 +214,6 @@ func (r *bgpReader) assignment(field string, a *bgpv1.PolicyAssignment) (f BGPFi
 			break
 		}
 	}
-	f.RejectByDefault = Verdict(r.oneOf(field+".defaultAction", cmp.Or(a.DefaultAction, "accept"), "accept", "reject")) == Reject
+	f.RejectByDefault = bgp.Verdict(r.oneOf(field+".defaultAction", cmp.Or(a.DefaultAction, "accept"), "accept", "reject")) == bgp.Reject
 	return f
 }

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"purelb/bgp"
 	"purelb/crds/bgpv1"
 )
 
@@ -136,11 +137,11 @@ neighbors:
 - {config: {neighborAddress: 192.0.2.2, peerAsn: 1, peerGroup: far}, nodeSelector: {matchLabels: {rack: a}}}
 - {config: {neighborAddress: 192.0.2.3, peerAsn: 1}, nodeSelector: {matchLabels: {rack: b}}}`))
 	n := cfg.BGP.ForNode(bgpNode())
-	want := BGPWire{
-		Address: netip.MustParseAddr("192.0.2.1"), PeerASN: 4200000000, Password: "shared", Families: []BGPFamily{{Name: IPv6Unicast}},
+	want := bgp.Params{
+		Address: netip.MustParseAddr("192.0.2.1"), PeerASN: 4200000000, Password: "shared", Families: []bgp.Family{{Name: bgp.IPv6Unicast}},
 		HoldTime: 20 * time.Second, Keepalive: 5 * time.Second, GracefulRestart: true,
 	}
-	if len(n.Peers) != 1 || !reflect.DeepEqual(n.Peers[0].BGPWire, want) {
+	if len(n.Peers) != 1 || !reflect.DeepEqual(n.Peers[0].Params, want) {
 		t.Errorf("got %+v, want only %+v", n.Peers, want)
 	}
 	if len(n.Problems) != 2 || n.Problems[0].Reason != ReasonConflict || n.Problems[1].Reason != ReasonPeerGroupMissing {
@@ -199,7 +200,7 @@ func TestOldestBGPConfigurationWins(t *testing.T) {
 }
 
 func TestRespellingKeepsTheSpeakersIdentity(t *testing.T) {
-	identity := func(fields string) BGPIdentity {
+	identity := func(fields string) bgp.Identity {
 		return buildBGP(bgpObject(t, "global: {asn: 1, "+fields+"}")).BGP.Identity
 	}
 	const members = "confederation: {enabled: true, identifier: 9, memberAsList: "

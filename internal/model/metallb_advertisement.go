@@ -96,7 +96,9 @@ func (k *checker) routeRule(path string, s *mlb.RouteAttributes, aliases map[str
 		if value, ok := aliases[text]; ok {
 			s.Communities[i] = value
 		}
-		if !rule.addCommunity(s.Communities[i]) {
+		if plain, ok := metalLBCommunity(s.Communities[i]); ok {
+			rule.Communities = append(rule.Communities, plain)
+		} else {
 			k.fail(fmt.Sprintf("%s.communities[%d]", path, i), communityForms+", or define it in a Community",
 				"%s is neither a community nor an alias", safetext.Quote(text))
 		}

@@ -3,9 +3,9 @@ package model
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
+	"purelb/bgp"
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
@@ -34,36 +34,14 @@ func (c *Config) community(k *checker, s *mlb.CommunitySpec) *mlb.CommunitySpec 
 			k.report(ReasonConflict, path+".name", badValue("define each alias once", "%s is already defined", safetext.Quote(alias.Name)))
 		}
 		seen[alias.Name] = true
-		if !new(RouteRule).addCommunity(alias.Value) {
+		if _, ok := metalLBCommunity(alias.Value); !ok {
 			k.fail(path+".value", communityForms, "%s is not a community", safetext.Quote(alias.Value))
 		}
 	}
 	return s
 }
 
-// addCommunity adds "A:B" or "large:A:B:C", and reports whether text is one of those.
-func (r *RouteRule) addCommunity(text string) bool {
-	text, large := strings.CutPrefix(strings.TrimSpace(text), "large:")
-	count, bits := 2, 16
-	if large {
-		count, bits = 3, 32
-	}
-	parts := strings.Split(text, ":")
-	if len(parts) != count {
-		return false
-	}
-	var numbers [3]uint32
-	for i, part := range parts {
-		n, err := strconv.ParseUint(part, 10, bits)
-		if err != nil {
-			return false
-		}
-		numbers[i] = uint32(n)
-	}
-	if large {
-		r.LargeCommunities = append(r.LargeCommunities, numbers)
-	} else {
-		r.Communities = append(r.Communities, numbers[0]<<16|numbers[1])
-	}
-	return true
+// metalLBCommunity reads "A:B" or "large:A:B:C".
+func metalLBCommunity(text string) (plain string, ok bool) {
+	return bgp.ParseCommunity(strings.CutPrefix(strings.TrimSpace(text), "large:"))
 }

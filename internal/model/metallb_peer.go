@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"purelb/bgp"
 	"purelb/crds/metallbv1beta2"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
@@ -45,7 +46,7 @@ func readBGPPeer(k *checker, s *metallbv1beta2.BGPPeerSpec) *BGPPeer {
 	case s.DualStackAddressFamily && s.DisableMP:
 		k.warn("spec.dualStackAddressFamily", "remove one of them", "it has no effect while disableMP is true")
 	case s.DualStackAddressFamily:
-		p.Families = []BGPFamily{{Name: IPv4Unicast}, {Name: IPv6Unicast}}
+		p.Families = []bgp.Family{{Name: bgp.IPv4Unicast}, {Name: bgp.IPv6Unicast}}
 	}
 	if s.BFDProfile != "" {
 		k.warn("spec.bfdProfile", "set a short holdTime, such as 3s, to notice a dead peer quickly",

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"purelb/bgp"
 	"purelb/crds/bgpv1"
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/purelbv2"
@@ -230,9 +231,9 @@ func TestMetalLBProblems(t *testing.T) {
 }
 
 func TestMetalLBPeers(t *testing.T) {
-	v4, both := []BGPFamily{{Name: IPv4Unicast}}, []BGPFamily{{Name: IPv4Unicast}, {Name: IPv6Unicast}}
+	v4, both := []bgp.Family{{Name: bgp.IPv4Unicast}}, []bgp.Family{{Name: bgp.IPv4Unicast}, {Name: bgp.IPv6Unicast}}
 	router := netip.MustParseAddr("192.0.2.1")
-	for spec, want := range map[string]BGPWire{
+	for spec, want := range map[string]bgp.Params{
 		"peerASN: 4200000000, peerAddress: 192.0.2.1, peerPort: 179, holdTime: 1m30s, keepaliveTime: 0s, passwordSecret: {}": {
 			Address: router, LocalASN: 64500, PeerASN: 4200000000, HoldTime: 90 * time.Second, Families: v4,
 		},
@@ -243,7 +244,7 @@ func TestMetalLBPeers(t *testing.T) {
 			Interface: "eth1", ExternalOnly: true, LocalASN: 7, ConnectRetry: 3 * time.Second, MultihopTTL: 255, GracefulRestart: true, Password: "p", Families: both,
 		},
 	} {
-		if peers := buildMetalLB(t, "Peer tor myASN: 64500, "+spec).BGP.Peers; len(peers) != 1 || !reflect.DeepEqual(peers[0].BGPWire, want) {
+		if peers := buildMetalLB(t, "Peer tor myASN: 64500, "+spec).BGP.Peers; len(peers) != 1 || !reflect.DeepEqual(peers[0].Params, want) {
 			t.Errorf("%s:\n got %+v\nwant %+v", spec, peers, want)
 		}
 	}
@@ -301,7 +302,7 @@ func TestMetalLBLastGoodVersion(t *testing.T) {
 	check := func(when string, c *Config) {
 		t.Helper()
 		routes := c.Placement(&corev1.Service{}, netip.MustParseAddr("192.0.2.9")).Routes
-		if len(routes) != 1 || !slices.Equal(routes[0].Communities, []uint32{64500<<16 | 7}) || len(routes[0].LargeCommunities) != 1 {
+		if len(routes) != 1 || !slices.Equal(routes[0].Communities, []string{"64500:7", "1:2:3"}) {
 			t.Errorf("%s: the routes are %+v", when, routes)
 		}
 	}

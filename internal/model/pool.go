@@ -103,9 +103,9 @@ type RouteRule struct {
 	// Bits4 and Bits6 are prefix lengths. 0 leaves it to the range.
 	Bits4, Bits6 int
 	// Peers are the names of the peers to tell. Without any, all are told.
-	Peers            []string
-	Communities      []uint32
-	LargeCommunities [][3]uint32
+	Peers []string
+	// Communities holds standard and large ones, as A:B and A:B:C.
+	Communities []string
 	// LocalPref is 0 if unset.
 	LocalPref uint32
 }

@@ -2,12 +2,12 @@ package metallbconfig
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/bgp"
 	"purelb/crds/bgpv1"
 	"purelb/crds/metallbv1beta2"
 	"purelb/internal/kube"
@@ -38,8 +38,10 @@ func (c *converter) route(pool *model.Pool, group string) routedPool {
 				c.lose(pool.Object, r.Field, "a group has one aggregationLength, so its /%d routes are kept, and its /%d routes are not", p.bits(r), bits)
 			}
 		}
-		for _, large := range rule.LargeCommunities {
-			c.lose(pool.Object, "metadata.name", "a policy cannot add large communities, so the routes lose large:%d:%d:%d", large[0], large[1], large[2])
+		for _, community := range rule.Communities {
+			if bgp.IsLargeCommunity(community) {
+				c.lose(pool.Object, "metadata.name", "a policy cannot add large communities, so the routes lose large:%s", community)
+			}
 		}
 	}
 	c.lose(pool.Object, "metadata.name", "a group's routes are also sent for a Service without endpoints, unless its externalTrafficPolicy is Local")
@@ -194,8 +196,8 @@ func (p routedPool) actions(peer string, family []model.Range) bgpv1.Actions {
 	var communities []string
 	for _, rule := range rules {
 		actions.LocalPref = max(actions.LocalPref, int64(rule.LocalPref))
-		for _, n := range rule.Communities {
-			if text := fmt.Sprintf("%d:%d", n>>16, n&0xffff); !slices.Contains(communities, text) {
+		for _, text := range rule.Communities {
+			if !bgp.IsLargeCommunity(text) && !slices.Contains(communities, text) {
 				communities = append(communities, text)
 			}
 		}

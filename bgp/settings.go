@@ -1,41 +1,53 @@
-package model
+package bgp
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 )
 
-// Speaker is the BGP configuration of one node, with nothing left to look up.
-// It is plain data, which the agent keeps in its state file.
-type Speaker struct {
-	BGPGlobal
+// Config is the BGP configuration of one node, with nothing left to look up.
+type Config struct {
+	Global
 	RouterID netip.Addr
 	// RouterIDSource says where RouterID came from.
 	RouterIDSource string
-	Sessions       []BGPSession
+	Sessions       []Session
 }
 
-// BGPGlobal holds the BGP settings that are not a peer's.
-type BGPGlobal struct {
-	Identity BGPIdentity
+// Session returns the session with a peer, or nil. c may be nil.
+func (c *Config) Session(peer string) *Session {
+	for i := 0; c != nil && i < len(c.Sessions); i++ {
+		if c.Sessions[i].Peer() == peer {
+			return &c.Sessions[i]
+		}
+	}
+	return nil
+}
+
+// Global holds the BGP settings that are not a peer's.
+type Global struct {
+	Identity Identity
 	// Multipath exports every equal-cost next hop to the kernel.
 	Multipath bool
 	// Policy applies to every session, before the session's own.
-	Policy BGPPolicy
+	Policy Policy
 	// Import holds globs for the interfaces whose addresses are advertised.
 	Import []string
 	// ImportRemote advertises our remote addresses, whatever Import says.
 	ImportRemote bool
 	// Export is nil unless learned routes go to the kernel.
-	Export *BGPExport
+	Export *Export
 	// Heartbeat is the longest gap between writes of a node's status. With 0,
 	// none is written.
 	Heartbeat time.Duration
 }
 
-// BGPIdentity holds the settings whose change restarts every session.
-type BGPIdentity struct {
+// Identity holds the settings whose change restarts every session.
+type Identity struct {
 	// ASN is 0 if only the sessions have one.
 	ASN uint32
 	// ListenPort is 0 if the speaker only dials out.
@@ -48,23 +60,23 @@ type BGPIdentity struct {
 	ConfederationMembers []uint32
 }
 
-// BGPSession describes a session with one peer, or with any peer in a range.
-type BGPSession struct {
-	// Name is what RouteRule.Peers refers to.
+// Session describes a session with one peer, or with any peer in a range.
+type Session struct {
+	// Name is what Offer.Peers refers to.
 	Name        string
 	Description string
 	// Selector shows what chose this node.
 	Selector string
-	Policy   BGPPolicy
+	Policy   Policy
 	// OwnRoutesOnly accepts no route from the peer and passes no learned one on to it.
 	OwnRoutesOnly bool
 
-	BGPWire
+	Params
 }
 
-// BGPWire holds the settings of a session whose change restarts it. Zero
+// Params holds the settings of a session whose change restarts it. Zero
 // values mean the defaults.
-type BGPWire struct {
+type Params struct {
 	// Exactly one of Address, Interface and Range is set. A link-local Address
 	// has a zone. Interface is a link to an unnumbered peer. Range accepts
 	// sessions from any address in it.
@@ -78,14 +90,14 @@ type BGPWire struct {
 	PeerASN uint32
 	// ExternalOnly makes that any AS but our own.
 	ExternalOnly bool
-	// LocalASN defaults to BGPIdentity.ASN; one of the two is set.
+	// LocalASN defaults to Identity.ASN; one of the two is set.
 	LocalASN uint32
 	// Password is the TCP MD5 key.
 	Password string
 	// Blocked, if set, says why the session must not be made.
 	Blocked string
 	// Families is never empty.
-	Families []BGPFamily
+	Families []Family
 
 	// The defaults are 90 s, a third of HoldTime, and 5 s.
 	HoldTime, Keepalive, ConnectRetry time.Duration
@@ -108,7 +120,7 @@ type BGPWire struct {
 }
 
 // Peer names the other end. No two sessions of a node have the same.
-func (w *BGPWire) Peer() string {
+func (w *Params) Peer() string {
 	switch {
 	case w.Address.IsValid():
 		return w.Address.String()
@@ -119,8 +131,19 @@ func (w *BGPWire) Peer() string {
 }
 
 // Carries reports whether the session is set up for a family.
-func (w *BGPWire) Carries(name string) bool {
-	return slices.ContainsFunc(w.Families, func(f BGPFamily) bool { return f.Name == name })
+func (w *Params) Carries(name string) bool {
+	return slices.ContainsFunc(w.Families, func(f Family) bool { return f.Name == name })
+}
+
+// DefaultFamilies returns the family of the peer's address, or both for an unnumbered peer.
+func (w *Params) DefaultFamilies() []Family {
+	switch peer := cmp.Or(w.Address, w.Range.Addr()); {
+	case peer.Is4():
+		return []Family{{Name: IPv4Unicast}}
+	case peer.Is6():
+		return []Family{{Name: IPv6Unicast}}
+	}
+	return []Family{{Name: IPv4Unicast}, {Name: IPv6Unicast}}
 }
 
 // The names of the address families.
@@ -130,8 +153,8 @@ const (
 	L2VPNEVPN   = "l2vpn-evpn"
 )
 
-// BGPFamily is one address family of a session.
-type BGPFamily struct {
+// Family is one address family of a session.
+type Family struct {
 	Name string
 	// MaxPrefixes is 0 for no limit. A warning is logged at WarnPercent of it.
 	MaxPrefixes, WarnPercent uint32
@@ -140,15 +163,15 @@ type BGPFamily struct {
 	SendPaths    uint8
 }
 
-// BGPPolicy holds a filter for each direction.
-type BGPPolicy struct {
-	In, Out BGPFilter
+// Policy holds a filter for each direction.
+type Policy struct {
+	In, Out Filter
 }
 
-// BGPFilter is a list of statements, of which the first with a verdict decides.
+// Filter is a list of statements, of which the first with a verdict decides.
 // The zero value accepts everything.
-type BGPFilter struct {
-	Statements      []BGPStatement
+type Filter struct {
+	Statements      []Statement
 	RejectByDefault bool
 }
 
@@ -161,8 +184,8 @@ const (
 	Reject Verdict = "reject"
 )
 
-// BGPStatement changes the routes that pass all of its tests. A nil test passes.
-type BGPStatement struct {
+// Statement changes the routes that pass all of its tests. A nil test passes.
+type Statement struct {
 	Prefixes  *Match[PrefixRange]
 	Neighbors *Match[netip.Prefix]
 	// ASPaths and Communities hold regular expressions.
@@ -195,16 +218,16 @@ type PrefixRange struct {
 	Min, Max int
 }
 
-// BGPExport says which learned routes go to the kernel.
-type BGPExport struct {
+// Export says which learned routes go to the kernel.
+type Export struct {
 	Dampening time.Duration
 	Protocol  int
-	Rules     []BGPExportRule
+	Rules     []ExportRule
 }
 
-// BGPExportRule installs the routes that have any of Communities, or all
+// ExportRule installs the routes that have any of Communities, or all
 // routes if there are none.
-type BGPExportRule struct {
+type ExportRule struct {
 	Name string
 	// Communities holds standard and large ones, as A:B and A:B:C.
 	Communities     []string
@@ -212,3 +235,23 @@ type BGPExportRule struct {
 	Metric          uint32
 	ValidateNextHop bool
 }
+
+// ParseCommunity reads a community, A:B, or a large one, A:B:C, and returns its plain spelling.
+func ParseCommunity(text string, large bool) (plain string, ok bool) {
+	count, bits := 2, 16
+	if large {
+		count, bits = 3, 32
+	}
+	parts := strings.Split(strings.TrimSpace(text), ":")
+	for i, part := range parts {
+		n, err := strconv.ParseUint(part, 10, bits)
+		if err != nil {
+			return "", false
+		}
+		parts[i] = strconv.FormatUint(n, 10)
+	}
+	return strings.Join(parts, ":"), len(parts) == count
+}
+
+// IsLargeCommunity tells A:B:C from A:B.
+func IsLargeCommunity(community string) bool { return strings.Count(community, ":") == 2 }
