@@ -1,8 +1,7 @@
-// Package metallbconfig holds what purelb does about MetalLB beyond serving its
-// objects, which package config reads: it propagates MetalLBConfigs from a
-// management cluster, converts MetalLB's objects to purelb's own, and notices
-// what is left of a MetalLB install.
+// Package metallbconfig has the leader's two loops for MetalLB's objects. The Propagator copies the objects
+// in MetalLBConfigs from a management cluster to their target clusters. The Reporter gives Events for
+// the problems of the objects in this cluster.
 //
-// The propagator writes only to objects that carry its mark, and removes only
+// The Propagator writes only to objects that carry its mark, and removes only
 // those that the same MetalLBConfig put there and no longer lists.
 package metallbconfig

@@ -172,10 +172,16 @@ func diff(want, have []*object, owner string) plan {
 
 // overlapsOthers reports whether pool shares addresses with an object that owner will not remove or change.
 func overlapsOthers(pool *object, have []*object, owner string) bool {
-	ours := pool.ranges()
-	return slices.ContainsFunc(have, func(h *object) bool {
-		return h.owner() != owner && (h.Kind != pool.Kind || h.Name != pool.Name) &&
-			slices.ContainsFunc(h.ranges(), func(r model.Range) bool { return slices.ContainsFunc(ours, r.Overlaps) })
+	return overlapsAny(pool, slices.DeleteFunc(slices.Clone(have), func(h *object) bool {
+		return h.owner() == owner || h.Kind == pool.Kind && h.Name == pool.Name
+	}))
+}
+
+// overlapsAny reports whether pool shares addresses with one of others.
+func overlapsAny(pool *object, others []*object) bool {
+	ranges := pool.ranges()
+	return slices.ContainsFunc(others, func(other *object) bool {
+		return slices.ContainsFunc(other.ranges(), func(r model.Range) bool { return slices.ContainsFunc(ranges, r.Overlaps) })
 	})
 }
 

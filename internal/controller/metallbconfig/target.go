@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"time"
 
@@ -44,8 +45,12 @@ func (t *target) api(kind string) kube.Resource[object] {
 	return kube.Custom[object](mlb.Group, mlb.Version, plural(kind), kind).In(t.client, targetNamespace)
 }
 
+func collectionPath(kind string) string {
+	return path.Join("/apis", mlb.APIVersion, "namespaces", targetNamespace, plural(kind))
+}
+
 func (t *target) collection(kind string) *rest.Request {
-	return t.client.REST().Get().AbsPath("/apis", mlb.APIVersion, "namespaces", targetNamespace, plural(kind)).SetHeader("Accept", "application/json")
+	return t.client.REST().Get().AbsPath(collectionPath(kind)).SetHeader("Accept", "application/json")
 }
 
 // read lists each kind in one request. Paging would let a server that is not
@@ -97,8 +102,10 @@ func (t *target) sync(ctx context.Context, want []*object, owner string) (change
 	for _, o := range p.write {
 		err := t.write(ctx, o)
 		changed, errs = changed || err == nil, append(errs, err)
-		// MetalLB's webhook refuses a renamed pool for as long as the old one overlaps it.
-		if err != nil && (!strings.Contains(err.Error(), "overlaps") || overlapsOthers(o, have, owner)) {
+		// MetalLB's webhook refuses a renamed pool for as long as the old one overlaps it, so the old one must go first.
+		blockedByOld := (apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)) &&
+			overlapsAny(o, p.prune) && !overlapsOthers(o, have, owner) && t.acceptsElsewhere(ctx, o)
+		if err != nil && !blockedByOld {
 			return changed, errors.Join(errs...)
 		}
 	}
@@ -113,6 +120,24 @@ func (t *target) sync(ctx context.Context, want []*object, owner string) (change
 		changed = true
 	}
 	return changed, errors.Join(errs...)
+}
+
+// acceptsElsewhere reports whether the target would accept a pool if it had other addresses. It asks by a
+// dry run, which passes through the same webhooks as a write and stores nothing.
+func (t *target) acceptsElsewhere(ctx context.Context, pool *object) bool {
+	var spec map[string]json.RawMessage
+	if json.Unmarshal(pool.Spec, &spec) != nil {
+		return false
+	}
+	spec["addresses"] = json.RawMessage(`["2001:db8:ffff::/48"]`) // For documentation, so no real pool has it.
+	trial := *pool
+	trial.Spec, _ = json.Marshal(spec) // It has just been decoded.
+	body, _ := json.Marshal(trial)
+	request := t.client.REST().Post().AbsPath(collectionPath(pool.Kind))
+	if pool.ResourceVersion != "" {
+		request = t.client.REST().Put().AbsPath(collectionPath(pool.Kind), pool.Name)
+	}
+	return request.Param("dryRun", metav1.DryRunAll).SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error() == nil
 }
 
 func (t *target) write(ctx context.Context, o *object) error {

@@ -3,6 +3,7 @@ package metallbconfig
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"path"
@@ -29,19 +30,26 @@ func TestRenameOnADifficultTarget(t *testing.T) {
 		prunes       bool
 		// theirs is the name and range of someone else's pool.
 		theirs string
+		// onlyTheseAddresses makes the target accept the pool with other addresses.
+		onlyTheseAddresses bool
 	}{
-		"the old pool is in the way": {http.StatusBadRequest, refusal("denied the request: CIDR overlaps with another"), "overlaps", true, "far 10.0.0.0/8"},
-		"another pool is in the way": {http.StatusBadRequest, refusal("denied the request: CIDR overlaps with another"), "overlaps", false, "near 192.0.2.9/32"},
-		"the new name is taken":      {http.StatusCreated, "", "was not created for this MetalLBConfig", false, "new 10.0.0.0/8"},
-		"the write fails":            {http.StatusBadRequest, refusal("no room"), "cannot write IPAddressPool metallb-system/new: no room", false, "far 10.0.0.0/8"},
-		"the CRD drops a field":      {http.StatusCreated, `{"spec":{"addresses":["192.0.2.0/28"]}}`, "update its CRD", false, "far 10.0.0.0/8"},
+		"the old pool is in the way":    {http.StatusBadRequest, refusal("denied the request: CIDR is taken"), "is taken", true, "far 10.0.0.0/8", true},
+		"another pool is in the way":    {http.StatusBadRequest, refusal("denied the request: CIDR overlaps with another"), "overlaps", false, "near 192.0.2.9/32", true},
+		"a policy speaks of an overlap": {http.StatusBadRequest, refusal("denied the request: the name overlaps a team's"), "overlaps", false, "far 10.0.0.0/8", false},
+		"the server fails for a moment": {http.StatusInternalServerError, "", "cannot write", false, "far 10.0.0.0/8", true},
+		"the new name is taken":         {http.StatusCreated, "", "was not created for this MetalLBConfig", false, "new 10.0.0.0/8", true},
+		"the write fails":               {http.StatusBadRequest, refusal("no room"), "cannot write IPAddressPool metallb-system/new: no room", false, "far 10.0.0.0/8", false},
+		"the CRD drops a field":         {http.StatusCreated, `{"spec":{"addresses":["192.0.2.0/28"]}}`, "update its CRD", false, "far 10.0.0.0/8", true},
 	} {
 		var pruned atomic.Bool
 		theirName, theirRange, _ := strings.Cut(tc.theirs, " ")
 		theirs := testPool(theirName, "", fmt.Sprintf(`{"addresses":[%q]}`, theirRange), nil)
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
+			body, _ := io.ReadAll(r.Body)
 			switch {
+			case tc.onlyTheseAddresses && r.URL.Query().Has("dryRun") && !strings.Contains(string(body), "192.0.2."):
+				_, _ = w.Write(body)
 			case r.Method == http.MethodPost:
 				w.WriteHeader(tc.code)
 				fmt.Fprint(w, tc.answer)

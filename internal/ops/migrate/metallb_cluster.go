@@ -12,11 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
-	"purelb/internal/controller/metallbconfig"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/ops/convert"
 	"purelb/internal/ops/manifest"
+	"purelb/internal/ops/metallb"
 	"purelb/internal/ops/validate"
 )
 
@@ -192,7 +192,7 @@ func (m *fromMetalLB) create(ctx context.Context, objects []*object) error {
 
 // planEnd leaves MetalLB to whatever installed it, which would only bring it back.
 func (m *fromMetalLB) planEnd(ctx context.Context) error {
-	leftovers, err := metallbconfig.Detect(ctx, m.client)
+	leftovers, err := metallb.Detect(ctx, m.client)
 	if err != nil {
 		return err
 	}

@@ -4,19 +4,19 @@ import (
 	"fmt"
 	"slices"
 
-	"purelb/internal/controller/metallbconfig"
 	"purelb/internal/ops/convert"
 	"purelb/internal/ops/manifest"
+	"purelb/internal/ops/metallb"
 	"purelb/internal/ops/validate"
 )
 
 // replaceMetalLB puts ServiceGroups and a BGPConfiguration in the place of MetalLB's documents, if r has
 // any. It returns the conversion, whose Secrets are left to the caller.
-func (c *Conversion) replaceMetalLB(r *validate.Result, namespace string, network func() *convert.Network) metallbconfig.Conversion {
+func (c *Conversion) replaceMetalLB(r *validate.Result, namespace string, network func() *convert.Network) metallb.Conversion {
 	if len(c.Problems) > 0 || !slices.ContainsFunc(r.Documents, validate.IsMetalLB) {
-		return metallbconfig.Conversion{}
+		return metallb.Conversion{}
 	}
-	converted := metallbconfig.Convert(r.Config, namespace, network().Subnets)
+	converted := metallb.Convert(r.Config, namespace, network().Subnets)
 	for _, p := range slices.Concat(converted.Guesses, converted.Lost) {
 		c.Notes = append(c.Notes, r.Locate(p))
 	}

@@ -9,8 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"purelb/internal/controller/metallbconfig"
 	"purelb/internal/kube"
+	"purelb/internal/ops/metallb"
 )
 
 type daemonSet struct {
@@ -39,7 +39,7 @@ type envVar struct {
 // as a refused list, it still returns what it could see.
 func FindRivals(ctx context.Context, client *kube.Client) ([]Finding, error) {
 	var found []Finding
-	leftovers, metalLBErr := metallbconfig.Detect(ctx, client)
+	leftovers, metalLBErr := metallb.Detect(ctx, client)
 	for _, l := range leftovers {
 		found = append(found, Finding{"Rival", l.Message, l.Fix})
 	}

@@ -13,6 +13,7 @@ import (
 	"purelb/internal/controller/metallbconfig"
 	"purelb/internal/model"
 	"purelb/internal/ops/manifest"
+	"purelb/internal/ops/metallb"
 )
 
 // The older versions of these two kinds have the same fields.
@@ -61,14 +62,14 @@ func readConfigMap(r *Result, d *manifest.Document) {
 		r.Problems = append(r.Problems, problems...)
 		return
 	}
-	old, problems := manifest.Decode[metallbconfig.ConfigMap](inner, nil)
+	old, problems := manifest.Decode[metallb.ConfigMap](inner, nil)
 	r.Problems = append(r.Problems, problems...)
 	var whole metav1.ObjectMeta
 	if !r.register(inner, &whole, problems) {
 		return
 	}
 	var order int64
-	identify := func(name string, at metallbconfig.Place) metav1.ObjectMeta {
+	identify := func(name string, at metallb.Place) metav1.ObjectMeta {
 		order++ // As with real objects, a clash is blamed on the later one.
 		return metav1.ObjectMeta{Name: name, Namespace: d.Namespace, UID: whole.UID + " " + types.UID(at), CreationTimestamp: metav1.Unix(order, 0)}
 	}
@@ -81,7 +82,7 @@ func readConfigMap(r *Result, d *manifest.Document) {
 // inOwnTerms rewords a problem of an object that came from a ConfigMap.
 func inOwnTerms(p model.Problem) model.Problem {
 	if _, at, ok := strings.Cut(string(p.Object.UID), " "); ok {
-		return metallbconfig.Place(at).Reword(p)
+		return metallb.Place(at).Reword(p)
 	}
 	return p
 }

@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	mlb "purelb/crds/metallbv1beta1"
-	"purelb/internal/controller/metallbconfig"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/ops/metallb"
 	"purelb/test/lab"
 )
 
@@ -32,9 +32,9 @@ func likeMetalLBsCRDs(t *testing.T, l *lab.Lab) {
 // removeLeftovers runs the commands that Detect gives for the leftovers, which must have these words.
 func removeLeftovers(t *testing.T, l *lab.Lab, running bool, words ...string) {
 	t.Helper()
-	found, err := metallbconfig.Detect(t.Context(), l.Kube)
+	found, err := metallb.Detect(t.Context(), l.Kube)
 	lab.Must(t, err)
-	if found = slices.DeleteFunc(found, func(l metallbconfig.Leftover) bool { return l.Running != running }); len(found) != len(words) {
+	if found = slices.DeleteFunc(found, func(l metallb.Leftover) bool { return l.Running != running }); len(found) != len(words) {
 		t.Fatalf("found %+v, want %q", found, words)
 	}
 	for i, leftover := range found {

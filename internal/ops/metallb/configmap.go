@@ -1,4 +1,4 @@
-package metallbconfig
+package metallb
 
 import (
 	"fmt"

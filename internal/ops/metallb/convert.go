@@ -1,4 +1,4 @@
-package metallbconfig
+package metallb
 
 import (
 	"cmp"
@@ -111,7 +111,7 @@ func (c *converter) scope(pool *model.Pool, spec *purelbv2.ServiceGroupSpec) boo
 		return pool.Auto
 	}
 	const path, byName = "spec.serviceAllocation.", "only Services that name the group get its addresses, and any Service may"
-	limit := valueOf(c.cfg.Objects.MetalLB.IPAddressPools[i].Spec.ServiceAllocation)
+	limit := cmp.Or(c.cfg.Objects.MetalLB.IPAddressPools[i].Spec.ServiceAllocation, &mlb.ServiceAllocation{})
 	if limit.Priority > 0 {
 		c.lose(pool.Object, path+"priority", "groups have no priority: \"default\" is tried first, then the others by age")
 	}

@@ -1,4 +1,4 @@
-package metallbconfig
+package metallb
 
 import (
 	"context"
@@ -75,7 +75,7 @@ func Detect(ctx context.Context, client *kube.Client) ([]Leftover, error) {
 func running(ctx context.Context, client *kube.Client, group, kind string) ([]Leftover, error) {
 	var found []Leftover
 	for _, selector := range installLabels {
-		all, err := kube.Custom[workload](group, "v1", plural(kind), kind).In(client, "").Labeled(selector).List(ctx)
+		all, err := kube.Custom[workload](group, "v1", strings.ToLower(kind)+"s", kind).In(client, "").Labeled(selector).List(ctx)
 		if err != nil {
 			return found, err
 		}
@@ -116,7 +116,7 @@ func (c *webhookConfiguration) isMetalLBs() bool {
 
 func validatingWebhooks(ctx context.Context, client *kube.Client, orphaned bool) ([]Leftover, error) {
 	const kind = "ValidatingWebhookConfiguration"
-	all, err := kube.Custom[webhookConfiguration]("admissionregistration.k8s.io", "v1", plural(kind), kind).In(client, "").List(ctx)
+	all, err := kube.Custom[webhookConfiguration]("admissionregistration.k8s.io", "v1", strings.ToLower(kind)+"s", kind).In(client, "").List(ctx)
 	harm := "will refuse every edit of a MetalLB object once MetalLB's controller is gone"
 	if orphaned {
 		harm = "is orphaned: MetalLB's controller is gone, so every edit of a MetalLB object fails"
