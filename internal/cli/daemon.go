@@ -1,91 +1,77 @@
 package cli
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"runtime/debug"
-	"time"
+	"net"
+	"slices"
+	"strconv"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v2"
-	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
-	"purelb/internal/base/health"
-	"purelb/internal/kube"
-	"purelb/internal/model"
-	"purelb/systemd"
+	"purelb/internal/daemon"
 )
 
-// daemon is what the controller and the agent share in one process.
-type daemon struct {
-	flags   *cli.Context
-	log     *zap.Logger
-	node    string
-	timing  kube.LeaseTiming
-	cluster *kube.Cluster
-	config  *model.Live
-	health  *health.Monitor
-	metrics *prometheus.Registry
+func allCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "all",
+		Category: categoryRun,
+		Usage:    "run the controller and the agent; do this on each node",
+		Description: examples(
+			"On each node of a bare cluster, as root", "purelb all --kubeconfig /etc/kubernetes/admin.conf",
+			"Where the Node's name is not the host name", "purelb all --node-name edge-1"),
+		Flags:  slices.Concat(daemonFlags(), controllerFlags(), agentFlags()),
+		Action: runDaemon,
+	}
 }
 
-// role is the controller or the agent. It runs until ctx ends; an error ends the process.
-type role func(ctx context.Context, d *daemon) error
+func controllerCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "controller",
+		Category: categoryRun,
+		Usage:    "give Services their addresses; of several controllers, one leads",
+		Description: examples(
+			"Anywhere that reaches the API server; it needs no privileges", "purelb controller --kubeconfig ~/.kube/config",
+			"Serve only Services whose loadBalancerClass is purelb.io/purelbv2", "purelb controller --default-announcer none"),
+		Flags:  slices.Concat(daemonFlags(), controllerFlags()),
+		Action: runDaemon,
+	}
+}
 
-func runDaemon(c *cli.Context, roles ...role) error {
+func agentCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "agent",
+		Category: categoryRun,
+		Usage:    "announce addresses from this node; needs a controller somewhere",
+		Description: examples(
+			"On each node, with CAP_NET_ADMIN and CAP_NET_RAW", "purelb agent --kubeconfig /etc/purelb/kubeconfig"),
+		Flags:  slices.Concat(daemonFlags(), agentFlags()),
+		Action: runDaemon,
+	}
+}
+
+func runDaemon(c *cli.Context) error {
 	if c.Args().Present() {
 		return fmt.Errorf("unexpected argument %q: write flags as --name=value", c.Args().First())
 	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40) // Memory is scarcer on an edge node than the CPU that a small heap costs.
+	o := daemon.Options{
+		Command: c.Command.Name, Version: version(), Kubeconfig: c.String("kubeconfig"), DefaultAnnouncer: c.String("default-announcer"),
+		MetricsAddress: cmp.Or(c.String("metrics-address"), net.JoinHostPort(c.String("host"), strconv.Itoa(c.Int("port")))),
+		LogLevel:       c.String("log-level"), LogFormat: c.String("log-format"),
 	}
-	// Starting up leaves garbage that an idle process would take minutes to give back.
-	defer time.AfterFunc(10*time.Second, debug.FreeOSMemory).Stop()
-	// Watches and Events outlast the roles, which use them while they stop.
-	background, cancel := context.WithCancel(context.WithoutCancel(c.Context))
-	defer cancel()
-	d, err := newDaemon(background, c)
-	if err != nil {
+	var nodeErr, leaseErr, modelErr, controllerErr error
+	o.Node, nodeErr = nodeName(c)
+	o.Lease, leaseErr = leaseTiming(c)
+	o.Model, modelErr = modelOptions(c)
+	if o.Command != "agent" {
+		o.Controller, controllerErr = controllerOptions(c)
+	}
+	if o.Command != "controller" {
+		o.Agent = agentOptions(c)
+	}
+	if err := errors.Join(nodeErr, leaseErr, modelErr, controllerErr); err != nil {
 		return err
 	}
-	d.log.Info("starting", zap.String("command", c.Command.Name), zap.String("version", version()),
-		zap.String("node", d.node), zap.String("server", d.cluster.Client.Host()))
-	group, ctx := errgroup.WithContext(c.Context)
-	group.Go(func() error { return d.serveHTTP(ctx, metricsAddress(c)) })
-	for _, run := range roles {
-		group.Go(func() error { return run(ctx, d) })
-	}
-	group.Go(func() error { return systemd.Notify(ctx, d.health.Live, d.health.Ready) })
-	if err := group.Wait(); err != nil && !errors.Is(err, context.Canceled) {
-		return err
-	}
-	d.log.Info("stopped")
-	return nil
-}
-
-func newDaemon(ctx context.Context, c *cli.Context) (*daemon, error) {
-	log, logErr := newLogger(c.String("log-level"), c.String("log-format"))
-	node, nodeErr := nodeName(c)
-	timing, timingErr := leaseTiming(c)
-	opts, optsErr := configOptions(c)
-	restConfig, restErr := kube.LoadConfig(c.String("kubeconfig"), nil)
-	if err := errors.Join(logErr, nodeErr, timingErr, optsErr, restErr); err != nil {
-		return nil, err
-	}
-	warnOfNearAnnouncer(log, c.String("default-announcer"))
-	kube.NoticeDeadServersSooner()
-	client, err := kube.NewClient(restConfig, log)
-	if err != nil {
-		return nil, err
-	}
-	cluster := kube.NewCluster(ctx, client, opts.Namespace, node)
-	cluster.Stamp = model.Process{Release: version(), Options: opts}.Stamp()
-	d := &daemon{
-		flags: c, log: log, node: node, timing: timing, cluster: cluster,
-		config: model.Watch(ctx, cluster, opts), health: &health.Monitor{},
-	}
-	d.metrics = d.newRegistry()
-	return d, nil
+	return daemon.Run(c.Context, o)
 }

@@ -5,34 +5,11 @@ import (
 	"errors"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"purelb/crds/purelbv2"
 	"purelb/internal/kube"
 	"purelb/internal/model"
-	"purelb/internal/ops/migrate"
+	"purelb/internal/ops/install"
 	"purelb/internal/ops/overview"
 )
-
-var errV1Cluster = errors.New("this cluster has PureLB's v1 CRDs, and nothing was changed: run `purelb migrate --cluster` to convert them")
-
-// checkVersion reports whether the v2 API is served, and returns errV1Cluster if the cluster still has to be migrated.
-func checkVersion(ctx context.Context, client *kube.Client) (bool, error) {
-	current, err := kube.ServiceGroups.Serves(ctx, client)
-	if err != nil || current {
-		return current, err
-	}
-	for _, version := range []string{"v1", migrate.MigratingVersion, migrate.RestoringVersion} {
-		old, err := kube.Custom[metav1.PartialObjectMetadata](purelbv2.Group, version, "servicegroups", "ServiceGroup").Serves(ctx, client)
-		if err != nil {
-			return false, err
-		}
-		if old {
-			return false, errV1Cluster
-		}
-	}
-	return false, nil
-}
 
 // readInstall finds the install, and its configuration as its controller sees it.
 func readInstall(ctx context.Context, client *kube.Client, namespace string) (*overview.Install, *model.Config, error) {
@@ -45,7 +22,7 @@ func readInstall(ctx context.Context, client *kube.Client, namespace string) (*o
 }
 
 func readConfig(ctx context.Context, client *kube.Client, opts model.Options) (*model.Config, error) {
-	if _, err := checkVersion(ctx, client); err != nil {
+	if _, err := install.CheckVersion(ctx, client); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)

@@ -104,7 +104,7 @@ func planMigration(c *cli.Context) (*migrate.Plan, error) {
 	if c.Duration("wait") < 0 {
 		return nil, fmt.Errorf("--wait %s is negative: use 0 to skip the wait", c.Duration("wait"))
 	}
-	if err := checkNamespace(c.String("namespace")); err != nil {
+	if err := checkNamespace(c, "namespace", defaultNamespace); err != nil {
 		return nil, err
 	}
 	client, err := connect(c)

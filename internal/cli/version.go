@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"purelb/internal/ops/install"
 	"purelb/internal/ops/overview"
 )
 
@@ -63,19 +64,20 @@ func readVersions(c *cli.Context) (*clusterVersions, error) {
 	}
 	ctx, cancel := context.WithTimeout(c.Context, 3*time.Second)
 	defer cancel()
-	install, err := overview.ReadInstall(ctx, client, overview.FindNamespace(ctx, client, c.String("namespace")))
+	found, err := overview.ReadInstall(ctx, client, overview.FindNamespace(ctx, client, c.String("namespace")))
 	if err != nil {
 		return nil, err
 	}
-	v := &clusterVersions{Controller: install.Controller.Version, Agents: map[string]string{}, CRDs: "none"}
+	v := &clusterVersions{Controller: found.Controller.Version, Agents: map[string]string{}, CRDs: "none"}
 	v.Consistent = v.Controller == "" || v.Controller == version()
-	for _, m := range install.Members {
+	for _, m := range found.Members {
 		if m.Live() {
 			v.Agents[m.Node] = cmp.Or(m.Version, "original PureLB")
 			v.Consistent = v.Consistent && m.Version == version()
 		}
 	}
-	if current, err := checkVersion(ctx, client); errors.Is(err, errV1Cluster) {
+	current, err := install.CheckVersion(ctx, client)
+	if errors.Is(err, install.ErrV1Cluster) {
 		v.CRDs, v.Consistent = "purelb.io/v1", false
 	} else if current {
 		v.CRDs = "purelb.io/v2"

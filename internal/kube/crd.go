@@ -2,15 +2,11 @@ package kube
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"time"
 
-	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 )
 
 // CRD is the part of a CustomResourceDefinition that we read.
@@ -40,31 +36,6 @@ func (c *CRD) Established() bool {
 	return slices.ContainsFunc(c.Status.Conditions, func(c metav1.Condition) bool {
 		return c.Type == "Established" && c.Status == metav1.ConditionTrue
 	})
-}
-
-// EnsureCRD creates the definition in manifest if it is missing, and waits until it is established.
-// One that exists is left as it is. Several processes may call it at once.
-func EnsureCRD(ctx context.Context, c *Client, manifest []byte) error {
-	var want unstructured.Unstructured
-	if err := yaml.Unmarshal(manifest, &want.Object); err != nil {
-		return fmt.Errorf("reading a CRD: %w", err)
-	}
-	for {
-		crd, err := CRDs.In(c, "").Get(ctx, want.GetName())
-		if apierrors.IsNotFound(err) {
-			if _, err = WholeCRDs.In(c, "").Create(ctx, &want); err == nil {
-				c.log.Info("installed a CRD", zap.String("name", want.GetName()))
-			}
-		} else if err == nil && crd.Established() {
-			return nil
-		}
-		if err != nil && !apierrors.IsAlreadyExists(err) {
-			return err
-		}
-		if !Sleep(ctx, 100*time.Millisecond) {
-			return ctx.Err()
-		}
-	}
 }
 
 // Serves reports whether the server offers the kind. It asks discovery, which needs no RBAC rule.

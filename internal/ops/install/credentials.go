@@ -1,49 +1,20 @@
 package install
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"purelb/internal/kube"
 )
 
 // account is the ServiceAccount in the manifests.
 const account = "purelb"
-
-// CreateMissing creates those of the manifests' objects that the cluster lacks, and changes no other.
-// It returns the kind and name of each that it created.
-func CreateMissing(ctx context.Context, client *kube.Client, manifests []byte) (created []string, err error) {
-	decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(manifests))
-	for {
-		var obj unstructured.Unstructured
-		if err := decoder.Decode(&obj); errors.Is(err, io.EOF) {
-			return created, nil
-		} else if err != nil {
-			return created, err
-		}
-		gvk := obj.GroupVersionKind()
-		plural := strings.ToLower(gvk.Kind) + "s" // True of every kind in the manifests.
-		api := kube.Custom[unstructured.Unstructured](gvk.Group, gvk.Version, plural, gvk.Kind).In(client, obj.GetNamespace())
-		name := gvk.Kind + " " + kube.Key(&obj)
-		if _, err := api.Create(ctx, &obj); err == nil {
-			created = append(created, name)
-		} else if !apierrors.IsAlreadyExists(err) {
-			return created, fmt.Errorf("creating %s: %w", name, err)
-		}
-	}
-}
 
 // Token is a node's credential.
 type Token struct {

@@ -1,5 +1,5 @@
-// Package install puts purelb's own objects into a cluster: it assembles the plain manifests, and issues the
-// credentials of nodes that run the systemd unit.
+// Package install puts purelb's own objects into a cluster: it assembles the plain manifests, creates what is
+// missing for the daemon and the commands alike, and issues the credentials of nodes that run the systemd unit.
 package install
 
 import (
@@ -78,7 +78,7 @@ func Manifests(o Options) ([]byte, error) {
 	if err := o.validate(); err != nil {
 		return nil, err
 	}
-	docs := slices.Concat([][]byte{o.namespace()}, crds.Manifests("purelb.io"), crds.Manifests("bgp.purelb.io"))
+	docs := append([][]byte{Namespace(o.Namespace, o.Image != "")}, CRDs()...)
 	files, args := []string{"rbac.yaml"}, []string{"all"}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(o.Enable))) {
 		f := features[name]
@@ -113,11 +113,14 @@ func Manifests(o Options) ([]byte, error) {
 	return out, nil
 }
 
-const namespaceFormat = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: %q\n"
+// CRDs returns the definitions of purelb's own kinds.
+func CRDs() [][]byte { return append(crds.Manifests("purelb.io"), crds.Manifests("bgp.purelb.io")...) }
 
-func (o Options) namespace() []byte {
-	doc := fmt.Appendf(nil, namespaceFormat, o.Namespace)
-	if o.Image != "" { // Pod Security admits the host's network only at this level.
+// Namespace returns a Namespace. One for the DaemonSet must be privileged, since Pod Security
+// admits the host's network only at that level.
+func Namespace(name string, privileged bool) []byte {
+	doc := fmt.Appendf(nil, "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: %q\n", name)
+	if privileged {
 		doc = append(doc, "  labels:\n    pod-security.kubernetes.io/enforce: privileged\n"...)
 	}
 	return doc
@@ -126,7 +129,7 @@ func (o Options) namespace() []byte {
 func (f feature) prerequisites(installNamespace string) [][]byte {
 	docs := crds.Manifests(f.crdGroup)
 	if f.namespace != "" && f.namespace != installNamespace {
-		docs = append(docs, fmt.Appendf(nil, namespaceFormat, f.namespace))
+		docs = append(docs, Namespace(f.namespace, false))
 	}
 	return docs
 }

@@ -18,6 +18,7 @@ import (
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/ops/convert"
+	"purelb/internal/ops/install"
 )
 
 // Options shape the migration of a cluster.
@@ -169,7 +170,7 @@ func (m *migration) planConversion() {
 		if err := each(m.swaps, swap.thaw)(ctx, out); err != nil {
 			return err
 		}
-		return ensureCRDs(ctx, m.client)
+		return ensure(ctx, m.client, install.CRDs()...)
 	})
 }
 
@@ -205,7 +206,7 @@ const netboxSecret = "netbox-client"
 
 // prepareNamespace makes the install namespace, with the NetBox token if a group needs it.
 func (m *migration) prepareNamespace(ctx context.Context, out io.Writer) error {
-	if err := ensureInstallNamespace(ctx, m.client, m.Namespace); err != nil {
+	if err := ensure(ctx, m.client, install.Namespace(m.Namespace, true)); err != nil {
 		return err
 	}
 	for _, from := range m.netboxTokenSources() {

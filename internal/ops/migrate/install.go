@@ -4,27 +4,23 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 
-	"purelb/crds"
-	"purelb/crds/bgpv1"
-	"purelb/crds/purelbv2"
 	"purelb/internal/kube"
 	"purelb/internal/ops/install"
 )
 
-func ensureInstallNamespace(ctx context.Context, client *kube.Client, name string) error {
-	// Pod Security admits the host's network only at this level.
-	return ensureNamespace(ctx, client, name, map[string]string{"pod-security.kubernetes.io/enforce": "privileged"})
+// ensure creates those of the objects that are missing.
+func ensure(ctx context.Context, client *kube.Client, manifests ...[]byte) error {
+	_, err := install.CreateMissing(ctx, client, manifests...)
+	return err
 }
 
-func ensureCRDs(ctx context.Context, client *kube.Client) error {
-	for _, crd := range slices.Concat(crds.Manifests(purelbv2.Group), crds.Manifests(bgpv1.Group)) {
-		if err := kube.EnsureCRD(ctx, client, crd); err != nil {
-			return err
-		}
+// ensureNamespaceOf creates the namespace of o, if o has one and it is missing.
+func ensureNamespaceOf(ctx context.Context, client *kube.Client, o *object) error {
+	if o.GetNamespace() == "" {
+		return nil
 	}
-	return nil
+	return ensure(ctx, client, install.Namespace(o.GetNamespace(), false))
 }
 
 // addInstall plans our DaemonSet. The step changes nothing that exists, so an install from another image is refused.
@@ -49,8 +45,7 @@ func (p *Plan) addInstall(ctx context.Context, client *kube.Client, namespace, i
 		}
 	}
 	p.add(fmt.Sprintf("Install purelb in namespace %s, from %s", namespace, image), func(ctx context.Context, _ io.Writer) error {
-		_, err := install.CreateMissing(ctx, client, manifests)
-		return err
+		return ensure(ctx, client, manifests)
 	})
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/ops/convert"
+	"purelb/internal/ops/install"
 	"purelb/internal/ops/manifest"
 	"purelb/internal/ops/metallb"
 	"purelb/internal/ops/validate"
@@ -155,10 +156,7 @@ func (m *fromMetalLB) missing(ctx context.Context, wanted []*manifest.Document) 
 }
 
 func (m *fromMetalLB) prepare(ctx context.Context, _ io.Writer) error {
-	if err := ensureInstallNamespace(ctx, m.client, m.options.Namespace); err != nil {
-		return err
-	}
-	return ensureCRDs(ctx, m.client)
+	return ensure(ctx, m.client, append(install.CRDs(), install.Namespace(m.options.Namespace, true))...)
 }
 
 func (m *fromMetalLB) copySecret(ctx context.Context, key model.SecretKey) error {

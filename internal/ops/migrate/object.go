@@ -6,9 +6,7 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -88,18 +86,6 @@ func ignoreMissing(err error) error {
 		return nil
 	}
 	return err
-}
-
-// ensureNamespace does nothing for "", and gives labels only to a namespace that it creates.
-func ensureNamespace(ctx context.Context, client *kube.Client, name string, labels map[string]string) error {
-	if name == "" {
-		return nil
-	}
-	api := kube.Namespaces.In(client, "")
-	if _, err := api.Get(ctx, name); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return ignoreExisting(api.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}))
 }
 
 // settle is how long the API servers of a cluster get to agree on a changed CRD.

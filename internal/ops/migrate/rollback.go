@@ -130,7 +130,7 @@ func (r *rollback) planRestoring(ours []*object) {
 	if installed := slices.Concat(r.Rights, r.Installed); len(installed) > 0 {
 		r.add("Restore PureLB's workloads, accounts and roles", func(ctx context.Context, _ io.Writer) error {
 			for _, o := range installed {
-				if err := ensureNamespace(ctx, r.client, o.GetNamespace(), nil); err != nil {
+				if err := ensureNamespaceOf(ctx, r.client, o); err != nil {
 					return err
 				}
 				if err := ignoreExisting(apiFor(r.client, o).Create(ctx, creatable(o))); err != nil {

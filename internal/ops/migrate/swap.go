@@ -13,6 +13,7 @@ import (
 	"purelb/crds"
 	"purelb/crds/purelbv2"
 	"purelb/internal/kube"
+	"purelb/internal/ops/install"
 )
 
 // convertedKinds are in the order in which they are thawed. The daemons start once ServiceGroups
@@ -66,7 +67,7 @@ func versionWith(crd *object, flag string) string {
 
 func isFrozen(crd *object) bool {
 	served := versionWith(crd, "served")
-	return served == MigratingVersion || served == RestoringVersion
+	return served == install.MigratingVersion || served == install.RestoringVersion
 }
 
 // A swap takes one kind to another API version, in either direction: freeze, rewrite, thaw.
@@ -88,9 +89,9 @@ func newSwap(client *kube.Client, target *object, all []*object) swap {
 
 func (s swap) interim() string {
 	if versionWith(s.target, "storage") == purelbv2.Version {
-		return MigratingVersion
+		return install.MigratingVersion
 	}
-	return RestoringVersion
+	return install.RestoringVersion
 }
 
 func (s swap) live(ctx context.Context) (*object, error) {
@@ -116,7 +117,7 @@ func (s swap) freeze(ctx context.Context) error {
 			"name": s.interim(), "served": true, "storage": false,
 			"schema": version{"openAPIV3Schema": version{"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
 		}}
-		seen := []any{MigratingVersion, RestoringVersion}
+		seen := []any{install.MigratingVersion, install.RestoringVersion}
 		for _, v := range append(versionsOf(s.target), versionsOf(live)...) {
 			if !slices.Contains(seen, v["name"]) {
 				v["served"], v["storage"] = false, v["name"] == versionWith(s.target, "storage")
@@ -155,7 +156,7 @@ func (s swap) rewrite(ctx context.Context) error {
 			live[kube.Key(o)] = o
 		}
 		for _, o := range s.objects {
-			if err := ensureNamespace(ctx, s.client, o.GetNamespace(), nil); err != nil {
+			if err := ensureNamespaceOf(ctx, s.client, o); err != nil {
 				return err
 			}
 			if err := put(ctx, kind.In(s.client, o.GetNamespace()), o, live[kube.Key(o)]); err != nil {

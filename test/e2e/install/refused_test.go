@@ -28,7 +28,7 @@ rules: [{apiGroups: [apiextensions.k8s.io, purelb.io], resources: ["*"], verbs: 
 	})
 	start := func(t *testing.T) {
 		l.Control.Purelb.Start(t, "controller", "--kubeconfig", kubeconfig)
-		l.Control.Purelb.WaitLog(t, `"objects":["namespace purelb-system"]`)
+		l.Control.Purelb.WaitLog(t, `"objects":["Namespace purelb-system"]`)
 	}
 
 	lab.Step(t, "the CRDs, without the namespace", func(t *testing.T) {

@@ -1,4 +1,4 @@
-package cli
+package daemon
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"syscall"
 	"time"
 
@@ -14,8 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
-
-	"purelb/internal/kube"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 func (d *daemon) newRegistry() *prometheus.Registry {
@@ -23,7 +23,7 @@ func (d *daemon) newRegistry() *prometheus.Registry {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	metrics := promauto.With(registry)
 	metrics.NewGauge(prometheus.GaugeOpts{
-		Name: "purelb_build_info", Help: "Always 1, with the version as a label.", ConstLabels: prometheus.Labels{"version": version()},
+		Name: "purelb_build_info", Help: "Always 1, with the version as a label.", ConstLabels: prometheus.Labels{"version": d.Version},
 	}).Set(1)
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "purelb_k8s_client_config_loaded_bool", Help: "1 once the configuration has been read from the API server.",
@@ -38,21 +38,24 @@ func (d *daemon) newRegistry() *prometheus.Registry {
 
 // serveHTTP serves metrics and health until ctx ends. A port that is taken is waited for, since on a
 // takeover the old load balancer has it until the moment that we are needed.
-func (d *daemon) serveHTTP(ctx context.Context, address string) error {
+func (d *daemon) serveHTTP(ctx context.Context) error {
+	address := d.MetricsAddress
 	if address == "off" {
 		return nil
 	}
-	listener, err := net.Listen("tcp", address)
-	if errors.Is(err, syscall.EADDRINUSE) {
+	warn := sync.OnceFunc(func() {
 		d.log.Warn("the metrics port is taken; carrying on without it until it is free", zap.String("address", address),
 			zap.String("fix", "stop the other load balancer on this machine, or choose another --metrics-address"))
-	}
-	for errors.Is(err, syscall.EADDRINUSE) {
-		if !kube.Sleep(ctx, time.Second) {
-			return nil
-		}
+	})
+	var listener net.Listener
+	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(context.Context) (done bool, err error) {
 		listener, err = net.Listen("tcp", address)
-	}
+		if errors.Is(err, syscall.EADDRINUSE) {
+			warn()
+			return false, nil
+		}
+		return true, err
+	})
 	if err != nil {
 		return fmt.Errorf("--metrics-address %q: %w; write HOST:PORT with an address of this machine, or \"off\"", address, err)
 	}

@@ -1,4 +1,4 @@
-package cli
+package daemon
 
 import (
 	"fmt"
@@ -19,7 +19,8 @@ func newLogger(level, format string) (*zap.Logger, error) {
 		return nil, fmt.Errorf("--log-level %q: use debug, info, warn or error", level)
 	}
 	if format == "auto" {
-		if format = "json"; term.IsTerminal(int(os.Stderr.Fd())) {
+		format = "json"
+		if term.IsTerminal(int(os.Stderr.Fd())) {
 			format = "text"
 		}
 	}

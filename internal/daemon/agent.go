@@ -1,0 +1,62 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"purelb/internal/agent"
+	"purelb/internal/agent/nft"
+	"purelb/internal/ops/install"
+)
+
+// AgentOptions are the flags that only the agent takes.
+type AgentOptions struct {
+	StateDir         string
+	ProtectHostPorts bool
+}
+
+func (d *daemon) runAgent(ctx context.Context) error {
+	handOver := make(chan os.Signal, 1)
+	signal.Notify(handOver, syscall.SIGUSR1)
+	return agent.Run(ctx, agent.Options{
+		Node: d.Node, StateDir: d.Agent.StateDir, Lease: d.Lease,
+		HandOver: handOver, AwaitCluster: d.awaitV2,
+		Cluster: d.cluster, Config: d.config, Health: d.health, Metrics: d.metrics, Log: d.log,
+	})
+}
+
+// awaitV2 waits until the API server answers, and for as long as it has only PureLB's v1 CRDs.
+// In such a cluster the agent would see no pools, and fight PureLB's agents over their addresses.
+func (d *daemon) awaitV2(ctx context.Context) bool {
+	warn := sync.OnceFunc(func() { d.log.Warn("announcing nothing", zap.Error(install.ErrV1Cluster)) })
+	err := wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		_, err := install.CheckVersion(ctx, d.cluster.Client)
+		if errors.Is(err, install.ErrV1Cluster) {
+			warn()
+		}
+		return err == nil, nil
+	})
+	return err == nil
+}
+
+// runFirewall runs beside the agent. With --protect-host-ports off, it removes the rules that an earlier run left.
+func (d *daemon) runFirewall(ctx context.Context) error {
+	if d.Agent.ProtectHostPorts {
+		return nft.Run(ctx, d.cluster, d.config, d.health, d.log)
+	}
+	removed, err := nft.Remove()
+	if err != nil {
+		d.log.Warn("--protect-host-ports is off, but its rules are still in force", zap.Error(err))
+	} else if removed {
+		d.log.Info("removed our nftables table, since --protect-host-ports is off")
+	}
+	return nil
+}
