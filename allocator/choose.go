@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // choice is a full set of addresses for one Service.
@@ -39,7 +40,7 @@ func missingFamilies(svc *corev1.Service, addrs []netip.Addr) []corev1.IPFamily 
 }
 
 // choose finds addresses for a Service as if it had none. It books nothing.
-func (l *ledger) choose(a *account, req model.Request) (choice, error) {
+func (l *ledger) choose(a *account, req marks.Request) (choice, error) {
 	if len(req.Addresses) > 0 {
 		return l.chooseRequested(a, req)
 	}
@@ -76,7 +77,7 @@ func hasFirstFamily(svc *corev1.Service, c choice) bool {
 }
 
 // complete adds to have what the Service still lacks from pool. On an error the choice is just have.
-func (l *ledger) complete(a *account, req model.Request, pool *model.Pool, have []netip.Addr) (choice, error) {
+func (l *ledger) complete(a *account, req marks.Request, pool *model.Pool, have []netip.Addr) (choice, error) {
 	c := choice{addrs: slices.Clone(have), pool: pool}
 	exact := len(req.Addresses) > 0
 	if multi := pool.MultiPool; !exact && *cmp.Or(req.MultiPool, &multi) {
@@ -113,7 +114,7 @@ func (l *ledger) complete(a *account, req model.Request, pool *model.Pool, have 
 	return c, nil
 }
 
-func (l *ledger) chooseRequested(a *account, req model.Request) (choice, error) {
+func (l *ledger) chooseRequested(a *account, req marks.Request) (choice, error) {
 	var first *model.Pool
 	var awaited error
 	for _, addr := range req.Addresses {
@@ -136,7 +137,7 @@ func (l *ledger) chooseRequested(a *account, req model.Request) (choice, error) 
 
 // grantRequested returns the pool of an address that a may have. It is nil for one that a has kept
 // from a pool that is gone.
-func (l *ledger) grantRequested(a *account, req model.Request, addr netip.Addr) (*model.Pool, error) {
+func (l *ledger) grantRequested(a *account, req marks.Request, addr netip.Addr) (*model.Pool, error) {
 	family := model.FamilyOf(addr)
 	if !slices.Contains(familiesOf(a.svc), family) {
 		return nil, refuse(causeFamily, "", "%s is %s, which is not in spec.ipFamilies, so nothing would forward it: add that family, or ask for another address", addr, family)
@@ -157,7 +158,7 @@ func (l *ledger) grantRequested(a *account, req model.Request, addr netip.Addr) 
 }
 
 // grantOutside looks in NetBox for an address that is in no range.
-func (l *ledger) grantOutside(a *account, req model.Request, addr netip.Addr) (*model.Pool, error) {
+func (l *ledger) grantOutside(a *account, req marks.Request, addr netip.Addr) (*model.Pool, error) {
 	pool := l.outsidePoolFor(a, addr)
 	if pool == nil {
 		return nil, refuse(causeBadRequest, "", "%s is in no pool: ask for an address from a pool, or add it to one", addr)

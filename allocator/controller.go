@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"purelb/internal/base/health"
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 )
@@ -49,7 +50,7 @@ type term struct {
 	*Controller
 	queue workqueue.TypedRateLimitingInterface[string]
 	// surveyDue asks for the pools' status to be brought up to date.
-	surveyDue      kube.Signal
+	surveyDue      wake.Signal
 	roster         roster
 	outsideWorkers sync.WaitGroup
 
@@ -73,7 +74,7 @@ func (c *Controller) Run(ctx context.Context) {
 	t := &term{
 		Controller: c,
 		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](20*time.Millisecond, 10*time.Second)),
-		surveyDue:  kube.NewSignal(),
+		surveyDue:  wake.NewSignal(),
 		ledger:     newLedger(c.config.Current(), network{}),
 		waiting:    map[string]bool{}, written: map[string]string{}, rivalries: map[string]rivalry{},
 	}
@@ -134,7 +135,7 @@ func (t *term) watchSurroundings(ctx context.Context) {
 	loop := t.health.Loop("allocator", 12*tick)
 	defer loop.Stop()
 	loop.Ready()
-	changed := kube.NewSignal()
+	changed := wake.NewSignal()
 	defer t.config.Notify(changed)()
 	defer kube.NotifyOn(changed, t.cluster.Nodes())()
 	defer kube.NotifyOn(changed, t.cluster.Leases())()

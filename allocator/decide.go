@@ -8,8 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // reevaluating stands in the record for a re-evaluate whose move is still to be made.
@@ -64,11 +66,11 @@ func (l *ledger) decide(now time.Time, a *account) decision {
 }
 
 func (l *ledger) serve(a *account, d *decision) {
-	req, reqErr := model.ReadRequest(a.svc)
-	have, record := l.holdings(a), model.ReadAllocation(a.svc)
+	req, reqErr := marks.ReadRequest(a.svc)
+	have, record := l.holdings(a), marks.ReadAllocation(a.svc)
 	if len(have) == 0 && len(a.svc.Status.LoadBalancer.Ingress) > 0 && record == nil && !req.Reevaluate {
 		d.warn(reasonForeign, "its status has an address from another load balancer, which is left as it is: "+
-			"stop that one (in k3s, --disable=servicelb), and then set %s to \"true\" to get an address from a pool", model.AnnotationReevaluate)
+			"stop that one (in k3s, --disable=servicelb), and then set %s to \"true\" to get an address from a pool", marks.AnnotationReevaluate)
 		return
 	}
 	// A request that was there when we first met the Service is not an edit, so it moves nothing.
@@ -114,7 +116,7 @@ func (l *ledger) holdings(a *account) []netip.Addr {
 		return a.ours
 	}
 	// Sharers that another load balancer admitted stay together, even on terms that we would refuse.
-	pooled, takeover := false, model.ReadAllocation(a.svc) == nil
+	pooled, takeover := false, marks.ReadAllocation(a.svc) == nil
 	for _, addr := range others {
 		if !takeover && l.contested(a, addr) {
 			return a.ours
@@ -135,7 +137,7 @@ func (l *ledger) holdings(a *account) []netip.Addr {
 }
 
 // withoutDroppedFamilies releases the address of a family that the owner took off the Service.
-func withoutDroppedFamilies(svc *corev1.Service, req model.Request, have []netip.Addr) []netip.Addr {
+func withoutDroppedFamilies(svc *corev1.Service, req marks.Request, have []netip.Addr) []netip.Addr {
 	kept := slices.DeleteFunc(slices.Clone(have), func(addr netip.Addr) bool {
 		return !slices.Contains(familiesOf(svc), model.FamilyOf(addr)) && !slices.Contains(req.Addresses, addr)
 	})
@@ -146,7 +148,7 @@ func withoutDroppedFamilies(svc *corev1.Service, req model.Request, have []netip
 }
 
 // mustMove reports whether the owner has asked for something that the Service's addresses are not.
-func (l *ledger) mustMove(a *account, req model.Request, settled string, have []netip.Addr) bool {
+func (l *ledger) mustMove(a *account, req marks.Request, settled string, have []netip.Addr) bool {
 	if settled != reevaluating {
 		asked := req.Fingerprint()
 		return asked != "" && asked != settled && !l.agrees(a, req, have)
@@ -156,7 +158,7 @@ func (l *ledger) mustMove(a *account, req model.Request, settled string, have []
 	})
 }
 
-func (l *ledger) agrees(a *account, req model.Request, have []netip.Addr) bool {
+func (l *ledger) agrees(a *account, req marks.Request, have []netip.Addr) bool {
 	if len(req.Addresses) == 0 {
 		return req.Pool == "" || !slices.ContainsFunc(have, func(addr netip.Addr) bool {
 			pool := l.poolOf(a, addr)
@@ -171,7 +173,7 @@ func (l *ledger) agrees(a *account, req model.Request, have []netip.Addr) bool {
 }
 
 // topUp adds a family or a range that the Service lacks, from the pool that it is in.
-func (l *ledger) topUp(a *account, req model.Request, d *decision) error {
+func (l *ledger) topUp(a *account, req marks.Request, d *decision) error {
 	for _, addr := range d.addrs {
 		if pool := l.poolOf(a, addr); pool != nil && l.cfg.Permits(pool, a.svc) == nil {
 			var err error
@@ -183,8 +185,8 @@ func (l *ledger) topUp(a *account, req model.Request, d *decision) error {
 }
 
 // inspect notes what is amiss with addresses that the Service keeps all the same.
-func (l *ledger) inspect(a *account, req model.Request, d *decision) {
-	const move = "set " + model.AnnotationReevaluate + " to \"true\" to move the Service"
+func (l *ledger) inspect(a *account, req marks.Request, d *decision) {
+	const move = "set " + marks.AnnotationReevaluate + " to \"true\" to move the Service"
 	orphaned := false
 	for _, addr := range d.addrs {
 		pool := l.poolOf(a, addr)
@@ -199,10 +201,10 @@ func (l *ledger) inspect(a *account, req model.Request, d *decision) {
 		}
 	}
 	if len(d.addrs) > 0 && d.refusal == nil && !orphaned && !l.agrees(a, req, d.addrs) {
-		d.warn(reasonMismatch, "the Service keeps %s, although it asks for %s: %s", model.JoinAddrs(d.addrs, ", "), req.Fingerprint(), move)
+		d.warn(reasonMismatch, "the Service keeps %s, although it asks for %s: %s", base.JoinAddrs(d.addrs, ", "), req.Fingerprint(), move)
 	}
 	if req.FromSpec {
-		d.advice = append(d.advice, note{reasonDeprecation, "spec.loadBalancerIP is deprecated: use the annotation " + model.AnnotationAddresses})
+		d.advice = append(d.advice, note{reasonDeprecation, "spec.loadBalancerIP is deprecated: use the annotation " + marks.AnnotationAddresses})
 	}
 	if len(req.Addresses) > 0 && req.Pool != "" && !req.PoolBindsAddresses && d.pool != nil && d.pool.NetBox == nil {
 		d.advice = append(d.advice, note{reasonConfiguration, req.AddressField + " overrides " + req.PoolField + ": remove one of them"})

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 const (
@@ -85,7 +85,7 @@ func TestRequestsAndMoves(t *testing.T) {
 	w.refused(w.gets("b", "10.0.0.6", inGroup("typo")), causeBadRequest, `"typo"`, "default, other")
 	w.gets("b", "10.0.1.1", inGroup("other"))
 	w.gets("b", "10.0.0.2 10.0.0.3", asks("10.0.0.2, 10.0.0.3"))
-	if got := w.services["b"].Annotations[model.AnnotationAllocatedFrom]; got != "default, default" {
+	if got := w.services["b"].Annotations[marks.AnnotationAllocatedFrom]; got != "default, default" {
 		t.Errorf("allocated-from = %q", got)
 	}
 }
@@ -100,7 +100,7 @@ func TestAServiceFirstMetKeepsItsAddress(t *testing.T) {
 	w.delete("b")
 	w.noted(w.gets("a", "10.0.0.8"))
 	w.gets("a", "10.0.0.8", reevaluate)
-	if _, left := w.services["a"].Annotations[model.AnnotationReevaluate]; left {
+	if _, left := w.services["a"].Annotations[marks.AnnotationReevaluate]; left {
 		t.Error("re-evaluate was not removed")
 	}
 }
@@ -112,7 +112,7 @@ func TestAnAddressOutlivesItsPool(t *testing.T) {
 	w.group("default", local("", "10.0.0.1"))
 	w.newLeader()
 	w.noted(w.gets("a", "10.9.0.1"), reasonOutsidePool)
-	w.gets("a", "10.9.0.1", annotate(model.AnnotationAllocation, `{"v":1,"addresses":["10.9.0.1"],"routes":["10.9.0.1/8"]}`))
+	w.gets("a", "10.9.0.1", annotate(marks.AnnotationAllocation, `{"v":1,"addresses":["10.9.0.1"],"routes":["10.9.0.1/8"]}`))
 	svc := w.services["a"]
 	if routes := w.ledger.cfg.Placement(svc, w.ledger.cfg.Announced(svc)[0]).Routes; len(routes) != 1 || routes[0].Prefix.String() != "10.9.0.1/24" {
 		t.Errorf("routes = %v, want the old aggregate", routes)
@@ -164,7 +164,7 @@ func TestMultiPoolAndBalance(t *testing.T) {
 	if d := w.gets("b", "10.0.0.6"); !d.short {
 		t.Error("a full range was not noticed")
 	}
-	w.gets("single", "10.0.0.7", annotate(model.AnnotationMultiPool, "false"))
+	w.gets("single", "10.0.0.7", annotate(marks.AnnotationMultiPool, "false"))
 	w.refused(w.gets("shared", "", shares("k")), causeBadRequest, "cannot share")
 	w.nodes("10.0.2.1/24")
 	w.gets("a", "10.0.0.5 10.0.1.5 10.0.2.5")
@@ -197,7 +197,7 @@ func TestOtherControllers(t *testing.T) {
 	theirs := w.services["theirs"]
 	w.noted(w.gets("k3s", "192.0.2.1", status("192.0.2.1")), reasonForeign)
 	w.gets("adopted", "10.0.0.7", status("10.0.0.7"))
-	if w.gets("theirs", "10.0.0.1"); w.services["theirs"] != theirs || model.Marked(w.services["k3s"]) || !model.Marked(w.services["adopted"]) {
+	if w.gets("theirs", "10.0.0.1"); w.services["theirs"] != theirs || marks.Marked(w.services["k3s"]) || !marks.Marked(w.services["adopted"]) {
 		t.Error("only the Service with an address from our pool should have been written")
 	}
 	w.gets("a", "10.0.0.2")
@@ -217,7 +217,7 @@ func TestOtherControllers(t *testing.T) {
 func TestAnnotationsAloneGrantNothing(t *testing.T) {
 	w := withDefault(t, "10.0.0.1-10.0.0.9")
 	record := func(addr string) edit {
-		return annotate(model.AnnotationAllocation, `{"v":1,"addresses":["`+addr+`"]}`)
+		return annotate(marks.AnnotationAllocation, `{"v":1,"addresses":["`+addr+`"]}`)
 	}
 	w.gets("a", "10.0.0.1")
 	w.gets("copy", "10.0.0.2", marked, record("10.0.0.1"))
@@ -226,7 +226,7 @@ func TestAnnotationsAloneGrantNothing(t *testing.T) {
 	w.gets("restored-backup", "10.0.0.8", marked, record("10.0.0.8"))
 	w.group("default", "")
 	w.gets("a", "10.0.0.1", func(s *corev1.Service) { s.Annotations = nil })
-	if !model.Marked(w.services["a"]) {
+	if !marks.Marked(w.services["a"]) {
 		t.Error("wiped annotations were not put back")
 	}
 }

@@ -6,8 +6,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"purelb/internal/base"
 	"purelb/internal/kube"
-	"purelb/internal/model"
 )
 
 // The reasons of our Events on Services. The first five are PureLB's.
@@ -31,13 +31,13 @@ func (c *Controller) reportChange(d *decision) {
 	service := zap.String("service", kube.Key(d.svc))
 	if len(d.removed) > 0 {
 		c.log.Info("released", service, zap.Stringers("addresses", d.removed))
-		c.cluster.Events.Normal(kube.FromController, ref, reasonReleased, "Released "+model.JoinAddrs(d.removed, ", "))
+		c.cluster.Events.Normal(kube.FromController, ref, reasonReleased, "Released "+base.JoinAddrs(d.removed, ", "))
 	}
 	if len(d.added) == 0 || d.pool == nil {
 		return
 	}
 	c.log.Info("assigned", service, zap.Stringers("addresses", d.added), zap.String("pool", d.pool.Name))
-	c.cluster.Events.Normal(kube.FromController, ref, reasonAssigned, fmt.Sprintf("Assigned %s from pool %q", model.JoinAddrs(d.added, ", "), d.pool.Name))
+	c.cluster.Events.Normal(kube.FromController, ref, reasonAssigned, fmt.Sprintf("Assigned %s from pool %q", base.JoinAddrs(d.added, ", "), d.pool.Name))
 	for _, n := range d.advice {
 		c.cluster.Events.Normal(kube.FromController, ref, n.reason, n.message)
 	}

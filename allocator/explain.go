@@ -7,6 +7,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 )
@@ -24,10 +25,10 @@ func Explain(cfg *model.Config, services []*corev1.Service, nodes []*corev1.Node
 	for _, a := range l.inTurn(maps.Keys(l.accounts)) {
 		d := l.decide(now, a)
 		if d.refusal != nil && d.refusal.cause != causeUnavailable {
-			problems[a.key] = append(problems[a.key], model.Problem{Reason: reasonFailed, Message: d.refusal.message})
+			problems[a.key] = append(problems[a.key], model.Problem{Reason: reasonFailed, Problem: base.Problem{Message: d.refusal.message}})
 		}
 		for _, n := range d.notes {
-			problems[a.key] = append(problems[a.key], model.Problem{Reason: n.reason, Message: n.message})
+			problems[a.key] = append(problems[a.key], model.Problem{Reason: n.reason, Problem: base.Problem{Message: n.message}})
 		}
 	}
 	return problems

@@ -16,8 +16,10 @@ import (
 
 	"purelb/crds/purelbv2"
 	"purelb/election"
+	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 type failer interface {
@@ -107,13 +109,13 @@ func annotate(key, value string) edit {
 	}
 }
 
-func inGroup(name string) edit { return annotate(model.AnnotationServiceGroup, name) }
-func asks(addrs string) edit   { return annotate(model.AnnotationAddresses, addrs) }
-func shares(key string) edit   { return annotate(model.AnnotationSharing, key) }
+func inGroup(name string) edit { return annotate(marks.AnnotationServiceGroup, name) }
+func asks(addrs string) edit   { return annotate(marks.AnnotationAddresses, addrs) }
+func shares(key string) edit   { return annotate(marks.AnnotationSharing, key) }
 
 var (
-	reevaluate = annotate(model.AnnotationReevaluate, "true")
-	marked     = annotate(model.AnnotationAllocatedBy, model.Brand)
+	reevaluate = annotate(marks.AnnotationReevaluate, "true")
+	marked     = annotate(marks.AnnotationAllocatedBy, marks.Brand)
 )
 
 func port(n int32, protocol corev1.Protocol) edit {
@@ -206,7 +208,7 @@ func (w *world) gets(key, want string, edits ...edit) decision {
 		w.store(key, edits...)
 	}
 	d := w.settle(key)
-	if got := model.JoinAddrs(model.StatusAddresses(w.services[key]), " "); got != want {
+	if got := base.JoinAddrs(marks.StatusAddresses(w.services[key]), " "); got != want {
 		w.t.Fatalf("Service %s has %q, want %q (refusal: %v)", key, got, want, d.refusal)
 	}
 	return d

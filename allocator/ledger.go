@@ -23,6 +23,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // restPeriod is how long a freed address is reused last, so that stale DNS and ARP entries reach nobody else.
@@ -67,7 +68,7 @@ type account struct {
 	planned   []netip.Addr
 	plannedOn string
 	// record is the last one that it carried. `kubectl replace` drops it in the very edit that asks for a move.
-	record *model.Allocation
+	record *marks.Allocation
 	// routes are the wide ones that we last recorded, and nil before that.
 	routes []netip.Prefix
 	// claims and departure are what it has under way with NetBox.
@@ -108,15 +109,15 @@ func (l *ledger) observe(now time.Time, key string, svc *corev1.Service) {
 		l.frees++
 	}
 	a.svc = svc
-	req, _ := model.ReadRequest(svc) // The key is read even when the addresses are bad.
+	req, _ := marks.ReadRequest(svc) // The key is read even when the addresses are bad.
 	l.setSharingKey(a, req.SharingKey)
 	l.rebook(now, a, func() {
 		if svc.Spec.Type != corev1.ServiceTypeLoadBalancer {
 			a.shown, a.ours, a.planned, a.record = nil, nil, nil, nil
 			return
 		}
-		a.shown = model.StatusAddresses(svc)
-		record := model.ReadAllocation(svc)
+		a.shown = marks.StatusAddresses(svc)
+		record := marks.ReadAllocation(svc)
 		ours := stillOurs(a, record)
 		unplanned := without(ours, union(a.ours, a.planned))
 		if known && slices.ContainsFunc(unplanned, func(addr netip.Addr) bool { return l.contested(a, addr) }) {
@@ -133,9 +134,9 @@ func (l *ledger) contested(a *account, addr netip.Addr) bool {
 }
 
 // stillOurs never trusts an annotation alone, since whoever can edit a Service can write one.
-func stillOurs(a *account, record *model.Allocation) []netip.Addr {
+func stillOurs(a *account, record *marks.Allocation) []netip.Addr {
 	if record == nil {
-		if len(a.ours) == 0 && model.Marked(a.svc) {
+		if len(a.ours) == 0 && marks.Marked(a.svc) {
 			return a.shown // PureLB's work.
 		}
 		return a.ours
@@ -236,7 +237,7 @@ func (l *ledger) inTurn(keys iter.Seq[string]) []*account {
 }
 
 func compareTurns(a, b *account) int {
-	record := func(a *account) int { return min(len(a.svc.Annotations[model.AnnotationAllocation]), 1) }
+	record := func(a *account) int { return min(len(a.svc.Annotations[marks.AnnotationAllocation]), 1) }
 	return cmp.Or(record(b)-record(a), a.svc.CreationTimestamp.Compare(b.svc.CreationTimestamp.Time), strings.Compare(a.key, b.key))
 }
 

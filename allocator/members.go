@@ -5,36 +5,26 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
-	"purelb/election"
+	"purelb/internal/model/marks"
 )
 
 // roster ages the nodes' Leases by our own clock, from when we saw each change.
-type roster struct{ seen map[string]sighting }
-
-type sighting struct {
-	lease *coordinationv1.Lease
-	at    time.Time
-}
+type roster struct{ seen map[string]marks.Heartbeat }
 
 func (r *roster) update(now time.Time, leases []*coordinationv1.Lease) []member {
-	seen := map[string]sighting{}
+	seen := map[string]marks.Heartbeat{}
 	var members []member
 	for _, obj := range leases {
-		lease, err := election.DecodeLease(obj)
+		lease, err := marks.DecodeLease(obj)
 		if err != nil {
 			continue // Not a node's, or a bad one, which the agents report.
 		}
-		s := r.seen[obj.Name]
-		if s.lease != obj {
-			s = sighting{obj, now}
-			// At first sight only the timestamp tells a dead node from a live one. If a clock is
-			// wrong, the next renewal sets that right.
-			if renewed := obj.Spec.RenewTime; r.seen == nil && renewed != nil && now.Sub(renewed.Time) > lease.Duration {
-				s.at = renewed.Time
-			}
+		beat := r.seen[obj.Name].Observe(now, obj)
+		if r.seen == nil {
+			beat = marks.FoundHeartbeat(now, obj)
 		}
-		seen[obj.Name] = s
-		members = append(members, member{lease, now.Sub(s.at) < lease.Duration})
+		seen[obj.Name] = beat
+		members = append(members, member{lease, beat.Alive(now)})
 	}
 	r.seen = seen
 	return members

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
@@ -99,7 +100,7 @@ func edgesOf(subnet netip.Prefix) []netip.Addr {
 	case subnet.Bits() >= first.BitLen()-1:
 		return nil
 	case first.Is4():
-		return []netip.Addr{first, model.LastOf(subnet)}
+		return []netip.Addr{first, netipx.PrefixLastIP(subnet)}
 	default:
 		return []netip.Addr{first}
 	}

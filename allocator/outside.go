@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/netbox"
 )
 
@@ -99,7 +100,7 @@ func awaitsNetBox(err error) bool { return err != nil && asRefusal(err).cause ==
 
 // firstChoice returns the pool that a names or gets by default, or nil.
 func (l *ledger) firstChoice(a *account) *model.Pool {
-	req, _ := model.ReadRequest(a.svc) // The pool is read even when the addresses are bad.
+	req, _ := marks.ReadRequest(a.svc) // The pool is read even when the addresses are bad.
 	if tiers, _ := l.cfg.Choices(a.svc, req); len(tiers) > 0 {
 		return tiers[0][0]
 	}

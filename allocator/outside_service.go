@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/netbox"
 )
 
@@ -60,7 +60,7 @@ func (a *account) departs() bool {
 
 // savedRecord returns what the Service's annotation says of the record of addr, or zero.
 func (a *account) savedRecord(addr netip.Addr) netbox.Record {
-	if saved := model.ReadAllocation(a.svc); saved != nil {
+	if saved := marks.ReadAllocation(a.svc); saved != nil {
 		for address, id := range saved.NetBox {
 			if address.Addr() == addr {
 				return netbox.Record{ID: id, Address: address}
@@ -159,7 +159,7 @@ func (l *ledger) depart(now time.Time, a *account, d *decision) {
 	}
 	switch overdue := a.departure.overdue(now); {
 	case len(a.ours) > 0 && l.cfg.Claims(a.svc) && !overdue:
-		d.patch, d.removed = annotationPatch(a.svc, map[string]string{model.AnnotationAllocation: model.Allocation{}.String()}), a.ours
+		d.patch, d.removed = annotationPatch(a.svc, map[string]string{marks.AnnotationAllocation: marks.Allocation{}.String()}), a.ours
 		d.patch.Status = &kube.IngressPatch{}
 		return
 	case len(a.departure.owed) > 0 && !overdue:
@@ -180,7 +180,7 @@ func (l *ledger) depart(now time.Time, a *account, d *decision) {
 // dead NetBox hold up the Services of the others. The sweep makes up for a miss.
 func (l *ledger) newDeparture(now time.Time, a *account) *departure {
 	dep := &departure{since: now, owed: map[string]*retry{}}
-	names := strings.Fields(strings.ReplaceAll(a.svc.Annotations[model.AnnotationAllocatedFrom], ",", " "))
+	names := strings.Fields(strings.ReplaceAll(a.svc.Annotations[marks.AnnotationAllocatedFrom], ",", " "))
 	for _, c := range a.claims {
 		names = append(names, c.pool)
 	}

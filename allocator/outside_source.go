@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"purelb/internal/kube"
+	"purelb/internal/base/wake"
 	"purelb/internal/model"
 	"purelb/netbox"
 )
@@ -30,7 +30,7 @@ type source struct {
 	retired bool
 	// check asks whether NetBox works and has a free address.
 	check, sweep retry
-	wake         kube.Signal
+	wake         wake.Signal
 	stop         func()
 }
 

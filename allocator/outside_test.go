@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/netbox"
 )
 
@@ -59,8 +59,8 @@ func TestForgedMaskWidensNoRouteBeyondThePrefix(t *testing.T) {
 	w.gets("ns/web", "192.0.2.10")
 
 	wide := netip.MustParsePrefix("192.0.2.10/8")
-	forged := model.Allocation{Addresses: []netip.Addr{wide.Addr()}, Routes: []netip.Prefix{wide}, NetBox: map[netip.Prefix]int64{wide: 42}}
-	w.store("ns/web", annotate(model.AnnotationAllocation, forged.String()))
+	forged := marks.Allocation{Addresses: []netip.Addr{wide.Addr()}, Routes: []netip.Prefix{wide}, NetBox: map[netip.Prefix]int64{wide: 42}}
+	w.store("ns/web", annotate(marks.AnnotationAllocation, forged.String()))
 	if got := w.ledger.cfg.Placement(w.services["ns/web"], wide.Addr()).Routes[0].Prefix; got.Bits() != 24 {
 		t.Errorf("agents would route %s", got)
 	}
@@ -70,7 +70,7 @@ func TestForgedMarksAdoptNoRecordOfANode(t *testing.T) {
 	w := netBoxWorld(t, "")
 	w.nodes("192.0.2.1/24")
 	for address, want := range map[string]bool{"192.0.2.1": false, "192.0.2.10": true} {
-		w.store("ns/"+address, marked, annotate(model.AnnotationAllocatedFrom, "default"), status(address))
+		w.store("ns/"+address, marked, annotate(marks.AnnotationAllocatedFrom, "default"), status(address))
 		w.settle("ns/" + address)
 		addr := netip.MustParseAddr(address)
 		if r := w.ledger.outside.records[addr]; (r != nil && w.ledger.adoptable(addr, r)) != want {
@@ -83,7 +83,7 @@ func TestNetBoxIsNotAskedForAServiceThatIsRefusedAnyway(t *testing.T) {
 	w := netBoxWorld(t, "prefix: 192.0.2.0/24")
 	w.refused(w.gets("ns/both", "", families(corev1.IPFamilyPolicyRequireDualStack, corev1.IPv4Protocol, corev1.IPv6Protocol)), causeFamily, "IPv6")
 	w.refused(w.gets("ns/asks", "", asks("192.0.2.7,2001:db8::7")), causeFamily, "spec.ipFamilies")
-	w.refused(w.gets("ns/multi", "", annotate(model.AnnotationMultiPool, "true")), causeBadRequest, "NetBox")
+	w.refused(w.gets("ns/multi", "", annotate(marks.AnnotationMultiPool, "true")), causeBadRequest, "NetBox")
 	for key, a := range w.ledger.accounts {
 		if len(a.claims) > 0 || a.finalized() {
 			t.Errorf("Service %s has a claim or the finalizer", key)

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/netbox"
@@ -95,7 +96,7 @@ func (t *term) startWorker(ctx context.Context, pool *model.Pool) {
 		old.stop()
 	}
 	ctx, stop := context.WithCancel(ctx)
-	s := &source{pool: pool, wake: kube.NewSignal(), stop: stop}
+	s := &source{pool: pool, wake: wake.NewSignal(), stop: stop}
 	l.outside.sources[pool.Name] = s
 	l.eachRetry(s, func(r *retry) { *r = retry{} })
 	// The first sweep can then confirm them all at once.

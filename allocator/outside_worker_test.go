@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/client-go/util/workqueue"
 
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/test/netboxsim"
 )
@@ -32,12 +33,12 @@ func newWorkerWorld(t *testing.T) *workerWorld {
 
 	w.group("default", "netbox: {url: '"+server.URL+"', tenant: shop, prefix: 192.0.2.0/24}")
 	pool := w.ledger.cfg.Pool("default")
-	w.ledger.outside.sources[pool.Name] = &source{pool: pool, wake: kube.NewSignal()}
+	w.ledger.outside.sources[pool.Name] = &source{pool: pool, wake: wake.NewSignal()}
 	controller := New(&kube.Cluster{Events: &kube.Recorder{}}, nil, nil, prometheus.NewRegistry(), zap.NewNop(), NetBoxOptions{ClusterID: "edge", Token: netboxsim.Token})
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[string]())
 	t.Cleanup(queue.ShutDown)
 	w.worker = &outsideWorker{
-		term:   &term{Controller: controller, ledger: w.ledger, queue: queue, surveyDue: kube.NewSignal()},
+		term:   &term{Controller: controller, ledger: w.ledger, queue: queue, surveyDue: wake.NewSignal()},
 		source: w.ledger.outside.sources[pool.Name], name: pool.Name, spec: pool.NetBox,
 	}
 	if err := w.worker.connect(t.Context()); err != nil {

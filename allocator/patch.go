@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // annotationPatch returns the patch that gives svc these annotations, where "" means absent.
@@ -35,30 +35,30 @@ func unlessEmpty(p *kube.ServicePatch) *kube.ServicePatch {
 // releasePatch takes our marks off a Service that is no LoadBalancer any more. The API server has
 // already cleared its status.
 func releasePatch(svc *corev1.Service) (patch *kube.ServicePatch, released []netip.Addr) {
-	if !model.Marked(svc) {
+	if !marks.Marked(svc) {
 		return nil, nil
 	}
-	if record := model.ReadAllocation(svc); record != nil {
+	if record := marks.ReadAllocation(svc); record != nil {
 		released = record.Addresses
 	}
 	return annotationPatch(svc, map[string]string{
-		model.AnnotationAllocatedBy: "", model.AnnotationAllocatedFrom: "", model.AnnotationAllocation: "",
-		model.AnnotationPoolType: "", model.AnnotationSkipDAD: "", model.AnnotationMetalLBPool: "",
-		model.AnnotationAnnouncing + "IPv4": "", model.AnnotationAnnouncing + "IPv6": "",
+		marks.AnnotationAllocatedBy: "", marks.AnnotationAllocatedFrom: "", marks.AnnotationAllocation: "",
+		marks.AnnotationPoolType: "", marks.AnnotationSkipDAD: "", marks.AnnotationMetalLBPool: "",
+		marks.AnnotationAnnouncing + "IPv4": "", marks.AnnotationAnnouncing + "IPv6": "",
 	}), released
 }
 
 // servePatch returns what gives a Service these addresses, or nil if it has them.
 func (l *ledger) servePatch(a *account, addrs []netip.Addr, request string) *kube.ServicePatch {
 	want := map[string]string{}
-	if a.svc.Annotations[model.AnnotationReevaluate] == "true" {
-		want[model.AnnotationReevaluate] = ""
+	if a.svc.Annotations[marks.AnnotationReevaluate] == "true" {
+		want[marks.AnnotationReevaluate] = ""
 	}
 	if len(addrs) == 0 {
 		return l.emptyPatch(a, want)
 	}
-	want[model.AnnotationAllocatedBy] = model.Brand
-	want[model.AnnotationAllocation] = model.Allocation{Addresses: addrs, Request: request, Routes: l.routes(a, addrs), NetBox: l.netBoxRecords(a, addrs)}.String()
+	want[marks.AnnotationAllocatedBy] = marks.Brand
+	want[marks.AnnotationAllocation] = marks.Allocation{Addresses: addrs, Request: request, Routes: l.routes(a, addrs), NetBox: l.netBoxRecords(a, addrs)}.String()
 	l.describePools(a, addrs, want)
 
 	patch := annotationPatch(a.svc, want)
@@ -74,9 +74,9 @@ func (l *ledger) servePatch(a *account, addrs []netip.Addr, request string) *kub
 
 // emptyPatch is servePatch for a Service that gets no address.
 func (l *ledger) emptyPatch(a *account, want map[string]string) *kube.ServicePatch {
-	if model.ReadAllocation(a.svc) != nil && len(l.cfg.Announced(a.svc)) > 0 {
+	if marks.ReadAllocation(a.svc) != nil && len(l.cfg.Announced(a.svc)) > 0 {
 		// It shows a contested address as ours.
-		want[model.AnnotationAllocation] = ""
+		want[marks.AnnotationAllocation] = ""
 		patch := annotationPatch(a.svc, want)
 		patch.Status = &kube.IngressPatch{}
 		return patch
@@ -99,16 +99,16 @@ func (l *ledger) describePools(a *account, addrs []netip.Addr, want map[string]s
 		names = append(names, pool.Name)
 	}
 	// PureLB repeats the name for each requested address, and only then.
-	if req, _ := model.ReadRequest(a.svc); len(req.Addresses) == 0 {
+	if req, _ := marks.ReadRequest(a.svc); len(req.Addresses) == 0 {
 		names = slices.Compact(names)
 	}
 	first := l.poolOf(a, addrs[0])
-	want[model.AnnotationAllocatedFrom] = strings.Join(names, ", ")
-	want[model.AnnotationPoolType] = first.Type
-	if want[model.AnnotationSkipDAD] = ""; first.SkipDAD {
-		want[model.AnnotationSkipDAD] = "true"
+	want[marks.AnnotationAllocatedFrom] = strings.Join(names, ", ")
+	want[marks.AnnotationPoolType] = first.Type
+	if want[marks.AnnotationSkipDAD] = ""; first.SkipDAD {
+		want[marks.AnnotationSkipDAD] = "true"
 	}
-	if want[model.AnnotationMetalLBPool] = ""; first.RecordAs != "" {
+	if want[marks.AnnotationMetalLBPool] = ""; first.RecordAs != "" {
 		want[first.RecordAs] = first.Name
 	}
 }

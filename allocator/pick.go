@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // poolOf returns the pool in force that one of a's addresses belongs to, or nil.
@@ -109,7 +110,7 @@ func (l *ledger) pickFrom(a *account, pool *model.Pool, ranges []*model.Range, s
 // favourites includes the recorded addresses, which bring a Service back to its address after a
 // restore from backup, or when its status was wiped while no controller ran.
 func (a *account) favourites() []netip.Addr {
-	if record := model.ReadAllocation(a.svc); record != nil {
+	if record := marks.ReadAllocation(a.svc); record != nil {
 		return slices.Concat(a.planned, a.ours, record.Addresses)
 	}
 	return slices.Concat(a.planned, a.ours)
@@ -129,9 +130,9 @@ func (l *ledger) lowestFree(pool *model.Pool, r *model.Range) (netip.Addr, bool)
 func (l *ledger) pickEverywhere(a *account, pool *model.Pool, have []netip.Addr) (addrs []netip.Addr, partial bool, err error) {
 	switch {
 	case a.sharingKey != "":
-		return have, false, refuse(causeBadRequest, pool.Name, "a multi-pool Service cannot share: remove %s, or set %s to \"false\"", model.AnnotationSharing, model.AnnotationMultiPool)
+		return have, false, refuse(causeBadRequest, pool.Name, "a multi-pool Service cannot share: remove %s, or set %s to \"false\"", marks.AnnotationSharing, marks.AnnotationMultiPool)
 	case pool.Balance || pool.NetBox != nil:
-		return have, false, refuse(causeBadRequest, pool.Name, "pool %q balances its ranges or uses NetBox, so it cannot give one address from each range: remove %s", pool.Name, model.AnnotationMultiPool)
+		return have, false, refuse(causeBadRequest, pool.Name, "pool %q balances its ranges or uses NetBox, so it cannot give one address from each range: remove %s", pool.Name, marks.AnnotationMultiPool)
 	}
 	addrs = slices.Clone(have)
 	for _, family := range familiesOf(a.svc) {

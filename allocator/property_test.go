@@ -8,10 +8,12 @@ import (
 	"testing"
 	"time"
 
+	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // chaos drives a world in which the watch lags, and writes land late, twice or never.
@@ -59,7 +61,7 @@ func (c *chaos) actions() map[string]func(*rapid.T) {
 		},
 		"replace": func(t *rapid.T) {
 			if key := anyKey(t); c.services[key] != nil {
-				c.store(key, annotate(model.AnnotationAllocation, ""), annotate(model.AnnotationAllocatedBy, ""))
+				c.store(key, annotate(marks.AnnotationAllocation, ""), annotate(marks.AnnotationAllocatedBy, ""))
 			}
 		},
 		"end": func(t *rapid.T) {
@@ -106,19 +108,19 @@ func (c *chaos) deliver(n int) {
 func (c *chaos) check() {
 	holders := map[netip.Addr]*corev1.Service{}
 	for key, svc := range c.services {
-		addrs := model.StatusAddresses(svc)
+		addrs := marks.StatusAddresses(svc)
 		if lost := without(c.promised[key], addrs); len(lost) > 0 && (!c.asked[key] || len(addrs) == 0) {
 			c.t.Fatalf("Service %s lost %v, and has %v", key, lost, addrs)
 		}
 		c.promised[key] = addrs
-		req, _ := model.ReadRequest(svc)
-		if record := model.ReadAllocation(svc); record != nil && record.Request == req.Fingerprint() && !req.Reevaluate {
+		req, _ := marks.ReadRequest(svc)
+		if record := marks.ReadAllocation(svc); record != nil && record.Request == req.Fingerprint() && !req.Reevaluate {
 			delete(c.asked, key)
 		}
 		for _, addr := range addrs {
 			if other := holders[addr]; other != nil {
-				key := svc.Annotations[model.AnnotationSharing]
-				if key == "" || key != other.Annotations[model.AnnotationSharing] || svc.Spec.Ports[0] == other.Spec.Ports[0] {
+				key := svc.Annotations[marks.AnnotationSharing]
+				if key == "" || key != other.Annotations[marks.AnnotationSharing] || svc.Spec.Ports[0] == other.Spec.Ports[0] {
 					c.t.Fatalf("%s is on both %s and %s", addr, svc.Namespace, other.Namespace)
 				}
 			}
@@ -155,7 +157,7 @@ func TestPromisesHoldUnderChaos(t *testing.T) {
 		c.gets("fresh", "10.0.9.1", inGroup("spare"))
 		for addr, holders := range c.ledger.holders {
 			for _, a := range holders {
-				if !slices.Contains(model.StatusAddresses(c.services[a.key]), addr) {
+				if !slices.Contains(marks.StatusAddresses(c.services[a.key]), addr) {
 					t.Fatalf("%s is still booked for %s", addr, a.key)
 				}
 			}
@@ -190,7 +192,7 @@ func TestAddrSetMatchesAMap(t *testing.T) {
 			for want[absent] {
 				absent = absent.Next()
 			}
-			r := model.Range{First: from, Last: model.LastOf(netip.PrefixFrom(from, from.BitLen()-3))}
+			r := model.Range{First: from, Last: netipx.PrefixLastIP(netip.PrefixFrom(from, from.BitLen()-3))}
 			for a := range want {
 				if want[a] && r.Contains(a) {
 					present++

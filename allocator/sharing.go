@@ -10,6 +10,7 @@ import (
 
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // mayJoin says why a cannot be on addr beside its other holders, or returns nil.
@@ -22,7 +23,7 @@ func (l *ledger) mayJoin(a *account, pool string, addr netip.Addr) error {
 		case !l.cfg.Claims(other.svc):
 			return refuse(causeSharingKey, pool, "%s is in use by Service %s, which another load balancer serves: ask for another address", addr, other.key)
 		case a.sharingKey == "" || a.sharingKey != other.sharingKey:
-			return refuse(causeSharingKey, pool, "%s is in use by Service %s: ask for another address, or give both the same %s", addr, other.key, model.AnnotationSharing)
+			return refuse(causeSharingKey, pool, "%s is in use by Service %s: ask for another address, or give both the same %s", addr, other.key, marks.AnnotationSharing)
 		}
 		if port, clash := commonPort(a.svc, other.svc); clash {
 			return refuse(causePorts, pool, "cannot share %s with Service %s, since both use port %d/%s: change a port or the sharing key", addr, other.key, port.Port, protocolOf(port))

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/base/wake"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 )
@@ -48,7 +50,7 @@ func (w *statusWriter) run(ctx context.Context) {
 			w.log.Debug("cannot write a status; trying again", zap.Error(err))
 			w.surveyDue.Notify()
 		}
-		kube.Sleep(ctx, surveyGap)
+		wake.Sleep(ctx, surveyGap)
 	}
 }
 
@@ -65,13 +67,13 @@ func (w *statusWriter) pass(ctx context.Context, s *survey) error {
 		if status.Conditions[0].Reason == model.ReasonOutOfScope {
 			outOfScope++
 		}
-		errs = append(errs, putStatus(ctx, w, kube.ServiceGroups, sg, status, func(sg *purelbv2.ServiceGroup) (*purelbv2.ServiceGroupStatus, *[]metav1.Condition) {
+		errs = append(errs, putStatus(ctx, w, kinds.ServiceGroups, sg, status, func(sg *purelbv2.ServiceGroup) (*purelbv2.ServiceGroupStatus, *[]metav1.Condition) {
 			return &sg.Status, &sg.Status.Conditions
 		}))
 	}
 	w.metrics.outOfScope.Set(float64(outOfScope))
 	for _, a := range s.cfg.Objects.LBNodeAgents {
-		errs = append(errs, putStatus(ctx, w, kube.LBNodeAgents, a, s.agentStatus(a, w.cluster.Nodes()), func(a *purelbv2.LBNodeAgent) (*purelbv2.LBNodeAgentStatus, *[]metav1.Condition) {
+		errs = append(errs, putStatus(ctx, w, kinds.LBNodeAgents, a, s.agentStatus(a, w.cluster.Nodes()), func(a *purelbv2.LBNodeAgent) (*purelbv2.LBNodeAgentStatus, *[]metav1.Condition) {
 			return &a.Status, &a.Status.Conditions
 		}))
 	}

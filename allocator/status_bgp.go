@@ -14,8 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // k8gobgpFinalizer would make a deletion hang, now that nothing else removes it.
@@ -53,7 +55,7 @@ func (w *statusWriter) passBGP(ctx context.Context, s *survey) error {
 			continue
 		}
 		if w.speakers == nil {
-			w.speakers = kube.Watch(ctx, kube.BGPNodeStatuses.In(w.cluster.Client, ""), trimSpeaker)
+			w.speakers = kube.Watch(ctx, kinds.BGPNodeStatuses.In(w.cluster.Client, ""), trimSpeaker)
 			kube.NotifyOn(w.surveyDue, w.speakers)
 			kube.NotifyOn(w.surveyDue, w.cluster.Nodes())
 		}
@@ -61,7 +63,7 @@ func (w *statusWriter) passBGP(ctx context.Context, s *survey) error {
 			errs = append(errs, errors.New("the nodes' BGP statuses are not read yet"))
 			continue
 		}
-		errs = append(errs, putStatus(ctx, w, kube.BGPConfigurations, obj, w.bgpStatus(s, obj),
+		errs = append(errs, putStatus(ctx, w, kinds.BGPConfigurations, obj, w.bgpStatus(s, obj),
 			func(obj *bgpv1.BGPConfiguration) (*bgpv1.BGPConfigurationStatus, *[]metav1.Condition) {
 				return &obj.Status, &obj.Status.Conditions
 			}, stampBGP))
@@ -70,7 +72,7 @@ func (w *statusWriter) passBGP(ctx context.Context, s *survey) error {
 }
 
 func (w *statusWriter) removeBGPFinalizer(ctx context.Context, cached *bgpv1.BGPConfiguration) error {
-	api := kube.BGPConfigurations.In(w.cluster.Client, cached.Namespace)
+	api := kinds.BGPConfigurations.In(w.cluster.Client, cached.Namespace)
 	obj, err := api.Get(ctx, cached.Name)
 	if err == nil {
 		rest := slices.DeleteFunc(obj.Finalizers, func(f string) bool { return f == k8gobgpFinalizer })
@@ -90,7 +92,7 @@ func stampBGP(before bgpv1.BGPConfigurationStatus, status *bgpv1.BGPConfiguratio
 }
 
 func (w *statusWriter) bgpStatus(s *survey, obj *bgpv1.BGPConfiguration) bgpv1.BGPConfigurationStatus {
-	ref := kube.BGPConfigurations.Ref(obj)
+	ref := kinds.BGPConfigurations.Ref(obj)
 	inForce := s.cfg.BGP.Object == ref
 	status := bgpv1.BGPConfigurationStatus{ObservedGeneration: obj.Generation, LastGoodSpec: model.HidePasswords(s.cfg.LastGoodBGP(obj))}
 	var trouble note
@@ -134,7 +136,7 @@ func (w *statusWriter) surveySpeakers(cfg *model.Config, status *bgpv1.BGPConfig
 		if report := w.speakers.Get(node.Name); report != nil {
 			status.NeighborCount += report.Sessions
 			// A dead node's last word stays behind.
-			if !model.NodeState(node).NotReady {
+			if !marks.NodeState(node).NotReady {
 				status.EstablishedNeighbors += report.Established
 				if report.Failure != "" {
 					trouble = cmp.Or(trouble, note{"ReconcileFailed", fmt.Sprintf("On node %s: %s", node.Name, report.Failure)})

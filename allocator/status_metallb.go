@@ -7,21 +7,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	mlb "purelb/crds/metallbv1beta1"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 )
 
 // putIPAddressPools writes MetalLB's counters. MetalLB's own CRD drops the condition beside them.
 func (w *statusWriter) putIPAddressPools(ctx context.Context, s *survey) error {
 	var errs []error
 	for _, pool := range s.cfg.Objects.MetalLB.IPAddressPools {
-		ref := kube.IPAddressPools.Ref(pool)
+		ref := kinds.IPAddressPools.Ref(pool)
 		p, inForce := s.pools[ref]
 		status := mlb.IPAddressPoolStatus{Conditions: []metav1.Condition{s.ready(ref, inForce && p.Stale, p.trouble)}}
 		if inForce {
 			status.AssignedIPv4, status.AvailableIPv4 = p.v4.used, *p.v4.free()
 			status.AssignedIPv6, status.AvailableIPv6 = p.v6.used, *p.v6.free()
 		}
-		errs = append(errs, putStatus(ctx, w, kube.IPAddressPools, pool, status, func(pool *mlb.IPAddressPool) (*mlb.IPAddressPoolStatus, *[]metav1.Condition) {
+		errs = append(errs, putStatus(ctx, w, kinds.IPAddressPools, pool, status, func(pool *mlb.IPAddressPool) (*mlb.IPAddressPoolStatus, *[]metav1.Condition) {
 			return &pool.Status, &pool.Status.Conditions
 		}))
 	}

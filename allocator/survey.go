@@ -12,6 +12,7 @@ import (
 	"purelb/crds/purelbv2"
 	"purelb/election"
 	"purelb/internal/base/safetext"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 )
@@ -81,7 +82,7 @@ func (s *survey) ready(object corev1.ObjectReference, stale bool, trouble note) 
 }
 
 func (s *survey) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupStatus {
-	ref := kube.ServiceGroups.Ref(sg)
+	ref := kinds.ServiceGroups.Ref(sg)
 	p, inForce := s.pools[ref]
 	status := purelbv2.ServiceGroupStatus{
 		LastGoodSpec: s.cfg.LastGoodGroup(sg),
@@ -115,7 +116,7 @@ func (s *survey) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupSta
 }
 
 func (s *survey) agentStatus(a *purelbv2.LBNodeAgent, nodes *kube.Cache[corev1.Node]) purelbv2.LBNodeAgentStatus {
-	ref := kube.LBNodeAgents.Ref(a)
+	ref := kinds.LBNodeAgents.Ref(a)
 	status := purelbv2.LBNodeAgentStatus{LastGoodSpec: s.cfg.LastGoodAgent(a)}
 	var slow []string
 	for _, m := range s.members {

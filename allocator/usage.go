@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/model"
@@ -55,9 +56,9 @@ func (l *ledger) unusable(pool *model.Pool, r *model.Range) (n int64) {
 		suspects = append(suspects, edgesOf(subnet)...)
 	}
 	if pool.SkipEdgeOctets && r.First.Is4() {
-		for block := netip.PrefixFrom(r.First, 24).Masked(); !r.Last.Less(block.Addr()); block = netip.PrefixFrom(model.LastOf(block).Next(), 24) {
+		for block := netip.PrefixFrom(r.First, 24).Masked(); !r.Last.Less(block.Addr()); block = netip.PrefixFrom(netipx.PrefixLastIP(block).Next(), 24) {
 			suspects = append(suspects, edgesOf(block)...)
-			if !model.LastOf(block).Less(r.Last) {
+			if !netipx.PrefixLastIP(block).Less(r.Last) {
 				break
 			}
 		}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"purelb/internal/base"
 )
 
 func noVIPs(netip.Addr) bool { return false }
@@ -228,7 +230,7 @@ func TestCheck(t *testing.T) {
 	want := func(text string) {
 		t.Helper()
 		links := a.links()
-		var got []Finding
+		var got []base.Problem
 		a.must(func() error { got = links.Check(Links{*links.Named("eth0")}); return nil })
 		if text == "" && len(got) > 0 || !strings.Contains(fmt.Sprint(got), text) {
 			t.Errorf("got %v, want %q", got, text)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 )
 
@@ -34,15 +35,6 @@ type Config struct {
 	timeout time.Duration
 }
 
-// FieldError is a bad value in a Config.
-type FieldError struct {
-	// Field is "url", "tenant" or "caBundle".
-	Field        string
-	Message, Fix string
-}
-
-func (e *FieldError) Error() string { return e.Field + ": " + e.Message + "; " + e.Fix }
-
 // Neither may hold a slash or a space, which separate the parts of a marker.
 var (
 	slugPattern    = regexp.MustCompile(`^[-\w]+$`)
@@ -50,9 +42,11 @@ var (
 )
 
 // Problems checks URL, Tenant and CABundle. It never repeats the URL, which may hold a password.
-func (c Config) Problems() []*FieldError {
-	var problems []*FieldError
-	add := func(field, message, fix string) { problems = append(problems, &FieldError{field, message, fix}) }
+func (c Config) Problems() []*base.Problem {
+	var problems []*base.Problem
+	add := func(field, message, fix string) {
+		problems = append(problems, &base.Problem{Field: field, Message: message, Fix: fix})
+	}
 	root := c.apiRoot()
 	if root == nil {
 		add("url", "it is not an http or https URL", "write it as https://netbox.example.com/")

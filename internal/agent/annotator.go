@@ -15,8 +15,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 const (
@@ -88,13 +90,13 @@ func (n *annotator) check(key string, svc *corev1.Service) {
 
 // patchFor returns the change that svc needs, and whether it replaces another node's name.
 func (n *annotator) patchFor(svc *corev1.Service) (patch kube.Meta, replaces bool) {
-	key, before := kube.Key(svc), model.Holders(svc)
-	var after []model.Holder
+	key, before := kube.Key(svc), marks.Holders(svc)
+	var after []marks.Holder
 	n.mu.Lock()
-	for _, addr := range model.StatusAddresses(svc) {
-		others := slices.DeleteFunc(slices.Clone(before), func(h model.Holder) bool { return h.Addr != addr || h.Node == n.Node })
+	for _, addr := range marks.StatusAddresses(svc) {
+		others := slices.DeleteFunc(slices.Clone(before), func(h marks.Holder) bool { return h.Addr != addr || h.Node == n.Node })
 		if ours := n.held[addr]; slices.Contains(ours.services, key) {
-			after = append(after, model.Holder{Node: n.Node, Interface: ours.link, Addr: addr})
+			after = append(after, marks.Holder{Node: n.Node, Interface: ours.link, Addr: addr})
 			replaces = replaces || len(others) > 0
 		} else {
 			after = append(after, others...)
@@ -104,9 +106,9 @@ func (n *annotator) patchFor(svc *corev1.Service) (patch kube.Meta, replaces boo
 
 	patch.Annotations = map[string]*string{}
 	for _, family := range []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol} {
-		in := func(h model.Holder) bool { return model.FamilyOf(h.Addr) == family }
-		ours := func(h model.Holder) bool { return in(h) && h.Node == n.Node }
-		name := model.AnnotationAnnouncing + string(family)
+		in := func(h marks.Holder) bool { return model.FamilyOf(h.Addr) == family }
+		ours := func(h marks.Holder) bool { return in(h) && h.Node == n.Node }
+		name := marks.AnnotationAnnouncing + string(family)
 		var entries []string
 		for _, h := range after {
 			if in(h) {
@@ -121,7 +123,7 @@ func (n *annotator) patchFor(svc *corev1.Service) (patch kube.Meta, replaces boo
 			patch.Annotations[name] = nil
 		}
 		// Only a value that is wholly ours may be written over whatever is there.
-		sameFamily := slices.DeleteFunc(model.StatusAddresses(svc), func(a netip.Addr) bool { return model.FamilyOf(a) != family })
+		sameFamily := slices.DeleteFunc(marks.StatusAddresses(svc), func(a netip.Addr) bool { return model.FamilyOf(a) != family })
 		if len(sameFamily) != 1 || !slices.ContainsFunc(after, ours) {
 			patch.ResourceVersion = svc.ResourceVersion
 		}
@@ -135,7 +137,7 @@ func (n *annotator) run(ctx context.Context) {
 	for {
 		key, stopped := n.queue.Get()
 		for n.rush.On(time.Now()) && ctx.Err() == nil {
-			kube.Sleep(ctx, kube.RushPoll)
+			wake.Sleep(ctx, kube.RushPoll)
 		}
 		if stopped || ctx.Err() != nil {
 			return
@@ -144,7 +146,7 @@ func (n *annotator) run(ctx context.Context) {
 			n.Log.Debug("could not annotate a Service; trying again", zap.String("service", key), zap.Error(err))
 			n.queue.AddRateLimited(key)
 			if !kube.Answered(err) {
-				kube.Sleep(ctx, 500*time.Millisecond) // The next one would fail too.
+				wake.Sleep(ctx, 500*time.Millisecond) // The next one would fail too.
 			}
 		} else {
 			n.queue.Forget(key)

@@ -13,6 +13,7 @@ import (
 	"purelb/announcer"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // checkHost looks for settings that would defeat us on the links in use.
@@ -22,7 +23,7 @@ func (a *agent) checkHost(inUse announcer.Links) {
 	}
 	found := map[string]bool{}
 	for _, f := range a.kernel.links.Check(inUse) {
-		found[f.Problem+": "+f.Fix] = true
+		found[f.Message+": "+f.Fix] = true
 	}
 	needsLink := slices.ContainsFunc(a.cfg.Pools, func(p *model.Pool) bool { return p.Type == model.TypeLocal })
 	if needsLink && len(inUse) == 0 {
@@ -35,7 +36,7 @@ func (a *agent) checkHost(inUse announcer.Links) {
 	}
 	warnings := slices.Sorted(maps.Keys(found))
 	before := a.reports.notes.Warnings
-	a.setNotes(model.NodeNotes{Conflicts: a.reports.notes.Conflicts, Warnings: warnings})
+	a.setNotes(marks.NodeNotes{Conflicts: a.reports.notes.Conflicts, Warnings: warnings})
 	for _, w := range a.reports.notes.Warnings {
 		if !slices.Contains(before, w) {
 			a.Log.Warn("a setting of this host gets in the way", zap.String("problem", w))

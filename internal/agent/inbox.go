@@ -8,14 +8,15 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/election"
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // inbox collects what other goroutines have to tell the loop.
 type inbox struct {
-	wake kube.Signal
+	wake wake.Signal
 	// endpointsWanted is closed when the first Service needs its endpoints. Most
 	// clusters have none that does, and are spared the watch.
 	endpointsWanted chan struct{}
@@ -40,7 +41,7 @@ type leaseChange struct {
 }
 
 func newInbox() *inbox {
-	in := &inbox{wake: kube.NewSignal(), endpointsWanted: make(chan struct{})}
+	in := &inbox{wake: wake.NewSignal(), endpointsWanted: make(chan struct{})}
 	in.wantEndpoints = sync.OnceFunc(func() { close(in.endpointsWanted) })
 	return in
 }
@@ -74,7 +75,7 @@ func (in *inbox) take() (news, bool) {
 func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *model.Live) {
 	services, nodes, leases := cluster.Services(), cluster.Nodes(), cluster.Leases()
 	for _, ready := range []<-chan struct{}{services.Ready(), nodes.Ready(), leases.Ready(), live.Ready()} {
-		if !kube.Await(ctx, ready) {
+		if !wake.Await(ctx, ready) {
 			return
 		}
 	}
@@ -84,13 +85,13 @@ func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *model.
 		in.post(func() { in.news.nodes = append(in.news.nodes, name) })
 	})()
 	defer leases.Subscribe(func(key string, _, lease *coordinationv1.Lease) {
-		if node, ok := strings.CutPrefix(key, cluster.Namespace+"/"+election.LeasePrefix); ok {
+		if node, ok := strings.CutPrefix(key, cluster.Namespace+"/"+marks.LeasePrefix); ok {
 			in.post(func() { in.news.leases = append(in.news.leases, leaseChange{node, lease}) })
 		}
 	})()
 	in.post(func() { in.synced = true })
 
-	if kube.Await(ctx, in.endpointsWanted) && kube.Await(ctx, cluster.Endpoints().Ready()) {
+	if wake.Await(ctx, in.endpointsWanted) && wake.Await(ctx, cluster.Endpoints().Ready()) {
 		changed := func(key string) {
 			if svc := services.Get(key); svc != nil && needsEndpoints(live.Current(), svc) {
 				in.serviceChanged(key)

@@ -12,8 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/election"
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // stretchedLease spares an edge cluster's flash two writes in three.
@@ -29,7 +30,7 @@ type leaseWriter struct {
 	inTouch func(bool)
 
 	want atomic.Pointer[leaseContent]
-	wake kube.Signal
+	wake wake.Signal
 	// last is the object as we last wrote it, or nil if it must be read first.
 	last *coordinationv1.Lease
 	// rivalSeen keeps the warning about another writer to one a minute.
@@ -38,16 +39,16 @@ type leaseWriter struct {
 
 type leaseContent struct {
 	election.Lease
-	notes model.NodeNotes
+	notes marks.NodeNotes
 }
 
 func newLeaseWriter(opts Options, m *metrics, inTouch func(bool)) *leaseWriter {
-	return &leaseWriter{Options: opts, instance: rand.Text(), metrics: m, inTouch: inTouch, wake: kube.NewSignal()}
+	return &leaseWriter{Options: opts, instance: rand.Text(), metrics: m, inTouch: inTouch, wake: wake.NewSignal()}
 }
 
 // publish sets what the Lease says. A change is written at once, except that a
 // longer duration waits for the next renewal.
-func (w *leaseWriter) publish(lease election.Lease, mayStretch bool, notes model.NodeNotes) {
+func (w *leaseWriter) publish(lease election.Lease, mayStretch bool, notes marks.NodeNotes) {
 	lease.Instance, lease.Duration = w.instance, w.Lease.Duration
 	if mayStretch && !w.Lease.DurationSet {
 		lease.Duration = max(lease.Duration, stretchedLease)
@@ -66,7 +67,7 @@ func (w *leaseWriter) rewrite() {
 }
 
 func (w *leaseWriter) run(ctx context.Context) {
-	if !kube.Await(ctx, w.wake) {
+	if !wake.Await(ctx, w.wake) {
 		return
 	}
 	timer := time.NewTimer(0)
@@ -88,7 +89,7 @@ func (w *leaseWriter) run(ctx context.Context) {
 		}
 		failing = err != nil
 		// A link that flaps must not become a stream of writes.
-		kube.Sleep(ctx, 50*time.Millisecond)
+		wake.Sleep(ctx, 50*time.Millisecond)
 		select {
 		case <-timer.C:
 		case <-w.wake:
@@ -113,7 +114,7 @@ func (w *leaseWriter) write(ctx context.Context, want *leaseContent) (err error)
 	obj, send := w.last, leases.Update
 	w.last = nil
 	if obj == nil {
-		obj, err = leases.Get(ctx, election.LeasePrefix+w.Node)
+		obj, err = leases.Get(ctx, marks.LeasePrefix+w.Node)
 		if apierrors.IsNotFound(err) {
 			obj, send = &coordinationv1.Lease{}, leases.Create
 		} else if err != nil {
@@ -123,7 +124,7 @@ func (w *leaseWriter) write(ctx context.Context, want *leaseContent) (err error)
 	}
 	lease := want.Lease
 	lease.Renewed = time.Now()
-	if err := lease.Encode(obj); err != nil {
+	if err := marks.EncodeLease(lease, obj); err != nil {
 		return err
 	}
 	want.notes.Encode(obj)
@@ -140,7 +141,7 @@ func (w *leaseWriter) write(ctx context.Context, want *leaseContent) (err error)
 
 // checkRival warns if another agent has written the Lease since we first did.
 func (w *leaseWriter) checkRival(obj *coordinationv1.Lease) {
-	other, err := election.DecodeLease(obj)
+	other, err := marks.DecodeLease(obj)
 	if err == nil && other.Instance != w.instance && !w.rivalSeen.IsZero() && time.Since(w.rivalSeen) > time.Minute {
 		w.rivalSeen = time.Now()
 		w.Log.Error("another agent writes this node's Lease", zap.String("lease", obj.Name),

@@ -14,6 +14,7 @@ import (
 
 	"purelb/election"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // peerView is what the loop knows of the nodes, this one included.
@@ -39,7 +40,7 @@ func (a *agent) ownLabels() map[string]string { return a.peers.labels[a.Node] }
 
 func (a *agent) nodeChanged(now time.Time, name string) {
 	p, node := &a.peers, a.Cluster.Nodes().Get(name)
-	a.machine.SetNode(now, name, model.NodeState(node))
+	a.machine.SetNode(now, name, marks.NodeState(node))
 	if name == a.Node {
 		a.ownNodeChanged(node)
 	}
@@ -104,7 +105,7 @@ func (a *agent) leaseChanged(now time.Time, change leaseChange) {
 		a.placeAll()
 		return
 	}
-	lease, err := election.DecodeLease(change.object)
+	lease, err := marks.DecodeLease(change.object)
 	if err != nil {
 		a.Log.Warn("cannot read a node's Lease; its last good version stays in force", zap.Error(err))
 		return
@@ -116,7 +117,7 @@ func (a *agent) leaseChanged(now time.Time, change leaseChange) {
 	a.peers.leases[change.node] = peerLease{lease, renewed}
 	a.machine.SetLease(now, lease)
 	if !known {
-		a.machine.SetNode(now, change.node, model.NodeState(a.Cluster.Nodes().Get(change.node)))
+		a.machine.SetNode(now, change.node, marks.NodeState(a.Cluster.Nodes().Get(change.node)))
 	}
 	samePlace := func(x, y election.Presence) bool { return x.Prefix == y.Prefix && x.Link == y.Link && x.Addr == y.Addr }
 	if !slices.EqualFunc(before.Subnets, lease.Subnets, samePlace) || !slices.EqualFunc(before.Unplugged, lease.Unplugged, samePlace) {

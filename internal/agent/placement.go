@@ -9,6 +9,7 @@ import (
 	"purelb/election"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // sharer is one Service of an address.
@@ -20,17 +21,17 @@ type sharer struct {
 }
 
 func wantsAffinity(svc *corev1.Service) bool {
-	if svc.Annotations[model.AnnotationNodeAffinity] == "" {
+	if svc.Annotations[marks.AnnotationNodeAffinity] == "" {
 		return false
 	}
-	request, _ := model.ReadRequest(svc) // An error concerns only the requested addresses.
+	request, _ := marks.ReadRequest(svc) // An error concerns only the requested addresses.
 	return request.PreferEndpoints
 }
 
 // needsEndpoints reports whether a change of a Service's endpoints can move one of its addresses.
 func needsEndpoints(cfg *model.Config, svc *corev1.Service) bool {
 	return kube.LocalPolicy(svc) || wantsAffinity(svc) ||
-		slices.ContainsFunc(model.StatusAddresses(svc), func(addr netip.Addr) bool { return cfg.Placement(svc, addr).NeedsEndpoint })
+		slices.ContainsFunc(marks.StatusAddresses(svc), func(addr netip.Addr) bool { return cfg.Placement(svc, addr).NeedsEndpoint })
 }
 
 // idle reports whether the Service wants no traffic anywhere, for lack of an

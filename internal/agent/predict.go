@@ -9,6 +9,7 @@ import (
 	"purelb/election"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // Cluster is what the agents go by, as a command has read it from the API.
@@ -27,10 +28,10 @@ func (c Cluster) Candidates(addr netip.Addr, services []*corev1.Service) []strin
 	t := topology{labels: map[string]map[string]string{}}
 	states, subnets := map[string]election.Node{}, map[string][]election.Presence{}
 	for _, l := range c.Leases {
-		states[l.Node], subnets[l.Node] = model.NodeState(nil), l.Subnets
+		states[l.Node], subnets[l.Node] = marks.NodeState(nil), l.Subnets
 	}
 	for _, n := range c.Nodes {
-		t.labels[n.Name], states[n.Name] = n.Labels, model.NodeState(n)
+		t.labels[n.Name], states[n.Name] = n.Labels, marks.NodeState(n)
 	}
 	t.subnetsOf = func(node string) []election.Presence { return subnets[node] }
 	t.inSomeSubnet = c.InSomeSubnet(addr)

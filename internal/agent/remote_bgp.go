@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"purelb/bgp"
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 )
@@ -118,7 +119,7 @@ func (r *remote) watchSecret(ctx context.Context, now time.Time, name secretName
 	}
 	cache.Subscribe(func(string, *map[string][]byte, *map[string][]byte) { changed() })
 	go func() {
-		if kube.Await(ctx, cache.Ready()) {
+		if wake.Await(ctx, cache.Ready()) {
 			changed()
 		}
 	}()

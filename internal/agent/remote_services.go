@@ -11,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/bgp"
-	"purelb/election"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // remoteView is everything but Services and endpoints that placing depends on.
@@ -31,12 +31,12 @@ type remoteView struct {
 func (r *remote) refreshView(n news) bool {
 	old := r.view
 	v := &remoteView{cfg: r.Config.Current(), subnets: r.subnets.Load(), expired: r.expired.Load(), node: r.Cluster.Nodes().Get(r.Node)}
-	excluded := model.NodeState(v.node).Excluded
+	excluded := marks.NodeState(v.node).Excluded
 	if old != nil && old.cfg == v.cfg && old.subnets == v.subnets && len(n.nodes) == 0 && (!excluded || len(n.leases) == 0 && old.expired == v.expired) {
 		return false
 	}
 	v.nodes = routingNodes(v.cfg, v.node, r.Cluster.Nodes().List(), func(node string) bool {
-		return r.Cluster.Leases().Get(r.Cluster.Namespace+"/"+election.LeasePrefix+node) != nil && !slices.Contains(*v.expired, node)
+		return r.Cluster.Leases().Get(r.Cluster.Namespace+"/"+marks.LeasePrefix+node) != nil && !slices.Contains(*v.expired, node)
 	})
 	r.view = v
 	if old != nil && old.cfg == v.cfg && old.subnets == v.subnets && reflect.DeepEqual(old.nodes, v.nodes) {
@@ -59,9 +59,9 @@ func (r *remote) placeService(key string) {
 	var announced, now []netip.Addr
 	if svc != nil {
 		announced = r.view.cfg.Announced(svc)
-		if !model.Marked(svc) && r.view.cfg.Claims(svc) {
+		if !marks.Marked(svc) && r.view.cfg.Claims(svc) {
 			// Someone wiped our marks, which the controller puts back.
-			announced = slices.DeleteFunc(model.StatusAddresses(svc), func(addr netip.Addr) bool {
+			announced = slices.DeleteFunc(marks.StatusAddresses(svc), func(addr netip.Addr) bool {
 				return !slices.Contains(before, addr) && (r.synced || r.held[addr] == nil)
 			})
 		}

@@ -16,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/base/wake"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 )
@@ -32,7 +34,7 @@ type bgpStatusWriter struct {
 	node string
 	api  kube.Resource[bgpv1.BGPNodeStatus]
 	log  *zap.Logger
-	wake kube.Signal
+	wake wake.Signal
 
 	mu sync.Mutex
 	// request is nil until the configuration is known.
@@ -55,7 +57,7 @@ type bgpStatusRequest struct {
 }
 
 func newBGPStatusWriter(opts Options) *bgpStatusWriter {
-	return &bgpStatusWriter{node: opts.Node, api: kube.BGPNodeStatuses.In(opts.Cluster.Client, ""), log: opts.Log, wake: kube.NewSignal()}
+	return &bgpStatusWriter{node: opts.Node, api: kinds.BGPNodeStatuses.In(opts.Cluster.Client, ""), log: opts.Log, wake: wake.NewSignal()}
 }
 
 func (w *bgpStatusWriter) setRequest(r bgpStatusRequest) {
@@ -86,7 +88,7 @@ func (w *bgpStatusWriter) run(ctx context.Context) {
 		case <-timer.C:
 		case <-ctx.Done():
 		}
-		if !kube.Sleep(ctx, statusPause) {
+		if !wake.Sleep(ctx, statusPause) {
 			w.farewell(writes)
 			return
 		}

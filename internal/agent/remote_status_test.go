@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/base/wake"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 )
 
@@ -27,7 +29,7 @@ func runStatusWriter(ctx context.Context, t *testing.T, api http.HandlerFunc) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := &bgpStatusWriter{node: "a", api: kube.BGPNodeStatuses.In(client, ""), log: zap.NewNop(), wake: kube.NewSignal()}
+	w := &bgpStatusWriter{node: "a", api: kinds.BGPNodeStatuses.In(client, ""), log: zap.NewNop(), wake: wake.NewSignal()}
 	w.setSpeaker(&bgpv1.NodeStatus{Healthy: true})
 	w.setRequest(bgpStatusRequest{node: &corev1.Node{}, heartbeat: time.Minute})
 	w.run(ctx)

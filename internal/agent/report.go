@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"purelb/election"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // reports is the state of what the loop tells the world.
@@ -17,7 +17,7 @@ type reports struct {
 	revision             uint64
 	unpublished, unsaved bool
 	saveAt, surveyAt     time.Time
-	notes                model.NodeNotes
+	notes                marks.NodeNotes
 	modes                map[netip.Prefix]election.Mode
 	// troubled holds the addresses that the last survey did not find healthy. Until fullSurveyAt,
 	// the next looks at no others.
@@ -76,7 +76,7 @@ func (a *agent) publish() {
 	a.metrics.setModes(modes)
 }
 
-func (a *agent) setNotes(notes model.NodeNotes) {
+func (a *agent) setNotes(notes marks.NodeNotes) {
 	if notes = notes.Bounded(); !notes.Equal(a.reports.notes) {
 		a.reports.notes, a.reports.unpublished = notes, true
 	}

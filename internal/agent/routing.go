@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // routingNode is a node that is not drained.
@@ -20,10 +21,10 @@ type routingNode struct {
 // routingNodes returns the nodes as self sees them. Only an excluded node's view differs from
 // that of the others. self is nil for an agent without a Node.
 func routingNodes(cfg *model.Config, self *corev1.Node, all []*corev1.Node, hasAgent func(node string) bool) map[string]routingNode {
-	excluded, nodes := model.NodeState(self).Excluded, map[string]routingNode{}
+	excluded, nodes := marks.NodeState(self).Excluded, map[string]routingNode{}
 	peers := func(node *corev1.Node) bool { return len(cfg.BGP.ForNode(node).Peers) > 0 }
 	for _, node := range all {
-		if state := model.NodeState(node); !state.Drained {
+		if state := marks.NodeState(node); !state.Drained {
 			standIn := excluded && !state.Excluded && !state.NotReady && (peers(node) || !peers(self)) && hasAgent(node.Name)
 			nodes[node.Name] = routingNode{node.Labels, state.Excluded, standIn}
 		}

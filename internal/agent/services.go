@@ -11,7 +11,7 @@ import (
 
 	"purelb/election"
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // serviceView is the set of local addresses that Services ask for.
@@ -110,10 +110,10 @@ func (a *agent) placeService(now time.Time, key string) {
 // that is already up stays up if someone wipes the marks that say so, as
 // "kubectl replace" does: the controller puts them back.
 func (a *agent) announced(key string, svc *corev1.Service) []netip.Addr {
-	if model.Marked(svc) || !a.cfg.Claims(svc) {
+	if marks.Marked(svc) || !a.cfg.Claims(svc) {
 		return a.cfg.Announced(svc)
 	}
-	return slices.DeleteFunc(model.StatusAddresses(svc), func(addr netip.Addr) bool {
+	return slices.DeleteFunc(marks.StatusAddresses(svc), func(addr netip.Addr) bool {
 		recalled := !a.synced && a.services.vips[addr] != nil
 		return !recalled && !slices.Contains(a.services.addrs[key], addr)
 	})
@@ -175,7 +175,7 @@ func (a *agent) sharersOf(addr netip.Addr, v *vip) ([]sharer, bool) {
 			return nil, false
 		}
 		sharers[i] = sharer{key: key, Placement: a.cfg.Placement(svc, addr), localPolicy: kube.LocalPolicy(svc), affinity: wantsAffinity(svc)}
-		if slices.ContainsFunc(model.Holders(svc), func(h model.Holder) bool { return h.Addr == addr }) {
+		if slices.ContainsFunc(marks.Holders(svc), func(h marks.Holder) bool { return h.Addr == addr }) {
 			sharers[i].SkipDAD = false // It is new to us alone, so ask before claiming it.
 		}
 		if needsEndpoints(a.cfg, svc) {
@@ -224,7 +224,7 @@ func (a *agent) topology(addr netip.Addr) topology {
 // start-up only: on a Service that appears later, the annotation was copied from
 // somewhere, and the address is another program's.
 func (a *agent) adoptByAnnotation(now time.Time, addr netip.Addr, svc *corev1.Service) {
-	for _, holder := range model.Holders(svc) {
+	for _, holder := range marks.Holders(svc) {
 		l := a.kernel.links.Named(holder.Interface)
 		if holder.Node != a.Node || holder.Addr != addr || l == nil || !l.Neighbours || a.kernel.own[addr] {
 			continue

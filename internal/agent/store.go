@@ -20,7 +20,7 @@ import (
 
 	"purelb/bgp"
 	"purelb/internal/base/privatefile"
-	"purelb/internal/kube"
+	"purelb/internal/base/wake"
 )
 
 const recordVersion = 1
@@ -45,7 +45,7 @@ type store struct {
 	log  *zap.Logger
 	// loaded is what the last agent of this boot left, if anything.
 	loaded record
-	wake   kube.Signal
+	wake   wake.Signal
 	// failing keeps a lasting failure to one log line.
 	failing bool
 
@@ -59,7 +59,7 @@ func statePath(dir, node string) string { return filepath.Join(dir, url.PathEsca
 // openStore waits until no other agent runs on this node, and reads the state
 // file. It calls beat while it waits, and returns false if ctx ends first.
 func openStore(ctx context.Context, dir, node string, log *zap.Logger, beat func()) (*store, bool) {
-	s := &store{path: statePath(dir, node), log: log, wake: kube.NewSignal()}
+	s := &store{path: statePath(dir, node), log: log, wake: wake.NewSignal()}
 	for first := true; ; first = false {
 		var err error
 		// Any other error comes up again, with its warning, at the first write.
@@ -69,7 +69,7 @@ func openStore(ctx context.Context, dir, node string, log *zap.Logger, beat func
 		if first {
 			log.Warn("another agent is running on this node; waiting for it to stop", zap.String("file", s.path))
 		}
-		if beat(); !kube.Sleep(ctx, 100*time.Millisecond) {
+		if beat(); !wake.Sleep(ctx, 100*time.Millisecond) {
 			return nil, false
 		}
 	}
@@ -156,9 +156,9 @@ func (s *store) update(change func(*record)) {
 }
 
 func (s *store) run(ctx context.Context) {
-	for kube.Await(ctx, s.wake) {
+	for wake.Await(ctx, s.wake) {
 		s.flush()
-		kube.Sleep(ctx, 50*time.Millisecond)
+		wake.Sleep(ctx, 50*time.Millisecond)
 	}
 }
 

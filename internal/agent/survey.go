@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"purelb/election"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 const (
@@ -32,12 +32,12 @@ func (a *agent) survey(now time.Time) {
 		vips, r.fullSurveyAt = a.services.vips, now.Add(fullSurveyInterval)
 	}
 	r.troubled = map[netip.Addr]*vip{}
-	var conflicts []model.Conflict
+	var conflicts []marks.Conflict
 	dark := 0
 	for addr, v := range vips {
 		status := a.machine.Status(addr)
 		if status.Conflict != (election.MAC{}) {
-			conflicts = append(conflicts, model.Conflict{Addr: addr, MAC: status.Conflict})
+			conflicts = append(conflicts, marks.Conflict{Addr: addr, MAC: status.Conflict})
 		}
 		if status.Holder != "" {
 			v.failed = false
@@ -61,7 +61,7 @@ func (a *agent) survey(now time.Time) {
 	a.metrics.withoutHolder.Set(float64(dark))
 	a.metrics.inConflict.Set(float64(len(conflicts)))
 	a.countMembers(live)
-	a.setNotes(model.NodeNotes{Conflicts: conflicts, Warnings: a.reports.notes.Warnings})
+	a.setNotes(marks.NodeNotes{Conflicts: conflicts, Warnings: a.reports.notes.Warnings})
 	a.warnOfHost()
 }
 
@@ -115,7 +115,7 @@ func (a *agent) reportOwned(addr netip.Addr, v *vip, live []peerLease) {
 		return
 	}
 	if a.warn(addr, reasonConflict, fmt.Sprintf("%s is the own address of node %s, so no node announces it. "+
-		"Give the Service another with %s, or the node another", addr, v.owner, model.AnnotationAddresses)) {
+		"Give the Service another with %s, or the node another", addr, v.owner, marks.AnnotationAddresses)) {
 		a.metrics.conflicts.Inc()
 		a.Log.Warn("a Service has a node's own address", zap.Stringer("address", addr), zap.String("owner", v.owner), zap.Strings("services", v.sharers))
 	}

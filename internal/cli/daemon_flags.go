@@ -14,6 +14,7 @@ import (
 	"purelb/internal/daemon"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/netbox"
 )
 
@@ -37,7 +38,7 @@ func daemonFlags() []cli.Flag {
 		&cli.DurationFlag{Name: "lease-duration", EnvVars: env("PURELB_LEASE_DURATION"), Value: 10 * time.Second, Usage: "how long a Lease lasts without renewal; unless set, a node's stretches to 30s while probes decide"},
 		&cli.DurationFlag{Name: "renew-deadline", EnvVars: env("PURELB_RENEW_DEADLINE"), Value: 7 * time.Second, Usage: "how long a holder trusts a Lease that it cannot renew"},
 		&cli.DurationFlag{Name: "retry-period", EnvVars: env("PURELB_RETRY_PERIOD"), Value: 2 * time.Second, Usage: "gap between failed Lease writes"},
-		&cli.StringFlag{Name: "default-announcer", EnvVars: env("DEFAULT_ANNOUNCER"), Value: model.Brand, Usage: "\"PureLB\" serves Services without a loadBalancerClass; any other `VALUE` leaves them alone"},
+		&cli.StringFlag{Name: "default-announcer", EnvVars: env("DEFAULT_ANNOUNCER"), Value: marks.Brand, Usage: "\"PureLB\" serves Services without a loadBalancerClass; any other `VALUE` leaves them alone"},
 		&cli.BoolFlag{Name: "metallb", EnvVars: env("PURELB_METALLB"), Usage: "serve MetalLB's objects too; stop MetalLB first"},
 		&cli.StringFlag{Name: "metallb-namespace", EnvVars: env("PURELB_METALLB_NAMESPACE"), Value: defaultMetalLBNamespace, Usage: "`NAMESPACE` of MetalLB's objects"},
 		&cli.StringFlag{Name: "metallb-class", EnvVars: env("PURELB_METALLB_CLASS"), Usage: "also serve Services with this loadBalancerClass: the `CLASS` in MetalLB's --lb-class"},
@@ -87,7 +88,7 @@ func checkNamespace(c *cli.Context, flag, example string) error {
 func modelOptions(c *cli.Context) (model.Options, error) {
 	provider := c.String("cloud-provider")
 	o := model.Options{
-		Namespace: c.String("namespace"), ServeClassless: c.String("default-announcer") == model.Brand, Cloud: provider != "",
+		Namespace: c.String("namespace"), ServeClassless: c.String("default-announcer") == marks.Brand, Cloud: provider != "",
 		MetalLB: model.MetalLBOptions{Watch: c.Bool("metallb"), Namespace: c.String("metallb-namespace"), Class: c.String("metallb-class")},
 	}
 	if provider != "" && provider != "ucloud" {

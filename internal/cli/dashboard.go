@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/kube"
+	"purelb/internal/base/wake"
 	"purelb/internal/ops/overview"
 )
 
@@ -53,7 +53,7 @@ func dashboard(v view) error {
 			s.line("Out of date: %v", failure)
 		}
 		report().print(s, v.Now)
-		if _, err := io.Copy(out, frame); err != nil || !kube.Sleep(ctx, interval) {
+		if _, err := io.Copy(out, frame); err != nil || !wake.Sleep(ctx, interval) {
 			return err
 		}
 		next := v

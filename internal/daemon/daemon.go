@@ -17,6 +17,7 @@ import (
 	"purelb/internal/base/health"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/systemd"
 )
 
@@ -94,7 +95,7 @@ func newDaemon(ctx context.Context, o Options) (*daemon, error) {
 		return nil, err
 	}
 	cluster := kube.NewCluster(ctx, client, o.Model.Namespace, o.Node)
-	cluster.Stamp = model.Process{Release: o.Version, Options: o.Model}.Stamp()
+	cluster.Stamp = marks.Process[model.Options]{Release: o.Version, Options: o.Model}.Stamp()
 	d := &daemon{Options: o, log: log, cluster: cluster, config: model.Watch(ctx, cluster, o.Model), health: &health.Monitor{}}
 	d.metrics = d.newRegistry()
 	return d, nil
@@ -102,8 +103,8 @@ func newDaemon(ctx context.Context, o Options) (*daemon, error) {
 
 // warnOfNearAnnouncer warns of a value such as "purelb", which does the opposite of what its author meant.
 func warnOfNearAnnouncer(log *zap.Logger, value string) {
-	if value != model.Brand && strings.EqualFold(strings.Trim(value, ` ."'`), model.Brand) {
-		log.Warn("Services without a loadBalancerClass are left alone, because --default-announcer is not exactly "+model.Brand,
-			zap.String("value", value), zap.String("fix", "write "+model.Brand+" to serve them, or none to leave them alone"))
+	if value != marks.Brand && strings.EqualFold(strings.Trim(value, ` ."'`), marks.Brand) {
+		log.Warn("Services without a loadBalancerClass are left alone, because --default-announcer is not exactly "+marks.Brand,
+			zap.String("value", value), zap.String("fix", "write "+marks.Brand+" to serve them, or none to leave them alone"))
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"purelb/crds/kaasv1alpha1"
 	"purelb/crds/metallbv1beta1"
 	"purelb/crds/purelbv2"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 	"purelb/internal/ops/install"
 )
 
@@ -85,7 +85,7 @@ func (d *daemon) prerequisites() [][]byte {
 
 // createDefaultAgent does nothing beside a user's own LBNodeAgent, whose nodes a new "default" could take over.
 func (d *daemon) createDefaultAgent(ctx context.Context) error {
-	agents := kube.LBNodeAgents.In(d.cluster.Client, d.cluster.Namespace)
+	agents := kinds.LBNodeAgents.In(d.cluster.Client, d.cluster.Namespace)
 	existing, err := agents.List(ctx)
 	if err != nil || len(existing) > 0 {
 		return err

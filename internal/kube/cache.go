@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+
+	"purelb/internal/base/wake"
 )
 
 // Cache holds the trimmed objects of one watch, by Key. Values are shared: never change them.
@@ -63,7 +65,7 @@ func (c *Cache[V]) Synced() bool {
 
 // Wait blocks until Ready, or until ctx ends.
 func (c *Cache[V]) Wait(ctx context.Context) error {
-	if !Await(ctx, c.synced) {
+	if !wake.Await(ctx, c.synced) {
 		return ctx.Err()
 	}
 	return nil
@@ -90,7 +92,7 @@ func (c *Cache[V]) Refresh(ctx context.Context) error {
 	done := make(chan struct{})
 	select {
 	case c.refresh <- done:
-		if Await(ctx, done) {
+		if wake.Await(ctx, done) {
 			return nil
 		}
 	case <-ctx.Done():
@@ -131,4 +133,9 @@ func (c *Cache[V]) replace(all map[string]*V) {
 	if !c.Synced() {
 		close(c.synced)
 	}
+}
+
+// NotifyOn notifies s of every change in c.
+func NotifyOn[V any](s wake.Signal, c *Cache[V]) (cancel func()) {
+	return c.Subscribe(func(string, *V, *V) { s.Notify() })
 }

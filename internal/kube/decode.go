@@ -10,24 +10,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 )
 
-// BadField is a value that the API server stored but that its Go type cannot hold: a number that is too
-// large, or anything that another project's version of a CRD lets through.
-type BadField struct {
-	// Field is a path such as "spec.remote.v4pools[0].aggregation".
-	Field, Message, Fix string
-}
-
-// badFieldMark is the annotation that carries a BadField in memory. No API server accepts this key, so
+// badFieldMark is the annotation that carries the result of BadFieldOf in memory. No API server accepts this key, so
 // nobody can forge it.
 const badFieldMark = "bad field"
 
-// BadFieldOf returns the first field that was left out when obj was read, or nil. An object that has one
+// BadFieldOf returns the first field that was left out when obj was read, or nil. The API server stored a
+// value there that the Go type cannot hold, such as a number that is too large. Such an object
 // is not what its author wrote, so its spec must not be acted on.
-func BadFieldOf(obj metav1.Object) *BadField {
-	var bad BadField
+func BadFieldOf(obj metav1.Object) *base.Problem {
+	var bad base.Problem
 	if mark, ok := obj.GetAnnotations()[badFieldMark]; !ok || json.Unmarshal([]byte(mark), &bad) != nil {
 		return nil
 	}
@@ -82,7 +77,7 @@ func salvage(raw []byte, obj metav1.Object, decodes func([]byte) bool) bool {
 
 // pruner finds bad values by decoding each branch of a JSON tree alone. The decoder's own errors lack
 // the indices of lists, and stop at the first value that has a decoder of its own.
-type pruner struct{ first *BadField }
+type pruner struct{ first *base.Problem }
 
 // prune returns value with nil in place of each part that does not fit. fits tries a value at path.
 func (p *pruner) prune(path string, value any, fits func(any) bool) any {
@@ -112,7 +107,7 @@ func (p *pruner) prune(path string, value any, fits func(any) bool) any {
 }
 
 // badField shows the value only if it is a number in a numeric field. Any other may be a password.
-func badField(path string, value any, numeric bool) *BadField {
+func badField(path string, value any, numeric bool) *base.Problem {
 	what := "a number"
 	switch value.(type) {
 	case map[string]any:
@@ -125,8 +120,8 @@ func badField(path string, value any, numeric bool) *BadField {
 		what = "a boolean"
 	default:
 		if numeric {
-			return &BadField{path, fmt.Sprintf("%v is out of range", value), "write a whole number that the manual allows for this field"}
+			return &base.Problem{Field: path, Message: fmt.Sprintf("%v is out of range", value), Fix: "write a whole number that the manual allows for this field"}
 		}
 	}
-	return &BadField{path, what + " is not valid here", "write it as the manual shows for this field"}
+	return &base.Problem{Field: path, Message: what + " is not valid here", Fix: "write it as the manual shows for this field"}
 }

@@ -54,7 +54,7 @@ func TestABadPartOfAStatusIsDroppedWhole(t *testing.T) {
 func TestAnObjectWithABadFieldIsNotWrittenBack(t *testing.T) {
 	cluster, _ := newLeaseServer().connect(t)
 	sg := mustDecode[purelbv2.ServiceGroup](t, `{"metadata":{"name":"lan"},"spec":{"namespaces":7}}`)
-	if _, err := ServiceGroups.In(cluster.Client, "ns").Update(t.Context(), sg); err == nil || !strings.Contains(err.Error(), "spec.namespaces") {
+	if _, err := Custom[purelbv2.ServiceGroup](purelbv2.Group, purelbv2.Version, "servicegroups", "ServiceGroup").In(cluster.Client, "ns").Update(t.Context(), sg); err == nil || !strings.Contains(err.Error(), "spec.namespaces") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/base/safetext"
+	"purelb/internal/base/wake"
 )
 
 // The components that Events name as their source. They are PureLB's.
@@ -52,8 +53,8 @@ type note struct {
 }
 
 type warningKey struct {
-	object corev1.ObjectReference
-	reason string
+	object        corev1.ObjectReference
+	reason, topic string
 }
 
 // NewRecorder starts a recorder that runs until ctx ends.
@@ -78,6 +79,12 @@ func (r *Recorder) Normal(from string, object corev1.ObjectReference, reason, me
 // Warn records a problem, and reports whether it is news. Callers may repeat themselves: the same
 // words for the same object and reason are dropped for 20 minutes.
 func (r *Recorder) Warn(from string, object corev1.ObjectReference, reason, message string) bool {
+	return r.WarnAbout("", from, object, reason, message)
+}
+
+// WarnAbout is Warn for an object that can have several problems with one reason, such as one for each
+// of its addresses. Each topic is remembered apart.
+func (r *Recorder) WarnAbout(topic, from string, object corev1.ObjectReference, reason, message string) bool {
 	n := &note{object, from, corev1.EventTypeWarning, reason, message, time.Now()}
 	old := func(_ warningKey, last *note) bool { return n.at.Sub(last.at) > repeatWarningsAfter }
 	r.mu.Lock()
@@ -86,7 +93,7 @@ func (r *Recorder) Warn(from string, object corev1.ObjectReference, reason, mess
 		r.lastPrune = n.at
 		maps.DeleteFunc(r.warned, old)
 	}
-	key := warningKey{object, reason}
+	key := warningKey{object, reason, topic}
 	if last := r.warned[key]; last != nil && last.message == message {
 		return false
 	}
@@ -100,9 +107,14 @@ func (r *Recorder) Warn(from string, object corev1.ObjectReference, reason, mess
 
 // Resolved forgets a warning, so that it is news again if the problem returns.
 func (r *Recorder) Resolved(object corev1.ObjectReference, reason string) {
+	r.ResolvedAbout("", object, reason)
+}
+
+// ResolvedAbout is Resolved for one topic of WarnAbout.
+func (r *Recorder) ResolvedAbout(topic string, object corev1.ObjectReference, reason string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.warned, warningKey{object, reason})
+	delete(r.warned, warningKey{object, reason, topic})
 }
 
 func (r *Recorder) run(ctx context.Context) {
@@ -137,7 +149,7 @@ func (r *Recorder) write(ctx context.Context, e *corev1.Event) {
 			return
 		}
 		transient := !Answered(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsTimeout(err) || apierrors.IsTooManyRequests(err)
-		if !transient || !Sleep(ctx, backoff.Step()) {
+		if !transient || !wake.Sleep(ctx, backoff.Step()) {
 			r.client.log.Debug("dropped an Event", zap.String("reason", e.Reason), zap.Error(err))
 			return
 		}

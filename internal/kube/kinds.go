@@ -5,9 +5,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"purelb/crds/bgpv1"
-	"purelb/crds/purelbv2"
 )
 
 // Kind says where objects of type T live in the API.
@@ -18,7 +15,7 @@ type Kind[T any] struct {
 	protobuf bool
 }
 
-// The kinds that most packages need.
+// Kubernetes' own kinds that most packages need.
 var (
 	Services       = builtin[corev1.Service](corev1.SchemeGroupVersion, "services", "Service")
 	Nodes          = builtin[corev1.Node](corev1.SchemeGroupVersion, "nodes", "Node")
@@ -28,11 +25,6 @@ var (
 	Events         = builtin[corev1.Event](corev1.SchemeGroupVersion, "events", "Event")
 	EndpointSlices = builtin[discoveryv1.EndpointSlice](discoveryv1.SchemeGroupVersion, "endpointslices", "EndpointSlice")
 	Leases         = builtin[coordinationv1.Lease](coordinationv1.SchemeGroupVersion, "leases", "Lease")
-	ServiceGroups  = Custom[purelbv2.ServiceGroup](purelbv2.Group, purelbv2.Version, "servicegroups", "ServiceGroup")
-	LBNodeAgents   = Custom[purelbv2.LBNodeAgent](purelbv2.Group, purelbv2.Version, "lbnodeagents", "LBNodeAgent")
-
-	BGPConfigurations = Custom[bgpv1.BGPConfiguration](bgpv1.Group, bgpv1.Version, "configs", "BGPConfiguration")
-	BGPNodeStatuses   = Custom[bgpv1.BGPNodeStatus](bgpv1.Group, bgpv1.Version, "bgpnodestatuses", "BGPNodeStatus")
 )
 
 func builtin[T any](gv schema.GroupVersion, plural, kind string) Kind[T] {

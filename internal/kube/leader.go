@@ -14,6 +14,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"purelb/internal/base/wake"
 )
 
 // LeaderLease names the controllers' Lease in the install namespace. Its holder is "host_suffix".
@@ -57,7 +59,7 @@ func Lead(ctx context.Context, c *Cluster, host string, timing LeaseTiming, work
 		timing:   timing,
 		log:      c.Client.log,
 	}
-	changed := NewSignal()
+	changed := wake.NewSignal()
 	leases := c.Leases()
 	key := c.Namespace + "/" + LeaderLease
 	defer NotifyOn(changed, leases)()
@@ -158,7 +160,7 @@ func (l *leader) serve(ctx context.Context, work func(context.Context)) {
 // keep renews the Lease until ctx ends or the Lease is no longer safe.
 func (l *leader) keep(ctx context.Context) {
 	period := min(l.timing.Duration/2, l.timing.RenewDeadline*3/4)
-	for wait := period; Sleep(ctx, min(wait, time.Until(*l.until.Load()))); {
+	for wait := period; wake.Sleep(ctx, min(wait, time.Until(*l.until.Load()))); {
 		deadline := *l.until.Load()
 		if !time.Now().Before(deadline) {
 			return

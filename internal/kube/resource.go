@@ -57,11 +57,11 @@ func (r Resource[T]) Update(ctx context.Context, obj *T) (*T, error) {
 	return r.send(ctx, "update", r.at.named(http.MethodPut, metaOf(obj).GetName()), obj)
 }
 
-// CheckWhole fails if obj has a BadField, and so must not be copied or written back.
+// CheckWhole fails if obj has a bad field (see BadFieldOf), and so must not be copied or written back.
 func (r Resource[T]) CheckWhole(obj *T) error {
 	m := metaOf(obj)
 	if bad := BadFieldOf(m); bad != nil {
-		return fmt.Errorf("%s %s: %s: %s; %s", r.at.kind, Key(m), bad.Field, bad.Message, bad.Fix)
+		return fmt.Errorf("%s %s: %w", r.at.kind, Key(m), bad)
 	}
 	return nil
 }

@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"purelb/internal/base/wake"
 )
 
 // reconnect is much quicker than client-go's default, which suits clusters with thousands of clients.
@@ -93,7 +95,7 @@ func (w *watcher[T, V]) reflect(ctx context.Context) {
 			lastErr = err.Error()
 			w.resource.client.log.Warn("cannot watch; trying again", zap.String("kind", w.resource.kind), zap.Error(err))
 		}
-		Sleep(ctx, backoff.Step())
+		wake.Sleep(ctx, backoff.Step())
 	}
 }
 

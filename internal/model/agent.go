@@ -14,8 +14,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 )
 
 // Agent holds one node's settings, with the defaults applied.
@@ -75,7 +76,7 @@ func (c *Config) AgentFor(nodeLabels map[string]string) *Agent {
 
 func (c *Config) readAgents(objects []*purelbv2.LBNodeAgent) {
 	for _, obj := range objects {
-		k := newChecker(kube.LBNodeAgents, obj)
+		k := newChecker(kinds.LBNodeAgents, obj)
 		inScope := k.inNamespace(c.Options.Namespace, "an LBNodeAgent")
 		a := k.agent(&obj.Spec)
 		c.Problems = append(c.Problems, k.problems...)
@@ -100,9 +101,12 @@ func (c *Config) readAgents(objects []*purelbv2.LBNodeAgent) {
 	if first := slices.IndexFunc(c.agents, func(a *Agent) bool { return a.nodes.Empty() }); first >= 0 {
 		for _, a := range c.agents[first+1:] {
 			c.Problems = append(c.Problems, Problem{
-				Object: a.Object, Reason: ReasonConflict, Field: "spec.nodeSelector",
-				Message: Describe(c.agents[first].Object) + " also selects every node, and comes first by name",
-				Fix:     "give this one a nodeSelector, or delete one of them",
+				Object: a.Object, Reason: ReasonConflict,
+				Problem: base.Problem{
+					Field:   "spec.nodeSelector",
+					Message: Describe(c.agents[first].Object) + " also selects every node, and comes first by name",
+					Fix:     "give this one a nodeSelector, or delete one of them",
+				},
 			})
 		}
 	}
@@ -165,7 +169,7 @@ func (k *checker) interfaces(a *Agent, s *purelbv2.AgentSettings) {
 func checkLinkName(name string) error {
 	forbidden := func(r rune) bool { return r <= ' ' || strings.ContainsRune("/:%*\x7f", r) }
 	if name == "" || name == "." || name == ".." || len(name) > 15 || strings.ContainsFunc(name, forbidden) {
-		return badValue("write the exact name that `ip link` shows, of 15 characters at most", "%s is not an interface name", safetext.Quote(name))
+		return base.Errorf("write the exact name that `ip link` shows, of 15 characters at most", "%s is not an interface name", safetext.Quote(name))
 	}
 	return nil
 }

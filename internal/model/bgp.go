@@ -15,7 +15,9 @@ import (
 
 	"purelb/bgp"
 	"purelb/crds/bgpv1"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 )
 
@@ -85,10 +87,10 @@ func (c *Config) readBGP(objects []*bgpv1.BGPConfiguration) {
 		if obj.DeletionTimestamp != nil {
 			continue
 		}
-		k := newChecker(kube.BGPConfigurations, obj)
+		k := newChecker(kinds.BGPConfigurations, obj)
 		inScope := k.inNamespace(c.Options.Namespace, "a BGPConfiguration")
 		if inScope && winner != nil {
-			k.report(ReasonConflict, "metadata.name", badValue("move the peers there, and delete this one",
+			k.report(ReasonConflict, "metadata.name", base.Errorf("move the peers there, and delete this one",
 				"only one BGPConfiguration counts, and %s is older", Describe(*winner)))
 		}
 		b := k.bgp(&obj.Spec)
@@ -132,7 +134,7 @@ func lastGoodBGP(object corev1.ObjectReference, spec *bgpv1.BGPConfigurationSpec
 
 // LastGoodBGP returns the newest spec of obj that had no error, or nil.
 func (c *Config) LastGoodBGP(obj *bgpv1.BGPConfiguration) *bgpv1.BGPConfigurationSpec {
-	if FirstError(c.ProblemsOf(kube.BGPConfigurations.Ref(obj))) == nil {
+	if FirstError(c.ProblemsOf(kinds.BGPConfigurations.Ref(obj))) == nil {
 		return &obj.Spec
 	}
 	return obj.Status.LastGoodSpec
@@ -274,8 +276,8 @@ func (r *bgpReader) asn(field string, n, least int64) uint32 {
 }
 
 func (r *bgpReader) ipAddress(field, text string) netip.Addr {
-	addr, ok := parseAddr(text)
-	if r.check(field, checkFilledIn(text)) && !ok {
+	addr, ok := base.ParseAddr(text)
+	if r.check(field, base.CheckFilledIn(text)) && !ok {
 		r.fail(field, "write an address without a mask, as in 192.0.2.1 or 2001:db8::1", "%s is not an IP address", safetext.Quote(text))
 	}
 	return addr.Unmap()

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"purelb/bgp"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 )
 
@@ -68,7 +69,7 @@ func (b *BGP) ForNode(node *corev1.Node) NodeBGP {
 }
 
 func (n *NodeBGP) warn(p BGPPeer, reason, fix, format string, args ...any) {
-	n.Problems = append(n.Problems, Problem{Object: p.Object, Reason: reason, Field: p.Field, Message: fmt.Sprintf(format, args...), Fix: fix, Warning: true})
+	n.Problems = append(n.Problems, Problem{Object: p.Object, Reason: reason, Warning: true, Problem: base.Problem{Field: p.Field, Message: fmt.Sprintf(format, args...), Fix: fix}})
 }
 
 // Speaker looks up the passwords, and returns the node's configuration, or nil
@@ -109,7 +110,7 @@ func (p *BGPPeer) password(lookup func(SecretKey) (string, error), running *bgp.
 		} else if p.editedPassword != "" {
 			return p.editedPassword, nil
 		}
-		return "", badValue("correct the object's errors", "the password of the last good version is not known here")
+		return "", base.Errorf("correct the object's errors", "the password of the last good version is not known here")
 	}
 	if p.Secret.Name == "" {
 		return p.Password, nil
@@ -118,11 +119,11 @@ func (p *BGPPeer) password(lookup func(SecretKey) (string, error), running *bgp.
 	value, err := lookup(p.Secret)
 	switch {
 	case err != nil:
-		return "", badValue("create it, and let the agent list and watch it", "%s %v", secret, err)
+		return "", base.Errorf("create it, and let the agent list and watch it", "%s %v", secret, err)
 	case value == "":
-		return "", badValue("put the password there", "%s has no value under the key %s", secret, safetext.Quote(p.Secret.Key))
+		return "", base.Errorf("put the password there", "%s has no value under the key %s", secret, safetext.Quote(p.Secret.Key))
 	case len(value) > maxPassword:
-		return "", badValue("shorten it on both sides", "the password in %s has %d bytes, and TCP MD5 allows %d", secret, len(value), maxPassword)
+		return "", base.Errorf("shorten it on both sides", "the password in %s has %d bytes, and TCP MD5 allows %d", secret, len(value), maxPassword)
 	}
 	return value, nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"purelb/bgp"
 	"purelb/crds/bgpv1"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 )
 
@@ -43,8 +44,8 @@ func (r *bgpReader) peers() (peers []BGPPeer) {
 		p, ok := groups[name]
 		if !ok {
 			r.problems = append(r.problems, Problem{
-				Object: r.object, Reason: ReasonPeerGroupMissing, Field: field, Warning: true,
-				Message: "there is no peer group " + safetext.Quote(name) + ", so the peer is left out", Fix: "add it to spec.peerGroups, or correct the name",
+				Object: r.object, Reason: ReasonPeerGroupMissing, Warning: true,
+				Problem: base.Problem{Field: field, Message: "there is no peer group " + safetext.Quote(name) + ", so the peer is left out", Fix: "add it to spec.peerGroups, or correct the name"},
 			})
 		}
 		return p, ok
@@ -60,7 +61,7 @@ func (r *bgpReader) peers() (peers []BGPPeer) {
 	}
 	for field, d := range items(r.checker, "spec.dynamicNeighbors", r.spec.DynamicNeighbors) {
 		p, found := member(field+".peerGroup", d.PeerGroup)
-		r.check(field+".peerGroup", checkFilledIn(d.PeerGroup))
+		r.check(field+".peerGroup", base.CheckFilledIn(d.PeerGroup))
 		var err error
 		p.Range, err = parseSubnet(d.Prefix)
 		r.gracefulRestart(&p.Params, "", r.spec.Global.GracefulRestart)
@@ -135,7 +136,7 @@ func (r *bgpReader) peerConfig(p *BGPPeer, field string, peerASN int64, c *bgpv1
 	case ref != nil && ref.Name != "":
 		p.Password, p.Secret = "", SecretKey{r.object.Namespace, ref.Name, ref.Key}
 		field += ".authPasswordSecretRef"
-		r.check(field+".key", checkFilledIn(ref.Key))
+		r.check(field+".key", base.CheckFilledIn(ref.Key))
 		r.check(field+".name", checkSecretName(ref.Name, "this namespace"))
 		if ptr.Deref(ref.Optional, false) {
 			r.warn(field+".optional", "remove it", "it has no effect: a session never starts unsigned for want of its Secret")
@@ -239,7 +240,7 @@ func (r *bgpReader) clusterID(field, text string) netip.Addr {
 	if n, err := strconv.ParseUint(text, 10, 32); err == nil {
 		return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, uint32(n))))
 	}
-	addr, _ := parseAddr(text)
+	addr, _ := base.ParseAddr(text)
 	if text != "" && !addr.Is4() {
 		r.fail(field, `write an IPv4 address, a number, or "" for the router ID`, "%s is not a cluster ID", safetext.Quote(text))
 	}

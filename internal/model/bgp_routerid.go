@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 )
 
@@ -25,7 +26,7 @@ var annotationTemplate = regexp.MustCompile(`^\$\{node\.annotations\['([^']+)'\]
 
 func (r *bgpReader) routerIDRule(rule *routerIDRule, g *bgpv1.Global) {
 	text := strings.TrimSpace(g.RouterID)
-	addr, _ := parseAddr(text)
+	addr, _ := base.ParseAddr(text)
 	switch key := annotationTemplate.FindStringSubmatch(text); {
 	case text == "":
 	case text == "${NODE_IP}", text == "${NODE_IPV4}":
@@ -58,13 +59,13 @@ func (rule routerIDRule) resolve(node *corev1.Node, preferred netip.Addr) (id ne
 		return rule.explicit, "explicit", nil
 	case rule.annotation != "":
 		text := node.Annotations[rule.annotation]
-		if id, _ = parseAddr(text); !id.Is4() || id.IsUnspecified() {
-			err = badValue("set it to an IPv4 address", "annotation %s of node %s is %s", safetext.Quote(rule.annotation), node.Name, safetext.Quote(text))
+		if id, _ = base.ParseAddr(text); !id.Is4() || id.IsUnspecified() {
+			err = base.Errorf("set it to an IPv4 address", "annotation %s of node %s is %s", safetext.Quote(rule.annotation), node.Name, safetext.Quote(text))
 		}
 		return id, "template", err
 	case rule.addressType != "":
 		if id = nodeIPv4(node, rule.addressType); !id.IsValid() {
-			err = badValue("give the Node one, or leave routerID out", "node %s has no IPv4 %s", node.Name, rule.addressType)
+			err = base.Errorf("give the Node one, or leave routerID out", "node %s has no IPv4 %s", node.Name, rule.addressType)
 		}
 		return id, "template", err
 	case preferred.IsValid():
@@ -82,7 +83,7 @@ func (rule routerIDRule) resolve(node *corev1.Node, preferred netip.Addr) (id ne
 
 func nodeIPv4(node *corev1.Node, kind corev1.NodeAddressType) netip.Addr {
 	for _, a := range node.Status.Addresses {
-		if addr, _ := parseAddr(a.Address); a.Type == kind && addr.Is4() && addr.IsGlobalUnicast() {
+		if addr, _ := base.ParseAddr(a.Address); a.Type == kind && addr.Is4() && addr.IsGlobalUnicast() {
 			return addr
 		}
 	}

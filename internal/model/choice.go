@@ -10,11 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/base/safetext"
+	"purelb/internal/model/marks"
 )
 
 // Choices returns the pools that svc may take a new address from. Each tier is used up before the
 // next. The error says why there is none, and what to do.
-func (c *Config) Choices(svc *corev1.Service, req Request) ([][]*Pool, error) {
+func (c *Config) Choices(svc *corev1.Service, req marks.Request) ([][]*Pool, error) {
 	if req.Pool != "" {
 		p := c.Pool(req.Pool)
 		if p == nil {
@@ -27,7 +28,7 @@ func (c *Config) Choices(svc *corev1.Service, req Request) ([][]*Pool, error) {
 	}
 	if enforcer := c.enforcer(svc.Namespace); enforcer != nil {
 		return nil, fmt.Errorf("several groups list namespace %q, and %q enforces it: set namespaceDefault on one of them, or name one in %s",
-			svc.Namespace, enforcer.Name, AnnotationServiceGroup)
+			svc.Namespace, enforcer.Name, marks.AnnotationServiceGroup)
 	}
 	var limited, byDefault, open []*Pool
 	for _, p := range c.Pools {
@@ -52,9 +53,9 @@ func (c *Config) Choices(svc *corev1.Service, req Request) ([][]*Pool, error) {
 	}
 	if c.Options.MetalLB.Watch || c.Pool("default") != nil {
 		return nil, fmt.Errorf("the Service names no pool, and none that is in force is assigned to it automatically: "+
-			"name one in %s or metallb.io/address-pool, or check the pools' autoAssign and serviceAllocation", AnnotationServiceGroup)
+			"name one in %s or metallb.io/address-pool, or check the pools' autoAssign and serviceAllocation", marks.AnnotationServiceGroup)
 	}
-	return nil, fmt.Errorf("the Service names no pool in %s, and %w", AnnotationServiceGroup, c.missing("default"))
+	return nil, fmt.Errorf("the Service names no pool in %s, and %w", marks.AnnotationServiceGroup, c.missing("default"))
 }
 
 // missing explains why no pool has this name.

@@ -17,6 +17,8 @@ import (
 
 	"purelb/crds/bgpv1"
 	"purelb/crds/purelbv2"
+	"purelb/internal/base"
+	"purelb/internal/model/marks"
 )
 
 // Options are the command-line settings that shape the model.
@@ -121,9 +123,12 @@ func (c *Config) admit(offers []poolOffer) {
 func (c *Config) clash(p *Pool) *Problem {
 	if other := c.byName[p.Name]; other != nil {
 		return &Problem{
-			Object: p.Object, Reason: ReasonConflict, Field: "metadata.name",
-			Message: fmt.Sprintf("the name %q is taken by %s", p.Name, Describe(other.Object)),
-			Fix:     "rename or delete one of them",
+			Object: p.Object, Reason: ReasonConflict,
+			Problem: base.Problem{
+				Field:   "metadata.name",
+				Message: fmt.Sprintf("the name %q is taken by %s", p.Name, Describe(other.Object)),
+				Fix:     "rename or delete one of them",
+			},
 		}
 	}
 	for _, r := range p.Ranges {
@@ -143,9 +148,12 @@ func (c *Config) overlapping(r Range) (span, bool) {
 
 func overlap(p *Pool, r Range, other span) Problem {
 	return Problem{
-		Object: p.Object, Reason: ReasonConflict, Field: r.Field,
-		Message: fmt.Sprintf("%s overlaps %s of %s", r, other.Range, Describe(other.pool.Object)),
-		Fix:     "give each address to one pool only",
+		Object: p.Object, Reason: ReasonConflict,
+		Problem: base.Problem{
+			Field:   r.Field,
+			Message: fmt.Sprintf("%s overlaps %s of %s", r, other.Range, Describe(other.pool.Object)),
+			Fix:     "give each address to one pool only",
+		},
 	}
 }
 
@@ -203,7 +211,7 @@ func (c *Config) Find(addr netip.Addr) (*Pool, *Range) {
 
 // PoolOf returns the pool in force that an address of svc belongs to, or nil.
 func (c *Config) PoolOf(svc *corev1.Service, addr netip.Addr) *Pool {
-	return c.PoolAmong(svc.Annotations[AnnotationAllocatedFrom], addr)
+	return c.PoolAmong(svc.Annotations[marks.AnnotationAllocatedFrom], addr)
 }
 
 // PoolAmong returns the pool whose ranges contain addr, else the first NetBox pool in a list of names, else nil.

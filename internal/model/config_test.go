@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/model/marks"
 )
 
 func decoded[T any](t *testing.T, docs ...string) []*T {
@@ -135,12 +136,12 @@ func TestReadRequest(t *testing.T) {
 		"metadata: {annotations: {metallb.universe.tf/address-pool: old, metallb.io/address-pool: ''}}": "",
 		"metadata: {annotations: {purelb.io/allow-shared-ip: 10.0.0.1}}":                                "",
 	} {
-		if req, err := ReadRequest(decoded[corev1.Service](t, doc)[0]); err != nil || req.Fingerprint() != want {
+		if req, err := marks.ReadRequest(decoded[corev1.Service](t, doc)[0]); err != nil || req.Fingerprint() != want {
 			t.Errorf("%s\n  gives %q, %v; want %q", doc, req.Fingerprint(), err, want)
 		}
 	}
 	both := decoded[corev1.Service](t, "metadata: {annotations: {metallb.io/loadBalancerIPs: 10.0.0.1}}\nspec: {loadBalancerIP: 10.0.0.9}")[0]
-	if _, err := ReadRequest(both); err == nil {
+	if _, err := marks.ReadRequest(both); err == nil {
 		t.Error("two ways to ask for an address were accepted at once")
 	}
 }

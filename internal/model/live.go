@@ -10,6 +10,8 @@ import (
 
 	"purelb/crds/bgpv1"
 	"purelb/crds/purelbv2"
+	"purelb/internal/base/wake"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 )
 
@@ -17,11 +19,11 @@ import (
 type Live struct {
 	current atomic.Pointer[Config]
 	ready   chan struct{}
-	changed kube.Signal
+	changed wake.Signal
 	sources []source
 
 	mu        sync.Mutex
-	listeners []kube.Signal
+	listeners []wake.Signal
 
 	// The last good specs, for CRDs so old that they cannot store them in status.
 	goodGroups map[types.UID]*purelbv2.ServiceGroupSpec
@@ -37,12 +39,12 @@ type source struct {
 
 // Watch follows the configuration until ctx ends.
 func Watch(ctx context.Context, cluster *kube.Cluster, opts Options) *Live {
-	l := &Live{ready: make(chan struct{}), changed: kube.NewSignal()}
-	follow(l, kube.Watch(ctx, kube.ServiceGroups.In(cluster.Client, ""), trimServiceGroup),
+	l := &Live{ready: make(chan struct{}), changed: wake.NewSignal()}
+	follow(l, kube.Watch(ctx, kinds.ServiceGroups.In(cluster.Client, ""), trimServiceGroup),
 		func(o *Objects, all []*purelbv2.ServiceGroup) { o.ServiceGroups = all })
-	follow(l, kube.Watch(ctx, kube.LBNodeAgents.In(cluster.Client, ""), trimAgent),
+	follow(l, kube.Watch(ctx, kinds.LBNodeAgents.In(cluster.Client, ""), trimAgent),
 		func(o *Objects, all []*purelbv2.LBNodeAgent) { o.LBNodeAgents = all })
-	follow(l, kube.Watch(ctx, kube.BGPConfigurations.In(cluster.Client, ""), trimBGPConfiguration),
+	follow(l, kube.Watch(ctx, kinds.BGPConfigurations.In(cluster.Client, ""), trimBGPConfiguration),
 		func(o *Objects, all []*bgpv1.BGPConfiguration) { o.BGPConfigurations = all })
 	if opts.MetalLB.Watch {
 		l.followMetalLB(ctx, cluster)
@@ -74,7 +76,7 @@ func (l *Live) Current() *Config { return l.current.Load() }
 func (l *Live) Ready() <-chan struct{} { return l.ready }
 
 // Notify notifies s whenever Current changes, and at once if there is a model already.
-func (l *Live) Notify(s kube.Signal) (cancel func()) {
+func (l *Live) Notify(s wake.Signal) (cancel func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.listeners = append(l.listeners, s)
@@ -84,7 +86,7 @@ func (l *Live) Notify(s kube.Signal) (cancel func()) {
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.listeners = slices.DeleteFunc(l.listeners, func(other kube.Signal) bool { return other == s })
+		l.listeners = slices.DeleteFunc(l.listeners, func(other wake.Signal) bool { return other == s })
 	}
 }
 
@@ -161,7 +163,7 @@ func (l *Live) remember(cfg *Config) {
 
 // LastGoodGroup returns the newest spec of sg that had no error, or nil.
 func (c *Config) LastGoodGroup(sg *purelbv2.ServiceGroup) *purelbv2.ServiceGroupSpec {
-	if FirstError(c.ProblemsOf(kube.ServiceGroups.Ref(sg))) == nil {
+	if FirstError(c.ProblemsOf(kinds.ServiceGroups.Ref(sg))) == nil {
 		return &sg.Spec
 	}
 	return sg.Status.LastGoodSpec
@@ -169,7 +171,7 @@ func (c *Config) LastGoodGroup(sg *purelbv2.ServiceGroup) *purelbv2.ServiceGroup
 
 // LastGoodAgent returns the newest spec of a that had no error, or nil.
 func (c *Config) LastGoodAgent(a *purelbv2.LBNodeAgent) *purelbv2.LBNodeAgentSpec {
-	if FirstError(c.ProblemsOf(kube.LBNodeAgents.Ref(a))) == nil {
+	if FirstError(c.ProblemsOf(kinds.LBNodeAgents.Ref(a))) == nil {
 		return &a.Spec
 	}
 	return a.Status.LastGoodSpec

@@ -11,15 +11,10 @@ import (
 
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/metallbv1beta2"
+	"purelb/internal/base"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
-)
-
-const (
-	// AnnotationMetalLBPool is where MetalLB records the pool of a Service's address.
-	AnnotationMetalLBPool = "metallb.io/ip-allocated-from-pool"
-	// AnnotationLastGood holds the newest valid spec of a MetalLB object, as JSON, while its spec has an
-	// error. MetalLB's own CRDs have no room for that in status.
-	AnnotationLastGood = "purelb.io/last-good-spec"
+	"purelb/internal/model/marks"
 )
 
 // MetalLBOptions say whether and where MetalLB's objects are read.
@@ -77,11 +72,11 @@ func (v versions[R]) inForce() *R { return cmp.Or(v.current, v.lastGood) }
 func readVersions[T, S, R any](c *Config, kind kube.Kind[T], obj *T, spec S, read func(*checker, *S) *R) (v versions[R]) {
 	k := newChecker(kind, obj)
 	decoded := k.ok()
-	record := &MetalLBRecord{Object: k.object, Saved: any(obj).(metav1.Object).GetAnnotations()[AnnotationLastGood]}
+	record := &MetalLBRecord{Object: k.object, Saved: any(obj).(metav1.Object).GetAnnotations()[marks.AnnotationLastGood]}
 	c.metalLB.records = append(c.metalLB.records, record)
 	defer func() { c.Problems = append(c.Problems, k.problems...) }()
 	if ns := c.Options.MetalLB.Namespace; ns != "" && k.object.Namespace != ns {
-		k.report(ReasonOutOfScope, "metadata.namespace", badValue(
+		k.report(ReasonOutOfScope, "metadata.namespace", base.Errorf(
 			fmt.Sprintf("create it in %q, or run with --metallb-namespace=%s", ns, k.object.Namespace),
 			"MetalLB's objects count only in namespace %q, and this one is in %q", ns, k.object.Namespace))
 		return v
@@ -122,7 +117,7 @@ func (c *Config) readMetalLB() []poolOffer {
 		offers = append(offers, c.readAddressPool(o))
 	}
 	for _, o := range objects.BFDProfiles {
-		readVersions(c, kube.BFDProfiles, o, o.Spec, func(k *checker, s *mlb.BFDProfileSpec) *mlb.BFDProfileSpec {
+		readVersions(c, kinds.BFDProfiles, o, o.Spec, func(k *checker, s *mlb.BFDProfileSpec) *mlb.BFDProfileSpec {
 			k.warn("spec", "use a short holdTime, such as 3s, on the BGPPeers", "BFD is not supported, so this profile has no effect")
 			return s
 		})

@@ -6,12 +6,13 @@ import (
 	"net/netip"
 	"slices"
 
+	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/metallbv1beta2"
 	"purelb/internal/base/safetext"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 )
 
 // advertisement is one version of an L2Advertisement, with local set, or of a BGPAdvertisement.
@@ -35,10 +36,10 @@ func (a *advertisement) covers(pool string, labels map[string]string) bool {
 
 func (c *Config) readAdvertisements(objects MetalLBObjects) {
 	for _, o := range objects.L2Advertisements {
-		c.metalLB.local = append(c.metalLB.local, readVersions(c, kube.L2Advertisements, o, o.Spec, c.l2Advertisement))
+		c.metalLB.local = append(c.metalLB.local, readVersions(c, kinds.L2Advertisements, o, o.Spec, c.l2Advertisement))
 	}
 	for _, o := range objects.BGPAdvertisements {
-		c.metalLB.routed = append(c.metalLB.routed, readVersions(c, kube.BGPAdvertisements, o, o.Spec, c.bgpAdvertisement))
+		c.metalLB.routed = append(c.metalLB.routed, readVersions(c, kinds.BGPAdvertisements, o, o.Spec, c.bgpAdvertisement))
 	}
 }
 
@@ -167,8 +168,8 @@ func (p *Pool) needs(r Range, block netip.Prefix) bool {
 	if block.IsSingleIP() {
 		return true
 	}
-	lower := Range{First: block.Addr(), Last: LastOf(netip.PrefixFrom(block.Addr(), block.Bits()+1))}
-	upper := Range{First: lower.Last.Next(), Last: LastOf(block)}
+	lower := Range{First: block.Addr(), Last: netipx.PrefixLastIP(netip.PrefixFrom(block.Addr(), block.Bits()+1))}
+	upper := Range{First: lower.Last.Next(), Last: netipx.PrefixLastIP(block)}
 	if r.Size().Cmp(lower.Size()) > 0 {
 		return true
 	}

@@ -7,8 +7,9 @@ import (
 
 	"purelb/bgp"
 	mlb "purelb/crds/metallbv1beta1"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 )
 
 const communityForms = "write A:B with numbers up to 65535, or large:A:B:C"
@@ -18,7 +19,7 @@ func (c *Config) readCommunities(objects []*mlb.Community) {
 	c.metalLB.aliases = map[string]string{}
 	byAge := func(a, b *mlb.Community) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
 	for _, o := range slices.SortedStableFunc(slices.Values(objects), byAge) {
-		if spec := readVersions(c, kube.Communities, o, o.Spec, c.community).inForce(); spec != nil {
+		if spec := readVersions(c, kinds.Communities, o, o.Spec, c.community).inForce(); spec != nil {
 			for _, alias := range spec.Communities {
 				c.metalLB.aliases[alias.Name] = alias.Value
 			}
@@ -31,7 +32,7 @@ func (c *Config) community(k *checker, s *mlb.CommunitySpec) *mlb.CommunitySpec 
 	for i, alias := range s.Communities {
 		path := fmt.Sprintf("spec.communities[%d]", i)
 		if _, taken := c.metalLB.aliases[alias.Name]; taken || seen[alias.Name] {
-			k.report(ReasonConflict, path+".name", badValue("define each alias once", "%s is already defined", safetext.Quote(alias.Name)))
+			k.report(ReasonConflict, path+".name", base.Errorf("define each alias once", "%s is already defined", safetext.Quote(alias.Name)))
 		}
 		seen[alias.Name] = true
 		if _, ok := metalLBCommunity(alias.Value); !ok {

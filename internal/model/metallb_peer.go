@@ -9,8 +9,9 @@ import (
 
 	"purelb/bgp"
 	"purelb/crds/metallbv1beta2"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 )
 
 // readBGPPeers puts MetalLB's peers first, so that a BGPConfiguration wins a
@@ -18,7 +19,7 @@ import (
 func (c *Config) readBGPPeers() {
 	var peers []BGPPeer
 	for _, o := range c.Objects.MetalLB.BGPPeers {
-		if p := readVersions(c, kube.BGPPeers, o, o.Spec, readBGPPeer).inForce(); p != nil {
+		if p := readVersions(c, kinds.BGPPeers, o, o.Spec, readBGPPeer).inForce(); p != nil {
 			peers = append(peers, *p)
 		}
 	}
@@ -103,7 +104,7 @@ func (r peerReader) addresses() {
 		}
 	}
 	if s.RouterID != "" {
-		if p.RouterID, _ = parseAddr(s.RouterID); !p.RouterID.Is4() || p.RouterID.IsUnspecified() {
+		if p.RouterID, _ = base.ParseAddr(s.RouterID); !p.RouterID.Is4() || p.RouterID.IsUnspecified() {
 			r.fail("spec.routerID", "write an IPv4 address, or leave it out", "%s is not a router ID", safetext.Quote(s.RouterID))
 		}
 	}

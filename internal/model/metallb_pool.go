@@ -10,14 +10,15 @@ import (
 
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/internal/base/safetext"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
+	"purelb/internal/model/marks"
 )
 
 // TypeNone is the pool-type of a MetalLB pool that no advertisement covers.
 const TypeNone = "none"
 
 func (c *Config) readIPAddressPool(o *mlb.IPAddressPool) poolOffer {
-	v := readVersions(c, kube.IPAddressPools, o, o.Spec, func(k *checker, s *mlb.IPAddressPoolSpec) *Pool {
+	v := readVersions(c, kinds.IPAddressPools, o, o.Spec, func(k *checker, s *mlb.IPAddressPoolSpec) *Pool {
 		p := k.metalLBPool(&o.ObjectMeta, s.Addresses, s.AutoAssign)
 		p.SkipEdgeOctets = s.AvoidBuggyIPs != nil && *s.AvoidBuggyIPs
 		p.Limit = k.limit(s.ServiceAllocation, c.Objects.MetalLB.Namespaces)
@@ -39,7 +40,7 @@ func (c *Config) readIPAddressPool(o *mlb.IPAddressPool) poolOffer {
 }
 
 func (c *Config) readAddressPool(o *mlb.AddressPool) poolOffer {
-	return poolOffer(readVersions(c, kube.AddressPools, o, o.Spec, func(k *checker, s *mlb.AddressPoolSpec) *Pool {
+	return poolOffer(readVersions(c, kinds.AddressPools, o, o.Spec, func(k *checker, s *mlb.AddressPoolSpec) *Pool {
 		p := k.metalLBPool(&o.ObjectMeta, s.Addresses, s.AutoAssign)
 		switch s.Protocol {
 		case mlb.ProtocolLayer2:
@@ -76,7 +77,7 @@ func (c *Config) ownRoutes(k *checker, p *Pool, s *mlb.AddressPoolSpec) []RouteR
 func (k *checker) metalLBPool(meta *metav1.ObjectMeta, addresses []string, autoAssign *bool) *Pool {
 	p := &Pool{
 		Name: meta.Name, Object: k.object, Created: meta.CreationTimestamp.Time,
-		Auto: autoAssign == nil || *autoAssign, LooseSharing: true, NeedsEndpoint: true, RecordAs: AnnotationMetalLBPool,
+		Auto: autoAssign == nil || *autoAssign, LooseSharing: true, NeedsEndpoint: true, RecordAs: marks.AnnotationMetalLBPool,
 	}
 	switch n := len(addresses); {
 	case n == 0:
@@ -129,18 +130,18 @@ func (k *checker) limit(spec *mlb.ServiceAllocation, namespaces []*corev1.Namesp
 // metalLBOrphan returns the rules for an address that has left its MetalLB pool, or nil if svc had
 // none. They are those of the pool if it only shrank, else of the advertisements that remain.
 func (c *Config) metalLBOrphan(svc *corev1.Service) *Pool {
-	name := svc.Annotations[AnnotationMetalLBPool]
+	name := svc.Annotations[marks.AnnotationMetalLBPool]
 	if name == "" {
 		return nil
 	}
-	if p := c.Pool(name); p != nil && p.RecordAs == AnnotationMetalLBPool {
+	if p := c.Pool(name); p != nil && p.RecordAs == marks.AnnotationMetalLBPool {
 		return p
 	}
 	p := &Pool{Name: name, NeedsEndpoint: true}
 	if c.advertise(p, nil); p.Type != TypeNone {
 		return p
 	}
-	switch svc.Annotations[AnnotationPoolType] {
+	switch svc.Annotations[marks.AnnotationPoolType] {
 	case TypeLocal:
 		p.Local = []LocalRule{{AnySubnet: true}}
 	case TypeRemote:

@@ -22,7 +22,9 @@ import (
 	"purelb/crds/bgpv1"
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/purelbv2"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 )
 
 var metalLBOptions = Options{Namespace: "purelb-system", MetalLB: MetalLBOptions{Watch: true, Namespace: "metallb-system"}}
@@ -171,7 +173,7 @@ func TestMetalLBPoolChoice(t *testing.T) {
 		{"shop", "web", "nobody", "refused"},
 	} {
 		svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: tc.namespace, Labels: map[string]string{"app": tc.app}}}
-		tiers, err := c.Choices(svc, Request{Pool: tc.pool})
+		tiers, err := c.Choices(svc, marks.Request{Pool: tc.pool})
 		var names []string
 		for _, p := range slices.Concat(tiers...) {
 			names = append(names, p.Name)
@@ -272,7 +274,7 @@ func servedPool(t *testing.T, text string) *mlb.IPAddressPool {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pool, err := kube.IPAddressPools.In(client, "metallb-system").Get(t.Context(), "p")
+	pool, err := kinds.IPAddressPools.In(client, "metallb-system").Get(t.Context(), "p")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -324,7 +326,7 @@ func TestMetalLBLastGoodVersion(t *testing.T) {
 		if strings.Contains(r.ToSave, "hunter2") {
 			t.Errorf("a password would go into an annotation: %s", r.ToSave)
 		}
-		metas[r.Object.Name].Annotations = map[string]string{AnnotationLastGood: r.ToSave}
+		metas[r.Object.Name].Annotations = map[string]string{marks.AnnotationLastGood: r.ToSave}
 	}
 	check("after a restart", Build(Objects{MetalLB: objects}, metalLBOptions))
 }
@@ -340,7 +342,7 @@ func TestMetalLBAddressOutlivesItsPool(t *testing.T) {
 		"all is gone, BGP":          {nil, TypeRemote, "192.0.2.9/32"},
 		"it was never announced":    {nil, TypeNone, ""},
 	} {
-		svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{AnnotationMetalLBPool: "p", AnnotationPoolType: tc.poolType}}}
+		svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{marks.AnnotationMetalLBPool: "p", marks.AnnotationPoolType: tc.poolType}}}
 		if got := announcement(buildMetalLB(t, tc.objects...), svc, "192.0.2.9"); got != tc.want {
 			t.Errorf("%s: got %q, want %q", name, got, tc.want)
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/netbox"
 )
@@ -13,16 +14,16 @@ import (
 func (k *checker) netBox(spec *purelbv2.NetboxSpec) *NetBox {
 	n := &NetBox{URL: strings.TrimSpace(spec.URL), Tenant: strings.TrimSpace(spec.Tenant), VRF: strings.TrimSpace(spec.VRF), CABundle: spec.CABundle}
 	// The URL is never quoted, since it may hold a password.
-	if placeholder.MatchString(n.URL) {
+	if n.URL != "" && base.CheckFilledIn(n.URL) != nil {
 		k.fail("spec.netbox.url", "put the real value in before applying the file", "it looks like an unsubstituted variable")
-	} else if k.check("spec.netbox.tenant", checkFilledIn(n.Tenant)) {
+	} else if k.check("spec.netbox.tenant", base.CheckFilledIn(n.Tenant)) {
 		for _, p := range (netbox.Config{URL: n.URL, Tenant: n.Tenant, CABundle: n.CABundle}).Problems() {
 			k.fail("spec.netbox."+p.Field, p.Fix, "%s", p.Message)
 		}
 	}
 	var err error
 	if n.VRF != "" {
-		k.check("spec.netbox.vrf", checkFilledIn(spec.VRF))
+		k.check("spec.netbox.vrf", base.CheckFilledIn(spec.VRF))
 	}
 	n.Bits, err = parseAggregation(spec.Aggregation, 128)
 	k.check("spec.netbox.aggregation", err)
@@ -40,7 +41,7 @@ func (k *checker) netBox(spec *purelbv2.NetboxSpec) *NetBox {
 			n.Prefixes = append(n.Prefixes, prefix)
 		}
 	}
-	if ref := spec.TokenSecretRef; ref != nil && k.check("spec.netbox.tokenSecretRef.name", checkFilledIn(ref.Name)) {
+	if ref := spec.TokenSecretRef; ref != nil && k.check("spec.netbox.tokenSecretRef.name", base.CheckFilledIn(ref.Name)) {
 		n.TokenSecret, n.TokenKey = ref.Name, cmp.Or(ref.Key, "user-token")
 		k.check("spec.netbox.tokenSecretRef.name", checkSecretName(ref.Name, "the install namespace"))
 	}

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/model/marks"
 )
 
 // Placement says how one address of one Service is announced.
@@ -60,7 +62,7 @@ func (c *Config) routeBits(svc *corev1.Service, pool *Pool, addr netip.Addr) int
 		return cmp.Or(r.Bits, addr.BitLen())
 	}
 	saved := addr.BitLen()
-	if record := ReadAllocation(svc); record != nil {
+	if record := marks.ReadAllocation(svc); record != nil {
 		for _, route := range record.Routes {
 			if route.Addr() == addr && route.Bits() >= 8 {
 				saved = route.Bits()
@@ -74,8 +76,8 @@ func (c *Config) routeBits(svc *corev1.Service, pool *Pool, addr netip.Addr) int
 }
 
 func orphanPool(svc *corev1.Service) *Pool {
-	p := &Pool{Local: []LocalRule{{}}, SkipDAD: svc.Annotations[AnnotationSkipDAD] == "true"}
-	if svc.Annotations[AnnotationPoolType] != TypeLocal {
+	p := &Pool{Local: []LocalRule{{}}, SkipDAD: svc.Annotations[marks.AnnotationSkipDAD] == "true"}
+	if svc.Annotations[marks.AnnotationPoolType] != TypeLocal {
 		p.Routes, p.BySubnet = []RouteRule{{}}, true
 	}
 	return p

@@ -2,7 +2,6 @@ package model
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
 )
@@ -28,16 +28,10 @@ const (
 type Problem struct {
 	Object corev1.ObjectReference
 	Reason string
-	// Field is a path such as "spec.local.v4pools[0].pool".
-	Field string
-	// Message says what is wrong, with the value. Fix says what to do.
-	Message, Fix string
+	base.Problem
 	// Warning is set if the object is in force all the same.
 	Warning bool
 }
-
-// String gives the field, the fault and the fix, without the object.
-func (p Problem) String() string { return fmt.Sprintf("%s: %s; %s", p.Field, p.Message, p.Fix) }
 
 // Describe names an object in a message, as in "ServiceGroup purelb-system/default".
 func Describe(object corev1.ObjectReference) string {
@@ -65,19 +59,10 @@ func FirstError(problems []Problem) *Problem {
 	return nil
 }
 
-// valueError is a bad value and its fix. The caller adds the object and the field.
-type valueError struct{ message, fix string }
-
-func (e *valueError) Error() string { return e.message + "; " + e.fix }
-
-func badValue(fix, format string, args ...any) error {
-	return &valueError{fmt.Sprintf(format, args...), fix}
-}
-
 // checkSecretName never quotes the name, which may be the secret itself, pasted into the wrong field.
 func checkSecretName(name, where string) error {
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return badValue("write the name of a Secret in "+where, "it is not a Secret's name")
+		return base.Errorf("write the name of a Secret in "+where, "it is not a Secret's name")
 	}
 	return nil
 }
@@ -100,9 +85,9 @@ func newChecker[T any](kind kube.Kind[T], obj *T) *checker {
 }
 
 func (k *checker) report(reason, field string, err error) {
-	bad := &valueError{err.Error(), "correct the value"}
+	bad := &base.Problem{Message: err.Error(), Fix: "correct the value"}
 	errors.As(err, &bad)
-	k.problems = append(k.problems, Problem{k.object, reason, field, bad.message, bad.fix, reason == ReasonNoEffect})
+	k.problems = append(k.problems, Problem{k.object, reason, bad.At(field), reason == ReasonNoEffect})
 }
 
 // check records err, if any, and reports whether there was none.
@@ -114,11 +99,11 @@ func (k *checker) check(field string, err error) bool {
 }
 
 func (k *checker) fail(field, fix, format string, args ...any) {
-	k.report(ReasonInvalid, field, badValue(fix, format, args...))
+	k.report(ReasonInvalid, field, base.Errorf(fix, format, args...))
 }
 
 func (k *checker) warn(field, fix, format string, args ...any) {
-	k.report(ReasonNoEffect, field, badValue(fix, format, args...))
+	k.report(ReasonNoEffect, field, base.Errorf(fix, format, args...))
 }
 
 // inNamespace reports whether the object is in the one namespace where its kind counts. An object
@@ -127,7 +112,7 @@ func (k *checker) inNamespace(namespace, what string) bool {
 	if k.object.Namespace == namespace || k.object.Namespace == "" {
 		return true
 	}
-	k.report(ReasonOutOfScope, "metadata.namespace", badValue("create it in "+safetext.Quote(namespace),
+	k.report(ReasonOutOfScope, "metadata.namespace", base.Errorf("create it in "+safetext.Quote(namespace),
 		"%s counts only in namespace %q, and this one is in %q", what, namespace, k.object.Namespace))
 	return false
 }

@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"math/big"
 	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
 
+	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 )
 
@@ -39,16 +40,6 @@ func (r Range) Size() *big.Int {
 	return n.Add(n, big.NewInt(1))
 }
 
-// LastOf returns the highest address of a prefix.
-func LastOf(p netip.Prefix) netip.Addr {
-	b := p.Addr().AsSlice()
-	for bit := p.Bits(); bit < len(b)*8; bit++ {
-		b[bit/8] |= 0x80 >> (bit % 8)
-	}
-	last, _ := netip.AddrFromSlice(b)
-	return last
-}
-
 // hostBits says what the host bits of a CIDR mean.
 type hostBits bool
 
@@ -62,25 +53,25 @@ const rangeForms = "write 192.0.2.10-192.0.2.20, 192.0.2.0/28 or one address"
 // parseRange reads "first-last", a CIDR, or one address.
 func parseRange(text string, cidr hostBits) (Range, error) {
 	s := strings.TrimSpace(text)
-	if err := checkFilledIn(s); err != nil {
+	if err := base.CheckFilledIn(s); err != nil {
 		return Range{}, err
 	}
 	if strings.Contains(s, ",") {
-		return Range{}, badValue("give each its own list entry, as in [{pool: 192.0.2.29, ...}, {pool: 192.0.2.34, ...}] or addresses: [192.0.2.29, 192.0.2.34]",
+		return Range{}, base.Errorf("give each its own list entry, as in [{pool: 192.0.2.29, ...}, {pool: 192.0.2.34, ...}] or addresses: [192.0.2.29, 192.0.2.34]",
 			"%s holds several entries", safetext.Quote(text))
 	}
 	r, ok := splitRange(s, cidr)
 	switch {
 	case !ok:
-		return Range{}, badValue(rangeForms, "%s is not an address range", safetext.Quote(text))
+		return Range{}, base.Errorf(rangeForms, "%s is not an address range", safetext.Quote(text))
 	case r.First.BitLen() != r.Last.BitLen():
-		return Range{}, badValue("write both ends in one family", "%s mixes IPv4 and IPv6", safetext.Quote(text))
+		return Range{}, base.Errorf("write both ends in one family", "%s mixes IPv4 and IPv6", safetext.Quote(text))
 	case r.Last.Less(r.First):
-		return Range{}, badValue(fmt.Sprintf("write %s-%s", r.Last, r.First), "%s runs backwards", safetext.Quote(text))
+		return Range{}, base.Errorf(fmt.Sprintf("write %s-%s", r.Last, r.First), "%s runs backwards", safetext.Quote(text))
 	}
 	for _, block := range unusable {
-		if r.Overlaps(Range{First: block.Addr(), Last: LastOf(block)}) {
-			return Range{}, badValue("use unicast addresses that clients can reach", "%s reaches into %s, which cannot carry a Service", safetext.Quote(text), block)
+		if r.Overlaps(Range{First: block.Addr(), Last: netipx.PrefixLastIP(block)}) {
+			return Range{}, base.Errorf("use unicast addresses that clients can reach", "%s reaches into %s, which cannot carry a Service", safetext.Quote(text), block)
 		}
 	}
 	return r, nil
@@ -98,43 +89,25 @@ func splitRange(s string, cidr hostBits) (Range, bool) {
 		if cidr == wholeBlock {
 			p = p.Masked()
 		}
-		return Range{First: p.Addr(), Last: LastOf(p)}, true
+		return Range{First: p.Addr(), Last: netipx.PrefixLastIP(p)}, true
 	}
 	from, to, found := strings.Cut(s, "-")
 	if !found {
 		to = from
 	}
-	first, ok1 := parseAddr(from)
-	last, ok2 := parseAddr(to)
+	first, ok1 := base.ParseAddr(from)
+	last, ok2 := base.ParseAddr(to)
 	return Range{First: first, Last: last}, ok1 && ok2
-}
-
-func parseAddr(s string) (netip.Addr, bool) {
-	addr, err := netip.ParseAddr(strings.TrimSpace(s))
-	return addr, err == nil && addr.Zone() == ""
-}
-
-var placeholder = regexp.MustCompile(`\$[{(A-Za-z_]|\{\{|<[^<>]+>|%[A-Z_]+%`)
-
-// checkFilledIn catches empty values, and templates that nobody rendered.
-func checkFilledIn(s string) error {
-	switch {
-	case strings.TrimSpace(s) == "":
-		return badValue("fill it in", "the value is empty")
-	case placeholder.MatchString(s):
-		return badValue("put the real value in before applying the file", "%s looks like an unsubstituted variable", safetext.Quote(s))
-	}
-	return nil
 }
 
 // parseSubnet reads a CIDR and drops its host bits.
 func parseSubnet(text string) (netip.Prefix, error) {
-	if err := checkFilledIn(text); err != nil {
+	if err := base.CheckFilledIn(text); err != nil {
 		return netip.Prefix{}, err
 	}
 	p, err := netip.ParsePrefix(strings.TrimSpace(text))
 	if err != nil || p.Addr().Is4In6() {
-		return netip.Prefix{}, badValue("write it as 192.0.2.0/24 or 2001:db8::/64", "%s is not a subnet", safetext.Quote(text))
+		return netip.Prefix{}, base.Errorf("write it as 192.0.2.0/24 or 2001:db8::/64", "%s is not a subnet", safetext.Quote(text))
 	}
 	return p.Masked(), nil
 }
@@ -150,7 +123,7 @@ func parseAggregation(value *intstr.IntOrString, maxBits int) (int, error) {
 	}
 	bits, err := strconv.Atoi(strings.TrimPrefix(s, "/"))
 	if err != nil || bits < 8 || bits > maxBits {
-		return 0, badValue(fmt.Sprintf(`write "default", or "/8" to "/%d"`, maxBits), "%s is not a usable prefix length", safetext.Quote(s))
+		return 0, base.Errorf(fmt.Sprintf(`write "default", or "/8" to "/%d"`, maxBits), "%s is not a usable prefix length", safetext.Quote(s))
 	}
 	return bits, nil
 }

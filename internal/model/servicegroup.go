@@ -4,18 +4,21 @@ import (
 	"fmt"
 	"slices"
 
+	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
+	"purelb/internal/model/marks"
 )
 
 // maxRanges bounds the ranges of one family in one object.
 const maxRanges = 1024
 
 func (c *Config) readServiceGroup(sg *purelbv2.ServiceGroup) poolOffer {
-	k := newChecker(kube.ServiceGroups, sg)
+	k := newChecker(kinds.ServiceGroups, sg)
 	offer := poolOffer{current: k.serviceGroup(sg, &sg.Spec, c.Options)}
 	c.Problems = append(c.Problems, k.problems...)
 	c.noteRefused(k)
@@ -56,13 +59,9 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 	return p
 }
 
-// AnnotationAutoAssign on a ServiceGroup says, with "true" or "false", whether it serves Services that
-// name no group. It carries MetalLB's autoAssign, so that a converted pool can keep its name.
-const AnnotationAutoAssign = "purelb.io/auto-assign"
-
 func (k *checker) autoAssign(p *Pool, annotations map[string]string, opts Options) {
-	const field = "metadata.annotations." + AnnotationAutoAssign
-	switch value, set := annotations[AnnotationAutoAssign]; {
+	const field = "metadata.annotations." + marks.AnnotationAutoAssign
+	switch value, set := annotations[marks.AnnotationAutoAssign]; {
 	case !set:
 	case value == "false":
 		p.Default = false
@@ -91,7 +90,7 @@ func (k *checker) homes(spec *purelbv2.ServiceGroupSpec, opts Options) {
 			k.fail(field, "write a namespace's exact name", "%s is not a namespace name", safetext.Quote(ns))
 		} else if own != "" && own != opts.Namespace && own != ns {
 			// Otherwise one tenant could redirect, or lock out, another's Services.
-			k.report(ReasonOutOfScope, field, badValue("create the group in "+safetext.Quote(opts.Namespace),
+			k.report(ReasonOutOfScope, field, base.Errorf("create the group in "+safetext.Quote(opts.Namespace),
 				"a group outside the install namespace may list only its own namespace, not %q", ns))
 		}
 	}
@@ -148,7 +147,7 @@ func (k *checker) addressPool(p *Pool, path string, familyBits int, entry purelb
 		return
 	}
 	if !subnet.Contains(r.First) || !subnet.Contains(r.Last) {
-		k.fail(path+".pool", "shrink the pool or correct the subnet", "%s is not inside subnet %s (%s-%s)", r, subnet, subnet.Addr(), LastOf(subnet))
+		k.fail(path+".pool", "shrink the pool or correct the subnet", "%s is not inside subnet %s (%s-%s)", r, subnet, subnet.Addr(), netipx.PrefixLastIP(subnet))
 		return
 	}
 	if r.Subnet, r.Bits, r.Field = subnet, bits, path+".pool"; bits == 0 {

@@ -12,7 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 	"purelb/test/lab"
 )
 
@@ -71,7 +71,7 @@ func routeDelay(b *bench) {
 
 	statusSays := func(healthy bool) time.Time {
 		lab.Eventually(b, "the node's status follows its session", func() error {
-			obj, err := kube.BGPNodeStatuses.In(l.Kube, "").Get(context.Background(), l.Nodes[0].Name)
+			obj, err := kinds.BGPNodeStatuses.In(l.Kube, "").Get(context.Background(), l.Nodes[0].Name)
 			if err == nil && obj.Status.Healthy != healthy {
 				err = fmt.Errorf("it has %+v", obj.Status.Neighbors)
 			}

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/purelbv2"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 )
 
 // DefaultGroup is a ServiceGroup with addresses of both families on the LAN.
@@ -45,7 +45,7 @@ func (c *Cluster) WaitGroupCondition(t T, key, what string, ok func(*metav1.Cond
 		namespace, name = Namespace, key
 	}
 	Eventually(t, fmt.Sprintf("group %s to be %s %q", key, what, words), func() (err error) {
-		if sg, err = kube.ServiceGroups.In(c.Kube, namespace).Get(ctx, name); err != nil {
+		if sg, err = kinds.ServiceGroups.In(c.Kube, namespace).Get(ctx, name); err != nil {
 			return err
 		}
 		ready := meta.FindStatusCondition(sg.Status.Conditions, "Ready")

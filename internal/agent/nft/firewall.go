@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/base/health"
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 )
@@ -36,14 +37,14 @@ func Run(ctx context.Context, cluster *kube.Cluster, live *model.Live, monitor *
 		return err
 	}
 	loop.Ready()
-	changed := kube.NewSignal()
+	changed := wake.NewSignal()
 	src := &source{services: cluster.Services(), nodes: cluster.Nodes()}
 	defer src.subscribe(changed)()
 	defer live.Notify(changed)()
 	p, k := newPolicy(), &keeper{wake: changed.Notify}
 	defer k.close()
 
-	for kube.Sleep(ctx, rest) {
+	for wake.Sleep(ctx, rest) {
 		loop.Beat()
 		wait := time.Second // A cache that syncs with nothing in it gives no signal.
 		if cfg := live.Current(); cfg != nil && src.services.Synced() && src.nodes.Synced() {
@@ -75,7 +76,7 @@ type source struct {
 	staleNodes    bool
 }
 
-func (s *source) subscribe(changed kube.Signal) (cancel func()) {
+func (s *source) subscribe(changed wake.Signal) (cancel func()) {
 	s.staleServices = map[string]bool{}
 	cancelServices := s.services.Subscribe(func(key string, _, _ *corev1.Service) {
 		s.mu.Lock()

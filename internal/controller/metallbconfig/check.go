@@ -12,6 +12,7 @@ import (
 
 	"purelb/crds/kaasv1alpha1"
 	mlb "purelb/crds/metallbv1beta1"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
 	"purelb/internal/model"
@@ -77,7 +78,12 @@ type configChecker struct {
 
 func (k *configChecker) fail(field, fix, format string, args ...any) {
 	k.problems = append(k.problems, model.Problem{
-		Object: Configs.Ref(k.config), Reason: model.ReasonInvalid, Field: field, Message: fmt.Sprintf(format, args...), Fix: fix,
+		Object: Configs.Ref(k.config), Reason: model.ReasonInvalid,
+		Problem: base.Problem{
+			Field:   field,
+			Message: fmt.Sprintf(format, args...),
+			Fix:     fix,
+		},
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"purelb/crds/kaasv1alpha1"
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 )
@@ -63,7 +64,7 @@ func (p *Propagator) Run(ctx context.Context) {
 		if after != nil {
 			w := workers[after.cluster]
 			if w == nil {
-				w = &worker{Propagator: p, id: after.cluster, wake: kube.NewSignal()}
+				w = &worker{Propagator: p, id: after.cluster, wake: wake.NewSignal()}
 				workers[w.id] = w
 				work, stop := context.WithCancel(ctx)
 				w.stop = stop
@@ -89,7 +90,7 @@ func (p *Propagator) Run(ctx context.Context) {
 type worker struct {
 	*Propagator
 	id   clusterID
-	wake kube.Signal
+	wake wake.Signal
 	// stop and configs belong to Run.
 	stop    context.CancelFunc
 	configs int

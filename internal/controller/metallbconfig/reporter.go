@@ -11,8 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 const (
@@ -35,7 +37,7 @@ type Reporter struct {
 
 // Run works until ctx ends.
 func (r *Reporter) Run(ctx context.Context) {
-	changed := kube.NewSignal()
+	changed := wake.NewSignal()
 	defer r.Config.Notify(changed)()
 	for wait := reviewEvery; ; {
 		select {
@@ -43,7 +45,7 @@ func (r *Reporter) Run(ctx context.Context) {
 		case <-time.After(wait):
 		case <-ctx.Done():
 		}
-		if !kube.Sleep(ctx, settle) {
+		if !wake.Sleep(ctx, settle) {
 			return
 		}
 		wait = reviewEvery
@@ -90,7 +92,7 @@ func (r *Reporter) save(ctx context.Context, record *model.MetalLBRecord) error 
 	o := record.Object
 	gvk := o.GroupVersionKind()
 	api := kube.Custom[metav1.PartialObjectMetadata](gvk.Group, gvk.Version, plural(o.Kind), o.Kind).In(r.Cluster.Client, o.Namespace)
-	_, err := api.Patch(ctx, o.Name, kube.MetaPatch{Metadata: kube.Meta{Annotations: map[string]*string{model.AnnotationLastGood: value}}})
+	_, err := api.Patch(ctx, o.Name, kube.MetaPatch{Metadata: kube.Meta{Annotations: map[string]*string{marks.AnnotationLastGood: value}}})
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

@@ -16,6 +16,7 @@ import (
 
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/internal/base/safetext"
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 )
 
@@ -169,7 +170,7 @@ func (t *target) create(ctx context.Context, o *object) (*object, error) {
 
 // notifyOnChange notifies s, once, if an object changes after the last read or
 // the connection ends. The event is only a hint, so it is never decoded.
-func (t *target) notifyOnChange(ctx context.Context, s kube.Signal) {
+func (t *target) notifyOnChange(ctx context.Context, s wake.Signal) {
 	for kind, version := range t.listed {
 		watch := t.collection(kind).Param("watch", "true").Param("resourceVersion", version)
 		go func() {
@@ -179,7 +180,7 @@ func (t *target) notifyOnChange(ctx context.Context, s kube.Signal) {
 				_ = events.Close()
 				pause = minRetry
 			}
-			if kube.Sleep(ctx, pause) {
+			if wake.Sleep(ctx, pause) {
 				s.Notify()
 			}
 		}()

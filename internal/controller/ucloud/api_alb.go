@@ -33,7 +33,7 @@ func (a albAPI) list(ctx context.Context, id string) ([]*balancer, error) {
 
 func fromALB(l *sdk.LoadBalancer) *balancer {
 	b := &balancer{
-		id: l.LoadBalancerId, marks: marks{l.Name, l.Remark}, kind: ALB,
+		id: l.LoadBalancerId, cloudMarks: cloudMarks{l.Name, l.Remark}, kind: ALB,
 		vpc: l.VPCId, subnet: l.SubnetId, chargeType: l.ChargeType, created: time.Unix(int64(l.CreateTime), 0),
 	}
 	for _, ip := range l.IPInfos {
@@ -59,7 +59,7 @@ func (a albAPI) create(ctx context.Context, o order) (string, error) {
 	return createdID("CreateLoadBalancer", resp.LoadBalancerId, err)
 }
 
-func (a albAPI) mark(ctx context.Context, lb string, m marks) error {
+func (a albAPI) mark(ctx context.Context, lb string, m cloudMarks) error {
 	return a.write(ctx, "UpdateLoadBalancerAttribute", &sdk.UpdateLoadBalancerAttributeRequest{LoadBalancerId: &lb, Name: &m.name, Remark: &m.remark})
 }
 

@@ -16,7 +16,7 @@ const boundType = "ulb"
 // eip is a public address as the cloud reports it.
 type eip struct {
 	id string
-	marks
+	cloudMarks
 	eipSpec
 	addr    netip.Addr
 	status  string
@@ -43,7 +43,7 @@ func (c *cloud) eips(ctx context.Context, id string) ([]*eip, error) {
 
 func fromEIP(s *unet.UnetEIPSet) *eip {
 	e := &eip{
-		id: s.EIPId, marks: marks{s.Name, s.Remark}, status: s.Status, boundTo: s.Resource.ResourceID, created: time.Unix(int64(s.CreateTime), 0),
+		id: s.EIPId, cloudMarks: cloudMarks{s.Name, s.Remark}, status: s.Status, boundTo: s.Resource.ResourceID, created: time.Unix(int64(s.CreateTime), 0),
 		eipSpec: eipSpec{payMode: s.PayMode, share: s.ShareBandwidthSet.ShareBandwidthId, chargeType: s.ChargeType, bandwidth: s.Bandwidth},
 	}
 	if len(s.EIPAddr) > 0 {
@@ -63,7 +63,7 @@ func (c *cloud) eip(ctx context.Context, id string) (*eip, error) {
 	return first(list, isIt), err
 }
 
-func (c *cloud) allocateEIP(ctx context.Context, m marks, s eipSpec) (string, error) {
+func (c *cloud) allocateEIP(ctx context.Context, m cloudMarks, s eipSpec) (string, error) {
 	req := &unet.AllocateEIPRequest{
 		Name: &m.name, Remark: &m.remark, OperatorName: &s.operator, Bandwidth: &s.bandwidth,
 		PayMode: &s.payMode, ChargeType: &s.chargeType, ShareBandwidthId: &s.share,
@@ -92,7 +92,7 @@ func (c *cloud) releaseEIP(ctx context.Context, id string) error {
 	return c.write(ctx, "ReleaseEIP", &unet.ReleaseEIPRequest{EIPId: &id})
 }
 
-func (c *cloud) markEIP(ctx context.Context, id string, m marks) error {
+func (c *cloud) markEIP(ctx context.Context, id string, m cloudMarks) error {
 	return c.write(ctx, "UpdateEIPAttribute", &unet.UpdateEIPAttributeRequest{EIPId: &id, Name: &m.name, Remark: &m.remark})
 }
 

@@ -31,7 +31,7 @@ func (a ulbAPI) list(ctx context.Context, id string) ([]*balancer, error) {
 
 func fromULB(u *sdk.ULBSimpleSet) *balancer {
 	b := &balancer{
-		id: u.ULBId, marks: marks{u.Name, u.Remark}, kind: kindOfListenType[u.ListenType], internal: u.ULBType == "InnerMode",
+		id: u.ULBId, cloudMarks: cloudMarks{u.Name, u.Remark}, kind: kindOfListenType[u.ListenType], internal: u.ULBType == "InnerMode",
 		vpc: u.VPCId, subnet: u.SubnetId, created: time.Unix(int64(u.CreateTime), 0),
 	}
 	b.addPrivate(u.PrivateIP)
@@ -66,7 +66,7 @@ func (a ulbAPI) create(ctx context.Context, o order) (string, error) {
 	return createdID("CreateULB", resp.ULBId, err)
 }
 
-func (a ulbAPI) mark(ctx context.Context, lb string, m marks) error {
+func (a ulbAPI) mark(ctx context.Context, lb string, m cloudMarks) error {
 	return a.write(ctx, "UpdateULBAttribute", &sdk.UpdateULBAttributeRequest{ULBId: &lb, Name: &m.name, Remark: &m.remark})
 }
 

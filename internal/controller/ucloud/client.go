@@ -25,7 +25,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"purelb/internal/base/safetext"
-	"purelb/internal/kube"
+	"purelb/internal/base/wake"
 )
 
 const (
@@ -150,7 +150,7 @@ func (l *line) admit(ctx context.Context) error {
 			// A leader's context checks its Lease in Err.
 			return cmp.Or(l.limiter.Wait(ctx), ctx.Err())
 		}
-		if !kube.Sleep(ctx, left) {
+		if !wake.Sleep(ctx, left) {
 			return ctx.Err()
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 )
@@ -43,7 +44,7 @@ func (c *Controller) Lead(ctx context.Context, k *kube.Cluster, live *model.Live
 	c.cluster = &apiCluster{Cluster: k, live: live, slices: kube.NewIndex(slices, kube.ServiceOf)}
 	// An empty cache would read as "no backends".
 	for _, ready := range []<-chan struct{}{k.Services().Ready(), k.Nodes().Ready(), slices.Ready(), live.Ready()} {
-		if !kube.Await(ctx, ready) {
+		if !wake.Await(ctx, ready) {
 			return
 		}
 	}

@@ -205,7 +205,7 @@ func (p *pass) adoptedEIP(ctx context.Context, lb *balancer) (string, error) {
 func (p *pass) create(ctx context.Context) (*balancer, error) {
 	s := p.spec
 	o := order{
-		marks: marksFor(p.svc, p.cloud.cluster), kind: s.impliedKind(), internal: s.internal,
+		cloudMarks: marksFor(p.svc, p.cloud.cluster), kind: s.impliedKind(), internal: s.internal,
 		subnet: cmp.Or(s.subnet, p.cloud.subnet), firewall: s.firewall, chargeType: cmp.Or(s.chargeType, chargeMonth),
 	}
 	if o.kind == ALB {

@@ -141,7 +141,7 @@ func (p *pass) keep(ctx context.Context, lb *balancer) error {
 // giveUp hands a load balancer of ours, and its EIP, to the user.
 func (p *pass) giveUp(ctx context.Context, lb *balancer, why string) error {
 	what := lb.id
-	if m := keptMarks(p.svc); lb.marks != m {
+	if m := keptMarks(p.svc); lb.cloudMarks != m {
 		if err := p.cloud.productOf(lb.id).mark(ctx, lb.id, m); err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 	k8swait "k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 )
 
@@ -27,8 +28,8 @@ type loop struct {
 	*Controller
 	timing       timing
 	queue        workqueue.TypedDelayingInterface[string]
-	nodesChanged kube.Signal
-	poolsChanged kube.Signal
+	nodesChanged wake.Signal
+	poolsChanged wake.Signal
 
 	mu     sync.Mutex
 	states map[string]*state
@@ -49,7 +50,7 @@ type state struct {
 func newLoop(c *Controller) *loop {
 	return &loop{
 		Controller: c, timing: c.line.timing, queue: workqueue.NewTypedDelayingQueue[string](),
-		nodesChanged: kube.NewSignal(), poolsChanged: kube.NewSignal(), states: map[string]*state{},
+		nodesChanged: wake.NewSignal(), poolsChanged: wake.NewSignal(), states: map[string]*state{},
 	}
 }
 
@@ -119,7 +120,7 @@ func (l *loop) sweeps(ctx context.Context) {
 			l.update(key, func(s *state) { s.audit = true })
 			l.queue.Add(key)
 		}
-		if !kube.Sleep(ctx, l.timing.resync) {
+		if !wake.Sleep(ctx, l.timing.resync) {
 			return
 		}
 	}

@@ -19,32 +19,34 @@ const (
 
 var remarkUID = regexp.MustCompile(`UID-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})`)
 
-// marks are the name and remark of a load balancer or an EIP.
-type marks struct{ name, remark string }
+// cloudMarks are the name and remark of a load balancer or an EIP.
+type cloudMarks struct{ name, remark string }
 
 // marksFor returns the marks of what is made for svc.
-func marksFor(svc *corev1.Service, clusterID string) marks {
+func marksFor(svc *corev1.Service, clusterID string) cloudMarks {
 	stem, suffix := svc.Name+"."+svc.Namespace, clusterSuffix(clusterID)
 	if room := maxName - len(suffix); len(stem) > room {
 		sum := sha256.Sum256([]byte(stem))
 		hash := fmt.Sprintf("-%x", sum[:4])
 		stem = stem[:room-len(hash)] + hash
 	}
-	return marks{name: stem + suffix, remark: "UID-" + string(svc.UID) + remarkSuffix}
+	return cloudMarks{name: stem + suffix, remark: "UID-" + string(svc.UID) + remarkSuffix}
 }
 
 // keptMarks replace ours on a resource that is given up. They are not empty
 // because the API cannot clear a field.
-func keptMarks(svc *corev1.Service) marks {
-	return marks{name: fmt.Sprintf("%.*s", maxName, "kept-"+svc.Name), remark: "kept-from-" + svc.Name + "." + svc.Namespace}
+func keptMarks(svc *corev1.Service) cloudMarks {
+	return cloudMarks{name: fmt.Sprintf("%.*s", maxName, "kept-"+svc.Name), remark: "kept-from-" + svc.Name + "." + svc.Namespace}
 }
 
 func clusterSuffix(clusterID string) string { return ".svc." + clusterID }
 
-func (m marks) of(uid types.UID) bool { return uid != "" && strings.Contains(m.remark, string(uid)) }
+func (m cloudMarks) of(uid types.UID) bool {
+	return uid != "" && strings.Contains(m.remark, string(uid))
+}
 
 // owner returns the UID of the Service that the remark names, if any.
-func (m marks) owner() types.UID {
+func (m cloudMarks) owner() types.UID {
 	if match := remarkUID.FindStringSubmatch(m.remark); match != nil {
 		return types.UID(match[1])
 	}
@@ -52,14 +54,14 @@ func (m marks) owner() types.UID {
 }
 
 // ofAnother reports whether the remark names a Service other than uid.
-func (m marks) ofAnother(uid types.UID) bool { return !m.of(uid) && m.owner() != "" }
+func (m cloudMarks) ofAnother(uid types.UID) bool { return !m.of(uid) && m.owner() != "" }
 
 // managed reports whether a controller, of this cluster or another, made the resource.
-func (m marks) managed(clusterID string) bool {
+func (m cloudMarks) managed(clusterID string) bool {
 	return m.owner() != "" || m.inCluster(clusterID) || strings.Contains(m.name, clusterSuffix("uk8s-"))
 }
 
-func (m marks) inCluster(clusterID string) bool {
+func (m cloudMarks) inCluster(clusterID string) bool {
 	return strings.HasSuffix(m.name, clusterSuffix(clusterID))
 }
 
@@ -68,6 +70,6 @@ func listenerName(f frontend, uid types.UID) string {
 }
 
 // ofPlugin reports whether UK8S's own plugin made the resource for this Service.
-func (m marks) ofPlugin(uid types.UID) bool {
+func (m cloudMarks) ofPlugin(uid types.UID) bool {
 	return m.of(uid) && !strings.Contains(m.remark, string(uid)+remarkSuffix)
 }

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/base/safetext"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // maxListeners is the published quota of a ULB7 and an ALB. A ULB4 has none published.
@@ -86,7 +86,7 @@ func (p *planner) checkService() {
 	if p.kind != ULB4 && len(spec.Ports) > maxListeners {
 		p.errs = append(p.errs, refuse("spec.ports has %d ports and %s takes %d: split the Service", len(spec.Ports), p.kind, maxListeners))
 	}
-	if req, _ := model.ReadRequest(p.svc); req.Pool != "" || len(req.Addresses) > 0 && !req.FromSpec {
+	if req, _ := marks.ReadRequest(p.svc); req.Pool != "" || len(req.Addresses) > 0 && !req.FromSpec {
 		p.note("the annotation that names a pool or an address has no effect while the Service has a cloud address: set spec.type to ClusterIP and back to move it")
 	}
 	if spec.LoadBalancerIP != "" {

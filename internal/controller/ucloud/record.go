@@ -9,16 +9,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 const (
-	recordAnnotation = model.AnnotationCloudRecord
+	recordAnnotation = marks.AnnotationCloudRecord
 	recordVersion    = 1
 
 	// finalizer is the one that UK8S's own plugin uses, so adopted Services
 	// are not left with a finalizer that nobody removes.
-	finalizer = model.CloudFinalizer
+	finalizer = marks.CloudFinalizer
 )
 
 // Kind is a kind of cloud load balancer.

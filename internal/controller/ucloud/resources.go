@@ -16,7 +16,7 @@ import (
 // balancer is a load balancer as the cloud reports it.
 type balancer struct {
 	id string
-	marks
+	cloudMarks
 	// kind is empty for an old ULB that takes both kinds of listener.
 	kind Kind
 	// internal is a ULB's mode. An ALB has none.
@@ -135,7 +135,7 @@ func newBackend(id, resourceType, resourceID, ip string, port int) backend {
 
 // order is a load balancer to create.
 type order struct {
-	marks
+	cloudMarks
 	kind             Kind
 	internal         bool
 	subnet, firewall string
@@ -148,7 +148,7 @@ type product interface {
 	// list returns the load balancer with this ID, or all if it is empty.
 	list(ctx context.Context, id string) ([]*balancer, error)
 	create(ctx context.Context, o order) (string, error)
-	mark(ctx context.Context, lb string, m marks) error
+	mark(ctx context.Context, lb string, m cloudMarks) error
 	remove(ctx context.Context, lb string) error
 
 	listeners(ctx context.Context, lb string) ([]listener, error)

@@ -43,7 +43,7 @@ func (p *pass) vet(ctx context.Context) error {
 		return err
 	}
 	e, err := p.cloud.eip(ctx, p.rec.EIP.ID)
-	if err != nil || e == nil || p.vouchedFor(e.marks) {
+	if err != nil || e == nil || p.vouchedFor(e.cloudMarks) {
 		return err
 	}
 	if p.rec.EIP = (tracked{}); lb != nil {
@@ -58,7 +58,7 @@ func (p *pass) vetBalancer(ctx context.Context) (*balancer, error) {
 		return nil, nil
 	}
 	lb, err := p.cloud.balancer(ctx, p.rec.LB.ID)
-	if err != nil || lb == nil || p.vouchedFor(lb.marks) {
+	if err != nil || lb == nil || p.vouchedFor(lb.cloudMarks) {
 		return lb, err
 	}
 	switch on, err := p.isOn(ctx, lb); {
@@ -73,6 +73,6 @@ func (p *pass) vetBalancer(ctx context.Context) (*balancer, error) {
 }
 
 // vouchedFor reports whether a resource was made for this Service, even if it has been given up since.
-func (p *pass) vouchedFor(m marks) bool {
+func (p *pass) vouchedFor(m cloudMarks) bool {
 	return m.of(p.svc.UID) || m.remark == keptMarks(p.svc).remark
 }

@@ -34,7 +34,7 @@ func (c *Controller) sweep(ctx context.Context) (suspects []string, _ error) {
 	}
 	living := byUID(c.cluster.services())
 	// orphaned notes a twin on the way.
-	orphaned := func(m marks, id string) bool {
+	orphaned := func(m cloudMarks, id string) bool {
 		if !m.inCluster(cloud.cluster) || m.owner() == "" {
 			return false
 		}
@@ -46,13 +46,13 @@ func (c *Controller) sweep(ctx context.Context) (suspects []string, _ error) {
 		}
 		return !ok
 	}
-	balancers = slices.DeleteFunc(balancers, func(lb *balancer) bool { return !orphaned(lb.marks, lb.id) })
+	balancers = slices.DeleteFunc(balancers, func(lb *balancer) bool { return !orphaned(lb.cloudMarks, lb.id) })
 	for _, lb := range balancers {
 		c.log.Warn("a load balancer's Service is gone; delete it in the console unless you meant to keep it", zap.String("id", lb.id), zap.String("name", lb.name))
 	}
 	c.orphans.Set(float64(len(balancers)))
 	eips = slices.DeleteFunc(eips, func(e *eip) bool {
-		return !orphaned(e.marks, e.id) || !e.free() || c.now().Sub(e.created) < orphanAge
+		return !orphaned(e.cloudMarks, e.id) || !e.free() || c.now().Sub(e.created) < orphanAge
 	})
 	return suspects, c.releaseOrphans(ctx, cloud, eips)
 }

@@ -6,11 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/election"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // Network is what is known of the nodes' subnets. The zero value knows nothing.
@@ -40,7 +41,7 @@ func Survey(ctx context.Context, client *kube.Client) (*Network, error) {
 	}
 	n := observe(nodes, services)
 	for _, object := range leases {
-		if lease, err := election.DecodeLease(object); err == nil {
+		if lease, err := marks.DecodeLease(object); err == nil {
 			for _, p := range lease.Subnets {
 				n.Subnets = append(n.Subnets, p.Prefix)
 			}
@@ -59,9 +60,9 @@ func observe(nodes []*corev1.Node, services []*corev1.Service) *Network {
 		}
 	}
 	for _, svc := range services {
-		for _, addr := range model.StatusAddresses(svc) {
-			if model.Marked(svc) {
-				holder := svc.Annotations[model.AnnotationAnnouncing+string(model.FamilyOf(addr))]
+		for _, addr := range marks.StatusAddresses(svc) {
+			if marks.Marked(svc) {
+				holder := svc.Annotations[marks.AnnotationAnnouncing+string(model.FamilyOf(addr))]
 				n.announced[addr] = n.announced[addr] || (holder != "" && !strings.Contains(holder, model.DefaultAgent().DummyInterface))
 			}
 		}
@@ -117,7 +118,7 @@ func (n *Network) place(e entry, s *split) bool {
 
 func (n *Network) cut(r model.Range, s *split) {
 	for _, subnet := range slices.SortedFunc(slices.Values(n.Subnets), func(a, b netip.Prefix) int { return a.Masked().Addr().Compare(b.Masked().Addr()) }) {
-		inside := model.Range{First: subnet.Masked().Addr(), Last: model.LastOf(subnet)}
+		inside := model.Range{First: subnet.Masked().Addr(), Last: netipx.PrefixLastIP(subnet)}
 		if !r.Overlaps(inside) {
 			continue
 		}

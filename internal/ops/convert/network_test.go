@@ -10,14 +10,15 @@ import (
 	"pgregory.net/rapid"
 
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 func service(address, announcing string) *corev1.Service {
 	svc := &corev1.Service{}
 	svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: address}}
 	svc.Annotations = map[string]string{
-		model.AnnotationAllocatedBy: model.Brand,
-		model.AnnotationAnnouncing + string(model.FamilyOf(netip.MustParseAddr(address))): announcing,
+		marks.AnnotationAllocatedBy: marks.Brand,
+		marks.AnnotationAnnouncing + string(model.FamilyOf(netip.MustParseAddr(address))): announcing,
 	}
 	return svc
 }

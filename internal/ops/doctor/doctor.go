@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/ops/overview"
@@ -58,7 +59,7 @@ func Run(ctx context.Context, opts Options) []Check {
 func (e *exam) cluster(ctx context.Context) {
 	client, err := e.Connect()
 	if err == nil {
-		_, err = kube.ServiceGroups.Serves(ctx, client)
+		_, err = kinds.ServiceGroups.Serves(ctx, client)
 	}
 	if err != nil {
 		e.add(validate.Fail, "API", "pass the --kubeconfig that the daemon uses, and check that this node reaches its server", "%v", err)

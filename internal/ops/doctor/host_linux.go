@@ -28,7 +28,7 @@ func (e *exam) host(ctx context.Context) {
 	e.pools(chosen)
 	findings := links.Check(chosen)
 	for _, f := range findings {
-		e.add(validate.Fail, "Settings", f.Fix, "%s", f.Problem)
+		e.add(validate.Fail, "Settings", f.Fix, "%s", f.Message)
 	}
 	if len(findings) == 0 {
 		e.pass("Settings", "no sysctl stands in the way")

@@ -15,9 +15,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"purelb/election"
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // confirmLimit is how long a running agent may take to show the mark in its Lease.
@@ -75,7 +75,7 @@ func (r Request) mark(ctx context.Context, drained bool, say string) error {
 	if drained {
 		value = new("true")
 	}
-	patch := kube.MetaPatch{Metadata: kube.Meta{Annotations: map[string]*string{model.AnnotationDrained: value}}}
+	patch := kube.MetaPatch{Metadata: kube.Meta{Annotations: map[string]*string{marks.AnnotationDrained: value}}}
 	var refusal *apierrors.StatusError // Without the client's advice, which is to widen the daemons' roles.
 	switch _, err := kube.Nodes.In(r.Client, "").Patch(ctx, r.Node, patch); {
 	case apierrors.IsNotFound(err):
@@ -93,8 +93,8 @@ func (r Request) mark(ctx context.Context, drained bool, say string) error {
 func (r Request) heldIn(services []*corev1.Service) map[netip.Addr]string {
 	held := map[netip.Addr]string{}
 	for _, svc := range services {
-		for _, h := range model.Holders(svc) {
-			if h.Node == r.Node && slices.Contains(model.StatusAddresses(svc), h.Addr) {
+		for _, h := range marks.Holders(svc) {
+			if h.Node == r.Node && slices.Contains(marks.StatusAddresses(svc), h.Addr) {
 				held[h.Addr] = kube.Key(svc)
 			}
 		}
@@ -105,9 +105,9 @@ func (r Request) heldIn(services []*corev1.Service) map[netip.Addr]string {
 // follow prints each move, until the node holds nothing or ctx ends.
 func (r Request) follow(ctx context.Context, pending map[netip.Addr]string) error {
 	services := kube.Watch(ctx, kube.Services.In(r.Client, ""), kube.TrimService)
-	changed := kube.NewSignal()
+	changed := wake.NewSignal()
 	defer kube.NotifyOn(changed, services)()
-	for done := 0; services.Wait(ctx) == nil; kube.Sleep(ctx, 20*time.Millisecond) {
+	for done := 0; services.Wait(ctx) == nil; wake.Sleep(ctx, 20*time.Millisecond) {
 		held := r.heldIn(services.List())
 		maps.Copy(pending, held)
 		total := done + len(pending)
@@ -133,7 +133,7 @@ func fate(svc *corev1.Service, addr netip.Addr) string {
 	if svc == nil {
 		return "was deleted"
 	}
-	for _, h := range model.Holders(svc) {
+	for _, h := range marks.Holders(svc) {
 		if h.Addr == addr {
 			return "moved to " + h.Node
 		}
@@ -161,13 +161,13 @@ func (r Request) confirm(ctx context.Context, drained bool) {
 	ctx, cancel := context.WithTimeout(ctx, confirmLimit)
 	defer cancel()
 	for {
-		obj, err := kube.Leases.In(r.Client, r.Namespace).Get(ctx, election.LeasePrefix+r.Node)
+		obj, err := kube.Leases.In(r.Client, r.Namespace).Get(ctx, marks.LeasePrefix+r.Node)
 		if err == nil {
-			if lease, err := election.DecodeLease(obj); err == nil && lease.Drained == drained {
+			if lease, err := marks.DecodeLease(obj); err == nil && lease.Drained == drained {
 				return
 			}
 		}
-		if kube.Answered(err) || !kube.Sleep(ctx, 100*time.Millisecond) {
+		if kube.Answered(err) || !wake.Sleep(ctx, 100*time.Millisecond) {
 			fmt.Fprintf(r.Out, "%s: no agent has confirmed this in namespace %s; one that starts will follow it\n", r.Node, r.Namespace)
 			return
 		}

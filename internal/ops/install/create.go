@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 )
 
@@ -101,7 +102,7 @@ var ErrV1Cluster = errors.New("this cluster has PureLB's v1 CRDs, and nothing wa
 
 // CheckVersion reports whether the cluster serves the v2 API. It returns ErrV1Cluster for v1 or an unfinished migration.
 func CheckVersion(ctx context.Context, client *kube.Client) (bool, error) {
-	served, err := kube.ServiceGroups.Serves(ctx, client)
+	served, err := kinds.ServiceGroups.Serves(ctx, client)
 	if err != nil || served {
 		return served, err
 	}

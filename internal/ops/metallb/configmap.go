@@ -10,6 +10,7 @@ import (
 
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/metallbv1beta2"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/model"
 )
@@ -111,7 +112,7 @@ func (c *ConfigMap) AddTo(to *model.MetalLBObjects, identify func(name string, a
 
 func (p *oldPool) addTo(to *model.MetalLBObjects, at Place, identify func(string, Place) metav1.ObjectMeta) []model.Problem {
 	fail := func(field, message, fix string) []model.Problem {
-		return []model.Problem{{Field: string(at) + "." + field, Message: message, Fix: fix}}
+		return []model.Problem{{Problem: base.Problem{Field: string(at) + "." + field, Message: message, Fix: fix}}}
 	}
 	switch {
 	case p.Name == "":

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -16,9 +17,11 @@ import (
 	"purelb/crds/bgpv1"
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/purelbv2"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // A Conversion is MetalLB's configuration in purelb's own objects.
@@ -60,7 +63,7 @@ func Convert(cfg *model.Config, namespace string, subnets []netip.Prefix) Conver
 }
 
 func (c *converter) lose(object corev1.ObjectReference, field, format string, args ...any) {
-	p := model.Problem{Object: object, Reason: model.ReasonNoEffect, Warning: true, Field: field, Message: "no equivalent: " + fmt.Sprintf(format, args...), Fix: stayWithMetalLB}
+	p := model.Problem{Object: object, Reason: model.ReasonNoEffect, Warning: true, Problem: base.Problem{Field: field, Message: "no equivalent: " + fmt.Sprintf(format, args...), Fix: stayWithMetalLB}}
 	if !slices.Contains(c.Lost, p) {
 		c.Lost = append(c.Lost, p)
 	}
@@ -72,7 +75,7 @@ func (c *converter) group(pool *model.Pool) *purelbv2.ServiceGroup {
 		ObjectMeta: metav1.ObjectMeta{Name: c.groupName(pool), Namespace: c.namespace},
 	}
 	if auto := c.scope(pool, &sg.Spec); auto != (sg.Name == "default") {
-		sg.Annotations = map[string]string{model.AnnotationAutoAssign: fmt.Sprint(auto)}
+		sg.Annotations = map[string]string{marks.AnnotationAutoAssign: fmt.Sprint(auto)}
 	}
 	if c.staysLocal(pool) {
 		spec := c.entries(pool, func(r model.Range) []purelbv2.AddressPool { return c.localEntries(pool, r) })
@@ -97,8 +100,12 @@ func (c *converter) groupName(pool *model.Pool) string {
 		name += "-2"
 	}
 	c.Lost = append(c.Lost, model.Problem{
-		Object: pool.Object, Field: "metadata.name", Warning: true,
-		Message: fmt.Sprintf("%s cannot be an object's name, so the group is %q", safetext.Quote(pool.Name), name), Fix: "change the Services that name the pool",
+		Object: pool.Object, Warning: true,
+		Problem: base.Problem{
+			Field:   "metadata.name",
+			Message: fmt.Sprintf("%s cannot be an object's name, so the group is %q", safetext.Quote(pool.Name), name),
+			Fix:     "change the Services that name the pool",
+		},
 	})
 	return name
 }
@@ -106,7 +113,7 @@ func (c *converter) groupName(pool *model.Pool) string {
 // scope converts who may use the pool, and reports whether any Service that names no pool may.
 // A limit that is lost keeps the group to those that name it, which errs on the closed side.
 func (c *converter) scope(pool *model.Pool, spec *purelbv2.ServiceGroupSpec) bool {
-	i := slices.IndexFunc(c.cfg.Objects.MetalLB.IPAddressPools, func(o *mlb.IPAddressPool) bool { return kube.IPAddressPools.Ref(o) == pool.Object })
+	i := slices.IndexFunc(c.cfg.Objects.MetalLB.IPAddressPools, func(o *mlb.IPAddressPool) bool { return kinds.IPAddressPools.Ref(o) == pool.Object })
 	if i < 0 || pool.Limit == nil {
 		return pool.Auto
 	}
@@ -181,7 +188,7 @@ func (c *converter) localEntries(pool *model.Pool, r model.Range) []purelbv2.Add
 	switch {
 	case inside && !subnet.Contains(r.Last):
 		rest := r
-		r.Last, rest.First = model.LastOf(subnet), model.LastOf(subnet).Next()
+		r.Last, rest.First = netipx.PrefixLastIP(subnet), netipx.PrefixLastIP(subnet).Next()
 		return append(c.localEntries(pool, r), c.localEntries(pool, rest)...)
 	case inside:
 	case known:
@@ -190,9 +197,12 @@ func (c *converter) localEntries(pool *model.Pool, r model.Range) []purelbv2.Add
 	default:
 		subnet = enclosing(r, usualBits(r))
 		c.Guesses = append(c.Guesses, model.Problem{
-			Object: pool.Object, Field: r.Field, Warning: true,
-			Message: fmt.Sprintf("MetalLB's pools have no subnet, so %s is a guess; a local group is announced only inside the nodes' subnets", subnet),
-			Fix:     "check it, or pass --node-subnet",
+			Object: pool.Object, Warning: true,
+			Problem: base.Problem{
+				Field:   r.Field,
+				Message: fmt.Sprintf("MetalLB's pools have no subnet, so %s is a guess; a local group is announced only inside the nodes' subnets", subnet),
+				Fix:     "check it, or pass --node-subnet",
+			},
 		})
 	}
 	return []purelbv2.AddressPool{{Pool: r.String(), Subnet: subnet.String()}}
@@ -219,7 +229,7 @@ func (c *converter) advertisements() {
 		}
 	}
 	for _, o := range c.cfg.Objects.MetalLB.L2Advertisements {
-		object := kube.L2Advertisements.Ref(o)
+		object := kinds.L2Advertisements.Ref(o)
 		coverage(object, o.Spec.Coverage)
 		if len(o.Spec.Interfaces) > 0 {
 			c.lose(object, "spec.interfaces", "an address goes on the link that has its subnet; list links without a default route in the LBNodeAgent's interfaces")
@@ -229,6 +239,6 @@ func (c *converter) advertisements() {
 		}
 	}
 	for _, o := range c.cfg.Objects.MetalLB.BGPAdvertisements {
-		coverage(kube.BGPAdvertisements.Ref(o), o.Spec.Coverage)
+		coverage(kinds.BGPAdvertisements.Ref(o), o.Spec.Coverage)
 	}
 }

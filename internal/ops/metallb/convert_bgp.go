@@ -10,7 +10,7 @@ import (
 	"purelb/bgp"
 	"purelb/crds/bgpv1"
 	"purelb/crds/metallbv1beta2"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 	"purelb/internal/model"
 )
 
@@ -52,7 +52,7 @@ func (c *converter) route(pool *model.Pool, group string) routedPool {
 func (c *converter) bgp() {
 	var spec bgpv1.BGPConfigurationSpec
 	for _, o := range c.cfg.Objects.MetalLB.BGPPeers {
-		i := slices.IndexFunc(c.cfg.BGP.Peers, func(p model.BGPPeer) bool { return p.Object == kube.BGPPeers.Ref(o) })
+		i := slices.IndexFunc(c.cfg.BGP.Peers, func(p model.BGPPeer) bool { return p.Object == kinds.BGPPeers.Ref(o) })
 		if i >= 0 {
 			c.addPeer(&spec, &c.cfg.BGP.Peers[i], &o.Spec)
 		}

@@ -3,6 +3,8 @@ package metallb
 import (
 	"net/netip"
 
+	"go4.org/netipx"
+
 	"purelb/internal/model"
 )
 
@@ -32,13 +34,13 @@ func enclosing(r model.Range, maxBits int) netip.Prefix {
 // cover returns the fewest prefixes that hold exactly the routes of that length to r's addresses.
 func cover(r model.Range, bits int) []netip.Prefix {
 	var prefixes []netip.Prefix
-	first, last := netip.PrefixFrom(r.First, bits).Masked().Addr(), model.LastOf(netip.PrefixFrom(r.Last, bits))
+	first, last := netip.PrefixFrom(r.First, bits).Masked().Addr(), netipx.PrefixLastIP(netip.PrefixFrom(r.Last, bits))
 	for first.IsValid() && !last.Less(first) {
 		p := netip.PrefixFrom(first, 0)
-		for p != p.Masked() || last.Less(model.LastOf(p)) {
+		for p != p.Masked() || last.Less(netipx.PrefixLastIP(p)) {
 			p = netip.PrefixFrom(first, p.Bits()+1)
 		}
-		prefixes, first = append(prefixes, p), model.LastOf(p).Next()
+		prefixes, first = append(prefixes, p), netipx.PrefixLastIP(p).Next()
 	}
 	return prefixes
 }
@@ -53,7 +55,7 @@ func withoutEdgeOctets(ranges []model.Range) (cut []model.Range, ok bool) {
 		}
 		for next := r.First; r.Contains(next) && len(cut) <= maxEntries; {
 			block := netip.PrefixFrom(next, 24).Masked()
-			piece := model.Range{First: block.Addr().Next(), Last: model.LastOf(block).Prev(), Field: r.Field}
+			piece := model.Range{First: block.Addr().Next(), Last: netipx.PrefixLastIP(block).Prev(), Field: r.Field}
 			if piece.First.Less(r.First) {
 				piece.First = r.First
 			}
@@ -63,7 +65,7 @@ func withoutEdgeOctets(ranges []model.Range) (cut []model.Range, ok bool) {
 			if !piece.Last.Less(piece.First) {
 				cut = append(cut, piece)
 			}
-			next = model.LastOf(block).Next()
+			next = netipx.PrefixLastIP(block).Next()
 		}
 	}
 	return cut, len(cut) > 0 && len(cut) <= maxEntries

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"go4.org/netipx"
 	"pgregory.net/rapid"
 
 	"purelb/internal/model"
@@ -22,7 +23,7 @@ func TestRangeArithmetic(t *testing.T) {
 			a := addr(n)
 			route := netip.PrefixFrom(a, bits).Masked()
 			covered := slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return p.Contains(a) && p.Bits() <= bits })
-			if want := r.Overlaps(model.Range{First: route.Addr(), Last: model.LastOf(route)}); covered != want {
+			if want := r.Overlaps(model.Range{First: route.Addr(), Last: netipx.PrefixLastIP(route)}); covered != want {
 				t.Fatalf("%v covers %s: %t, want %t", prefixes, route, covered, want)
 			}
 			kept := slices.ContainsFunc(cut, func(r model.Range) bool { return r.Contains(a) })

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // holding is the addresses of one Service.
@@ -27,7 +27,7 @@ func holdings(ctx context.Context, client *kube.Client) ([]holding, error) {
 	var all []holding
 	for _, svc := range services {
 		if svc.Spec.Type == corev1.ServiceTypeLoadBalancer {
-			all = append(all, holding{kube.Key(svc), svc.UID, model.StatusAddresses(svc)})
+			all = append(all, holding{kube.Key(svc), svc.UID, marks.StatusAddresses(svc)})
 		}
 	}
 	return all, err

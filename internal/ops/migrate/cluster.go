@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/internal/ops/convert"
 	"purelb/internal/ops/install"
 )
@@ -271,7 +271,7 @@ func (m *migration) planHandover(ctx context.Context) error {
 func (m *migration) servedClassless() bool {
 	for _, allocator := range ofKind(m.Backup.Installed, "Deployment") {
 		if !slices.ContainsFunc(workloadOf(allocator).Template.Spec.Containers, func(c corev1.Container) bool {
-			return slices.Contains(c.Env, corev1.EnvVar{Name: "DEFAULT_ANNOUNCER", Value: model.Brand})
+			return slices.Contains(c.Env, corev1.EnvVar{Name: "DEFAULT_ANNOUNCER", Value: marks.Brand})
 		}) {
 			return false
 		}

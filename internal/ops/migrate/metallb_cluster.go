@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/ops/convert"
@@ -90,10 +91,10 @@ func documentsOf[T any](ctx context.Context, api kube.Resource[T], into *[]*mani
 // metalLBDocuments returns the configuration of the one MetalLB in namespace, or in any if that is empty.
 func metalLBDocuments(ctx context.Context, client *kube.Client, namespace string) (all []*manifest.Document, err error) {
 	err = errors.Join(
-		documentsOf(ctx, kube.IPAddressPools.In(client, namespace), &all), documentsOf(ctx, kube.AddressPools.In(client, namespace), &all),
-		documentsOf(ctx, kube.L2Advertisements.In(client, namespace), &all), documentsOf(ctx, kube.BGPAdvertisements.In(client, namespace), &all),
-		documentsOf(ctx, kube.BGPPeers.In(client, namespace), &all), documentsOf(ctx, kube.Communities.In(client, namespace), &all),
-		documentsOf(ctx, kube.BFDProfiles.In(client, namespace), &all))
+		documentsOf(ctx, kinds.IPAddressPools.In(client, namespace), &all), documentsOf(ctx, kinds.AddressPools.In(client, namespace), &all),
+		documentsOf(ctx, kinds.L2Advertisements.In(client, namespace), &all), documentsOf(ctx, kinds.BGPAdvertisements.In(client, namespace), &all),
+		documentsOf(ctx, kinds.BGPPeers.In(client, namespace), &all), documentsOf(ctx, kinds.Communities.In(client, namespace), &all),
+		documentsOf(ctx, kinds.BFDProfiles.In(client, namespace), &all))
 	// A MetalLB that has objects no longer reads the ConfigMap that an upgrade may have left.
 	if err == nil && len(all) == 0 {
 		all, err = oldConfigMaps(ctx, client, namespace)
@@ -127,7 +128,7 @@ func oldConfigMaps(ctx context.Context, client *kube.Client, namespace string) (
 // missing returns the wanted objects that the cluster lacks, or refuses if they clash with those it has.
 func (m *fromMetalLB) missing(ctx context.Context, wanted []*manifest.Document) ([]*object, error) {
 	var present []*manifest.Document
-	err := errors.Join(documentsOf(ctx, kube.ServiceGroups.In(m.client, ""), &present), documentsOf(ctx, kube.BGPConfigurations.In(m.client, ""), &present))
+	err := errors.Join(documentsOf(ctx, kinds.ServiceGroups.In(m.client, ""), &present), documentsOf(ctx, kinds.BGPConfigurations.In(m.client, ""), &present))
 	if err != nil {
 		return nil, err
 	}

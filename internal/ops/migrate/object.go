@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 )
 
@@ -100,7 +101,7 @@ func retry(ctx context.Context, work func() error) error {
 		if !passing || time.Now().After(deadline) {
 			return err
 		}
-		if !kube.Sleep(ctx, 50*time.Millisecond) {
+		if !wake.Sleep(ctx, 50*time.Millisecond) {
 			return fmt.Errorf("%w, after: %w", ctx.Err(), err)
 		}
 	}

@@ -13,8 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"purelb/election"
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 )
 
 const rbac = "rbac.authorization.k8s.io/v1"
@@ -165,7 +166,7 @@ func stop(ctx context.Context, client *kube.Client, workloads []*object, match f
 		if time.Now().After(deadline) {
 			return fmt.Errorf("pod %s has not ended: delete it, and whatever makes it again", kube.Key(left[0]))
 		}
-		if !kube.Sleep(ctx, 200*time.Millisecond) {
+		if !wake.Sleep(ctx, 200*time.Millisecond) {
 			return ctx.Err()
 		}
 	}
@@ -199,7 +200,7 @@ func (w *agentWatch) running(ctx context.Context) ([]string, error) {
 	leases, err := kube.Leases.In(w.client, "").Labeled("app.kubernetes.io/name=purelb").List(ctx)
 	var nodes []string
 	for _, stored := range leases {
-		lease, err := election.DecodeLease(stored)
+		lease, err := marks.DecodeLease(stored)
 		if err != nil || lease.Plain {
 			continue
 		}
@@ -240,7 +241,7 @@ func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, li
 		nodes := strings.Join(slices.Sorted(slices.Values(waiting)), ", ")
 		switch {
 		case nodes == "":
-			if slices.ContainsFunc(agents, (*pod).working) && !kube.Sleep(ctx, settleTime) {
+			if slices.ContainsFunc(agents, (*pod).working) && !wake.Sleep(ctx, settleTime) {
 				return ctx.Err()
 			}
 			return nil
@@ -250,7 +251,7 @@ func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, li
 			reported = nodes
 			fmt.Fprintf(out, "    waiting for purelb to start on %s\n", nodes)
 		}
-		if !kube.Sleep(ctx, 200*time.Millisecond) {
+		if !wake.Sleep(ctx, 200*time.Millisecond) {
 			return ctx.Err()
 		}
 	}

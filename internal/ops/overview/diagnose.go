@@ -9,8 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
+	"purelb/internal/base"
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // codeStranded is also the controller's reason for an address outside the nodes' subnets.
@@ -38,10 +39,10 @@ func notOurs(svc *corev1.Service) Finding {
 }
 
 func (s *Snapshot) checkAllocation(svc *corev1.Service, out *Service) {
-	shown := model.StatusAddresses(svc)
-	if record := model.ReadAllocation(svc); record != nil && len(s.Config.Announced(svc)) < len(record.Addresses) && statusWriter(svc) != "purelb" && statusWriter(svc) != "" {
+	shown := marks.StatusAddresses(svc)
+	if record := marks.ReadAllocation(svc); record != nil && len(s.Config.Announced(svc)) < len(record.Addresses) && statusWriter(svc) != "purelb" && statusWriter(svc) != "" {
 		out.add(StateConflict, finding("ForeignController", "stop that controller (in k3s, --disable=servicelb), or give the Service a loadBalancerClass",
-			"another controller, %q, has rewritten its status: it shows [%s] in place of our %s", statusWriter(svc), model.JoinAddrs(shown, ", "), model.JoinAddrs(record.Addresses, ", ")))
+			"another controller, %q, has rewritten its status: it shows [%s] in place of our %s", statusWriter(svc), base.JoinAddrs(shown, ", "), base.JoinAddrs(record.Addresses, ", ")))
 	}
 	for _, p := range s.explained[kube.Key(svc)] {
 		state := StateWarning
@@ -76,7 +77,7 @@ func (s *Snapshot) checkPending(svc *corev1.Service, out *Service) {
 	if len(out.Problems) > 0 {
 		return
 	}
-	req, _ := model.ReadRequest(svc)
+	req, _ := marks.ReadRequest(svc)
 	if tiers, err := s.Config.Choices(svc, req); err == nil && s.Config.Claims(svc) {
 		if trouble := s.poolTrouble(tiers[0][0]); len(trouble) > 0 {
 			out.add(StatePending, trouble[0])
@@ -123,19 +124,19 @@ func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Servi
 
 func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 	a.Candidates = s.Candidates(a.IP, s.sharers[a.IP])
-	for _, h := range model.Holders(svc) {
+	for _, h := range marks.Holders(svc) {
 		if h.Addr == a.IP {
 			a.Holder, a.Interface = h.Node, h.Interface
 		}
 	}
 	for _, m := range s.Members {
 		if slices.ContainsFunc(slices.Concat(m.Subnets, m.Unplugged), func(p election.Presence) bool { return p.Addr == a.IP }) {
-			out.add(StateConflict, finding("AddressConflict", "give the Service another with "+model.AnnotationAddresses+", or the node another",
+			out.add(StateConflict, finding("AddressConflict", "give the Service another with "+marks.AnnotationAddresses+", or the node another",
 				"%s is the own address of node %s, so no node announces it", a.IP, m.Node))
 			return
 		}
-		if i := slices.IndexFunc(m.Notes.Conflicts, func(c model.Conflict) bool { return c.Addr == a.IP }); i >= 0 && m.Live() {
-			out.add(StateConflict, finding("AddressConflict", "take the address off that host, or take it out of the pool and set "+model.AnnotationReevaluate,
+		if i := slices.IndexFunc(m.Notes.Conflicts, func(c marks.Conflict) bool { return c.Addr == a.IP }); i >= 0 && m.Live() {
+			out.add(StateConflict, finding("AddressConflict", "take the address off that host, or take it out of the pool and set "+marks.AnnotationReevaluate,
 				"another host, with MAC %s, answers for %s", m.Notes.Conflicts[i].MAC, a.IP))
 			return
 		}

@@ -8,6 +8,7 @@ import (
 
 	"purelb/election"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // Election is the state of the agents.
@@ -65,7 +66,7 @@ func (s *Snapshot) Election() Election {
 		}
 		for _, n := range s.Nodes {
 			if n.Name == m.Node {
-				node.Drained, node.Config = node.Drained || model.NodeState(n).Drained, s.Config.AgentFor(n.Labels).Object.Name
+				node.Drained, node.Config = node.Drained || marks.NodeState(n).Drained, s.Config.AgentFor(n.Labels).Object.Name
 			}
 		}
 		out.Nodes, out.Problems = append(out.Nodes, node), append(out.Problems, m.problems()...)
@@ -110,7 +111,7 @@ func (s *Snapshot) uncovered(pool *model.Pool) (found []Finding) {
 
 func (s *Snapshot) holderOf(addr netip.Addr) (node string) {
 	for _, svc := range s.sharers[addr] {
-		for _, h := range model.Holders(svc) {
+		for _, h := range marks.Holders(svc) {
 			if h.Addr == addr {
 				node = h.Node
 			}

@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // Inspection is all that bears on one Service.
@@ -52,7 +52,7 @@ func (s *Snapshot) Inspect(ctx context.Context, client *kube.Client, namespace, 
 		return nil, fmt.Errorf("there is no Service %q in namespace %q: `purelb services` lists ours", name, namespace)
 	}
 	svc := s.services[i]
-	req, _ := model.ReadRequest(svc)
+	req, _ := marks.ReadRequest(svc)
 	in := &Inspection{
 		Service: s.service(svc), Request: req.Fingerprint(), TrafficPolicy: string(svc.Spec.ExternalTrafficPolicy),
 		Endpoints: []Endpoint{}, Events: []Event{},

@@ -11,6 +11,7 @@ import (
 
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // Pools lists the ranges in force, and what is wrong with the configuration.
@@ -53,7 +54,7 @@ func (r Range) Percent() float64 {
 func (s *Snapshot) Pools() Pools {
 	uses := map[*model.Pool][]Use{}
 	for _, svc := range s.services {
-		for _, addr := range model.StatusAddresses(svc) {
+		for _, addr := range marks.StatusAddresses(svc) {
 			pool := s.Config.PoolOf(svc, addr)
 			uses[pool] = append(uses[pool], Use{addr, kube.Key(svc)})
 		}

@@ -8,7 +8,7 @@ import (
 
 	"purelb/internal/controller/ucloud"
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // The states of a Service. The first four are PureLB's.
@@ -95,13 +95,13 @@ func (s *Snapshot) inCloud(svc *corev1.Service) bool {
 
 func (s *Snapshot) service(svc *corev1.Service) Service {
 	out := Service{Namespace: svc.Namespace, Name: svc.Name, Status: StateOK, Addresses: []Address{}, Problems: []Finding{}}
-	for _, addr := range model.StatusAddresses(svc) {
+	for _, addr := range marks.StatusAddresses(svc) {
 		out.Addresses = append(out.Addresses, Address{IP: addr})
 	}
 	switch {
 	case s.Config.Claims(svc):
-		req, _ := model.ReadRequest(svc) // A bad request shows among the allocation's problems.
-		out.Pool, out.Type, out.SharingKey = svc.Annotations[model.AnnotationAllocatedFrom], svc.Annotations[model.AnnotationPoolType], req.SharingKey
+		req, _ := marks.ReadRequest(svc) // A bad request shows among the allocation's problems.
+		out.Pool, out.Type, out.SharingKey = svc.Annotations[marks.AnnotationAllocatedFrom], svc.Annotations[marks.AnnotationPoolType], req.SharingKey
 		s.checkAllocation(svc, &out)
 		for i := range out.Addresses {
 			if a := &out.Addresses[i]; slices.Contains(s.sharers[a.IP], svc) {

@@ -19,6 +19,7 @@ import (
 	"purelb/election"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 func balancer(ip string, annotations map[string]string) *corev1.Service {
@@ -74,8 +75,8 @@ func warning(from, message string) corev1.Event {
 }
 
 func TestCloudServicesAreShown(t *testing.T) {
-	svc := balancer("203.0.113.7", map[string]string{model.AnnotationCloudRecord: `{"version":1,"uid":"1","kind":"ULB4","tenure":"made","lb":{"id":"ulb-abc"}}`})
-	svc.Finalizers = []string{model.CloudFinalizer}
+	svc := balancer("203.0.113.7", map[string]string{marks.AnnotationCloudRecord: `{"version":1,"uid":"1","kind":"ULB4","tenure":"made","lb":{"id":"ulb-abc"}}`})
+	svc.Finalizers = []string{marks.CloudFinalizer}
 	for _, cloud := range []bool{true, false} { // False when no controller has said so.
 		s := snapshotOf(svc, cloud)
 		all := append(s.Services(), inspectWith(t, s).Service)
@@ -98,7 +99,7 @@ func TestCloudServicesAreShown(t *testing.T) {
 func TestInspectNamesTheCause(t *testing.T) {
 	ours := func(ip, holder string) *corev1.Service {
 		return balancer(ip, map[string]string{
-			model.AnnotationAllocatedBy: model.Brand, model.AnnotationPoolType: model.TypeLocal, model.AnnotationAnnouncing + "IPv4": holder,
+			marks.AnnotationAllocatedBy: marks.Brand, marks.AnnotationPoolType: model.TypeLocal, marks.AnnotationAnnouncing + "IPv4": holder,
 		})
 	}
 	unserved := ours("192.0.2.9", "node-a,eth0,192.0.2.9")
@@ -155,7 +156,7 @@ func TestRoutersFollowTheAgentsRules(t *testing.T) {
 			s.Members, s.Nodes = append(s.Members, m), append(s.Nodes, n)
 		}
 		for i := range max(1, len(tc.endpoints)) {
-			svc := balancer("203.0.113.7", map[string]string{model.AnnotationAllocatedBy: model.Brand, model.AnnotationPoolType: model.TypeRemote})
+			svc := balancer("203.0.113.7", map[string]string{marks.AnnotationAllocatedBy: marks.Brand, marks.AnnotationPoolType: model.TypeRemote})
 			if svc.Name += strconv.Itoa(i); tc.endpoints != nil {
 				svc.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
 			}

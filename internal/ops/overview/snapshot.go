@@ -24,8 +24,10 @@ import (
 	"purelb/crds/purelbv2"
 	"purelb/election"
 	"purelb/internal/agent"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // Finding is one thing that is wrong.
@@ -79,7 +81,7 @@ type Controller struct {
 // Member is a node with a Lease.
 type Member struct {
 	election.Lease
-	Notes   model.NodeNotes
+	Notes   marks.NodeNotes
 	Version string
 	// Age is the time since its last renewal.
 	Age time.Duration
@@ -105,18 +107,18 @@ func ReadInstall(ctx context.Context, client *kube.Client, namespace string) (*I
 		return nil, err
 	}
 	for _, obj := range in.leases {
-		process, ours := model.ReadProcess(obj)
+		process, ours := marks.ReadProcess[model.Options](obj)
 		if obj.Name == kube.LeaderLease {
 			in.readController(obj, process, ours)
-		} else if lease, err := election.DecodeLease(obj); err == nil {
-			in.Members = append(in.Members, Member{lease, model.ReadNodeNotes(obj), process.Release, in.age(obj)})
+		} else if lease, err := marks.DecodeLease(obj); err == nil {
+			in.Members = append(in.Members, Member{lease, marks.ReadNodeNotes(obj), process.Release, in.age(obj)})
 		}
 	}
 	in.Options.Namespace = namespace
 	return in, nil
 }
 
-func (in *Install) readController(lease *coordinationv1.Lease, process model.Process, ours bool) {
+func (in *Install) readController(lease *coordinationv1.Lease, process marks.Process[model.Options], ours bool) {
 	if ours {
 		in.Options = process.Options
 	}
@@ -167,7 +169,7 @@ func Read(ctx context.Context, client *kube.Client, in *Install, cfg *model.Conf
 	group.Go(list(ctx, kube.Services.In(client, ""), &s.services))
 	group.Go(list(ctx, kube.Nodes.In(client, ""), &s.Nodes))
 	group.Go(list(ctx, kube.EndpointSlices.In(client, ""), &endpoints))
-	group.Go(list(ctx, kube.ServiceGroups.In(client, ""), &s.groups))
+	group.Go(list(ctx, kinds.ServiceGroups.In(client, ""), &s.groups))
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
@@ -177,7 +179,7 @@ func Read(ctx context.Context, client *kube.Client, in *Install, cfg *model.Conf
 
 // ReadBGP fills in BGP.
 func (s *Snapshot) ReadBGP(ctx context.Context, client *kube.Client) error {
-	return list(ctx, kube.BGPNodeStatuses.In(client, ""), &s.BGP)()
+	return list(ctx, kinds.BGPNodeStatuses.In(client, ""), &s.BGP)()
 }
 
 // list takes a kind without a CRD for one without objects.

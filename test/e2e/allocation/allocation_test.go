@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/test/lab"
 )
 
@@ -29,7 +29,7 @@ func TestController(t *testing.T) {
 		name string
 		run  func(*testing.T, *lab.Lab)
 	}{
-		{"annotations, Events and metrics", marks},
+		{"annotations, Events and metrics", checkMarks},
 		{"the leader dies amid 50 creates", leaderDies},
 		{"a waiting Service is served once the cause is gone", waiting},
 		{"a bad group hurts only itself", badGroup},
@@ -61,7 +61,7 @@ func annotated(name string, pairs ...string) lab.Service {
 	return s
 }
 
-func marks(t *testing.T, l *lab.Lab) {
+func checkMarks(t *testing.T, l *lab.Lab) {
 	for i, class := range []string{"purelb.io/purelb", "purelb.io/purelbv2"} {
 		name := fmt.Sprint("class-", i)
 		l.CreateService(t, lab.Service{Name: name, Edit: func(s *corev1.Service) { s.Spec.LoadBalancerClass = &class }})
@@ -86,7 +86,7 @@ func marks(t *testing.T, l *lab.Lab) {
 		return nil
 	})
 
-	l.EditService(t, "class-0", func(s *corev1.Service) { s.Annotations[model.AnnotationAddresses] = "192.168.1.199" })
+	l.EditService(t, "class-0", func(s *corev1.Service) { s.Annotations[marks.AnnotationAddresses] = "192.168.1.199" })
 	wantAddress(t, l, "class-0", "192.168.1.199")
 	l.EditService(t, "class-0", func(s *corev1.Service) { s.Spec.Type = corev1.ServiceTypeClusterIP })
 	l.WaitEvent(t, "class-0", "AddressReleased", "192.168.1.199")

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/purelbv2"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 	"purelb/test/lab"
 )
 
@@ -38,7 +38,7 @@ func TestBareCluster(t *testing.T) {
 			}
 		}
 		lab.Eventually(t, "the default LBNodeAgent to count three nodes", func() error {
-			a, err := kube.LBNodeAgents.In(l.Kube, lab.Namespace).Get(t.Context(), "default")
+			a, err := kinds.LBNodeAgents.In(l.Kube, lab.Namespace).Get(t.Context(), "default")
 			if err == nil && (a.Status.ActiveLeases != 3 || !meta.IsStatusConditionTrue(a.Status.Conditions, "Ready")) {
 				err = fmt.Errorf("status is %+v", a.Status)
 			}

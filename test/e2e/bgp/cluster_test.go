@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 	"purelb/test/lab"
 )
 
@@ -371,7 +371,7 @@ func (c *cluster) shutdown(t *testing.T) {
 
 func (c *cluster) deleteConfiguration(t *testing.T) {
 	a := c.Nodes[0]
-	if err := kube.BGPConfigurations.In(c.Kube, lab.Namespace).Delete(t.Context(), "default", ""); err != nil {
+	if err := kinds.BGPConfigurations.In(c.Kube, lab.Namespace).Delete(t.Context(), "default", ""); err != nil {
 		t.Fatal(err)
 	}
 	waitThrough(t, c.Lab, c.web)

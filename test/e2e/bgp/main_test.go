@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 	"purelb/test/lab"
 )
 
@@ -132,7 +132,7 @@ func watchRouter(t *testing.T, l *lab.Lab, addrs []netip.Addr) (check func()) {
 }
 
 func nodeStatus(l *lab.Lab, n *lab.Node) (*bgpv1.NodeStatus, error) {
-	obj, err := kube.BGPNodeStatuses.In(l.Kube, "").Get(context.Background(), n.Name)
+	obj, err := kinds.BGPNodeStatuses.In(l.Kube, "").Get(context.Background(), n.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -168,7 +168,7 @@ func waitCondition(t *testing.T, l *lab.Lab, key, kind string, status metav1.Con
 	t.Helper()
 	namespace, name, _ := strings.Cut(key, "/")
 	lab.Eventually(t, key+" has condition "+kind, func() (err error) {
-		if obj, err = kube.BGPConfigurations.In(l.Kube, namespace).Get(t.Context(), name); err != nil {
+		if obj, err = kinds.BGPConfigurations.In(l.Kube, namespace).Get(t.Context(), name); err != nil {
 			return err
 		}
 		c := meta.FindStatusCondition(obj.Status.Conditions, kind)

@@ -15,6 +15,7 @@ import (
 
 	"purelb/election"
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 	"purelb/test/lab"
 )
 
@@ -44,11 +45,11 @@ func TestUnusualNetworks(t *testing.T) {
 func (c *cluster) wantMode(t *testing.T, n *lab.Node, want election.Mode) {
 	t.Helper()
 	lab.Eventually(t, fmt.Sprintf("%s's Lease to say %s", n.Name, want), func() error {
-		obj, err := kube.Leases.In(c.Kube, lab.Namespace).Get(t.Context(), election.LeasePrefix+n.Name)
+		obj, err := kube.Leases.In(c.Kube, lab.Namespace).Get(t.Context(), marks.LeasePrefix+n.Name)
 		if err != nil {
 			return err
 		}
-		lease, err := election.DecodeLease(obj)
+		lease, err := marks.DecodeLease(obj)
 		for _, p := range lease.Subnets {
 			if p.Prefix == c.LAN.Subnet4 && p.Mode == want {
 				return nil
@@ -134,7 +135,7 @@ func (c *cluster) skewedClock(t *testing.T) {
 	leases := kube.Leases.In(c.Kube, lab.Namespace)
 	lease, err := leases.Create(t.Context(), &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: election.LeasePrefix + "old", Annotations: map[string]string{"purelb.io/subnets": c.LAN.Subnet4.String()},
+			Name: marks.LeasePrefix + "old", Annotations: map[string]string{"purelb.io/subnets": c.LAN.Subnet4.String()},
 		},
 		Spec: coordinationv1.LeaseSpec{HolderIdentity: new("old"), LeaseDurationSeconds: new(int32(shortLease / time.Second))},
 	})

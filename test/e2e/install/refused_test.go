@@ -6,7 +6,7 @@ import (
 	"errors"
 	"testing"
 
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 	"purelb/test/lab"
 )
 
@@ -40,7 +40,7 @@ rules: [{apiGroups: [apiextensions.k8s.io, purelb.io], resources: ["*"], verbs: 
 		l.Kubectl(t, "create", "namespace", lab.Namespace)
 		start(t)
 		lab.Eventually(t, "the default LBNodeAgent", func() error {
-			_, err := kube.LBNodeAgents.In(l.Kube, lab.Namespace).Get(t.Context(), "default")
+			_, err := kinds.LBNodeAgents.In(l.Kube, lab.Namespace).Get(t.Context(), "default")
 			return err
 		})
 	})

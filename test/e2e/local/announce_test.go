@@ -15,7 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/test/lab"
 )
 
@@ -243,8 +243,8 @@ func (l site) testWipedAnnotations(t *testing.T) {
 
 func (l site) testLease(t *testing.T) {
 	n := l.Nodes[0]
-	lasts := func(d time.Duration) func(election.Lease, model.NodeNotes) bool {
-		return func(lease election.Lease, _ model.NodeNotes) bool { return lease.Duration == d }
+	lasts := func(d time.Duration) func(election.Lease, marks.NodeNotes) bool {
+		return func(lease election.Lease, _ marks.NodeNotes) bool { return lease.Duration == d }
 	}
 	l.Kubectl(t, "delete", "lease", "-n", lab.Namespace, "purelb-node-"+n.Name, "--wait=false")
 	l.waitLease(t, n, "to last 30 s", lasts(30*time.Second))

@@ -15,7 +15,7 @@ import (
 
 	"purelb/election"
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/test/lab"
 )
 
@@ -155,7 +155,7 @@ func (l site) testDrain(t *testing.T) {
 		}
 	}
 	l.CLI(t, "undrain", n.Name).OK(t)
-	l.waitLease(t, n, "not to be drained", func(lease election.Lease, _ model.NodeNotes) bool { return !lease.Drained })
+	l.waitLease(t, n, "not to be drained", func(lease election.Lease, _ marks.NodeNotes) bool { return !lease.Drained })
 	l.staysOn(t, next, vips[0])
 }
 
@@ -190,7 +190,7 @@ func (l site) testShutdown(t *testing.T) {
 	l.WaitHolder(t, vip, n)
 	l.WaitEvent(t, "shutdown", "AddressMoved", "from "+n.Name)
 	n.Purelb.Start(t)
-	l.waitLease(t, n, "not to be drained", func(lease election.Lease, _ model.NodeNotes) bool { return !lease.Drained })
+	l.waitLease(t, n, "not to be drained", func(lease election.Lease, _ marks.NodeNotes) bool { return !lease.Drained })
 }
 
 func (l site) testSecondNetwork(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/test/lab"
 )
 
@@ -112,7 +112,7 @@ func (h host) testRenumbering(t *testing.T) {
 	for _, change := range [][2]netip.Addr{{h.n.IPv4, other}, {other, h.n.IPv4}} {
 		h.n.IP(t, "address add "+change[1].String()+"/24 dev eth0", "address del "+change[0].String()+"/24 dev eth0")
 		if change[1] == h.n.IPv4 { // The connection to the API server lives again.
-			h.waitLease(t, h.n, "to show the address", func(lease election.Lease, _ model.NodeNotes) bool { return lease.Subnets[0].Addr == h.n.IPv4 })
+			h.waitLease(t, h.n, "to show the address", func(lease election.Lease, _ marks.NodeNotes) bool { return lease.Subnets[0].Addr == h.n.IPv4 })
 		} else {
 			h.n.Purelb.WaitLog(t, other.String()+"/24")
 		}
@@ -123,7 +123,7 @@ func (h host) testRenumbering(t *testing.T) {
 func (h host) testMAC(t *testing.T) {
 	mac := net.HardwareAddr{2, 0, 0, 9, 9, 9}
 	h.wantAnnounced(t, func() { h.n.SetMAC(t, mac) })
-	h.waitLease(t, h.n, "to show the MAC", func(lease election.Lease, _ model.NodeNotes) bool { return lease.Subnets[0].MAC == election.MAC(mac) })
+	h.waitLease(t, h.n, "to show the MAC", func(lease election.Lease, _ marks.NodeNotes) bool { return lease.Subnets[0].MAC == election.MAC(mac) })
 }
 
 func (h host) testRename(t *testing.T) {
@@ -177,11 +177,11 @@ func (h host) testForeignHost(t *testing.T) {
 	h.Client.Run(t, "ip", "address", "add", "192.168.1.201/32", "dev", "eth0")
 	vip := h.serve(t, requesting("clash", "192.168.1.201"))[0]
 	h.WaitEvent(t, "clash", "AddressConflict", h.Client.MAC.String())
-	conflict := model.Conflict{Addr: vip, MAC: election.MAC(h.Client.MAC)}
-	h.waitLease(t, h.n, "to show the conflict", func(_ election.Lease, notes model.NodeNotes) bool { return slices.Contains(notes.Conflicts, conflict) })
+	conflict := marks.Conflict{Addr: vip, MAC: election.MAC(h.Client.MAC)}
+	h.waitLease(t, h.n, "to show the conflict", func(_ election.Lease, notes marks.NodeNotes) bool { return slices.Contains(notes.Conflicts, conflict) })
 	h.Client.Run(t, "ip", "address", "del", "192.168.1.201/32", "dev", "eth0")
 	h.WaitHolder(t, vip)
-	h.waitLease(t, h.n, "to show none", func(_ election.Lease, notes model.NodeNotes) bool { return len(notes.Conflicts) == 0 })
+	h.waitLease(t, h.n, "to show none", func(_ election.Lease, notes marks.NodeNotes) bool { return len(notes.Conflicts) == 0 })
 }
 
 func (h host) testNodeAddress(t *testing.T) {
@@ -292,7 +292,7 @@ func (h host) testIPVS(t *testing.T) {
 	}
 	h.CreateService(t, requesting("ipvs", vip.String()))
 	h.WaitEvent(t, h.n.Name, "HostSetting", "arp_ignore", "strictARP")
-	h.waitLease(t, h.n, "to say that Leases decide", func(lease election.Lease, notes model.NodeNotes) bool {
+	h.waitLease(t, h.n, "to say that Leases decide", func(lease election.Lease, notes marks.NodeNotes) bool {
 		return lease.Subnets[0].Mode == election.AnswersAll && len(notes.Warnings) > 0
 	})
 	for _, n := range h.Nodes {
@@ -300,7 +300,7 @@ func (h host) testIPVS(t *testing.T) {
 		n.Sysctl(t, "net/ipv4/conf/all/arp_announce", "2")
 	}
 	holder := h.WaitHolder(t, vip)
-	h.waitLease(t, h.n, "to say that probes decide", func(lease election.Lease, notes model.NodeNotes) bool {
+	h.waitLease(t, h.n, "to say that probes decide", func(lease election.Lease, notes marks.NodeNotes) bool {
 		return lease.Subnets[0].Mode == election.Wire && len(notes.Warnings) == 0
 	})
 	h.DeleteService(t, "ipvs")

@@ -15,6 +15,7 @@ import (
 	"purelb/election"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/test/lab"
 )
 
@@ -92,15 +93,15 @@ func (l site) leases() kube.Resource[coordinationv1.Lease] {
 	return kube.Leases.In(l.Kube, lab.Namespace)
 }
 
-func (l site) waitLease(t *testing.T, n *lab.Node, what string, ok func(election.Lease, model.NodeNotes) bool) {
+func (l site) waitLease(t *testing.T, n *lab.Node, what string, ok func(election.Lease, marks.NodeNotes) bool) {
 	t.Helper()
 	lab.Eventually(t, "the Lease of "+n.Name+" "+what, func() error {
 		obj, err := l.leases().Get(t.Context(), "purelb-node-"+n.Name)
 		if err != nil {
 			return err
 		}
-		lease, err := election.DecodeLease(obj)
-		if err == nil && !ok(lease, model.ReadNodeNotes(obj)) {
+		lease, err := marks.DecodeLease(obj)
+		if err == nil && !ok(lease, marks.ReadNodeNotes(obj)) {
 			err = fmt.Errorf("it has %v, and lasts %s", obj.Annotations, lease.Duration)
 		}
 		return err

@@ -28,7 +28,7 @@ type source struct {
 
 var (
 	reasonName = regexp.MustCompile(`^[A-Z][a-z]*([A-Z0-9][a-z]*)*$`)
-	reasonUse  = regexp.MustCompile(`^([rR]eason([A-Z]\w*)?|Warn|Normal|warn\w*)$`)
+	reasonUse  = regexp.MustCompile(`^([rR]eason([A-Z]\w*)?|Warn|WarnAbout|Normal|warn\w*)$`)
 	cloudUse   = regexp.MustCompile(`^(ann[A-Z]\w*|oldSpellings)$`)
 )
 
@@ -93,7 +93,7 @@ func (s *source) bind(pkg string, to ast.Expr, values ...ast.Expr) {
 			s.reasons = append(s.reasons, text)
 		case pkg == "ucloud" && cloudUse.MatchString(name.Name):
 			s.cloudKeys = append(s.cloudKeys, text)
-		case pkg == "model" && name.Name == "annotation":
+		case pkg == "marks" && name.Name == "annotation":
 			s.metalLBKeys = append(s.metalLBKeys, text)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"purelb/internal/kube"
+	"purelb/internal/kinds"
 	"purelb/test/lab"
 )
 
@@ -23,7 +23,7 @@ func TestAnExternalPeerMayNotBeInOurOwnAS(t *testing.T) {
 
 	tor.Configure(t, lab.BirdPeer("a", node.IPv4, "local as 64500; neighbor as 64500; debug { routes, packets };"))
 	lab.Eventually(t, "the peer to be turned away three times, and the status to say why", func() error {
-		obj, err := kube.BGPNodeStatuses.In(l.Kube, "").Get(t.Context(), node.Name)
+		obj, err := kinds.BGPNodeStatuses.In(l.Kube, "").Get(t.Context(), node.Name)
 		if err != nil {
 			return err
 		}

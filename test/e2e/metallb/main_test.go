@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	mlb "purelb/crds/metallbv1beta1"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/test/lab"
 )
@@ -58,7 +59,7 @@ func leftByMetalLB(t *testing.T, l *lab.Lab, s lab.Service, addresses ...string)
 func waitPool(t *testing.T, c *lab.Cluster, name, what string, ok func(*mlb.IPAddressPool) bool) {
 	t.Helper()
 	lab.Eventually(t, "pool "+name+" "+what, func() error {
-		pool, err := kube.IPAddressPools.In(c.Kube, namespace).Get(t.Context(), name)
+		pool, err := kinds.IPAddressPools.In(c.Kube, namespace).Get(t.Context(), name)
 		if err == nil && !ok(pool) {
 			err = fmt.Errorf("it has annotations %v, spec %+v and status %+v", pool.Annotations, pool.Spec, pool.Status)
 		}

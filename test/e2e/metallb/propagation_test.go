@@ -20,6 +20,7 @@ import (
 	"purelb/crds/kaasv1alpha1"
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/internal/controller/metallbconfig"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/test/lab"
 )
@@ -75,7 +76,7 @@ func (f fleet) wait(t *testing.T, name, update, propagate string) (c *kaasv1alph
 // pools lists the target's pools as "name=first entry".
 func (f fleet) pools(t *testing.T) string {
 	t.Helper()
-	all, err := kube.IPAddressPools.In(f.target.Kube, namespace).List(t.Context())
+	all, err := kinds.IPAddressPools.In(f.target.Kube, namespace).List(t.Context())
 	lab.Must(t, err)
 	var names []string
 	for _, p := range all {
@@ -114,7 +115,7 @@ func TestPropagation(t *testing.T) {
 			_, err := metallbconfig.Configs.In(f.Kube, "").List(t.Context())
 			return err
 		})
-		if _, err := kube.IPAddressPools.In(f.Kube, "").List(t.Context()); !apierrors.IsNotFound(err) {
+		if _, err := kinds.IPAddressPools.In(f.Kube, "").List(t.Context()); !apierrors.IsNotFound(err) {
 			t.Errorf("without --metallb, listing pools gives %v", err)
 		}
 	})
@@ -147,7 +148,7 @@ func TestPropagation(t *testing.T) {
 		waitPool(t, l.Cluster, "services", "is as it was", func(p *mlb.IPAddressPool) bool { return *p.Spec.AutoAssign && len(p.Labels) == 0 })
 		// Well before the periodic pass.
 		lab.Within(t, 30*time.Second, "the advertisement is back", func() error {
-			_, err := kube.L2Advertisements.In(l.Kube, namespace).Get(t.Context(), "services")
+			_, err := kinds.L2Advertisements.In(l.Kube, namespace).Get(t.Context(), "services")
 			return err
 		})
 	})
@@ -250,7 +251,7 @@ func TestPropagation(t *testing.T) {
 		f.Install(t, "metallb")
 		f.configure(t, "own", "mgmt", "addressPools: [{name: old, labels: {tier: a}, spec: {protocol: layer2, addresses: [10.8.0.0/24]}}]")
 		f.wait(t, "own", updated, propagated)
-		pool, err := kube.AddressPools.In(f.Kube, namespace).Get(t.Context(), "old")
+		pool, err := kinds.AddressPools.In(f.Kube, namespace).Get(t.Context(), "old")
 		if err != nil || pool.Labels["tier"] != "a" || pool.Spec.Protocol != mlb.ProtocolLayer2 {
 			t.Errorf("got %+v, %v", pool, err)
 		}

@@ -13,8 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	mlb "purelb/crds/metallbv1beta1"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/internal/ops/metallb"
 	"purelb/test/lab"
 )
@@ -104,7 +105,7 @@ func TestTakeover(t *testing.T) {
 		if holder := l.WaitHolder(t, addrs("192.168.1.202")[0]); holder != b {
 			t.Errorf("%s holds the address of a Service whose only pod is on %s", holder.Name, b.Name)
 		}
-		if got := l.Service(t, "named").Annotations[model.AnnotationMetalLBPool]; got != "kept" {
+		if got := l.Service(t, "named").Annotations[marks.AnnotationMetalLBPool]; got != "kept" {
 			t.Errorf("the pool is recorded as %q", got)
 		}
 		waitPool(t, l.Cluster, "lan", "counts a shared address once", func(p *mlb.IPAddressPool) bool {
@@ -175,10 +176,10 @@ func TestTakeover(t *testing.T) {
 			object("L2Advertisement", "lan", "nodeSelectors: [{matchExpressions: [{key: a, operator: Near}]}]"))
 		l.WaitEvent(t, namespace+"/lan", "ParseFailed", "spec.addresses[0]", "last good version")
 		l.WaitEvent(t, namespace+"/lan", "ParseFailed", "spec.nodeSelectors[0]")
-		waitPool(t, l.Cluster, "lan", "has its last good spec", func(p *mlb.IPAddressPool) bool { return p.Annotations[model.AnnotationLastGood] != "" })
+		waitPool(t, l.Cluster, "lan", "has its last good spec", func(p *mlb.IPAddressPool) bool { return p.Annotations[marks.AnnotationLastGood] != "" })
 		lab.Eventually(t, "the advertisement has its last good spec", func() error {
-			ad, err := kube.L2Advertisements.In(l.Kube, namespace).Get(t.Context(), "lan")
-			if err == nil && ad.Annotations[model.AnnotationLastGood] == "" {
+			ad, err := kinds.L2Advertisements.In(l.Kube, namespace).Get(t.Context(), "lan")
+			if err == nil && ad.Annotations[marks.AnnotationLastGood] == "" {
 				err = fmt.Errorf("it has %v", ad.Annotations)
 			}
 			return err
@@ -190,7 +191,7 @@ func TestTakeover(t *testing.T) {
 		l.Client.WaitFetch(t, l.CreateExpecting(t, lab.Service{Name: "late"}, "192.168.1.204")[0])
 		l.Apply(t, object("IPAddressPool", "lan", "addresses: [192.168.1.200-192.168.1.201]")+object("L2Advertisement", "lan", ""))
 		waitPool(t, l.Cluster, "lan", "is mended", func(p *mlb.IPAddressPool) bool {
-			return p.Annotations[model.AnnotationLastGood] == "" && p.Status.AssignedIPv4 == 2
+			return p.Annotations[marks.AnnotationLastGood] == "" && p.Status.AssignedIPv4 == 2
 		})
 		unchanged(t) // Most are now outside the shrunken pool.
 	})

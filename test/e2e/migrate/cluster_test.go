@@ -13,8 +13,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/election"
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 	"purelb/test/lab"
 )
 
@@ -233,7 +233,7 @@ func TestTakeoverFromV2(t *testing.T) {
 		lab.Eventually(t, "the Lease to be adopted", func() error {
 			stored, err := leases.Get(t.Context(), oldLease.Name)
 			lab.Must(t, err)
-			lease, err := election.DecodeLease(stored)
+			lease, err := marks.DecodeLease(stored)
 			if err == nil && (lease.Plain || stored.UID != oldLease.UID) {
 				err = fmt.Errorf("it is %+v", stored)
 			}

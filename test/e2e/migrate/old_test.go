@@ -24,6 +24,7 @@ import (
 
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/test/lab"
 )
 
@@ -82,12 +83,12 @@ func (c *oldCluster) applyObjects(t *testing.T, objects string) {
 // The addresses are not those that a fresh allocation would give.
 func (c *oldCluster) addService(t *testing.T, i int) {
 	t.Helper()
-	s := lab.Service{Name: fmt.Sprintf("svc-%02d", i), Annotations: map[string]string{model.AnnotationAllocatedBy: "PureLB", model.AnnotationAllocatedFrom: "default"}}
+	s := lab.Service{Name: fmt.Sprintf("svc-%02d", i), Annotations: map[string]string{marks.AnnotationAllocatedBy: "PureLB", marks.AnnotationAllocatedFrom: "default"}}
 	addrs := []netip.Addr{netip.AddrFrom4([4]byte{192, 168, 1, byte(240 - i)})}
 	switch i % 5 {
 	case 1:
 		addrs[0] = netip.AddrFrom4([4]byte{172, 31, 0, byte(90 - i)})
-		s.Annotations["purelb.io/service-group"], s.Annotations[model.AnnotationAllocatedFrom] = "routed", "routed"
+		s.Annotations["purelb.io/service-group"], s.Annotations[marks.AnnotationAllocatedFrom] = "routed", "routed"
 	case 2:
 		s.Families, addrs = lab.DualStack, append(addrs, netip.MustParseAddr(fmt.Sprintf("2001:db8:1::1:%x", 900-i)))
 	case 3:
@@ -108,7 +109,7 @@ func (c *oldCluster) addService(t *testing.T, i int) {
 		if c.v2 {
 			entry += "," + addr.String()
 		}
-		s.Annotations[model.AnnotationAnnouncing+string(model.FamilyOf(addr))] = entry
+		s.Annotations[marks.AnnotationAnnouncing+string(model.FamilyOf(addr))] = entry
 	}
 	svc := c.CreateService(t, s)
 	svc.Status.LoadBalancer.Ingress = ingress
@@ -299,7 +300,7 @@ func (c *oldCluster) wantAddresses(t *testing.T) {
 	lab.Must(t, err)
 	now := map[string][]netip.Addr{}
 	for _, svc := range services {
-		now[svc.Name] = model.StatusAddresses(svc)
+		now[svc.Name] = marks.StatusAddresses(svc)
 	}
 	for name, want := range c.services {
 		if !slices.Equal(now[name], want) {

@@ -15,7 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/test/lab"
 	"purelb/test/netboxsim"
 )
@@ -24,7 +24,7 @@ import (
 func leftByPureLB(t *testing.T, l *lab.Lab, s *site, name, group, address string) netboxsim.Record {
 	r := netboxsim.Record{Address: netip.MustParsePrefix(address), Status: "active", Tenant: "shop", Description: "shop front"}
 	r.ID = s.Put(r)
-	l.CreateService(t, service(name, group, model.AnnotationAllocatedBy, model.Brand, model.AnnotationAllocatedFrom, group))
+	l.CreateService(t, service(name, group, marks.AnnotationAllocatedBy, marks.Brand, marks.AnnotationAllocatedFrom, group))
 	status := fmt.Sprintf(`{"status": {"loadBalancer": {"ingress": [{"ip": %q}]}}}`, r.Address.Addr())
 	_, err := kube.Services.In(l.Kube, corev1.NamespaceDefault).PatchStatus(t.Context(), name, json.RawMessage(status))
 	lab.Must(t, err)
@@ -62,7 +62,7 @@ func beginOutage(t *testing.T, l *lab.Lab) func(*testing.T) {
 	// This one ends before its record can be adopted.
 	leftByPureLB(t, l, s, "unadopted", "outage", "192.168.1.99/24")
 	lab.Eventually(t, "the controller to see PureLB's Service", func() error {
-		if model.ReadAllocation(l.Service(t, "unadopted")) == nil {
+		if marks.ReadAllocation(l.Service(t, "unadopted")) == nil {
 			return errors.New("it has no record of its allocation")
 		}
 		return nil
@@ -107,14 +107,14 @@ func restart(t *testing.T, l *lab.Lab) {
 	s.Put(reused)
 	l.DeleteService(t, "deleted")
 	l.EditService(t, "wiped", func(svc *corev1.Service) {
-		svc.Annotations, svc.Finalizers = map[string]string{model.AnnotationServiceGroup: "restart"}, nil
+		svc.Annotations, svc.Finalizers = map[string]string{marks.AnnotationServiceGroup: "restart"}, nil
 	})
 	legacy := leftByPureLB(t, l, s, "legacy", "restart", "10.11.0.20/24")
 	addrs["legacy"] = legacy.Address.Addr()
 	// This one was restored from a backup, with its annotations and without its status.
 	s.reserve("10.11.0.30/24", 2)
 	addrs["restored"] = netip.MustParseAddr("10.11.0.31")
-	l.CreateService(t, service("restored", "restart", model.AnnotationAllocation, model.Allocation{Addresses: []netip.Addr{addrs["restored"]}}.String()))
+	l.CreateService(t, service("restored", "restart", marks.AnnotationAllocation, marks.Allocation{Addresses: []netip.Addr{addrs["restored"]}}.String()))
 	// The last controller claimed a record for this one, and died before it could write the status.
 	unwritten := service("unwritten", "restart")
 	unwritten.Edit = func(svc *corev1.Service) { svc.Finalizers = []string{"purelb.io/netbox"} }
@@ -133,7 +133,7 @@ func restart(t *testing.T, l *lab.Lab) {
 		s.waitNamed(t, l.Cluster, addrs[name], name)
 		lab.Eventually(t, name+" to keep its address, with our marks", func() error {
 			svc := l.Service(t, name)
-			if got := lab.Addresses(svc); len(got) != 1 || got[0] != addrs[name] || !model.Marked(svc) || len(svc.Finalizers) != 1 {
+			if got := lab.Addresses(svc); len(got) != 1 || got[0] != addrs[name] || !marks.Marked(svc) || len(svc.Finalizers) != 1 {
 				return fmt.Errorf("it has %v, %v and %v", got, svc.Annotations, svc.Finalizers)
 			}
 			return nil

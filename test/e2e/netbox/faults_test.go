@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/test/lab"
 	"purelb/test/netboxsim"
@@ -117,7 +118,7 @@ func cutEachStep(t *testing.T, l *lab.Lab, kind string) {
 		if taken := tr.taken(); len(taken) > 0 {
 			t.Errorf("%s is gone, and NetBox shows %+v", tr.name, taken)
 		}
-		lab.Must(t, kube.ServiceGroups.In(l.Kube, lab.Namespace).Delete(t.Context(), tr.name, ""))
+		lab.Must(t, kinds.ServiceGroups.In(l.Kube, lab.Namespace).Delete(t.Context(), tr.name, ""))
 	}
 }
 

@@ -19,8 +19,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"purelb/crds/purelbv2"
-	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/base"
+	"purelb/internal/kinds"
+	"purelb/internal/model/marks"
 	"purelb/test/lab"
 	"purelb/test/netboxsim"
 )
@@ -127,11 +128,11 @@ func requests(t *testing.T, l *lab.Lab) {
 	s.AddPrefix("10.2.0.0/24", vrf)
 	setGroup(t, l.Cluster, "blue", blue)
 
-	a := l.CreateExpecting(t, service("ask-reserved", "asked", model.AnnotationAddresses, "10.1.0.12"), "10.1.0.12")
-	b := l.CreateExpecting(t, service("ask-prefix", "", model.AnnotationAddresses, "10.2.0.77"), "10.2.0.77")
-	l.CreateService(t, service("ask-printer", "asked", model.AnnotationAddresses, "10.1.0.1"))
+	a := l.CreateExpecting(t, service("ask-reserved", "asked", marks.AnnotationAddresses, "10.1.0.12"), "10.1.0.12")
+	b := l.CreateExpecting(t, service("ask-prefix", "", marks.AnnotationAddresses, "10.2.0.77"), "10.2.0.77")
+	l.CreateService(t, service("ask-printer", "asked", marks.AnnotationAddresses, "10.1.0.1"))
 	l.WaitEvent(t, "ask-printer", "AllocationFailed", "10.1.0.1 is not free", "printer")
-	l.CreateService(t, service("ask-again", "asked", model.AnnotationAddresses, "10.1.0.12"))
+	l.CreateService(t, service("ask-again", "asked", marks.AnnotationAddresses, "10.1.0.12"))
 	l.WaitEvent(t, "ask-again", "AllocationFailed", "in use by Service default/ask-reserved")
 	s.waitTaken(t, a[0], b[0])
 	if created := s.taken()[1]; created.VRF != vrf || created.Tenant != "shop" {
@@ -147,7 +148,7 @@ func requests(t *testing.T, l *lab.Lab) {
 func sharing(t *testing.T, l *lab.Lab) {
 	s := newSite(t, l, netboxsim.V40)
 	sharer := func(i int) lab.Service {
-		svc := service(fmt.Sprint("sharer-", i), "shared", model.AnnotationSharing, "key")
+		svc := service(fmt.Sprint("sharer-", i), "shared", marks.AnnotationSharing, "key")
 		svc.Edit = func(svc *corev1.Service) { svc.Spec.Ports = []corev1.ServicePort{{Port: int32(8000 + i)}} }
 		return svc
 	}
@@ -200,10 +201,10 @@ func moves(t *testing.T, l *lab.Lab) {
 	setGroup(t, l.Cluster, "second", second.spec("10.6.0.0/24"))
 	l.CreateExpecting(t, service("mover", "first"), "10.5.0.1")
 	moveTo := func(group, want string) []netip.Addr {
-		l.EditService(t, "mover", func(svc *corev1.Service) { svc.Annotations[model.AnnotationServiceGroup] = group })
+		l.EditService(t, "mover", func(svc *corev1.Service) { svc.Annotations[marks.AnnotationServiceGroup] = group })
 		lab.Eventually(t, "the move to "+group, func() error {
 			svc := l.Service(t, "mover")
-			if model.JoinAddrs(lab.Addresses(svc), " ") != want || svc.Annotations[model.AnnotationAllocatedFrom] != group || (len(svc.Finalizers) == 0) != (group == "default") {
+			if base.JoinAddrs(lab.Addresses(svc), " ") != want || svc.Annotations[marks.AnnotationAllocatedFrom] != group || (len(svc.Finalizers) == 0) != (group == "default") {
 				return fmt.Errorf("it has %v, %v and %v", lab.Addresses(svc), svc.Annotations, svc.Finalizers)
 			}
 			return nil
@@ -219,14 +220,14 @@ func moves(t *testing.T, l *lab.Lab) {
 	l.EditService(t, "mover", func(svc *corev1.Service) { svc.Spec.Type = corev1.ServiceTypeClusterIP })
 	first.waitTaken(t)
 	lab.Eventually(t, "our marks to leave a ClusterIP Service", func() error {
-		if svc := l.Service(t, "mover"); len(svc.Finalizers) > 0 || model.Marked(svc) {
+		if svc := l.Service(t, "mover"); len(svc.Finalizers) > 0 || marks.Marked(svc) {
 			return fmt.Errorf("it has %v and %v", svc.Finalizers, svc.Annotations)
 		}
 		return nil
 	})
 
 	l.CreateExpecting(t, service("outlives", "second"), "10.6.0.2")
-	lab.Must(t, kube.ServiceGroups.In(l.Kube, lab.Namespace).Delete(t.Context(), "second", ""))
+	lab.Must(t, kinds.ServiceGroups.In(l.Kube, lab.Namespace).Delete(t.Context(), "second", ""))
 	l.WaitEvent(t, "outlives", "AddressOutsidePool")
 	remove(t, l.Cluster, "outlives")
 	second.waitTaken(t)

@@ -18,8 +18,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
-	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/test/lab"
 	"purelb/test/netboxsim"
 )
@@ -137,7 +138,7 @@ func (s *site) always(fault netboxsim.Fault) {
 // setGroup creates or replaces a NetBox group in the install namespace.
 func setGroup(t *testing.T, c *lab.Cluster, name string, spec purelbv2.NetboxSpec) {
 	t.Helper()
-	groups := kube.ServiceGroups.In(c.Kube, lab.Namespace)
+	groups := kinds.ServiceGroups.In(c.Kube, lab.Namespace)
 	_, err := groups.Create(t.Context(), &purelbv2.ServiceGroup{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: purelbv2.ServiceGroupSpec{Netbox: &spec}})
 	if apierrors.IsAlreadyExists(err) {
 		text, _ := json.Marshal(spec)
@@ -157,7 +158,7 @@ func waitReason(t *testing.T, c *lab.Cluster, group, reason string, words ...str
 
 // service describes a Service in a group, with more annotations as key and value in turn.
 func service(name, group string, annotations ...string) lab.Service {
-	s := lab.Service{Name: name, NoEndpoints: true, Annotations: map[string]string{model.AnnotationServiceGroup: group}}
+	s := lab.Service{Name: name, NoEndpoints: true, Annotations: map[string]string{marks.AnnotationServiceGroup: group}}
 	for pair := range slices.Chunk(annotations, 2) {
 		s.Annotations[pair[0]] = pair[1]
 	}

@@ -1,4 +1,4 @@
-package model
+package marks
 
 import (
 	"net/netip"

@@ -1,4 +1,5 @@
-package kube
+// Package wake lets loops sleep, and be woken.
+package wake
 
 import (
 	"context"
@@ -39,9 +40,4 @@ func (s Signal) Notify() {
 	case s <- struct{}{}:
 	default:
 	}
-}
-
-// NotifyOn notifies s of every change in c.
-func NotifyOn[V any](s Signal, c *Cache[V]) (cancel func()) {
-	return c.Subscribe(func(string, *V, *V) { s.Notify() })
 }

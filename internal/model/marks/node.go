@@ -1,11 +1,10 @@
-package model
+package marks
 
 import (
 	"encoding/json"
 	"net/netip"
 	"slices"
 	"strings"
-	"unicode"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -41,48 +40,6 @@ func NodeState(node *corev1.Node) election.Node {
 		}
 	}
 	return state
-}
-
-// NodeAddresses returns the IP addresses in a Node's status.
-func NodeAddresses(node *corev1.Node) []netip.Addr {
-	var addrs []netip.Addr
-	for _, address := range node.Status.Addresses {
-		if addr, err := netip.ParseAddr(address.Address); err == nil {
-			addrs = append(addrs, addr)
-		}
-	}
-	return addrs
-}
-
-// Holder is one entry of a Service's "announcing" annotations.
-type Holder struct {
-	Node, Interface string
-	Addr            netip.Addr
-}
-
-// String returns the entry as it is written.
-func (h Holder) String() string { return h.Node + "," + h.Interface + "," + h.Addr.String() }
-
-// Holders returns who says that it announces a Service's local addresses. PureLB also lists former
-// holders, and until v0.15 left out the address, which is then the status's first of that family.
-func Holders(svc *corev1.Service) []Holder {
-	var holders []Holder
-	for _, family := range []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol} {
-		for entry := range strings.FieldsSeq(svc.Annotations[AnnotationAnnouncing+string(family)]) {
-			var h Holder
-			h.Node, h.Interface, _ = strings.Cut(entry, ",")
-			if i := strings.LastIndexByte(h.Interface, ','); i >= 0 {
-				h.Addr, _ = netip.ParseAddr(h.Interface[i+1:])
-				h.Interface = h.Interface[:i]
-			} else if addrs := slices.DeleteFunc(StatusAddresses(svc), func(a netip.Addr) bool { return FamilyOf(a) != family }); len(addrs) > 0 {
-				h.Addr = addrs[0]
-			}
-			if h.Addr.IsValid() && FamilyOf(h.Addr) == family && h.Node != "" && h.Interface != "" && !strings.ContainsFunc(entry, unicode.IsControl) {
-				holders = append(holders, h)
-			}
-		}
-	}
-	return holders
 }
 
 // NodeNotes is the trouble that an agent reports on its Lease, for those who read only the API.

@@ -1,4 +1,4 @@
-package model
+package marks
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 )
 
@@ -87,17 +88,17 @@ func annotation(svc *corev1.Service, ours, metalLBSuffix string) (key, value str
 }
 
 func parseAddrList(text string) ([]netip.Addr, error) {
-	if err := checkFilledIn(text); err != nil {
+	if err := base.CheckFilledIn(text); err != nil {
 		return nil, err
 	}
 	if n := strings.Count(text, ",") + 1; n > maxRequested {
-		return nil, badValue("ask for fewer", "it lists %d addresses, and the limit is %d", n, maxRequested)
+		return nil, base.Errorf("ask for fewer", "it lists %d addresses, and the limit is %d", n, maxRequested)
 	}
 	var addrs []netip.Addr
 	for part := range strings.SplitSeq(text, ",") {
-		addr, ok := parseAddr(part)
+		addr, ok := base.ParseAddr(part)
 		if !ok {
-			return nil, badValue("write addresses without masks, joined by commas, as in 192.0.2.10,2001:db8::10", "%s is not an IP address", safetext.Quote(part))
+			return nil, base.Errorf("write addresses without masks, joined by commas, as in 192.0.2.10,2001:db8::10", "%s is not an IP address", safetext.Quote(part))
 		}
 		if !slices.Contains(addrs, addr.Unmap()) {
 			addrs = append(addrs, addr.Unmap())
@@ -109,7 +110,7 @@ func parseAddrList(text string) ([]netip.Addr, error) {
 // Fingerprint changes when the owner asks for other addresses or another pool, however it is spelt.
 func (r Request) Fingerprint() string {
 	if len(r.Addresses) > 0 {
-		return JoinAddrs(slices.SortedFunc(slices.Values(r.Addresses), netip.Addr.Compare), ",")
+		return base.JoinAddrs(slices.SortedFunc(slices.Values(r.Addresses), netip.Addr.Compare), ",")
 	}
 	switch {
 	case r.Pool == "":
@@ -118,13 +119,4 @@ func (r Request) Fingerprint() string {
 		return "pool=" + safetext.Quote(r.Pool) // It goes into Events, logs and an annotation.
 	}
 	return "pool=" + r.Pool
-}
-
-// JoinAddrs writes addresses with sep between them.
-func JoinAddrs(addrs []netip.Addr, sep string) string {
-	texts := make([]string, len(addrs))
-	for i, a := range addrs {
-		texts[i] = a.String()
-	}
-	return strings.Join(texts, sep)
 }

@@ -1,0 +1,37 @@
+package base
+
+import (
+	"net/netip"
+	"regexp"
+	"strings"
+
+	"purelb/internal/base/safetext"
+)
+
+// ParseAddr reads an address that a user wrote. It allows space around it, and no zone.
+func ParseAddr(s string) (netip.Addr, bool) {
+	addr, err := netip.ParseAddr(strings.TrimSpace(s))
+	return addr, err == nil && addr.Zone() == ""
+}
+
+// JoinAddrs writes addresses with sep between them.
+func JoinAddrs(addrs []netip.Addr, sep string) string {
+	texts := make([]string, len(addrs))
+	for i, a := range addrs {
+		texts[i] = a.String()
+	}
+	return strings.Join(texts, sep)
+}
+
+var placeholder = regexp.MustCompile(`\$[{(A-Za-z_]|\{\{|<[^<>]+>|%[A-Z_]+%`)
+
+// CheckFilledIn catches empty values, and templates that nobody rendered.
+func CheckFilledIn(s string) error {
+	switch {
+	case strings.TrimSpace(s) == "":
+		return Errorf("fill it in", "the value is empty")
+	case placeholder.MatchString(s):
+		return Errorf("put the real value in before applying the file", "%s looks like an unsubstituted variable", safetext.Quote(s))
+	}
+	return nil
+}

@@ -1,0 +1,13 @@
+// Package marks reads and writes what we and our users put on Kubernetes objects: annotations, and the
+// nodes' Leases. These formats are stored, and old and new versions read them side by side in an upgrade.
+package marks
+
+// Annotations on configuration objects.
+const (
+	// AnnotationAutoAssign on a ServiceGroup says, with "true" or "false", whether it serves Services that
+	// name no group. It carries MetalLB's autoAssign, so that a converted pool can keep its name.
+	AnnotationAutoAssign = "purelb.io/auto-assign"
+	// AnnotationLastGood holds the newest valid spec of a MetalLB object, as JSON, while its spec has an
+	// error. MetalLB's own CRDs have no room for that in status.
+	AnnotationLastGood = "purelb.io/last-good-spec"
+)

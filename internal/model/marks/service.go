@@ -1,0 +1,111 @@
+package marks
+
+import (
+	"encoding/json"
+	"net/netip"
+	"slices"
+	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/base"
+)
+
+// Annotations that the controller and the agents write on a Service.
+const (
+	// AnnotationAllocatedBy is the ownership mark, with the value Brand.
+	AnnotationAllocatedBy   = "purelb.io/allocated-by"
+	AnnotationAllocatedFrom = "purelb.io/allocated-from"
+	AnnotationPoolType      = "purelb.io/pool-type"
+	AnnotationSkipDAD       = "purelb.io/skip-ipv6-dad"
+	// AnnotationAllocation holds an Allocation as JSON.
+	AnnotationAllocation = "purelb.io/allocation"
+	// AnnotationAnnouncing is followed by "IPv4" or "IPv6".
+	AnnotationAnnouncing = "purelb.io/announcing-"
+	// AnnotationMetalLBPool is where MetalLB records the pool of a Service's address.
+	AnnotationMetalLBPool = "metallb.io/ip-allocated-from-pool"
+	// AnnotationCloudRecord holds the cloud back end's record.
+	AnnotationCloudRecord = "purelb.io/ucloud-record"
+	// CloudFinalizer is on a Service while it has a cloud load balancer.
+	CloudFinalizer = "service.kubernetes.io/load-balancer-cleanup"
+
+	Brand = "PureLB"
+)
+
+// Allocation is the controller's record on a Service, written together with its status. It tells our
+// addresses from those that another controller put there, and a new request from an old one.
+type Allocation struct {
+	Version   int          `json:"v"`
+	Addresses []netip.Addr `json:"addresses"`
+	// Request is the Fingerprint of the request that was last settled.
+	Request string `json:"request,omitempty"`
+	// Routes holds the prefix of each address that is not a host route, so that the route outlives its pool.
+	Routes []netip.Prefix `json:"routes,omitempty"`
+	// NetBox holds the ID of each address's record, by the address with the record's mask.
+	NetBox map[netip.Prefix]int64 `json:"netbox,omitempty"`
+}
+
+// ReadAllocation returns nil if the Service has no readable record, as after a takeover.
+func ReadAllocation(svc *corev1.Service) *Allocation {
+	var a Allocation
+	text := svc.Annotations[AnnotationAllocation]
+	if text == "" || json.Unmarshal([]byte(text), &a) != nil || a.Version != 1 {
+		return nil
+	}
+	a.Addresses = slices.DeleteFunc(a.Addresses, func(addr netip.Addr) bool { return !addr.IsValid() })
+	return &a
+}
+
+// String encodes the record for its annotation.
+func (a Allocation) String() string {
+	a.Version = 1
+	text, _ := json.Marshal(a) // Addresses and strings always encode.
+	return string(text)
+}
+
+// StatusAddresses returns the addresses in a Service's status, whoever put them there.
+func StatusAddresses(svc *corev1.Service) []netip.Addr {
+	var addrs []netip.Addr
+	for _, in := range svc.Status.LoadBalancer.Ingress {
+		if addr, ok := base.ParseAddr(in.IP); ok && !slices.Contains(addrs, addr.Unmap()) {
+			addrs = append(addrs, addr.Unmap())
+		}
+	}
+	return addrs
+}
+
+// Marked reports whether the Service carries our ownership mark.
+func Marked(svc *corev1.Service) bool { return svc.Annotations[AnnotationAllocatedBy] == Brand }
+
+// Holder is one entry of a Service's "announcing" annotations.
+type Holder struct {
+	Node, Interface string
+	Addr            netip.Addr
+}
+
+// String returns the entry as it is written.
+func (h Holder) String() string { return h.Node + "," + h.Interface + "," + h.Addr.String() }
+
+// Holders returns who says that it announces a Service's local addresses. PureLB also lists former
+// holders, and until v0.15 left out the address, which is then the status's first of that family.
+func Holders(svc *corev1.Service) []Holder {
+	var holders []Holder
+	for _, family := range []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol} {
+		is4 := family == corev1.IPv4Protocol
+		for entry := range strings.FieldsSeq(svc.Annotations[AnnotationAnnouncing+string(family)]) {
+			var h Holder
+			h.Node, h.Interface, _ = strings.Cut(entry, ",")
+			if i := strings.LastIndexByte(h.Interface, ','); i >= 0 {
+				h.Addr, _ = netip.ParseAddr(h.Interface[i+1:])
+				h.Interface = h.Interface[:i]
+			} else if addrs := slices.DeleteFunc(StatusAddresses(svc), func(a netip.Addr) bool { return a.Is4() != is4 }); len(addrs) > 0 {
+				h.Addr = addrs[0]
+			}
+			if h.Addr.IsValid() && h.Addr.Is4() == is4 && h.Node != "" && h.Interface != "" && !strings.ContainsFunc(entry, unicode.IsControl) {
+				holders = append(holders, h)
+			}
+		}
+	}
+	return holders
+}
