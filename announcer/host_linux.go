@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -29,6 +28,8 @@ type Host struct {
 	known map[slot]kernelAddr
 	// followed holds the links on which host addresses are news.
 	followed []int
+	// podLinks holds the links that lead to pods, as far as notifications have named them.
+	podLinks map[int]bool
 }
 
 // slot is where an address sits. IPv4 allows one address several times on a
@@ -40,7 +41,7 @@ type slot struct {
 
 // Open connects to the kernel. It needs no privilege.
 func Open() (*Host, error) {
-	h := &Host{changed: make(chan struct{}, 1)}
+	h := &Host{changed: make(chan struct{}, 1), podLinks: map[int]bool{}}
 	var err error
 	if h.conn, err = dialRoute(); err != nil {
 		return nil, err
@@ -70,7 +71,8 @@ func (h *Host) Close() {
 	_ = unix.Close(h.conn.fd)
 }
 
-// Read lists the links with their addresses and default routes.
+// Read lists the links with their addresses and default routes. Its cost does not depend on the
+// number of routes. It opens a socket, so call it from the Host's namespace.
 func (h *Host) Read() (Links, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -81,10 +83,6 @@ func (h *Host) Read() (Links, error) {
 	addrs, err := consistent(h.conn.addresses)
 	if err != nil {
 		return nil, fmt.Errorf("list addresses: %w", err)
-	}
-	routes, err := consistent(func() ([]netlink.Route, error) { return h.handle.RouteList(nil, netlink.FAMILY_ALL) })
-	if err != nil {
-		return nil, fmt.Errorf("list routes: %w", err)
 	}
 
 	slices.SortFunc(raw, func(a, b netlink.Link) int { return cmp.Compare(a.Attrs().Index, b.Attrs().Index) })
@@ -100,7 +98,9 @@ func (h *Host) Read() (Links, error) {
 			l.Addresses = append(l.Addresses, a.Address)
 		}
 	}
-	readRoutes(routes, byIndex)
+	if err := h.conn.readRoutes(byIndex); err != nil {
+		return nil, err
+	}
 	return links, nil
 }
 
@@ -147,43 +147,4 @@ func readLink(l netlink.Link) Link {
 		link.Neighbours = attrs.RawFlags&unix.IFF_NOARP == 0 && !member
 	}
 	return link
-}
-
-// readRoutes fills in what the main table says of each link.
-func readRoutes(routes []netlink.Route, links map[int]*Link) {
-	slices.SortStableFunc(routes, func(a, b netlink.Route) int { return cmp.Compare(a.Priority, b.Priority) })
-	best := map[int]int{} // family -> lowest metric of a default route
-	for _, r := range routes {
-		if r.Type != unix.RTN_UNICAST {
-			continue
-		}
-		if dst := toPrefix(r.Dst); dst.Bits() > 0 {
-			if l := links[r.LinkIndex]; l != nil && r.Gw == nil && !dst.IsSingleIP() {
-				l.onLink = append(l.onLink, dst)
-			}
-			continue
-		}
-		if _, ok := best[r.Family]; !ok {
-			best[r.Family] = r.Priority
-		}
-		for _, hop := range append(r.MultiPath, &netlink.NexthopInfo{LinkIndex: r.LinkIndex, Gw: r.Gw}) {
-			l := links[hop.LinkIndex]
-			if l == nil {
-				continue
-			}
-			l.Default = l.Default || r.Priority == best[r.Family]
-			if gw, ok := netip.AddrFromSlice(hop.Gw); ok {
-				l.Gateways = append(l.Gateways, gw.Unmap())
-			}
-		}
-	}
-}
-
-func toPrefix(n *net.IPNet) netip.Prefix {
-	if n == nil {
-		return netip.Prefix{}
-	}
-	ip, _ := netip.AddrFromSlice(n.IP)
-	bits, _ := n.Mask.Size()
-	return netip.PrefixFrom(ip.Unmap(), bits)
 }

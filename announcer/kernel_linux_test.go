@@ -82,8 +82,8 @@ func (m *machine) sysctl(path, value string) {
 
 func (m *machine) links() Links {
 	m.t.Helper()
-	links, err := m.host.Read()
-	check(m.t, err)
+	var links Links
+	m.must(func() (err error) { links, err = m.host.Read(); return err })
 	return links
 }
 

@@ -45,7 +45,7 @@ type Link struct {
 	// Addresses are in the kernel's order.
 	Addresses []Address
 
-	// onLink holds the prefixes that are routed straight to the link.
+	// onLink holds the prefixes that cover the link's host addresses and are routed straight to it.
 	onLink []netip.Prefix
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 // The netlink library neither reads nor writes IFA_PROTO, so addresses go
-// through this file. Links and routes go through the library.
+// through this file. Links go through the library.
 const (
 	// ifaProto is the attribute in which Linux 5.18 and later record who added
 	// an address. Older kernels ignore it.
@@ -44,6 +44,14 @@ func dialRoute() (*rtConn, error) {
 
 // do sends req and passes the body of each answer to each, which must not keep it.
 func (c *rtConn) do(req *nl.NetlinkRequest, each func([]byte)) error {
+	return c.doWhile(req, func(body []byte) bool {
+		each(body)
+		return true
+	})
+}
+
+// doWhile is do that stops when each returns false. The connection is then good only for closing.
+func (c *rtConn) doWhile(req *nl.NetlinkRequest, each func([]byte) bool) error {
 	if err := unix.Sendto(c.fd, req.Serialize(), 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}); err != nil {
 		return err
 	}
@@ -67,7 +75,9 @@ func (c *rtConn) do(req *nl.NetlinkRequest, each func([]byte)) error {
 				interrupted = netlink.ErrDumpInterrupted
 			}
 			if m.Header.Type != unix.NLMSG_DONE && m.Header.Type != unix.NLMSG_ERROR {
-				each(m.Data)
+				if !each(m.Data) {
+					return nil
+				}
 			} else if code := -binary.NativeEndian.Uint32(m.Data); code != 0 {
 				return unix.Errno(code)
 			} else {

@@ -1,14 +1,17 @@
 package announcer
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"syscall"
 	"time"
 
-	"github.com/vishvananda/netlink/nl"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
 
@@ -27,6 +30,25 @@ func (h *Host) Follow(links ...int) {
 	h.followed = slices.Clone(links)
 }
 
+// newsFilter has the kernel drop the notifications of all routes but the main table's default routes, so
+// that a routing daemon at work neither wakes us nor overflows the socket.
+var newsFilter = []bpf.Instruction{
+	bpf.LoadAbsolute{Off: 4, Size: 2}, // The message's type.
+	bpf.JumpIf{Val: asLoaded(unix.RTM_NEWROUTE), SkipTrue: 1},
+	bpf.JumpIf{Val: asLoaded(unix.RTM_DELROUTE), SkipFalse: 4},
+	bpf.LoadAbsolute{Off: unix.SizeofNlMsghdr + 1, Size: 1}, // The prefix's length.
+	bpf.JumpIf{Val: 0, SkipFalse: 3},
+	bpf.LoadAbsolute{Off: unix.SizeofNlMsghdr + 4, Size: 1}, // The table.
+	bpf.JumpIf{Val: unix.RT_TABLE_MAIN, SkipFalse: 1},
+	bpf.RetConstant{Val: netlinkBuffer},
+	bpf.RetConstant{Val: 0},
+}
+
+// asLoaded returns a 16-bit field of netlink, which is in the host's byte order, as a filter loads it.
+func asLoaded(field uint16) uint32 {
+	return uint32(binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, field)))
+}
+
 func subscribe() (*os.File, error) {
 	const groups = unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
@@ -34,7 +56,8 @@ func subscribe() (*os.File, error) {
 		return nil, fmt.Errorf("open a netlink socket: %w", err)
 	}
 	enlargeBuffer(fd)
-	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}); err != nil {
+	err = errors.Join(attachFilter(fd, newsFilter), unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}))
+	if err != nil {
 		_ = unix.Close(fd)
 		return nil, fmt.Errorf("subscribe to link changes: %w", err)
 	}
@@ -74,17 +97,30 @@ func (h *Host) watch() {
 
 func (h *Host) isNews(m syscall.NetlinkMessage) bool {
 	switch m.Header.Type {
-	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
-		if len(m.Data) < unix.SizeofRtMsg {
-			return true
-		}
-		route := nl.DeserializeRtMsg(m.Data)
-		return route.Table == unix.RT_TABLE_MAIN && route.Dst_len == 0
+	case unix.RTM_NEWLINK, unix.RTM_DELLINK:
+		link, err := netlink.LinkDeserialize(nil, m.Data)
+		return err != nil || h.isLinkNews(link.Attrs(), m.Header.Type == unix.RTM_NEWLINK)
 	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
 		a, ok := parseAddress(m.Data, time.Time{})
 		return !ok || h.isAddressNews(a, m.Header.Type == unix.RTM_NEWADDR)
 	}
 	return true
+}
+
+// podLinkNames matches the names that network plugins generate for their end of a pod's link.
+var podLinkNames = regexp.MustCompile(`^(veth|cali|lxc|eni|gke)[0-9a-f]{7,}$`)
+
+// isLinkNews spares us a listing for each pod that starts or stops.
+func (h *Host) isLinkNews(link *netlink.LinkAttrs, exists bool) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	ofPod := podLinkNames.MatchString(link.Name) && !slices.Contains(h.followed, link.Index)
+	if ofPod && exists {
+		h.podLinks[link.Index] = true
+	} else {
+		delete(h.podLinks, link.Index)
+	}
+	return !ofPod
 }
 
 func (h *Host) isAddressNews(a kernelAddr, added bool) bool {
@@ -94,6 +130,8 @@ func (h *Host) isAddressNews(a kernelAddr, added bool) bool {
 	old, known := h.known[at]
 	known = known && old.Prefix == a.Prefix
 	switch {
+	case h.podLinks[a.link] && a.Prefix.Addr().IsLinkLocalUnicast():
+		return false
 	case known && old.Ours:
 		if added && a.marked {
 			old.marked, old.created = true, a.created
