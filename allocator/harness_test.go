@@ -20,6 +20,7 @@ import (
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
+	"purelb/internal/model/read"
 )
 
 type failer interface {
@@ -53,7 +54,7 @@ func (w *world) config() *model.Config {
 	for _, g := range w.groups {
 		objects.ServiceGroups = append(objects.ServiceGroups, g)
 	}
-	return model.Build(objects, model.Options{Namespace: "purelb-system", ServeClassless: true})
+	return read.Build(objects, model.Options{Namespace: "purelb-system", ServeClassless: true})
 }
 
 func (w *world) newLeader() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"purelb/internal/daemon/configwatch"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/ops/install"
@@ -27,7 +28,7 @@ func readConfig(ctx context.Context, client *kube.Client, opts model.Options) (*
 	}
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	live := model.Watch(ctx, kube.NewCluster(ctx, client, opts.Namespace, ""), opts)
+	live := configwatch.Start(ctx, kube.NewCluster(ctx, client, opts.Namespace, ""), opts)
 	select {
 	case <-live.Ready():
 		return live.Current(), nil

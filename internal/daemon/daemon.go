@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"purelb/internal/base/health"
+	"purelb/internal/daemon/configwatch"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
@@ -96,7 +97,7 @@ func newDaemon(ctx context.Context, o Options) (*daemon, error) {
 	}
 	cluster := kube.NewCluster(ctx, client, o.Model.Namespace, o.Node)
 	cluster.Stamp = marks.Process[model.Options]{Release: o.Version, Options: o.Model}.Stamp()
-	d := &daemon{Options: o, log: log, cluster: cluster, config: model.Watch(ctx, cluster, o.Model), health: &health.Monitor{}}
+	d := &daemon{Options: o, log: log, cluster: cluster, config: configwatch.Start(ctx, cluster, o.Model), health: &health.Monitor{}}
 	d.metrics = d.newRegistry()
 	return d, nil
 }

@@ -1,24 +1,14 @@
 package model
 
 import (
-	"cmp"
-	"fmt"
-	"math"
 	"net/netip"
 	"slices"
-	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"purelb/bgp"
 	"purelb/crds/bgpv1"
-	"purelb/internal/base"
-	"purelb/internal/base/safetext"
-	"purelb/internal/kinds"
-	"purelb/internal/kube"
 )
 
 // BGP is the cluster's BGP configuration. ForNode makes one node's from it.
@@ -32,7 +22,7 @@ type BGP struct {
 	// address, the later counts.
 	Peers []BGPPeer
 
-	routerID routerIDRule
+	RouterID RouterIDRule
 }
 
 // BGPPeer is a session, and the nodes that have it.
@@ -47,11 +37,11 @@ type BGPPeer struct {
 	// RouterID is used if no BGPConfiguration sets one. A node has one for all its sessions.
 	RouterID netip.Addr
 
-	// editedPassword is the password in a bad edit, for a last good version whose own is hidden.
-	editedPassword string
-	// group, if set, must select a node too.
-	group     labels.Selector
-	groupName string
+	// EditedPassword is the password in a bad edit, for a last good version whose own is hidden.
+	EditedPassword string
+	// Group, if set, must select a node too.
+	Group     labels.Selector
+	GroupName string
 }
 
 // SecretKey names one value in a Secret.
@@ -64,81 +54,8 @@ const (
 	ReasonPasswordUnusable = "PasswordUnusable"
 )
 
-const (
-	defaultHeartbeat = 60 * time.Second
-	// maxBGPList bounds every list in a BGPConfiguration, since some checks compare all pairs.
-	maxBGPList = 1000
-)
-
-func defaultBGP() *BGP {
-	return &BGP{
-		Global:   bgp.Global{ImportRemote: true, Heartbeat: defaultHeartbeat},
-		routerID: routerIDRule{pool: netip.MustParsePrefix("10.255.0.0/16")},
-	}
-}
-
-// readBGP sets c.BGP from the oldest object in the install namespace.
-func (c *Config) readBGP(objects []*bgpv1.BGPConfiguration) {
-	c.BGP = defaultBGP()
-	var winner *corev1.ObjectReference
-	for _, obj := range slices.SortedStableFunc(slices.Values(objects), func(a, b *bgpv1.BGPConfiguration) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
-	}) {
-		if obj.DeletionTimestamp != nil {
-			continue
-		}
-		k := newChecker(kinds.BGPConfigurations, obj)
-		inScope := k.inNamespace(c.Options.Namespace, "a BGPConfiguration")
-		if inScope && winner != nil {
-			k.report(ReasonConflict, "metadata.name", base.Errorf("move the peers there, and delete this one",
-				"only one BGPConfiguration counts, and %s is older", Describe(*winner)))
-		}
-		b := k.bgp(&obj.Spec)
-		c.Problems = append(c.Problems, k.problems...)
-		if !inScope || winner != nil {
-			continue
-		}
-		if winner = &k.object; k.ok() {
-			c.BGP = b
-		} else if good := lastGoodBGP(k.object, obj.Status.LastGoodSpec, b); good != nil {
-			c.BGP = good
-		}
-	}
-}
-
-// hiddenPassword stands for a clear password in status.lastGoodSpec.
-const hiddenPassword = "(hidden)"
-
-// lastGoodBGP reads a stored spec. For each hidden password it notes the one in
-// what could be read of the current spec.
-func lastGoodBGP(object corev1.ObjectReference, spec *bgpv1.BGPConfigurationSpec, current *BGP) *BGP {
-	if spec == nil {
-		return nil
-	}
-	k := &checker{object: object}
-	b := k.bgp(spec)
-	if !k.ok() {
-		return nil
-	}
-	b.Stale = true
-	for i := range b.Peers {
-		p := &b.Peers[i]
-		for _, now := range current.Peers {
-			if p.Password == hiddenPassword && now.Peer() == p.Peer() && now.Selector == p.Selector && len(now.Password) <= maxPassword {
-				p.editedPassword = now.Password
-			}
-		}
-	}
-	return b
-}
-
-// LastGoodBGP returns the newest spec of obj that had no error, or nil.
-func (c *Config) LastGoodBGP(obj *bgpv1.BGPConfiguration) *bgpv1.BGPConfigurationSpec {
-	if FirstError(c.ProblemsOf(kinds.BGPConfigurations.Ref(obj))) == nil {
-		return &obj.Spec
-	}
-	return obj.Status.LastGoodSpec
-}
+// HiddenPassword stands for a clear password in status.lastGoodSpec.
+const HiddenPassword = "(hidden)"
 
 // HidePasswords returns a copy of spec that is fit for status.lastGoodSpec.
 func HidePasswords(spec *bgpv1.BGPConfigurationSpec) *bgpv1.BGPConfigurationSpec {
@@ -147,7 +64,7 @@ func HidePasswords(spec *bgpv1.BGPConfigurationSpec) *bgpv1.BGPConfigurationSpec
 	}
 	hide := func(c *bgpv1.PeerConfig) {
 		if c.AuthPassword != "" {
-			c.AuthPassword = hiddenPassword
+			c.AuthPassword = HiddenPassword
 		}
 	}
 	out := *spec
@@ -161,145 +78,5 @@ func HidePasswords(spec *bgpv1.BGPConfigurationSpec) *bgpv1.BGPConfigurationSpec
 	return &out
 }
 
-func trimBGPConfiguration(obj *bgpv1.BGPConfiguration) *bgpv1.BGPConfiguration {
-	obj.ResourceVersion, obj.Status = "", bgpv1.BGPConfigurationStatus{LastGoodSpec: obj.Status.LastGoodSpec}
-	return kube.Whole(obj)
-}
-
-// bgpReader reads one spec.
-type bgpReader struct {
-	*checker
-	spec *bgpv1.BGPConfigurationSpec
-	// families holds those that global.families allows; empty allows all.
-	families []string
-	sets     map[setName]definedSet
-	policies map[string][]bgp.Statement
-}
-
-// bgp returns as much as it could read, even of a spec with errors.
-func (k *checker) bgp(spec *bgpv1.BGPConfigurationSpec) *BGP {
-	r := &bgpReader{checker: k, spec: spec}
-	b := defaultBGP()
-	b.Object = k.object
-	r.readSets()
-	r.readPolicies()
-	r.global(b, &spec.Global)
-	r.netlinkImport(b, spec.NetlinkImport)
-	b.Export = r.netlinkExport(spec.NetlinkExport)
-	b.Peers = r.peers()
-	for field, vrf := range items(k, "spec.vrfs", spec.VRFs) {
-		k.warn(field, "remove it", "VRFs are not supported, so %s has no effect", safetext.Quote(vrf.Name))
-	}
-	return b
-}
-
-func (r *bgpReader) global(b *BGP, g *bgpv1.Global) {
-	id := &b.Identity
-	id.ASN = r.asn("spec.global.asn", g.ASN, 1)
-	r.routerIDRule(&b.routerID, g)
-	if g.ListenPort >= 0 {
-		id.ListenPort = cmp.Or(uint16(r.inRange("spec.global.listenPort", int64(g.ListenPort), 0, math.MaxUint16)), 179)
-	}
-	for field, text := range items(r.checker, "spec.global.listenAddresses", g.ListenAddresses) {
-		id.ListenAddresses = append(id.ListenAddresses, r.ipAddress(field, text))
-	}
-	id.ListenAddresses = plainListeners(id.ListenAddresses)
-	id.ListenDevice = r.device("spec.global.bindToDevice", g.BindToDevice)
-	for field, name := range items(r.checker, "spec.global.families", g.Families) {
-		r.families = append(r.families, r.family(field, name))
-	}
-	b.Multipath = g.UseMultiplePaths
-	b.Policy = r.applyPolicy("spec.global.applyPolicy", g.ApplyPolicy)
-	if o := g.RouteSelectionOptions; o != nil {
-		if id.AlwaysCompareMED = o.AlwaysCompareMed; o.AdvertiseInactiveRoutes {
-			r.warn("spec.global.routeSelectionOptions.advertiseInactiveRoutes", "remove it", "it has no effect: best routes are always advertised")
-		}
-	}
-	if d := g.DefaultRouteDistance; d != nil && *d != (bgpv1.DefaultRouteDistance{}) {
-		r.warn("spec.global.defaultRouteDistance", "set the metric of a netlinkExport rule instead", "it has no effect")
-	}
-	if c := g.Confederation; c != nil && c.Enabled {
-		id.Confederation = r.asn("spec.global.confederation.identifier", c.Identifier, 1)
-		for field, member := range items(r.checker, "spec.global.confederation.memberAsList", c.MemberAsList) {
-			id.ConfederationMembers = append(id.ConfederationMembers, r.asn(field, member, 1))
-		}
-		slices.Sort(id.ConfederationMembers) // A new order is no reason to reset every session.
-	}
-	r.gracefulRestart(&bgp.Params{}, "spec.global.gracefulRestart", g.GracefulRestart)
-	if s := g.NodeStatus; s != nil {
-		if s.HeartbeatSeconds != 0 {
-			b.Heartbeat = time.Duration(r.inRange("spec.global.nodeStatus.heartbeatSeconds", int64(s.HeartbeatSeconds), 10, math.MaxInt32)) * time.Second
-		}
-		if !ptr.Deref(s.Enabled, true) {
-			b.Heartbeat = 0
-		}
-	}
-}
-
-// plainListeners gives lists that mean the same one spelling, since a change resets
-// every session. It drops what a wildcard covers, which could not be bound beside it.
-func plainListeners(addrs []netip.Addr) []netip.Addr {
-	any4, any6 := slices.Contains(addrs, netip.IPv4Unspecified()), slices.Contains(addrs, netip.IPv6Unspecified())
-	if any4 && any6 {
-		return nil
-	}
-	slices.SortFunc(addrs, netip.Addr.Compare)
-	return slices.DeleteFunc(slices.Compact(addrs), func(a netip.Addr) bool {
-		return !a.IsUnspecified() && (a.Is4() && any4 || a.Is6() && any6)
-	})
-}
-
-// items ranges over a list with each entry's field path, unless the list is too long.
-func items[T any](k *checker, field string, list []T) func(func(string, T) bool) {
-	return func(yield func(string, T) bool) {
-		if len(list) > maxBGPList {
-			k.fail(field, "shorten it", "it has %d entries, and the limit is %d", len(list), maxBGPList)
-			return
-		}
-		for i, item := range list {
-			if !yield(fmt.Sprintf("%s[%d]", field, i), item) {
-				return
-			}
-		}
-	}
-}
-
-func (k *checker) inRange(field string, n, least, most int64) int64 {
-	if n < least || n > most {
-		k.fail(field, fmt.Sprintf("write a number from %d to %d", least, most), "%d is out of range", n)
-	}
-	return n
-}
-
-func (r *bgpReader) asn(field string, n, least int64) uint32 {
-	return uint32(r.inRange(field, n, least, math.MaxUint32))
-}
-
-func (r *bgpReader) ipAddress(field, text string) netip.Addr {
-	addr, ok := base.ParseAddr(text)
-	if r.check(field, base.CheckFilledIn(text)) && !ok {
-		r.fail(field, "write an address without a mask, as in 192.0.2.1 or 2001:db8::1", "%s is not an IP address", safetext.Quote(text))
-	}
-	return addr.Unmap()
-}
-
-// device checks the name of an interface, which may be empty.
-func (r *bgpReader) device(field, name string) string {
-	if name != "" {
-		r.check(field, checkLinkName(name))
-	}
-	return name
-}
-
-func (r *bgpReader) family(field, text string) string {
-	return r.oneOf(field, text, bgp.IPv4Unicast, bgp.IPv6Unicast, bgp.L2VPNEVPN)
-}
-
-// oneOf returns the choice that text spells, in any case.
-func (r *bgpReader) oneOf(field, text string, choices ...string) string {
-	word := strings.ToLower(strings.TrimSpace(text))
-	if !slices.Contains(choices, word) {
-		r.fail(field, "write one of "+strings.Join(choices, ", "), "%s is not known", safetext.Quote(text))
-	}
-	return word
-}
+// MaxPassword is the kernel's limit on a TCP MD5 key, in bytes.
+const MaxPassword = 80

@@ -34,11 +34,11 @@ func (b *BGP) ForNode(node *corev1.Node) NodeBGP {
 		if !p.Nodes.Match(node.Labels) {
 			continue
 		}
-		if p.group != nil && !p.group.Matches(labels.Set(node.Labels)) {
+		if p.Group != nil && !p.Group.Matches(labels.Set(node.Labels)) {
 			// Without a selector of its own, a member just follows its group.
 			if len(p.Nodes) > 0 {
 				n.warn(p, ReasonPeerGroupMissing, "make the two node selectors agree",
-					"peer group %s does not select node %s, so the peer is left out there", safetext.Quote(p.groupName), node.Name)
+					"peer group %s does not select node %s, so the peer is left out there", safetext.Quote(p.GroupName), node.Name)
 			}
 			continue
 		}
@@ -52,11 +52,9 @@ func (b *BGP) ForNode(node *corev1.Node) NodeBGP {
 	if len(n.Peers) == 0 {
 		return n
 	}
-	id, source, err := b.routerID.resolve(node, preferred)
+	id, source, err := b.RouterID.resolve(node, preferred)
 	if err != nil {
-		k := &checker{object: b.Object}
-		k.report(ReasonRouterIDFailed, "spec.global.routerID", err)
-		n.Problems = append(n.Problems, k.problems...)
+		n.Problems = append(n.Problems, NewProblem(b.Object, ReasonRouterIDFailed, "spec.global.routerID", err))
 		return n
 	}
 	n.RouterID, n.RouterIDSource = id, source
@@ -86,9 +84,7 @@ func (n NodeBGP) Speaker(password func(SecretKey) (string, error), previous *bgp
 		var err error
 		old := previous.Session(p.Peer())
 		if session.Password, err = p.password(password, old); err != nil {
-			k := &checker{object: p.Object}
-			k.report(ReasonPasswordUnusable, p.Field, err)
-			problems = append(problems, k.problems...)
+			problems = append(problems, NewProblem(p.Object, ReasonPasswordUnusable, p.Field, err))
 			session.Blocked = err.Error()
 			if old != nil && old.Password != "" {
 				session.Password, session.Blocked = old.Password, ""
@@ -103,12 +99,12 @@ func (n NodeBGP) Speaker(password func(SecretKey) (string, error), previous *bgp
 }
 
 func (p *BGPPeer) password(lookup func(SecretKey) (string, error), running *bgp.Session) (string, error) {
-	if p.Password == hiddenPassword {
+	if p.Password == HiddenPassword {
 		// The bad edit may have changed the password too, so the one in use comes first.
 		if running != nil && running.Password != "" {
 			return running.Password, nil
-		} else if p.editedPassword != "" {
-			return p.editedPassword, nil
+		} else if p.EditedPassword != "" {
+			return p.EditedPassword, nil
 		}
 		return "", base.Errorf("correct the object's errors", "the password of the last good version is not known here")
 	}
@@ -122,8 +118,8 @@ func (p *BGPPeer) password(lookup func(SecretKey) (string, error), running *bgp.
 		return "", base.Errorf("create it, and let the agent list and watch it", "%s %v", secret, err)
 	case value == "":
 		return "", base.Errorf("put the password there", "%s has no value under the key %s", secret, safetext.Quote(p.Secret.Key))
-	case len(value) > maxPassword:
-		return "", base.Errorf("shorten it on both sides", "the password in %s has %d bytes, and TCP MD5 allows %d", secret, len(value), maxPassword)
+	case len(value) > MaxPassword:
+		return "", base.Errorf("shorten it on both sides", "the password in %s has %d bytes, and TCP MD5 allows %d", secret, len(value), MaxPassword)
 	}
 	return value, nil
 }

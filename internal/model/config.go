@@ -1,8 +1,6 @@
-// Package model reads every dialect of configuration into one validated model. Nothing below it
-// knows which dialect a pool came from.
-//
-// Building is pure. A bad object hurts only itself: it yields Problems, and its last good version,
-// if there is one, stays in force.
+// Package model holds the configuration as checked values: pools, node settings and BGP peers. Package
+// read builds it from the API objects, so that users of the model need not know which dialect a pool
+// came from. It does no I/O.
 package model
 
 import (
@@ -15,31 +13,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/crds/bgpv1"
-	"purelb/crds/purelbv2"
 	"purelb/internal/base"
 	"purelb/internal/model/marks"
 )
-
-// Options are the command-line settings that shape the model.
-type Options struct {
-	// Namespace is the install namespace.
-	Namespace string `json:"namespace"`
-	// ServeClassless serves Services without a loadBalancerClass.
-	ServeClassless bool `json:"serveClassless"`
-	// Cloud leaves classless Services to a cloud provider, unless they ask for a pool or hold a pool's address.
-	Cloud bool `json:"cloud,omitempty"`
-	// MetalLB concerns the objects of that dialect.
-	MetalLB MetalLBOptions `json:"metallb,omitzero"`
-}
-
-// Objects is the raw configuration, in any order.
-type Objects struct {
-	ServiceGroups     []*purelbv2.ServiceGroup
-	LBNodeAgents      []*purelbv2.LBNodeAgent
-	BGPConfigurations []*bgpv1.BGPConfiguration
-	MetalLB           MetalLBObjects
-}
 
 // Config is the model. It never changes once built.
 type Config struct {
@@ -52,14 +28,19 @@ type Config struct {
 	BGP *BGP
 	// Problems lists what is wrong with, or has no effect in, the objects.
 	Problems []Problem
+	// Agents are in order of precedence. AgentFor chooses among them.
+	Agents []*Agent
+	// Refused holds the readable ranges of the pools that are not in force as written.
+	Refused []*Pool
+	// MetalLBRecords lists every MetalLB object.
+	MetalLBRecords []*MetalLBRecord
+	// FormerPool returns the rules for an address of svc that no pool contains any more, or nil if its
+	// dialect has none for that case.
+	FormerPool func(svc *corev1.Service) *Pool
 
-	agents  []*Agent
-	metalLB metalLB
-	byName  map[string]*Pool
+	byName map[string]*Pool
 	// spans holds every pool's ranges in address order.
 	spans []span
-	// refused holds the readable ranges of the pools that are not in force as written.
-	refused []*Pool
 }
 
 type span struct {
@@ -67,55 +48,41 @@ type span struct {
 	pool *Pool
 }
 
-// Build validates objects and joins them into one model.
-func Build(objects Objects, opts Options) *Config {
-	c := &Config{Options: opts, Objects: objects, byName: map[string]*Pool{}}
-	var offers []poolOffer
-	for _, sg := range objects.ServiceGroups {
-		offers = append(offers, c.readServiceGroup(sg))
-	}
-	c.admit(append(offers, c.readMetalLB()...))
-	c.readAgents(objects.LBNodeAgents)
-	c.readBGP(objects.BGPConfigurations)
-	c.readBGPPeers()
-	c.settleMetalLB()
-	return c
+// Candidate is one object's pool, which Admit puts in force unless it clashes.
+type Candidate struct {
+	// Current is nil if the object has an error. LastGood is nil if no valid version is known.
+	Current, LastGood *Pool
 }
 
-// poolOffer is one object's bid for a name and some ranges.
-type poolOffer struct {
-	// current is nil if the object has an error. lastGood is nil if no valid version is known.
-	current, lastGood *Pool
-}
+func (o Candidate) pool() *Pool { return cmp.Or(o.Current, o.LastGood) }
 
-func (o poolOffer) pool() *Pool { return cmp.Or(o.current, o.lastGood) }
-
-// admit settles clashes of names and ranges: the install namespace wins, then the older object.
-func (c *Config) admit(offers []poolOffer) {
-	offers = slices.DeleteFunc(offers, func(o poolOffer) bool { return o.pool() == nil })
-	outside := func(p *Pool) int {
+// Admit sets the pools in force. In a clash of names or ranges the install namespace wins, then the older object.
+func (c *Config) Admit(candidates []Candidate) {
+	c.byName = map[string]*Pool{}
+	candidates = slices.DeleteFunc(candidates, func(o Candidate) bool { return o.pool() == nil })
+	elsewhere := func(p *Pool) int {
 		if p.Object.Namespace == c.Options.Namespace {
 			return 0
 		}
 		return 1
 	}
-	slices.SortStableFunc(offers, func(x, y poolOffer) int {
+	slices.SortStableFunc(candidates, func(x, y Candidate) int {
 		a, b := x.pool(), y.pool()
-		return cmp.Or(outside(a)-outside(b), a.Created.Compare(b.Created),
+		return cmp.Or(elsewhere(a)-elsewhere(b), a.Created.Compare(b.Created),
 			strings.Compare(a.Object.Namespace, b.Object.Namespace), strings.Compare(a.Name, b.Name))
 	})
-	for _, o := range offers {
-		if o.current != nil {
-			clash := c.clash(o.current)
+	for _, o := range candidates {
+		if o.Current != nil {
+			clash := c.clash(o.Current)
 			if clash == nil {
-				c.add(o.current)
+				c.add(o.Current)
 				continue
 			}
-			c.Problems, c.refused = append(c.Problems, *clash), append(c.refused, o.current)
+			c.Problems, c.Refused = append(c.Problems, *clash), append(c.Refused, o.Current)
 		}
-		if o.lastGood != nil && c.clash(o.lastGood) == nil {
-			o.lastGood.Stale = true
-			c.add(o.lastGood)
+		if o.LastGood != nil && c.clash(o.LastGood) == nil {
+			o.LastGood.Stale = true
+			c.add(o.LastGood)
 		}
 	}
 }
@@ -157,13 +124,6 @@ func overlap(p *Pool, r Range, other span) Problem {
 	}
 }
 
-// noteRefused keeps the ranges that k could read, if its object has an error.
-func (c *Config) noteRefused(k *checker) {
-	if !k.ok() {
-		c.refused = append(c.refused, &Pool{Object: k.object, Ranges: k.ranges})
-	}
-}
-
 // HiddenOverlaps returns the overlaps that Problems leaves out, because their pools are already refused.
 func (c *Config) HiddenOverlaps() []Problem {
 	known := map[Problem]bool{}
@@ -172,7 +132,7 @@ func (c *Config) HiddenOverlaps() []Problem {
 	}
 	var found []Problem
 	all := &Config{spans: slices.Clone(c.spans)}
-	for _, p := range c.refused {
+	for _, p := range c.Refused {
 		for _, r := range p.Ranges {
 			if other, taken := all.overlapping(r); !taken {
 				all.spans = slices.Insert(all.spans, all.spanAt(r.First), span{&r, p})

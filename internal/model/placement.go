@@ -37,7 +37,7 @@ func (c *Config) Placement(svc *corev1.Service, addr netip.Addr) Placement {
 	pool := c.PoolOf(svc, addr)
 	place := Placement{Pool: pool}
 	if pool == nil {
-		pool = cmp.Or(c.metalLBOrphan(svc), orphanPool(svc))
+		pool = cmp.Or(c.FormerPool(svc), orphanPool(svc))
 	}
 	place.BySubnet, place.SkipDAD, place.NeedsEndpoint = pool.BySubnet, pool.SkipDAD, pool.NeedsEndpoint
 	for _, rule := range pool.Local {

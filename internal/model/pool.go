@@ -3,6 +3,7 @@ package model
 import (
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,8 @@ import (
 const (
 	TypeLocal  = "local"
 	TypeRemote = "remote"
+	// TypeNone is for a MetalLB pool that no advertisement covers.
+	TypeNone = "none"
 )
 
 // Pool is a named set of addresses, with who may use them and how they are announced.
@@ -132,4 +135,32 @@ func FamilyOf(addr netip.Addr) corev1.IPFamily {
 		return corev1.IPv4Protocol
 	}
 	return corev1.IPv6Protocol
+}
+
+// String shows the selectors as alternatives.
+func (s Selectors) String() string {
+	texts := make([]string, len(s))
+	for i, selector := range s {
+		texts[i] = selector.String()
+	}
+	return strings.Join(texts, " or ")
+}
+
+// RouteBits returns the length of the route to addr. mask is that of its record, or less than 1 if unknown.
+// It may come from an annotation, which the Service's owner can write, so it never widens a route beyond
+// the group's prefix.
+func (n *NetBox) RouteBits(addr netip.Addr, mask int) int {
+	switch {
+	case n.RecordMask && mask >= 8:
+		for _, prefix := range n.Prefixes {
+			if prefix.Contains(addr) {
+				return max(mask, prefix.Bits())
+			}
+		}
+		return mask
+	case n.RecordMask || n.Bits == 0 || addr.Is4() != (n.Bits <= 32):
+		// One length serves both families only where it makes sense for each.
+		return addr.BitLen()
+	}
+	return n.Bits
 }

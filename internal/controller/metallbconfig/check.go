@@ -16,6 +16,7 @@ import (
 	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/read"
 )
 
 // The labels that a MetalLBConfig must have. Its region label is ignored, as
@@ -60,7 +61,7 @@ func Check(c *kaasv1alpha1.MetalLBConfig) ([]*model.Pool, []model.Problem) {
 			objects.L2Advertisements = append(objects.L2Advertisements, &mlb.L2Advertisement{ObjectMeta: meta, Spec: valueOf(t.Spec)})
 		}
 	}
-	cfg := model.Build(model.Objects{MetalLB: objects}, model.Options{})
+	cfg := read.Build(model.Objects{MetalLB: objects}, model.Options{})
 	for _, p := range cfg.Problems {
 		if !p.Warning {
 			k.fail(k.paths[model.Describe(p.Object)]+"."+strings.TrimPrefix(p.Field, "metadata."), p.Fix, "%s", p.Message)

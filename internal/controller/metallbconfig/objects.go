@@ -13,6 +13,7 @@ import (
 	"purelb/crds/kaasv1alpha1"
 	"purelb/crds/metallbv1beta1"
 	"purelb/internal/model"
+	"purelb/internal/model/read"
 )
 
 const (
@@ -190,7 +191,7 @@ func (o *object) ranges() []model.Range {
 	pool := &metallbv1beta1.IPAddressPool{ObjectMeta: metav1.ObjectMeta{Name: o.Name}}
 	_ = json.Unmarshal(o.Spec, &pool.Spec) // What is no pool has no addresses.
 	objects := model.MetalLBObjects{IPAddressPools: []*metallbv1beta1.IPAddressPool{pool}}
-	if p := model.Build(model.Objects{MetalLB: objects}, model.Options{}).Pool(o.Name); p != nil {
+	if p := read.Build(model.Objects{MetalLB: objects}, model.Options{}).Pool(o.Name); p != nil {
 		return p.Ranges
 	}
 	return nil

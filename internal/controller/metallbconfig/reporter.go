@@ -61,7 +61,7 @@ func (r *Reporter) pass(ctx context.Context, cfg *model.Config) error {
 		return nil
 	}
 	var errs []error
-	for _, record := range cfg.MetalLBRecords() {
+	for _, record := range cfg.MetalLBRecords {
 		problems := cfg.ProblemsOf(record.Object)
 		r.warn(record.Object, model.ReasonNoEffect, slices.DeleteFunc(slices.Clone(problems), func(p model.Problem) bool { return !p.Warning }))
 		// The allocator reports an IPAddressPool's errors, along with its status.

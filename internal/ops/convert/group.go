@@ -10,6 +10,7 @@ import (
 
 	"purelb/crds/purelbv1"
 	"purelb/internal/model"
+	"purelb/internal/model/read"
 	"purelb/internal/ops/manifest"
 )
 
@@ -42,7 +43,7 @@ func ServiceGroup(d *manifest.Document, network func() *Network) *Result {
 	for _, p := range pools {
 		aggregations[p.path] = p.Aggregation
 		// Validation reports the ranges that cannot be read.
-		if parsed, err := model.ParsePool(p.Pool.Pool); err == nil {
+		if parsed, err := read.ParsePool(p.Pool.Pool); err == nil {
 			subnet, _ := netip.ParsePrefix(strings.TrimSpace(p.Subnet))
 			parsed.Subnet, parsed.Field = subnet.Masked(), p.path+".pool"
 			entries = append(entries, entry{parsed, prefixLength(p.Aggregation)})

@@ -11,6 +11,7 @@ import (
 
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
+	"purelb/internal/model/read"
 )
 
 func service(address, announcing string) *corev1.Service {
@@ -38,7 +39,7 @@ func TestPlaceFromAClustersRecords(t *testing.T) {
 		{"nodes list no IPv6 address, but an agent announced locally", "fd00::/120", "fd00::/64", "local"},
 		{"nothing is known of the range", "fd00:1::/120", "fd00:1::/64", "unknown"},
 	} {
-		r, err := model.ParsePool(tc.pool)
+		r, err := read.ParsePool(tc.pool)
 		if err != nil {
 			t.Fatal(err)
 		}

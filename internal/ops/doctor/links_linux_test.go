@@ -10,6 +10,7 @@ import (
 
 	"purelb/announcer"
 	"purelb/internal/model"
+	"purelb/internal/model/read"
 )
 
 func TestLinksOfAdvertisements(t *testing.T) {
@@ -34,7 +35,7 @@ IPAddressPools: [{metadata: {name: lan}, spec: {addresses: [198.51.100.128/28]}}
 L2Advertisements: [{metadata: {name: lan}, spec: `+spec+`}]`), &objects.MetalLB); err != nil {
 			t.Fatal(err)
 		}
-		e := &exam{node: &corev1.Node{}, cfg: model.Build(objects, model.Options{MetalLB: model.MetalLBOptions{Watch: true}})}
+		e := &exam{node: &corev1.Node{}, cfg: read.Build(objects, model.Options{MetalLB: model.MetalLBOptions{Watch: true}})}
 		chosen := e.choose(links)
 		e.interfaces(chosen)
 		e.pools(chosen)

@@ -20,6 +20,7 @@ import (
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
+	"purelb/internal/model/read"
 )
 
 func balancer(ip string, annotations map[string]string) *corev1.Service {
@@ -40,7 +41,7 @@ func snapshotOf(svc *corev1.Service, cloud bool) *Snapshot {
 	}}
 	opts := model.Options{ServeClassless: true, Cloud: cloud}
 	s := &Snapshot{Install: &Install{Options: opts, Controller: Controller{Leader: "node-a"}, Members: []Member{{Lease: lease}}}}
-	s.Config, s.services = model.Build(model.Objects{}, opts), []*corev1.Service{svc}
+	s.Config, s.services = read.Build(model.Objects{}, opts), []*corev1.Service{svc}
 	s.Nodes = []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node-a"}}}
 	s.index(nil)
 	s.Endpoints[kube.Key(svc)] = []kube.Endpoint{{Node: "node-b", Ready: true}}
@@ -144,7 +145,7 @@ func TestRoutersFollowTheAgentsRules(t *testing.T) {
 		"sharers with no node in common": {endpoints: [][]kube.Endpoint{{ready("a")}, {ready("b")}}, want: "a b", unserved: true},
 	} {
 		s := &Snapshot{Install: &Install{Options: model.Options{ServeClassless: true}}}
-		s.Config = model.Build(model.Objects{}, s.Options)
+		s.Config = read.Build(model.Objects{}, s.Options)
 		for _, node := range []string{"a", "b"} {
 			m, n := Member{Lease: election.Lease{Node: node, Duration: time.Minute}}, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}
 			if node == tc.expired {

@@ -14,6 +14,7 @@ import (
 
 	"purelb/internal/base/safetext"
 	"purelb/internal/model"
+	"purelb/internal/model/read"
 	"purelb/internal/ops/convert"
 	"purelb/internal/ops/manifest"
 )
@@ -57,7 +58,7 @@ func Documents(documents []*manifest.Document, options Options) *Result {
 	for _, d := range documents {
 		r.dispatch(d)
 	}
-	r.Config = model.Build(r.Objects, model.Options{Namespace: cmp.Or(options.Namespace, r.installNamespace())})
+	r.Config = read.Build(r.Objects, model.Options{Namespace: cmp.Or(options.Namespace, r.installNamespace())})
 	for _, p := range slices.Concat(r.Config.Problems, r.Config.HiddenOverlaps()) {
 		r.place(p)
 	}

@@ -1,4 +1,4 @@
-package model
+package read
 
 import (
 	"net/netip"
@@ -8,9 +8,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/model"
 )
 
-func readNetBox(t *testing.T, fields string) (*NetBox, string) {
+func readNetBox(t *testing.T, fields string) (*model.NetBox, string) {
 	t.Helper()
 	spec := purelbv2.NetboxSpec{URL: "https://nb.example/api", Tenant: "shop"}
 	if err := yaml.Unmarshal([]byte(fields), &spec); err != nil {
@@ -18,7 +19,7 @@ func readNetBox(t *testing.T, fields string) (*NetBox, string) {
 	}
 	var k checker
 	n := k.netBox(&spec)
-	return n, Summary(k.problems)
+	return n, model.Summary(k.problems)
 }
 
 func TestNetBoxMistakes(t *testing.T) {

@@ -1,4 +1,4 @@
-package model
+package read
 
 import (
 	"cmp"
@@ -11,9 +11,10 @@ import (
 	"purelb/bgp"
 	"purelb/crds/bgpv1"
 	"purelb/internal/base/safetext"
+	"purelb/internal/model"
 )
 
-func (r *bgpReader) netlinkImport(b *BGP, in *bgpv1.NetlinkImport) {
+func (r *bgpReader) netlinkImport(b *model.BGP, in *bgpv1.NetlinkImport) {
 	if in == nil {
 		return
 	}

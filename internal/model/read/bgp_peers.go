@@ -1,4 +1,4 @@
-package model
+package read
 
 import (
 	"cmp"
@@ -17,15 +17,13 @@ import (
 	"purelb/crds/bgpv1"
 	"purelb/internal/base"
 	"purelb/internal/base/safetext"
+	"purelb/internal/model"
 )
-
-// maxPassword is the kernel's limit on a TCP MD5 key, in bytes.
-const maxPassword = 80
 
 // peers reads the neighbors and dynamic ranges. Each starts as a copy of its
 // group, and overrides what it sets itself.
-func (r *bgpReader) peers() (peers []BGPPeer) {
-	groups := map[string]BGPPeer{"": {Object: r.object}}
+func (r *bgpReader) peers() (peers []model.BGPPeer) {
+	groups := map[string]model.BGPPeer{"": {Object: r.object}}
 	for field, g := range items(r.checker, "spec.peerGroups", r.spec.PeerGroups) {
 		name := g.Config.PeerGroupName
 		if _, taken := groups[name]; taken {
@@ -35,16 +33,16 @@ func (r *bgpReader) peers() (peers []BGPPeer) {
 		p := groups[""]
 		r.peerConfig(&p, field+".config", g.Config.PeerAsn, &g.Config.PeerConfig)
 		r.peerSettings(&p, field, &g.PeerSettings)
-		if p.groupName = name; len(p.Nodes) > 0 {
-			p.group, p.Nodes = p.Nodes[0], nil
+		if p.GroupName = name; len(p.Nodes) > 0 {
+			p.Group, p.Nodes = p.Nodes[0], nil
 		}
 		groups[name] = p
 	}
-	member := func(field, name string) (BGPPeer, bool) {
+	member := func(field, name string) (model.BGPPeer, bool) {
 		p, ok := groups[name]
 		if !ok {
-			r.problems = append(r.problems, Problem{
-				Object: r.object, Reason: ReasonPeerGroupMissing, Warning: true,
+			r.problems = append(r.problems, model.Problem{
+				Object: r.object, Reason: model.ReasonPeerGroupMissing, Warning: true,
 				Problem: base.Problem{Field: field, Message: "there is no peer group " + safetext.Quote(name) + ", so the peer is left out", Fix: "add it to spec.peerGroups, or correct the name"},
 			})
 		}
@@ -74,7 +72,7 @@ func (r *bgpReader) peers() (peers []BGPPeer) {
 	return peers
 }
 
-func (r *bgpReader) neighbor(p *BGPPeer, field string, n *bgpv1.Neighbor) {
+func (r *bgpReader) neighbor(p *model.BGPPeer, field string, n *bgpv1.Neighbor) {
 	r.peerConfig(p, field+".config", n.Config.PeerAsn, &n.Config.PeerConfig)
 	r.peerSettings(p, field, &n.PeerSettings)
 	r.peerAddress(p, field+".config", &n.Config)
@@ -96,7 +94,7 @@ func (r *bgpReader) neighbor(p *BGPPeer, field string, n *bgpv1.Neighbor) {
 	}
 }
 
-func (r *bgpReader) peerAddress(p *BGPPeer, field string, c *bgpv1.NeighborConfig) {
+func (r *bgpReader) peerAddress(p *model.BGPPeer, field string, c *bgpv1.NeighborConfig) {
 	if p.Interface = r.device(field+".neighborInterface", c.NeighborInterface); p.Interface != "" {
 		if c.NeighborAddress == "" {
 			return
@@ -127,14 +125,14 @@ func (r *bgpReader) peerAddress(p *BGPPeer, field string, c *bgpv1.NeighborConfi
 	}
 }
 
-func (r *bgpReader) peerConfig(p *BGPPeer, field string, peerASN int64, c *bgpv1.PeerConfig) {
+func (r *bgpReader) peerConfig(p *model.BGPPeer, field string, peerASN int64, c *bgpv1.PeerConfig) {
 	p.PeerASN = cmp.Or(r.asn(field+".peerAsn", peerASN, 0), p.PeerASN)
 	p.LocalASN = cmp.Or(r.asn(field+".localAsn", c.LocalAsn, 0), p.LocalASN)
 	p.Description = cmp.Or(c.Description, p.Description)
 	ref := c.AuthPasswordSecretRef
 	switch {
 	case ref != nil && ref.Name != "":
-		p.Password, p.Secret = "", SecretKey{r.object.Namespace, ref.Name, ref.Key}
+		p.Password, p.Secret = "", model.SecretKey{r.object.Namespace, ref.Name, ref.Key}
 		field += ".authPasswordSecretRef"
 		r.check(field+".key", base.CheckFilledIn(ref.Key))
 		r.check(field+".name", checkSecretName(ref.Name, "this namespace"))
@@ -142,18 +140,18 @@ func (r *bgpReader) peerConfig(p *BGPPeer, field string, peerASN int64, c *bgpv1
 			r.warn(field+".optional", "remove it", "it has no effect: a session never starts unsigned for want of its Secret")
 		}
 	case c.AuthPassword != "":
-		if p.Password, p.Secret = c.AuthPassword, (SecretKey{}); len(p.Password) > maxPassword {
-			r.fail(field+".authPassword", "shorten it on both sides", "it has %d bytes, and TCP MD5 allows %d", len(p.Password), maxPassword)
+		if p.Password, p.Secret = c.AuthPassword, (model.SecretKey{}); len(p.Password) > model.MaxPassword {
+			r.fail(field+".authPassword", "shorten it on both sides", "it has %d bytes, and TCP MD5 allows %d", len(p.Password), model.MaxPassword)
 		}
 	case ref != nil && ref.Key != "":
 		r.fail(field+".authPasswordSecretRef.name", "name the Secret, or remove authPasswordSecretRef", "the value is empty")
 	}
 }
 
-func (r *bgpReader) peerSettings(p *BGPPeer, field string, s *bgpv1.PeerSettings) {
+func (r *bgpReader) peerSettings(p *model.BGPPeer, field string, s *bgpv1.PeerSettings) {
 	if s.NodeSelector != nil {
 		selector := r.selector(field+".nodeSelector", s.NodeSelector)
-		p.Nodes, p.Selector = Selectors{selector}, joinSelectors(p.Selector, selector)
+		p.Nodes, p.Selector = model.Selectors{selector}, joinSelectors(p.Selector, selector)
 	}
 	if len(s.AfiSafis) > 0 {
 		p.Families = r.afiSafis(field+".afiSafis", s.AfiSafis)
@@ -249,7 +247,7 @@ func (r *bgpReader) clusterID(field, text string) netip.Addr {
 
 // finishPeer fills in the defaults, checks what spans fields, and reports
 // whether there is anything for the session to carry.
-func (r *bgpReader) finishPeer(p *BGPPeer, field string) bool {
+func (r *bgpReader) finishPeer(p *model.BGPPeer, field string) bool {
 	p.Field, p.Name = field, p.Peer()
 	far := cmp.Or(p.Address, p.Range.Addr())
 	if p.Source.IsValid() && (p.Source.Is4() != far.Is4()) {

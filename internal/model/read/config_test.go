@@ -1,4 +1,4 @@
-package model
+package read
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
@@ -27,9 +28,9 @@ func decoded[T any](t *testing.T, docs ...string) []*T {
 	return all
 }
 
-func buildGroups(t *testing.T, docs ...string) *Config {
+func buildGroups(t *testing.T, docs ...string) *model.Config {
 	t.Helper()
-	return Build(Objects{ServiceGroups: decoded[purelbv2.ServiceGroup](t, docs...)}, Options{Namespace: "lb", ServeClassless: true})
+	return Build(model.Objects{ServiceGroups: decoded[purelbv2.ServiceGroup](t, docs...)}, model.Options{Namespace: "lb", ServeClassless: true})
 }
 
 func groupDoc(namespace, name string, day int, pool string) string {
@@ -68,7 +69,7 @@ func TestClashesGoToTheInstallNamespaceThenTheOlder(t *testing.T) {
 	if len(cfg.Pools) != 2 || cfg.Pool("default").Object.Namespace != "lb" || cfg.Pool("wide") == nil {
 		t.Fatalf("pools = %v", cfg.Pools)
 	}
-	got := Summary(cfg.Problems)
+	got := model.Summary(cfg.Problems)
 	for _, want := range []string{"taken by ServiceGroup lb/default", "overlaps 10.0.0.10-10.0.0.20 of ServiceGroup team/wide"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("%q lacks %q", got, want)
@@ -88,7 +89,7 @@ func TestTheLastGoodVersionStaysInForce(t *testing.T) {
 
 func TestATenantCannotBindAnotherNamespace(t *testing.T) {
 	cfg := buildGroups(t, "metadata: {namespace: team, name: grab}\nspec: {namespaces: [shop], local: {v4pool: {pool: 10.0.0.5, subnet: 10.0.0.0/24}}}")
-	if cfg.Home("shop") != nil || cfg.Problems[0].Reason != ReasonOutOfScope {
+	if cfg.Home("shop") != nil || cfg.Problems[0].Reason != model.ReasonOutOfScope {
 		t.Errorf("problems = %v", cfg.Problems)
 	}
 }
@@ -104,16 +105,16 @@ func TestAggregation(t *testing.T) {
 }
 
 func TestAgentSelection(t *testing.T) {
-	cfg := Build(Objects{LBNodeAgents: decoded[purelbv2.LBNodeAgent](t,
+	cfg := Build(model.Objects{LBNodeAgents: decoded[purelbv2.LBNodeAgent](t,
 		"metadata: {namespace: lb, name: default}\nspec: {local: {garpConfig: {count: 5, interval: soon}, addressConfig: {localInterface: {validLifetime: 5, preferredLifetime: 900}}}}",
 		"metadata: {namespace: lb, name: extra}\nspec: {}",
 		"metadata: {namespace: lb, name: wifi}\nspec: {nodeSelector: {matchLabels: {link: wifi}}, local: {localInterface: ^wl, failover: {probeInterval: 0}}}",
 		"metadata: {namespace: lb, name: broken}\nspec: {local: {localInterface: '('}}",
 		"metadata: {namespace: team, name: away}\nspec: {}",
-	)}, Options{Namespace: "lb"})
+	)}, model.Options{Namespace: "lb"})
 
 	plain := cfg.AgentFor(nil)
-	if plain.Object.Name != "default" || plain.GARP != (GARP{true, 5, 0, 500 * time.Millisecond}) || plain.Local != (AddressOptions{time.Minute, time.Minute, true}) {
+	if plain.Object.Name != "default" || plain.GARP != (model.GARP{true, 5, 0, 500 * time.Millisecond}) || plain.Local != (model.AddressOptions{time.Minute, time.Minute, true}) {
 		t.Errorf("an unlabelled node gets %+v", plain)
 	}
 	if wifi := cfg.AgentFor(map[string]string{"link": "wifi"}); !wifi.LocalInterface.MatchString("wlan0") || wifi.ProbeInterval != 0 {

@@ -1,4 +1,4 @@
-package model
+package read
 
 import (
 	"fmt"
@@ -10,12 +10,13 @@ import (
 	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
+	"purelb/internal/model"
 )
 
 const communityForms = "write A:B with numbers up to 65535, or large:A:B:C"
 
 // readCommunities collects the aliases. The older object keeps a name that two define.
-func (c *Config) readCommunities(objects []*mlb.Community) {
+func (c *builder) readCommunities(objects []*mlb.Community) {
 	c.metalLB.aliases = map[string]string{}
 	byAge := func(a, b *mlb.Community) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
 	for _, o := range slices.SortedStableFunc(slices.Values(objects), byAge) {
@@ -27,12 +28,12 @@ func (c *Config) readCommunities(objects []*mlb.Community) {
 	}
 }
 
-func (c *Config) community(k *checker, s *mlb.CommunitySpec) *mlb.CommunitySpec {
+func (c *builder) community(k *checker, s *mlb.CommunitySpec) *mlb.CommunitySpec {
 	seen := map[string]bool{}
 	for i, alias := range s.Communities {
 		path := fmt.Sprintf("spec.communities[%d]", i)
 		if _, taken := c.metalLB.aliases[alias.Name]; taken || seen[alias.Name] {
-			k.report(ReasonConflict, path+".name", base.Errorf("define each alias once", "%s is already defined", safetext.Quote(alias.Name)))
+			k.report(model.ReasonConflict, path+".name", base.Errorf("define each alias once", "%s is already defined", safetext.Quote(alias.Name)))
 		}
 		seen[alias.Name] = true
 		if _, ok := metalLBCommunity(alias.Value); !ok {

@@ -1,4 +1,4 @@
-package model
+package read
 
 import (
 	"cmp"
@@ -12,12 +12,13 @@ import (
 	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
+	"purelb/internal/model"
 )
 
 // readBGPPeers puts MetalLB's peers first, so that a BGPConfiguration wins a
 // peer that both name, as a ServiceGroup wins a pool.
-func (c *Config) readBGPPeers() {
-	var peers []BGPPeer
+func (c *builder) readBGPPeers() {
+	var peers []model.BGPPeer
 	for _, o := range c.Objects.MetalLB.BGPPeers {
 		if p := readVersions(c, kinds.BGPPeers, o, o.Spec, readBGPPeer).inForce(); p != nil {
 			peers = append(peers, *p)
@@ -30,13 +31,13 @@ func (c *Config) readBGPPeers() {
 type peerReader struct {
 	*bgpReader
 	s *metallbv1beta2.BGPPeerSpec
-	p *BGPPeer
+	p *model.BGPPeer
 }
 
-func readBGPPeer(k *checker, s *metallbv1beta2.BGPPeerSpec) *BGPPeer {
-	p := &BGPPeer{Object: k.object, Field: "spec", Nodes: k.selectors("spec.nodeSelectors", s.NodeSelectors)}
+func readBGPPeer(k *checker, s *metallbv1beta2.BGPPeerSpec) *model.BGPPeer {
+	p := &model.BGPPeer{Object: k.object, Field: "spec", Nodes: k.selectors("spec.nodeSelectors", s.NodeSelectors)}
 	// MetalLB only announces: it learns no route, and so passes none on.
-	p.Name, p.Description, p.OwnRoutesOnly = k.object.Name, Describe(k.object), true
+	p.Name, p.Description, p.OwnRoutesOnly = k.object.Name, model.Describe(k.object), true
 	p.Selector, p.GracefulRestart = p.Nodes.String(), s.EnableGracefulRestart
 	r := peerReader{&bgpReader{checker: k}, s, p}
 	r.numbers()
@@ -137,13 +138,13 @@ func (r peerReader) seconds(field, text string, least time.Duration) time.Durati
 func (r peerReader) credentials() {
 	secret := r.s.PasswordSecret
 	switch r.p.Password = r.s.Password; {
-	case len(r.s.Password) > maxPassword:
-		r.fail("spec.password", "shorten it on both sides", "it has %d bytes, and TCP MD5 allows %d", len(r.s.Password), maxPassword)
+	case len(r.s.Password) > model.MaxPassword:
+		r.fail("spec.password", "shorten it on both sides", "it has %d bytes, and TCP MD5 allows %d", len(r.s.Password), model.MaxPassword)
 	case secret.Name == "":
 	case r.s.Password != "":
 		r.fail("spec.password", "remove one of them", "it is set, and so is passwordSecret")
 	case r.check("spec.passwordSecret.name", checkSecretName(secret.Name, "this namespace")):
-		r.p.Secret = SecretKey{cmp.Or(r.object.Namespace, secret.Namespace), secret.Name, "password"}
+		r.p.Secret = model.SecretKey{cmp.Or(r.object.Namespace, secret.Namespace), secret.Name, "password"}
 		if secret.Namespace != "" && secret.Namespace != r.p.Secret.Namespace {
 			r.warn("spec.passwordSecret.namespace", "remove it", "%s has no effect: the Secret is read from the BGPPeer's own namespace", safetext.Quote(secret.Namespace))
 		}

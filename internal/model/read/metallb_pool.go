@@ -1,4 +1,4 @@
-package model
+package read
 
 import (
 	"fmt"
@@ -11,14 +11,12 @@ import (
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
+	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
-// TypeNone is the pool-type of a MetalLB pool that no advertisement covers.
-const TypeNone = "none"
-
-func (c *Config) readIPAddressPool(o *mlb.IPAddressPool) poolOffer {
-	v := readVersions(c, kinds.IPAddressPools, o, o.Spec, func(k *checker, s *mlb.IPAddressPoolSpec) *Pool {
+func (c *builder) readIPAddressPool(o *mlb.IPAddressPool) model.Candidate {
+	v := readVersions(c, kinds.IPAddressPools, o, o.Spec, func(k *checker, s *mlb.IPAddressPoolSpec) *model.Pool {
 		p := k.metalLBPool(&o.ObjectMeta, s.Addresses, s.AutoAssign)
 		p.SkipEdgeOctets = s.AvoidBuggyIPs != nil && *s.AvoidBuggyIPs
 		p.Limit = k.limit(s.ServiceAllocation, c.Objects.MetalLB.Namespaces)
@@ -29,39 +27,40 @@ func (c *Config) readIPAddressPool(o *mlb.IPAddressPool) poolOffer {
 	}
 	if p := v.current; p != nil {
 		c.Problems = append(c.Problems, c.advertise(p, o.Labels)...)
-		if p.Type == TypeNone {
+		if p.Type == model.TypeNone {
 			k := &checker{object: p.Object}
 			k.warn("metadata.name", "create an L2Advertisement or a BGPAdvertisement for it",
 				"no advertisement covers %q, so its addresses are handed out but not announced", p.Name)
 			c.Problems = append(c.Problems, k.problems...)
 		}
 	}
-	return poolOffer(v)
+	return model.Candidate{Current: v.current, LastGood: v.lastGood}
 }
 
-func (c *Config) readAddressPool(o *mlb.AddressPool) poolOffer {
-	return poolOffer(readVersions(c, kinds.AddressPools, o, o.Spec, func(k *checker, s *mlb.AddressPoolSpec) *Pool {
+func (c *builder) readAddressPool(o *mlb.AddressPool) model.Candidate {
+	v := readVersions(c, kinds.AddressPools, o, o.Spec, func(k *checker, s *mlb.AddressPoolSpec) *model.Pool {
 		p := k.metalLBPool(&o.ObjectMeta, s.Addresses, s.AutoAssign)
 		switch s.Protocol {
 		case mlb.ProtocolLayer2:
-			p.Type, p.Local = TypeLocal, []LocalRule{{AnySubnet: true}}
+			p.Type, p.Local = model.TypeLocal, []model.LocalRule{{AnySubnet: true}}
 			if len(s.BGPAdvertisements) > 0 {
 				k.fail("spec.bgpAdvertisements", `remove it, or set protocol to "bgp"`, `it is set, but protocol is "layer2"`)
 			}
 		case mlb.ProtocolBGP:
-			p.Type, p.Routes = TypeRemote, c.ownRoutes(k, p, s)
+			p.Type, p.Routes = model.TypeRemote, c.ownRoutes(k, p, s)
 		default:
 			k.fail("spec.protocol", `write "layer2" or "bgp"`, "%s is not a protocol", safetext.Quote(s.Protocol))
 		}
 		return p
-	}))
+	})
+	return model.Candidate{Current: v.current, LastGood: v.lastGood}
 }
 
-func (c *Config) ownRoutes(k *checker, p *Pool, s *mlb.AddressPoolSpec) []RouteRule {
+func (c *builder) ownRoutes(k *checker, p *model.Pool, s *mlb.AddressPoolSpec) []model.RouteRule {
 	if len(s.BGPAdvertisements) == 0 {
-		return []RouteRule{{Bits4: 32, Bits6: 128}}
+		return []model.RouteRule{{Bits4: 32, Bits6: 128}}
 	}
-	var rules []RouteRule
+	var rules []model.RouteRule
 	s.BGPAdvertisements = slices.Clone(s.BGPAdvertisements)
 	for i := range s.BGPAdvertisements {
 		path := fmt.Sprintf("spec.bgpAdvertisements[%d]", i)
@@ -74,8 +73,8 @@ func (c *Config) ownRoutes(k *checker, p *Pool, s *mlb.AddressPoolSpec) []RouteR
 	return rules
 }
 
-func (k *checker) metalLBPool(meta *metav1.ObjectMeta, addresses []string, autoAssign *bool) *Pool {
-	p := &Pool{
+func (k *checker) metalLBPool(meta *metav1.ObjectMeta, addresses []string, autoAssign *bool) *model.Pool {
+	p := &model.Pool{
 		Name: meta.Name, Object: k.object, Created: meta.CreationTimestamp.Time,
 		Auto: autoAssign == nil || *autoAssign, LooseSharing: true, NeedsEndpoint: true, RecordAs: marks.AnnotationMetalLBPool,
 	}
@@ -97,12 +96,12 @@ func (k *checker) metalLBPool(meta *metav1.ObjectMeta, addresses []string, autoA
 	return p
 }
 
-func (k *checker) limit(spec *mlb.ServiceAllocation, namespaces []*corev1.Namespace) *Limit {
+func (k *checker) limit(spec *mlb.ServiceAllocation, namespaces []*corev1.Namespace) *model.Limit {
 	if spec == nil {
 		return nil
 	}
 	const path = "spec.serviceAllocation"
-	l := &Limit{
+	l := &model.Limit{
 		Priority: int(min(max(spec.Priority, 0), math.MaxInt32-1)),
 		Services: k.selectors(path+".serviceSelectors", spec.ServiceSelectors),
 	}
@@ -127,9 +126,9 @@ func (k *checker) limit(spec *mlb.ServiceAllocation, namespaces []*corev1.Namesp
 	return l
 }
 
-// metalLBOrphan returns the rules for an address that has left its MetalLB pool, or nil if svc had
+// formerMetalLBPool returns the rules for an address that has left its MetalLB pool, or nil if svc had
 // none. They are those of the pool if it only shrank, else of the advertisements that remain.
-func (c *Config) metalLBOrphan(svc *corev1.Service) *Pool {
+func (c *builder) formerMetalLBPool(svc *corev1.Service) *model.Pool {
 	name := svc.Annotations[marks.AnnotationMetalLBPool]
 	if name == "" {
 		return nil
@@ -137,15 +136,15 @@ func (c *Config) metalLBOrphan(svc *corev1.Service) *Pool {
 	if p := c.Pool(name); p != nil && p.RecordAs == marks.AnnotationMetalLBPool {
 		return p
 	}
-	p := &Pool{Name: name, NeedsEndpoint: true}
-	if c.advertise(p, nil); p.Type != TypeNone {
+	p := &model.Pool{Name: name, NeedsEndpoint: true}
+	if c.advertise(p, nil); p.Type != model.TypeNone {
 		return p
 	}
 	switch svc.Annotations[marks.AnnotationPoolType] {
-	case TypeLocal:
-		p.Local = []LocalRule{{AnySubnet: true}}
-	case TypeRemote:
-		p.Routes = []RouteRule{{}}
+	case model.TypeLocal:
+		p.Local = []model.LocalRule{{AnySubnet: true}}
+	case model.TypeRemote:
+		p.Routes = []model.RouteRule{{}}
 	}
 	return p
 }

@@ -1,4 +1,4 @@
-package model
+package read
 
 import (
 	"fmt"
@@ -24,13 +24,14 @@ import (
 	"purelb/crds/purelbv2"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
-var metalLBOptions = Options{Namespace: "purelb-system", MetalLB: MetalLBOptions{Watch: true, Namespace: "metallb-system"}}
+var metalLBOptions = model.Options{Namespace: "purelb-system", MetalLB: model.MetalLBOptions{Watch: true, Namespace: "metallb-system"}}
 
 // metalLBObjects reads lines of the form "Kind name SPEC", or "Kind name,MORE METADATA| SPEC".
-func metalLBObjects(t *testing.T, lines ...string) (o MetalLBObjects) {
+func metalLBObjects(t *testing.T, lines ...string) (o model.MetalLBObjects) {
 	t.Helper()
 	for _, line := range lines {
 		kind, rest, _ := strings.Cut(line, " ")
@@ -73,13 +74,13 @@ func appendDecoded[T any](t *testing.T, list *[]*T, text string) {
 	*list = append(*list, obj)
 }
 
-func buildMetalLB(t *testing.T, lines ...string) *Config {
+func buildMetalLB(t *testing.T, lines ...string) *model.Config {
 	t.Helper()
-	return Build(Objects{MetalLB: metalLBObjects(t, lines...)}, metalLBOptions)
+	return Build(model.Objects{MetalLB: metalLBObjects(t, lines...)}, metalLBOptions)
 }
 
 // announcement sums up a placement, as in "arp 192.0.2.0/24".
-func announcement(c *Config, svc *corev1.Service, addr string) string {
+func announcement(c *model.Config, svc *corev1.Service, addr string) string {
 	place := c.Placement(svc, netip.MustParseAddr(addr))
 	var ways []string
 	for _, rule := range place.Local {
@@ -222,7 +223,7 @@ func TestMetalLBProblems(t *testing.T) {
 		var got string
 		for _, p := range c.Problems {
 			if p.Object.Name != "x" {
-				t.Errorf("%s: it hurts %s: %s", line, Describe(p.Object), p)
+				t.Errorf("%s: it hurts %s: %s", line, model.Describe(p.Object), p)
 			}
 			got += map[bool]string{true: "warning ", false: "error "}[p.Warning] + p.String() + "\n"
 		}
@@ -254,13 +255,13 @@ func TestMetalLBPeers(t *testing.T) {
 
 func TestASecretPastedInPlaceOfItsNameIsNotRepeated(t *testing.T) {
 	const secret = "Hunter2!"
-	c := Build(Objects{
+	c := Build(model.Objects{
 		MetalLB: metalLBObjects(t, "Peer r myASN: 1, peerASN: 2, peerAddress: 10.0.0.1, passwordSecret: {name: '"+secret+"'}"),
 		BGPConfigurations: decoded[bgpv1.BGPConfiguration](t,
 			"spec: {global: {asn: 1}, neighbors: [{config: {neighborAddress: 10.0.0.2, peerAsn: 2, authPasswordSecretRef: {key: k, name: '"+secret+"'}}}]}"),
 		ServiceGroups: decoded[purelbv2.ServiceGroup](t, "spec: {netbox: {url: 'https://nb.example', tenant: shop, tokenSecretRef: {name: '"+secret+"'}}}"),
 	}, metalLBOptions)
-	if text := Summary(c.Problems); strings.Count(text, "is not a Secret's name") != 3 || strings.Contains(text, secret) {
+	if text := model.Summary(c.Problems); strings.Count(text, "is not a Secret's name") != 3 || strings.Contains(text, secret) {
 		t.Errorf("the problems are: %s", text)
 	}
 }
@@ -285,14 +286,14 @@ func TestMetalLBFieldThatCannotBeDecodedKeepsTheLastGoodVersion(t *testing.T) {
 	good := buildMetalLB(t, "Pool p addresses: [192.0.2.0/24]")
 	// Without the bad field, the spec is the last good one.
 	pool := servedPool(t, `{"metadata":{"namespace":"metallb-system","name":"p"},"spec":{"addresses":["192.0.2.0/24"],"autoAssign":"no"}}`)
-	c := Build(Objects{MetalLB: MetalLBObjects{IPAddressPools: []*mlb.IPAddressPool{pool}, remembered: good.lastGoodMetalLB()}}, metalLBOptions)
-	if bad := FirstError(c.Problems); bad == nil || bad.Field != "spec.autoAssign" {
+	c := Rebuild(good, model.Objects{MetalLB: model.MetalLBObjects{IPAddressPools: []*mlb.IPAddressPool{pool}}}, metalLBOptions)
+	if bad := model.FirstError(c.Problems); bad == nil || bad.Field != "spec.autoAssign" {
 		t.Errorf("the problems are %v", c.Problems)
 	}
 	if p := c.Pool("p"); p == nil || !p.Stale {
 		t.Errorf("the pool is %+v, want its last good version", p)
 	}
-	if got := c.MetalLBRecords()[0].ToSave; !strings.Contains(got, "192.0.2.0/24") {
+	if got := c.MetalLBRecords[0].ToSave; !strings.Contains(got, "192.0.2.0/24") {
 		t.Errorf("a restart would find %q", got)
 	}
 }
@@ -301,7 +302,7 @@ func TestMetalLBLastGoodVersion(t *testing.T) {
 	const pool, alias = "Pool p addresses: [192.0.2.0/24]", "Community c communities: [{name: near, value: '64500:7'}]"
 	const ad, peer = "BGP a communities: [near, 'large:1:2:3']", "Peer r myASN: 1, peerASN: 2, peerAddress: 10.0.0.1, password: hunter2"
 	good := buildMetalLB(t, pool, alias, ad, peer)
-	check := func(when string, c *Config) {
+	check := func(when string, c *model.Config) {
 		t.Helper()
 		routes := c.Placement(&corev1.Service{}, netip.MustParseAddr("192.0.2.9")).Routes
 		if len(routes) != 1 || !slices.Equal(routes[0].Communities, []string{"64500:7", "1:2:3"}) {
@@ -313,8 +314,7 @@ func TestMetalLBLastGoodVersion(t *testing.T) {
 	// The pool and the peer get typos, and the advertisement loses its alias.
 	broken := []string{"Pool p addresses: [192.0.2.0/244]", ad, peer + ", holdTime: soon"}
 	objects := metalLBObjects(t, broken...)
-	objects.remembered = good.lastGoodMetalLB()
-	bad := Build(Objects{MetalLB: objects}, metalLBOptions)
+	bad := Rebuild(good, model.Objects{MetalLB: objects}, metalLBOptions)
 	check("after the edits", bad)
 	if len(bad.BGP.Peers) != 1 || bad.BGP.Peers[0].Password != "hunter2" {
 		t.Errorf("the peers are %+v", bad.BGP.Peers)
@@ -322,13 +322,13 @@ func TestMetalLBLastGoodVersion(t *testing.T) {
 
 	objects = metalLBObjects(t, broken...)
 	metas := map[string]*metav1.ObjectMeta{"p": &objects.IPAddressPools[0].ObjectMeta, "a": &objects.BGPAdvertisements[0].ObjectMeta, "r": &objects.BGPPeers[0].ObjectMeta}
-	for _, r := range bad.MetalLBRecords() {
+	for _, r := range bad.MetalLBRecords {
 		if strings.Contains(r.ToSave, "hunter2") {
 			t.Errorf("a password would go into an annotation: %s", r.ToSave)
 		}
 		metas[r.Object.Name].Annotations = map[string]string{marks.AnnotationLastGood: r.ToSave}
 	}
-	check("after a restart", Build(Objects{MetalLB: objects}, metalLBOptions))
+	check("after a restart", Build(model.Objects{MetalLB: objects}, metalLBOptions))
 }
 
 func TestMetalLBAddressOutlivesItsPool(t *testing.T) {
@@ -336,11 +336,11 @@ func TestMetalLBAddressOutlivesItsPool(t *testing.T) {
 		objects        []string
 		poolType, want string
 	}{
-		"the pool shrank":           {[]string{"Pool p addresses: [192.0.2.0/29]", "L2 a interfaces: [eth1]"}, TypeLocal, "arp:eth1"},
-		"the advertisements remain": {[]string{"L2 a ipAddressPools: [p]", "BGP b"}, TypeLocal, "arp 192.0.2.9/32"},
-		"all is gone, layer 2":      {nil, TypeLocal, "arp"},
-		"all is gone, BGP":          {nil, TypeRemote, "192.0.2.9/32"},
-		"it was never announced":    {nil, TypeNone, ""},
+		"the pool shrank":           {[]string{"Pool p addresses: [192.0.2.0/29]", "L2 a interfaces: [eth1]"}, model.TypeLocal, "arp:eth1"},
+		"the advertisements remain": {[]string{"L2 a ipAddressPools: [p]", "BGP b"}, model.TypeLocal, "arp 192.0.2.9/32"},
+		"all is gone, layer 2":      {nil, model.TypeLocal, "arp"},
+		"all is gone, BGP":          {nil, model.TypeRemote, "192.0.2.9/32"},
+		"it was never announced":    {nil, model.TypeNone, ""},
 	} {
 		svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{marks.AnnotationMetalLBPool: "p", marks.AnnotationPoolType: tc.poolType}}}
 		if got := announcement(buildMetalLB(t, tc.objects...), svc, "192.0.2.9"); got != tc.want {

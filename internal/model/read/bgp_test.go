@@ -1,4 +1,4 @@
-package model
+package read
 
 import (
 	"errors"
@@ -15,6 +15,7 @@ import (
 
 	"purelb/bgp"
 	"purelb/crds/bgpv1"
+	"purelb/internal/model"
 )
 
 func bgpObject(t *testing.T, spec string) *bgpv1.BGPConfiguration {
@@ -29,8 +30,8 @@ func bgpObject(t *testing.T, spec string) *bgpv1.BGPConfiguration {
 	return obj
 }
 
-func buildBGP(objects ...*bgpv1.BGPConfiguration) *Config {
-	return Build(Objects{BGPConfigurations: objects}, Options{Namespace: "purelb-system"})
+func buildBGP(objects ...*bgpv1.BGPConfiguration) *model.Config {
+	return Build(model.Objects{BGPConfigurations: objects}, model.Options{Namespace: "purelb-system"})
 }
 
 func bgpNode(addresses ...corev1.NodeAddress) *corev1.Node {
@@ -109,12 +110,12 @@ func TestRouterIDs(t *testing.T) {
 		{"${node.annotations['id']}", full, "10.1.1.1 template"},
 		{"", full, "192.0.2.11 node-ipv4"},
 		{"", v6Only, "10.255.191.26 hash-from-node-name"},
-		{"${NODE_IP}", v6Only, ReasonRouterIDFailed},
-		{"${node.annotations['other']}", full, ReasonRouterIDFailed},
+		{"${NODE_IP}", v6Only, model.ReasonRouterIDFailed},
+		{"${node.annotations['other']}", full, model.ReasonRouterIDFailed},
 	} {
 		n := buildBGP(bgpObject(t, fmt.Sprintf("global: {asn: 1, routerID: %q}\n%s", tc.id, oneNeighbor))).BGP.ForNode(tc.node)
 		got := fmt.Sprint(n.RouterID, " ", n.RouterIDSource)
-		if p := FirstError(n.Problems); p != nil {
+		if p := model.FirstError(n.Problems); p != nil {
 			got = p.Reason
 		}
 		if got != tc.want {
@@ -144,7 +145,7 @@ neighbors:
 	if len(n.Peers) != 1 || !reflect.DeepEqual(n.Peers[0].Params, want) {
 		t.Errorf("got %+v, want only %+v", n.Peers, want)
 	}
-	if len(n.Problems) != 2 || n.Problems[0].Reason != ReasonConflict || n.Problems[1].Reason != ReasonPeerGroupMissing {
+	if len(n.Problems) != 2 || n.Problems[0].Reason != model.ReasonConflict || n.Problems[1].Reason != model.ReasonPeerGroupMissing {
 		t.Errorf("got problems %v, want the replaced peer and the group that selects another node", n.Problems)
 	}
 }
@@ -152,7 +153,7 @@ neighbors:
 func TestLastGoodBGPTakesHiddenPasswordsFromTheSpec(t *testing.T) {
 	const peer = "neighbors: [{config: {neighborAddress: 192.0.2.1, peerAsn: 1, authPassword: clear}}]"
 	good, bad := bgpObject(t, peer), bgpObject(t, "global: {asn: 0}\n"+peer)
-	bad.Status.LastGoodSpec = HidePasswords(&good.Spec)
+	bad.Status.LastGoodSpec = model.HidePasswords(&good.Spec)
 	if text, _ := yaml.Marshal(bad.Status); strings.Contains(string(text), "clear") || good.Spec.Neighbors[0].Config.AuthPassword != "clear" {
 		t.Errorf("the status is %s, and the spec %+v", text, good.Spec)
 	}
@@ -161,7 +162,7 @@ func TestLastGoodBGPTakesHiddenPasswordsFromTheSpec(t *testing.T) {
 	if !b.Stale || running.Identity.ASN != 64600 || running.Sessions[0].Password != "clear" {
 		t.Errorf("got %+v, want the last good version with its password", running)
 	}
-	for _, edited := range []string{"other", strings.Repeat("x", maxPassword+1)} {
+	for _, edited := range []string{"other", strings.Repeat("x", model.MaxPassword+1)} {
 		bad.Spec.Neighbors[0].Config.AuthPassword = edited
 		if s, problems := buildBGP(bad).BGP.ForNode(bgpNode()).Speaker(nil, running); !reflect.DeepEqual(s, running) || len(problems) > 0 {
 			t.Errorf("got %+v and %v, want a bad edit to leave the running session's password", s.Sessions, problems)
@@ -175,12 +176,12 @@ func TestLastGoodBGPTakesHiddenPasswordsFromTheSpec(t *testing.T) {
 
 func TestAMissingSecretNeverMakesASessionUnsigned(t *testing.T) {
 	node := buildBGP(bgpObject(t, "neighbors: [{config: {neighborAddress: 192.0.2.1, peerAsn: 1, authPasswordSecretRef: {name: s, key: k}}}]")).BGP.ForNode(bgpNode())
-	missing := func(SecretKey) (string, error) { return "", errors.New("does not exist") }
+	missing := func(model.SecretKey) (string, error) { return "", errors.New("does not exist") }
 	blocked, problems := node.Speaker(missing, nil)
 	if blocked.Sessions[0].Blocked == "" || len(problems) != 1 {
 		t.Errorf("got %+v and %v, want a blocked session", blocked.Sessions, problems)
 	}
-	running, _ := node.Speaker(func(SecretKey) (string, error) { return "pw", nil }, blocked)
+	running, _ := node.Speaker(func(model.SecretKey) (string, error) { return "pw", nil }, blocked)
 	if kept, _ := node.Speaker(missing, running); !reflect.DeepEqual(kept, running) || kept.Sessions[0].Password != "pw" {
 		t.Errorf("got %+v, want the running session kept", kept.Sessions)
 	}
@@ -194,7 +195,7 @@ func TestOldestBGPConfigurationWins(t *testing.T) {
 	old, young := bgpObject(t, "global: {asn: 0}"), bgpObject(t, oneNeighbor)
 	old.Name, young.CreationTimestamp = "zz", metav1.Now()
 	cfg := buildBGP(young, old)
-	if len(cfg.BGP.Peers) != 0 || len(cfg.Problems) != 2 || cfg.Problems[1].Reason != ReasonConflict {
+	if len(cfg.BGP.Peers) != 0 || len(cfg.Problems) != 2 || cfg.Problems[1].Reason != model.ReasonConflict {
 		t.Errorf("got peers %v and problems %v, want a bad edit of the older one to let in no other", cfg.BGP.Peers, cfg.Problems)
 	}
 }

@@ -1,4 +1,4 @@
-package model
+package read
 
 import (
 	"fmt"
@@ -11,35 +11,36 @@ import (
 	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
+	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
 // maxRanges bounds the ranges of one family in one object.
 const maxRanges = 1024
 
-func (c *Config) readServiceGroup(sg *purelbv2.ServiceGroup) poolOffer {
+func (c *builder) readServiceGroup(sg *purelbv2.ServiceGroup) model.Candidate {
 	k := newChecker(kinds.ServiceGroups, sg)
-	offer := poolOffer{current: k.serviceGroup(sg, &sg.Spec, c.Options)}
+	candidate := model.Candidate{Current: k.serviceGroup(sg, &sg.Spec, c.Options)}
 	c.Problems = append(c.Problems, k.problems...)
 	c.noteRefused(k)
 	if good := sg.Status.LastGoodSpec; good != nil {
-		offer.lastGood = (&checker{object: k.object}).serviceGroup(sg, good, c.Options)
+		candidate.LastGood = (&checker{object: k.object}).serviceGroup(sg, good, c.Options)
 	}
-	return offer
+	return candidate
 }
 
 // serviceGroup returns nil if spec has an error.
-func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.ServiceGroupSpec, opts Options) *Pool {
-	p := &Pool{
+func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.ServiceGroupSpec, opts model.Options) *model.Pool {
+	p := &model.Pool{
 		Name: sg.Name, Object: k.object, Created: sg.CreationTimestamp.Time, Default: sg.Name == "default",
 		Homes: spec.Namespaces, HomeDefault: spec.NamespaceDefault, EnforceHomes: spec.EnforceNamespaces,
 		// As in PureLB, a routed address that turns out to be on a node's own subnet is announced there.
-		Type: TypeRemote, Local: []LocalRule{{}}, Routes: []RouteRule{{}}, BySubnet: true,
+		Type: model.TypeRemote, Local: []model.LocalRule{{}}, Routes: []model.RouteRule{{}}, BySubnet: true,
 	}
 	k.autoAssign(p, sg.Annotations, opts)
 	switch local, remote, netbox := spec.Local != nil, spec.Remote != nil, spec.Netbox != nil; {
 	case local && !remote && !netbox:
-		p.Type, p.Routes, p.BySubnet, p.SkipDAD = TypeLocal, nil, false, spec.Local.SkipIPv6DAD
+		p.Type, p.Routes, p.BySubnet, p.SkipDAD = model.TypeLocal, nil, false, spec.Local.SkipIPv6DAD
 		k.pools(p, "spec.local", &spec.Local.PoolsSpec)
 	case remote && !local && !netbox:
 		k.pools(p, "spec.remote", spec.Remote)
@@ -59,7 +60,7 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 	return p
 }
 
-func (k *checker) autoAssign(p *Pool, annotations map[string]string, opts Options) {
+func (k *checker) autoAssign(p *model.Pool, annotations map[string]string, opts model.Options) {
 	const field = "metadata.annotations." + marks.AnnotationAutoAssign
 	switch value, set := annotations[marks.AnnotationAutoAssign]; {
 	case !set:
@@ -74,7 +75,7 @@ func (k *checker) autoAssign(p *Pool, annotations map[string]string, opts Option
 	}
 }
 
-func (k *checker) homes(spec *purelbv2.ServiceGroupSpec, opts Options) {
+func (k *checker) homes(spec *purelbv2.ServiceGroupSpec, opts model.Options) {
 	if len(spec.Namespaces) == 0 {
 		if spec.NamespaceDefault {
 			k.fail("spec.namespaceDefault", "list the namespaces in spec.namespaces", "it is true, but no namespace is listed")
@@ -90,13 +91,13 @@ func (k *checker) homes(spec *purelbv2.ServiceGroupSpec, opts Options) {
 			k.fail(field, "write a namespace's exact name", "%s is not a namespace name", safetext.Quote(ns))
 		} else if own != "" && own != opts.Namespace && own != ns {
 			// Otherwise one tenant could redirect, or lock out, another's Services.
-			k.report(ReasonOutOfScope, field, base.Errorf("create the group in "+safetext.Quote(opts.Namespace),
+			k.report(model.ReasonOutOfScope, field, base.Errorf("create the group in "+safetext.Quote(opts.Namespace),
 				"a group outside the install namespace may list only its own namespace, not %q", ns))
 		}
 	}
 }
 
-func (k *checker) pools(p *Pool, path string, spec *purelbv2.PoolsSpec) {
+func (k *checker) pools(p *model.Pool, path string, spec *purelbv2.PoolsSpec) {
 	p.MultiPool, p.Balance = spec.MultiPool, spec.BalancePools
 	if p.MultiPool && p.Balance {
 		k.fail(path+".balancePools", "turn one of them off", "it is true, and so is multiPool, which takes from every range")
@@ -129,16 +130,16 @@ func (k *checker) pools(p *Pool, path string, spec *purelbv2.PoolsSpec) {
 	p.Ranges = slices.Clip(p.Ranges)
 }
 
-func (k *checker) addressPool(p *Pool, path string, familyBits int, entry purelbv2.AddressPool) {
+func (k *checker) addressPool(p *model.Pool, path string, familyBits int, entry purelbv2.AddressPool) {
 	r, rangeErr := parseRange(entry.Pool, fromAddress)
 	subnet, subnetErr := parseSubnet(entry.Subnet)
 	rangeOK, subnetOK := k.check(path+".pool", rangeErr), k.check(path+".subnet", subnetErr)
 	if rangeOK && r.First.BitLen() != familyBits {
-		k.fail(path+".pool", "put IPv4 ranges in v4pools and IPv6 ranges in v6pools", "%s is an %s range", safetext.Quote(entry.Pool), FamilyOf(r.First))
+		k.fail(path+".pool", "put IPv4 ranges in v4pools and IPv6 ranges in v6pools", "%s is an %s range", safetext.Quote(entry.Pool), model.FamilyOf(r.First))
 		return
 	}
 	bits, err := parseAggregation(entry.Aggregation, familyBits)
-	if p.Type == TypeRemote {
+	if p.Type == model.TypeRemote {
 		k.check(path+".aggregation", err)
 	} else if err != nil || (bits != 0 && bits != familyBits) {
 		k.warn(path+".aggregation", "remove it, or use spec.remote for a routed pool", "%s has no effect on local addresses", safetext.Quote(entry.Aggregation.String()))
@@ -153,7 +154,7 @@ func (k *checker) addressPool(p *Pool, path string, familyBits int, entry purelb
 	if r.Subnet, r.Bits, r.Field = subnet, bits, path+".pool"; bits == 0 {
 		r.Bits = subnet.Bits()
 	}
-	if p.Type == TypeRemote && r.Bits == 0 {
+	if p.Type == model.TypeRemote && r.Bits == 0 {
 		k.fail(path+".aggregation", fmt.Sprintf(`write "/%d"`, familyBits), "with subnet %s it would advertise a default route", subnet)
 	}
 	p.Ranges = append(p.Ranges, r)

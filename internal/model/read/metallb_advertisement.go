@@ -1,4 +1,4 @@
-package model
+package read
 
 import (
 	"fmt"
@@ -13,15 +13,16 @@ import (
 	"purelb/crds/metallbv1beta2"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
+	"purelb/internal/model"
 )
 
 // advertisement is one version of an L2Advertisement, with local set, or of a BGPAdvertisement.
 type advertisement struct {
 	object    corev1.ObjectReference
 	pools     []string
-	selectors Selectors
-	local     LocalRule
-	route     RouteRule
+	selectors model.Selectors
+	local     model.LocalRule
+	route     model.RouteRule
 }
 
 func (a *advertisement) covers(pool string, labels map[string]string) bool {
@@ -34,7 +35,7 @@ func (a *advertisement) covers(pool string, labels map[string]string) bool {
 	return slices.Contains(a.pools, pool) || a.selectors.Match(labels)
 }
 
-func (c *Config) readAdvertisements(objects MetalLBObjects) {
+func (c *builder) readAdvertisements(objects model.MetalLBObjects) {
 	for _, o := range objects.L2Advertisements {
 		c.metalLB.local = append(c.metalLB.local, readVersions(c, kinds.L2Advertisements, o, o.Spec, c.l2Advertisement))
 	}
@@ -43,7 +44,7 @@ func (c *Config) readAdvertisements(objects MetalLBObjects) {
 	}
 }
 
-func (c *Config) coverage(k *checker, s mlb.Coverage) (a *advertisement, nodes, services Selectors) {
+func (c *builder) coverage(k *checker, s mlb.Coverage) (a *advertisement, nodes, services model.Selectors) {
 	for i, name := range s.IPAddressPools {
 		if !slices.ContainsFunc(c.Objects.MetalLB.IPAddressPools, func(p *mlb.IPAddressPool) bool { return p.Name == name }) {
 			k.warn(fmt.Sprintf("spec.ipAddressPools[%d]", i), "create it, or correct the name", "there is no IPAddressPool named %s", safetext.Quote(name))
@@ -53,22 +54,22 @@ func (c *Config) coverage(k *checker, s mlb.Coverage) (a *advertisement, nodes, 
 	return a, k.selectors("spec.nodeSelectors", s.NodeSelectors), k.selectors("spec.serviceSelectors", s.ServiceSelectors)
 }
 
-func (c *Config) l2Advertisement(k *checker, s *mlb.L2AdvertisementSpec) *advertisement {
+func (c *builder) l2Advertisement(k *checker, s *mlb.L2AdvertisementSpec) *advertisement {
 	a, nodes, services := c.coverage(k, s.Coverage)
-	a.local = LocalRule{Nodes: nodes, Services: services, Interfaces: s.Interfaces, AnySubnet: true}
+	a.local = model.LocalRule{Nodes: nodes, Services: services, Interfaces: s.Interfaces, AnySubnet: true}
 	for i, name := range s.Interfaces {
 		k.check(fmt.Sprintf("spec.interfaces[%d]", i), checkLinkName(name))
 	}
 	for i, p := range s.PreferredNodeSelectors {
 		path := fmt.Sprintf("spec.preferredNodeSelectors[%d]", i)
-		a.local.Preferred = append(a.local.Preferred, Preference{
+		a.local.Preferred = append(a.local.Preferred, model.Preference{
 			Nodes: k.selector(path+".preference", &p.Preference), Weight: int(k.inRange(path+".weight", p.Weight, 1, 100)),
 		})
 	}
 	return a
 }
 
-func (c *Config) bgpAdvertisement(k *checker, s *mlb.BGPAdvertisementSpec) *advertisement {
+func (c *builder) bgpAdvertisement(k *checker, s *mlb.BGPAdvertisementSpec) *advertisement {
 	a, nodes, services := c.coverage(k, s.Coverage)
 	a.route = k.routeRule("spec", &s.RouteAttributes, c.metalLB.aliases)
 	a.route.Nodes, a.route.Services, a.route.Peers = nodes, services, s.Peers
@@ -84,8 +85,8 @@ func (c *Config) bgpAdvertisement(k *checker, s *mlb.BGPAdvertisementSpec) *adve
 }
 
 // routeRule replaces the aliases in s by their values, so that the remembered spec outlives them.
-func (k *checker) routeRule(path string, s *mlb.RouteAttributes, aliases map[string]string) RouteRule {
-	rule := RouteRule{Bits4: 32, Bits6: 128, LocalPref: uint32(k.inRange(path+".localPref", s.LocalPref, 0, math.MaxUint32))}
+func (k *checker) routeRule(path string, s *mlb.RouteAttributes, aliases map[string]string) model.RouteRule {
+	rule := model.RouteRule{Bits4: 32, Bits6: 128, LocalPref: uint32(k.inRange(path+".localPref", s.LocalPref, 0, math.MaxUint32))}
 	if n := s.AggregationLength; n != nil {
 		rule.Bits4 = int(k.inRange(path+".aggregationLength", *n, 1, 32))
 	}
@@ -109,7 +110,7 @@ func (k *checker) routeRule(path string, s *mlb.RouteAttributes, aliases map[str
 
 // advertise gives p the rules of the advertisements that cover it, and returns their problems with
 // this pool. An advertisement that does not suit one pool still serves the others.
-func (c *Config) advertise(p *Pool, labels map[string]string) (problems []Problem) {
+func (c *builder) advertise(p *model.Pool, labels map[string]string) (problems []model.Problem) {
 	var applied []*advertisement
 	for _, v := range c.metalLB.routed {
 		for _, a := range []*advertisement{v.current, v.lastGood} {
@@ -139,24 +140,24 @@ func (c *Config) advertise(p *Pool, labels map[string]string) (problems []Proble
 	}
 	switch {
 	case len(p.Local) > 0:
-		p.Type = TypeLocal
+		p.Type = model.TypeLocal
 	case len(p.Routes) > 0:
-		p.Type = TypeRemote
+		p.Type = model.TypeRemote
 	default:
-		p.Type = TypeNone
+		p.Type = model.TypeNone
 	}
 	return problems
 }
 
 // checkAggregate refuses a route that is wider than the pool needs, since it would draw traffic that
 // is meant for others. Several ranges may fill one aggregate together.
-func (k *checker) checkAggregate(path string, rule RouteRule, p *Pool) {
+func (k *checker) checkAggregate(path string, rule model.RouteRule, p *model.Pool) {
 	for _, r := range p.Ranges {
 		field, bits := path+".aggregationLength", rule.Bits4
 		if r.First.Is6() {
 			field, bits = field+"V6", rule.Bits6
 		}
-		if block := netip.PrefixFrom(r.First, bits).Masked(); !p.needs(r, block) {
+		if block := netip.PrefixFrom(r.First, bits).Masked(); !needs(p, r, block) {
 			k.fail(field, "write a longer length, or leave it out for host routes", "%d gives %s, which is wider than %s of pool %q", bits, block, r, p.Name)
 			return
 		}
@@ -164,12 +165,12 @@ func (k *checker) checkAggregate(path string, rule RouteRule, p *Pool) {
 }
 
 // needs reports whether r, or the pool's addresses in block, would not fit in half of block.
-func (p *Pool) needs(r Range, block netip.Prefix) bool {
+func needs(p *model.Pool, r model.Range, block netip.Prefix) bool {
 	if block.IsSingleIP() {
 		return true
 	}
-	lower := Range{First: block.Addr(), Last: netipx.PrefixLastIP(netip.PrefixFrom(block.Addr(), block.Bits()+1))}
-	upper := Range{First: lower.Last.Next(), Last: netipx.PrefixLastIP(block)}
+	lower := model.Range{First: block.Addr(), Last: netipx.PrefixLastIP(netip.PrefixFrom(block.Addr(), block.Bits()+1))}
+	upper := model.Range{First: lower.Last.Next(), Last: netipx.PrefixLastIP(block)}
 	if r.Size().Cmp(lower.Size()) > 0 {
 		return true
 	}
@@ -178,13 +179,13 @@ func (p *Pool) needs(r Range, block netip.Prefix) bool {
 
 // checkLocalPref warns of two preferences for one route, where the selectors cannot tell them apart.
 func (k *checker) checkLocalPref(a *advertisement, earlier []*advertisement) {
-	meet := func(x, y Selectors) bool { return len(x) == 0 || len(y) == 0 || x.String() == y.String() }
+	meet := func(x, y model.Selectors) bool { return len(x) == 0 || len(y) == 0 || x.String() == y.String() }
 	for _, other := range earlier {
 		x, y := a.route, other.route
 		samePeer := len(x.Peers) == 0 || len(y.Peers) == 0 || slices.ContainsFunc(x.Peers, func(p string) bool { return slices.Contains(y.Peers, p) })
 		if x.LocalPref != y.LocalPref && x.Bits4 == y.Bits4 && x.Bits6 == y.Bits6 && samePeer && meet(x.Nodes, y.Nodes) && meet(x.Services, y.Services) {
 			k.warn("spec.localPref", "give them one value, or different peers or nodes",
-				"%d differs from %d in %s for the same routes, and the higher one is sent", x.LocalPref, y.LocalPref, Describe(other.object))
+				"%d differs from %d in %s for the same routes, and the higher one is sent", x.LocalPref, y.LocalPref, model.Describe(other.object))
 			return
 		}
 	}

@@ -1,18 +1,18 @@
-package model
+package read
 
 import (
 	"cmp"
-	"net/netip"
 	"strings"
 
 	"purelb/crds/purelbv2"
 	"purelb/internal/base"
 	"purelb/internal/base/safetext"
+	"purelb/internal/model"
 	"purelb/netbox"
 )
 
-func (k *checker) netBox(spec *purelbv2.NetboxSpec) *NetBox {
-	n := &NetBox{URL: strings.TrimSpace(spec.URL), Tenant: strings.TrimSpace(spec.Tenant), VRF: strings.TrimSpace(spec.VRF), CABundle: spec.CABundle}
+func (k *checker) netBox(spec *purelbv2.NetboxSpec) *model.NetBox {
+	n := &model.NetBox{URL: strings.TrimSpace(spec.URL), Tenant: strings.TrimSpace(spec.Tenant), VRF: strings.TrimSpace(spec.VRF), CABundle: spec.CABundle}
 	// The URL is never quoted, since it may hold a password.
 	if n.URL != "" && base.CheckFilledIn(n.URL) != nil {
 		k.fail("spec.netbox.url", "put the real value in before applying the file", "it looks like an unsubstituted variable")
@@ -35,7 +35,7 @@ func (k *checker) netBox(spec *purelbv2.NetboxSpec) *NetBox {
 				continue
 			}
 			if len(n.Prefixes) > 1 || (len(n.Prefixes) == 1 && n.Prefixes[0].Addr().Is4() == prefix.Addr().Is4()) {
-				k.fail("spec.netbox.prefix", "give at most one of each family", "%s has two %s prefixes", safetext.Quote(spec.Prefix), FamilyOf(prefix.Addr()))
+				k.fail("spec.netbox.prefix", "give at most one of each family", "%s has two %s prefixes", safetext.Quote(spec.Prefix), model.FamilyOf(prefix.Addr()))
 				break
 			}
 			n.Prefixes = append(n.Prefixes, prefix)
@@ -46,23 +46,4 @@ func (k *checker) netBox(spec *purelbv2.NetboxSpec) *NetBox {
 		k.check("spec.netbox.tokenSecretRef.name", checkSecretName(ref.Name, "the install namespace"))
 	}
 	return n
-}
-
-// RouteBits returns the length of the route to addr. mask is that of its record, or less than 1 if unknown.
-// It may come from an annotation, which the Service's owner can write, so it never widens a route beyond
-// the group's prefix.
-func (n *NetBox) RouteBits(addr netip.Addr, mask int) int {
-	switch {
-	case n.RecordMask && mask >= 8:
-		for _, prefix := range n.Prefixes {
-			if prefix.Contains(addr) {
-				return max(mask, prefix.Bits())
-			}
-		}
-		return mask
-	case n.RecordMask || n.Bits == 0 || addr.Is4() != (n.Bits <= 32):
-		// One length serves both families only where it makes sense for each.
-		return addr.BitLen()
-	}
-	return n.Bits
 }

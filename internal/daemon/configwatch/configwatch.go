@@ -1,0 +1,98 @@
+// Package configwatch follows the configuration objects in the API, and rebuilds the model when they change.
+package configwatch
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/crds/bgpv1"
+	mlb "purelb/crds/metallbv1beta1"
+	"purelb/crds/purelbv2"
+	"purelb/internal/base/wake"
+	"purelb/internal/kinds"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+	"purelb/internal/model/read"
+)
+
+type watcher struct {
+	changed wake.Signal
+	// Each cache has a function that waits for its first list, and one that copies it into objects.
+	waits   []func(context.Context) error
+	copies  []func()
+	objects model.Objects
+}
+
+// Start follows the configuration until ctx ends. It watches every namespace, so that an object in the
+// wrong one can be told so.
+func Start(ctx context.Context, cluster *kube.Cluster, opts model.Options) *model.Live {
+	w, c := &watcher{changed: wake.NewSignal()}, cluster.Client
+	follow(w, &w.objects.ServiceGroups, kube.Watch(ctx, kinds.ServiceGroups.In(c, ""), trimServiceGroup))
+	follow(w, &w.objects.LBNodeAgents, kube.Watch(ctx, kinds.LBNodeAgents.In(c, ""), trimAgent))
+	follow(w, &w.objects.BGPConfigurations, kube.Watch(ctx, kinds.BGPConfigurations.In(c, ""), trimBGPConfiguration))
+	if opts.MetalLB.Watch {
+		o := &w.objects.MetalLB
+		follow(w, &o.IPAddressPools, kube.Watch(ctx, kinds.IPAddressPools.In(c, ""), trimIPAddressPool))
+		follow(w, &o.AddressPools, kube.Watch(ctx, kinds.AddressPools.In(c, ""), trim))
+		follow(w, &o.L2Advertisements, kube.Watch(ctx, kinds.L2Advertisements.In(c, ""), trim))
+		follow(w, &o.BGPAdvertisements, kube.Watch(ctx, kinds.BGPAdvertisements.In(c, ""), trim))
+		follow(w, &o.BGPPeers, kube.Watch(ctx, kinds.BGPPeers.In(c, ""), trim))
+		follow(w, &o.Communities, kube.Watch(ctx, kinds.Communities.In(c, ""), trim))
+		follow(w, &o.BFDProfiles, kube.Watch(ctx, kinds.BFDProfiles.In(c, ""), trim))
+		follow(w, &o.Namespaces, cluster.Namespaces())
+	}
+	live := model.NewLive()
+	go w.run(ctx, live, opts)
+	return live
+}
+
+func follow[T any](w *watcher, into *[]*T, cache *kube.Cache[T]) {
+	kube.NotifyOn(w.changed, cache)
+	w.waits = append(w.waits, cache.Wait)
+	w.copies = append(w.copies, func() { *into = cache.List() })
+}
+
+func (w *watcher) run(ctx context.Context, live *model.Live, opts model.Options) {
+	for _, wait := range w.waits {
+		if wait(ctx) != nil {
+			return
+		}
+	}
+	for {
+		for _, copyCache := range w.copies {
+			copyCache()
+		}
+		live.Publish(read.Rebuild(live.Current(), w.objects, opts))
+		if !wake.Await(ctx, w.changed) {
+			return
+		}
+	}
+}
+
+// trim drops the resourceVersion. The functions below also drop the status that the model does not read,
+// so that writing it causes no rebuild.
+func trim[T any](obj *T) *T {
+	any(obj).(metav1.Object).SetResourceVersion("")
+	return kube.Whole(obj)
+}
+
+func trimServiceGroup(obj *purelbv2.ServiceGroup) *purelbv2.ServiceGroup {
+	obj.Status = purelbv2.ServiceGroupStatus{LastGoodSpec: obj.Status.LastGoodSpec}
+	return trim(obj)
+}
+
+func trimAgent(obj *purelbv2.LBNodeAgent) *purelbv2.LBNodeAgent {
+	obj.Status = purelbv2.LBNodeAgentStatus{LastGoodSpec: obj.Status.LastGoodSpec}
+	return trim(obj)
+}
+
+func trimBGPConfiguration(obj *bgpv1.BGPConfiguration) *bgpv1.BGPConfiguration {
+	obj.Status = bgpv1.BGPConfigurationStatus{LastGoodSpec: obj.Status.LastGoodSpec}
+	return trim(obj)
+}
+
+func trimIPAddressPool(obj *mlb.IPAddressPool) *mlb.IPAddressPool {
+	obj.Status = mlb.IPAddressPoolStatus{}
+	return trim(obj)
+}

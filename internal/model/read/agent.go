@@ -1,0 +1,146 @@
+package read
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"purelb/crds/purelbv2"
+	"purelb/internal/base"
+	"purelb/internal/base/safetext"
+	"purelb/internal/kinds"
+	"purelb/internal/model"
+)
+
+func (c *builder) readAgents(objects []*purelbv2.LBNodeAgent) {
+	for _, obj := range objects {
+		k := newChecker(kinds.LBNodeAgents, obj)
+		inScope := k.inNamespace(c.Options.Namespace, "an LBNodeAgent")
+		a := k.agent(&obj.Spec)
+		c.Problems = append(c.Problems, k.problems...)
+		if good := obj.Status.LastGoodSpec; a == nil && inScope && good != nil {
+			if a = (&checker{object: k.object}).agent(good); a != nil {
+				a.Stale = true
+			}
+		}
+		if a != nil {
+			c.Agents = append(c.Agents, a)
+		}
+	}
+	catchAll := func(a *model.Agent) int {
+		if a.Nodes.Empty() {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(c.Agents, func(a, b *model.Agent) int {
+		return cmp.Or(catchAll(a)-catchAll(b), strings.Compare(a.Object.Name, b.Object.Name))
+	})
+	if first := slices.IndexFunc(c.Agents, func(a *model.Agent) bool { return a.Nodes.Empty() }); first >= 0 {
+		for _, a := range c.Agents[first+1:] {
+			c.Problems = append(c.Problems, model.Problem{
+				Object: a.Object, Reason: model.ReasonConflict,
+				Problem: base.Problem{
+					Field:   "spec.nodeSelector",
+					Message: model.Describe(c.Agents[first].Object) + " also selects every node, and comes first by name",
+					Fix:     "give this one a nodeSelector, or delete one of them",
+				},
+			})
+		}
+	}
+}
+
+// agent returns nil if spec has an error.
+func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *model.Agent {
+	a := model.DefaultAgent()
+	a.Object = k.object
+	if spec.NodeSelector != nil {
+		a.Nodes = k.selector("spec.nodeSelector", spec.NodeSelector)
+	}
+	s := ptr.Deref(spec.Local, purelbv2.AgentSettings{})
+	k.interfaces(a, &s)
+	if s.GARPConfig != nil {
+		k.garp(&a.GARP, s.GARPConfig)
+	}
+	if s.AddressConfig != nil {
+		k.addressOptions("spec.local.addressConfig.localInterface", &a.Local, s.AddressConfig.LocalInterface)
+		k.addressOptions("spec.local.addressConfig.dummyInterface", &a.Dummy, s.AddressConfig.DummyInterface)
+	}
+	if s.Failover != nil && s.Failover.ProbeInterval != nil {
+		text := s.Failover.ProbeInterval.String()
+		d, err := time.ParseDuration(text)
+		if a.ProbeInterval = d; err != nil || (d != 0 && (d < 10*time.Millisecond || d > 10*time.Second)) {
+			k.fail("spec.local.failover.probeInterval", `write a duration from "10ms" to "10s", or 0 for no probes`, "%s is not a usable interval", safetext.Quote(text))
+		}
+	}
+	if !k.ok() {
+		return nil
+	}
+	return a
+}
+
+func (k *checker) interfaces(a *model.Agent, s *purelbv2.AgentSettings) {
+	if s.LocalInterface != "" && s.LocalInterface != "default" {
+		var err error
+		if a.LocalInterface, err = regexp.Compile(s.LocalInterface); err != nil {
+			k.fail("spec.local.localInterface", `write "default", or a Go regular expression such as "^eth[0-9]+$"`, "%s is not a valid pattern", safetext.Quote(s.LocalInterface))
+		}
+	}
+	a.DummyInterface = cmp.Or(s.DummyInterface, a.DummyInterface)
+	k.check("spec.local.dummyInterface", checkLinkName(a.DummyInterface))
+	a.Interfaces = s.Interfaces
+	for i, name := range s.Interfaces {
+		k.check(fmt.Sprintf("spec.local.interfaces[%d]", i), checkLinkName(name))
+	}
+}
+
+func (k *checker) garp(g *model.GARP, spec *purelbv2.GARPConfig) {
+	const path = "spec.local.garpConfig."
+	g.Enabled = ptr.Deref(spec.Enabled, true)
+	if !ptr.Deref(spec.VerifyBeforeSend, true) {
+		k.warn(path+"verifyBeforeSend", "remove it", "false has no effect: announcing an address that a node has lost would send clients nowhere")
+	}
+	if g.Count = int(ptr.Deref(spec.Count, 3)); g.Count < 1 || g.Count > 10 {
+		k.fail(path+"count", "write 1 to 10", "%d is out of range", g.Count)
+	}
+	// PureLB stored bad text here and used the default. Refusing such an object on a takeover would
+	// also lose its choice of interface.
+	duration := func(field, text string, into *time.Duration) {
+		if d, err := time.ParseDuration(text); err == nil && d >= 0 {
+			*into = d
+		} else if text != "" {
+			k.warn(path+field, `write a duration such as "500ms"`, "%s is not a duration, so %s is used", safetext.Quote(text), *into)
+		}
+	}
+	duration("initialDelay", spec.InitialDelay, &g.InitialDelay)
+	duration("interval", spec.Interval, &g.Interval)
+}
+
+func (k *checker) addressOptions(path string, o *model.AddressOptions, spec *purelbv2.AddressOptions) {
+	if spec == nil {
+		return
+	}
+	seconds := func(field string, value *int64, fallback time.Duration) time.Duration {
+		if value == nil {
+			return fallback
+		}
+		if *value < 0 || *value > 1<<31-1 {
+			k.fail(path+"."+field, "write 0 to 2147483647 seconds", "%d is out of range", *value)
+		}
+		return time.Duration(*value) * time.Second
+	}
+	if o.Valid = seconds("validLifetime", spec.ValidLifetime, o.Valid); o.Valid != 0 {
+		o.Valid = max(o.Valid, time.Minute)
+	}
+	preferred := seconds("preferredLifetime", spec.PreferredLifetime, o.Valid)
+	if o.Valid == 0 && preferred != 0 {
+		k.warn(path+".preferredLifetime", "set validLifetime too, or remove it", "%d has no effect on a permanent address", *spec.PreferredLifetime)
+	}
+	o.Preferred = min(preferred, o.Valid)
+	o.NoPrefixRoute = ptr.Deref(spec.NoPrefixRoute, o.NoPrefixRoute)
+}
