@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"purelb/crds/purelbv1"
+	"purelb/internal/base"
 	"purelb/internal/ops/manifest"
 )
 
@@ -65,7 +66,7 @@ func (r *Result) agentValues() {
 	}
 	var others []string
 	for _, key := range section.Keys("") {
-		meant, ok := manifest.Nearest(key, []string{"localint", "extlbint", "sendgarp"})
+		meant, ok := base.Nearest(key, []string{"localint", "extlbint", "sendgarp"})
 		if meant == key {
 			if current, _, _ := strings.Cut(FormerFields["spec.local."+key], "."); section.Has(current) {
 				r.fail("lbnodeagent."+key, "its v2 form, "+current+", is there too", "remove one of them")

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 )
 
@@ -158,11 +159,11 @@ func (c *checker) unknownField(key, value *yaml.Node, t reflect.Type, path strin
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(fields)), func(name string) bool { return path == "metadata" && slices.Contains(serverMetadata, name) })
 	// Between "v4pool" and "v4pools", the shape of the value decides.
 	got, _ := typeOf(value)
-	meant, ok := Nearest(key.Value, slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+	meant, ok := base.Nearest(key.Value, slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		return (wantedType(fields[name]) == typeArray) != (got == typeArray)
 	}))
 	if !ok {
-		meant, ok = Nearest(key.Value, names)
+		meant, ok = base.Nearest(key.Value, names)
 	}
 	fix := "remove it or check its indentation; the fields here are " + strings.Join(names, ", ")
 	if ok {

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"purelb/internal/base"
 )
 
 // A Schema is the part of a CRD's OpenAPI schema that can be checked without a
@@ -96,7 +98,7 @@ func (s *Schema) checkEnum(c *checker, n *yaml.Node, path string) {
 		allowed = append(allowed, string(value))
 	}
 	fix := "use one of " + strings.Join(allowed, ", ")
-	if meant, ok := Nearest(string(toJSON(n)), allowed); ok {
+	if meant, ok := base.Nearest(string(toJSON(n)), allowed); ok {
 		fix = "did you mean " + meant + "?"
 	}
 	c.report(n.Line, path, describe(n, path)+" is not allowed", fix)

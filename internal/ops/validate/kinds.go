@@ -12,6 +12,7 @@ import (
 	"purelb/crds/bgpv1"
 	"purelb/crds/purelbv1"
 	"purelb/crds/purelbv2"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/model"
 	"purelb/internal/ops/convert"
@@ -117,7 +118,7 @@ func (r *Result) dispatch(d *manifest.Document) {
 			return
 		}
 		if k.match != nil && k.apiVersion == d.APIVersion && k.match(d) {
-			if _, near := manifest.Nearest(d.Kind, []string{k.name}); near {
+			if _, near := base.Nearest(d.Kind, []string{k.name}); near {
 				r.fail(d, "kind", fmt.Sprintf("%.80q is not a kind of %s", d.Kind, group), fmt.Sprintf("did you mean %q?", k.name))
 				return
 			}
@@ -129,7 +130,7 @@ func (r *Result) dispatch(d *manifest.Document) {
 			siblings = append(siblings, k.name)
 		}
 	}
-	_, nearVersion := manifest.Nearest(d.APIVersion, versions)
+	_, nearVersion := base.Nearest(d.APIVersion, versions)
 	switch {
 	case len(versions) > 0 && d.APIVersion == "":
 		r.fail(d, "apiVersion", "the field is missing or misspelt", "add apiVersion: "+versions[0])
@@ -137,7 +138,7 @@ func (r *Result) dispatch(d *manifest.Document) {
 		r.fail(d, "apiVersion", fmt.Sprintf("%s has no kind %s", safetext.Quote(d.APIVersion), d.Kind), "write "+strings.Join(versions, " or "))
 	case len(siblings) > 0:
 		fix := "write one of " + strings.Join(siblings, ", ")
-		if meant, ok := manifest.Nearest(d.Kind, siblings); ok {
+		if meant, ok := base.Nearest(d.Kind, siblings); ok {
 			fix = fmt.Sprintf("did you mean %q?", meant)
 		}
 		r.fail(d, "kind", fmt.Sprintf("%s is not a kind of %s", safetext.Quote(d.Kind), group), fix)
