@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // CRD is the part of a CustomResourceDefinition that we read.
@@ -39,13 +40,15 @@ func (c *CRD) Established() bool {
 }
 
 // Serves reports whether the server offers the kind. It asks discovery, which needs no RBAC rule.
-func (k Kind[T]) Serves(ctx context.Context, c *Client) (bool, error) {
-	req := c.rest.Get().AbsPath("/apis", k.gvr.Group, k.gvr.Version).SetHeader("Accept", "application/json")
+func (k Kind[T]) Serves(ctx context.Context, c *Client) (bool, error) { return c.serves(ctx, k.gvr) }
+
+func (c *Client) serves(ctx context.Context, gvr schema.GroupVersionResource) (bool, error) {
+	req := c.rest.Get().AbsPath("/apis", gvr.Group, gvr.Version).SetHeader("Accept", "application/json")
 	list, err := decodeReply[metav1.APIResourceList](req.Timeout(requestTimeout).Do(ctx))
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	} else if err != nil {
 		return false, c.explain(err, "get", "API discovery")
 	}
-	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == k.gvr.Resource }), nil
+	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == gvr.Resource }), nil
 }

@@ -67,6 +67,26 @@ func TestACacheOutlastsAnOutageAndFollowsARestoredServer(t *testing.T) {
 	})
 }
 
+func TestA404AloneDoesNotMakeACacheEmpty(t *testing.T) {
+	simulate(t, func(t *testing.T, server *leaseServer) {
+		cluster, link := server.connect(t)
+		server.locked(func() { link.notFound = true })
+		watchCustom := func(plural string) *Cache[metav1.PartialObjectMetadata] {
+			return Watch(t.Context(), Custom[metav1.PartialObjectMetadata]("example.com", "v1", plural, "Thing").In(cluster.Client, ""), Whole)
+		}
+		builtIn, listed, unlisted := cluster.Leases(), watchCustom(discoveredResource), watchCustom("others")
+		pass(time.Minute)
+		if builtIn.Synced() || listed.Synced() || !unlisted.Synced() {
+			t.Errorf("synced: a built-in kind %t, one that discovery lists %t, one that it does not %t", builtIn.Synced(), listed.Synced(), unlisted.Synced())
+		}
+		server.locked(func() { link.notFound = false; server.put(named("a")) })
+		pass(10 * time.Second)
+		if !builtIn.Synced() || len(builtIn.List()) != 1 {
+			t.Errorf("once the kind is served, the cache has %v", builtIn.List())
+		}
+	})
+}
+
 func TestOneLeaderAtATime(t *testing.T) {
 	simulate(t, func(t *testing.T, server *leaseServer) {
 		var mu sync.Mutex
@@ -184,6 +204,13 @@ func TestWarningsRepeatOnlyAsNews(t *testing.T) {
 		want("two", true)
 		pass(repeatWarningsAfter + time.Second)
 		want("two", true)
+		for _, news := range []bool{true, false} {
+			for _, topic := range []string{"192.0.2.1", "2001:db8::1"} {
+				if r.WarnAbout(topic, FromAgent, object, "Reason", topic+" is taken") != news {
+					t.Errorf("the warning about %s should be news: %t", topic, news)
+				}
+			}
+		}
 	})
 }
 

@@ -37,7 +37,9 @@ type leaseServer struct {
 type link struct {
 	*leaseServer
 	down, loseReply bool
-	watches         []*stream
+	// notFound answers every request but discovery with a 404.
+	notFound bool
+	watches  []*stream
 	// travel, if set, runs before a request arrives. An error takes the place of the reply.
 	travel func(*http.Request) error
 }
@@ -76,6 +78,9 @@ func encode[T any](v T) []byte {
 	}
 	return text
 }
+
+// discoveredResource is the one resource that discovery lists.
+const discoveredResource = "things"
 
 var leaseType = metav1.TypeMeta{APIVersion: "coordination.k8s.io/v1", Kind: "Lease"}
 
@@ -132,7 +137,7 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, &net.OpError{Op: "dial", Err: os.NewSyscallError("connect", syscall.ECONNREFUSED)}
 	}
 	reply := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}}
-	if req.URL.Query().Has("watch") {
+	if req.URL.Query().Has("watch") && !l.notFound {
 		reply.Body = io.NopCloser(l.watch(req))
 		return reply, nil
 	}
@@ -168,6 +173,10 @@ func (l *link) watch(req *http.Request) *stream {
 func (l *link) answer(req *http.Request) ([]byte, *apierrors.StatusError) {
 	name, resource := path.Base(req.URL.Path), Leases.gvr.GroupResource()
 	switch {
+	case name == "v1":
+		return encode(metav1.APIResourceList{APIResources: []metav1.APIResource{{Name: discoveredResource}}}), nil
+	case l.notFound:
+		return nil, apierrors.NewNotFound(resource, "")
 	case req.Method != http.MethodGet:
 	case name == resource.Resource:
 		list := coordinationv1.LeaseList{TypeMeta: metav1.TypeMeta{APIVersion: leaseType.APIVersion, Kind: "LeaseList"}}

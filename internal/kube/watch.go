@@ -27,7 +27,7 @@ var reconnect = wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter
 // Watch keeps a cache of r until ctx ends. trim may change or keep its argument, and returns what to
 // cache, or nil for an object of no interest.
 //
-// A kind that the server does not serve counts as empty, and is picked up when its CRD appears.
+// A custom kind that discovery does not list counts as empty, and is picked up when its CRD appears.
 func Watch[T, V any](ctx context.Context, r Resource[T], trim func(*T) *V) *Cache[V] {
 	w := &watcher[T, V]{resource: r.at, trim: trim, cache: newCache[V]()}
 	go w.run(ctx)
@@ -60,7 +60,7 @@ func (w *watcher[T, V]) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		round, stop := context.WithCancel(ctx)
 		var wg sync.WaitGroup
-		wg.Go(func() { w.reflect(round) })
+		wg.Go(func() { w.runReflectors(round) })
 		select {
 		case done := <-w.cache.refresh:
 			stop()
@@ -72,7 +72,7 @@ func (w *watcher[T, V]) run(ctx context.Context) {
 	}
 }
 
-func (w *watcher[T, V]) reflect(ctx context.Context) {
+func (w *watcher[T, V]) runReflectors(ctx context.Context) {
 	backoff, lastErr := reconnect, ""
 	for ctx.Err() == nil {
 		// A new reflector starts with a consistent read, so the cache never goes back in time.
@@ -85,8 +85,9 @@ func (w *watcher[T, V]) reflect(ctx context.Context) {
 		}
 		switch {
 		case apierrors.IsNotFound(err):
-			// Also seen while a server starts, so it never empties a cache that has been filled.
-			if !w.cache.Synced() {
+			// A 404 alone proves nothing: it also comes while a server starts, or a CRD changes. So it
+			// never empties a cache that has been filled, and discovery must confirm it.
+			if !w.cache.Synced() && w.kindIsAbsent(ctx) {
 				_ = w.Replace(nil, "")
 			}
 		case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
@@ -97,6 +98,14 @@ func (w *watcher[T, V]) reflect(ctx context.Context) {
 		}
 		wake.Sleep(ctx, backoff.Step())
 	}
+}
+
+func (w *watcher[T, V]) kindIsAbsent(ctx context.Context) bool {
+	if w.resource.protobuf {
+		return false // Every cluster has the built-in kinds.
+	}
+	served, err := w.resource.client.serves(ctx, w.resource.gvr)
+	return err == nil && !served
 }
 
 func (w *watcher[T, V]) list(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {

@@ -3,8 +3,11 @@ package configwatch
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"purelb/crds/bgpv1"
 	mlb "purelb/crds/metallbv1beta1"
@@ -14,6 +17,7 @@ import (
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/read"
+	"purelb/internal/ops/install"
 )
 
 type watcher struct {
@@ -24,9 +28,31 @@ type watcher struct {
 	objects model.Objects
 }
 
-// Start follows the configuration until ctx ends. It watches every namespace, so that an object in the
-// wrong one can be told so.
+// Start follows the configuration until ctx ends.
 func Start(ctx context.Context, cluster *kube.Cluster, opts model.Options) *model.Live {
+	live := model.NewLive()
+	go func() {
+		if awaitMigration(ctx, cluster.Client) == nil {
+			newWatcher(ctx, cluster, opts).run(ctx, live, opts)
+		}
+	}()
+	return live
+}
+
+// awaitMigration waits for as long as the cluster has PureLB's v1 CRDs. Its pools exist, but cannot be
+// read yet, and a watch would report that there are none.
+func awaitMigration(ctx context.Context, client *kube.Client) error {
+	sawV1 := false
+	return wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		served, err := install.CheckVersion(ctx, client)
+		sawV1 = sawV1 || errors.Is(err, install.ErrV1Cluster)
+		// In the middle of a migration, discovery may list no version at all.
+		return err == nil && (served || !sawV1), nil
+	})
+}
+
+// newWatcher watches every namespace, so that an object in the wrong one can be told so.
+func newWatcher(ctx context.Context, cluster *kube.Cluster, opts model.Options) *watcher {
 	w, c := &watcher{changed: wake.NewSignal()}, cluster.Client
 	follow(w, &w.objects.ServiceGroups, kube.Watch(ctx, kinds.ServiceGroups.In(c, ""), trimServiceGroup))
 	follow(w, &w.objects.LBNodeAgents, kube.Watch(ctx, kinds.LBNodeAgents.In(c, ""), trimAgent))
@@ -42,9 +68,7 @@ func Start(ctx context.Context, cluster *kube.Cluster, opts model.Options) *mode
 		follow(w, &o.BFDProfiles, kube.Watch(ctx, kinds.BFDProfiles.In(c, ""), trim))
 		follow(w, &o.Namespaces, cluster.Namespaces())
 	}
-	live := model.NewLive()
-	go w.run(ctx, live, opts)
-	return live
+	return w
 }
 
 func follow[T any](w *watcher, into *[]*T, cache *kube.Cache[T]) {
@@ -54,8 +78,8 @@ func follow[T any](w *watcher, into *[]*T, cache *kube.Cache[T]) {
 }
 
 func (w *watcher) run(ctx context.Context, live *model.Live, opts model.Options) {
-	for _, wait := range w.waits {
-		if wait(ctx) != nil {
+	for _, synced := range w.waits {
+		if synced(ctx) != nil {
 			return
 		}
 	}

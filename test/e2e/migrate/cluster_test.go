@@ -13,7 +13,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base/wake"
+	"purelb/internal/daemon/configwatch"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 	"purelb/internal/model/marks"
 	"purelb/test/lab"
 )
@@ -38,6 +41,14 @@ func TestV1Cluster(t *testing.T) {
 	v1, dir := c.state(t), filepath.Dir(c.WriteFile(t, "backups/.keep", ""))
 	backup := filepath.Join(dir, "backup.yaml")
 	c.waitServing(t)
+
+	// This watch waits through the migration, as that of an agent which was installed too early does.
+	live := configwatch.Start(t.Context(), kube.NewCluster(t.Context(), c.Kube, lab.Namespace, ""), model.Options{Namespace: lab.Namespace})
+	firstConfig := make(chan *model.Config, 1)
+	go func() {
+		wake.Await(t.Context(), live.Ready())
+		firstConfig <- live.Current()
+	}()
 
 	lab.Step(t, "the daemons change nothing", func(t *testing.T) {
 		start := time.Now()
@@ -120,6 +131,17 @@ func TestV1Cluster(t *testing.T) {
 		}
 		c.DeleteService(t, "new")
 		c.wantAddresses(t)
+	})
+
+	lab.Step(t, "a daemon that waited starts with the pools", func(t *testing.T) {
+		select {
+		case cfg := <-firstConfig:
+			if cfg.Pool("default") == nil || len(cfg.Objects.LBNodeAgents) == 0 {
+				t.Errorf("its first configuration has %d pools and %d LBNodeAgents", len(cfg.Pools), len(cfg.Objects.LBNodeAgents))
+			}
+		case <-time.After(time.Minute):
+			t.Error("it has no configuration")
+		}
 	})
 
 	lab.Step(t, "only what was PureLB's is gone", func(t *testing.T) {
