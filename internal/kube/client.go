@@ -36,7 +36,7 @@ type Client struct {
 
 	unreachable atomic.Bool
 	outages     atomic.Uint64
-	refusals    sync.Map // What has been refused and logged.
+	refusals    sync.Map // The refusals that have been logged, by the text of their fix.
 }
 
 // NewClient makes a client without contacting the server. It logs one line when the server goes
@@ -55,15 +55,17 @@ func NewClient(cfg *rest.Config, log *zap.Logger) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the credentials for %s are unusable: %w", cfg.Host, err)
 	}
-	// Outermost, so that it also sees a credential plugin fail.
+	// This is the outermost transport, so that it also sees a credential plugin fail.
 	httpClient = &http.Client{Transport: &reachability{httpClient.Transport, c}, Timeout: httpClient.Timeout}
-	if c.dynamic, err = dynamic.NewForConfigAndClient(cfg, httpClient); err != nil {
+	c.dynamic, err = dynamic.NewForConfigAndClient(cfg, httpClient)
+	if err != nil {
 		return nil, err
 	}
 	cfg.GroupVersion = &corev1.SchemeGroupVersion
 	cfg.NegotiatedSerializer = serializer.NewCodecFactory(newScheme()).WithoutConversion()
 	cfg.ContentType = runtime.ContentTypeProtobuf
-	if c.rest, err = rest.RESTClientForConfigAndClient(cfg, httpClient); err != nil {
+	c.rest, err = rest.RESTClientForConfigAndClient(cfg, httpClient)
+	if err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -120,7 +122,7 @@ func (c *Client) explain(err error, verb, resource string) error {
 }
 
 // Answered reports whether err is the API server's own verdict, as opposed to a failure to reach it.
-// The client logs the latter once, so that loops need not.
+// The client logs a failure to reach it once, so that loops need not.
 func Answered(err error) bool {
 	var status apierrors.APIStatus
 	return errors.As(err, &status)
@@ -134,7 +136,7 @@ type reachability struct {
 
 func (r *reachability) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := r.client
-	// A request that began in an outage may fail after another has ended it.
+	// A request that began in an outage may fail after the server is back. That is not a new outage.
 	wasAway := c.unreachable.Load()
 	resp, err := r.next.RoundTrip(req)
 	switch {

@@ -45,7 +45,7 @@ func NewCluster(ctx context.Context, c *Client, namespace, host string) *Cluster
 	}
 }
 
-// Sign puts Stamp on a Lease.
+// Sign puts the annotations in Stamp on a Lease.
 func (c *Cluster) Sign(lease *coordinationv1.Lease) {
 	for key, value := range c.Stamp {
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)

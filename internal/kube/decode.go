@@ -54,8 +54,8 @@ func salvage(raw []byte, obj metav1.Object, decodes func([]byte) bool) bool {
 		text, err := json.Marshal(part)
 		return err == nil && decodes(text)
 	}
-	// A status is ours to write again, so a bad part of it is no news. It goes whole: half of a
-	// lastGoodSpec is no good spec.
+	// We write the status again ourselves, so a bad field in it is not reported. The whole top-level
+	// entry is dropped, because a part of a lastGoodSpec must not pass for a good spec.
 	if status, ok := tree["status"].(map[string]any); ok {
 		maps.DeleteFunc(status, func(key string, value any) bool {
 			return !fits(map[string]any{"status": map[string]any{key: value}})
@@ -106,7 +106,7 @@ func (p *pruner) prune(path string, value any, fits func(any) bool) any {
 	return nil
 }
 
-// badField shows the value only if it is a number in a numeric field. Any other may be a password.
+// badField shows the value only if it is a number in a numeric field. Any other value may be a password.
 func badField(path string, value any, numeric bool) *base.Problem {
 	what := "a number"
 	switch value.(type) {

@@ -33,20 +33,20 @@ const (
 )
 
 // Recorder writes Events in the background, and never blocks its caller. It holds them through an
-// outage, paces them so that they leave the server to allocation, sends warnings first, and drops
+// outage, paces them so that they do not delay the writes of allocation, sends warnings first, and drops
 // what exceeds its backlog.
 type Recorder struct {
 	client           *Client
 	host             string
-	normal, warnings chan *note
+	normal, warnings chan *pendingEvent
 	rush             Rush
 
 	mu        sync.Mutex
-	warned    map[warningKey]*note
+	warned    map[warningKey]*pendingEvent
 	lastPrune time.Time
 }
 
-type note struct {
+type pendingEvent struct {
 	object                     corev1.ObjectReference
 	from, typ, reason, message string
 	at                         time.Time
@@ -60,8 +60,8 @@ type warningKey struct {
 // NewRecorder starts a recorder that runs until ctx ends.
 func NewRecorder(ctx context.Context, c *Client, host string) *Recorder {
 	r := &Recorder{
-		client: c, host: host, warned: map[warningKey]*note{},
-		normal: make(chan *note, eventBacklog), warnings: make(chan *note, eventBacklog),
+		client: c, host: host, warned: map[warningKey]*pendingEvent{},
+		normal: make(chan *pendingEvent, eventBacklog), warnings: make(chan *pendingEvent, eventBacklog),
 	}
 	go r.run(ctx)
 	return r
@@ -71,12 +71,12 @@ func NewRecorder(ctx context.Context, c *Client, host string) *Recorder {
 func (r *Recorder) Normal(from string, object corev1.ObjectReference, reason, message string) {
 	r.rush.Add(time.Now())
 	select {
-	case r.normal <- &note{object, from, corev1.EventTypeNormal, reason, message, time.Now()}:
+	case r.normal <- &pendingEvent{object, from, corev1.EventTypeNormal, reason, message, time.Now()}:
 	default:
 	}
 }
 
-// Warn records a problem, and reports whether it is news. Callers may repeat themselves: the same
+// Warn records a problem, and reports whether it is new. Callers may repeat themselves: the same
 // words for the same object and reason are dropped for 20 minutes.
 func (r *Recorder) Warn(from string, object corev1.ObjectReference, reason, message string) bool {
 	return r.WarnAbout("", from, object, reason, message)
@@ -85,8 +85,8 @@ func (r *Recorder) Warn(from string, object corev1.ObjectReference, reason, mess
 // WarnAbout is Warn for an object that can have several problems with one reason, such as one for each
 // of its addresses. Each topic is remembered apart.
 func (r *Recorder) WarnAbout(topic, from string, object corev1.ObjectReference, reason, message string) bool {
-	n := &note{object, from, corev1.EventTypeWarning, reason, message, time.Now()}
-	old := func(_ warningKey, last *note) bool { return n.at.Sub(last.at) > repeatWarningsAfter }
+	n := &pendingEvent{object, from, corev1.EventTypeWarning, reason, message, time.Now()}
+	old := func(_ warningKey, last *pendingEvent) bool { return n.at.Sub(last.at) > repeatWarningsAfter }
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if n.at.Sub(r.lastPrune) > time.Minute {
@@ -105,7 +105,7 @@ func (r *Recorder) WarnAbout(topic, from string, object corev1.ObjectReference, 
 	return true
 }
 
-// Resolved forgets a warning, so that it is news again if the problem returns.
+// Resolved forgets a warning, so that it is recorded again if the problem returns.
 func (r *Recorder) Resolved(object corev1.ObjectReference, reason string) {
 	r.ResolvedAbout("", object, reason)
 }
@@ -126,8 +126,9 @@ func (r *Recorder) run(ctx context.Context) {
 	}
 }
 
-// next prefers warnings, and takes nothing else in a rush. It may return nil.
-func (r *Recorder) next(ctx context.Context) (n *note) {
+// next returns the Event to write next, or nil to be asked again. Warnings go first, and Normal Events wait
+// while many Services arrive.
+func (r *Recorder) next(ctx context.Context) (n *pendingEvent) {
 	normal, poll := r.normal, (<-chan time.Time)(nil)
 	if len(r.warnings) > 0 || r.rush.On(time.Now()) {
 		normal, poll = nil, time.After(RushPoll)
@@ -156,7 +157,7 @@ func (r *Recorder) write(ctx context.Context, e *corev1.Event) {
 	}
 }
 
-func (r *Recorder) event(n *note) *corev1.Event {
+func (r *Recorder) event(n *pendingEvent) *corev1.Event {
 	namespace := n.object.Namespace
 	if namespace == "" {
 		namespace = metav1.NamespaceDefault

@@ -19,7 +19,8 @@ func NewIndex[V any](c *Cache[V], groupOf func(*V) string) *Index[V] {
 		defer x.mu.Unlock()
 		if before != nil {
 			group := groupOf(before)
-			if x.groups[group] = slices.DeleteFunc(x.groups[group], func(v *V) bool { return v == before }); len(x.groups[group]) == 0 {
+			x.groups[group] = slices.DeleteFunc(x.groups[group], func(v *V) bool { return v == before })
+			if len(x.groups[group]) == 0 {
 				delete(x.groups, group)
 			}
 		}

@@ -179,17 +179,17 @@ func TestALateFailureIsNoSecondOutage(t *testing.T) {
 
 func TestATermEndsByTheClockBeforeAnyTimerFires(t *testing.T) {
 	var l leader
-	l.until.Store(new(time.Now().Add(-time.Nanosecond)))
+	l.safeUntil.Store(new(time.Now().Add(-time.Nanosecond)))
 	ctx, end := context.WithCancel(t.Context())
 	defer end()
-	if (&term{ctx, end, &l.until}).Err() == nil {
+	if (&term{ctx, end, &l.safeUntil}).Err() == nil {
 		t.Error("a term whose Lease is no longer safe may still write")
 	}
 }
 
 func TestWarningsRepeatOnlyAsNews(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &Recorder{warned: map[warningKey]*note{}, warnings: make(chan *note, eventBacklog)}
+		r := &Recorder{warned: map[warningKey]*pendingEvent{}, warnings: make(chan *pendingEvent, eventBacklog)}
 		var object corev1.ObjectReference
 		want := func(message string, news bool) {
 			t.Helper()

@@ -74,7 +74,7 @@ func Lead(ctx context.Context, c *Cluster, host string, timing LeaseTiming, work
 		if current != seen && current != nil {
 			seen, seenAt = current, time.Now()
 		}
-		// The holder of a deleted Lease may still be at work, so it is waited out too.
+		// The holder of a deleted Lease may still be at work, so the Lease's duration must pass all the same.
 		wait := l.remaining(seen) - time.Since(seenAt)
 		if wait <= 0 {
 			wait = timing.RetryPeriod
@@ -98,10 +98,11 @@ type leader struct {
 	log      *zap.Logger
 
 	held *coordinationv1.Lease
-	// until is when the last successful write stops being safe to rely on.
-	until atomic.Pointer[time.Time]
+	// safeUntil is when the last successful write stops being safe to rely on.
+	safeUntil atomic.Pointer[time.Time]
 }
 
+// remaining returns how long after a change lease keeps this process from leading.
 func (l *leader) remaining(lease *coordinationv1.Lease) time.Duration {
 	if lease == nil || holderOf(lease) == "" || holderOf(lease) == l.identity {
 		return 0
@@ -134,7 +135,7 @@ func (l *leader) write(ctx context.Context, base *coordinationv1.Lease, deadline
 		return err
 	}
 	l.held = saved
-	l.until.Store(new(start.Add(l.timing.RenewDeadline)))
+	l.safeUntil.Store(new(start.Add(l.timing.RenewDeadline)))
 	return nil
 }
 
@@ -145,9 +146,9 @@ func (l *leader) serve(ctx context.Context, work func(context.Context)) {
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		defer end()
-		work(&term{termCtx, end, &l.until})
+		work(&term{termCtx, end, &l.safeUntil})
 	})
-	l.keep(termCtx)
+	l.renew(termCtx)
 	end()
 	wg.Wait()
 	if ctx.Err() == nil {
@@ -157,11 +158,11 @@ func (l *leader) serve(ctx context.Context, work func(context.Context)) {
 	l.release(ctx)
 }
 
-// keep renews the Lease until ctx ends or the Lease is no longer safe.
-func (l *leader) keep(ctx context.Context) {
+// renew renews the Lease until ctx ends or the Lease is no longer safe.
+func (l *leader) renew(ctx context.Context) {
 	period := min(l.timing.Duration/2, l.timing.RenewDeadline*3/4)
-	for wait := period; wake.Sleep(ctx, min(wait, time.Until(*l.until.Load()))); {
-		deadline := *l.until.Load()
+	for wait := period; wake.Sleep(ctx, min(wait, time.Until(*l.safeUntil.Load()))); {
+		deadline := *l.safeUntil.Load()
 		if !time.Now().Before(deadline) {
 			return
 		}
@@ -178,7 +179,8 @@ func (l *leader) keep(ctx context.Context) {
 				err = l.write(ctx, current, deadline)
 			}
 		}
-		if wait = period; err != nil {
+		wait = period
+		if err != nil {
 			wait = min(l.timing.RetryPeriod, time.Until(deadline)/2+10*time.Millisecond)
 		}
 	}
@@ -187,16 +189,16 @@ func (l *leader) keep(ctx context.Context) {
 func (l *leader) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseLimit)
 	defer cancel()
-	err := l.vacate(ctx)
+	err := l.clearHolder(ctx)
 	if apierrors.IsConflict(err) {
-		err = l.vacate(ctx) // A renewal that we had given up on has landed.
+		err = l.clearHolder(ctx) // A renewal that timed out here has reached the server after all.
 	}
 	if err != nil {
 		l.log.Debug("could not release the leader Lease; it will expire", zap.Error(err))
 	}
 }
 
-func (l *leader) vacate(ctx context.Context) error {
+func (l *leader) clearHolder(ctx context.Context) error {
 	lease, err := l.api.Get(ctx, LeaderLease)
 	if err == nil && holderOf(lease) == l.identity {
 		lease.Spec.HolderIdentity = nil
@@ -209,12 +211,12 @@ func (l *leader) vacate(ctx context.Context) error {
 // run before the goroutine that would have cancelled it.
 type term struct {
 	context.Context
-	end   context.CancelFunc
-	until *atomic.Pointer[time.Time]
+	end       context.CancelFunc
+	safeUntil *atomic.Pointer[time.Time]
 }
 
 func (t *term) Err() error {
-	if time.Now().After(*t.until.Load()) {
+	if time.Now().After(*t.safeUntil.Load()) {
 		t.end()
 	}
 	return t.Context.Err()

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// location builds the requests of one Resource. It is apart from the generic code, which the
-// compiler repeats for every kind.
+// location builds the requests of one Resource. It has no type parameter, because the compiler
+// repeats generic code for every kind, and that makes the binary larger.
 type location struct {
 	client         *Client
 	gvr            schema.GroupVersionResource

@@ -37,7 +37,8 @@ func (r Resource[T]) List(ctx context.Context) ([]*T, error) {
 			return nil, r.at.explain(err, "list")
 		}
 		all = append(all, items...)
-		if opts.Continue = next; next == "" {
+		opts.Continue = next
+		if next == "" {
 			return all, nil
 		}
 	}
@@ -88,7 +89,7 @@ func (r Resource[T]) PatchStatus(ctx context.Context, name string, patch any) (*
 	return Resource[T]{r.at.ofStatus()}.Patch(ctx, name, patch)
 }
 
-// Delete removes an object. With a uid, it removes only that incarnation.
+// Delete removes an object. With a uid, it removes only the object that has it, not a later one of the same name.
 func (r Resource[T]) Delete(ctx context.Context, name string, uid types.UID) error {
 	return r.at.delete(ctx, name, uid)
 }
@@ -161,7 +162,8 @@ func decodeList[T any](result rest.Result) (items []*T, next string, err error) 
 	}
 	items = make([]*T, len(list.Items))
 	for i, raw := range list.Items {
-		if items[i], err = decode[T](raw); err != nil {
+		items[i], err = decode[T](raw)
+		if err != nil {
 			return nil, "", err
 		}
 	}

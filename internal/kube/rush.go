@@ -15,8 +15,8 @@ const (
 	RushPoll = 100 * time.Millisecond
 )
 
-// Rush notices many Services arriving at once. Writes that only inform can then wait, and leave the
-// API server to those that make addresses answer. The zero value is ready to use.
+// Rush notices many Services arriving at once. Writes that only inform users, such as Events, can
+// then wait, so that the API server is free for the writes that assign addresses. The zero value is ready to use.
 type Rush struct {
 	mu          sync.Mutex
 	first, last time.Time

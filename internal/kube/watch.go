@@ -122,8 +122,8 @@ func (w *watcher[T, V]) list(ctx context.Context, opts metav1.ListOptions) (runt
 func (w *watcher[T, V]) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	r := w.resource
 	opts.Watch = true
-	// A server that was away may be back with a restored etcd. A watch from a version that it has
-	// not reached is accepted, and stays silent.
+	// A server that was away may be back with a restored etcd. It would accept a watch from a
+	// resourceVersion that it has not reached, and send nothing. So list again.
 	if opts.SendInitialEvents == nil && r.client.outages.Load() != w.listedIn {
 		return nil, errListAgain
 	}

@@ -83,7 +83,8 @@ func (n NodeBGP) Speaker(password func(SecretKey) (string, error), previous *bgp
 		session := p.Session
 		var err error
 		old := previous.Session(p.Peer())
-		if session.Password, err = p.password(password, old); err != nil {
+		session.Password, err = p.password(password, old)
+		if err != nil {
 			problems = append(problems, NewProblem(p.Object, ReasonPasswordUnusable, p.Field, err))
 			session.Blocked = err.Error()
 			if old != nil && old.Password != "" {

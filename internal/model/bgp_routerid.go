@@ -28,19 +28,22 @@ func (rule RouterIDRule) resolve(node *corev1.Node, preferred netip.Addr) (id ne
 		return rule.Explicit, "explicit", nil
 	case rule.Annotation != "":
 		text := node.Annotations[rule.Annotation]
-		if id, _ = base.ParseAddr(text); !id.Is4() || id.IsUnspecified() {
+		id, _ = base.ParseAddr(text)
+		if !id.Is4() || id.IsUnspecified() {
 			err = base.Errorf("set it to an IPv4 address", "annotation %s of node %s is %s", safetext.Quote(rule.Annotation), node.Name, safetext.Quote(text))
 		}
 		return id, "template", err
 	case rule.AddressType != "":
-		if id = nodeIPv4(node, rule.AddressType); !id.IsValid() {
+		id = nodeIPv4(node, rule.AddressType)
+		if !id.IsValid() {
 			err = base.Errorf("give the Node one, or leave routerID out", "node %s has no IPv4 %s", node.Name, rule.AddressType)
 		}
 		return id, "template", err
 	case preferred.IsValid():
 		return preferred, "explicit", nil
 	}
-	if id = nodeIPv4(node, corev1.NodeInternalIP); id.IsValid() {
+	id = nodeIPv4(node, corev1.NodeInternalIP)
+	if id.IsValid() {
 		return id, "node-ipv4", nil
 	}
 	hash := fnv.New32a()

@@ -19,7 +19,7 @@ func (c *Config) Choices(svc *corev1.Service, req marks.Request) ([][]*Pool, err
 	if req.Pool != "" {
 		p := c.Pool(req.Pool)
 		if p == nil {
-			return nil, fmt.Errorf("%s: %w", req.PoolField, c.missing(req.Pool))
+			return nil, fmt.Errorf("%s: %w", req.PoolField, c.whyNoPool(req.Pool))
 		}
 		return [][]*Pool{{p}}, c.Permits(p, svc)
 	}
@@ -55,11 +55,11 @@ func (c *Config) Choices(svc *corev1.Service, req marks.Request) ([][]*Pool, err
 		return nil, fmt.Errorf("the Service names no pool, and none that is in force is assigned to it automatically: "+
 			"name one in %s or metallb.io/address-pool, or check the pools' autoAssign and serviceAllocation", marks.AnnotationServiceGroup)
 	}
-	return nil, fmt.Errorf("the Service names no pool in %s, and %w", marks.AnnotationServiceGroup, c.missing("default"))
+	return nil, fmt.Errorf("the Service names no pool in %s, and %w", marks.AnnotationServiceGroup, c.whyNoPool("default"))
 }
 
-// missing explains why no pool has this name.
-func (c *Config) missing(name string) error {
+// whyNoPool explains why no pool has this name.
+func (c *Config) whyNoPool(name string) error {
 	for _, p := range c.Problems {
 		if !p.Warning && p.Object.Name == name && (p.Object.Kind == "ServiceGroup" || strings.HasSuffix(p.Object.Kind, "AddressPool")) {
 			return fmt.Errorf("%s is not in force: %s", Describe(p.Object), p)
@@ -81,7 +81,8 @@ func (c *Config) Home(namespace string) *Pool {
 	var listing, preferred []*Pool
 	for _, p := range c.Pools {
 		if slices.Contains(p.Homes, namespace) {
-			if listing = append(listing, p); p.HomeDefault {
+			listing = append(listing, p)
+			if p.HomeDefault {
 				preferred = append(preferred, p)
 			}
 		}
@@ -95,6 +96,7 @@ func (c *Config) Home(namespace string) *Pool {
 	return nil
 }
 
+// enforcer returns a pool that keeps the namespace from using pools which do not list it, or nil.
 func (c *Config) enforcer(namespace string) *Pool {
 	for _, p := range c.Pools {
 		if p.EnforceHomes && slices.Contains(p.Homes, namespace) {

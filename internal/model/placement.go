@@ -32,12 +32,12 @@ type Route struct {
 }
 
 // Placement returns how addr, one of Announced(svc), is announced. An address that has outlived its
-// pool is announced as the Service's annotations recall.
+// pool is announced as the Service's annotations record.
 func (c *Config) Placement(svc *corev1.Service, addr netip.Addr) Placement {
 	pool := c.PoolOf(svc, addr)
 	place := Placement{Pool: pool}
 	if pool == nil {
-		pool = cmp.Or(c.FormerPool(svc), orphanPool(svc))
+		pool = cmp.Or(c.FormerPool(svc), poolFromMarks(svc))
 	}
 	place.BySubnet, place.SkipDAD, place.NeedsEndpoint = pool.BySubnet, pool.SkipDAD, pool.NeedsEndpoint
 	for _, rule := range pool.Local {
@@ -75,7 +75,8 @@ func (c *Config) routeBits(svc *corev1.Service, pool *Pool, addr netip.Addr) int
 	return saved
 }
 
-func orphanPool(svc *corev1.Service) *Pool {
+// poolFromMarks stands in for the pool that an address has outlived.
+func poolFromMarks(svc *corev1.Service) *Pool {
 	p := &Pool{Local: []LocalRule{{}}, SkipDAD: svc.Annotations[marks.AnnotationSkipDAD] == "true"}
 	if svc.Annotations[marks.AnnotationPoolType] != TypeLocal {
 		p.Routes, p.BySubnet = []RouteRule{{}}, true

@@ -37,7 +37,7 @@ type Pool struct {
 	SkipEdgeOctets bool
 	// LooseSharing lets a sharing key span several addresses. Otherwise it is bound to one in each family.
 	LooseSharing bool
-	// RecordAs is another annotation that gets the pool's name, beside purelb.io/allocated-from.
+	// RecordAs, if set, is another annotation that gets the pool's name, beside purelb.io/allocated-from.
 	RecordAs string
 
 	// Default serves the Services that name no pool. Auto pools do too, after it, or before it if they have a Limit.
@@ -50,7 +50,7 @@ type Pool struct {
 	// Limit is nil if any Service may use the pool.
 	Limit *Limit
 
-	// Local and Routes each add up. A pool with neither is announced by nobody.
+	// Every rule in Local and Routes that selects a Service applies. A pool with neither is announced by nobody.
 	Local  []LocalRule
 	Routes []RouteRule
 	// BySubnet makes a node follow Local if one of its subnets contains the address, and Routes if not.
@@ -61,7 +61,7 @@ type Pool struct {
 	NeedsEndpoint bool
 }
 
-// Limit says which Services may use a pool.
+// Limit says which Services may use a pool, as in MetalLB's serviceAllocation.
 type Limit struct {
 	// Priority orders Auto pools: the lowest positive number first, and 0 last.
 	Priority int
@@ -121,7 +121,7 @@ func (s Selectors) Match(set map[string]string) bool {
 	return len(s) == 0 || slices.ContainsFunc(s, func(sel labels.Selector) bool { return sel.Matches(labels.Set(set)) })
 }
 
-// HasFamily reports whether the pool may have addresses of a family. Only NetBox knows its own.
+// HasFamily reports whether the pool may have addresses of a family. A NetBox pool without prefixes may have any.
 func (p *Pool) HasFamily(family corev1.IPFamily) bool {
 	if p.NetBox != nil {
 		return len(p.NetBox.Prefixes) == 0 || slices.ContainsFunc(p.NetBox.Prefixes, func(x netip.Prefix) bool { return FamilyOf(x.Addr()) == family })

@@ -28,7 +28,8 @@ func write(path string, data []byte, sync func(*os.File) error) error {
 		return failure(path, err)
 	}
 	_, err = draft.Write(data)
-	if err = errors.Join(err, sync(draft), draft.Close()); err == nil {
+	err = errors.Join(err, sync(draft), draft.Close())
+	if err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {

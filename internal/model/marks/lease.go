@@ -27,7 +27,7 @@ const (
 	maxLeaseEntries = 1024
 )
 
-// wireNote is the value of wireAnnotation.
+// wireNote is the value of wireAnnotation: what peers need to probe the node, which PureLB's Leases lack.
 type wireNote struct {
 	Version int `json:"version"`
 	// Instance repeats instanceAnnotation. After a rollback PureLB rewrites that
@@ -92,8 +92,8 @@ func readWire(l *election.Lease, text string) error {
 			return err
 		}
 	}
-	// PureLB's part of a Lease is good in every version, so it serves for one
-	// that we do not know.
+	// Every version writes PureLB's annotations too, so read those in place of a note that is stale
+	// or of an unknown version.
 	if note.Version != wireVersion || note.Instance != l.Instance {
 		l.Plain = true
 		return nil

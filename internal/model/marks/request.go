@@ -45,7 +45,8 @@ type Request struct {
 	PreferEndpoints bool
 }
 
-// ReadRequest reads a Service's annotations. PureLB's win over MetalLB's. On an error, only Addresses is missing.
+// ReadRequest reads a Service's annotations. PureLB's win over MetalLB's. With an error, the Request still has
+// everything but Addresses.
 func ReadRequest(svc *corev1.Service) (Request, error) {
 	r := Request{Reevaluate: svc.Annotations[AnnotationReevaluate] == "true"}
 	r.PoolField, r.Pool = annotation(svc, AnnotationServiceGroup, "address-pool")

@@ -38,7 +38,7 @@ const (
 type Allocation struct {
 	Version   int          `json:"v"`
 	Addresses []netip.Addr `json:"addresses"`
-	// Request is the Fingerprint of the request that was last settled.
+	// Request is the Fingerprint of the last request that the controller acted on.
 	Request string `json:"request,omitempty"`
 	// Routes holds the prefix of each address that is not a host route, so that the route outlives its pool.
 	Routes []netip.Prefix `json:"routes,omitempty"`

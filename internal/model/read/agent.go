@@ -24,7 +24,8 @@ func (c *builder) readAgents(objects []*purelbv2.LBNodeAgent) {
 		a := k.agent(&obj.Spec)
 		c.Problems = append(c.Problems, k.problems...)
 		if good := obj.Status.LastGoodSpec; a == nil && inScope && good != nil {
-			if a = (&checker{object: k.object}).agent(good); a != nil {
+			a = (&checker{object: k.object}).agent(good)
+			if a != nil {
 				a.Stale = true
 			}
 		}
@@ -74,7 +75,8 @@ func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *model.Agent {
 	if s.Failover != nil && s.Failover.ProbeInterval != nil {
 		text := s.Failover.ProbeInterval.String()
 		d, err := time.ParseDuration(text)
-		if a.ProbeInterval = d; err != nil || (d != 0 && (d < 10*time.Millisecond || d > 10*time.Second)) {
+		a.ProbeInterval = d
+		if err != nil || (d != 0 && (d < 10*time.Millisecond || d > 10*time.Second)) {
 			k.fail("spec.local.failover.probeInterval", `write a duration from "10ms" to "10s", or 0 for no probes`, "%s is not a usable interval", safetext.Quote(text))
 		}
 	}
@@ -87,7 +89,8 @@ func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *model.Agent {
 func (k *checker) interfaces(a *model.Agent, s *purelbv2.AgentSettings) {
 	if s.LocalInterface != "" && s.LocalInterface != "default" {
 		var err error
-		if a.LocalInterface, err = regexp.Compile(s.LocalInterface); err != nil {
+		a.LocalInterface, err = regexp.Compile(s.LocalInterface)
+		if err != nil {
 			k.fail("spec.local.localInterface", `write "default", or a Go regular expression such as "^eth[0-9]+$"`, "%s is not a valid pattern", safetext.Quote(s.LocalInterface))
 		}
 	}
@@ -105,7 +108,8 @@ func (k *checker) garp(g *model.GARP, spec *purelbv2.GARPConfig) {
 	if !ptr.Deref(spec.VerifyBeforeSend, true) {
 		k.warn(path+"verifyBeforeSend", "remove it", "false has no effect: announcing an address that a node has lost would send clients nowhere")
 	}
-	if g.Count = int(ptr.Deref(spec.Count, 3)); g.Count < 1 || g.Count > 10 {
+	g.Count = int(ptr.Deref(spec.Count, 3))
+	if g.Count < 1 || g.Count > 10 {
 		k.fail(path+"count", "write 1 to 10", "%d is out of range", g.Count)
 	}
 	// PureLB stored bad text here and used the default. Refusing such an object on a takeover would
@@ -134,7 +138,8 @@ func (k *checker) addressOptions(path string, o *model.AddressOptions, spec *pur
 		}
 		return time.Duration(*value) * time.Second
 	}
-	if o.Valid = seconds("validLifetime", spec.ValidLifetime, o.Valid); o.Valid != 0 {
+	o.Valid = seconds("validLifetime", spec.ValidLifetime, o.Valid)
+	if o.Valid != 0 {
 		o.Valid = max(o.Valid, time.Minute)
 	}
 	preferred := seconds("preferredLifetime", spec.PreferredLifetime, o.Valid)

@@ -54,7 +54,8 @@ func (c *builder) readBGP(objects []*bgpv1.BGPConfiguration) {
 		if !inScope || winner != nil {
 			continue
 		}
-		if winner = &k.object; k.ok() {
+		winner = &k.object
+		if k.ok() {
 			c.BGP = b
 		} else if good := lastGoodBGP(k.object, obj.Status.LastGoodSpec, b); good != nil {
 			c.BGP = good
@@ -130,7 +131,8 @@ func (r *bgpReader) global(b *model.BGP, g *bgpv1.Global) {
 	b.Multipath = g.UseMultiplePaths
 	b.Policy = r.applyPolicy("spec.global.applyPolicy", g.ApplyPolicy)
 	if o := g.RouteSelectionOptions; o != nil {
-		if id.AlwaysCompareMED = o.AlwaysCompareMed; o.AdvertiseInactiveRoutes {
+		id.AlwaysCompareMED = o.AlwaysCompareMed
+		if o.AdvertiseInactiveRoutes {
 			r.warn("spec.global.routeSelectionOptions.advertiseInactiveRoutes", "remove it", "it has no effect: best routes are always advertised")
 		}
 	}

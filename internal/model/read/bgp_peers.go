@@ -33,7 +33,8 @@ func (r *bgpReader) peers() (peers []model.BGPPeer) {
 		p := groups[""]
 		r.peerConfig(&p, field+".config", g.Config.PeerAsn, &g.Config.PeerConfig)
 		r.peerSettings(&p, field, &g.PeerSettings)
-		if p.GroupName = name; len(p.Nodes) > 0 {
+		p.GroupName = name
+		if len(p.Nodes) > 0 {
 			p.Group, p.Nodes = p.Nodes[0], nil
 		}
 		groups[name] = p
@@ -95,7 +96,8 @@ func (r *bgpReader) neighbor(p *model.BGPPeer, field string, n *bgpv1.Neighbor) 
 }
 
 func (r *bgpReader) peerAddress(p *model.BGPPeer, field string, c *bgpv1.NeighborConfig) {
-	if p.Interface = r.device(field+".neighborInterface", c.NeighborInterface); p.Interface != "" {
+	p.Interface = r.device(field+".neighborInterface", c.NeighborInterface)
+	if p.Interface != "" {
 		if c.NeighborAddress == "" {
 			return
 		}
@@ -140,7 +142,8 @@ func (r *bgpReader) peerConfig(p *model.BGPPeer, field string, peerASN int64, c 
 			r.warn(field+".optional", "remove it", "it has no effect: a session never starts unsigned for want of its Secret")
 		}
 	case c.AuthPassword != "":
-		if p.Password, p.Secret = c.AuthPassword, (model.SecretKey{}); len(p.Password) > model.MaxPassword {
+		p.Password, p.Secret = c.AuthPassword, (model.SecretKey{})
+		if len(p.Password) > model.MaxPassword {
 			r.fail(field+".authPassword", "shorten it on both sides", "it has %d bytes, and TCP MD5 allows %d", len(p.Password), model.MaxPassword)
 		}
 	case ref != nil && ref.Key != "":
@@ -170,7 +173,8 @@ func (r *bgpReader) peerSettings(p *model.BGPPeer, field string, s *bgpv1.PeerSe
 	}
 	if t := s.Transport; t != nil {
 		if t.LocalAddress != "" {
-			if p.Source = r.ipAddress(field+".transport.localAddress", t.LocalAddress); p.Source.IsUnspecified() {
+			p.Source = r.ipAddress(field+".transport.localAddress", t.LocalAddress)
+			if p.Source.IsUnspecified() {
 				p.Source = netip.Addr{}
 			}
 		}

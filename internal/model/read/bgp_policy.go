@@ -178,14 +178,16 @@ func (r *bgpReader) actions(field string, a *bgpv1.Actions) (s bgp.Statement) {
 	}
 	if m := a.Med; m != nil {
 		least := int64(0)
-		if s.AddMED = r.oneOf(field+".med.type", m.Type, "mod", "replace") == "mod"; s.AddMED {
+		s.AddMED = r.oneOf(field+".med.type", m.Type, "mod", "replace") == "mod"
+		if s.AddMED {
 			least = -math.MaxUint32
 		}
 		s.MED = new(r.inRange(field+".med.value", m.Value, least, math.MaxUint32))
 	}
 	if p := a.AsPrepend; p != nil {
 		s.PrependASN = r.asn(field+".asPrepend.asn", p.Asn, 1)
-		if s.PrependCount = uint8(r.inRange(field+".asPrepend.repeat", p.Repeat, 0, math.MaxUint8)); p.Repeat == 0 {
+		s.PrependCount = uint8(r.inRange(field+".asPrepend.repeat", p.Repeat, 0, math.MaxUint8))
+		if p.Repeat == 0 {
 			r.warn(field+".asPrepend.repeat", "set it to 1 or more", "it is 0, so nothing is prepended")
 		}
 	}
@@ -209,7 +211,8 @@ func (r *bgpReader) assignment(field string, a *bgpv1.PolicyAssignment) (f bgp.F
 		if !ok {
 			r.fail(field, "add it to spec.policyDefinitions, or correct the name", "there is no policy %s", safetext.Quote(name))
 		}
-		if f.Statements = append(f.Statements, statements...); len(f.Statements) > maxBGPList {
+		f.Statements = append(f.Statements, statements...)
+		if len(f.Statements) > maxBGPList {
 			r.fail(field, "list fewer", "the policies have more than %d statements in all", maxBGPList)
 			break
 		}

@@ -59,7 +59,7 @@ func readVersions[T, S, R any](c *builder, kind kube.Kind[T], obj *T, spec S, re
 		v.current = r
 	}
 	c.noteRefused(k)
-	if decoded { // Otherwise what is left of the spec may pass for the last good one.
+	if decoded { // A spec that lost a field in decoding must not become the last good one.
 		text, _ := json.Marshal(spec) // It came from JSON.
 		record.current = string(text)
 	}
@@ -71,8 +71,8 @@ func readVersions[T, S, R any](c *builder, kind kube.Kind[T], obj *T, spec S, re
 	if peer, ok := any(good).(metallbv1beta2.BGPPeerSpec); ok {
 		record.secret = peer.Password != ""
 	}
-	quiet := &checker{object: k.object}
-	if r := read(quiet, &good); quiet.ok() {
+	unreported := &checker{object: k.object}
+	if r := read(unreported, &good); unreported.ok() {
 		v.lastGood = r
 	}
 	return v

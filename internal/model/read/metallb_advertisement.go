@@ -157,19 +157,19 @@ func (k *checker) checkAggregate(path string, rule model.RouteRule, p *model.Poo
 		if r.First.Is6() {
 			field, bits = field+"V6", rule.Bits6
 		}
-		if block := netip.PrefixFrom(r.First, bits).Masked(); !needs(p, r, block) {
+		if block := netip.PrefixFrom(r.First, bits).Masked(); !needsBlock(p, r, block) {
 			k.fail(field, "write a longer length, or leave it out for host routes", "%d gives %s, which is wider than %s of pool %q", bits, block, r, p.Name)
 			return
 		}
 	}
 }
 
-// needs reports whether r, or the pool's addresses in block, would not fit in half of block.
-func needs(p *model.Pool, r model.Range, block netip.Prefix) bool {
+// needsBlock reports whether r, or the pool's addresses in block, would not fit in half of block.
+func needsBlock(p *model.Pool, r model.Range, block netip.Prefix) bool {
 	if block.IsSingleIP() {
 		return true
 	}
-	lower := model.Range{First: block.Addr(), Last: netipx.PrefixLastIP(netip.PrefixFrom(block.Addr(), block.Bits()+1))}
+	lower := rangeOf(netip.PrefixFrom(block.Addr(), block.Bits()+1))
 	upper := model.Range{First: lower.Last.Next(), Last: netipx.PrefixLastIP(block)}
 	if r.Size().Cmp(lower.Size()) > 0 {
 		return true
@@ -179,11 +179,11 @@ func needs(p *model.Pool, r model.Range, block netip.Prefix) bool {
 
 // checkLocalPref warns of two preferences for one route, where the selectors cannot tell them apart.
 func (k *checker) checkLocalPref(a *advertisement, earlier []*advertisement) {
-	meet := func(x, y model.Selectors) bool { return len(x) == 0 || len(y) == 0 || x.String() == y.String() }
+	overlap := func(x, y model.Selectors) bool { return len(x) == 0 || len(y) == 0 || x.String() == y.String() }
 	for _, other := range earlier {
 		x, y := a.route, other.route
 		samePeer := len(x.Peers) == 0 || len(y.Peers) == 0 || slices.ContainsFunc(x.Peers, func(p string) bool { return slices.Contains(y.Peers, p) })
-		if x.LocalPref != y.LocalPref && x.Bits4 == y.Bits4 && x.Bits6 == y.Bits6 && samePeer && meet(x.Nodes, y.Nodes) && meet(x.Services, y.Services) {
+		if x.LocalPref != y.LocalPref && x.Bits4 == y.Bits4 && x.Bits6 == y.Bits6 && samePeer && overlap(x.Nodes, y.Nodes) && overlap(x.Services, y.Services) {
 			k.warn("spec.localPref", "give them one value, or different peers or nodes",
 				"%d differs from %d in %s for the same routes, and the higher one is sent", x.LocalPref, y.LocalPref, model.Describe(other.object))
 			return

@@ -44,7 +44,8 @@ func readBGPPeer(k *checker, s *metallbv1beta2.BGPPeerSpec) *model.BGPPeer {
 	r.addresses()
 	r.durations()
 	r.credentials()
-	switch p.Families = p.DefaultFamilies(); {
+	p.Families = p.DefaultFamilies()
+	switch {
 	case s.DualStackAddressFamily && s.DisableMP:
 		k.warn("spec.dualStackAddressFamily", "remove one of them", "it has no effect while disableMP is true")
 	case s.DualStackAddressFamily:
@@ -73,7 +74,8 @@ func (r peerReader) numbers() {
 		p.ExternalOnly = true
 	}
 	if s.EBGPMultiHop {
-		if p.MultihopTTL = math.MaxUint8; p.PeerASN == p.LocalASN {
+		p.MultihopTTL = math.MaxUint8
+		if p.PeerASN == p.LocalASN {
 			r.fail("spec.ebgpMultiHop", "remove it", "it is true, but the peer is in our own AS, %d", p.LocalASN)
 		}
 	}
@@ -93,19 +95,22 @@ func (r peerReader) addresses() {
 		r.fail("spec.interface", "remove one of them", "it is %s, but peerAddress is set too", safetext.Quote(s.Interface))
 	case s.PeerAddress != "":
 		a := r.ipAddress("spec.peerAddress", s.PeerAddress)
-		if p.Address = a; a.IsUnspecified() || a.IsMulticast() || (a.Is6() && a.IsLinkLocalUnicast()) {
+		p.Address = a
+		if a.IsUnspecified() || a.IsMulticast() || (a.Is6() && a.IsLinkLocalUnicast()) {
 			r.fail("spec.peerAddress", "write the router's own address, or use interface for a link-local one", "%s cannot be a peer", a)
 		}
 	}
 	if s.SourceAddress != "" {
-		if p.Source = r.ipAddress("spec.sourceAddress", s.SourceAddress); p.Source.IsUnspecified() {
+		p.Source = r.ipAddress("spec.sourceAddress", s.SourceAddress)
+		if p.Source.IsUnspecified() {
 			p.Source = netip.Addr{}
 		} else if r.ok() && p.Source.Is4() != p.Address.Is4() {
 			r.fail("spec.sourceAddress", "use an address of the peer's family", "%s cannot reach %s", p.Source, p.Peer())
 		}
 	}
 	if s.RouterID != "" {
-		if p.RouterID, _ = base.ParseAddr(s.RouterID); !p.RouterID.Is4() || p.RouterID.IsUnspecified() {
+		p.RouterID, _ = base.ParseAddr(s.RouterID)
+		if !p.RouterID.Is4() || p.RouterID.IsUnspecified() {
 			r.fail("spec.routerID", "write an IPv4 address, or leave it out", "%s is not a router ID", safetext.Quote(s.RouterID))
 		}
 	}
@@ -137,7 +142,8 @@ func (r peerReader) seconds(field, text string, least time.Duration) time.Durati
 
 func (r peerReader) credentials() {
 	secret := r.s.PasswordSecret
-	switch r.p.Password = r.s.Password; {
+	r.p.Password = r.s.Password
+	switch {
 	case len(r.s.Password) > model.MaxPassword:
 		r.fail("spec.password", "shorten it on both sides", "it has %d bytes, and TCP MD5 allows %d", len(r.s.Password), model.MaxPassword)
 	case secret.Name == "":

@@ -87,7 +87,8 @@ func (k *checker) metalLBPool(meta *metav1.ObjectMeta, addresses []string, autoA
 	}
 	for i, text := range addresses {
 		r, err := parseRange(text, wholeBlock)
-		if r.Field = fmt.Sprintf("spec.addresses[%d]", i); k.check(r.Field, err) {
+		r.Field = fmt.Sprintf("spec.addresses[%d]", i)
+		if k.check(r.Field, err) {
 			r.Bits = r.First.BitLen()
 			p.Ranges = append(p.Ranges, r)
 		}
@@ -127,7 +128,7 @@ func (k *checker) limit(spec *mlb.ServiceAllocation, namespaces []*corev1.Namesp
 }
 
 // formerMetalLBPool returns the rules for an address that has left its MetalLB pool, or nil if svc had
-// none. They are those of the pool if it only shrank, else of the advertisements that remain.
+// no such pool. The rules are those of the pool if it only shrank, else of the advertisements that remain.
 func (c *builder) formerMetalLBPool(svc *corev1.Service) *model.Pool {
 	name := svc.Annotations[marks.AnnotationMetalLBPool]
 	if name == "" {

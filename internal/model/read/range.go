@@ -44,7 +44,7 @@ func parseRange(text string, cidr hostBits) (model.Range, error) {
 		return model.Range{}, base.Errorf(fmt.Sprintf("write %s-%s", r.Last, r.First), "%s runs backwards", safetext.Quote(text))
 	}
 	for _, block := range unusable {
-		if r.Overlaps(model.Range{First: block.Addr(), Last: netipx.PrefixLastIP(block)}) {
+		if r.Overlaps(rangeOf(block)) {
 			return model.Range{}, base.Errorf("use unicast addresses that clients can reach", "%s reaches into %s, which cannot carry a Service", safetext.Quote(text), block)
 		}
 	}
@@ -58,12 +58,17 @@ var unusable = []netip.Prefix{
 	netip.MustParsePrefix("fe80::/10"), netip.MustParsePrefix("ff00::/8"),
 }
 
+// rangeOf returns the addresses from that of p, with its host bits, to the end of p.
+func rangeOf(p netip.Prefix) model.Range {
+	return model.Range{First: p.Addr(), Last: netipx.PrefixLastIP(p)}
+}
+
 func splitRange(s string, cidr hostBits) (model.Range, bool) {
 	if p, err := netip.ParsePrefix(s); err == nil {
 		if cidr == wholeBlock {
 			p = p.Masked()
 		}
-		return model.Range{First: p.Addr(), Last: netipx.PrefixLastIP(p)}, true
+		return rangeOf(p), true
 	}
 	from, to, found := strings.Cut(s, "-")
 	if !found {

@@ -151,7 +151,8 @@ func (k *checker) addressPool(p *model.Pool, path string, familyBits int, entry 
 		k.fail(path+".pool", "shrink the pool or correct the subnet", "%s is not inside subnet %s (%s-%s)", r, subnet, subnet.Addr(), netipx.PrefixLastIP(subnet))
 		return
 	}
-	if r.Subnet, r.Bits, r.Field = subnet, bits, path+".pool"; bits == 0 {
+	r.Subnet, r.Bits, r.Field = subnet, bits, path+".pool"
+	if bits == 0 {
 		r.Bits = subnet.Bits()
 	}
 	if p.Type == model.TypeRemote && r.Bits == 0 {
