@@ -14,10 +14,10 @@ import (
 // choice is a full set of addresses for one Service.
 type choice struct {
 	addrs []netip.Addr
-	// pool is where the first address is from.
-	pool *model.Pool
-	// multi marks one address from each range. short marks a wanted address that was not to be had.
-	multi, short bool
+	// Pool is where the first address is from.
+	Pool *model.Pool
+	// Multi is set if the Service takes one address from each range. Short is set if it got fewer than it could use.
+	Multi, Short bool
 }
 
 // familiesOf returns the families that a Service can use. The API server always fills them in.
@@ -40,11 +40,11 @@ func missingFamilies(svc *corev1.Service, addrs []netip.Addr) []corev1.IPFamily 
 }
 
 // choose finds addresses for a Service as if it had none. It books nothing.
-func (l *ledger) choose(a *account, req marks.Request) (choice, error) {
+func (l *Ledger) choose(a *Account, req marks.Request) (choice, error) {
 	if len(req.Addresses) > 0 {
 		return l.chooseRequested(a, req)
 	}
-	tiers, err := l.cfg.Choices(a.svc, req)
+	tiers, err := l.cfg.Choices(a.Service, req)
 	if err != nil {
 		return choice{}, err
 	}
@@ -55,17 +55,17 @@ func (l *ledger) choose(a *account, req marks.Request) (choice, error) {
 		for _, pool := range tier {
 			c, err := l.complete(a, req, pool, nil)
 			switch {
-			case awaitsNetBox(err):
+			case awaitsSource(err):
 				return choice{}, err
 			case err != nil:
 				firstErr = cmp.Or(firstErr, err)
-			case len(missingFamilies(a.svc, c.addrs)) == 0:
+			case len(missingFamilies(a.Service, c.addrs)) == 0:
 				return c, nil
-			case best.pool == nil || (hasFirstFamily(a.svc, c) && !hasFirstFamily(a.svc, best)):
+			case best.Pool == nil || (hasFirstFamily(a.Service, c) && !hasFirstFamily(a.Service, best)):
 				best = c
 			}
 		}
-		if best.pool != nil {
+		if best.Pool != nil {
 			return best, nil
 		}
 	}
@@ -76,60 +76,61 @@ func hasFirstFamily(svc *corev1.Service, c choice) bool {
 	return model.FamilyOf(c.addrs[0]) == familiesOf(svc)[0]
 }
 
-// complete adds to have what the Service still lacks from pool. On an error the choice is just have.
-func (l *ledger) complete(a *account, req marks.Request, pool *model.Pool, have []netip.Addr) (choice, error) {
-	c := choice{addrs: slices.Clone(have), pool: pool}
+// complete adds what the Service still lacks, from pool, to the addresses in have. With an error it adds none.
+func (l *Ledger) complete(a *Account, req marks.Request, pool *model.Pool, have []netip.Addr) (choice, error) {
+	c := choice{addrs: slices.Clone(have), Pool: pool}
 	exact := len(req.Addresses) > 0
-	if multi := pool.MultiPool; !exact && *cmp.Or(req.MultiPool, &multi) {
+	if !exact && *cmp.Or(req.MultiPool, &pool.MultiPool) {
 		var err error
-		c.addrs, c.short, err = l.pickEverywhere(a, pool, have)
-		c.multi = true
+		c.addrs, c.Short, err = l.pickEverywhere(a, pool, have)
+		c.Multi = true
 		return c, err
 	}
-	if exact && !needsBoth(a.svc) {
+	if exact && !needsBoth(a.Service) {
 		return c, nil
 	}
 	var firstErr, awaited error
-	for _, family := range missingFamilies(a.svc, have) {
+	for _, family := range missingFamilies(a.Service, have) {
 		addr, err := l.pick(a, pool, family)
 		if err == nil {
 			c.addrs = append(c.addrs, addr)
-		} else if awaitsNetBox(err) {
+		} else if awaitsSource(err) {
 			awaited = err
-		} else if firstErr == nil || asRefusal(firstErr).cause == causeFamily {
-			firstErr = err // A full pool says more than a family that it never had.
+		} else if firstErr == nil || asRefusal(firstErr).Cause == causeFamily {
+			firstErr = err // "The pool is full" helps more than "it lacks the other family".
 		}
 	}
 	// Wait for every answer, so that the addresses come together, unless the outcome is clear without it.
-	if awaited != nil && (needsBoth(a.svc) && firstErr == nil || !needsBoth(a.svc) && len(have) == 0) {
-		return choice{addrs: have, pool: pool}, awaited
+	if awaited != nil && (needsBoth(a.Service) && firstErr == nil || !needsBoth(a.Service) && len(have) == 0) {
+		return choice{addrs: have, Pool: pool}, awaited
 	}
-	if firstErr = cmp.Or(firstErr, awaited); firstErr == nil {
+	firstErr = cmp.Or(firstErr, awaited)
+	if firstErr == nil {
 		return c, nil
 	}
-	if len(c.addrs) == 0 || needsBoth(a.svc) {
-		return choice{addrs: have, pool: pool}, firstErr
+	if len(c.addrs) == 0 || needsBoth(a.Service) {
+		return choice{addrs: have, Pool: pool}, firstErr
 	}
-	c.short = asRefusal(firstErr).cause != causeFamily
+	c.Short = asRefusal(firstErr).Cause != causeFamily
 	return c, nil
 }
 
-func (l *ledger) chooseRequested(a *account, req marks.Request) (choice, error) {
+func (l *Ledger) chooseRequested(a *Account, req marks.Request) (choice, error) {
 	var first *model.Pool
 	var awaited error
 	for _, addr := range req.Addresses {
 		pool, err := l.grantRequested(a, req, addr)
-		if awaitsNetBox(err) {
+		if awaitsSource(err) {
 			awaited = err // Go on, since another address may be refused outright.
 		} else if err != nil {
 			r := *asRefusal(err)
-			r.message = req.AddressField + ": " + r.message
+			r.Message = req.AddressField + ": " + r.Message
 			return choice{}, &r
 		}
 		first = cmp.Or(first, pool)
 	}
 	if first == nil {
-		return choice{addrs: req.Addresses}, nil // All have outlived their pools.
+		return choice{addrs: req.Addresses}, nil // The Service has them all already, from pools that are gone.
 	}
 	c, err := l.complete(a, req, first, req.Addresses)
 	return c, cmp.Or(err, awaited)
@@ -137,9 +138,9 @@ func (l *ledger) chooseRequested(a *account, req marks.Request) (choice, error) 
 
 // grantRequested returns the pool of an address that a may have. It is nil for one that a has kept
 // from a pool that is gone.
-func (l *ledger) grantRequested(a *account, req marks.Request, addr netip.Addr) (*model.Pool, error) {
+func (l *Ledger) grantRequested(a *Account, req marks.Request, addr netip.Addr) (*model.Pool, error) {
 	family := model.FamilyOf(addr)
-	if !slices.Contains(familiesOf(a.svc), family) {
+	if !slices.Contains(familiesOf(a.Service), family) {
 		return nil, refuse(causeFamily, "", "%s is %s, which is not in spec.ipFamilies, so nothing would forward it: add that family, or ask for another address", addr, family)
 	}
 	pool, _ := l.cfg.Find(addr)
@@ -147,28 +148,28 @@ func (l *ledger) grantRequested(a *account, req marks.Request, addr netip.Addr) 
 	case slices.Contains(a.ours, addr):
 		return l.poolOf(a, addr), l.mayJoin(a, "", addr)
 	case pool == nil:
-		return l.grantOutside(a, req, addr)
+		return l.grantFromSource(a, req, addr)
 	case req.PoolBindsAddresses && pool.Name != req.Pool:
 		return nil, refuse(causeBadRequest, pool.Name, "%s is in pool %q, but %s names %q: change one of them", addr, pool.Name, req.PoolField, req.Pool)
 	}
-	if err := l.cfg.Permits(pool, a.svc); err != nil {
+	if err := l.cfg.Permits(pool, a.Service); err != nil {
 		return nil, err
 	}
 	return pool, l.grantable(a, pool, addr)
 }
 
-// grantOutside looks in NetBox for an address that is in no range.
-func (l *ledger) grantOutside(a *account, req marks.Request, addr netip.Addr) (*model.Pool, error) {
-	pool := l.outsidePoolFor(a, addr)
+// grantFromSource asks a Source for an address that is in no range.
+func (l *Ledger) grantFromSource(a *Account, req marks.Request, addr netip.Addr) (*model.Pool, error) {
+	pool := l.externalPoolFor(a, addr)
 	if pool == nil {
 		return nil, refuse(causeBadRequest, "", "%s is in no pool: ask for an address from a pool, or add it to one", addr)
 	}
 	if req.PoolBindsAddresses && pool.Name != req.Pool {
 		return nil, refuse(causeBadRequest, pool.Name, "%s is not in pool %q, which %s names: change one of them", addr, req.Pool, req.PoolField)
 	}
-	err := cmp.Or(l.cfg.Permits(pool, a.svc), l.grantable(a, pool, addr))
+	err := cmp.Or(l.cfg.Permits(pool, a.Service), l.grantable(a, pool, addr))
 	if err == nil && !slices.Contains(l.shared(a, pool, model.FamilyOf(addr)), addr) {
-		_, err = l.pickOutside(a, pool, model.FamilyOf(addr), addr)
+		_, err = l.pickFromSource(a, pool, model.FamilyOf(addr), addr)
 	}
 	return pool, err
 }

@@ -1,7 +1,6 @@
 package allocator
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -9,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/base"
-	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -17,47 +15,67 @@ import (
 // reevaluating stands in the record for a re-evaluate whose move is still to be made.
 const reevaluating = "re-evaluate"
 
-// decision is what should happen to one Service.
-type decision struct {
-	svc *corev1.Service
-	// patch is nil if the Service is as it should be.
-	patch *kube.ServicePatch
-	// choice is what the Service has once the patch is in.
+// The reasons of a Decision's Problems, which become those of Events. The first three are PureLB's.
+const (
+	// ReasonFailed is the reason of a Refusal.
+	ReasonFailed        = "AllocationFailed"
+	reasonConfiguration = "ConfigurationWarning"
+	reasonDeprecation   = "DeprecationWarning"
+	// ReasonForeign says that another controller writes the Service's status.
+	ReasonForeign        = "ForeignController"
+	reasonOutsidePool    = "AddressOutsidePool"
+	reasonMismatch       = "AddressMismatch"
+	reasonSharing        = "SharingConflict"
+	reasonNoNodeInSubnet = "NoNodeInSubnet"
+	reasonReleaseFailed  = "ReleaseFailed"
+)
+
+// Decision is what should happen to one Service.
+type Decision struct {
+	// Service is the version that was decided on.
+	Service *corev1.Service
+	// Change is nil if the Service is as it should be.
+	Change *Change
+	// choice is what the Service has once the Change is written.
 	choice
-	added, removed []netip.Addr
-	// restores marks a patch that undoes someone else's change to the status.
-	restores bool
-	// refusal says why the Service lacks something that it asked for.
-	refusal *refusal
-	// notes are lasting warnings. advice goes out with a new address.
-	notes, advice []note
+	Added, Removed []netip.Addr
+	// Restores marks a Change that undoes someone else's write to the status.
+	Restores bool
+	// Refusal says why the Service lacks something that it asked for.
+	Refusal *Refusal
+	// Warnings last until their cause is mended. Advice goes out once, with a new address.
+	Warnings, Advice []model.Problem
+	// needsFinalizer is set if a Source must be told when the Service goes.
+	needsFinalizer bool
 }
 
-type note struct{ reason, message string }
+// Waits reports whether a freed address might change the decision.
+func (d *Decision) Waits() bool { return d.Refusal != nil || d.Short }
 
-// waits reports whether a freed address might change the decision.
-func (d *decision) waits() bool { return d.refusal != nil || d.short }
-
-func (d *decision) warn(reason, format string, args ...any) {
-	d.notes = append(d.notes, note{reason, fmt.Sprintf(format, args...)})
+func (d *Decision) warn(reason, format string, args ...any) {
+	d.Warnings = append(d.Warnings, model.Reasonf(reason, format, args...))
 }
 
-// decide works out one Service's addresses, and books them.
-func (l *ledger) decide(now time.Time, a *account) decision {
-	l.wake(now)
-	d := decision{svc: a.svc}
+// Decide works out one Service's addresses, and books them.
+func (l *Ledger) Decide(now time.Time, a *Account) Decision {
+	l.endRests(now)
+	d := Decision{Service: a.Service}
+	balancer, deleted := a.Service.Spec.Type == corev1.ServiceTypeLoadBalancer, a.Service.DeletionTimestamp != nil
 	switch {
-	case a.departs():
-		l.depart(now, a, &d)
-	case a.svc.Spec.Type != corev1.ServiceTypeLoadBalancer:
-		l.forgetOutside(now, a)
-		d.patch, d.removed = releasePatch(a.svc)
-	case l.cfg.Claims(a.svc) && a.svc.DeletionTimestamp == nil:
-		l.serveOutside(now, a, &d)
+	case a.hasFinalizer() && (deleted || !balancer):
+		l.giveBack(now, a, &d)
+	case !balancer:
+		l.leaveSources(now, a)
+		d.Change, d.Removed = releaseChange(a.Service)
+	case l.cfg.Claims(a.Service) && !deleted:
+		a.release = nil
+		l.track(a)
+		l.serve(a, &d)
+		l.settleClaims(now, a, &d)
 	default:
-		l.forgetOutside(now, a)
+		l.leaveSources(now, a)
 	}
-	if d.patch == nil {
+	if d.Change == nil {
 		l.book(now, a, nil)
 	} else {
 		l.book(now, a, d.addrs)
@@ -65,11 +83,12 @@ func (l *ledger) decide(now time.Time, a *account) decision {
 	return d
 }
 
-func (l *ledger) serve(a *account, d *decision) {
-	req, reqErr := marks.ReadRequest(a.svc)
-	have, record := l.holdings(a), marks.ReadAllocation(a.svc)
-	if len(have) == 0 && len(a.svc.Status.LoadBalancer.Ingress) > 0 && record == nil && !req.Reevaluate {
-		d.warn(reasonForeign, "its status has an address from another load balancer, which is left as it is: "+
+// serve decides for a Service that should have addresses from us.
+func (l *Ledger) serve(a *Account, d *Decision) {
+	req, reqErr := marks.ReadRequest(a.Service)
+	have, record := l.current(a), marks.ReadAllocation(a.Service)
+	if len(have) == 0 && len(a.Service.Status.LoadBalancer.Ingress) > 0 && record == nil && !req.Reevaluate {
+		d.warn(ReasonForeign, "its status has an address from another load balancer, which is left as it is: "+
 			"stop that one (in k3s, --disable=servicelb), and then set %s to \"true\" to get an address from a pool", marks.AnnotationReevaluate)
 		return
 	}
@@ -82,11 +101,12 @@ func (l *ledger) serve(a *account, d *decision) {
 		settled = reevaluating
 	}
 
-	d.addrs = withoutDroppedFamilies(a.svc, req, have)
+	d.addrs = withoutDroppedFamilies(a.Service, req, have)
 	err, move := reqErr, len(have) == 0 || l.mustMove(a, req, settled, d.addrs)
 	if err == nil && move {
 		var c choice
-		if c, err = l.choose(a, req); err == nil {
+		c, err = l.choose(a, req)
+		if err == nil {
 			d.choice = c
 		}
 	}
@@ -97,38 +117,38 @@ func (l *ledger) serve(a *account, d *decision) {
 		err = l.topUp(a, req, d)
 	}
 	if err != nil {
-		d.refusal = asRefusal(err)
+		d.Refusal = asRefusal(err)
 	}
 
-	d.added, d.removed = without(d.addrs, have), without(have, d.addrs)
-	d.patch = l.servePatch(a, d.addrs, settled)
-	// Entries are counted too, since another controller's may be a host name.
-	d.restores = d.patch != nil && d.patch.Status != nil && (len(without(a.ours, a.shown)) > 0 ||
-		len(without(a.shown, have)) > 0 || len(a.svc.Status.LoadBalancer.Ingress) > len(a.shown))
-	l.inspect(a, req, d)
+	d.Added, d.Removed = without(d.addrs, have), without(have, d.addrs)
+	d.Change = l.serveChange(a, d, settled)
+	// The status's entries are counted too, since another controller's entry may hold a host name and no address.
+	d.Restores = d.Change != nil && d.Change.Ingress != nil && (len(without(a.ours, a.shown)) > 0 ||
+		len(without(a.shown, have)) > 0 || len(a.Service.Status.LoadBalancer.Ingress) > len(a.shown))
+	l.addWarnings(a, req, d)
 }
 
-// holdings returns the addresses that a Service has from us, and those in its status that we adopt.
+// current returns the addresses that a Service has from us, and those in its status that we adopt.
 // Adoption takes the whole status or none of it, so that a takeover drops nothing.
-func (l *ledger) holdings(a *account) []netip.Addr {
+func (l *Ledger) current(a *Account) []netip.Addr {
 	others := without(a.shown, a.ours)
 	if len(others) == 0 || len(without(a.ours, a.shown)) > 0 {
 		return a.ours
 	}
 	// Sharers that another load balancer admitted stay together, even on terms that we would refuse.
-	pooled, takeover := false, marks.ReadAllocation(a.svc) == nil
+	pooled, takeover := false, marks.ReadAllocation(a.Service) == nil
 	for _, addr := range others {
 		if !takeover && l.contested(a, addr) {
 			return a.ours
 		}
-		rival := func(other *account) bool {
+		rival := func(other *Account) bool {
 			return other != a && (a.sharingKey == "" || other.sharingKey != a.sharingKey)
 		}
 		if _, isNode := l.net.owners[addr]; isNode || slices.ContainsFunc(l.holders[addr], rival) {
 			return a.ours
 		}
 		pool, _ := l.cfg.Find(addr)
-		pooled = pooled || pool != nil || l.outside.records[addr] != nil
+		pooled = pooled || pool != nil || l.sourceOf(addr) != ""
 	}
 	if !pooled {
 		return a.ours
@@ -148,7 +168,7 @@ func withoutDroppedFamilies(svc *corev1.Service, req marks.Request, have []netip
 }
 
 // mustMove reports whether the owner has asked for something that the Service's addresses are not.
-func (l *ledger) mustMove(a *account, req marks.Request, settled string, have []netip.Addr) bool {
+func (l *Ledger) mustMove(a *Account, req marks.Request, settled string, have []netip.Addr) bool {
 	if settled != reevaluating {
 		asked := req.Fingerprint()
 		return asked != "" && asked != settled && !l.agrees(a, req, have)
@@ -158,7 +178,7 @@ func (l *ledger) mustMove(a *account, req marks.Request, settled string, have []
 	})
 }
 
-func (l *ledger) agrees(a *account, req marks.Request, have []netip.Addr) bool {
+func (l *Ledger) agrees(a *Account, req marks.Request, have []netip.Addr) bool {
 	if len(req.Addresses) == 0 {
 		return req.Pool == "" || !slices.ContainsFunc(have, func(addr netip.Addr) bool {
 			pool := l.poolOf(a, addr)
@@ -166,16 +186,16 @@ func (l *ledger) agrees(a *account, req marks.Request, have []netip.Addr) bool {
 		})
 	}
 	// An address of a family that the request leaves open is no disagreement.
-	open := missingFamilies(a.svc, req.Addresses)
+	open := missingFamilies(a.Service, req.Addresses)
 	return len(without(req.Addresses, have)) == 0 && !slices.ContainsFunc(without(have, req.Addresses), func(addr netip.Addr) bool {
 		return !slices.Contains(open, model.FamilyOf(addr))
 	})
 }
 
 // topUp adds a family or a range that the Service lacks, from the pool that it is in.
-func (l *ledger) topUp(a *account, req marks.Request, d *decision) error {
+func (l *Ledger) topUp(a *Account, req marks.Request, d *Decision) error {
 	for _, addr := range d.addrs {
-		if pool := l.poolOf(a, addr); pool != nil && l.cfg.Permits(pool, a.svc) == nil {
+		if pool := l.poolOf(a, addr); pool != nil && l.cfg.Permits(pool, a.Service) == nil {
 			var err error
 			d.choice, err = l.complete(a, req, pool, d.addrs)
 			return err
@@ -184,8 +204,8 @@ func (l *ledger) topUp(a *account, req marks.Request, d *decision) error {
 	return nil
 }
 
-// inspect notes what is amiss with addresses that the Service keeps all the same.
-func (l *ledger) inspect(a *account, req marks.Request, d *decision) {
+// addWarnings says what is wrong with addresses that the Service keeps all the same.
+func (l *Ledger) addWarnings(a *Account, req marks.Request, d *Decision) {
 	const move = "set " + marks.AnnotationReevaluate + " to \"true\" to move the Service"
 	orphaned := false
 	for _, addr := range d.addrs {
@@ -193,20 +213,20 @@ func (l *ledger) inspect(a *account, req marks.Request, d *decision) {
 		if pool == nil {
 			orphaned = true
 			d.warn(reasonOutsidePool, "%s is in no pool any more, and stays with the Service: put it back in one, or %s", addr, move)
-		} else if l.net.stranded(pool, addr) {
-			d.warn(reasonStranded, "no node has a subnet that contains %s, so nobody announces it: correct pool %q, or add the interface to the LBNodeAgent", addr, pool.Name)
+		} else if l.net.noNodeInSubnet(pool, addr) {
+			d.warn(reasonNoNodeInSubnet, "no node has a subnet that contains %s, so nobody announces it: correct pool %q, or add the interface to the LBNodeAgent", addr, pool.Name)
 		}
 		if err := l.mayJoin(a, "", addr); err != nil {
 			d.warn(reasonSharing, "the address is kept, but: %v; or %s", err, move)
 		}
 	}
-	if len(d.addrs) > 0 && d.refusal == nil && !orphaned && !l.agrees(a, req, d.addrs) {
+	if len(d.addrs) > 0 && d.Refusal == nil && !orphaned && !l.agrees(a, req, d.addrs) {
 		d.warn(reasonMismatch, "the Service keeps %s, although it asks for %s: %s", base.JoinAddrs(d.addrs, ", "), req.Fingerprint(), move)
 	}
 	if req.FromSpec {
-		d.advice = append(d.advice, note{reasonDeprecation, "spec.loadBalancerIP is deprecated: use the annotation " + marks.AnnotationAddresses})
+		d.Advice = append(d.Advice, model.Reasonf(reasonDeprecation, "spec.loadBalancerIP is deprecated: use the annotation %s", marks.AnnotationAddresses))
 	}
-	if len(req.Addresses) > 0 && req.Pool != "" && !req.PoolBindsAddresses && d.pool != nil && d.pool.NetBox == nil {
-		d.advice = append(d.advice, note{reasonConfiguration, req.AddressField + " overrides " + req.PoolField + ": remove one of them"})
+	if len(req.Addresses) > 0 && req.Pool != "" && !req.PoolBindsAddresses && d.Pool != nil && !d.Pool.External() {
+		d.Advice = append(d.Advice, model.Reasonf(reasonConfiguration, "%s overrides %s: remove one of them", req.AddressField, req.PoolField))
 	}
 }

@@ -6,9 +6,7 @@ import (
 	"testing"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/model/marks"
 )
@@ -52,8 +50,8 @@ func TestReservedAddressesAreNeverHandedOut(t *testing.T) {
 	w.refused(w.gets("b", ""), causeExhausted)
 	w.refused(w.gets("b", "", asks("10.0.0.1")), causeReserved, "node-0")
 	w.refused(w.gets("b", "", asks("10.0.0.255")), causeReserved, "broadcast")
-	if u := w.ledger.usage(w.ledger.cfg.Pool("default"), v4); u.used != 1 || *u.free() != 0 {
-		t.Errorf("usage = %d used, %d free; want 1, 0", u.used, *u.free())
+	if u := w.ledger.Usage(w.ledger.cfg.Pool("default"), v4); u.Used != 1 || *u.Free() != 0 {
+		t.Errorf("usage = %d used, %d free; want 1, 0", u.Used, *u.Free())
 	}
 	w.group("routed", "remote: {v4pool: {pool: 10.9.0.0/30, subnet: 10.9.0.0/24}}")
 	w.gets("c", "10.9.0.0", inGroup("routed"))
@@ -62,8 +60,8 @@ func TestReservedAddressesAreNeverHandedOut(t *testing.T) {
 func TestAHugePoolIsCountedWithoutOverflow(t *testing.T) {
 	w := withDefault(t, "fd00::/64", "10.0.0.9/32")
 	w.gets("a", "fd00::1", families(prefer, v6))
-	u := w.ledger.usage(w.ledger.cfg.Pool("default"), v6)
-	if u.size.String() != "18446744073709551615" || u.used != 1 || *u.free() != math.MaxInt64 {
+	u := w.ledger.Usage(w.ledger.cfg.Pool("default"), v6)
+	if u.Size.String() != "18446744073709551615" || u.Used != 1 || *u.Free() != math.MaxInt64 {
 		t.Errorf("usage = %+v", u)
 	}
 }
@@ -161,7 +159,7 @@ func TestMultiPoolAndBalance(t *testing.T) {
 	w.refused(w.gets("a", ""), causeExhausted, "live node")
 	w.nodes("10.0.0.1/24", "10.0.1.1/24")
 	w.gets("a", "10.0.0.5 10.0.1.5")
-	if d := w.gets("b", "10.0.0.6"); !d.short {
+	if d := w.gets("b", "10.0.0.6"); !d.Short {
 		t.Error("a full range was not noticed")
 	}
 	w.gets("single", "10.0.0.7", annotate(marks.AnnotationMultiPool, "false"))
@@ -195,7 +193,7 @@ func TestOtherControllers(t *testing.T) {
 	w := withDefault(t, "10.0.0.1-10.0.0.9")
 	w.store("theirs", otherClass, status("10.0.0.1"))
 	theirs := w.services["theirs"]
-	w.noted(w.gets("k3s", "192.0.2.1", status("192.0.2.1")), reasonForeign)
+	w.noted(w.gets("k3s", "192.0.2.1", status("192.0.2.1")), ReasonForeign)
 	w.gets("adopted", "10.0.0.7", status("10.0.0.7"))
 	if w.gets("theirs", "10.0.0.1"); w.services["theirs"] != theirs || marks.Marked(w.services["k3s"]) || !marks.Marked(w.services["adopted"]) {
 		t.Error("only the Service with an address from our pool should have been written")
@@ -207,7 +205,7 @@ func TestOtherControllers(t *testing.T) {
 		t.Errorf("agents would announce another controller's %v", got)
 	}
 	w.gets("b", "10.0.0.3")
-	if d := w.ledger.decide(w.now, w.ledger.accounts["a"]); !d.restores {
+	if d := w.ledger.Decide(w.now, w.ledger.accounts["a"]); !d.Restores {
 		t.Error("the restore is not counted")
 	}
 	w.gets("a", "10.0.0.2")
@@ -235,31 +233,15 @@ func TestAPoolOnNoNodesSubnetSaysSo(t *testing.T) {
 	w := withDefault(t, "2001:db8:1::10-2001:db8:1::20")
 	w.noted(w.gets("a", "2001:db8:1::10", families(prefer, v6)))
 	w.nodes("2001:db8:2::1/64")
-	w.noted(w.gets("a", "2001:db8:1::10"), reasonStranded)
-	if got := w.ledger.trouble(w.ledger.cfg.Pool("default")); got.reason != reasonStranded {
+	w.noted(w.gets("a", "2001:db8:1::10"), reasonNoNodeInSubnet)
+	if got := w.ledger.Trouble(w.ledger.cfg.Pool("default")); got.Reason != reasonNoNodeInSubnet {
 		t.Errorf("trouble = %v", got)
-	}
-}
-
-func TestRivalryBacksOffAndForgives(t *testing.T) {
-	var r rivalry
-	now := time.Unix(1e9, 0)
-	for _, want := range []time.Duration{0, 0, 0, 30 * time.Second, time.Minute, 2 * time.Minute} {
-		if got := r.truce(now); got != want {
-			t.Fatalf("truce = %s, want %s", got, want)
-		}
-		now = now.Add(want)
-		r = r.restored(now)
-	}
-	now = now.Add(time.Hour)
-	if got := r.restored(now).truce(now); got != 0 {
-		t.Errorf("truce after an hour of peace = %s", got)
 	}
 }
 
 // lateWrite plans a write for a Service, and returns what lands it after the leader has changed.
 func (w *world) lateWrite(key string) func() {
-	patch := w.ledger.decide(w.now, w.ledger.accounts[key]).patch
+	patch := w.ledger.Decide(w.now, w.ledger.accounts[key]).Change
 	w.newLeader()
 	return func() { w.apply(key, patch) }
 }
@@ -299,7 +281,7 @@ func TestAPastedMarkDoesNotAdoptANodesAddress(t *testing.T) {
 	w := withDefault(t, "10.0.0.5")
 	w.nodes("10.0.0.1/24")
 	w.store("a", marked)
-	w.noted(w.gets("a", "10.0.0.1", status("10.0.0.1")), reasonForeign)
+	w.noted(w.gets("a", "10.0.0.1", status("10.0.0.1")), ReasonForeign)
 }
 
 func TestANewLeaderKeepsAnOverwrittenAddressForItsService(t *testing.T) {
@@ -308,7 +290,7 @@ func TestANewLeaderKeepsAnOverwrittenAddressForItsService(t *testing.T) {
 	w.gets("a-waiter", "")
 	w.store("owner", status("192.0.2.1"))
 	w.newLeader()
-	w.ledger.reserveInTurn(w.now)
+	w.ledger.ReserveInTurn(w.now)
 	w.gets("a-waiter", "")
 	w.gets("owner", "10.0.0.1")
 }
@@ -333,7 +315,7 @@ func TestAnAddedHostNameCountsAsRivalry(t *testing.T) {
 	w.store("a", func(s *corev1.Service) {
 		s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{Hostname: "lb.example.com"})
 	})
-	if d := w.ledger.decide(w.now, w.ledger.accounts["a"]); !d.restores {
+	if d := w.ledger.Decide(w.now, w.ledger.accounts["a"]); !d.Restores {
 		t.Error("the restore is not counted, so the fight would never slow down")
 	}
 }
@@ -342,36 +324,17 @@ func TestAnOddPoolNameIsQuotedAndCut(t *testing.T) {
 	w := withDefault(t, "10.0.0.1")
 	d := w.gets("a", "10.0.0.1", marked, status("10.0.0.1"), inGroup("\x1b[2J"+strings.Repeat("x", 100_000)))
 	w.noted(d, reasonMismatch)
-	if text := d.notes[0].message; strings.Contains(text, "\x1b") || len(text) > 500 {
+	if text := d.Warnings[0].Message; strings.Contains(text, "\x1b") || len(text) > 500 {
 		t.Errorf("the warning is %.600q", text)
-	}
-}
-
-func TestANewLeaderDoesNotTakeADeadNodeForLive(t *testing.T) {
-	now := time.Unix(1e9, 0)
-	lease := func(age time.Duration) []*coordinationv1.Lease {
-		return []*coordinationv1.Lease{{
-			ObjectMeta: metav1.ObjectMeta{Name: "purelb-node-a"},
-			Spec: coordinationv1.LeaseSpec{
-				HolderIdentity: new("a"), LeaseDurationSeconds: new(int32(10)), RenewTime: &metav1.MicroTime{Time: now.Add(-age)},
-			},
-		}}
-	}
-	var r roster
-	if !new(roster).update(now, lease(time.Second))[0].live || r.update(now, lease(time.Hour))[0].live {
-		t.Error("at first sight, only a fresh Lease should be live")
-	}
-	if !r.update(now, lease(time.Hour-time.Second))[0].live {
-		t.Error("a node whose clock is behind should be live once it renews")
 	}
 }
 
 func TestEveryWriteThatCanStillLandKeepsItsAddressBooked(t *testing.T) {
 	w := withDefault(t, "10.0.0.1")
 	w.store("a")
-	inDoubt := w.ledger.decide(w.now, w.ledger.accounts["a"]).patch
+	inDoubt := w.ledger.Decide(w.now, w.ledger.accounts["a"]).Change
 	w.group("default", local("", "10.0.0.2"))
-	w.ledger.decide(w.now, w.ledger.accounts["a"])
+	w.ledger.Decide(w.now, w.ledger.accounts["a"])
 	w.group("other", local("", "10.0.0.1"))
 	w.refused(w.gets("b", "", inGroup("other")), causeExhausted)
 	w.apply("a", inDoubt)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,7 +18,6 @@ import (
 	"purelb/crds/purelbv2"
 	"purelb/election"
 	"purelb/internal/base"
-	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 	"purelb/internal/model/read"
@@ -36,15 +36,16 @@ type world struct {
 	version  int
 	services map[string]*corev1.Service
 	groups   map[string]*purelbv2.ServiceGroup
-	net      network
-	ledger   *ledger
+	net      Network
+	leases   []*coordinationv1.Lease
+	ledger   *Ledger
 	// notify delivers a change to the ledger, at once unless a test delays it.
 	notify func(key string, svc *corev1.Service)
 }
 
 func newWorld(t failer) *world {
 	w := &world{t: t, now: time.Unix(1e9, 0), services: map[string]*corev1.Service{}, groups: map[string]*purelbv2.ServiceGroup{}}
-	w.notify = func(key string, svc *corev1.Service) { w.ledger.observe(w.now, key, svc) }
+	w.notify = func(key string, svc *corev1.Service) { w.ledger.Observe(w.now, key, svc) }
 	w.newLeader()
 	return w
 }
@@ -58,9 +59,9 @@ func (w *world) config() *model.Config {
 }
 
 func (w *world) newLeader() {
-	w.ledger = newLedger(w.config(), w.net)
+	w.ledger = New(w.config(), w.net)
 	for key, svc := range w.services {
-		w.ledger.observe(w.now, key, svc)
+		w.ledger.Observe(w.now, key, svc)
 	}
 }
 
@@ -89,14 +90,13 @@ func local(options string, ranges ...string) string {
 }
 
 func (w *world) nodes(addrs ...string) {
-	var members []member
+	w.leases = nil
 	for i, text := range addrs {
-		p := netip.MustParsePrefix(text)
-		m := member{live: true}
-		m.Node, m.Subnets = fmt.Sprint("node-", i), []election.Presence{{Prefix: p.Masked(), Addr: p.Addr()}}
-		members = append(members, m)
+		p, obj := netip.MustParsePrefix(text), &coordinationv1.Lease{}
+		marks.EncodeLease(election.Lease{Node: fmt.Sprint("node-", i), Duration: time.Minute, Subnets: []election.Presence{{Prefix: p.Masked(), Addr: p.Addr(), MAC: election.MAC{2, 0, 0, 0, 0, byte(i)}, Mode: election.Wire}}}, obj)
+		w.leases = append(w.leases, obj)
 	}
-	w.net = newNetwork(nil, members)
+	w.net = NewNetwork(nil, w.leases, func(*coordinationv1.Lease) bool { return true })
 	w.ledger.net = w.net
 }
 
@@ -171,69 +171,69 @@ func (w *world) delete(key string) {
 	w.notify(key, nil)
 }
 
-func (w *world) apply(key string, p *kube.ServicePatch) {
-	if svc := w.services[key]; svc == nil || svc.ResourceVersion != p.Metadata.ResourceVersion {
+func (w *world) apply(key string, p *Change) {
+	if svc := w.services[key]; svc == nil || svc.ResourceVersion != p.Version {
 		return
 	}
 	w.store(key, func(s *corev1.Service) {
-		for key, value := range p.Metadata.Annotations {
+		for key, value := range p.Annotations {
 			annotate(key, *cmp.Or(value, new("")))(s)
 		}
-		if p.Metadata.Finalizers != nil {
-			s.Finalizers = *p.Metadata.Finalizers
+		if p.Finalizers != nil {
+			s.Finalizers = *p.Finalizers
 		}
-		if p.Status != nil {
-			s.Status.LoadBalancer.Ingress = p.Status.LoadBalancer.Ingress
+		if p.Ingress != nil {
+			s.Status.LoadBalancer.Ingress = *p.Ingress
 		}
 	})
 }
 
 // settle decides and writes until a Service needs nothing more, and returns the last decision.
-func (w *world) settle(key string) decision {
+func (w *world) settle(key string) Decision {
 	w.t.Helper()
 	for range 3 {
-		d := w.ledger.decide(w.now, w.ledger.accounts[key])
-		if d.patch == nil {
+		d := w.ledger.Decide(w.now, w.ledger.accounts[key])
+		if d.Change == nil {
 			return d
 		}
-		w.apply(key, d.patch)
+		w.apply(key, d.Change)
 	}
 	w.t.Fatalf("Service %s is rewritten again and again", key)
-	return decision{}
+	return Decision{}
 }
 
 // gets edits a Service, and checks the addresses that it ends up with.
-func (w *world) gets(key, want string, edits ...edit) decision {
+func (w *world) gets(key, want string, edits ...edit) Decision {
 	w.t.Helper()
 	if len(edits) > 0 || w.services[key] == nil {
 		w.store(key, edits...)
 	}
 	d := w.settle(key)
 	if got := base.JoinAddrs(marks.StatusAddresses(w.services[key]), " "); got != want {
-		w.t.Fatalf("Service %s has %q, want %q (refusal: %v)", key, got, want, d.refusal)
+		w.t.Fatalf("Service %s has %q, want %q (refusal: %v)", key, got, want, d.Refusal)
 	}
 	return d
 }
 
-func (w *world) refused(d decision, why cause, words ...string) {
+func (w *world) refused(d Decision, why cause, words ...string) {
 	w.t.Helper()
-	if d.refusal == nil || d.refusal.cause != why {
-		w.t.Fatalf("refusal is %+v, want cause %s", d.refusal, why)
+	if d.Refusal == nil || d.Refusal.Cause != why {
+		w.t.Fatalf("refusal is %+v, want cause %s", d.Refusal, why)
 	}
 	for _, word := range words {
-		if !strings.Contains(d.refusal.message, word) {
-			w.t.Fatalf("refusal %q lacks %q", d.refusal.message, word)
+		if !strings.Contains(d.Refusal.Message, word) {
+			w.t.Fatalf("refusal %q lacks %q", d.Refusal.Message, word)
 		}
 	}
 }
 
-func (w *world) noted(d decision, reasons ...string) {
+func (w *world) noted(d Decision, reasons ...string) {
 	w.t.Helper()
 	var got []string
-	for _, n := range d.notes {
-		got = append(got, n.reason)
+	for _, n := range d.Warnings {
+		got = append(got, n.Reason)
 	}
 	if !slices.Equal(got, reasons) {
-		w.t.Fatalf("notes are %v, want %v", d.notes, reasons)
+		w.t.Fatalf("notes are %v, want %v", d.Warnings, reasons)
 	}
 }

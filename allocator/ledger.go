@@ -1,13 +1,14 @@
-// Package allocator gives Services their addresses.
+// Package allocator decides which addresses each Service gets. It has no clock, client or goroutine:
+// internal/controller tells the Ledger of every Service, and writes the Ledger's decisions to the API.
 //
-// Service status is the only database. The ledger is a pure view of it: it is told of every Service,
-// and decides for one Service at a time. The Controller is the thin loop that writes those decisions.
+// Service status is the only database, and the Ledger is a view of it. Addresses come from a pool's own
+// ranges, or from a Source such as NetBox.
 //
-// Two rules keep an address from going to two Services. It is booked from the moment that a write is
-// planned until the API shows that the write cannot land any more. And every write carries the
-// resourceVersion that it was planned on, so a later version settles its fate.
+// Two rules keep an address from going to two Services. The address is booked from the moment that a
+// write is planned until the API shows that the write cannot land any more. And every write carries the
+// resourceVersion that it was planned on, so any later version of the Service shows whether it landed.
 //
-// A former leader's write can outlive its term in the network or the API server. If it then brings a
+// A former leader's write can outlive its term in the network or the API server. If that write brings a
 // Service an address that is taken, the address never counts as that Service's, and is taken off again.
 package allocator
 
@@ -16,6 +17,7 @@ import (
 	"iter"
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -29,25 +31,26 @@ import (
 // restPeriod is how long a freed address is reused last, so that stale DNS and ARP entries reach nobody else.
 const restPeriod = 5 * time.Minute
 
-// ledger knows who has which address.
-type ledger struct {
+// Ledger knows who has which address. It is not safe for concurrent use.
+type Ledger struct {
 	cfg *model.Config
-	net network
+	net Network
+	// sources has the Source of each external pool, by the pool's name.
+	sources map[string]Source
 
-	accounts map[string]*account
-	holders  map[netip.Addr][]*account
+	accounts map[string]*Account
+	holders  map[netip.Addr][]*Account
 	// sharers lists the accounts with each sharing key, oldest first.
-	sharers map[string][]*account
-	taken   addrSet
-	// shunned is taken plus the resting addresses.
-	shunned addrSet
+	sharers map[string][]*Account
+	// busy has the accounts that have a claim on a Source, or are giving addresses back to one.
+	busy map[*Account]bool
+
+	taken, takenOrResting addrSet
+	// resting says when each address was freed, for restPeriod.
 	resting map[netip.Addr]time.Time
 	// restOrder lists freed addresses, oldest first. An entry counts only if resting agrees with it.
 	restOrder []freed
-	// frees counts changes that may let a waiting Service in.
-	frees uint64
-
-	outside outside
+	frees     uint64
 }
 
 type freed struct {
@@ -55,45 +58,65 @@ type freed struct {
 	at   time.Time
 }
 
-// account is one Service's entry.
-type account struct {
-	key        string
-	svc        *corev1.Service
+// Account is one Service's entry in the Ledger.
+type Account struct {
+	// Key is "namespace/name".
+	Key string
+	// Service is the latest version.
+	Service    *corev1.Service
 	sharingKey string
-	// shown are the addresses in its status, whoever wrote them.
+	// shown are the addresses in the Service's status, whoever wrote them.
 	shown []netip.Addr
-	// ours are the addresses that we gave it, even if someone has since wiped its status or annotations.
+	// ours are the addresses that we gave the Service, even if someone has since wiped its status or annotations.
 	ours []netip.Addr
 	// planned are the addresses of writes that were planned on version plannedOn.
 	planned   []netip.Addr
 	plannedOn string
-	// record is the last one that it carried. `kubectl replace` drops it in the very edit that asks for a move.
+	// record is the last one that the Service carried. `kubectl replace` drops it in the very edit that asks for a move.
 	record *marks.Allocation
-	// routes are the wide ones that we last recorded, and nil before that.
+	// routes are the routes wider than one address that we last recorded, and nil before that.
 	routes []netip.Prefix
-	// claims and departure are what it has under way with NetBox.
-	claims    []*claim
-	departure *departure
+	claims []*Claim
+	// release is set while the Service gives its addresses back to their Sources.
+	release *release
 }
 
-func (a *account) booked() []netip.Addr { return union(a.shown, a.ours, a.planned, a.granted()) }
+func (a *Account) booked() []netip.Addr { return union(a.shown, a.ours, a.planned, a.granted()) }
 
-func newLedger(cfg *model.Config, net network) *ledger {
-	return &ledger{
-		cfg: cfg, net: net, outside: newOutside(),
-		accounts: map[string]*account{},
-		holders:  map[netip.Addr][]*account{},
-		sharers:  map[string][]*account{},
-		resting:  map[netip.Addr]time.Time{},
+// New returns an empty Ledger.
+func New(cfg *model.Config, net Network) *Ledger {
+	return &Ledger{
+		cfg: cfg, net: net, sources: map[string]Source{},
+		accounts: map[string]*Account{}, holders: map[netip.Addr][]*Account{}, sharers: map[string][]*Account{},
+		busy: map[*Account]bool{}, resting: map[netip.Addr]time.Time{},
 	}
 }
 
-// observe records a Service as the API shows it, or its deletion if svc is nil. Versions must come in order.
-func (l *ledger) observe(now time.Time, key string, svc *corev1.Service) {
+// Configure replaces the configuration and the network, and reports whether either has changed.
+func (l *Ledger) Configure(cfg *model.Config, net Network) bool {
+	changed := cfg != l.cfg || !reflect.DeepEqual(net, l.net)
+	l.cfg, l.net = cfg, net
+	return changed
+}
+
+// Config returns the configuration in force.
+func (l *Ledger) Config() *model.Config { return l.cfg }
+
+// Account returns nil for a Service that is unknown or deleted.
+func (l *Ledger) Account(key string) *Account { return l.accounts[key] }
+
+// Holders returns the Services that have addr booked.
+func (l *Ledger) Holders(addr netip.Addr) []*Account { return l.holders[addr] }
+
+// Frees counts the changes that may let a waiting Service have an address.
+func (l *Ledger) Frees() uint64 { return l.frees }
+
+// Observe records a Service as the API shows it, or its deletion if svc is nil. Versions must come in order.
+func (l *Ledger) Observe(now time.Time, key string, svc *corev1.Service) {
 	a := l.accounts[key]
-	if a != nil && (svc == nil || svc.UID != a.svc.UID) {
+	if a != nil && (svc == nil || svc.UID != a.Service.UID) {
 		l.rebook(now, a, func() { a.shown, a.ours, a.planned = nil, nil, nil })
-		l.forgetOutside(now, a)
+		l.leaveSources(now, a)
 		l.setSharingKey(a, "")
 		delete(l.accounts, key)
 		a = nil
@@ -103,12 +126,12 @@ func (l *ledger) observe(now time.Time, key string, svc *corev1.Service) {
 	}
 	known := a != nil
 	if !known {
-		a = &account{key: key}
+		a = &Account{Key: key}
 		l.accounts[key] = a
-	} else if a.sharingKey != "" && !sameTerms(a.svc, svc) {
+	} else if a.sharingKey != "" && !sameTerms(a.Service, svc) {
 		l.frees++
 	}
-	a.svc = svc
+	a.Service = svc
 	req, _ := marks.ReadRequest(svc) // The key is read even when the addresses are bad.
 	l.setSharingKey(a, req.SharingKey)
 	l.rebook(now, a, func() {
@@ -120,6 +143,7 @@ func (l *ledger) observe(now time.Time, key string, svc *corev1.Service) {
 		record := marks.ReadAllocation(svc)
 		ours := stillOurs(a, record)
 		unplanned := without(ours, union(a.ours, a.planned))
+		// A former leader's late write may bring an address that has since gone to another.
 		if known && slices.ContainsFunc(unplanned, func(addr netip.Addr) bool { return l.contested(a, addr) }) {
 			return
 		}
@@ -128,16 +152,17 @@ func (l *ledger) observe(now time.Time, key string, svc *corev1.Service) {
 }
 
 // contested reports whether addr belongs to a node, or to a Service that a cannot share it with.
-func (l *ledger) contested(a *account, addr netip.Addr) bool {
+func (l *Ledger) contested(a *Account, addr netip.Addr) bool {
 	_, isNode := l.net.owners[addr]
 	return isNode || l.mayJoin(a, "", addr) != nil
 }
 
-// stillOurs never trusts an annotation alone, since whoever can edit a Service can write one.
-func stillOurs(a *account, record *marks.Allocation) []netip.Addr {
+// stillOurs returns the addresses that count as given by us. It never trusts an annotation alone,
+// since whoever can edit a Service can write one.
+func stillOurs(a *Account, record *marks.Allocation) []netip.Addr {
 	if record == nil {
-		if len(a.ours) == 0 && marks.Marked(a.svc) {
-			return a.shown // PureLB's work.
+		if len(a.ours) == 0 && marks.Marked(a.Service) {
+			return a.shown // The original PureLB leaves its mark, but no record.
 		}
 		return a.ours
 	}
@@ -147,17 +172,17 @@ func stillOurs(a *account, record *marks.Allocation) []netip.Addr {
 }
 
 // book keeps addrs for a write that is about to be made on the account's current version.
-func (l *ledger) book(now time.Time, a *account, addrs []netip.Addr) {
+func (l *Ledger) book(now time.Time, a *Account, addrs []netip.Addr) {
 	l.rebook(now, a, func() {
-		if a.plannedOn != a.svc.ResourceVersion {
-			a.planned, a.plannedOn = nil, a.svc.ResourceVersion
+		if a.plannedOn != a.Service.ResourceVersion {
+			a.planned, a.plannedOn = nil, a.Service.ResourceVersion
 		}
 		a.planned = union(a.planned, addrs)
 	})
 }
 
 // rebook applies a change to an account's lists, and brings the indexes in step.
-func (l *ledger) rebook(now time.Time, a *account, change func()) {
+func (l *Ledger) rebook(now time.Time, a *Account, change func()) {
 	before, wasUsed := a.booked(), union(a.shown, a.ours)
 	change()
 	after := a.booked()
@@ -165,7 +190,7 @@ func (l *ledger) rebook(now time.Time, a *account, change func()) {
 		if !slices.Contains(before, addr) {
 			l.holders[addr] = append(l.holders[addr], a)
 			l.taken.add(addr)
-			l.shunned.add(addr)
+			l.takenOrResting.add(addr)
 			delete(l.resting, addr)
 		}
 	}
@@ -176,7 +201,7 @@ func (l *ledger) rebook(now time.Time, a *account, change func()) {
 	}
 }
 
-func (l *ledger) drop(now time.Time, a *account, addr netip.Addr, wasUsed bool) {
+func (l *Ledger) drop(now time.Time, a *Account, addr netip.Addr, wasUsed bool) {
 	l.frees++
 	if removeFrom(l.holders, addr, a) {
 		return
@@ -186,27 +211,29 @@ func (l *ledger) drop(now time.Time, a *account, addr netip.Addr, wasUsed bool) 
 		l.resting[addr] = now
 		l.restOrder = append(l.restOrder, freed{addr, now})
 	} else {
-		l.shunned.remove(addr)
+		l.takenOrResting.remove(addr)
 	}
 }
 
-// wake ends the rest of addresses that were freed long enough ago.
-func (l *ledger) wake(now time.Time) {
+// endRests ends the rest of addresses that were freed long enough ago.
+func (l *Ledger) endRests(now time.Time) {
 	for len(l.restOrder) > 0 && now.Sub(l.restOrder[0].at) >= restPeriod {
-		if f := l.restOrder[0]; l.resting[f.addr].Equal(f.at) {
+		f := l.restOrder[0]
+		if l.resting[f.addr].Equal(f.at) {
 			delete(l.resting, f.addr)
-			l.shunned.remove(f.addr)
+			l.takenOrResting.remove(f.addr)
 		}
 		l.restOrder = l.restOrder[1:]
 	}
 }
 
-func (l *ledger) setSharingKey(a *account, key string) {
+func (l *Ledger) setSharingKey(a *Account, key string) {
 	if a.sharingKey == key {
 		return
 	}
 	removeFrom(l.sharers, a.sharingKey, a)
-	if a.sharingKey = key; key != "" {
+	a.sharingKey = key
+	if key != "" {
 		l.sharers[key] = append(l.sharers[key], a)
 	}
 	if len(a.booked()) > 0 {
@@ -214,21 +241,22 @@ func (l *ledger) setSharingKey(a *account, key string) {
 	}
 }
 
-// reserveInTurn books, fairly, what the workers would race for, and returns every account in that order.
-// It covers the Services whose status was wiped or overwritten while no controller ran.
-func (l *ledger) reserveInTurn(now time.Time) []*account {
-	accounts := l.inTurn(maps.Keys(l.accounts))
+// ReserveInTurn books addresses for the Services that have none, so that the order of InTurn decides and
+// not a race between workers. A Service whose status was wiped while no controller ran thus gets its
+// address back. It returns every account, in that order.
+func (l *Ledger) ReserveInTurn(now time.Time) []*Account {
+	accounts := l.InTurn(maps.Keys(l.accounts))
 	for _, a := range accounts {
 		if len(a.ours) == 0 {
-			l.decide(now, a)
+			l.Decide(now, a)
 		}
 	}
 	return accounts
 }
 
-// inTurn orders Services for allocation: those that had an address first, then the oldest.
-func (l *ledger) inTurn(keys iter.Seq[string]) []*account {
-	var accounts []*account
+// InTurn orders Services for allocation: those that had an address first, then the oldest.
+func (l *Ledger) InTurn(keys iter.Seq[string]) []*Account {
+	var accounts []*Account
 	for key := range keys {
 		accounts = append(accounts, l.accounts[key])
 	}
@@ -236,14 +264,14 @@ func (l *ledger) inTurn(keys iter.Seq[string]) []*account {
 	return accounts
 }
 
-func compareTurns(a, b *account) int {
-	record := func(a *account) int { return min(len(a.svc.Annotations[marks.AnnotationAllocation]), 1) }
-	return cmp.Or(record(b)-record(a), a.svc.CreationTimestamp.Compare(b.svc.CreationTimestamp.Time), strings.Compare(a.key, b.key))
+func compareTurns(a, b *Account) int {
+	record := func(a *Account) int { return min(len(a.Service.Annotations[marks.AnnotationAllocation]), 1) }
+	return cmp.Or(record(b)-record(a), a.Service.CreationTimestamp.Compare(b.Service.CreationTimestamp.Time), strings.Compare(a.Key, b.Key))
 }
 
 // removeFrom takes a off one list of an index, and reports whether others remain on it.
-func removeFrom[K comparable](index map[K][]*account, key K, a *account) bool {
-	index[key] = slices.DeleteFunc(index[key], func(other *account) bool { return other == a })
+func removeFrom[K comparable](index map[K][]*Account, key K, a *Account) bool {
+	index[key] = slices.DeleteFunc(index[key], func(other *Account) bool { return other == a })
 	if len(index[key]) > 0 {
 		return true
 	}

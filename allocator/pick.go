@@ -12,16 +12,16 @@ import (
 )
 
 // poolOf returns the pool in force that one of a's addresses belongs to, or nil.
-func (l *ledger) poolOf(a *account, addr netip.Addr) *model.Pool {
-	// The Service's annotation does not yet name the pool of an address that is new from NetBox.
-	if r := l.outside.records[addr]; r != nil {
-		return l.cfg.PoolAmong(r.pool, addr)
+func (l *Ledger) poolOf(a *Account, addr netip.Addr) *model.Pool {
+	// The Service's annotation does not yet name the pool of an address that is new from a Source.
+	if name := l.sourceOf(addr); name != "" {
+		return l.cfg.PoolAmong(name, addr)
 	}
-	return l.cfg.PoolOf(a.svc, addr)
+	return l.cfg.PoolOf(a.Service, addr)
 }
 
 // grantable says why a cannot have this address of pool, or returns nil.
-func (l *ledger) grantable(a *account, pool *model.Pool, addr netip.Addr) error {
+func (l *Ledger) grantable(a *Account, pool *model.Pool, addr netip.Addr) error {
 	if slices.Contains(a.ours, addr) {
 		return l.mayJoin(a, pool.Name, addr)
 	}
@@ -33,7 +33,7 @@ func (l *ledger) grantable(a *account, pool *model.Pool, addr netip.Addr) error 
 }
 
 // pick chooses one address of a family from pool. It books nothing.
-func (l *ledger) pick(a *account, pool *model.Pool, family corev1.IPFamily) (netip.Addr, error) {
+func (l *Ledger) pick(a *Account, pool *model.Pool, family corev1.IPFamily) (netip.Addr, error) {
 	if !pool.HasFamily(family) {
 		return netip.Addr{}, refuse(causeFamily, pool.Name, "pool %q has no %s addresses: add an %s range to it, or change the Service's ipFamilies or ipFamilyPolicy", pool.Name, family, family)
 	}
@@ -41,8 +41,8 @@ func (l *ledger) pick(a *account, pool *model.Pool, family corev1.IPFamily) (net
 	if len(shared) > 0 && !pool.LooseSharing {
 		return l.join(a, pool, shared)
 	}
-	if pool.NetBox != nil {
-		return l.pickOutside(a, pool, family, netip.Addr{})
+	if pool.External() {
+		return l.pickFromSource(a, pool, family, netip.Addr{})
 	}
 	ranges := rangesOf(pool, family)
 	if pool.Balance && a.sharingKey == "" {
@@ -55,7 +55,7 @@ func (l *ledger) pick(a *account, pool *model.Pool, family corev1.IPFamily) (net
 }
 
 // join returns the first of addrs that a can share, or the first refusal.
-func (l *ledger) join(a *account, pool *model.Pool, addrs []netip.Addr) (netip.Addr, error) {
+func (l *Ledger) join(a *Account, pool *model.Pool, addrs []netip.Addr) (netip.Addr, error) {
 	var first error
 	for _, addr := range addrs {
 		err := l.mayJoin(a, pool.Name, addr)
@@ -79,11 +79,11 @@ func rangesOf(pool *model.Pool, family corev1.IPFamily) []*model.Range {
 
 // pickFrom takes an address that the Service had before or was about to get; else the lowest of the
 // first range that has a free or shareable one; else the one that has rested longest.
-func (l *ledger) pickFrom(a *account, pool *model.Pool, ranges []*model.Range, shareable []netip.Addr) (netip.Addr, bool) {
+func (l *Ledger) pickFrom(a *Account, pool *model.Pool, ranges []*model.Range, shareable []netip.Addr) (netip.Addr, bool) {
 	fits := func(addr netip.Addr) bool {
 		return slices.ContainsFunc(ranges, func(r *model.Range) bool { return r.Contains(addr) }) && l.grantable(a, pool, addr) == nil
 	}
-	for _, addr := range a.favourites() {
+	for _, addr := range a.previous() {
 		if fits(addr) {
 			return addr, true
 		}
@@ -107,17 +107,17 @@ func (l *ledger) pickFrom(a *account, pool *model.Pool, ranges []*model.Range, s
 	return netip.Addr{}, false
 }
 
-// favourites includes the recorded addresses, which bring a Service back to its address after a
-// restore from backup, or when its status was wiped while no controller ran.
-func (a *account) favourites() []netip.Addr {
-	if record := marks.ReadAllocation(a.svc); record != nil {
+// previous returns the addresses that the Service has, had or was about to get. Those of its record bring it
+// back to its address after a restore from backup, or when its status was wiped while no controller ran.
+func (a *Account) previous() []netip.Addr {
+	if record := marks.ReadAllocation(a.Service); record != nil {
 		return slices.Concat(a.planned, a.ours, record.Addresses)
 	}
 	return slices.Concat(a.planned, a.ours)
 }
 
-func (l *ledger) lowestFree(pool *model.Pool, r *model.Range) (netip.Addr, bool) {
-	for addr := l.shunned.firstAbsent(r.First); r.Contains(addr); addr = l.shunned.firstAbsent(addr.Next()) {
+func (l *Ledger) lowestFree(pool *model.Pool, r *model.Range) (netip.Addr, bool) {
+	for addr := l.takenOrResting.firstAbsent(r.First); r.Contains(addr); addr = l.takenOrResting.firstAbsent(addr.Next()) {
 		if l.net.reserved(pool, r, addr) == "" {
 			return addr, true
 		}
@@ -127,15 +127,15 @@ func (l *ledger) lowestFree(pool *model.Pool, r *model.Range) (netip.Addr, bool)
 
 // pickEverywhere adds to have one address from each range that has none yet. It also reports whether a
 // range was full. A local range counts only while a live node is in its subnet.
-func (l *ledger) pickEverywhere(a *account, pool *model.Pool, have []netip.Addr) (addrs []netip.Addr, partial bool, err error) {
+func (l *Ledger) pickEverywhere(a *Account, pool *model.Pool, have []netip.Addr) (addrs []netip.Addr, partial bool, err error) {
 	switch {
 	case a.sharingKey != "":
 		return have, false, refuse(causeBadRequest, pool.Name, "a multi-pool Service cannot share: remove %s, or set %s to \"false\"", marks.AnnotationSharing, marks.AnnotationMultiPool)
-	case pool.Balance || pool.NetBox != nil:
-		return have, false, refuse(causeBadRequest, pool.Name, "pool %q balances its ranges or uses NetBox, so it cannot give one address from each range: remove %s", pool.Name, marks.AnnotationMultiPool)
+	case pool.Balance || pool.External():
+		return have, false, refuse(causeBadRequest, pool.Name, "pool %q balances its ranges or uses an IPAM such as NetBox, so it cannot give one address from each range: remove %s", pool.Name, marks.AnnotationMultiPool)
 	}
 	addrs = slices.Clone(have)
-	for _, family := range familiesOf(a.svc) {
+	for _, family := range familiesOf(a.Service) {
 		for _, r := range rangesOf(pool, family) {
 			_, live := l.net.covers(r.First)
 			if slices.ContainsFunc(addrs, r.Contains) || (pool.Type == model.TypeLocal && r.Subnet.IsValid() && !live) {
@@ -148,7 +148,7 @@ func (l *ledger) pickEverywhere(a *account, pool *model.Pool, have []netip.Addr)
 			}
 		}
 	}
-	if missing := missingFamilies(a.svc, addrs); len(addrs) == 0 || (len(missing) > 0 && needsBoth(a.svc)) {
+	if missing := missingFamilies(a.Service, addrs); len(addrs) == 0 || (len(missing) > 0 && needsBoth(a.Service)) {
 		return have, partial, refuse(causeExhausted, pool.Name, "pool %q has no %s range with a free address in a subnet of a live node: add a range, or start an agent there", pool.Name, missing[0])
 	}
 	return addrs, partial, nil

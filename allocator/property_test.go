@@ -33,8 +33,8 @@ func (c *chaos) actions() map[string]func(*rapid.T) {
 	}
 	decide := func(t *rapid.T) {
 		if key := anyKey(t); c.ledger.accounts[key] != nil {
-			if d := c.ledger.decide(c.now, c.ledger.accounts[key]); d.patch != nil {
-				c.inFlight = append(c.inFlight, func() { c.apply(key, d.patch) })
+			if d := c.ledger.Decide(c.now, c.ledger.accounts[key]); d.Change != nil {
+				c.inFlight = append(c.inFlight, func() { c.apply(key, d.Change) })
 			}
 		}
 	}
@@ -157,8 +157,8 @@ func TestPromisesHoldUnderChaos(t *testing.T) {
 		c.gets("fresh", "10.0.9.1", inGroup("spare"))
 		for addr, holders := range c.ledger.holders {
 			for _, a := range holders {
-				if !slices.Contains(marks.StatusAddresses(c.services[a.key]), addr) {
-					t.Fatalf("%s is still booked for %s", addr, a.key)
+				if !slices.Contains(marks.StatusAddresses(c.services[a.Key]), addr) {
+					t.Fatalf("%s is still booked for %s", addr, a.Key)
 				}
 			}
 		}

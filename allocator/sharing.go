@@ -8,29 +8,28 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
 // mayJoin says why a cannot be on addr beside its other holders, or returns nil.
-func (l *ledger) mayJoin(a *account, pool string, addr netip.Addr) error {
+func (l *Ledger) mayJoin(a *Account, pool string, addr netip.Addr) error {
 	for _, other := range l.holders[addr] {
 		if other == a {
 			continue
 		}
 		switch {
-		case !l.cfg.Claims(other.svc):
-			return refuse(causeSharingKey, pool, "%s is in use by Service %s, which another load balancer serves: ask for another address", addr, other.key)
+		case !l.cfg.Claims(other.Service):
+			return refuse(causeSharingKey, pool, "%s is in use by Service %s, which another load balancer serves: ask for another address", addr, other.Key)
 		case a.sharingKey == "" || a.sharingKey != other.sharingKey:
-			return refuse(causeSharingKey, pool, "%s is in use by Service %s: ask for another address, or give both the same %s", addr, other.key, marks.AnnotationSharing)
+			return refuse(causeSharingKey, pool, "%s is in use by Service %s: ask for another address, or give both the same %s", addr, other.Key, marks.AnnotationSharing)
 		}
-		if port, clash := commonPort(a.svc, other.svc); clash {
-			return refuse(causePorts, pool, "cannot share %s with Service %s, since both use port %d/%s: change a port or the sharing key", addr, other.key, port.Port, protocolOf(port))
+		if port, clash := commonPort(a.Service, other.Service); clash {
+			return refuse(causePorts, pool, "cannot share %s with Service %s, since both use port %d/%s: change a port or the sharing key", addr, other.Key, port.Port, protocolOf(port))
 		}
-		if !sameReach(a.svc, other.svc) {
+		if !sameReach(a.Service, other.Service) {
 			return refuse(causeTraffic, pool, "cannot share %s with Service %s, since the node that holds it might have no pod for one of them: "+
-				"set externalTrafficPolicy to Cluster on both, or to Local with the same namespace and selector", addr, other.key)
+				"set externalTrafficPolicy to Cluster on both, or to Local with the same namespace and selector", addr, other.Key)
 		}
 	}
 	return nil
@@ -53,7 +52,7 @@ func commonPort(a, b *corev1.Service) (corev1.ServicePort, bool) {
 
 // sameReach reports whether any node that can serve one Service can serve the other.
 func sameReach(a, b *corev1.Service) bool {
-	if !kube.LocalPolicy(a) && !kube.LocalPolicy(b) {
+	if !hasLocalPolicy(a) && !hasLocalPolicy(b) {
 		return true
 	}
 	return a.Spec.ExternalTrafficPolicy == b.Spec.ExternalTrafficPolicy && a.Namespace == b.Namespace &&
@@ -67,10 +66,10 @@ func sameTerms(a, b *corev1.Service) bool {
 }
 
 // shared lists the addresses in one pool and family of other Services with a's key, lowest first.
-func (l *ledger) shared(a *account, pool *model.Pool, family corev1.IPFamily) []netip.Addr {
+func (l *Ledger) shared(a *Account, pool *model.Pool, family corev1.IPFamily) []netip.Addr {
 	var addrs []netip.Addr
 	for _, other := range l.sharers[a.sharingKey] {
-		if other == a || !l.cfg.Claims(other.svc) {
+		if other == a || !l.cfg.Claims(other.Service) {
 			continue
 		}
 		for _, addr := range other.booked() {
@@ -81,4 +80,8 @@ func (l *ledger) shared(a *account, pool *model.Pool, family corev1.IPFamily) []
 	}
 	slices.SortFunc(addrs, netip.Addr.Compare)
 	return slices.Compact(addrs)
+}
+
+func hasLocalPolicy(svc *corev1.Service) bool {
+	return svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }

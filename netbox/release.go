@@ -69,7 +69,8 @@ func (p *Pool) Sweep(ctx context.Context, inUse func(Record) bool) (*SweepResult
 		// One record that NetBox will not let go must not keep the others, but
 		// an outage is not worth waiting out once for each.
 		if p.suspects[r.ID] == r.Description && (err == nil || ReasonOf(err) == Rejected) {
-			if err = p.giveBack(ctx, r); err == nil {
+			err = p.giveBack(ctx, r)
+			if err == nil {
 				result.Freed = append(result.Freed, r.public())
 				continue
 			}

@@ -154,7 +154,8 @@ const maxRounds = 100
 // untilSettled repeats step, which reads and then writes, while it loses races.
 func untilSettled[T any](step func() (T, error)) (result T, err error) {
 	for range maxRounds {
-		if result, err = step(); !errors.Is(err, errChanged) {
+		result, err = step()
+		if !errors.Is(err, errChanged) {
 			break
 		}
 	}

@@ -7,7 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"purelb/allocator"
+	"purelb/internal/controller"
+	"purelb/internal/controller/ipam"
 	"purelb/internal/controller/metallbconfig"
 	"purelb/internal/controller/ucloud"
 	"purelb/internal/kube"
@@ -51,8 +52,8 @@ func (d *daemon) runController(ctx context.Context) error {
 func (d *daemon) leaderJobs() ([]func(context.Context), error) {
 	o := d.Controller
 	// The token has no flag, since every user of a host can read a command line.
-	netBox := allocator.NetBoxOptions{ClusterID: o.NetBoxClusterID, Token: os.Getenv("NETBOX_USER_TOKEN")}
-	jobs := []func(context.Context){allocator.New(d.cluster, d.config, d.health, d.metrics, d.log, netBox).Run}
+	sources := ipam.Options{NetBoxClusterID: o.NetBoxClusterID, NetBoxToken: os.Getenv("NETBOX_USER_TOKEN")}
+	jobs := []func(context.Context){controller.New(d.cluster, d.config, d.health, d.metrics, d.log, sources).Run}
 	if d.Model.MetalLB.Watch {
 		jobs = append(jobs, (&metallbconfig.Reporter{Cluster: d.cluster, Config: d.config, Log: d.log}).Run)
 	}

@@ -3,6 +3,7 @@ package kinds
 
 import (
 	"purelb/crds/bgpv1"
+	"purelb/crds/kaasv1alpha1"
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/metallbv1beta2"
 	"purelb/crds/purelbv2"
@@ -29,3 +30,6 @@ var (
 	BFDProfiles       = kube.Custom[mlb.BFDProfile](mlb.Group, mlb.Version, "bfdprofiles", "BFDProfile")
 	BGPPeers          = kube.Custom[metallbv1beta2.BGPPeer](mlb.Group, metallbv1beta2.Version, "bgppeers", "BGPPeer")
 )
+
+// MetalLBConfigs are what a management cluster propagates to the clusters that it manages.
+var MetalLBConfigs = kube.Custom[kaasv1alpha1.MetalLBConfig](kaasv1alpha1.Group, kaasv1alpha1.Version, "metallbconfigs", "MetalLBConfig")

@@ -121,6 +121,14 @@ func (s Selectors) Match(set map[string]string) bool {
 	return len(s) == 0 || slices.ContainsFunc(s, func(sel labels.Selector) bool { return sel.Matches(labels.Set(set)) })
 }
 
+// External reports whether the pool's addresses come from another system, and not from Ranges.
+func (p *Pool) External() bool { return p.NetBox != nil }
+
+// InExternalPrefix reports whether the pool is external, and is set to take addresses from a prefix that contains addr.
+func (p *Pool) InExternalPrefix(addr netip.Addr) bool {
+	return p.NetBox != nil && slices.ContainsFunc(p.NetBox.Prefixes, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
+}
+
 // HasFamily reports whether the pool may have addresses of a family. A NetBox pool without prefixes may have any.
 func (p *Pool) HasFamily(family corev1.IPFamily) bool {
 	if p.NetBox != nil {

@@ -30,6 +30,11 @@ type Problem struct {
 	Warning bool
 }
 
+// Reasonf returns a Problem whose message says it all, for an Event or a condition.
+func Reasonf(reason, format string, args ...any) Problem {
+	return Problem{Reason: reason, Problem: base.Problemf("", format, args...)}
+}
+
 // Describe names an object in a message, as in "ServiceGroup purelb-system/default".
 func Describe(object corev1.ObjectReference) string {
 	return object.Kind + " " + strings.TrimPrefix(object.Namespace+"/"+object.Name, "/")

@@ -16,12 +16,15 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"purelb/crds/kaasv1alpha1"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
+	"purelb/internal/model/read"
 )
 
 const (
-	goodLabels = clusterLabel + ": shop, " + providerLabel + ": vsphere"
+	goodLabels = marks.LabelCluster + ": shop, " + marks.LabelProvider + ": vsphere"
 	goodSpec   = "ipAddressPools: [{name: a, spec: {addresses: [192.0.2.0/28]}}], l2Advertisements: [{name: a}]"
 )
 
@@ -43,11 +46,11 @@ func TestCheckNamesAFieldThatCannotBeDecoded(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	configs, err := Configs.In(client, "retail").List(t.Context())
+	configs, err := kinds.MetalLBConfigs.In(client, "retail").List(t.Context())
 	if err != nil || len(configs) != 2 {
 		t.Fatalf("the list has %d configs, and the error %v", len(configs), err)
 	}
-	if _, problems := Check(configs[0]); len(problems) == 0 || problems[0].Field != "spec.ipAddressPools[0].spec.autoAssign" {
+	if _, problems := read.MetalLBConfig(configs[0]); len(problems) == 0 || problems[0].Field != "spec.ipAddressPools[0].spec.autoAssign" {
 		t.Errorf("the problems are %v", problems)
 	}
 }
@@ -56,9 +59,9 @@ func TestCheck(t *testing.T) {
 	for _, tc := range []struct{ labels, spec, want string }{
 		{goodLabels, goodSpec, ""},
 		{goodLabels + ", kaas.mirantis.com/region: anywhere", "", ""},
-		{providerLabel + ": baremetal", goodSpec, clusterLabel + " is missing"},
-		{clusterLabel + ": shop", goodSpec, providerLabel + " is missing"},
-		{clusterLabel + ": shop, " + providerLabel + ": aws", goodSpec, `is "aws"`},
+		{marks.LabelProvider + ": baremetal", goodSpec, marks.LabelCluster + " is missing"},
+		{marks.LabelCluster + ": shop", goodSpec, marks.LabelProvider + " is missing"},
+		{marks.LabelCluster + ": shop, " + marks.LabelProvider + ": aws", goodSpec, `is "aws"`},
 		{goodLabels, "ipAddressPools: [{name: a, spec: {addresses: [192.0.2.0/28]}}, {name: b, spec: {addresses: [oops]}}]", `spec.ipAddressPools[1].spec.addresses[0]: "oops"`},
 		{goodLabels, goodSpec + ", addressPools: [{name: b, spec: {protocol: layer2, addresses: [192.0.2.8/32]}}]", "spec.addressPools[0].spec.addresses[0]: 192.0.2.8-192.0.2.8 overlaps"},
 		{goodLabels, goodSpec + ", addressPools: [{name: a, spec: {protocol: layer2, addresses: [10.0.0.8/32]}}]", `].name: the name "a" is taken`},
@@ -67,9 +70,9 @@ func TestCheck(t *testing.T) {
 		{goodLabels, "l2Advertisements: [{name: a, labels: {x: a b}}]", "spec.l2Advertisements[0].labels"},
 		{goodLabels, "bgpPeers: [{name: a}]", "spec.bgpPeers: it is not propagated"},
 		{goodLabels, "templateName: t", "spec.templateName"},
-		{goodLabels, "l2Advertisements: [" + strings.Repeat("{name: a},", maxTemplates+1) + "]", "the limit is 500"},
+		{goodLabels, "l2Advertisements: [" + strings.Repeat("{name: a},", 501) + "]", "the limit is 500"},
 	} {
-		_, problems := Check(testConfig(t, tc.labels, tc.spec))
+		_, problems := read.MetalLBConfig(testConfig(t, tc.labels, tc.spec))
 		got := model.Summary(problems)
 		if !strings.Contains(got, tc.want) || (tc.want == "" && got != "") {
 			t.Errorf("%s %.100s:\n got %q\nwant %q", tc.labels, tc.spec, got, tc.want)

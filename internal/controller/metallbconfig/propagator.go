@@ -13,8 +13,11 @@ import (
 
 	"purelb/crds/kaasv1alpha1"
 	"purelb/internal/base/wake"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
+	"purelb/internal/model/read"
 )
 
 const (
@@ -38,7 +41,7 @@ type clusterID struct{ namespace, name string }
 func (id clusterID) String() string { return id.namespace + "/" + id.name }
 
 func clusterOf(c *kaasv1alpha1.MetalLBConfig) clusterID {
-	return clusterID{c.Namespace, c.Labels[clusterLabel]}
+	return clusterID{c.Namespace, c.Labels[marks.LabelCluster]}
 }
 
 // revision is what the watch keeps of a config: enough to tell an edit from our own status write.
@@ -49,7 +52,7 @@ type revision struct {
 }
 
 func revisionOf(c *kaasv1alpha1.MetalLBConfig) *revision {
-	return &revision{clusterOf(c), string(c.UID), c.Labels[providerLabel], c.Generation}
+	return &revision{clusterOf(c), string(c.UID), c.Labels[marks.LabelProvider], c.Generation}
 }
 
 // Run works until ctx ends. Each target has a goroutine of its own, so that a
@@ -58,7 +61,7 @@ func (p *Propagator) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	workers := map[clusterID]*worker{}
-	configs := kube.Watch(ctx, Configs.In(p.Cluster.Client, ""), revisionOf)
+	configs := kube.Watch(ctx, kinds.MetalLBConfigs.In(p.Cluster.Client, ""), revisionOf)
 	// Calls come one at a time, and none after cancel, so workers needs no lock.
 	cancel := configs.Subscribe(func(_ string, before, after *revision) {
 		if after != nil {
@@ -134,7 +137,7 @@ func (w *worker) pass(ctx context.Context) (*target, error) {
 	for i := len(configs) - 1; i >= 0; i-- {
 		c := configs[i]
 		var o outcome
-		if _, problems := Check(c); len(problems) > 0 {
+		if _, problems := read.MetalLBConfig(c); len(problems) > 0 {
 			o.update = errors.New(model.Summary(problems))
 		}
 		if i > 0 && w.id.name != "" {
@@ -150,9 +153,9 @@ func (w *worker) pass(ctx context.Context) (*target, error) {
 
 // readConfigs reads afresh, so that a status is never compared with a stale copy. The winner is first.
 func (w *worker) readConfigs(ctx context.Context) ([]*kaasv1alpha1.MetalLBConfig, error) {
-	api := Configs.In(w.Cluster.Client, w.id.namespace)
+	api := kinds.MetalLBConfigs.In(w.Cluster.Client, w.id.namespace)
 	if w.id.name != "" {
-		api = api.Labeled(clusterLabel + "=" + w.id.name)
+		api = api.Labeled(marks.LabelCluster + "=" + w.id.name)
 	}
 	all, err := api.List(ctx)
 	return rank(all, w.id), err

@@ -50,7 +50,7 @@ func (r *Reporter) Run(ctx context.Context) {
 		}
 		wait = reviewEvery
 		if err := r.pass(ctx, r.Config.Current()); err != nil {
-			r.Log.Debug("cannot save the last good spec of a MetalLB object; trying again", zap.Error(err))
+			r.Log.Warn("cannot save the last good spec of a MetalLB object; trying again", zap.Error(err))
 			wait = maxRetry
 		}
 	}
@@ -64,7 +64,7 @@ func (r *Reporter) pass(ctx context.Context, cfg *model.Config) error {
 	for _, record := range cfg.MetalLBRecords {
 		problems := cfg.ProblemsOf(record.Object)
 		r.warn(record.Object, model.ReasonNoEffect, slices.DeleteFunc(slices.Clone(problems), func(p model.Problem) bool { return !p.Warning }))
-		// The allocator reports an IPAddressPool's errors, along with its status.
+		// Package status reports an IPAddressPool's errors, along with its status.
 		if record.Object.Kind != kindIPAddressPool {
 			r.warn(record.Object, reasonParseFailed, slices.DeleteFunc(problems, func(p model.Problem) bool { return p.Warning }))
 		}

@@ -14,6 +14,7 @@ import (
 
 	"purelb/crds/kaasv1alpha1"
 	"purelb/internal/base/safetext"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 )
 
@@ -93,7 +94,7 @@ func (w *worker) report(ctx context.Context, c *kaasv1alpha1.MetalLBConfig, o ou
 		return nil
 	}
 	c.Status = status
-	if _, err := Configs.In(w.Cluster.Client, c.Namespace).UpdateStatus(ctx, c); err != nil {
+	if _, err := kinds.MetalLBConfigs.In(w.Cluster.Client, c.Namespace).UpdateStatus(ctx, c); err != nil {
 		return err
 	}
 	log := w.Log.With(zap.String("metallbconfig", kube.Key(c)), zap.String("cluster", w.id.name))

@@ -188,7 +188,7 @@ func inBatches[T any](items []T, send func([]T) error) error {
 	for batches := slices.Collect(slices.Chunk(items, maxTargets)); len(batches) > 0; batches = batches[1:] {
 		batch := batches[0]
 		switch err := send(batch); {
-		case hopeless(err):
+		case nextWouldFail(err):
 			return errors.Join(append(errs, err)...)
 		case objected(err) && len(batch) > 1:
 			batches = append(batches, batch[:len(batch)/2], batch[len(batch)/2:])

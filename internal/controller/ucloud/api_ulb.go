@@ -177,7 +177,7 @@ func (a ulbAPI) addBackends(ctx context.Context, lb string, l listener, targets 
 		}
 		wg.Wait()
 		all = append(all, errs...)
-		if slices.ContainsFunc(errs, hopeless) {
+		if slices.ContainsFunc(errs, nextWouldFail) {
 			break
 		}
 	}
@@ -206,7 +206,7 @@ func (a ulbAPI) removeBackends(ctx context.Context, lb string, l listener, backe
 		if err != nil {
 			errs = append(errs, fmt.Errorf("remove %s from port %d: %w", b.target, l.port, err))
 		}
-		if hopeless(err) {
+		if nextWouldFail(err) {
 			break
 		}
 	}

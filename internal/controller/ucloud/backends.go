@@ -146,7 +146,8 @@ func movePorts(ctx context.Context, api ulbAPI, lb string, l listener, d *backen
 			d.staying++
 			continue
 		}
-		if errs = append(errs, fmt.Errorf("move %s of port %d: %w", t, l.port, err)); unavailable(err) {
+		errs = append(errs, fmt.Errorf("move %s of port %d: %w", t, l.port, err))
+		if unavailable(err) {
 			break
 		}
 	}

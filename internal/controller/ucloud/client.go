@@ -102,8 +102,8 @@ func overQuota(err error) bool {
 	return slices.ContainsFunc(causes(err), func(cause error) bool { return codeOf(cause) == codeQuota })
 }
 
-// hopeless reports whether the next call of the same sort would fail too.
-func hopeless(err error) bool { return unavailable(err) || overQuota(err) }
+// nextWouldFail reports whether the next call of the same sort would fail too.
+func nextWouldFail(err error) bool { return unavailable(err) || overQuota(err) }
 
 // unlessGone drops the error of a delete whose object is already gone.
 func unlessGone(err error) error {
@@ -113,8 +113,8 @@ func unlessGone(err error) error {
 	return err
 }
 
-// line is the connection to the API that every pass shares.
-type line struct {
+// gateway is the connection to the API that every pass shares.
+type gateway struct {
 	transport *http.Transport
 	limiter   *rate.Limiter
 	timing    timing
@@ -126,8 +126,8 @@ type line struct {
 	resume time.Time
 }
 
-func newLine(t timing, log *zap.Logger, calls *prometheus.CounterVec) *line {
-	return &line{
+func newGateway(t timing, log *zap.Logger, calls *prometheus.CounterVec) *gateway {
+	return &gateway{
 		// Idle connections are dropped early: a create sent on one that the
 		// server has just closed would have an unknown outcome.
 		transport: &http.Transport{
@@ -141,14 +141,14 @@ func newLine(t timing, log *zap.Logger, calls *prometheus.CounterVec) *line {
 }
 
 // admit waits for our own rate limit, and for the pause that throttling caused.
-func (l *line) admit(ctx context.Context) error {
+func (g *gateway) admit(ctx context.Context) error {
 	for {
-		l.mu.Lock()
-		left := time.Until(l.resume)
-		l.mu.Unlock()
+		g.mu.Lock()
+		left := time.Until(g.resume)
+		g.mu.Unlock()
 		if left <= 0 {
 			// A leader's context checks its Lease in Err.
-			return cmp.Or(l.limiter.Wait(ctx), ctx.Err())
+			return cmp.Or(g.limiter.Wait(ctx), ctx.Err())
 		}
 		if !wake.Sleep(ctx, left) {
 			return ctx.Err()
@@ -157,23 +157,23 @@ func (l *line) admit(ctx context.Context) error {
 }
 
 // observe doubles the pause while the API throttles us, and ends it otherwise.
-func (l *line) observe(throttled bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (g *gateway) observe(throttled bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	switch {
-	case time.Now().Before(l.resume): // This call left before the pause began.
+	case time.Now().Before(g.resume): // This call left before the pause began.
 	case throttled:
-		l.pause = min(max(2*l.pause, l.timing.retry), 32*l.timing.retry)
-		l.resume = time.Now().Add(l.pause)
+		g.pause = min(max(2*g.pause, g.timing.retry), 32*g.timing.retry)
+		g.resume = time.Now().Add(g.pause)
 	default:
-		l.pause = 0
+		g.pause = 0
 	}
 }
 
 // cloud calls the API with one set of settings.
 type cloud struct {
 	settings
-	line *line
+	gateway *gateway
 }
 
 // call makes one call and never repeats it.
@@ -183,21 +183,21 @@ type cloud struct {
 // links every call of that product into the binary. A client per call is what
 // lets a context reach the request.
 func (c *cloud) call(ctx context.Context, action string, req request.Common, resp response.Common) error {
-	if err := c.line.admit(ctx); err != nil {
+	if err := c.gateway.admit(ctx); err != nil {
 		return &callError{action: action, text: "not sent: " + err.Error(), unsent: true}
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.line.timing.call)
+	ctx, cancel := context.WithTimeout(ctx, c.gateway.timing.call)
 	defer cancel()
 	sdk := ucloud.NewClient(
 		&ucloud.Config{BaseUrl: c.endpoint, Region: c.region, ProjectId: c.project, UserAgent: "purelb", LogLevel: sdklog.PanicLevel},
 		&auth.Credential{PublicKey: c.publicKey, PrivateKey: c.privateKey})
 	sdk.SetTransport(roundTripper(func(r *http.Request) (*http.Response, error) {
-		return exchange(c.line.transport, r.WithContext(ctx))
+		return exchange(c.gateway.transport, r.WithContext(ctx))
 	}))
 	err := c.explain(action, sdk.InvokeAction(action, sdk.SetupRequest(req), resp))
 
 	throttled := codeOf(err) == codeThrottled
-	c.line.observe(throttled)
+	c.gateway.observe(throttled)
 	result, level := "ok", zap.DebugLevel
 	if err != nil {
 		result, level = "error", zap.InfoLevel
@@ -205,8 +205,8 @@ func (c *cloud) call(ctx context.Context, action string, req request.Common, res
 	if throttled {
 		result = "throttled"
 	}
-	c.line.calls.WithLabelValues(action, result).Inc()
-	c.line.log.Log(level, "cloud call", zap.String("action", action), zap.String("request", c.clean(resp.GetRequestUUID())), zap.Error(err))
+	c.gateway.calls.WithLabelValues(action, result).Inc()
+	c.gateway.log.Log(level, "cloud call", zap.String("action", action), zap.String("request", c.clean(resp.GetRequestUUID())), zap.Error(err))
 	return err
 }
 

@@ -58,7 +58,7 @@ func TestSettingsComeFromEnvironmentSecretAndConfigMap(t *testing.T) {
 func TestThereIsNoDefaultEndpoint(t *testing.T) {
 	w := parallelWorld(t)
 	noDial := func() {
-		w.ctl.line.transport.DialContext = func(_ context.Context, _, address string) (net.Conn, error) {
+		w.ctl.gateway.transport.DialContext = func(_ context.Context, _, address string) (net.Conn, error) {
 			t.Errorf("tried to reach %s", address)
 			return nil, errors.ErrUnsupported
 		}
@@ -71,7 +71,7 @@ func TestThereIsNoDefaultEndpoint(t *testing.T) {
 	w.wantEvent(reasonFailed, "no value for "+keyEndpoint)
 
 	// Nor does the SDK supply one, should that check ever be passed by.
-	_, err := (&cloud{settings: settings{privateKey: "key"}, line: w.ctl.line}).balancers(w.ctx)
+	_, err := (&cloud{settings: settings{privateKey: "key"}, gateway: w.ctl.gateway}).balancers(w.ctx)
 	want(t, "the call fails", err != nil, true)
 }
 
@@ -139,11 +139,11 @@ func TestThrottlingPausesEveryService(t *testing.T) {
 	if took, least := time.Since(start), (1+2+4)*w.timing.retry; took < least {
 		t.Errorf("four throttled calls took %s, want pauses of %s in all", took, least)
 	}
-	want(t, "metric", testutil.ToFloat64(w.ctl.line.calls.WithLabelValues("DescribeULBSimple", "throttled")), 4)
+	want(t, "metric", testutil.ToFloat64(w.ctl.gateway.calls.WithLabelValues("DescribeULBSimple", "throttled")), 4)
 	want(t, "failing", testutil.ToFloat64(w.ctl.failing), 2)
 	w.sim.Inject(nil)
 	w.sync("a")
-	want(t, "the pause afterwards", w.ctl.line.pause, 0)
+	want(t, "the pause afterwards", w.ctl.gateway.pause, 0)
 	want(t, "failing afterwards", testutil.ToFloat64(w.ctl.failing), 1)
 }
 

@@ -34,7 +34,9 @@ type cluster interface {
 	// secret and configMap return nil if there is none.
 	secret(ctx context.Context, key string) (values, error)
 	configMap(ctx context.Context, key string) (values, error)
-	record(svc *corev1.Service, eventType string, e event)
+	// record drops a repeated warning, until resolve is called for it.
+	record(svc *corev1.Service, eventType string, e event) (news bool)
+	resolve(svc *corev1.Service, e event)
 }
 
 // Lead serves cloud Services until ctx ends. Only the leader may call it.
@@ -145,15 +147,17 @@ func (a *apiCluster) configMap(ctx context.Context, key string) (values, error) 
 	return configMap.Data, nil
 }
 
-func (a *apiCluster) record(svc *corev1.Service, eventType string, e event) {
-	ref := kube.Services.Ref(svc)
+func (a *apiCluster) record(svc *corev1.Service, eventType string, e event) (news bool) {
 	if eventType == corev1.EventTypeNormal {
-		a.Events.Normal(kube.FromController, ref, e.reason, e.message)
-		return
+		a.Events.Normal(kube.FromController, kube.Services.Ref(svc), e.reason, e.message)
+		return true
 	}
-	// The loop drops repeats itself, since one reason may have several messages at once.
-	a.Events.Warn(kube.FromController, ref, e.reason, e.message)
-	a.Events.Resolved(ref, e.reason)
+	// Each message is a topic of its own, since one reason may have several at once.
+	return a.Events.WarnAbout(e.message, kube.FromController, kube.Services.Ref(svc), e.reason, e.message)
+}
+
+func (a *apiCluster) resolve(svc *corev1.Service, e event) {
+	a.Events.ResolvedAbout(e.message, kube.Services.Ref(svc), e.reason)
 }
 
 func checkKey(flag, key string) error {

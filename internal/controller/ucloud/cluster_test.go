@@ -18,6 +18,8 @@ import (
 // memoryCluster has the API server's rules that passes rely on: versions and
 // finalizers. The end-to-end test checks the same code against the real one.
 type memoryCluster struct {
+	warned sync.Map
+
 	mu      sync.Mutex
 	byKey   map[string]*corev1.Service
 	nodeSet map[string]*corev1.Node
@@ -116,8 +118,16 @@ func (m *memoryCluster) configMap(_ context.Context, key string) (values, error)
 	return m.sources[key], nil
 }
 
-func (m *memoryCluster) record(svc *corev1.Service, _ string, e event) {
+func (m *memoryCluster) record(svc *corev1.Service, eventType string, e event) bool {
+	if _, repeat := m.warned.Swap([2]any{svc.UID, e}, true); repeat && eventType == corev1.EventTypeWarning {
+		return false
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.events = append(m.events, svc.Name+" "+e.reason+": "+e.message)
+	return true
+}
+
+func (m *memoryCluster) resolve(svc *corev1.Service, e event) {
+	m.warned.Delete([2]any{svc.UID, e})
 }

@@ -60,7 +60,7 @@ type Controller struct {
 	log     *zap.Logger
 	now     func() time.Time
 	cluster cluster
-	line    *line
+	gateway *gateway
 	hosts   hostCache
 	writers locks
 	// noIPMode is set once the API server is seen to drop ipMode.
@@ -93,7 +93,7 @@ func newController(opts Options, t timing) (*Controller, error) {
 		Name: "purelb_ucloud_calls_total", Help: "Calls to the cloud API, by action and by result: ok, error or throttled.",
 	}, []string{"action", "result"})
 	c := &Controller{
-		opts: opts, env: env, log: opts.Log, now: time.Now, line: newLine(t, opts.Log, calls),
+		opts: opts, env: env, log: opts.Log, now: time.Now, gateway: newGateway(t, opts.Log, calls),
 		failing: prometheus.NewGauge(prometheus.GaugeOpts{
 			Name: "purelb_ucloud_failing_services", Help: "Cloud Services whose last pass failed or was refused.",
 		}),
@@ -116,7 +116,7 @@ func (c *Controller) connect(ctx context.Context) (*cloud, error) {
 	s, err := c.loadSettings(ctx)
 	switch {
 	case err == nil:
-		c.cloud = &cloud{settings: s, line: c.line}
+		c.cloud = &cloud{settings: s, gateway: c.gateway}
 	case c.cloud == nil:
 		return nil, fmt.Errorf("cloud settings: %w", err)
 	default:
@@ -182,8 +182,9 @@ func (c *Controller) report(svc *corev1.Service, eventType string, e event) {
 	if eventType == corev1.EventTypeWarning {
 		level = zap.WarnLevel
 	}
-	c.log.Log(level, e.message, zap.String("service", kube.Key(svc)), zap.String("reason", e.reason))
-	c.cluster.record(svc, eventType, e)
+	if c.cluster.record(svc, eventType, e) {
+		c.log.Log(level, e.message, zap.String("service", kube.Key(svc)), zap.String("reason", e.reason))
+	}
 }
 
 // locks gives each load balancer one writer at a time.

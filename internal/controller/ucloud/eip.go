@@ -40,7 +40,8 @@ func (p *pass) ensureAddress(ctx context.Context, lb *balancer) (*balancer, erro
 			return nil, err
 		}
 	}
-	if lb, err = p.reread(ctx, lb.id); err == nil && len(lb.public) == 0 {
+	lb, err = p.reread(ctx, lb.id)
+	if err == nil && len(lb.public) == 0 {
 		return nil, wait("%s is not bound to %s yet", p.rec.EIP.ID, lb.id)
 	}
 	return lb, err

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/model/marks"
 	"purelb/test/ulbsim"
 )
 
@@ -304,7 +305,7 @@ func TestOtherServicesAreLeftAlone(t *testing.T) {
 		w.edit(name, change)
 		w.edit(name, func(svc *corev1.Service) { svc.Finalizers = []string{finalizer} })
 		w.sync(name)
-		_, described := Describe(w.get(name))
+		_, described := marks.ReadCloudBinding(w.get(name))
 		want(t, name+" is described", described, false)
 	}
 	want(t, "calls and writes", len(w.sim.TakeCalls())+w.writes, 0)

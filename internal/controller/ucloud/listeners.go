@@ -49,7 +49,8 @@ func (p *pass) syncListeners(ctx context.Context, lb *balancer, want []frontend)
 	changed, err := p.replaceListeners(ctx, lb, p.own(all), want)
 	if changed {
 		var readErr error
-		if all, readErr = api.listeners(ctx, lb.id); readErr != nil {
+		all, readErr = api.listeners(ctx, lb.id)
+		if readErr != nil {
 			return errors.Join(err, readErr)
 		}
 	}
@@ -100,7 +101,8 @@ func (p *pass) replaceListeners(ctx context.Context, lb *balancer, own []listene
 		if codeOf(err) == codePortInUse { // The next read shows whose it is.
 			continue
 		}
-		if errs = append(errs, portError("create", f, err)); hopeless(err) {
+		errs = append(errs, portError("create", f, err))
+		if nextWouldFail(err) {
 			break
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	k8swait "k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
@@ -19,8 +18,8 @@ import (
 	"purelb/internal/kube"
 )
 
-// repeatAfter keeps a lasting warning visible: an API server drops Events after an hour.
-const repeatAfter = 30 * time.Minute
+// maxWarnings bounds what the loop remembers of a Service whose passes fail in ever new ways.
+const maxWarnings = 32
 
 // loop decides when each Service gets a pass, for one term of leadership.
 // Each pass has a goroutine of its own, so a slow one holds no other back.
@@ -41,15 +40,15 @@ type state struct {
 	followsPods, stale, audit bool
 
 	// The rest belongs to the pass that is running.
-	uid     types.UID
 	retries int
 	failing bool
-	told    map[event]time.Time
+	// warnings are those that have been reported and may still hold.
+	warnings []event
 }
 
 func newLoop(c *Controller) *loop {
 	return &loop{
-		Controller: c, timing: c.line.timing, queue: workqueue.NewTypedDelayingQueue[string](),
+		Controller: c, timing: c.gateway.timing, queue: workqueue.NewTypedDelayingQueue[string](),
 		nodesChanged: wake.NewSignal(), poolsChanged: wake.NewSignal(), states: map[string]*state{},
 	}
 }
@@ -205,7 +204,7 @@ func (l *loop) process(ctx context.Context, key string) {
 	l.queue.AddAfter(key, l.delay(s, err))
 }
 
-// conclude turns the outcome of a pass into Events, leaving out those that the last pass gave.
+// conclude turns the outcome of a pass into Events.
 func (l *loop) conclude(s *state, p *pass, err error) {
 	failing := false
 	for _, cause := range causes(err) {
@@ -222,24 +221,24 @@ func (l *loop) conclude(s *state, p *pass, err error) {
 		}
 	}
 	l.setFailing(s, failing)
-	if s.uid != p.svc.UID || s.told == nil {
-		s.uid, s.told = p.svc.UID, map[event]time.Time{}
+	lasting := slices.Clone(p.warnings)
+	for _, e := range s.warnings {
+		switch {
+		case slices.Contains(lasting, e):
+		case err != nil && e.reason != reasonRefused && len(lasting) < maxWarnings:
+			lasting = append(lasting, e) // A pass that stopped early may not have reached a warning that still holds.
+		default:
+			l.cluster.resolve(p.svc, e)
+		}
 	}
-	// A pass that stopped early may not have reached a warning that still holds.
-	maps.DeleteFunc(s.told, func(e event, at time.Time) bool {
-		return l.now().Sub(at) > repeatAfter || (err == nil || e.reason == reasonRefused) && !slices.Contains(p.warnings, e)
-	})
 	for _, e := range p.warnings {
-		if _, told := s.told[e]; told {
-			continue
-		}
-		s.told[e] = l.now()
-		if e.reason == reasonWaiting {
-			l.report(p.svc, corev1.EventTypeNormal, e)
-		} else {
+		if e.reason != reasonWaiting {
 			l.report(p.svc, corev1.EventTypeWarning, e)
+		} else if !slices.Contains(s.warnings, e) {
+			l.report(p.svc, corev1.EventTypeNormal, e)
 		}
 	}
+	s.warnings = lasting
 }
 
 func (l *loop) setFailing(s *state, failing bool) {

@@ -26,7 +26,7 @@ type pass struct {
 	rec record
 	// audit asks for a search for twins, which costs full listings.
 	audit bool
-	// warnings become Events, unless the last pass gave them too.
+	// warnings become Events when the pass ends.
 	warnings []event
 }
 
@@ -53,7 +53,7 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	var invalid error
 	p.spec, invalid = parseSpec(p.svc)
-	if err := p.vet(ctx); err != nil {
+	if err := p.verifyRecord(ctx); err != nil {
 		return err
 	}
 	leaving := p.svc.DeletionTimestamp != nil || !p.wants(p.svc)
@@ -70,7 +70,8 @@ func (p *pass) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = invalid; err == nil {
+	err = invalid
+	if err == nil {
 		err = p.serve(ctx, lb)
 	}
 	if is[refusal](err) && lb != nil && lb.id == p.rec.LB.ID {

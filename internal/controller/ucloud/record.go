@@ -1,7 +1,6 @@
 package ucloud
 
 import (
-	"cmp"
 	"encoding/json"
 	"strings"
 	"time"
@@ -88,38 +87,6 @@ func readRecord(svc *corev1.Service) (record, bool) {
 		return record{}, false
 	}
 	return r, true
-}
-
-// Binding describes the cloud load balancer of a Service.
-type Binding struct {
-	Kind Kind
-	// ID is empty until the load balancer exists.
-	ID string
-}
-
-// Describe reports whether the annotations of svc show it to be a cloud
-// Service, and on which load balancer. It calls nothing.
-func Describe(svc *corev1.Service) (Binding, bool) {
-	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer || svc.Spec.LoadBalancerClass != nil {
-		return Binding{}, false
-	}
-	if r, ok := readRecord(svc); ok {
-		if r.Tenure == kept {
-			return Binding{}, false
-		}
-		return Binding{Kind: r.Kind, ID: r.LB.ID}, true
-	}
-	for key := range svc.Annotations {
-		if strings.HasPrefix(key, annotationPrefix) {
-			s, _ := parseSpec(svc) // What could be read still describes a Service that is refused.
-			b := Binding{Kind: s.impliedKind(), ID: cmp.Or(s.id, s.provisioned)}
-			if isALB(b.ID) {
-				b.Kind = ALB
-			}
-			return b, true
-		}
-	}
-	return Binding{}, false
 }
 
 func isALB(id string) bool { return strings.HasPrefix(id, "alb-") }

@@ -52,7 +52,7 @@ func Test02FailedLookupOrLostReplyGivesNoSecondBalancer(t *testing.T) {
 		defer close(stall)
 		for _, fault := range []ulbsim.Fault{{Code: 4103}, {Code: 4086}, {Code: 110}, {Body: "{}"}, {Body: "<html>"}, {Hold: stall}} {
 			if fault.Hold != nil {
-				w.ctl.line.timing.call = 20 * time.Millisecond
+				w.ctl.gateway.timing.call = 20 * time.Millisecond
 			}
 			w.failAlways("DescribeULBSimple", fault)
 			for range 2 {

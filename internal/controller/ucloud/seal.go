@@ -31,34 +31,35 @@ func (s settings) wrote(svc *corev1.Service) bool {
 	return json.Unmarshal([]byte(svc.Annotations[recordAnnotation]), &stored) == nil && hmac.Equal(stored.Seal, s.seal(stored.record))
 }
 
-// vet cuts a record that was edited, or sealed with an earlier key, down to what
+// verifyRecord cuts a record that was edited, or sealed with an earlier key, down to what
 // the cloud bears out. It must come before any save, which would seal the rest.
 // What no listing shows stays on record, since a new resource may be hidden.
-func (p *pass) vet(ctx context.Context) error {
+func (p *pass) verifyRecord(ctx context.Context) error {
 	if p.cloud.wrote(p.svc) {
 		return nil
 	}
-	lb, err := p.vetBalancer(ctx)
+	lb, err := p.verifyBalancer(ctx)
 	if err != nil || p.rec.EIP.ID == "" {
 		return err
 	}
 	e, err := p.cloud.eip(ctx, p.rec.EIP.ID)
-	if err != nil || e == nil || p.vouchedFor(e.cloudMarks) {
+	if err != nil || e == nil || p.madeForService(e.cloudMarks) {
 		return err
 	}
-	if p.rec.EIP = (tracked{}); lb != nil {
+	p.rec.EIP = tracked{}
+	if lb != nil {
 		p.rec.EIP.ID, err = p.adoptedEIP(ctx, lb)
 	}
 	return err
 }
 
-// vetBalancer returns the recorded load balancer if its marks show it to be ours.
-func (p *pass) vetBalancer(ctx context.Context) (*balancer, error) {
+// verifyBalancer returns the recorded load balancer if its marks show it to be ours.
+func (p *pass) verifyBalancer(ctx context.Context) (*balancer, error) {
 	if p.rec.LB.ID == "" {
 		return nil, nil
 	}
 	lb, err := p.cloud.balancer(ctx, p.rec.LB.ID)
-	if err != nil || lb == nil || p.vouchedFor(lb.cloudMarks) {
+	if err != nil || lb == nil || p.madeForService(lb.cloudMarks) {
 		return lb, err
 	}
 	switch on, err := p.isOn(ctx, lb); {
@@ -72,7 +73,7 @@ func (p *pass) vetBalancer(ctx context.Context) (*balancer, error) {
 	return nil, nil
 }
 
-// vouchedFor reports whether a resource was made for this Service, even if it has been given up since.
-func (p *pass) vouchedFor(m cloudMarks) bool {
+// madeForService reports whether a resource was made for this Service, even if it has been given up since.
+func (p *pass) madeForService(m cloudMarks) bool {
 	return m.of(p.svc.UID) || m.remark == keptMarks(p.svc).remark
 }

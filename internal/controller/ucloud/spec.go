@@ -12,9 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/base/safetext"
+	"purelb/internal/model/marks"
 )
 
-const annotationPrefix = "service.beta.kubernetes.io/ucloud-load-balancer-"
+const annotationPrefix = marks.CloudAnnotationPrefix
 
 // Annotation names, without the prefix.
 const (

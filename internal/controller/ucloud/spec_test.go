@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
+	"purelb/internal/model/marks"
 	"purelb/test/ulbsim"
 )
 
@@ -237,15 +238,15 @@ func TestBadEditLeavesTheLastGoodVersionServing(t *testing.T) {
 }
 
 func TestDescribeBeforeThereIsARecord(t *testing.T) {
-	for expected, annotations := range map[Binding]ann{
-		{Kind: ULB7}:              {annProtocol: "http", annType: "inner", annMethod: "bad"},
-		{Kind: ALB, ID: "alb-1"}:  {annID: "alb-1"},
-		{Kind: ULB4, ID: "ulb-1"}: {annProvisioned: "ulb-1"},
+	for expected, annotations := range map[marks.CloudBinding]ann{
+		{Kind: "ULB7"}:              {annProtocol: "http", annType: "inner", annMethod: "bad"},
+		{Kind: "ALB", ID: "alb-1"}:  {annID: "alb-1"},
+		{Kind: "ULB4", ID: "ulb-1"}: {annProvisioned: "ulb-1"},
 	} {
 		svc := &corev1.Service{Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer}}
 		svc.Annotations = map[string]string{}
 		setAnnotations(svc, annotations)
-		got, _ := Describe(svc)
+		got, _ := marks.ReadCloudBinding(svc)
 		want(t, "binding", got, expected)
 	}
 }

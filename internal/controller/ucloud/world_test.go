@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"purelb/internal/model/marks"
 	"purelb/test/ulbsim"
 )
 
@@ -383,7 +384,7 @@ func (w *world) holding(name string) holding {
 
 // balancer returns the load balancer that a Service is on, or the zero value.
 func (w *world) balancer(name string) (lb ulbsim.Balancer) {
-	binding, _ := Describe(w.get(name))
+	binding, _ := marks.ReadCloudBinding(w.get(name))
 	w.sim.Console(func(c *ulbsim.Cloud) {
 		if b := c.Balancer(binding.ID); b != nil {
 			lb = b.Copy()

@@ -11,3 +11,9 @@ const (
 	// error. MetalLB's own CRDs have no room for that in status.
 	AnnotationLastGood = "purelb.io/last-good-spec"
 )
+
+// The labels that a MetalLBConfig must have. Its region label is ignored, as in Container Cloud since 2.26.
+const (
+	LabelCluster  = "cluster.sigs.k8s.io/cluster-name"
+	LabelProvider = "kaas.mirantis.com/provider"
+)

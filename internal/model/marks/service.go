@@ -1,6 +1,7 @@
 package marks
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/netip"
 	"slices"
@@ -63,6 +64,38 @@ func (a Allocation) String() string {
 	text, _ := json.Marshal(a) // Addresses and strings always encode.
 	return string(text)
 }
+
+// NetBoxRecord returns addr with the mask of its record, and the record's ID; or zeros.
+func (a *Allocation) NetBoxRecord(addr netip.Addr) (netip.Prefix, int64) {
+	for address, id := range a.NetBox {
+		if address.Addr() == addr {
+			return address, id
+		}
+	}
+	return netip.Prefix{}, 0
+}
+
+// SetNetBoxRecord replaces what a says of one address's record.
+func (a *Allocation) SetNetBoxRecord(address netip.Prefix, id int64) {
+	if a.NetBox == nil {
+		a.NetBox = map[netip.Prefix]int64{}
+	}
+	old, _ := a.NetBoxRecord(address.Addr())
+	delete(a.NetBox, old)
+	a.NetBox[address] = id
+}
+
+// KeepSourceMarks copies from old, which may be nil, what address sources have noted of a's addresses.
+func (a *Allocation) KeepSourceMarks(old *Allocation) {
+	for _, addr := range a.Addresses {
+		if address, id := cmp.Or(old, &Allocation{}).NetBoxRecord(addr); id != 0 {
+			a.SetNetBoxRecord(address, id)
+		}
+	}
+}
+
+// HasSourceMarks reports whether an address source must be told when the Service goes.
+func (a *Allocation) HasSourceMarks() bool { return len(a.NetBox) > 0 }
 
 // StatusAddresses returns the addresses in a Service's status, whoever put them there.
 func StatusAddresses(svc *corev1.Service) []netip.Addr {

@@ -132,7 +132,8 @@ func (c *converter) neighbor(p *model.BGPPeer) bgpv1.Neighbor {
 		n.Timers = &bgpv1.Timers{Config: timers}
 	}
 	if p.Source.IsValid() || p.BindDevice != "" {
-		if n.Transport = (&bgpv1.Transport{BindInterface: p.BindDevice}); p.Source.IsValid() {
+		n.Transport = (&bgpv1.Transport{BindInterface: p.BindDevice})
+		if p.Source.IsValid() {
 			n.Transport.LocalAddress = p.Source.String()
 		}
 	}

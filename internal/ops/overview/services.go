@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/controller/ucloud"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 )
@@ -88,7 +87,7 @@ func (s *Snapshot) Services() []Service {
 }
 
 func (s *Snapshot) inCloud(svc *corev1.Service) bool {
-	_, described := ucloud.Describe(svc)
+	_, described := marks.ReadCloudBinding(svc)
 	return svc.Spec.Type == corev1.ServiceTypeLoadBalancer && svc.Spec.LoadBalancerClass == nil &&
 		!s.Config.Claims(svc) && (described || s.Options.Cloud)
 }
@@ -109,8 +108,8 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 			}
 		}
 	case s.inCloud(svc):
-		binding, _ := ucloud.Describe(svc)
-		out.Pool, out.Type = binding.ID, string(binding.Kind)
+		binding, _ := marks.ReadCloudBinding(svc)
+		out.Pool, out.Type = binding.ID, binding.Kind
 		if len(svc.Status.LoadBalancer.Ingress) == 0 {
 			s.checkPending(svc, &out)
 		}

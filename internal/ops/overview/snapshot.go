@@ -208,7 +208,7 @@ func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
 			s.sharers[addr] = append(s.sharers[addr], svc)
 		}
 	}
-	s.explained = allocator.Explain(s.Config, s.services, s.Nodes, s.leases)
+	s.explained = allocator.Explain(time.Now(), s.Config, s.services, s.Nodes, s.leases)
 }
 
 func (s *Snapshot) member(node string) *Member {

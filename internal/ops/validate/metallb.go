@@ -10,8 +10,8 @@ import (
 	"purelb/crds/kaasv1alpha1"
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/metallbv1beta2"
-	"purelb/internal/controller/metallbconfig"
 	"purelb/internal/model"
+	"purelb/internal/model/read"
 	"purelb/internal/ops/manifest"
 	"purelb/internal/ops/metallb"
 )
@@ -96,7 +96,7 @@ func (r *Result) Locate(p model.Problem) manifest.Problem {
 // readMetalLBConfig checks a config apart from the other documents, since it describes another cluster.
 func readMetalLBConfig(r *Result, d *manifest.Document) {
 	if c := decode[kaasv1alpha1.MetalLBConfig](r, d); c != nil {
-		pools, problems := metallbconfig.Check(c)
+		pools, problems := read.MetalLBConfig(c)
 		for _, p := range problems {
 			r.place(p)
 		}

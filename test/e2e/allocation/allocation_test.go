@@ -11,8 +11,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 	"purelb/test/lab"
@@ -33,6 +35,7 @@ func TestController(t *testing.T) {
 		{"the leader dies amid 50 creates", leaderDies},
 		{"a waiting Service is served once the cause is gone", waiting},
 		{"a bad group hurts only itself", badGroup},
+		{"a status that cannot be written is reported", statusRefused},
 		{"other load balancers", rivals},
 		{"a stopping leader hands over", handOver},
 	} {
@@ -249,4 +252,37 @@ func handOver(t *testing.T, l *lab.Lab) {
 			t.Errorf("the old leader wrote: %s", w)
 		}
 	}
+}
+
+func statusRefused(t *testing.T, l *lab.Lab) {
+	l.Apply(t, `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: frozen}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [purelb.io], apiVersions: ["*"], operations: [UPDATE], resources: [servicegroups/status], resourceNames: [frozen]}]
+  validations: [{expression: "false", message: this status is frozen, reason: Forbidden}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: frozen}
+spec: {policyName: frozen, validationActions: [Deny]}
+`)
+	l.Apply(t, lanGroup("frozen", "192.168.1.90"))
+	lab.Eventually(t, "the policy to take effect", func() error {
+		sg, err := kinds.ServiceGroups.In(l.Kube, lab.Namespace).Get(t.Context(), "frozen")
+		if err == nil {
+			_, err = kinds.ServiceGroups.In(l.Kube, lab.Namespace).UpdateStatus(t.Context(), sg)
+		}
+		if apierrors.IsForbidden(err) {
+			return nil
+		}
+		return fmt.Errorf("a write gives %w", err)
+	})
+	l.Apply(t, lanGroup("frozen", "192.168.1.90-192.168.1.91"))
+	l.WaitEvent(t, lab.Namespace+"/frozen", "StatusWriteFailed", "this status is frozen")
+	leader(t, l).Purelb.WaitLog(t, "this status is frozen")
+	l.Kubectl(t, "delete", "validatingadmissionpolicybinding", "frozen")
+	l.WaitGroupCondition(t, lab.Namespace+"/frozen", "the status to catch up", func(c *metav1.Condition) bool { return c.ObservedGeneration == 2 })
 }

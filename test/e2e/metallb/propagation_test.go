@@ -19,7 +19,6 @@ import (
 
 	"purelb/crds/kaasv1alpha1"
 	mlb "purelb/crds/metallbv1beta1"
-	"purelb/internal/controller/metallbconfig"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/test/lab"
@@ -61,7 +60,7 @@ func (f fleet) wait(t *testing.T, name, update, propagate string) (c *kaasv1alph
 		return r != nil && !r.Time.IsZero() && strings.Contains(r.Message, words) && r.Success == (r.Message == success)
 	}
 	lab.Eventually(t, "the status of "+name, func() (err error) {
-		if c, err = metallbconfig.Configs.In(f.Kube, project).Get(t.Context(), name); err != nil {
+		if c, err = kinds.MetalLBConfigs.In(f.Kube, project).Get(t.Context(), name); err != nil {
 			return err
 		}
 		s := c.Status
@@ -112,7 +111,7 @@ func TestPropagation(t *testing.T) {
 
 	lab.Step(t, "each flag installs only its own CRDs", func(t *testing.T) {
 		lab.Eventually(t, "the CRD of MetalLBConfig", func() error {
-			_, err := metallbconfig.Configs.In(f.Kube, "").List(t.Context())
+			_, err := kinds.MetalLBConfigs.In(f.Kube, "").List(t.Context())
 			return err
 		})
 		if _, err := kinds.IPAddressPools.In(f.Kube, "").List(t.Context()); !apierrors.IsNotFound(err) {
@@ -184,7 +183,7 @@ func TestPropagation(t *testing.T) {
 		defer waiting.Close()
 		f.configure(t, "managed-l2", "managed-cluster", poolEntries(services))
 		f.wait(t, "managed-l2", updated, propagated)
-		if c, err := metallbconfig.Configs.In(f.Kube, project).Get(t.Context(), "hung"); err != nil || c.Status.PropagateResult != nil {
+		if c, err := kinds.MetalLBConfigs.In(f.Kube, project).Get(t.Context(), "hung"); err != nil || c.Status.PropagateResult != nil {
 			t.Errorf("the other cluster was served only after the hung one gave up: %+v, %v", c, err)
 		}
 		lab.Must(t, hung.Close())
@@ -214,7 +213,7 @@ func TestPropagation(t *testing.T) {
 		f.configure(t, "a-rival", "managed-cluster", poolEntries("rival=10.7.0.0/24"))
 		f.wait(t, "a-rival", `the older MetalLBConfig "managed-l2"`, "nothing is propagated")
 		versions := func() (all []string) {
-			configs, err := metallbconfig.Configs.In(f.Kube, project).List(t.Context())
+			configs, err := kinds.MetalLBConfigs.In(f.Kube, project).List(t.Context())
 			lab.Must(t, err)
 			for _, c := range configs {
 				all = append(all, c.Name+"@"+c.ResourceVersion)
@@ -234,7 +233,7 @@ func TestPropagation(t *testing.T) {
 	})
 
 	lab.Step(t, "deleting a config leaves its objects", func(t *testing.T) {
-		lab.Must(t, metallbconfig.Configs.In(f.Kube, project).Delete(t.Context(), "managed-l2", ""))
+		lab.Must(t, kinds.MetalLBConfigs.In(f.Kube, project).Delete(t.Context(), "managed-l2", ""))
 		f.wait(t, "a-rival", updated, propagated)
 		f.wantPools(t, "rival=10.7.0.0/24 "+services+" theirs=10.9.0.0/24")
 		l.Client.WaitFetch(t, l.WaitAddresses(t, "web", 1)[0])

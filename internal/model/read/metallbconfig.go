@@ -1,6 +1,7 @@
-package metallbconfig
+package read
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,27 +15,18 @@ import (
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/internal/base"
 	"purelb/internal/base/safetext"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
-	"purelb/internal/model/read"
-)
-
-// The labels that a MetalLBConfig must have. Its region label is ignored, as
-// in Container Cloud since 2.26.
-const (
-	clusterLabel  = "cluster.sigs.k8s.io/cluster-name"
-	providerLabel = "kaas.mirantis.com/provider"
+	"purelb/internal/model/marks"
 )
 
 // maxTemplates bounds the objects of one MetalLBConfig.
 const maxTemplates = 500
 
-// Configs is the kind MetalLBConfig.
-var Configs = kube.Custom[kaasv1alpha1.MetalLBConfig](kaasv1alpha1.Group, kaasv1alpha1.Version, "metallbconfigs", "MetalLBConfig")
-
-// Check returns c's valid pools, and the errors that keep it from being
+// MetalLBConfig returns c's valid pools, and the errors that keep it from being
 // propagated. The templates get the checks that the target would give the objects.
-func Check(c *kaasv1alpha1.MetalLBConfig) ([]*model.Pool, []model.Problem) {
+func MetalLBConfig(c *kaasv1alpha1.MetalLBConfig) ([]*model.Pool, []model.Problem) {
 	k := &configChecker{config: c, paths: map[string]string{}}
 	if bad := kube.BadFieldOf(c); bad != nil {
 		k.fail(bad.Field, bad.Fix, "%s", bad.Message)
@@ -47,21 +39,21 @@ func Check(c *kaasv1alpha1.MetalLBConfig) ([]*model.Pool, []model.Problem) {
 	}
 	var objects model.MetalLBObjects
 	for i, t := range c.Spec.AddressPools {
-		if meta, ok := k.template(kindAddressPool, "addressPools", i, t.TemplateMeta); ok {
+		if meta, ok := k.template("AddressPool", "addressPools", i, t.TemplateMeta); ok {
 			objects.AddressPools = append(objects.AddressPools, &mlb.AddressPool{ObjectMeta: meta, Spec: t.Spec})
 		}
 	}
 	for i, t := range c.Spec.IPAddressPools {
-		if meta, ok := k.template(kindIPAddressPool, "ipAddressPools", i, t.TemplateMeta); ok {
+		if meta, ok := k.template("IPAddressPool", "ipAddressPools", i, t.TemplateMeta); ok {
 			objects.IPAddressPools = append(objects.IPAddressPools, &mlb.IPAddressPool{ObjectMeta: meta, Spec: t.Spec})
 		}
 	}
 	for i, t := range c.Spec.L2Advertisements {
-		if meta, ok := k.template(kindL2Advertisement, "l2Advertisements", i, t.TemplateMeta); ok {
-			objects.L2Advertisements = append(objects.L2Advertisements, &mlb.L2Advertisement{ObjectMeta: meta, Spec: valueOf(t.Spec)})
+		if meta, ok := k.template("L2Advertisement", "l2Advertisements", i, t.TemplateMeta); ok {
+			objects.L2Advertisements = append(objects.L2Advertisements, &mlb.L2Advertisement{ObjectMeta: meta, Spec: *cmp.Or(t.Spec, &mlb.L2AdvertisementSpec{})})
 		}
 	}
-	cfg := read.Build(model.Objects{MetalLB: objects}, model.Options{})
+	cfg := Build(model.Objects{MetalLB: objects}, model.Options{})
 	for _, p := range cfg.Problems {
 		if !p.Warning {
 			k.fail(k.paths[model.Describe(p.Object)]+"."+strings.TrimPrefix(p.Field, "metadata."), p.Fix, "%s", p.Message)
@@ -79,7 +71,7 @@ type configChecker struct {
 
 func (k *configChecker) fail(field, fix, format string, args ...any) {
 	k.problems = append(k.problems, model.Problem{
-		Object: Configs.Ref(k.config), Reason: model.ReasonInvalid,
+		Object: kinds.MetalLBConfigs.Ref(k.config), Reason: model.ReasonInvalid,
 		Problem: base.Problem{
 			Field:   field,
 			Message: fmt.Sprintf(format, args...),
@@ -90,15 +82,15 @@ func (k *configChecker) fail(field, fix, format string, args ...any) {
 
 func (k *configChecker) labels() {
 	const field, providers = "metadata.labels", `set it to "vsphere" or "baremetal"`
-	if k.config.Labels[clusterLabel] == "" {
-		k.fail(field, "set it to the target cluster's name", "the label %s is missing", clusterLabel)
+	if k.config.Labels[marks.LabelCluster] == "" {
+		k.fail(field, "set it to the target cluster's name", "the label %s is missing", marks.LabelCluster)
 	}
-	switch provider := k.config.Labels[providerLabel]; provider {
+	switch provider := k.config.Labels[marks.LabelProvider]; provider {
 	case "vsphere", "baremetal":
 	case "":
-		k.fail(field, providers, "the label %s is missing", providerLabel)
+		k.fail(field, providers, "the label %s is missing", marks.LabelProvider)
 	default:
-		k.fail(field, providers, "the label %s is %q", providerLabel, provider)
+		k.fail(field, providers, "the label %s is %q", marks.LabelProvider, provider)
 	}
 }
 

@@ -1,4 +1,4 @@
-package allocator
+package status
 
 import (
 	"context"
@@ -11,15 +11,15 @@ import (
 )
 
 // putIPAddressPools writes MetalLB's counters. MetalLB's own CRD drops the condition beside them.
-func (w *statusWriter) putIPAddressPools(ctx context.Context, s *survey) error {
+func (w *Writer) putIPAddressPools(ctx context.Context, s *Snapshot) error {
 	var errs []error
 	for _, pool := range s.cfg.Objects.MetalLB.IPAddressPools {
 		ref := kinds.IPAddressPools.Ref(pool)
 		p, inForce := s.pools[ref]
 		status := mlb.IPAddressPoolStatus{Conditions: []metav1.Condition{s.ready(ref, inForce && p.Stale, p.trouble)}}
 		if inForce {
-			status.AssignedIPv4, status.AvailableIPv4 = p.v4.used, *p.v4.free()
-			status.AssignedIPv6, status.AvailableIPv6 = p.v6.used, *p.v6.free()
+			status.AssignedIPv4, status.AvailableIPv4 = p.v4.Used, *p.v4.Free()
+			status.AssignedIPv6, status.AvailableIPv6 = p.v6.Used, *p.v6.Free()
 		}
 		errs = append(errs, putStatus(ctx, w, kinds.IPAddressPools, pool, status, func(pool *mlb.IPAddressPool) (*mlb.IPAddressPoolStatus, *[]metav1.Condition) {
 			return &pool.Status, &pool.Status.Conditions

@@ -1,26 +1,29 @@
-package allocator
+package status
 
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/allocator"
 	"purelb/crds/purelbv2"
 	"purelb/election"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
-// survey is the state of the pools and nodes at one moment. Status and metrics are made from it.
-type survey struct {
-	cfg     *model.Config
-	members []member
+// Snapshot is the state of the pools and nodes at one moment. Status and metrics are made from it.
+type Snapshot struct {
+	cfg *model.Config
+	// agents has the Leases that are alive.
+	agents []*coordinationv1.Lease
 	// pools has the pools in force, by their object.
 	pools   map[corev1.ObjectReference]poolState
 	pending int
@@ -28,51 +31,33 @@ type survey struct {
 
 type poolState struct {
 	*model.Pool
-	v4, v6 usage
+	v4, v6 allocator.Usage
 	// trouble is set if the pool is valid but does not work.
-	trouble note
+	trouble model.Problem
 }
 
-func (t *term) survey() *survey {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	l := t.ledger
-	s := &survey{cfg: l.cfg, members: t.members, pools: map[corev1.ObjectReference]poolState{}}
-	for _, pool := range l.cfg.Pools {
-		s.pools[pool.Object] = poolState{pool, l.usage(pool, corev1.IPv4Protocol), l.usage(pool, corev1.IPv6Protocol), l.trouble(pool)}
-	}
-	for _, refused := range t.waiting {
-		if refused {
-			s.pending++
-		}
+// NewSnapshot copies what it needs from l. pending counts the Services that lack an address that they asked for.
+func NewSnapshot(l *allocator.Ledger, liveLeases []*coordinationv1.Lease, pending int) *Snapshot {
+	s := &Snapshot{l.Config(), liveLeases, map[corev1.ObjectReference]poolState{}, pending}
+	for _, pool := range s.cfg.Pools {
+		s.pools[pool.Object] = poolState{pool, l.Usage(pool, corev1.IPv4Protocol), l.Usage(pool, corev1.IPv6Protocol), l.Trouble(pool)}
 	}
 	return s
 }
 
-func (l *ledger) trouble(pool *model.Pool) note {
-	if pool.NetBox != nil {
-		return l.outsideTrouble(pool)
-	}
-	stranded := slices.DeleteFunc(slices.Clone(pool.Ranges), func(r model.Range) bool { return !l.net.stranded(pool, r.First) })
-	// A multi-pool group is meant to list subnets that have no node yet.
-	if len(stranded) == 0 || (pool.MultiPool && len(stranded) < len(pool.Ranges)) {
-		return note{}
-	}
-	return note{reasonStranded, fmt.Sprintf("%s: no node has a subnet that contains %s; correct the range, "+
-		"add its interface to the LBNodeAgent, or use spec.remote for routed addresses", stranded[0].Field, stranded[0])}
-}
-
-// ready returns the Ready condition of an object that is in force, or not, as given.
-func (s *survey) ready(object corev1.ObjectReference, stale bool, trouble note) metav1.Condition {
+// ready returns the Ready condition of an object from its problems, or else its trouble. stale says that its last good version is in force.
+func (s *Snapshot) ready(object corev1.ObjectReference, stale bool, trouble model.Problem) metav1.Condition {
 	problems := s.cfg.ProblemsOf(object)
 	c := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Message: model.Summary(problems)}
 	switch bad := model.FirstError(problems); {
 	case bad != nil:
-		if c.Reason = bad.Reason; stale {
+		c.Reason = bad.Reason
+		if stale {
 			c.Message += ". The last good version stays in force"
 		}
-	case trouble.reason != "":
-		if c.Reason, c.Message = trouble.reason, trouble.message; c.Reason == reasonUnchecked {
+	case trouble.Reason != "":
+		c.Reason, c.Message = trouble.Reason, trouble.Message
+		if c.Reason == allocator.ReasonUnchecked {
 			c.Status = metav1.ConditionUnknown
 		}
 	default:
@@ -81,7 +66,7 @@ func (s *survey) ready(object corev1.ObjectReference, stale bool, trouble note) 
 	return c
 }
 
-func (s *survey) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupStatus {
+func (s *Snapshot) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupStatus {
 	ref := kinds.ServiceGroups.Ref(sg)
 	p, inForce := s.pools[ref]
 	status := purelbv2.ServiceGroupStatus{
@@ -91,7 +76,8 @@ func (s *survey) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupSta
 	if !inForce {
 		return status
 	}
-	switch status.IPAM = "Cluster"; {
+	status.IPAM = "Cluster"
+	switch {
 	case p.NetBox != nil:
 		status.IPAM, status.Announce = "NetBox", "BySubnet"
 		for _, prefix := range p.NetBox.Prefixes {
@@ -105,8 +91,8 @@ func (s *survey) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupSta
 	for _, r := range p.Ranges {
 		status.Addresses = append(status.Addresses, r.String())
 	}
-	status.AllocatedIPv4, status.AllocatedIPv6, status.AllocatedCount = p.v4.used, p.v6.used, p.v4.used+p.v6.used
-	status.AvailableIPv4, status.AvailableIPv6 = p.v4.free(), p.v6.free()
+	status.AllocatedIPv4, status.AllocatedIPv6, status.AllocatedCount = p.v4.Used, p.v6.Used, p.v4.Used+p.v6.Used
+	status.AvailableIPv4, status.AvailableIPv6 = p.v4.Free(), p.v6.Free()
 	for _, namespace := range p.Homes {
 		if s.cfg.Home(namespace) == p.Pool {
 			status.BoundNamespaces = append(status.BoundNamespaces, namespace)
@@ -115,13 +101,14 @@ func (s *survey) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupSta
 	return status
 }
 
-func (s *survey) agentStatus(a *purelbv2.LBNodeAgent, nodes *kube.Cache[corev1.Node]) purelbv2.LBNodeAgentStatus {
+func (s *Snapshot) agentStatus(a *purelbv2.LBNodeAgent, nodes *kube.Cache[corev1.Node]) purelbv2.LBNodeAgentStatus {
 	ref := kinds.LBNodeAgents.Ref(a)
 	status := purelbv2.LBNodeAgentStatus{LastGoodSpec: s.cfg.LastGoodAgent(a)}
 	var slow []string
-	for _, m := range s.members {
+	for _, obj := range s.agents {
+		m, err := marks.DecodeLease(obj)
 		node := nodes.Get(m.Node)
-		if !m.live || node == nil || s.cfg.AgentFor(node.Labels).Object != ref {
+		if err != nil || node == nil || s.cfg.AgentFor(node.Labels).Object != ref {
 			continue
 		}
 		status.ActiveLeases++
@@ -136,7 +123,7 @@ func (s *survey) agentStatus(a *purelbv2.LBNodeAgent, nodes *kube.Cache[corev1.N
 		fast.Status, fast.Reason = metav1.ConditionFalse, "LeasesOnly"
 		fast.Message = safetext.Clip("Failover takes a Lease's duration, and needs the API server, on "+strings.Join(slow, ", "), 1024)
 	}
-	ready := s.ready(ref, status.LastGoodSpec != nil, note{})
+	ready := s.ready(ref, status.LastGoodSpec != nil, model.Problem{})
 	status.Conditions = []metav1.Condition{ready, fast}
 	return status
 }

@@ -1,15 +1,13 @@
-package allocator
+package status
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -45,7 +43,7 @@ func trimSpeaker(s *bgpv1.BGPNodeStatus) *speakerReport {
 
 // passBGP writes the status of every BGPConfiguration. The leader alone does, so
 // the nodes have nothing to fight over.
-func (w *statusWriter) passBGP(ctx context.Context, s *survey) error {
+func (w *Writer) passBGP(ctx context.Context, s *Snapshot) error {
 	var errs []error
 	for _, obj := range s.cfg.Objects.BGPConfigurations {
 		if slices.Contains(obj.Finalizers, k8gobgpFinalizer) {
@@ -55,9 +53,9 @@ func (w *statusWriter) passBGP(ctx context.Context, s *survey) error {
 			continue
 		}
 		if w.speakers == nil {
-			w.speakers = kube.Watch(ctx, kinds.BGPNodeStatuses.In(w.cluster.Client, ""), trimSpeaker)
-			kube.NotifyOn(w.surveyDue, w.speakers)
-			kube.NotifyOn(w.surveyDue, w.cluster.Nodes())
+			w.speakers = kube.Watch(ctx, kinds.BGPNodeStatuses.In(w.Cluster.Client, ""), trimSpeaker)
+			kube.NotifyOn(w.Due, w.speakers)
+			kube.NotifyOn(w.Due, w.Cluster.Nodes())
 		}
 		if !w.speakers.Synced() {
 			errs = append(errs, errors.New("the nodes' BGP statuses are not read yet"))
@@ -71,8 +69,8 @@ func (w *statusWriter) passBGP(ctx context.Context, s *survey) error {
 	return errors.Join(errs...)
 }
 
-func (w *statusWriter) removeBGPFinalizer(ctx context.Context, cached *bgpv1.BGPConfiguration) error {
-	api := kinds.BGPConfigurations.In(w.cluster.Client, cached.Namespace)
+func (w *Writer) removeBGPFinalizer(ctx context.Context, cached *bgpv1.BGPConfiguration) error {
+	api := kinds.BGPConfigurations.In(w.Cluster.Client, cached.Namespace)
 	obj, err := api.Get(ctx, cached.Name)
 	if err == nil {
 		rest := slices.DeleteFunc(obj.Finalizers, func(f string) bool { return f == k8gobgpFinalizer })
@@ -86,19 +84,20 @@ func stampBGP(before bgpv1.BGPConfigurationStatus, status *bgpv1.BGPConfiguratio
 	if c := meta.FindStatusCondition(status.Conditions, bgpv1.ConditionRouterIDResolved); c != nil && c.Status == metav1.ConditionTrue {
 		status.RouterIDResolutionTime = &c.LastTransitionTime
 	}
-	if status.LastReconcileTime = before.LastReconcileTime; !reflect.DeepEqual(before, *status) {
+	status.LastReconcileTime = before.LastReconcileTime
+	if !reflect.DeepEqual(before, *status) {
 		status.LastReconcileTime = new(metav1.Now())
 	}
 }
 
-func (w *statusWriter) bgpStatus(s *survey, obj *bgpv1.BGPConfiguration) bgpv1.BGPConfigurationStatus {
+func (w *Writer) bgpStatus(s *Snapshot, obj *bgpv1.BGPConfiguration) bgpv1.BGPConfigurationStatus {
 	ref := kinds.BGPConfigurations.Ref(obj)
 	inForce := s.cfg.BGP.Object == ref
 	status := bgpv1.BGPConfigurationStatus{ObservedGeneration: obj.Generation, LastGoodSpec: model.HidePasswords(s.cfg.LastGoodBGP(obj))}
-	var trouble note
+	var trouble model.Problem
 	var resolved []metav1.Condition
 	if inForce {
-		trouble, resolved = w.surveySpeakers(s.cfg, &status)
+		trouble, resolved = w.sumSpeakers(s.cfg, &status)
 	}
 	ready := s.ready(ref, inForce && s.cfg.BGP.Stale, trouble)
 	// These two reasons are k8gobgp's.
@@ -110,18 +109,18 @@ func (w *statusWriter) bgpStatus(s *survey, obj *bgpv1.BGPConfiguration) bgpv1.B
 	if len(warnings) > 0 {
 		supported.Status, supported.Reason, supported.Message = metav1.ConditionFalse, model.ReasonNoEffect, model.Summary(warnings)
 	}
-	w.warnBGP(ref, model.ReasonPeerGroupMissing, model.Summary(slices.DeleteFunc(warnings, func(p model.Problem) bool { return p.Reason != model.ReasonPeerGroupMissing })))
+	w.warn(ref, model.ReasonPeerGroupMissing, model.Summary(slices.DeleteFunc(warnings, func(p model.Problem) bool { return p.Reason != model.ReasonPeerGroupMissing })))
 	status.Conditions = slices.Concat([]metav1.Condition{ready, supported}, resolved)
 	return status
 }
 
-// surveySpeakers adds up the nodes. It returns what keeps any from applying the
+// sumSpeakers adds up the nodes. It returns what keeps any from applying the
 // configuration, and the RouterIDResolved condition if a node has a peer.
-func (w *statusWriter) surveySpeakers(cfg *model.Config, status *bgpv1.BGPConfigurationStatus) (trouble note, _ []metav1.Condition) {
+func (w *Writer) sumSpeakers(cfg *model.Config, status *bgpv1.BGPConfigurationStatus) (trouble model.Problem, _ []metav1.Condition) {
 	resolved := metav1.Condition{Type: bgpv1.ConditionRouterIDResolved, Status: metav1.ConditionTrue, Reason: "Resolved", Message: "Every node with a peer has a router ID"}
 	var sources []string
 	peering := false
-	for _, node := range w.cluster.Nodes().List() {
+	for _, node := range w.Cluster.Nodes().List() {
 		n := cfg.BGP.ForNode(node)
 		if len(n.Peers) == 0 {
 			continue
@@ -131,15 +130,15 @@ func (w *statusWriter) surveySpeakers(cfg *model.Config, status *bgpv1.BGPConfig
 			sources = append(sources, n.RouterIDSource)
 		} else if resolved.Status == metav1.ConditionTrue {
 			resolved.Status, resolved.Reason, resolved.Message = metav1.ConditionFalse, "ResolutionFailed", bad.String()
-			trouble = cmp.Or(trouble, note{"ReconcileFailed", bad.String()})
+			trouble = cmp.Or(trouble, model.Reasonf("ReconcileFailed", "%s", bad))
 		}
 		if report := w.speakers.Get(node.Name); report != nil {
 			status.NeighborCount += report.Sessions
-			// A dead node's last word stays behind.
+			// A dead node's BGPNodeStatus still shows its sessions as established.
 			if !marks.NodeState(node).NotReady {
 				status.EstablishedNeighbors += report.Established
 				if report.Failure != "" {
-					trouble = cmp.Or(trouble, note{"ReconcileFailed", fmt.Sprintf("On node %s: %s", node.Name, report.Failure)})
+					trouble = cmp.Or(trouble, model.Reasonf("ReconcileFailed", "On node %s: %s", node.Name, report.Failure))
 				}
 			}
 		}
@@ -150,18 +149,9 @@ func (w *statusWriter) surveySpeakers(cfg *model.Config, status *bgpv1.BGPConfig
 	if !peering && len(cfg.BGP.Peers) > 0 {
 		unused = "No node has a peer: check each nodeSelector against `kubectl get nodes --show-labels`"
 	}
-	w.warnBGP(cfg.BGP.Object, "NoMatchingNeighbors", unused)
+	w.warn(cfg.BGP.Object, "NoMatchingNeighbors", unused)
 	if !peering {
 		return trouble, nil
 	}
 	return trouble, []metav1.Condition{resolved}
-}
-
-// warnBGP gives a warning Event, unless message is empty.
-func (w *statusWriter) warnBGP(ref corev1.ObjectReference, reason, message string) {
-	if message == "" {
-		w.cluster.Events.Resolved(ref, reason)
-	} else {
-		w.cluster.Events.Warn(kube.FromController, ref, reason, message)
-	}
 }

@@ -1,0 +1,83 @@
+// Package ipam runs the allocator's Sources: one worker for each pool whose addresses belong to another
+// system. A worker holds the Ledger's lock only between requests, so a slow server delays no other pool.
+package ipam
+
+import (
+	"context"
+	"reflect"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.uber.org/zap"
+
+	"purelb/allocator"
+	"purelb/internal/kube"
+)
+
+// Options are the settings that all pools share.
+type Options struct {
+	// NetBoxClusterID names the cluster in NetBox's records. If empty, the UID of kube-system does.
+	NetBoxClusterID string
+	// NetBoxToken serves the pools that name no Secret.
+	NetBoxToken string
+}
+
+// NewMetrics registers the counter for Sources.Operations.
+func NewMetrics(registry prometheus.Registerer) *prometheus.CounterVec {
+	opts := prometheus.CounterOpts{Name: "purelb_netbox_operations_total", Help: "Operations on NetBox, by their outcome."}
+	return promauto.With(registry).NewCounterVec(opts, []string{"pool", "operation", "result"})
+}
+
+// Sources runs the Sources of one Ledger.
+type Sources struct {
+	Options    Options
+	Cluster    *kube.Cluster
+	Log        *zap.Logger
+	Operations *prometheus.CounterVec
+
+	// Lock guards the Ledger and the state of every Source.
+	Lock   sync.Locker
+	Ledger *allocator.Ledger
+	// Requeue asks for a new decision on some Services. Changed follows each change to the Ledger. Both are called under Lock.
+	Requeue func(...*allocator.Account)
+	Changed func()
+
+	netBoxes map[string]*netBoxSource
+	workers  sync.WaitGroup
+}
+
+// Follow starts and stops Sources to match the Ledger's configuration. The caller holds Lock.
+func (s *Sources) Follow(ctx context.Context) {
+	cfg := s.Ledger.Config()
+	for _, pool := range cfg.Pools {
+		switch old := s.netBoxes[pool.Name]; {
+		case pool.NetBox == nil:
+		case old != nil && !old.retired && reflect.DeepEqual(old.spec, pool.NetBox):
+			old.pool = pool
+		default:
+			work, stop := context.WithCancel(ctx)
+			source := s.replaceNetBox(pool, stop)
+			s.workers.Go(func() { source.run(work) })
+		}
+	}
+	for name, source := range s.netBoxes {
+		source.retired = cfg.Pool(name) != source.pool
+		if source.retired && len(source.records) == 0 && len(s.Ledger.Releasing(name)) == 0 {
+			source.stop()
+			delete(s.netBoxes, name)
+			s.Ledger.SetSource(name, nil)
+			s.Operations.DeletePartialMatch(map[string]string{"pool": name})
+		}
+	}
+}
+
+// Wake has every Source look for work in the Ledger. The caller holds Lock.
+func (s *Sources) Wake() {
+	for _, source := range s.netBoxes {
+		source.wake.Notify()
+	}
+}
+
+// Wait returns when every worker has ended, after the context of Follow has.
+func (s *Sources) Wait() { s.workers.Wait() }

@@ -1,0 +1,216 @@
+// Package status writes the status of pools, LBNodeAgents and BGPConfigurations, with their Events and metrics.
+package status
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/allocator"
+	"purelb/crds/purelbv2"
+	"purelb/internal/base/wake"
+	"purelb/internal/kinds"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+const (
+	// passGap makes a burst of allocations cost one status write a second.
+	passGap = time.Second
+	// After lastingFailures writes in a row have failed for one object, it gets a warning, and one attempt for each slowRetry.
+	lastingFailures = 3
+	slowRetry       = 10 * time.Second
+
+	// ReasonWriteFailed is the reason of the Event on an object whose status cannot be written.
+	ReasonWriteFailed = "StatusWriteFailed"
+)
+
+// Writer keeps the status of pools, LBNodeAgents and BGPConfigurations current, and writes only what changed.
+type Writer struct {
+	Cluster *kube.Cluster
+	Log     *zap.Logger
+	Metrics *Metrics
+	// Due is notified when Snapshot may have something new to say.
+	Due      wake.Signal
+	Snapshot func() *Snapshot
+
+	// last has the outcome of the last pass for each object, and next that of the current pass.
+	last, next map[corev1.ObjectReference]outcome
+	// speakers is nil until there is a BGPConfiguration.
+	speakers *kube.Cache[speakerReport]
+}
+
+// outcome is what came of the last attempt to write one object's status.
+type outcome struct {
+	generation int64
+	// status is a value of that kind's status type.
+	status any
+	// reported is set once the Events for that status are out.
+	reported bool
+	// failures counts the attempts in a row that the API server refused. No attempt is made before retryAt.
+	failures int
+	retryAt  time.Time
+	written  bool
+}
+
+// Run writes until ctx ends.
+func (w *Writer) Run(ctx context.Context) {
+	defer w.Metrics.reset()
+	for wake.Await(ctx, w.Due) {
+		if err := w.pass(ctx, w.Snapshot()); err != nil {
+			w.Log.Debug("cannot write a status; trying again", zap.Error(err))
+			w.Due.Notify()
+		}
+		wake.Sleep(ctx, passGap)
+	}
+}
+
+func (w *Writer) pass(ctx context.Context, s *Snapshot) error {
+	w.Metrics.current.Store(s)
+	w.Metrics.pending.Set(float64(s.pending))
+	w.next = map[corev1.ObjectReference]outcome{}
+	defer func() { w.last = w.next }()
+
+	errs := []error{w.putIPAddressPools(ctx, s), w.passBGP(ctx, s)}
+	outOfScope := 0
+	for _, sg := range s.cfg.Objects.ServiceGroups {
+		status := s.groupStatus(sg)
+		if status.Conditions[0].Reason == model.ReasonOutOfScope {
+			outOfScope++
+		}
+		errs = append(errs, putStatus(ctx, w, kinds.ServiceGroups, sg, status, func(sg *purelbv2.ServiceGroup) (*purelbv2.ServiceGroupStatus, *[]metav1.Condition) {
+			return &sg.Status, &sg.Status.Conditions
+		}))
+	}
+	w.Metrics.outOfScope.Set(float64(outOfScope))
+	for _, a := range s.cfg.Objects.LBNodeAgents {
+		errs = append(errs, putStatus(ctx, w, kinds.LBNodeAgents, a, s.agentStatus(a, w.Cluster.Nodes()), func(a *purelbv2.LBNodeAgent) (*purelbv2.LBNodeAgentStatus, *[]metav1.Condition) {
+			return &a.Status, &a.Status.Conditions
+		}))
+	}
+	return errors.Join(errs...)
+}
+
+// putStatus makes obj's status equal want, whose first condition is Ready. parts finds the status and
+// its conditions in an object. finish fills in what depends on the stored status.
+func putStatus[T, S any](ctx context.Context, w *Writer, kind kube.Kind[T], obj *T, want S, parts func(*T) (*S, *[]metav1.Condition), finish ...func(before S, status *S)) error {
+	ref, generation := kind.Ref(obj), any(obj).(metav1.Object).GetGeneration()
+	o := w.last[ref]
+	defer func() { w.next[ref] = o }()
+	if o.generation != generation || !reflect.DeepEqual(o.status, any(want)) {
+		o.generation, o.status, o.reported, o.written = generation, want, false, false
+	}
+	if o.written || o.reported && time.Now().Before(o.retryAt) {
+		return nil
+	}
+	api := kind.In(w.Cluster.Client, ref.Namespace)
+	live, err := api.Get(ctx, ref.Name)
+	if err != nil {
+		return w.countFailure(ref, &o, ignoreNotFound(err))
+	}
+	if kind.Ref(live) != ref {
+		return nil // It was deleted and made again, and the next snapshot has the new one.
+	}
+	status, conditions := parts(live)
+	before, earlier := *status, *conditions
+	*status = want
+	*conditions = stamped(*conditions, earlier, generation)
+	for _, f := range finish {
+		f(before, status)
+	}
+	if !reflect.DeepEqual(before, *status) {
+		_, err = api.UpdateStatus(ctx, live)
+		w.Metrics.writes.Inc()
+	}
+	if len(*conditions) > 0 && !o.reported {
+		w.reportReady(ref, (*conditions)[0], meta.FindStatusCondition(earlier, "Ready"), w.last[ref].generation)
+	}
+	// PureLB's older CRDs have no status subresource. Their users get the Events alone.
+	o.reported, o.written = true, ignoreNotFound(err) == nil
+	return w.countFailure(ref, &o, ignoreNotFound(err))
+}
+
+// countFailure returns err, and warns once the API server has refused several attempts in a row.
+// An API server that does not answer at all is reported by the client.
+func (w *Writer) countFailure(ref corev1.ObjectReference, o *outcome, err error) error {
+	if err == nil {
+		o.failures, o.retryAt = 0, time.Time{}
+		w.Cluster.Events.Resolved(ref, ReasonWriteFailed)
+	} else if kube.Answered(err) && !apierrors.IsConflict(err) {
+		o.failures++
+		if o.failures >= lastingFailures {
+			o.retryAt = time.Now().Add(slowRetry)
+			w.warn(ref, ReasonWriteFailed, "cannot write the status, so what it shows is out of date; trying again: "+err.Error())
+		}
+	}
+	return err
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// stamped returns conditions with their generation, and with the time of each one's last change.
+func stamped(conditions, earlier []metav1.Condition, generation int64) []metav1.Condition {
+	conditions = kube.WithTransitionTimes(conditions, earlier, metav1.Now())
+	for i := range conditions {
+		c := &conditions[i]
+		c.ObservedGeneration = generation
+		if old := meta.FindStatusCondition(earlier, c.Type); old != nil && c.Reason == allocator.ReasonUnchecked && old.ObservedGeneration == generation {
+			*c = *old // The last leader's finding stands until we have our own.
+		}
+	}
+	return conditions
+}
+
+// reportReady gives an Event for each new problem, and for each version of a pool that is accepted.
+func (w *Writer) reportReady(ref corev1.ObjectReference, ready metav1.Condition, stored *metav1.Condition, reportedGeneration int64) {
+	isAgent := ref.Kind == "LBNodeAgent"
+	var reason string
+	switch {
+	case ready.Status == metav1.ConditionUnknown:
+		return
+	case ready.Status == metav1.ConditionTrue:
+		if stored != nil && stored.Reason == allocator.ReasonUnchecked {
+			reportedGeneration = 0
+		} else if stored != nil {
+			reportedGeneration = stored.ObservedGeneration
+		}
+		if !isAgent && reportedGeneration != ready.ObservedGeneration {
+			w.Cluster.Events.Normal(kube.FromController, ref, "Parsed", ready.Message)
+		}
+		return
+	case isAgent && ready.Reason == model.ReasonInvalid:
+		reason = "ConfigError"
+	case isAgent:
+		reason = "ConfigIgnored"
+	case ref.Kind == "BGPConfiguration":
+		reason = ready.Reason
+	case ready.Reason == model.ReasonOutOfScope && ref.Kind == "ServiceGroup":
+		reason = "ServiceGroupOutOfScope"
+	case ready.Reason == model.ReasonInvalid || ready.Reason == model.ReasonConflict || ready.Reason == model.ReasonOutOfScope:
+		reason = "ParseFailed"
+	default:
+		reason = ready.Reason
+	}
+	w.warn(ref, reason, ready.Message)
+}
+
+// warn gives a warning Event, and logs it if it is news. An empty message says that the problem is over.
+func (w *Writer) warn(ref corev1.ObjectReference, reason, message string) {
+	if message == "" {
+		w.Cluster.Events.Resolved(ref, reason)
+	} else if w.Cluster.Events.Warn(kube.FromController, ref, reason, message) {
+		w.Log.Warn(message, zap.String("object", model.Describe(ref)), zap.String("reason", reason))
+	}
+}
