@@ -3,22 +3,25 @@ package bgp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	api "github.com/osrg/gobgp/v3/api"
-	"github.com/osrg/gobgp/v3/pkg/server"
+	"github.com/osrg/gobgp/v4/api"
+	"github.com/osrg/gobgp/v4/pkg/apiutil"
+	"github.com/osrg/gobgp/v4/pkg/server"
 	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
 )
 
-// background is the context for GoBGP's calls, which all ignore theirs.
+// background is the context for GoBGP's calls, none of which waits for the network.
 var background = context.Background()
 
 // engine is one run of GoBGP, with one identity.
@@ -27,24 +30,17 @@ type engine struct {
 	identity Identity
 	routerID netip.Addr
 	asn      uint32
-	// listening is whether any listener is open; deaf says why some are not.
-	listening bool
-	deaf      string
+	// listening is whether any listener is open; listenProblem says why some are not.
+	listening     bool
+	listenProblem string
 
-	journal     *journal
-	routesMoved atomic.Bool
-	stopWatch   context.CancelFunc
-	retired     retirement
-}
+	// resumeUntil is how long peers may hold an earlier process's routes, and zero if they hold none.
+	resumeUntil time.Time
+	started     time.Time
 
-// retirement ends GoBGP's goroutine, and so frees its tables. Serve never
-// returns, but it calls its timing hook after each request.
-type retirement struct{ due atomic.Bool }
-
-func (r *retirement) Observe(server.FSMOperation, time.Duration, time.Duration) {
-	if r.due.Load() {
-		runtime.Goexit()
-	}
+	histories     *histories
+	routesChanged atomic.Bool
+	stopWatch     context.CancelFunc
 }
 
 // ensureEngine starts GoBGP, or replaces it if its identity has changed.
@@ -56,35 +52,34 @@ func (l *loop) ensureEngine() error {
 			l.Log.Info("restarting every BGP session for a change of AS, router ID or listener")
 			l.stopEngine()
 		case l.canStartListening():
-			resume := slices.ContainsFunc(l.sorted(), func(s *session) bool { return !s.resumeUntil.IsZero() })
 			l.stopEngine()
-			l.Resume = resume
+			l.Resume = time.Now().Before(e.resumeUntil)
 		default:
 			return nil
 		}
 	}
-	e, err := startEngine(c, l.Log, l.wake)
+	e, err := startEngine(c, l.Resume, l.Log, l.wake)
 	if err != nil {
 		return fmt.Errorf("start BGP: %w", err)
 	}
 	l.Log.Info("BGP started", zap.Uint32("asn", e.asn), zap.Stringer("routerID", e.routerID))
-	if e.deaf != "" {
-		l.Log.Warn(e.deaf)
+	if e.listenProblem != "" {
+		l.Log.Warn(e.listenProblem)
 	}
 	l.engine, l.hostStale = e, true
 	return nil
 }
 
 // canStartListening reports whether a port that a session needs has come free.
-// Only a new GoBGP can open it, so it waits while that would end another session.
+// Only a new GoBGP can open the port, so the answer is no while another session would end.
 // A port that no session needs is left for the program that had it.
 func (l *loop) canStartListening() bool {
 	e := l.engine
-	if e.listening || e.deaf == "" || !slices.ContainsFunc(l.sorted(), func(s *session) bool { return s.waitsForPeer() && !s.AdminDown }) {
+	if e.listening || e.listenProblem == "" || !slices.ContainsFunc(l.sorted(), func(s *session) bool { return s.waitsForPeer() && !s.AdminDown }) {
 		return false
 	}
 	for _, p := range e.peers() {
-		if p.GetState().GetSessionState() > api.PeerState_ACTIVE {
+		if p.GetState().GetSessionState() > api.PeerState_SESSION_STATE_ACTIVE {
 			return false
 		}
 	}
@@ -105,9 +100,10 @@ func (l *loop) stopEngine() {
 	l.table.forgetSent()
 }
 
-func startEngine(c *Config, log *zap.Logger, wake func()) (*engine, error) {
+func startEngine(c *Config, resume bool, log *zap.Logger, wake func()) (*engine, error) {
 	id := c.Identity
-	e := &engine{identity: id, routerID: c.RouterID, asn: cmp.Or(id.ASN, c.Sessions[0].LocalASN), journal: newJournal(log, wake)}
+	e := &engine{identity: id, routerID: c.RouterID, asn: cmp.Or(id.ASN, c.Sessions[0].LocalASN), started: time.Now()}
+	e.histories = &histories{wake: wake, peers: map[string]history{}}
 	global := &api.Global{
 		Asn:                   e.asn,
 		RouterId:              c.RouterID.String(),
@@ -116,10 +112,11 @@ func startEngine(c *Config, log *zap.Logger, wake func()) (*engine, error) {
 		RouteSelectionOptions: &api.RouteSelectionOptionsConfig{AlwaysCompareMed: id.AlwaysCompareMED},
 		Confederation:         &api.Confederation{Enabled: id.Confederation != 0, Identifier: id.Confederation, MemberAsList: id.ConfederationMembers},
 	}
-	if global.ListenAddresses, e.deaf = usableListeners(id); len(global.ListenAddresses) > 0 {
+	global.ListenAddresses, e.listenProblem = usableListeners(id)
+	if len(global.ListenAddresses) > 0 {
 		global.ListenPort, e.listening = int32(id.ListenPort), true
 	}
-	e.BgpServer = server.NewBgpServer(server.LoggerOption(e.journal), server.TimingHookOption(&e.retired))
+	e.BgpServer = server.NewBgpServer(server.LoggerOption(slog.New(logHandler{log: log.Named("gobgp"), histories: e.histories}), nil))
 	go e.Serve()
 	var watch context.Context
 	watch, e.stopWatch = context.WithCancel(background)
@@ -128,7 +125,10 @@ func startEngine(c *Config, log *zap.Logger, wake func()) (*engine, error) {
 		err = e.assignPolicies()
 	}
 	if err == nil {
-		err = e.watchLearned(watch, wake)
+		err = e.watch(watch, wake)
+	}
+	if err == nil && resume {
+		err = e.beginRestart(c.Sessions)
 	}
 	if err != nil {
 		e.stop()
@@ -172,24 +172,59 @@ func usableListeners(id Identity) (usable []string, problem string) {
 	return usable, problem
 }
 
-// watchLearned notes every change to the routes that peers have sent.
-func (e *engine) watchLearned(ctx context.Context, wake func()) error {
-	filter := &api.WatchEventRequest_Table_Filter{Type: api.WatchEventRequest_Table_Filter_BEST}
-	updates := &api.WatchEventRequest_Table_Filter{Type: api.WatchEventRequest_Table_Filter_ADJIN}
-	request := &api.WatchEventRequest{Table: &api.WatchEventRequest_Table{Filters: []*api.WatchEventRequest_Table_Filter{filter, updates}}}
-	return e.WatchEvent(ctx, request, func(r *api.WatchEventResponse) {
-		learned := slices.ContainsFunc(r.GetTable().GetPaths(), func(p *api.Path) bool { return p.SourceAsn != 0 })
-		if learned && !e.routesMoved.Swap(true) {
-			wake()
-		}
-	})
+// listenFailure is empty for a family that the kernel lacks, which is no fault.
+func listenFailure(err error) string {
+	switch {
+	case errors.Is(err, unix.EAFNOSUPPORT):
+		return ""
+	case errors.Is(err, unix.EADDRINUSE):
+		return "another program has the port"
+	case errors.Is(err, unix.EACCES):
+		return "the agent lacks the NET_BIND_SERVICE capability"
+	case errors.Is(err, unix.EADDRNOTAVAIL):
+		return "the node has no such address"
+	}
+	return err.Error()
 }
 
-// news reports what has happened since the last call.
-func (e *engine) news() (sessions, routes bool) {
-	sessions = e.journal.moved.Swap(false)
-	// The loss of a session takes paths away that were not the best, unseen.
-	return sessions, e.routesMoved.Swap(false) || sessions
+// watch notes every change to the sessions, and to the routes that peers have sent.
+func (e *engine) watch(ctx context.Context, wake func()) error {
+	onPaths := func(paths []*apiutil.Path, _ time.Time) {
+		learned := slices.ContainsFunc(paths, func(p *apiutil.Path) bool { return p.PeerAddress.IsValid() })
+		if learned && !e.routesChanged.Swap(true) {
+			wake()
+		}
+	}
+	callbacks := server.WatchEventMessageCallbacks{OnPathUpdate: onPaths, OnBestPath: onPaths, OnPeerUpdate: e.histories.stateChanged}
+	return e.WatchEvent(ctx, callbacks, server.WatchPeer(), server.WatchBestPath(false), server.WatchUpdate(false, "", ""))
+}
+
+// placeholder is the address (RFC 7600) of a peer that is shut, and exists only for beginRestart.
+const placeholder = "192.0.0.8"
+
+// beginRestart keeps GoBGP restarting for as long as any peer may hold our old routes.
+//
+// A peer drops those routes at once if our OPEN lacks the restart flags, and GoBGP sets the flags only while it
+// holds some family back for a peer's End-of-RIB. Our routes must not wait that long for a peer that is down or
+// slow. So the placeholder does the waiting, in a family that no session has.
+func (e *engine) beginRestart(sessions []Session) error {
+	var longest time.Duration
+	for _, s := range sessions {
+		longest = max(longest, restartTime(&s.Params))
+	}
+	e.resumeUntil = time.Now().Add(longest)
+	return e.AddPeer(background, &api.AddPeerRequest{Peer: &api.Peer{
+		Conf:            &api.PeerConf{NeighborAddress: placeholder, PeerAsn: e.asn, AdminDown: true},
+		GracefulRestart: &api.GracefulRestart{Enabled: true, LocalRestarting: true, DeferralTime: uint32(seconds(longest))},
+		AfiSafis:        []*api.AfiSafi{{Config: &api.AfiSafiConfig{Family: &api.Family{Afi: api.Family_AFI_IP, Safi: api.Family_SAFI_MULTICAST}, Enabled: true}}},
+	}})
+}
+
+// takeChanges reports what has happened since the last call.
+func (e *engine) takeChanges() (sessions, routes bool) {
+	sessions = e.histories.changed.Swap(false)
+	// No event tells of the paths, other than the best, that go with a lost session.
+	return sessions, e.routesChanged.Swap(false) || sessions
 }
 
 // stop sends every peer a NOTIFICATION and closes the listeners.
@@ -199,10 +234,6 @@ func (e *engine) stop() {
 	go func() {
 		e.Stop()
 		close(stopped)
-		// GoBGP's own timers make requests too, which would then wait for ever.
-		time.Sleep(deferralTime + time.Second)
-		e.retired.due.Store(true)
-		e.peers()
 	}()
 	// GoBGP waits for its last writes, which a dead peer can block for long.
 	select {
@@ -217,9 +248,10 @@ func (e *engine) peers() map[string]*api.Peer {
 	_ = e.ListPeer(background, &api.ListPeerRequest{}, func(p *api.Peer) { // Fails only for a nil request.
 		peers[p.GetState().GetNeighborAddress()] = p
 	})
+	delete(peers, placeholder)
 	return peers
 }
 
 func established(p *api.Peer) bool {
-	return p.GetState().GetSessionState() == api.PeerState_ESTABLISHED
+	return p.GetState().GetSessionState() == api.PeerState_SESSION_STATE_ESTABLISHED
 }

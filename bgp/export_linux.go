@@ -25,14 +25,14 @@ func (l *loop) export(now time.Time, changed bool) bool {
 	if x.adoptUntil.IsZero() {
 		x.adoptUntil = now.Add(adoptTime)
 	}
-	if changed && x.due.IsZero() {
+	if (changed || x.failed) && x.due.IsZero() {
 		x.due = now.Add(c.Dampening)
 	}
 	if x.due.IsZero() {
 		return false
 	}
 	if now.Before(x.due) {
-		l.again(x.due)
+		l.runAgainBy(x.due)
 		return false
 	}
 	x.due = time.Time{}
@@ -49,12 +49,12 @@ type wantedRoute struct {
 
 func (l *loop) wantedInKernel(c *Export) (wanted []wantedRoute) {
 	seen := map[slot]bool{}
-	ways := map[netip.Addr]way{}
-	reach := func(a netip.Addr) way {
-		if _, ok := ways[a]; !ok {
-			ways[a] = routeTo(a)
+	egresses := map[netip.Addr]egress{}
+	reach := func(a netip.Addr) egress {
+		if _, ok := egresses[a]; !ok {
+			egresses[a] = routeTo(a)
 		}
-		return ways[a]
+		return egresses[a]
 	}
 	for _, route := range l.engine.learned() {
 		if !l.config.Multipath {
@@ -67,7 +67,7 @@ func (l *loop) wantedInKernel(c *Export) (wanted []wantedRoute) {
 			}
 			seen[w.slot()] = true
 			for _, p := range route.paths {
-				if hop, ok := l.kernelHop(p, rule.ValidateNextHop, reach); !ok {
+				if hop, ok := kernelHop(p, rule.ValidateNextHop, reach); !ok {
 					w.problem = fmt.Sprintf("next hop %s is unreachable", p.nextHop)
 				} else if !slices.Contains(w.Hops, hop) {
 					w.Hops = append(w.Hops, hop)
@@ -93,22 +93,14 @@ func selects(rule ExportRule, p learnedPath) bool {
 
 // kernelHop turns a BGP next hop into a neighbour on a link. Without
 // validation, one that the node has no route to is taken to be on the peer's link.
-func (l *loop) kernelHop(p learnedPath, validate bool, reach func(netip.Addr) way) (KernelHop, bool) {
-	peer := p.peer
-	if peer.Is6() && peer.IsLinkLocalUnicast() { // Only the session knows its link.
-		for _, s := range l.sorted() {
-			if s.addr.WithZone("") == p.peer {
-				peer = s.addr
-			}
-		}
-	}
+func kernelHop(p learnedPath, validate bool, reach func(netip.Addr) egress) (KernelHop, bool) {
 	if p.nextHop.Is6() && p.nextHop.IsLinkLocalUnicast() {
-		link := reach(peer).link
+		link := reach(p.peer).link
 		return KernelHop{Gateway: p.nextHop, Link: link}, link != 0
 	}
 	if w := reach(p.nextHop); w.link != 0 {
 		return KernelHop{Gateway: cmp.Or(w.gateway, p.nextHop), Link: w.link}, true
 	}
-	link := reach(peer).link
+	link := reach(p.peer).link
 	return KernelHop{Gateway: p.nextHop, Link: link, OnLink: true}, !validate && link != 0
 }

@@ -3,7 +3,7 @@ package bgp
 import (
 	"net/netip"
 
-	api "github.com/osrg/gobgp/v3/api"
+	"github.com/osrg/gobgp/v4/api"
 )
 
 // filter compiles a user's filter for the peers in scope. To accept is to tag
@@ -17,14 +17,14 @@ func (c *compiler) filter(f Filter, scope []netip.Prefix, passed uint32) {
 			scope = intersect(scope, m.Members)
 		}
 		for _, when := range c.prefixTests(s.Prefixes) {
-			when.LargeCommunitySet = c.tagSet(passed, api.MatchSet_INVERT)
-			when.AsPathSet = c.patternTest(api.DefinedType_AS_PATH, s.ASPaths)
-			when.CommunitySet = c.patternTest(api.DefinedType_COMMUNITY, s.Communities)
+			when.LargeCommunitySet = c.tagSet(passed, api.MatchSet_TYPE_INVERT)
+			when.AsPathSet = c.patternTest(api.DefinedType_DEFINED_TYPE_AS_PATH, s.ASPaths)
+			when.CommunitySet = c.patternTest(api.DefinedType_DEFINED_TYPE_COMMUNITY, s.Communities)
 			c.emitFor(scope, when, c.actions(s, passed))
 		}
 	}
 	if f.RejectByDefault {
-		c.emitFor(scope, &api.Conditions{LargeCommunitySet: c.tagSet(passed, api.MatchSet_INVERT)}, c.reject)
+		c.emitFor(scope, &api.Conditions{LargeCommunitySet: c.tagSet(passed, api.MatchSet_TYPE_INVERT)}, reject)
 	}
 }
 
@@ -35,14 +35,10 @@ func (c *compiler) prefixTests(m *Match[PrefixRange]) (tests []*api.Conditions) 
 		return []*api.Conditions{{}}
 	}
 	for _, family := range unicastFamilies {
-		set := &api.DefinedSet{DefinedType: api.DefinedType_PREFIX}
-		for _, inner := range m.Members {
-			// GoBGP looks only at the longest entry that covers a route, so
-			// each entry takes on the lengths of those around it.
-			for _, outer := range m.Members {
-				if familyOf(inner.Prefix.Addr()) == family && covers(outer.Prefix, inner.Prefix) {
-					set.Prefixes = append(set.Prefixes, &api.Prefix{IpPrefix: inner.Prefix.String(), MaskLengthMin: uint32(outer.Min), MaskLengthMax: uint32(outer.Max)})
-				}
+		set := &api.DefinedSet{DefinedType: api.DefinedType_DEFINED_TYPE_PREFIX}
+		for _, r := range m.Members {
+			if familyOf(r.Prefix.Addr()) == family {
+				set.Prefixes = append(set.Prefixes, &api.Prefix{IpPrefix: r.Prefix.String(), MaskLengthMin: uint32(r.Min), MaskLengthMax: uint32(r.Max)})
 			}
 		}
 		if len(set.Prefixes) > 0 {
@@ -64,34 +60,34 @@ func (c *compiler) patternTest(kind api.DefinedType, m *Match[string]) *api.Matc
 func matchType[T any](m *Match[T]) api.MatchSet_Type {
 	switch {
 	case m.All:
-		return api.MatchSet_ALL
+		return api.MatchSet_TYPE_ALL
 	case m.Invert:
-		return api.MatchSet_INVERT
+		return api.MatchSet_TYPE_INVERT
 	}
-	return api.MatchSet_ANY
+	return api.MatchSet_TYPE_ANY
 }
 
 var communityOps = map[string]api.CommunityAction_Type{
-	"add":     api.CommunityAction_ADD,
-	"remove":  api.CommunityAction_REMOVE,
-	"replace": api.CommunityAction_REPLACE,
+	"add":     api.CommunityAction_TYPE_ADD,
+	"remove":  api.CommunityAction_TYPE_REMOVE,
+	"replace": api.CommunityAction_TYPE_REPLACE,
 }
 
 func (c *compiler) actions(s Statement, passed uint32) *api.Actions {
 	if s.Verdict == Reject {
-		return c.reject
+		return reject
 	}
 	then := &api.Actions{LocalPref: localPref(s.LocalPref)}
 	if s.Verdict == Accept {
-		then.LargeCommunity = change(api.CommunityAction_ADD, tag(passed))
+		then.LargeCommunity = change(api.CommunityAction_TYPE_ADD, tag(passed))
 	}
 	if op, ok := communityOps[s.CommunityOp]; ok {
 		then.Community = change(op, s.CommunityArgs...)
 	}
 	if s.MED != nil && !s.AddMED {
-		then.Med = &api.MedAction{Type: api.MedAction_REPLACE, Value: *s.MED}
-	} else if s.MED != nil && *s.MED != 0 { // GoBGP would read "add 0" as "replace".
-		then.Med = &api.MedAction{Type: api.MedAction_MOD, Value: *s.MED}
+		then.Med = &api.MedAction{Type: api.MedAction_TYPE_REPLACE, Value: *s.MED}
+	} else if s.MED != nil {
+		then.Med = &api.MedAction{Type: api.MedAction_TYPE_MOD, Value: *s.MED}
 	}
 	if s.PrependCount > 0 {
 		then.AsPrepend = &api.AsPrependAction{Asn: s.PrependASN, Repeat: uint32(s.PrependCount)}

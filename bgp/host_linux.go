@@ -26,7 +26,8 @@ type imports struct {
 // readHost reads the node's links, and imports their addresses.
 func (l *loop) readHost() (err error) {
 	if l.host == nil {
-		if l.host, err = announcer.Open(); err != nil {
+		l.host, err = announcer.Open()
+		if err != nil {
 			return err
 		}
 	}
@@ -107,7 +108,8 @@ func (l *loop) setOwn(addr netip.Addr, a *Announcement) {
 	if old := l.own[addr]; old != nil && l.imports.ours[old.Interface] {
 		l.table.remove(old.Routes...)
 	}
-	if l.own[addr] = a; a == nil {
+	l.own[addr] = a
+	if a == nil {
 		delete(l.own, addr)
 	}
 	l.report.stale = true
@@ -182,18 +184,18 @@ func (l *loop) nextHops(s *session) nextHops {
 	return hops
 }
 
-// way is how the kernel would reach an address. link is 0 if it would not.
-type way struct {
+// egress is how the kernel would reach an address. link is 0 if it would not.
+type egress struct {
 	link            int
 	source, gateway netip.Addr
 }
 
-func routeTo(a netip.Addr) way {
+func routeTo(a netip.Addr) egress {
 	routes, err := netlink.RouteGetWithOptions(a.AsSlice(), &netlink.RouteGetOptions{Oif: a.Zone()})
 	if err != nil || len(routes) == 0 {
-		return way{}
+		return egress{}
 	}
-	return way{link: routes[0].LinkIndex, source: toAddr(routes[0].Src), gateway: toAddr(routes[0].Gw)}
+	return egress{link: routes[0].LinkIndex, source: toAddr(routes[0].Src), gateway: toAddr(routes[0].Gw)}
 }
 
 func toAddr(ip net.IP) netip.Addr {

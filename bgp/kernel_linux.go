@@ -19,18 +19,18 @@ import (
 // number does not prove that a route is ours, since FRR uses the same one. So a
 // route is changed or removed only if it equals our record in every field.
 type KernelRoute struct {
-	Prefix   netip.Prefix
-	Table    int
-	Metric   uint32
-	Protocol int
-	Hops     []KernelHop
+	Prefix   netip.Prefix `json:"Prefix"`
+	Table    int          `json:"Table"`
+	Metric   uint32       `json:"Metric"`
+	Protocol int          `json:"Protocol"`
+	Hops     []KernelHop  `json:"Hops"`
 }
 
 // KernelHop is a next hop of a KernelRoute.
 type KernelHop struct {
-	Gateway netip.Addr
-	Link    int
-	OnLink  bool
+	Gateway netip.Addr `json:"Gateway"`
+	Link    int        `json:"Link"`
+	OnLink  bool       `json:"OnLink"`
 }
 
 // slot is the place of a route, of which the kernel normally has one.
@@ -45,14 +45,24 @@ func (r KernelRoute) slot() slot { return slot{r.Prefix, r.Table, r.Metric} }
 // RemoveKernelRoutes removes those of the routes that are still as recorded.
 func RemoveKernelRoutes(routes []KernelRoute) error {
 	x := newExporter(Options{Exported: routes, Log: zap.NewNop(), Remember: func([]KernelRoute) {}})
-	if x.sync(nil, false); len(x.owned) > 0 {
+	x.sync(nil, false)
+	if len(x.owned) > 0 {
 		return fmt.Errorf("could not remove %d exported routes", len(x.owned))
 	}
 	return nil
 }
 
+// routeTables is the part of a netlink handle that the exporter uses.
+type routeTables interface {
+	RouteAdd(*netlink.Route) error
+	RouteReplace(*netlink.Route) error
+	RouteDel(*netlink.Route) error
+	RouteListFilteredIter(family int, filter *netlink.Route, mask uint64, each func(netlink.Route) bool) error
+}
+
 // exporter keeps the kernel's routes in step with the wanted ones.
 type exporter struct {
+	kernel   routeTables
 	log      *zap.Logger
 	remember func([]KernelRoute)
 	// owned is our record. It can have two versions of a route, of which the kernel has one.
@@ -62,10 +72,15 @@ type exporter struct {
 	adoptUntil, due time.Time
 	// results are the wanted routes, as the last sync left them.
 	results []wantedRoute
+	// asked is what the last sync was given, and listed is when the kernel's routes were last listed.
+	asked  []wantedRoute
+	listed time.Time
+	// failed is set if the last sync could not list the routes, or remove one.
+	failed bool
 }
 
 func newExporter(o Options) *exporter {
-	x := &exporter{log: o.Log, remember: o.Remember, owned: o.Exported, inherited: map[slot]bool{}}
+	x := &exporter{kernel: &netlink.Handle{}, log: o.Log, remember: o.Remember, owned: o.Exported, inherited: map[slot]bool{}}
 	for _, r := range o.Exported {
 		x.inherited[r.slot()] = true
 	}
@@ -73,13 +88,17 @@ func newExporter(o Options) *exporter {
 }
 
 func (x *exporter) sync(wanted []wantedRoute, keepInherited bool) {
-	x.results = wanted
+	if x.upToDate(wanted) {
+		return
+	}
+	x.asked, x.results, x.listed, x.failed = slices.Clone(wanted), wanted, time.Now(), false
 	if len(wanted) == 0 && len(x.owned) == 0 {
 		return
 	}
 	have, foreign, err := x.present(wanted)
 	if err != nil {
 		x.log.Warn("cannot list the kernel's routes", zap.Error(err))
+		x.failed = true
 		for i := range wanted {
 			wanted[i].problem = err.Error()
 		}
@@ -90,7 +109,8 @@ func (x *exporter) sync(wanted []wantedRoute, keepInherited bool) {
 	intended := slices.Collect(maps.Values(have))
 	for i, w := range wanted {
 		delete(x.inherited, w.slot())
-		switch keep[w.slot()] = w.problem == ""; {
+		keep[w.slot()] = w.problem == ""
+		switch {
 		case w.problem != "" || reflect.DeepEqual(have[w.slot()], w.KernelRoute):
 		case foreign[w.slot()]:
 			// A replacement might hit that route, and if it equals ours, a record would claim it.
@@ -103,7 +123,8 @@ func (x *exporter) sync(wanted []wantedRoute, keepInherited bool) {
 		x.remember(intended)
 	}
 	for _, w := range changes {
-		if w.problem = install(w.KernelRoute, have); w.problem == "" {
+		w.problem = x.install(w.KernelRoute, have)
+		if w.problem == "" {
 			have[w.slot()] = w.KernelRoute
 		}
 	}
@@ -111,25 +132,47 @@ func (x *exporter) sync(wanted []wantedRoute, keepInherited bool) {
 		if keep[at] || keepInherited && x.inherited[at] {
 			continue
 		}
-		if err := netlink.RouteDel(r.netlink()); err != nil && !errors.Is(err, unix.ESRCH) {
+		if err := x.kernel.RouteDel(r.netlink()); err != nil && !errors.Is(err, unix.ESRCH) {
 			x.log.Warn("cannot remove an exported route", zap.Stringer("prefix", r.Prefix), zap.Error(err))
+			x.failed = true
 		} else {
 			delete(have, at)
 		}
 	}
 	changed := len(changes) > 0 || len(have) != len(x.owned)
-	if x.owned = slices.Collect(maps.Values(have)); changed {
+	x.owned = slices.Collect(maps.Values(have))
+	if changed {
 		x.remember(x.owned)
 	}
+}
+
+// upToDate reports whether the last sync still holds. It spares the listing, which costs seconds on a node with a
+// million routes: adding a route that is there fails, and adding one that something removed repairs it.
+func (x *exporter) upToDate(wanted []wantedRoute) bool {
+	if x.failed || !reflect.DeepEqual(wanted, x.asked) {
+		return false
+	}
+	installed := 0
+	for i, w := range x.results {
+		if w.problem == "" {
+			installed++
+			if err := x.kernel.RouteAdd(w.netlink()); err != nil && !errors.Is(err, unix.EEXIST) {
+				return false
+			}
+		} else if wanted[i].problem == "" && time.Since(x.listed) >= resyncInterval {
+			return false // The kernel may take the route by now.
+		}
+	}
+	return installed == len(x.owned)
 }
 
 const slotTaken = "another program has a route with this prefix and metric in the table: give the rule another metric"
 
 // install returns why the route could not be installed, if so.
-func install(r KernelRoute, ours map[slot]KernelRoute) string {
-	put := netlink.RouteAdd
+func (x *exporter) install(r KernelRoute, ours map[slot]KernelRoute) string {
+	put := x.kernel.RouteAdd
 	if _, ok := ours[r.slot()]; ok {
-		put = netlink.RouteReplace
+		put = x.kernel.RouteReplace
 	}
 	if err := put(r.netlink()); errors.Is(err, unix.EEXIST) {
 		return slotTaken
@@ -140,7 +183,7 @@ func install(r KernelRoute, ours map[slot]KernelRoute) string {
 }
 
 // present returns the recorded routes that the kernel still has, and the
-// wanted slots in which it has another program's.
+// wanted slots in which it has another program's. It keeps no other route in memory.
 func (x *exporter) present(wanted []wantedRoute) (have map[slot]KernelRoute, foreign map[slot]bool, err error) {
 	have, foreign = map[slot]KernelRoute{}, map[slot]bool{}
 	for _, w := range wanted {
@@ -151,7 +194,7 @@ func (x *exporter) present(wanted []wantedRoute) (have map[slot]KernelRoute, for
 		recorded[r.slot()] = append(recorded[r.slot()], r)
 	}
 	allTables := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
-	return have, foreign, netlink.RouteListFilteredIter(netlink.FAMILY_ALL, allTables, netlink.RT_FILTER_TABLE, func(raw netlink.Route) bool {
+	return have, foreign, x.kernel.RouteListFilteredIter(netlink.FAMILY_ALL, allTables, netlink.RT_FILTER_TABLE, func(raw netlink.Route) bool {
 		r := readRoute(raw)
 		if slices.ContainsFunc(recorded[r.slot()], func(o KernelRoute) bool { return reflect.DeepEqual(o, r) }) {
 			have[r.slot()] = r

@@ -5,9 +5,9 @@ import (
 	"net/netip"
 	"slices"
 
-	api "github.com/osrg/gobgp/v3/api"
-	"github.com/osrg/gobgp/v3/pkg/apiutil"
-	packet "github.com/osrg/gobgp/v3/pkg/packet/bgp"
+	"github.com/osrg/gobgp/v4/api"
+	"github.com/osrg/gobgp/v4/pkg/apiutil"
+	packet "github.com/osrg/gobgp/v4/pkg/packet/bgp"
 )
 
 // learnedRoute is a prefix whose best path came from a peer.
@@ -36,17 +36,15 @@ type cost struct {
 // learned lists the routes that passed the import policy, in order.
 func (e *engine) learned() (routes []learnedRoute) {
 	for _, family := range unicastFamilies {
-		request := &api.ListPathRequest{TableType: api.TableType_GLOBAL, Family: families[family], EnableOnlyBinary: true}
-		_ = e.ListPath(background, request, func(d *api.Destination) { // Both tables exist while GoBGP runs.
-			prefix, _ := netip.ParsePrefix(d.Prefix)
-			route := learnedRoute{prefix: prefix}
-			for _, raw := range d.Paths {
-				peer, err := netip.ParseAddr(raw.NeighborIp)
-				if err != nil {
+		request := apiutil.ListPathRequest{TableType: api.TableType_TABLE_TYPE_GLOBAL, Family: apiutil.ToFamily(families[family])}
+		_ = e.ListPath(request, func(nlri packet.NLRI, paths []*apiutil.Path) { // Both tables exist while GoBGP runs.
+			route := learnedRoute{prefix: prefixOf(nlri)}
+			for _, raw := range paths {
+				if !raw.PeerAddress.IsValid() {
 					break // One of ours, which is always the best.
 				}
 				p := readPath(raw)
-				p.peer, p.cost.internal = peer, raw.SourceAsn == e.asn
+				p.peer, p.cost.internal = raw.PeerAddress, raw.PeerASN == e.asn
 				if len(route.paths) == 0 || p.cost == route.paths[0].cost {
 					route.paths = append(route.paths, p)
 				}
@@ -60,16 +58,21 @@ func (e *engine) learned() (routes []learnedRoute) {
 	return routes
 }
 
-func readPath(raw *api.Path) learnedPath {
+func prefixOf(nlri packet.NLRI) netip.Prefix {
+	prefix, _ := netip.ParsePrefix(nlri.String()) // Only unicast tables are listed.
+	return prefix
+}
+
+func readPath(raw *apiutil.Path) learnedPath {
 	p := learnedPath{cost: cost{localPref: defaultLocalPref}}
-	attrs, _ := apiutil.GetNativePathAttributes(raw) // GoBGP has just encoded them.
-	for _, attr := range attrs {
+	for _, attr := range raw.Attrs {
 		switch a := attr.(type) {
 		case *packet.PathAttributeNextHop:
-			p.nextHop = toAddr(a.Value)
+			p.nextHop = a.Value
 		case *packet.PathAttributeMpReachNLRI:
-			if p.nextHop = toAddr(a.Nexthop); p.nextHop.IsUnspecified() {
-				p.nextHop = toAddr(a.LinkLocalNexthop)
+			p.nextHop = a.Nexthop.Unmap()
+			if p.nextHop.IsUnspecified() {
+				p.nextHop = a.LinkLocalNexthop
 			}
 		case *packet.PathAttributeCommunities:
 			for _, c := range a.Value {
@@ -100,11 +103,9 @@ func (e *engine) sentTo(key string, p *api.Peer) (prefixes []netip.Prefix) {
 		if !slices.ContainsFunc(p.AfiSafis, func(a *api.AfiSafi) bool { return a.GetConfig().GetFamily().GetAfi() == families[family].Afi }) {
 			continue
 		}
-		request := &api.ListPathRequest{TableType: api.TableType_ADJ_OUT, Name: key, Family: families[family], EnableOnlyBinary: true}
-		_ = e.ListPath(background, request, func(d *api.Destination) { // It fails only for a peer that has just left.
-			if prefix, err := netip.ParsePrefix(d.Prefix); err == nil {
-				prefixes = append(prefixes, prefix)
-			}
+		request := apiutil.ListPathRequest{TableType: api.TableType_TABLE_TYPE_ADJ_OUT, Name: key, Family: apiutil.ToFamily(families[family])}
+		_ = e.ListPath(request, func(nlri packet.NLRI, _ []*apiutil.Path) { // It fails only for a peer that has just left.
+			prefixes = append(prefixes, prefixOf(nlri))
 		})
 	}
 	return prefixes

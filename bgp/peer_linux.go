@@ -7,17 +7,17 @@ import (
 	"reflect"
 	"time"
 
-	api "github.com/osrg/gobgp/v3/api"
+	"github.com/osrg/gobgp/v4/api"
 )
 
 const (
 	bgpPort         = 179
 	defaultHoldTime = 90 * time.Second
-	// GoBGP's own default is 120 s, which it stretches at random to twice that.
+	// GoBGP's own default is 120 s.
 	defaultConnectRetry = 5 * time.Second
 	// maxRestartTime is the most that the capability's 12 bits can hold.
 	maxRestartTime = 4095 * time.Second
-	// deferralTime is how long a resumed session waits for the peer's routes
+	// deferralTime is how long a restarted GoBGP waits for the peers' routes
 	// before it sends ours, which do not depend on them.
 	deferralTime = 2 * time.Second
 )
@@ -61,9 +61,10 @@ func apiPeer(w *Params, addr netip.Addr, resume bool) *api.Peer {
 	p := &api.Peer{
 		Conf: &api.PeerConf{PeerAsn: w.PeerASN, LocalAsn: w.LocalASN, AuthPassword: w.Password, AdminDown: w.AdminDown},
 		Timers: &api.Timers{Config: &api.TimersConfig{
-			HoldTime:          seconds(cmp.Or(w.HoldTime, defaultHoldTime)),
-			KeepaliveInterval: seconds(w.Keepalive),
-			ConnectRetry:      seconds(cmp.Or(w.ConnectRetry, defaultConnectRetry)),
+			HoldTime:               seconds(cmp.Or(w.HoldTime, defaultHoldTime)),
+			KeepaliveInterval:      seconds(w.Keepalive),
+			ConnectRetry:           seconds(cmp.Or(w.ConnectRetry, defaultConnectRetry)),
+			IdleHoldTimeAfterReset: 1,
 		}},
 		Transport:      &api.Transport{RemotePort: uint32(w.Port), PassiveMode: w.Passive, BindInterface: w.BindDevice},
 		EbgpMultihop:   &api.EbgpMultihop{Enabled: w.MultihopTTL > 0, MultihopTtl: uint32(w.MultihopTTL)},
@@ -76,15 +77,7 @@ func apiPeer(w *Params, addr netip.Addr, resume bool) *api.Peer {
 		p.RouteReflector.RouteReflectorClusterId = w.ClusterID.String()
 	}
 	if zone := addr.Zone(); zone != "" {
-		// Left empty, it becomes an address with a zone, which GoBGP then fails to
-		// parse as the next hop of our routes.
-		p.Transport.LocalAddress = cmp.Or(p.Transport.LocalAddress, "::")
 		p.Transport.BindInterface = zone
-		// GoBGP cannot parse a zone when it sets the key, and would connect
-		// unsigned. The bound device alone scopes the address, for dialling.
-		if w.Password != "" {
-			addr = addr.WithZone("")
-		}
 	}
 	p.Conf.NeighborAddress = addr.String()
 	if w.GracefulRestart {
@@ -110,7 +103,7 @@ func apiPeer(w *Params, addr netip.Addr, resume bool) *api.Peer {
 
 // add gives a session to GoBGP, and returns the name by which GoBGP knows it.
 func (e *engine) add(s *session) (key string, err error) {
-	p := apiPeer(&s.Params, s.addr, !s.resumeUntil.IsZero())
+	p := apiPeer(&s.Params, s.addr, s.resume)
 	if s.Range.IsValid() {
 		key, err = s.Peer(), e.addRange(s, p)
 	} else {
@@ -121,7 +114,7 @@ func (e *engine) add(s *session) (key string, err error) {
 		}
 		err = e.AddPeer(background, &api.AddPeerRequest{Peer: p})
 	}
-	if err == nil && e.journal.story(key).unsigned {
+	if err == nil && e.histories.of(key).unsigned {
 		e.remove(s, key)
 		err = errors.New("the kernel refused the password on the listening socket")
 	}
@@ -132,16 +125,13 @@ func (e *engine) add(s *session) (key string, err error) {
 func (e *engine) remove(s *session, key string) {
 	if s.Range.IsValid() {
 		e.removeRange(s)
-	} else if s.Password != "" {
-		// Only an update takes the key off the listeners. A key left there
-		// would shut out the same peer without a password.
-		bare := &api.Peer{Conf: &api.PeerConf{NeighborAddress: key, PeerAsn: s.PeerASN, AdminDown: true}}
-		_, _ = e.UpdatePeer(background, &api.UpdatePeerRequest{Peer: bare})
+	} else {
+		e.drop(key)
 	}
-	e.drop(key)
 }
 
+// drop removes a peer. GoBGP panics unless key is an address.
 func (e *engine) drop(key string) {
 	_ = e.DeletePeer(background, &api.DeletePeerRequest{Address: key})
-	e.journal.forget(key)
+	e.histories.forget(func(peer string, _ history) bool { return peer == key })
 }

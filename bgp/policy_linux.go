@@ -8,11 +8,11 @@ import (
 	"reflect"
 	"slices"
 
-	api "github.com/osrg/gobgp/v3/api"
+	"github.com/osrg/gobgp/v4/api"
 )
 
-// GoBGP applies one policy to all peers in each direction. So everything that
-// differs between peers is compiled into those two, guarded by neighbour sets.
+// One policy in each direction serves all peers. Everything that differs
+// between peers is compiled into those two, guarded by neighbour sets.
 //
 // The statements pass facts to each other as tags: large communities of the
 // reserved AS 0, which are stripped before a route leaves.
@@ -34,8 +34,8 @@ const (
 
 func tag(n uint32) string { return fmt.Sprintf("0:%d:%d", tagSpace, n) }
 
-// treatment is everything that decides which routes a session gives and gets.
-type treatment struct {
+// policyInputs is everything that decides which routes a session gives and gets.
+type policyInputs struct {
 	Name          string
 	Addr          netip.Addr
 	Global, Own   Policy
@@ -43,18 +43,18 @@ type treatment struct {
 	Hops          nextHops
 }
 
-func (l *loop) treatment(s *session) *treatment {
-	return &treatment{s.Name, s.addr, l.config.Policy, s.Policy, s.OwnRoutesOnly, s.hops}
+func (l *loop) policyInputs(s *session) *policyInputs {
+	return &policyInputs{s.Name, s.addr, l.config.Policy, s.Policy, s.OwnRoutesOnly, s.hops}
 }
 
 // assignPolicies puts the two policies in force. Replacing them keeps them so.
 func (e *engine) assignPolicies() error {
-	policies := map[api.PolicyDirection]*api.Policy{api.PolicyDirection_IMPORT: {Name: importPolicy}, api.PolicyDirection_EXPORT: {Name: exportPolicy}}
+	policies := map[api.PolicyDirection]*api.Policy{api.PolicyDirection_POLICY_DIRECTION_IMPORT: {Name: importPolicy}, api.PolicyDirection_POLICY_DIRECTION_EXPORT: {Name: exportPolicy}}
 	err := e.SetPolicies(background, &api.SetPoliciesRequest{Policies: slices.Collect(maps.Values(policies))})
 	for direction, p := range policies {
 		if err == nil {
 			err = e.SetPolicyAssignment(background, &api.SetPolicyAssignmentRequest{Assignment: &api.PolicyAssignment{
-				Name: "global", Direction: direction, Policies: []*api.Policy{p}, DefaultAction: api.RouteAction_ACCEPT,
+				Name: "global", Direction: direction, Policies: []*api.Policy{p}, DefaultAction: api.RouteAction_ROUTE_ACTION_ACCEPT,
 			}})
 		}
 	}
@@ -62,12 +62,12 @@ func (e *engine) assignPolicies() error {
 }
 
 // installPolicy replaces the policy, and runs the routes of the sessions whose
-// treatment has changed through it again.
+// policy has changed through it again.
 func (l *loop) installPolicy() error {
 	var refresh []string
 	peers := l.engine.peers()
 	for _, s := range l.sessions {
-		if s.key == "" || reflect.DeepEqual(s.treatment, l.treatment(s)) {
+		if s.key == "" || reflect.DeepEqual(s.policyInputs, l.policyInputs(s)) {
 			continue
 		}
 		for addr, p := range peers {
@@ -76,61 +76,47 @@ func (l *loop) installPolicy() error {
 			}
 		}
 	}
-	if len(refresh) > 0 {
-		if err := l.engine.SetPolicies(background, l.compile(true)); err != nil {
-			return fmt.Errorf("install the policy: %w", err)
-		}
-		for _, addr := range refresh {
-			// It fails only for a dynamic peer that has just left.
-			_ = l.engine.ResetPeer(background, &api.ResetPeerRequest{Address: addr, Soft: true, Direction: api.ResetPeerRequest_BOTH})
-		}
-	}
-	if err := l.engine.SetPolicies(background, l.compile(false)); err != nil {
+	if err := l.engine.SetPolicies(background, l.compile()); err != nil {
 		return fmt.Errorf("install the policy: %w", err)
 	}
+	for _, addr := range refresh {
+		// It fails only for a dynamic peer that has just left.
+		_ = l.engine.ResetPeer(background, &api.ResetPeerRequest{Address: addr, Soft: true, Direction: api.ResetPeerRequest_DIRECTION_BOTH})
+	}
 	for _, s := range l.sessions {
-		s.treatment = l.treatment(s)
+		s.policyInputs = l.policyInputs(s)
 	}
 	l.table.newOffers, l.report.urgent, l.report.stale = false, true, true
 	return nil
 }
 
 // compile builds both policies.
-//
-// GoBGP does not remember what it has sent, so a refresh never withdraws a route
-// that a new policy rejects. It does turn a route with the LLGR_STALE community
-// into a withdrawal. With retract, rejecting on export adds that community instead.
-func (l *loop) compile(retract bool) *api.SetPoliciesRequest {
+func (l *loop) compile() *api.SetPoliciesRequest {
 	c := &compiler{request: &api.SetPoliciesRequest{}}
 	sessions := slices.DeleteFunc(l.sorted(), func(s *session) bool { return len(s.scope) == 0 })
 
-	c.begin(importPolicy, &api.Actions{RouteAction: api.RouteAction_REJECT})
-	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, &api.Actions{RouteAction: api.RouteAction_ACCEPT})
+	c.begin(importPolicy)
+	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, &api.Actions{RouteAction: api.RouteAction_ROUTE_ACTION_ACCEPT})
 	c.stripTags()
 	c.filter(l.config.Policy.In, everyone, tagPassedGlobal)
 	for _, s := range sessions {
 		if s.OwnRoutesOnly {
-			c.emitFor(s.scope, &api.Conditions{}, c.reject)
+			c.emitFor(s.scope, &api.Conditions{}, reject)
 		}
 		c.filter(s.Policy.In, s.scope, tagPassedPeer)
 	}
 	c.stripTags()
 
-	if retract {
-		stale := &api.CommunityAction{Type: api.CommunityAction_REPLACE, Communities: []string{"65535:6"}}
-		c.begin(exportPolicy, &api.Actions{RouteAction: api.RouteAction_ACCEPT, Community: stale})
-	} else {
-		c.begin(exportPolicy, c.reject)
-	}
+	c.begin(exportPolicy)
 	c.offers(l.table, sessions)
 	for _, s := range sessions {
 		if s.ExternalOnly {
-			// A peer in our own AS is up for a moment before it is found out. Only towards it is the path empty.
-			c.emitFor(s.scope, &api.Conditions{AsPathSet: c.patternTest(api.DefinedType_AS_PATH, &Match[string]{Members: []string{"^$"}})}, c.reject)
+			// A peer in our own AS is up for a moment before we end its session. Only towards such a peer is the AS path empty.
+			c.emitFor(s.scope, &api.Conditions{AsPathSet: c.patternTest(api.DefinedType_DEFINED_TYPE_AS_PATH, &Match[string]{Members: []string{"^$"}})}, reject)
 		}
 		c.nextHop(s, cmp.Or(s.LocalASN, l.engine.asn) == s.PeerASN)
 		if s.OwnRoutesOnly {
-			c.emitFor(s.scope, &api.Conditions{LargeCommunitySet: c.tagSet(tagOffered, api.MatchSet_INVERT)}, c.reject)
+			c.emitFor(s.scope, &api.Conditions{LargeCommunitySet: c.tagSet(tagOffered, api.MatchSet_TYPE_INVERT)}, reject)
 		}
 	}
 	c.filter(l.config.Policy.Out, everyone, tagPassedGlobal)
@@ -141,15 +127,16 @@ func (l *loop) compile(retract bool) *api.SetPoliciesRequest {
 	return c.request
 }
 
+var reject = &api.Actions{RouteAction: api.RouteAction_ROUTE_ACTION_REJECT}
+
 // compiler appends statements to a policy, and the sets they need to the request.
 type compiler struct {
 	request *api.SetPoliciesRequest
 	policy  *api.Policy
-	reject  *api.Actions
 }
 
-func (c *compiler) begin(name string, reject *api.Actions) {
-	c.policy, c.reject = &api.Policy{Name: name}, reject
+func (c *compiler) begin(name string) {
+	c.policy = &api.Policy{Name: name}
 	c.request.Policies = append(c.request.Policies, c.policy)
 }
 
@@ -163,11 +150,11 @@ func (c *compiler) emitFor(scope []netip.Prefix, when *api.Conditions, then *api
 	if len(scope) == 0 {
 		return // To GoBGP an empty set is everyone.
 	}
-	set := &api.DefinedSet{DefinedType: api.DefinedType_NEIGHBOR}
+	set := &api.DefinedSet{DefinedType: api.DefinedType_DEFINED_TYPE_NEIGHBOR}
 	for _, p := range scope {
 		set.List = append(set.List, p.String())
 	}
-	when.NeighborSet = c.define(set, api.MatchSet_ANY)
+	when.NeighborSet = c.define(set, api.MatchSet_TYPE_ANY)
 	c.emit(when, then)
 }
 
@@ -178,15 +165,15 @@ func (c *compiler) define(set *api.DefinedSet, how api.MatchSet_Type) *api.Match
 }
 
 func (c *compiler) tagSet(n uint32, how api.MatchSet_Type) *api.MatchSet {
-	return c.define(&api.DefinedSet{DefinedType: api.DefinedType_LARGE_COMMUNITY, List: []string{tag(n)}}, how)
+	return c.define(&api.DefinedSet{DefinedType: api.DefinedType_DEFINED_TYPE_LARGE_COMMUNITY, List: []string{tag(n)}}, how)
 }
 
 func (c *compiler) stripTags() {
-	c.emit(nil, &api.Actions{LargeCommunity: change(api.CommunityAction_REMOVE, fmt.Sprintf("^0:%d:[0-9]+$", tagSpace))})
+	c.emit(nil, &api.Actions{LargeCommunity: change(api.CommunityAction_TYPE_REMOVE, fmt.Sprintf("^0:%d:[0-9]+$", tagSpace))})
 }
 
 func change(how api.CommunityAction_Type, communities ...string) *api.CommunityAction {
-	if len(communities) == 0 && how != api.CommunityAction_REPLACE {
+	if len(communities) == 0 && how != api.CommunityAction_TYPE_REPLACE {
 		return nil
 	}
 	return &api.CommunityAction{Type: how, Communities: communities}
@@ -217,18 +204,20 @@ func (c *compiler) offers(t *table, sessions []*session) {
 				standard = append(standard, community)
 			}
 		}
-		tagged := func() *api.Conditions { return &api.Conditions{LargeCommunitySet: c.tagSet(o.tag, api.MatchSet_ANY)} }
+		tagged := func() *api.Conditions {
+			return &api.Conditions{LargeCommunitySet: c.tagSet(o.tag, api.MatchSet_TYPE_ANY)}
+		}
 		if len(o.Communities) > 0 {
 			// Another offer may have added the same ones.
-			c.emitFor(scope, tagged(), &api.Actions{Community: change(api.CommunityAction_REMOVE, standard...), LargeCommunity: change(api.CommunityAction_REMOVE, large...)})
+			c.emitFor(scope, tagged(), &api.Actions{Community: change(api.CommunityAction_TYPE_REMOVE, standard...), LargeCommunity: change(api.CommunityAction_TYPE_REMOVE, large...)})
 		}
 		c.emitFor(scope, tagged(), &api.Actions{
-			Community:      change(api.CommunityAction_ADD, standard...),
-			LargeCommunity: change(api.CommunityAction_ADD, append(large, tag(tagOffered))...),
+			Community:      change(api.CommunityAction_TYPE_ADD, standard...),
+			LargeCommunity: change(api.CommunityAction_TYPE_ADD, append(large, tag(tagOffered))...),
 			LocalPref:      localPref(o.LocalPref),
 		})
 	}
-	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL, LargeCommunitySet: c.tagSet(tagOffered, api.MatchSet_INVERT)}, c.reject)
+	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL, LargeCommunitySet: c.tagSet(tagOffered, api.MatchSet_TYPE_INVERT)}, reject)
 }
 
 func localPref(n uint32) *api.LocalPrefAction {
@@ -245,7 +234,7 @@ func (c *compiler) nextHop(s *session, internal bool) {
 		when.RouteType = api.Conditions_ROUTE_TYPE_LOCAL
 	}
 	if s.hops.holdsBack() {
-		c.emitFor(s.scope, when, c.reject)
+		c.emitFor(s.scope, when, reject)
 	} else if s.hops.Addr.IsValid() {
 		c.emitFor(s.scope, when, &api.Actions{Nexthop: &api.NexthopAction{Address: s.hops.Addr.String()}})
 	}

@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
-	api "github.com/osrg/gobgp/v3/api"
+	"github.com/osrg/gobgp/v4/api"
 )
 
 // admitted returns the prefixes from which GoBGP accepts a range's peers.
@@ -30,14 +30,14 @@ func (e *engine) addRange(s *session, p *api.Peer) error {
 		AfiSafis:        p.AfiSafis,
 	}})
 	if err == nil {
-		e.admit(s.Peer(), nil, s.admitted())
+		e.setGroupPrefixes(s.Peer(), nil, s.admitted())
 	}
 	return err
 }
 
 func (e *engine) removeRange(s *session) {
-	e.admit(s.Peer(), s.admitted(), nil)
-	e.expel(s.Peer(), nil)
+	e.setGroupPrefixes(s.Peer(), s.admitted(), nil)
+	e.dropMembers(s.Peer(), nil)
 	_ = e.DeletePeerGroup(background, &api.DeletePeerGroupRequest{Name: s.Peer()})
 }
 
@@ -48,14 +48,14 @@ func (l *loop) setRangeScope(s *session, scope []netip.Prefix) {
 	}
 	before := s.admitted()
 	if s.scope = scope; s.key != "" {
-		l.engine.admit(s.key, before, s.admitted())
-		l.engine.expel(s.key, scope)
+		l.engine.setGroupPrefixes(s.key, before, s.admitted())
+		l.engine.dropMembers(s.key, scope)
 		l.report.urgent = true
 	}
 }
 
-// admit changes a group's prefixes, adding first. GoBGP refuses only a nil request.
-func (e *engine) admit(group string, before, after []netip.Prefix) {
+// setGroupPrefixes changes a group's prefixes, adding first. GoBGP refuses only a nil request.
+func (e *engine) setGroupPrefixes(group string, before, after []netip.Prefix) {
 	for _, p := range after {
 		if !slices.Contains(before, p) {
 			_ = e.AddDynamicNeighbor(background, &api.AddDynamicNeighborRequest{DynamicNeighbor: &api.DynamicNeighbor{Prefix: p.String(), PeerGroup: group}})
@@ -68,8 +68,8 @@ func (e *engine) admit(group string, before, after []netip.Prefix) {
 	}
 }
 
-// expel drops a group's peers, except those in keep.
-func (e *engine) expel(group string, keep []netip.Prefix) {
+// dropMembers drops a group's peers, except those in keep.
+func (e *engine) dropMembers(group string, keep []netip.Prefix) {
 	for key, p := range e.peers() {
 		addr, _ := netip.ParseAddr(key)
 		if p.GetConf().GetPeerGroup() == group && !slices.ContainsFunc(keep, func(k netip.Prefix) bool { return k.Contains(addr) }) {

@@ -6,11 +6,9 @@ import (
 	"math"
 	"net/netip"
 	"slices"
-	"time"
 
-	api "github.com/osrg/gobgp/v3/api"
-	"github.com/osrg/gobgp/v3/pkg/apiutil"
-	packet "github.com/osrg/gobgp/v3/pkg/packet/bgp"
+	"github.com/osrg/gobgp/v4/pkg/apiutil"
+	packet "github.com/osrg/gobgp/v4/pkg/packet/bgp"
 )
 
 // Announcement says how one of our addresses is advertised.
@@ -24,18 +22,18 @@ type Announcement struct {
 // Route is a prefix to advertise. Routes for one prefix add up: a peer gets
 // the communities of all those that are meant for it.
 type Route struct {
-	Prefix netip.Prefix
+	Prefix netip.Prefix `json:"Prefix"`
 	Offer
 }
 
 // Offer says who gets a route, and with what.
 type Offer struct {
 	// Peers holds names of sessions. Empty means all.
-	Peers []string
+	Peers []string `json:"Peers"`
 	// Communities holds standard and large ones, as A:B and A:B:C.
-	Communities []string
+	Communities []string `json:"Communities"`
 	// LocalPref is 0 for the default.
-	LocalPref uint32
+	LocalPref uint32 `json:"LocalPref"`
 }
 
 func (o Offer) key() string { return fmt.Sprintf("%q %q %d", o.Peers, o.Communities, o.LocalPref) }
@@ -95,7 +93,8 @@ func (t *table) remove(routes ...Route) {
 	for _, r := range routes {
 		o, users := t.offers[r.key()], t.wanted[r.Prefix]
 		o.users--
-		if users[o]--; users[o] == 0 {
+		users[o]--
+		if users[o] == 0 {
 			delete(users, o)
 		}
 		if len(users) == 0 {
@@ -131,25 +130,28 @@ func (t *table) flush(e *engine) (changed bool, err error) {
 			if err := e.setRoute(p, tags); err != nil {
 				return true, fmt.Errorf("advertise %s: %w", p, err)
 			}
-			if t.sent[p], changed = tags, true; !adding {
+			t.sent[p], changed = tags, true
+			if !adding {
 				delete(t.sent, p)
 			}
 		}
 	}
 	t.dirty = map[netip.Prefix]struct{}{} // A cleared map would stay as slow to walk as it was large.
-	// Only now: GoBGP withdraws a route from a peer only if the policy still lets the old one out.
 	maps.DeleteFunc(t.offers, func(_ string, o *offer) bool { return o.users == 0 })
 	return changed, nil
 }
 
 // setRoute adds or replaces one of our routes, or without tags removes it.
 func (e *engine) setRoute(p netip.Prefix, tags []uint32) error {
-	var nlri packet.AddrPrefixInterface = packet.NewIPAddrPrefix(uint8(p.Bits()), p.Addr().String())
-	var nextHop packet.PathAttributeInterface = packet.NewPathAttributeNextHop("0.0.0.0")
-	if p.Addr().Is6() {
-		nlri = packet.NewIPv6AddrPrefix(uint8(p.Bits()), p.Addr().String())
-		nextHop = packet.NewPathAttributeMpReachNLRI("::", []packet.AddrPrefixInterface{nlri})
+	nlri, err := packet.NewIPAddrPrefix(p)
+	if err != nil {
+		return err
 	}
+	unspecified := netip.IPv6Unspecified() // GoBGP puts each session's own address in its place.
+	if p.Addr().Is4() {
+		unspecified = netip.IPv4Unspecified()
+	}
+	nextHop, _ := packet.NewPathAttributeNextHop(unspecified) // It fails only for an invalid address.
 	attrs := []packet.PathAttributeInterface{
 		packet.NewPathAttributeOrigin(packet.BGP_ORIGIN_ATTR_TYPE_IGP),
 		nextHop,
@@ -163,13 +165,10 @@ func (e *engine) setRoute(p netip.Prefix, tags []uint32) error {
 	if len(marks) > 0 {
 		attrs = append(attrs, packet.NewPathAttributeLargeCommunities(marks))
 	}
-	path, err := apiutil.NewPath(nlri, false, attrs, time.Now())
-	if err != nil {
-		return err
-	}
+	paths := []*apiutil.Path{{Family: apiutil.ToFamily(families[familyOf(p.Addr())]), Nlri: nlri, Attrs: attrs}}
 	if len(tags) == 0 {
-		return e.DeletePath(background, &api.DeletePathRequest{Path: path})
+		return e.DeletePath(apiutil.DeletePathRequest{Paths: paths})
 	}
-	_, err = e.AddPath(background, &api.AddPathRequest{Path: path})
+	_, err = e.AddPath(apiutil.AddPathRequest{Paths: paths})
 	return err
 }

@@ -37,10 +37,6 @@ func (s *session) whole() netip.Prefix {
 	return netip.PrefixFrom(s.addr, s.addr.BitLen())
 }
 
-func covers(outer, inner netip.Prefix) bool {
-	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
-}
-
 func intersect(as, bs []netip.Prefix) []netip.Prefix { return subtract(as, subtract(as, bs)) }
 
 // subtract returns prefixes that hold what is in from and in none of holes.

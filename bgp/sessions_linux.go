@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	api "github.com/osrg/gobgp/v3/api"
+	"github.com/osrg/gobgp/v4/api"
 )
 
 // session is a configured session and how far it has got.
@@ -22,29 +22,26 @@ type session struct {
 	hops   nextHops
 	// scope holds the peer addresses that belong to this session, and to no narrower one.
 	scope []netip.Prefix
-	// treatment is what the policy in GoBGP does with this session's routes.
-	treatment *treatment
+	// policyInputs is what the policy in GoBGP does with this session's routes.
+	policyInputs *policyInputs
 
 	// key is GoBGP's name for the session, and empty until GoBGP has it.
 	key string
 	// blocked says why GoBGP does not have it.
 	blocked string
-	// resumeUntil is set while the peer may hold an earlier process's routes.
-	resumeUntil time.Time
-	// turnEnds is when the next resuming session may start, at the latest.
-	turnEnds time.Time
-	// checked is when the session, not being up, was last looked after.
+	// resume is set if the peer may hold an earlier process's routes.
+	resume bool
+	// checked is when startOrBlock last ran.
 	checked time.Time
-	// limited is since when the prefix limit has kept it shut.
-	limited time.Time
+	// idleSince is since when GoBGP has made no attempt to connect.
+	idleSince time.Time
 	// wrongAS is when the peer last turned out to be in our own AS, unless it has since shown another.
 	wrongAS time.Time
 }
 
 const (
-	// resumeTurn is how long one resuming session holds up the next. GoBGP
-	// dials within 2 s.
-	resumeTurn = 3 * time.Second
+	// discoveryWait is how long resuming sessions wait for the address of an unnumbered peer.
+	discoveryWait = 1500 * time.Millisecond
 	// limitPause is how long a peer that sent too many prefixes stays shut out.
 	limitPause = time.Minute
 )
@@ -57,7 +54,7 @@ func (s *session) waitsForPeer() bool { return s.Passive || s.Range.IsValid() }
 // demand one AS or take any.
 func (s *session) forbids(p *api.Peer) bool {
 	state := p.GetState()
-	return s.ExternalOnly && state.GetSessionState() >= api.PeerState_OPENCONFIRM && state.GetPeerAsn() == p.GetConf().GetLocalAsn()
+	return s.ExternalOnly && state.GetSessionState() >= api.PeerState_SESSION_STATE_OPENCONFIRM && state.GetPeerAsn() == p.GetConf().GetLocalAsn()
 }
 
 const inOwnAS = "wrong ASN: the peer is in our own AS, and dynamicASN is external; make it internal, or correct the peer's AS number"
@@ -74,9 +71,9 @@ func (l *loop) sorted() []*session {
 // addresses and next hops of the others. It reports whether the policy must follow.
 func (l *loop) planSessions(stale bool) (changed bool) {
 	for _, s := range l.sessions {
-		// A session that is up is better proof of the peer than a round of greetings.
+		// A session that is up is better proof of the peer than neighbour discovery.
 		if addr, _ := s.finder.result(); addr.IsValid() && addr != s.addr && !established(l.engine.peers()[s.key]) {
-			l.release(s)
+			l.removeSession(s)
 			s.addr, s.blocked, stale = addr, "", true
 		}
 	}
@@ -94,12 +91,12 @@ func (l *loop) planSessions(stale bool) (changed bool) {
 			s = l.newSession(want)
 		}
 		s.hops = l.nextHops(s)
-		changed = changed || !reflect.DeepEqual(s.treatment, l.treatment(s))
+		changed = changed || !reflect.DeepEqual(s.policyInputs, l.policyInputs(s))
 		l.sessions[want.Peer()] = s
 	}
 	for _, s := range old {
 		s.finder.stop()
-		l.release(s)
+		l.removeSession(s)
 	}
 	if changed = changed || len(old) > 0; changed {
 		l.planScopes()
@@ -113,91 +110,81 @@ func (l *loop) newSession(c Session) *session {
 	if c.Interface != "" {
 		s.finder = startFinder(c.Interface, l.wake)
 	}
-	if l.Resume && s.restartable() && !c.Range.IsValid() && !c.AdminDown {
-		s.resumeUntil = time.Now().Add(restartTime(&c.Params))
-	}
+	s.resume = l.Resume && s.restartable() && !c.Range.IsValid() && !c.AdminDown
 	return s
 }
 
-// release takes a session away from GoBGP.
-func (l *loop) release(s *session) {
+// removeSession takes a session away from GoBGP.
+func (l *loop) removeSession(s *session) {
 	if s.key != "" {
 		l.engine.remove(s, s.key)
 		s.key, l.report.urgent = "", true
 	}
 }
 
-// startSessions gives GoBGP the sessions that may start, and looks after those
-// that are not up.
-//
-// When one resumed session has its peer's routes, GoBGP clears the restart
-// flags of all, and a peer that then gets an OPEN without them drops our routes
-// at once. So resuming sessions start one at a time, and one that has lost its
-// flags is added again.
+// startSessions gives GoBGP the sessions that may start, and checks on those that are not up.
 func (l *loop) startSessions(now time.Time) {
-	if !l.report.urgent && !l.unsettled {
+	if !l.report.urgent && !l.sessionsPending {
 		return
 	}
-	l.unsettled = false
-	peers := l.engine.peers()
-	connections := sync.OnceValue(tcpConnections)
-	turnTaken := false
-	for _, s := range l.sorted() {
+	l.sessionsPending = false
+	sessions, peers, connections := l.sorted(), l.engine.peers(), sync.OnceValue(tcpConnections)
+	// A session that is added after another has resumed gets no restart flags, so all start together.
+	discovering := now.Sub(l.engine.started) < discoveryWait && slices.ContainsFunc(sessions, func(s *session) bool { return s.resume && !s.addr.IsValid() })
+	for _, s := range sessions {
 		p := peers[s.key]
 		if s.forbids(p) {
-			l.release(s)
+			l.removeSession(s)
 			p, s.wrongAS, s.blocked = nil, now, inOwnAS
 		} else if established(p) {
-			s.wrongAS = time.Time{}
+			s.wrongAS, s.idleSince = time.Time{}, time.Time{}
 		}
-		restarting := p.GetGracefulRestart().GetLocalRestarting()
-		if established(p) && !restarting || now.After(s.resumeUntil) {
-			s.resumeUntil = time.Time{}
-		}
-		resuming := !s.resumeUntil.IsZero()
-		if s.key != "" && !resuming && (established(p) || s.AdminDown || s.Range.IsValid()) {
+		if s.key != "" && (established(p) || s.AdminDown || s.Range.IsValid()) {
 			continue
 		}
-		l.unsettled = true
-		l.again(now.Add(retryInterval))
-		if s.key != "" && resuming && !restarting && p.GetState().GetSessionState() <= api.PeerState_ACTIVE {
-			l.release(s)
-		}
-		waits := resuming && turnTaken && s.key == ""
-		if !waits && !established(p) && (now.Sub(s.checked) >= retryInterval || s.key == "" && s.blocked == "") {
+		l.sessionsPending = true
+		l.runAgainBy(now.Add(retryInterval))
+		due := now.Sub(s.checked) >= retryInterval || s.key == "" && s.blocked == ""
+		if due && (!s.resume || !discovering) {
 			s.checked = now
 			l.startOrBlock(s, p, connections, now)
 		}
-		turnTaken = turnTaken || resuming && !s.Passive && now.Before(s.turnEnds)
 	}
 }
 
 // startOrBlock starts a session that is not up, or stops it if it may not run.
 func (l *loop) startOrBlock(s *session, p *api.Peer, connections func() []connection, now time.Time) {
-	blocked := l.obstacle(s, connections, now)
+	blocked := l.whyBlocked(s, connections, now)
+	idle := now.Sub(s.idleSince)
 	switch {
 	case blocked != "":
-		l.release(s)
+		l.removeSession(s)
 	case s.key == "":
 		if key, err := l.engine.add(s); err != nil {
 			blocked = "cannot start the session: " + err.Error()
 		} else {
-			s.key, s.turnEnds, l.report.urgent = key, cmp.Or(s.turnEnds, now.Add(resumeTurn)), true
+			s.key, s.idleSince, l.report.urgent = key, time.Time{}, true
 		}
-	case p.GetState().GetAdminState() != api.PeerState_PFX_CT:
-		s.limited = time.Time{}
-	case s.limited.IsZero():
-		s.limited = now
-	case now.Sub(s.limited) >= limitPause:
-		l.release(s)
+	case p.GetState().GetSessionState() != api.PeerState_SESSION_STATE_IDLE:
+		s.idleSince = time.Time{}
+	case s.idleSince.IsZero():
+		s.idleSince = now
+	case p.GetState().GetAdminState() == api.PeerState_ADMIN_STATE_PFX_CT:
+		if idle >= limitPause {
+			l.removeSession(s)
+		}
+	case idle >= cmp.Or(s.ConnectRetry, defaultConnectRetry):
+		// After each refusal GoBGP doubles its pause, up to two minutes. A reset ends the pause.
+		_ = l.engine.ResetPeer(background, &api.ResetPeerRequest{Address: s.key})
+		s.idleSince = time.Time{}
 	}
 	s.blocked = blocked
 	// The cause may have changed with time alone.
 	l.report.sessions = true
 }
 
-// obstacle says why a session must not or cannot run, if anything does.
-func (l *loop) obstacle(s *session, connections func() []connection, now time.Time) string {
+// whyBlocked says why a session must not or cannot run, if anything does.
+func (l *loop) whyBlocked(s *session, connections func() []connection, now time.Time) string {
 	if s.finder != nil && !s.addr.IsValid() {
 		_, why := s.finder.result()
 		return why
@@ -212,15 +199,12 @@ func (l *loop) obstacle(s *session, connections func() []connection, now time.Ti
 		if err := kernelSigns(); err != nil {
 			return fmt.Sprintf("the kernel has no TCP MD5 (%v), and the session is not made unsigned: remove the password on both sides, or use a kernel with CONFIG_TCP_MD5SIG", err)
 		}
-		if s.waitsForPeer() && s.addr.Zone() != "" {
-			return "a link-local session with a password can only be dialled out: turn passiveMode off"
-		}
 		if other := l.sameLinkLocal(s); other != nil && other.key != "" && other.Password != "" {
 			return fmt.Sprintf("peer %s has the same link-local address, and only one of them can have a password", other.addr)
 		}
 	}
 	if s.waitsForPeer() && !l.engine.listening {
-		return "the session waits for the peer to connect, but " + cmp.Or(l.engine.deaf, "global.listenPort turns listening off")
+		return "the session waits for the peer to connect, but " + cmp.Or(l.engine.listenProblem, "global.listenPort turns listening off")
 	}
 	if other := l.sameLinkLocal(s); other != nil && other.key != "" && !reflect.DeepEqual(s.Policy, other.Policy) {
 		return fmt.Sprintf("peer %s has the same link-local address and another policy, and policies cannot tell them apart: give both the same applyPolicy", other.addr)

@@ -10,12 +10,13 @@ import (
 )
 
 // Config is the BGP configuration of one node, with nothing left to look up.
+// The agent stores it as JSON for its successor, so the names in the tags must stay.
 type Config struct {
 	Global
-	RouterID netip.Addr
+	RouterID netip.Addr `json:"RouterID"`
 	// RouterIDSource says where RouterID came from.
-	RouterIDSource string
-	Sessions       []Session
+	RouterIDSource string    `json:"RouterIDSource"`
+	Sessions       []Session `json:"Sessions"`
 }
 
 // Session returns the session with a peer, or nil. c may be nil.
@@ -30,46 +31,46 @@ func (c *Config) Session(peer string) *Session {
 
 // Global holds the BGP settings that are not a peer's.
 type Global struct {
-	Identity Identity
+	Identity Identity `json:"Identity"`
 	// Multipath exports every equal-cost next hop to the kernel.
-	Multipath bool
+	Multipath bool `json:"Multipath"`
 	// Policy applies to every session, before the session's own.
-	Policy Policy
+	Policy Policy `json:"Policy"`
 	// Import holds globs for the interfaces whose addresses are advertised.
-	Import []string
+	Import []string `json:"Import"`
 	// ImportRemote advertises our remote addresses, whatever Import says.
-	ImportRemote bool
+	ImportRemote bool `json:"ImportRemote"`
 	// Export is nil unless learned routes go to the kernel.
-	Export *Export
+	Export *Export `json:"Export"`
 	// Heartbeat is the longest gap between writes of a node's status. With 0,
 	// none is written.
-	Heartbeat time.Duration
+	Heartbeat time.Duration `json:"Heartbeat"`
 }
 
 // Identity holds the settings whose change restarts every session.
 type Identity struct {
 	// ASN is 0 if only the sessions have one.
-	ASN uint32
+	ASN uint32 `json:"ASN"`
 	// ListenPort is 0 if the speaker only dials out.
-	ListenPort       uint16
-	ListenAddresses  []netip.Addr
-	ListenDevice     string
-	AlwaysCompareMED bool
+	ListenPort       uint16       `json:"ListenPort"`
+	ListenAddresses  []netip.Addr `json:"ListenAddresses"`
+	ListenDevice     string       `json:"ListenDevice"`
+	AlwaysCompareMED bool         `json:"AlwaysCompareMED"`
 	// Confederation is the confederation's AS number, or 0.
-	Confederation        uint32
-	ConfederationMembers []uint32
+	Confederation        uint32   `json:"Confederation"`
+	ConfederationMembers []uint32 `json:"ConfederationMembers"`
 }
 
 // Session describes a session with one peer, or with any peer in a range.
 type Session struct {
 	// Name is what Offer.Peers refers to.
-	Name        string
-	Description string
+	Name        string `json:"Name"`
+	Description string `json:"Description"`
 	// Selector shows what chose this node.
-	Selector string
-	Policy   Policy
+	Selector string `json:"Selector"`
+	Policy   Policy `json:"Policy"`
 	// OwnRoutesOnly accepts no route from the peer and passes no learned one on to it.
-	OwnRoutesOnly bool
+	OwnRoutesOnly bool `json:"OwnRoutesOnly"`
 
 	Params
 }
@@ -80,43 +81,45 @@ type Params struct {
 	// Exactly one of Address, Interface and Range is set. A link-local Address
 	// has a zone. Interface is a link to an unnumbered peer. Range accepts
 	// sessions from any address in it.
-	Address   netip.Addr
-	Interface string
-	Range     netip.Prefix
+	Address   netip.Addr   `json:"Address"`
+	Interface string       `json:"Interface"`
+	Range     netip.Prefix `json:"Range"`
 
 	// Port is the peer's port; the default is 179.
-	Port uint16
+	Port uint16 `json:"Port"`
 	// PeerASN is 0 to accept any AS.
-	PeerASN uint32
+	PeerASN uint32 `json:"PeerASN"`
 	// ExternalOnly makes that any AS but our own.
-	ExternalOnly bool
+	ExternalOnly bool `json:"ExternalOnly"`
 	// LocalASN defaults to Identity.ASN; one of the two is set.
-	LocalASN uint32
+	LocalASN uint32 `json:"LocalASN"`
 	// Password is the TCP MD5 key.
-	Password string
+	Password string `json:"Password"`
 	// Blocked, if set, says why the session must not be made.
-	Blocked string
+	Blocked string `json:"Blocked"`
 	// Families is never empty.
-	Families []Family
+	Families []Family `json:"Families"`
 
 	// The defaults are 90 s, a third of HoldTime, and 5 s.
-	HoldTime, Keepalive, ConnectRetry time.Duration
+	HoldTime     time.Duration `json:"HoldTime"`
+	Keepalive    time.Duration `json:"Keepalive"`
+	ConnectRetry time.Duration `json:"ConnectRetry"`
 
-	Source     netip.Addr
-	BindDevice string
-	Passive    bool
-	AdminDown  bool
+	Source     netip.Addr `json:"Source"`
+	BindDevice string     `json:"BindDevice"`
+	Passive    bool       `json:"Passive"`
+	AdminDown  bool       `json:"AdminDown"`
 	// MultihopTTL is 0 if an external peer must be on a link of the node.
-	MultihopTTL uint8
+	MultihopTTL uint8 `json:"MultihopTTL"`
 
-	GracefulRestart bool
+	GracefulRestart bool `json:"GracefulRestart"`
 	// RestartTime defaults to the hold time.
-	RestartTime time.Duration
-	HelperOnly  bool
+	RestartTime time.Duration `json:"RestartTime"`
+	HelperOnly  bool          `json:"HelperOnly"`
 
-	ReflectorClient bool
+	ReflectorClient bool `json:"ReflectorClient"`
 	// ClusterID defaults to the router ID.
-	ClusterID netip.Addr
+	ClusterID netip.Addr `json:"ClusterID"`
 }
 
 // Peer names the other end. No two sessions of a node have the same.
@@ -155,24 +158,26 @@ const (
 
 // Family is one address family of a session.
 type Family struct {
-	Name string
+	Name string `json:"Name"`
 	// MaxPrefixes is 0 for no limit. A warning is logged at WarnPercent of it.
-	MaxPrefixes, WarnPercent uint32
+	MaxPrefixes uint32 `json:"MaxPrefixes"`
+	WarnPercent uint32 `json:"WarnPercent"`
 	// ReceivePaths and SendPaths configure ADD-PATH.
-	ReceivePaths bool
-	SendPaths    uint8
+	ReceivePaths bool  `json:"ReceivePaths"`
+	SendPaths    uint8 `json:"SendPaths"`
 }
 
 // Policy holds a filter for each direction.
 type Policy struct {
-	In, Out Filter
+	In  Filter `json:"In"`
+	Out Filter `json:"Out"`
 }
 
 // Filter is a list of statements, of which the first with a verdict decides.
 // The zero value accepts everything.
 type Filter struct {
-	Statements      []Statement
-	RejectByDefault bool
+	Statements      []Statement `json:"Statements"`
+	RejectByDefault bool        `json:"RejectByDefault"`
 }
 
 // Verdict is what a statement decides.
@@ -186,54 +191,57 @@ const (
 
 // Statement changes the routes that pass all of its tests. A nil test passes.
 type Statement struct {
-	Prefixes  *Match[PrefixRange]
-	Neighbors *Match[netip.Prefix]
+	Prefixes  *Match[PrefixRange]  `json:"Prefixes"`
+	Neighbors *Match[netip.Prefix] `json:"Neighbors"`
 	// ASPaths and Communities hold regular expressions.
-	ASPaths, Communities *Match[string]
+	ASPaths     *Match[string] `json:"ASPaths"`
+	Communities *Match[string] `json:"Communities"`
 
-	Verdict Verdict
+	Verdict Verdict `json:"Verdict"`
 	// CommunityOp is add, remove, replace or empty, and acts with CommunityArgs.
-	CommunityOp   string
-	CommunityArgs []string
+	CommunityOp   string   `json:"CommunityOp"`
+	CommunityArgs []string `json:"CommunityArgs"`
 	// MED, if set, replaces the route's, or with AddMED is added to it.
-	MED    *int64
-	AddMED bool
+	MED    *int64 `json:"MED"`
+	AddMED bool   `json:"AddMED"`
 	// PrependASN is put before the AS path PrependCount times.
-	PrependASN   uint32
-	PrependCount uint8
+	PrependASN   uint32 `json:"PrependASN"`
+	PrependCount uint8  `json:"PrependCount"`
 	// LocalPref is 0 to leave it unchanged.
-	LocalPref uint32
+	LocalPref uint32 `json:"LocalPref"`
 }
 
 // Match passes a route that matches any member, or with All every member, or
 // with Invert none. It has at least one member.
 type Match[T any] struct {
-	Members     []T
-	All, Invert bool
+	Members []T  `json:"Members"`
+	All     bool `json:"All"`
+	Invert  bool `json:"Invert"`
 }
 
 // PrefixRange matches the routes inside Prefix with a length from Min to Max.
 type PrefixRange struct {
-	Prefix   netip.Prefix
-	Min, Max int
+	Prefix netip.Prefix `json:"Prefix"`
+	Min    int          `json:"Min"`
+	Max    int          `json:"Max"`
 }
 
 // Export says which learned routes go to the kernel.
 type Export struct {
-	Dampening time.Duration
-	Protocol  int
-	Rules     []ExportRule
+	Dampening time.Duration `json:"Dampening"`
+	Protocol  int           `json:"Protocol"`
+	Rules     []ExportRule  `json:"Rules"`
 }
 
 // ExportRule installs the routes that have any of Communities, or all
 // routes if there are none.
 type ExportRule struct {
-	Name string
+	Name string `json:"Name"`
 	// Communities holds standard and large ones, as A:B and A:B:C.
-	Communities     []string
-	Table           int
-	Metric          uint32
-	ValidateNextHop bool
+	Communities     []string `json:"Communities"`
+	Table           int      `json:"Table"`
+	Metric          uint32   `json:"Metric"`
+	ValidateNextHop bool     `json:"ValidateNextHop"`
 }
 
 // ParseCommunity reads a community, A:B, or a large one, A:B:C, and returns its plain spelling.

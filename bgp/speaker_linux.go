@@ -52,7 +52,7 @@ type inbox struct {
 // Start starts a speaker with no sessions.
 func Start(o Options) (*Speaker, error) {
 	s := &Speaker{wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
-	l := newLoop(o, s.poke)
+	l := newLoop(o, s.notify)
 	if err := o.Metrics.Register(l.metrics); err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func (s *Speaker) Configure(c *Config) {
 	s.mu.Lock()
 	s.inbox.configured, s.inbox.config = true, c
 	s.mu.Unlock()
-	s.poke()
+	s.notify()
 }
 
 // Announce sets the routes for one of our addresses; nil withdraws them. The
@@ -79,7 +79,7 @@ func (s *Speaker) Announce(addr netip.Addr, a *Announcement) {
 	}
 	s.inbox.addresses[addr] = a
 	s.mu.Unlock()
-	s.poke()
+	s.notify()
 }
 
 // Close applies what has been asked for and stops, ahead of the process's
@@ -90,7 +90,7 @@ func (s *Speaker) Close() {
 	<-s.done
 }
 
-func (s *Speaker) poke() {
+func (s *Speaker) notify() {
 	select {
 	case s.wake <- struct{}{}:
 	default:
@@ -117,7 +117,7 @@ func (s *Speaker) run(l *loop) {
 		select {
 		case <-s.stop:
 			l.pass(s.take())
-			l.leave()
+			l.stopForExit()
 			return
 		case <-hostChanged:
 			// Reading costs more with every address, so it gets a bounded share of our time.
@@ -134,6 +134,8 @@ func (s *Speaker) run(l *loop) {
 const (
 	// retryInterval paces the work that waits for something we are not told of.
 	retryInterval = time.Second
+	// exportRetry paces the attempts to remove a learned route from the kernel.
+	exportRetry = 5 * time.Second
 	// resyncInterval bounds the life of a mistake, such as a missed route change.
 	resyncInterval = 30 * time.Second
 )
@@ -162,8 +164,8 @@ type loop struct {
 	links     announcer.Links
 	hostStale bool
 	imports   imports
-	// unsettled is set while some session needs looking after.
-	unsettled bool
+	// sessionsPending is set while some session that should be up is not.
+	sessionsPending bool
 }
 
 func newLoop(o Options, wake func()) *loop {
@@ -196,7 +198,15 @@ func (l *loop) pass(in inbox) {
 			l.shutDown()
 		}
 	}
+	defer func() {
+		if l.exporter.failed {
+			l.runAgainBy(time.Now().Add(exportRetry))
+		}
+	}()
 	if l.config == nil {
+		if l.exporter.failed {
+			l.exporter.sync(nil, false)
+		}
 		return
 	}
 	if err := l.converge(now); err != nil {
@@ -205,7 +215,7 @@ func (l *loop) pass(in inbox) {
 			l.failure, l.report.urgent = err.Error(), true
 		}
 		l.hostStale = true
-		l.again(now.Add(retryInterval))
+		l.runAgainBy(now.Add(retryInterval))
 	} else if l.failure != "" {
 		l.failure, l.report.urgent = "", true
 	}
@@ -216,15 +226,15 @@ func (l *loop) converge(now time.Time) error {
 	if err := l.ensureEngine(); err != nil {
 		return err
 	}
-	sessionsMoved, routesMoved := l.engine.news()
-	l.report.urgent = l.report.urgent || sessionsMoved
+	sessionsChanged, routesChanged := l.engine.takeChanges()
+	l.report.urgent = l.report.urgent || sessionsChanged
 	reread := l.hostStale
 	if reread {
 		if err := l.readHost(); err != nil {
 			return err
 		}
 	}
-	if l.planSessions(reread || sessionsMoved) || l.table.newOffers {
+	if l.planSessions(reread || sessionsChanged) || l.table.newOffers {
 		if err := l.installPolicy(); err != nil {
 			return err
 		}
@@ -234,13 +244,13 @@ func (l *loop) converge(now time.Time) error {
 		return err
 	}
 	l.startSessions(now)
-	exported := l.export(now, routesMoved || reread)
-	l.report.stale = l.report.stale || changed || routesMoved || exported
+	exported := l.export(now, routesChanged || reread)
+	l.report.stale = l.report.stale || changed || routesChanged || exported
 	return nil
 }
 
-// again asks for another pass no later than t.
-func (l *loop) again(t time.Time) {
+// runAgainBy asks for another pass no later than t.
+func (l *loop) runAgainBy(t time.Time) {
 	if t.Before(l.next) {
 		l.next = t
 	}
@@ -260,7 +270,7 @@ func (l *loop) shutDown() {
 	l.report = reporter{}
 }
 
-func (l *loop) leave() {
+func (l *loop) stopForExit() {
 	if l.engine == nil {
 		return
 	}

@@ -26,13 +26,24 @@ import (
 type testSpeaker struct {
 	*Speaker
 	status atomic.Pointer[bgpv1.NodeStatus]
+	// everDown is set if the first session was seen down after it was up.
+	everDown atomic.Bool
+}
+
+func (s *testSpeaker) report(status *bgpv1.NodeStatus) {
+	up := func(s *bgpv1.NodeStatus) bool {
+		return s != nil && len(s.Neighbors) > 0 && firstState(s) == bgpv1.StateEstablished
+	}
+	if up(s.status.Swap(status)) && !up(status) {
+		s.everDown.Store(true)
+	}
 }
 
 func startTestSpeaker(t *testing.T) *testSpeaker {
 	t.Helper()
 	s := &testSpeaker{}
 	var err error
-	s.Speaker, err = Start(Options{Log: zap.NewNop(), Metrics: prometheus.NewRegistry(), Beat: func() {}, Report: s.status.Store, Remember: func([]KernelRoute) {}})
+	s.Speaker, err = Start(Options{Log: zap.NewNop(), Metrics: prometheus.NewRegistry(), Beat: func() {}, Report: s.report, Remember: func([]KernelRoute) {}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,13 +65,6 @@ func (s *testSpeaker) wait(t *testing.T, want string, view func(*bgpv1.NodeStatu
 		}
 	}
 	t.Fatalf("got %q, want %q; status %+v", got, want, s.status.Load())
-}
-
-// waitStarted must come before another speaker of this process gets a route: a starting GoBGP writes
-// globals that routes read.
-func (s *testSpeaker) waitStarted(t *testing.T) {
-	t.Helper()
-	s.wait(t, "true", func(s *bgpv1.NodeStatus) string { return fmt.Sprint(s.ASN != 0) })
 }
 
 func received(s *bgpv1.NodeStatus) string {
@@ -102,7 +106,6 @@ func routerConfig(t *testing.T, n byte, asn uint32) (*Config, Session, net.Liste
 	}
 	port := probe.Addr().(*net.TCPAddr).AddrPort().Port()
 	t.Cleanup(func() { probe.Close() })
-	// The AS is named because GoBGP, when a peer of any AS goes down, clears it while its own watchers read it.
 	c := speakerConfig(asn, addr, Session{Params: Params{Address: self, PeerASN: 65001, Passive: true, Families: ipv4Only}})
 	c.Identity.ListenPort, c.Identity.ListenAddresses = port, []netip.Addr{addr}
 	return c, Session{Name: fmt.Sprint("r", n), Params: Params{
@@ -181,7 +184,6 @@ func TestReflectionAndPrefixLimit(t *testing.T) {
 	to2.Families = []Family{{Name: IPv4Unicast, MaxPrefixes: 1}}
 	s := startTestSpeaker(t)
 	s.Configure(speakerConfig(65001, self, to2, to3))
-	s.waitStarted(t)
 	announce(r2, "198.51.100.0", 24, Offer{})
 	r3.wait(t, "198.51.100.0/24[]", received)
 	announce(r2, "203.0.113.0", 24, Offer{})
@@ -232,7 +234,6 @@ func TestAddPathSendsEveryPath(t *testing.T) {
 	s := startTestSpeaker(t)
 	announce(s, "192.0.2.1", 32, Offer{Communities: []string{"1:1"}})
 	s.Configure(speakerConfig(65001, self, to2, to3))
-	s.waitStarted(t)
 	announce(r2, "192.0.2.1", 32, Offer{Communities: []string{"2:2"}})
 	paths := func(s *bgpv1.NodeStatus) string { return fmt.Sprint(s.Neighbors[0].PrefixesReceived, " ", received(s)) }
 	r3.wait(t, "2 192.0.2.1/32[1:1]", paths)

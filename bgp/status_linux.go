@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	api "github.com/osrg/gobgp/v3/api"
+	"github.com/osrg/gobgp/v4/api"
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -60,7 +60,8 @@ func (l *loop) publish(now time.Time) {
 		var peers map[string]*api.Peer
 		if l.engine != nil {
 			peers = l.engine.peers()
-			l.engine.journal.prune(func(key string) bool { return peers[key] != nil })
+			// Forget the peers that came in through a range and left without ever having a session.
+			l.engine.histories.forget(func(key string, h history) bool { return h.drops == 0 && peers[key] == nil })
 		}
 		up := slices.DeleteFunc(slices.Sorted(maps.Keys(peers)), func(key string) bool { return !established(peers[key]) })
 		if l.engine != nil && (due || !slices.Equal(up, r.up)) {
@@ -76,7 +77,7 @@ func (l *loop) publish(now time.Time) {
 		}
 	}
 	if r.stale && l.engine != nil {
-		l.again(r.notBefore)
+		l.runAgainBy(r.notBefore)
 	}
 }
 
@@ -101,7 +102,7 @@ func (l *loop) status(peers map[string]*api.Peer, now time.Time) *bgpv1.NodeStat
 		}
 		for _, key := range keys {
 			n := l.neighbor(s, key, peers[key], now)
-			status.Neighbors, drops[n.Address] = append(status.Neighbors, n), l.engine.journal.story(key).drops
+			status.Neighbors, drops[n.Address] = append(status.Neighbors, n), l.engine.histories.of(key).drops
 			// Anyone in a range can connect and fail, which is no fault of the node.
 			excused := s.AdminDown || s.Range.IsValid() && s.key != "" && n.State != bgpv1.StateEstablished
 			if !excused && (n.State != bgpv1.StateEstablished || n.LastError != "") {
@@ -118,8 +119,8 @@ func (l *loop) status(peers map[string]*api.Peer, now time.Time) *bgpv1.NodeStat
 	status.Conditions = []metav1.Condition{ready}
 	if e := l.engine; e != nil {
 		status.ASN = int64(e.asn)
-		if e.deaf != "" {
-			status.Conditions = append(status.Conditions, metav1.Condition{Type: bgpv1.ConditionListening, Status: metav1.ConditionFalse, Reason: "PortUnavailable", Message: e.deaf})
+		if e.listenProblem != "" {
+			status.Conditions = append(status.Conditions, metav1.Condition{Type: bgpv1.ConditionListening, Status: metav1.ConditionFalse, Reason: "PortUnavailable", Message: e.listenProblem})
 		} else if e.listening {
 			status.Conditions = append(status.Conditions, metav1.Condition{Type: bgpv1.ConditionListening, Status: metav1.ConditionTrue, Reason: "Listening", Message: fmt.Sprint("listening on port ", e.identity.ListenPort)})
 		}
@@ -129,11 +130,11 @@ func (l *loop) status(peers map[string]*api.Peer, now time.Time) *bgpv1.NodeStat
 }
 
 var stateNames = map[api.PeerState_SessionState]string{
-	api.PeerState_CONNECT:     "Connect",
-	api.PeerState_ACTIVE:      "Active",
-	api.PeerState_OPENSENT:    "OpenSent",
-	api.PeerState_OPENCONFIRM: "OpenConfirm",
-	api.PeerState_ESTABLISHED: bgpv1.StateEstablished,
+	api.PeerState_SESSION_STATE_CONNECT:     "Connect",
+	api.PeerState_SESSION_STATE_ACTIVE:      "Active",
+	api.PeerState_SESSION_STATE_OPENSENT:    "OpenSent",
+	api.PeerState_SESSION_STATE_OPENCONFIRM: "OpenConfirm",
+	api.PeerState_SESSION_STATE_ESTABLISHED: bgpv1.StateEstablished,
 }
 
 // neighbor describes one session. p is nil if GoBGP does not have it.
@@ -157,7 +158,7 @@ func (l *loop) neighbor(s *session, key string, p *api.Peer, now time.Time) bgpv
 	case s.AdminDown:
 		n.LastError = "shut by adminDown"
 	case !established(p):
-		n.LastError = cmp.Or(s.blocked, l.engine.journal.story(key).cause(now, s.Password != ""))
+		n.LastError = cmp.Or(s.blocked, l.engine.histories.of(key).cause(now, s.Password != ""))
 		if n.LastError == "" && !s.wrongAS.IsZero() {
 			n.LastError = inOwnAS
 		} else if n.LastError == "" && s.Passive && s.Password != "" {
@@ -199,15 +200,9 @@ func (l *loop) readRoutes(peers map[string]*api.Peer, up []string) routeReport {
 	r := routeReport{sent: map[string]int64{}, imports: l.importStatus()}
 	advertisedTo := map[netip.Prefix][]string{}
 	for _, key := range up {
-		name := key
-		for _, s := range l.sessions {
-			if s.key == key {
-				name = s.addr.String()
-			}
-		}
 		for _, p := range l.engine.sentTo(key, peers[key]) {
 			r.sent[key]++
-			advertisedTo[p] = append(advertisedTo[p], name)
+			advertisedTo[p] = append(advertisedTo[p], key)
 		}
 	}
 	local, learned := slices.SortedFunc(maps.Keys(l.table.sent), netip.Prefix.Compare), l.engine.learned()
@@ -227,7 +222,7 @@ func (l *loop) readRoutes(peers map[string]*api.Peer, up []string) routeReport {
 	}
 	for _, route := range learned[:min(len(learned), maxReceived)] {
 		best := route.paths[0]
-		r.rib.ReceivedRoutes = append(r.rib.ReceivedRoutes, bgpv1.Route{Prefix: route.prefix.String(), NextHop: best.nextHop.String(), FromPeer: best.peer.String(), Communities: best.communities})
+		r.rib.ReceivedRoutes = append(r.rib.ReceivedRoutes, bgpv1.Route{Prefix: route.prefix.String(), NextHop: best.nextHop.String(), FromPeer: best.peer.WithZone("").String(), Communities: best.communities})
 	}
 	if r.exports = l.exportStatus(); r.exports != nil && r.exports.TotalExported < len(l.exporter.results) {
 		first := r.exports.ExportedRoutes[0]

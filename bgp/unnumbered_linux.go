@@ -42,7 +42,7 @@ func startFinder(name string, wake func()) *finder {
 			case <-time.After(pause):
 			}
 			pause = retryInterval
-			neighbours, err := greet(name)
+			neighbours, err := discoverNeighbours(name)
 			if f.update(name, neighbours, err) {
 				pause = advertInterval
 			}
@@ -86,10 +86,10 @@ func (f *finder) update(name string, neighbours []netip.Addr, err error) bool {
 	return slices.Contains(neighbours, f.addr)
 }
 
-// greet sends a router advertisement, from which routers such as FRR learn
+// discoverNeighbours sends a router advertisement, from which routers such as FRR learn
 // their unnumbered peer, then a router solicitation and an echo request, and
 // returns who answers. The router lifetime is 0, so nobody routes through us.
-func greet(name string) ([]netip.Addr, error) {
+func discoverNeighbours(name string) ([]netip.Addr, error) {
 	link, err := net.InterfaceByName(name)
 	if err != nil {
 		return nil, err

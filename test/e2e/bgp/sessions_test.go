@@ -162,11 +162,11 @@ func (c *single) causes(t *testing.T) {
 	const passive = "passive on;"
 	c.peerAt(t, c.node.IPv4, external+passive)
 	configure(t, c.Lab, plainGlobal, neighbor("neighborAddress: 192.168.1.1, peerAsn: 64999", quickRetry))
-	waitCause(t, c.Lab, c.node, "wrong ASN: expected 64999, received 64700")
+	waitCause(t, c.Lab, c.node, "wrong ASN: the peer is not in the AS that we expect")
 	c.peerAt(t, c.node.IPv4, external+passive+`description "afresh";`)
 	c.bird.Ask(t, "restart node")
 	configure(t, c.Lab, plainGlobal, neighbor(routerConfig+", localAsn: 64601", quickRetry))
-	waitCause(t, c.Lab, c.node, "likely wrong ASN")
+	waitCause(t, c.Lab, c.node, "the peer refused our OPEN: wrong ASN")
 
 	c.bird.Ask(t, "restart node")
 	configure(t, c.Lab, plainGlobal, neighbor(routerConfig, "timers: {config: {holdTime: 3, connectRetry: 1}}"))
@@ -186,6 +186,8 @@ func (c *single) linkLocal(t *testing.T) {
 	waitCause(t, c.Lab, c.node, "likely password mismatch")
 	c.peerAt(t, c.node.LinkLocal, options+`password "clear-secret";`)
 	lab.Eventually(t, "the route has a link-local next hop", hasHops(c.Router, mainTable, host(c.web[1]), c.node.LinkLocal))
+	configure(t, c.Lab, plainGlobal, neighbor(`neighborAddress: "`+c.Router.LinkLocal.String()+`%eth0", peerAsn: 64700, authPassword: clear-secret, description: passive`, "transport: {passiveMode: true}"))
+	waitStatus(t, c.Lab, c.node, "the router dials in", func(s *bgpv1.NodeStatus) bool { return s.Healthy && s.Neighbors[0].Description == "passive" })
 	obj := waitCondition(t, c.Lab, defaultConfig, "Ready", metav1.ConditionTrue)
 	if stored := obj.Status.LastGoodSpec.Neighbors[0].Config.AuthPassword; stored == "clear-secret" {
 		t.Error("the status has the password")
