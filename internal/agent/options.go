@@ -1,15 +1,9 @@
-// Package agent is the node's side of purelb. It feeds what the API server and
-// the kernel say into the election, and makes the node's interfaces match what
-// comes out.
+// Package agent is the node's side of purelb. It starts these parts, and joins them:
 //
-// One goroutine, the loop, owns the election's machine and the local addresses.
-// It never waits for the API server or the disk: the Lease, the Services'
-// annotations, Events and the state file each have a writer of their own.
-//
-// Remote addresses and BGP have a second loop, in the files named remote.
-//
-// Stopping removes nothing. The next agent adopts the addresses in place, and if
-// none comes, their lifetimes end.
+//   - kubefeed turns what the API server says into addresses and peers, and reports back to it.
+//   - local runs the election, and keeps the addresses that this node wins.
+//   - remote keeps routed addresses on the dummy interface, and tells the BGP speaker.
+//   - state keeps the file from which a restarted agent carries on.
 package agent
 
 import (
@@ -41,15 +35,3 @@ type Options struct {
 	Metrics prometheus.Registerer
 	Log     *zap.Logger
 }
-
-// The reasons of the agent's Events.
-const (
-	reasonAnnouncing       = "AnnouncingLocal"
-	reasonAnnouncingRemote = "AnnouncingNonLocal"
-	reasonMoved            = "AddressMoved"
-	reasonConflict         = "AddressConflict"
-	reasonFailed           = "AnnouncementFailed"
-	reasonNoHolder         = "NoHolder"
-	reasonUnserved         = "PortsUnserved"
-	reasonHost             = "HostSetting"
-)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/agent"
+	"purelb/internal/ops/cleanup"
 )
 
 func cleanupCommand() *cli.Command {
@@ -27,7 +27,7 @@ func cleanupCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return agent.Cleanup(c.App.Writer, c.String("state-dir"), node)
+			return cleanup.Run(c.App.Writer, c.String("state-dir"), node)
 		},
 	}
 }

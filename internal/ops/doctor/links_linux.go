@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"purelb/announcer"
-	"purelb/internal/agent"
 	"purelb/internal/model"
 	"purelb/internal/ops/validate"
+	"purelb/internal/placement"
 )
 
 const chooseAnother = "set localInterface or interfaces in the LBNodeAgent"
@@ -19,14 +19,11 @@ func (e *exam) choose(links announcer.Links) announcer.Links {
 	if e.node == nil || e.cfg == nil {
 		return links.Choose(announcer.Choice{})
 	}
-	settings, listed := e.cfg.AgentFor(e.node.Labels), model.NodeAddresses(e.node)
-	chosen := links.Choose(announcer.Choice{Pattern: settings.LocalInterface, Names: settings.Interfaces, NodeAddresses: listed})
-	for _, l := range agent.PoolLinks(e.cfg, links, e.node.Labels, listed) {
-		if chosen.Named(l.Name) == nil {
-			chosen = append(chosen, l)
-		}
+	var chosen announcer.Links
+	for _, l := range placement.SettingsFor(e.cfg, e.node).Links(links, nil).Usable {
+		chosen = append(chosen, *l.Link)
 	}
-	return slices.DeleteFunc(chosen, func(l announcer.Link) bool { return l.Name == settings.DummyInterface })
+	return chosen
 }
 
 func subnetsOf(l announcer.Link) []netip.Prefix { return l.Own(func(netip.Addr) bool { return false }) }

@@ -16,7 +16,7 @@ import (
 func TestLinksOfAdvertisements(t *testing.T) {
 	link := func(name, address string, carrier bool) announcer.Link {
 		return announcer.Link{
-			Name: name, MAC: [6]byte{2}, Carrier: carrier, Neighbours: true, Default: name == "eth0",
+			Index: int(name[3]), Name: name, MAC: [6]byte{2}, Carrier: carrier, Neighbours: true, Default: name == "eth0",
 			Addresses: []announcer.Address{{Prefix: netip.MustParsePrefix(address)}},
 		}
 	}

@@ -153,7 +153,8 @@ func (s *Snapshot) addAdvertised(d *Dataplane, node string, rib *bgpv1.RIBStatus
 	for _, r := range rib.LocalRoutes {
 		route := Advertised{node, r, []string{}}
 		prefix, _ := netip.ParsePrefix(r.Prefix) // An invalid one contains nothing.
-		for addr, services := range s.sharers {
+		for _, addr := range s.table.Addresses() {
+			services := s.table.Sharers(addr)
 			for _, svc := range services {
 				if prefix.Contains(addr) {
 					route.Services = append(route.Services, kube.Key(svc))

@@ -89,7 +89,7 @@ func (s *Snapshot) checkPending(svc *corev1.Service, out *Service) {
 }
 
 func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Service) {
-	for _, other := range s.sharers[a.IP] {
+	for _, other := range s.table.Sharers(a.IP) {
 		if other != svc {
 			a.SharedWith = append(a.SharedWith, kube.Key(other))
 		}
@@ -97,11 +97,11 @@ func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Servi
 	place := s.Config.Placement(svc, a.IP)
 	a.Local, a.Routed = len(place.Local) > 0, len(place.Routes) > 0
 	if place.BySubnet {
-		a.Local = s.InSomeSubnet(a.IP)
+		a.Local = s.table.InSomeSubnet(a.IP)
 		a.Routed = !a.Local
 	}
 	served := func(sharer *corev1.Service) bool { return len(s.Endpoints[kube.Key(sharer)]) > 0 }
-	if place.NeedsEndpoint && (a.Local || a.Routed) && !slices.ContainsFunc(s.sharers[a.IP], served) {
+	if place.NeedsEndpoint && (a.Local || a.Routed) && !slices.ContainsFunc(s.table.Sharers(a.IP), served) {
 		out.add(StateNoEndpoints, noEndpoints) // That is why nobody announces it.
 		return
 	}
@@ -109,7 +109,7 @@ func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Servi
 		s.checkLocal(svc, a, out)
 	}
 	if len(place.Routes) > 0 {
-		a.RoutedBy = s.Routers(a.IP, s.sharers[a.IP])
+		a.RoutedBy = s.table.Routers(a.IP)
 	}
 	if a.Routed {
 		s.checkRouted(svc, a, out)
@@ -123,7 +123,7 @@ func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Servi
 }
 
 func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
-	a.Candidates = s.Candidates(a.IP, s.sharers[a.IP])
+	a.Candidates = s.table.Candidates(a.IP)
 	for _, h := range marks.Holders(svc) {
 		if h.Addr == a.IP {
 			a.Holder, a.Interface = h.Node, h.Interface
@@ -166,7 +166,7 @@ func (s *Snapshot) checkCandidates(svc *corev1.Service, addr netip.Addr, out *Se
 		out.Status = StateNoAnnouncer
 	case kube.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) == 0:
 		out.add(StateNoEndpoints, noEndpoints)
-	case kube.LocalPolicy(svc) && s.InSomeSubnet(addr):
+	case kube.LocalPolicy(svc) && s.table.InSomeSubnet(addr):
 		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run a pod on a node in that subnet, or set externalTrafficPolicy to Cluster",
 			"externalTrafficPolicy is Local, and no node that can announce %s has an endpoint", addr))
 	default:

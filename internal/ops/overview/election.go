@@ -44,7 +44,7 @@ type Subnet struct {
 // Election reports on every node that has a Lease.
 func (s *Snapshot) Election() Election {
 	held := map[string][]netip.Addr{}
-	for _, addr := range slices.SortedFunc(maps.Keys(s.sharers), netip.Addr.Compare) {
+	for _, addr := range s.table.Addresses() {
 		holder := s.holderOf(addr)
 		held[holder] = append(held[holder], addr)
 	}
@@ -100,7 +100,7 @@ func (m Member) problems() []Finding {
 // uncovered finds the local ranges of a pool in which no live node could announce.
 func (s *Snapshot) uncovered(pool *model.Pool) (found []Finding) {
 	for _, r := range pool.Ranges {
-		if len(s.Leases) > 0 && pool.Type == model.TypeLocal && r.Subnet.IsValid() && !pool.MultiPool && !s.InSomeSubnet(r.First) {
+		if len(s.Leases) > 0 && pool.Type == model.TypeLocal && r.Subnet.IsValid() && !pool.MultiPool && !s.table.InSomeSubnet(r.First) {
 			found = append(found, finding(codeStranded,
 				"correct the pool, start an agent in that subnet, add its interface to the LBNodeAgent, or use spec.remote for routed addresses",
 				"no live node is in the subnet of %s, of pool %q", r, pool.Name))
@@ -110,7 +110,7 @@ func (s *Snapshot) uncovered(pool *model.Pool) (found []Finding) {
 }
 
 func (s *Snapshot) holderOf(addr netip.Addr) (node string) {
-	for _, svc := range s.sharers[addr] {
+	for _, svc := range s.table.Sharers(addr) {
 		for _, h := range marks.Holders(svc) {
 			if h.Addr == addr {
 				node = h.Node

@@ -103,7 +103,7 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 		out.Pool, out.Type, out.SharingKey = svc.Annotations[marks.AnnotationAllocatedFrom], svc.Annotations[marks.AnnotationPoolType], req.SharingKey
 		s.checkAllocation(svc, &out)
 		for i := range out.Addresses {
-			if a := &out.Addresses[i]; slices.Contains(s.sharers[a.IP], svc) {
+			if a := &out.Addresses[i]; slices.Contains(s.table.Sharers(a.IP), svc) {
 				s.checkAnnouncement(svc, a, &out)
 			}
 		}

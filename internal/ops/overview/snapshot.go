@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -23,11 +22,11 @@ import (
 	"purelb/crds/bgpv1"
 	"purelb/crds/purelbv2"
 	"purelb/election"
-	"purelb/internal/agent"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
+	"purelb/internal/placement"
 )
 
 // Finding is one thing that is wrong.
@@ -46,15 +45,20 @@ func finding(code, fix, format string, args ...any) Finding {
 // Snapshot is the cluster at one moment.
 type Snapshot struct {
 	*Install
-	agent.Cluster
+	Config *model.Config
+	Nodes  []*corev1.Node
+	// Leases are the live ones.
+	Leases []election.Lease
+	// Endpoints are by the Key of their Service.
+	Endpoints map[string][]kube.Endpoint
 	// Only limits the Services shown to one namespace.
 	Only string
 	BGP  []*bgpv1.BGPNodeStatus
 
 	services []*corev1.Service
 	groups   []*purelbv2.ServiceGroup
-	// sharers lists the Services that agents announce each address for.
-	sharers   map[netip.Addr][]*corev1.Service
+	// table is what the agents make of the rest.
+	table     *placement.Table
 	explained map[string][]model.Problem
 }
 
@@ -163,7 +167,7 @@ func serverTime(ctx context.Context, client *kube.Client) time.Time {
 
 // Read takes a snapshot, all but its BGP.
 func Read(ctx context.Context, client *kube.Client, in *Install, cfg *model.Config) (*Snapshot, error) {
-	s := &Snapshot{Install: in, Cluster: agent.Cluster{Config: cfg}}
+	s := &Snapshot{Install: in, Config: cfg}
 	var endpoints []*discoveryv1.EndpointSlice
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(list(ctx, kube.Services.In(client, ""), &s.services))
@@ -193,7 +197,8 @@ func list[T any](ctx context.Context, api kube.Resource[T], into *[]*T) func() e
 }
 
 func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
-	s.Endpoints, s.sharers = map[string][]kube.Endpoint{}, map[netip.Addr][]*corev1.Service{}
+	s.Endpoints, s.table = map[string][]kube.Endpoint{}, placement.New("", s.Config)
+	s.table.Endpoints = func(service string) ([]kube.Endpoint, bool) { return s.Endpoints[service], true }
 	for _, slice := range endpoints {
 		key := kube.ServiceOf(slice)
 		s.Endpoints[key] = append(s.Endpoints[key], kube.UsableEndpoints(slice)...)
@@ -201,12 +206,14 @@ func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
 	for _, m := range s.Members {
 		if m.Live() {
 			s.Leases = append(s.Leases, m.Lease)
+			s.table.SetLease(m.Lease)
 		}
 	}
+	for _, node := range s.Nodes {
+		s.table.SetNode(node.Name, node)
+	}
 	for _, svc := range s.services {
-		for _, addr := range s.Config.Announced(svc) {
-			s.sharers[addr] = append(s.sharers[addr], svc)
-		}
+		s.table.SetService(kube.Key(svc), svc)
 	}
 	s.explained = allocator.Explain(time.Now(), s.Config, s.services, s.Nodes, s.leases)
 }

@@ -1,0 +1,215 @@
+//go:build linux
+
+package kubefeed
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+
+	"purelb/internal/base/wake"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+	"purelb/internal/model/marks"
+)
+
+const (
+	// gatherDelay lets one write cover both families of a Service.
+	gatherDelay = 25 * time.Millisecond
+	// correctDelay comes before we remove our name or replace another's without
+	// having just claimed. In a hand-over the new holder's write is then the only one.
+	correctDelay = 3 * time.Second
+)
+
+// annotator keeps the Services' "announcing" annotations true for this node,
+// and reports the same facts as a metric.
+type annotator struct {
+	Options
+	metrics *metrics
+	queue   workqueue.TypedRateLimitingInterface[string]
+	rush    kube.Rush
+
+	mu   sync.Mutex
+	held map[netip.Addr]announcement
+	// routed holds the Services of each remote address on the dummy interface, for the metric alone.
+	routed map[netip.Addr][]string
+}
+
+type announcement struct {
+	link     string
+	services []string
+}
+
+func newAnnotator(opts Options, m *metrics) *annotator {
+	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 5*time.Second)
+	return &annotator{Options: opts, metrics: m, queue: workqueue.NewTypedRateLimitingQueue(retries), held: map[netip.Addr]announcement{}, routed: map[netip.Addr][]string{}}
+}
+
+// update records that we hold addr, and writes if that is news.
+func (n *annotator) update(addr netip.Addr, link string, services []string) {
+	n.mu.Lock()
+	old := n.held[addr]
+	n.mu.Unlock()
+	if old.link != link || !slices.Equal(old.services, services) {
+		n.set(addr, link, services)
+	}
+}
+
+// set records that we hold addr, and writes wherever a Service says otherwise.
+func (n *annotator) set(addr netip.Addr, link string, services []string) {
+	n.mu.Lock()
+	n.held[addr] = announcement{link, services}
+	n.mu.Unlock()
+	n.rush.Add(time.Now())
+	for _, key := range services {
+		n.queue.AddAfter(key, gatherDelay)
+	}
+}
+
+func (n *annotator) clear(addr netip.Addr) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, key := range n.held[addr].services {
+		n.queue.AddAfter(key, correctDelay)
+	}
+	delete(n.held, addr)
+}
+
+func (n *annotator) setRouted(addr netip.Addr, services []string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.routed[addr] = services
+	if len(services) == 0 {
+		delete(n.routed, addr)
+	}
+}
+
+// check arranges to correct a Service that has changed, if it needs that.
+func (n *annotator) check(key string, svc *corev1.Service) {
+	if patch, _ := n.patchFor(svc); len(patch.Annotations) > 0 {
+		n.queue.AddAfter(key, correctDelay)
+	}
+}
+
+// patchFor returns the change that svc needs, and whether it replaces another node's name.
+func (n *annotator) patchFor(svc *corev1.Service) (patch kube.Meta, replaces bool) {
+	key, before := kube.Key(svc), marks.Holders(svc)
+	var after []marks.Holder
+	n.mu.Lock()
+	for _, addr := range marks.StatusAddresses(svc) {
+		others := slices.DeleteFunc(slices.Clone(before), func(h marks.Holder) bool { return h.Addr != addr || h.Node == n.Node })
+		if ours := n.held[addr]; slices.Contains(ours.services, key) {
+			after = append(after, marks.Holder{Node: n.Node, Interface: ours.link, Addr: addr})
+			replaces = replaces || len(others) > 0
+		} else {
+			after = append(after, others...)
+		}
+	}
+	n.mu.Unlock()
+
+	patch.Annotations = map[string]*string{}
+	for _, family := range []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol} {
+		in := func(h marks.Holder) bool { return model.FamilyOf(h.Addr) == family }
+		ours := func(h marks.Holder) bool { return in(h) && h.Node == n.Node }
+		name := marks.AnnotationAnnouncing + string(family)
+		var entries []string
+		for _, h := range after {
+			if in(h) {
+				entries = append(entries, h.String())
+			}
+		}
+		text := strings.Join(entries, " ")
+		if text == svc.Annotations[name] || !slices.ContainsFunc(before, ours) && !slices.ContainsFunc(after, ours) {
+			continue
+		}
+		patch.Annotations[name] = &text
+		if text == "" {
+			patch.Annotations[name] = nil
+		}
+		// Only a value that is wholly ours may be written over whatever is there.
+		sameFamily := slices.DeleteFunc(marks.StatusAddresses(svc), func(a netip.Addr) bool { return model.FamilyOf(a) != family })
+		if len(sameFamily) != 1 || !slices.ContainsFunc(after, ours) {
+			patch.ResourceVersion = svc.ResourceVersion
+		}
+	}
+	return patch, replaces
+}
+
+// run writes one Service at a time, and none in a rush, which leaves the API server to the allocator.
+func (n *annotator) run(ctx context.Context) {
+	defer context.AfterFunc(ctx, n.queue.ShutDown)()
+	for {
+		key, stopped := n.queue.Get()
+		for n.rush.On(time.Now()) && ctx.Err() == nil {
+			wake.Sleep(ctx, kube.RushPoll)
+		}
+		if stopped || ctx.Err() != nil {
+			return
+		}
+		if err := n.write(ctx, key); err != nil {
+			n.Log.Debug("could not annotate a Service; trying again", zap.String("service", key), zap.Error(err))
+			n.queue.AddRateLimited(key)
+			if !kube.Answered(err) {
+				wake.Sleep(ctx, 500*time.Millisecond) // The next one would fail too.
+			}
+		} else {
+			n.queue.Forget(key)
+		}
+		n.queue.Done(key)
+	}
+}
+
+func (n *annotator) write(ctx context.Context, key string) error {
+	svc := n.Cluster.Services().Get(key)
+	if svc == nil {
+		return nil
+	}
+	patch, replaces := n.patchFor(svc)
+	if len(patch.Annotations) == 0 {
+		return nil
+	}
+	// A write that hangs could land long after the address has moved on.
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	// Through the status, so that an agent needs no right to change a spec.
+	_, err := kube.Services.In(n.Cluster.Client, svc.Namespace).PatchStatus(ctx, svc.Name, kube.MetaPatch{Metadata: patch})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	if err == nil && replaces {
+		n.metrics.slotSteals.Inc()
+	}
+	return err
+}
+
+var announcedDesc = prometheus.NewDesc("purelb_lbnodeagent_announced",
+	"1 for each local address that this node holds, for each of its Services.", []string{"service", "node", "ip"}, nil)
+
+// Describe implements prometheus.Collector.
+func (n *annotator) Describe(ch chan<- *prometheus.Desc) { ch <- announcedDesc }
+
+// Collect implements prometheus.Collector. It copies first, so that a slow
+// scraper cannot hold up the loop.
+func (n *annotator) Collect(ch chan<- prometheus.Metric) {
+	n.mu.Lock()
+	all := maps.Clone(n.routed)
+	for addr, a := range n.held {
+		all[addr] = a.services
+	}
+	n.mu.Unlock()
+	for addr, services := range all {
+		for _, key := range services {
+			ch <- prometheus.MustNewConstMetric(announcedDesc, prometheus.GaugeValue, 1, key, n.Node, addr.String())
+		}
+	}
+}

@@ -1,0 +1,214 @@
+//go:build linux
+
+package kubefeed
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/crds/bgpv1"
+	"purelb/internal/base/wake"
+	"purelb/internal/kinds"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+const (
+	// statusPause lets the changes of one moment go out in one write.
+	statusPause = 100 * time.Millisecond
+	// farewellLimit is how long a stopping agent waits for the API server.
+	farewellLimit = 2 * time.Second
+)
+
+// bgpStatusWriter keeps this node's BGPNodeStatus.
+type bgpStatusWriter struct {
+	node string
+	api  kube.Resource[bgpv1.BGPNodeStatus]
+	log  *zap.Logger
+	wake wake.Signal
+
+	mu sync.Mutex
+	// request is nil until the configuration is known.
+	request *bgpStatusRequest
+	speaker *bgpv1.NodeStatus
+
+	// stored is the object as last seen, or nil if there is none. It counts only if known is set.
+	stored *bgpv1.BGPNodeStatus
+	known  bool
+	// written is the gist of the last write, and writtenAt its time.
+	written   *bgpv1.NodeStatus
+	writtenAt time.Time
+}
+
+type bgpStatusRequest struct {
+	node *corev1.Node
+	// heartbeat is 0 if the node should have no status.
+	heartbeat time.Duration
+	problems  []model.Problem
+}
+
+func newBGPStatusWriter(opts Options) *bgpStatusWriter {
+	return &bgpStatusWriter{node: opts.Node, api: kinds.BGPNodeStatuses.In(opts.Cluster.Client, ""), log: opts.Log, wake: wake.NewSignal()}
+}
+
+func (w *bgpStatusWriter) setRequest(r bgpStatusRequest) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.request = &r
+	w.wake.Notify()
+}
+
+func (w *bgpStatusWriter) setSpeaker(s *bgpv1.NodeStatus) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.speaker = s
+	w.wake.Notify()
+}
+
+func (w *bgpStatusWriter) run(ctx context.Context) {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	// Writes outlast ctx: after one that was cut short, the farewell would not know the object's version.
+	writes, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	context.AfterFunc(ctx, func() { time.AfterFunc(farewellLimit, cancel) })
+	var reported string
+	for {
+		select {
+		case <-w.wake:
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+		if !wake.Sleep(ctx, statusPause) {
+			w.farewell(writes)
+			return
+		}
+		next, err := w.sync(ctx, writes)
+		if err != nil {
+			w.known, next = false, time.Second
+			if apierrors.IsConflict(err) {
+				next = 0
+			} else if kube.Answered(err) && err.Error() == reported {
+				next = 10 * time.Second
+			} else if kube.Answered(err) {
+				reported = err.Error()
+				w.log.Warn("cannot write this node's BGPNodeStatus; trying again", zap.Error(err))
+			}
+		}
+		timer.Reset(next)
+	}
+}
+
+// sync makes the object match, and returns when it is next due.
+func (w *bgpStatusWriter) sync(reads, writes context.Context) (time.Duration, error) {
+	w.mu.Lock()
+	request, speaker := w.request, w.speaker
+	w.mu.Unlock()
+	const never = 24 * time.Hour
+	if request == nil {
+		return never, nil
+	}
+	if !w.known {
+		stored, err := w.api.Get(reads, w.node)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return 0, err
+		}
+		w.stored, w.known, w.written = stored, true, nil
+	}
+	if request.heartbeat == 0 {
+		return never, w.remove(writes)
+	}
+	if speaker == nil && model.FirstError(request.problems) == nil {
+		return never, nil // The speaker is about to report.
+	}
+	status := w.compose(request, speaker)
+	if left := request.heartbeat - time.Since(w.writtenAt); left > 0 && reflect.DeepEqual(gist(status), w.written) {
+		return left, nil
+	}
+	if w.stored == nil {
+		owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: w.node, UID: request.node.UID}
+		stored, err := w.api.Create(writes, &bgpv1.BGPNodeStatus{ObjectMeta: metav1.ObjectMeta{Name: w.node, OwnerReferences: []metav1.OwnerReference{owner}}})
+		if err != nil {
+			return 0, err
+		}
+		w.stored = stored
+	}
+	return request.heartbeat, w.write(writes, status)
+}
+
+func (w *bgpStatusWriter) remove(ctx context.Context) error {
+	if w.stored != nil {
+		if err := w.api.Delete(ctx, w.node, w.stored.UID); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	w.stored, w.written = nil, nil
+	return nil
+}
+
+func (w *bgpStatusWriter) compose(request *bgpStatusRequest, speaker *bgpv1.NodeStatus) bgpv1.NodeStatus {
+	var s bgpv1.NodeStatus
+	if speaker != nil {
+		s = *speaker
+	}
+	s.NodeName, s.HeartbeatSeconds, s.Conditions = w.node, int32(request.heartbeat/time.Second), slices.Clone(s.Conditions)
+	configured := metav1.Condition{Type: bgpv1.ConditionConfigured, Status: metav1.ConditionTrue, Reason: "Applied", Message: model.Summary(request.problems)}
+	if problem := model.FirstError(request.problems); problem != nil {
+		configured.Status, configured.Reason = metav1.ConditionFalse, problem.Reason
+		setUnready(&s, "Degraded", problem.String())
+	}
+	s.Conditions = append(s.Conditions, configured)
+	return s
+}
+
+func setUnready(s *bgpv1.NodeStatus, reason, message string) {
+	s.Healthy = false
+	meta.RemoveStatusCondition(&s.Conditions, bgpv1.ConditionReady)
+	s.Conditions = slices.Insert(s.Conditions, 0, metav1.Condition{Type: bgpv1.ConditionReady, Status: metav1.ConditionFalse, Reason: reason, Message: message})
+}
+
+// gist leaves out what is not worth a write: a session that keeps failing for
+// one cause goes round its states every few seconds.
+func gist(s bgpv1.NodeStatus) *bgpv1.NodeStatus {
+	s.Neighbors = slices.Clone(s.Neighbors)
+	for i := range s.Neighbors {
+		if s.Neighbors[i].State != bgpv1.StateEstablished {
+			s.Neighbors[i].State = ""
+		}
+	}
+	return &s
+}
+
+func (w *bgpStatusWriter) write(ctx context.Context, status bgpv1.NodeStatus) error {
+	now, obj := metav1.Now(), *w.stored
+	obj.Status = status
+	obj.Status.LastUpdated, obj.Status.Conditions = &now, kube.WithTransitionTimes(status.Conditions, w.stored.Status.Conditions, now)
+	stored, err := w.api.UpdateStatus(ctx, &obj)
+	if err == nil {
+		w.stored, w.written, w.writtenAt = stored, gist(status), now.Time
+	}
+	return err
+}
+
+// farewell says that the sessions are about to end.
+func (w *bgpStatusWriter) farewell(ctx context.Context) {
+	if !w.known || w.written == nil {
+		return
+	}
+	status := w.stored.Status
+	setUnready(&status, "AgentShutdown", "the agent has stopped")
+	for i := range status.Neighbors {
+		n := &status.Neighbors[i]
+		n.State, n.SessionUpSince, n.PrefixesSent, n.PrefixesReceived, n.LastError = "Idle", nil, 0, 0, "the agent has stopped"
+	}
+	_ = w.write(ctx, status) // Otherwise readers see the heartbeat lapse.
+}

@@ -1,0 +1,70 @@
+//go:build linux
+
+package kubefeed
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/rest"
+
+	"purelb/crds/bgpv1"
+	"purelb/internal/base/wake"
+	"purelb/internal/kinds"
+	"purelb/internal/kube"
+)
+
+func runStatusWriter(ctx context.Context, t *testing.T, api http.HandlerFunc) {
+	server := httptest.NewServer(api)
+	defer server.Close()
+	client, err := kube.NewClient(&rest.Config{Host: server.URL}, zap.NewNop())
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := &bgpStatusWriter{node: "a", api: kinds.BGPNodeStatuses.In(client, ""), log: zap.NewNop(), wake: wake.NewSignal()}
+	w.setSpeaker(&bgpv1.NodeStatus{Healthy: true})
+	w.setRequest(bgpStatusRequest{node: &corev1.Node{}, heartbeat: time.Minute})
+	w.run(ctx)
+}
+
+func TestAStopDuringAnOutageDoesNotWaitForTheAPIServer(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	runStatusWriter(ctx, t, func(_ http.ResponseWriter, r *http.Request) {
+		stop()
+		select {
+		case <-r.Context().Done():
+		case <-time.After(farewellLimit * 9 / 10):
+			t.Error("the read outlasts the stop")
+		}
+	})
+}
+
+func TestAStopDuringAStatusWriteStillSaysFarewell(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var stored atomic.Pointer[bgpv1.BGPNodeStatus]
+	runStatusWriter(ctx, t, func(w http.ResponseWriter, r *http.Request) {
+		obj := &bgpv1.BGPNodeStatus{}
+		obj.Name = "a"
+		if r.Method == http.MethodPut {
+			_ = json.NewDecoder(r.Body).Decode(obj)
+			stored.Store(obj)
+			stop()
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(obj)
+	})
+	status := stored.Load().Status
+	if ready := meta.FindStatusCondition(status.Conditions, bgpv1.ConditionReady); status.Healthy || ready == nil || ready.Reason != "AgentShutdown" {
+		t.Errorf("the last status is %+v", status)
+	}
+}

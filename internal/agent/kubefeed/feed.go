@@ -1,0 +1,275 @@
+//go:build linux
+
+// Package kubefeed is the agent's contact with the API server.
+//
+// Inwards, it keeps the node's [placement.Table] up to date and hands each change to the local and the
+// remote loop. Outwards, it writes the node's Lease, the Services' annotations, Events and the
+// BGPNodeStatus, each from a goroutine of its own, so that no loop waits for the server.
+package kubefeed
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"purelb/bgp"
+	"purelb/internal/agent/local"
+	"purelb/internal/agent/remote"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+	"purelb/internal/model/marks"
+	"purelb/internal/placement"
+)
+
+// Options are what a Feed needs.
+type Options struct {
+	Node  string
+	Lease kube.LeaseTiming
+	// AwaitCluster returns true once the API server's objects may be acted on, or false when its context ends.
+	AwaitCluster func(context.Context) bool
+	Cluster      *kube.Cluster
+	Config       *model.Live
+	// Troubles each say what is wrong with another part of the agent, and the fix, or else nothing.
+	Troubles []func() string
+	Metrics  prometheus.Registerer
+	Log      *zap.Logger
+}
+
+// Feed is the state of the feed. Except for Run, its methods run on the local loop's goroutine.
+type Feed struct {
+	Options
+	local   *local.Loop
+	remote  *remote.Loop
+	metrics *metrics
+
+	inbox       *inbox
+	lease       *leaseWriter
+	annotations *annotator
+	peering     *peering
+
+	// table and cfg are nil until every cache has been read.
+	table *placement.Table
+	cfg   *model.Config
+	// changedServices holds the keys of the Services that the table has yet to hear of.
+	changedServices []string
+	// addresses holds the local addresses. routed holds the remote ones, as true once the remote loop knows their routes.
+	addresses map[netip.Addr]*address
+	routed    map[netip.Addr]bool
+	// remoteStarted is set once the remote loop knows every route.
+	remoteStarted bool
+	inTouch       bool
+
+	peers   peers
+	reports reports
+}
+
+// address is what is kept of a local address, for reports.
+type address struct {
+	*placement.Local
+	// owner is the node whose own address this is, if any.
+	owner string
+	// decided is unset until the endpoints that the address depends on are known.
+	decided bool
+	// failed is set if this node has tried to add the address, and could not.
+	failed bool
+	// warned is set once the address has had a warning. Most never do, and have none to resolve.
+	warned bool
+	// noHolder is why no node could hold the address at the last survey.
+	noHolder string
+}
+
+// New returns a feed for the loop. Call [Feed.FeedRemote] next.
+func New(opts Options, loop *local.Loop) *Feed {
+	f := &Feed{
+		Options: opts, local: loop, metrics: newMetrics(opts.Metrics), inbox: newInbox(loop.Wake), peering: newPeering(opts),
+		addresses: map[netip.Addr]*address{}, routed: map[netip.Addr]bool{},
+		peers:   peers{heartbeats: map[string]marks.Heartbeat{}},
+		reports: reports{untold: map[netip.Addr]event{}},
+	}
+	f.lease = newLeaseWriter(opts, f.metrics, f.inbox.setInTouch)
+	f.annotations = newAnnotator(opts, f.metrics)
+	opts.Metrics.MustRegister(f.annotations)
+	return f
+}
+
+// FeedRemote names the remote loop, and the BGP configuration with which it started.
+func (f *Feed) FeedRemote(loop *remote.Loop, current *bgp.Config) {
+	f.remote, f.peering.apply, f.peering.current = loop, loop.SetPeering, current
+}
+
+// Run watches and writes until ctx ends.
+func (f *Feed) Run(ctx context.Context) {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	workers.Go(func() { f.lease.run(ctx) })
+	workers.Go(func() { f.annotations.run(ctx) })
+	workers.Go(func() { f.peering.status.run(ctx) })
+	if f.AwaitCluster(ctx) {
+		workers.Go(func() { f.peering.run(ctx) })
+		f.inbox.follow(ctx, f.Cluster, f.Config)
+	}
+}
+
+// Update tells the table what the API server has said since the last turn, and the loops what follows from that.
+func (f *Feed) Update(now time.Time) {
+	news, ok := f.inbox.take()
+	if !ok {
+		return
+	}
+	cfg := f.Config.Current()
+	if f.table == nil {
+		f.table = placement.New(f.Node, cfg)
+		f.table.Endpoints, f.table.Recalled = f.endpoints, f.recalled
+		news.nodes = append(news.nodes, f.Node) // No news comes of a Node that does not exist.
+	}
+	f.table.SetConfig(cfg)
+	reconfigure := cfg != f.cfg
+	for _, name := range news.nodes {
+		f.nodeChanged(now, name)
+		reconfigure = reconfigure || name == f.Node
+	}
+	for _, change := range news.leases {
+		f.leaseChanged(now, change)
+	}
+	if reconfigure {
+		f.configure(cfg)
+	}
+	f.changedServices = append(f.changedServices, news.services...)
+	if !f.catchUp() {
+		f.local.Wake.Notify()
+	} else {
+		f.finishStartup()
+	}
+	if !f.local.Starting() {
+		f.inTouch = news.inTouch
+		f.local.Election.SetAPI(now, f.inTouch)
+	}
+}
+
+func (f *Feed) configure(cfg *model.Config) {
+	f.cfg = cfg
+	settings := placement.SettingsFor(cfg, f.Cluster.Nodes().Get(f.Node))
+	setBool(f.metrics.selectorState, settings.Object.Name != "")
+	f.local.Configure(settings)
+	f.remote.Configure(settings.Agent)
+}
+
+func (f *Feed) endpoints(service string) ([]kube.Endpoint, bool) {
+	f.inbox.wantEndpoints()
+	if !f.Cluster.Endpoints().Synced() {
+		return nil, false
+	}
+	return f.Cluster.Endpoints().Of(service), true
+}
+
+func (f *Feed) recalled(addr netip.Addr) bool {
+	return f.local.Recalled(addr) || f.local.Starting() && f.remote.Recalled(addr)
+}
+
+// catchUp works for one turn's budget, and reports whether nothing is left. Services go
+// first, since an address with only some of its sharers could bar its holder.
+func (f *Feed) catchUp() bool {
+	for start := time.Now(); time.Since(start) < local.TurnBudget; {
+		if len(f.changedServices) > 0 {
+			f.serviceChanged(f.changedServices[0])
+			f.changedServices = f.changedServices[1:]
+			continue
+		}
+		f.changedServices = nil
+		vip, ok := f.table.Next()
+		if !ok {
+			return true
+		}
+		f.feedLocal(vip)
+		f.feedRemote(vip)
+	}
+	return false
+}
+
+func (f *Feed) serviceChanged(key string) {
+	svc := f.Cluster.Services().Get(key)
+	f.table.SetService(key, svc)
+	if svc == nil {
+		f.metrics.winnerChanges.DeleteLabelValues(key)
+	} else {
+		f.annotations.check(key, svc)
+	}
+}
+
+// finishStartup lets each loop drop what it recalled and the API server does not confirm.
+func (f *Feed) finishStartup() {
+	if f.local.Starting() {
+		f.local.FinishStartup(f.peers.hasLease)
+		f.reports.unpublished = true
+		clear(f.reports.untold)
+	}
+	if f.remoteStarted {
+		return
+	}
+	for _, decided := range f.routed {
+		if !decided {
+			return
+		}
+	}
+	f.remoteStarted = true
+	f.remote.FinishStartup()
+}
+
+func (f *Feed) feedLocal(vip placement.VIP) {
+	f.reports.surveyAll()
+	a := f.addresses[vip.Addr]
+	if vip.Local == nil {
+		delete(f.addresses, vip.Addr)
+		f.local.RemoveVIP(vip.Addr)
+		return
+	}
+	if a == nil {
+		a = &address{Local: &placement.Local{}}
+		f.addresses[vip.Addr] = a
+		f.adoptByAnnotation(vip)
+	}
+	before := a.Local
+	a.Local, a.owner, a.decided = vip.Local, vip.Owner, !vip.Pending
+	switch {
+	case vip.Owner != "":
+		f.local.RemoveVIP(vip.Addr)
+	case vip.Pending:
+		f.local.ConfirmVIP(vip.Addr, a.Services)
+	default:
+		f.local.SetVIP(a.VIP, a.Services)
+	}
+	if a.AffinityUnmet && !before.AffinityUnmet {
+		f.metrics.affinityFallbacks.Inc()
+	}
+	f.sharersChanged(vip.Addr, before.Services)
+}
+
+// adoptByAnnotation offers the loop an address that a Service says this node announces.
+// That is how PureLB's addresses are taken over in place.
+func (f *Feed) adoptByAnnotation(vip placement.VIP) {
+	for _, key := range vip.Local.Services {
+		for _, holder := range marks.Holders(f.table.Service(key)) {
+			if holder.Node == f.Node && holder.Addr == vip.Addr {
+				f.local.Adopt(vip.Addr, holder.Interface)
+			}
+		}
+	}
+}
+
+func (f *Feed) feedRemote(vip placement.VIP) {
+	_, wasRouted := f.routed[vip.Addr]
+	switch {
+	case vip.Remote != nil:
+		f.routed[vip.Addr] = !vip.Pending
+		if !vip.Pending {
+			f.remote.Set(vip.Addr, vip.Remote)
+		}
+	case wasRouted:
+		delete(f.routed, vip.Addr)
+		f.remote.Set(vip.Addr, nil)
+	}
+}

@@ -1,0 +1,109 @@
+//go:build linux
+
+package kubefeed
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/base/wake"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+	"purelb/internal/model/marks"
+	"purelb/internal/placement"
+)
+
+// inbox collects what other goroutines have to tell the feed.
+type inbox struct {
+	wake wake.Signal
+	// endpointsWanted is closed when the first Service needs its endpoints. Most
+	// clusters have none that does, and are spared the watch.
+	endpointsWanted chan struct{}
+	wantEndpoints   func()
+
+	mu     sync.Mutex
+	news   news
+	synced bool
+}
+
+type news struct {
+	services, nodes []string
+	// leases are in the order of the watch, which the election relies on.
+	leases  []leaseChange
+	inTouch bool
+}
+
+// leaseChange has no object if the Lease was deleted.
+type leaseChange struct {
+	node   string
+	object *coordinationv1.Lease
+}
+
+func newInbox(signal wake.Signal) *inbox {
+	in := &inbox{wake: signal, endpointsWanted: make(chan struct{})}
+	in.wantEndpoints = sync.OnceFunc(func() { close(in.endpointsWanted) })
+	return in
+}
+
+func (in *inbox) post(change func()) {
+	in.mu.Lock()
+	change()
+	in.mu.Unlock()
+	in.wake.Notify()
+}
+
+func (in *inbox) setInTouch(ok bool) { in.post(func() { in.news.inTouch = ok }) }
+
+func (in *inbox) serviceChanged(key string) {
+	in.post(func() { in.news.services = append(in.news.services, key) })
+}
+
+// take returns the news, or false until every cache has been read: what is
+// missing from a partly filled cache would look deleted.
+func (in *inbox) take() (news, bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	taken := in.news
+	if in.synced {
+		in.news = news{inTouch: taken.inTouch}
+	}
+	return taken, in.synced
+}
+
+// follow fills the inbox until ctx ends.
+func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *model.Live) {
+	services, nodes, leases := cluster.Services(), cluster.Nodes(), cluster.Leases()
+	for _, ready := range []<-chan struct{}{services.Ready(), nodes.Ready(), leases.Ready(), live.Ready()} {
+		if !wake.Await(ctx, ready) {
+			return
+		}
+	}
+	defer live.Notify(in.wake)()
+	defer services.Subscribe(func(key string, _, _ *corev1.Service) { in.serviceChanged(key) })()
+	defer nodes.Subscribe(func(name string, _, _ *corev1.Node) {
+		in.post(func() { in.news.nodes = append(in.news.nodes, name) })
+	})()
+	defer leases.Subscribe(func(key string, _, lease *coordinationv1.Lease) {
+		if node, ok := strings.CutPrefix(key, cluster.Namespace+"/"+marks.LeasePrefix); ok {
+			in.post(func() { in.news.leases = append(in.news.leases, leaseChange{node, lease}) })
+		}
+	})()
+	in.post(func() { in.synced = true })
+
+	if wake.Await(ctx, in.endpointsWanted) && wake.Await(ctx, cluster.Endpoints().Ready()) {
+		changed := func(key string) {
+			if svc := services.Get(key); svc != nil && placement.NeedsEndpoints(live.Current(), svc) {
+				in.serviceChanged(key)
+			}
+		}
+		defer cluster.Endpoints().Subscribe(changed)()
+		for _, svc := range services.List() {
+			changed(kube.Key(svc))
+		}
+		<-ctx.Done()
+	}
+}

@@ -1,0 +1,153 @@
+//go:build linux
+
+package kubefeed
+
+import (
+	"context"
+	"crypto/rand"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/election"
+	"purelb/internal/base/wake"
+	"purelb/internal/kube"
+	"purelb/internal/model/marks"
+)
+
+// stretchedLease spares an edge cluster's flash two writes in three.
+const stretchedLease = 30 * time.Second
+
+// leaseWriter keeps the node's Lease written.
+type leaseWriter struct {
+	Options
+	// instance tells this process's Lease from its predecessor's.
+	instance string
+	metrics  *metrics
+	// inTouch hears whether each renewal worked.
+	inTouch func(bool)
+
+	want atomic.Pointer[leaseContent]
+	wake wake.Signal
+	// last is the object as we last wrote it, or nil if it must be read first.
+	last *coordinationv1.Lease
+	// rivalSeen keeps the warning about another writer to one a minute.
+	rivalSeen time.Time
+}
+
+type leaseContent struct {
+	election.Lease
+	notes marks.NodeNotes
+}
+
+func newLeaseWriter(opts Options, m *metrics, inTouch func(bool)) *leaseWriter {
+	return &leaseWriter{Options: opts, instance: rand.Text(), metrics: m, inTouch: inTouch, wake: wake.NewSignal()}
+}
+
+// publish sets what the Lease says. A change is written at once, except that a
+// longer duration waits for the next renewal.
+func (w *leaseWriter) publish(lease election.Lease, mayStretch bool, notes marks.NodeNotes) {
+	lease.Instance, lease.Duration = w.instance, w.Lease.Duration
+	if mayStretch && !w.Lease.DurationSet {
+		lease.Duration = max(lease.Duration, stretchedLease)
+	}
+	old := w.want.Swap(&leaseContent{lease, notes})
+	if old == nil || !old.Same(lease) || lease.Duration < old.Duration || !old.notes.Equal(notes) {
+		w.wake.Notify()
+	}
+}
+
+// rewrite asks for a write now, as the Lease has been deleted.
+func (w *leaseWriter) rewrite() {
+	if w.want.Load() != nil {
+		w.wake.Notify()
+	}
+}
+
+func (w *leaseWriter) run(ctx context.Context) {
+	if !wake.Await(ctx, w.wake) {
+		return
+	}
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for failing := false; ; {
+		want, start := w.want.Load(), time.Now()
+		err := w.renew(ctx, want)
+		if ctx.Err() != nil {
+			return
+		}
+		w.inTouch(err == nil)
+		w.metrics.leaseRenewed(err)
+		timer.Reset(want.Duration/2 - time.Since(start))
+		if err != nil {
+			timer.Reset(w.Lease.RetryPeriod)
+			if !failing && kube.Answered(err) {
+				w.Log.Warn("cannot renew the node's Lease; trying again, and keeping the addresses that are up", zap.Error(err))
+			}
+		}
+		failing = err != nil
+		// A link that flaps must not become a stream of writes.
+		wake.Sleep(ctx, 50*time.Millisecond)
+		select {
+		case <-timer.C:
+		case <-w.wake:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *leaseWriter) renew(ctx context.Context, want *leaseContent) error {
+	ctx, cancel := context.WithTimeout(ctx, w.Lease.RenewDeadline)
+	defer cancel()
+	err := w.write(ctx, want)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) || apierrors.IsInvalid(err) {
+		err = w.write(ctx, want) // Someone changed or deleted it. This time it is read first.
+	}
+	return err
+}
+
+func (w *leaseWriter) write(ctx context.Context, want *leaseContent) (err error) {
+	leases := kube.Leases.In(w.Cluster.Client, w.Cluster.Namespace)
+	obj, send := w.last, leases.Update
+	w.last = nil
+	if obj == nil {
+		obj, err = leases.Get(ctx, marks.LeasePrefix+w.Node)
+		if apierrors.IsNotFound(err) {
+			obj, send = &coordinationv1.Lease{}, leases.Create
+		} else if err != nil {
+			return err
+		}
+		w.checkRival(obj)
+	}
+	lease := want.Lease
+	lease.Renewed = time.Now()
+	if err := marks.EncodeLease(lease, obj); err != nil {
+		return err
+	}
+	want.notes.Encode(obj)
+	w.Cluster.Sign(obj)
+	obj.ManagedFields, obj.OwnerReferences = nil, nil
+	if node := w.Cluster.Nodes().Get(w.Node); node != nil {
+		obj.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}
+	}
+	w.last, err = send(ctx, obj)
+	if err == nil && w.rivalSeen.IsZero() {
+		w.rivalSeen = time.Now().Add(-time.Hour)
+	}
+	return err
+}
+
+// checkRival warns if another agent has written the Lease since we first did.
+func (w *leaseWriter) checkRival(obj *coordinationv1.Lease) {
+	other, err := marks.DecodeLease(obj)
+	if err == nil && other.Instance != w.instance && !w.rivalSeen.IsZero() && time.Since(w.rivalSeen) > time.Minute {
+		w.rivalSeen = time.Now()
+		w.Log.Error("another agent writes this node's Lease", zap.String("lease", obj.Name),
+			zap.String("fix", "run one agent on each node, each with its own --node-name"))
+	}
+}

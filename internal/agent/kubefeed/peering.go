@@ -1,0 +1,150 @@
+//go:build linux
+
+package kubefeed
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"purelb/bgp"
+	"purelb/internal/base/wake"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+// secretPatience is how long a new configuration waits for its Secrets to be read.
+const secretPatience = 3 * time.Second
+
+// peering works out the node's BGP configuration, from the model, the Node and the Secrets that hold passwords.
+type peering struct {
+	Options
+	apply   func(*bgp.Config)
+	status  *bgpStatusWriter
+	changed wake.Signal
+
+	// current is what the speaker has, and applied is set once that came from the API server.
+	current  *bgp.Config
+	applied  bool
+	secrets  map[secretName]*secretWatch
+	problems []model.Problem
+}
+
+type secretName struct{ namespace, name string }
+
+type secretWatch struct {
+	cache *kube.Cache[map[string][]byte]
+	stop  context.CancelFunc
+	// settled is closed once the Secret has been read, or has been waited for long enough.
+	settled <-chan struct{}
+}
+
+func newPeering(opts Options) *peering {
+	return &peering{Options: opts, status: newBGPStatusWriter(opts), changed: wake.NewSignal()}
+}
+
+func (p *peering) run(ctx context.Context) {
+	if !wake.Await(ctx, p.Config.Ready()) || !wake.Await(ctx, p.Cluster.Nodes().Ready()) {
+		return
+	}
+	defer p.Config.Notify(p.changed)()
+	defer p.Cluster.Nodes().Subscribe(func(name string, _, _ *corev1.Node) {
+		if name == p.Node {
+			p.changed.Notify()
+		}
+	})()
+	for wake.Await(ctx, p.changed) {
+		p.configure(ctx, p.Config.Current(), p.Cluster.Nodes().Get(p.Node))
+	}
+}
+
+func (p *peering) configure(ctx context.Context, cfg *model.Config, node *corev1.Node) {
+	var settings model.NodeBGP
+	if node != nil {
+		settings = cfg.BGP.ForNode(node)
+	}
+	p.watchSecrets(ctx, settings.Peers)
+	if ctx.Err() != nil {
+		return
+	}
+	next, problems := settings.Speaker(p.password, p.current)
+	if !p.applied || !reflect.DeepEqual(next, p.current) {
+		p.current, p.applied = next, true
+		p.apply(next)
+	}
+	p.report(problems)
+	want := bgpStatusRequest{node: node, problems: problems}
+	if len(settings.Peers) > 0 {
+		want.heartbeat = cfg.BGP.Heartbeat
+	}
+	p.status.setRequest(want)
+}
+
+func (p *peering) report(problems []model.Problem) {
+	if reflect.DeepEqual(problems, p.problems) {
+		return
+	}
+	for _, old := range p.problems {
+		p.Cluster.Events.Resolved(old.Object, old.Reason)
+	}
+	for _, problem := range problems {
+		p.Log.Warn("the BGP configuration has a problem on this node", zap.String("object", model.Describe(problem.Object)), zap.Stringer("problem", problem))
+		p.Cluster.Events.Warn(kube.FromAgent, problem.Object, problem.Reason, problem.String())
+	}
+	p.problems = problems
+}
+
+// watchSecrets watches the Secrets that peers name, each by its name, and no others. It waits a little for new ones.
+func (p *peering) watchSecrets(ctx context.Context, peers []model.BGPPeer) {
+	old := p.secrets
+	p.secrets = map[secretName]*secretWatch{}
+	for _, peer := range peers {
+		name := secretName{peer.Secret.Namespace, peer.Secret.Name}
+		if name.name == "" || p.secrets[name] != nil {
+			continue
+		}
+		p.secrets[name] = old[name]
+		if old[name] == nil {
+			p.secrets[name] = p.watchSecret(ctx, name)
+		}
+		delete(old, name)
+	}
+	for _, w := range old {
+		w.stop()
+	}
+	for _, w := range p.secrets {
+		<-w.settled
+	}
+}
+
+func (p *peering) watchSecret(ctx context.Context, name secretName) *secretWatch {
+	ctx, stop := context.WithCancel(ctx)
+	source := kube.Secrets.In(p.Cluster.Client, name.namespace).Where(fields.OneTermEqualSelector("metadata.name", name.name).String())
+	cache := kube.Watch(ctx, source, func(s *corev1.Secret) *map[string][]byte { return &s.Data })
+	kube.NotifyOn(p.changed, cache)
+	patience, settle := context.WithTimeout(ctx, secretPatience)
+	go func() {
+		defer settle()
+		if wake.Await(ctx, cache.Ready()) {
+			p.changed.Notify()
+		}
+	}()
+	return &secretWatch{cache, stop, patience.Done()}
+}
+
+func (p *peering) password(key model.SecretKey) (string, error) {
+	cache := p.secrets[secretName{key.Namespace, key.Name}].cache
+	data := cache.Get(key.Namespace + "/" + key.Name)
+	switch {
+	case data != nil:
+		return string((*data)[key.Key]), nil
+	case cache.Synced():
+		return "", errors.New("does not exist")
+	}
+	return "", errors.New("cannot be read")
+}

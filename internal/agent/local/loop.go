@@ -1,0 +1,255 @@
+//go:build linux
+
+// Package local is the loop for local addresses: those for which one node answers ARP or NDP.
+//
+// One goroutine owns the election's machine and the addresses. In each turn it reads the kernel if that
+// is due, lets its sources say what has changed, steps the machine, applies the resulting actions, and
+// tells its reporters. It has no Kubernetes client, and never waits for a network or a disk.
+//
+// Stopping removes nothing. The next agent inherits the addresses in place, and if none comes, their
+// lifetimes end.
+package local
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"purelb/announcer"
+	"purelb/election"
+	"purelb/internal/agent/state"
+	"purelb/internal/base/timers"
+	"purelb/internal/base/wake"
+	"purelb/internal/model"
+	"purelb/internal/placement"
+)
+
+const (
+	// TurnBudget bounds each kind of bulk work in one turn, so that none delays a failover.
+	TurnBudget = 3 * time.Millisecond
+	// handOverLimit is how long a stopping agent waits for a hand-over to end.
+	handOverLimit = 3 * time.Second
+)
+
+// Wire is the part of [announcer.Wire] that the loop uses.
+type Wire interface {
+	Probe(port announcer.Port, target netip.Addr, to [6]byte) error
+	Announce(port announcer.Port, addr netip.Addr) error
+	Readable() <-chan struct{}
+	Receive(each func(announcer.Reply))
+	Dropped() int
+}
+
+// Options are what a Loop needs.
+type Options struct {
+	Node   string
+	Kernel announcer.Kernel
+	Wire   Wire
+	// Save is given all that a restart would need, a few times a second at most.
+	Save func(state.Local)
+	// AddressChanged hears of each change to an address on a link.
+	AddressChanged func(announcer.Change)
+	Metrics        prometheus.Registerer
+	Log            *zap.Logger
+}
+
+// Loop is the state of the loop. Except for Wake, only its sources and reporters may use it once it runs.
+type Loop struct {
+	// Election is where sources put what they know of other nodes and of being in touch, and where
+	// reporters read the outcome. Addresses reach it through [Loop.SetVIP] alone.
+	Election *election.Machine
+	// Wake asks for a turn, from any goroutine.
+	Wake wake.Signal
+
+	opts      Options
+	keeper    *announcer.Keeper
+	metrics   *metrics
+	sources   []Source
+	reporters []Reporter
+
+	// startup is nil once [Loop.FinishStartup] has been called.
+	startup  *startup
+	leaving  bool
+	settings placement.Settings
+	links    links
+	vips     map[netip.Addr]*vip
+	// rounds says when the next round of gratuitous ARP is due for each address.
+	rounds timers.Heap[netip.Addr]
+
+	revision uint64
+	modes    map[netip.Prefix]election.Mode
+	unsaved  bool
+	saveAt   time.Time
+}
+
+// New returns a loop that carries on where the last agent of this boot stopped.
+func New(opts Options, saved state.Record) (*Loop, error) {
+	l := &Loop{
+		Election: election.New(opts.Node), Wake: wake.NewSignal(),
+		opts: opts, metrics: newMetrics(opts.Metrics), vips: map[netip.Addr]*vip{},
+	}
+	l.keeper = announcer.NewKeeper(opts.Kernel, l.addressChanged)
+	return l, l.restore(saved)
+}
+
+// Run turns until ctx ends and any hand-over is complete. handOver receives a value when the host is shutting down.
+func (l *Loop) Run(ctx context.Context, handOver <-chan os.Signal, beat func()) {
+	defer l.stop()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	done := ctx.Done()
+	var giveUp time.Time
+	for {
+		select {
+		case <-timer.C:
+		case <-l.opts.Wire.Readable():
+		case <-l.Wake:
+		case <-l.keeper.Changed():
+			l.keeper.ReadSoon()
+		case <-handOver:
+			l.leave()
+		case <-done:
+			done, giveUp = nil, time.Now().Add(handOverLimit)
+			if len(handOver) > 0 {
+				l.leave()
+			}
+		}
+		next := l.turn()
+		if done == nil && (!l.leaving || l.Election.Held() == 0 || !time.Now().Before(giveUp)) {
+			return
+		}
+		beat()
+		timer.Reset(time.Until(timers.Earliest(next, giveUp)))
+	}
+}
+
+// turn does what is due, most urgent first, and returns when to turn again.
+func (l *Loop) turn() (next time.Time) {
+	reread := l.keeper.ReadDue() && l.rereadLinks()
+	for _, source := range l.sources {
+		source.Update(time.Now())
+	}
+	l.receive()
+	for _, action := range l.Election.Step(time.Now()) {
+		l.apply(action)
+	}
+	if reread { // Only now, since the machine has released what a change of links took from this node.
+		l.keeper.Repair(l.links.All)
+		l.announceNewMACs()
+	}
+	l.sendDueRounds()
+	l.keeper.Tend()
+
+	now := time.Now()
+	if revision := l.Election.Revision(); revision != l.revision {
+		l.revision, l.unsaved = revision, true
+		l.noteModes()
+		l.emit(Event{Kind: ElectionChanged})
+	}
+	for _, reporter := range l.reporters {
+		next = timers.Earliest(next, reporter.Report(now))
+	}
+	if l.unsaved && now.Before(l.saveAt) {
+		next = timers.Earliest(next, l.saveAt)
+	} else if l.unsaved {
+		l.save()
+	}
+	return timers.Earliest(next, l.Election.NextWake(), l.keeper.Next(), l.rounds.Next())
+}
+
+// receive passes every waiting packet to the machine.
+func (l *Loop) receive() {
+	now, heard := time.Now(), false
+	l.opts.Wire.Receive(func(r announcer.Reply) {
+		heard = true
+		// A second link on the same LAN hears, and may answer, what this node sends.
+		if !l.links.ownMACs[r.MAC] {
+			l.Election.Receive(now, election.Packet{Link: r.Link, Addr: r.Addr, MAC: r.MAC, Announcement: r.Announcement})
+		}
+	})
+	if heard && l.opts.Wire.Dropped() > 0 {
+		l.metrics.overflows.Inc()
+		for _, link := range l.links.Usable {
+			l.Election.Dropped(link.Index)
+		}
+	}
+}
+
+// apply carries out one action of the machine.
+func (l *Loop) apply(action election.Action) {
+	switch action.Kind {
+	case election.Probe:
+		l.metrics.probes.Inc()
+		err := l.opts.Wire.Probe(l.links.ports[action.Link], action.Addr, action.MAC)
+		if err != nil {
+			l.opts.Log.Debug("could not send a probe", zap.Error(err))
+		}
+		// A frame that the kernel refused makes silence on the link meaningless. One that could not be
+		// built does not: a link without IPv6 must not hold up IPv4.
+		if errors.As(err, new(syscall.Errno)) {
+			l.Election.Dropped(action.Link)
+		}
+	case election.Hold:
+		l.hold(action)
+	case election.Release:
+		l.release(action.Addr, action.Link, action.Reason)
+	case election.Announce:
+		if l.HeldOn(action.Addr) != "" {
+			l.startRounds(action.Addr, 0)
+			l.emitAction(Reannounced, action)
+		}
+	case election.Conflict:
+		l.opts.Log.Warn("a host that is no node answers for an address", append(l.describe(action.Addr, action.Link), zap.Stringer("mac", action.MAC))...)
+		l.emitAction(Conflict, action)
+	}
+}
+
+// noteModes reports the subnets in which failover has become slow, or fast again.
+func (l *Loop) noteModes() {
+	modes, slow := map[netip.Prefix]election.Mode{}, 0
+	for _, s := range l.Election.Subnets() {
+		modes[s.Prefix] = s.Mode
+		if s.Mode != election.Wire {
+			slow++
+		}
+		switch before, known := l.modes[s.Prefix]; {
+		case s.Mode != before && s.Mode != election.Wire:
+			l.opts.Log.Warn("Leases alone decide in this subnet, so a failover takes as long as a Lease lasts",
+				zap.Stringer("subnet", s.Prefix), zap.String("cause", string(s.Mode)), zap.Strings("peers", s.Culprits))
+		case s.Mode != before && known:
+			l.opts.Log.Info("probes decide in this subnet again", zap.Stringer("subnet", s.Prefix))
+		}
+	}
+	l.modes = modes
+	l.metrics.localSubnets.Set(float64(len(modes)))
+	l.metrics.leaseOnly.Set(float64(slow))
+}
+
+func (l *Loop) leave() {
+	if !l.leaving {
+		l.opts.Log.Info("the host is shutting down; handing every address over", zap.Int("addresses", l.Election.Held()))
+		l.leaving = true
+		l.emit(Event{Kind: Leaving})
+		l.Election.Leave(time.Now())
+	}
+}
+
+// stop leaves the addresses for the next agent, unless the host is shutting down.
+func (l *Loop) stop() {
+	for addr, v := range l.vips {
+		if l.leaving && v.link != 0 {
+			l.release(addr, v.link, election.Drained)
+		}
+	}
+	l.keeper.Stop(model.DefaultAgent().Local.Valid)
+	l.save()
+	if held := l.Election.Held(); held > 0 && !l.leaving {
+		l.opts.Log.Info("leaving the addresses in place for the next agent", zap.Int("addresses", held))
+	}
+}

@@ -1,0 +1,150 @@
+//go:build linux
+
+package local
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"purelb/announcer"
+	"purelb/election"
+	"purelb/internal/agent/state"
+	"purelb/internal/model"
+	"purelb/internal/placement"
+)
+
+// startup is the phase in which the loop goes by what the last agent of this boot left, in the state
+// file and in the kernel. Failover works meanwhile, and nothing is dropped for being unknown.
+type startup struct {
+	// unconfirmed holds the addresses that no source has named yet.
+	unconfirmed map[netip.Addr]bool
+	// peers names the nodes whose Leases came from the state file.
+	peers []string
+}
+
+// Starting reports whether [Loop.FinishStartup] is still to be called.
+func (l *Loop) Starting() bool { return l.startup != nil }
+
+// Recalled reports whether the loop is starting, and knows of an address from the last agent.
+func (l *Loop) Recalled(addr netip.Addr) bool { return l.startup != nil && l.vips[addr] != nil }
+
+func (l *Loop) save() {
+	s := l.settings
+	saved := state.Local{
+		Held: l.keeper.Owned(), WasDefault: maps.Clone(l.links.wasDefault), Election: new(l.Election.Snapshot()),
+		Settings: &state.Settings{ProbeInterval: s.ProbeInterval, GARP: state.GARP(s.GARP), Address: state.AddressOptions(s.Local), DummyInterface: s.DummyInterface},
+	}
+	for _, link := range l.links.Usable {
+		saved.Links = append(saved.Links, link.Name)
+	}
+	l.opts.Save(saved)
+	l.unsaved, l.saveAt = false, time.Now().Add(state.SavePause(len(l.vips)))
+}
+
+func (l *Loop) restore(record state.Record) error {
+	saved, agent := record.Local, model.DefaultAgent()
+	if s := saved.Settings; s != nil {
+		agent.ProbeInterval, agent.GARP, agent.Local, agent.DummyInterface = s.ProbeInterval, model.GARP(s.GARP), model.AddressOptions(s.Address), s.DummyInterface
+	}
+	l.startup = &startup{unconfirmed: map[netip.Addr]bool{}}
+	l.settings.Agent, l.links.wasDefault = agent, saved.WasDefault
+	saved.Reclaim(l.keeper)
+	if err := l.readLinks(); err != nil {
+		return err
+	}
+	// Until a source gives the real settings, use the links that the last agent used.
+	agent.LocalInterface, agent.Interfaces = placement.NoLinks, slices.Clone(saved.Links)
+	for _, link := range l.links.All {
+		if len(l.leftOn(&link)) > 0 {
+			agent.Interfaces = append(agent.Interfaces, link.Name)
+		}
+	}
+	l.Configure(l.settings)
+
+	if saved.Election != nil {
+		snapshot := *saved.Election
+		if record.Stale {
+			snapshot.VIPs = nil
+		}
+		l.Election.Restore(time.Now(), snapshot)
+		for _, spec := range snapshot.VIPs {
+			l.vips[spec.Addr], l.startup.unconfirmed[spec.Addr] = &vip{}, true
+		}
+		for _, lease := range snapshot.Leases {
+			l.startup.peers = append(l.startup.peers, lease.Node)
+		}
+	}
+	for _, link := range l.links.Usable {
+		for _, addr := range l.leftOn(link.Link) {
+			l.inherit(addr, link.Link)
+		}
+	}
+	if held := l.Election.Held(); held > 0 {
+		l.opts.Log.Info("adopted the addresses that the last agent left", zap.Int("addresses", held))
+	}
+	return nil
+}
+
+// leftOn returns the local addresses of ours that were on a link when it was read.
+func (l *Loop) leftOn(link *announcer.Link) (addrs []netip.Addr) {
+	if link.Created || !link.Neighbours || link.Name == l.settings.DummyInterface {
+		return nil
+	}
+	for _, x := range link.Addresses {
+		if x.Ours {
+			addrs = append(addrs, x.Prefix.Addr())
+		}
+	}
+	return addrs
+}
+
+// Adopt takes over an address that PureLB, or an agent whose records are lost, left on the named
+// interface. It works during start-up only: an address that appears later is another program's.
+func (l *Loop) Adopt(addr netip.Addr, name string) {
+	link := l.links.All.Named(name)
+	if l.Starting() && l.HeldOn(addr) == "" && link != nil && link.Neighbours && !slices.Contains(l.links.Own, addr) && l.keeper.Adopt(link.Index, addr) {
+		l.inherit(addr, link)
+		l.keeper.ReadSoon()
+	}
+}
+
+// inherit holds an address of ours that is already on a link. Its neighbours know where it is, so nothing is announced.
+func (l *Loop) inherit(addr netip.Addr, link *announcer.Link) {
+	if l.HeldOn(addr) != "" || !l.keeper.Inherit(link.Index, hostPrefix(addr)) {
+		return
+	}
+	if l.vips[addr] == nil {
+		spec := election.VIP{Addr: addr}
+		if usable, ok := l.links.Find(link.Index); ok && !usable.Contains(addr) {
+			spec.Link = link.Index
+		}
+		l.SetVIP(spec, nil)
+		l.startup.unconfirmed[addr] = true
+	}
+	l.vips[addr].link, l.vips[addr].mac = link.Index, link.MAC
+	l.Election.Adopt(time.Now(), addr, link.Index)
+	l.opts.Log.Debug("adopted an address", l.describe(addr, link.Index)...)
+}
+
+// FinishStartup says that the sources have named every address. It drops what the last
+// agent left and they have not confirmed. hasLease says whether a node still has a Lease.
+func (l *Loop) FinishStartup(hasLease func(node string) bool) {
+	for addr := range l.startup.unconfirmed {
+		l.RemoveVIP(addr)
+	}
+	for _, node := range slices.DeleteFunc(l.startup.peers, hasLease) {
+		l.Election.RemoveLease(time.Now(), node)
+	}
+	l.startup = nil
+	for _, link := range l.links.All {
+		for _, addr := range l.leftOn(&link) {
+			if !l.keeper.Keeps(link.Index, addr) {
+				l.keeper.Release(link.Index, addr)
+			}
+		}
+	}
+}

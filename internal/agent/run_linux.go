@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"purelb/announcer"
+	"purelb/internal/agent/kubefeed"
+	"purelb/internal/agent/local"
+	"purelb/internal/agent/remote"
+	"purelb/internal/agent/state"
+)
+
+// Feed tells the local loop which addresses exist, who the peers are, and whether this node is in touch
+// with them, and reports the outcome to wherever it has that from.
+type Feed interface {
+	local.Source
+	local.Reporter
+	// Run does all that may block, until ctx ends. It outlasts the loop, whose hand-over it must publish.
+	Run(ctx context.Context)
+}
+
+// Run announces addresses until ctx ends.
+func Run(ctx context.Context, opts Options) error {
+	if err := announcer.CheckCapabilities(); err != nil {
+		return err
+	}
+	beat := opts.Health.Loop("agent", 30*time.Second)
+	defer beat.Stop()
+	store, saved := state.Open(ctx, opts.StateDir, opts.Node, opts.Log, beat.Beat)
+	if store == nil {
+		return nil
+	}
+	defer store.Close()
+
+	// Each loop has a Host of its own, so that neither waits for the other's listing.
+	localHost, err := announcer.Open()
+	if err != nil {
+		return err
+	}
+	defer localHost.Close()
+	remoteHost, err := announcer.Open()
+	if err != nil {
+		return err
+	}
+	defer remoteHost.Close()
+	wire, err := announcer.OpenWire()
+	if err != nil {
+		return err
+	}
+	defer wire.Close()
+
+	countChange := addressMetrics(opts.Metrics)
+	localLoop, err := local.New(local.Options{
+		Node: opts.Node, Kernel: localHost, Wire: wire, AddressChanged: countChange, Metrics: opts.Metrics, Log: opts.Log,
+		Save: func(section state.Local) { store.Update(func(r *state.Record) { r.Local = section }) },
+	}, saved)
+	if err != nil {
+		return err
+	}
+	feed := kubefeed.New(kubefeed.Options{
+		Node: opts.Node, Lease: opts.Lease, AwaitCluster: opts.AwaitCluster, Cluster: opts.Cluster, Config: opts.Config,
+		Troubles: []func() string{store.Trouble}, Metrics: opts.Metrics, Log: opts.Log,
+	}, localLoop)
+	remoteLoop, err := remote.New(remote.Options{
+		Kernel: remoteHost, Store: store, Reporter: feed.RemoteReporter(), AddressChanged: countChange,
+		Health: opts.Health, Metrics: opts.Metrics, Log: opts.Log,
+	}, saved)
+	if err != nil {
+		return err
+	}
+	feed.FeedRemote(remoteLoop, saved.Remote.BGP)
+
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer stop()
+	workers.Go(func() { store.Run(background) })
+	workers.Go(func() { remoteLoop.Run(background) })
+	for _, f := range []Feed{feed} {
+		localLoop.AddSource(f)
+		localLoop.Subscribe(f)
+		workers.Go(func() { f.Run(background) })
+	}
+	beat.Ready()
+	localLoop.Run(ctx, opts.HandOver, beat.Beat)
+	return nil
+}
+
+// addressMetrics returns a function that counts what the two loops' keepers do.
+func addressMetrics(reg prometheus.Registerer) func(announcer.Change) {
+	counter := func(name, help string) prometheus.Counter {
+		return promauto.With(reg).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	counters := map[announcer.ChangeKind]prometheus.Counter{
+		announcer.Added:       counter("purelb_lbnodeagent_address_additions_total", "Addresses added to an interface."),
+		announcer.Removed:     counter("purelb_lbnodeagent_address_withdrawals_total", "Addresses removed from an interface."),
+		announcer.Renewed:     counter("purelb_lbnodeagent_address_renewals_total", "Address lifetimes renewed."),
+		announcer.RenewFailed: counter("purelb_lbnodeagent_address_renewal_errors_total", "Renewals that the kernel refused."),
+		announcer.Restored:    counter("purelb_lbnodeagent_address_restorations_total", "Addresses put back after another program removed them."),
+	}
+	return func(change announcer.Change) {
+		if c := counters[change.Kind]; c != nil {
+			c.Inc()
+		}
+	}
+}

@@ -1,0 +1,115 @@
+// Package cleanup removes what agents have left on a node.
+package cleanup
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"purelb/announcer"
+	"purelb/bgp"
+	"purelb/internal/agent/nft"
+	"purelb/internal/agent/state"
+	"purelb/internal/base/privatefile"
+)
+
+// Run removes all that agents have put on this node, and nothing else, and
+// says what it removed. It needs no API server, and refuses while an agent runs.
+func Run(out io.Writer, stateDir, node string) error {
+	if err := announcer.CheckCapabilities(); err != nil {
+		return err
+	}
+	path := state.Path(stateDir, node)
+	if _, err := os.Stat(state.LockPath(stateDir)); err == nil {
+		lock, err := state.Lock(stateDir)
+		if errors.Is(err, state.ErrLocked) {
+			return fmt.Errorf("%w, and would put everything back: first stop it (systemctl stop purelb, or delete the DaemonSet)", err)
+		} else if err != nil {
+			return err
+		}
+		defer lock.Close()
+	}
+	saved, err := state.Read(path, node)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		fmt.Fprintf(out, "warning: ignoring %s: %v\n", path, err)
+	}
+	host, err := announcer.Open()
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+
+	c := &cleaner{out: out}
+	saved.Local.Reclaim(host)
+	if links, err := host.Read(); err == nil {
+		saved.Remote.Reclaim(host, links)
+	}
+	if len(saved.Exported) > 0 {
+		c.did(fmt.Sprintf("%d routes learned by BGP", len(saved.Exported)), bgp.RemoveKernelRoutes(saved.Exported))
+	}
+	c.links(host)
+	if removed, err := nft.Remove(); removed || err != nil {
+		c.did("nftables table inet purelb", err)
+	}
+	if len(c.errs) == 0 { // Otherwise the next attempt needs the record.
+		c.files(append(privatefile.Drafts(path), path, state.StalePath(path), state.LockPath(stateDir))...)
+		others, _ := filepath.Glob(filepath.Join(stateDir, "*.json"))
+		for _, other := range others {
+			fmt.Fprintf(out, "kept %s, which is not named for %s; if it is this node's, give --node-name\n", other, node)
+		}
+	}
+	if c.removed == 0 && len(c.errs) == 0 {
+		fmt.Fprintln(out, "nothing to remove")
+	}
+	return errors.Join(c.errs...)
+}
+
+// cleaner goes on after a failure, so that one run removes all that it can.
+type cleaner struct {
+	out     io.Writer
+	removed int
+	errs    []error
+}
+
+// did records the outcome of removing one thing.
+func (c *cleaner) did(what string, err error) {
+	if err != nil {
+		c.errs = append(c.errs, err)
+		return
+	}
+	c.removed++
+	fmt.Fprintln(c.out, "removed", what)
+}
+
+func (c *cleaner) links(host *announcer.Host) {
+	links, err := host.Read()
+	if err != nil {
+		c.errs = append(c.errs, err)
+	}
+	for _, l := range links {
+		for _, a := range l.Addresses {
+			if a.Ours {
+				c.did(fmt.Sprintf("address %s from %s", a.Prefix, l.Name), host.Remove(l.Index, a.Prefix.Addr()))
+			}
+		}
+		if !l.Created {
+			continue
+		}
+		if gone, err := host.RemoveDummy(l.Name); gone || err != nil {
+			c.did("interface "+l.Name, err)
+		} else {
+			fmt.Fprintf(c.out, "kept interface %s, as another program has an address on it\n", l.Name)
+		}
+	}
+}
+
+func (c *cleaner) files(paths ...string) {
+	for _, path := range paths {
+		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+			c.did("file "+path, err)
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package placement
+
+import (
+	"net/netip"
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/announcer"
+	"purelb/internal/model"
+)
+
+// Settings are what the configuration asks of one node.
+type Settings struct {
+	*model.Agent
+	pools  []*model.Pool
+	labels map[string]string
+	// listed holds the addresses in the Node's status.
+	listed []netip.Addr
+}
+
+// SettingsFor returns the settings of a node, which may be nil.
+func SettingsFor(cfg *model.Config, node *corev1.Node) Settings {
+	if node == nil {
+		node = &corev1.Node{}
+	}
+	return Settings{cfg.AgentFor(node.Labels), cfg.Pools, node.Labels, model.NodeAddresses(node)}
+}
+
+// NoLinks is a pattern that selects no link.
+var NoLinks = regexp.MustCompile(`^$`)
+
+// Links are a node's links, and those among them that may carry local addresses.
+type Links struct {
+	All announcer.Links
+	// Usable has the most preferred link first.
+	Usable []Link
+	// Own holds the node's own addresses, on any link that has neighbours.
+	Own []netip.Addr
+}
+
+// Link may carry local addresses.
+type Link struct {
+	*announcer.Link
+	// Own holds the node's own address in each subnet of the link.
+	Own []netip.Prefix
+	// Chosen is set if the node's settings select the link. If not, a pool does.
+	Chosen bool
+}
+
+// Contains reports whether one of the link's subnets has addr.
+func (l Link) Contains(addr netip.Addr) bool {
+	return slices.ContainsFunc(l.Own, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+// Find returns the usable link with that index.
+func (ls Links) Find(index int) (Link, bool) {
+	for _, l := range ls.Usable {
+		if l.Index == index {
+			return l, true
+		}
+	}
+	return Link{}, false
+}
+
+// SameUsable reports whether the same links are usable, with the same addresses.
+func (ls Links) SameUsable(other Links) bool {
+	return slices.EqualFunc(ls.Usable, other.Usable, func(x, y Link) bool {
+		return x.Index == y.Index && x.Name == y.Name && x.Chosen == y.Chosen && slices.Equal(x.Own, y.Own)
+	})
+}
+
+// Links picks the usable links: those that the node's settings select, and then those that pools ask
+// for. wasDefault holds the links that count as having the default route although they have lost it.
+func (s Settings) Links(all announcer.Links, wasDefault map[int]bool) Links {
+	choice := announcer.Choice{Pattern: s.LocalInterface, Names: slices.Clone(s.Interfaces), NodeAddresses: s.listed}
+	for _, l := range all {
+		if s.LocalInterface == nil && wasDefault[l.Index] {
+			choice.Names = append(choice.Names, l.Name)
+		}
+	}
+	chosen, out := all.Choose(choice), Links{All: all}
+	for i, l := range slices.Concat(chosen, all.Choose(announcer.Choice{Pattern: NoLinks, Names: s.poolLinks(all)})) {
+		if _, listed := out.Find(l.Index); !listed && l.Name != s.DummyInterface {
+			out.Usable = append(out.Usable, Link{&l, s.ownOn(&l), i < len(chosen)})
+		}
+	}
+	for _, l := range all {
+		if _, usable := out.Find(l.Index); usable || l.Neighbours && l.External() {
+			for _, own := range s.ownOn(&l) {
+				out.Own = append(out.Own, own.Addr())
+			}
+		}
+	}
+	return out
+}
+
+// poolLinks names the links that pools ask for, whatever the node's settings.
+func (s Settings) poolLinks(all announcer.Links) (names []string) {
+	for _, pool := range s.pools {
+		hasPoolAddresses := func(subnet netip.Prefix) bool {
+			return slices.ContainsFunc(pool.Ranges, func(r model.Range) bool { return subnet.Contains(r.First) || r.Contains(subnet.Addr()) })
+		}
+		for _, rule := range pool.Local {
+			if !rule.Nodes.Match(s.labels) {
+				continue
+			}
+			names = append(names, rule.Interfaces...)
+			for _, l := range all {
+				if rule.AnySubnet && len(rule.Interfaces) == 0 && l.External() && slices.ContainsFunc(s.ownOn(&l), hasPoolAddresses) {
+					names = append(names, l.Name)
+				}
+			}
+		}
+	}
+	return names
+}
+
+// ownOn returns the node's own address in each subnet of a link. One that the Node lists
+// is preferred, unless it is deprecated: kubelet may have listed a service address of PureLB's.
+func (s Settings) ownOn(l *announcer.Link) []netip.Prefix {
+	own := l.Own(func(netip.Addr) bool { return false })
+	for _, x := range l.Addresses {
+		if x.Ours || x.Deprecated || x.Failed || !slices.Contains(s.listed, x.Prefix.Addr()) {
+			continue
+		}
+		if i := slices.IndexFunc(own, func(p netip.Prefix) bool { return p.Masked() == x.Prefix.Masked() }); i >= 0 {
+			own[i] = x.Prefix
+		}
+	}
+	return own
+}
+
+// KernelOptions puts the model's options for addresses in the kernel's terms.
+func KernelOptions(o model.AddressOptions) announcer.Options {
+	return announcer.Options{Valid: o.Valid, Preferred: o.Preferred, NoPrefixRoute: o.NoPrefixRoute, Deprecated: o.Valid > 0 && o.Preferred == 0}
+}

@@ -1,0 +1,145 @@
+package placement
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"purelb/election"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+// Local says which nodes may hold an address, in the election's terms. Every node reaches the same preferences.
+type Local struct {
+	election.VIP
+	// Services are the sharers that want the address announced in this way.
+	Services []string
+	// OffSubnet is set if nodes may hold it although it is in no subnet of theirs.
+	OffSubnet bool
+	// NoEndpoints is set if it needs endpoints and has none. AffinityUnmet is set if it only prefers them.
+	NoEndpoints, AffinityUnmet bool
+	// Unserved are the sharers that have endpoints, but none on this node.
+	Unserved []string
+}
+
+// Preference says how well a node suits the address.
+func (l *Local) Preference(node string) election.Preference {
+	if pref, ok := l.Nodes[node]; ok {
+		return pref
+	}
+	return l.Others
+}
+
+// Candidates returns the nodes that may hold a local address, in the order in which the agents would rank them.
+func (t *Table) Candidates(addr netip.Addr) []string {
+	local := t.VIP(addr).Local
+	if local == nil {
+		return nil
+	}
+	if local.OffSubnet {
+		local.Link = 1 // Any link: it only tells Rank not to go by subnet.
+	}
+	states := map[string]election.Node{}
+	for name := range t.leases {
+		states[name] = t.NodeState(name)
+	}
+	return election.Rank(local.VIP, slices.Collect(maps.Values(t.leases)), states)
+}
+
+func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local {
+	inSomeSubnet := t.InSomeSubnet(addr)
+	sharers, keys := pick(all, func(s sharer) bool { return len(s.Local) > 0 && (!s.BySubnet || inSomeSubnet) })
+	if len(sharers) == 0 {
+		return nil
+	}
+	l := &Local{VIP: election.VIP{Addr: addr}, Services: keys}
+	if !endpointsKnown {
+		return l
+	}
+	var rules []model.LocalRule
+	for _, s := range sharers {
+		rules = append(rules, s.Local...)
+		l.SkipCheck = l.SkipCheck || s.SkipDAD && addr.Is6()
+	}
+	l.OffSubnet = !inSomeSubnet && slices.ContainsFunc(rules, func(r model.LocalRule) bool { return r.AnySubnet })
+	l.Link = t.pinnedLink(addr, rules, inSomeSubnet)
+
+	byEndpoints := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy || s.affinity || s.idle() })
+	byRules := slices.ContainsFunc(rules, func(r model.LocalRule) bool { return len(r.Nodes)+len(r.Interfaces)+len(r.Preferred) > 0 })
+	if !byEndpoints && !byRules {
+		return l
+	}
+	preference := func(node string) election.Preference {
+		pref := endpointPreference(addr, sharers, node)
+		allowed, weight := t.rulePreference(addr, rules, node)
+		pref.Barred, pref.Weight = pref.Barred || !allowed, weight
+		return pref
+	}
+	l.Others, l.Nodes = preference(""), map[string]election.Preference{}
+	for name := range t.nodes {
+		if pref := preference(name); pref != l.Others {
+			l.Nodes[name] = pref
+		}
+	}
+	l.noteEndpoints(sharers, t.self)
+	return l
+}
+
+func (l *Local) noteEndpoints(sharers []sharer, self string) {
+	l.NoEndpoints = true
+	for _, s := range sharers {
+		anywhere := slices.ContainsFunc(s.endpoints, func(e kube.Endpoint) bool { return e.Node != "" && e.IPv6 == l.Addr.Is6() })
+		l.NoEndpoints = l.NoEndpoints && (s.idle() || s.localPolicy && !anywhere)
+		l.AffinityUnmet = l.AffinityUnmet || s.affinity && !s.localPolicy && !anywhere
+		if s.localPolicy && anywhere && s.endpointState(l.Addr, self) == noEndpoint {
+			l.Unserved = append(l.Unserved, s.key)
+		}
+	}
+}
+
+// rulePreference reports whether a rule lets the node hold the address, and the
+// sum of the weights of those that do.
+func (t *Table) rulePreference(addr netip.Addr, rules []model.LocalRule, node string) (allowed bool, weight int) {
+	labels := t.nodes[node].labels
+	for _, rule := range rules {
+		onInterface := func(p election.Presence) bool {
+			// PureLB's Leases name no interface.
+			return (p.Link == "" || slices.Contains(rule.Interfaces, p.Link)) && (rule.AnySubnet || p.Prefix.Contains(addr))
+		}
+		if !rule.Nodes.Match(labels) || len(rule.Interfaces) > 0 && !slices.ContainsFunc(t.presences(node), onInterface) {
+			continue
+		}
+		allowed = true
+		for _, preferred := range rule.Preferred {
+			if (model.Selectors{preferred.Nodes}).Match(labels) {
+				weight += preferred.Weight
+			}
+		}
+	}
+	return allowed, weight
+}
+
+// pinnedLink returns the link that the rules force on this node, or 0 if the first
+// link with the address's subnet is right.
+func (t *Table) pinnedLink(addr netip.Addr, rules []model.LocalRule, inSomeSubnet bool) int {
+	first := slices.IndexFunc(t.links.Usable, func(l Link) bool { return l.Contains(addr) })
+	fallback := 0
+	for i, l := range t.links.Usable {
+		for _, rule := range rules {
+			if len(l.Own) == 0 || !rule.Nodes.Match(t.nodes[t.self].labels) {
+				continue
+			}
+			named, anyLink := slices.Contains(rule.Interfaces, l.Name), len(rule.Interfaces) == 0
+			switch {
+			case i == first && (named || anyLink):
+				return 0
+			case l.Contains(addr) && (named || anyLink):
+				return l.Index
+			case fallback == 0 && rule.AnySubnet && (named || anyLink && l.Chosen && !inSomeSubnet):
+				fallback = l.Index
+			}
+		}
+	}
+	return fallback
+}

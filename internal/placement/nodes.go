@@ -1,0 +1,150 @@
+package placement
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/election"
+	"purelb/internal/model/marks"
+)
+
+// node is a Node, with what is read from it for every address.
+type node struct {
+	*corev1.Node
+	labels map[string]string
+	state  election.Node
+	// internal holds its InternalIP addresses. An ExternalIP may be a service address on purpose.
+	internal []netip.Addr
+	hasPeers bool
+}
+
+// SetNode adds or changes a Node, or with nil removes it.
+func (t *Table) SetNode(name string, obj *corev1.Node) {
+	before, known := t.nodes[name]
+	if obj == nil {
+		delete(t.nodes, name)
+		t.allAffected = t.allAffected || known
+		return
+	}
+	n := node{Node: obj, labels: obj.Labels, state: marks.NodeState(obj), hasPeers: len(t.cfg.BGP.ForNode(obj).Peers) > 0}
+	for _, address := range obj.Status.Addresses {
+		addr, err := netip.ParseAddr(address.Address)
+		if err == nil && address.Type == corev1.NodeInternalIP {
+			n.internal = append(n.internal, addr)
+		}
+	}
+	t.nodes[name] = n
+	same := known && n.state == before.state && maps.Equal(n.labels, before.labels) && slices.Equal(n.internal, before.internal)
+	t.allAffected = t.allAffected || !same
+}
+
+// NodeState says how fit a node is to draw traffic.
+func (t *Table) NodeState(name string) election.Node {
+	n, known := t.nodes[name]
+	n.state.Deleted = !known
+	return n.state
+}
+
+// SetLease adds or changes a node's Lease.
+func (t *Table) SetLease(lease election.Lease) {
+	before, known := t.leases[lease.Node]
+	t.leases[lease.Node] = lease
+	same := func(x, y election.Presence) bool { return x.Prefix == y.Prefix && x.Link == y.Link && x.Addr == y.Addr }
+	if !known || !slices.EqualFunc(before.Subnets, lease.Subnets, same) || !slices.EqualFunc(before.Unplugged, lease.Unplugged, same) {
+		t.allAffected = true
+	}
+}
+
+// RemoveLease forgets a node's Lease.
+func (t *Table) RemoveLease(name string) {
+	delete(t.leases, name)
+	t.allAffected = true
+}
+
+// SetExpired names the nodes whose Leases have run out.
+func (t *Table) SetExpired(names []string) {
+	t.allAffected = t.allAffected || !slices.Equal(names, t.expired)
+	t.expired = names
+}
+
+func (t *Table) hasAgent(name string) bool {
+	_, hasLease := t.leases[name]
+	return hasLease && !slices.Contains(t.expired, name)
+}
+
+// SetLinks says what links this node has.
+func (t *Table) SetLinks(links Links) {
+	t.allAffected = t.allAffected || !links.SameUsable(t.links) || !slices.Equal(links.Own, t.links.Own)
+	t.links = links
+}
+
+// presences lists a node's subnets. It includes the links without carrier, which may return while
+// the API server is down. This node's own come from its links, since its Lease may lag.
+func (t *Table) presences(name string) (all []election.Presence) {
+	if name != t.self {
+		lease := t.leases[name]
+		return append(slices.Clip(lease.Subnets), lease.Unplugged...)
+	}
+	for _, l := range t.links.Usable {
+		for _, own := range l.Own {
+			all = append(all, election.Presence{Prefix: own, Addr: own.Addr(), Link: l.Name})
+		}
+	}
+	return all
+}
+
+// InSubnetOf reports whether a node has a subnet that contains addr.
+func (t *Table) InSubnetOf(name string, addr netip.Addr) bool {
+	if name == t.self {
+		return slices.ContainsFunc(t.links.Usable, func(l Link) bool { return l.Contains(addr) })
+	}
+	return slices.ContainsFunc(t.leases[name].Subnets, func(p election.Presence) bool { return p.Prefix.Contains(addr) })
+}
+
+// InSomeSubnet reports whether any node has a subnet that contains addr.
+func (t *Table) InSomeSubnet(addr netip.Addr) bool {
+	for name := range t.leases {
+		if t.InSubnetOf(name, addr) {
+			return true
+		}
+	}
+	return t.InSubnetOf(t.self, addr)
+}
+
+// ownerOf names the node whose own address addr is, if any.
+//
+// A Service can come to have such an address: another load balancer handed it out, or DHCP did. It must
+// stay the node's. If adopted, it would lose its subnet and lapse; if claimed while the node is off or
+// drained, it would cut the node off.
+func (t *Table) ownerOf(addr netip.Addr) string {
+	if slices.Contains(t.links.Own, addr) {
+		return t.self
+	}
+	for name := range t.leases {
+		if name != t.self && slices.ContainsFunc(t.presences(name), func(p election.Presence) bool { return p.Addr == addr }) {
+			return name
+		}
+	}
+	// kubelet may take a service address for its own, so a Node's status counts only where its agent is silent.
+	agentTells := func(p election.Presence) bool { return p.Addr.IsValid() && p.Prefix.Contains(addr) }
+	for name, n := range t.nodes {
+		if name != t.self && slices.Contains(n.internal, addr) && !slices.ContainsFunc(t.presences(name), agentTells) && t.InSomeSubnet(addr) {
+			return name
+		}
+	}
+	return ""
+}
+
+// CountSubnets counts the different subnets in some nodes' Leases.
+func (t *Table) CountSubnets(names []string) int {
+	subnets := map[netip.Prefix]bool{}
+	for _, name := range names {
+		for _, p := range t.leases[name].Subnets {
+			subnets[p.Prefix] = true
+		}
+	}
+	return len(subnets)
+}

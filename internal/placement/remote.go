@@ -1,0 +1,86 @@
+package placement
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"purelb/internal/model"
+)
+
+// Remote says how one node draws the traffic for a routed address.
+type Remote struct {
+	// Services are the sharers that want the address routed.
+	Services []string
+	// Routes is empty if the node should leave the traffic to others.
+	Routes []model.Route
+	// RouteOnly keeps the address off the node's interfaces. One node answers ARP
+	// for it, and every node that had it on any interface would answer too.
+	RouteOnly bool
+}
+
+// Routers returns, in order, the nodes whose agents draw the traffic for a routed address.
+func (t *Table) Routers(addr netip.Addr) []string {
+	sharers, known := t.readSharers(addr)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(t.leases)), func(name string) bool {
+		r := t.remote(addr, sharers, name, known)
+		return r == nil || len(r.Routes) == 0
+	})
+}
+
+func (t *Table) remote(addr netip.Addr, all []sharer, name string, endpointsKnown bool) *Remote {
+	sharers, keys := pick(all, func(s sharer) bool { return len(s.Routes) > 0 && (!s.BySubnet || !t.InSubnetOf(name, addr)) })
+	if len(sharers) == 0 {
+		return nil
+	}
+	for i := range sharers {
+		sharers[i].affinity = false // Affinity chooses one holder, and a routed address has none.
+	}
+	r := &Remote{Services: keys}
+	if !endpointsKnown || !t.mayRoute(sharers, name) || t.outdone(addr, sharers, name) {
+		return r
+	}
+	// Under the Local policy a wider route would also draw the traffic of addresses that this node cannot serve.
+	hostRoute := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy })
+	for _, s := range sharers {
+		r.RouteOnly = r.RouteOnly || len(s.Local) > 0 && !s.BySubnet
+		for _, route := range s.Routes {
+			if hostRoute {
+				route.Prefix = netip.PrefixFrom(addr, addr.BitLen())
+			}
+			if route.Nodes.Match(t.nodes[name].labels) {
+				r.Routes = append(r.Routes, route)
+			}
+		}
+	}
+	return r
+}
+
+// mayRoute reports whether a node exists, is not drained, and is selected by a sharer's rule.
+func (t *Table) mayRoute(sharers []sharer, name string) bool {
+	n, exists := t.nodes[name]
+	return exists && !n.state.Drained && slices.ContainsFunc(sharers, func(s sharer) bool {
+		return slices.ContainsFunc(s.Routes, func(r model.Route) bool { return r.Nodes.Match(n.labels) })
+	})
+}
+
+// outdone reports whether a node cannot serve the address, or should leave it to nodes that serve it
+// better: with ready endpoints against terminating ones, with more of its Services, or as well but
+// without the exclusion label.
+func (t *Table) outdone(addr netip.Addr, sharers []sharer, name string) bool {
+	self, mine := t.nodes[name], endpointPreference(addr, sharers, name)
+	if mine.Barred || mine.Tier == 0 && !self.state.Excluded {
+		return mine.Barred
+	}
+	for otherName, other := range t.nodes {
+		theirs := endpointPreference(addr, sharers, otherName)
+		if theirs.Barred || !t.mayRoute(sharers, otherName) {
+			continue
+		}
+		canStandIn := !other.state.NotReady && (other.hasPeers || !self.hasPeers) && t.hasAgent(otherName)
+		if theirs.Tier < mine.Tier || theirs.Tier == mine.Tier && canStandIn && self.state.Excluded && !other.state.Excluded {
+			return true
+		}
+	}
+	return false
+}

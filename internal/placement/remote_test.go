@@ -1,0 +1,80 @@
+package placement
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"purelb/election"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+)
+
+func withAgents(nodes map[string]node) *Table {
+	t := New("", nil)
+	t.nodes = nodes
+	for name := range nodes {
+		t.SetLease(election.Lease{Node: name})
+	}
+	return t
+}
+
+func TestWhichNodesRoute(t *testing.T) {
+	addr := netip.MustParseAddr("203.0.113.7")
+	wide := model.Placement{Routes: []model.Route{{Prefix: netip.PrefixFrom(addr, 24)}}}
+	rackB := model.Placement{Routes: []model.Route{{
+		Prefix: netip.PrefixFrom(addr, 32), RouteRule: model.RouteRule{Nodes: model.Selectors{labels.SelectorFromSet(labels.Set{"rack": "b"})}},
+	}}}
+	local := func(endpoints ...kube.Endpoint) sharer {
+		return sharer{Placement: wide, localPolicy: true, endpoints: endpoints}
+	}
+	needing := func(endpoints ...kube.Endpoint) sharer {
+		return sharer{Placement: model.Placement{Routes: wide.Routes, NeedsEndpoint: true}, endpoints: endpoints}
+	}
+	readyA, readyB, endingA := kube.Endpoint{Node: "a", Ready: true}, kube.Endpoint{Node: "b", Ready: true}, kube.Endpoint{Node: "a"}
+	b := node{labels: map[string]string{"rack": "b"}}
+	plain := map[string]node{"a": {}, "b": b}
+	excludedA := map[string]node{"a": {state: election.Node{Excluded: true}}, "b": {}}
+	for _, tc := range []struct {
+		name    string
+		sharers []sharer
+		nodes   map[string]node
+		want    string
+	}{
+		{"Cluster policy", []sharer{{Placement: wide}}, plain, "a/24 b/24"},
+		{"a pool that needs an endpoint", []sharer{needing()}, plain, ""},
+		{"any endpoint will do for it", []sharer{needing(endingA)}, plain, "a/24 b/24"},
+		{"so will a sharer's", []sharer{needing(), needing(readyB)}, plain, "a/24 b/24"},
+		{"a rule's node selector", []sharer{{Placement: rackB}}, plain, "b/32"},
+		{"a drained node", []sharer{{Placement: wide}}, map[string]node{"b": b}, "b/24"},
+		{"Local policy gives a host route", []sharer{local(readyA)}, plain, "a/32"},
+		{"an endpoint of the other family", []sharer{local(kube.Endpoint{Node: "a", Ready: true, IPv6: true})}, plain, ""},
+		{"ready beats terminating", []sharer{local(endingA, readyB)}, plain, "b/32"},
+		{"terminating beats none", []sharer{local(endingA)}, plain, "a/32"},
+		{"terminating beats ready on a drained node", []sharer{local(endingA, readyB)}, map[string]node{"a": {}}, "a/32"},
+		{"the node that serves both sharers", []sharer{local(readyA, readyB), local(readyB)}, plain, "b/32"},
+		{"an excluded node", []sharer{{Placement: wide}}, excludedA, "b/24"},
+		{"an excluded node with the only endpoint", []sharer{local(readyA)}, excludedA, "a/32"},
+	} {
+		var got []string
+		for _, name := range []string{"a", "b"} {
+			if h := withAgents(tc.nodes).remote(addr, tc.sharers, name, true); len(h.Routes) > 0 {
+				got = append(got, fmt.Sprintf("%s/%d", name, h.Routes[0].Prefix.Bits()))
+			}
+		}
+		if strings.Join(got, " ") != tc.want {
+			t.Errorf("%s: got %q, want %q", tc.name, got, tc.want)
+		}
+	}
+}
+
+func TestAnAddressAnnouncedBothWaysStaysOffTheInterface(t *testing.T) {
+	addr := netip.MustParseAddr("203.0.113.7")
+	both := model.Placement{Local: []model.LocalRule{{}}, Routes: []model.Route{{Prefix: netip.PrefixFrom(addr, 32)}}}
+	if h := withAgents(map[string]node{"a": {}}).remote(addr, []sharer{{Placement: both}}, "a", true); !h.RouteOnly {
+		t.Errorf("got %+v, with which every node would answer ARP", h)
+	}
+}

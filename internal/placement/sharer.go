@@ -1,0 +1,104 @@
+package placement
+
+import (
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/election"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+	"purelb/internal/model/marks"
+)
+
+// sharer is one Service of an address.
+type sharer struct {
+	key string
+	model.Placement
+	// localPolicy sends traffic only to endpoints on the node where it arrives. affinity merely prefers such nodes.
+	localPolicy, affinity bool
+	endpoints             []kube.Endpoint
+}
+
+// readSharers returns false if the endpoints that one of them needs are unknown.
+func (t *Table) readSharers(addr netip.Addr) (sharers []sharer, known bool) {
+	known = true
+	for _, key := range t.sharers[addr] {
+		svc := t.Service(key)
+		s := sharer{key: key, Placement: t.cfg.Placement(svc, addr), localPolicy: kube.LocalPolicy(svc), affinity: wantsAffinity(svc)}
+		if s.SkipDAD && slices.ContainsFunc(marks.Holders(svc), func(h marks.Holder) bool { return h.Addr == addr }) {
+			s.SkipDAD = false // The address is new only to this node, which must ask before claiming it.
+		}
+		if s.localPolicy || s.affinity || s.NeedsEndpoint {
+			endpoints, ok := t.Endpoints(key)
+			s.endpoints, known = endpoints, known && ok
+		}
+		sharers = append(sharers, s)
+	}
+	return sharers, known
+}
+
+func wantsAffinity(svc *corev1.Service) bool {
+	if svc.Annotations[marks.AnnotationNodeAffinity] == "" {
+		return false
+	}
+	request, _ := marks.ReadRequest(svc) // An error concerns only the requested addresses.
+	return request.PreferEndpoints
+}
+
+// NeedsEndpoints reports whether a change of a Service's endpoints can move one of its addresses.
+func NeedsEndpoints(cfg *model.Config, svc *corev1.Service) bool {
+	return kube.LocalPolicy(svc) || wantsAffinity(svc) ||
+		slices.ContainsFunc(marks.StatusAddresses(svc), func(addr netip.Addr) bool { return cfg.Placement(svc, addr).NeedsEndpoint })
+}
+
+// pick returns the sharers for which wanted is true, and their keys.
+func pick(sharers []sharer, wanted func(sharer) bool) (picked []sharer, keys []string) {
+	for _, s := range sharers {
+		if wanted(s) {
+			picked, keys = append(picked, s), append(keys, s.key)
+		}
+	}
+	return picked, keys
+}
+
+// idle reports whether the Service wants no traffic anywhere, for lack of an
+// endpoint. Any endpoint will do: of either family, and on a node or not.
+func (s sharer) idle() bool { return s.NeedsEndpoint && len(s.endpoints) == 0 }
+
+// How well a node serves one Service. The values add up to a tier.
+const (
+	readyEndpoint       = 0
+	terminatingEndpoint = 1
+	// noEndpoint outweighs any number of sharers with terminating endpoints.
+	noEndpoint = 1 << 16
+)
+
+func (s sharer) endpointState(addr netip.Addr, node string) int {
+	state := noEndpoint
+	for _, e := range s.endpoints {
+		if e.Node == node && node != "" && e.IPv6 == addr.Is6() {
+			if e.Ready {
+				return readyEndpoint
+			}
+			state = terminatingEndpoint
+		}
+	}
+	return state
+}
+
+// endpointPreference favours the nodes that serve the most sharers, and bars those
+// that serve none. One sharer without pods thus takes the address from no other.
+func endpointPreference(addr netip.Addr, sharers []sharer, node string) election.Preference {
+	pref := election.Preference{Barred: true}
+	for _, s := range sharers {
+		state := readyEndpoint
+		if s.localPolicy || s.affinity {
+			state = s.endpointState(addr, node)
+		}
+		pref.Tier += state
+		pref.Barred = pref.Barred && (s.idle() || s.localPolicy && state == noEndpoint)
+	}
+	return pref
+}
