@@ -23,6 +23,8 @@ type Capture struct {
 	lab    *Lab
 	socket *os.File
 	raw    syscall.RawConn
+	// ignored is the index of a link whose frames are left out, or 0.
+	ignored int
 
 	mu     sync.Mutex
 	frames []Frame
@@ -39,12 +41,15 @@ func (p *Port) Capture(t T) *Capture {
 func (h *Host) capture(t T, name string) *Capture {
 	t.Helper()
 	c := &Capture{lab: h.lab}
-	Must(t, h.Do(func() error { return withLink(name, c.open) }))
+	Must(t, h.Do(func() error {
+		return withLink(name, func(link netlink.Link) error { return c.open(link.Attrs().Index) })
+	}))
 	go c.receive()
 	return c
 }
 
-func (c *Capture) open(link netlink.Link) error {
+// open listens on the link with that index. With 0, it takes what arrives on any link, and nothing that leaves.
+func (c *Capture) open(index int) error {
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -57,10 +62,13 @@ func (c *Capture) open(link netlink.Link) error {
 	if unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, bufferSize) != nil { // Only root may.
 		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, bufferSize)
 	}
+	if index == 0 {
+		err = errors.Join(err, unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_IGNORE_OUTGOING, 1))
+	}
 	all := binary.NativeEndian.Uint16([]byte{0, unix.ETH_P_ALL})
 	return errors.Join(err,
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1),
-		unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: all, Ifindex: link.Attrs().Index}))
+		unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: all, Ifindex: index}))
 }
 
 // drain stores the frames that wait in the socket. The lock covers the reads too, so that none is ever in between.
@@ -69,9 +77,12 @@ func (c *Capture) drain(fd uintptr) {
 	defer c.mu.Unlock()
 	buf, control := make([]byte, 256), make([]byte, 64)
 	for {
-		n, _, _, _, err := unix.Recvmsg(int(fd), buf, control, 0)
+		n, _, _, from, err := unix.Recvmsg(int(fd), buf, control, 0)
 		if err != nil {
 			return
+		}
+		if link, ok := from.(*unix.SockaddrLinklayer); ok && link.Ifindex == c.ignored {
+			continue
 		}
 		f, ok := decodeFrame(buf[:n])
 		var stamp unix.Timespec

@@ -88,3 +88,14 @@ func (d *Daemon) Metric(t T, name string, labels ...string) float64 {
 	}
 	return sum
 }
+
+// WaitMetric waits until Metric has a value.
+func (d *Daemon) WaitMetric(t T, name string, want int, labels ...string) {
+	t.Helper()
+	Eventually(t, fmt.Sprintf("%s%s to be %d on %s", name, labels, want, d.host.Name), func() error {
+		if got := d.Metric(t, name, labels...); got != float64(want) {
+			return fmt.Errorf("it is %v", got)
+		}
+		return nil
+	})
+}

@@ -34,6 +34,7 @@ type Host struct {
 
 	lab  *Lab
 	boot []func(T) // repeated by PowerOn
+	off  bool
 
 	mu         sync.RWMutex
 	namespaces map[string]*os.File
@@ -228,6 +229,7 @@ func (h *Host) PowerOff(t T) time.Time {
 	}
 	off := time.Now()
 	h.halt()
+	h.off = true
 	return off
 }
 
@@ -239,6 +241,7 @@ func (h *Host) PowerOn(t T) {
 		p.remove(t)
 	}
 	h.release()
+	h.off = false
 	Must(t, onSpareThread(h.unshare))
 	for _, step := range h.boot {
 		step(t)

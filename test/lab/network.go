@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -47,7 +46,9 @@ func (l *Lab) AddNetwork(t T, name, subnet4, subnet6 string) *Network {
 			LinkAttrs:         netlink.LinkAttrs{Name: name, HardwareAddr: observerMAC, TxQLen: -1},
 			MulticastSnooping: new(false),
 		}
-		return errors.Join(netlink.LinkAdd(bridge), bringUp(name, netip.PrefixFrom(linkLocal(observerMAC), 64)))
+		// The observer sends nothing unasked: an agent would take any frame for a sign that its link works.
+		return errors.Join(netlink.LinkAdd(bridge), sysctl("net/ipv6/conf/"+name+"/router_solicitations", "0"),
+			bringUp(name, netip.PrefixFrom(linkLocal(observerMAC), 64)))
 	}))
 	n.Gateway = n.Attach(t, l.Router, 1)
 	return n
@@ -212,66 +213,4 @@ func (h *Host) routeDefault(t T, via4, via6 netip.Addr) {
 func (h *Host) Nft(t T, rules string) {
 	t.Helper()
 	h.Exec(t, Command{Args: []string{"nft", "-f", "-"}, Stdin: rules}).OK(t)
-}
-
-// Filter adds an nftables rule for the frames that cross the network, such as "ether type arp drop".
-// Like all of a network's faults, it lasts until Heal, leaves the carrier up, and does not affect WhoHas.
-func (n *Network) Filter(t T, rule string) {
-	t.Helper()
-	n.lab.fabric.Nft(t, fmt.Sprintf(`table bridge net_%s {
-		chain faults {
-			type filter hook forward priority 0
-			iifname { %s } %s
-		}
-	}`, n.Name, n.sockets(n.lab.hosts...), rule))
-}
-
-// Lose drops a percentage, from 1 to 100, of the network's frames, at random.
-func (n *Network) Lose(t T, percent int) {
-	t.Helper()
-	n.Filter(t, fmt.Sprintf("numgen random mod 100 <= %d drop", percent-1))
-}
-
-// Block drops the frames from one host to another, but not those that go the other way.
-func (n *Network) Block(t T, from, to *Host) {
-	t.Helper()
-	n.Filter(t, fmt.Sprintf("iifname { %s } oifname { %s } drop", n.sockets(from), n.sockets(to)))
-}
-
-// Partition drops the frames between two groups of hosts. Hosts in neither group still hear both.
-func (n *Network) Partition(t T, a, b []*Host) {
-	t.Helper()
-	n.Filter(t, fmt.Sprintf("iifname { %s } oifname { %s } drop", n.sockets(a...), n.sockets(b...)))
-	n.Filter(t, fmt.Sprintf("iifname { %s } oifname { %s } drop", n.sockets(b...), n.sockets(a...)))
-}
-
-// Isolate makes the hosts unable to hear each other, like isolated ports of a switch.
-func (n *Network) Isolate(t T, hosts ...*Host) {
-	t.Helper()
-	n.Partition(t, hosts, hosts)
-}
-
-// Heal ends every Filter, Lose, Block, Partition and Isolate of the network.
-func (n *Network) Heal(t T) {
-	t.Helper()
-	n.lab.fabric.Nft(t, fmt.Sprintf("add table bridge net_%[1]s\ndelete table bridge net_%[1]s\n", n.Name))
-}
-
-func (n *Network) sockets(hosts ...*Host) string {
-	var names []string
-	for _, p := range n.lab.ports {
-		if p.network == n && slices.Contains(hosts, p.host) {
-			names = append(names, strconv.Quote(p.socket))
-		}
-	}
-	return strings.Join(names, ", ")
-}
-
-// Hosts returns the hosts of some nodes, for Partition and Isolate.
-func Hosts(nodes ...*Node) []*Host {
-	var hosts []*Host
-	for _, n := range nodes {
-		hosts = append(hosts, n.Host)
-	}
-	return hosts
 }

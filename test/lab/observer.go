@@ -120,6 +120,22 @@ func (l *Lab) Holder(t T, addr netip.Addr) (*Node, error) {
 	return l.Node(hosts[0]), nil
 }
 
+// Holders returns the names of the nodes that have each address on a link. Unlike WhoHas it sends nothing, so it
+// sees through any fault, and no agent takes it for a client that is asking.
+func (l *Lab) Holders(t T, addrs ...netip.Addr) map[netip.Addr][]string {
+	t.Helper()
+	holders := map[netip.Addr][]string{}
+	for _, n := range l.Nodes {
+		has := n.Addresses(t)
+		for _, addr := range addrs {
+			if _, ok := has[addr]; ok && !n.off {
+				holders[addr] = append(holders[addr], n.Name)
+			}
+		}
+	}
+	return holders
+}
+
 // WaitHolder waits until exactly one node answers for addr, and it is not one of those given.
 func (l *Lab) WaitHolder(t T, addr netip.Addr, not ...*Node) (holder *Node) {
 	t.Helper()

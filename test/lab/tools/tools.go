@@ -35,6 +35,9 @@ func find(name string) (string, error) {
 	if name == "helm" {
 		return helm()
 	}
+	if name == Released {
+		return released()
+	}
 	return exec.LookPath(name)
 }
 
