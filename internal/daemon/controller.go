@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"purelb/internal/controller"
+	"purelb/internal/controller/agentwatch"
 	"purelb/internal/controller/ipam"
 	"purelb/internal/controller/metallbconfig"
 	"purelb/internal/controller/ucloud"
@@ -54,6 +55,7 @@ func (d *daemon) leaderJobs() ([]func(context.Context), error) {
 	// The token has no flag, since every user of a host can read a command line.
 	sources := ipam.Options{NetBoxClusterID: o.NetBoxClusterID, NetBoxToken: os.Getenv("NETBOX_USER_TOKEN")}
 	jobs := []func(context.Context){controller.New(d.cluster, d.config, d.health, d.metrics, d.log, sources).Run}
+	jobs = append(jobs, agentwatch.New(d.cluster, d.metrics, d.log).Run)
 	if d.Model.MetalLB.Watch {
 		jobs = append(jobs, (&metallbconfig.Reporter{Cluster: d.cluster, Config: d.config, Log: d.log}).Run)
 	}

@@ -62,10 +62,25 @@ func (n *Network) Isolate(t T, hosts ...*Host) {
 	n.Partition(t, hosts, hosts)
 }
 
-// LoseBroadcasts drops the network's broadcasts and multicasts, as storm control does.
-func (n *Network) LoseBroadcasts(t T) {
+// LoseBroadcasts drops the network's broadcasts and multicasts, as storm control does: those on their way to the
+// hosts named, or with none, all.
+func (n *Network) LoseBroadcasts(t T, to ...*Host) {
 	t.Helper()
-	n.Filter(t, "ether daddr & 01:00:00:00:00:00 == 01:00:00:00:00:00 drop")
+	if len(to) == 0 {
+		to = n.lab.hosts
+	}
+	n.Filter(t, fmt.Sprintf("oifname { %s } ether daddr & 01:00:00:00:00:00 == 01:00:00:00:00:00 drop", n.sockets(to...)))
+}
+
+// resolution matches the frames that find a neighbour's MAC, in each family.
+var resolution = []string{"ether type arp", "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert }"}
+
+// DropResolution drops ARP and neighbour discovery between the hosts, and lets all else pass.
+func (n *Network) DropResolution(t T, hosts ...*Host) {
+	t.Helper()
+	for _, kind := range resolution {
+		n.Filter(t, fmt.Sprintf("iifname { %s } oifname { %[1]s } %s drop", n.sockets(hosts...), kind))
+	}
 }
 
 // Deafen lets the hosts send but not receive. They do not hear WhoHas either: ask Lab.Holders what they hold.
@@ -80,7 +95,7 @@ func (n *Network) Police(t T, perSecond int) {
 	t.Helper()
 	var rules []string
 	for _, node := range n.lab.Nodes {
-		for _, kind := range []string{"ether type arp", "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert }"} {
+		for _, kind := range resolution {
 			rules = append(rules, fmt.Sprintf("iifname { %s } ether daddr != %s %s limit rate over %d/second burst %[4]d packets drop",
 				n.sockets(node.Host), observerMAC, kind, perSecond))
 		}
@@ -88,7 +103,7 @@ func (n *Network) Police(t T, perSecond int) {
 	n.addRule(t, faultTable, "prerouting", strings.Join(rules, "\n"))
 }
 
-// Heal ends every Filter, Lose, Block, Partition, Isolate, LoseBroadcasts, Deafen and Police of the network.
+// Heal ends all of the network's faults above.
 func (n *Network) Heal(t T) {
 	t.Helper()
 	n.deleteRules(t, faultTable)

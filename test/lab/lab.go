@@ -188,3 +188,29 @@ func tail(text string, n int) string {
 	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
 	return strings.Join(lines[max(0, len(lines)-n):], "\n")
 }
+
+// Mend ends every fault of the LAN, and brings back each node, its cable and its daemon, and the API server. It
+// lets the subtests of one lab go on after one has failed halfway.
+func (l *Lab) Mend(t T) {
+	t.Helper()
+	l.LAN.Heal(t)
+	l.LAN.Thaw(t)
+	for _, n := range l.Nodes {
+		if n.off {
+			n.PowerOn(t)
+		}
+		n.CableIn(t)
+	}
+	l.HealAPI(t)
+	if !l.apiserver.Running() {
+		l.StartAPI(t)
+	}
+	for _, n := range l.Nodes {
+		if n.Purelb.Process != nil && n.Purelb.Running() {
+			n.Purelb.Resume(t)
+		} else {
+			n.Purelb.Start(t)
+		}
+		n.Purelb.WaitReady(t)
+	}
+}

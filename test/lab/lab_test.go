@@ -106,6 +106,58 @@ func TestLab(t *testing.T) {
 		}
 	})
 
+	t.Run("the switch's faults and the firewalls drop what they name", func(t *testing.T) {
+		answered := func() int { return len(l.LAN.WhoHasEach(t, vips...)) }
+		for name, fault := range map[string]func(){
+			"Deafen":           func() { l.LAN.Deafen(t, a.Host) },
+			"Freeze":           func() { l.LAN.Freeze(t) },
+			"DropQuestionsFor": func() { a.DropQuestionsFor(t, vips...) },
+		} {
+			fault()
+			during := answered()
+			l.LAN.Heal(t)
+			l.LAN.Thaw(t)
+			a.OpenFirewall(t)
+			if after := answered(); during != 0 || after != 2 {
+				t.Errorf("%d addresses were answered during %s and %d after it, want 0 and 2", during, name, after)
+			}
+		}
+		const outage = 200 * time.Millisecond
+		for _, vip := range vips {
+			ping := l.Client.Ping(t, vip)
+			a.DropEcho(t)
+			time.Sleep(2 * outage)
+			a.OpenFirewall(t)
+			firewalled := ping.Gap(t)
+			l.LAN.Reboot(t, outage, a.Host)
+			if rebooted := ping.Gap(t); firewalled < outage || rebooted < outage {
+				t.Errorf("the gaps of %s are %v and %v, want at least %v", vip, firewalled, rebooted, outage)
+			}
+			ping.Stop()
+		}
+	})
+
+	t.Run("the meter counts what the policer drops", func(t *testing.T) {
+		const asked, limit = 40, 15
+		for _, format := range []string{"192.168.1.%d", "2001:db8:1::%d"} {
+			var questions []string
+			for i := range asked {
+				questions = append(questions, fmt.Sprintf("neighbour add "+format+" dev eth0 use", 150+i))
+			}
+			l.LAN.Police(t, limit)
+			meter, capture, since := l.LAN.Meter(t), l.Client.Capture(t), time.Now()
+			b.IP(t, questions...)
+			l.LAN.WhoHas(t, b.IPv4) // Every frame has arrived by then, and this one does not count.
+			sent := meter.Peak(since)
+			passed := slices.DeleteFunc(capture.Frames(), func(f Frame) bool { return f.From != b.Name })
+			if len(sent) < asked || len(sent) > asked+5 || len(passed) < limit || len(passed) >= asked {
+				t.Errorf("of %d questions, the meter counted %d and the client saw %d", asked, len(sent), len(passed))
+			}
+			b.IP(t, "link set eth0 arp off", "link set eth0 arp on") // That ends the questions.
+			l.LAN.Heal(t)
+		}
+	})
+
 	t.Run("a power cycle is a new boot", func(t *testing.T) {
 		bootID := a.Run(t, "cat", "/proc/sys/kernel/random/boot_id")
 		a.Run(t, "touch", "/run/state")

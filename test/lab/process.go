@@ -233,23 +233,28 @@ func (p *Process) signalGroup(signal syscall.Signal) {
 
 // Usage is what a process takes from the machine.
 type Usage struct {
-	Resident int // bytes
-	CPU      time.Duration
-	Files    int
+	// Resident and Peak are its memory in bytes, now and at the most.
+	Resident, Peak int
+	CPU            time.Duration
+	Files          int
 }
 
 // Usage measures a running process.
 func (p *Process) Usage(t T) Usage {
 	t.Helper()
 	dir := "/proc/" + strconv.Itoa(p.PID())
-	var size, resident int
-	_, err := fmt.Sscan(readLog(dir+"/statm"), &size, &resident)
-	Must(t, err)
+	status := readLog(dir + "/status")
+	memory := func(field string) (kib int) {
+		_, value, _ := strings.Cut(status, field)
+		_, err := fmt.Sscan(value, &kib)
+		Must(t, err)
+		return kib << 10
+	}
 	files, err := os.ReadDir(dir + "/fd")
 	Must(t, err)
 	var cpu unix.Timespec
 	Must(t, unix.ClockGettime(int32(^p.PID()<<3|2), &cpu)) // The clock that clock_getcpuclockid(3) gives.
-	return Usage{Resident: resident * os.Getpagesize(), CPU: time.Duration(cpu.Nano()), Files: len(files)}
+	return Usage{Resident: memory("VmRSS:"), Peak: memory("VmHWM:"), CPU: time.Duration(cpu.Nano()), Files: len(files)}
 }
 
 // waitServing is Eventually for a condition that can only come true while the process runs.

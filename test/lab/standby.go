@@ -17,22 +17,27 @@ import (
 func (l *Lab) WaitStandbys(t T, holder *Node, addrs ...netip.Addr) {
 	t.Helper()
 	for _, n := range l.Others(holder) {
-		if n.Purelb.Process == nil || !n.Purelb.Running() {
-			continue
+		if n.Purelb.Process != nil && n.Purelb.Running() {
+			n.WaitKnows(t, holder, addrs...)
 		}
-		Eventually(t, n.Name+" to know what "+holder.Name+" holds", func() error {
-			known, err := n.knownHolders()
-			if err != nil {
-				return err
-			}
-			for _, addr := range addrs {
-				if known[addr] != holder.Name {
-					return fmt.Errorf("it gives %s to %q", addr, known[addr])
-				}
-			}
-			return nil
-		})
 	}
+}
+
+// WaitKnows is WaitStandbys for one agent.
+func (n *Node) WaitKnows(t T, holder *Node, addrs ...netip.Addr) {
+	t.Helper()
+	Eventually(t, n.Name+" to know what "+holder.Name+" holds", func() error {
+		known, err := n.knownHolders()
+		if err != nil {
+			return err
+		}
+		for _, addr := range addrs {
+			if known[addr] != holder.Name {
+				return fmt.Errorf("it gives %s to %q", addr, known[addr])
+			}
+		}
+		return nil
+	})
 }
 
 // knownHolders reads from the agent's state file who holds each local address.

@@ -33,6 +33,24 @@ groups:
     annotations:
       summary: A host outside the cluster answers for a Service's address.
       description: The Service has an AddressConflict Event with that host's MAC.
+  - alert: PureLBAgentDown
+    expr: max without (instance, pod) (purelb_controller_agent_down) > 0
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: The agent on {{ $labels.node }} has stopped.
+      description: The node takes over no address, and those that it holds lapse. Start the agent, or delete the Node if it is gone.
+  - alert: PureLBAllAgentsDown
+    expr: >-
+      max without (instance, pod, node) (present_over_time(purelb_election_lease_healthy[1d]))
+      unless max without (instance, pod, node) (purelb_election_lease_healthy)
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: No agent answers Prometheus any more.
+      description: Addresses lapse without an agent. `purelb status` says which agents are running.
   - alert: PureLBAddressFlapping
     expr: sum without (instance, pod) (increase(purelb_election_winner_changes_total[15m])) > 6
     labels:

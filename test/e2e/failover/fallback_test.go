@@ -19,27 +19,22 @@ import (
 	"purelb/test/lab"
 )
 
-const (
-	shortLease = 4 * time.Second
-	leaseOnly  = "purelb_election_lease_only_subnets"
-)
+const leaseOnly = "purelb_election_lease_only_subnets"
 
 func TestUnusualNetworks(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, lab.Options{})
 	c.LAN.Isolate(t, lab.Hosts(c.Nodes...)...)
 	for _, n := range c.Nodes {
-		n.Purelb.Env = []string{"PURELB_LEASE_DURATION=" + shortLease.String(), "PURELB_RENEW_DEADLINE=2s", "PURELB_RETRY_PERIOD=500ms"}
+		n.Purelb.Env = shortLeases
 	}
 	c.StartAll(t)
 	c.acquainted(t)
-	steps(t, c,
-		step{"nodes cannot hear each other", (*cluster).isolatedPorts},
-		step{"kube-proxy in IPVS mode", (*cluster).ipvs},
-		step{"a peer's clock is an hour out", (*cluster).skewedClock},
-		step{"the wrong link dies", (*cluster).wrongLink},
-		step{"probes are turned off", (*cluster).probesOff},
-	)
+	c.try(t, "nodes cannot hear each other", c.isolatedPorts)
+	c.try(t, "kube-proxy in IPVS mode", c.ipvs)
+	c.try(t, "a peer's clock is an hour out", c.skewedClock)
+	c.try(t, "the wrong link dies", c.wrongLink)
+	c.try(t, "probes are turned off", c.probesOff)
 }
 
 func (c *cluster) wantMode(t *testing.T, n *lab.Node, want election.Mode) {

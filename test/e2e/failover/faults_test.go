@@ -17,14 +17,12 @@ func TestFaults(t *testing.T) {
 	c := newCluster(t, lab.Options{KubeProxy: true})
 	c.StartAll(t)
 	c.acquainted(t)
-	steps(t, c,
-		step{"a connection survives a rolling restart", (*cluster).rollingRestart},
-		step{"the holder loses power and returns", (*cluster).powerLoss},
-		step{"a cable is pulled and put back", (*cluster).cable},
-		step{"a foreign host has the address", (*cluster).foreignHost},
-		step{"a restarted agent removes its leftovers", (*cluster).leftovers},
-		step{"the holder loses power while the API server is down", (*cluster).powerLossWithoutAPI},
-	)
+	c.try(t, "a connection survives a rolling restart", c.rollingRestart)
+	c.try(t, "the holder loses power and returns", c.powerLoss)
+	c.try(t, "a cable is pulled and put back", c.cable)
+	c.try(t, "a foreign host has the address", c.foreignHost)
+	c.try(t, "a restarted agent removes its leftovers", c.leftovers)
+	t.Run("the holder loses power while the API server is down", c.powerLossWithoutAPI)
 }
 
 func (c *cluster) rollingRestart(t *testing.T) {

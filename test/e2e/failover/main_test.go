@@ -19,6 +19,11 @@ import (
 // byWire is less than any Lease takes to expire, and more than a loaded machine needs.
 const byWire = 4 * time.Second
 
+// shortLeases is the environment of a daemon whose Lease lasts shortLease.
+var shortLeases = []string{"PURELB_LEASE_DURATION=" + shortLease.String(), "PURELB_RENEW_DEADLINE=2s", "PURELB_RETRY_PERIOD=500ms"}
+
+const shortLease = 4 * time.Second
+
 func TestMain(m *testing.M) { lab.Main(m) }
 
 // cluster is a lab that hands out addresses.
@@ -144,12 +149,7 @@ func boot(t *testing.T, n *lab.Node) {
 func waitMetric(t *testing.T, name string, want int, nodes ...*lab.Node) {
 	t.Helper()
 	for _, n := range nodes {
-		lab.Eventually(t, fmt.Sprintf("%s to be %d on %s", name, want, n.Name), func() error {
-			if got := n.Purelb.Metric(t, name); got != float64(want) {
-				return fmt.Errorf("it is %v", got)
-			}
-			return nil
-		})
+		n.Purelb.WaitMetric(t, name, want)
 	}
 }
 
@@ -159,14 +159,10 @@ func (c *cluster) acquainted(t *testing.T) {
 	waitMetric(t, "purelb_election_member_count", len(c.Nodes), c.Nodes...)
 }
 
-// steps runs subtests in order, and stops at the first that fails: each leaves the lab as the next expects it.
-func steps(t *testing.T, c *cluster, all ...step) {
-	for _, s := range all {
-		lab.Step(t, s.name, func(t *testing.T) { s.run(c, t) })
-	}
-}
-
-type step struct {
-	name string
-	run  func(*cluster, *testing.T)
+// try runs a subtest, and then mends the lab, so that the next one can run whether or not this one failed.
+func (c *cluster) try(t *testing.T, name string, run func(*testing.T)) {
+	t.Helper()
+	t.Run(name, run)
+	c.Mend(t)
+	c.acquainted(t)
 }

@@ -66,7 +66,7 @@ func TestTwoNodesAndTheirAPIServer(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, lab.Options{Nodes: 2, APIOn: "node-a"})
 	for _, n := range c.Nodes {
-		n.Purelb.Env = []string{"PURELB_LEASE_DURATION=4s", "PURELB_RENEW_DEADLINE=2s", "PURELB_RETRY_PERIOD=500ms"}
+		n.Purelb.Env = shortLeases
 	}
 	c.StartAll(t)
 	c.acquainted(t)
@@ -82,61 +82,59 @@ func TestTwoNodesAndTheirAPIServer(t *testing.T) {
 		c.forbidMoves(t, a, onA...)
 		c.forbidMoves(t, b, onB...)
 	}
-	steps(t, c,
-		step{"the nodes split and heal", func(c *cluster, t *testing.T) {
-			c.LAN.Block(t, a.Host, b.Host)
-			lab.Eventually(t, "both nodes to hold every address", func() error {
-				if !a.Has(t, onB[1]) || !b.Has(t, onA[1]) {
-					return errors.New("not yet")
-				}
-				return nil
-			})
-			c.LAN.Heal(t)
-			c.wantDuplicatesToEnd(t, slices.Concat(onA, onB))
-			onA, onB = c.serveOn(t, "on-a-again", a), c.serveOn(t, "on-b-again", b)
-		}},
-		step{"requests stall again and again", func(c *cluster, t *testing.T) {
-			watch(t)
-			for range 2 {
-				a.Nft(t, "table inet stall { chain input { type filter hook input priority 0; tcp dport 6443 drop; }; }")
-				waitMetric(t, "purelb_election_lease_healthy", 0, a, b)
-				unmoved(t, 2*time.Second)
-				a.Nft(t, "delete table inet stall")
-				waitMetric(t, "purelb_election_lease_healthy", 1, a, b)
+	c.try(t, "the nodes split and heal", func(t *testing.T) {
+		c.LAN.Block(t, a.Host, b.Host)
+		lab.Eventually(t, "both nodes to hold every address", func() error {
+			if !a.Has(t, onB[1]) || !b.Has(t, onA[1]) {
+				return errors.New("not yet")
 			}
-		}},
-		step{"agents restart during an outage of 25 s", func(c *cluster, t *testing.T) {
-			watch(t)
-			c.StopAPI(t)
-			unmoved(t, 10*time.Second)
-			a.Purelb.Stop(t)
-			b.Purelb.Kill(t)
-			for _, n := range c.Nodes {
-				n.Purelb.Start(t)
-				n.Purelb.WaitLog(t, "adopted the addresses")
-			}
-			unmoved(t, 15*time.Second)
-			c.Client.Run(t, "ip", "neighbour", "flush", "all")
-			for _, addr := range slices.Concat(onA, onB) {
-				c.Client.Ping(t, addr).Stop()
-			}
-			c.StartAPI(t)
-			waitMetric(t, "purelb_election_lease_healthy", 1, a, b)
+			return nil
+		})
+		c.LAN.Heal(t)
+		c.wantDuplicatesToEnd(t, slices.Concat(onA, onB))
+		onA, onB = c.serveOn(t, "on-a-again", a), c.serveOn(t, "on-b-again", b)
+	})
+	c.try(t, "requests stall again and again", func(t *testing.T) {
+		watch(t)
+		for range 2 {
+			a.Nft(t, "table inet stall { chain input { type filter hook input priority 0; tcp dport 6443 drop; }; }")
+			waitMetric(t, "purelb_election_lease_healthy", 0, a, b)
 			unmoved(t, 2*time.Second)
-		}},
-		step{"the node that runs the API server dies", func(c *cluster, t *testing.T) {
-			c.forbidMoves(t, b, onB...)
-			// The survivor has only its state file to go by.
-			c.StopAPI(t)
-			b.Purelb.Kill(t)
-			b.Purelb.Start(t)
-			b.Purelb.WaitLog(t, "adopted the addresses")
-			c.failOver(t, a, onA, func() { a.PowerOff(t) })
-			if err := c.heldBy(t, b, slices.Concat(onA, onB)...); err != nil {
-				t.Error(err)
-			}
-		}},
-	)
+			a.Nft(t, "delete table inet stall")
+			waitMetric(t, "purelb_election_lease_healthy", 1, a, b)
+		}
+	})
+	c.try(t, "agents restart during an outage of 25 s", func(t *testing.T) {
+		watch(t)
+		c.StopAPI(t)
+		unmoved(t, 10*time.Second)
+		a.Purelb.Stop(t)
+		b.Purelb.Kill(t)
+		for _, n := range c.Nodes {
+			n.Purelb.Start(t)
+			n.Purelb.WaitLog(t, "adopted the addresses")
+		}
+		unmoved(t, 15*time.Second)
+		c.Client.Run(t, "ip", "neighbour", "flush", "all")
+		for _, addr := range slices.Concat(onA, onB) {
+			c.Client.Ping(t, addr).Stop()
+		}
+		c.StartAPI(t)
+		waitMetric(t, "purelb_election_lease_healthy", 1, a, b)
+		unmoved(t, 2*time.Second)
+	})
+	t.Run("the node that runs the API server dies", func(t *testing.T) {
+		c.forbidMoves(t, b, onB...)
+		// The survivor has only its state file to go by.
+		c.StopAPI(t)
+		b.Purelb.Kill(t)
+		b.Purelb.Start(t)
+		b.Purelb.WaitLog(t, "adopted the addresses")
+		c.failOver(t, a, onA, func() { a.PowerOff(t) })
+		if err := c.heldBy(t, b, slices.Concat(onA, onB)...); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 // wantDuplicatesToEnd waits until one node answers for each address, and the client reaches it.

@@ -132,7 +132,7 @@ func (c *cluster) localAddresses() []netip.Addr {
 	return slices.Concat(slices.Collect(maps.Values(c.local))...)
 }
 
-// upgrade replaces a node's daemon, and waits until the new one knows its peers and has its BGP session.
+// upgrade replaces a node's daemon, and waits until the new one advertises its route.
 func (c *cluster) upgrade(t *testing.T, n *lab.Node) {
 	t.Helper()
 	if code := n.Purelb.Stop(t); code != 0 {
@@ -140,7 +140,6 @@ func (c *cluster) upgrade(t *testing.T, n *lab.Node) {
 	}
 	n.Purelb.Binary = ""
 	n.Purelb.Start(t)
-	n.Purelb.WaitMetric(t, "purelb_election_member_count", len(c.Nodes))
 	n.Purelb.WaitMetric(t, "purelb_bgp_prefixes_sent", 1)
 }
 

@@ -15,6 +15,11 @@ tests:
   - {series: 'purelb_lbnodeagent_addresses_without_holder{job="good", instance="c"}', values: 0x20}
   - {series: 'purelb_lbnodeagent_addresses_in_conflict{job="bad", instance="a"}', values: 1x20}
   - {series: 'purelb_lbnodeagent_addresses_in_conflict{job="good", instance="c"}', values: 0x20}
+  - {series: 'purelb_controller_agent_down{node="dead", instance="a"}', values: 1x20}
+  - {series: 'purelb_controller_agent_down{node="well", instance="a"}', values: 0x20}
+  - {series: 'purelb_election_lease_healthy{job="bad", instance="a"}', values: 1x5 stale}
+  - {series: 'purelb_election_lease_healthy{job="good", instance="replaced"}', values: 1x5 stale}
+  - {series: 'purelb_election_lease_healthy{job="good", instance="c"}', values: 1x20}
   - {series: 'purelb_election_winner_changes_total{service="ns/flaps", instance="a"}', values: 1x10 2 3 4 5 5}
   - {series: 'purelb_election_winner_changes_total{service="ns/flaps", instance="b"}', values: 1x10 2 3 4 5 5}
   - {series: 'purelb_election_winner_changes_total{service="ns/moved", instance="a"}', values: 1x10 3x10}
@@ -30,3 +35,5 @@ tests:
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAddressConflict", severity="critical", job="bad"}'}
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAddressFlapping", severity="warning", service="ns/flaps"}'}
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBBGPSessionDown", severity="warning", instance="a", peer="down"}'}
+    - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAgentDown", severity="critical", node="dead"}'}
+    - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAllAgentsDown", severity="critical", job="bad"}'}
