@@ -14,7 +14,9 @@ type Agent struct {
 	Object corev1.ObjectReference
 	// Stale is set when this is the object's last good version, in place of a bad one.
 	Stale bool
-	// LocalInterface is nil for the interfaces with a default route.
+	// LocalPattern is a valid regular expression, or empty for the interfaces with a default route.
+	// LocalInterface is its compiled form, or nil. AgentFor sets it, so that unused patterns cost nothing.
+	LocalPattern   string
 	LocalInterface *regexp.Regexp
 	// Interfaces are more interfaces, by exact name.
 	Interfaces     []string
@@ -57,6 +59,11 @@ func DefaultAgent() *Agent {
 func (c *Config) AgentFor(nodeLabels map[string]string) *Agent {
 	for _, a := range c.Agents {
 		if a.Nodes.Matches(labels.Set(nodeLabels)) {
+			c.compiling.Lock()
+			defer c.compiling.Unlock()
+			if a.LocalInterface == nil && a.LocalPattern != "" {
+				a.LocalInterface = regexp.MustCompile(a.LocalPattern)
+			}
 			return a
 		}
 	}

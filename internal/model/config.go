@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -41,6 +42,8 @@ type Config struct {
 	byName map[string]*Pool
 	// spans holds every pool's ranges in address order.
 	spans []span
+	// compiling guards the LocalInterface of Agents.
+	compiling sync.Mutex
 }
 
 type span struct {

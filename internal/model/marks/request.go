@@ -23,6 +23,9 @@ const (
 	AnnotationNodeAffinity = "purelb.io/node-affinity"
 )
 
+// affinityToEndpoints is the one value of AnnotationNodeAffinity.
+const affinityToEndpoints = "service-endpoints"
+
 // maxRequested bounds the addresses that one Service may ask for.
 const maxRequested = 64
 
@@ -53,7 +56,7 @@ func ReadRequest(svc *corev1.Service) (Request, error) {
 	r.Pool = strings.TrimSpace(r.Pool)
 	r.PoolBindsAddresses = r.Pool != "" && r.PoolField != AnnotationServiceGroup
 	_, r.SharingKey = annotation(svc, AnnotationSharing, "allow-shared-ip")
-	r.PreferEndpoints = svc.Annotations[AnnotationNodeAffinity] == "service-endpoints" && r.SharingKey == ""
+	r.PreferEndpoints = svc.Annotations[AnnotationNodeAffinity] == affinityToEndpoints && r.SharingKey == ""
 	if text, ok := svc.Annotations[AnnotationMultiPool]; ok {
 		r.MultiPool = new(text == "true")
 	}

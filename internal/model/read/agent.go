@@ -3,7 +3,6 @@ package read
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,10 +19,13 @@ import (
 func (c *builder) readAgents(objects []*purelbv2.LBNodeAgent) {
 	for _, obj := range objects {
 		k := newChecker(kinds.LBNodeAgents, obj)
-		inScope := k.inNamespace(c.Options.Namespace, "an LBNodeAgent")
+		if !k.inNamespace(c.Options.Namespace, "an LBNodeAgent") {
+			c.Problems = append(c.Problems, k.problems...)
+			continue
+		}
 		a := k.agent(&obj.Spec)
 		c.Problems = append(c.Problems, k.problems...)
-		if good := obj.Status.LastGoodSpec; a == nil && inScope && good != nil {
+		if good := obj.Status.LastGoodSpec; a == nil && good != nil {
 			a = (&checker{object: k.object}).agent(good)
 			if a != nil {
 				a.Stale = true
@@ -88,11 +90,8 @@ func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *model.Agent {
 
 func (k *checker) interfaces(a *model.Agent, s *purelbv2.AgentSettings) {
 	if s.LocalInterface != "" && s.LocalInterface != "default" {
-		var err error
-		a.LocalInterface, err = regexp.Compile(s.LocalInterface)
-		if err != nil {
-			k.fail("spec.local.localInterface", `write "default", or a Go regular expression such as "^eth[0-9]+$"`, "%s is not a valid pattern", safetext.Quote(s.LocalInterface))
-		}
+		a.LocalPattern = s.LocalInterface
+		k.check("spec.local.localInterface", checkInterfacePattern(a.LocalPattern))
 	}
 	a.DummyInterface = cmp.Or(s.DummyInterface, a.DummyInterface)
 	k.check("spec.local.dummyInterface", checkLinkName(a.DummyInterface))

@@ -44,14 +44,17 @@ func (c *builder) readBGP(objects []*bgpv1.BGPConfiguration) {
 			continue
 		}
 		k := newChecker(kinds.BGPConfigurations, obj)
-		inScope := k.inNamespace(c.Options.Namespace, "a BGPConfiguration")
-		if inScope && winner != nil {
+		if !k.inNamespace(c.Options.Namespace, "a BGPConfiguration") {
+			c.Problems = append(c.Problems, k.problems...)
+			continue
+		}
+		if winner != nil {
 			k.report(model.ReasonConflict, "metadata.name", base.Errorf("move the peers there, and delete this one",
 				"only one BGPConfiguration counts, and %s is older", model.Describe(*winner)))
 		}
 		b := k.bgp(&obj.Spec)
 		c.Problems = append(c.Problems, k.problems...)
-		if !inScope || winner != nil {
+		if winner != nil {
 			continue
 		}
 		winner = &k.object
@@ -94,11 +97,14 @@ type bgpReader struct {
 	families []string
 	sets     map[setName]definedSet
 	policies map[string][]bgp.Statement
+	// asPathSteps holds the size of each good AS path pattern, and definedSteps their sum.
+	asPathSteps  map[string]int
+	definedSteps int
 }
 
 // bgp returns as much as it could read, even of a spec with errors.
 func (k *checker) bgp(spec *bgpv1.BGPConfigurationSpec) *model.BGP {
-	r := &bgpReader{checker: k, spec: spec}
+	r := &bgpReader{checker: k, spec: spec, asPathSteps: map[string]int{}}
 	b := defaultBGP()
 	b.Object = k.object
 	r.readSets()
@@ -107,6 +113,7 @@ func (k *checker) bgp(spec *bgpv1.BGPConfigurationSpec) *model.BGP {
 	r.netlinkImport(b, spec.NetlinkImport)
 	b.Export = r.netlinkExport(spec.NetlinkExport)
 	b.Peers = r.peers()
+	r.checkASPathUse(b)
 	for field, vrf := range items(k, "spec.vrfs", spec.VRFs) {
 		k.warn(field, "remove it", "VRFs are not supported, so %s has no effect", safetext.Quote(vrf.Name))
 	}

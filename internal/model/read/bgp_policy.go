@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -72,10 +71,7 @@ func (r *bgpReader) setMembers(field, kind string, s *bgpv1.DefinedSet) (set def
 			r.check(field, err)
 			set.neighbors = append(set.neighbors, prefix)
 		case asPathSet:
-			// An underscore stands for a boundary between AS numbers.
-			if _, err := regexp.Compile(strings.ReplaceAll(text, "_", "(^|[,{}() ]|$)")); err != nil || text == "" {
-				r.fail(field, `write a regular expression such as "^64700_"`, "%s is not an AS path pattern", safetext.Quote(text))
-			}
+			r.asPathPattern(field, text)
 			set.patterns = append(set.patterns, text)
 		case communitySet:
 			set.patterns = append(set.patterns, r.community(field, text, 2))

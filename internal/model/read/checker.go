@@ -62,7 +62,8 @@ func (k *checker) warn(field, fix, format string, args ...any) {
 }
 
 // inNamespace reports whether the object is in the one namespace where its kind counts. An object
-// from a file may have none yet.
+// from a file may have none yet. The spec of an object elsewhere should not be read: anybody who has a
+// namespace could make every node work on it.
 func (k *checker) inNamespace(namespace, what string) bool {
 	if k.object.Namespace == namespace || k.object.Namespace == "" {
 		return true

@@ -37,6 +37,9 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 		// As in PureLB, a routed address that turns out to be on a node's own subnet is announced there.
 		Type: model.TypeRemote, Local: []model.LocalRule{{}}, Routes: []model.RouteRule{{}}, BySubnet: true,
 	}
+	for _, mistake := range marks.CheckServiceGroup(sg.Annotations) {
+		k.report(model.ReasonNoEffect, mistake.Field, &mistake)
+	}
 	k.autoAssign(p, sg.Annotations, opts)
 	switch local, remote, netbox := spec.Local != nil, spec.Remote != nil, spec.Netbox != nil; {
 	case local && !remote && !netbox:
@@ -62,12 +65,10 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 
 func (k *checker) autoAssign(p *model.Pool, annotations map[string]string, opts model.Options) {
 	const field = "metadata.annotations." + marks.AnnotationAutoAssign
-	switch value, set := annotations[marks.AnnotationAutoAssign]; {
-	case !set:
+	switch value := annotations[marks.AnnotationAutoAssign]; {
 	case value == "false":
 		p.Default = false
-	case value != "true":
-		k.warn(field, `write "true" or "false"`, "%s has no effect", safetext.Quote(value))
+	case value != "true": // marks.CheckServiceGroup reports it.
 	case k.object.Namespace != "" && k.object.Namespace != opts.Namespace:
 		k.warn(field, "create the group in "+safetext.Quote(opts.Namespace), "it has no effect outside the install namespace")
 	default:

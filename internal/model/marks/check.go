@@ -1,0 +1,89 @@
+package marks
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/base"
+	"purelb/internal/base/safetext"
+)
+
+const (
+	domain = "purelb.io/"
+	// maxMistakes bounds what one object can add to an Event or a report.
+	maxMistakes = 5
+)
+
+// known holds the annotations that mean something on one kind of object.
+type known struct {
+	// byUsers gives the values that each allows, or nil for any.
+	byUsers map[string][]string
+	// accepted are never suggested: we write them ourselves, or they have no effect and do no harm.
+	accepted []string
+}
+
+var onService = known{
+	byUsers: map[string][]string{
+		AnnotationServiceGroup: nil,
+		AnnotationAddresses:    nil,
+		AnnotationSharing:      nil,
+		AnnotationMultiPool:    {"true", "false"},
+		AnnotationReevaluate:   {"true", "false"},
+		AnnotationNodeAffinity: {affinityToEndpoints},
+	},
+	accepted: []string{
+		AnnotationAllocatedBy, AnnotationAllocatedFrom, AnnotationPoolType, AnnotationSkipDAD, AnnotationAllocation, AnnotationCloudRecord,
+		AnnotationAnnouncing + "IPv4", AnnotationAnnouncing + "IPv6",
+		"purelb.io/allow-local", // PureLB needs it for the Local policy, which we always allow.
+	},
+}
+
+var onServiceGroup = known{byUsers: map[string][]string{AnnotationAutoAssign: {"true", "false"}}}
+
+// CheckService returns the purelb.io annotations of svc whose key or value is not known.
+func CheckService(svc *corev1.Service) []base.Problem { return onService.check(svc.Annotations) }
+
+// CheckServiceGroup is CheckService for the annotations of a ServiceGroup.
+func CheckServiceGroup(annotations map[string]string) []base.Problem {
+	return onServiceGroup.check(annotations)
+}
+
+func (k known) check(annotations map[string]string) (mistakes []base.Problem) {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if !strings.HasPrefix(key, domain) || slices.Contains(k.accepted, key) || len(mistakes) == maxMistakes {
+			continue
+		}
+		field, value := "metadata.annotations."+safetext.Short(key), annotations[key]
+		// An empty value is how templates leave an annotation unset.
+		switch values, isKnown := k.byUsers[key]; {
+		case !isKnown:
+			mistakes = append(mistakes, base.Problemf(k.fixKey(key), "this annotation is not known, and has no effect").At(field))
+		case values != nil && value != "" && !slices.Contains(values, value):
+			mistakes = append(mistakes, base.Problemf(fixValue(value, values), "%s is not a known value", safetext.Quote(value)).At(field))
+		}
+	}
+	return mistakes
+}
+
+// fixKey compares names without the domain, which would make all of them look alike.
+func (k known) fixKey(key string) string {
+	var names []string
+	for _, other := range slices.Sorted(maps.Keys(k.byUsers)) {
+		names = append(names, strings.TrimPrefix(other, domain))
+	}
+	if meant, ok := base.Nearest(strings.TrimPrefix(key, domain), names); ok {
+		return fmt.Sprintf("did you mean %q?", domain+meant)
+	}
+	return "remove it, or use " + domain + strings.Join(names, ", "+domain)
+}
+
+func fixValue(value string, values []string) string {
+	if meant, ok := base.Nearest(value, values); ok {
+		return fmt.Sprintf("did you mean %q?", meant)
+	}
+	return `write "` + strings.Join(values, `" or "`) + `", or remove it`
+}

@@ -1,0 +1,37 @@
+package marks
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestUnknownAnnotationsGetTheNearestSpelling(t *testing.T) {
+	for _, tc := range []struct{ key, value, want string }{
+		{"purelb.io/address", "192.0.2.1", `metadata.annotations.purelb.io/address: this annotation is not known, and has no effect; did you mean "purelb.io/addresses"?`},
+		{"purelb.io/serviceGroup", "a", `did you mean "purelb.io/service-group"?`},
+		{"purelb.io/colour", "a", "remove it, or use purelb.io/addresses, purelb.io/allow-shared-ip,"},
+		{AnnotationNodeAffinity, "n3", `"n3" is not a known value; write "service-endpoints", or remove it`},
+		{AnnotationNodeAffinity, "service-endpoint", `did you mean "service-endpoints"?`},
+		{AnnotationMultiPool, "True", `did you mean "true"?`},
+		{AnnotationReevaluate, "\x1b" + strings.Repeat("y", 250_000), `"\x1byyy`},
+		{AnnotationMultiPool, "false", ""},
+		{AnnotationNodeAffinity, "", ""},
+		{AnnotationSharing, "anything", ""},
+		{AnnotationAnnouncing + "IPv6", "n1,eth0,2001:db8::1", ""},
+		{"purelb.io/allow-local", "true", ""},
+		{"example.com/address", "a", ""},
+	} {
+		found := onService.check(map[string]string{tc.key: tc.value})
+		if got := fmt.Sprint(found); len(found) != min(len(tc.want), 1) || !strings.Contains(got, tc.want) || len(got) > 400 {
+			t.Errorf("%s: %.20q gives %.500s, want %s", tc.key, tc.value, got, tc.want)
+		}
+	}
+	many := map[string]string{}
+	for i := range 100 {
+		many[fmt.Sprint(domain, i)] = ""
+	}
+	if n := len(CheckServiceGroup(many)); n != maxMistakes {
+		t.Errorf("100 unknown annotations give %d problems", n)
+	}
+}
