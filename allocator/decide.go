@@ -22,12 +22,13 @@ const (
 	reasonConfiguration = "ConfigurationWarning"
 	reasonDeprecation   = "DeprecationWarning"
 	// ReasonForeign says that another controller writes the Service's status.
-	ReasonForeign        = "ForeignController"
-	reasonOutsidePool    = "AddressOutsidePool"
-	reasonMismatch       = "AddressMismatch"
-	reasonSharing        = "SharingConflict"
-	reasonNoNodeInSubnet = "NoNodeInSubnet"
-	reasonReleaseFailed  = "ReleaseFailed"
+	ReasonForeign           = "ForeignController"
+	reasonOutsidePool       = "AddressOutsidePool"
+	reasonMismatch          = "AddressMismatch"
+	reasonSharing           = "SharingConflict"
+	reasonNoNodeInSubnet    = "NoNodeInSubnet"
+	reasonReleaseFailed     = "ReleaseFailed"
+	reasonUnknownAnnotation = "UnknownAnnotation"
 )
 
 // Decision is what should happen to one Service.
@@ -222,6 +223,9 @@ func (l *Ledger) addWarnings(a *Account, req marks.Request, d *Decision) {
 	}
 	if len(d.addrs) > 0 && d.Refusal == nil && !orphaned && !l.agrees(a, req, d.addrs) {
 		d.warn(reasonMismatch, "the Service keeps %s, although it asks for %s: %s", base.JoinAddrs(d.addrs, ", "), req.Fingerprint(), move)
+	}
+	for _, mistake := range marks.CheckService(a.Service) {
+		d.warn(reasonUnknownAnnotation, "%s", mistake)
 	}
 	if req.FromSpec {
 		d.Advice = append(d.Advice, model.Reasonf(reasonDeprecation, "spec.loadBalancerIP is deprecated: use the annotation %s", marks.AnnotationAddresses))

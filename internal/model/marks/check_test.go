@@ -2,6 +2,10 @@ package marks
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -33,5 +37,29 @@ func TestUnknownAnnotationsGetTheNearestSpelling(t *testing.T) {
 	}
 	if n := len(CheckServiceGroup(many)); n != maxMistakes {
 		t.Errorf("100 unknown annotations give %d problems", n)
+	}
+}
+
+// An annotation that is missing from the lists would be reported to its users as unknown.
+func TestEveryAnnotationIsListed(t *testing.T) {
+	onOtherKinds := []string{AnnotationDrained, AnnotationLastGood}
+	declaration := regexp.MustCompile(`\bAnnotation\w+ += "(purelb\.io/[^"]*[^"-])"`)
+	files, _ := filepath.Glob("*.go")
+	count := 0
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, match := range declaration.FindAllStringSubmatch(string(text), -1) {
+			count++
+			set := map[string]string{match[1]: ""}
+			if len(onService.check(set)) > 0 && len(onServiceGroup.check(set)) > 0 && !slices.Contains(onOtherKinds, match[1]) {
+				t.Errorf("%s declares %s, which check.go does not list", file, match[1])
+			}
+		}
+	}
+	if count < len(onService.byUsers) {
+		t.Errorf("found only %d declarations", count)
 	}
 }

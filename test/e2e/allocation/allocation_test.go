@@ -89,6 +89,15 @@ func checkMarks(t *testing.T, l *lab.Lab) {
 		return nil
 	})
 
+	l.EditService(t, "class-1", func(s *corev1.Service) {
+		s.Annotations["purelb.io/address"], s.Annotations[marks.AnnotationNodeAffinity] = "192.168.1.198", "n3"
+	})
+	mistakes := []string{`did you mean "purelb.io/addresses"?`, `"n3" is not a known value; write "service-endpoints"`}
+	for _, words := range mistakes {
+		l.WaitEvent(t, "class-1", "UnknownAnnotation", words)
+	}
+	lab.WantText(t, l.CLI(t, "inspect", "default/class-1").Stdout, mistakes...)
+
 	l.EditService(t, "class-0", func(s *corev1.Service) { s.Annotations[marks.AnnotationAddresses] = "192.168.1.199" })
 	wantAddress(t, l, "class-0", "192.168.1.199")
 	l.EditService(t, "class-0", func(s *corev1.Service) { s.Spec.Type = corev1.ServiceTypeClusterIP })
