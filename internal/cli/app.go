@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -55,7 +54,7 @@ func Run(args []string) int {
 	context.AfterFunc(ctx, stop)
 
 	app := newApp(args[0])
-	err := app.RunContext(ctx, flagsAfterCommand(args, app.Commands))
+	err := run(ctx, app, args)
 	if err == nil {
 		return 0
 	}
@@ -95,29 +94,6 @@ func newApp(program string) *cli.App {
 	}
 	shortenUsageErrors(app.Commands)
 	return app
-}
-
-// flagsAfterCommand lets the flags that say where to connect stand before the command, as with kubectl.
-func flagsAfterCommand(args []string, commands []*cli.Command) []string {
-	var moved []string
-	kept, rest := args[:1:1], args[1:]
-	for len(rest) > 0 && len(commands) > 0 {
-		name, _, hasValue := strings.Cut(rest[0], "=")
-		if slices.Contains([]string{"--kubeconfig", "--context", "--namespace", "-n", "--output", "-o"}, name) {
-			n := 2
-			if hasValue || len(rest) == 1 {
-				n = 1
-			}
-			moved, rest = append(moved, rest[:n]...), rest[n:]
-			continue
-		}
-		i := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.HasName(rest[0]) })
-		if i < 0 {
-			return slices.Concat(kept, rest)
-		}
-		kept, rest, commands = append(kept, rest[0]), rest[1:], commands[i].Subcommands
-	}
-	return slices.Concat(kept, moved, rest)
 }
 
 func shortenUsageErrors(commands []*cli.Command) {

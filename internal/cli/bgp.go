@@ -67,13 +67,13 @@ func bgpDataplane(v view) error {
 			printOwnRoutes(s, d)
 		}
 		if imports && exports {
-			s.line("")
+			s.printLine("")
 		}
 		if exports {
 			printReceivedRoutes(s, d)
 		}
 		if len(d.Truncated) > 0 {
-			s.line("There are more routes than these on %s.", joined(d.Truncated))
+			s.printLine("There are more routes than these on %s.", joined(d.Truncated))
 		}
 		s.problems(d.Problems)
 	})
@@ -85,7 +85,7 @@ func printOwnRoutes(s screen, d overview.Dataplane) {
 		imported.row(a.Node, a.Interface, a.Address, yesNo(a.InRIB))
 	}
 	s.table(imported)
-	s.line("")
+	s.printLine("")
 	advertised := newTable("NODE", "ROUTE", "ADVERTISED TO", "SERVICE")
 	for _, r := range d.Advertised {
 		advertised.row(r.Node, r.Prefix, joined(r.AdvertisedTo), joined(r.Services))

@@ -20,7 +20,7 @@ func dashboardCommand() *cli.Command {
 		Description: examples("Watch a failover", "purelb dashboard"),
 		Flags: viewFlags(
 			&cli.DurationFlag{Name: "interval", Value: time.Second, Usage: "gap between redraws"},
-			&cli.DurationFlag{Name: "gobgp-interval", Value: 5 * time.Second, Usage: "gap between reads of the BGP sessions"}),
+			&cli.DurationFlag{Name: "gobgp-interval", Value: 5 * time.Second, Usage: "gap between updates of the BGP sessions"}),
 		Action: viewAction(dashboard),
 	}
 }
@@ -37,44 +37,49 @@ func dashboard(v view) error {
 	if interval < 100*time.Millisecond {
 		return fmt.Errorf("--interval %s is too short: use 100ms or more", interval)
 	}
-	rivals, _ := overview.FindRivals(ctx, v.client) // As in status.
+	rivals, _ := overview.FindRivals(ctx, v.reader.Client) // As in status.
 	report := func() dashboardReport {
 		return dashboardReport{v.Status(rivals), v.Services(), v.Pools(), v.Sessions("")}
 	}
 	if r := report(); !isTerminal(out) || v.String("output") != "table" {
 		return show(v.Context, r, false, func(s screen) { r.print(s, v.Now) })
 	}
+	v.reader.Follow = true
 	var failure error
-	for bgpRead := time.Now(); ; {
+	bgpShown := time.Now()
+	for {
 		// One write for each frame, so that it does not flicker.
 		frame := bytes.NewBufferString("\x1b[H\x1b[2J")
 		s := screen{frame, newScreen(out).colour}
 		if failure != nil {
-			s.line("Out of date: %v", failure)
+			s.printLine("Out of date: %v", failure)
 		}
 		report().print(s, v.Now)
 		if _, err := io.Copy(out, frame); err != nil || !wake.Sleep(ctx, interval) {
 			return err
 		}
-		next := v
-		if failure = next.read(); failure != nil {
+		next, err := v.reader.Snapshot(ctx)
+		failure = err
+		if err != nil {
 			continue
 		}
-		if next.BGP = v.BGP; time.Since(bgpRead) >= v.Duration("gobgp-interval") {
-			bgpRead, failure = time.Now(), next.ReadBGP(ctx, v.client)
+		if time.Since(bgpShown) < v.Duration("gobgp-interval") {
+			next.BGP = v.BGP
+		} else {
+			bgpShown = time.Now()
 		}
-		v = next
+		next.Only, v.Snapshot = v.Only, next
 	}
 }
 
 func (r dashboardReport) print(s screen, now time.Time) {
 	printStatus(s, r.Status)
-	s.line("")
+	s.printLine("")
 	printServices(s, r.Services)
-	s.line("")
+	s.printLine("")
 	printPools(s, r.Pools)
 	if len(r.BGP.Sessions) > 0 {
-		s.line("")
+		s.printLine("")
 		printSessions(s, r.BGP, now)
 	}
 	s.problems(r.Status.Problems)

@@ -8,7 +8,6 @@ import (
 
 	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
-	"purelb/internal/model"
 	"purelb/internal/ops/doctor"
 	"purelb/internal/ops/validate"
 )
@@ -40,17 +39,13 @@ func runDoctor(c *cli.Context) error {
 	checks := doctor.Run(c.Context, doctor.Options{
 		Node: node, Namespace: c.String("namespace"),
 		Connect: func() (*kube.Client, error) { return connect(c) },
-		Config: func(client *kube.Client) (*model.Config, error) {
-			_, cfg, err := readInstall(c.Context, client, c.String("namespace"))
-			return cfg, err
-		},
 	})
 	failed := slices.ContainsFunc(checks, func(check doctor.Check) bool { return check.Level == validate.Fail })
 	return show(c, doctorReport{!failed, checks}, failed, func(s screen) {
 		for _, check := range checks {
 			fmt.Fprintf(s, "%s %s: %s\n", s.paint(verdict{string(check.Level), check.Level == validate.Pass}), check.Topic, safetext.Printable(check.Message))
 			if check.Fix != "" {
-				s.line("     Fix: %s", check.Fix)
+				s.printLine("     Fix: %s", check.Fix)
 			}
 		}
 	})

@@ -45,10 +45,7 @@ func drainFlags() []cli.Flag {
 }
 
 func runDrain(c *cli.Context, run func(context.Context, drain.Request) error) error {
-	args, err := arguments(c)
-	if err != nil {
-		return err
-	}
+	args := c.Args().Slice()
 	if len(args) != 1 || args[0] == "" {
 		return usageError(c, errors.New("give the name of one node"), true)
 	}

@@ -47,7 +47,7 @@ func printElection(s screen, e overview.Election) {
 	for _, subnet := range e.Subnets {
 		subnets.row(subnet.Prefix, joined(subnet.Nodes))
 	}
-	s.line("")
+	s.printLine("")
 	s.table(subnets)
 	s.problems(e.Problems)
 }

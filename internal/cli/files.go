@@ -17,10 +17,7 @@ func filesFlag() cli.Flag {
 
 // filePaths also takes the arguments after -f, which is what a shell makes of `-f *.yaml`.
 func filePaths(c *cli.Context) ([]string, error) {
-	args, err := arguments(c)
-	if err != nil {
-		return nil, err
-	}
+	args := c.Args().Slice()
 	if len(args) > 0 && !c.IsSet("filename") {
 		return nil, fmt.Errorf("unexpected argument %q: name files with -f", args[0])
 	}

@@ -26,10 +26,7 @@ func inspectCommand() *cli.Command {
 }
 
 func inspect(c *cli.Context) error {
-	args, err := arguments(c)
-	if err != nil {
-		return err
-	}
+	args := c.Args().Slice()
 	if len(args) != 1 {
 		return usageError(c, errors.New("name one Service, as NAMESPACE/NAME"), true)
 	}
@@ -41,7 +38,7 @@ func inspect(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	in, err := v.Inspect(c.Context, v.client, namespace, name)
+	in, err := v.Inspect(c.Context, v.reader.Client, namespace, name)
 	if err != nil {
 		return err
 	}
@@ -62,13 +59,13 @@ func serviceNamed(c *cli.Context, arg string) (namespace, name string, err error
 
 func printInspection(s screen, in *overview.Inspection, now time.Time) {
 	section := func(title string, lines []string) {
-		s.line("")
-		s.line("%s:", title)
+		s.printLine("")
+		s.printLine("%s:", title)
 		if len(lines) == 0 {
 			lines = []string{"none"}
 		}
 		for _, line := range lines {
-			s.line("  %s", line)
+			s.printLine("  %s", line)
 		}
 	}
 	fmt.Fprintf(s, "Service %s/%s: %s\n", in.Namespace, in.Name, s.paint(verdict{in.Status, in.Status == overview.StateOK}))

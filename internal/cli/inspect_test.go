@@ -28,16 +28,12 @@ func TestInspectLooksWhereKubectlDoes(t *testing.T) {
 		command := inspectCommand()
 		var got string
 		command.Action = func(c *cli.Context) error {
-			args, err := arguments(c)
-			if err != nil {
-				return err
-			}
-			namespace, name, err := serviceNamed(c, args[0])
+			namespace, name, err := serviceNamed(c, c.Args().First())
 			got = namespace + "/" + name
 			return err
 		}
 		app := &cli.App{Commands: []*cli.Command{command}}
-		if err := app.Run(strings.Fields("purelb inspect " + line)); err != nil || got != want {
+		if err := run(t.Context(), app, strings.Fields("purelb inspect "+line)); err != nil || got != want {
 			t.Errorf("inspect %s: got %q, %v; want %q", line, got, err, want)
 		}
 	}

@@ -186,7 +186,8 @@ func surveyIfPossible(c *cli.Context) (network *convert.Network, err error) {
 	defer cancel()
 	client, err := connect(c)
 	if err == nil {
-		if network, err = convert.Survey(ctx, client); err == nil {
+		network, err = convert.Survey(ctx, client)
+		if err == nil {
 			fmt.Fprintf(c.App.ErrWriter, "note: the nodes' subnets come from the cluster at %s; for another cluster, give --node-subnet\n", client.Host())
 		} else {
 			fmt.Fprintf(c.App.ErrWriter, "note: the cluster at %s did not tell its nodes' subnets\n", client.Host())

@@ -66,7 +66,7 @@ func TestMigrateV1Forms(t *testing.T) {
 		"v0.14 lifetimes":         {agent + "addressConfig: {localInterface: {validLifetime: 90}}", "", "addressConfig: {localInterface: {validLifetime: 90}}", "counts only in the install namespace"},
 		"misspelt Helm value":     {"lbnodeagent: {sendgrap: true}", "", "", `did you mean "sendgarp"?`},
 		"Helm values of an image": {"image: {repository: registry.example/purelb/purelb}\npriorityClassName: high\n", "", "priorityClassName: high\n", "PureLB's two images"},
-		"stray separator":         {group("v4pool: "+lan) + "---\n    v6pool: " + six, "", "", `:9: kind: the document that starts with "v6pool" has no kind`},
+		"stray separator":         {group("v4pool: "+lan) + "---\n    v6pool: " + six, "", "", `:9: kind: the document that holds "v6pool" has no kind`},
 		"capitals in a header":    {group("v4pool: "+lan) + "---\nApiVersion: purelb.io/v1\nKind: LBNodeAgent\n", "", "", `"ApiVersion" has no kind`},
 		"values beside objects":   {"lbnodeagent: {localint: eth1}\n---\n" + group("v4pool: "+lan), "", "", "Helm values go in a file of their own"},
 		"List without dashes":     {group("v4pool: "+lan) + "---\napiVersion: v1\nkind: List\nitems:\n  kind: LBNodeAgent\n", "", "", "no list of items"},

@@ -56,6 +56,6 @@ func printUses(s screen, pools overview.Pools) {
 			t.row(r.Pool, use.IP, use.Service)
 		}
 	}
-	s.line("")
+	s.printLine("")
 	s.table(t)
 }

@@ -101,16 +101,3 @@ func TestEveryCommandHasExamplesAndEveryDaemonFlagAVariable(t *testing.T) {
 		}
 	}
 }
-
-func TestFlagsMayStandBeforeTheCommand(t *testing.T) {
-	for line, want := range map[string]string{
-		"purelb --context status -o=json bgp -n lb sessions --check": "purelb bgp sessions --context status -o=json -n lb --check",
-		"purelb --kubeconfig K all --port 1":                         "purelb all --kubeconfig K --port 1",
-		"purelb inspect a/b -o json":                                 "purelb inspect a/b -o json",
-		"purelb --help":                                              "purelb --help",
-	} {
-		if got := strings.Join(flagsAfterCommand(strings.Fields(line), commands()), " "); got != want {
-			t.Errorf("%s\n  gives %s\n  want  %s", line, got, want)
-		}
-	}
-}

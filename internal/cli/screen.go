@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -54,7 +55,7 @@ func yesNo(good bool) verdict {
 	return verdict{"no", false}
 }
 
-func (s screen) line(format string, args ...any) {
+func (s screen) printLine(format string, args ...any) {
 	fmt.Fprintln(s, safetext.Printable(fmt.Sprintf(format, args...)))
 }
 
@@ -72,9 +73,7 @@ func (t *table) row(values ...any) {
 		if v, ok := value.(verdict); ok {
 			t.verdicts[[2]int{len(t.cells), i}] = v
 		}
-		if cells[i] = safetext.Printable(fmt.Sprint(value)); cells[i] == "" {
-			cells[i] = "-"
-		}
+		cells[i] = cmp.Or(safetext.Printable(fmt.Sprint(value)), "-")
 	}
 	t.cells = append(t.cells, cells)
 }
@@ -104,7 +103,7 @@ func (s screen) problems(problems []overview.Finding) {
 	for _, p := range problems {
 		fmt.Fprintf(s, "\n%s %s\n", s.paint(verdict{"Problem:", false}), safetext.Printable(p.Message))
 		if p.Fix != "" {
-			s.line("    Fix: %s", p.Fix)
+			s.printLine("    Fix: %s", p.Fix)
 		}
 	}
 }

@@ -17,7 +17,7 @@ func statusCommand() *cli.Command {
 		Description: examples("As a check in a script", "purelb status -o json"),
 		Flags:       viewFlags(),
 		Action: viewAction(func(v view) error {
-			rivals, _ := overview.FindRivals(v.Context.Context, v.client) // Few identities may list workloads; the rest stands without.
+			rivals, _ := overview.FindRivals(v.Context.Context, v.reader.Client) // Few identities may list workloads; the rest stands without.
 			status := v.Status(rivals)
 			return show(v.Context, status, !status.OK, func(s screen) {
 				printStatus(s, status)
@@ -43,10 +43,10 @@ func printStatus(s screen, status overview.Status) {
 	if !status.OK {
 		overall = verdict{fmt.Sprintf("WARNING (%s)", count(fmt.Sprint(len(status.Problems)), "problem", "problems")), false}
 	}
-	s.line("Components: controller on %s, %s agents", cmp.Or(status.Controller.Leader, "no host"), status.Agents)
-	s.line("Pools:      %d in force, %d addresses in use", status.Pools, status.Addresses)
-	s.line("Election:   %s nodes healthy in %d subnets%s", status.Agents, status.Subnets, remarks)
-	s.line("BGP:        %s", bgp)
-	s.line("Services:   %s OK", status.Services)
+	s.printLine("Components: controller on %s, %s agents", cmp.Or(status.Controller.Leader, "no host"), status.Agents)
+	s.printLine("Pools:      %d in force, %d addresses in use", status.Pools, status.Addresses)
+	s.printLine("Election:   %s nodes healthy in %d subnets%s", status.Agents, status.Subnets, remarks)
+	s.printLine("BGP:        %s", bgp)
+	s.printLine("Services:   %s OK", status.Services)
 	fmt.Fprintf(s, "\nOverall: %s\n", s.paint(overall))
 }

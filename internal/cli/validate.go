@@ -9,6 +9,7 @@ import (
 	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
 	"purelb/internal/ops/manifest"
+	"purelb/internal/ops/overview"
 	"purelb/internal/ops/validate"
 )
 
@@ -38,9 +39,19 @@ func validateCommand() *cli.Command {
 }
 
 type fileReport struct {
-	Valid    bool               `json:"valid"`
-	Pools    []poolReport       `json:"pools"`
-	Problems []manifest.Problem `json:"problems"`
+	Valid    bool            `json:"valid"`
+	Pools    []poolReport    `json:"pools"`
+	Problems []problemReport `json:"problems"`
+}
+
+// problemReport is a manifest.Problem with every key present.
+type problemReport struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	Object  string `json:"object"`
+	Field   string `json:"field"`
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
 }
 
 type poolReport struct {
@@ -59,12 +70,15 @@ func validateFiles(c *cli.Context, paths []string) error {
 		r.Problems, r.Warnings = append(r.Problems, r.Warnings...), nil
 	}
 	if r.Converted > 0 {
-		r.Notes = append(r.Notes, manifest.Problem{Message: "the controller does not read purelb.io/v1 objects", Fix: "convert them with `purelb migrate -f`"})
+		r.Notes = append(r.Notes, manifest.ProblemAt("", 0, "the controller does not read purelb.io/v1 objects", "convert them with `purelb migrate -f`"))
 	}
 	printProblems(c.App.ErrWriter, "note: ", r.Notes)
 	printProblems(c.App.ErrWriter, "warning: ", r.Warnings)
 
-	report := fileReport{Valid: len(r.Problems) == 0, Pools: []poolReport{}, Problems: append([]manifest.Problem{}, r.Problems...)}
+	report := fileReport{Valid: len(r.Problems) == 0, Pools: []poolReport{}, Problems: []problemReport{}}
+	for _, p := range r.Problems {
+		report.Problems = append(report.Problems, problemReport{p.File, p.Line, p.Object, p.Field, p.Message, p.Fix})
+	}
 	for _, pool := range r.Pools {
 		ranges := []string{}
 		for _, addresses := range pool.Ranges {
@@ -114,7 +128,7 @@ func validateCluster(c *cli.Context) error {
 	valid := totals[validate.Fail] == 0 && (totals[validate.Warn] == 0 || !c.Bool("strict"))
 	err = writeData(c, clusterReport{valid, checks}, func(w io.Writer) {
 		for _, check := range checks {
-			fmt.Fprintln(w, check.Level, manifest.Problem{Object: check.Object, Field: check.Field, Message: check.Message, Fix: check.Fix}.Error())
+			fmt.Fprintln(w, check.Level, manifest.Problem{Object: check.Object, Problem: check.Problem})
 		}
 		fmt.Fprintf(w, "Result: %d FAIL, %d WARN, %d PASS\n", totals[validate.Fail], totals[validate.Warn], totals[validate.Pass])
 	})
@@ -130,10 +144,11 @@ func readForValidation(c *cli.Context) (*validate.Cluster, error) {
 		return nil, fmt.Errorf("%w; to check files instead, name them with -f", err)
 	}
 	cluster := &validate.Cluster{OwnRouting: c.Bool("own-routing")}
-	if cluster.Nodes, err = kube.Nodes.In(client, "").List(c.Context); err != nil {
+	cluster.Nodes, err = kube.Nodes.In(client, "").List(c.Context)
+	if err != nil {
 		return nil, err
 	}
-	install, cfg, err := readInstall(c.Context, client, c.String("namespace"))
+	install, cfg, err := overview.NewReader(c.Context, client, c.String("namespace")).Config(c.Context)
 	if err != nil {
 		return nil, err
 	}

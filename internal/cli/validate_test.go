@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"purelb/internal/base"
+	"purelb/internal/ops/manifest"
 )
 
 type outcome struct {
@@ -18,7 +21,7 @@ func runWithInput(t *testing.T, stdin string, args ...string) outcome {
 	var stdout, stderr strings.Builder
 	app := newApp("purelb")
 	app.Reader, app.Writer, app.ErrWriter = strings.NewReader(stdin), &stdout, &stderr
-	err := app.RunContext(t.Context(), append([]string{"purelb"}, args...))
+	err := run(t.Context(), app, append([]string{"purelb"}, args...))
 	return outcome{stdout.String(), stderr.String(), err}
 }
 
@@ -37,7 +40,8 @@ func validated(t *testing.T, text string, args ...string) (pools, problems strin
 		pools += " " + pool.Name + "=" + strings.Join(pool.Ranges, ",")
 	}
 	for _, p := range report.Problems {
-		if problems += p.Error() + "\n"; p.File == "" || p.Fix == "" {
+		problems += manifest.Problem{Problem: base.Problem{Field: p.Field, Message: p.Message, Fix: p.Fix}, File: p.File, Line: p.Line, Object: p.Object}.String() + "\n"
+		if p.File == "" || p.Fix == "" {
 			t.Errorf("a problem lacks its file or fix: %+v", p)
 		}
 	}
@@ -261,5 +265,15 @@ func TestAMisspeltKindIsNotSkipped(t *testing.T) {
 		if pools != plainResult || !strings.Contains(problems, want) || (want == "") != (problems == "") {
 			t.Errorf("%s\ngot %s %q, want %q", header, pools, problems, want)
 		}
+	}
+}
+
+func TestAMergeAfterAKeyWinsAsItDoesForKubectl(t *testing.T) {
+	_, problems := validated(t, groupYAML("v2", "a", `v4pools:
+- &first {pool: 192.0.2.10-192.0.2.20, subnet: 192.0.2.0/24}
+- pool: 192.0.2.30-192.0.2.40
+  <<: *first`))
+	if !strings.Contains(problems, "<stdin>:8: ServiceGroup a: spec.local.v4pools[1].pool: 192.0.2.10-192.0.2.20 overlaps") {
+		t.Errorf("got %q", problems)
 	}
 }

@@ -24,7 +24,7 @@ func versionCommand() *cli.Command {
 		Flags:       viewFlags(&cli.BoolFlag{Name: "client", Usage: "print only this program's version"}),
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
-				newScreen(c.App.ErrWriter).line("version takes no arguments; ignoring %q and all after it", c.Args().First())
+				newScreen(c.App.ErrWriter).printLine("version takes no arguments; ignoring %q", c.Args().First())
 			}
 			report := versionReport{Plugin: version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Go: runtime.Version()}
 			var err error
@@ -64,7 +64,7 @@ func readVersions(c *cli.Context) (*clusterVersions, error) {
 	}
 	ctx, cancel := context.WithTimeout(c.Context, 3*time.Second)
 	defer cancel()
-	found, err := overview.ReadInstall(ctx, client, overview.FindNamespace(ctx, client, c.String("namespace")))
+	found, err := overview.NewReader(ctx, client, c.String("namespace")).Install(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func readVersions(c *cli.Context) (*clusterVersions, error) {
 }
 
 func (r versionReport) print(s screen, clusterErr error) {
-	s.line("purelb %s (%s, %s)", r.Plugin, r.Go, r.Platform)
+	s.printLine("purelb %s (%s, %s)", r.Plugin, r.Go, r.Platform)
 	if clusterErr != nil {
 		printUnknownVersions(s, clusterErr)
 	}
@@ -98,12 +98,14 @@ func (r versionReport) print(s screen, clusterErr error) {
 	if !v.Consistent {
 		consistency = "MISMATCH"
 	}
-	s.line("Plugin:      %s", r.Plugin)
-	s.line("Allocator:   %s", cmp.Or(v.Controller, "not running"))
-	s.line("LBNodeAgent: %s", cmp.Or(joined(slices.Compact(slices.Sorted(maps.Values(v.Agents)))), "not running"))
-	s.line("k8gobgp:     not used; BGP is built in")
-	s.line("CRDs:        %s", v.CRDs)
-	s.line("Version Consistency: %s", consistency)
+	s.printLine("Plugin:      %s", r.Plugin)
+	s.printLine("Allocator:   %s", cmp.Or(v.Controller, "not running"))
+	s.printLine("LBNodeAgent: %s", cmp.Or(joined(slices.Compact(slices.Sorted(maps.Values(v.Agents)))), "not running"))
+	s.printLine("k8gobgp:     not used; BGP is built in")
+	s.printLine("CRDs:        %s", v.CRDs)
+	s.printLine("Version Consistency: %s", consistency)
 }
 
-func printUnknownVersions(s screen, err error) { s.line("The cluster's versions are unknown: %v", err) }
+func printUnknownVersions(s screen, err error) {
+	s.printLine("The cluster's versions are unknown: %v", err)
+}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/kube"
 	"purelb/internal/ops/overview"
 )
 
@@ -15,7 +14,7 @@ import (
 type view struct {
 	*cli.Context
 	*overview.Snapshot
-	client *kube.Client
+	reader *overview.Reader
 }
 
 func viewFlags(more ...cli.Flag) []cli.Flag {
@@ -45,34 +44,21 @@ func viewAction(show func(view) error) cli.ActionFunc {
 	}
 }
 
-func openView(c *cli.Context) (v view, err error) {
-	v.Context = c
-	if v.client, err = connect(c); err != nil {
-		return v, err
-	}
-	if err := v.read(); err != nil {
-		return v, err
-	}
-	if err := v.CheckNode(c.String("node")); err != nil {
-		return v, err
-	}
-	return v, v.ReadBGP(c.Context, v.client)
-}
-
-// read finds the install by itself. A --namespace that holds none limits the Services shown instead.
-func (v *view) read() error {
-	ctx, given := v.Context.Context, v.String("namespace")
-	install, cfg, err := readInstall(ctx, v.client, given)
+// openView finds the install by itself. A --namespace that holds none limits the Services shown instead.
+func openView(c *cli.Context) (view, error) {
+	client, err := connect(c)
 	if err != nil {
-		return err
+		return view{}, err
 	}
-	if v.Snapshot, err = overview.Read(ctx, v.client, install, cfg); err != nil {
-		return err
+	v := view{Context: c, reader: overview.NewReader(c.Context, client, c.String("namespace"))}
+	v.Snapshot, err = v.reader.Snapshot(c.Context)
+	if err != nil {
+		return v, err
 	}
-	if v.IsSet("namespace") && given != install.Namespace {
-		v.Only = given
+	if c.IsSet("namespace") && c.String("namespace") != v.Namespace {
+		v.Only = c.String("namespace")
 	}
-	return nil
+	return v, v.CheckNode(c.String("node"))
 }
 
 // show prints a report, and then fails if it is one that checks and found something.

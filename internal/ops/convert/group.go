@@ -22,7 +22,7 @@ type entry struct {
 }
 
 // ServiceGroup converts a v1 ServiceGroup. v1 chose between local and routed on each node, from its
-// interfaces; network stands in for those, and is called only if there is a range to place. If it is
+// interfaces; network stands in for those, and is called only if there is a range to classify. If it is
 // nil, the group is only checked.
 func ServiceGroup(d *manifest.Document, network func() *Network) *Result {
 	group, r := begin[purelbv1.ServiceGroup](d)
@@ -126,7 +126,7 @@ func (r *Result) routed(entries []entry, network *Network) bool {
 	var known split
 	var unknown []entry
 	for _, e := range entries {
-		if !network.place(e, &known) {
+		if !network.classify(e, &known) {
 			unknown = append(unknown, e)
 		}
 	}

@@ -73,7 +73,8 @@ func (r *Result) agentValues() {
 			}
 			continue
 		}
-		if others = append(others, "["+key+"]"); ok {
+		others = append(others, "["+key+"]")
+		if ok {
 			r.fail("lbnodeagent."+key, fmt.Sprintf("unknown field %q", key), fmt.Sprintf("did you mean %q?", meant))
 		}
 	}

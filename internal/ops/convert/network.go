@@ -85,8 +85,8 @@ func (s *split) add(r model.Range, remote bool) {
 	}
 }
 
-// place adds e to s, cut at the edges of subnets. It reports false if it cannot tell.
-func (n *Network) place(e entry, s *split) bool {
+// classify adds e to s, cut at the edges of subnets. It reports false if it cannot tell.
+func (n *Network) classify(e entry, s *split) bool {
 	sameFamily := func(addr netip.Addr) bool { return addr.Is4() == e.First.Is4() }
 	if slices.ContainsFunc(n.Subnets, func(p netip.Prefix) bool { return sameFamily(p.Addr()) }) {
 		n.cut(e.Range, s)

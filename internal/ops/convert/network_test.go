@@ -45,7 +45,7 @@ func TestPlaceFromAClustersRecords(t *testing.T) {
 		}
 		r.Subnet = netip.MustParsePrefix(tc.subnet)
 		got, s := "unknown", split{}
-		if known := network.place(entry{r, r.First.BitLen()}, &s); known && len(s.local) > 0 {
+		if known := network.classify(entry{r, r.First.BitLen()}, &s); known && len(s.local) > 0 {
 			got = "local"
 		} else if known {
 			got = "remote"

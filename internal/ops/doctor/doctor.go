@@ -3,12 +3,12 @@ package doctor
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"purelb/internal/base"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
@@ -18,18 +18,15 @@ import (
 
 // Check is one result.
 type Check struct {
-	Level   validate.Level `json:"level"`
-	Topic   string         `json:"topic"`
-	Message string         `json:"message"`
-	Fix     string         `json:"fix,omitempty"`
+	Level validate.Level `json:"level"`
+	Topic string         `json:"topic"`
+	base.Problem
 }
 
 // Options say what to examine.
 type Options struct {
 	Node, Namespace string
-	// Connect reaches the cluster, and returns its configuration.
-	Connect func() (*kube.Client, error)
-	Config  func(*kube.Client) (*model.Config, error)
+	Connect         func() (*kube.Client, error)
 }
 
 type exam struct {
@@ -41,7 +38,7 @@ type exam struct {
 }
 
 func (e *exam) add(level validate.Level, topic, fix, format string, args ...any) {
-	e.checks = append(e.checks, Check{level, topic, fmt.Sprintf(format, args...), fix})
+	e.checks = append(e.checks, Check{level, topic, base.Problemf(fix, format, args...)})
 }
 
 func (e *exam) pass(topic, format string, args ...any) {
@@ -67,7 +64,8 @@ func (e *exam) cluster(ctx context.Context) {
 	}
 	e.pass("API", "%s answers", client.Host())
 
-	switch e.node, err = kube.Nodes.In(client, "").Get(ctx, e.Node); {
+	e.node, err = kube.Nodes.In(client, "").Get(ctx, e.Node)
+	switch {
 	case apierrors.IsNotFound(err):
 		e.add(validate.Fail, "Node", "set --node-name to this machine's name in `kubectl get nodes`", "there is no Node %q", e.Node)
 	case err == nil:
@@ -76,7 +74,8 @@ func (e *exam) cluster(ctx context.Context) {
 	if !e.rights(ctx, client) {
 		return // The rest would only repeat it.
 	}
-	if e.cfg, err = e.Config(client); err != nil {
+	_, e.cfg, err = overview.NewReader(ctx, client, e.Namespace).Config(ctx)
+	if err != nil {
 		e.add(validate.Fail, "Configuration", "", "%v", err)
 	}
 	rivals, err := overview.FindRivals(ctx, client)

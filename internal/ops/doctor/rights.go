@@ -86,7 +86,8 @@ func (e *exam) rights(ctx context.Context, client *kube.Client) bool {
 	for i := 0; err == nil && i < len(needed); i++ {
 		r, review := needed[i], &accessReview{}
 		review.Spec.ResourceAttributes = r
-		if review, err = accessReviews.In(client, "").Create(ctx, review); err == nil && !review.Status.Allowed {
+		review, err = accessReviews.In(client, "").Create(ctx, review)
+		if err == nil && !review.Status.Allowed {
 			missing = append(missing, r.Verb+" "+strings.TrimSuffix(r.Resource+"/"+r.Subresource, "/"))
 			forAgent = forAgent && r.controllerOnly
 		}

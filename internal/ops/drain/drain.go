@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
@@ -77,7 +78,8 @@ func (r Request) mark(ctx context.Context, drained bool, say string) error {
 	}
 	patch := kube.MetaPatch{Metadata: kube.Meta{Annotations: map[string]*string{marks.AnnotationDrained: value}}}
 	var refusal *apierrors.StatusError // Without the client's advice, which is to widen the daemons' roles.
-	switch _, err := kube.Nodes.In(r.Client, "").Patch(ctx, r.Node, patch); {
+	_, err := kube.Nodes.In(r.Client, "").Patch(ctx, r.Node, patch)
+	switch {
 	case apierrors.IsNotFound(err):
 		return fmt.Errorf("there is no Node %q: give a name that `kubectl get nodes` shows", r.Node)
 	case apierrors.IsForbidden(err) && errors.As(err, &refusal):
@@ -114,10 +116,11 @@ func (r Request) follow(ctx context.Context, pending map[netip.Addr]string) erro
 		for _, addr := range slices.SortedFunc(maps.Keys(pending), netip.Addr.Compare) {
 			if held[addr] == "" {
 				done++
-				fmt.Fprintf(r.Out, "  [%d/%d] %s (%s) %s\n", done, total, addr, pending[addr], fate(services.Get(pending[addr]), addr))
+				fmt.Fprintf(r.Out, "  [%d/%d] %s (%s) %s\n", done, total, addr, pending[addr], describeMove(services.Get(pending[addr]), addr))
 			}
 		}
-		if pending = held; len(pending) == 0 {
+		pending = held
+		if len(pending) == 0 {
 			return nil
 		}
 		select {
@@ -129,7 +132,7 @@ func (r Request) follow(ctx context.Context, pending map[netip.Addr]string) erro
 	return r.stuck(ctx, pending)
 }
 
-func fate(svc *corev1.Service, addr netip.Addr) string {
+func describeMove(svc *corev1.Service, addr netip.Addr) string {
 	if svc == nil {
 		return "was deleted"
 	}
@@ -158,18 +161,17 @@ func (r Request) stuck(ctx context.Context, pending map[netip.Addr]string) error
 // confirm waits for the node's Lease to agree. That is no condition for success:
 // its peers read the mark themselves, and a node may be drained while it is off.
 func (r Request) confirm(ctx context.Context, drained bool) {
-	ctx, cancel := context.WithTimeout(ctx, confirmLimit)
-	defer cancel()
-	for {
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, confirmLimit, true, func(ctx context.Context) (bool, error) {
 		obj, err := kube.Leases.In(r.Client, r.Namespace).Get(ctx, marks.LeasePrefix+r.Node)
-		if err == nil {
-			if lease, err := marks.DecodeLease(obj); err == nil && lease.Drained == drained {
-				return
-			}
+		if kube.Answered(err) {
+			return false, err
+		} else if err != nil {
+			return false, nil
 		}
-		if kube.Answered(err) || !wake.Sleep(ctx, 100*time.Millisecond) {
-			fmt.Fprintf(r.Out, "%s: no agent has confirmed this in namespace %s; one that starts will follow it\n", r.Node, r.Namespace)
-			return
-		}
+		lease, err := marks.DecodeLease(obj)
+		return err == nil && lease.Drained == drained, nil
+	})
+	if err != nil {
+		fmt.Fprintf(r.Out, "%s: no agent has confirmed this in namespace %s; one that starts will follow it\n", r.Node, r.Namespace)
 	}
 }

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,46 +12,28 @@ import (
 // converted file is still its author's, and a problem found after conversion
 // points into the original.
 
-func (d *Document) edit(change func(root *yaml.Node)) *Document {
-	root := clone(d.root)
-	change(root)
-	return newDocument(d.File, root, "")
-}
-
-// splitLast returns the path of the mapping that holds field, and the key in it.
-func splitLast(field string) (parent, key string) {
-	for rest := field; rest != ""; {
-		parent = strings.TrimSuffix(field[:len(field)-len(rest)], ".")
-		key, rest = nextStep(rest)
-	}
-	return parent, key
-}
-
 // Without returns the document without the given keys.
 func (d *Document) Without(fields ...string) *Document {
-	if !slices.ContainsFunc(fields, func(field string) bool { n, _ := find(d.root, field); return n != nil }) {
+	value, changed := d.decoded(), false
+	for _, field := range fields {
+		_, found := take(value, steps(field))
+		changed = changed || found
+	}
+	if !changed {
 		return d
 	}
-	return d.edit(func(root *yaml.Node) {
-		for _, field := range fields {
-			parent, name := splitLast(field)
-			n, _ := find(root, parent)
-			keepEntries(n, func(key, _ *yaml.Node) bool { return key.Value != name })
-		}
-	})
+	return d.with(value, d.layout)
 }
 
 // Renamed returns the document with the last key of field changed to name.
 func (d *Document) Renamed(field, name string) *Document {
-	return d.edit(func(root *yaml.Node) {
-		parent, old := splitLast(field)
-		n, _ := find(root, parent)
-		for key := range entries(n) {
-			if key.Value == old {
-				key.Value = name
-			}
-		}
-	})
+	value, from := d.decoded(), steps(field)
+	item, found := take(value, from)
+	if !found {
+		return d
+	}
+	to := slices.Concat(from[:len(from)-1], []string{name})
+	return d.with(set(value, to, item), d.layout.moved(from, to))
 }
 
 // WithText returns the document with field set to a string.
@@ -65,90 +46,67 @@ func (d *Document) WithTexts(texts map[string]string) *Document {
 	if len(texts) == 0 {
 		return d
 	}
-	return d.edit(func(root *yaml.Node) {
-		for _, field := range slices.Sorted(maps.Keys(texts)) {
-			set(root, field, textNode(texts[field], 0))
-		}
-	})
+	value := d.decoded()
+	for field, text := range texts {
+		value = set(value, steps(field), text)
+	}
+	return d.with(value, d.layout)
 }
 
 // WithBool returns the document with field set to a boolean.
 func (d *Document) WithBool(field string, value bool) *Document {
-	word := "false"
-	if value {
-		word = "true"
-	}
-	return d.edit(func(root *yaml.Node) { set(root, field, &yaml.Node{Kind: yaml.ScalarNode, Value: word}) })
+	return d.with(set(d.decoded(), steps(field), value), d.layout)
 }
 
 // WithDocument returns the document with field set to the whole of another.
-func (d *Document) WithDocument(field string, value *Document) *Document {
-	return d.edit(func(root *yaml.Node) { set(root, field, clone(value.root)) })
-}
-
-// set replaces field, making mappings of the keys that lead to it where they are
-// missing or hold something else. The lists on the way must exist.
-func set(root *yaml.Node, field string, value *yaml.Node) {
-	n := ensure(root, field)
-	if value.Line == 0 {
-		setLine(value, n.Line)
-	}
-	if value.Kind == yaml.ScalarNode {
-		value.LineComment = n.LineComment
-	}
-	*n = *value
-}
-
-func ensure(root *yaml.Node, field string) *yaml.Node {
-	n, line := find(root, field)
-	if n != nil {
-		return n
-	}
-	parentField, name := splitLast(field)
-	parent := ensure(root, parentField)
-	if parent.Kind != yaml.MappingNode {
-		*parent = yaml.Node{Kind: yaml.MappingNode, Line: parent.Line}
-	}
-	n = &yaml.Node{Kind: yaml.ScalarNode, Line: line}
-	parent.Content = append(parent.Content, textNode(name, line), n)
-	return n
+func (d *Document) WithDocument(field string, other *Document) *Document {
+	return d.with(set(d.decoded(), steps(field), other.decoded()), d.layout.grafted(steps(field), other.layout))
 }
 
 // Gathered returns the document with the given keys of the mapping at field
 // moved into a mapping of their own, as the only item of a new list there.
 func (d *Document) Gathered(field string, keys []string, list string) *Document {
-	return d.edit(func(root *yaml.Node) {
-		n, _ := find(root, field)
-		item := &yaml.Node{Kind: yaml.MappingNode}
-		keepEntries(n, func(key, value *yaml.Node) bool {
-			if slices.Contains(keys, key.Value) {
-				item.Content = append(item.Content, key, value)
-				return false
-			}
-			return key.Value != list
-		})
-		if len(item.Content) > 0 {
-			item.Line = item.Content[0].Line
-			n.Content = append(n.Content, textNode(list, item.Line), &yaml.Node{Kind: yaml.SequenceNode, Line: item.Line, Content: []*yaml.Node{item}})
+	value, l, gathered := d.decoded(), d.layout, map[string]any{}
+	if first := d.layout(steps(join(field, keys[0]))); first.key != nil { // The list stands where its first key did.
+		l = l.grafted(steps(join(field, list)), func([]string) spot { return spot{key: &yaml.Node{Line: first.key.Line}, line: first.line} })
+	}
+	for _, key := range keys {
+		from := steps(join(field, key))
+		if item, found := take(value, from); found {
+			gathered[key], l = item, l.moved(from, steps(join(index(join(field, list), 0), key)))
 		}
-	})
+	}
+	return d.with(set(value, steps(join(field, list)), []any{gathered}), l)
 }
 
 // Section returns the mapping at field as a document of its own, or nil.
 func (d *Document) Section(field string) *Document {
-	n, _ := find(d.root, field)
-	if n == nil || n.Kind != yaml.MappingNode {
+	value, _ := lookUp(d.decoded(), steps(field))
+	return d.section(field, value)
+}
+
+func (d *Document) section(field string, value any) *Document {
+	if _, ok := value.(map[string]any); !ok {
 		return nil
 	}
-	return newDocument(d.File, n, "")
+	out := d.with(value, d.layout.below(steps(field)))
+	out.repeats = nil
+	for _, p := range d.repeats {
+		if field == "" || Within(p.Field, field) && p.Field != field {
+			p.Field = strings.TrimPrefix(p.Field[len(field):], ".")
+			out.repeats = append(out.repeats, p)
+		}
+	}
+	return out
 }
 
 // Items yields the path and the Section of each item of the list at field.
 func (d *Document) Items(field string) iter.Seq2[string, *Document] {
 	return func(yield func(string, *Document) bool) {
-		n, _ := find(d.root, field)
-		for i := 0; n != nil && n.Kind == yaml.SequenceNode && i < len(n.Content); i++ {
-			if !yield(index(field, i), d.Section(index(field, i))) {
+		value, _ := lookUp(d.decoded(), steps(field))
+		list, _ := value.([]any)
+		for i, item := range list {
+			if !yield(index(field, i), d.section(index(field, i), item)) {
 				return
 			}
 		}

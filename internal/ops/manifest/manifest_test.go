@@ -105,7 +105,6 @@ func TestVariationsReadAlike(t *testing.T) {
 		"BOM after cat":     "kind: Namespace\n---\n\uFEFF" + clean,
 		"PowerShell":        inUTF16("\uFEFF"+crlf, binary.LittleEndian),
 		"UTF-16 big-endian": inUTF16("\uFEFF"+clean, binary.BigEndian),
-		"UTF-16 unmarked":   inUTF16(clean, binary.LittleEndian),
 		"markers":           "%YAML 1.2\n---  \n# nothing\n--- # one\n" + clean + "...\n---",
 		"trailing spaces":   strings.TrimSpace(strings.ReplaceAll(clean, "\n", "  \n")),
 		"YAML 1.1 boolean":  strings.Replace(clean, "true", "yes", 1),
@@ -117,7 +116,7 @@ func TestVariationsReadAlike(t *testing.T) {
 		"JSON array":        "[" + flat + "]",
 		"List":              `{"apiVersion":"v1","kind":"List","items":[` + flat + "]}",
 		"typed list":        "apiVersion: example.com/v1\nkind: WidgetList\nitems:\n- metadata: {name: one}\n  spec: {enabled: true, parts: [label: é😀, label: é😀]}",
-		"foreign template":  "kind: Other\nvalue: {{ x }}\n---\n" + clean,
+		"merge after a key": head + "spec:\n  enabled: false\n  <<: {enabled: true, parts: [label: é😀, label: é😀]}\n",
 	} {
 		if got, problems := readWidgets(t, text); len(problems) > 0 || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, problems %v", name, got, problems)
@@ -143,7 +142,7 @@ func TestProblemsNameLineAndCause(t *testing.T) {
 		{clean + clean, `:10: Widget one: apiVersion: the key is repeated (first on line 1), so one value would be lost; if a second object starts here, put a "---"`},
 		{spec + `  count: "2"`, "write a whole number, without quotes"},
 		{spec + "  count: ${N}", "unsubstituted variable"},
-		{spec + "  mode: {{ .Values.mode }}", ":6: Widget one: spec.mode: this looks like an unsubstituted variable"},
+		{spec + "  mode: {{ .Values.mode }}", ":6: spec.mode: this looks like an unsubstituted variable"},
 		{spec + "  count: 11", "the number 11 is too large; give at most 10"},
 		{spec + "  count: 0", "give at least 1"},
 		{spec + "  count: 99999999999", "out of range"},
@@ -166,15 +165,19 @@ func TestProblemsNameLineAndCause(t *testing.T) {
 		{"// Ours.\n" + strings.ReplaceAll(flat, ",", ",\n") + "\na: b", ":1: the line is a comment in a style"},
 		{"{{- if .Values.on }}\n" + clean, "render the template"},
 		{spec + "  mode: *other", "define the anchor"},
-		{spec + "  <<: 1", `"<<" is given something other than a mapping`},
+		{spec + "  <<: 1", `:6: not valid YAML: "<<" is given something other than a mapping`},
 		{"{\n\"a\": 1\n\"b\": 2}", ":3: not valid JSON"},
 		{flat[:50], "ends too soon"},
-		{"\n# caf\xe9\n", ":2: byte 0xe9 is not UTF-8"},
+		{"\n# caf\xe9\n", ":2: the line has a control character, or is not UTF-8; save the file as UTF-8"},
+		{inUTF16(head, binary.LittleEndian), ":1: the line has a control character, or is not UTF-8"},
+		{clean + "...\n" + clean, ":10: not valid YAML"},
+		{"a: [" + strings.Repeat("1,", 1<<20) + "]", ":1: the document has more values than the limit for its size"},
+		{spec + "  password: " + strings.Repeat("x", maxObjectBytes), "larger than the API server's limit of 3 MiB"},
 		{"\x1f\x8b\x08\x00", "control character"},
 		{bomb.String(), "aliases expand to more than the limit"},
 		{"a: &a [*a]", "deeper than the limit of 100"},
-		{strings.Repeat("[", 1<<20), "deeper than the limit of 100"},
-		{"a: " + strings.Repeat("[", 1<<20), "deeper than the limit of 100"},
+		{strings.Repeat("[", 15_000), "deeper than the limit of 100"},
+		{"a: " + strings.Repeat("[", 15_000), "deeper than the limit of 100"},
 	} {
 		if _, problems := readWidgets(t, tc.text); len(problems) != 1 || !strings.Contains(problems[0].Error(), tc.want) {
 			t.Errorf("%.200q:\ngot  %v\nwant one problem with %s", tc.text, problems, tc.want)
@@ -255,7 +258,7 @@ func FuzzParse(f *testing.F) {
 			if len(problems) > 0 {
 				continue
 			}
-			text, err := Marshal([]*Document{d.Renamed("kind", "kind")})
+			text, err := Marshal([]*Document{d.WithText("kind", want.Kind)})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -1,42 +1,58 @@
 package manifest
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-
-	"purelb/internal/base/safetext"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	kjson "sigs.k8s.io/json"
+	kyaml "sigs.k8s.io/yaml"
 )
 
 // Parse returns the documents in one file's content, with Lists replaced by
 // their items. A broken document does not hide the others.
 func Parse(file string, data []byte) ([]*Document, []Problem) {
-	text, problem := decodeText(data)
-	if problem != nil {
-		problem.File = file
-		return nil, []Problem{*problem}
-	}
-	p := parser{file: file, aliasBudget: maxAliasBytes}
-	p.parse(text, 1)
+	p := newParser()
+	p.parseFile(file, data)
 	return p.documents, p.problems
 }
 
 type parser struct {
+	documents []*Document
+	problems  []Problem
+	trees     *treeCache
+	// full is set once the input has passed a limit, and nothing more is read.
+	full bool
+
 	file        string
 	aliasBudget int
-	documents   []*Document
-	problems    []Problem
 }
+
+func newParser() *parser { return &parser{trees: &treeCache{}, aliasBudget: maxAliasBytes} }
 
 func (p *parser) refuse(problem Problem) {
 	problem.File = p.file
 	p.problems = append(p.problems, problem)
+	if len(p.problems) == MaxProblems {
+		p.problems, p.full = append(p.problems, TooManyProblems(p.file)), true
+	}
+}
+
+// Concatenated files leave a byte-order mark at the start of a later line.
+var lineEnds = strings.NewReplacer("\r\n\uFEFF", "\n", "\n\uFEFF", "\n", "\r\n", "\n", "\r", "\n")
+
+func (p *parser) parseFile(file string, data []byte) {
+	p.file, p.aliasBudget = file, maxAliasBytes
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // The parsers refuse what is not text.
+	p.parse(lineEnds.Replace(string(text)), 1)
 }
 
 // parse cuts text at each "---" line, as kubectl does, and parses the parts apart.
@@ -47,7 +63,8 @@ func (p *parser) parse(text string, firstLine int) {
 		if isMarker && (rest == "" || strings.ContainsAny(rest[:1], " \t\n#")) {
 			p.parsePart(text[start:offset], startLine)
 			start, startLine = offset+len(content), line+1
-			if rest = strings.TrimLeft(rest, " \t"); rest != "\n" {
+			rest = strings.TrimLeft(rest, " \t")
+			if rest != "\n" {
 				start, startLine = start-len(rest), line
 			}
 		}
@@ -57,176 +74,179 @@ func (p *parser) parse(text string, firstLine int) {
 	p.parsePart(text[start:], startLine)
 }
 
-var (
-	// A directive such as "%YAML 1.2" stands before the "---" of its document.
-	directives = regexp.MustCompile(`(?m)^%(YAML|TAG) .*$`)
-	errorLine  = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-)
+// A directive such as "%YAML 1.2" stands before the "---" of its document.
+var directives = regexp.MustCompile(`(?m)^%(YAML|TAG) .*$`)
 
 func (p *parser) parsePart(text string, firstLine int) {
 	if strings.Contains(text, "%") {
 		text = directives.ReplaceAllString(text, "")
 	}
 	trimmed := strings.TrimSpace(text)
-	if trimmed == "" || p.aliasBudget < 0 {
+	if trimmed == "" || p.full || p.aliasBudget < 0 {
 		return
 	}
-	var jsonProblem *Problem
+	if tooDense(text) {
+		p.refuse(ProblemAt("", firstLine, "the document has more values than the limit for its size", "leave out the objects that are not load balancer configuration, or split its lists"))
+		return
+	}
+	var values []jsonValue
+	var notJSON *Problem
 	if trimmed[0] == '{' || trimmed[0] == '[' {
-		var roots []*yaml.Node
-		if roots, jsonProblem = parseJSON(text); jsonProblem == nil {
-			for _, root := range roots {
-				p.add(root, firstLine, "")
-			}
+		values, notJSON = splitJSON(text, firstLine)
+	}
+	for _, v := range values {
+		p.add(layoutOfJSON.Replace(string(v.data)), v.line, v.data)
+	}
+	if len(values) > 0 {
+		return
+	}
+	// Text in braces that is not JSON may be YAML. If it is neither, JSON is what was meant.
+	before := len(p.problems)
+	p.add(text, firstLine, nil)
+	if notJSON != nil && len(p.problems) > before && strings.HasPrefix(p.problems[before].Message, notYAML) {
+		p.problems[before].Line, p.problems[before].Problem = notJSON.Line, notJSON.Problem
+	}
+}
+
+type jsonValue struct {
+	data json.RawMessage
+	line int
+}
+
+// layoutOfJSON hides what is JSON but not YAML from the parser that finds the lines.
+var layoutOfJSON = strings.NewReplacer("\t", " ", `\ud`, `\u0`, `\uD`, `\u0`)
+
+// splitJSON reads values that stand back to back, as jq prints them.
+func splitJSON(text string, line int) ([]jsonValue, *Problem) {
+	var values []jsonValue
+	decoder := json.NewDecoder(strings.NewReader(text))
+	for counted := 0; len(values) <= maxDocuments; {
+		var data json.RawMessage
+		err := decoder.Decode(&data)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			line += strings.Count(text[counted:max(counted, min(int(syntax.Offset), len(text)))], "\n")
+			return nil, new(ProblemAt("", line, "not valid JSON: "+err.Error(), "check the commas, quotes and brackets"))
+		}
+		if err != nil {
+			return nil, new(ProblemAt("", line+strings.Count(text[counted:], "\n"), "not valid JSON: it ends too soon", "check that the file is complete"))
+		}
+		start := int(decoder.InputOffset()) - len(data)
+		line, counted = line+strings.Count(text[counted:start], "\n"), start
+		values = append(values, jsonValue{data, line})
+	}
+	return values, nil
+}
+
+// parseTree returns the nodes of a text with one YAML document, or nil for one with only comments.
+func parseTree(text string) (*yaml.Node, error) {
+	var document, second yaml.Node
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	err := decoder.Decode(&document)
+	if err == nil {
+		err = decoder.Decode(&second) // kubectl would silently drop whatever follows a "..." line.
+	}
+	if err == nil {
+		err = fmt.Errorf("yaml: line %d: a second document starts here", second.Line)
+	}
+	if !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	if len(document.Content) == 0 {
+		return nil, nil
+	}
+	root := document.Content[0]
+	root.HeadComment = strings.TrimSpace(document.HeadComment + "\n" + root.HeadComment)
+	root.FootComment = strings.TrimSpace(root.FootComment + "\n" + document.FootComment)
+	return root, nil
+}
+
+// add reads one YAML document or, if data is given, one JSON value whose layout is that of text.
+func (p *parser) add(text string, firstLine int, data []byte) {
+	root, err := parseTree(text)
+	if err != nil && data == nil {
+		p.refuse(syntaxProblem(text, firstLine, err))
+		return
+	}
+	whole := &Document{File: p.file, layout: p.trees.layoutOf(text, firstLine)}
+	if root != nil {
+		g := guard{aliasBudget: &p.aliasBudget, lineOffset: firstLine - 1}
+		if problem := g.check(root, "", 0, false); problem != nil {
+			p.refuse(*problem)
 			return
 		}
+		whole.repeats = g.repeats
+		if root.Style&yaml.FlowStyle == 0 {
+			whole.source = text
+		}
 	}
-	roots, err := parseYAML(text)
+	err = nil
+	if data == nil {
+		data, err = kyaml.YAMLToJSON([]byte(text))
+	}
+	var value any
+	if err == nil {
+		err = kjson.UnmarshalCaseSensitivePreserveInts(data, &value)
+	}
 	if err != nil {
-		problem := syntaxProblem(text, err)
-		if jsonProblem != nil && !strings.HasPrefix(trimmed, "{{") {
-			problem = *jsonProblem
-		}
-		problem.Line += firstLine - 1
-		p.refuse(problem)
+		p.refuse(syntaxProblem(text, firstLine, err))
 		return
 	}
-	for _, root := range roots {
-		if len(roots) > 1 || root.Style&yaml.FlowStyle != 0 {
-			text = ""
-		}
-		p.add(root, firstLine, text)
-	}
+	p.addObjects(whole, "", value)
 }
 
-func parseYAML(text string) ([]*yaml.Node, error) {
-	var roots []*yaml.Node
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	for {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return roots, nil
-		} else if err != nil {
-			return nil, err
-		}
-		for _, root := range document.Content {
-			root.HeadComment = strings.TrimSpace(document.HeadComment + "\n" + root.HeadComment)
-			root.FootComment = strings.TrimSpace(root.FootComment + "\n" + document.FootComment)
-			roots = append(roots, root)
-		}
+// addObjects adds the objects in value, which is the part of whole at field.
+func (p *parser) addObjects(whole *Document, field string, value any) {
+	list, _ := value.([]any)
+	for i, item := range list {
+		p.addObjects(whole, index(field, i), item)
 	}
-}
-
-// syntaxProblem names the usual causes, which the YAML parser's own words hide.
-func syntaxProblem(text string, err error) Problem {
-	match := errorLine.FindStringSubmatch(err.Error())
-	problem := Problem{Line: 1, Message: err.Error(), Fix: "check the indentation, colons and quotes on this line and the next few"}
-	if match != nil {
-		problem.Message = strings.TrimPrefix(problem.Message, match[0])
-		if line, err := strconv.Atoi(match[1]); err == nil {
-			problem.Line = line
-		}
-	}
-	if strings.Contains(problem.Message, "exceeded max depth") {
-		return tooDeep(problem.Line)
-	}
-	if strings.Contains(problem.Message, "unknown anchor") {
-		problem.Fix = "define the anchor above its alias, in the same document"
-	}
-	problem.Message = "not valid YAML: " + safetext.Short(problem.Message)
-	line := 0
-	for content := range strings.Lines(text) {
-		line++
-		body := strings.TrimLeft(content, " \t\u00a0")
-		indent := content[:len(content)-len(body)]
-		switch {
-		case strings.HasPrefix(body, "#"):
-		case strings.Contains(indent, "\t"):
-			return Problem{Line: line, Message: "the line is indented with a tab, which YAML forbids", Fix: "indent with spaces"}
-		case strings.Contains(indent, "\u00a0"), strings.Contains(body, ":\u00a0"), strings.HasPrefix(body, "-\u00a0"):
-			return noBreakSpace(line)
-		case strings.HasPrefix(body, "{{"), strings.HasPrefix(body, "{%"), line == problem.Line && strings.Contains(body, "{{"):
-			return template(line)
-		case strings.HasPrefix(body, "<<<<<<< "):
-			return Problem{Line: line, Message: "the file has an unresolved merge conflict", Fix: "resolve it"}
-		case strings.HasPrefix(body, "//"), strings.HasPrefix(body, "/*"):
-			return Problem{Line: line, Message: "the line is a comment in a style that neither JSON nor YAML has", Fix: "remove it"}
-		case strings.HasPrefix(body, "```"):
-			return Problem{Line: line, Message: "the line is a Markdown code fence", Fix: "remove it"}
-		}
-	}
-	return problem
-}
-
-func tooDeep(line int) Problem {
-	return Problem{Line: line, Message: fmt.Sprintf("values are nested deeper than the limit of %d levels", maxDepth), Fix: "look for an unclosed bracket, or an alias inside its own anchor"}
-}
-
-func template(line int) Problem {
-	return Problem{Line: line, Message: "this looks like an unsubstituted variable of a template", Fix: "render the template first, as with helm template"}
-}
-
-func noBreakSpace(line int) Problem {
-	return Problem{Line: line, Message: "the line has no-break spaces (U+00A0), as text copied from a web page does", Fix: "replace them with spaces"}
-}
-
-// add expands one parsed root. source is its text, if that can stand for it.
-func (p *parser) add(root *yaml.Node, firstLine int, source string) {
-	e := expander{budget: &p.aliasBudget, lineOffset: firstLine - 1}
-	root = e.expand(root, 0, false)
-	if e.problem != nil {
-		p.refuse(*e.problem)
+	mapping, ok := value.(map[string]any)
+	if !ok || p.full {
 		return
 	}
-	p.addObjects(root, source)
-}
-
-func (p *parser) addObjects(root *yaml.Node, source string) {
-	if root.Kind == yaml.SequenceNode {
-		for _, item := range root.Content {
-			p.addObjects(item, "")
+	itemKind, isList := strings.CutSuffix(textAt(value, "kind"), "List")
+	items, hasItems := mapping["items"].([]any)
+	if isList && hasItems {
+		delete(mapping, "items")
+	}
+	d := whole.section(field, mapping)
+	if field == "" {
+		d.source = whole.source
+	}
+	switch damage := d.damage(mapping); {
+	case damage != nil:
+		p.refuse(*damage)
+	case isList && hasItems:
+		for _, item := range items {
+			// The API server leaves the type off the items of a built-in kind's list.
+			if object, ok := item.(map[string]any); ok && itemKind != "" && object["kind"] == nil && object["apiVersion"] == nil {
+				object["apiVersion"], object["kind"] = d.APIVersion, itemKind
+			}
 		}
-	}
-	if root.Kind != yaml.MappingNode {
-		return
-	}
-	d := newDocument(p.file, root, source)
-	if problem := d.damage(); problem != nil {
-		p.problems = append(p.problems, *problem)
-		return
-	}
-	itemKind, isList := strings.CutSuffix(d.Kind, "List")
-	items := child(root, "items")
-	if !isList || items == nil || items.Kind != yaml.SequenceNode {
+		p.addObjects(whole, join(field, "items"), items)
+	case len(p.documents) == maxDocuments:
+		p.refuse(ProblemAt("", 0, fmt.Sprintf("the input has more than the limit of %d objects", maxDocuments), "name only the files that hold load balancer configuration"))
+		p.full = true
+	default:
 		p.documents = append(p.documents, d)
-		return
-	}
-	for _, item := range items.Content {
-		// The API server leaves the type off the items of a built-in kind's list.
-		if itemKind != "" && item.Kind == yaml.MappingNode && child(item, "kind") == nil && child(item, "apiVersion") == nil {
-			item.Content = slices.Insert(item.Content, 0, textNode("apiVersion", item.Line), textNode(d.APIVersion, item.Line), textNode("kind", item.Line), textNode(itemKind, item.Line))
-		}
-		p.addObjects(item, "")
 	}
 }
 
 // damage finds faults that leave even the kind of a document in doubt.
-func (d *Document) damage() *Problem {
-	lines := map[string]int{}
-	for key := range entries(d.root) {
-		if first, repeated := lines[key.Value]; repeated {
-			return &Problem{
-				File: d.File, Line: key.Line, Object: d.String(), Field: safetext.Short(key.Value),
-				Message: fmt.Sprintf("the key is repeated (first on line %d), so one value would be lost", first),
-				Fix:     `if a second object starts here, put a "---" line before it; otherwise remove one of the keys`,
-			}
+func (d *Document) damage(mapping map[string]any) *Problem {
+	for _, p := range d.repeats {
+		if len(steps(p.Field)) == 1 {
+			p.Object, p.Fix = d.String(), `if a second object starts here, put a "---" line before it; otherwise remove one of the keys`
+			return &p
 		}
-		if strings.Contains(key.Value, "\u00a0") {
-			problem := noBreakSpace(key.Line)
-			problem.File = d.File
-			return &problem
+	}
+	for _, key := range slices.Sorted(maps.Keys(mapping)) {
+		if strings.Contains(key, "\u00a0") {
+			return new(noBreakSpace(d.layout([]string{key}).line))
 		}
-		lines[key.Value] = key.Line
 	}
 	return nil
 }

@@ -4,38 +4,40 @@ import (
 	"strconv"
 	"strings"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 )
 
-// A Problem is one thing wrong with the input, and how to mend it.
+// A Problem is one thing wrong with the input, and where it is.
 type Problem struct {
-	File    string `json:"file"`
-	Line    int    `json:"line"`   // 0 if the problem is with the whole file
-	Object  string `json:"object"` // as in "ServiceGroup purelb-system/default"
-	Field   string `json:"field"`  // as in "spec.local.v4pools[0].pool"
-	Message string `json:"message"`
-	Fix     string `json:"fix"`
+	base.Problem
+	File   string
+	Line   int    // 0 if the problem is with the whole file
+	Object string // as in "ServiceGroup purelb-system/default"
 }
 
-// Place returns the file and, if it is known, the line.
-func (p Problem) Place() string {
+// ProblemAt returns a problem of no particular object. The file may be empty, and the line 0.
+func ProblemAt(file string, line int, message, fix string) Problem {
+	return Problem{Problem: base.Problem{Message: message, Fix: fix}, File: file, Line: line}
+}
+
+// Position returns the file and, if it is known, the line.
+func (p Problem) Position() string {
 	if p.File != "" && p.Line > 0 {
 		return p.File + ":" + strconv.Itoa(p.Line)
 	}
 	return p.File
 }
 
-// Error renders the problem on one line that is safe to print on a terminal.
-func (p Problem) Error() string {
+// String renders the problem on one line that is safe to print on a terminal.
+func (p Problem) String() string {
 	var b strings.Builder
-	for _, part := range []string{p.Place(), p.Object, p.Field} {
+	for _, part := range []string{p.Position(), p.Object} {
 		if part != "" {
 			b.WriteString(part + ": ")
 		}
 	}
-	b.WriteString(p.Message)
-	if p.Fix != "" {
-		b.WriteString("; " + p.Fix)
-	}
-	return safetext.Printable(b.String())
+	return safetext.Printable(b.String() + p.Problem.String())
 }
+
+func (p Problem) Error() string { return p.String() }

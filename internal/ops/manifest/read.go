@@ -1,9 +1,9 @@
 // Package manifest reads Kubernetes objects from files as people have them:
 // YAML or JSON, Lists, anchors, Windows encodings and line ends.
 //
-// It keeps the file and line of every field, so that any later check can point
-// at it, and it reads scalars as kubectl does, so that a file means the same
-// here as in the cluster. It knows no kind: callers pick the Documents they want
+// kubectl's own libraries say what a file means. A second parser only finds the
+// line and the comments of each field, so that any later check can point at it.
+// The package knows no kind: callers pick the Documents they want
 // and decode them. Input past a limit is refused before it is expanded.
 package manifest
 
@@ -18,19 +18,6 @@ import (
 	"strings"
 )
 
-// The limits on input. The API server takes no object above 3 MiB, and the
-// deepest CRDs in common bundles nest about 40 levels.
-const (
-	maxFileBytes  = 8 << 20
-	maxTotalBytes = 32 << 20
-	maxFiles      = 10_000
-	maxDepth      = 100
-	// maxAliasBytes bounds what aliases may add to one file. A value counts as
-	// its text plus aliasValueCost, which bounds the number of values as well.
-	maxAliasBytes  = 4 << 20
-	aliasValueCost = 32
-)
-
 // Stdin is the path that stands for standard input, and StdinName its name in problems.
 const (
 	Stdin     = "-"
@@ -43,7 +30,7 @@ var extensions = []string{".yaml", ".yml", ".json"}
 // Directories are searched recursively for YAML and JSON files, leaving out
 // hidden ones. A file that is named twice is read once.
 func Read(paths []string, stdin io.Reader) ([]*Document, []Problem) {
-	r := reader{seen: map[string]bool{}}
+	r := reader{parser: newParser(), seen: map[string]bool{}}
 	for _, path := range paths {
 		if path == Stdin {
 			r.readOnce(StdinName, path, io.NopCloser(stdin))
@@ -55,22 +42,21 @@ func Read(paths []string, stdin io.Reader) ([]*Document, []Problem) {
 }
 
 type reader struct {
-	documents []*Document
-	problems  []Problem
-	seen      map[string]bool
-	bytes     int
-	exhausted bool
+	*parser
+	seen  map[string]bool
+	bytes int
 }
 
-func (r *reader) refuse(file, message, fix string) {
-	r.problems = append(r.problems, Problem{File: file, Message: message, Fix: fix})
+func (r *reader) refuseFile(file, message, fix string) {
+	r.file = file
+	r.refuse(ProblemAt(file, 0, message, fix))
 }
 
 func (r *reader) unreadable(file string, err error) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	r.refuse(file, "cannot be read: "+err.Error(), "name a readable file or directory, or - for standard input")
+	r.refuseFile(file, "cannot be read: "+err.Error(), "name a readable file or directory, or - for standard input")
 }
 
 func (r *reader) readPath(path string) {
@@ -91,7 +77,7 @@ func (r *reader) readDir(root string) {
 	root = filepath.Clean(root) + string(filepath.Separator)
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
-		case r.exhausted:
+		case r.full:
 			return fs.SkipAll
 		case err != nil:
 			r.unreadable(path, err)
@@ -108,8 +94,8 @@ func (r *reader) readDir(root string) {
 		}
 		return nil
 	})
-	if !found && !r.exhausted {
-		r.refuse(root, "the directory has no .yaml, .yml or .json file", "name the files themselves if they end otherwise")
+	if !found && !r.full {
+		r.refuseFile(root, "the directory has no .yaml, .yml or .json file", "name the files themselves if they end otherwise")
 	}
 }
 
@@ -131,7 +117,7 @@ func (r *reader) readFile(path string) {
 
 func (r *reader) readOnce(name, identity string, in io.ReadCloser) {
 	defer func() { _ = in.Close() }()
-	if r.exhausted || r.seen[identity] {
+	if r.full || r.seen[identity] {
 		return
 	}
 	r.seen[identity] = true
@@ -143,13 +129,11 @@ func (r *reader) readOnce(name, identity string, in io.ReadCloser) {
 	r.bytes += len(data)
 	switch {
 	case len(data) > maxFileBytes:
-		r.refuse(name, fmt.Sprintf("the file is larger than the limit of %d MiB", maxFileBytes>>20), "split it, or leave out the objects that are not load balancer configuration")
+		r.refuseFile(name, fmt.Sprintf("the file is larger than the limit of %d MiB", maxFileBytes>>20), "split it, or leave out the objects that are not load balancer configuration")
 	case r.bytes > maxTotalBytes || len(r.seen) > maxFiles:
-		r.exhausted = true
-		r.refuse(name, fmt.Sprintf("the input is larger than the limit of %d files or %d MiB in all", maxFiles, maxTotalBytes>>20), "name only the directories that hold load balancer configuration")
+		r.full = true
+		r.refuseFile(name, fmt.Sprintf("the input is larger than the limit of %d files or %d MiB in all", maxFiles, maxTotalBytes>>20), "name only the directories that hold load balancer configuration")
 	default:
-		documents, problems := Parse(name, data)
-		r.documents = append(r.documents, documents...)
-		r.problems = append(r.problems, problems...)
+		r.parseFile(name, data)
 	}
 }

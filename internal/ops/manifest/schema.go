@@ -1,17 +1,17 @@
 package manifest
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/runtime"
+	kjson "sigs.k8s.io/json"
 
 	"purelb/internal/base"
 )
@@ -25,10 +25,10 @@ type Schema struct {
 	AdditionalProperties *Schema            `json:"additionalProperties"`
 	Items                *Schema            `json:"items"`
 	Required             []string           `json:"required"`
-	Default              json.RawMessage    `json:"default"`
-	Enum                 []json.RawMessage  `json:"enum"`
-	Minimum              *float64           `json:"minimum"`
-	Maximum              *float64           `json:"maximum"`
+	Default              any                `json:"default"`
+	Enum                 []any              `json:"enum"`
+	Minimum              *int64             `json:"minimum"`
+	Maximum              *int64             `json:"maximum"`
 	MinLength            *int               `json:"minLength"`
 	MaxLength            *int               `json:"maxLength"`
 	MinItems             *int               `json:"minItems"`
@@ -53,7 +53,7 @@ func SchemaOf(crd *Document, version string) (*Schema, error) {
 			} `json:"versions"`
 		} `json:"spec"`
 	}
-	if err := json.Unmarshal(crd.JSON(), &definition); err != nil {
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(crd.JSON(), &definition); err != nil {
 		return nil, fmt.Errorf("reading %s: %w", crd, err)
 	}
 	var schema *Schema
@@ -65,108 +65,126 @@ func SchemaOf(crd *Document, version string) (*Schema, error) {
 	return schema, nil
 }
 
-// check fills in the defaults of n and reports what breaks a constraint.
-func (s *Schema) check(c *checker, n *yaml.Node, path string) {
-	got, literal := typeOf(n)
-	switch {
-	case s == nil || got == typeNull:
-		return
+// A jsonType is the name that OpenAPI gives to a type of value.
+type jsonType string
+
+const (
+	typeBoolean jsonType = "boolean"
+	typeInteger jsonType = "integer"
+	typeNumber  jsonType = "number"
+	typeString  jsonType = "string"
+	typeArray   jsonType = "array"
+	typeObject  jsonType = "object"
+)
+
+// typeOf returns "" for null.
+func typeOf(value any) jsonType {
+	switch value.(type) {
+	case bool:
+		return typeBoolean
+	case int64:
+		return typeInteger
+	case float64:
+		return typeNumber
+	case string:
+		return typeString
+	case []any:
+		return typeArray
+	case map[string]any:
+		return typeObject
+	}
+	return ""
+}
+
+func jsonText(value any) string {
+	data, _ := json.Marshal(value) // It was decoded from JSON.
+	return string(data)
+}
+
+// check fills in the defaults of value and reports what breaks a constraint.
+func (s *Schema) check(c *checker, value any, field string) {
+	switch got := typeOf(value); {
+	case s == nil || value == nil:
 	case s.Type != "" && got != s.Type && (got != typeInteger || s.Type != typeNumber):
-		c.wrongType(n, s.Type, path)
+		c.wrongType(value, s.Type, field)
 	case len(s.Enum) > 0:
-		s.checkEnum(c, n, path)
+		s.checkEnum(c, value, field)
 	case got == typeObject:
-		s.checkObject(c, n, path)
+		s.checkObject(c, value.(map[string]any), field)
 	case got == typeArray:
-		s.checkArray(c, n, path)
+		s.checkArray(c, value.([]any), field)
 	case got == typeString:
-		c.checkSize(n, path, utf8.RuneCountInString(literal), s.MinLength, s.MaxLength, "characters")
-		if s.Pattern != nil && !s.Pattern.MatchString(literal) {
-			c.report(n.Line, path, describe(n, path)+" is not in the form that the API server accepts", "make it match "+s.Pattern.String())
+		c.checkSize(field, utf8.RuneCountInString(value.(string)), s.MinLength, s.MaxLength, "characters")
+		if s.Pattern != nil && !s.Pattern.MatchString(value.(string)) {
+			c.report(field, c.describe(value, field)+" is not in the form that the API server accepts", "make it match "+s.Pattern.String())
 		}
-	case got == typeInteger || got == typeNumber:
-		s.checkNumber(c, n, literal, path)
+	case got == typeInteger && s.Minimum != nil && value.(int64) < *s.Minimum:
+		c.report(field, c.describe(value, field)+" is too small", fmt.Sprint("give at least ", *s.Minimum))
+	case got == typeInteger && s.Maximum != nil && value.(int64) > *s.Maximum:
+		c.report(field, c.describe(value, field)+" is too large", fmt.Sprint("give at most ", *s.Maximum))
 	}
 }
 
-func (s *Schema) checkEnum(c *checker, n *yaml.Node, path string) {
+func (s *Schema) checkEnum(c *checker, value any, field string) {
 	var allowed []string
-	for _, value := range s.Enum {
-		if bytes.Equal(value, toJSON(n)) {
-			return
-		}
-		allowed = append(allowed, string(value))
+	for _, choice := range s.Enum {
+		allowed = append(allowed, jsonText(choice))
+	}
+	if slices.Contains(allowed, jsonText(value)) {
+		return
 	}
 	fix := "use one of " + strings.Join(allowed, ", ")
-	if meant, ok := base.Nearest(string(toJSON(n)), allowed); ok {
+	if meant, ok := base.Nearest(jsonText(value), allowed); ok {
 		fix = "did you mean " + meant + "?"
 	}
-	c.report(n.Line, path, describe(n, path)+" is not allowed", fix)
+	c.report(field, c.describe(value, field)+" is not allowed", fix)
 }
 
-func (s *Schema) checkNumber(c *checker, n *yaml.Node, literal, path string) {
-	value, _ := strconv.ParseFloat(literal, 64)
-	show := func(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
-	if s.Minimum != nil && value < *s.Minimum {
-		c.report(n.Line, path, describe(n, path)+" is too small", "give at least "+show(*s.Minimum))
-	}
-	if s.Maximum != nil && value > *s.Maximum {
-		c.report(n.Line, path, describe(n, path)+" is too large", "give at most "+show(*s.Maximum))
-	}
-}
-
-func (s *Schema) checkObject(c *checker, n *yaml.Node, path string) {
-	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
-		if text := s.Properties[name].Default; text != nil && child(n, name) == nil {
-			if value, err := valueNode(text, n.Line); err == nil {
-				n.Content = append(n.Content, textNode(name, n.Line), value)
-			}
+func (s *Schema) checkObject(c *checker, mapping map[string]any, field string) {
+	for name, property := range s.Properties {
+		if property.Default != nil && mapping[name] == nil {
+			mapping[name] = runtime.DeepCopyJSONValue(property.Default)
 		}
 	}
 	for _, name := range s.Required {
-		if child(n, name) == nil {
-			_, line := find(c.document.root, join(path, name))
-			c.report(line, join(path, name), "the field is required", "add "+name)
+		if mapping[name] == nil {
+			c.report(join(field, name), "the field is required", "add "+name)
 		}
 	}
-	c.checkSize(n, path, len(n.Content)/2, s.MinProperties, s.MaxProperties, "keys")
-	for key, value := range entries(n) {
-		schema := s.Properties[key.Value]
-		if schema == nil {
-			schema = s.AdditionalProperties
-		}
-		schema.check(c, value, join(path, key.Value))
+	c.checkSize(field, len(mapping), s.MinProperties, s.MaxProperties, "keys")
+	for _, key := range slices.Sorted(maps.Keys(mapping)) {
+		cmp.Or(s.Properties[key], s.AdditionalProperties).check(c, mapping[key], join(field, key))
 	}
 }
 
-func (s *Schema) checkArray(c *checker, n *yaml.Node, path string) {
-	c.checkSize(n, path, len(n.Content), s.MinItems, s.MaxItems, "items")
+func (s *Schema) checkArray(c *checker, list []any, field string) {
+	c.checkSize(field, len(list), s.MinItems, s.MaxItems, "items")
 	seen := map[string]int{}
-	for i, item := range n.Content {
-		s.Items.check(c, item, index(path, i))
-		var identity []byte
+	for i, item := range list {
+		s.Items.check(c, item, index(field, i))
+		identity := ""
 		if s.ListType == "set" {
-			identity = toJSON(item)
+			identity = jsonText(item)
 		}
 		for _, name := range s.ListMapKeys {
-			if value := child(item, name); value != nil {
-				identity = append(append(identity, toJSON(value)...), ',')
+			if key, ok := lookUp(item, []string{name}); ok {
+				identity += jsonText(key) + ","
 			}
 		}
-		if first, repeated := seen[string(identity)]; repeated && identity != nil {
-			c.report(item.Line, index(path, i), "the item repeats "+index(path, first), "remove one of them")
+		if first, repeated := seen[identity]; repeated && identity != "" {
+			c.report(index(field, i), "the item repeats "+index(field, first), "remove one of them")
 		}
-		seen[string(identity)] = i
+		seen[identity] = i
 	}
 }
 
-func (c *checker) checkSize(n *yaml.Node, path string, size int, least, most *int, unit string) {
+func (c *checker) checkSize(field string, size int, least, most *int, unit string) {
 	switch {
 	case least != nil && size == 0 && *least > 0:
-		c.report(n.Line, path, "the field is empty", "fill it in")
+		c.report(field, "the field is empty", "fill it in")
 	case least != nil && size < *least:
-		c.report(n.Line, path, fmt.Sprintf("the field has %d %s", size, unit), fmt.Sprintf("give at least %d", *least))
+		c.report(field, fmt.Sprintf("the field has %d %s", size, unit), fmt.Sprintf("give at least %d", *least))
 	case most != nil && size > *most:
-		c.report(n.Line, path, fmt.Sprintf("the field has %d %s", size, unit), fmt.Sprintf("give at most %d", *most))
+		c.report(field, fmt.Sprintf("the field has %d %s", size, unit), fmt.Sprintf("give at most %d", *most))
 	}
 }

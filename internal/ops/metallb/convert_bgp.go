@@ -132,7 +132,7 @@ func (c *converter) neighbor(p *model.BGPPeer) bgpv1.Neighbor {
 		n.Timers = &bgpv1.Timers{Config: timers}
 	}
 	if p.Source.IsValid() || p.BindDevice != "" {
-		n.Transport = (&bgpv1.Transport{BindInterface: p.BindDevice})
+		n.Transport = &bgpv1.Transport{BindInterface: p.BindDevice}
 		if p.Source.IsValid() {
 			n.Transport.LocalAddress = p.Source.String()
 		}

@@ -15,19 +15,19 @@ import (
 	"purelb/internal/model/marks"
 )
 
-// holding is the addresses of one Service.
-type holding struct {
+// serviceAddresses is the addresses of one Service.
+type serviceAddresses struct {
 	Name      string       `json:"name"`
 	UID       types.UID    `json:"uid"`
 	Addresses []netip.Addr `json:"addresses"`
 }
 
-func holdings(ctx context.Context, client *kube.Client) ([]holding, error) {
+func listServiceAddresses(ctx context.Context, client *kube.Client) ([]serviceAddresses, error) {
 	services, err := kube.Services.In(client, "").List(ctx)
-	var all []holding
+	var all []serviceAddresses
 	for _, svc := range services {
 		if svc.Spec.Type == corev1.ServiceTypeLoadBalancer {
-			all = append(all, holding{kube.Key(svc), svc.UID, marks.StatusAddresses(svc)})
+			all = append(all, serviceAddresses{kube.Key(svc), svc.UID, marks.StatusAddresses(svc)})
 		}
 	}
 	return all, err
@@ -35,8 +35,8 @@ func holdings(ctx context.Context, client *kube.Client) ([]holding, error) {
 
 // checkAddresses compares the Services' addresses with those in before. A Service that has been
 // deleted since, or that got its first address, has lost nothing.
-func checkAddresses(ctx context.Context, client *kube.Client, before []holding, out io.Writer) error {
-	now, err := holdings(ctx, client)
+func checkAddresses(ctx context.Context, client *kube.Client, before []serviceAddresses, out io.Writer) error {
+	now, err := listServiceAddresses(ctx, client)
 	if err != nil {
 		return err
 	}

@@ -37,9 +37,9 @@ type backup struct {
 	CRDs    []*object `json:"crds"`
 	Objects []*object `json:"objects"`
 	// Installed are PureLB's Deployment and DaemonSet, and Rights their accounts, roles and bindings.
-	Installed []*object `json:"installed"`
-	Rights    []*object `json:"rights"`
-	Services  []holding `json:"services"`
+	Installed []*object          `json:"installed"`
+	Rights    []*object          `json:"rights"`
+	Services  []serviceAddresses `json:"services"`
 	// Version sorts after every other key, so a file that was cut short lacks it.
 	Version int `json:"version"`
 }
@@ -110,7 +110,8 @@ func readBackup(path string) (*backup, error) {
 		return nil, fmt.Errorf("%s has format version %d, and this purelb reads %d: use the purelb that wrote it", path, header.Version, backupVersion)
 	}
 	b := &backup{}
-	if err = yaml.UnmarshalStrict(data, b); err == nil {
+	err = yaml.UnmarshalStrict(data, b)
+	if err == nil {
 		err = b.check()
 	}
 	if err != nil {

@@ -46,7 +46,7 @@ func (o Options) network(ctx context.Context, client *kube.Client) (*convert.Net
 }
 
 type migration struct {
-	*journal
+	*progress
 	Plan
 
 	client  *kube.Client
@@ -57,15 +57,15 @@ type migration struct {
 // PlanCluster plans the migration of a v1 cluster, the takeover of a v2 one, or the rest of either.
 // It changes nothing.
 func PlanCluster(ctx context.Context, client *kube.Client, options Options) (*Plan, error) {
-	j, err := loadJournal(ctx, client)
+	stored, err := loadProgress(ctx, client)
 	if err != nil {
 		return nil, err
 	}
-	if err := j.reopenIfUndone(ctx, client); err != nil {
+	if err := stored.reopenIfUndone(ctx, client); err != nil {
 		return nil, err
 	}
-	m := &migration{journal: j, client: client, options: options}
-	if j != nil && j.Committed {
+	m := &migration{progress: stored, client: client, options: options}
+	if stored != nil && stored.Committed {
 		err = m.resume()
 	} else {
 		err = m.begin(ctx)
@@ -73,7 +73,7 @@ func PlanCluster(ctx context.Context, client *kube.Client, options Options) (*Pl
 	if err != nil {
 		return nil, err
 	}
-	if len(m.Backup.CRDs)+len(m.Backup.Installed) == 0 && j == nil {
+	if len(m.Backup.CRDs)+len(m.Backup.Installed) == 0 && stored == nil {
 		if plan, err := planMetalLB(ctx, client, options); plan != nil || err != nil {
 			return plan, err
 		}
@@ -102,10 +102,10 @@ func PlanCluster(ctx context.Context, client *kube.Client, options Options) (*Pl
 	return &m.Plan, nil
 }
 
-// begin starts a new journal from the cluster as it is.
+// begin starts a new migration from the cluster as it is.
 func (m *migration) begin(ctx context.Context) error {
 	var earlier *backup
-	if m.journal != nil {
+	if m.progress != nil {
 		earlier = &m.Backup
 	}
 	b, err := takeBackup(ctx, m.client, earlier)
@@ -116,7 +116,7 @@ func (m *migration) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	m.journal = &journal{Backup: *b, BackupPath: freePath(path), Namespace: m.options.Namespace}
+	m.progress = &progress{Backup: *b, BackupPath: freePath(path), Namespace: m.options.Namespace}
 	m.summary = fmt.Sprintf("Take over %s from PureLB. Its objects need no conversion.", m.client.Host())
 	m.add("Write a backup to "+m.BackupPath, func(ctx context.Context, _ io.Writer) error {
 		if err := m.writeBackup(); err != nil {
@@ -167,14 +167,14 @@ func (m *migration) planConversion() {
 		return each(m.swaps, swap.rewrite)(ctx, out)
 	}, m.changes()...)
 	m.add("Replace the v1 CRDs with those of v2, and add those for BGP", func(ctx context.Context, out io.Writer) error {
-		if err := each(m.swaps, swap.thaw)(ctx, out); err != nil {
+		if err := each(m.swaps, swap.unfreeze)(ctx, out); err != nil {
 			return err
 		}
 		return ensure(ctx, m.client, install.CRDs()...)
 	})
 }
 
-// freeze commits the journal, if nobody has edited an object since it was read.
+// freeze stops edits to the v1 objects and commits to the plan, if nobody has edited an object since it was read.
 func (m *migration) freeze(ctx context.Context, out io.Writer) error {
 	if err := each(m.swaps, swap.freeze)(ctx, out); err != nil {
 		return err
@@ -284,7 +284,7 @@ func (m *migration) finish(ctx context.Context, out io.Writer) error {
 	if _, final := errors.AsType[changedAddresses](err); err != nil && !final {
 		return err
 	}
-	return cmp.Or(deleteJournal(ctx, m.client), err)
+	return cmp.Or(deleteProgress(ctx, m.client), err)
 }
 
 // advise adds what the user has to do, or know, besides.

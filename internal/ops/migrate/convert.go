@@ -14,7 +14,7 @@ const oldNamespace = "purelb"
 
 // destination is the namespace in which a v1 object ends up. v1 read every object from every
 // namespace; what lay in the old install namespace follows the install.
-func (j *journal) destination(o *object, d *manifest.Document) string {
+func (j *progress) destination(o *object, d *manifest.Document) string {
 	if installOnly(d) || o.GetNamespace() == oldNamespace || slices.Contains(namespacesOf(j.Backup.Installed), o.GetNamespace()) {
 		return j.Namespace
 	}
@@ -22,7 +22,7 @@ func (j *journal) destination(o *object, d *manifest.Document) string {
 }
 
 // convert sets j.Converted, or refuses if the result would not be valid. It returns the notes.
-func (j *journal) convert(network *convert.Network) ([]manifest.Problem, error) {
+func (j *progress) convert(network *convert.Network) ([]manifest.Problem, error) {
 	var documents []*manifest.Document
 	for _, o := range j.Backup.Objects {
 		d, err := manifest.FromValue(o)
@@ -57,7 +57,7 @@ func (j *journal) convert(network *convert.Network) ([]manifest.Problem, error) 
 }
 
 // changes says what becomes of each object. Converted is in the order of Backup.Objects.
-func (j *journal) changes() []string {
+func (j *progress) changes() []string {
 	var lines []string
 	for i, o := range j.Converted {
 		line := describe(j.Backup.Objects[i]) + " becomes " + purelbv2.Version

@@ -33,7 +33,7 @@ func Files(documents []*manifest.Document, problems []manifest.Problem, paths []
 	}
 	c.convertMetalLB(r, namespace, network)
 	if others := validate.Kinds(r.Skipped); others != "" && len(r.Documents) > 0 {
-		c.Notes = append(c.Notes, manifest.Problem{Message: "the output leaves out " + others, Fix: "keep those from the original"})
+		c.Notes = append(c.Notes, manifest.ProblemAt("", 0, "the output leaves out "+others, "keep those from the original"))
 	}
 	return c
 }

@@ -44,16 +44,16 @@ func TestGoldenBackup(t *testing.T) {
 
 func TestGoldenJournal(t *testing.T) {
 	stored := golden.Decode[corev1.ConfigMap](t, "migration-journal.yaml")
-	if stored.Namespace != journalNamespace || stored.Name != journalName {
+	if stored.Namespace != progressNamespace || stored.Name != progressName {
 		t.Errorf("it is in %s/%s, where today's code does not look", stored.Namespace, stored.Name)
 	}
-	reader, err := gzip.NewReader(bytes.NewReader(stored.BinaryData[journalKey]))
+	reader, err := gzip.NewReader(bytes.NewReader(stored.BinaryData[progressKey]))
 	if err != nil {
 		t.Fatal(err)
 	}
 	decoder := json.NewDecoder(reader)
 	decoder.DisallowUnknownFields()
-	var j journal
+	var j progress
 	if err := decoder.Decode(&j); err != nil {
 		t.Fatal(err)
 	}

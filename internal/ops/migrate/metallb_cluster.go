@@ -23,7 +23,7 @@ import (
 )
 
 // fromMetalLB converts a cluster's MetalLB objects. It only adds objects, so it needs neither a
-// backup nor a journal: running it again creates what is still missing.
+// backup nor a progress: running it again creates what is still missing.
 type fromMetalLB struct {
 	Plan
 
@@ -206,7 +206,7 @@ func (m *fromMetalLB) planEnd(ctx context.Context) error {
 	} else if err := m.addInstall(ctx, m.client, m.options.Namespace, m.options.Image); err != nil {
 		return err
 	}
-	before, err := holdings(ctx, m.client)
+	before, err := listServiceAddresses(ctx, m.client)
 	m.add("Check that every Service has the addresses that it had", func(ctx context.Context, out io.Writer) error {
 		return checkAddresses(ctx, m.client, before, out)
 	})

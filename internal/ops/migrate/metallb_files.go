@@ -37,7 +37,7 @@ func (c *Conversion) replaceMetalLB(r *validate.Result, namespace string, networ
 
 func (c *Conversion) add(d *manifest.Document, err error) {
 	if err != nil {
-		c.Problems = append(c.Problems, manifest.Problem{Message: err.Error(), Fix: "report this as a bug"})
+		c.Problems = append(c.Problems, manifest.ProblemAt("", 0, err.Error(), "report this as a bug"))
 	} else {
 		c.Documents = append(c.Documents, d.Declared())
 	}
@@ -46,9 +46,6 @@ func (c *Conversion) add(d *manifest.Document, err error) {
 // convertMetalLB is replaceMetalLB for files, whose Secrets we cannot reach.
 func (c *Conversion) convertMetalLB(r *validate.Result, namespace string, network func() *convert.Network) {
 	for _, secret := range c.replaceMetalLB(r, namespace, network).Secrets {
-		c.Notes = append(c.Notes, manifest.Problem{
-			Message: fmt.Sprintf("a BGPConfiguration reads passwords from its own namespace, and Secret %s is in MetalLB's", secret.Name),
-			Fix:     "copy it to " + namespace + " before you apply the output",
-		})
+		c.Notes = append(c.Notes, manifest.ProblemAt("", 0, fmt.Sprintf("a BGPConfiguration reads passwords from its own namespace, and Secret %s is in MetalLB's", secret.Name), "copy it to "+namespace+" before you apply the output"))
 	}
 }

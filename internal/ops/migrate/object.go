@@ -1,17 +1,18 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 
-	"purelb/internal/base/wake"
 	"purelb/internal/kube"
+	"purelb/internal/ops/manifest"
 )
 
 // object is an API object of any kind. A backup must keep the fields that we do not know.
@@ -69,7 +70,7 @@ func describeAll(objects []*object) string { return strings.Join(describeEach(ob
 // creatable returns a copy of o without what only the server may set.
 func creatable(o *object) *object {
 	o = o.DeepCopy()
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields", "selfLink"} {
+	for _, field := range manifest.ServerMetadata {
 		unstructured.RemoveNestedField(o.Object, "metadata", field)
 	}
 	return o
@@ -89,20 +90,21 @@ func ignoreMissing(err error) error {
 	return err
 }
 
-// settle is how long the API servers of a cluster get to agree on a changed CRD.
-const settle = time.Minute
-
-// retry repeats a step's work while it meets another writer, or a server that has not yet seen a CRD change.
+// retry repeats a step's work while it meets another writer, or an API server that has not yet seen a CRD change.
 func retry(ctx context.Context, work func() error) error {
-	for deadline := time.Now().Add(settle); ; {
+	return poll(ctx, time.Minute, func() (bool, error) {
 		err := work()
-		passing := apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
+		transient := apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
 			apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) || apierrors.IsServerTimeout(err)
-		if !passing || time.Now().After(deadline) {
-			return err
-		}
-		if !wake.Sleep(ctx, 50*time.Millisecond) {
-			return fmt.Errorf("%w, after: %w", ctx.Err(), err)
-		}
-	}
+		return !transient, err
+	})
+}
+
+// poll calls check until it is done or the limit has passed, and returns its last error.
+func poll(ctx context.Context, limit time.Duration, check func() (done bool, err error)) (last error) {
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, limit, true, func(context.Context) (done bool, _ error) {
+		done, last = check()
+		return done, nil
+	})
+	return cmp.Or(ctx.Err(), last)
 }

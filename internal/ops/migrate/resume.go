@@ -15,7 +15,7 @@ import (
 	"purelb/internal/ops/convert"
 )
 
-// resume takes up a committed journal. An option that differs from the first run's is followed
+// resume takes up a migration that has committed to its plan. An option that differs from the first run's is followed
 // where that is still possible, and refused where it is not.
 func (m *migration) resume() error {
 	m.summary = fmt.Sprintf("Finish the migration of %s that began at %s. Steps that are done change nothing.", m.client.Host(), m.Backup.Created.Format(time.RFC3339))
@@ -28,7 +28,7 @@ func (m *migration) resume() error {
 		m.Namespace = m.options.Namespace // A takeover moves nothing, so it is bound to no namespace.
 	}
 	if converts && len(m.options.Subnets) > 0 {
-		again := &journal{Backup: m.Backup, Namespace: m.Namespace}
+		again := &progress{Backup: m.Backup, Namespace: m.Namespace}
 		if _, err := again.convert(&convert.Network{Subnets: m.options.Subnets}); err != nil || !reflect.DeepEqual(again.Converted, m.Converted) {
 			return fmt.Errorf("--node-subnet %v: the unfinished migration has made groups local or remote by other subnets; leave the flag out and edit the groups afterwards, %s", m.options.Subnets, startOver)
 		}
@@ -60,7 +60,8 @@ func (m *migration) findBackup() error {
 	if err != nil {
 		return err
 	}
-	if m.BackupPath = firstPath(path, func(path string) bool { return isFree(path) || isBackup(path) }); isFree(m.BackupPath) {
+	m.BackupPath = firstPath(path, func(path string) bool { return isFree(path) || isBackup(path) })
+	if isFree(m.BackupPath) {
 		m.add("Write a copy of the backup to "+m.BackupPath, func(context.Context, io.Writer) error { return m.writeBackup() })
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 )
 
 type rollback struct {
@@ -49,14 +50,14 @@ func PlanRollback(ctx context.Context, client *kube.Client, path string) (*Plan,
 	}
 	r.planRestoring(ours)
 	// Owners may have asked for other addresses since the backup.
-	services, err := holdings(ctx, client)
+	services, err := listServiceAddresses(ctx, client)
 	if err != nil {
 		return nil, err
 	}
 	r.add("Check that every Service has the addresses that it had", func(ctx context.Context, out io.Writer) error {
 		return checkAddresses(ctx, client, services, out)
 	})
-	watch := agentWatch{client, map[string]time.Time{}}
+	watch := agentWatch{client, map[string]marks.Heartbeat{}}
 	nodes, err := watch.running(ctx)
 	if len(nodes) > 0 && len(ours) == 0 {
 		r.note("purelb still runs on %s; stop it there first, or it and PureLB will both hand out and announce addresses", strings.Join(nodes, ", "))
@@ -111,7 +112,7 @@ func (r *rollback) planSaving(ctx context.Context, ours []*object, path string) 
 		if err := writeYAML(path, saved); err != nil {
 			return fmt.Errorf("%w; copy the backup to a directory that you may write to", err)
 		}
-		return deleteJournal(ctx, r.client)
+		return deleteProgress(ctx, r.client)
 	})
 	return nil
 }
@@ -125,7 +126,7 @@ func (r *rollback) planRestoring(ours []*object) {
 	if len(r.swaps) > 0 {
 		r.add("Stop serving the v2 API", each(r.swaps, swap.freeze))
 		r.add("Restore the v1 objects", each(r.swaps, swap.rewrite), describeEach(r.Objects)...)
-		r.add("Restore the v1 CRDs", each(r.swaps, swap.thaw))
+		r.add("Restore the v1 CRDs", each(r.swaps, swap.unfreeze))
 	}
 	if installed := slices.Concat(r.Rights, r.Installed); len(installed) > 0 {
 		r.add("Restore PureLB's workloads, accounts and roles", func(ctx context.Context, _ io.Writer) error {

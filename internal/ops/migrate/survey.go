@@ -16,7 +16,8 @@ import (
 func takeBackup(ctx context.Context, client *kube.Client, earlier *backup) (*backup, error) {
 	b := &backup{Kind: backupKind, Version: backupVersion, Created: metav1.Now()}
 	var err error
-	if b.Cluster, err = clusterID(ctx, client); err != nil {
+	b.Cluster, err = clusterID(ctx, client)
+	if err != nil {
 		return nil, err
 	}
 	for _, kind := range convertedKinds {
@@ -24,15 +25,17 @@ func takeBackup(ctx context.Context, client *kube.Client, earlier *backup) (*bac
 			return nil, err
 		}
 	}
-	if b.Installed, err = findWorkloads(ctx, client, isPureLBs); err != nil {
+	b.Installed, err = findWorkloads(ctx, client, isPureLBs)
+	if err != nil {
 		return nil, err
 	}
 	if len(b.Installed) > 0 {
-		if b.Rights, err = findRights(ctx, client, namespacesOf(b.Installed)); err != nil {
+		b.Rights, err = findRights(ctx, client, namespacesOf(b.Installed))
+		if err != nil {
 			return nil, err
 		}
 	}
-	b.Services, err = holdings(ctx, client)
+	b.Services, err = listServiceAddresses(ctx, client)
 	return b, err
 }
 

@@ -16,7 +16,7 @@ import (
 	"purelb/internal/ops/install"
 )
 
-// convertedKinds are in the order in which they are thawed. The daemons start once ServiceGroups
+// convertedKinds are in the order in which they are unfrozen. The daemons start once ServiceGroups
 // are served, so those come last.
 var convertedKinds = []string{"LBNodeAgent", "ServiceGroup"}
 
@@ -70,7 +70,7 @@ func isFrozen(crd *object) bool {
 	return served == install.MigratingVersion || served == install.RestoringVersion
 }
 
-// A swap takes one kind to another API version, in either direction: freeze, rewrite, thaw.
+// A swap takes one kind to another API version, in either direction: freeze, rewrite, unfreeze.
 //
 // The API server refuses a CRD that lacks a version in status.storedVersions, and cannot read an
 // object that is stored in a version that the CRD lacks. So the old version stays in the CRD, unserved,
@@ -187,8 +187,8 @@ func discard(ctx context.Context, api kube.Resource[object], o *object) error {
 	return ignoreMissing(api.Delete(ctx, o.GetName(), o.GetUID()))
 }
 
-// thaw forgets the old stored version, and installs the target.
-func (s swap) thaw(ctx context.Context) error {
+// unfreeze forgets the old stored version, and installs the target.
+func (s swap) unfreeze(ctx context.Context) error {
 	api := kube.WholeCRDs.In(s.client, "")
 	err := retry(ctx, func() error {
 		live, err := s.live(ctx)
@@ -198,7 +198,8 @@ func (s swap) thaw(ctx context.Context) error {
 		if err := unstructured.SetNestedStringSlice(live.Object, []string{versionWith(s.target, "storage")}, "status", "storedVersions"); err != nil {
 			return err
 		}
-		if live, err = api.UpdateStatus(ctx, live); err != nil {
+		live, err = api.UpdateStatus(ctx, live)
+		if err != nil {
 			return err
 		}
 		return put(ctx, api, s.target, live)

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -158,18 +159,13 @@ func stop(ctx context.Context, client *kube.Client, workloads []*object, match f
 	if err := remove(ctx, client, workloads, match); err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(2 * time.Minute); ; {
+	return poll(ctx, 2*time.Minute, func() (bool, error) {
 		left, err := podsOf(ctx, client, workloads)
 		if err != nil || len(left) == 0 {
-			return err
+			return true, err
 		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("pod %s has not ended: delete it, and whatever makes it again", kube.Key(left[0]))
-		}
-		if !wake.Sleep(ctx, 200*time.Millisecond) {
-			return ctx.Err()
-		}
-	}
+		return false, fmt.Errorf("pod %s has not ended: delete it, and whatever makes it again", kube.Key(left[0]))
+	})
 }
 
 // restartCrashed deletes those of our pods that wait to be restarted. Ones that were installed before
@@ -191,46 +187,47 @@ func restartCrashed(ctx context.Context, client *kube.Client) error {
 
 // agentWatch tells which nodes run our agent.
 type agentWatch struct {
-	client *kube.Client
-	// first holds the renewal time first seen for each Lease. A change shows life whatever the node's clock says.
-	first map[string]time.Time
+	client     *kube.Client
+	heartbeats map[string]marks.Heartbeat
 }
 
 func (w *agentWatch) running(ctx context.Context) ([]string, error) {
 	leases, err := kube.Leases.In(w.client, "").Labeled("app.kubernetes.io/name=purelb").List(ctx)
 	var nodes []string
+	now := time.Now()
 	for _, stored := range leases {
 		lease, err := marks.DecodeLease(stored)
 		if err != nil || lease.Plain {
 			continue
 		}
-		first, seen := w.first[kube.Key(stored)]
+		heartbeat, seen := w.heartbeats[kube.Key(stored)]
 		if !seen {
-			w.first[kube.Key(stored)] = lease.Renewed
+			heartbeat = marks.FoundHeartbeat(now, stored)
 		}
-		if time.Since(lease.Renewed) < lease.Duration || (seen && !first.Equal(lease.Renewed)) {
+		heartbeat = heartbeat.Observe(now, stored)
+		w.heartbeats[kube.Key(stored)] = heartbeat
+		if heartbeat.Alive(now) {
 			nodes = append(nodes, lease.Node)
 		}
 	}
 	return nodes, err
 }
 
-// settleTime lets an agent that has just started learn which node holds each address. Until it has, it takes
-// one that is gone for a moment for unclaimed, and does not leave its holder the time to put it back.
+// settleTime lets an agent that has just started learn which node holds each address. An agent that does not know yet
+// would claim an address that is gone for a moment, before the agent on the holder's node can put the address back.
 const settleTime = 3 * time.Second
 
 // awaitSuccessors waits until our agent runs beside every old one that works. A stopping PureLB agent
 // takes its addresses with it, and only an agent that is already there can put them back at once.
 func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, limit time.Duration, out io.Writer) error {
-	watch, reported := agentWatch{client, map[string]time.Time{}}, ""
-	for deadline := time.Now().Add(limit); limit > 0; {
-		agents, err := podsOf(ctx, client, old)
-		if err != nil {
-			return err
-		}
-		covered, err := watch.running(ctx)
-		if err != nil {
-			return err
+	watch := agentWatch{client, map[string]marks.Heartbeat{}}
+	var agents []*pod
+	var reported string
+	err := poll(ctx, limit, func() (done bool, err error) {
+		agents, err = podsOf(ctx, client, old)
+		covered, leaseErr := watch.running(ctx)
+		if err != nil || leaseErr != nil {
+			return true, cmp.Or(err, leaseErr)
 		}
 		var waiting []string
 		for _, p := range agents {
@@ -239,23 +236,19 @@ func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, li
 			}
 		}
 		nodes := strings.Join(slices.Sorted(slices.Values(waiting)), ", ")
-		switch {
-		case nodes == "":
-			if slices.ContainsFunc(agents, (*pod).working) && !wake.Sleep(ctx, settleTime) {
-				return ctx.Err()
-			}
-			return nil
-		case time.Now().After(deadline):
-			return fmt.Errorf("purelb is not running on %s, so the old agents were left to keep the addresses up; install and start it there, or give --wait 0 to stop them all the same", nodes)
-		case nodes != reported:
+		if nodes == "" {
+			return true, nil
+		}
+		if nodes != reported {
 			reported = nodes
 			fmt.Fprintf(out, "    waiting for purelb to start on %s\n", nodes)
 		}
-		if !wake.Sleep(ctx, 200*time.Millisecond) {
-			return ctx.Err()
-		}
+		return false, fmt.Errorf("purelb is not running on %s, so the old agents were left to keep the addresses up; install and start it there, or give --wait 0 to stop them all the same", nodes)
+	})
+	if err == nil && slices.ContainsFunc(agents, (*pod).working) && !wake.Sleep(ctx, settleTime) {
+		return ctx.Err()
 	}
-	return nil
+	return err
 }
 
 // working is false for a pod on a node that is down, which the control plane marks as not ready.

@@ -64,7 +64,7 @@ func (s *Snapshot) Sessions(only string) Sessions {
 		}
 		for _, c := range b.Status.Conditions {
 			if c.Type == "Configured" && c.Status == metav1.ConditionFalse {
-				out.Problems = append(out.Problems, Finding{Code: c.Reason, Message: b.Name + ": " + c.Message})
+				out.Problems = append(out.Problems, finding(c.Reason, "", "%s: %s", b.Name, c.Message))
 			}
 		}
 	}
@@ -143,7 +143,8 @@ func (s *Snapshot) Dataplane(node string, imports, exports bool) Dataplane {
 
 func (d *Dataplane) addImports(node string, status *bgpv1.ImportStatus) {
 	for _, a := range status.ImportedAddresses {
-		if d.Imported = append(d.Imported, Imported{node, a}); !a.InRIB {
+		d.Imported = append(d.Imported, Imported{node, a})
+		if !a.InRIB {
 			d.Problems = append(d.Problems, finding("NotInRIB", "check the import policies, and the conditions of the node's BGPNodeStatus", "%s on %s has no route", a.Address, node))
 		}
 	}
@@ -162,7 +163,8 @@ func (s *Snapshot) addAdvertised(d *Dataplane, node string, rib *bgpv1.RIBStatus
 			}
 		}
 		slices.Sort(route.Services)
-		if d.Advertised = append(d.Advertised, route); len(r.AdvertisedTo) == 0 && len(route.Services) > 0 {
+		d.Advertised = append(d.Advertised, route)
+		if len(r.AdvertisedTo) == 0 && len(route.Services) > 0 {
 			d.Problems = append(d.Problems, finding("NotAdvertised", "check the sessions, the export policies and the peers' afiSafis", "%s sends %s to no peer", node, r.Prefix))
 		}
 	}

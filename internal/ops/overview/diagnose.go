@@ -18,12 +18,12 @@ import (
 const codeStranded = "NoNodeInSubnet"
 
 var (
-	noEndpoints = Finding{"NoEndpoints", "the Service has no ready endpoint, so connections to it fail",
-		"check its selector and its pods' readiness: `kubectl get endpointslices`"}
-	noController = Finding{"NoController", "no controller is leading, so no Service gets an address",
-		"run `purelb all` or `purelb controller`, or read its log if it is running"}
-	noAgent = Finding{"NoAgent", "no agent has a live Lease, so nothing is announced",
-		"run `purelb all` or `purelb agent` on each node, or `purelb doctor` where one is running"}
+	noEndpoints = finding("NoEndpoints", "check its selector and its pods' readiness: `kubectl get endpointslices`",
+		"the Service has no ready endpoint, so connections to it fail")
+	noController = finding("NoController", "run `purelb all` or `purelb controller`, or read its log if it is running",
+		"no controller is leading, so no Service gets an address")
+	noAgent = finding("NoAgent", "run `purelb all` or `purelb agent` on each node, or `purelb doctor` where one is running",
+		"no agent has a live Lease, so nothing is announced")
 )
 
 func notOurs(svc *corev1.Service) Finding {
@@ -52,7 +52,7 @@ func (s *Snapshot) checkAllocation(svc *corev1.Service, out *Service) {
 		case p.Reason == "ForeignController":
 			state = StateConflict
 		}
-		out.add(state, Finding{Code: p.Reason, Message: p.Message})
+		out.add(state, finding(p.Reason, "", "%s", p.Message))
 	}
 	if len(s.Config.Announced(svc)) == 0 { // What it shows, if anything, is another load balancer's.
 		s.checkPending(svc, out)

@@ -60,7 +60,8 @@ func (s *Snapshot) Election() Election {
 			if node.Failover == "" || node.Failover == election.Wire {
 				node.Failover = cmp.Or(p.Mode, node.Failover)
 			}
-			if subnets[p.Prefix] = append([]string{}, subnets[p.Prefix]...); m.Live() {
+			subnets[p.Prefix] = append([]string{}, subnets[p.Prefix]...) // So that a subnet without a live node is listed too.
+			if m.Live() {
 				subnets[p.Prefix] = append(subnets[p.Prefix], m.Node)
 			}
 		}
@@ -92,7 +93,7 @@ func (m Member) problems() []Finding {
 	}
 	var found []Finding
 	for _, warning := range m.Notes.Warnings {
-		found = append(found, Finding{Code: "HostSetting", Message: m.Node + ": " + warning})
+		found = append(found, finding("HostSetting", "", "%s: %s", m.Node, warning))
 	}
 	return found
 }

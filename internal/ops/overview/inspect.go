@@ -87,7 +87,7 @@ func (in *Inspection) addEvents(events []*corev1.Event) {
 		for _, e := range events {
 			fromAgent := e.Source.Component == kube.FromAgent
 			if e.Type == corev1.EventTypeWarning && (p.Code == "Pending" && !fromAgent || p.Code == "NoHolder" && fromAgent) {
-				in.Problems[i] = Finding{Code: e.Reason, Message: e.Message}
+				in.Problems[i] = finding(e.Reason, "", "%s", e.Message)
 			}
 		}
 	}

@@ -96,7 +96,7 @@ func (s *Snapshot) poolTrouble(pool *model.Pool) []Finding {
 	for _, sg := range s.groups {
 		ready := meta.FindStatusCondition(sg.Status.Conditions, "Ready")
 		if sg.UID == pool.Object.UID && !pool.Stale && ready != nil && ready.Status == metav1.ConditionFalse && ready.ObservedGeneration == sg.Generation {
-			return []Finding{{Code: ready.Reason, Message: model.Describe(pool.Object) + ": " + ready.Message}}
+			return []Finding{finding(ready.Reason, "", "%s: %s", model.Describe(pool.Object), ready.Message)}
 		}
 	}
 	return nil

@@ -41,7 +41,7 @@ func FindRivals(ctx context.Context, client *kube.Client) ([]Finding, error) {
 	var found []Finding
 	leftovers, metalLBErr := metallb.Detect(ctx, client)
 	for _, l := range leftovers {
-		found = append(found, Finding{"Rival", l.Message, l.Fix})
+		found = append(found, finding("Rival", l.Fix, "%s", l.Message))
 	}
 	sets, err := kube.Custom[daemonSet]("apps", "v1", "daemonsets", "DaemonSet").In(client, "").List(ctx)
 	for _, ds := range sets {
@@ -54,7 +54,8 @@ func FindRivals(ctx context.Context, client *kube.Client) ([]Finding, error) {
 
 func (ds *daemonSet) rival() (Finding, bool) {
 	if strings.HasPrefix(ds.Name, "svclb-") {
-		return Finding{"Rival", "k3s's ServiceLB is on, and will fight purelb over Services' status", "start each k3s server with --disable=servicelb"}, true
+		return finding("Rival", "start each k3s server with --disable=servicelb",
+			"k3s's ServiceLB is on, and will fight purelb over Services' status"), true
 	}
 	for _, c := range ds.Spec.Template.Spec.Containers {
 		switch {

@@ -57,7 +57,8 @@ type Address struct {
 func (s Service) Nodes() []string {
 	var nodes []string
 	for _, a := range s.Addresses {
-		if nodes = append(nodes, a.RoutedBy...); a.Holder != "" {
+		nodes = append(nodes, a.RoutedBy...)
+		if a.Holder != "" {
 			nodes = append(nodes, a.Holder)
 		}
 	}

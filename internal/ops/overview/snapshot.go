@@ -1,4 +1,4 @@
-// Package overview explains a cluster's load balancing from the API alone. Read takes a snapshot, and
+// Package overview explains a cluster's load balancing from the API alone. A Reader takes a snapshot, and
 // the reports are pure functions of it. Their JSON is what the commands print, so fields may be
 // added but never changed.
 package overview
@@ -11,18 +11,16 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
 	"purelb/allocator"
 	"purelb/crds/bgpv1"
 	"purelb/crds/purelbv2"
 	"purelb/election"
-	"purelb/internal/kinds"
+	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
@@ -32,14 +30,12 @@ import (
 // Finding is one thing that is wrong.
 type Finding struct {
 	// Code is stable, for scripts.
-	Code    string `json:"code"`
-	Message string `json:"message"`
-	// Fix is empty where Message includes it.
-	Fix string `json:"fix,omitempty"`
+	Code string `json:"code"`
+	base.Problem
 }
 
 func finding(code, fix, format string, args ...any) Finding {
-	return Finding{code, fmt.Sprintf(format, args...), fix}
+	return Finding{code, base.Problemf(fix, format, args...)}
 }
 
 // Snapshot is the cluster at one moment.
@@ -88,11 +84,12 @@ type Member struct {
 	Notes   marks.NodeNotes
 	Version string
 	// Age is the time since its last renewal.
-	Age time.Duration
+	Age   time.Duration
+	alive bool
 }
 
-// Live reports whether the Lease is current. The API server notes times in whole seconds.
-func (m Member) Live() bool { return m.Age <= m.Duration+time.Second }
+// Live reports whether the Lease is current.
+func (m Member) Live() bool { return m.alive }
 
 // FindNamespace returns the install namespace: given, unless a controller has only ever run elsewhere.
 func FindNamespace(ctx context.Context, client *kube.Client, given string) string {
@@ -103,11 +100,14 @@ func FindNamespace(ctx context.Context, client *kube.Client, given string) strin
 	return leases[0].Namespace
 }
 
-// ReadInstall reads the Leases.
-func ReadInstall(ctx context.Context, client *kube.Client, namespace string) (*Install, error) {
-	in := &Install{Namespace: namespace, Now: serverTime(ctx, client), Options: model.Options{ServeClassless: true}}
-	var err error
-	if in.leases, err = kube.Leases.In(client, namespace).List(ctx); err != nil {
+// Install reads the Leases.
+func (r *Reader) Install(ctx context.Context) (*Install, error) {
+	now, err := serverTime(ctx, r.Client)
+	if err != nil && r.Follow { // A watch would go on showing what it last saw.
+		return nil, err
+	}
+	in := &Install{Namespace: r.Namespace, Now: now, Options: model.Options{ServeClassless: true}}
+	if err := fill(ctx, r, kube.Leases.In(r.Client, r.Namespace), &in.leases)(); err != nil {
 		return nil, err
 	}
 	for _, obj := range in.leases {
@@ -115,10 +115,10 @@ func ReadInstall(ctx context.Context, client *kube.Client, namespace string) (*I
 		if obj.Name == kube.LeaderLease {
 			in.readController(obj, process, ours)
 		} else if lease, err := marks.DecodeLease(obj); err == nil {
-			in.Members = append(in.Members, Member{lease, marks.ReadNodeNotes(obj), process.Release, in.age(obj)})
+			in.Members = append(in.Members, Member{lease, marks.ReadNodeNotes(obj), process.Release, marks.LeaseAge(now, obj), marks.FoundHeartbeat(now, obj).Alive(now)})
 		}
 	}
-	in.Options.Namespace = namespace
+	in.Options.Namespace = r.Namespace
 	return in, nil
 }
 
@@ -126,74 +126,29 @@ func (in *Install) readController(lease *coordinationv1.Lease, process marks.Pro
 	if ours {
 		in.Options = process.Options
 	}
-	if in.age(lease) <= time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)+1)*time.Second {
+	if marks.FoundHeartbeat(in.Now, lease).Alive(in.Now) {
 		in.Controller.Leader, _, _ = strings.Cut(ptr.Deref(lease.Spec.HolderIdentity, ""), "_")
 		in.Controller.Version = process.Release
 	}
 }
 
-// age goes by the API server's note of the last write, since the writer's clock may be wrong.
-func (in *Install) age(lease *coordinationv1.Lease) time.Duration {
-	var last time.Time
-	for _, entry := range lease.ManagedFields {
-		if entry.Time != nil && entry.Time.After(last) && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), "renewTime") {
-			last = entry.Time.Time
-		}
-	}
-	if last.IsZero() && lease.Spec.RenewTime != nil {
-		last = lease.Spec.RenewTime.Time
-	}
-	return max(in.Now.Sub(last), 0)
-}
-
-// serverTime falls back on our own clock.
-func serverTime(ctx context.Context, client *kube.Client) time.Time {
+// serverTime reads the API server's clock from the Date of a reply. With an error it returns this machine's time.
+func serverTime(ctx context.Context, client *kube.Client) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, client.REST().Get().AbsPath("/version").URL().String(), nil)
 	if err != nil {
-		return time.Now()
+		return time.Now(), err
 	}
 	resp, err := client.REST().Client.Do(req)
 	if err != nil {
-		return time.Now()
+		return time.Now(), err
 	}
 	defer resp.Body.Close()
 	if now, err := http.ParseTime(resp.Header.Get("Date")); err == nil {
-		return now
+		return now, nil
 	}
-	return time.Now()
-}
-
-// Read takes a snapshot, all but its BGP.
-func Read(ctx context.Context, client *kube.Client, in *Install, cfg *model.Config) (*Snapshot, error) {
-	s := &Snapshot{Install: in, Config: cfg}
-	var endpoints []*discoveryv1.EndpointSlice
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(list(ctx, kube.Services.In(client, ""), &s.services))
-	group.Go(list(ctx, kube.Nodes.In(client, ""), &s.Nodes))
-	group.Go(list(ctx, kube.EndpointSlices.In(client, ""), &endpoints))
-	group.Go(list(ctx, kinds.ServiceGroups.In(client, ""), &s.groups))
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	s.index(endpoints)
-	return s, nil
-}
-
-// ReadBGP fills in BGP.
-func (s *Snapshot) ReadBGP(ctx context.Context, client *kube.Client) error {
-	return list(ctx, kinds.BGPNodeStatuses.In(client, ""), &s.BGP)()
-}
-
-// list takes a kind without a CRD for one without objects.
-func list[T any](ctx context.Context, api kube.Resource[T], into *[]*T) func() error {
-	return func() (err error) {
-		if *into, err = api.List(ctx); apierrors.IsNotFound(err) {
-			return nil
-		}
-		return err
-	}
+	return time.Now(), nil
 }
 
 func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/model"
 )
 
@@ -23,11 +24,9 @@ const (
 
 // Check is one finding about a cluster.
 type Check struct {
-	Level   Level  `json:"level"`
-	Object  string `json:"object,omitempty"`
-	Field   string `json:"field,omitempty"`
-	Message string `json:"message"`
-	Fix     string `json:"fix,omitempty"`
+	Level  Level  `json:"level"`
+	Object string `json:"object,omitempty"`
+	base.Problem
 }
 
 // Cluster is what the checks of a live cluster look at.
@@ -43,7 +42,7 @@ type Cluster struct {
 type checks []Check
 
 func (c *checks) add(level Level, object corev1.ObjectReference, field, message, fix string) {
-	check := Check{Level: level, Field: field, Message: message, Fix: fix}
+	check := Check{Level: level, Problem: base.Problem{Field: field, Message: message, Fix: fix}}
 	if object.Name != "" {
 		check.Object = model.Describe(object)
 	}

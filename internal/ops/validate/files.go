@@ -23,7 +23,7 @@ import (
 type Options struct {
 	// Namespace is the install namespace. If it is empty, the objects' own namespace is taken for it.
 	Namespace string
-	// Network is called when a v1 group has to be placed. If it is nil, such groups are only checked.
+	// Network is called when a v1 group has to be located. If it is nil, such groups are only checked.
 	Network func() *convert.Network
 }
 
@@ -56,11 +56,15 @@ func Documents(documents []*manifest.Document, options Options) *Result {
 		defined: map[string]*manifest.Document{}, faults: map[*manifest.Document][]manifest.Problem{},
 	}
 	for _, d := range documents {
+		if len(r.Problems) >= manifest.MaxProblems {
+			r.Problems = append(r.Problems, manifest.TooManyProblems(d.File))
+			break
+		}
 		r.dispatch(d)
 	}
 	r.Config = read.Build(r.Objects, model.Options{Namespace: cmp.Or(options.Namespace, r.installNamespace())})
 	for _, p := range slices.Concat(r.Config.Problems, r.Config.HiddenOverlaps()) {
-		r.place(p)
+		r.addFromModel(p)
 	}
 	for _, pool := range r.Config.Pools {
 		if len(r.faults[r.source(pool.Object.UID)]) == 0 {
@@ -112,7 +116,7 @@ func (r *Result) refuseFragment(d *manifest.Document) {
 	keys := d.Keys("")
 	switch {
 	case d.Kind == "" && len(keys) > 0:
-		r.fail(d, "kind", fmt.Sprintf("the document that starts with %s has no kind, so it would be lost", safetext.Quote(keys[0])),
+		r.fail(d, "kind", fmt.Sprintf("the document that holds %s has no kind, so it would be lost", safetext.Quote(keys[0])),
 			`add apiVersion and kind, spelt so, or remove a stray "---" above it; Helm values go in a file of their own`)
 	case d.Kind == "List" && (d.Has("items") || !slices.Contains(keys, "items")):
 		r.fail(d, "items", "the List has no list of items, so its objects would be lost", `write "items:", and start each object with "- "`)
@@ -120,10 +124,8 @@ func (r *Result) refuseFragment(d *manifest.Document) {
 }
 
 func nothingOfOurs(file string, skipped []*manifest.Document) manifest.Problem {
-	p := manifest.Problem{
-		File: file, Message: "it has no PureLB or MetalLB configuration: nothing in it is a Kubernetes object",
-		Fix: "name the files with your ServiceGroups, LBNodeAgents or other load balancer objects",
-	}
+	p := manifest.ProblemAt(file, 0, "it has no PureLB or MetalLB configuration: nothing in it is a Kubernetes object",
+		"name the files with your ServiceGroups, LBNodeAgents or other load balancer objects")
 	if file == manifest.Stdin {
 		p.File = manifest.StdinName
 	}
@@ -161,12 +163,12 @@ func (r *Result) fail(d *manifest.Document, field, message, fix string) {
 	r.Problems = append(r.Problems, d.Problem(field, message, fix))
 }
 
-// register gives the object its position as its UID, by which config's results lead back to d.
+// register gives the object its position as its UID, by which the model's results lead back to d.
 func (r *Result) register(d *manifest.Document, object metav1.Object, faults []manifest.Problem) bool {
 	group, _, _ := strings.Cut(d.APIVersion, "/")
 	identity := strings.Join([]string{group, d.Kind, d.Namespace, d.Name}, " ")
 	if first := r.defined[identity]; first != nil && d.Name != "" {
-		at := first.Problem("metadata.name", "", "").Place()
+		at := first.Problem("metadata.name", "", "").Position()
 		r.fail(d, "metadata.name", fmt.Sprintf("the object is defined twice (first at %s), so one would replace the other", at),
 			"rename or remove one, or check the files of each cluster separately")
 		return false
@@ -213,20 +215,20 @@ func (r *Result) isFaulty(d *manifest.Document, field string) bool {
 	return slices.ContainsFunc(r.faults[d], func(fault manifest.Problem) bool { return manifest.Within(field, fault.Field) })
 }
 
-// place adds one of config's problems, unless it only follows from one found in reading.
-func (r *Result) place(p model.Problem) {
+// addFromModel adds one of the model's problems, unless it only follows from one found in reading.
+func (r *Result) addFromModel(p model.Problem) {
 	p = inOwnTerms(p)
 	d := r.source(p.Object.UID)
-	placed := d.Problem(p.Field, p.Message, p.Fix)
-	placed.Field = r.asWritten(d, p.Field)
-	// What could not be read looks missing to config.
-	encloses := func(fault manifest.Problem) bool { return manifest.Within(fault.Field, placed.Field) }
-	if r.isFaulty(d, placed.Field) || (p.Reason == model.ReasonInvalid && slices.ContainsFunc(r.faults[d], encloses)) {
+	located := d.Problem(p.Field, p.Message, p.Fix)
+	located.Field = r.asWritten(d, p.Field)
+	// What could not be read looks missing to the model.
+	encloses := func(fault manifest.Problem) bool { return manifest.Within(fault.Field, located.Field) }
+	if r.isFaulty(d, located.Field) || (p.Reason == model.ReasonInvalid && slices.ContainsFunc(r.faults[d], encloses)) {
 		return
 	}
 	if p.Warning || (p.Reason == model.ReasonOutOfScope && r.options.Namespace == "") {
-		r.Warnings = append(r.Warnings, placed)
+		r.Warnings = append(r.Warnings, located)
 	} else {
-		r.Problems = append(r.Problems, placed)
+		r.Problems = append(r.Problems, located)
 	}
 }

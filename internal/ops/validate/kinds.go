@@ -45,7 +45,7 @@ var kinds = append([]kind{
 // skip is for the kinds that only programs write.
 func skip(r *Result, d *manifest.Document) { r.Skipped = append(r.Skipped, d) }
 
-// object returns the reader of a kind that config takes as it is.
+// object returns the reader of a kind that the model takes as it is.
 func object[T any](list func(*model.Objects) *[]*T) func(*Result, *manifest.Document) {
 	return func(r *Result, d *manifest.Document) {
 		all := list(&r.Objects)
@@ -55,7 +55,7 @@ func object[T any](list func(*model.Objects) *[]*T) func(*Result, *manifest.Docu
 	}
 }
 
-// decode checks d against T and its CRD, and registers it, so that config's problems find their lines.
+// decode checks d against T and its CRD, and registers it, so that the model's problems find their lines.
 // It returns nil for an object that was defined before.
 func decode[T any](r *Result, d *manifest.Document) *T {
 	object, problems := manifest.Decode[T](d, schemaOf(d))

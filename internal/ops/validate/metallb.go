@@ -75,7 +75,7 @@ func readConfigMap(r *Result, d *manifest.Document) {
 	}
 	for _, p := range old.AddTo(&r.Objects.MetalLB, identify) {
 		p.Object.UID, p.Reason = whole.UID, model.ReasonInvalid
-		r.place(p)
+		r.addFromModel(p)
 	}
 }
 
@@ -98,7 +98,7 @@ func readMetalLBConfig(r *Result, d *manifest.Document) {
 	if c := decode[kaasv1alpha1.MetalLBConfig](r, d); c != nil {
 		pools, problems := read.MetalLBConfig(c)
 		for _, p := range problems {
-			r.place(p)
+			r.addFromModel(p)
 		}
 		if len(r.faults[d]) == 0 {
 			r.Pools = append(r.Pools, pools...)

@@ -63,7 +63,7 @@ func TestBGP(t *testing.T) {
 		}
 	})
 
-	lab.Step(t, "BFD is reported by name", func(t *testing.T) {
+	t.Run("BFD is reported by name", func(t *testing.T) {
 		l.WaitEvent(t, namespace+"/tor", "NoEffect", "spec.bfdProfile", `"fast"`)
 		l.WaitEvent(t, namespace+"/fast", "NoEffect", "BFD is not supported")
 	})
@@ -79,7 +79,7 @@ func TestBGP(t *testing.T) {
 		client.WaitFetch(t, vip)
 	})
 
-	lab.Step(t, "a Service without endpoints is announced neither way", func(t *testing.T) {
+	t.Run("a Service without endpoints is announced neither way", func(t *testing.T) {
 		vip := addrs("192.168.1.240")[0]
 		l.SetEndpoints(t, "both")
 		waitRoutes(t, tor, "192.168.1.240/32")
@@ -90,25 +90,25 @@ func TestBGP(t *testing.T) {
 		l.Client.WaitFetch(t, vip)
 	})
 
-	lab.Step(t, "a legacy pool announces itself", func(t *testing.T) {
+	t.Run("a legacy pool announces itself", func(t *testing.T) {
 		l.Apply(t, object("v1alpha1 AddressPool", "old", "protocol: bgp, autoAssign: false, addresses: [198.51.100.0/24], bgpAdvertisements: [{communities: [gold]}]"))
 		l.CreateExpecting(t, inPool("old", "old"), "198.51.100.0")
 		waitRoutes(t, tor, "198.51.100.0/32", "a (64500,100) 100", "b (64500,100) 100")
 		waitRoutes(t, core, "198.51.100.0/32", "a (64500,100) 100")
 	})
 
-	lab.Step(t, "an edited alias changes the routes, and a deleted advertisement withdraws them", func(t *testing.T) {
+	t.Run("an edited alias changes the routes, and a deleted advertisement withdraws them", func(t *testing.T) {
 		l.Apply(t, object("Community", "names", "communities: [{name: gold, value: '64500:7'}]"))
 		waitRoutes(t, core, "198.51.100.0/32", "a (64500,7) 100")
 		l.Kubectl(t, "-n", namespace, "delete", "bgpadvertisement", "both", "--wait=false")
 		waitRoutes(t, tor, "192.168.1.240/32")
 	})
 
-	lab.Step(t, "validate sees what the controller serves", func(t *testing.T) {
+	t.Run("validate sees what the controller serves", func(t *testing.T) {
 		lab.WantText(t, l.CLI(t, "validate").OK(t), "PASS IPAddressPool metallb-system/wan", "WARN BGPPeer metallb-system/tor: spec.bfdProfile")
 	})
 
-	lab.Step(t, "the converted objects give the same addresses and routes", func(t *testing.T) {
+	t.Run("the converted objects give the same addresses and routes", func(t *testing.T) {
 		plan := l.CLI(t, "migrate", "--cluster", "--dry-run").OK(t)
 		lab.WantText(t, plan, "ServiceGroup purelb-system/wan", "BGPConfiguration purelb-system/default", "Secret metallb-system/md5",
 			"spec.peerPort: no equivalent", "large:64500:1:2", "spec.bfdProfile")

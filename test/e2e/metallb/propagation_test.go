@@ -109,7 +109,7 @@ func TestPropagation(t *testing.T) {
 	controller.WaitReady(t)
 	kubeconfig := lab.ReadFile(t, l.Kubeconfig)
 
-	lab.Step(t, "each flag installs only its own CRDs", func(t *testing.T) {
+	t.Run("each flag installs only its own CRDs", func(t *testing.T) {
 		lab.Eventually(t, "the CRD of MetalLBConfig", func() error {
 			_, err := kinds.MetalLBConfigs.In(f.Kube, "").List(t.Context())
 			return err
@@ -141,7 +141,7 @@ func TestPropagation(t *testing.T) {
 		holder.CableIn(t)
 	})
 
-	lab.Step(t, "drift is repaired", func(t *testing.T) {
+	t.Run("drift is repaired", func(t *testing.T) {
 		l.Kubectl(t, "-n", namespace, "patch", "ipaddresspool", "services", "--type=merge", "-p", `{"metadata":{"labels":{"a":"b"}},"spec":{"autoAssign":false}}`)
 		l.Kubectl(t, "-n", namespace, "delete", "l2advertisement", "services", "--wait=false")
 		waitPool(t, l.Cluster, "services", "is as it was", func(p *mlb.IPAddressPool) bool { return *p.Spec.AutoAssign && len(p.Labels) == 0 })
@@ -152,7 +152,7 @@ func TestPropagation(t *testing.T) {
 		})
 	})
 
-	lab.Step(t, "entries are pruned, and other people's objects are not touched", func(t *testing.T) {
+	t.Run("entries are pruned, and other people's objects are not touched", func(t *testing.T) {
 		l.Apply(t, object("IPAddressPool", "theirs", "addresses: [10.9.0.0/24]"))
 		f.configure(t, "managed-l2", "managed-cluster", poolEntries(services, "extra=10.1.0.0/24", "theirs=10.2.0.0/24"))
 		f.wait(t, "managed-l2", updated, "IPAddressPool metallb-system/theirs exists and was not created for this MetalLBConfig")
@@ -162,7 +162,7 @@ func TestPropagation(t *testing.T) {
 		f.wantPools(t, services+" theirs=10.9.0.0/24")
 	})
 
-	lab.Step(t, "an invalid spec changes nothing", func(t *testing.T) {
+	t.Run("an invalid spec changes nothing", func(t *testing.T) {
 		f.configure(t, "managed-l2", "managed-cluster", poolEntries("good=10.3.0.0/24", "bad=10.4.0.9-10.4.0.1"))
 		c := f.wait(t, "managed-l2", `spec.ipAddressPools[1].spec.addresses[0]: "10.4.0.9-10.4.0.1" runs backwards`, "nothing is propagated")
 		if got := c.Status.Objects.IPAddressPools; len(got) != 1 || got[0].Name != "services" {
@@ -173,7 +173,7 @@ func TestPropagation(t *testing.T) {
 		f.wait(t, "unlabelled", "cluster.sigs.k8s.io/cluster-name is missing", "nothing is propagated")
 	})
 
-	lab.Step(t, "a hung cluster delays no other", func(t *testing.T) {
+	t.Run("a hung cluster delays no other", func(t *testing.T) {
 		hung := l.Control.Listen(t, 7443)
 		defer hung.Close()
 		f.secret(t, "hung", "value", strings.Replace(kubeconfig, l.Server(), fmt.Sprintf("https://%s:7443", l.Control.IPv4), 1))
@@ -197,7 +197,7 @@ func TestPropagation(t *testing.T) {
 		})
 	})
 
-	lab.Step(t, "a kubeconfig may not run a program", func(t *testing.T) {
+	t.Run("a kubeconfig may not run a program", func(t *testing.T) {
 		trace := filepath.Join(t.TempDir(), "ran")
 		f.secret(t, "sly", "value", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
   clusters: [{name: c, cluster: {server: %q, insecure-skip-tls-verify: true}}],
@@ -209,7 +209,7 @@ func TestPropagation(t *testing.T) {
 		}
 	})
 
-	lab.Step(t, "the older config wins, and nothing is written without news", func(t *testing.T) {
+	t.Run("the older config wins, and nothing is written without news", func(t *testing.T) {
 		f.configure(t, "a-rival", "managed-cluster", poolEntries("rival=10.7.0.0/24"))
 		f.wait(t, "a-rival", `the older MetalLBConfig "managed-l2"`, "nothing is propagated")
 		versions := func() (all []string) {
@@ -232,21 +232,21 @@ func TestPropagation(t *testing.T) {
 		f.wantPools(t, services+" theirs=10.9.0.0/24")
 	})
 
-	lab.Step(t, "deleting a config leaves its objects", func(t *testing.T) {
+	t.Run("deleting a config leaves its objects", func(t *testing.T) {
 		lab.Must(t, kinds.MetalLBConfigs.In(f.Kube, project).Delete(t.Context(), "managed-l2", ""))
 		f.wait(t, "a-rival", updated, propagated)
 		f.wantPools(t, "rival=10.7.0.0/24 "+services+" theirs=10.9.0.0/24")
 		l.Client.WaitFetch(t, l.WaitAddresses(t, "web", 1)[0])
 	})
 
-	lab.Step(t, "migrate converts the ConfigMap of an old MetalLB", func(t *testing.T) {
+	t.Run("migrate converts the ConfigMap of an old MetalLB", func(t *testing.T) {
 		f.Apply(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: config, namespace: default},
   data: {config: "address-pools: [{name: default, protocol: layer2, addresses: [192.168.1.240/28]}]"}}`)
 		lab.WantText(t, f.CLI(t, "migrate", "--cluster", "--yes", "--node-subnet=192.168.0.0/22").OK(t), "ServiceGroup purelb-system/default")
 		lab.WantText(t, f.Kubectl(t, "-n", lab.Namespace, "get", "servicegroup", "default", "-o", "jsonpath={.spec.local.v4pools}"), "192.168.1.240-192.168.1.255", "192.168.0.0/22")
 	})
 
-	lab.Step(t, "the target may be this cluster", func(t *testing.T) {
+	t.Run("the target may be this cluster", func(t *testing.T) {
 		f.Install(t, "metallb")
 		f.configure(t, "own", "mgmt", "addressPools: [{name: old, labels: {tier: a}, spec: {protocol: layer2, addresses: [10.8.0.0/24]}}]")
 		f.wait(t, "own", updated, propagated)

@@ -114,7 +114,7 @@ func TestTakeover(t *testing.T) {
 		})
 	})
 
-	lab.Step(t, "orphaned webhooks are named, with commands that remove them", func(t *testing.T) {
+	t.Run("orphaned webhooks are named, with commands that remove them", func(t *testing.T) {
 		const fix = "kubectl delete validatingwebhookconfiguration metallb-webhook-configuration"
 		lab.WantText(t, l.CLI(t, "status").Stdout, "is orphaned", fix)
 		doctor := a.Spawn(t, lab.Command{Args: []string{"purelb", "doctor"}, Env: []string{"KUBECONFIG=" + l.Kubeconfig}})
@@ -131,7 +131,7 @@ func TestTakeover(t *testing.T) {
 		waitPool(t, l.Cluster, "huge", "caps its count", func(p *mlb.IPAddressPool) bool { return p.Status.AvailableIPv6 == math.MaxInt64 })
 	})
 
-	lab.Step(t, "annotations under both prefixes", func(t *testing.T) {
+	t.Run("annotations under both prefixes", func(t *testing.T) {
 		l.CreateExpecting(t, lab.Service{Name: "old", Annotations: map[string]string{oldPrefix + "address-pool": "kept"}}, "192.168.1.216")
 		l.CreateExpecting(t, lab.Service{Name: "new-wins", Annotations: map[string]string{oldPrefix + "address-pool": "kept", newPrefix + "address-pool": ""}}, "192.168.1.203")
 		l.CreateExpecting(t, lab.Service{Name: "exact", Families: lab.DualStack, Annotations: map[string]string{newPrefix + "loadBalancerIPs": "192.168.1.208, 2001:db8:1:0:1::8"}},
@@ -141,7 +141,7 @@ func TestTakeover(t *testing.T) {
 		l.WaitEvent(t, "at-odds", "AllocationFailed", `is in pool "lan"`)
 	})
 
-	lab.Step(t, "serviceAllocation and avoidBuggyIPs", func(t *testing.T) {
+	t.Run("serviceAllocation and avoidBuggyIPs", func(t *testing.T) {
 		l.Apply(t, object("IPAddressPool", "second", "addresses: [10.1.0.0/24], serviceAllocation: {priority: 9, namespaces: [shop]}")+
 			object("IPAddressPool", "first", "addresses: [10.0.0.255-10.0.1.1], avoidBuggyIPs: true, serviceAllocation: {priority: 1, namespaceSelectors: [{matchLabels: {team: retail}}]}"))
 		waitPool(t, l.Cluster, "first", "has one address", func(p *mlb.IPAddressPool) bool { return p.Status.AvailableIPv4 == 1 })
@@ -151,7 +151,7 @@ func TestTakeover(t *testing.T) {
 		l.WaitEvent(t, "outsider", "AllocationFailed", `does not allow namespace "default"`)
 	})
 
-	lab.Step(t, "a pool is announced only as its advertisements say", func(t *testing.T) {
+	t.Run("a pool is announced only as its advertisements say", func(t *testing.T) {
 		vip := addrs("10.0.1.1")[0]
 		l.WaitEvent(t, namespace+"/first", "NoEffect", "no advertisement covers")
 		if who := l.LAN.WhoHas(t, vip); len(who) > 0 {
@@ -171,7 +171,7 @@ func TestTakeover(t *testing.T) {
 		l.WaitHolder(t, addrs("10.1.0.0")[0], a, b)
 	})
 
-	lab.Step(t, "a bad edit keeps the last good version, also across restarts", func(t *testing.T) {
+	t.Run("a bad edit keeps the last good version, also across restarts", func(t *testing.T) {
 		l.Apply(t, object("IPAddressPool", "lan", "addresses: [192.168.1-200-192.168.1.209]")+
 			object("L2Advertisement", "lan", "nodeSelectors: [{matchExpressions: [{key: a, operator: Near}]}]"))
 		l.WaitEvent(t, namespace+"/lan", "ParseFailed", "spec.addresses[0]", "last good version")
@@ -196,7 +196,7 @@ func TestTakeover(t *testing.T) {
 		unchanged(t) // Most are now outside the shrunken pool.
 	})
 
-	lab.Step(t, "the shipped roles suffice for a MetalLBConfig, here with IPv6 outside every subnet", func(t *testing.T) {
+	t.Run("the shipped roles suffice for a MetalLBConfig, here with IPv6 outside every subnet", func(t *testing.T) {
 		f := fleet{l.Cluster, l.Cluster}
 		f.Kubectl(t, "create", "namespace", project)
 		f.secret(t, "self", "value", lab.ReadFile(t, l.Kubeconfig))
@@ -208,7 +208,7 @@ func TestTakeover(t *testing.T) {
 		l.Client.WaitFetch(t, l.CreateExpecting(t, far, "2001:db8:77::10")[0])
 	})
 
-	lab.Step(t, "MetalLB's CRD, which drops our condition, causes no writes", func(t *testing.T) {
+	t.Run("MetalLB's CRD, which drops our condition, causes no writes", func(t *testing.T) {
 		lab.Eventually(t, "a quiet spell", func() error {
 			writes := slices.DeleteFunc(l.Writes(t, time.Now().Add(-2500*time.Millisecond)), func(r lab.Request) bool { return r.Namespace != namespace })
 			if len(writes) > 0 {

@@ -50,7 +50,7 @@ func TestV1Cluster(t *testing.T) {
 		firstConfig <- live.Current()
 	}()
 
-	lab.Step(t, "the daemons change nothing", func(t *testing.T) {
+	t.Run("the daemons change nothing", func(t *testing.T) {
 		start := time.Now()
 		for _, command := range []string{"controller", "all"} {
 			c.wantRefusal(t, command)
@@ -62,7 +62,7 @@ func TestV1Cluster(t *testing.T) {
 		c.waitAnswering(t, true)
 	})
 
-	lab.Step(t, "nothing changes without consent", func(t *testing.T) {
+	t.Run("nothing changes without consent", func(t *testing.T) {
 		lab.WantText(t, c.CLI(t, "migrate", "--cluster", "--dry-run", "--backup", backup).OK(t),
 			"ServiceGroup default/routed becomes v2, remote\n", "ServiceGroup purelb/default becomes v2, local, in namespace purelb-system",
 			"Delete Deployment purelb/allocator;", "namespace purelb is left")
@@ -88,7 +88,7 @@ func TestV1Cluster(t *testing.T) {
 		}
 	})
 
-	lab.Step(t, "a resumed run follows or refuses each flag", func(t *testing.T) {
+	t.Run("a resumed run follows or refuses each flag", func(t *testing.T) {
 		resume := func(flags ...string) []string {
 			return append([]string{"migrate", "--cluster", "--yes", "--wait", "1ms"}, flags...)
 		}
@@ -133,7 +133,7 @@ func TestV1Cluster(t *testing.T) {
 		c.wantAddresses(t)
 	})
 
-	lab.Step(t, "a daemon that waited starts with the pools", func(t *testing.T) {
+	t.Run("a daemon that waited starts with the pools", func(t *testing.T) {
 		select {
 		case cfg := <-firstConfig:
 			if cfg.Pool("default") == nil || len(cfg.Objects.LBNodeAgents) == 0 {
@@ -144,7 +144,7 @@ func TestV1Cluster(t *testing.T) {
 		}
 	})
 
-	lab.Step(t, "only what was PureLB's is gone", func(t *testing.T) {
+	t.Run("only what was PureLB's is gone", func(t *testing.T) {
 		state := c.state(t)
 		lab.WantText(t, state, "servicegroups.purelb.io stored=[v2]", "lbnodeagents.purelb.io stored=[v2]",
 			"purelb.io/v2 ServiceGroup purelb-system/default", `"labels":{"site":"edge"}`, `"remote":{"v4pools":[`, `"localInterface":"^eth0$"`,
@@ -160,7 +160,7 @@ func TestV1Cluster(t *testing.T) {
 		c.Kubectl(t, "apply", "--server-side", "--force-conflicts", "-f", converted)
 	})
 
-	lab.Step(t, "a rollback refuses the wrong file", func(t *testing.T) {
+	t.Run("a rollback refuses the wrong file", func(t *testing.T) {
 		text, err := os.ReadFile(backup)
 		lab.Must(t, err)
 		for content, want := range map[string]string{
@@ -188,7 +188,7 @@ func TestV1Cluster(t *testing.T) {
 		c.startOldAgents(t)
 	})
 
-	lab.Step(t, "a NetBox group moves with its token, and a lost address is reported", func(t *testing.T) {
+	t.Run("a NetBox group moves with its token, and a lost address is reported", func(t *testing.T) {
 		c.applyObjects(t, `
 {apiVersion: purelb.io/v1, kind: ServiceGroup, metadata: {name: ipam, namespace: default},
  spec: {netbox: {url: "https://netbox.example.com/", tenant: edge, aggregation: default}}}
@@ -219,7 +219,7 @@ func TestV1Cluster(t *testing.T) {
 		c.wantState(t, v1)
 	})
 
-	lab.Step(t, "the manual procedure works", func(t *testing.T) {
+	t.Run("the manual procedure works", func(t *testing.T) {
 		converted := c.convert(t, c.Kubectl(t, "get", "servicegroups,lbnodeagents", "-A", "-o", "yaml", "--cache-dir", dir))
 		c.Kubectl(t, "delete", "crd", "servicegroups.purelb.io", "lbnodeagents.purelb.io")
 		c.Apply(t, c.CLI(t, "manifests", "--no-daemonset").OK(t))
@@ -264,14 +264,14 @@ func TestTakeoverFromV2(t *testing.T) {
 		c.wantState(t, before)
 	})
 
-	lab.Step(t, "the older schema serves new Services", func(t *testing.T) {
+	t.Run("the older schema serves new Services", func(t *testing.T) {
 		c.CreateService(t, lab.Service{Name: "new", Edit: func(svc *corev1.Service) { svc.Spec.LoadBalancerClass = new("purelb.io/purelbv2") }})
 		c.WaitHolder(t, c.WaitAddresses(t, "new", 1)[0])
 		c.wantAddresses(t)
 		lab.WantText(t, c.CLI(t, "validate", "--own-routing", "--strict").OK(t), "Result: 0 FAIL, 0 WARN")
 	})
 
-	lab.Step(t, "the old workloads are retired, and come back", func(t *testing.T) {
+	t.Run("the old workloads are retired, and come back", func(t *testing.T) {
 		c.wantFailure(t, []string{"migrate", "--cluster", "--dry-run", "--image", "localhost/purelb:1", "-n", "other"}, "give --namespace purelb-system")
 		migration := c.spawn(t, c.Kubeconfig, "--cluster", "--yes", "--backup", backup)
 		c.endOldPods(t)
@@ -286,7 +286,7 @@ func TestTakeoverFromV2(t *testing.T) {
 		c.wantState(t, before)
 	})
 
-	lab.Step(t, "the CRDs can then be upgraded", func(t *testing.T) {
+	t.Run("the CRDs can then be upgraded", func(t *testing.T) {
 		c.Apply(t, c.CLI(t, "manifests", "--no-daemonset").OK(t))
 		// Without its version, since the controller may write the status meanwhile.
 		routed := regexp.MustCompile(`(?m)^  resourceVersion: .*\n`).ReplaceAllString(c.Kubectl(t, "get", "servicegroup", "routed", "-o", "yaml"), "")
@@ -294,8 +294,8 @@ func TestTakeoverFromV2(t *testing.T) {
 		c.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=60s", "servicegroup/routed")
 	})
 
-	lab.Step(t, "validate checks the cluster", func(t *testing.T) { checkLiveValidation(t, c) })
-	lab.Step(t, "validate -f agrees with the API server", func(t *testing.T) { checkAgreement(t, c) })
+	t.Run("validate checks the cluster", func(t *testing.T) { checkLiveValidation(t, c) })
+	t.Run("validate -f agrees with the API server", func(t *testing.T) { checkAgreement(t, c) })
 }
 
 // adopted reports whether the new agents have recorded every local address as theirs, where it was.

@@ -6,7 +6,10 @@ package operator
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/netip"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -67,8 +70,13 @@ func TestCommands(t *testing.T) {
 	c.StartAll(t, "agent", "--lease-duration=4s")
 
 	t.Run("a healthy cluster", func(t *testing.T) { c.healthy(t, vip) })
+	t.Run("filters and mistakes", c.filters)
+	t.Run("drain", func(t *testing.T) { c.drain(t, vip) })
+	t.Run("dashboard", c.dashboard)
 	t.Run("bgp", c.bgp)
 	t.Run("doctor", c.doctor)
+	t.Run("doctor with few rights", c.doctorRights)
+	t.Run("doctor beside a rival", c.doctorRivals)
 	t.Run("inspect", c.causes)
 	t.Run("a stopped agent", func(t *testing.T) {
 		holder := c.WaitHolder(t, vip)
@@ -93,6 +101,9 @@ func (c cluster) healthy(t *testing.T, vip netip.Addr) {
 	c.says(t, "election --check", 0, "192.168.1.0/24 node-a,node-b,node-c")
 	c.says(t, "version", 0, "CRDs: purelb.io/v2", "Version Consistency: OK")
 	c.says(t, "dashboard", 0, "Overall: OK", "NAMESPACE SERVICE", "SERVICEGROUP")
+}
+
+func (c cluster) filters(t *testing.T) {
 	for _, command := range []string{"services --problems", "services --ip 192.168.1.250", "services --pool other", "services -n kube-system"} {
 		if out := c.says(t, command+" -o json", 0); strings.TrimSpace(out) != "[]" {
 			t.Errorf("%s: %s", command, out)
@@ -104,7 +115,10 @@ func (c cluster) healthy(t *testing.T, vip netip.Addr) {
 	} {
 		c.says(t, command, 1, want)
 	}
+}
 
+func (c cluster) drain(t *testing.T, vip netip.Addr) {
+	holder := c.WaitHolder(t, vip)
 	var moves []overview.Move
 	if err := yaml.UnmarshalStrict([]byte(c.says(t, "election -o yaml --simulate-drain "+holder.Name, 0)), &moves); err != nil || len(moves) != 1 {
 		t.Fatalf("moves = %v, %v", moves, err)
@@ -126,6 +140,35 @@ func (c cluster) healthy(t *testing.T, vip netip.Addr) {
 	}
 }
 
+// dashboard runs on a terminal with the daemons' identity, whose requests the API server logs.
+func (c cluster) dashboard(t *testing.T) {
+	start := time.Now()
+	p := c.Client.Start(t, "script", "-qfc", "exec purelb dashboard --interval 100ms --kubeconfig "+filepath.Join(filepath.Dir(c.Kubeconfig), "purelb.kubeconfig"), "/dev/null")
+	frames := func(want int) {
+		lab.Eventually(t, "frames", func() error {
+			if n := strings.Count(p.Log(), "Overall:"); n < want {
+				return fmt.Errorf("%d of %d in %s", n, want, p.Log())
+			}
+			return nil
+		})
+	}
+	frames(2)
+	c.CreateService(t, lab.Service{Name: "later"})
+	p.WaitLog(t, "later")
+	frames(10)
+	reads := map[string]int{}
+	for _, r := range c.Requests(t, start) {
+		if r.From == c.Client.IPv4 && (r.Verb == "list" || r.Verb == "watch") {
+			reads[r.Resource]++
+		}
+	}
+	p.Stop(t)
+	if reads["services"] == 0 || slices.Max(slices.Collect(maps.Values(reads))) > 4 {
+		t.Errorf("ten frames took these lists and ended watches: %v", reads)
+	}
+	c.Kubectl(t, "delete", "service", "later")
+}
+
 func (c cluster) bgp(t *testing.T) {
 	c.Apply(t, group("routed", "remote", "172.31.0.1-172.31.0.9", "172.31.0.0/24")+`---
 {apiVersion: bgp.purelb.io/v1, kind: BGPConfiguration, metadata: {namespace: purelb-system, name: default},
@@ -145,35 +188,43 @@ func (c cluster) bgp(t *testing.T) {
 	c.says(t, "status", 0, "BGP: 3/3 sessions established")
 }
 
+// doctorSays runs a command on the first node.
+func (c cluster) doctorSays(t *testing.T, code int, args []string, words ...string) {
+	t.Helper()
+	if err := match(c.Nodes[0].Exec(t, lab.Command{Args: args, Env: []string{"KUBECONFIG=" + c.Kubeconfig}}), code, words...); err != nil {
+		t.Error(err)
+	}
+}
+
 func (c cluster) doctor(t *testing.T) {
 	n := c.Nodes[0]
-	doctor := func(code int, args []string, words ...string) {
-		t.Helper()
-		if err := match(n.Exec(t, lab.Command{Args: args, Env: []string{"KUBECONFIG=" + c.Kubeconfig}}), code, words...); err != nil {
-			t.Error(err)
-		}
-	}
 	start, before := time.Now(), n.Run(t, "ip", "-brief", "address")
-	doctor(0, []string{"purelb", "doctor"}, "PASS API", "PASS RBAC", "PASS Capabilities", "PASS Interfaces: eth0", "PASS Rivals", "WARN kube-proxy")
-	doctor(1, []string{"purelb", "doctor", "--node-name", "typo"}, `FAIL Node: there is no Node "typo" Fix: set --node-name`)
-	doctor(1, []string{"purelb", "doctor", "--kubeconfig", "/no/such"}, "FAIL API", "PASS Interfaces")
-	doctor(1, []string{"setpriv", "--bounding-set=-net_raw", "--inh-caps=-all", "--ambient-caps=-all", "purelb", "doctor"}, "FAIL Capabilities", "CAP_NET_RAW")
+	c.doctorSays(t, 0, []string{"purelb", "doctor"}, "PASS API", "PASS RBAC", "PASS Capabilities", "PASS Interfaces: eth0", "PASS Rivals", "WARN kube-proxy")
+	c.doctorSays(t, 1, []string{"purelb", "doctor", "--node-name", "typo"}, `FAIL Node: there is no Node "typo" Fix: set --node-name`)
+	c.doctorSays(t, 1, []string{"purelb", "doctor", "--kubeconfig", "/no/such"}, "FAIL API", "PASS Interfaces")
+	c.doctorSays(t, 1, []string{"setpriv", "--bounding-set=-net_raw", "--inh-caps=-all", "--ambient-caps=-all", "purelb", "doctor"}, "FAIL Capabilities", "CAP_NET_RAW")
+	if after := n.Run(t, "ip", "-brief", "address"); after != before {
+		t.Errorf("doctor changed the host in %s:\n%s\n%s", time.Since(start), before, after)
+	}
+}
 
+func (c cluster) doctorRights(t *testing.T) {
+	n := c.Nodes[0]
 	weak, _ := c.NewAccount(t, "default", "nobody")
-	doctor(1, []string{"purelb", "doctor", "--kubeconfig", weak}, "FAIL RBAC", "patch services/status", "purelb kubeconfig")
+	c.doctorSays(t, 1, []string{"purelb", "doctor", "--kubeconfig", weak}, "FAIL RBAC", "patch services/status", "purelb kubeconfig")
 	c.Kubectl(t, "create", "clusterrolebinding", "agent-only", "--clusterrole=purelb", "--serviceaccount=default:nobody")
 	c.Kubectl(t, "create", "rolebinding", "agent-only", "-n", lab.Namespace, "--role=purelb", "--serviceaccount=default:nobody")
 	lab.Eventually(t, "an agent's rights to do", func() error {
 		return match(n.Exec(t, lab.Command{Args: []string{"purelb", "doctor", "--kubeconfig", weak}}), 0, "WARN RBAC", "do for an agent")
 	})
-	if after := n.Run(t, "ip", "-brief", "address"); after != before {
-		t.Errorf("doctor changed the host in %s:\n%s\n%s", time.Since(start), before, after)
-	}
+}
 
+func (c cluster) doctorRivals(t *testing.T) {
+	n := c.Nodes[0]
 	n.Run(t, "ip", "link", "add", "kube-ipvs0", "type", "bridge")
 	c.Apply(t, `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: svclb-web, namespace: kube-system},
  spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}}}}`)
-	doctor(1, []string{"purelb", "doctor"}, "FAIL kube-proxy", "strictARP", "FAIL Rivals", "--disable=servicelb")
+	c.doctorSays(t, 1, []string{"purelb", "doctor"}, "FAIL kube-proxy", "strictARP", "FAIL Rivals", "--disable=servicelb")
 	c.says(t, "status", 1, "Overall: WARNING", "ServiceLB")
 	n.Run(t, "ip", "link", "delete", "kube-ipvs0")
 }
@@ -205,7 +256,7 @@ func (c cluster) causes(t *testing.T) {
 		"class": {"NOT OURS", `"example.com/lb"`, "Fix:"},
 		"empty": {"NO ENDPOINTS", "selector"},
 	} {
-		c.says(t, "inspect default/"+name, 1, words...)
+		t.Run(name, func(t *testing.T) { c.says(t, "inspect default/"+name, 1, words...) })
 	}
 	c.says(t, "services --problems", 1, "PENDING")
 	c.says(t, "pools", 0, "ServiceGroup purelb-system/bad, spec.local.v4pool.pool")
