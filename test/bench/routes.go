@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"net/netip"
 	"time"
 
 	"purelb/test/lab"
@@ -11,46 +12,48 @@ import (
 
 func init() { register(scenario{name: "failover/million-routes", run: benchRoutes}) }
 
-// benchRoutes measures one successor twice: as the lab makes it, and with a full routing table and a pod that starts
-// every 2 s. It runs only the agent, so that its memory does not depend on whether it leads.
+// benchRoutes gives a node two addresses, each with its own successor, so that one loss of power times both. One
+// successor is as the lab makes it. The other has a full routing table, and a pod that starts every 2 s.
 func benchRoutes(b *bench) {
 	f := &failoverLab{Lab: lab.New(b, lab.Options{}), b: b}
-	victim, successor := f.Nodes[0], f.Nodes[1]
+	victim, plain, loaded := f.Nodes[0], f.Nodes[1], f.Nodes[2]
 	f.Apply(b, lab.DefaultGroup)
-	f.Nodes[2].Purelb.Start(b, "all")
-	victim.Purelb.Start(b, "agent")
-	successor.Purelb.Start(b, "agent")
-	successor.Purelb.WaitReady(b)
-	f.CreateService(b, lab.Service{Name: "web", Local: true, On: []*lab.Node{victim}})
-	addrs := f.WaitAddresses(b, "web", 1)
-
-	measure := func() (gap time.Duration, peak figure) {
-		rounds := b.size(15, 1)
-		for range rounds {
-			f.SetEndpoints(b, "web", victim)
-			f.waitAllOn(addrs, func(holder string) bool { return holder == victim.Name })
-			f.SetEndpoints(b, "web", victim, successor)
-			f.WaitStandbys(b, victim, addrs...)
-			// A gap falls anywhere within one probe interval, so a mean is steadier than a median.
-			gap += f.cutPower(victim, addrs, addrs...).gaps[0] / time.Duration(rounds)
-			f.boot(victim)
-		}
-		return gap, figure{float64(successor.Purelb.Usage(b).Peak) / (1 << 20), "MiB"}
+	f.Control.Purelb.Start(b, "controller") // A node that led would use more memory.
+	f.StartAll(b, "agent")
+	var addrs []netip.Addr
+	for _, successor := range f.Others(victim) {
+		f.CreateService(b, lab.Service{Name: successor.Name, Local: true, On: []*lab.Node{victim}})
+		addrs = append(addrs, f.WaitAddresses(b, successor.Name, 1)...)
 	}
-	fewGap, fewPeak := measure()
-
 	count := b.size(1_000_000, 20_000)
-	defer successor.ChurnPods(b).Kill(b)
-	successor.AddRoutes(b, count)
-	flooded := figure{float64(successor.Purelb.Usage(b).Peak) / (1 << 20), "MiB"}
-	successor.Purelb.Restart(b)
-	manyGap, manyPeak := measure()
-	manyPeak.value = max(manyPeak.value, flooded.value)
+	defer loaded.ChurnPods(b).Kill(b)
+	loaded.AddRoutes(b, count)
 
-	b.note("Client's gap on power loss, with a few routes", milliseconds(fewGap))
-	b.note(fmt.Sprintf("With %d routes and a new pod every 2 s", count), milliseconds(manyGap))
-	b.report("The second to the first", ratio(manyGap, fewGap), atMost(1.1))
-	b.note("The agent's peak memory, with a few routes", fewPeak)
-	b.note(fmt.Sprintf("While %d routes are added, and after", count), manyPeak)
-	b.report("The second to the first", figure{manyPeak.value / fewPeak.value, "x"}, atMost(1.1))
+	// A gap ends anywhere within one probe interval, so it takes the mean of many to show a tenth.
+	rounds := b.size(30, 2)
+	var plainGap, loadedGap time.Duration
+	var plainPeak, loadedPeak int
+	for round := range rounds {
+		if round == rounds/2 { // The first agent saw the routes arrive, and the second finds them there.
+			plain.Purelb.Restart(b)
+			loaded.Purelb.Restart(b)
+		}
+		for i, successor := range f.Others(victim) {
+			f.SetEndpoints(b, successor.Name, victim)
+			f.waitAllOn(addrs[i:i+1], func(holder string) bool { return holder == victim.Name })
+			f.SetEndpoints(b, successor.Name, victim, successor)
+		}
+		f.WaitStandbys(b, victim, addrs...)
+		gaps := f.cutPower(victim, addrs, addrs...).gaps
+		plainGap, loadedGap = plainGap+gaps[0], loadedGap+gaps[1]
+		plainPeak, loadedPeak = max(plainPeak, plain.Purelb.Usage(b).Peak), max(loadedPeak, loaded.Purelb.Usage(b).Peak)
+		f.boot(victim)
+	}
+
+	b.note("Client's mean gap on power loss, with a few routes", milliseconds(plainGap/time.Duration(rounds)))
+	b.note(fmt.Sprintf("With %d routes and a new pod every 2 s", count), milliseconds(loadedGap/time.Duration(rounds)))
+	b.report("The second to the first", ratio(loadedGap, plainGap), atMost(1.1))
+	b.note("The agent's peak memory, with a few routes", figure{float64(plainPeak) / (1 << 20), "MiB"})
+	b.note(fmt.Sprintf("With %d routes", count), figure{float64(loadedPeak) / (1 << 20), "MiB"})
+	b.report("The second to the first", figure{float64(loadedPeak) / float64(plainPeak), "x"}, atMost(1.1))
 }
