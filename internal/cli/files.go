@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -26,6 +27,12 @@ func filePaths(c *cli.Context) ([]string, error) {
 		return nil, errors.New("-f is given an empty path: name a file, a directory or -")
 	}
 	return paths, nil
+}
+
+// readFiles keeps the heap close to what is in use, since parsing makes much garbage.
+func readFiles(c *cli.Context, paths []string) ([]*manifest.Document, []manifest.Problem) {
+	debug.SetGCPercent(30)
+	return manifest.Read(paths, c.App.Reader)
 }
 
 func printProblems(w io.Writer, prefix string, problems []manifest.Problem) {

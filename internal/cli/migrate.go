@@ -163,7 +163,7 @@ func migrateFiles(c *cli.Context, paths []string) error {
 		}
 		return n
 	})
-	documents, problems := manifest.Read(paths, c.App.Reader)
+	documents, problems := readFiles(c, paths)
 	conversion := migrate.Files(documents, problems, paths, c.String("namespace"), network)
 	if surveyErr != nil {
 		return fmt.Errorf("cannot read the nodes' subnets: %w; give --node-subnet or --offline", surveyErr)

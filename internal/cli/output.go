@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
+	"unicode/utf16"
 
 	"github.com/urfave/cli/v2"
 	"sigs.k8s.io/yaml"
@@ -16,24 +19,38 @@ func outputFlag() cli.Flag {
 
 // writeData writes value as JSON or YAML, or calls table, as --output says.
 func writeData[T any](c *cli.Context, value T, table func(io.Writer)) error {
-	switch format := c.String("output"); format {
-	case "table":
+	format := c.String("output")
+	if format == "table" {
 		table(c.App.Writer)
 		return nil
-	case "json":
-		encoder := json.NewEncoder(c.App.Writer)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(value)
-	case "yaml":
-		text, err := yaml.Marshal(value)
-		if err == nil {
-			_, err = c.App.Writer.Write(text)
-		}
-		return err
-	default:
+	}
+	if format != "json" && format != "yaml" {
 		return fmt.Errorf("--output %q is not known: use table, json or yaml", format)
 	}
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	text := unprintable.ReplaceAllFunc(encoded.Bytes(), escapeRune)
+	// The YAML library would undo some of those escapes. JSON is YAML too, so it then stays as it is.
+	if err == nil && format == "yaml" && len(text) == encoded.Len() {
+		text, err = yaml.JSONToYAML(text)
+	}
+	if err == nil {
+		_, err = c.App.Writer.Write(text)
+	}
+	return err
+}
+
+// unprintable matches what a terminal would act on or hide, and encoding/json leaves as it is.
+var unprintable = regexp.MustCompile(`[\x7f-\x9f\p{Cf}]`)
+
+func escapeRune(char []byte) (escaped []byte) {
+	for _, unit := range utf16.Encode(bytes.Runes(char)) {
+		escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+	}
+	return escaped
 }
 
 // errReported ends a command that has already printed what is wrong.

@@ -78,18 +78,21 @@ func (t *table) row(values ...any) {
 	t.cells = append(t.cells, cells)
 }
 
+// maxColumnWidth keeps one long cell from widening every row.
+const maxColumnWidth = 80
+
 // table lines the columns up itself, since text/tabwriter would count the colour codes.
 func (s screen) table(t *table) {
 	widths := make([]int, len(t.cells[0]))
 	for _, row := range t.cells {
 		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+			widths[i] = max(widths[i], min(utf8.RuneCountInString(cell), maxColumnWidth))
 		}
 	}
 	for r, row := range t.cells {
 		var b strings.Builder
 		for i, cell := range row {
-			padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)+3)
+			padding := strings.Repeat(" ", max(widths[i]-utf8.RuneCountInString(cell), 0)+3)
 			if v, ok := t.verdicts[[2]int{r, i}]; ok {
 				cell = s.paint(v)
 			}

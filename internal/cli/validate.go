@@ -64,7 +64,7 @@ func validateFiles(c *cli.Context, paths []string) error {
 	if c.IsSet("namespace") {
 		options.Namespace = c.String("namespace")
 	}
-	documents, problems := manifest.Read(paths, c.App.Reader)
+	documents, problems := readFiles(c, paths)
 	r := validate.Input(documents, problems, paths, options)
 	if c.Bool("strict") {
 		r.Problems, r.Warnings = append(r.Problems, r.Warnings...), nil

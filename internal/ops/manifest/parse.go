@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -165,6 +166,9 @@ func parseTree(text string) (*yaml.Node, error) {
 
 // add reads one YAML document or, if data is given, one JSON value whose layout is that of text.
 func (p *parser) add(text string, firstLine int, data []byte) {
+	if len(text) > 1<<20 { // The parsers hold 25 times a long List's text at once, so garbage must not add to that.
+		defer debug.SetGCPercent(debug.SetGCPercent(4))
+	}
 	root, err := parseTree(text)
 	if err != nil && data == nil {
 		p.refuse(syntaxProblem(text, firstLine, err))

@@ -7,9 +7,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"purelb/election"
 	"purelb/internal/base"
+	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 )
@@ -25,6 +27,11 @@ var (
 	noAgent = finding("NoAgent", "run `purelb all` or `purelb agent` on each node, or `purelb doctor` where one is running",
 		"no agent has a live Lease, so nothing is announced")
 )
+
+func beingDeleted(svc *corev1.Service) Finding {
+	return finding("Deleting", "start the controller that owns each finalizer; if it is gone for good and has nothing to free, remove the finalizer with `kubectl edit`",
+		"the Service is being deleted, and waits for the finalizers [%s]", strings.Join(svc.Finalizers, ", "))
+}
 
 func notOurs(svc *corev1.Service) Finding {
 	switch {
@@ -126,7 +133,7 @@ func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 	a.Candidates = s.table.Candidates(a.IP)
 	for _, h := range marks.Holders(svc) {
 		if h.Addr == a.IP {
-			a.Holder, a.Interface = h.Node, h.Interface
+			a.Holder, a.Interface = safetext.Clip(h.Node, validation.DNS1123SubdomainMaxLength), safetext.Short(h.Interface)
 		}
 	}
 	for _, m := range s.Members {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 )
@@ -54,7 +55,7 @@ func (s *Snapshot) Inspect(ctx context.Context, client *kube.Client, namespace, 
 	svc := s.services[i]
 	req, _ := marks.ReadRequest(svc)
 	in := &Inspection{
-		Service: s.service(svc), Request: req.Fingerprint(), TrafficPolicy: string(svc.Spec.ExternalTrafficPolicy),
+		Service: s.service(svc), Request: safetext.Clip(req.Fingerprint(), maxMessage), TrafficPolicy: string(svc.Spec.ExternalTrafficPolicy),
 		Endpoints: []Endpoint{}, Events: []Event{},
 	}
 	for _, e := range s.Endpoints[kube.Key(svc)] {

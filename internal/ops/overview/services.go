@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 )
@@ -20,6 +21,7 @@ const (
 	StateNoEndpoints = "NO ENDPOINTS"
 	StateNoRoute     = "NOT ADVERTISED"
 	StateWarning     = "WARNING"
+	StateDeleting    = "DELETING"
 	StateNotOurs     = "NOT OURS"
 )
 
@@ -66,8 +68,12 @@ func (s Service) Nodes() []string {
 	return slices.Compact(nodes)
 }
 
+// maxMessage bounds a finding, which may quote whatever a Service's owner wrote.
+const maxMessage = 2000
+
 // add records a problem. The first gives the state, and any other overrides a mere warning.
 func (s *Service) add(state string, f Finding) {
+	f.Message, f.Fix = safetext.Clip(f.Message, maxMessage), safetext.Clip(f.Fix, maxMessage)
 	if s.Status == StateOK || s.Status == StateWarning {
 		s.Status = state
 	}
@@ -98,6 +104,9 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 	for _, addr := range marks.StatusAddresses(svc) {
 		out.Addresses = append(out.Addresses, Address{IP: addr})
 	}
+	if svc.DeletionTimestamp != nil {
+		out.add(StateDeleting, beingDeleted(svc))
+	}
 	switch {
 	case s.Config.Claims(svc):
 		req, _ := marks.ReadRequest(svc) // A bad request shows among the allocation's problems.
@@ -118,6 +127,7 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 		out.add(StateNotOurs, notOurs(svc))
 		return out
 	}
+	out.Pool, out.Type, out.SharingKey = safetext.Clip(out.Pool, maxMessage/4), safetext.Short(out.Type), safetext.Short(out.SharingKey)
 	if len(out.Addresses) > 0 && len(s.Endpoints[kube.Key(svc)]) == 0 {
 		out.add(StateNoEndpoints, noEndpoints)
 	}

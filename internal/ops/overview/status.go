@@ -3,6 +3,7 @@ package overview
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"purelb/election"
 )
@@ -78,9 +79,23 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 		}
 	}
 	out.Problems = slices.Concat(out.Problems, rivals, pools.Problems, agents.Problems, sessions.Problems)
-	if bad := out.Services.Total - out.Services.Good; bad > 0 {
-		out.Problems = append(out.Problems, finding("Services", "`purelb services --problems` lists them, and `purelb inspect` explains each", "Services with a problem: %d", bad))
+	if bad := slices.DeleteFunc(services, well); len(bad) > 0 {
+		out.Problems = append(out.Problems, servicesAtFault(bad)...)
 	}
 	out.Problems, out.OK = append([]Finding{}, out.Problems...), len(out.Problems) == 0
 	return out
+}
+
+// servicesAtFault names the first few Services, each with its state.
+func servicesAtFault(bad []Service) []Finding {
+	const named = 10
+	var names []string
+	for _, svc := range bad[:min(len(bad), named)] {
+		names = append(names, fmt.Sprintf("%s/%s (%s)", svc.Namespace, svc.Name, svc.Status))
+	}
+	if len(bad) > named {
+		names = append(names, fmt.Sprintf("and %d more", len(bad)-named))
+	}
+	return []Finding{finding("Services", "`purelb services --problems` lists them, and `purelb inspect` explains each",
+		"Services with a problem: %d: %s", len(bad), strings.Join(names, ", "))}
 }

@@ -78,6 +78,8 @@ func TestCommands(t *testing.T) {
 	t.Run("doctor with few rights", c.doctorRights)
 	t.Run("doctor beside a rival", c.doctorRivals)
 	t.Run("inspect", c.causes)
+	t.Run("hostile text", c.hostileText)
+	t.Run("a Service that is being deleted", c.deleting)
 	t.Run("a stopped agent", func(t *testing.T) {
 		holder := c.WaitHolder(t, vip)
 		holder.Purelb.Stop(t)
@@ -264,4 +266,25 @@ func (c cluster) causes(t *testing.T) {
 	if err := json.Unmarshal([]byte(c.says(t, "inspect default/empty -o json", 1)), &in); err != nil || in.Problems[0].Code != "NoEndpoints" {
 		t.Errorf("as JSON: %+v, %v", in, err)
 	}
+}
+
+func (c cluster) hostileText(t *testing.T) {
+	c.service(t, "huge", "allow-shared-ip", "\u009b\u202e"+strings.Repeat("x", 250_000))
+	for _, command := range []string{"services", "services -o json", "services -o yaml", "inspect huge -o json", "dashboard"} {
+		out := c.CLI(t, strings.Fields(command)...).Stdout
+		if len(out) > 30_000 || strings.ContainsAny(out, "\u009b\u202e") || !strings.Contains(out, "huge") {
+			t.Errorf("%s printed %d bytes: %.2000q", command, len(out), out)
+		}
+	}
+	var in overview.Inspection
+	if err := yaml.Unmarshal([]byte(c.CLI(t, "inspect", "huge", "-oyaml").Stdout), &in); err != nil || !strings.HasPrefix(in.SharingKey, "\u009b\u202ex") {
+		t.Errorf("the key reads back as %q, %v", in.SharingKey, err)
+	}
+}
+
+func (c cluster) deleting(t *testing.T) {
+	c.CreateService(t, lab.Service{Name: "a-doomed", Edit: func(s *corev1.Service) { s.Finalizers = []string{"example.com/hold"} }})
+	c.Kubectl(t, "delete", "service", "a-doomed", "--wait=false")
+	c.says(t, "inspect a-doomed", 1, "DELETING", "being deleted", "example.com/hold")
+	c.says(t, "status", 1, "default/a-doomed (DELETING)")
 }
