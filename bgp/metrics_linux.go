@@ -13,6 +13,9 @@ var (
 	sessionDrops     = prometheus.NewDesc("purelb_bgp_session_drops_total", "Times that an established session with the peer was lost.", []string{"peer"}, nil)
 	prefixesSent     = prometheus.NewDesc("purelb_bgp_prefixes_sent", "Prefixes advertised to the peer.", []string{"peer"}, nil)
 	prefixesReceived = prometheus.NewDesc("purelb_bgp_prefixes_received", "Prefixes that the peer has sent.", []string{"peer"}, nil)
+	bfdUp            = prometheus.NewDesc("purelb_bgp_bfd_up", "1 if the BFD session with the peer is up.", []string{"peer"}, nil)
+	bfdDrops         = prometheus.NewDesc("purelb_bgp_bfd_drops_total", "Times that the BFD session with the peer failed.", []string{"peer"}, nil)
+	outbiddingMED    = prometheus.NewDesc("purelb_bgp_outbidding_med", "The MED that outbidding gives this node's routes, or 0.", nil, nil)
 	localRoutes      = prometheus.NewDesc("purelb_bgp_local_routes", "Routes that this node originates.", nil, nil)
 	exportedRoutes   = prometheus.NewDesc("purelb_bgp_exported_routes", "Learned routes installed in the kernel.", nil, nil)
 )
@@ -23,13 +26,17 @@ type metrics struct{ last atomic.Pointer[sample] }
 
 type sample struct {
 	status *bgpv1.NodeStatus
-	drops  map[string]int
+	drops  map[string]dropCounts
+	med    uint32
 }
+
+// dropCounts counts the lost sessions with one peer.
+type dropCounts struct{ bgp, bfd int }
 
 func (m *metrics) set(s *sample) { m.last.Store(s) }
 
 func (m *metrics) Describe(ch chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{sessionUp, sessionDrops, prefixesSent, prefixesReceived, localRoutes, exportedRoutes} {
+	for _, d := range []*prometheus.Desc{sessionUp, sessionDrops, prefixesSent, prefixesReceived, bfdUp, bfdDrops, outbiddingMED, localRoutes, exportedRoutes} {
 		ch <- d
 	}
 }
@@ -50,16 +57,18 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 			byAddress[n.Address] = n
 		}
 	}
+	oneIf := map[bool]int64{true: 1}
 	for _, n := range byAddress {
-		var up int64
-		if n.State == bgpv1.StateEstablished {
-			up = 1
-		}
-		gauge(sessionUp, up, n.Address)
+		gauge(sessionUp, oneIf[n.State == bgpv1.StateEstablished], n.Address)
 		gauge(prefixesSent, n.PrefixesSent, n.Address)
 		gauge(prefixesReceived, n.PrefixesReceived, n.Address)
-		ch <- prometheus.MustNewConstMetric(sessionDrops, prometheus.CounterValue, float64(s.drops[n.Address]), n.Address)
+		ch <- prometheus.MustNewConstMetric(sessionDrops, prometheus.CounterValue, float64(s.drops[n.Address].bgp), n.Address)
+		if n.BFD != nil {
+			gauge(bfdUp, oneIf[n.BFD.State == bgpv1.BFDUp], n.Address)
+			ch <- prometheus.MustNewConstMetric(bfdDrops, prometheus.CounterValue, float64(s.drops[n.Address].bfd), n.Address)
+		}
 	}
+	gauge(outbiddingMED, int64(s.med))
 	if rib := s.status.RIB; rib != nil {
 		gauge(localRoutes, int64(rib.LocalRouteCount))
 	}

@@ -41,10 +41,11 @@ type policyInputs struct {
 	Global, Own   Policy
 	OwnRoutesOnly bool
 	Hops          nextHops
+	MED           uint32
 }
 
 func (l *loop) policyInputs(s *session) *policyInputs {
-	return &policyInputs{s.Name, s.addr, l.config.Policy, s.Policy, s.OwnRoutesOnly, s.hops}
+	return &policyInputs{s.Name, s.addr, l.config.Policy, s.Policy, s.OwnRoutesOnly, s.hops, l.outbidding.MED}
 }
 
 // assignPolicies puts the two policies in force. Replacing them keeps them so.
@@ -64,24 +65,30 @@ func (e *engine) assignPolicies() error {
 // installPolicy replaces the policy, and runs the routes of the sessions whose
 // policy has changed through it again.
 func (l *loop) installPolicy() error {
-	var refresh []string
+	refresh := map[string]api.ResetPeerRequest_Direction{}
 	peers := l.engine.peers()
 	for _, s := range l.sessions {
 		if s.key == "" || reflect.DeepEqual(s.policyInputs, l.policyInputs(s)) {
 			continue
 		}
-		for addr, p := range peers {
-			if addr == s.key || p.GetConf().GetPeerGroup() == s.key {
-				refresh = append(refresh, addr)
-			}
+		// A new MED is urgent, and must not wait for the peer's routes to pass the import policy again.
+		direction, rest := api.ResetPeerRequest_DIRECTION_BOTH, l.policyInputs(s)
+		if s.policyInputs != nil {
+			rest.MED = s.policyInputs.MED
+		}
+		if reflect.DeepEqual(s.policyInputs, rest) {
+			direction = api.ResetPeerRequest_DIRECTION_OUT
+		}
+		for _, key := range s.members(peers) {
+			refresh[key] = direction
 		}
 	}
 	if err := l.engine.SetPolicies(background, l.compile()); err != nil {
 		return fmt.Errorf("install the policy: %w", err)
 	}
-	for _, addr := range refresh {
+	for addr, direction := range refresh {
 		// It fails only for a dynamic peer that has just left.
-		_ = l.engine.ResetPeer(background, &api.ResetPeerRequest{Address: addr, Soft: true, Direction: api.ResetPeerRequest_DIRECTION_BOTH})
+		_ = l.engine.ResetPeer(background, &api.ResetPeerRequest{Address: addr, Soft: true, Direction: direction})
 	}
 	for _, s := range l.sessions {
 		s.policyInputs = l.policyInputs(s)
@@ -109,6 +116,9 @@ func (l *loop) compile() *api.SetPoliciesRequest {
 
 	c.begin(exportPolicy)
 	c.offers(l.table, sessions)
+	if med := l.outbidding.MED; med != 0 {
+		c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, &api.Actions{Med: &api.MedAction{Type: api.MedAction_TYPE_REPLACE, Value: int64(med)}})
+	}
 	for _, s := range sessions {
 		if s.ExternalOnly {
 			// A peer in our own AS is up for a moment before we end its session. Only towards such a peer is the AS path empty.
@@ -122,6 +132,11 @@ func (l *loop) compile() *api.SetPoliciesRequest {
 	c.filter(l.config.Policy.Out, everyone, tagPassedGlobal)
 	for _, s := range sessions {
 		c.filter(s.Policy.Out, s.scope, tagPassedPeer)
+		if s.PeerASN != cmp.Or(s.LocalASN, l.engine.asn) && !slices.Contains(l.config.Identity.ConfederationMembers, s.PeerASN) {
+			// A node carries traffic between external peers only if a statement has accepted the route.
+			unasked := c.define(&api.DefinedSet{DefinedType: api.DefinedType_DEFINED_TYPE_LARGE_COMMUNITY, List: []string{tag(tagPassedGlobal), tag(tagPassedPeer)}}, api.MatchSet_TYPE_INVERT)
+			c.emitFor(s.scope, &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_EXTERNAL, LargeCommunitySet: unasked}, reject)
+		}
 	}
 	c.stripTags()
 	return c.request

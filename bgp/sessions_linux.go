@@ -35,6 +35,8 @@ type session struct {
 	checked time.Time
 	// idleSince is since when GoBGP has made no attempt to connect.
 	idleSince time.Time
+	// bfd holds the BFD sessions, by peer address.
+	bfd map[string]bfdState
 	// wrongAS is when the peer last turned out to be in our own AS, unless it has since shown another.
 	wrongAS time.Time
 }
@@ -84,11 +86,21 @@ func (l *loop) planSessions(stale bool) (changed bool) {
 	l.sessions = make(map[string]*session, len(old))
 	for _, want := range l.config.Sessions {
 		s := old[want.Peer()]
+		if want.DefaultRestart {
+			want.GracefulRestart = want.BFD != nil || l.outbidding.Reason != "" && !l.outbidding.Uncovered
+			// A change of the default is no reason to end a session, so it waits for the next one.
+			if s != nil && want.GracefulRestart != s.GracefulRestart && l.hasEstablished(s) {
+				want.GracefulRestart = s.GracefulRestart
+			}
+		}
 		if s != nil && l.engine.sameSettings(s.Params, want.Params) {
 			delete(old, want.Peer())
 			s.Session = want
 		} else {
 			s = l.newSession(want)
+		}
+		if s.Gateway {
+			l.followGateway(s)
 		}
 		s.hops = l.nextHops(s)
 		changed = changed || !reflect.DeepEqual(s.policyInputs, l.policyInputs(s))
@@ -103,6 +115,49 @@ func (l *loop) planSessions(stale bool) (changed bool) {
 	}
 	l.Resume = false
 	return changed
+}
+
+// members returns GoBGP's names for the session's peers: one, or for a range any number.
+func (s *session) members(peers map[string]*api.Peer) []string {
+	if !s.Range.IsValid() || s.key == "" {
+		return []string{s.key}
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(peers)), func(key string) bool { return peers[key].GetConf().GetPeerGroup() != s.key })
+}
+
+func (l *loop) hasEstablished(s *session) bool {
+	peers := l.engine.peers()
+	return slices.ContainsFunc(s.members(peers), func(key string) bool { return established(peers[key]) })
+}
+
+// followGateway points a session at the node's default gateway, by preference an IPv4 one. While the node has
+// none, as when its link is down, the session keeps its peer.
+func (l *loop) followGateway(s *session) {
+	var gateways []netip.Addr
+	for _, link := range l.links {
+		for _, a := range link.Gateways {
+			if a.Is6() && a.IsLinkLocalUnicast() {
+				a = a.WithZone(link.Name)
+			}
+			if link.Default && (!s.Source.IsValid() || s.Source.Is4() == a.Is4()) {
+				gateways = append(gateways, a)
+			}
+		}
+	}
+	if len(gateways) == 0 {
+		return
+	}
+	next := slices.MinFunc(gateways, netip.Addr.Compare) // IPv4 sorts first.
+	if slices.Contains(gateways, s.addr) && (s.addr.Is4() == next.Is4() || l.hasEstablished(s)) {
+		next = s.addr
+	}
+	if l.config.Session(next.String()) != nil {
+		next = netip.Addr{} // The neighbor that names the address counts.
+	}
+	if next != s.addr {
+		l.removeSession(s)
+		s.addr, s.scope, s.blocked = next, nil, ""
+	}
 }
 
 func (l *loop) newSession(c Session) *session {
@@ -188,6 +243,9 @@ func (l *loop) whyBlocked(s *session, connections func() []connection, now time.
 	if s.finder != nil && !s.addr.IsValid() {
 		_, why := s.finder.result()
 		return why
+	}
+	if s.Gateway && !s.addr.IsValid() {
+		return "the node has no default gateway, or another neighbor has its address"
 	}
 	if s.AdminDown || s.Blocked != "" {
 		return s.Blocked

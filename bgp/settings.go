@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"purelb/bgp/bfd"
 )
 
 // Config is the BGP configuration of one node, with nothing left to look up.
@@ -71,6 +73,11 @@ type Session struct {
 	Policy   Policy `json:"Policy"`
 	// OwnRoutesOnly accepts no route from the peer and passes no learned one on to it.
 	OwnRoutesOnly bool `json:"OwnRoutesOnly"`
+	// DefaultRestart says that the user has left graceful restart to us. It is then on if BFD or outbidding
+	// would clear this node's routes after its death, and Params.GracefulRestart does not count.
+	DefaultRestart bool `json:"DefaultRestart,omitzero"`
+	// BFD is nil if BFD is off.
+	BFD *bfd.Settings `json:"BFD,omitzero"`
 
 	Params
 }
@@ -78,12 +85,13 @@ type Session struct {
 // Params holds the settings of a session whose change restarts it. Zero
 // values mean the defaults.
 type Params struct {
-	// Exactly one of Address, Interface and Range is set. A link-local Address
+	// Exactly one of Address, Interface, Range and Gateway is set. A link-local Address
 	// has a zone. Interface is a link to an unnumbered peer. Range accepts
-	// sessions from any address in it.
+	// sessions from any address in it. Gateway is the node's default gateway.
 	Address   netip.Addr   `json:"Address"`
 	Interface string       `json:"Interface"`
 	Range     netip.Prefix `json:"Range"`
+	Gateway   bool         `json:"Gateway,omitzero"`
 
 	// Port is the peer's port; the default is 179.
 	Port uint16 `json:"Port"`
@@ -122,6 +130,9 @@ type Params struct {
 	ClusterID netip.Addr `json:"ClusterID"`
 }
 
+// GatewayPeer is how a user writes the node's default gateway in place of an address.
+const GatewayPeer = "${GATEWAY}"
+
 // Peer names the other end. No two sessions of a node have the same.
 func (w *Params) Peer() string {
 	switch {
@@ -129,6 +140,8 @@ func (w *Params) Peer() string {
 		return w.Address.String()
 	case w.Range.IsValid():
 		return w.Range.String()
+	case w.Gateway:
+		return GatewayPeer
 	}
 	return w.Interface
 }
@@ -138,7 +151,7 @@ func (w *Params) Carries(name string) bool {
 	return slices.ContainsFunc(w.Families, func(f Family) bool { return f.Name == name })
 }
 
-// DefaultFamilies returns the family of the peer's address, or both for an unnumbered peer.
+// DefaultFamilies returns the family of the peer's address, or both if only the node knows that address.
 func (w *Params) DefaultFamilies() []Family {
 	switch peer := cmp.Or(w.Address, w.Range.Addr()); {
 	case peer.Is4():
@@ -242,6 +255,22 @@ type ExportRule struct {
 	Table           int      `json:"Table"`
 	Metric          uint32   `json:"Metric"`
 	ValidateNextHop bool     `json:"ValidateNextHop"`
+}
+
+// SetsMED reports whether the filter changes the MED of any route.
+func (f Filter) SetsMED() bool {
+	return slices.ContainsFunc(f.Statements, func(s Statement) bool { return s.MED != nil })
+}
+
+// Outbidding is the node's part in outbidding: when a node dies, the others advertise their routes again with
+// a lower MED, so that the routers prefer them to the dead node's.
+type Outbidding struct {
+	// MED goes on our own routes, unless it is 0.
+	MED uint32
+	// Reason and Message explain the state, in the status. Reason is empty while the state is not known.
+	Reason, Message string
+	// Uncovered says that no node would outbid this one, though other nodes could serve in its place.
+	Uncovered bool
 }
 
 // ParseCommunity reads a community, A:B, or a large one, A:B:C, and returns its plain spelling.

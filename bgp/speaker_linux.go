@@ -2,13 +2,16 @@ package bgp
 
 import (
 	"net/netip"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"purelb/announcer"
+	"purelb/bgp/bfd"
 	"purelb/crds/bgpv1"
 )
 
@@ -45,6 +48,7 @@ type Speaker struct {
 type inbox struct {
 	configured bool
 	config     *Config
+	outbidding *Outbidding
 	// addresses has nil for a withdrawal.
 	addresses map[netip.Addr]*Announcement
 }
@@ -82,9 +86,18 @@ func (s *Speaker) Announce(addr netip.Addr, a *Announcement) {
 	s.notify()
 }
 
+// SetOutbidding sets the MED of our routes. Call it before Configure, so that no route goes out with another.
+func (s *Speaker) SetOutbidding(o Outbidding) {
+	s.mu.Lock()
+	s.inbox.outbidding = &o
+	s.mu.Unlock()
+	s.notify()
+}
+
 // Close applies what has been asked for and stops, ahead of the process's
 // exit. Sessions with graceful restart are left for that exit to close, since
-// a NOTIFICATION would make the peer drop our routes. Kernel routes stay too.
+// a NOTIFICATION would make the peer drop our routes. Kernel routes stay too,
+// and BFD peers are asked to wait for the next process.
 func (s *Speaker) Close() {
 	close(s.stop)
 	<-s.done
@@ -155,7 +168,13 @@ type loop struct {
 	table    *table
 	sessions map[string]*session // by Session.Peer
 	exporter *exporter
-	report   reporter
+	bfd      *bfd.Server
+	// bfdChanged is set by the BFD server.
+	bfdChanged atomic.Bool
+	outbidding Outbidding
+	// newOutbidding is set until the sessions have been planned for it.
+	newOutbidding bool
+	report        reporter
 
 	// The fields below are set only while there are sessions.
 	engine    *engine
@@ -169,7 +188,7 @@ type loop struct {
 }
 
 func newLoop(o Options, wake func()) *loop {
-	return &loop{
+	l := &loop{
 		Options:  o,
 		wake:     wake,
 		metrics:  &metrics{},
@@ -178,6 +197,11 @@ func newLoop(o Options, wake func()) *loop {
 		sessions: map[string]*session{},
 		exporter: newExporter(o),
 	}
+	l.bfd = bfd.NewServer(func() {
+		l.bfdChanged.Store(true)
+		wake()
+	})
+	return l
 }
 
 // pass makes everything match what is wanted. The order matters: a route's
@@ -190,6 +214,9 @@ func (l *loop) pass(in inbox) {
 	l.next = l.resyncAt
 	for addr, a := range in.addresses {
 		l.setOwn(addr, a)
+	}
+	if in.outbidding != nil && *in.outbidding != l.outbidding {
+		l.outbidding, l.newOutbidding, l.report.urgent = *in.outbidding, true, true
 	}
 	if in.configured {
 		l.config, l.hostStale = in.config, true
@@ -234,7 +261,9 @@ func (l *loop) converge(now time.Time) error {
 			return err
 		}
 	}
-	if l.planSessions(reread || sessionsChanged) || l.table.newOffers {
+	replan := reread || sessionsChanged || l.newOutbidding
+	l.newOutbidding = false
+	if l.planSessions(replan) || l.table.newOffers {
 		if err := l.installPolicy(); err != nil {
 			return err
 		}
@@ -244,6 +273,9 @@ func (l *loop) converge(now time.Time) error {
 		return err
 	}
 	l.startSessions(now)
+	if l.bfdChanged.Swap(false) || replan || l.report.urgent {
+		l.syncBFD()
+	}
 	exported := l.export(now, routesChanged || reread)
 	l.report.stale = l.report.stale || changed || routesChanged || exported
 	return nil
@@ -260,6 +292,7 @@ func (l *loop) runAgainBy(t time.Time) {
 func (l *loop) shutDown() {
 	l.config, l.Resume = nil, false
 	l.stopEngine()
+	l.bfd.Set(nil)
 	l.exporter.sync(nil, false)
 	if l.host != nil {
 		l.host.Close()
@@ -271,13 +304,9 @@ func (l *loop) shutDown() {
 }
 
 func (l *loop) stopForExit() {
-	if l.engine == nil {
-		return
+	if !slices.ContainsFunc(l.sorted(), (*session).restartable) {
+		l.stopEngine()
+		l.bfd.Set(nil)
 	}
-	for _, s := range l.sessions {
-		if s.restartable() {
-			return
-		}
-	}
-	l.stopEngine()
+	l.bfd.Pause()
 }

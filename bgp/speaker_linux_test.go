@@ -87,8 +87,9 @@ func lastError(words string) func(*bgpv1.NodeStatus) string {
 }
 
 var (
-	ipv4Only = []Family{{Name: IPv4Unicast}}
-	self     = netip.MustParseAddr("127.0.0.1")
+	acceptAll = Filter{Statements: []Statement{{Verdict: Accept}}}
+	ipv4Only  = []Family{{Name: IPv4Unicast}}
+	self      = netip.MustParseAddr("127.0.0.1")
 )
 
 func speakerConfig(asn uint32, id netip.Addr, sessions ...Session) *Config {
@@ -154,6 +155,15 @@ func TestEachPeerGetsWhatIsMeantForIt(t *testing.T) {
 	s.Announce(netip.MustParseAddr("192.0.2.1"), nil)
 	announce(r2, "198.51.100.0", 24, Offer{})
 	r2.wait(t, "192.0.2.2/32[]", received)
+	s.wait(t, "198.51.100.0/24[]", received)
+	// Routes arrive in order, so a learned one that was passed on would be there before this one.
+	announce(s, "192.0.2.4", 32, Offer{Peers: []string{"r3"}})
+	r3.wait(t, "192.0.2.4/32[]", received)
+	s.Announce(netip.MustParseAddr("192.0.2.4"), nil)
+
+	t.Log("it goes to another external peer only if a policy accepts it")
+	to3.Policy.Out = acceptAll
+	s.Configure(speakerConfig(65001, self, to2, to3))
 	r3.wait(t, "198.51.100.0/24[]", received)
 
 	t.Log("a peer that gets only our own routes loses the learned one")
@@ -231,6 +241,7 @@ func TestAddPathSendsEveryPath(t *testing.T) {
 		c.Sessions[0].Families = []Family{{Name: IPv4Unicast, ReceivePaths: true}}
 	})
 	to3.Families = []Family{{Name: IPv4Unicast, SendPaths: 2}}
+	to3.Policy.Out = acceptAll
 	s := startTestSpeaker(t)
 	announce(s, "192.0.2.1", 32, Offer{Communities: []string{"1:1"}})
 	s.Configure(speakerConfig(65001, self, to2, to3))
@@ -337,7 +348,7 @@ func TestAnAddressHasOneSeries(t *testing.T) {
 	m.set(&sample{status: &bgpv1.NodeStatus{Neighbors: []bgpv1.NeighborStatus{
 		{Address: "192.0.2.1", State: bgpv1.StateEstablished}, {Address: "192.0.2.1", State: "Idle"},
 	}}})
-	if families, err := registry.Gather(); err != nil || len(families) != 4 {
+	if families, err := registry.Gather(); err != nil || len(families) != 5 {
 		t.Errorf("got %v, error %v", families, err)
 	}
 }

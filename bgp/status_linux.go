@@ -94,15 +94,12 @@ func (l *loop) status(peers map[string]*api.Peer, now time.Time) *bgpv1.NodeStat
 	if l.failure != "" {
 		problems = append(problems, l.failure)
 	}
-	drops := map[string]int{}
+	drops := map[string]dropCounts{}
 	for _, s := range l.sorted() {
-		keys := []string{s.key}
-		if s.Range.IsValid() && s.key != "" {
-			keys = slices.DeleteFunc(slices.Sorted(maps.Keys(peers)), func(key string) bool { return peers[key].GetConf().GetPeerGroup() != s.key })
-		}
-		for _, key := range keys {
-			n := l.neighbor(s, key, peers[key], now)
-			status.Neighbors, drops[n.Address] = append(status.Neighbors, n), l.engine.histories.of(key).drops
+		for _, key := range s.members(peers) {
+			n, count := l.neighbor(s, key, peers[key], now), dropCounts{bgp: l.engine.histories.of(key).drops}
+			n.BFD, count.bfd = l.bfdStatus(s, key)
+			status.Neighbors, drops[n.Address] = append(status.Neighbors, n), count
 			// Anyone in a range can connect and fail, which is no fault of the node.
 			excused := s.AdminDown || s.Range.IsValid() && s.key != "" && n.State != bgpv1.StateEstablished
 			if !excused && (n.State != bgpv1.StateEstablished || n.LastError != "") {
@@ -125,7 +122,14 @@ func (l *loop) status(peers map[string]*api.Peer, now time.Time) *bgpv1.NodeStat
 			status.Conditions = append(status.Conditions, metav1.Condition{Type: bgpv1.ConditionListening, Status: metav1.ConditionTrue, Reason: "Listening", Message: fmt.Sprint("listening on port ", e.identity.ListenPort)})
 		}
 	}
-	l.metrics.set(&sample{status, drops})
+	if o := l.outbidding; o.Reason != "" {
+		outbidding := metav1.Condition{Type: bgpv1.ConditionOutbidding, Status: metav1.ConditionFalse, Reason: o.Reason, Message: o.Message}
+		if o.MED != 0 && !o.Uncovered {
+			outbidding.Status = metav1.ConditionTrue
+		}
+		status.Conditions = append(status.Conditions, outbidding)
+	}
+	l.metrics.set(&sample{status, drops, l.outbidding.MED})
 	return status
 }
 
@@ -143,13 +147,14 @@ func (l *loop) neighbor(s *session, key string, p *api.Peer, now time.Time) bgpv
 		p = nil // The next pass ends it.
 	}
 	n := bgpv1.NeighborStatus{
-		Address:     cmp.Or(key, s.Peer()),
-		PeerASN:     int64(cmp.Or(s.PeerASN, p.GetState().GetPeerAsn())),
-		LocalASN:    int64(cmp.Or(p.GetConf().GetLocalAsn(), s.LocalASN, l.engine.asn)),
-		State:       cmp.Or(stateNames[p.GetState().GetSessionState()], "Idle"),
-		Description: s.Description,
-		Selector:    s.Selector,
-		AdminDown:   s.AdminDown,
+		Address:         cmp.Or(key, s.Peer()),
+		PeerASN:         int64(cmp.Or(s.PeerASN, p.GetState().GetPeerAsn())),
+		LocalASN:        int64(cmp.Or(p.GetConf().GetLocalAsn(), s.LocalASN, l.engine.asn)),
+		State:           cmp.Or(stateNames[p.GetState().GetSessionState()], "Idle"),
+		Description:     s.Description,
+		Selector:        s.Selector,
+		AdminDown:       s.AdminDown,
+		GracefulRestart: s.restartable(),
 	}
 	if s.addr.IsValid() {
 		n.Address = s.addr.String()
@@ -189,6 +194,9 @@ func (l *loop) logChanges(old, now *bgpv1.NodeStatus) {
 	for _, n := range now.Neighbors {
 		if n.State == bgpv1.StateEstablished && before[n.Address].State != n.State {
 			l.Log.Info("BGP session is up", zap.String("peer", n.Address))
+		}
+		if was := before[n.Address].BFD; n.BFD != nil && was != nil && (n.BFD.State == bgpv1.BFDUp) != (was.State == bgpv1.BFDUp) {
+			l.Log.Info("BFD session changed", zap.String("peer", n.Address), zap.String("state", n.BFD.State), zap.String("cause", n.BFD.LastError))
 		}
 		if n.LastError != "" && n.LastError != before[n.Address].LastError {
 			l.Log.Warn("BGP session has a problem", zap.String("peer", n.Address), zap.String("cause", n.LastError))

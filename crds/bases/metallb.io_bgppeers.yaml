@@ -42,9 +42,8 @@ spec:
             description: Spec describes the session.
             properties:
               bfdProfile:
-                description: |-
-                  BFDProfile asks for BFD, which purelb does not speak. The session comes
-                  up without it, and the BGPPeer gets a warning Event.
+                description: BFDProfile names the BFDProfile whose timers the session's
+                  BFD uses.
                 type: string
               connectTime:
                 description: ConnectTime is the gap between attempts to connect, in
@@ -241,9 +240,8 @@ spec:
             description: Spec describes the session.
             properties:
               bfdProfile:
-                description: |-
-                  BFDProfile asks for BFD, which purelb does not speak. The session comes
-                  up without it, and the BGPPeer gets a warning Event.
+                description: BFDProfile names the BFDProfile whose timers the session's
+                  BFD uses.
                 type: string
               connectTime:
                 description: ConnectTime is the gap between attempts to connect, in

@@ -22,7 +22,7 @@ const (
 // one in the install namespace counts.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:path=configs,singular=config,shortName=bgpconfig
+// +kubebuilder:resource:path=configs,singular=config,shortName=bgpconfig;bgpconfiguration;bgpconfigurations
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="ASN",type=integer,JSONPath=`.spec.global.asn`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
@@ -94,6 +94,10 @@ type Global struct {
 	Confederation *Confederation `json:"confederation,omitempty"`
 	// GracefulRestart applies to every peer that has no setting of its own.
 	GracefulRestart *GracefulRestart `json:"gracefulRestart,omitempty"`
+	// Outbidding makes the nodes advertise a MED, and lower it when one of them dies, so that
+	// the router stops using that node at once. The default is true. Turn it off if anything
+	// outside this cluster advertises the same addresses from the same AS.
+	Outbidding *bool `json:"outbidding,omitempty"`
 	// ApplyPolicy applies to every peer, before the peer's own policy.
 	ApplyPolicy *ApplyPolicy `json:"applyPolicy,omitempty"`
 	// BindToDevice accepts incoming sessions on this interface only.
@@ -143,10 +147,12 @@ const (
 	// BGPNodeStatus whose sessions, imports and exports all work.
 	ConditionReady = "Ready"
 	// ConditionRouterIDResolved is true on a BGPConfiguration when every node
-	// with a peer has a router ID.
+	// with a peer has a router ID of its own.
 	ConditionRouterIDResolved = "RouterIDResolved"
 	// ConditionSupported is false on a BGPConfiguration with fields that have no effect.
 	ConditionSupported = "Supported"
+	// ConditionOutbidding is true on a BGPNodeStatus whose node's routes the other nodes would outbid.
+	ConditionOutbidding = "Outbidding"
 	// ConditionConfigured is false on a BGPNodeStatus whose node could not
 	// apply all of the configuration.
 	ConditionConfigured = "Configured"

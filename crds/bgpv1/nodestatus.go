@@ -49,7 +49,7 @@ type NodeStatus struct {
 	// are advertised and installed.
 	// +optional
 	Healthy bool `json:"healthy"`
-	// Conditions are Ready, Configured and Listening.
+	// Conditions are Ready, Configured, Listening and Outbidding.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -91,6 +91,25 @@ type NeighborStatus struct {
 	// AdminDown is true for a session that is shut on purpose.
 	AdminDown bool `json:"adminDown,omitempty"`
 	// LastError says why the session is down, or why it does not carry every route.
+	LastError string `json:"lastError,omitempty"`
+	// GracefulRestart is true if the node asks the peer to keep its routes while the agent restarts.
+	GracefulRestart bool `json:"gracefulRestart,omitempty"`
+	// BFD is set if BFD is on for the peer.
+	BFD *BFDStatus `json:"bfd,omitempty"`
+}
+
+// BFDUp is the state of a BFD session that works.
+const BFDUp = "Up"
+
+// BFDStatus is the state of the BFD session with a peer.
+type BFDStatus struct {
+	// State is Down, Init or Up.
+	State string `json:"state"`
+	// Multihop is true for a session on UDP port 4784, and false for one on 3784.
+	Multihop bool `json:"multihop,omitempty"`
+	// DetectionMilliseconds is how long the peer may be silent while the session is up.
+	DetectionMilliseconds int64 `json:"detectionMilliseconds,omitempty"`
+	// LastError says why the session is not up.
 	LastError string `json:"lastError,omitempty"`
 }
 

@@ -30,12 +30,30 @@ type PeerSettings struct {
 	Timers *Timers `json:"timers,omitempty"`
 	// Transport sets how the TCP connection is made.
 	Transport *Transport `json:"transport,omitempty"`
+	// BFD lets both ends notice a dead path within a fraction of a second. A neighbor's replaces its group's.
+	BFD *BFD `json:"bfd,omitempty"`
+}
+
+// BFD configures Bidirectional Forwarding Detection (RFC 5880). The router needs it too.
+type BFD struct {
+	// Enabled turns BFD on.
+	Enabled bool `json:"enabled,omitempty"`
+	// DesiredMinimumTxInterval is the shortest gap between our packets, in microseconds. The default is 300000.
+	DesiredMinimumTxInterval int64 `json:"desiredMinimumTxInterval,omitempty"`
+	// RequiredMinimumReceive is the shortest gap between the peer's packets, in microseconds. The default is 300000.
+	RequiredMinimumReceive int64 `json:"requiredMinimumReceive,omitempty"`
+	// DetectionMultiplier is how many of our packets the peer may miss. The default is 3.
+	DetectionMultiplier int64 `json:"detectionMultiplier,omitempty"`
+	// PassiveMode leaves the first packet to the peer.
+	PassiveMode bool `json:"passiveMode,omitempty"`
+	// MinimumTTL is the lowest TTL that a multihop session accepts. The default is any.
+	MinimumTTL int64 `json:"minimumTtl,omitempty"`
 }
 
 // NeighborConfig identifies a peer.
 type NeighborConfig struct {
 	// NeighborAddress is the peer's address. A link-local one needs its
-	// interface, as in fe80::1%eth0.
+	// interface, as in fe80::1%eth0. ${GATEWAY} is the node's default gateway.
 	NeighborAddress string `json:"neighborAddress,omitempty"`
 	// NeighborInterface names a point-to-point link whose other end is the
 	// peer, in place of an address (BGP unnumbered).
@@ -144,7 +162,7 @@ type Timers struct {
 
 // TimersConfig holds a session's timers, in seconds.
 type TimersConfig struct {
-	// ConnectRetry is the least wait between attempts to connect. The default is 5.
+	// ConnectRetry is the wait between attempts to connect. The default is 5.
 	ConnectRetry int64 `json:"connectRetry,omitempty"`
 	// HoldTime is the silence after which the peer counts as dead. The default is 90.
 	HoldTime int64 `json:"holdTime,omitempty"`
@@ -166,8 +184,9 @@ type Transport struct {
 
 // GracefulRestart configures graceful restart (RFC 4724).
 type GracefulRestart struct {
-	// Enabled asks the peer to keep our routes while the agent restarts.
-	Enabled bool `json:"enabled,omitempty"`
+	// Enabled asks the peer to keep our routes while the agent restarts. The default
+	// is true wherever outbidding or BFD would clear the routes of a node that has died.
+	Enabled *bool `json:"enabled,omitempty"`
 	// RestartTime is how many seconds the peer keeps them, up to 4095. The default is the hold time.
 	RestartTime int64 `json:"restartTime,omitempty"`
 	// HelperOnly keeps the peer's routes while it restarts, and asks nothing in return.

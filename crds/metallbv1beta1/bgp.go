@@ -52,15 +52,14 @@ type CommunityAlias struct {
 	Value string `json:"value"`
 }
 
-// BFDProfile holds BFD timers. purelb does not speak BFD: the object is
-// accepted, and a BGPPeer that names it connects without BFD and says so.
+// BFDProfile holds BFD timers, for the BGPPeers that name it.
 //
 // +kubebuilder:object:root=true
 type BFDProfile struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// Spec holds the timers, none of which has an effect.
+	// Spec holds the timers.
 	// +optional
 	Spec BFDProfileSpec `json:"spec,omitzero"`
 	// Status is always empty.
@@ -82,7 +81,7 @@ type BFDProfileSpec struct {
 	// EchoInterval is the shortest gap between echo packets, in ms.
 	// +optional
 	EchoInterval *int64 `json:"echoInterval,omitempty"`
-	// EchoMode asks for echo packets.
+	// EchoMode is not supported: the session runs without echo packets, and says so.
 	// +optional
 	EchoMode *bool `json:"echoMode,omitempty"`
 	// PassiveMode leaves the first packet to the peer.

@@ -89,8 +89,7 @@ type BGPPeerSpec struct {
 	// PasswordSecret names the Secret whose key "password" is the TCP MD5 key.
 	// +optional
 	PasswordSecret SecretReference `json:"passwordSecret,omitzero"`
-	// BFDProfile asks for BFD, which purelb does not speak. The session comes
-	// up without it, and the BGPPeer gets a warning Event.
+	// BFDProfile names the BFDProfile whose timers the session's BFD uses.
 	// +optional
 	BFDProfile string `json:"bfdProfile,omitempty"`
 	// EBGPMultiHop allows an eBGP router that is several hops away.
@@ -99,7 +98,7 @@ type BGPPeerSpec struct {
 	// EnableGracefulRestart asks the router to keep our routes while an agent
 	// restarts.
 	// +optional
-	EnableGracefulRestart bool `json:"enableGracefulRestart,omitempty"`
+	EnableGracefulRestart *bool `json:"enableGracefulRestart,omitempty"`
 	// VRF is the host VRF device that the session runs in.
 	// +optional
 	VRF string `json:"vrf,omitempty"`

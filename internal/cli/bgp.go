@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"purelb/crds/bgpv1"
 	"purelb/internal/ops/overview"
 )
 
@@ -45,12 +46,19 @@ func bgpSessions(v view) error {
 }
 
 func printSessions(s screen, report overview.Sessions, now time.Time) {
-	t := newTable("NODE", "ROUTER ID", "NEIGHBOR", "PEER ASN", "STATE", "UPTIME", "PREFIXES", "SELECTOR")
+	t := newTable("NODE", "ROUTER ID", "NEIGHBOR", "PEER ASN", "STATE", "UPTIME", "PREFIXES", "BFD", "SELECTOR")
 	for _, x := range report.Sessions {
+		bfd := verdict{"off", true}
+		if x.BFD != nil {
+			bfd = verdict{x.BFD.State, x.BFD.State == bgpv1.BFDUp}
+		}
 		t.row(x.Node, x.RouterID, x.Address, x.PeerASN, verdict{x.State, x.Up()}, orBlank(x.Uptime(now)),
-			fmt.Sprintf("%d sent, %d received", x.PrefixesSent, x.PrefixesReceived), x.Selector)
+			fmt.Sprintf("%d sent, %d received", x.PrefixesSent, x.PrefixesReceived), bfd, x.Selector)
 	}
 	s.table(t)
+	for _, why := range report.NoOutbidding {
+		s.printLine("No outbidding: %s.", why)
+	}
 }
 
 func bgpDataplane(v view) error {

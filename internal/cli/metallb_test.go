@@ -85,6 +85,7 @@ func TestMigrateListsWhatMetalLBLoses(t *testing.T) {
 		{routed + metalLBYAML("BGPAdvertisement", "big", "communities: ['large:1:2:3']"), "remote:", "large:1:2:3"},
 		{metalLBYAML("BGPPeer", "r", metalLBPeer+", peerPort: 1179"), "neighborAddress: 10.0.0.1", "spec.peerPort"},
 		{metalLBYAML("BGPPeer", "r", metalLBPeer+", bfdProfile: fast"), "peerAsn: 64501", "spec.bfdProfile"},
+		{metalLBYAML("BGPPeer", "r", metalLBPeer+", bfdProfile: fast") + metalLBYAML("BFDProfile", "fast", "receiveInterval: 50"), "requiredMinimumReceive: 50000", ""},
 		{metalLBYAML("v1beta2 BGPPeer", "r", metalLBPeer+", passwordSecret: {name: md5}"), "name: md5", "copy it to purelb-system"},
 	} {
 		out := runWithInput(t, tc.text, "migrate", "--node-subnet", "192.0.2.0/24", "-f", "-")

@@ -39,6 +39,9 @@ func printStatus(s screen, status overview.Status) {
 	if status.Sessions.Total > 0 {
 		bgp = status.Sessions.String() + " sessions established"
 	}
+	for _, why := range status.NoOutbidding {
+		bgp += "; no outbidding: " + why
+	}
 	overall := verdict{"OK", true}
 	if !status.OK {
 		overall = verdict{fmt.Sprintf("WARNING (%s)", count(fmt.Sprint(len(status.Problems)), "problem", "problems")), false}

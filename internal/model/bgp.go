@@ -23,6 +23,14 @@ type BGP struct {
 	Peers []BGPPeer
 
 	RouterID RouterIDRule
+	// NoOutbidding is set if the user has turned outbidding off.
+	NoOutbidding bool
+}
+
+// SetsMED reports whether an export policy sets a MED. One node's MED counts against every other's, so
+// outbidding must then stay out of the whole cluster.
+func (b *BGP) SetsMED() bool {
+	return b.Policy.Out.SetsMED() || slices.ContainsFunc(b.Peers, func(p BGPPeer) bool { return p.Policy.Out.SetsMED() })
 }
 
 // BGPPeer is a session, and the nodes that have it.
@@ -51,6 +59,7 @@ type SecretKey struct{ Namespace, Name, Key string }
 const (
 	ReasonPeerGroupMissing = "PeerGroupMissing"
 	ReasonRouterIDFailed   = "RouterIDResolutionFailed"
+	ReasonRouterIDShared   = "RouterIDShared"
 	ReasonPasswordUnusable = "PasswordUnusable"
 )
 

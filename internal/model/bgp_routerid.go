@@ -1,9 +1,13 @@
 package model
 
 import (
+	"cmp"
 	"encoding/binary"
+	"fmt"
 	"hash/fnv"
 	"net/netip"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -60,4 +64,20 @@ func nodeIPv4(node *corev1.Node, kind corev1.NodeAddressType) netip.Addr {
 		}
 	}
 	return netip.Addr{}
+}
+
+// SharedRouterID returns a warning if two of the nodes that have a peer have one router ID, or else nil.
+func (b *BGP) SharedRouterID(nodes []*corev1.Node) *Problem {
+	first := map[netip.Addr]string{}
+	for _, node := range slices.SortedFunc(slices.Values(nodes), func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) }) {
+		n := b.ForNode(node)
+		if other, taken := first[n.RouterID]; taken && n.RouterID.IsValid() {
+			return &Problem{Object: cmp.Or(b.Object, n.Peers[0].Object), Reason: ReasonRouterIDShared, Warning: true, Problem: base.Problem{
+				Message: fmt.Sprintf("nodes %s and %s both have router ID %s, so a router may refuse one of them or drop its routes", other, node.Name, n.RouterID),
+				Fix:     "leave routerID out, or make it ${NODE_IP} or ${node.annotations['KEY']}",
+			}}
+		}
+		first[n.RouterID] = node.Name
+	}
+	return nil
 }

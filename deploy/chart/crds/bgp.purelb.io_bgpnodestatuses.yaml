@@ -70,7 +70,7 @@ spec:
                 format: int64
                 type: integer
               conditions:
-                description: Conditions are Ready, Configured and Listening.
+                description: Conditions are Ready, Configured, Listening and Outbidding.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -160,9 +160,34 @@ spec:
                       description: AdminDown is true for a session that is shut on
                         purpose.
                       type: boolean
+                    bfd:
+                      description: BFD is set if BFD is on for the peer.
+                      properties:
+                        detectionMilliseconds:
+                          description: DetectionMilliseconds is how long the peer
+                            may be silent while the session is up.
+                          format: int64
+                          type: integer
+                        lastError:
+                          description: LastError says why the session is not up.
+                          type: string
+                        multihop:
+                          description: Multihop is true for a session on UDP port
+                            4784, and false for one on 3784.
+                          type: boolean
+                        state:
+                          description: State is Down, Init or Up.
+                          type: string
+                      required:
+                      - state
+                      type: object
                     description:
                       description: Description is the neighbor's description.
                       type: string
+                    gracefulRestart:
+                      description: GracefulRestart is true if the node asks the peer
+                        to keep its routes while the agent restarts.
+                      type: boolean
                     lastError:
                       description: LastError says why the session is down, or why
                         it does not carry every route.

@@ -13,6 +13,8 @@ spec:
     plural: configs
     shortNames:
     - bgpconfig
+    - bgpconfiguration
+    - bgpconfigurations
     singular: config
   scope: Namespaced
   versions:
@@ -219,8 +221,9 @@ spec:
                       setting of its own.
                     properties:
                       enabled:
-                        description: Enabled asks the peer to keep our routes while
-                          the agent restarts.
+                        description: |-
+                          Enabled asks the peer to keep our routes while the agent restarts. The default
+                          is true wherever outbidding or BFD would clear the routes of a node that has died.
                         type: boolean
                       helperOnly:
                         description: HelperOnly keeps the peer's routes while it restarts,
@@ -258,6 +261,12 @@ spec:
                         minimum: 10
                         type: integer
                     type: object
+                  outbidding:
+                    description: |-
+                      Outbidding makes the nodes advertise a MED, and lower it when one of them dies, so that
+                      the router stops using that node at once. The default is true. Turn it off if anything
+                      outside this cluster advertises the same addresses from the same AS.
+                    type: boolean
                   routeSelectionOptions:
                     description: RouteSelectionOptions tune the choice between learned
                       routes.
@@ -384,6 +393,39 @@ spec:
                               type: array
                           type: object
                       type: object
+                    bfd:
+                      description: BFD lets both ends notice a dead path within a
+                        fraction of a second. A neighbor's replaces its group's.
+                      properties:
+                        desiredMinimumTxInterval:
+                          description: DesiredMinimumTxInterval is the shortest gap
+                            between our packets, in microseconds. The default is 300000.
+                          format: int64
+                          type: integer
+                        detectionMultiplier:
+                          description: DetectionMultiplier is how many of our packets
+                            the peer may miss. The default is 3.
+                          format: int64
+                          type: integer
+                        enabled:
+                          description: Enabled turns BFD on.
+                          type: boolean
+                        minimumTtl:
+                          description: MinimumTTL is the lowest TTL that a multihop
+                            session accepts. The default is any.
+                          format: int64
+                          type: integer
+                        passiveMode:
+                          description: PassiveMode leaves the first packet to the
+                            peer.
+                          type: boolean
+                        requiredMinimumReceive:
+                          description: RequiredMinimumReceive is the shortest gap
+                            between the peer's packets, in microseconds. The default
+                            is 300000.
+                          format: int64
+                          type: integer
+                      type: object
                     config:
                       description: Config identifies the peer.
                       properties:
@@ -425,7 +467,7 @@ spec:
                         neighborAddress:
                           description: |-
                             NeighborAddress is the peer's address. A link-local one needs its
-                            interface, as in fe80::1%eth0.
+                            interface, as in fe80::1%eth0. ${GATEWAY} is the node's default gateway.
                           type: string
                         neighborInterface:
                           description: |-
@@ -470,8 +512,9 @@ spec:
                         for this peer.
                       properties:
                         enabled:
-                          description: Enabled asks the peer to keep our routes while
-                            the agent restarts.
+                          description: |-
+                            Enabled asks the peer to keep our routes while the agent restarts. The default
+                            is true wherever outbidding or BFD would clear the routes of a node that has died.
                           type: boolean
                         helperOnly:
                           description: HelperOnly keeps the peer's routes while it
@@ -553,8 +596,8 @@ spec:
                           description: Config holds the timers.
                           properties:
                             connectRetry:
-                              description: ConnectRetry is the least wait between
-                                attempts to connect. The default is 5.
+                              description: ConnectRetry is the wait between attempts
+                                to connect. The default is 5.
                               format: int64
                               type: integer
                             holdTime:
@@ -773,6 +816,39 @@ spec:
                               type: array
                           type: object
                       type: object
+                    bfd:
+                      description: BFD lets both ends notice a dead path within a
+                        fraction of a second. A neighbor's replaces its group's.
+                      properties:
+                        desiredMinimumTxInterval:
+                          description: DesiredMinimumTxInterval is the shortest gap
+                            between our packets, in microseconds. The default is 300000.
+                          format: int64
+                          type: integer
+                        detectionMultiplier:
+                          description: DetectionMultiplier is how many of our packets
+                            the peer may miss. The default is 3.
+                          format: int64
+                          type: integer
+                        enabled:
+                          description: Enabled turns BFD on.
+                          type: boolean
+                        minimumTtl:
+                          description: MinimumTTL is the lowest TTL that a multihop
+                            session accepts. The default is any.
+                          format: int64
+                          type: integer
+                        passiveMode:
+                          description: PassiveMode leaves the first packet to the
+                            peer.
+                          type: boolean
+                        requiredMinimumReceive:
+                          description: RequiredMinimumReceive is the shortest gap
+                            between the peer's packets, in microseconds. The default
+                            is 300000.
+                          format: int64
+                          type: integer
+                      type: object
                     config:
                       description: Config names the group.
                       properties:
@@ -876,8 +952,8 @@ spec:
                           description: Config holds the timers.
                           properties:
                             connectRetry:
-                              description: ConnectRetry is the least wait between
-                                attempts to connect. The default is 5.
+                              description: ConnectRetry is the wait between attempts
+                                to connect. The default is 5.
                               format: int64
                               type: integer
                             holdTime:

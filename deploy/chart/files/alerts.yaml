@@ -58,6 +58,14 @@ groups:
     annotations:
       summary: The addresses of {{ $labels.service }} keep moving between nodes.
       description: Each move breaks connections. The Service's AddressMoved Events give the causes.
+  - alert: PureLBBFDDown
+    expr: purelb_bgp_bfd_up == 0 and purelb_bgp_session_up == 1
+    for: 2m
+    labels:
+      severity: warning
+    annotations:
+      summary: BGP is up from {{ $labels.instance }} to {{ $labels.peer }}, but BFD is down.
+      description: "`purelb bgp sessions` gives the cause."
   - alert: PureLBBGPSessionDown
     expr: purelb_bgp_session_up == 0
     for: 2m

@@ -143,6 +143,12 @@ func (w *Writer) sumSpeakers(cfg *model.Config, status *bgpv1.BGPConfigurationSt
 			}
 		}
 	}
+	shared := ""
+	if p := cfg.BGP.SharedRouterID(w.Cluster.Nodes().List()); p != nil && resolved.Status == metav1.ConditionTrue {
+		shared = p.String()
+		resolved.Status, resolved.Reason, resolved.Message = metav1.ConditionFalse, p.Reason, shared
+	}
+	w.warn(cfg.BGP.Object, model.ReasonRouterIDShared, shared)
 	slices.Sort(sources)
 	status.RouterIDSource = strings.Join(slices.Compact(sources), ",")
 	unused := ""

@@ -153,7 +153,8 @@ func (r *bgpReader) global(b *model.BGP, g *bgpv1.Global) {
 		}
 		slices.Sort(id.ConfederationMembers) // A new order is no reason to reset every session.
 	}
-	r.gracefulRestart(&bgp.Params{}, "spec.global.gracefulRestart", g.GracefulRestart)
+	b.NoOutbidding = !ptr.Deref(g.Outbidding, true)
+	r.gracefulRestart(&bgp.Session{}, "spec.global.gracefulRestart", g.GracefulRestart)
 	if s := g.NodeStatus; s != nil {
 		if s.HeartbeatSeconds != 0 {
 			b.Heartbeat = time.Duration(r.inRange("spec.global.nodeStatus.heartbeatSeconds", int64(s.HeartbeatSeconds), 10, math.MaxInt32)) * time.Second

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"purelb/bgp"
+	"purelb/bgp/bfd"
 	"purelb/crds/bgpv1"
 	"purelb/internal/base"
 	"purelb/internal/base/safetext"
@@ -63,7 +64,7 @@ func (r *bgpReader) peers() (peers []model.BGPPeer) {
 		r.check(field+".peerGroup", base.CheckFilledIn(d.PeerGroup))
 		var err error
 		p.Range, err = parseSubnet(d.Prefix)
-		r.gracefulRestart(&p.Params, "", r.spec.Global.GracefulRestart)
+		r.gracefulRestart(&p.Session, "", r.spec.Global.GracefulRestart)
 		if p.Range.Addr().Is6() && p.Range.Addr().IsLinkLocalUnicast() {
 			r.warn(field+".prefix", "add a neighbor with neighborInterface for each link", "link-local range %s has no effect", p.Range)
 		} else if r.check(field+".prefix", err) && found && r.finishPeer(&p, field) {
@@ -79,9 +80,9 @@ func (r *bgpReader) neighbor(p *model.BGPPeer, field string, n *bgpv1.Neighbor) 
 	r.peerAddress(p, field+".config", &n.Config)
 	p.AdminDown = n.Config.AdminDown
 	if n.GracefulRestart != nil {
-		r.gracefulRestart(&p.Params, field+".gracefulRestart", n.GracefulRestart)
+		r.gracefulRestart(&p.Session, field+".gracefulRestart", n.GracefulRestart)
 	} else {
-		r.gracefulRestart(&p.Params, "", r.spec.Global.GracefulRestart)
+		r.gracefulRestart(&p.Session, "", r.spec.Global.GracefulRestart)
 	}
 	if m := n.EbgpMultihop; m != nil && m.Enabled {
 		p.MultihopTTL = cmp.Or(uint8(r.inRange(field+".ebgpMultihop.multihopTtl", m.MultihopTTL, 0, math.MaxUint8)), math.MaxUint8)
@@ -112,6 +113,10 @@ func (r *bgpReader) peerAddress(p *model.BGPPeer, field string, c *bgpv1.Neighbo
 	field += ".neighborAddress"
 	if c.NeighborAddress == "" {
 		r.fail(field, "set neighborAddress or neighborInterface", "the peer has no address")
+		return
+	}
+	if strings.TrimSpace(c.NeighborAddress) == bgp.GatewayPeer {
+		p.Gateway = true
 		return
 	}
 	text, zone, _ := strings.Cut(c.NeighborAddress, "%")
@@ -171,6 +176,9 @@ func (r *bgpReader) peerSettings(p *model.BGPPeer, field string, s *bgpv1.PeerSe
 	if s.Timers != nil {
 		r.timers(&p.Params, field+".timers.config", &s.Timers.Config)
 	}
+	if s.BFD != nil {
+		p.BFD = r.bfd(field+".bfd", s.BFD)
+	}
 	if t := s.Transport; t != nil {
 		if t.LocalAddress != "" {
 			p.Source = r.ipAddress(field+".transport.localAddress", t.LocalAddress)
@@ -180,6 +188,31 @@ func (r *bgpReader) peerSettings(p *model.BGPPeer, field string, s *bgpv1.PeerSe
 		}
 		p.Passive = p.Passive || t.PassiveMode
 		p.BindDevice = cmp.Or(r.device(field+".transport.bindInterface", t.BindInterface), p.BindDevice)
+	}
+}
+
+// The limits and defaults of BFD, in both dialects.
+const (
+	leastBFDInterval, defaultBFDInterval, mostBFDInterval = 10 * time.Millisecond, 300 * time.Millisecond, time.Minute
+	defaultBFDMultiplier                                  = 3
+)
+
+func (r *bgpReader) bfd(field string, b *bgpv1.BFD) *bfd.Settings {
+	if !b.Enabled {
+		return nil
+	}
+	interval := func(name string, n int64) time.Duration {
+		if n != 0 && (n < leastBFDInterval.Microseconds() || n > mostBFDInterval.Microseconds()) {
+			r.fail(field+"."+name, "write microseconds, from 10000 to 60000000: 300 ms is 300000", "%d is out of range", n)
+		}
+		return cmp.Or(time.Duration(n)*time.Microsecond, defaultBFDInterval)
+	}
+	return &bfd.Settings{
+		Transmit:   interval("desiredMinimumTxInterval", b.DesiredMinimumTxInterval),
+		Receive:    interval("requiredMinimumReceive", b.RequiredMinimumReceive),
+		Multiplier: uint8(r.inRange(field+".detectionMultiplier", cmp.Or(b.DetectionMultiplier, defaultBFDMultiplier), 2, math.MaxUint8)),
+		Passive:    b.PassiveMode,
+		MinimumTTL: uint8(r.inRange(field+".minimumTtl", b.MinimumTTL, 0, math.MaxUint8)),
 	}
 }
 
@@ -228,14 +261,16 @@ func (r *bgpReader) timers(w *bgp.Params, field string, t *bgpv1.TimersConfig) {
 }
 
 // gracefulRestart checks g only if it is given a field.
-func (r *bgpReader) gracefulRestart(w *bgp.Params, field string, g *bgpv1.GracefulRestart) {
-	if g == nil || !g.Enabled {
+func (r *bgpReader) gracefulRestart(w *bgp.Session, field string, g *bgpv1.GracefulRestart) {
+	g = cmp.Or(g, &bgpv1.GracefulRestart{})
+	if !ptr.Deref(g.Enabled, true) {
 		return
 	}
+	w.DefaultRestart = g.Enabled == nil
 	if field != "" {
 		r.inRange(field+".restartTime", g.RestartTime, 0, 4095)
 	}
-	w.GracefulRestart, w.HelperOnly, w.RestartTime = true, g.HelperOnly, time.Duration(g.RestartTime)*time.Second
+	w.GracefulRestart, w.HelperOnly, w.RestartTime = !w.DefaultRestart, g.HelperOnly, time.Duration(g.RestartTime)*time.Second
 }
 
 func (r *bgpReader) clusterID(field, text string) netip.Addr {
@@ -254,7 +289,7 @@ func (r *bgpReader) clusterID(field, text string) netip.Addr {
 func (r *bgpReader) finishPeer(p *model.BGPPeer, field string) bool {
 	p.Field, p.Name = field, p.Peer()
 	far := cmp.Or(p.Address, p.Range.Addr())
-	if p.Source.IsValid() && (p.Source.Is4() != far.Is4()) {
+	if p.Source.IsValid() && !p.Gateway && p.Source.Is4() != far.Is4() {
 		r.fail(field+".transport.localAddress", "use an address of the peer's family", "%s cannot reach %s", p.Source, p.Peer())
 	}
 	if hold := cmp.Or(p.HoldTime, 90*time.Second); p.Keepalive >= hold {

@@ -73,6 +73,8 @@ func TestBGPProblemsNameFieldAndValue(t *testing.T) {
 		{peer("afiSafis: [{family: ipv4-unicast, enabled: false}]"), "neighbors[0].afiSafis", "no address family", true},
 		{peer("timers: {config: {holdTime: 2}}"), "neighbors[0].timers.config.holdTime", "from 3", false},
 		{peer("timers: {config: {holdTime: 9, keepaliveInterval: 9}}"), "neighbors[0].timers.config.keepaliveInterval", "not below", false},
+		{peer("bfd: {enabled: true, desiredMinimumTxInterval: 300}"), "neighbors[0].bfd.desiredMinimumTxInterval", "microseconds", false},
+		{peer("bfd: {enabled: true, detectionMultiplier: 256}"), "neighbors[0].bfd.detectionMultiplier", "255", false},
 		{peer("transport: {localAddress: '2001:db8::1'}"), "neighbors[0].transport.localAddress", "cannot reach", false},
 		{peer("applyPolicy: {exportPolicy: {policies: [nope]}}"), "neighbors[0].applyPolicy.exportPolicy.policies[0]", `"nope"`, false},
 		{"definedSets: [{name: s, type: community, list: ['70000:1']}]", "definedSets[0].list[0]", "70000:1", false},
@@ -213,6 +215,20 @@ func TestRespellingKeepsTheSpeakersIdentity(t *testing.T) {
 	} {
 		if a, b := identity(pair[0]), identity(pair[1]); a.ASN != 1 || !reflect.DeepEqual(a, b) {
 			t.Errorf("%q gave %+v, and %q gave %+v", pair[0], a, pair[1], b)
+		}
+	}
+}
+
+func TestGracefulRestartIsLeftToTheNodeUnlessSet(t *testing.T) {
+	for setting, want := range map[string]string{
+		"":                                   "default true, on false, 0s",
+		"gracefulRestart: {restartTime: 30}": "default true, on false, 30s",
+		"gracefulRestart: {enabled: true}":   "default false, on true, 0s",
+		"gracefulRestart: {enabled: false}":  "default false, on false, 0s",
+	} {
+		p := buildBGP(bgpObject(t, "global: {asn: 1, "+setting+"}\n"+oneNeighbor)).BGP.Peers[0]
+		if got := fmt.Sprintf("default %t, on %t, %v", p.DefaultRestart, p.GracefulRestart, p.RestartTime); got != want {
+			t.Errorf("%q gave %s, want %s", setting, got, want)
 		}
 	}
 }

@@ -7,10 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/metallbv1beta2"
 	"purelb/internal/base"
-	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
@@ -89,12 +87,6 @@ func (c *builder) readMetalLB() []model.Candidate {
 	}
 	for _, o := range objects.AddressPools {
 		pools = append(pools, c.readAddressPool(o))
-	}
-	for _, o := range objects.BFDProfiles {
-		readVersions(c, kinds.BFDProfiles, o, o.Spec, func(k *checker, s *mlb.BFDProfileSpec) *mlb.BFDProfileSpec {
-			k.warn("spec", "use a short holdTime, such as 3s, on the BGPPeers", "BFD is not supported, so this profile has no effect")
-			return s
-		})
 	}
 	return pools
 }

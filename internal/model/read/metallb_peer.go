@@ -8,23 +8,53 @@ import (
 	"time"
 
 	"purelb/bgp"
+	"purelb/bgp/bfd"
+	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/metallbv1beta2"
 	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
 	"purelb/internal/model"
+
+	"k8s.io/utils/ptr"
 )
 
 // readBGPPeers puts MetalLB's peers first, so that a BGPConfiguration wins a
 // peer that both name, as a ServiceGroup wins a pool.
 func (c *builder) readBGPPeers() {
+	profiles := map[string]*bfd.Settings{}
+	for _, o := range c.Objects.MetalLB.BFDProfiles {
+		if settings := readVersions(c, kinds.BFDProfiles, o, o.Spec, readBFDProfile).inForce(); settings != nil {
+			profiles[o.Name] = settings
+		}
+	}
+	read := func(k *checker, s *metallbv1beta2.BGPPeerSpec) *model.BGPPeer { return readBGPPeer(k, s, profiles) }
 	var peers []model.BGPPeer
 	for _, o := range c.Objects.MetalLB.BGPPeers {
-		if p := readVersions(c, kinds.BGPPeers, o, o.Spec, readBGPPeer).inForce(); p != nil {
+		if p := readVersions(c, kinds.BGPPeers, o, o.Spec, read).inForce(); p != nil {
 			peers = append(peers, *p)
 		}
 	}
 	c.BGP.Peers = append(peers, c.BGP.Peers...)
+}
+
+func readBFDProfile(k *checker, s *mlb.BFDProfileSpec) *bfd.Settings {
+	interval := func(field string, n *int64) time.Duration {
+		return time.Duration(k.inRange(field, ptr.Deref(n, defaultBFDInterval.Milliseconds()), leastBFDInterval.Milliseconds(), mostBFDInterval.Milliseconds())) * time.Millisecond
+	}
+	settings := &bfd.Settings{
+		Transmit:   interval("spec.transmitInterval", s.TransmitInterval),
+		Receive:    interval("spec.receiveInterval", s.ReceiveInterval),
+		Multiplier: uint8(k.inRange("spec.detectMultiplier", ptr.Deref(s.DetectMultiplier, defaultBFDMultiplier), 2, math.MaxUint8)),
+		Passive:    ptr.Deref(s.PassiveMode, false),
+	}
+	if s.MinimumTTL != nil {
+		settings.MinimumTTL = uint8(k.inRange("spec.minimumTtl", *s.MinimumTTL, 1, 254))
+	}
+	if ptr.Deref(s.EchoMode, false) {
+		k.warn("spec.echoMode", "remove it and echoInterval, and shorten the other intervals instead", "echo mode is not supported, so BFD runs without it")
+	}
+	return settings
 }
 
 // peerReader reads one BGPPeer.
@@ -34,11 +64,11 @@ type peerReader struct {
 	p *model.BGPPeer
 }
 
-func readBGPPeer(k *checker, s *metallbv1beta2.BGPPeerSpec) *model.BGPPeer {
+func readBGPPeer(k *checker, s *metallbv1beta2.BGPPeerSpec, profiles map[string]*bfd.Settings) *model.BGPPeer {
 	p := &model.BGPPeer{Object: k.object, Field: "spec", Nodes: k.selectors("spec.nodeSelectors", s.NodeSelectors)}
 	// MetalLB only announces: it learns no route, and so passes none on.
 	p.Name, p.Description, p.OwnRoutesOnly = k.object.Name, model.Describe(k.object), true
-	p.Selector, p.GracefulRestart = p.Nodes.String(), s.EnableGracefulRestart
+	p.Selector, p.GracefulRestart, p.DefaultRestart = p.Nodes.String(), ptr.Deref(s.EnableGracefulRestart, false), s.EnableGracefulRestart == nil
 	r := peerReader{&bgpReader{checker: k}, s, p}
 	r.numbers()
 	r.addresses()
@@ -51,9 +81,9 @@ func readBGPPeer(k *checker, s *metallbv1beta2.BGPPeerSpec) *model.BGPPeer {
 	case s.DualStackAddressFamily:
 		p.Families = []bgp.Family{{Name: bgp.IPv4Unicast}, {Name: bgp.IPv6Unicast}}
 	}
-	if s.BFDProfile != "" {
-		k.warn("spec.bfdProfile", "set a short holdTime, such as 3s, to notice a dead peer quickly",
-			"BFD is not supported, so the session runs without profile %s", safetext.Quote(s.BFDProfile))
+	p.BFD = profiles[s.BFDProfile]
+	if s.BFDProfile != "" && p.BFD == nil {
+		k.warn("spec.bfdProfile", "create or correct the BFDProfile, or correct the name", "there is no usable BFDProfile %s, so the session runs without BFD", safetext.Quote(s.BFDProfile))
 	}
 	return p
 }

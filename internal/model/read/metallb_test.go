@@ -212,7 +212,7 @@ func TestMetalLBProblems(t *testing.T) {
 		"Community x communities: [{name: n, value: 'large:1:1'}]":      "error spec.communities[0].value",
 		"Peer x myASN: 64500, peerAddress: 192.0.2.1":                   "error spec.peerASN",
 		"Peer x myASN: 1, peerASN: 1, interface: e, ebgpMultiHop: true": "error spec.ebgpMultiHop",
-		peer + "bfdProfile: fast":                                       `warning spec.bfdProfile: BFD is not supported, so the session runs without profile "fast"`,
+		peer + "bfdProfile: fast":                                       `warning spec.bfdProfile: there is no usable BFDProfile "fast"`,
 		peer + "holdTime: 2s":                                           "error spec.holdTime",
 		peer + "holdTime: 9s, keepaliveTime: 10s":                       "error spec.keepaliveTime",
 		peer + "sourceAddress: '2001:db8::1'":                           "error spec.sourceAddress",

@@ -57,13 +57,13 @@ type oldPeer struct {
 
 type oldBFDProfile struct {
 	Name             string `json:"name"`
-	ReceiveInterval  int64  `json:"receive-interval"`
-	TransmitInterval int64  `json:"transmit-interval"`
-	DetectMultiplier int64  `json:"detect-multiplier"`
-	EchoInterval     int64  `json:"echo-interval"`
-	EchoMode         bool   `json:"echo-mode"`
-	PassiveMode      bool   `json:"passive-mode"`
-	MinimumTTL       int64  `json:"minimum-ttl"`
+	ReceiveInterval  *int64 `json:"receive-interval"`
+	TransmitInterval *int64 `json:"transmit-interval"`
+	DetectMultiplier *int64 `json:"detect-multiplier"`
+	EchoInterval     *int64 `json:"echo-interval"`
+	EchoMode         *bool  `json:"echo-mode"`
+	PassiveMode      *bool  `json:"passive-mode"`
+	MinimumTTL       *int64 `json:"minimum-ttl"`
 }
 
 // A Place is where in a ConfigMap an object came from, as in "address-pools[0]".
@@ -74,6 +74,7 @@ var oldNames = strings.NewReplacer(
 	"autoAssign", "auto-assign", "avoidBuggyIPs", "avoid-buggy-ips", "myASN", "my-asn", "peerASN", "peer-asn",
 	"peerAddress", "peer-address", "sourceAddress", "source-address", "peerPort", "peer-port", "holdTime", "hold-time",
 	"keepaliveTime", "keepalive-time", "routerID", "router-id", "bfdProfile", "bfd-profile", "ebgpMultiHop", "ebgp-multihop",
+	"receiveInterval", "receive-interval", "transmitInterval", "transmit-interval", "detectMultiplier", "detect-multiplier", "echoMode", "echo-mode", "minimumTtl", "minimum-ttl",
 	"nodeSelectors", "node-selectors", " or dynamicASN", "", " or interface", "", "in a Community", "in bgp-communities",
 	"keep the MetalLB objects", "rewrite the ConfigMap as MetalLB objects",
 )
@@ -105,7 +106,10 @@ func (c *ConfigMap) AddTo(to *model.MetalLBObjects, identify func(name string, a
 		})
 	}
 	for i, p := range c.BFDProfiles {
-		to.BFDProfiles = append(to.BFDProfiles, &mlb.BFDProfile{ObjectMeta: identify(p.Name, Place(fmt.Sprintf("bfd-profiles[%d]", i)))})
+		to.BFDProfiles = append(to.BFDProfiles, &mlb.BFDProfile{ObjectMeta: identify(p.Name, Place(fmt.Sprintf("bfd-profiles[%d]", i))), Spec: mlb.BFDProfileSpec{
+			ReceiveInterval: p.ReceiveInterval, TransmitInterval: p.TransmitInterval, DetectMultiplier: p.DetectMultiplier,
+			EchoInterval: p.EchoInterval, EchoMode: p.EchoMode, PassiveMode: p.PassiveMode, MinimumTTL: p.MinimumTTL,
+		}})
 	}
 	return problems
 }

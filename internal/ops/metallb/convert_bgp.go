@@ -137,8 +137,14 @@ func (c *converter) neighbor(p *model.BGPPeer) bgpv1.Neighbor {
 			n.Transport.LocalAddress = p.Source.String()
 		}
 	}
-	if p.GracefulRestart {
-		n.GracefulRestart = &bgpv1.GracefulRestart{Enabled: true}
+	if !p.DefaultRestart {
+		n.GracefulRestart = &bgpv1.GracefulRestart{Enabled: new(p.GracefulRestart)}
+	}
+	if b := p.BFD; b != nil {
+		n.BFD = &bgpv1.BFD{
+			Enabled: true, DesiredMinimumTxInterval: b.Transmit.Microseconds(), RequiredMinimumReceive: b.Receive.Microseconds(),
+			DetectionMultiplier: int64(b.Multiplier), PassiveMode: b.Passive, MinimumTTL: int64(b.MinimumTTL),
+		}
 	}
 	if p.MultihopTTL > 0 {
 		n.EbgpMultihop = &bgpv1.EbgpMultihop{Enabled: true}

@@ -19,6 +19,8 @@ const stateStale = "Unknown"
 type Sessions struct {
 	Sessions []Session `json:"sessions"`
 	Problems []Finding `json:"problems"`
+	// NoOutbidding says why the router would go on using a node that has died, with each reason once.
+	NoOutbidding []string `json:"noOutbidding,omitempty"`
 }
 
 // Session is one peer of one node.
@@ -35,6 +37,10 @@ func (x Session) problem() (Finding, bool) {
 	if x.State == stateStale {
 		return finding("NoAgent", "start the agent there", "%s has stopped reporting on its BGP session with %s", x.Node, x.Address), true
 	}
+	if x.Up() && x.BFD != nil && x.BFD.State != bgpv1.BFDUp {
+		return finding("BFDDown", "turn BFD on at the router too, single-hop or multihop alike on both sides, and check that its UDP port is open",
+			"the BFD session from %s to %s is %s: %s", x.Node, x.Address, x.BFD.State, x.BFD.LastError), true
+	}
 	return finding("BGPSessionDown", "compare the address, ASN and password on both sides, and check that TCP port 179 is open",
 		"the BGP session from %s to %s is %s: %s", x.Node, x.Address, x.State, cmp.Or(x.LastError, "no answer yet")), !x.Up() && !x.AdminDown
 }
@@ -47,7 +53,7 @@ func (s *Snapshot) stale(b *bgpv1.BGPNodeStatus) bool {
 
 // Sessions reports on the sessions of one node, or of all if only is empty.
 func (s *Snapshot) Sessions(only string) Sessions {
-	out := Sessions{[]Session{}, []Finding{}}
+	out := Sessions{Sessions: []Session{}, Problems: []Finding{}}
 	for _, b := range s.BGP {
 		if only != "" && only != b.Name {
 			continue
@@ -63,10 +69,16 @@ func (s *Snapshot) Sessions(only string) Sessions {
 			}
 		}
 		for _, c := range b.Status.Conditions {
+			if c.Type == bgpv1.ConditionOutbidding && c.Status == metav1.ConditionFalse && !slices.Contains(out.NoOutbidding, c.Message) {
+				out.NoOutbidding = append(out.NoOutbidding, c.Message)
+			}
 			if c.Type == "Configured" && c.Status == metav1.ConditionFalse {
 				out.Problems = append(out.Problems, finding(c.Reason, "", "%s: %s", b.Name, c.Message))
 			}
 		}
+	}
+	if p := s.Config.BGP.SharedRouterID(s.Nodes); p != nil {
+		out.Problems = append(out.Problems, finding(p.Reason, p.Fix, "%s", p.Message))
 	}
 	for _, node := range s.Nodes {
 		reports := slices.ContainsFunc(s.BGP, func(b *bgpv1.BGPNodeStatus) bool { return b.Name == node.Name })

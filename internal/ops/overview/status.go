@@ -24,7 +24,9 @@ type Status struct {
 	// LeaseOnlyNodes fail over by Leases, not by probes.
 	LeaseOnlyNodes []string `json:"leaseOnlyNodes,omitempty"`
 	// DrainedNodes take no address.
-	DrainedNodes []string  `json:"drainedNodes,omitempty"`
+	DrainedNodes []string `json:"drainedNodes,omitempty"`
+	// NoOutbidding says why a router would go on using a node that has died.
+	NoOutbidding []string  `json:"noOutbidding,omitempty"`
 	Problems     []Finding `json:"problems"`
 }
 
@@ -48,6 +50,7 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 	out := Status{
 		Controller: s.Controller, Agents: countOf(s.Members, Member.Live), Sessions: countOf(sessions.Sessions, Session.Up),
 		Services: countOf(services, well), Pools: len(s.Config.Pools), Subnets: len(agents.Subnets), Problems: []Finding{},
+		NoOutbidding: sessions.NoOutbidding,
 	}
 	for _, r := range pools.Ranges {
 		out.Addresses += r.Used

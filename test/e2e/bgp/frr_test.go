@@ -4,8 +4,6 @@ package bgp
 
 import (
 	"fmt"
-	"io"
-	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -35,48 +33,11 @@ func manualBlock(t *testing.T, language string) string {
 	return block
 }
 
-// startFRR starts zebra and bgpd on the router.
-func startFRR(t *testing.T, l *lab.Lab) {
-	// FRR needs its user in the group frrvty, which a machine may lack. Only the router's programs see this file.
-	l.Router.Run(t, "mount", "--bind", l.WriteFile(t, "group", "root:x:0:\nfrrvty:x:0:root\n"), "/etc/group")
-	common := func(name, config string) []string {
-		return []string{name, "-u", "root", "-g", "root", "-f", l.WriteFile(t, name+".conf", config), "-i", "/run/" + name + ".pid",
-			"-z", "/run/zserv.api", "--vty_socket", "/run", "-P", "0", "--log", "stdout"}
-	}
-	l.Router.Start(t, common("zebra", "")...)
-	lab.Eventually(t, "zebra listens", func() error {
-		_, err := os.Stat(filepath.Join(l.Router.RunDir, "zserv.api"))
-		return err
-	})
-	l.Router.Start(t, common("bgpd", manualBlock(t, "frr")+unnumberedFRR)...)
-}
-
-// askFRR runs a command on bgpd's own socket, whose replies end with three zeros and a status.
-func askFRR(l *lab.Lab, command string) (string, error) {
-	conn, err := net.Dial("unix", filepath.Join(l.Router.RunDir, "bgpd.vty"))
-	if err != nil {
-		return "", err
-	}
-	defer conn.Close()
-	if _, err := io.WriteString(conn, command+"\x00"); err != nil {
-		return "", err
-	}
-	var reply []byte
-	for buf := make([]byte, 4096); !strings.Contains(string(reply), "\x00\x00\x00"); {
-		n, err := conn.Read(buf)
-		if err != nil {
-			return "", err
-		}
-		reply = append(reply, buf[:n]...)
-	}
-	return string(reply), nil
-}
-
 func TestClusterWithFRR(t *testing.T) {
 	l := lab.New(t, lab.Options{KubeProxy: true})
 	client, a := l.AddRemoteClient(t), l.Nodes[0]
 	wire := l.AddNetwork(t, "wire", "10.5.0.0/24", "2001:db8:5::/64").Attach(t, a.Host, 11)
-	startFRR(t, l)
+	frr := l.StartFRR(t, manualBlock(t, "frr")+unnumberedFRR, "")
 	l.StartAll(t)
 	l.Apply(t, routedGroup)
 	l.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
@@ -94,7 +55,7 @@ policyDefinitions: [{name: tag, statements: [{name: all, conditions: {}, actions
 	lab.Step(t, "three next hops for each family", func(t *testing.T) {
 		waitThrough(t, l, web, l.Nodes...)
 		reachAll(t, l, client, web)
-		if reply, err := askFRR(l, "show bgp ipv6 unicast "+host(web[1]).String()); err != nil || strings.Count(reply, "Community: 64600:10\n") != 3 {
+		if reply, err := frr.Ask("bgpd", "show bgp ipv6 unicast "+host(web[1]).String()); err != nil || strings.Count(reply, "Community: 64600:10\n") != 3 {
 			t.Errorf("FRR shows %s (error %v), want three paths with the community", reply, err)
 		}
 	})

@@ -21,7 +21,7 @@ import (
 	"purelb/test/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, "bird", "bgpd", "zebra") }
+func TestMain(m *testing.M) { lab.Main(m, "bird", "bgpd", "bfdd", "zebra") }
 
 const (
 	routedGroup = `

@@ -51,6 +51,7 @@ func TestSessionsWithBIRD(t *testing.T) {
 	lab.Step(t, "causes", c.causes)
 	lab.Step(t, "link-local", c.linkLocal)
 	lab.Step(t, "multihop", c.multihop)
+	lab.Step(t, "the default gateway", c.gateway)
 	lab.Step(t, "dynamic neighbors", c.dynamic)
 	lab.Step(t, "an open range is no way round a password", c.openRange)
 	lab.Step(t, "import", c.netlinkImport)
@@ -193,10 +194,11 @@ func (c *single) linkLocal(t *testing.T) {
 		t.Error("the status has the password")
 	}
 
-	c.peerAt(t, c.node.LinkLocal, options)
-	configure(t, c.Lab, plainGlobal, neighbor(`neighborAddress: "`+c.Router.LinkLocal.String()+`%eth0", peerAsn: 64700`, "transport: {passiveMode: true}"))
+	c.peerAt(t, c.node.LinkLocal, options+"bfd on;", `protocol bfd { interface "*" { multiplier 30; }; }`)
+	configure(t, c.Lab, plainGlobal, neighbor(`neighborAddress: "`+c.Router.LinkLocal.String()+`%eth0", peerAsn: 64700`, "transport: {passiveMode: true}", "bfd: {enabled: true, detectionMultiplier: 10}"))
 	c.bird.Ask(t, "restart node")
 	waitRoutes(t, c.bird, host(c.web[1]), 1, map[string]string{"next_hop": ":: " + c.node.LinkLocal.String()})
+	waitBFD(t, c.Lab, c.node, bgpv1.BFDUp)
 }
 
 func (c *single) multihop(t *testing.T) {
@@ -206,7 +208,37 @@ func (c *single) multihop(t *testing.T) {
 	waitCause(t, c.Lab, c.node, "more than one hop")
 	configure(t, c.Lab, plainGlobal, neighbor("neighborAddress: 10.0.0.100, peerAsn: 64700", quickRetry, "ebgpMultihop: {enabled: true, multihopTtl: 2}"))
 	waitRoutes(t, bird, host(c.web[0]), 1, nil)
+
+	const multihop = "ebgpMultihop: {enabled: true}, bfd: {enabled: true, detectionMultiplier: 10}"
+	configure(t, c.Lab, plainGlobal, "neighbors:",
+		"- {config: {neighborAddress: 10.0.0.100, peerAsn: 64700}, "+quickRetry+", "+multihop+"}")
+	if s := waitBFD(t, c.Lab, c.node, "Down").Neighbors[0].BFD; !s.Multihop {
+		t.Errorf("BFD is %+v, want it multihop", s)
+	}
+	lab.WantText(t, c.CLI(t, "bgp", "sessions").Stdout, "nothing comes from the peer to UDP port 4784")
+	options := func(local netip.Addr) string {
+		return fmt.Sprintf("local %s as 64700; neighbor as 64600; multihop 5; passive on; bfd on;", local)
+	}
+	bird.Configure(t, "protocol bfd { multihop { multiplier 30; }; }", lab.BirdPeer("v4", c.node.IPv4, options(far.IPv4)), lab.BirdPeer("v6", c.node.IPv6, options(far.IPv6)))
+	configure(t, c.Lab, plainGlobal, "neighbors:",
+		"- {config: {neighborAddress: 10.0.0.100, peerAsn: 64700}, "+quickRetry+", "+multihop+"}",
+		`- {config: {neighborAddress: "`+far.IPv6.String()+`", peerAsn: 64700}, `+quickRetry+", "+multihop+"}")
+	waitHealthy(t, c.Lab, c.node, 2)
+	waitBFD(t, c.Lab, c.node, bgpv1.BFDUp)
 	bird.Stop(t)
+}
+
+func (c *single) gateway(t *testing.T) {
+	c.peerAt(t, c.node.IPv4, external)
+	other := c.Client.StartBird(t, lab.BirdPeer("node", c.node.IPv4, external))
+	defer other.Stop(t)
+	configure(t, c.Lab, plainGlobal, neighbor(`neighborAddress: "${GATEWAY}", peerAsn: 64700`, quickRetry))
+	waitThrough(t, c.Lab, c.web, c.node)
+	c.node.Run(t, "ip", "route", "replace", "default", "via", c.Client.IPv4.String())
+	waitRoutes(t, other, host(c.web[0]), 1, nil)
+	waitThrough(t, c.Lab, c.web)
+	c.node.Run(t, "ip", "route", "replace", "default", "via", c.Router.IPv4.String())
+	waitThrough(t, c.Lab, c.web, c.node)
 }
 
 func (c *single) dynamic(t *testing.T) {

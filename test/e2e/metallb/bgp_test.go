@@ -5,6 +5,7 @@ package metallb
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -32,8 +33,8 @@ func waitRoutes(t *testing.T, bird *lab.Bird, prefix string, want ...string) {
 func TestBGP(t *testing.T) {
 	l := lab.New(t, lab.Options{Nodes: 2, KubeProxy: true, Enable: []string{"metallb"}})
 	a, b, client := l.Nodes[0], l.Nodes[1], l.AddRemoteClient(t)
-	const external = `local as 64501; neighbor as 64500; password "hunter2";`
-	tor := l.Router.StartBird(t, lab.BirdPeer("a", a.IPv4, external), lab.BirdPeer("b", b.IPv4, external))
+	const external = `local as 64501; neighbor as 64500; password "hunter2"; bfd on;`
+	tor := l.Router.StartBird(t, `protocol bfd { interface "*" { multiplier 30; }; }`, lab.BirdPeer("a", a.IPv4, external), lab.BirdPeer("b", b.IPv4, external))
 	coreHost := l.LAN.AddHost(t, "core", 60)
 	core := coreHost.StartBird(t, lab.BirdPeer("a", a.IPv4, "local port 1179 as 64500; neighbor as 64500; passive;"))
 	l.Kubectl(t, "label", "node", a.Name, "rack=a")
@@ -42,7 +43,7 @@ func TestBGP(t *testing.T) {
 		object("v1beta2 BGPPeer", "tor", fmt.Sprintf("myASN: 64500, peerASN: 64501, peerAddress: %s, holdTime: 1m30s, keepaliveTime: 0s, "+
 			"passwordSecret: {name: md5}, bfdProfile: fast, dualStackAddressFamily: true", l.Router.IPv4))+
 		object("BGPPeer", "core", corePeer)+
-		object("BFDProfile", "fast", "receiveInterval: 100")+
+		object("BFDProfile", "fast", "receiveInterval: 200, detectMultiplier: 20, echoMode: true")+
 		object("Community", "names", "communities: [{name: gold, value: '64500:100'}]")+
 		object("IPAddressPool", "wan", "addresses: [203.0.113.1-203.0.113.254, '2001:db8:aa::1-2001:db8:aa::ff']")+
 		object("BGPAdvertisement", "hosts", "ipAddressPools: [wan], peers: [tor], communities: [gold, 'large:64500:1:2']")+
@@ -63,9 +64,15 @@ func TestBGP(t *testing.T) {
 		}
 	})
 
-	t.Run("BFD is reported by name", func(t *testing.T) {
-		l.WaitEvent(t, namespace+"/tor", "NoEffect", "spec.bfdProfile", `"fast"`)
-		l.WaitEvent(t, namespace+"/fast", "NoEffect", "BFD is not supported")
+	t.Run("BFD follows the profile, but for echo mode", func(t *testing.T) {
+		lab.Eventually(t, "the router has both BFD sessions", func() error {
+			// BIRD prints its own interval, which is our receiveInterval, and 20 times our default of 300 ms.
+			if sessions := tor.Ask(t, "show bfd sessions"); len(regexp.MustCompile(`Up .* 0\.200 +6\.000`).FindAllString(sessions, -1)) != 2 {
+				return fmt.Errorf("it has %s", sessions)
+			}
+			return nil
+		})
+		l.WaitEvent(t, namespace+"/fast", "NoEffect", "echo mode is not supported")
 	})
 
 	lab.Step(t, "a pool is announced both ways", func(t *testing.T) {
@@ -105,13 +112,13 @@ func TestBGP(t *testing.T) {
 	})
 
 	t.Run("validate sees what the controller serves", func(t *testing.T) {
-		lab.WantText(t, l.CLI(t, "validate").OK(t), "PASS IPAddressPool metallb-system/wan", "WARN BGPPeer metallb-system/tor: spec.bfdProfile")
+		lab.WantText(t, l.CLI(t, "validate").OK(t), "PASS IPAddressPool metallb-system/wan", "WARN BFDProfile metallb-system/fast: spec.echoMode")
 	})
 
 	t.Run("the converted objects give the same addresses and routes", func(t *testing.T) {
 		plan := l.CLI(t, "migrate", "--cluster", "--dry-run").OK(t)
 		lab.WantText(t, plan, "ServiceGroup purelb-system/wan", "BGPConfiguration purelb-system/default", "Secret metallb-system/md5",
-			"spec.peerPort: no equivalent", "large:64500:1:2", "spec.bfdProfile")
+			"spec.peerPort: no equivalent", "large:64500:1:2", "spec.echoMode")
 		if groups := l.Kubectl(t, "get", "servicegroups", "-A", "-o", "name"); groups != "" {
 			t.Fatalf("a dry run made %s", groups)
 		}

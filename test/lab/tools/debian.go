@@ -25,6 +25,7 @@ var debianPrograms = map[string]debianProgram{
 	"bird":                    {pkg: "bird2"},
 	"birdc":                   {pkg: "bird2"},
 	"bgpd":                    {pkg: "frr"},
+	"bfdd":                    {pkg: "frr"},
 	"zebra":                   {pkg: "frr"},
 	"vtysh":                   {pkg: "frr"},
 	"keepalived":              {pkg: "keepalived"},
@@ -54,7 +55,11 @@ func (d debianProgram) unpack(name string) (string, error) {
 		return "", fmt.Errorf("it is not on PATH: install your distribution's %s package", d.pkg)
 	}
 	dir, err := cached("debian-"+d.pkg, d.fetch)
-	return filepath.Join(dir, "bin", name), err
+	path := filepath.Join(dir, "bin", name)
+	if err == nil && !exists(path) { // The package was unpacked before the tests needed this program.
+		err = d.wrap(filepath.Join(dir, "root"), filepath.Dir(path))
+	}
+	return path, err
 }
 
 func programUnder(root, name string) (string, bool) {

@@ -17,9 +17,7 @@ spec:
   - name: v1beta1
     schema:
       openAPIV3Schema:
-        description: |-
-          BFDProfile holds BFD timers. purelb does not speak BFD: the object is
-          accepted, and a BGPPeer that names it connects without BFD and says so.
+        description: BFDProfile holds BFD timers, for the BGPPeers that name it.
         properties:
           apiVersion:
             description: |-
@@ -39,7 +37,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: Spec holds the timers, none of which has an effect.
+            description: Spec holds the timers.
             properties:
               detectMultiplier:
                 description: DetectMultiplier is the number of lost packets that ends
@@ -52,7 +50,8 @@ spec:
                 format: int64
                 type: integer
               echoMode:
-                description: EchoMode asks for echo packets.
+                description: 'EchoMode is not supported: the session runs without
+                  echo packets, and says so.'
                 type: boolean
               minimumTtl:
                 description: MinimumTTL is the lowest TTL that a multi-hop session

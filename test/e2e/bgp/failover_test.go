@@ -1,0 +1,90 @@
+//go:build linux
+
+package bgp
+
+import (
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/crds/bgpv1"
+	"purelb/test/lab"
+)
+
+// failover is three nodes with two sessions each. The hold time, 90 s, is longer than any wait here, so a dead
+// node's route goes only by outbidding or by BFD. How fast it goes is measured by make bench.
+type failover struct {
+	*lab.Lab
+	web []netip.Addr
+}
+
+// A loaded machine must not make BFD fail: these allow for a stall of 3 s.
+const (
+	bfdInterval, bfdMultiplier = 300 * time.Millisecond, 10
+	bfdNeighbors               = `peerGroups: [{config: {peerGroupName: routers, peerAsn: 64700}, bfd: {enabled: true, detectionMultiplier: 10}, ` + quickRetry + `}]
+neighbors:
+- config: {neighborAddress: 192.168.1.1, peerAsn: 0, peerGroup: routers}
+- config: {neighborAddress: "2001:db8:1::1", peerAsn: 0, peerGroup: routers}`
+)
+
+func TestFailover(t *testing.T) {
+	c := &failover{Lab: lab.New(t, lab.Options{})}
+	c.StartAll(t)
+	c.Apply(t, routedGroup)
+	c.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
+	c.web = c.WaitAddresses(t, "web", 2)
+	for _, program := range lab.BGPRouters {
+		lab.Step(t, "BFD with "+program, func(t *testing.T) {
+			defer c.StartBGPRouter(t, program, bfdInterval, bfdMultiplier)()
+			c.bfd(t)
+		})
+	}
+	lab.Step(t, "two nodes with one router ID", func(t *testing.T) {
+		configure(t, c.Lab, "global: {asn: 64600, routerID: 10.9.9.9}", twoNeighbors)
+		waitCondition(t, c.Lab, defaultConfig, "RouterIDResolved", metav1.ConditionFalse, "RouterIDShared", "node-a and node-b", "10.9.9.9")
+		c.WaitEvent(t, defaultConfig, "RouterIDShared")
+		lab.WantText(t, c.CLI(t, "bgp", "sessions").Stdout, "both have router ID 10.9.9.9")
+		lab.WantText(t, c.Kubectl(t, "get", "bgpconfiguration", "-n", lab.Namespace), "default")
+	})
+}
+
+// waitBFD waits until every session of the node is up, with BFD in that state.
+func waitBFD(t *testing.T, l *lab.Lab, n *lab.Node, state string) *bgpv1.NodeStatus {
+	t.Helper()
+	return waitStatus(t, l, n, "BFD is "+state, func(s *bgpv1.NodeStatus) bool {
+		return s.Healthy && !slices.ContainsFunc(s.Neighbors, func(n bgpv1.NeighborStatus) bool { return n.BFD == nil || n.BFD.State != state })
+	})
+}
+
+func (c *failover) bfd(t *testing.T) {
+	configure(t, c.Lab, "global: {asn: 64600, outbidding: false}", bfdNeighbors)
+	for _, n := range c.Nodes {
+		waitBFD(t, c.Lab, n, bgpv1.BFDUp)
+	}
+	waitThrough(t, c.Lab, c.web, c.Nodes...)
+	last := c.Nodes[2]
+	lab.WantText(t, c.CLI(t, "bgp", "sessions").OK(t), "BFD", " Up ")
+	if up := last.Purelb.Metric(t, "purelb_bgp_bfd_up"); up != 2 {
+		t.Errorf("the metric counts %v BFD sessions, want 2", up)
+	}
+
+	t.Log("a restart that outlasts the detection time withdraws nothing")
+	unchanged := watchRouter(t, c.Lab, c.web)
+	last.Purelb.Stop(t)
+	lab.Consistently(t, bfdInterval*bfdMultiplier+time.Second, "the route stays", through(c.Lab, host(c.web[0]), c.Nodes...))
+	last.Purelb.Start(t)
+	waitBFD(t, c.Lab, last, bgpv1.BFDUp)
+	lab.Consistently(t, 2500*time.Millisecond, "the route stays", through(c.Lab, host(c.web[1]), c.Nodes...))
+	unchanged()
+
+	t.Log("the restarted node is cut off, and both ends notice")
+	c.LAN.Partition(t, lab.Hosts(last), []*lab.Host{c.Router})
+	waitThrough(t, c.Lab, c.web, c.Others(last)...)
+	waitCause(t, c.Lab, last, "BFD is down")
+	c.LAN.Heal(t)
+	waitThrough(t, c.Lab, c.web, c.Nodes...)
+	waitBFD(t, c.Lab, last, bgpv1.BFDUp)
+}
