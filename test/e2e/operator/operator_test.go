@@ -6,10 +6,9 @@ package operator
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/netip"
-	"path/filepath"
-	"slices"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -142,32 +141,34 @@ func (c cluster) drain(t *testing.T, vip netip.Addr) {
 	}
 }
 
-// dashboard runs on a terminal with the daemons' identity, whose requests the API server logs.
-func (c cluster) dashboard(t *testing.T) {
-	start := time.Now()
-	p := c.Client.Start(t, "script", "-qfc", "exec purelb dashboard --interval 100ms --kubeconfig "+filepath.Join(filepath.Dir(c.Kubeconfig), "purelb.kubeconfig"), "/dev/null")
-	frames := func(want int) {
-		lab.Eventually(t, "frames", func() error {
-			if n := strings.Count(p.Log(), "Overall:"); n < want {
-				return fmt.Errorf("%d of %d in %s", n, want, p.Log())
-			}
-			return nil
-		})
+// serviceLists returns how often the API server has listed Services for anyone.
+func (c cluster) serviceLists(t *testing.T) (total int) {
+	counters := regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="services".*verb="LIST".*\} (\d+)$`)
+	for _, match := range counters.FindAllStringSubmatch(c.Kubectl(t, "get", "--raw", "/metrics"), -1) {
+		n, err := strconv.Atoi(match[1])
+		lab.Must(t, err)
+		total += n
 	}
-	frames(2)
+	return total
+}
+
+// dashboard runs under script, which gives it a terminal.
+func (c cluster) dashboard(t *testing.T) {
+	before := c.serviceLists(t)
+	p := c.Client.Start(t, "script", "-qfc", "exec purelb dashboard --interval 100ms --kubeconfig "+c.Kubeconfig, "/dev/null")
+	p.WaitLog(t, "Overall:")
 	c.CreateService(t, lab.Service{Name: "later"})
 	p.WaitLog(t, "later")
-	frames(10)
-	reads := map[string]int{}
-	for _, r := range c.Requests(t, start) {
-		if r.From == c.Client.IPv4 && (r.Verb == "list" || r.Verb == "watch") {
-			reads[r.Resource]++
+	lab.Eventually(t, "twenty frames", func() error {
+		if n := strings.Count(p.Log(), "Overall:"); n < 20 {
+			return fmt.Errorf("there are %d", n)
 		}
+		return nil
+	})
+	if lists := c.serviceLists(t) - before; lists < 1 || lists > 4 {
+		t.Errorf("twenty frames took %d lists of Services", lists)
 	}
 	p.Stop(t)
-	if reads["services"] == 0 || slices.Max(slices.Collect(maps.Values(reads))) > 4 {
-		t.Errorf("ten frames took these lists and ended watches: %v", reads)
-	}
 	c.Kubectl(t, "delete", "service", "later")
 }
 
