@@ -231,7 +231,7 @@ func TestCheck(t *testing.T) {
 		t.Helper()
 		links := a.links()
 		var got []base.Problem
-		a.must(func() error { got = links.Check(Links{*links.Named("eth0")}); return nil })
+		a.must(func() error { got = links.Check(Links{*links.Named("eth0")}, nil); return nil })
 		if text == "" && len(got) > 0 || !strings.Contains(fmt.Sprint(got), text) {
 			t.Errorf("got %v, want %q", got, text)
 		}

@@ -59,6 +59,8 @@ const (
 	Excluded Reason = "Excluded"
 	// NodeLost: the holder's Node is deleted, or NotReady with an expired Lease.
 	NodeLost Reason = "NodeLost"
+	// NoProxy: the holder's service proxy is not working, and another candidate's is.
+	NoProxy Reason = "NoProxy"
 	// Ineligible: the node is barred from this VIP.
 	Ineligible Reason = "Ineligible"
 	// BetterTier: another candidate is in a better tier than the holder.

@@ -53,6 +53,8 @@ type Node struct {
 	// Drained nodes hand their VIPs over, and hold one only if no other node can.
 	Drained bool `json:"drained,omitempty"`
 	Deleted bool `json:"deleted,omitempty"`
+	// NoProxy nodes have no working service proxy, so a VIP there is dead. They rank below drained ones.
+	NoProxy bool `json:"noProxy,omitempty"`
 }
 
 // VIP is a local address, and the nodes that should hold it. With only Addr set,

@@ -13,7 +13,7 @@ type standing struct {
 	node string
 	addr netip.Addr
 	Preference
-	lost, drained, excluded, notReady bool
+	lost, noProxy, drained, excluded, notReady bool
 	// absent nodes have no live Lease for the subnet, so probably no agent.
 	absent bool
 	plain  bool
@@ -26,7 +26,7 @@ func newStanding(v VIP, node string, n Node) standing {
 	}
 	return standing{
 		node: node, addr: v.Addr, Preference: pref,
-		lost: n.Deleted, drained: n.Drained, excluded: n.Excluded, notReady: n.NotReady,
+		lost: n.Deleted, noProxy: n.NoProxy, drained: n.Drained, excluded: n.Excluded, notReady: n.NotReady,
 	}
 }
 
@@ -55,6 +55,7 @@ func (m *Machine) seatStanding(v *vip, st seat) standing {
 func (a standing) compare(b standing) int {
 	c := cmp.Or(
 		falseFirst(a.lost, b.lost),
+		falseFirst(a.noProxy, b.noProxy),
 		falseFirst(a.drained, b.drained),
 		falseFirst(a.excluded, b.excluded),
 		falseFirst(a.notReady || a.absent, b.notReady || b.absent),
@@ -93,6 +94,8 @@ func (a standing) displaces(h standing) Reason {
 		return Ineligible
 	case a.lost != h.lost:
 		return why(h.lost, NodeLost)
+	case a.noProxy != h.noProxy:
+		return why(h.noProxy, NoProxy)
 	case a.drained != h.drained:
 		return why(h.drained, Drained)
 	case a.notReady: // A mere preference is no reason to move to a sick node.

@@ -90,8 +90,9 @@ type AddressOptions struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	ValidLifetime *int64 `json:"validLifetime,omitempty"`
-	// PreferredLifetime is in seconds, and at most validLifetime, which is also its default. Local
-	// IPv6 addresses always get 0, so that the node does not send from them.
+	// PreferredLifetime is in seconds, and at most validLifetime. The default is 0 for local addresses, which
+	// keeps other programs from taking one for the node's own, and validLifetime for remote ones. Local IPv6
+	// addresses always get 0.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2147483647
 	PreferredLifetime *int64 `json:"preferredLifetime,omitempty"`

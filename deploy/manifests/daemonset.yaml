@@ -69,7 +69,7 @@ spec:
               optional: true
         # No port is declared. On the host's network that would reserve it, and keep this pod from being
         # scheduled beside the PureLB or MetalLB that it takes over from.
-        # The probes ask /healthz, which needs no API server. The first waits while that program has the port.
+        # The probes that can restart the pod ask /healthz, which needs no API server. The first waits while that program has the port.
         startupProbe:
           httpGet: {path: /healthz, port: 7472}
           periodSeconds: 2
@@ -79,7 +79,7 @@ spec:
           httpGet: {path: /healthz, port: 7472}
           timeoutSeconds: 5
         readinessProbe:
-          httpGet: {path: /healthz, port: 7472}
+          httpGet: {path: /readyz, port: 7472}
           periodSeconds: 5
           timeoutSeconds: 5
         terminationMessagePolicy: FallbackToLogsOnError

@@ -74,6 +74,7 @@ func (p *packer) archive(dir string) []byte {
 	return p.pack(slices.Concat(p.programs(dir), p.manual(dir), []file{
 		{name: dir + "/LICENSE", data: p.read("LICENSE")},
 		{name: dir + "/systemd/purelb.service", data: p.read("systemd/purelb.service")},
+		{name: dir + "/systemd/purelb-handover.service", data: p.read("systemd/purelb-handover.service")},
 		{name: dir + "/systemd/purelb.env", data: p.read("systemd/purelb.env")},
 		{name: dir + "/completion/bash", data: p.read("deploy/completion/bash")},
 		{name: dir + "/completion/zsh", data: p.read("deploy/completion/zsh")},
@@ -85,6 +86,7 @@ func (p *packer) deb() []byte {
 	files := slices.Concat(p.programs("usr/bin"), p.manual("usr/share/doc/purelb"), []file{
 		{name: "usr/share/doc/purelb/copyright", data: p.read("LICENSE")},
 		{name: "usr/lib/systemd/system/purelb.service", data: p.read("systemd/purelb.service")},
+		{name: "usr/lib/systemd/system/purelb-handover.service", data: p.read("systemd/purelb-handover.service")},
 		{name: settings, data: p.read("systemd/purelb.env")},
 		{name: "usr/share/bash-completion/completions/purelb", data: p.read("deploy/completion/bash")},
 		{name: "usr/share/zsh/vendor-completions/_purelb", data: p.read("deploy/completion/zsh")},

@@ -64,7 +64,7 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	feed := kubefeed.New(kubefeed.Options{
 		Node: opts.Node, Lease: opts.Lease, AwaitCluster: opts.AwaitCluster, Cluster: opts.Cluster, Config: opts.Config,
-		Troubles: []func() string{store.Trouble}, Metrics: opts.Metrics, Log: opts.Log,
+		Troubles: []func() string{store.Trouble}, Health: beat, Metrics: opts.Metrics, Log: opts.Log,
 	}, localLoop)
 	remoteLoop, err := remote.New(remote.Options{
 		Kernel: remoteHost, Store: store, Reporter: feed.RemoteReporter(), AddressChanged: countChange,
@@ -86,7 +86,10 @@ func Run(ctx context.Context, opts Options) error {
 		localLoop.Subscribe(f)
 		workers.Go(func() { f.Run(background) })
 	}
-	beat.Ready()
+	// With the last agent's record this one can serve at once. Otherwise the feed says when.
+	if !saved.Stale && saved.Local.Election != nil && len(saved.Local.Election.Leases) > 0 {
+		beat.Ready()
+	}
 	localLoop.Run(ctx, opts.HandOver, beat.Beat)
 	return nil
 }

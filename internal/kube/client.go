@@ -74,6 +74,9 @@ func NewClient(cfg *rest.Config, log *zap.Logger) (*Client, error) {
 // Host returns the server's URL.
 func (c *Client) Host() string { return c.host }
 
+// Outages changes whenever the server has been out of reach.
+func (c *Client) Outages() uint64 { return c.outages.Load() }
+
 // REST returns the underlying client, for paths that are no resource. Give it an AbsPath.
 func (c *Client) REST() *rest.RESTClient { return c.rest }
 

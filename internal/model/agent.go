@@ -39,7 +39,7 @@ type GARP struct {
 
 // AddressOptions are an address's lifetimes and flags.
 type AddressOptions struct {
-	// Valid is 0 for a permanent address, and Preferred is then without meaning.
+	// Valid is 0 for a permanent address, and Preferred is then 0 too. A local address with Preferred 0 is deprecated.
 	Valid, Preferred time.Duration
 	NoPrefixRoute    bool
 }
@@ -49,7 +49,7 @@ func DefaultAgent() *Agent {
 	return &Agent{
 		DummyInterface: "kube-lb0",
 		GARP:           GARP{Enabled: true, Count: 3, Interval: 500 * time.Millisecond},
-		Local:          AddressOptions{Valid: 300 * time.Second, Preferred: 300 * time.Second, NoPrefixRoute: true},
+		Local:          AddressOptions{Valid: 300 * time.Second, NoPrefixRoute: true},
 		ProbeInterval:  100 * time.Millisecond,
 		Nodes:          labels.Everything(),
 	}

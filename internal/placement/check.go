@@ -2,31 +2,159 @@ package placement
 
 import (
 	"fmt"
+	"maps"
+	"net/netip"
 	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"purelb/announcer"
 	"purelb/internal/base"
+	"purelb/internal/base/safetext"
 	"purelb/internal/model"
 )
 
-// HostProblems names what keeps this node from serving addresses on the links in use.
-func (t *Table) HostProblems() []base.Problem {
-	var inUse announcer.Links
-	var problems []base.Problem
-	for _, l := range t.links.Usable {
-		inUse = append(inUse, *l.Link)
-		if !l.Chosen && l.Carrier && len(l.Own) == 0 {
-			problems = append(problems, base.Problem{
-				Message: fmt.Sprintf("an advertisement names %s, which has no address of its own and so holds no service address", l.Name),
-				Fix:     "give it one on each node",
-			})
+// CheckNodeName says why name is not this machine's Node, or returns nil if it may be. A Node whose
+// status merely lags a change of address passes: only another Node that fits better counts against it.
+func CheckNodeName(name, hostname string, nodes []*corev1.Node, links Links) *base.Problem {
+	var named *corev1.Node
+	var fitting string
+	var names []string
+	for _, node := range nodes {
+		names = append(names, node.Name)
+		if node.Name == name {
+			named = node
+		} else if slices.ContainsFunc(internalAddresses(node), func(addr netip.Addr) bool { return slices.Contains(links.Own, addr) }) {
+			fitting = node.Name
 		}
 	}
-	if len(inUse) == 0 && slices.ContainsFunc(t.cfg.Pools, func(p *model.Pool) bool { return p.Type == model.TypeLocal }) {
-		problems = append(problems, base.Problem{
-			Message: "no Ethernet interface is selected for local addresses",
-			Fix:     "name one in the LBNodeAgent's spec.local.localInterface or spec.local.interfaces",
-		})
+	fix := "set --node-name or PURELB_NODE_NAME to "
+	if fitting != "" {
+		fix += fitting + ", the Node that has this machine's address"
+	} else if len(names) > 10 {
+		fix += "this machine's name in `kubectl get nodes`"
+	} else {
+		fix += "this machine's name, one of: " + strings.Join(names, ", ")
 	}
-	return append(problems, t.links.All.Check(inUse)...)
+	switch {
+	case named == nil:
+		return &base.Problem{Message: fmt.Sprintf("there is no Node %q", name), Fix: fix}
+	case fitting == "" || strings.EqualFold(name, hostname) || slices.ContainsFunc(model.NodeAddresses(named), links.Has):
+		return nil
+	}
+	return &base.Problem{Message: fmt.Sprintf("Node %s is another machine: none of its addresses is on this one", name), Fix: fix}
+}
+
+// Has reports whether any link has an address that is not one of ours.
+func (ls Links) Has(addr netip.Addr) bool {
+	return slices.ContainsFunc(ls.All, func(l announcer.Link) bool {
+		return slices.ContainsFunc(l.Addresses, func(x announcer.Address) bool { return !x.Ours && x.Prefix.Addr() == addr })
+	})
+}
+
+// InUse returns the usable links in the announcer's terms.
+func (ls Links) InUse() (inUse announcer.Links) {
+	for _, l := range ls.Usable {
+		inUse = append(inUse, *l.Link)
+	}
+	return inUse
+}
+
+// NodeProblems names what is wrong with this node's links and its Node.
+func (t *Table) NodeProblems() (problems []base.Problem) {
+	add := func(fix, format string, args ...any) {
+		problems = append(problems, base.Problem{Message: fmt.Sprintf(format, args...), Fix: fix})
+	}
+	for _, l := range t.links.Usable {
+		if !l.Chosen && l.Carrier && len(l.Own) == 0 {
+			add("give it one on each node", "an advertisement names %s, which has no address of its own and so holds no service address", l.Name)
+		}
+	}
+	if len(t.links.Usable) == 0 && slices.ContainsFunc(t.cfg.Pools, func(p *model.Pool) bool { return p.Type == model.TypeLocal }) {
+		add("name one in the LBNodeAgent's spec.local.localInterface or spec.local.interfaces", "no Ethernet interface is selected for local addresses")
+	}
+	self := t.nodes[t.self]
+	if self.Node == nil {
+		return problems
+	}
+	stolen := func(addr netip.Addr) bool { return len(t.sharers[addr]) > 0 && !slices.Contains(t.links.Own, addr) }
+	for _, addr := range self.internal {
+		if stolen(addr) {
+			add("give kubelet --node-ip (on Talos, set machine.kubelet.nodeIP.validSubnets), and restart it",
+				"the Node's InternalIP is %s, the address of Service %s, so the node is cut off whenever that address moves", addr, t.sharers[addr][0])
+		}
+	}
+	for _, key := range []string{calicoPrefix + "IPv4Address", calicoPrefix + "IPv6Address"} {
+		if taken, err := netip.ParsePrefix(self.Annotations[key]); err == nil && stolen(taken.Addr()) {
+			add("set Calico's IP_AUTODETECTION_METHOD to kubernetes-internal-ip, or the LBNodeAgent's dummyInterface to a name that starts with dummy",
+				"Calico has taken %s, the address of Service %s, for the node's own, which breaks the pod network", taken.Addr(), t.sharers[taken.Addr()][0])
+		}
+	}
+	return problems
+}
+
+// UnknownInterface is an interface that an object names, and no node has.
+type UnknownInterface struct {
+	Object corev1.ObjectReference
+	base.Problem
+}
+
+// UnknownInterfaces goes by the Leases, in which each node lists the named interfaces that it has
+// an address on. Nodes' links may well be named differently, so only a name that none has counts.
+func (t *Table) UnknownInterfaces() (unknown []UnknownInterface) {
+	var known, spellings []string
+	for name, lease := range t.leases {
+		if lease.Plain {
+			return nil // PureLB's Leases name no interface.
+		}
+		for _, p := range t.presences(name) {
+			known = append(known, p.Link)
+		}
+	}
+	for _, l := range t.links.All {
+		known = append(known, l.Name)
+	}
+	spellings = slices.Compact(slices.Sorted(slices.Values(known)))
+	check := func(object corev1.ObjectReference, what, name string, matches func(string) bool) {
+		if slices.ContainsFunc(spellings, matches) {
+			return
+		}
+		found := UnknownInterface{object, base.Problem{
+			Message: fmt.Sprintf("%s %s names the interface %s, which no node has with an address", what, object.Name, safetext.Quote(name)),
+			Fix:     "write a name that `ip -brief address` shows on a node",
+		}}
+		if nearest, ok := base.Nearest(strings.Trim(name, "^$"), spellings); ok {
+			found.Fix = fmt.Sprintf("did you mean %q?", nearest)
+		}
+		if !slices.Contains(unknown, found) {
+			unknown = append(unknown, found)
+		}
+	}
+	checkNames := func(object corev1.ObjectReference, what string, names []string) {
+		for _, name := range names {
+			check(object, what, name, func(link string) bool { return link == name })
+		}
+	}
+	seen := map[corev1.ObjectReference]bool{}
+	for _, name := range slices.Sorted(maps.Keys(t.leases)) {
+		if agent := t.cfg.AgentFor(t.nodes[name].labels); !seen[agent.Object] {
+			seen[agent.Object] = true
+			checkNames(agent.Object, "LBNodeAgent", agent.Interfaces)
+			if pattern := agent.LocalInterface; pattern != nil {
+				check(agent.Object, "LBNodeAgent", pattern.String(), pattern.MatchString)
+			}
+		}
+	}
+	for _, pool := range t.cfg.Pools {
+		for _, rule := range pool.Local {
+			for name := range t.leases {
+				if len(rule.Interfaces) > 0 && rule.Nodes.Match(t.nodes[name].labels) {
+					checkNames(pool.Object, "an L2Advertisement of pool", rule.Interfaces)
+					break
+				}
+			}
+		}
+	}
+	return unknown
 }

@@ -1,9 +1,11 @@
 package placement
 
 import (
+	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,8 +16,10 @@ import (
 // Settings are what the configuration asks of one node.
 type Settings struct {
 	*model.Agent
-	pools  []*model.Pool
-	labels map[string]string
+	pools []*model.Pool
+	// Routers are the addresses of the node's BGP peers.
+	Routers []netip.Addr
+	labels  map[string]string
 	// listed holds the addresses in the Node's status.
 	listed []netip.Addr
 }
@@ -25,8 +29,25 @@ func SettingsFor(cfg *model.Config, node *corev1.Node) Settings {
 	if node == nil {
 		node = &corev1.Node{}
 	}
-	return Settings{cfg.AgentFor(node.Labels), cfg.Pools, node.Labels, model.NodeAddresses(node)}
+	s := Settings{cfg.AgentFor(node.Labels), cfg.Pools, nil, node.Labels, model.NodeAddresses(node)}
+	peers := cfg.BGP.ForNode(node).Peers
+	for _, peer := range peers {
+		s.Routers = append(s.Routers, peer.Address)
+	}
+	runsCalico := slices.ContainsFunc(slices.Collect(maps.Keys(node.Annotations)), func(key string) bool { return strings.HasPrefix(key, calicoPrefix) })
+	// Without peers of ours, a routing daemon of the site's may import the interface by its name.
+	if runsCalico && len(peers) > 0 && s.DummyInterface == model.DefaultAgent().DummyInterface {
+		s.Agent = new(*s.Agent)
+		s.DummyInterface = DummyBesideCalico
+	}
+	return s
 }
+
+// DummyBesideCalico stands in for the default dummy interface on a node that runs Calico. By default Calico
+// takes the first address of the newest link for the node's own, but skips names that start with "dummy".
+const DummyBesideCalico = "dummy-kube-lb0"
+
+const calicoPrefix = "projectcalico.org/"
 
 // NoLinks is a pattern that selects no link.
 var NoLinks = regexp.MustCompile(`^$`)

@@ -14,9 +14,8 @@ import (
 // node is a Node, with what is read from it for every address.
 type node struct {
 	*corev1.Node
-	labels map[string]string
-	state  election.Node
-	// internal holds its InternalIP addresses. An ExternalIP may be a service address on purpose.
+	labels   map[string]string
+	state    election.Node
 	internal []netip.Addr
 	hasPeers bool
 }
@@ -29,22 +28,34 @@ func (t *Table) SetNode(name string, obj *corev1.Node) {
 		t.allAffected = t.allAffected || known
 		return
 	}
-	n := node{Node: obj, labels: obj.Labels, state: marks.NodeState(obj), hasPeers: len(t.cfg.BGP.ForNode(obj).Peers) > 0}
-	for _, address := range obj.Status.Addresses {
-		addr, err := netip.ParseAddr(address.Address)
-		if err == nil && address.Type == corev1.NodeInternalIP {
-			n.internal = append(n.internal, addr)
-		}
-	}
+	n := node{obj, obj.Labels, marks.NodeState(obj), internalAddresses(obj), len(t.cfg.BGP.ForNode(obj).Peers) > 0}
 	t.nodes[name] = n
 	same := known && n.state == before.state && maps.Equal(n.labels, before.labels) && slices.Equal(n.internal, before.internal)
 	t.allAffected = t.allAffected || !same
 }
 
+// internalAddresses leaves out ExternalIP, which may be a service address on purpose.
+func internalAddresses(node *corev1.Node) (addrs []netip.Addr) {
+	for _, address := range node.Status.Addresses {
+		addr, err := netip.ParseAddr(address.Address)
+		if err == nil && address.Type == corev1.NodeInternalIP {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
+}
+
+// SetNoProxy says whether a node is unfit because its service proxy is not working.
+func (t *Table) SetNoProxy(name string, unfit bool) {
+	if unfit != t.noProxy[name] {
+		t.noProxy[name], t.allAffected = unfit, true
+	}
+}
+
 // NodeState says how fit a node is to draw traffic.
 func (t *Table) NodeState(name string) election.Node {
 	n, known := t.nodes[name]
-	n.state.Deleted = !known
+	n.state.Deleted, n.state.NoProxy = !known, t.noProxy[name]
 	return n.state
 }
 
@@ -70,7 +81,8 @@ func (t *Table) SetExpired(names []string) {
 	t.expired = names
 }
 
-func (t *Table) hasAgent(name string) bool {
+// HasAgent reports whether a node has a Lease that has not run out.
+func (t *Table) HasAgent(name string) bool {
 	_, hasLease := t.leases[name]
 	return hasLease && !slices.Contains(t.expired, name)
 }

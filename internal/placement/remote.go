@@ -65,19 +65,22 @@ func (t *Table) mayRoute(sharers []sharer, name string) bool {
 }
 
 // outdone reports whether a node cannot serve the address, or should leave it to nodes that serve it
-// better: with ready endpoints against terminating ones, with more of its Services, or as well but
-// without the exclusion label.
+// better: with a working service proxy, with ready endpoints against terminating ones, with more of its
+// Services, or as well but without the exclusion label.
 func (t *Table) outdone(addr netip.Addr, sharers []sharer, name string) bool {
 	self, mine := t.nodes[name], endpointPreference(addr, sharers, name)
-	if mine.Barred || mine.Tier == 0 && !self.state.Excluded {
+	if mine.Barred || mine.Tier == 0 && !self.state.Excluded && !t.noProxy[name] {
 		return mine.Barred
 	}
 	for otherName, other := range t.nodes {
 		theirs := endpointPreference(addr, sharers, otherName)
-		if theirs.Barred || !t.mayRoute(sharers, otherName) {
+		if theirs.Barred || !t.mayRoute(sharers, otherName) || t.noProxy[otherName] && !t.noProxy[name] {
 			continue
 		}
-		canStandIn := !other.state.NotReady && (other.hasPeers || !self.hasPeers) && t.hasAgent(otherName)
+		canStandIn := !other.state.NotReady && (other.hasPeers || !self.hasPeers) && t.HasAgent(otherName)
+		if canStandIn && t.noProxy[name] && !t.noProxy[otherName] {
+			return true
+		}
 		if theirs.Tier < mine.Tier || theirs.Tier == mine.Tier && canStandIn && self.state.Excluded && !other.state.Excluded {
 			return true
 		}

@@ -6,6 +6,7 @@
 package placement
 
 import (
+	"iter"
 	"maps"
 	"net/netip"
 	"slices"
@@ -37,6 +38,7 @@ type Table struct {
 	nodes   map[string]node
 	leases  map[string]election.Lease
 	expired []string
+	noProxy map[string]bool
 	links   Links
 
 	// changed holds the addresses whose Services have changed. affected holds those that a change
@@ -78,7 +80,7 @@ type Port struct {
 func New(self string, cfg *model.Config) *Table {
 	return &Table{
 		self: self, cfg: cfg, services: map[string]service{}, sharers: map[netip.Addr][]string{}, borrowers: map[netip.Addr][]string{},
-		nodes: map[string]node{}, leases: map[string]election.Lease{},
+		nodes: map[string]node{}, leases: map[string]election.Lease{}, noProxy: map[string]bool{},
 	}
 }
 
@@ -150,6 +152,19 @@ func (t *Table) Service(key string) *corev1.Service { return t.services[key].Ser
 // Addresses returns every address that a Service has, in order.
 func (t *Table) Addresses() []netip.Addr {
 	return slices.SortedFunc(maps.Keys(t.sharers), netip.Addr.Compare)
+}
+
+// All yields each address with each of its Services, in no order.
+func (t *Table) All() iter.Seq2[netip.Addr, *corev1.Service] {
+	return func(yield func(netip.Addr, *corev1.Service) bool) {
+		for _, s := range t.services {
+			for _, addr := range s.addrs {
+				if !yield(addr, s.Service) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Sharers returns the Services that have an address, in the order of their keys.

@@ -71,8 +71,9 @@ spec:
                             type: boolean
                           preferredLifetime:
                             description: |-
-                              PreferredLifetime is in seconds, and at most validLifetime, which is also its default. Local
-                              IPv6 addresses always get 0, so that the node does not send from them.
+                              PreferredLifetime is in seconds, and at most validLifetime. The default is 0 for local addresses, which
+                              keeps other programs from taking one for the node's own, and validLifetime for remote ones. Local IPv6
+                              addresses always get 0.
                             format: int64
                             maximum: 2147483647
                             minimum: 0
@@ -96,8 +97,9 @@ spec:
                             type: boolean
                           preferredLifetime:
                             description: |-
-                              PreferredLifetime is in seconds, and at most validLifetime, which is also its default. Local
-                              IPv6 addresses always get 0, so that the node does not send from them.
+                              PreferredLifetime is in seconds, and at most validLifetime. The default is 0 for local addresses, which
+                              keeps other programs from taking one for the node's own, and validLifetime for remote ones. Local IPv6
+                              addresses always get 0.
                             format: int64
                             maximum: 2147483647
                             minimum: 0

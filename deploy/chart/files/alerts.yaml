@@ -51,6 +51,14 @@ groups:
     annotations:
       summary: No agent answers Prometheus any more.
       description: Addresses lapse without an agent. `purelb status` says which agents are running.
+  - alert: PureLBNodeProblem
+    expr: purelb_lbnodeagent_node_problems > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: Something on {{ $labels.instance }} keeps addresses from working.
+      description: "`purelb status` names it, with the fix."
   - alert: PureLBAddressFlapping
     expr: sum without (instance, pod) (increase(purelb_election_winner_changes_total[15m])) > 6
     labels:

@@ -67,7 +67,7 @@ env:
 {{- end }}
 # No port is declared. On the host's network that would reserve it, and keep this pod from being
 # scheduled beside the PureLB or MetalLB that it takes over from.
-# The probes ask /healthz, which needs no API server. The first waits while that program has the port.
+# The probes that can restart the pod ask /healthz, which needs no API server. The first waits while that program has the port.
 startupProbe:
   httpGet: {path: /healthz, port: {{ int $values.metricsPort }}}
   periodSeconds: 2
@@ -77,7 +77,7 @@ livenessProbe:
   httpGet: {path: /healthz, port: {{ int $values.metricsPort }}}
   timeoutSeconds: 5
 readinessProbe:
-  httpGet: {path: /healthz, port: {{ int $values.metricsPort }}}
+  httpGet: {path: /readyz, port: {{ int $values.metricsPort }}}
   periodSeconds: 5
   timeoutSeconds: 5
 terminationMessagePolicy: FallbackToLogsOnError

@@ -24,6 +24,7 @@ const (
 	reasonFailed           = "AnnouncementFailed"
 	reasonNoHolder         = "NoHolder"
 	reasonUnserved         = "PortsUnserved"
+	reasonInterface        = "UnknownInterface"
 	reasonHost             = "HostSetting"
 )
 

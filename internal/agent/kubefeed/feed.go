@@ -19,6 +19,8 @@ import (
 	"purelb/bgp"
 	"purelb/internal/agent/local"
 	"purelb/internal/agent/remote"
+	"purelb/internal/base/health"
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
@@ -35,8 +37,10 @@ type Options struct {
 	Config       *model.Live
 	// Troubles each say what is wrong with another part of the agent, and the fix, or else nothing.
 	Troubles []func() string
-	Metrics  prometheus.Registerer
-	Log      *zap.Logger
+	// Health is told when the agent can serve.
+	Health  *health.Loop
+	Metrics prometheus.Registerer
+	Log     *zap.Logger
 }
 
 // Feed is the state of the feed. Except for Run, its methods run on the local loop's goroutine.
@@ -54,16 +58,19 @@ type Feed struct {
 	// table and cfg are nil until every cache has been read.
 	table *placement.Table
 	cfg   *model.Config
+	// routers are the addresses of the node's BGP peers.
+	routers []netip.Addr
 	// changedServices holds the keys of the Services that the table has yet to hear of.
 	changedServices []string
 	// addresses holds the local addresses. routed holds the remote ones, as true once the remote loop knows their routes.
 	addresses map[netip.Addr]*address
 	routed    map[netip.Addr]bool
 	// remoteStarted is set once the remote loop knows every route.
-	remoteStarted bool
-	inTouch       bool
+	remoteStarted       bool
+	inTouch, wasInTouch bool
 
 	peers   peers
+	proxy   proxyWatch
 	reports reports
 }
 
@@ -90,6 +97,7 @@ func New(opts Options, loop *local.Loop) *Feed {
 		peers:   peers{heartbeats: map[string]marks.Heartbeat{}},
 		reports: reports{untold: map[netip.Addr]event{}},
 	}
+	f.proxy.states = map[string]marks.ProxyState{}
 	f.lease = newLeaseWriter(opts, f.metrics, f.inbox.setInTouch)
 	f.annotations = newAnnotator(opts, f.metrics)
 	opts.Metrics.MustRegister(f.annotations)
@@ -108,8 +116,10 @@ func (f *Feed) Run(ctx context.Context) {
 	workers.Go(func() { f.lease.run(ctx) })
 	workers.Go(func() { f.annotations.run(ctx) })
 	workers.Go(func() { f.peering.status.run(ctx) })
-	if f.AwaitCluster(ctx) {
-		workers.Go(func() { f.peering.run(ctx) })
+	workers.Go(func() { f.peering.run(ctx) })
+	observed := wake.NewSignal()
+	workers.Go(func() { f.proxy.observe(ctx, observed.Notify) })
+	if f.AwaitCluster(ctx) && wake.Await(ctx, observed) {
 		f.inbox.follow(ctx, f.Cluster, f.Config)
 	}
 }
@@ -121,22 +131,27 @@ func (f *Feed) Update(now time.Time) {
 		return
 	}
 	cfg := f.Config.Current()
-	if f.table == nil {
+	first := f.table == nil
+	if first {
 		f.table = placement.New(f.Node, cfg)
 		f.table.Endpoints, f.table.Recalled = f.endpoints, f.recalled
-		news.nodes = append(news.nodes, f.Node) // No news comes of a Node that does not exist.
 	}
 	f.table.SetConfig(cfg)
-	reconfigure := cfg != f.cfg
+	ownNodeChanged := (first || len(news.nodes) > 0) && f.identify(now)
 	for _, name := range news.nodes {
-		f.nodeChanged(now, name)
-		reconfigure = reconfigure || name == f.Node
+		if name != f.Node {
+			f.setNode(now, name, f.Cluster.Nodes().Get(name))
+		}
 	}
 	for _, change := range news.leases {
 		f.leaseChanged(now, change)
 	}
-	if reconfigure {
+	if ownNodeChanged || cfg != f.cfg {
 		f.configure(cfg)
+	}
+	if first {
+		f.proxy.judge.State, f.proxy.outages = f.proxy.states[f.Node], f.Cluster.Client.Outages()
+		f.judgeProxy(now)
 	}
 	f.changedServices = append(f.changedServices, news.services...)
 	if !f.catchUp() {
@@ -145,14 +160,18 @@ func (f *Feed) Update(now time.Time) {
 		f.finishStartup()
 	}
 	if !f.local.Starting() {
-		f.inTouch = news.inTouch
+		f.inTouch, f.wasInTouch = news.inTouch, f.wasInTouch || news.inTouch
 		f.local.Election.SetAPI(now, f.inTouch)
+	}
+	if f.inTouch {
+		f.Health.Ready()
 	}
 }
 
 func (f *Feed) configure(cfg *model.Config) {
-	f.cfg = cfg
-	settings := placement.SettingsFor(cfg, f.Cluster.Nodes().Get(f.Node))
+	settings := placement.SettingsFor(cfg, f.peers.self)
+	f.cfg, f.routers = cfg, settings.Routers
+	f.peering.set(cfg, f.peers.self)
 	setBool(f.metrics.selectorState, settings.Object.Name != "")
 	f.local.Configure(settings)
 	f.remote.Configure(settings.Agent)

@@ -4,8 +4,11 @@ package kubefeed
 
 import (
 	"context"
+	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +31,8 @@ type inbox struct {
 	mu     sync.Mutex
 	news   news
 	synced bool
+	// changedAt is when a Service last changed in a way that kube-proxy must follow.
+	changedAt time.Time
 }
 
 type news struct {
@@ -62,6 +67,18 @@ func (in *inbox) serviceChanged(key string) {
 	in.post(func() { in.news.services = append(in.news.services, key) })
 }
 
+func (in *inbox) noteChange() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.changedAt = time.Now()
+}
+
+func (in *inbox) lastChange() time.Time {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.changedAt
+}
+
 // take returns the news, or false until every cache has been read: what is
 // missing from a partly filled cache would look deleted.
 func (in *inbox) take() (news, bool) {
@@ -83,7 +100,12 @@ func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *model.
 		}
 	}
 	defer live.Notify(in.wake)()
-	defer services.Subscribe(func(key string, _, _ *corev1.Service) { in.serviceChanged(key) })()
+	defer services.Subscribe(func(key string, before, after *corev1.Service) {
+		if before != nil && after != nil && !reflect.DeepEqual(before.Spec, after.Spec) {
+			in.noteChange()
+		}
+		in.serviceChanged(key)
+	})()
 	defer nodes.Subscribe(func(name string, _, _ *corev1.Node) {
 		in.post(func() { in.news.nodes = append(in.news.nodes, name) })
 	})()
@@ -95,8 +117,13 @@ func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *model.
 	in.post(func() { in.synced = true })
 
 	if wake.Await(ctx, in.endpointsWanted) && wake.Await(ctx, cluster.Endpoints().Ready()) {
+		var listed atomic.Bool
 		changed := func(key string) {
-			if svc := services.Get(key); svc != nil && placement.NeedsEndpoints(live.Current(), svc) {
+			svc := services.Get(key)
+			if svc != nil && listed.Load() {
+				in.noteChange()
+			}
+			if svc != nil && placement.NeedsEndpoints(live.Current(), svc) {
 				in.serviceChanged(key)
 			}
 		}
@@ -104,6 +131,7 @@ func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *model.
 		for _, svc := range services.List() {
 			changed(kube.Key(svc))
 		}
+		listed.Store(true)
 		<-ctx.Done()
 	}
 }

@@ -8,9 +8,9 @@ import (
 )
 
 type metrics struct {
-	conflicts, slotSteals, affinityFallbacks, leaseRenewals, leaseFailures   prometheus.Counter
-	leaseHealthy, members, subnets, withoutHolder, inConflict, selectorState prometheus.Gauge
-	winnerChanges                                                            *prometheus.CounterVec
+	conflicts, slotSteals, affinityFallbacks, leaseRenewals, leaseFailures             prometheus.Counter
+	leaseHealthy, members, subnets, withoutHolder, inConflict, selectorState, problems prometheus.Gauge
+	winnerChanges                                                                      *prometheus.CounterVec
 }
 
 func newMetrics(reg prometheus.Registerer) *metrics {
@@ -33,6 +33,7 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 		subnets:       gauge("purelb_election_subnet_count", "Subnets in live Leases."),
 		withoutHolder: gauge("purelb_lbnodeagent_addresses_without_holder", "Local addresses that no node can hold, as this node sees it."),
 		inConflict:    gauge("purelb_lbnodeagent_addresses_in_conflict", "Local addresses for which a host that is no node answers."),
+		problems:      gauge("purelb_lbnodeagent_node_problems", "Problems of this node that `purelb status` shows, such as a host setting or a broken kube-proxy."),
 		selectorState: gauge("purelb_lbnodeagent_selector_state", "1 if an LBNodeAgent selects this node, 0 if the defaults apply."),
 
 		winnerChanges: with.NewCounterVec(prometheus.CounterOpts{

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -27,12 +28,18 @@ type peering struct {
 	apply   func(*bgp.Config)
 	status  *bgpStatusWriter
 	changed wake.Signal
+	input   atomic.Pointer[peeringInput]
 
 	// current is what the speaker has, and applied is set once that came from the API server.
 	current  *bgp.Config
 	applied  bool
 	secrets  map[secretName]*secretWatch
 	problems []model.Problem
+}
+
+type peeringInput struct {
+	cfg  *model.Config
+	node *corev1.Node
 }
 
 type secretName struct{ namespace, name string }
@@ -48,18 +55,16 @@ func newPeering(opts Options) *peering {
 	return &peering{Options: opts, status: newBGPStatusWriter(opts), changed: wake.NewSignal()}
 }
 
+// set names the model and this node's Node, which may be nil. It does not block.
+func (p *peering) set(cfg *model.Config, node *corev1.Node) {
+	p.input.Store(&peeringInput{cfg, node})
+	p.changed.Notify()
+}
+
 func (p *peering) run(ctx context.Context) {
-	if !wake.Await(ctx, p.Config.Ready()) || !wake.Await(ctx, p.Cluster.Nodes().Ready()) {
-		return
-	}
-	defer p.Config.Notify(p.changed)()
-	defer p.Cluster.Nodes().Subscribe(func(name string, _, _ *corev1.Node) {
-		if name == p.Node {
-			p.changed.Notify()
-		}
-	})()
 	for wake.Await(ctx, p.changed) {
-		p.configure(ctx, p.Config.Current(), p.Cluster.Nodes().Get(p.Node))
+		input := p.input.Load()
+		p.configure(ctx, input.cfg, input.node)
 	}
 }
 

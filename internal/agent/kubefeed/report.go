@@ -13,6 +13,7 @@ import (
 	"purelb/internal/agent/local"
 	"purelb/internal/base/timers"
 	"purelb/internal/model/marks"
+	"purelb/internal/placement"
 )
 
 // reports is the state of what the feed tells the API server.
@@ -20,8 +21,10 @@ type reports struct {
 	// unpublished is set when the Lease may need writing.
 	unpublished bool
 	notes       marks.NodeNotes
-	// hostWarnings are the settings of this host that get in the way.
-	hostWarnings []string
+	// hostWarnings are the settings of this host that get in the way, and interfaceWarnings the names that no node has.
+	hostWarnings, interfaceWarnings []string
+	// unknownInterfaces are those that the last survey found.
+	unknownInterfaces []placement.UnknownInterface
 	// untold holds the Events of addresses that were claimed before their Services were known.
 	untold map[netip.Addr]event
 
@@ -81,7 +84,8 @@ func (f *Feed) Report(now time.Time) time.Time {
 	}
 	// A mistyped node name must leave no Lease behind. A node that holds
 	// addresses needs one even without a Node, so that its peers know its MAC.
-	if r.unpublished && !f.local.Starting() && (f.peers.nodeSeen || machine.Held() > 0) {
+	if r.unpublished && !f.local.Starting() && (f.peers.nodeSeen || machine.Held() > 0 && f.Cluster.Nodes().Get(f.Node) == nil) {
+		r.notes.Proxy = f.proxy.judge.State
 		f.lease.publish(machine.Lease(), machine.MayStretch(), r.notes)
 	}
 	r.unpublished = false

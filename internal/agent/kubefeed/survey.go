@@ -64,23 +64,28 @@ func (f *Feed) survey(now time.Time) {
 	f.metrics.members.Set(float64(len(live)))
 	if f.table != nil {
 		f.metrics.subnets.Set(float64(f.table.CountSubnets(live)))
+		if !f.local.Starting() {
+			f.judgeProxy(now)
+			f.checkInterfaces(live)
+		}
 		f.setNotes(conflicts)
 	}
 }
 
 // setNotes puts the node's troubles on its Lease, and in an Event on its Node.
 func (f *Feed) setNotes(conflicts []marks.Conflict) {
-	notes := marks.NodeNotes{Conflicts: conflicts, Warnings: slices.Clone(f.reports.hostWarnings)}
-	for _, trouble := range f.Troubles {
+	notes := marks.NodeNotes{Conflicts: conflicts, Warnings: slices.Concat(f.reports.hostWarnings, f.reports.interfaceWarnings), Proxy: f.proxy.judge.State}
+	for _, trouble := range append([]func() string{f.proxy.problem}, f.Troubles...) {
 		if text := trouble(); text != "" {
 			notes.Warnings = append(notes.Warnings, text)
 		}
 	}
 	notes = notes.Bounded()
+	f.metrics.problems.Set(float64(len(notes.Warnings)))
 	if !notes.Equal(f.reports.notes) {
 		f.reports.notes, f.reports.unpublished = notes, true
 	}
-	if node := f.Cluster.Nodes().Get(f.Node); node != nil && len(notes.Warnings) > 0 {
+	if node := f.peers.self; node != nil && len(notes.Warnings) > 0 {
 		f.Cluster.Events.Warn(kube.FromAgent, kube.Nodes.Ref(node), reasonHost, strings.Join(notes.Warnings, ". "))
 	}
 }
@@ -88,7 +93,8 @@ func (f *Feed) setNotes(conflicts []marks.Conflict) {
 // checkHost looks for settings that would defeat us on the links in use.
 func (f *Feed) checkHost() {
 	var warnings []string
-	for _, problem := range f.table.HostProblems() {
+	links := f.local.Links()
+	for _, problem := range append(f.table.NodeProblems(), links.All.Check(links.InUse(), f.routers)...) {
 		warnings = append(warnings, problem.Message+": "+problem.Fix)
 	}
 	slices.Sort(warnings)
@@ -100,6 +106,25 @@ func (f *Feed) checkHost() {
 	}
 	f.reports.hostWarnings = warnings
 	f.setNotes(f.reports.notes.Conflicts)
+}
+
+// checkInterfaces reports the interfaces that objects name and no node has. The first agent by name does that, once
+// two surveys agree: after an edit, the nodes take a moment to list their links.
+func (f *Feed) checkInterfaces(live []string) {
+	r, before := &f.reports, f.reports.unknownInterfaces
+	r.unknownInterfaces, r.interfaceWarnings = nil, nil
+	if len(live) > 0 && live[0] == f.Node {
+		r.unknownInterfaces = f.table.UnknownInterfaces()
+	}
+	for _, unknown := range r.unknownInterfaces {
+		if slices.Contains(before, unknown) {
+			text := unknown.Message + ": " + unknown.Fix
+			r.interfaceWarnings = append(r.interfaceWarnings, text)
+			if f.Cluster.Events.WarnAbout(unknown.Message, kube.FromAgent, unknown.Object, reasonInterface, text) {
+				f.Log.Warn("no node has an interface that the configuration names", zap.String("problem", text))
+			}
+		}
+	}
 }
 
 // reportNoHolder explains an address that no node can hold. Of the nodes that can

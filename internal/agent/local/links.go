@@ -37,6 +37,8 @@ func (l *Loop) Links() placement.Links { return l.links.Links }
 func (l *Loop) Configure(settings placement.Settings) {
 	l.settings, l.unsaved = settings, true
 	ipv4 := placement.KernelOptions(settings.Local)
+	// Flannel and Cilium pass over a deprecated address when they look for the node's own.
+	ipv4.Deprecated = ipv4.Preferred == 0
 	ipv6 := ipv4
 	ipv6.Deprecated = true // The node must not pick a service address as the source of its own traffic.
 	l.keeper.SetOptions(ipv4, ipv6)

@@ -48,7 +48,7 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 	// A series that starts at 1 hides the first move from rate().
 	for _, cause := range []election.Reason{
 		election.HolderSilent, election.HolderLetGo, election.Drained, election.Excluded, election.NodeLost,
-		election.Ineligible, election.BetterTier, election.LeaseExpired, election.Outranked,
+		election.Ineligible, election.BetterTier, election.LeaseExpired, election.Outranked, election.NoProxy,
 	} {
 		m.moves.WithLabelValues(string(cause))
 	}

@@ -248,6 +248,9 @@ func (l *Loop) advertise(addr netip.Addr) {
 	var announcement *bgp.Announcement
 	if r := l.held[addr]; r != nil {
 		announcement = &bgp.Announcement{Interface: l.dummy.name, Bits: r.Bits, Routes: r.Routes}
+		if l.dummy.name == placement.DummyBesideCalico { // netlinkImport knows it by the usual name.
+			announcement.Interface = model.DefaultAgent().DummyInterface
+		}
 	}
 	l.speaker.Announce(addr, announcement)
 }

@@ -23,6 +23,7 @@ type Loop struct {
 	lastBeat atomic.Pointer[time.Time]
 	ready    atomic.Bool
 	stopped  atomic.Bool
+	obstacle atomic.Pointer[error]
 }
 
 // Loop registers a loop that counts as stuck when it has not called Beat for patience.
@@ -47,6 +48,9 @@ func (l *Loop) Beat() { l.lastBeat.Store(new(time.Now())) }
 // Ready says that the loop has started up. It is never taken back.
 func (l *Loop) Ready() { l.ready.Store(true) }
 
+// SetObstacle says what keeps a loop that has started from doing its work; nil for nothing.
+func (l *Loop) SetObstacle(err error) { l.obstacle.Store(&err) }
+
 // Stop says that the loop has ended on purpose.
 func (l *Loop) Stop() { l.stopped.Store(true) }
 
@@ -60,9 +64,12 @@ func (m *Monitor) Live() error {
 	})
 }
 
-// Ready names the loops that are stuck or still starting.
+// Ready names the loops that are stuck, still starting, or unable to work.
 func (m *Monitor) Ready() error {
 	return errors.Join(m.Live(), m.check(func(l *Loop) error {
+		if obstacle := l.obstacle.Load(); obstacle != nil && *obstacle != nil {
+			return *obstacle
+		}
 		if !l.ready.Load() {
 			return fmt.Errorf("the %s loop is starting", l.name)
 		}

@@ -46,7 +46,24 @@ func NodeState(node *corev1.Node) election.Node {
 type NodeNotes struct {
 	Conflicts []Conflict `json:"conflicts,omitempty"`
 	// Warnings each name a host setting and its fix.
-	Warnings []string `json:"warnings,omitempty"`
+	Warnings []string   `json:"warnings,omitempty"`
+	Proxy    ProxyState `json:"proxy,omitempty"`
+}
+
+// ProxyState is what a node says of its kube-proxy. It is empty if the node cannot tell, or has none.
+type ProxyState string
+
+// A node says one of the faults only while another node says ProxyWorking.
+const (
+	ProxyWorking    ProxyState = "Working"
+	ProxyNotStarted ProxyState = "NotStarted"
+	ProxyRulesGone  ProxyState = "RulesGone"
+	ProxyStale      ProxyState = "Stale"
+)
+
+// Unfit reports whether the node should leave traffic to others.
+func (s ProxyState) Unfit() bool {
+	return s == ProxyNotStarted || s == ProxyRulesGone || s == ProxyStale
 }
 
 // Conflict is a host that is no node, and answers for a service address.
@@ -80,10 +97,11 @@ func (n NodeNotes) Encode(lease *coordinationv1.Lease) {
 // Bounded returns the first 32 notes of each kind, with the conflicts in address order.
 func (n NodeNotes) Bounded() NodeNotes {
 	conflicts := slices.SortedFunc(slices.Values(n.Conflicts), func(a, b Conflict) int { return a.Addr.Compare(b.Addr) })
-	return NodeNotes{conflicts[:min(len(conflicts), maxNotes)], n.Warnings[:min(len(n.Warnings), maxNotes)]}
+	n.Conflicts, n.Warnings = conflicts[:min(len(conflicts), maxNotes)], n.Warnings[:min(len(n.Warnings), maxNotes)]
+	return n
 }
 
 // Equal reports whether two sets of notes say the same.
 func (n NodeNotes) Equal(o NodeNotes) bool {
-	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings)
+	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && n.Proxy == o.Proxy
 }

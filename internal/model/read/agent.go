@@ -71,8 +71,8 @@ func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *model.Agent {
 		k.garp(&a.GARP, s.GARPConfig)
 	}
 	if s.AddressConfig != nil {
-		k.addressOptions("spec.local.addressConfig.localInterface", &a.Local, s.AddressConfig.LocalInterface)
-		k.addressOptions("spec.local.addressConfig.dummyInterface", &a.Dummy, s.AddressConfig.DummyInterface)
+		k.addressOptions("spec.local.addressConfig.localInterface", &a.Local, s.AddressConfig.LocalInterface, true)
+		k.addressOptions("spec.local.addressConfig.dummyInterface", &a.Dummy, s.AddressConfig.DummyInterface, false)
 	}
 	if s.Failover != nil && s.Failover.ProbeInterval != nil {
 		text := s.Failover.ProbeInterval.String()
@@ -124,7 +124,8 @@ func (k *checker) garp(g *model.GARP, spec *purelbv2.GARPConfig) {
 	duration("interval", spec.Interval, &g.Interval)
 }
 
-func (k *checker) addressOptions(path string, o *model.AddressOptions, spec *purelbv2.AddressOptions) {
+// addressOptions reads spec into o. deprecated makes 0 the default preferred lifetime, in place of the valid one.
+func (k *checker) addressOptions(path string, o *model.AddressOptions, spec *purelbv2.AddressOptions, deprecated bool) {
 	if spec == nil {
 		return
 	}
@@ -145,6 +146,8 @@ func (k *checker) addressOptions(path string, o *model.AddressOptions, spec *pur
 	if o.Valid == 0 && preferred != 0 {
 		k.warn(path+".preferredLifetime", "set validLifetime too, or remove it", "%d has no effect on a permanent address", *spec.PreferredLifetime)
 	}
-	o.Preferred = min(preferred, o.Valid)
+	if spec.PreferredLifetime != nil || !deprecated {
+		o.Preferred = min(preferred, o.Valid)
+	}
 	o.NoPrefixRoute = ptr.Deref(spec.NoPrefixRoute, o.NoPrefixRoute)
 }

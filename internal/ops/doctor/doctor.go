@@ -3,10 +3,10 @@ package doctor
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"purelb/internal/base"
 	"purelb/internal/kinds"
@@ -32,9 +32,10 @@ type Options struct {
 type exam struct {
 	Options
 	checks []Check
-	// node and cfg stay nil if the API does not give them.
-	node *corev1.Node
-	cfg  *model.Config
+	// node, nodes and cfg stay nil if the API does not give them.
+	node  *corev1.Node
+	nodes []*corev1.Node
+	cfg   *model.Config
 }
 
 func (e *exam) add(level validate.Level, topic, fix, format string, args ...any) {
@@ -64,12 +65,9 @@ func (e *exam) cluster(ctx context.Context) {
 	}
 	e.pass("API", "%s answers", client.Host())
 
-	e.node, err = kube.Nodes.In(client, "").Get(ctx, e.Node)
-	switch {
-	case apierrors.IsNotFound(err):
-		e.add(validate.Fail, "Node", "set --node-name to this machine's name in `kubectl get nodes`", "there is no Node %q", e.Node)
-	case err == nil:
-		e.pass("Node", "this machine is Node %s", e.Node)
+	e.nodes, _ = kube.Nodes.In(client, "").List(ctx) // The check of rights reports a refusal.
+	if i := slices.IndexFunc(e.nodes, func(n *corev1.Node) bool { return n.Name == e.Node }); i >= 0 {
+		e.node = e.nodes[i]
 	}
 	if !e.rights(ctx, client) {
 		return // The rest would only repeat it.

@@ -4,12 +4,16 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"purelb/announcer"
+	"purelb/internal/model"
 	"purelb/internal/ops/validate"
+	"purelb/internal/placement"
 )
 
 func (e *exam) host(ctx context.Context) {
@@ -23,10 +27,15 @@ func (e *exam) host(ctx context.Context) {
 		e.add(validate.Fail, "Interfaces", "", "cannot read them: %v", err)
 		return
 	}
+	e.nodeName(links)
 	chosen := e.choose(links)
 	e.interfaces(chosen)
 	e.pools(chosen)
-	findings := links.Check(chosen)
+	var routers []netip.Addr
+	if e.cfg != nil {
+		routers = placement.SettingsFor(e.cfg, e.node).Routers
+	}
+	findings := links.Check(chosen, routers)
 	for _, f := range findings {
 		e.add(validate.Fail, "Settings", f.Fix, "%s", f.Message)
 	}
@@ -34,6 +43,22 @@ func (e *exam) host(ctx context.Context) {
 		e.pass("Settings", "no sysctl stands in the way")
 	}
 	e.kubeProxy(ctx, links, chosen)
+}
+
+func (e *exam) nodeName(all announcer.Links) {
+	if e.nodes == nil {
+		return
+	}
+	hostname, _ := os.Hostname() // Without it, the addresses alone decide.
+	links := placement.Settings{Agent: model.DefaultAgent()}.Links(all, nil)
+	switch problem := placement.CheckNodeName(e.Node, hostname, e.nodes, links); {
+	case problem != nil:
+		e.add(validate.Fail, "Node", problem.Fix, "%s", problem.Message)
+	case slices.ContainsFunc(model.NodeAddresses(e.node), links.Has):
+		e.pass("Node", "this machine is Node %s", e.Node)
+	default:
+		e.add(validate.Warn, "Node", "check --node-name, and kubelet's --node-ip", "none of the addresses of Node %s is on this machine", e.Node)
+	}
 }
 
 func readLinks() (announcer.Links, error) {

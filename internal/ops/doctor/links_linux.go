@@ -19,11 +19,7 @@ func (e *exam) choose(links announcer.Links) announcer.Links {
 	if e.node == nil || e.cfg == nil {
 		return links.Choose(announcer.Choice{})
 	}
-	var chosen announcer.Links
-	for _, l := range placement.SettingsFor(e.cfg, e.node).Links(links, nil).Usable {
-		chosen = append(chosen, *l.Link)
-	}
-	return chosen
+	return placement.SettingsFor(e.cfg, e.node).Links(links, nil).InUse()
 }
 
 func subnetsOf(l announcer.Link) []netip.Prefix { return l.Own(func(netip.Addr) bool { return false }) }

@@ -36,7 +36,10 @@ func TestCandidates(t *testing.T) {
 	t.Run("a second network", l.testSecondNetwork)
 	t.Run("a wrong node name is explained", func(t *testing.T) {
 		l.Control.Purelb.Start(t, "agent", "--node-name=nod-a")
-		l.Control.Purelb.WaitLog(t, "no Node has this agent's node name")
+		l.Control.Purelb.WaitLog(t, "the node name is wrong")
+		if _, err := l.Control.Purelb.Get("/readyz"); err == nil {
+			t.Error("it is ready")
+		}
 		l.Control.Purelb.Stop(t)
 		lab.WantText(t, l.Control.Purelb.Log(), "--node-name", "node-a, node-b, node-c")
 		if _, err := l.leases().Get(t.Context(), "purelb-node-nod-a"); err == nil {

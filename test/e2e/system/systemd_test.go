@@ -93,7 +93,7 @@ func TestSystemdUnit(t *testing.T) {
 		}
 	}) && t.Run("the unit is sound and hardened", func(t *testing.T) {
 		m := machines[l.Nodes[0]]
-		if out := m.run(t, "systemd-analyze verify --recursive-errors=no purelb.service 2>&1"); out != "" {
+		if out := m.run(t, "systemd-analyze verify --recursive-errors=no purelb.service purelb-handover.service 2>&1"); out != "" {
 			t.Errorf("systemd-analyze verify says:\n%s", out)
 		}
 		t.Log(m.run(t, "systemd-analyze security --offline=true --threshold=30 /usr/lib/systemd/system/purelb.service >/tmp/score; tail -1 /tmp/score"))
@@ -131,8 +131,19 @@ func TestSystemdUnit(t *testing.T) {
 			lab.Eventually(t, "a restart", restarts("1"))
 			m.Purelb.WaitReady(t)
 		})
-	}) && t.Run("a shutdown hands over before the network goes", func(t *testing.T) {
+	}) && t.Run("a k3s that never finishes starting holds up no restart", func(t *testing.T) {
+		m := machines[l.WaitHolder(t, addr)]
+		m.run(t, `printf '[Service]\nType=notify\nTimeoutStartSec=0\nExecStart=/bin/sleep infinity\n' >/etc/systemd/system/k3s.service
+			systemctl daemon-reload && systemctl stop purelb-handover && systemctl start --no-block k3s
+			timeout 30 systemctl restart purelb
+			test "$(systemctl is-active k3s)" = activating
+			systemctl stop k3s`)
+		m.Purelb.WaitReady(t)
+	}) && t.Run("a shutdown hands over before Kubernetes and the network go", func(t *testing.T) {
 		holder := l.WaitHolder(t, addr)
+		// This k3s takes the link with it, so a hand-over that came later would find the holder silent.
+		machines[holder].run(t, `printf '[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true\nExecStop=/usr/bin/env ip link set eth0 down\n' >/etc/systemd/system/k3s.service
+			systemctl daemon-reload && systemctl start k3s && systemctl is-active purelb-handover`)
 		machines[holder].run(t, "systemctl start --job-mode=replace-irreversibly shutdown.target")
 		l.LAN.WaitUnanswered(t, holder.IPv4)
 		l.WaitHolder(t, addr, holder)

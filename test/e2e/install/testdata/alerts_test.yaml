@@ -13,6 +13,8 @@ tests:
   - {series: 'purelb_lbnodeagent_addresses_without_holder{job="bad", instance="a"}', values: 1x20}
   - {series: 'purelb_lbnodeagent_addresses_without_holder{job="bad", instance="b"}', values: 1x20}
   - {series: 'purelb_lbnodeagent_addresses_without_holder{job="good", instance="c"}', values: 0x20}
+  - {series: 'purelb_lbnodeagent_node_problems{instance="a"}', values: 1x20}
+  - {series: 'purelb_lbnodeagent_node_problems{instance="booting"}', values: 0x13 1 1}
   - {series: 'purelb_lbnodeagent_addresses_in_conflict{job="bad", instance="a"}', values: 1x20}
   - {series: 'purelb_lbnodeagent_addresses_in_conflict{job="good", instance="c"}', values: 0x20}
   - {series: 'purelb_controller_agent_down{node="dead", instance="a"}', values: 1x20}
@@ -33,6 +35,7 @@ tests:
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBServicePending", severity="warning", job="stuck"}'}
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAddressWithoutHolder", severity="critical", job="bad"}'}
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAddressConflict", severity="critical", job="bad"}'}
+    - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBNodeProblem", severity="warning", instance="a"}'}
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAddressFlapping", severity="warning", service="ns/flaps"}'}
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBBGPSessionDown", severity="warning", instance="a", peer="down"}'}
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAgentDown", severity="critical", node="dead"}'}

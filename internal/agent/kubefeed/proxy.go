@@ -1,0 +1,100 @@
+//go:build linux
+
+package kubefeed
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"purelb/internal/agent/proxy"
+	"purelb/internal/base/wake"
+	"purelb/internal/model/marks"
+)
+
+// proxyWatch is what the feed knows of the nodes' kube-proxies.
+type proxyWatch struct {
+	observed atomic.Pointer[proxy.Observation]
+	judge    proxy.Judge
+	// states holds what each node's Lease says.
+	states map[string]marks.ProxyState
+	// outages is the client's count when outageAt was last set.
+	outages  uint64
+	outageAt time.Time
+}
+
+var proxyProblems = map[marks.ProxyState]string{
+	marks.ProxyNotStarted: "kube-proxy has written no rules on this node, as it has on others",
+	marks.ProxyRulesGone:  "kube-proxy's rules are gone from this node",
+	marks.ProxyStale:      "kube-proxy's rules on this node lag behind the Services",
+}
+
+// observe looks at kube-proxy until ctx ends. It calls first after the first look.
+func (w *proxyWatch) observe(ctx context.Context, first func()) {
+	observer := proxy.NewObserver()
+	defer observer.Close()
+	w.observed.Store(new(observer.Observe(ctx)))
+	first()
+	for wake.Sleep(ctx, proxy.Interval) {
+		w.observed.Store(new(observer.Observe(ctx)))
+	}
+}
+
+// problem is for the node's Lease and Events. It is empty if there is none.
+func (w *proxyWatch) problem() string {
+	if w.judge.Fault == "" {
+		return ""
+	}
+	return proxyProblems[w.judge.Fault] + ", so it serves addresses only if no other node can: restart kube-proxy there, and read its log"
+}
+
+// judgeProxy decides whether this node's kube-proxy works.
+func (f *Feed) judgeProxy(now time.Time) {
+	w := &f.proxy
+	if outages := f.Cluster.Client.Outages(); outages != w.outages || !f.inTouch && !f.local.Starting() && f.wasInTouch {
+		w.outages, w.outageAt = outages, now
+	}
+	if !f.inTouch && !f.local.Starting() {
+		return // Peers would not hear of a new verdict, and the nodes would rank each other differently.
+	}
+	evidence := proxy.Evidence{Observation: *w.observed.Load(), Wanted: f.proxiedAddresses, ChangedAt: f.inbox.lastChange(), OutageAt: w.outageAt}
+	for node, state := range w.states {
+		evidence.PeerWorks = evidence.PeerWorks || node != f.Node && state == marks.ProxyWorking && f.table.HasAgent(node)
+	}
+	if !evidence.DeadSince.IsZero() {
+		f.inbox.wantEndpoints()
+	}
+	before := w.judge.Fault
+	w.judge.Step(now, evidence)
+	if w.judge.Fault != before && w.judge.Fault != "" {
+		f.Log.Warn("this node's service proxy is not working", zap.String("problem", w.problem()))
+	} else if w.judge.Fault != before {
+		f.Log.Info("this node's service proxy is no longer at fault")
+	}
+	f.setProxyState(now, f.Node, w.judge.State)
+}
+
+func (f *Feed) setProxyState(now time.Time, node string, state marks.ProxyState) {
+	f.proxy.states[node] = state
+	f.table.SetNoProxy(node, state.Unfit())
+	f.local.Election.SetNode(now, node, f.table.NodeState(node))
+}
+
+// proxiedAddresses yields the addresses that kube-proxy should have rules for.
+func (f *Feed) proxiedAddresses(yield func(netip.Addr) bool) {
+	for addr, svc := range f.table.All() {
+		_, otherProxy := svc.Labels["service.kubernetes.io/service-proxy-name"]
+		bypassed := slices.ContainsFunc(svc.Status.LoadBalancer.Ingress, func(in corev1.LoadBalancerIngress) bool {
+			return ptr.Deref(in.IPMode, "") == corev1.LoadBalancerIPModeProxy
+		})
+		if !otherProxy && !bypassed && len(svc.Spec.Ports) > 0 && !yield(addr) {
+			return
+		}
+	}
+}
