@@ -64,7 +64,7 @@ func (m *machine) ip(lines ...string) string {
 	m.t.Helper()
 	var out []byte
 	err := m.in(func() (err error) {
-		cmd := exec.Command("ip", "-oneline", "-batch", "-")
+		cmd := exec.Command("ip", "-oneline", "-statistics", "-batch", "-")
 		cmd.Stdin = strings.NewReader(strings.Join(lines, "\n") + "\n")
 		out, err = cmd.CombinedOutput()
 		return err

@@ -9,11 +9,21 @@ import (
 )
 
 const (
+	etherTypeIPv4 = 0x0800
 	etherTypeARP  = 0x0806
 	etherTypeIPv6 = 0x86dd
+	// etherTypeHello is the first of IEEE 802's two for local use.
+	etherTypeHello = 0x88b5
 
-	ipv6HeaderLen = 40
-	protoICMPv6   = 58
+	ipv4VersionAndLength         = 0x45
+	ipv4HeaderLen, ipv6HeaderLen = 20, 40
+	protoICMP, protoICMPv6       = 1, 58
+
+	icmpEchoRequest, icmpEchoReply        = 8, 0
+	icmp6EchoRequest, icmp6EchoReply      = 128, 129
+	icmp6Solicitation, icmp6Advertisement = 135, 136
+	// echoID never changes, so a firewall sees one established flow, and not many new ones.
+	echoID = 0x706c
 	// ndpHopLimit proves that a message comes from the link (RFC 4861, 7.1).
 	ndpHopLimit = 255
 )
@@ -52,25 +62,49 @@ func probeFrame(port Port, target netip.Addr, to [6]byte) (frame, error) {
 	})
 }
 
-// announceFrames tells everyone that addr is at the port's MAC.
-func announceFrames(port Port, addr netip.Addr) ([]frame, error) {
-	if addr.Is6() {
+// announceFrame tells everyone that addr is at the port's MAC. For IPv4 it is an ARP request, or a reply.
+func announceFrame(port Port, addr netip.Addr, asReply bool) (frame, error) {
+	switch {
+	case addr.Is6():
 		all := netip.IPv6LinkLocalAllNodes()
-		f, err := ndpFrame(multicastMAC(all), addr, all, &ndp.NeighborAdvertisement{
+		return ndpFrame(multicastMAC(all), addr, all, &ndp.NeighborAdvertisement{
 			Override:      true,
 			TargetAddress: addr,
 			Options:       []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Target, Addr: port.MAC[:]}},
 		})
-		return []frame{f}, err
+	case asReply: // Linux takes a reply for gratuitous only if its two MACs are equal.
+		return arpFrame(broadcast, arp.OperationReply, port.MAC, addr, port.MAC, addr)
+	default:
+		return arpFrame(broadcast, arp.OperationRequest, port.MAC, addr, [6]byte{}, addr)
 	}
-	// Some equipment heeds only requests, some only replies. Linux takes a
-	// reply for gratuitous only if its two MACs are equal.
-	request, err := arpFrame(broadcast, arp.OperationRequest, port.MAC, addr, [6]byte{}, addr)
-	if err != nil {
-		return nil, err
+}
+
+// echoFrame is an echo request that no router forwards.
+func echoFrame(source, target netip.Addr, to [6]byte, sequence uint16) frame {
+	const hops = 1
+	body := []byte{icmpEchoRequest, 0, 0, 0, echoID >> 8, echoID & 0xff, byte(sequence >> 8), byte(sequence), 'p', 'u', 'r', 'e', 'l', 'b'}
+	addrs := append(source.AsSlice(), target.AsSlice()...)
+	if target.Is6() {
+		body[0] = icmp6EchoRequest
+		binary.BigEndian.PutUint16(body[2:], checksum(addrs, []byte{0, byte(len(body)), 0, protoICMPv6}, body))
+		return ipv6Frame(to, source, target, hops, body)
 	}
-	reply, err := arpFrame(broadcast, arp.OperationReply, port.MAC, addr, port.MAC, addr)
-	return []frame{request, reply}, err
+	binary.BigEndian.PutUint16(body[2:], checksum(body))
+	header := append([]byte{ipv4VersionAndLength, 0, 0, byte(ipv4HeaderLen + len(body)), 0, 0, 0x40, 0, hops, protoICMP, 0, 0}, addrs...)
+	binary.BigEndian.PutUint16(header[10:], checksum(header))
+	return frame{to, etherTypeIPv4, append(header, body...)}
+}
+
+// checksum is the Internet checksum (RFC 1071) of parts of even length.
+func checksum(parts ...[]byte) uint16 {
+	var sum uint32
+	for _, part := range parts {
+		for i := 0; i < len(part); i += 2 {
+			sum += uint32(binary.BigEndian.Uint16(part[i:]))
+		}
+	}
+	sum = sum>>16 + sum&0xffff
+	return ^uint16(sum>>16 + sum)
 }
 
 func arpFrame(to [6]byte, op arp.Operation, senderMAC [6]byte, sender netip.Addr, targetMAC [6]byte, target netip.Addr) (frame, error) {
@@ -84,63 +118,19 @@ func arpFrame(to [6]byte, op arp.Operation, senderMAC [6]byte, sender netip.Addr
 
 func ndpFrame(to [6]byte, src, dst netip.Addr, m ndp.Message) (frame, error) {
 	body, err := ndp.MarshalMessageChecksum(m, src, dst)
-	if err != nil {
-		return frame{}, err
-	}
-	b := append(make([]byte, 0, ipv6HeaderLen+len(body)), 6<<4, 0, 0, 0)
-	b = binary.BigEndian.AppendUint16(b, uint16(len(body)))
-	b = append(b, protoICMPv6, ndpHopLimit)
+	return ipv6Frame(to, src, dst, ndpHopLimit, body), err
+}
+
+func ipv6Frame(to [6]byte, src, dst netip.Addr, hops byte, icmp []byte) frame {
+	b := append(make([]byte, 0, ipv6HeaderLen+len(icmp)), 6<<4, 0, 0, 0)
+	b = binary.BigEndian.AppendUint16(b, uint16(len(icmp)))
+	b = append(b, protoICMPv6, hops)
 	b = append(append(b, src.AsSlice()...), dst.AsSlice()...)
-	return frame{to, etherTypeIPv6, append(b, body...)}, nil
+	return frame{to, etherTypeIPv6, append(b, icmp...)}
 }
 
 // multicastMAC maps an IPv6 group to its MAC (RFC 2464, 7).
 func multicastMAC(group netip.Addr) [6]byte {
 	b := group.As16()
 	return [6]byte{0x33, 0x33, b[12], b[13], b[14], b[15]}
-}
-
-// Reply is an answer to a probe, or another host's announcement.
-type Reply struct {
-	// Link is the index of the link on which it came.
-	Link int
-	// Addr is at MAC, says the reply.
-	Addr netip.Addr
-	MAC  [6]byte
-	// Announcement is set if nobody asked: it is gratuitous or unsolicited.
-	Announcement bool
-}
-
-// parseARP completes r from an ARP packet.
-func parseARP(b []byte, r *Reply) bool {
-	var p arp.Packet
-	if p.UnmarshalBinary(b) != nil || len(p.SenderHardwareAddr) != len(r.MAC) || !p.SenderIP.Is4() {
-		return false
-	}
-	r.Addr, r.MAC, r.Announcement = p.SenderIP, [6]byte(p.SenderHardwareAddr), p.SenderIP == p.TargetIP
-	return true
-}
-
-// parseNA completes r from an IPv6 packet with a neighbour advertisement. The
-// answer to a unicast solicitation may name no MAC; r then keeps the frame's.
-func parseNA(b []byte, r *Reply) bool {
-	if len(b) < ipv6HeaderLen {
-		return false
-	}
-	end := ipv6HeaderLen + int(binary.BigEndian.Uint16(b[4:]))
-	if end > len(b) {
-		return false
-	}
-	m, _ := ndp.ParseMessage(b[ipv6HeaderLen:end])
-	na, ok := m.(*ndp.NeighborAdvertisement)
-	if !ok {
-		return false
-	}
-	r.Addr, r.Announcement = na.TargetAddress, !na.Solicited
-	for _, o := range na.Options {
-		if lla, ok := o.(*ndp.LinkLayerAddress); ok && lla.Direction == ndp.Target && len(lla.Addr) == len(r.MAC) {
-			r.MAC = [6]byte(lla.Addr)
-		}
-	}
-	return true
 }

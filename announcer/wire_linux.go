@@ -11,62 +11,56 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Wire sends probes and announcements, and receives the answers to probes and
-// others' announcements, on every link of the network namespace in which it was
-// opened. Its sockets are bound to no link, so links may come and go. Nothing
-// blocks. It is for one goroutine.
+// Wire sends and receives the election's frames, on every link of the network namespace
+// in which it was opened. Its sockets are bound to no link, so links may come and go.
+// Nothing blocks. It is for one goroutine.
 type Wire struct {
-	arp, ndp *socket
-	readable chan struct{}
-	buf      [256]byte
+	// sockets are read in order, so that an echo reply comes before any other answer that its sender gave later.
+	sockets     []*socket
+	arp         *socket
+	ip          ipSockets
+	overhearing bool
+	echoes      uint16
+	readable    chan struct{}
+	buf         [1280]byte
 }
 
 type socket struct {
 	// fd is file's descriptor. We read it ourselves; file only tells us when.
 	fd    int
 	file  *os.File
-	parse func([]byte, *Reply) bool
+	parse func([]byte, *Packet) bool
 }
-
-// The kernel runs these filters, so that other traffic never wakes us. Offsets
-// count from the end of the Ethernet header.
-var (
-	drop, accept = bpf.RetConstant{Val: 0}, bpf.RetConstant{Val: 0xffff}
-
-	// arpFilter passes gratuitous ARP, and replies to 0.0.0.0.
-	arpFilter = []bpf.Instruction{
-		bpf.LoadAbsolute{Off: 14, Size: 4}, bpf.TAX{}, // Sender's address.
-		bpf.LoadAbsolute{Off: 24, Size: 4}, // Target's address.
-		bpf.JumpIfX{Cond: bpf.JumpEqual, SkipFalse: 1}, accept,
-		bpf.JumpIf{Val: 0, SkipTrue: 1}, drop,
-		bpf.LoadAbsolute{Off: 6, Size: 2}, bpf.JumpIf{Val: 2, SkipTrue: 1}, drop,
-		accept,
-	}
-	// ndpFilter passes neighbour advertisements.
-	ndpFilter = []bpf.Instruction{
-		bpf.LoadAbsolute{Off: 6, Size: 2}, bpf.JumpIf{Val: protoICMPv6<<8 | ndpHopLimit, SkipTrue: 1}, drop,
-		bpf.LoadAbsolute{Off: ipv6HeaderLen, Size: 1}, bpf.JumpIf{Val: 136, SkipTrue: 1}, drop,
-		accept,
-	}
-)
 
 // OpenWire opens the packet sockets, which needs CAP_NET_RAW.
 func OpenWire() (*Wire, error) {
 	w := &Wire{readable: make(chan struct{}, 1)}
 	var err error
-	if w.arp, err = w.listen(etherTypeARP, arpFilter, parseARP); err == nil {
-		if w.ndp, err = w.listen(etherTypeIPv6, ndpFilter, parseNA); err == nil {
-			return w, nil
+	w.ip, err = openIPSockets()
+	open := func(etherType uint16, filter []bpf.Instruction, parse func([]byte, *Packet) bool) (s *socket) {
+		if err == nil {
+			s, err = w.listen(etherType, filter, parse)
 		}
-		_ = w.arp.file.Close()
+		if err == nil {
+			w.sockets = append(w.sockets, s)
+		}
+		return s
 	}
+	open(etherTypeIPv4, ipv4Filter, parseIPv4)
+	open(etherTypeIPv6, ipv6Filter, parseIPv6)
+	w.arp = open(etherTypeARP, arpFilter, parseARP)
+	open(etherTypeHello, everything, parseHello)
+	if err == nil {
+		return w, nil
+	}
+	w.Close()
 	if errors.Is(err, unix.EPERM) {
 		err = missingCapability("NET_RAW")
 	}
 	return nil, fmt.Errorf("open a packet socket: %w", err)
 }
 
-func (w *Wire) listen(etherType uint16, filter []bpf.Instruction, parse func([]byte, *Reply) bool) (*socket, error) {
+func (w *Wire) listen(etherType uint16, filter []bpf.Instruction, parse func([]byte, *Packet) bool) (*socket, error) {
 	// Protocol 0 receives nothing until the filter is in place.
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
@@ -104,27 +98,17 @@ func (w *Wire) wake() {
 	}
 }
 
-func attachFilter(fd int, program []bpf.Instruction) error {
-	raw, err := bpf.Assemble(program)
-	if err != nil {
-		return err
-	}
-	filter := make([]unix.SockFilter, len(raw))
-	for i, r := range raw {
-		filter[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
-	}
-	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER,
-		&unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
-}
-
 func networkOrder(v uint16) uint16 {
 	return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, v))
 }
 
 // Close releases the sockets.
 func (w *Wire) Close() {
-	_ = w.arp.file.Close()
-	_ = w.ndp.file.Close()
+	for _, s := range w.sockets {
+		_ = s.file.Close()
+	}
+	_ = unix.Close(w.ip.v4)
+	_ = unix.Close(w.ip.v6)
 }
 
 // Probe asks the host at MAC "to" whether it has target. A zero MAC asks everyone.
@@ -142,17 +126,39 @@ func (w *Wire) Probe(port Port, target netip.Addr, to [6]byte) error {
 	return nil
 }
 
-// Announce sends one round of gratuitous ARP, a request and a reply, or one
-// unsolicited neighbour advertisement.
-func (w *Wire) Announce(port Port, addr netip.Addr) error {
-	frames, err := announceFrames(port, addr)
-	for i := 0; err == nil && i < len(frames); i++ {
-		err = w.send(port, frames[i])
+// Announce sends one gratuitous ARP, a request or a reply, or one unsolicited neighbour advertisement.
+func (w *Wire) Announce(port Port, addr netip.Addr, asReply bool) error {
+	f, err := announceFrame(port, addr, asReply)
+	if err == nil {
+		err = w.send(port, f)
 	}
 	if err != nil {
 		return fmt.Errorf("announce %s: %w", addr, err)
 	}
 	return nil
+}
+
+// Echo sends an echo request straight to a MAC. It passes neither this node's routes nor its firewall.
+func (w *Wire) Echo(port Port, source, target netip.Addr, to [6]byte) error {
+	w.echoes++
+	return w.send(port, echoFrame(source, target, to, w.echoes))
+}
+
+// Hello sends a message to the agent at a MAC.
+func (w *Wire) Hello(port Port, payload []byte, to [6]byte) error {
+	return w.send(port, frame{to, etherTypeHello, payload})
+}
+
+// Overhear sets whether [Wire.Receive] also passes on other hosts' ordinary ARP requests.
+func (w *Wire) Overhear(on bool) error {
+	if on == w.overhearing {
+		return nil
+	}
+	w.overhearing = on
+	if on {
+		return attachFilter(w.arp.fd, everything)
+	}
+	return attachFilter(w.arp.fd, arpFilter)
 }
 
 func (w *Wire) send(port Port, f frame) error {
@@ -164,13 +170,13 @@ func (w *Wire) send(port Port, f frame) error {
 // Readable receives a value when [Wire.Receive] may have something.
 func (w *Wire) Readable() <-chan struct{} { return w.readable }
 
-// Receive passes on the replies that are waiting in the kernel. A caller that
+// Receive passes on the packets that are waiting in the kernel. A caller that
 // does so before it judges a probe unanswered cannot mistake its own delay for
 // silence.
-func (w *Wire) Receive(each func(Reply)) {
+func (w *Wire) Receive(each func(Packet)) {
 	// The limit keeps a flood from holding the caller for ever.
 	const limit = 16384
-	for _, s := range []*socket{w.arp, w.ndp} {
+	for _, s := range w.sockets {
 		count := 0
 		for ; count < limit; count++ {
 			var sender unix.RawSockaddrLinklayer
@@ -178,10 +184,17 @@ func (w *Wire) Receive(each func(Reply)) {
 			if !ok {
 				break
 			}
-			r := Reply{Link: int(sender.Ifindex), MAC: [6]byte(sender.Addr[:6])}
-			// A bridge or a promiscuous link also shows answers meant for others.
-			if s.parse(w.buf[:n], &r) && (sender.Pkttype == unix.PACKET_HOST || r.Announcement && sender.Pkttype != unix.PACKET_OTHERHOST) {
-				each(r)
+			p := Packet{Link: int(sender.Ifindex), MAC: [6]byte(sender.Addr[:6])}
+			// A bridge or a promiscuous link also shows frames meant for others.
+			if sender.Pkttype == unix.PACKET_OTHERHOST || !s.parse(w.buf[:n], &p) {
+				continue
+			}
+			direct := sender.Pkttype == unix.PACKET_HOST
+			if direct && p.Kind == Question {
+				p.Kind = DirectQuestion
+			}
+			if direct || p.Kind == Question || p.Kind == Announcement {
+				each(p)
 			}
 		}
 		if count == limit {
@@ -190,8 +203,11 @@ func (w *Wire) Receive(each func(Reply)) {
 	}
 }
 
-// Dropped returns how many replies the kernel has thrown away since the last
+// Dropped returns how many packets the kernel has thrown away since the last
 // call because we did not read them in time.
-func (w *Wire) Dropped() int {
-	return droppedPackets(w.arp.fd) + droppedPackets(w.ndp.fd)
+func (w *Wire) Dropped() (count int) {
+	for _, s := range w.sockets {
+		count += droppedPackets(s.fd)
+	}
+	return count
 }

@@ -3,6 +3,9 @@ package announcer
 import (
 	"net"
 	"net/netip"
+	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,18 +13,30 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (m *machine) replies(count int) []Reply {
+// received waits for packets of one kind. The kernels send others of their own.
+func (m *machine) received(kind PacketKind, count int) []Packet {
 	m.t.Helper()
-	var got []Reply
+	var got []Packet
 	for len(got) < count {
 		select {
 		case <-m.wire.Readable():
-			m.wire.Receive(func(r Reply) { got = append(got, r) })
+			m.wire.Receive(func(p Packet) {
+				if p.Payload = slices.Clone(p.Payload); p.Kind == kind && (kind != Question || p.Addr.Is4()) {
+					got = append(got, p)
+				}
+			})
 		case <-time.After(20 * time.Second):
-			m.t.Fatalf("got %d replies, want %d", len(got), count)
+			m.t.Fatalf("got %d packets, want %d", len(got), count)
 		}
 	}
 	return got
+}
+
+func (m *machine) wantPacket(want Packet) {
+	m.t.Helper()
+	if got := m.received(want.Kind, 1); !reflect.DeepEqual(got, []Packet{want}) {
+		m.t.Errorf("got %+v, want %+v", got, want)
+	}
 }
 
 func TestProbe(t *testing.T) {
@@ -37,24 +52,18 @@ func TestProbe(t *testing.T) {
 			check(t, a.wire.Probe(us, vip.Next(), to))
 			check(t, a.wire.Probe(us, vip, [6]byte{2, 0, 0, 0, 0, 9}))
 			check(t, a.wire.Probe(us, vip, to))
-			if got, want := a.replies(1), (Reply{us.index, vip, them.MAC, false}); len(got) != 1 || got[0] != want {
-				t.Errorf("probe to %x: got %v, want %v", to, got, want)
-			}
+			a.wantPacket(Packet{Kind: Answer, Link: us.index, MAC: them.MAC, Addr: vip})
 		}
 	}
 }
 
 func TestAnnouncementUpdatesANeighbour(t *testing.T) {
-	for _, vip := range vips {
-		a, b := pair(t) // Afresh, since a round of ARP is two frames, and the second may come late.
-		port := a.eth0().Port()
+	a, b := pair(t)
+	port := a.eth0().Port()
+	for i, vip := range []netip.Addr{vips[0], vips[0].Next(), vips[1]} {
 		b.ip("neigh add " + vip.String() + " lladdr 02:00:00:00:00:09 nud reachable dev eth0")
-		check(t, a.wire.Announce(port, vip))
-		for _, got := range b.replies(1) {
-			if want := (Reply{b.eth0().Index, vip, port.MAC, true}); got != want {
-				t.Errorf("heard %v, want %v", got, want)
-			}
-		}
+		check(t, a.wire.Announce(port, vip, i == 1))
+		b.wantPacket(Packet{Kind: Announcement, Link: b.eth0().Index, MAC: port.MAC, Addr: vip})
 		eventually(t, "the new MAC for "+vip.String(), func() bool {
 			return strings.Contains(b.ip("neigh show "+vip.String()), net.HardwareAddr(port.MAC[:]).String())
 		})
@@ -70,7 +79,7 @@ func TestBurstIsKeptOrCounted(t *testing.T) {
 		}
 	}
 	burst()
-	a.replies(400)
+	a.received(Answer, 400)
 	if n := a.wire.Dropped(); n != 0 {
 		t.Errorf("dropped %d", n)
 	}
@@ -78,7 +87,11 @@ func TestBurstIsKeptOrCounted(t *testing.T) {
 	burst()
 	received, dropped := 0, 0
 	eventually(t, "every reply to be received or counted", func() bool {
-		a.wire.Receive(func(Reply) { received++ })
+		a.wire.Receive(func(p Packet) {
+			if p.Kind == Answer {
+				received++
+			}
+		})
 		dropped += a.wire.Dropped()
 		return received+dropped == 400
 	})
@@ -107,18 +120,66 @@ func TestMissingCapabilityIsExplained(t *testing.T) {
 	}
 }
 
-func FuzzParseReply(f *testing.F) {
+func TestEchoAndHello(t *testing.T) {
+	a, b := pair(t)
+	us, them := a.eth0(), b.eth0()
+	b.sysctl("ipv4/conf/all/rp_filter", "1")
+	none := func(netip.Addr) bool { return false }
+	for i, target := range them.Own(none) {
+		check(t, a.wire.Echo(us.Port(), us.Own(none)[i].Addr(), target.Addr(), them.MAC))
+		a.wantPacket(Packet{Kind: EchoReply, Link: us.Index, MAC: them.MAC, Addr: target.Addr()})
+	}
+	check(t, a.wire.Hello(us.Port(), []byte("hello"), them.MAC))
+	b.wantPacket(Packet{Kind: Hello, Link: them.Index, MAC: us.MAC, Payload: []byte("hello")})
+}
+
+func TestConfirmSparesTheKernelItsOwnProbe(t *testing.T) {
+	a, b := pair(t)
+	for _, peer := range b.eth0().Own(func(netip.Addr) bool { return false }) {
+		a.ip("neigh replace " + peer.Addr().String() + " lladdr 02:00:00:00:00:09 nud stale dev eth0")
+		// The second figure is the seconds since the entry was confirmed. A new one starts at a minute.
+		confirmed := func() bool {
+			return regexp.MustCompile(`used \d+/1?\d/`).MatchString(a.ip("neigh show " + peer.Addr().String()))
+		}
+		before := confirmed()
+		if a.wire.Confirm(a.eth0().Index, peer.Addr()); before || !confirmed() {
+			t.Errorf("the entry of %s: confirmed before %v, and after %v", peer.Addr(), before, confirmed())
+		}
+	}
+}
+
+func TestOverhearingClients(t *testing.T) {
+	a, b := pair(t)
+	us, client := a.eth0(), b.eth0().Port()
+	check(t, a.wire.Overhear(true))
+	asker := netip.MustParseAddr("192.0.2.99")
+	question, err := arpFrame(broadcast, 1, client.MAC, asker, [6]byte{}, vips[0])
+	check(t, err)
+	check(t, b.wire.send(client, question))
+	a.wantPacket(Packet{Kind: Question, Link: us.Index, MAC: client.MAC, Addr: vips[0], Asker: asker})
+
+	for _, step := range []struct{ on, joined bool }{{true, true}, {true, true}, {false, true}, {false, false}} {
+		check(t, a.wire.Listen(us.Index, vips[1], step.on))
+		if joined := strings.Contains(a.ip("maddr show"), "ff02::1:ff00:10"); joined != step.joined {
+			t.Errorf("after Listen(%v), membership of the group is %v", step.on, joined)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
 	for _, vip := range vips {
-		frames, err := announceFrames(Port{MAC: [6]byte{2}}, vip)
+		announcement, err := announceFrame(Port{MAC: [6]byte{2}}, vip, false)
 		if err != nil {
 			f.Fatal(err)
 		}
-		for n := range len(frames[0].payload) + 1 {
-			f.Add(frames[0].payload[:n])
+		for _, whole := range [][]byte{announcement.payload, echoFrame(vip, vip, broadcast, 1).payload} {
+			for n := range len(whole) + 1 {
+				f.Add(whole[:n])
+			}
 		}
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if r := new(Reply); (parseARP(b, r) || parseNA(b, r)) && !r.Addr.IsValid() {
+		if p := new(Packet); (parseARP(b, p) || parseIPv4(b, p) || parseIPv6(b, p)) && !p.Addr.IsValid() {
 			t.Errorf("accepted %x without an address", b)
 		}
 	})

@@ -10,8 +10,14 @@ type Action struct {
 	Kind Kind
 	Addr netip.Addr
 	Link int
-	// MAC is where a Probe goes, or the other party to a Conflict.
+	// MAC is where a packet goes, or the other party to a Conflict.
 	MAC MAC
+	// Source is this node's address, for an Echo.
+	Source netip.Addr
+	// Payload is the body of a Hello.
+	Payload []byte
+	// AsReply makes an IPv4 Announce an ARP reply. Otherwise it is a request.
+	AsReply bool
 	// Reason is the cause of a Hold or a Release.
 	Reason Reason
 	// From is set on a Hold that is a move: it names the previous holder. Took is
@@ -29,14 +35,26 @@ const (
 	// from the link-local address. The frame goes to MAC; if that is zero, to the
 	// broadcast address or the solicited-node group.
 	Probe Kind = iota + 1
-	// Hold adds Addr to Link and announces it. The caller keeps it there, and
-	// renews it, until Release.
+	// Echo sends an ICMP echo request from Source to Addr, in a frame to MAC.
+	Echo
+	// Hello sends Payload to the agent at MAC.
+	Hello
+	// Confirm tells the kernel that the neighbour Addr is reachable, so that the
+	// kernel sends no ARP of its own to find that out.
+	Confirm
+	// Hold adds Addr to Link. The caller keeps it there, and renews it, until Release.
 	Hold
 	// Release removes Addr from Link, which may be gone by now.
 	Release
-	// Announce announces a held address again, because another node may have done
-	// so meanwhile. That node may also have named itself on the Service.
+	// Announce sends one gratuitous ARP or unsolicited neighbour advertisement.
 	Announce
+	// Kept says that Addr stays here although another node may have claimed it
+	// meanwhile, and named itself on the Service.
+	Kept
+	// Listen asks to receive clients' solicitations for the IPv6 address Addr on
+	// Link, even while it is not held, and Unlisten ends that.
+	Listen
+	Unlisten
 	// Conflict reports that a host which is no node answers for Addr. The holder,
 	// or else the best candidate, reports it once for each MAC.
 	Conflict
@@ -85,7 +103,7 @@ const (
 	Holding Reason = "Holding"
 	// standingBy: another node holds the VIP.
 	standingBy Reason = "Standby"
-	// waiting: no holder is known; this node is probing, or waiting for its turn.
+	// waiting: no holder is known; this node is probing, or waiting for its turn or for a witness.
 	waiting Reason = "Waiting"
 	// noAPI: this node has not reached the API server since it booted.
 	noAPI Reason = "NoAPI"
@@ -105,10 +123,12 @@ type Status struct {
 // Mode says what decides who holds the VIPs of a subnet.
 type Mode string
 
-// In every mode but Wire, failover waits for a Lease to expire.
+// The modes, fastest first.
 const (
 	// Wire: probes decide.
 	Wire Mode = "Wire"
+	// NoEcho: probes decide, but slowly, because a peer answers no ICMP echo.
+	NoEcho Mode = "NoEcho"
 	// PeerUnheard: a peer with a live Lease has never answered a probe, as on
 	// isolated switch ports. Between it and this node, Leases decide.
 	PeerUnheard Mode = "PeerUnheard"
@@ -119,6 +139,9 @@ const (
 	// peerLeasesOnly: a peer runs PureLB, or is in ProbesOff or AnswersAll.
 	peerLeasesOnly Mode = "PeerLeasesOnly"
 )
+
+// ByLeases reports whether a failover waits for a Lease to expire.
+func (mode Mode) ByLeases() bool { return mode != Wire && mode != NoEcho && mode != "" }
 
 // SubnetStatus is what this node knows about one of its subnets.
 type SubnetStatus struct {

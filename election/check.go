@@ -2,99 +2,123 @@ package election
 
 import "time"
 
-// A check finds out whether anyone answers for a VIP. A glance is its cheap
-// relative: one broadcast, which becomes a check only if something replies.
+// A check asks by ARP whether anyone answers for a VIP. Each try is one frame, and waits for the budget.
 
 const (
-	// briefTries suffice where we have other grounds to think that a VIP is free:
-	// it is new, or a burst has already gone unanswered. They take 12 ms.
-	briefTries = 3
-	// conflictBudget is the most probes a second spent on standing conflicts, and
-	// on unfit holders that have no agent to let go.
-	conflictBudget = 5
+	// foreignMemory is how long a foreign host may be away before its address is ours to claim.
+	foreignMemory = time.Minute
+	// recheckGap spaces the checks on all standing problems of a link, so that trouble adds little traffic.
+	recheckGap = 2 * time.Second
+	// slowAnswer is how long a host on Wi-Fi may take to answer.
+	slowAnswer = 100 * time.Millisecond
+)
+
+// purpose says what follows when a check goes unanswered.
+type purpose uint8
+
+const (
+	// forClaim precedes a claim. It goes on past an unfit holder's answer, to find any successor.
+	forClaim purpose = iota + 1
+	// forAudit asks the holder.
+	forAudit
+	// forOthers looks for anyone else who has the VIP.
+	forOthers
 )
 
 type check struct {
 	attempt
-	// careful checks take as long, and are as sure, as a burst.
-	careful bool
-	// claiming checks go on past an unfit holder's answer, to find any successor.
-	claiming bool
-	// refreshed says that we have repeated a last try that a hiccup made stale.
-	refreshed bool
-	// suspect is a MAC to ask directly.
+	purpose purpose
+	limit   int
+	gap     time.Duration
+	// first is the priority of the first try, and queued that of a try that waits for the budget.
+	first, queued priority
+	// suspect is a MAC to ask directly. Without one, everyone is asked.
 	suspect MAC
-	// glanced is set instead of all the above after a glance.
-	glanced bool
+	// extended says that tries have been added for a suspect that turned up meanwhile.
+	extended bool
+	// refreshed says that we have repeated a last try that a late Step made stale.
+	refreshed bool
 }
 
 func (m *Machine) startCheck(v *vip, c check) {
-	c.attempt = attempt{began: m.now, due: m.now, drops: v.link.drops}
-	v.check, v.lookAt = c, time.Time{}
-	m.poke(v)
+	c.attempt = attempt{due: m.now, drops: v.link.drops}
+	v.check, v.checkAt = c, time.Time{}
+	m.reviewNow(v)
 }
 
-// runCheck sends the next try if it is due, and reports whether the check has
+// directCheck asks one MAC often enough that packet loss does not pass for silence.
+func (m *Machine) directCheck(mac MAC, first priority) check {
+	return check{purpose: forOthers, suspect: mac, limit: 3, gap: 3 * m.tryGap(), first: first}
+}
+
+// foreignCheck asks whether a foreign host is still there.
+func foreignCheck(mac MAC) check {
+	return check{purpose: forOthers, suspect: mac, limit: 3, gap: slowAnswer, first: routine}
+}
+
+// runCheck queues the next try if it is due, and reports whether the check has
 // ended without an answer. The caller then clears it.
 func (m *Machine) runCheck(v *vip) (ended bool) {
 	c := &v.check
-	if m.reached(c.due) {
-		limit, gap := briefTries, m.tryGap()*2/5
-		if c.careful {
-			limit, gap = burstTries, m.tryGap()
-		}
-		if v.stranger != (MAC{}) {
-			gap *= 5 // Nothing is lost by waiting, and a host on Wi-Fi may be slow.
-		}
-		if c.spent(v.link, limit) {
-			// Only once, or a caller that is always late would never claim.
-			if c.refreshed || m.hiccupAt.Before(c.due) {
-				return true
-			}
-			c.refreshed = true
-		}
-		if c.suspect != (MAC{}) {
-			m.askFor(v, c.suspect)
-		}
-		// One unicast usually settles it, and spares the LAN a broadcast.
-		if c.suspect == (MAC{}) || c.tries > 0 {
-			m.askFor(v, MAC{})
-		}
-		if h := v.standby.holder; h != nil && !c.claiming && c.tries > 0 {
-			m.askIfAlive(h, c.began)
-		}
-		c.tries++
-		c.due = m.now.Add(gap)
+	if !m.reached(c.due) {
+		m.reviewBy(v, c.due)
+		return false
 	}
-	m.timers.by(v, c.due)
+	if c.queued == 0 && c.missed(v.link) >= c.limit {
+		// Only once, or a caller that is always late would never claim.
+		if c.refreshed || m.lateAt.Before(c.due) {
+			return true
+		}
+		c.refreshed = true
+	}
+	p := c.first
+	switch {
+	case c.tries > 0 && p != liveness:
+		p = followUp
+	case p > wantedVIP && m.within(v.standby.demand.askedAt, maxAskGap) && (p == freeVIP || m.demanded(v)):
+		p = wantedVIP
+	}
+	if c.queued == 0 || p < c.queued {
+		c.queued = p
+		v.link.enqueue(v, p)
+	}
 	return false
 }
 
-// askIfAlive asks for a holder's own address, to tell whether it is dead or has only let go.
-// One question serves all the checks under way.
-func (m *Machine) askIfAlive(h *peer, since time.Time) {
-	if !h.heardAt.After(since) && !m.within(h.question.respondent(h.mac).askedAt, m.tryGap()) {
-		m.askPeer(h, h.mac)
+// sendTry sends a try that the budget has allowed.
+func (m *Machine) sendTry(v *vip) {
+	c := &v.check
+	if c.tries == 0 {
+		c.began = m.now
+		if c.first == freeVIP && c.suspect == (MAC{}) && m.tight(v.link) {
+			c.limit, c.gap = 1, 2*c.gap // A second try follows the claim.
+		}
 	}
-}
-
-func (m *Machine) glance(v *vip) {
-	v.check = check{glanced: true}
-	m.askFor(v, MAC{})
+	if c.purpose != forAudit || !m.auditOwnAddress(v) {
+		m.ask(&v.question, v.link, v.Addr, c.suspect)
+	}
+	c.tries++
+	c.queued, c.due = 0, m.now.Add(c.gap)
+	m.reviewBy(v, c.due)
 }
 
 // suspect follows up an unconfirmed reply or an announcement, so that no check
 // ends before the sender has had its chance. A dead peer's MAC is no reason to
 // delay: a switch is answering for it.
 func (m *Machine) suspect(v *vip, mac MAC) {
-	p := v.subnet.peerWith(mac)
+	c, p := &v.check, v.subnet.peerWith(mac)
+	direct := m.directCheck(mac, followUp)
+	if p == nil {
+		direct.gap = slowAnswer
+	}
 	switch {
-	case p != nil && (p.state == silent || p == v.standby.holder):
-	case v.check.running():
-		v.check.careful, v.check.suspect = true, mac
-	case v.check.glanced:
-		m.startCheck(v, check{careful: true, suspect: mac})
-		v.check.due = m.now.Add(m.tryGap())
+	case p != nil && (p.death.byARP || p == v.standby.holder):
+	case !c.running() || c.purpose == forAudit:
+		m.startCheck(v, direct)
+	case !c.extended:
+		c.extended, c.suspect, c.limit, c.gap = true, mac, c.tries+direct.limit, direct.gap
+		c.first, c.due = min(c.first, followUp), m.now
+		m.reviewNow(v)
 	}
 }
 
@@ -102,29 +126,30 @@ func (m *Machine) suspect(v *vip, mac MAC) {
 // An established holder stays, since its clients have connections. One that has
 // only just claimed the VIP was too quick, and backs out.
 func (m *Machine) conflict(v *vip, mac MAC) {
-	// A second stranger matters only once the first has stopped answering.
-	news := v.stranger == MAC{} || v.stranger != mac && v.check.tries > briefTries
-	if !news && (v.stranger != mac || !v.check.running()) {
+	// A second foreign host matters only once the first has stopped answering.
+	news := v.foreign == MAC{} || v.foreign != mac && v.check.suspect == mac
+	if !news && (v.foreign != mac || !v.check.running()) {
 		return
 	}
-	if v.tenure != nil && m.within(v.tenure.claimedAt, probation) {
+	if v.tenure != nil && (v.tenure.unverified || m.within(v.tenure.claimedAt, probation)) {
 		m.release(v, addressInUse)
 	}
-	reporter := v.tenure != nil || v.standby.holder == nil && m.ahead(v) == 0
+	reporter := v.tenure != nil || v.standby.from == "" && m.ahead(v) == 0
 	if news && reporter && !m.ownedByAnother(mac, nil) {
 		m.emit(Action{Kind: Conflict, Addr: v.Addr, Link: v.link.Index, MAC: mac})
 	}
 	if news {
 		m.revision++
 	}
-	v.stranger, v.lastStranger, v.strangerAt, v.standby.fresh = mac, mac, m.now, false
-	v.check, v.lookAt = check{}, m.nextNag()
-	m.poke(v)
+	v.foreign, v.lastForeign, v.foreignAt, v.standby.fresh = mac, mac, m.now, false
+	m.recheck(v)
 }
 
-// nextNag returns when to probe again for a standing problem. They share one
-// budget, so the more there are, the less often each is probed.
-func (m *Machine) nextNag() time.Time {
-	m.nagAt = later(m.nagAt, m.now).Add(time.Second / conflictBudget)
-	return later(m.nagAt, m.now.Add(slowPeriod))
+// recheck ends a check that found a standing problem, and plans the next. The
+// more problems there are, the less often each is checked.
+func (m *Machine) recheck(v *vip) {
+	s := &v.link.schedule
+	s.recheckAt = later(s.recheckAt, m.now).Add(recheckGap)
+	v.check, v.checkAt = check{}, s.recheckAt
+	m.reviewNow(v)
 }

@@ -1,37 +1,42 @@
 package election
 
-import "time"
+import (
+	"time"
 
-// Rule 3, claim: the best candidate takes a VIP that nobody answers for. The
-// others wait their turns, in case the best has no agent.
+	"purelb/internal/base/timers"
+)
+
+// The best candidate takes a VIP that has no holder. The others wait their
+// turns, in case the best has no agent.
 
 const (
 	// The first wait covers the peers' rounds being out of step with ours, up to
-	// maxSkew, and the best candidate's check and claim.
+	// maxSkew, and the best candidate's claim.
 	maxSkew  = 250 * time.Millisecond
 	turnStep = 50 * time.Millisecond
 	// freshWait replaces it for a new VIP, which no client is using yet, and which
 	// reaches each node when its watch does.
 	freshWait = time.Second
-	// firstLook is when to ask who took a new VIP, if no announcement has said.
-	firstLook = 100 * time.Millisecond
+	// freshStep then replaces turnStep without hellos, since each node's check may cost the holder a reply.
+	freshStep = 500 * time.Millisecond
 	// courtesy follows each claim that we hear a peer make, up to maxCourtesy in
 	// all. It has an agent, and hundreds of VIPs may take it a while.
 	courtesy    = 150 * time.Millisecond
 	maxCourtesy = 2 * time.Second
-	// warmUp is how long a link that has carrier again may stay deaf before we
-	// take its silence seriously.
-	warmUp = 2 * time.Second
-	// putBackGrace lets a holder's agent restore a VIP that another program removed,
-	// which breaks no connection, before a move does.
+	// putBackGrace lets a holder's agent restore a VIP that it has lost, which
+	// breaks no connection, before a move does.
 	putBackGrace = 700 * time.Millisecond
 	// retryAfter follows a Hold that failed.
 	retryAfter = 2 * time.Second
+	// secondLook is when a claim that may have missed a host is checked again.
+	secondLook = 400 * time.Millisecond
 )
 
 // standby is what we know about a VIP that we do not hold.
 type standby struct {
-	holder *peer // The peer that answers for it.
+	holder *peer
+	// proven says that the holder has answered for the VIP although its agent does not list it.
+	proven bool
 	// from is the last holder, or the one that the Leases presume. With cause and
 	// lostAt it describes the move, should we claim.
 	from   string
@@ -43,149 +48,234 @@ type standby struct {
 	openSince time.Time
 	fresh     bool // Nobody has had time to hold it.
 	wasOurs   bool // We lost it to a link flap, a restart or a rival that is gone, and go first.
+	// heldSince is when our last agent took it.
+	heldSince time.Time
 	retryAt   time.Time
-	// yielded says that we left it to the holder to end a duplicate, and have yet to see that it stayed.
-	yielded bool
+	// yieldedAt is when we left it to the holder to end a duplicate. The holder may have done the same.
+	yieldedAt time.Time
 	// newsNeeded is how recent our last word from the API server must be for us to
 	// call the holder unfit.
 	newsNeeded time.Time
+
+	demand demand
+	// auditedAt is when the holder was last asked for it. unanswered says that it did not answer.
+	auditedAt  time.Time
+	unanswered bool
 }
 
 func (m *Machine) claim(v *vip) {
-	s := &v.standby
-	if v.check.running() {
+	m.updateHolder(v)
+	c, turn := &v.check, m.turn(v)
+	suspected := c.running() && c.suspect != MAC{} && c.purpose != forAudit
+	switch {
+	case !m.reached(turn):
+		m.reviewBy(v, turn)
+		if c.purpose == forClaim {
+			*c = check{}
+		}
+	case suspected:
+	case !m.needsCheck(v):
+		m.hold(v, false)
+		return
+	case c.tries == 0 && c.queued != 0 && m.demanded(v) && allListed(v) && v.standby.from == "":
+		// The client's unanswered questions stand in for our check, which is waiting for the budget.
+		m.holdUnverified(v)
+		return
+	case c.purpose != forClaim:
+		m.startCheck(v, m.claimCheck(v))
+	}
+	switch {
+	case c.running():
 		if m.runCheck(v) {
 			m.conclude(v)
 		}
-		return
-	}
-	turn := m.turn(v)
-	switch {
-	case m.reached(turn) && s.fresh && v.SkipCheck:
-		m.hold(v)
-		return
-	case m.reached(turn):
-		m.startCheck(v, check{claiming: true, careful: !s.fresh && s.cause == ""})
-		return
-	case !m.reached(v.lookAt):
-	case s.holder != nil:
-		m.startCheck(v, check{careful: true, suspect: s.holder.mac})
-		return
-	case v.stranger != MAC{}:
-		m.startCheck(v, check{careful: true, suspect: v.stranger})
-		return
+	case !m.reached(v.checkAt):
+		m.reviewBy(v, v.checkAt)
+	case v.standby.holder != nil:
+		m.startAudit(v)
+	case v.foreign != MAC{}:
+		m.startCheck(v, foreignCheck(v.foreign))
 	default:
-		v.lookAt = time.Time{}
-		m.glance(v)
+		v.checkAt = time.Time{}
 	}
-	m.timers.by(v, earlier(turn, v.lookAt))
 }
 
-// conclude acts on a check that no fit holder and no stranger answered.
-func (m *Machine) conclude(v *vip) {
-	c, s := v.check, &v.standby
-	v.check, v.stranger = check{}, MAC{}
-	if h := s.holder; h != nil && !c.claiming {
-		cause := HolderSilent
-		if h.heardAt.After(c.began) {
-			cause = HolderLetGo
-		}
-		m.vacate(v, cause, c.began)
-	}
-	if m.reached(m.turn(v)) {
-		m.hold(v)
-	}
-	m.poke(v)
-}
-
-// found handles a peer's answer for a VIP that we do not hold.
-func (m *Machine) found(v *vip, p *peer) {
+// updateHolder brings the holder in line with what the peers' agents say.
+func (m *Machine) updateHolder(v *vip) {
 	s := &v.standby
+	if p := m.listedBy(v, s.holder); p != nil {
+		if p != s.holder {
+			m.follow(v, p)
+		}
+		return
+	}
+	if s.holder == nil && s.cause == "" && s.from != "" {
+		// The holder from before our restart, or before we lost the link, has probably kept the VIP.
+		if p := v.subnet.peerNamed(s.from); p != nil && (p.state == alive || p.state == missing) {
+			m.follow(v, p)
+		}
+	}
+	if h := s.holder; h != nil && h.state == alive && h.holdings.complete && !h.holdings.rejoining && !s.proven {
+		m.vacate(v, HolderLetGo, m.now)
+	}
+}
+
+// needsCheck reports whether anyone might answer for a VIP whose turn has come.
+func (m *Machine) needsCheck(v *vip) bool {
+	s := &v.standby
+	switch {
+	case s.fresh:
+		return !v.SkipCheck
+	case s.wasOurs && s.cause == HolderLetGo:
+		return false // The rival gave way when we did.
+	case s.wasOurs && s.cause == "":
+		return !allListed(v)
+	case s.holder == nil:
+		from := v.subnet.peerNamed(s.from)
+		if from == nil || s.cause == HolderLetGo || !from.death.byARP && !from.holdings.leaving {
+			return true
+		}
+		if from.heardAt.IsZero() {
+			return !allListed(v) // It was the holder before we started, and may have died long ago.
+		}
+	}
+	// The holder is dead or unfit, so only another candidate can have been quicker.
+	return !claimsAreKnown(v) && (m.ahead(v) > 0 || !m.within(s.openSince, freshWait))
+}
+
+func (m *Machine) claimCheck(v *vip) check {
+	s := &v.standby
+	if s.fresh || allListed(v) && s.from == "" {
+		// Only a foreign host can have the VIP. The two tries take 12 ms.
+		c := check{purpose: forClaim, limit: 2, gap: m.tryGap() * 3 / 5, first: freeVIP}
+		if m.ahead(v) > 0 {
+			c.first = routine // A better candidate may have the VIP, and answer.
+		}
+		return c
+	}
+	c := check{purpose: forClaim, limit: 3, gap: 3 * m.tryGap(), first: routine}
+	if s.cause != "" || s.wasOurs {
+		c.first = wantedVIP
+	}
+	if s.wasOurs {
+		v.link.reclaimAt = m.now
+	}
+	return c
+}
+
+// conclude acts on a check that no fit holder and no foreign host answered.
+func (m *Machine) conclude(v *vip) {
+	c := v.check
+	v.check = check{}
+	switch {
+	case c.purpose == forAudit:
+		m.concludeAudit(v, c)
+	case c.purpose == forClaim:
+		m.hold(v, true)
+	case v.foreign != MAC{} && m.within(v.foreignAt, foreignMemory):
+		m.recheck(v)
+	case v.foreign != MAC{}:
+		v.foreign = MAC{}
+		m.revision++
+	}
+	m.reviewNow(v)
+}
+
+// holderAnswers handles a peer's answer for a VIP that we do not hold.
+func (m *Machine) holderAnswers(v *vip, p *peer) {
+	s, c := &v.standby, v.check
 	unfit := m.unfit(v, p) != ""
 	if p != s.holder {
-		if unfit && s.holder != nil && !v.check.running() {
+		if unfit && s.holder != nil && !c.running() {
 			return // A late answer from the holder's predecessor.
 		}
-		m.follow(v, p, unfit)
-	} else if !v.check.running() {
-		return
+		m.follow(v, p)
 	}
-	if !unfit || !v.check.claiming {
-		v.check, v.lookAt, v.stranger = check{}, time.Time{}, MAC{}
+	v.check, v.checkAt, v.foreign = check{}, time.Time{}, MAC{}
+	if unfit && c.purpose == forClaim {
+		v.check = c
 	}
-	s.yielded = false
-	m.poke(v)
+	s.proven, s.unanswered, s.yieldedAt, s.auditedAt = !p.holdings.lists(v), false, time.Time{}, m.now
+	m.reviewNow(v)
 }
 
 // follow records a new holder. A change of holder that we cannot explain may
 // have a cause that we have not been told of yet.
-func (m *Machine) follow(v *vip, p *peer, keepCheck bool) {
-	old, c := v.standby, v.check
+func (m *Machine) follow(v *vip, p *peer) {
+	old := v.standby
 	m.reset(v)
 	v.standby = standby{holder: p, from: p.name(), newsNeeded: old.newsNeeded}
 	if old.from != "" && old.from != p.name() {
 		v.standby.newsNeeded = later(old.newsNeeded, m.now.Add(-newsSlack))
 	}
-	if keepCheck {
-		v.check, v.standby.openSince = c, old.openSince
-	}
 	p.holds.add(v)
+	m.reviewNow(v)
 }
 
-// vacate notes that the holder no longer answers for a VIP.
+// vacate notes that the holder no longer has a VIP.
 func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
 	s := &v.standby
+	h := s.holder
 	switch {
-	case s.yielded:
-		// The other nodes may take us for the holder still. If the rival gave way too, the lower hash goes first.
-		s.yielded, s.wasOurs = false, true
-		if cause == HolderLetGo && m.peerStanding(v, s.holder).compareHash(m.ownStanding(v)) < 0 {
-			s.retryAt = later(s.retryAt, m.now.Add(turnStep))
+	case m.within(s.yieldedAt, probation):
+		// If the rival gave way too, the lower hash goes first.
+		s.wasOurs = true
+		if cause == HolderLetGo && m.peerStanding(v, h).compareHash(m.ownStanding(v)) < 0 {
+			s.retryAt = later(s.retryAt, m.now.Add(2*turnStep))
 		}
-	case cause == HolderLetGo && s.cause == "":
-		s.holder.letGoAt = m.now
-		// Without the API, letting go is also how a host that shuts down hands over.
-		if m.api.inTouch && !s.holder.member.expired {
-			s.retryAt = later(s.retryAt, m.now.Add(putBackGrace))
-		}
+	case cause == HolderLetGo && s.cause == "" && !h.member.expired && !h.holdings.leaving:
+		s.retryAt = later(s.retryAt, m.now.Add(putBackGrace))
 	}
-	s.holder.holds.remove(v)
-	s.holder = nil
+	h.holds.remove(v)
+	h.holdings.remove(v.Addr)
+	s.holder, s.proven, s.unanswered, s.yieldedAt = nil, false, false, time.Time{}
 	if s.cause == "" { // Otherwise it was unfit, and is merely ahead of us.
 		s.cause, s.lostAt = cause, since
 	}
-	if cause == HolderLetGo && m.within(v.strangerAt, lately) {
-		v.stranger, v.lookAt = v.lastStranger, m.now // It has probably met the same host.
+	if v.check.purpose == forAudit {
+		v.check = check{}
+	}
+	if cause == HolderLetGo && m.within(v.foreignAt, foreignMemory) {
+		v.foreign, v.checkAt = v.lastForeign, m.now // It has probably met the same host.
 	}
 	m.revision++
-	m.poke(v)
+	m.reviewNow(v)
 }
 
 // turn returns when we may claim a VIP, or zero if something else must happen first.
 func (m *Machine) turn(v *vip) time.Time {
-	s := &v.standby
+	s, l := &v.standby, v.link
 	if !m.open(v) {
 		s.openSince = time.Time{}
 		return time.Time{}
 	}
-	if s.holder != nil && !m.api.news.After(s.newsNeeded) {
+	if s.holder != nil && !s.holder.holdings.leaving && !m.api.news.After(s.newsNeeded) {
 		s.openSince = time.Time{}
-		return m.now.Add(slowPeriod) // Look again; any renewal is news.
+		return m.now.Add(time.Second) // Look again; any renewal is news.
 	}
 	if s.openSince.IsZero() {
 		s.openSince = m.now
 	}
 	at := s.openSince
 	if n := m.ahead(v); n > 0 && !s.wasOurs {
-		first := min(max(m.rounds.period, m.interval), maxSkew)
-		if s.fresh {
+		first, step := min(max(m.rounds.period, m.settings.ProbeInterval), maxSkew), turnStep
+		if s.from == "" {
 			first = freshWait
+			if !claimsAreKnown(v) {
+				step = freshStep
+			}
 		}
-		at = at.Add(first + time.Duration(n)*turnStep)
-		at = later(at, earlier(v.link.takeoverAt.Add(courtesy), at.Add(maxCourtesy)))
+		at = at.Add(first + time.Duration(n)*step)
+		at = later(at, timers.Earliest(l.takeoverAt.Add(courtesy), at.Add(maxCourtesy)))
+		if s.from == "" {
+			at = later(at, l.backlogAt.Add(2*heartbeat))
+		}
 	}
-	if m.warming(v.link) {
-		at = later(at, v.link.upAt.Add(warmUp))
+	if s.from == "" && !s.fresh && !allListed(v) {
+		at = later(at, l.newPeerAt.Add(rejoinWait)) // A hello would spare us the check.
+	}
+	if m.rejoining(l) {
+		at = later(at, l.rejoinUntil)
 	}
 	return later(at, s.retryAt)
 }
@@ -202,7 +292,10 @@ func (m *Machine) open(v *vip) bool {
 			s.cause, s.lostAt = why, m.now
 		}
 	}
-	return m.mayClaim(v) && v.stranger == MAC{} && !m.deferToUnheard(v)
+	if v.link.deaf() && !m.demanded(v) {
+		return false
+	}
+	return m.mayClaim(v) && v.foreign == MAC{} && !m.deferToUnheard(v)
 }
 
 func (m *Machine) mayClaim(v *vip) bool {
@@ -212,25 +305,39 @@ func (m *Machine) mayClaim(v *vip) bool {
 // ahead counts the answering candidates whose turn comes before ours.
 func (m *Machine) ahead(v *vip) int {
 	me, s, n := m.ownStanding(v), &v.standby, 0
-	for _, st := range v.subnet.seats {
-		if st.state != alive || s.cause != "" && st.name() == s.from {
+	for _, st := range v.subnet.peers {
+		if st.state != alive || st.peer == s.holder || s.cause != "" && st.name() == s.from {
 			continue
 		}
-		if other := m.seatStanding(v, st); !other.Barred && (me.Barred || other.compare(me) < 0) {
+		if other := m.standingIn(v, st); !other.Barred && (me.Barred || other.compare(me) < 0) {
 			n++
 		}
 	}
 	return n
 }
 
-// warming reports whether a link has just got carrier and has yet to hear anything.
-func (m *Machine) warming(l *link) bool {
-	return len(l.peers) > 0 && m.within(l.upAt, warmUp) && l.heardAt.Before(l.upAt)
+// hold takes a VIP and announces it. With lookAgain, or beside peers that would not tell us of a claim
+// of theirs, it looks once more for another holder.
+func (m *Machine) hold(v *vip, lookAgain bool) {
+	first := newVIP
+	if v.standby.from != "" {
+		first = movedVIP
+	}
+	m.take(v)
+	m.announce(v, first, m.settings.InitialDelay)
+	if lookAgain || !claimsAreKnown(v) {
+		m.checkBy(v, m.now.Add(secondLook))
+	}
 }
 
-// hold takes a VIP, and goes on checking for a while: a slow host may answer yet,
-// or another candidate may have claimed at the same moment.
-func (m *Machine) hold(v *vip) {
+// holdUnverified takes a VIP, but announces it only after the check that should have come first.
+func (m *Machine) holdUnverified(v *vip) {
+	m.take(v)
+	v.tenure.unverified = true
+	m.startCheck(v, check{purpose: forOthers, limit: 1, gap: slowAnswer, first: freeVIP})
+}
+
+func (m *Machine) take(v *vip) {
 	s := v.standby
 	a := Action{Kind: Hold, Addr: v.Addr, Link: v.link.Index, Reason: unclaimed}
 	if s.from != "" {
@@ -240,8 +347,14 @@ func (m *Machine) hold(v *vip) {
 		a.From, a.Reason, a.Took = s.from, s.cause, m.now.Sub(s.lostAt)
 	}
 	m.emit(a)
-	m.beginTenure(v)
-	v.tenure.claimedAt, v.tenure.first, v.tenure.displaced = m.now, s.from == "", s.holder
-	m.startGlances(v)
-	v.lookAt = m.now.Add(firstGlanceGap)
+	m.beginTenure(v, m.now)
+	t := v.tenure
+	t.claimedAt, t.first, t.displaced = m.now, s.from == "", s.holder
+	if a.Reason == HolderSilent {
+		t.takenFrom = s.from
+	}
+	if t.displaced != nil {
+		t.rivalSince = m.now
+		m.checkBy(v, m.now.Add(secondLook))
+	}
 }

@@ -1,13 +1,15 @@
 // Package election decides which node answers for each local address (VIP).
 //
-// Leases rank the candidates, and the wire decides who is alive: every node
-// probes its peers by ARP or NDP, and claims a VIP only when nobody answers for
-// it. Failover therefore needs no API server, and neither a lost Lease nor a
-// restarted agent moves an address. Where the wire cannot tell, the live Leases
-// alone decide, as in PureLB.
+// Leases rank the candidates, and the wire decides who is alive. Failover therefore needs no API
+// server, and neither a lost Lease nor a restarted agent moves an address. Where the wire cannot
+// tell, the live Leases alone decide, as in PureLB.
 //
-// A [Machine] is one node's side of this. It does no I/O, reads no clock and
-// starts no goroutine. One goroutine drives it:
+// Three kinds of packet are used. An ICMP echo shows that a peer's kernel lives. A hello, from agent
+// to agent, lists what a node holds. ARP and neighbour discovery, which switches police, do only
+// what nothing else can, within a budget. "ARP" in this package stands for both.
+//
+// A [Machine] is one node's side of this. It does no I/O, reads no clock and starts no goroutine.
+// One goroutine drives it:
 //
 //	for {
 //		// Sleep until something happens, or until m.NextWake().
@@ -18,6 +20,17 @@
 //		}
 //	}
 //
-// Times must come from one monotonic clock. Each rule has a file: watch.go,
-// trust.go, claim.go, keep.go, duplicate.go and fallback.go.
+// Times must come from one monotonic clock. Each rule has a file:
+//
+//	watch.go      is a peer alive?
+//	witness.go    or is it this node that is cut off?
+//	holdings.go   what each peer says it holds
+//	trust.go      which ARP replies count
+//	claim.go      when to take a VIP
+//	keep.go       when to give one up
+//	duplicate.go  which of two holders stays
+//	audit.go      does a holder really answer?
+//	announce.go   telling the clients
+//	budget.go     how much ARP may be sent
+//	fallback.go   when Leases alone decide
 package election

@@ -1,14 +1,13 @@
 package election
 
 import (
-	"slices"
 	"testing"
 	"time"
 )
 
 // newDuplicate returns a story in which node-a has just announced vip4, which another node holds.
-func newDuplicate(t *testing.T, nodes int) *story {
-	s := newStory(t, nodes).serve(VIP{Addr: vip4})
+func newDuplicate(t *testing.T, nodes int, setup ...func(*story)) *story {
+	s := newStory(t, nodes, setup...).serve(VIP{Addr: vip4})
 	s.a.kernel[vip4] = true
 	s.a.agent.Adopt(s.time(), vip4, simLink)
 	s.a.nudge()
@@ -32,22 +31,23 @@ func (s *story) wantAnswer(within time.Duration) {
 func TestRivalsThatLetGoTogetherClaimAgainAtOnce(t *testing.T) {
 	for name, nodes := range map[string]int{"alone": 2, "beside a standby": 3} {
 		t.Run(name, func(t *testing.T) {
-			s := newDuplicate(t, nodes)
-			s.advance(200 * ms)
-			// Each stalls with the other's answer unread, and both resume when their patience is spent.
-			answer := func(p Packet) bool { return p.Addr == vip4 && !p.Announcement }
-			resume := s.now + time.Second
-			for _, n := range s.holders(vip4) {
-				for !slices.ContainsFunc(n.agent.inbox, answer) && s.now < resume {
-					s.advance(ms / 20)
+			s := newDuplicate(t, nodes, withoutHellos)
+			// Each stalls once it has found the other, and both resume when their patience is spent.
+			s.announce(s.holders(vip4)[1], vip4)
+			resume := s.now + 2*time.Second
+			for s.now < resume {
+				for _, n := range s.holders(vip4) {
+					if n.running() && n.agent.Machine.vips[vip4].tenure.deciding {
+						n.stall(resume - s.now)
+					}
 				}
-				n.stall(resume - s.now)
+				s.advance(ms / 20)
 			}
-			s.advance(resume - s.now)
+			s.until(10*ms, func() bool { return len(s.holders(vip4)) == 0 })
 			if releases := s.actions(Release); len(releases) != 2 {
 				t.Fatalf("the rivals did not both let go: %v", releases)
 			}
-			s.wantAnswer(150 * ms)
+			s.wantAnswer(300 * ms)
 			s.advance(2 * time.Second)
 			s.wantMoves(HolderLetGo)
 		})
@@ -60,7 +60,7 @@ func TestKeeperDiesAsADuplicateEnds(t *testing.T) {
 		keeper := s.keeper()
 		s.advance(delay)
 		keeper.powerOff()
-		s.wantAnswer(150 * ms)
+		s.wantAnswer(210 * ms)
 		if move := s.actions(Hold)[0]; move.Reason != HolderSilent {
 			t.Errorf("the move is reported as %+v", move.Action)
 		}

@@ -13,13 +13,14 @@ func TestNewVIPGoesToTheLowestHashQuickly(t *testing.T) {
 	s.wantHolder(vip4, s.c, 30*ms) // Up to 15 ms of that is the watch.
 	s.wantHolder(vip6, s.b, 15*ms)
 	s.advance(time.Minute)
+	announcements := len(s.actions(Announce))
 	s.wantMoves(unclaimed, unclaimed)
 	s.wantMode(s.a, Wire)
 	if got, want := s.a.agent.Status(vip4), (Status{Reason: standingBy, Holder: "node-c", link: simLink}); got != want {
 		t.Errorf("node-a's status is %+v, want %+v", got, want)
 	}
-	if len(s.actions(Announce)) > 0 {
-		t.Error("a quiet cluster announced again")
+	if announcements != 9 {
+		t.Errorf("%d announcements, want three rounds for each family", announcements)
 	}
 }
 
@@ -113,16 +114,18 @@ func TestKilledAgentsKernelKeepsTheVIPUntilItLapses(t *testing.T) {
 	s.c.kill()
 	s.advance(simLifetime - ms)
 	s.wantMoves()
-	s.wantHolder(vip4, s.b, 250*ms)
+	s.until(2*time.Second, func() bool { return len(s.actions(Hold)) > 0 })
 	s.wantMoves(HolderLetGo)
 }
 
 func TestControlPlaneTroubleMovesNothing(t *testing.T) {
-	for name, interval := range map[string]time.Duration{"by wire": defaultProbeInterval, "by Leases": 0} {
+	for name, interval := range map[string]time.Duration{"by wire": defaultSettings.ProbeInterval, "by Leases": 0} {
 		t.Run(name, func(t *testing.T) {
 			s := newStory(t, 3, func(s *story) {
 				s.a.skew, s.c.skew = time.Hour, -time.Hour
-				s.a.interval, s.b.interval, s.c.interval = interval, interval, interval
+				for _, n := range s.nodes {
+					n.settings.ProbeInterval = interval
+				}
 			}).serve(VIP{Addr: vip4})
 			for range 40 {
 				s.setAPIDown(true)
@@ -144,7 +147,7 @@ func TestHolderCutFromTheAPIKeepsItsVIPUntilItsNodeIsLost(t *testing.T) {
 	s.advance(time.Minute)
 	s.wantMoves()
 	s.c.setNode(Node{NotReady: true})
-	s.wantHolder(vip4, s.b, 600*ms)
+	s.wantHolder(vip4, s.b, 800*ms)
 	s.advance(time.Minute)
 	s.wantMoves(NodeLost)
 }
@@ -256,7 +259,10 @@ func TestForeignHost(t *testing.T) {
 				t.Errorf("claimed %d times", claims)
 			}
 			clear(s.foreign)
-			s.advance(2 * time.Second)
+			if s.advance(foreignMemory - lately); len(s.holders(vip4)) > 0 {
+				t.Error("claimed while the host is briefly away")
+			}
+			s.advance(2 * lately)
 			if len(s.holders(vip4)) != 1 {
 				t.Errorf("held by %v after the host has left", s.holders(vip4))
 			}
@@ -272,7 +278,7 @@ func TestForeignHostDoesNotEvictAnEstablishedHolder(t *testing.T) {
 		t.Errorf("reports %v", reports)
 	}
 	clear(s.foreign)
-	s.wantHolder(vip4, s.c, 2*time.Second)
+	s.wantHolder(vip4, s.c, 3*time.Second)
 	s.wantMoves()
 }
 
@@ -339,7 +345,7 @@ func TestAHolderHasTimeToPutARemovedVIPBack(t *testing.T) {
 }
 
 func TestHolderThatDiesBeforeItIsNoticed(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip6})
+	s := newStory(t, 3, withoutHellos).serve(VIP{Addr: vip6})
 	s.noHints = true
 	s.setVIP(VIP{Addr: vip4})
 	s.wantHolder(vip4, s.c, 30*ms)
@@ -374,7 +380,7 @@ func TestACheckBetweenRoundsTellsDeathFromRemoval(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for phase := 0 * ms; phase < defaultProbeInterval; phase += 3 * ms {
+			for phase := 0 * ms; phase < defaultSettings.ProbeInterval; phase += 3 * ms {
 				s := newStory(t, 3).serve(VIP{Addr: vip4.Next(), Nodes: map[string]Preference{"node-a": {Weight: 1}}}).serve(VIP{Addr: vip4})
 				s.advance(phase)
 				s.setVIP(VIP{Addr: vip4, Others: Preference{Weight: 1}})

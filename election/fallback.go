@@ -1,6 +1,10 @@
 package election
 
-import "time"
+import (
+	"time"
+
+	"purelb/internal/base/timers"
+)
 
 // Where the wire cannot tell, the live Leases alone decide, as in PureLB: the
 // best ranked node holds the VIP, even if another had it first.
@@ -15,12 +19,12 @@ const (
 // fallbackMode says why the Leases must decide for a whole subnet, or "".
 func (m *Machine) fallbackMode(s *subnet) Mode {
 	switch {
-	case m.interval == 0:
+	case m.settings.ProbeInterval == 0:
 		return ProbesOff
 	case s.link.AnswersAll && s.own.Addr().Is4():
 		return AnswersAll
 	}
-	for _, st := range s.seats {
+	for _, st := range s.peers {
 		if st.leasesOnly() {
 			return peerLeasesOnly
 		}
@@ -29,23 +33,23 @@ func (m *Machine) fallbackMode(s *subnet) Mode {
 }
 
 // leasesOnly reports whether a peer goes by Leases alone, so that we must too.
-func (s seat) leasesOnly() bool {
-	return s.live() && (s.place.MAC == MAC{} || s.place.Mode == ProbesOff || s.place.Mode == AnswersAll)
+func (s subnetPeer) leasesOnly() bool {
+	return s.live() && (s.attachment.MAC == MAC{} || s.attachment.Mode == ProbesOff || s.attachment.Mode == AnswersAll)
 }
 
 // credible reports whether a holder should believe a peer's Lease. A fit holder
 // gives way only to a node that it knows to be running.
-func (s seat) credible(peer, holder standing) bool {
+func (s subnetPeer) credible(peer, holder standing) bool {
 	return s.member.proven || peer.displaces(holder) != ""
 }
 
 // followLeases reviews a VIP in a subnet where the Leases alone decide.
 func (m *Machine) followLeases(v *vip) {
-	v.check, v.stranger = check{}, MAC{}
+	v.check, v.foreign = check{}, MAC{}
 	me := m.ownStanding(v)
 	live := []standing{me}
-	for _, st := range v.subnet.seats {
-		if other := m.seatStanding(v, st); st.live() && (v.tenure == nil || st.credible(other, me)) {
+	for _, st := range v.subnet.peers {
+		if other := m.standingIn(v, st); st.live() && (v.tenure == nil || st.credible(other, me)) {
 			live = append(live, other)
 		}
 	}
@@ -58,8 +62,8 @@ func (m *Machine) followLeases(v *vip) {
 		return
 	}
 	s := &v.standby
-	if h := s.holder; h != nil {
-		h.holds.remove(v)
+	if s.holder != nil {
+		s.holder.holds.remove(v)
 		s.holder = nil
 	}
 	s.fresh, s.cause, s.deferring = false, "", false
@@ -68,9 +72,9 @@ func (m *Machine) followLeases(v *vip) {
 		m.presume(v, best.node)
 	case !m.mayClaim(v):
 	case m.now.Before(s.retryAt):
-		m.timers.by(v, s.retryAt)
+		m.reviewBy(v, s.retryAt)
 	default:
-		m.hold(v)
+		m.hold(v, true)
 	}
 }
 
@@ -79,11 +83,11 @@ func (m *Machine) keepByLease(v *vip, me, best standing) {
 	case me.Barred:
 		m.release(v, Ineligible)
 	case m.leaving() && m.within(m.leftAt, leaveDelay):
-		m.timers.by(v, m.leftAt.Add(leaveDelay))
+		m.reviewBy(v, m.leftAt.Add(leaveDelay))
 	case m.leaving():
 		m.release(v, Drained)
 	case best.node == m.self:
-		v.lookAt, v.tenure.glanceGap = m.now, firstGlanceGap // For when the wire decides again.
+		v.checkAt = m.now // For when the wire decides again.
 	case best.displaces(me) != "":
 		m.release(v, best.displaces(me))
 	default:
@@ -104,11 +108,11 @@ func (m *Machine) presume(v *vip, holder string) {
 func (m *Machine) deferToUnheard(v *vip) bool {
 	me, s := m.ownStanding(v), &v.standby
 	best, wait := me, false
-	for _, st := range v.subnet.seats {
+	for _, st := range v.subnet.peers {
 		if st.heard() || !st.live() {
 			continue
 		}
-		other := m.seatStanding(v, st)
+		other := m.standingIn(v, st)
 		switch {
 		case st.state == untried:
 			// It may hold the VIP, or be about to. A failover does not wait for that.
@@ -128,22 +132,22 @@ func (m *Machine) deferToUnheard(v *vip) bool {
 }
 
 // outrankedByUnheard reports whether a peer that we cannot hear will hold a VIP
-// of ours by its Lease. Where others can be heard, the likelier story is a port
-// that is not forwarding yet, so we give it time.
+// of ours by its Lease. Where others can be heard, the peer's port is probably not
+// forwarding yet, so we give it time.
 func (m *Machine) outrankedByUnheard(v *vip) bool {
 	me := m.ownStanding(v)
-	for _, st := range v.subnet.seats {
+	for _, st := range v.subnet.peers {
 		if st.state != unheard || !st.live() {
 			continue
 		}
-		other := m.seatStanding(v, st)
+		other := m.standingIn(v, st)
 		if other.Barred || !st.credible(other, me) || !me.Barred && other.compare(me) > 0 {
 			continue
 		}
 		if !v.link.anyHeard() || !m.within(st.firstAsk, portDelay) {
 			return true
 		}
-		m.timers.by(v, st.firstAsk.Add(portDelay))
+		m.reviewBy(v, st.firstAsk.Add(portDelay))
 	}
 	return false
 }
@@ -164,8 +168,8 @@ func (m *Machine) whyVacant(v *vip) (Reason, time.Time) {
 	case byLease:
 		return Outranked, m.now
 	case p.heardAt.IsZero():
-		return HolderSilent, earlier(p.firstAsk, m.now)
-	case p.state == silent:
+		return HolderSilent, timers.Earliest(p.firstAsk, m.now)
+	case p.state >= missing:
 		return HolderSilent, p.heardAt
 	default:
 		return HolderLetGo, m.now

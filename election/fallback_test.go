@@ -11,7 +11,7 @@ func TestLeasesAloneDecide(t *testing.T) {
 		modeA, modeB Mode
 	}{
 		"isolated ports":         {func(s *story) { s.isolated = true }, PeerUnheard, PeerUnheard},
-		"probes off on one node": {func(s *story) { s.a.interval = 0 }, ProbesOff, peerLeasesOnly},
+		"probes off on one node": {func(s *story) { s.a.settings.ProbeInterval = 0 }, ProbesOff, peerLeasesOnly},
 		"IPVS":                   {func(s *story) { s.a.answersAll = true }, AnswersAll, peerLeasesOnly},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -37,10 +37,11 @@ func TestLeasesAloneDecide(t *testing.T) {
 	}
 }
 
-func TestProbesOffSendsNothing(t *testing.T) {
-	s := newStory(t, 2, func(s *story) { s.a.interval, s.b.interval = 0, 0 }).serve(VIP{Addr: vip4})
-	if s.advance(time.Minute); s.a.sent+s.b.sent > 0 {
-		t.Errorf("%d and %d packets sent", s.a.sent, s.b.sent)
+func TestProbesOffOnlyAnnounces(t *testing.T) {
+	s := newStory(t, 2, func(s *story) { s.a.settings.ProbeInterval, s.b.settings.ProbeInterval = 0, 0 }).serve(VIP{Addr: vip4})
+	s.advance(time.Minute)
+	if frames := len(s.a.port.sent) + len(s.b.port.sent) + s.a.port.others + s.b.port.others; frames != 6 {
+		t.Errorf("%d frames sent, want the three rounds of announcements", frames)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"time"
 )
 
 // MAC is an Ethernet address. The zero value stands for none.
@@ -85,14 +86,47 @@ type Preference struct {
 	Weight int `json:"weight,omitempty"`
 }
 
-// Packet is an ARP reply to 0.0.0.0 or a solicited neighbour advertisement, sent
-// to this node's MAC; or another host's announcement.
-type Packet struct {
-	Link int
-	// Addr is the address that the sender says it has, and MAC is where.
-	Addr netip.Addr
-	MAC  MAC
-	// Announcement marks a gratuitous ARP or an unsolicited advertisement. It
-	// proves nothing, and only makes the machine probe sooner.
-	Announcement bool
+// Settings are what the node's LBNodeAgent says about the election.
+type Settings struct {
+	// ProbeInterval is the time between two echoes to a peer. With 0 no peer is
+	// probed, and Leases alone decide.
+	ProbeInterval time.Duration
+	// MaxARPRate, if not zero, caps the ARP frames a second on each link, even in a large failover.
+	MaxARPRate int
+	// Rounds is how often a claimed VIP is announced, if at all. The first round
+	// waits for InitialDelay, and each other for RoundInterval.
+	Rounds                      int
+	InitialDelay, RoundInterval time.Duration
 }
+
+// Packet is a frame from another host.
+type Packet struct {
+	Kind PacketKind
+	Link int
+	// MAC is the sender's.
+	MAC MAC
+	// Addr is the address that the sender has or, in a question, asks for.
+	Addr netip.Addr
+	// Asker is the address of a question's sender. It is unspecified in a probe.
+	Asker netip.Addr
+	// Payload is the body of a hello. The machine does not keep it.
+	Payload []byte
+}
+
+// PacketKind says what a [Packet] is.
+type PacketKind uint8
+
+const (
+	// GotAnswer is an ARP reply to 0.0.0.0 or a solicited neighbour advertisement, sent to this node.
+	GotAnswer PacketKind = iota + 1
+	// GotAnnouncement is a gratuitous ARP or an unsolicited advertisement.
+	GotAnnouncement
+	// GotQuestion is an ARP request or a neighbour solicitation, sent to everyone.
+	GotQuestion
+	// GotDirectQuestion is the same, sent to this node alone.
+	GotDirectQuestion
+	// GotEchoReply answers an Echo.
+	GotEchoReply
+	// GotHello is another agent's Hello.
+	GotHello
+)

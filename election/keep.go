@@ -2,33 +2,40 @@ package election
 
 import "time"
 
-// Rule 4, keep: a healthy holder keeps its VIP. An unfit one keeps it until a
-// successor answers, so that a planned move has no gap.
+// A healthy holder keeps its VIP. An unfit one keeps it until a successor has
+// it too, so that a planned move has no gap.
 
 const (
 	// handOverLimit is how long a holder that must let go waits for a successor.
 	handOverLimit = time.Second
 	// newsSlack is how long before a change of holder its cause may have reached us.
 	newsSlack = time.Second
-	// insistGap is the first wait between announcements over an unfit holder.
-	insistGap = 100 * time.Millisecond
 )
 
 // tenure is the state of a VIP that we hold.
 type tenure struct {
-	unfitSince time.Time
-	// displaced is the unfit holder that we claimed from, while it still answers.
-	displaced *peer
-	insisted  int
-	claimedAt time.Time // Zero if adopted.
+	since     time.Time
+	claimedAt time.Time // The same, but zero if adopted.
 	first     bool      // We knew of no holder before us.
-	// rival is a peer that answers for the VIP too.
+	// adopted says that an earlier agent took the VIP, and we have yet to see that nobody else has since.
+	adopted bool
+	// unverified says that we have yet to ask whether a foreign host has the VIP.
+	unverified bool
+	// takenFrom names the holder whose silence made us claim.
+	takenFrom  string
+	unfitSince time.Time
+
+	// displaced is the unfit holder that we claimed from, while it still has the VIP.
+	displaced *peer
+	// rival is any other peer that has it too. Either has had it since rivalSince.
 	rival      *peer
 	rivalSince time.Time
-	// glanceGap is the next gap in a series of glances, or zero.
-	glanceGap time.Duration
-	// announce says that clients may have been pointed at another node.
-	announce bool
+	// deciding says that the next check of the rival ends our patience.
+	deciding bool
+	// contested says that another host has announced the VIP since we did.
+	contested bool
+
+	announcing announcing
 }
 
 func (m *Machine) keep(v *vip) {
@@ -41,8 +48,10 @@ func (m *Machine) keep(v *vip) {
 		m.release(v, why)
 		return
 	}
-	m.timers.by(v, deadline)
-	m.lookForDuplicates(v)
+	m.reviewBy(v, deadline)
+	if !m.settleByHello(v) {
+		m.lookForDuplicates(v)
+	}
 }
 
 // handOver watches for a successor once we are unfit. It returns when we must
@@ -50,9 +59,9 @@ func (m *Machine) keep(v *vip) {
 func (m *Machine) handOver(v *vip) (Reason, time.Time) {
 	t, me := v.tenure, m.ownStanding(v)
 	successor := false
-	for _, st := range v.subnet.seats {
+	for _, st := range v.subnet.peers {
 		if st.state == alive || st.state == untried && st.live() {
-			successor = successor || m.seatStanding(v, st).displaces(me) != ""
+			successor = successor || m.standingIn(v, st).displaces(me) != ""
 		}
 	}
 	mustGo := me.Barred || m.leaving()
@@ -62,7 +71,9 @@ func (m *Machine) handOver(v *vip) (Reason, time.Time) {
 	}
 	if t.unfitSince.IsZero() {
 		t.unfitSince = m.now
-		m.startGlances(v)
+		if !claimsAreKnown(v) {
+			m.checkBy(v, m.now.Add(secondLook)) // In case we miss the successor's announcement.
+		}
 	}
 	why := Drained
 	if me.Barred {
@@ -78,33 +89,11 @@ func (m *Machine) handOver(v *vip) (Reason, time.Time) {
 	}
 }
 
-// unfit says why we may take a VIP from a peer that answers for it, or "". Only
-// the API server can tell us, so without it every holder is fit.
+// unfit says why we may take a VIP from a peer that holds it, or "". Only the API
+// server or the holder itself can tell us, so without them every holder is fit.
 func (m *Machine) unfit(v *vip, holder *peer) Reason {
-	if !m.api.inTouch {
+	if !m.api.inTouch && !holder.holdings.leaving {
 		return ""
 	}
 	return m.ownStanding(v).displaces(m.peerStanding(v, holder))
-}
-
-// insist announces again while the holder that we displaced still answers. One
-// with an agent lets go within milliseconds; one without, when its address lapses.
-func (m *Machine) insist(v *vip) {
-	t := v.tenure
-	if !v.check.running() {
-		return
-	}
-	v.check = check{}
-	m.announce(v)
-	t.announce = true // Once more, after it has stopped.
-	if t.insisted++; t.insisted <= briefTries {
-		m.lookBy(v, m.now.Add(insistGap<<t.insisted))
-	} else {
-		m.lookBy(v, m.nextNag())
-	}
-}
-
-func (m *Machine) announce(v *vip) {
-	v.tenure.announce = false
-	m.emit(Action{Kind: Announce, Addr: v.Addr, Link: v.link.Index})
 }

@@ -3,11 +3,11 @@ package election
 import (
 	"net/netip"
 	"time"
+
+	"purelb/internal/base/timers"
 )
 
 const (
-	defaultProbeInterval = 100 * time.Millisecond
-
 	// A Step stops after batchSize actions for VIPs and resumes batchPause later.
 	// That keeps the caller's loop turning, and the peers' socket buffers from
 	// overflowing, when hundreds of VIPs move at once.
@@ -16,13 +16,15 @@ const (
 	// maxCatchUp is how many batches a starved caller gets in one late Step.
 	maxCatchUp = 8
 
-	// hiccup is how late a Step may be before the last probes are too old to act
+	// staleLimit is how late a Step may be before the last probes are too old to act
 	// on: another node may have had its turn since.
-	hiccup = 2 * turnStep
-	// stallLimit is how late a Step may be before we assume that the whole host
+	staleLimit = 2 * turnStep
+	// pauseLimit is how late a Step may be before we assume that the whole host
 	// was paused, and that the peers may have acted on it.
-	stallLimit = 500 * time.Millisecond
+	pauseLimit = 500 * time.Millisecond
 )
+
+var defaultSettings = Settings{ProbeInterval: 100 * time.Millisecond, Rounds: 3, RoundInterval: 500 * time.Millisecond}
 
 // Machine is one node's side of the election. It is not safe for concurrent use.
 // Methods only record what they are told; Step returns the resulting work.
@@ -30,7 +32,9 @@ const (
 type Machine struct {
 	self     string
 	now      time.Time
-	interval time.Duration
+	settings Settings
+	// watchAll has the peers watched even in subnets without a VIP.
+	watchAll bool
 	leftAt   time.Time // When Leave was called.
 
 	api     apiState
@@ -41,15 +45,14 @@ type Machine struct {
 	subnets []*subnet
 	rounds  rounds
 
-	vips   map[netip.Addr]*vip
-	all    []*vip // The same VIPs, in an order that does not depend on a map's.
-	held   ring
-	timers timers
+	vips map[netip.Addr]*vip
+	all  []*vip // The same VIPs, in an order that does not depend on a map's.
+	// reviews says when each VIP next needs a decision, so that a Step visits only those that do.
+	reviews timers.Heap[*vip]
 	// reviewDue asks the next Step to review every VIP.
 	reviewDue bool
 	nextBatch time.Time // Set while there is a backlog.
-	hiccupAt  time.Time
-	nagAt     time.Time // The last probe planned by nextNag.
+	lateAt    time.Time // The last Step that came more than staleLimit late.
 
 	out      []Action
 	stepAt   time.Time // The last Step.
@@ -58,25 +61,34 @@ type Machine struct {
 }
 
 // New returns the machine of the named node. It claims nothing until
-// SetAPI(true) or Restore. Start it with SetProbeInterval, SetLinks, Restore (in
+// SetAPI(true) or Restore. Start it with Configure, SetLinks, Restore (in
 // the same boot only) and Adopt, in that order.
 func New(node string) *Machine {
 	return &Machine{
 		self:     node,
-		interval: defaultProbeInterval,
+		settings: defaultSettings,
 		members:  map[string]*member{},
 		nodes:    map[string]Node{},
 		vips:     map[netip.Addr]*vip{},
 	}
 }
 
-// SetProbeInterval sets the time between probes of a peer, 100 ms by default.
-// With 0 nothing is sent, and Leases alone decide.
-func (m *Machine) SetProbeInterval(now time.Time, d time.Duration) {
+// Configure replaces the settings.
+func (m *Machine) Configure(now time.Time, s Settings) {
 	m.advance(now)
-	if d = max(d, 0); d != m.interval {
-		m.interval = d
+	if s != m.settings {
+		m.settings = s
 		m.rebuild()
+	}
+}
+
+// WatchPeers has the peers watched in every subnet, for [Machine.Neighbours] and [Machine.Silent].
+// Otherwise only subnets with a VIP are.
+func (m *Machine) WatchPeers(now time.Time, everywhere bool) {
+	m.advance(now)
+	if everywhere != m.watchAll {
+		m.watchAll = everywhere
+		m.rounds.resume(m.now)
 	}
 }
 
@@ -87,6 +99,7 @@ func (m *Machine) Leave(now time.Time) {
 	m.advance(now)
 	if !m.leaving() {
 		m.leftAt = m.now
+		m.greetAll()
 		m.changed()
 	}
 }
@@ -94,7 +107,7 @@ func (m *Machine) Leave(now time.Time) {
 func (m *Machine) leaving() bool { return !m.leftAt.IsZero() }
 
 // Step does what is due and returns the work for the caller. Batches are paced:
-// a Step probes for, or claims, a few dozen VIPs, or a few hundred if it is late.
+// a Step claims a few dozen VIPs, or a few hundred if it is late.
 func (m *Machine) Step(now time.Time) []Action {
 	m.advance(now)
 	m.stepAt = m.now
@@ -103,10 +116,14 @@ func (m *Machine) Step(now time.Time) []Action {
 	if m.reviewDue {
 		m.reviewDue = false
 		for _, v := range m.all {
-			m.poke(v)
+			m.reviewNow(v)
 		}
 	}
 	m.runBatch()
+	for _, l := range m.links {
+		m.serveQueues(l)
+		m.sendHellos(l)
+	}
 	out := m.out
 	m.out = nil
 	m.wake = m.NextWake()
@@ -123,8 +140,8 @@ func (m *Machine) runBatch() {
 	}
 	m.nextBatch = time.Time{}
 	for limit := len(m.out) + batches*batchSize; len(m.out) < limit; {
-		v := m.timers.take(m.now)
-		if v == nil {
+		v, due := m.reviews.Take(m.now)
+		if !due {
 			return
 		}
 		m.review(v)
@@ -138,36 +155,47 @@ func (m *Machine) NextWake() time.Time {
 	if len(m.out) > 0 || m.reviewDue {
 		return m.now
 	}
-	wake := earlier(m.nextWatch(), m.nextExpiry())
-	if due := m.timers.next(); !due.IsZero() {
-		wake = earlier(wake, later(due, m.nextBatch))
+	wake := timers.Earliest(m.nextWatch(), m.nextExpiry())
+	for _, l := range m.links {
+		wake = timers.Earliest(wake, m.nextServe(l))
+	}
+	if m.reviews.Len() > 0 {
+		wake = timers.Earliest(wake, later(m.reviews.Next(), m.nextBatch))
 	}
 	return wake
 }
 
-// Revision changes whenever Lease, MayStretch, Subnets, Expired or Snapshot may
+// Revision changes whenever Lease, MayStretch, Subnets, Expired, Neighbours or Snapshot may
 // have changed, and when a VIP's holder changes or a conflict begins. It stays
 // the same while all is idle.
 func (m *Machine) Revision() uint64 { return m.revision }
 
 // Held counts the VIPs that this node holds.
-func (m *Machine) Held() int { return len(m.held.vips) }
+func (m *Machine) Held() (count int) {
+	for _, l := range m.links {
+		count += len(l.held.vips)
+	}
+	return count
+}
 
-// advance moves the machine's clock, and notices if we have been stalled.
+// advance moves the machine's clock, and notices if we have been paused.
 func (m *Machine) advance(now time.Time) {
 	m.now = later(m.now, now)
-	if m.wake.IsZero() || m.within(m.wake, hiccup) {
+	if m.wake.IsZero() || m.within(m.wake, staleLimit) {
 		return
 	}
 	late := m.now.Sub(m.wake)
-	m.wake, m.hiccupAt = time.Time{}, m.now
-	if late <= stallLimit {
+	m.wake, m.lateAt = time.Time{}, m.now
+	if late <= pauseLimit {
 		return
 	}
 	m.restartAgeing()
+	m.greetAll()
 	for _, l := range m.links {
 		l.cutOffAt = m.now
-		m.reprobe(l, false)
+		for _, p := range l.peers {
+			m.reunite(p)
+		}
 	}
 }
 
@@ -184,14 +212,6 @@ func (m *Machine) reached(t time.Time) bool { return !t.IsZero() && !m.now.Befor
 
 // within reports whether t is set and less than d ago.
 func (m *Machine) within(t time.Time, d time.Duration) bool { return !t.IsZero() && m.now.Sub(t) < d }
-
-// earlier returns the earlier of two times, of which a zero one means never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"purelb/internal/base/timers"
 )
 
 // forgetAfter is how long we remember a node whose Lease was deleted. Its kernel
@@ -17,27 +19,30 @@ type apiState struct {
 	inTouch bool
 	since   time.Time // When the present contact began.
 	news    time.Time // When the API server last told us anything.
-	echoed  time.Time // The Renewed of our own Lease, as the watch last gave it.
-	// echoOverdue is when the next of our own renewals should have come back.
-	echoOverdue time.Time
+	renewed time.Time // The Renewed of our own Lease, as the watch last gave it.
+	// renewalOverdue is when the next of our own renewals should have come back.
+	renewalOverdue time.Time
 }
 
 // member is another node that has, or lately had, a Lease.
 type member struct {
 	lease Lease
-	// places are the Lease's subnets, and any others where we have heard the node.
+	// attachments are the Lease's subnets, and any others where we have heard the node.
 	// It may be back there before its Lease can say so.
-	places []place
+	attachments []attachment
 	// proven says that we saw the Lease being written. One that was merely listed
 	// may be a dead node's.
 	proven    bool
 	expired   bool
+	renewedAt time.Time // When we last saw the Lease change.
 	agesFrom  time.Time
 	expiresAt time.Time // Set once the Lease is overdue although the API server works.
 	forgetAt  time.Time // Set once the Lease is deleted.
 }
 
-type place struct {
+// attachment is a member's presence in one subnet. Listed says that its Lease has the subnet now, and
+// Heard that the member has ever answered there.
+type attachment struct {
 	Presence
 	Listed bool `json:"listed,omitempty"`
 	Heard  bool `json:"heard,omitempty"`
@@ -65,7 +70,7 @@ func (m *Machine) SetAPI(now time.Time, inTouch bool) {
 func (m *Machine) SetLease(now time.Time, l Lease) {
 	m.advance(now)
 	if l.Node == m.self {
-		m.echo(l)
+		m.ownRenewal(l)
 		return
 	}
 	mb := m.members[l.Node]
@@ -79,9 +84,9 @@ func (m *Machine) SetLease(now time.Time, l Lease) {
 	}
 	material := !same || mb.expired || m.api.inTouch && !mb.proven
 	m.api.news = m.now
-	*mb = member{lease: l, places: mb.places, proven: mb.proven || m.api.inTouch, agesFrom: m.now}
+	*mb = member{lease: l, attachments: mb.attachments, proven: mb.proven || m.api.inTouch, renewedAt: m.now, agesFrom: m.now}
 	if material {
-		mb.updatePlaces()
+		mb.updateAttachments()
 		m.rebuild()
 	}
 }
@@ -115,12 +120,12 @@ func (m *Machine) SetNode(now time.Time, name string, n Node) {
 	m.changed()
 }
 
-func (mb *member) updatePlaces() {
-	var places []place
+func (mb *member) updateAttachments() {
+	var attachments []attachment
 	add := func(p Presence, listed bool) {
-		if !slices.ContainsFunc(places, func(o place) bool { return o.Prefix == p.Prefix }) {
-			old := mb.place(p.Prefix)
-			places = append(places, place{Presence: p, Listed: listed, Heard: old != nil && old.Heard})
+		if !slices.ContainsFunc(attachments, func(o attachment) bool { return o.Prefix == p.Prefix }) {
+			old := mb.attachment(p.Prefix)
+			attachments = append(attachments, attachment{Presence: p, Listed: listed, Heard: old != nil && old.Heard})
 		}
 	}
 	for _, p := range mb.lease.Subnets {
@@ -129,18 +134,18 @@ func (mb *member) updatePlaces() {
 	for _, p := range mb.lease.Unplugged {
 		add(p, false)
 	}
-	for _, old := range mb.places {
+	for _, old := range mb.attachments {
 		if old.Heard {
 			add(old.Presence, false)
 		}
 	}
-	mb.places = places
+	mb.attachments = attachments
 }
 
-func (mb *member) place(prefix netip.Prefix) *place {
-	for i := range mb.places {
-		if mb.places[i].Prefix == prefix {
-			return &mb.places[i]
+func (mb *member) attachment(prefix netip.Prefix) *attachment {
+	for i := range mb.attachments {
+		if mb.attachments[i].Prefix == prefix {
+			return &mb.attachments[i]
 		}
 	}
 	return nil
@@ -148,23 +153,23 @@ func (mb *member) place(prefix netip.Prefix) *place {
 
 func (mb *member) hasMAC(mac MAC) bool {
 	return slices.Contains(mb.lease.OtherMACs, mac) ||
-		slices.ContainsFunc(mb.places, func(p place) bool { return p.MAC == mac })
+		slices.ContainsFunc(mb.attachments, func(p attachment) bool { return p.MAC == mac })
 }
 
-// echo takes note that one of our own renewals came back. Leases are renewed at
+// ownRenewal takes note that one of our own renewals came back. Leases are renewed at
 // half their duration, so one that is three quarters old is overdue. Its writer
 // gets at least the last quarter from now, in case the API server had stalled
 // and our request merely got through first.
-func (m *Machine) echo(own Lease) {
-	if own.Renewed.Equal(m.api.echoed) {
+func (m *Machine) ownRenewal(own Lease) {
+	if own.Renewed.Equal(m.api.renewed) {
 		return
 	}
-	m.api.echoed = own.Renewed
-	if m.reached(m.api.echoOverdue) {
+	m.api.renewed = own.Renewed
+	if m.reached(m.api.renewalOverdue) {
 		m.api.since = m.now
 		m.restartAgeing()
 	}
-	m.api.news, m.api.echoOverdue = m.now, m.now.Add(own.Duration*3/4)
+	m.api.news, m.api.renewalOverdue = m.now, m.now.Add(own.Duration*3/4)
 	if !m.api.inTouch {
 		return
 	}
@@ -216,7 +221,7 @@ func (m *Machine) holdsAny(mb *member) bool {
 
 func (m *Machine) nextExpiry() (at time.Time) {
 	for _, mb := range m.members {
-		at = earlier(at, earlier(mb.expiresAt, mb.forgetAt))
+		at = timers.Earliest(at, mb.expiresAt, mb.forgetAt)
 	}
 	return at
 }

@@ -11,37 +11,45 @@ import (
 type link struct {
 	Link
 	peers []*peer
+	// watched says that the peers were probed in the last round.
+	watched bool
 	// drops counts the times that we may have lost a packet ourselves.
 	drops uint
-	// heardAt and gatewayAt are the last replies from anyone, and from the gateway.
-	heardAt, gatewayAt time.Time
-	// alone says that every peer fell silent, and the gateway with them.
-	alone bool
-	// cutOffAt is when we last came back from being cut off, and upAt when the
-	// carrier last returned.
-	cutOffAt, upAt time.Time
-	// takeoverAt is when a peer last announced a VIP that we were waiting to claim.
+	// newPeerAt is when a peer was last heard for the first time, or again.
+	newPeerAt time.Time
+	// backlogAt is when a peer last said that it has new VIPs yet to claim.
+	backlogAt time.Time
+	// takeoverAt is when a peer last took a VIP that we were waiting to claim.
 	takeoverAt time.Time
+
+	// held are the VIPs that we hold here, and vips counts all that belong here.
+	held ring
+	vips int
+
+	contact
+	outbox   outbox
+	budget   budget
+	schedule auditSchedule
 }
 
 // subnet is one of our subnets, on the most preferred link that has carrier.
 type subnet struct {
 	own   netip.Prefix // Our address, with the subnet's length.
 	link  *link
-	seats []seat
+	peers []subnetPeer
 	vips  int
 	// fallback is the Mode if Leases alone decide for the whole subnet, else empty.
 	fallback Mode
 }
 
-// seat is a peer's place in one of our subnets.
-type seat struct {
+// subnetPeer is a peer as a member of one of our subnets.
+type subnetPeer struct {
 	*peer
-	place *place
+	attachment *attachment
 }
 
 // live reports whether a live Lease says that the peer is in the subnet.
-func (s seat) live() bool { return s.place.Listed && !s.member.expired }
+func (s subnetPeer) live() bool { return s.attachment.Listed && !s.member.expired }
 
 // SetLinks replaces the list of this node's links, most preferred first.
 func (m *Machine) SetLinks(now time.Time, links []Link) {
@@ -49,21 +57,31 @@ func (m *Machine) SetLinks(now time.Time, links []Link) {
 	if slices.EqualFunc(m.links, links, func(a *link, b Link) bool { return a.same(b) }) {
 		return
 	}
-	next := make([]*link, len(links))
-	for i, spec := range links {
+	var next, returned []*link
+	for _, spec := range links {
 		l := m.link(spec.Index)
 		if l == nil {
 			l = &link{}
 		}
+		if l.Carrier && !spec.Carrier {
+			l.downAt = m.now
+		}
 		if spec.Carrier && !l.Carrier && m.links != nil {
-			l.upAt, l.cutOffAt = m.now, m.now
+			returned = append(returned, l)
+		}
+		if spec.Gateway != l.Gateway {
+			l.gatewayAnswers = false
 		}
 		l.Link = spec
 		l.Addrs = slices.Clone(spec.Addrs)
-		next[i] = l
+		next = append(next, l)
 	}
-	m.links = next
+	m.links = append([]*link{}, next...)
 	m.rebuild()
+	m.greetAll() // Our MAC may have changed.
+	for _, l := range returned {
+		m.carrierReturned(l)
+	}
 }
 
 func (l *link) same(o Link) bool {
@@ -87,7 +105,7 @@ func (m *Machine) rebuild() {
 	m.subnets = nil
 	for _, l := range m.links {
 		former := l.peers
-		l.peers = nil
+		l.peers, l.vips = nil, 0
 		for _, own := range l.Addrs {
 			known := func(s *subnet) bool { return s.own.Masked() == own.Masked() }
 			if !l.Carrier || slices.ContainsFunc(m.subnets, known) {
@@ -95,49 +113,55 @@ func (m *Machine) rebuild() {
 			}
 			s := &subnet{own: own, link: l}
 			for _, name := range names {
-				s.seat(m.members[name], former)
+				s.admit(m.members[name], former)
 			}
 			s.fallback = m.fallbackMode(s)
 			m.subnets = append(m.subnets, s)
 		}
+		m.numberPairs(l)
 	}
 	for _, v := range m.all {
 		v.subnet = nil // It no longer counts towards any.
-		m.place(v)
+		m.assignSubnet(v)
 	}
 	m.rounds.resume(m.now)
 	m.changed()
 }
 
-// seat adds a member to the subnet if it belongs there. Its places on one link
+// admit adds a member to the subnet if it belongs there. Its attachments on one link
 // share a peer, so that a dual-stack link costs no more probes than any other.
-func (s *subnet) seat(mb *member, former []*peer) {
-	i := slices.IndexFunc(mb.places, func(p place) bool { return p.Prefix.Overlaps(s.own) })
+func (s *subnet) admit(mb *member, former []*peer) {
+	i := slices.IndexFunc(mb.attachments, func(a attachment) bool { return a.Prefix.Overlaps(s.own) })
 	if i < 0 {
 		return
 	}
-	at, l := &mb.places[i], s.link
+	at, l := &mb.attachments[i], s.link
 	matches := func(p *peer) bool { return p.member == mb && p.listed.Link == at.Link }
-	var p *peer
-	if i := slices.IndexFunc(l.peers, matches); i >= 0 {
-		p = l.peers[i]
-		if at.Listed && !mb.place(p.listed.Prefix).Listed {
-			p.locate(at.Presence)
-		}
-	} else {
-		if i := slices.IndexFunc(former, matches); i >= 0 {
-			p = former[i]
-		} else {
+	p := find(l.peers, matches)
+	switch {
+	case p == nil:
+		p = find(former, matches)
+		if p == nil {
 			p = &peer{member: mb, link: l}
 		}
-		p.locate(at.Presence)
+		p.locate(at.Presence, s.own.Addr())
 		l.peers = append(l.peers, p)
+	case at.Listed && !mb.attachment(p.listed.Prefix).Listed:
+		p.locate(at.Presence, s.own.Addr())
 	}
 	if at.Heard && !p.heard() {
-		p.state = alive // Until its first burst says otherwise.
+		p.state, p.met = alive, true // Until its first burst says otherwise.
 	}
 	at.Heard = p.heard()
-	s.seats = append(s.seats, seat{p, at})
+	s.peers = append(s.peers, subnetPeer{p, at})
+}
+
+// find returns the first peer that matches, or nil.
+func find(peers []*peer, matches func(*peer) bool) *peer {
+	if i := slices.IndexFunc(peers, matches); i >= 0 {
+		return peers[i]
+	}
+	return nil
 }
 
 // subnetFor returns the subnet whose nodes share a VIP, or nil if we have none.
@@ -165,8 +189,8 @@ func (m *Machine) subnetFor(v VIP) *subnet {
 
 // peerWith returns the subnet's peer that has a MAC, or nil.
 func (s *subnet) peerWith(mac MAC) *peer {
-	for _, st := range s.seats {
-		if st.mac == mac || st.member.hasMAC(mac) {
+	for _, st := range s.peers {
+		if st.has(mac) {
 			return st.peer
 		}
 	}
@@ -174,7 +198,7 @@ func (s *subnet) peerWith(mac MAC) *peer {
 }
 
 func (s *subnet) peerNamed(name string) *peer {
-	for _, st := range s.seats {
+	for _, st := range s.peers {
 		if st.name() == name {
 			return st.peer
 		}
@@ -182,8 +206,8 @@ func (s *subnet) peerNamed(name string) *peer {
 	return nil
 }
 
-func (l *link) anyAlive() bool {
-	return slices.ContainsFunc(l.peers, func(p *peer) bool { return p.state == alive })
+func (l *link) peerWith(mac MAC) *peer {
+	return find(l.peers, func(p *peer) bool { return p.has(mac) })
 }
 
 func (l *link) anyHeard() bool { return slices.ContainsFunc(l.peers, (*peer).heard) }

@@ -40,12 +40,12 @@ func (m *Machine) peerStanding(v *vip, p *peer) standing {
 	mb := p.member
 	s := newStanding(v.VIP, p.name(), m.nodes[p.name()])
 	s.lost = s.lost || s.notReady && mb.expired
-	s.drained = s.drained || mb.lease.Drained
+	s.drained = s.drained || mb.lease.Drained || p.holdings.leaving
 	s.absent, s.plain = mb.expired, mb.lease.Plain
 	return s
 }
 
-func (m *Machine) seatStanding(v *vip, st seat) standing {
+func (m *Machine) standingIn(v *vip, st subnetPeer) standing {
 	s := m.peerStanding(v, st.peer)
 	s.absent = !st.live()
 	return s

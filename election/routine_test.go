@@ -13,7 +13,7 @@ func TestHolderDiesDuringARoutineChange(t *testing.T) {
 		s.after(10*ms, func() { n.setCarrier(true) })
 	}
 	for name, change := range map[string]func(s *story, holder *simNode){
-		"many new Services":     func(s *story, _ *simNode) { s.removeVIP(vip4); s.addVIPs(50) },
+		"many new Services":     func(s *story, _ *simNode) { s.addVIPsFrom(vip4.Next(), 50) },
 		"another Service ends":  func(s *story, _ *simNode) { s.removeVIP(vip6) },
 		"its pod terminates":    func(s *story, h *simNode) { s.setVIP(VIP{Addr: vip4, Nodes: map[string]Preference{h.name: {Tier: 1}}}) },
 		"it is drained":         func(_ *story, h *simNode) { h.setNode(Node{Drained: true}) },

@@ -31,22 +31,22 @@ func TestFailoverAndProbeBudgetByClusterSize(t *testing.T) {
 	for nodes, limit := range map[int]time.Duration{2: 250 * ms, 10: 250 * ms, 25: 500 * ms, 50: time.Second} {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
 			s := newStory(t, nodes)
-			addrs := s.addVIPs(2 * nodes)
-			s.advance(3 * time.Second)
+			addrs := s.spread(vip4, 2*nodes)
+			s.advance(s.a.agent.links[0].cycle())
 			for _, n := range s.nodes {
-				n.sent = 0
+				n.port = port{}
 			}
 			const seconds = 5
 			s.advance(seconds * time.Second)
-			busiest := slices.MaxFunc(s.nodes, func(a, b *simNode) int { return a.sent - b.sent }).sent / seconds
+			busiest := slices.MaxFunc(s.nodes, func(a, b *simNode) int { return a.port.others - b.port.others }).port.others / seconds
 			victim := s.holders(vip4)[0]
 			// The worst moment to die is just after answering.
 			watcher := s.nodes[(slices.Index(s.nodes, victim)+1)%nodes]
 			s.advance(watcher.agent.rounds.next.Sub(s.time()) + 15*ms)
 			gap := s.failOver(victim)
-			t.Logf("%d packets a second, failover in %v", busiest, gap.Round(ms))
-			if busiest >= 200 || gap > limit || !s.allHeldOnce(addrs) {
-				t.Errorf("want under 200 packets a second, failover within %v, and one holder each", limit)
+			t.Logf("%d echo requests and hellos a second, failover in %v", busiest, gap.Round(ms))
+			if busiest >= 150 || gap > limit || !s.allHeldOnce(addrs) {
+				t.Errorf("want under 150 a second, failover within %v, and one holder each", limit)
 			}
 		})
 	}
@@ -63,15 +63,8 @@ func TestSlowSuccessorIsNotRaced(t *testing.T) { moveFiveHundred(t, 40*ms) }
 // moveFiveHundred fails a node over while node-b's agent runs only once in each lag.
 func moveFiveHundred(t *testing.T, lag time.Duration) time.Duration {
 	t.Helper()
-	s := newStory(t, 3, func(s *story) { s.a.node.Drained, s.b.node.Drained = true, true })
-	addrs := s.addVIPs(500)
-	s.advance(2 * time.Second)
-	s.a.setNode(Node{})
-	s.b.setNode(Node{})
-	s.advance(2 * time.Second)
-	if len(s.c.kernel) != 500 {
-		t.Fatalf("node-c holds %d", len(s.c.kernel))
-	}
+	s := newStory(t, 3)
+	addrs := s.gatherOn(s.c, vip4, 500)
 	for at := time.Duration(0); lag > 0 && at < 1500*ms; at += lag + ms {
 		s.after(at, func() { s.b.stall(lag) })
 	}
@@ -83,29 +76,26 @@ func moveFiveHundred(t *testing.T, lag time.Duration) time.Duration {
 }
 
 func TestAddressesThatLapseOneByOneAreFound(t *testing.T) {
-	s := newStory(t, 2, func(s *story) { s.a.node.Drained = true })
-	addrs := s.addVIPs(500)
-	s.advance(2 * time.Second)
-	s.a.setNode(Node{})
+	s := newStory(t, 2)
+	addrs := s.gatherOn(s.b, vip4, 500)
 	s.b.kill()
 	s.advance(time.Minute)
 	for _, addr := range addrs {
 		delete(s.b.kernel, addr)
 		s.advance(30 * ms)
 	}
-	if s.advance(1500 * ms); len(s.a.kernel) != len(addrs) {
-		t.Errorf("node-a has taken %d of %d", len(s.a.kernel), len(addrs))
-	}
+	wanted := addrs[len(addrs)/2]
+	s.clientAsks(wanted)
+	s.wantHolder(wanted, s.a, 2500*ms)
+	s.settle(addrs)
+	s.wantPeak("as addresses lapse", portLimit)
 }
 
 func TestStarvedStandbyStillTakesOver(t *testing.T) {
-	s := newStory(t, 2, func(s *story) { s.a.node.Drained = true })
-	addrs := s.addVIPs(500)
-	s.advance(2 * time.Second)
-	s.a.setNode(Node{})
-	s.b.kill()
-	clear(s.b.kernel)
-	for range 60 {
+	s := newStory(t, 2)
+	addrs := s.gatherOn(s.b, vip4, 500)
+	s.b.powerOff()
+	for range 20 {
 		s.a.stall(150 * ms)
 		s.advance(150 * ms)
 	}
@@ -130,15 +120,14 @@ func TestPacketLossMovesNothing(t *testing.T) {
 
 func TestIdleMachineIsQuiet(t *testing.T) {
 	s := newStory(t, 3)
-	if wake := s.a.agent.NextWake(); !wake.IsZero() || s.a.sent > 0 || !s.a.agent.MayStretch() {
-		t.Errorf("with no VIP, the machine wakes at %v and has sent %d packets", wake, s.a.sent)
+	if wake := s.a.agent.NextWake(); !wake.IsZero() || len(s.a.port.sent)+s.a.port.others > 0 || !s.a.agent.MayStretch() {
+		t.Errorf("with no VIP, the machine wakes at %v and has sent %+v", wake, s.a.port)
 	}
-	s.addVIPs(300)
-	s.advance(5 * time.Second)
+	s.spread(vip4, 300)
 	before := s.a.agent.Revision()
 	s.advance(time.Minute)
-	if m := s.a.agent; m.Revision() != before || !m.timers.next().IsZero() {
-		t.Errorf("idle, the revision went from %d to %d and a VIP is due at %v", before, m.Revision(), m.timers.next())
+	if m := s.a.agent; m.Revision() != before || m.reviews.Len() > 2 || m.Overhearing() {
+		t.Errorf("idle, the revision went from %d to %d, %d VIPs await a review, and overhearing is %v", before, m.Revision(), m.reviews.Len(), m.Overhearing())
 	}
 }
 
@@ -153,7 +142,7 @@ func BenchmarkChange(b *testing.B) {
 			}
 			s.advance(time.Second)
 			s.addVIPs(vips)
-			s.advance(5 * time.Second)
+			s.advance(20 * time.Minute)
 			s.setAPIDown(true) // The simulated watches cost more than the machine.
 			extra := netip.MustParseAddr("192.0.200.1")
 			for b.Loop() {

@@ -25,6 +25,8 @@ type schedule struct {
 	together map[[2]*simNode]time.Duration
 	doubled  map[duplicateKey]time.Duration
 	heldAt   map[netip.Addr]time.Duration
+	// broadcastsLostAt is when they last were.
+	broadcastsLostAt time.Duration
 }
 
 type duplicateKey struct {
@@ -38,7 +40,10 @@ func newSchedule(seed uint64) *schedule {
 		together: map[[2]*simNode]time.Duration{},
 		doubled:  map[duplicateKey]time.Duration{},
 		heldAt:   map[netip.Addr]time.Duration{},
+
+		broadcastsLostAt: -time.Hour,
 	}
+	s.policer = []int{0, 15, 100}[seed%3]
 	s.onChange = s.checkAction
 	return s
 }
@@ -94,6 +99,10 @@ func (s *schedule) fault() {
 		func(n *simNode) { s.toggle(&n.apiCut, n.name+" cut off from the API") },
 		func(*simNode) { s.toggle(&s.apiDown, "API server down") },
 		func(*simNode) { s.toggle(&s.noHints, "announcements lost") },
+		func(*simNode) { s.toggle(&s.noBroadcasts, "broadcasts lost") },
+		func(*simNode) { s.toggle(&s.frozen, "the switch frozen") },
+		func(n *simNode) { s.toggle(&n.deaf, n.name+" deaf") },
+		func(n *simNode) { s.toggle(&n.dropsEcho, n.name+" dropping echo") },
 		s.partition, s.lose, s.changeNode, s.changeService,
 	}
 	faults[s.rand.IntN(len(faults))](n)
@@ -231,6 +240,9 @@ func (s *schedule) loseHolder() {
 // checkDuplicates checks P3. Lost packets stop the clock: the nodes cannot
 // quite hear each other.
 func (s *schedule) checkDuplicates() {
+	if s.noBroadcasts {
+		s.broadcastsLostAt = s.now
+	}
 	for i, a := range s.nodes {
 		for _, b := range s.nodes[:i] {
 			hear := s.passes(a, b) && s.passes(b, a) && s.loss == 0
@@ -273,6 +285,9 @@ func (s *schedule) checkAction(r record) {
 		return
 	}
 	for _, other := range s.holders(r.Addr) {
+		if !other.running() && s.now-s.broadcastsLostAt < time.Second {
+			continue // Only a broadcast finds a holder that sends no hellos.
+		}
 		for _, pair := range [][2]*simNode{{r.node, other}, {other, r.node}} {
 			if since, ok := s.together[pair]; ok && s.now-since > 200*ms {
 				s.fail("P6: %s took %s from %s, which was answering", r.node, r.Addr, other)
@@ -286,7 +301,7 @@ func TestRandomSchedules(t *testing.T) {
 	if *seedFlag != 0 {
 		s := newSchedule(*seedFlag)
 		s.run()
-		if t.Log("\n" + s.story()); s.violation != "" {
+		if t.Log("\n" + s.recentTrace()); s.violation != "" {
 			t.Fail()
 		}
 		return
@@ -294,7 +309,7 @@ func TestRandomSchedules(t *testing.T) {
 	for seed := uint64(1); seed <= *schedulesFlag; seed++ {
 		s := newSchedule(seed)
 		if s.run(); s.violation != "" {
-			t.Fatalf("seed %d (go test ./election -run RandomSchedules -seed %d):\n%s", seed, seed, s.story())
+			t.Fatalf("seed %d (go test ./election -run RandomSchedules -seed %d):\n%s", seed, seed, s.recentTrace())
 		}
 	}
 }
@@ -304,7 +319,7 @@ func TestSchedulesRepeat(t *testing.T) {
 		a, b := newSchedule(seed), newSchedule(seed)
 		a.run()
 		if b.run(); !slices.Equal(a.trace, b.trace) {
-			t.Fatalf("seed %d ran differently:\n%s\n\nand then:\n%s", seed, a.story(), b.story())
+			t.Fatalf("seed %d ran differently:\n%s\n\nand then:\n%s", seed, a.recentTrace(), b.recentTrace())
 		}
 	}
 }

@@ -24,6 +24,8 @@ var (
 	epoch      = time.Unix(1_000_000, 0)
 	gateway    = netip.MustParseAddr("192.0.0.1")
 	gatewayMAC = MAC{2, 0, 0, 0, 9, 1}
+	clientAddr = netip.MustParseAddr("192.0.0.200")
+	clientMAC  = MAC{2, 0, 0, 0, 9, 3}
 	foreignMAC = MAC{2, 0, 0, 0, 9, 2}
 	vip4       = netip.MustParseAddr("192.0.2.10")   // Ranks node-c, node-b, node-a.
 	vip6       = netip.MustParseAddr("2001:db8::10") // Ranks node-b, node-a, node-c.
@@ -35,16 +37,7 @@ type sim struct {
 	events events
 	nodes  []*simNode
 
-	// The LAN.
-	loss     float64
-	blocked  map[[2]*simNode]bool
-	isolated bool                         // Nodes reach the client and the gateway, not each other.
-	foreign  map[netip.Addr]time.Duration // Other hosts' addresses, and how slowly they answer.
-	// suppressing makes the switch answer broadcasts from client, which is also
-	// the neighbour cache of a client that heeds announcements.
-	suppressing bool
-	noHints     bool // Nodes do not hear announcements.
-	client      map[netip.Addr]*simNode
+	lan
 
 	// The API server.
 	apiDown bool
@@ -59,7 +52,7 @@ type sim struct {
 	onChange  func(r record)
 }
 
-// record is an action other than a probe.
+// record is a claim, a release, a conflict or an announcement.
 type record struct {
 	Action
 	at   time.Duration
@@ -100,10 +93,8 @@ func (e *events) Pop() any {
 // newSim returns nodes that are switched off.
 func newSim(seed uint64, nodes int) *sim {
 	s := &sim{
-		rand:    rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // Must be reproducible.
-		blocked: map[[2]*simNode]bool{},
-		foreign: map[netip.Addr]time.Duration{},
-		client:  map[netip.Addr]*simNode{},
+		rand: rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // Must be reproducible.
+		lan:  newLAN(),
 	}
 	for i := range nodes {
 		s.nodes = append(s.nodes, newSimNode(s, i))
@@ -156,74 +147,7 @@ func (s *sim) fail(format string, args ...any) {
 	}
 }
 
-func (s *sim) story() string { return strings.Join(s.trace[max(0, len(s.trace)-150):], "\n") }
-
-// holders returns the nodes that would answer a client for addr.
-func (s *sim) holders(addr netip.Addr) []*simNode {
-	var nodes []*simNode
-	for _, n := range s.nodes {
-		if n.onWire() && n.has(addr) {
-			nodes = append(nodes, n)
-		}
-	}
-	return nodes
-}
-
-func (s *sim) passes(from, to *simNode) bool {
-	return from.onWire() && to.onWire() && !from.cutOff && !to.cutOff && !s.isolated &&
-		(len(s.blocked) == 0 || !s.blocked[[2]*simNode{from, to}])
-}
-
-func (s *sim) lost() bool { return s.loss > 0 && s.rand.Float64() < s.loss }
-
-// probe carries a probe to whoever it reaches, and their kernels' replies back.
-func (s *sim) probe(from *simNode, a Action) {
-	from.sent++
-	broadcast := a.MAC == MAC{}
-	if from.cutOff || broadcast && s.noProbeBeforeClaim && !from.has(a.Addr) {
-		return
-	}
-	reply := func(mac MAC, delay time.Duration) {
-		if probeLost, replyLost := s.lost(), s.lost(); !probeLost && !replyLost {
-			from.deliver(Packet{Link: simLink, Addr: a.Addr, MAC: mac}, delay)
-		}
-	}
-	if last := s.client[a.Addr]; broadcast && s.suppressing && last != nil {
-		reply(last.mac, 0)
-		return
-	}
-	if a.Addr == gateway {
-		reply(gatewayMAC, 0)
-	}
-	if delay, ok := s.foreign[a.Addr]; ok && (broadcast || a.MAC == foreignMAC) {
-		reply(foreignMAC, delay)
-	}
-	for _, n := range s.nodes {
-		if n != from && (broadcast || a.MAC == n.mac) && s.passes(from, n) && n.answers(a.Addr) {
-			n.sent++
-			if s.passes(n, from) {
-				reply(n.mac, 0)
-			}
-		}
-	}
-}
-
-// announce sends the agent's default three rounds.
-func (s *sim) announce(from *simNode, addr netip.Addr) {
-	for round := range 3 {
-		s.after(time.Duration(round)*500*ms, func() {
-			if !from.onWire() || from.cutOff || !from.has(addr) {
-				return
-			}
-			s.client[addr] = from
-			for _, n := range s.nodes {
-				if n != from && !s.noHints && s.passes(from, n) && !s.lost() {
-					n.deliver(Packet{Link: simLink, Addr: addr, MAC: from.mac, Announcement: true}, 0)
-				}
-			}
-		})
-	}
-}
+func (s *sim) recentTrace() string { return strings.Join(s.trace[max(0, len(s.trace)-150):], "\n") }
 
 func (s *sim) setVIP(v VIP) {
 	if i := slices.IndexFunc(s.vips, func(o VIP) bool { return o.Addr == v.Addr }); i >= 0 {
@@ -235,9 +159,11 @@ func (s *sim) setVIP(v VIP) {
 	s.publish()
 }
 
-func (s *sim) addVIPs(n int) []netip.Addr {
+func (s *sim) addVIPs(n int) []netip.Addr { return s.addVIPsFrom(vip4, n) }
+
+func (s *sim) addVIPsFrom(first netip.Addr, n int) []netip.Addr {
 	var addrs []netip.Addr
-	for addr := vip4; len(addrs) < n; addr = addr.Next() {
+	for addr := first; len(addrs) < n; addr = addr.Next() {
 		addrs = append(addrs, addr)
 		s.vips = append(s.vips, VIP{Addr: addr})
 	}

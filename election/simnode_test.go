@@ -20,13 +20,17 @@ type simNode struct {
 	cutOff           bool // From the LAN, with carrier.
 	apiCut           bool
 	answersAll       bool
-	interval         time.Duration
+	deaf             bool // It sends, but receives nothing.
+	dropsEcho        bool
+	filtersPool      bool // It answers no ARP for VIPs.
+	settings         Settings
 	skew             time.Duration // Of its wall clock.
 	kernel           map[netip.Addr]bool
 	state            []byte // The state file.
 	agent            *simAgent
 	boots            int
-	sent             int
+	port             port
+	neighbours       map[*simNode]*neighbourEntry // The kernel's.
 
 	lease *Lease
 	node  Node
@@ -39,7 +43,7 @@ func newSimNode(s *sim, i int) *simNode {
 	}
 	id := byte(i) //nolint:gosec // There are few nodes.
 	return &simNode{
-		sim: s, name: name, mac: MAC{2, 0, 0, 0, 0, id + 1}, carrier: true, interval: defaultProbeInterval,
+		sim: s, name: name, mac: MAC{2, 0, 0, 0, 0, id + 1}, carrier: true, settings: defaultSettings, neighbours: map[*simNode]*neighbourEntry{},
 		addrs: []netip.Prefix{
 			netip.MustParsePrefix(fmt.Sprintf("192.0.0.%d/16", i+2)),
 			netip.MustParsePrefix(fmt.Sprintf("2001:db8::1:%x/64", i+2)),
@@ -54,7 +58,7 @@ func (n *simNode) hasAPI() bool             { return !n.sim.apiDown && !n.apiCut
 func (n *simNode) running() bool            { return n.agent != nil && n.agent.stalledUntil <= n.sim.now }
 
 func (n *simNode) answers(addr netip.Addr) bool {
-	return n.has(addr) || slices.ContainsFunc(n.addrs, func(p netip.Prefix) bool { return p.Addr() == addr }) ||
+	return n.has(addr) && !n.filtersPool || slices.ContainsFunc(n.addrs, func(p netip.Prefix) bool { return p.Addr() == addr }) ||
 		n.answersAll && slices.ContainsFunc(n.sim.vips, func(v VIP) bool { return v.Addr == addr && addr.Is4() })
 }
 
@@ -69,11 +73,13 @@ func (n *simNode) powerOn() {
 func (n *simNode) powerOff() {
 	n.sim.note("%s loses power", n)
 	n.powered, n.kernel, n.state, n.agent = false, nil, nil, nil
+	clear(n.neighbours)
 }
 
 func (n *simNode) setCarrier(up bool) {
 	n.sim.note("%s carrier: %v", n, up)
 	n.carrier = up
+	clear(n.neighbours)
 	n.nudge()
 }
 
@@ -127,7 +133,7 @@ func (n *simNode) start() {
 	a := &simAgent{Machine: New(n.name), node: n, vips: map[netip.Addr]bool{}, linksDue: true, wakeAt: -1}
 	n.agent = a
 	n.boots++
-	a.SetProbeInterval(s.time(), n.interval)
+	a.Configure(s.time(), n.settings)
 	a.readLinks()
 	if n.state != nil {
 		var saved Snapshot
@@ -146,7 +152,8 @@ func (n *simNode) start() {
 func (n *simNode) deliver(p Packet, delay time.Duration) {
 	s, a := n.sim, n.agent
 	switch {
-	case a == nil || s.noDuplicateRule && n.has(p.Addr):
+	case a == nil || s.noDuplicateRule && (n.has(p.Addr) || p.Kind == GotHello):
+	case p.Kind == GotQuestion && p.Addr.Is4() && !p.Asker.IsUnspecified() && !a.Overhearing():
 	case delay > 0:
 		s.after(delay, func() { n.deliver(p, 0) })
 	default:
@@ -184,6 +191,7 @@ func (a *simAgent) run() {
 	if a.syncDue && a.synced && n.hasAPI() {
 		a.sync()
 	}
+	slices.SortStableFunc(a.inbox, func(x, y Packet) int { return falseFirst(x.Kind != GotEchoReply, y.Kind != GotEchoReply) })
 	for _, p := range a.inbox {
 		a.Receive(s.time(), p)
 	}
@@ -217,7 +225,7 @@ func (a *simAgent) readLinks() {
 	if n := a.node; a.linksDue {
 		a.linksDue = false
 		a.SetLinks(n.sim.time(), []Link{{
-			Index: simLink, Name: "eth0", MAC: n.mac, Carrier: n.carrier, Addrs: n.addrs, Gateway: gateway, AnswersAll: n.answersAll,
+			Index: simLink, Name: "eth0", MAC: n.mac, Carrier: n.carrier, Addrs: n.addrs, Gateway: n.sim.route, AnswersAll: n.answersAll,
 		}})
 	}
 }
@@ -284,10 +292,20 @@ func (a *simAgent) apply(action Action) {
 	case Probe:
 		s.probe(n, action)
 		return
+	case Echo:
+		s.echo(n, action)
+		return
+	case Hello:
+		s.hello(n, action)
+		return
+	case Confirm:
+		n.confirm(action.Addr)
+		return
+	case Kept, Listen, Unlisten:
+		return
 	case Hold:
 		s.note("%s holds %s: %s %s", n, action.Addr, action.Reason, action.From)
 		n.kernel[action.Addr] = true
-		s.announce(n, action.Addr)
 	case Release:
 		s.note("%s releases %s: %s", n, action.Addr, action.Reason)
 		delete(n.kernel, action.Addr)

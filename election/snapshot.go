@@ -22,12 +22,14 @@ type memory struct {
 	Nodes      map[string]Node         `json:"nodes,omitempty"`
 	Peers      map[string]memberMemory `json:"peers,omitempty"`
 	Holders    map[netip.Addr]string   `json:"holders,omitempty"`
+	// HeldSince says when this node took each of its VIPs.
+	HeldSince map[netip.Addr]time.Time `json:"heldSince,omitempty"`
 }
 
 type memberMemory struct {
-	Places  []place `json:"places,omitempty"`
-	Proven  bool    `json:"proven,omitempty"`
-	Expired bool    `json:"expired,omitempty"`
+	Attachments []attachment `json:"places,omitempty"`
+	Proven      bool         `json:"proven,omitempty"`
+	Expired     bool         `json:"expired,omitempty"`
 }
 
 // Snapshot costs time in proportion to the number of VIPs: take at most a few a second.
@@ -37,16 +39,18 @@ func (m *Machine) Snapshot() Snapshot {
 		Nodes:      maps.Clone(m.nodes),
 		Peers:      map[string]memberMemory{},
 		Holders:    map[netip.Addr]string{},
+		HeldSince:  map[netip.Addr]time.Time{},
 	}}
 	for _, name := range slices.Sorted(maps.Keys(m.members)) {
 		mb := m.members[name]
 		s.Leases = append(s.Leases, mb.lease)
-		s.Memory.Peers[name] = memberMemory{slices.Clone(mb.places), mb.proven, mb.expired}
+		s.Memory.Peers[name] = memberMemory{slices.Clone(mb.attachments), mb.proven, mb.expired}
 	}
 	for _, v := range m.all {
 		s.VIPs = append(s.VIPs, v.VIP)
 		if v.tenure != nil {
 			s.Memory.Holders[v.Addr] = m.self
+			s.Memory.HeldSince[v.Addr] = v.tenure.since
 		} else if v.standby.from != "" {
 			s.Memory.Holders[v.Addr] = v.standby.from
 		}
@@ -66,8 +70,8 @@ func (m *Machine) Restore(now time.Time, s Snapshot) {
 			continue
 		}
 		saved := s.Memory.Peers[l.Node]
-		mb := &member{lease: l, places: saved.Places, proven: saved.Proven, expired: saved.Expired, agesFrom: m.now}
-		mb.updatePlaces()
+		mb := &member{lease: l, attachments: saved.Attachments, proven: saved.Proven, expired: saved.Expired, agesFrom: m.now}
+		mb.updateAttachments()
 		m.members[l.Node] = mb
 	}
 	m.rebuild()
@@ -78,9 +82,9 @@ func (m *Machine) Restore(now time.Time, s Snapshot) {
 		m.SetVIP(now, spec)
 		v := m.vips[spec.Addr]
 		if holder := s.Memory.Holders[spec.Addr]; holder == m.self {
-			v.standby.wasOurs = true
+			v.standby.wasOurs, v.standby.heldSince = true, s.Memory.HeldSince[spec.Addr]
 		} else {
-			v.standby.from, v.lookAt = holder, m.now
+			v.standby.from = holder
 		}
 	}
 }

@@ -15,8 +15,8 @@ func (m *Machine) Status(addr netip.Addr) Status {
 		return Status{Reason: noSubnet}
 	}
 	st := Status{Reason: waiting, link: v.link.Index}
-	if v.stranger != (MAC{}) && !m.ownedByAnother(v.stranger, nil) {
-		st.Conflict = v.stranger
+	if v.foreign != (MAC{}) && !m.ownedByAnother(v.foreign, nil) {
+		st.Conflict = v.foreign
 	}
 	switch s := v.standby; {
 	case v.tenure != nil:
@@ -44,7 +44,11 @@ func (m *Machine) Subnets() []SubnetStatus {
 
 func (s *subnet) status() SubnetStatus {
 	out := SubnetStatus{Prefix: s.own.Masked(), Mode: s.fallback, members: 1}
-	for _, st := range s.seats {
+	var slow []string
+	for _, st := range s.peers {
+		if st.state == alive && st.echo.lastingLoss {
+			slow = append(slow, st.name())
+		}
 		if st.live() {
 			out.members++
 		}
@@ -52,11 +56,14 @@ func (s *subnet) status() SubnetStatus {
 			out.Culprits = append(out.Culprits, st.name())
 		}
 	}
-	if out.Mode == "" {
+	switch {
+	case out.Mode != "":
+	case len(out.Culprits) > 0:
+		out.Mode = PeerUnheard
+	case len(slow) > 0:
+		out.Mode, out.Culprits = NoEcho, slow
+	default:
 		out.Mode = Wire
-		if len(out.Culprits) > 0 {
-			out.Mode = PeerUnheard
-		}
 	}
 	return out
 }
@@ -102,6 +109,6 @@ func (m *Machine) Lease() Lease {
 func (m *Machine) MayStretch() bool {
 	return !slices.ContainsFunc(m.subnets, func(s *subnet) bool {
 		st := s.status()
-		return st.Mode != Wire && s.vips > 0 && st.members > 1
+		return st.Mode.ByLeases() && s.vips > 0 && st.members > 1
 	})
 }

@@ -22,7 +22,7 @@ func newStory(t *testing.T, nodes int, setup ...func(*story)) *story {
 	s.a, s.b, s.c = s.nodes[0], s.nodes[min(1, nodes-1)], s.nodes[min(2, nodes-1)]
 	t.Cleanup(func() {
 		if t.Failed() || s.violation != "" {
-			t.Error("\n" + s.story())
+			t.Error("\n" + s.recentTrace())
 		}
 	})
 	for _, f := range setup {

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Rule 2, trust only what you have heard: a reply counts if it answers a unicast
-// probe of ours. Switches with ARP suppression answer broadcasts for the dead.
+// An ARP reply counts only if it answers a unicast probe of ours. Switches with
+// ARP suppression answer broadcasts for the dead.
 
 const (
 	// replyWindow is how long after a probe its reply still counts.
@@ -21,9 +21,9 @@ const (
 // question tracks our probes for one address. A reply does not say which probe
 // it answers, so each MAC's replies are first set against the broadcasts.
 type question struct {
-	broadcastAt time.Time
-	broadcasts  int
-	respondents []respondent
+	askedAt, broadcastAt time.Time
+	broadcasts           int
+	respondents          []respondent
 }
 
 type respondent struct {
@@ -43,7 +43,7 @@ func (q *question) respondent(mac MAC) *respondent {
 	return &q.respondents[i]
 }
 
-// ask sends a probe to a MAC, or by broadcast if that is zero.
+// ask sends a probe to a MAC, or by broadcast if that is zero. The caller has drawn on the budget.
 func (m *Machine) ask(q *question, l *link, addr netip.Addr, to MAC) {
 	if q.broadcasts > 0 && !m.within(q.broadcastAt, max(broadcastWindow, 2*m.tryGap())) {
 		q.broadcasts = 0
@@ -51,6 +51,7 @@ func (m *Machine) ask(q *question, l *link, addr netip.Addr, to MAC) {
 			q.respondents[i].setAside = 0
 		}
 	}
+	q.askedAt = m.now
 	if to == (MAC{}) {
 		q.broadcasts++
 		q.broadcastAt = m.now
@@ -60,8 +61,14 @@ func (m *Machine) ask(q *question, l *link, addr netip.Addr, to MAC) {
 	m.emit(Action{Kind: Probe, Addr: addr, Link: l.Index, MAC: to})
 }
 
-func (m *Machine) askFor(v *vip, to MAC)   { m.ask(&v.question, v.link, v.Addr, to) }
-func (m *Machine) askPeer(p *peer, to MAC) { m.ask(&p.question, p.link, p.listed.Addr, to) }
+// askPeer asks for a peer's own address, and returns false if the budget has no room.
+func (m *Machine) askPeer(p *peer, to MAC, why priority) bool {
+	allowed := m.spend(p.link, why)
+	if allowed {
+		m.ask(&p.question, p.link, p.listed.Addr, to)
+	}
+	return allowed
+}
 
 type verdict uint8
 
@@ -87,57 +94,64 @@ func (m *Machine) weigh(q *question, from MAC) verdict {
 }
 
 // Receive reports a packet. Before each Step, pass in every packet that the
-// sockets hold. Read them without blocking, in the goroutine that calls Step, or
-// a stalled reader would look like a dead peer.
+// sockets hold, echo replies first. Read them without blocking, in the goroutine
+// that calls Step, or a stalled reader would look like a dead peer.
 func (m *Machine) Receive(now time.Time, p Packet) {
 	m.advance(now)
 	l := m.link(p.Link)
 	ours := slices.ContainsFunc(m.links, func(l *link) bool { return l.MAC == p.MAC })
-	if l == nil || ours || p.MAC == (MAC{}) || m.interval == 0 {
+	if ours || m.settings.ProbeInterval == 0 {
 		return
 	}
-	if m.warming(l) {
-		m.reviewDue = true
+	if l != nil {
+		m.reviewDue = m.reviewDue || l.heardAt.IsZero() && l.vips > 0
+		l.heardAt = m.now
 	}
-	l.heardAt = m.now
 	switch v := m.vips[p.Addr]; {
-	case v == nil && !p.Announcement:
+	case p.Kind == GotEchoReply:
+		m.receiveEchoReply(p)
+	case l == nil || p.MAC == (MAC{}):
+	case p.Kind == GotHello:
+		m.receiveHello(l, p)
+	case p.Kind == GotQuestion || p.Kind == GotDirectQuestion:
+		m.receiveQuestion(l, p)
+	case p.Kind == GotAnnouncement:
+		m.overhear(l, v, p.MAC)
+	case v == nil:
 		m.receiveForHost(l, p)
-	case v == nil || v.link != l || v.subnet.fallback != "":
-	case p.Announcement:
-		m.overhear(v, p.MAC)
-	default:
+	case v.link == l && v.subnet.fallback == "":
 		m.receiveForVIP(v, p.MAC)
 	}
 }
 
-// Dropped says that a probe could not be sent on a link, or that its socket
+// Dropped says that a packet could not be sent on a link, or that its socket
 // overflowed. Probes in flight then do not count as missed.
 func (m *Machine) Dropped(link int) {
 	if l := m.link(link); l != nil {
 		l.drops++
+		for _, p := range l.peers {
+			p.arp.unheardAnnouncements = 0
+		}
 	}
 }
 
 func (m *Machine) receiveForHost(l *link, reply Packet) {
-	if reply.Addr == l.Gateway {
-		l.gatewayAt = m.now // Even a switch's answer shows that our link works.
+	p := find(l.peers, func(p *peer) bool { return p.listed.Addr == reply.Addr })
+	if p == nil {
+		if l.peerWith(reply.MAC) == nil {
+			m.receiveFromHost(l, reply.Addr)
+		}
+		return
 	}
-	for _, p := range l.peers {
-		if p.listed.Addr != reply.Addr {
-			continue
-		}
-		switch m.weigh(&p.question, reply.MAC) {
-		case unconfirmed:
-			m.askPeer(p, reply.MAC)
-		case confirmed:
-			if m.ownedByAnother(reply.MAC, p.member) {
-				continue // The address has passed to another node.
-			}
+	switch m.weigh(&p.question, reply.MAC) {
+	case unconfirmed:
+		m.askPeer(p, reply.MAC, liveness)
+	case confirmed:
+		if !m.ownedByAnother(reply.MAC, p.member) { // Else the address has passed to another node.
 			p.mac = reply.MAC
-			m.hear(p, nil)
-		case unasked:
+			m.hearByARP(p)
 		}
+	case unasked:
 	}
 }
 
@@ -157,7 +171,6 @@ func (m *Machine) ownedByAnother(mac MAC, mb *member) bool {
 func (m *Machine) receiveForVIP(v *vip, from MAC) {
 	switch m.weigh(&v.question, from) {
 	case unconfirmed:
-		m.askFor(v, from)
 		m.suspect(v, from)
 	case confirmed:
 		p := v.subnet.peerWith(from)
@@ -165,24 +178,40 @@ func (m *Machine) receiveForVIP(v *vip, from MAC) {
 			m.conflict(v, from)
 			return
 		}
-		m.hear(p, v)
+		m.hearByARP(p)
 		if v.tenure != nil {
-			m.duplicate(v, p)
+			m.rivalAnswers(v, p)
 		} else {
-			m.found(v, p)
+			m.holderAnswers(v, p)
 		}
 	case unasked:
 	}
 }
 
-// overhear takes an announcement as a reason to ask its sender.
-func (m *Machine) overhear(v *vip, from MAC) {
-	if !v.standby.openSince.IsZero() && !v.standby.fresh {
-		v.link.takeoverAt = m.now
+// overhear handles another host's announcement of v, which is nil for an address that we do not know.
+func (m *Machine) overhear(l *link, v *vip, from MAC) {
+	p := l.peerWith(from)
+	if p != nil {
+		p.arp.unheardAnnouncements--
 	}
-	if h := v.standby.holder; h != nil && h.mac == from || m.within(v.question.respondent(from).askedAt, m.tryGap()) {
+	if v == nil || v.link != l || v.subnet.fallback != "" {
 		return
 	}
-	m.askFor(v, from)
-	m.suspect(v, from)
+	s := &v.standby
+	if !s.openSince.IsZero() && !s.fresh {
+		l.takeoverAt = m.now
+	}
+	live := p != nil && p.state == alive && v.subnet.peerNamed(p.name()) == p
+	if live && !m.speaks(p) && !p.holdings.lists(v) {
+		p.holdings.complete = false // An agent that sends no hellos has taken over there.
+	}
+	switch {
+	case v.tenure != nil:
+		m.contest(v, p, from)
+	case !live && v.check.purpose == forClaim:
+		m.suspect(v, from)
+	case live && p != s.holder && !m.speaks(p):
+		// Every standby would make the sender answer if they all asked. An audit finds a mistake.
+		m.follow(v, p)
+	}
 }

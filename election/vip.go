@@ -6,8 +6,11 @@ import (
 	"time"
 )
 
+// unknownTenure is how long an adopted VIP counts as having been held, if no record says.
+const unknownTenure = 24 * time.Hour
+
 // vip is the state of one VIP. All decisions about it are taken in review, from
-// the state alone; events only change the state and poke it.
+// the state alone; events only change the state and ask for a review.
 type vip struct {
 	VIP
 	subnet *subnet // Nil while we are not on its network.
@@ -15,20 +18,18 @@ type vip struct {
 
 	question question
 	check    check
-	// lookAt is when to probe next for a reason other than a claim.
-	lookAt time.Time
-	// stranger is a host that answers and is not one of the subnet's peers.
-	stranger MAC
-	// lastStranger outlives a change of holder. It last answered at strangerAt.
-	lastStranger MAC
-	strangerAt   time.Time
+	// checkAt is when to start a check for a reason other than a claim.
+	checkAt time.Time
+	// foreign is a host that answers and is not one of the subnet's peers.
+	foreign MAC
+	// lastForeign outlives a change of holder. It last answered at foreignAt.
+	lastForeign MAC
+	foreignAt   time.Time
 
 	standby standby // Used while we do not hold the VIP.
 	tenure  *tenure // Set while we do.
 
-	due                          time.Time
-	queue                        *queue // Where it waits for due, if anywhere.
-	allSlot, queueSlot, ringSlot int
+	allSlot, ringSlot int
 }
 
 // SetVIP adds or changes a VIP. Pass every local VIP, also those that this node
@@ -40,19 +41,15 @@ func (m *Machine) SetVIP(now time.Time, spec VIP) {
 	case v == nil:
 		v = &vip{allSlot: len(m.all)}
 		m.vips[spec.Addr], m.all = v, append(m.all, v)
-		if m.api.inTouch {
-			v.standby.fresh, v.lookAt = true, m.now.Add(firstLook)
-		}
+		v.standby.fresh = m.api.inTouch
 	case v.same(spec):
 		return
-	case v.standby.holder != nil:
-		v.lookAt = m.now // We may have been barred, and not have kept track.
 	}
 	v.VIP = spec
 	m.api.news = m.now
 	m.revision++
-	m.place(v)
-	m.poke(v)
+	m.assignSubnet(v)
+	m.reviewNow(v)
 }
 
 func (v *vip) same(o VIP) bool {
@@ -70,10 +67,9 @@ func (m *Machine) RemoveVIP(now time.Time, addr netip.Addr) {
 		m.release(v, Removed)
 	}
 	m.reset(v)
-	m.timers.cancel(v)
-	if v.subnet != nil {
-		v.subnet.vips--
-	}
+	m.reviews.Cancel(v)
+	v.leaveSubnet()
+	m.setLink(v, nil)
 	last := len(m.all) - 1
 	moved := m.all[last]
 	m.all[v.allSlot], moved.allSlot = moved, v.allSlot
@@ -93,8 +89,13 @@ func (m *Machine) Adopt(now time.Time, addr netip.Addr, link int) {
 	case v.link == nil || v.link.Index != link:
 		m.emit(Action{Kind: Release, Addr: addr, Link: link, Reason: noSubnet})
 	case v.tenure == nil:
-		m.beginTenure(v)
-		m.startGlances(v)
+		since := m.now.Add(-unknownTenure)
+		if recorded := v.standby.heldSince; !recorded.IsZero() {
+			since = m.now.Add(-max(m.now.Sub(recorded), 0)) // The record is by the wall clock.
+		}
+		m.beginTenure(v, since)
+		v.tenure.adopted = true
+		m.checkBy(v, m.now.Add(helloWait))
 	}
 }
 
@@ -106,36 +107,56 @@ func (m *Machine) HoldFailed(now time.Time, addr netip.Addr) {
 	if v := m.vips[addr]; v != nil && v.tenure != nil {
 		m.reset(v)
 		v.standby.retryAt = m.now.Add(retryAfter)
-		m.poke(v)
+		m.reviewNow(v)
 	}
 }
 
-// place puts a VIP in its subnet. Losing the link or the subnet releases it:
+// assignSubnet finds a VIP's subnet. Losing the link or the subnet releases it:
 // nobody can reach it there, and it would be a duplicate when the link returns.
-func (m *Machine) place(v *vip) {
-	if v.subnet != nil {
-		v.subnet.vips--
-	}
+func (m *Machine) assignSubnet(v *vip) {
+	v.leaveSubnet()
+	v.subnet = m.subnetFor(v.VIP)
 	var l *link
-	if v.subnet = m.subnetFor(v.VIP); v.subnet != nil {
+	if v.subnet != nil {
 		l = v.subnet.link
-		if v.subnet.vips++; v.subnet.vips == 1 {
+		l.vips++
+		v.subnet.vips++
+		if v.subnet.vips == 1 {
 			m.rounds.resume(m.now)
 		}
 	}
-	switch h := v.standby.holder; {
+	switch s := v.standby; {
 	case l != v.link && v.tenure != nil:
 		m.release(v, noSubnet)
 		v.standby.wasOurs = true
-	case l != v.link && v.link != nil:
+	case l != v.link && v.link != nil, s.holder != nil && v.subnet.peerNamed(s.from) != s.holder:
 		m.reset(v)
-	case h != nil && v.subnet.peerNamed(h.name()) != h:
-		m.reset(v)
-		v.standby.from = h.name()
+		v.standby.from, v.standby.wasOurs = s.from, s.wasOurs
 	}
-	if v.link = l; l == nil {
+	m.setLink(v, l)
+	if l == nil {
 		v.standby.fresh = false // Another node will have it by the time we can.
 	}
+}
+
+func (v *vip) leaveSubnet() {
+	if v.subnet != nil {
+		v.subnet.vips--
+		v.link.vips--
+		v.subnet = nil
+	}
+}
+
+func (m *Machine) setLink(v *vip, l *link) {
+	if v.Addr.Is6() && l != v.link {
+		if v.link != nil {
+			m.emit(Action{Kind: Unlisten, Addr: v.Addr, Link: v.link.Index})
+		}
+		if l != nil {
+			m.emit(Action{Kind: Listen, Addr: v.Addr, Link: l.Index})
+		}
+	}
+	v.link = l
 }
 
 // review takes the next decision about a VIP, and sets its timer.
@@ -149,37 +170,47 @@ func (m *Machine) review(v *vip) {
 	default:
 		m.claim(v)
 	}
+	if v.tenure != nil {
+		m.queueAnnouncement(v)
+	}
 }
 
-// poke has a VIP reviewed in the next batch.
-func (m *Machine) poke(v *vip) { m.timers.by(v, m.now) }
+// reviewBy has a VIP reviewed no later than at. A zero time asks for nothing.
+func (m *Machine) reviewBy(v *vip, at time.Time) { m.reviews.SetIfEarlier(v, at) }
 
-// lookBy plans a probe for no later than at.
-func (m *Machine) lookBy(v *vip, at time.Time) {
-	v.lookAt = earlier(v.lookAt, at)
-	m.timers.by(v, at)
+// reviewNow has a VIP reviewed in the next batch.
+func (m *Machine) reviewNow(v *vip) { m.reviewBy(v, m.now) }
+
+// checkBy plans a check for no later than at.
+func (m *Machine) checkBy(v *vip, at time.Time) {
+	if v.checkAt.IsZero() || at.Before(v.checkAt) {
+		v.checkAt = at
+	}
+	m.reviewBy(v, at)
 }
 
 // reset forgets who holds a VIP, and all that we were doing about it.
 func (m *Machine) reset(v *vip) {
 	if v.tenure != nil {
-		m.held.remove(v)
+		v.link.held.remove(v)
+		v.link.outbox.record(entry{kind: released, addr: v.Addr})
 	}
-	if h := v.standby.holder; h != nil {
-		h.holds.remove(v)
+	if v.standby.holder != nil {
+		v.standby.holder.holds.remove(v)
 	}
-	v.standby, v.tenure, v.check, v.lookAt, v.stranger = standby{}, nil, check{}, time.Time{}, MAC{}
+	v.standby, v.tenure, v.check, v.checkAt, v.foreign = standby{}, nil, check{}, time.Time{}, MAC{}
 	m.revision++
 }
 
-func (m *Machine) beginTenure(v *vip) {
+func (m *Machine) beginTenure(v *vip, since time.Time) {
 	m.reset(v)
-	v.tenure = &tenure{}
-	m.held.add(v)
+	v.tenure = &tenure{since: since}
+	v.link.held.add(v)
+	v.link.outbox.record(m.heldEntry(v))
 }
 
 func (m *Machine) release(v *vip, why Reason) {
 	m.emit(Action{Kind: Release, Addr: v.Addr, Link: v.link.Index, Reason: why})
 	m.reset(v)
-	m.poke(v)
+	m.reviewNow(v)
 }

@@ -1,58 +1,60 @@
 package election
 
-import "time"
+import (
+	"slices"
+	"time"
 
-// Rule 1, watch: probe each peer once a round, and confirm a miss by a burst.
+	"purelb/internal/base/timers"
+)
+
+// Each peer gets one echo request a round, and a miss starts a burst of further tries. The peer's
+// kernel answers, whatever its agent is doing. A peer that drops echo is watched by ARP, slowly.
 
 const (
-	// probeBudget is the most probes a second that rounds may send. We answer as
-	// many again, which keeps a node under 200 packets a second.
-	probeBudget = 90
-	// burstTries makes a false death negligible: with 5% of packets lost each way,
-	// one probe in ten is missed, and one burst in a hundred million.
-	burstTries = 8
+	// echoBudget is the most echo requests a second that rounds may send.
+	echoBudget = 90
 	// maxVoidTries bounds the tries that our own drops can add to a burst or check.
 	maxVoidTries = 50
-	// introduction is how long a new peer has to answer before Leases take over.
-	introduction = time.Second
-	// slowPeriod spaces routine broadcasts, which every host on the LAN must read.
-	slowPeriod = time.Second
-	// sweepSize is how many VIPs a second we ask for while a peer's are lapsing.
-	sweepSize = 250
-	// lapseSpan is how far apart a dead agent's addresses may lapse.
-	lapseSpan = 5 * time.Minute
+	// confirmPeriod is shorter than the 5 s after which a kernel verifies a neighbour by ARP.
+	confirmPeriod = 3 * time.Second
+
+	// arpWatchGap, times the number of peers, is the time between two ARP probes of a peer that drops echo.
+	arpWatchGap = 350 * time.Millisecond
+	// arpTryGap spaces the tries of its burst.
+	arpTryGap = 120 * time.Millisecond
+	// lastingEchoLoss is how long echo must have been lost before that is reported.
+	lastingEchoLoss = 2 * time.Second
+	// steadyEchoes is how many in a row must be answered before a peer that loses them on and off is trusted again.
+	steadyEchoes = 30
 )
 
-type peerState uint8
-
-const (
-	untried peerState = iota // Never heard, but it is early days.
-	unheard                  // Never heard, so its silence means nothing.
-	alive
-	silent // Heard once, and now taken for dead.
-)
-
-// peer is another node, as seen through one of our links.
-type peer struct {
-	member *member
-	link   *link
-	listed Presence // Where its Lease puts it.
-	mac    MAC      // Where it last answered.
-	holds  ring
-	// letGoAt is when it last stopped answering for a VIP, although alive.
-	letGoAt time.Time
-
-	state             peerState
-	firstAsk, heardAt time.Time
-	question          question // For its own address.
-	burst             burst
-	round             uint // The last round that included it.
+// burstPlan says what a burst does at which try.
+type burstPlan struct {
+	// tries makes a false death negligible: with 5% of packets lost each way, one try in ten is missed.
+	tries int
+	// askWitnesses is the first try at which we ask whether anyone else can be heard.
+	askWitnesses int
+	// giveUp is the try at which we conclude that nobody can.
+	giveUp int
 }
+
+var (
+	echoBurst = burstPlan{tries: 8, askWitnesses: 4, giveUp: 20}
+	arpBurst  = burstPlan{tries: 6, askWitnesses: 2, giveUp: 12}
+)
+
+// triesAfterWitness must go unanswered once a witness has been heard. A switch that has just resumed
+// would otherwise deliver the witness's answer, and none of the earlier tries.
+const triesAfterWitness = 3
 
 // burst follows one probe of a peer until it is answered or given up.
 type burst struct {
 	attempt
-	vip *vip // What the probe asked for, unless the peer's own address.
+	// witnessesAsked is when they first were, and sinceWitness counts the tries since one answered.
+	witnessesAsked time.Time
+	sinceWitness   int
+	// arpTries counts the tries that went by ARP.
+	arpTries int
 }
 
 // attempt counts the tries of a burst or a check. We count tries, not time, and
@@ -65,53 +67,55 @@ type attempt struct {
 
 func (a *attempt) running() bool { return !a.due.IsZero() }
 
-// spent reports whether all tries are used up. One during which we dropped a
-// packet ourselves does not count.
-func (a *attempt) spent(l *link, limit int) bool {
-	if a.drops != l.drops && a.void < maxVoidTries {
+// missed counts the tries so far, but for those during which we dropped a packet ourselves.
+func (a *attempt) missed(l *link) int {
+	if a.drops != l.drops && a.void < min(a.tries, maxVoidTries) {
 		a.void++
 	}
 	a.drops = l.drops
-	return a.tries-a.void >= limit
+	return a.tries - a.void
+}
+
+// echoState says whether a peer answers echo requests.
+type echoState struct {
+	sentAt, answeredAt time.Time
+	// lost says that the peer answers other packets, but not these. It changed at changedAt.
+	lost      bool
+	changedAt time.Time
+	// lastingLoss says that the loss has lasted long enough to report.
+	lastingLoss bool
+	// needed counts the answers in a row that end the loss, and streak those so far.
+	needed, streak int
 }
 
 // rounds schedules the routine probes. All go out together, so that an idle node
 // wakes once a round.
 type rounds struct {
-	next, nextSlow time.Time
-	count          uint
-	period         time.Duration
+	next   time.Time
+	count  uint
+	period time.Duration
 }
 
 // resume starts a round now, because there may be someone new to probe.
 func (r *rounds) resume(now time.Time) { r.next = now }
 
-func (p *peer) name() string { return p.member.lease.Node }
-func (p *peer) heard() bool  { return p.state == alive || p.state == silent }
-
-// locate notes what the peer's Lease says. A MAC learned from the wire stands
-// until the Lease changes.
-func (p *peer) locate(at Presence) {
-	if at.MAC != p.listed.MAC {
-		p.mac = at.MAC
-	}
-	p.listed = at
-}
-
 // tryGap is the time between the tries of a burst. It scales with the probe
 // interval, so that one setting also suits links with long round trips.
-func (m *Machine) tryGap() time.Duration { return max(m.interval/10, 5*time.Millisecond) }
+func (m *Machine) tryGap() time.Duration { return max(m.settings.ProbeInterval/10, 5*time.Millisecond) }
 
 func (m *Machine) watch() {
+	if m.reached(m.rounds.next) {
+		m.round()
+	}
 	for _, l := range m.links {
 		for _, p := range l.peers {
 			if m.reached(p.burst.due) {
 				m.retry(p)
 			}
+			if m.reached(p.reuniteAt) {
+				m.lookForDuplicatesWith(p)
+			}
 		}
-	}
-	if m.reached(m.rounds.next) {
-		m.round()
 	}
 }
 
@@ -119,7 +123,7 @@ func (m *Machine) nextWatch() time.Time {
 	at := m.rounds.next
 	for _, l := range m.links {
 		for _, p := range l.peers {
-			at = earlier(at, p.burst.due)
+			at = timers.Earliest(at, p.burst.due, p.reuniteAt)
 		}
 	}
 	return at
@@ -128,156 +132,235 @@ func (m *Machine) nextWatch() time.Time {
 func (m *Machine) round() {
 	r := &m.rounds
 	r.count++
-	slow := !m.now.Before(r.nextSlow)
-	if slow {
-		r.nextSlow = m.now.Add(slowPeriod)
-		m.glanceAtNext()
-	}
-	r.next = time.Time{}
 	peers := 0
 	for _, s := range m.subnets {
-		if s.vips == 0 || s.fallback != "" {
-			continue
-		}
-		r.next = r.nextSlow
-		for _, st := range s.seats {
-			if st.round != r.count && st.mac != (MAC{}) {
+		for _, st := range s.peers {
+			if m.watches(s) && st.round != r.count && st.mac != (MAC{}) {
 				st.round = r.count
 				peers++
-				m.probe(st.peer, slow)
+				m.probe(st.peer)
 			}
 		}
 	}
-	r.period = max(m.interval, time.Duration(peers)*time.Second/probeBudget)
+	r.period = max(m.settings.ProbeInterval, time.Duration(peers)*time.Second/echoBudget)
+	r.next = time.Time{}
+	for _, l := range m.links {
+		watched := slices.ContainsFunc(m.subnets, func(s *subnet) bool { return s.link == l && m.watches(s) })
+		if watched != l.watched {
+			l.watched = watched
+			m.changed()
+		}
+		if watched {
+			m.auditRound(l)
+			r.next = timers.Earliest(r.next, l.schedule.tickAt)
+		}
+	}
 	if peers > 0 {
 		r.next = m.now.Add(r.period)
 	}
 }
 
+func (m *Machine) watches(s *subnet) bool {
+	return m.settings.ProbeInterval > 0 && (m.watchAll || s.vips > 0 && s.fallback == "")
+}
+
 // probe sends a peer its one probe of the round.
-func (m *Machine) probe(p *peer, slow bool) {
-	// A dead agent's addresses lapse one by one, sooner than rotation finds them.
-	if slow && (m.within(p.letGoAt, lately) || p.member.expired && m.within(p.letGoAt, lapseSpan)) {
-		for range min(len(p.holds.vips), sweepSize) {
-			m.lookBy(p.holds.next(), m.now)
-		}
+func (m *Machine) probe(p *peer) {
+	if p.firstAsk.IsZero() && p.heard() {
+		p.firstAsk = m.now
 	}
+	l := p.link
 	switch {
 	case p.burst.running():
-	case p.state == alive || p.firstAsk.IsZero():
-		if p.firstAsk.IsZero() {
-			p.firstAsk = m.now
-		}
-		p.burst = burst{attempt{began: m.now, due: m.now.Add(m.tryGap()), drops: p.link.drops}, p.holds.next()}
-		if v := p.burst.vip; v != nil {
-			m.askFor(v, p.mac)
-		} else {
-			m.askPeer(p, p.mac)
-		}
+	case p.state == missing && !l.isolated() && m.reached(l.graceUntil):
+		m.startBurst(p)
+	case p.state != alive:
+		m.call(p)
+	case p.echo.lost:
+		m.watchWithoutEcho(p)
 	default:
-		m.askPeer(p, p.mac)
-		if slow {
-			m.askPeer(p, MAC{}) // It may be back with another MAC.
-		}
-		// A peer that cannot hear someone may be giving way to us already.
-		if p.state == untried && (!m.within(p.firstAsk, introduction) || p.listed.Mode == PeerUnheard) {
-			p.state = unheard
-			m.changed()
-		}
-	}
-}
-
-// retry sends the next try of a burst. It asks for the peer's own address too,
-// to tell a dead peer from one that has only let go of a VIP.
-func (m *Machine) retry(p *peer) {
-	b := &p.burst
-	if b.vip != nil && b.vip.standby.holder != p {
-		b.vip = nil
-	}
-	answered := !p.heardAt.Before(b.began)
-	if m.interval == 0 || answered && b.vip == nil {
-		*b = burst{}
-		return
-	}
-	if b.spent(p.link, burstTries) {
-		m.endBurst(p, answered)
-		return
-	}
-	b.tries++
-	b.due = m.now.Add(m.tryGap())
-	if b.vip != nil {
-		m.askFor(b.vip, p.mac)
-	}
-	if answered || b.vip != nil && b.tries == 1 { // One lost packet is routine.
-		return
-	}
-	m.askPeer(p, p.mac)
-	if b.tries%3 == 0 {
-		m.askPeer(p, MAC{}) // A bond's MAC may have changed.
-		if gw := p.link.Gateway; gw.IsValid() {
-			m.emit(Action{Kind: Probe, Addr: gw, Link: p.link.Index})
-		}
-	}
-}
-
-func (m *Machine) endBurst(p *peer, answered bool) {
-	b, l := p.burst, p.link
-	p.burst = burst{}
-	if answered {
-		m.vacate(b.vip, HolderLetGo, b.began)
-		for _, v := range p.holds.vips { // Addresses tend to lapse together.
-			m.lookBy(v, m.now)
-		}
-		return
+		m.startBurst(p)
 	}
 	if p.state == alive {
-		p.state = silent
-		m.mourn(p)
+		m.keepInformed(p)
 	}
-	l.alone = !l.anyAlive() && l.gatewayAt.Before(b.began)
 }
 
-// mourn frees a dead peer's VIPs. It may have taken others without our noticing,
-// so the rest are verified too, after the urgent work and at a gentler pace.
-func (m *Machine) mourn(p *peer) {
-	at := m.now.Add(5 * m.tryGap())
+func (m *Machine) startBurst(p *peer) {
+	p.burst = burst{attempt: attempt{began: m.now, due: m.now.Add(m.tryGap()), drops: p.link.drops}}
+	m.sendEcho(p)
+}
+
+func (m *Machine) sendEcho(p *peer) {
+	if p.echo.answeredAt.Before(p.echo.sentAt) {
+		p.echo.streak = 0
+	}
+	p.echo.sentAt = m.now
+	m.emit(Action{Kind: Echo, Addr: p.listed.Addr, Source: p.source, Link: p.link.Index, MAC: p.mac})
+}
+
+// watchWithoutEcho starts a burst when a peer's answers to our hellos are overdue, or if it sends none.
+// Bursts start one at a time, so that the peers' replies do not come in one second.
+func (m *Machine) watchWithoutEcho(p *peer) {
+	l := p.link
+	if !p.echo.lastingLoss && !m.within(p.echo.changedAt, lastingEchoLoss) {
+		p.echo.lastingLoss = true
+		m.revision++
+	}
+	period := max(heartbeat+2*m.rounds.period, time.Duration(len(l.peers))*arpWatchGap)
+	if m.within(p.heardAt, period) || m.within(l.schedule.arpWatchAt, arpWatchGap*3/4) {
+		m.sendEcho(p) // It may answer again.
+		return
+	}
+	l.schedule.arpWatchAt = m.now
+	m.startBurst(p)
+	p.burst.due = m.now
+}
+
+// retry sends the next try of a burst, or ends the burst.
+func (m *Machine) retry(p *peer) {
+	b, l := &p.burst, p.link
+	plan, gap := echoBurst, m.tryGap()
+	if p.echo.lost {
+		plan, gap = arpBurst, max(arpTryGap, gap)
+	}
+	missed := b.missed(l)
+	witnessed := !b.witnessesAsked.IsZero() && !l.answeredAt.Before(b.witnessesAsked) || !l.hadWitness(p)
+	switch {
+	case !l.watched:
+		*b = burst{}
+		return
+	case missed >= plan.tries && b.sinceWitness >= triesAfterWitness:
+		m.markDead(p)
+		return
+	case missed >= plan.giveUp && !witnessed:
+		m.isolate(l, b.began)
+		return
+	}
+	b.due = m.now.Add(gap)
+	if p.echo.lost && !m.askByARP(p, b.tries == plan.tries-2) {
+		return // The try waits for the budget.
+	}
+	b.tries++
+	m.sendEcho(p)
+	if b.tries%3 == 0 {
+		p.greet(flagAsk)
+	}
+	switch {
+	case b.tries < plan.askWitnesses:
+	case !witnessed:
+		m.askWitnesses(p, gap)
+	default:
+		b.sinceWitness++
+		if b.sinceWitness > 1 && b.arpTries < 2 && m.confirmsDeathOf(p) {
+			m.askByARP(p, b.arpTries == 1)
+		}
+	}
+}
+
+// askByARP adds an ARP request to a burst. One to everyone finds a peer whose MAC has changed, as a bond's may.
+func (m *Machine) askByARP(p *peer, everyone bool) bool {
+	to := p.mac
+	if everyone {
+		to = MAC{}
+	}
+	sent := m.askPeer(p, to, liveness)
+	if sent {
+		p.burst.arpTries++
+	}
+	return sent
+}
+
+// confirmsDeathOf reports whether we ask a silent peer by ARP too. If it has only begun to drop echo it
+// answers everyone who does, so in a large cluster only its successors ask.
+func (m *Machine) confirmsDeathOf(p *peer) bool {
+	return len(p.link.peers) <= fewPeers || slices.ContainsFunc(p.holds.vips, func(v *vip) bool { return m.ahead(v) == 0 })
+}
+
+// markDead frees a dead peer's VIPs.
+func (m *Machine) markDead(p *peer) {
+	p.death = death{at: m.now, byARP: p.burst.arpTries > 0, instance: p.member.lease.Instance}
+	unlisted := !p.holdings.complete
+	p.fallSilent(dead)
 	for _, v := range m.all {
 		s := &v.standby
-		switch h := s.holder; {
-		case h == p:
+		switch {
+		case v.link != p.link:
+		case s.holder == p:
 			m.vacate(v, HolderSilent, later(p.heardAt, p.firstAsk))
-		case s.cause == HolderLetGo && s.from == p.name() && v.link == p.link:
-			s.cause, s.retryAt = HolderSilent, time.Time{} // It will put nothing back.
-		case h != nil && v.link == p.link && !m.ownStanding(v).Barred:
-			m.lookBy(v, at)
-			at = at.Add(time.Millisecond)
+		case s.cause == HolderLetGo && s.from == p.name():
+			s.cause, s.retryAt = HolderSilent, time.Time{} // No need to wait for the holder to put the VIP back.
+		case s.holder != nil && unlisted && !s.holder.holdings.complete && m.ahead(v) == 0:
+			m.checkBy(v, m.now) // The dead peer may have taken the VIP without our noticing.
 		}
 	}
 	m.changed()
 }
 
-// hear notes a confirmed reply from a peer, for a VIP or its own address.
-func (m *Machine) hear(p *peer, v *vip) {
-	p.heardAt = m.now
-	if p.burst.vip == nil || p.burst.vip == v {
-		p.burst = burst{}
+func (p *peer) fallSilent(state peerState) {
+	p.state, p.burst, p.callAt, p.arp = state, burst{}, time.Time{}, arpRecord{}
+	p.holdings.forget()
+}
+
+func (m *Machine) receiveEchoReply(packet Packet) {
+	for _, l := range m.links { // The peer's routes choose the way back.
+		p := find(l.peers, func(p *peer) bool { return p.listed.Addr == packet.Addr })
+		if p == nil || p.echo.sentAt.IsZero() {
+			continue
+		}
+		e := &p.echo
+		e.answeredAt = m.now
+		e.streak++
+		if e.lost && e.streak >= e.needed {
+			e.lost, e.lastingLoss, e.changedAt = false, false, m.now
+			m.revision++
+		}
+		m.hear(p)
+	}
+}
+
+// loseEcho notes that a peer has answered something else, but no echo request.
+func (m *Machine) loseEcho(p *peer) {
+	e := &p.echo
+	if e.lost {
+		return
+	}
+	e.needed = 1
+	if m.within(e.changedAt, lately) {
+		e.needed = steadyEchoes
+	}
+	e.lost, e.changedAt = true, m.now
+}
+
+// hear notes proof that a peer lives, and that frames pass both ways.
+func (m *Machine) hear(p *peer) {
+	if p.burst.tries >= 3 && p.echo.answeredAt.Before(p.burst.began) {
+		m.loseEcho(p)
+	}
+	p.heardAt, p.burst = m.now, burst{}
+	m.meet(p)
+	m.answered(p.link)
+	// If the peer does not get our echo replies, our kernel may have the wrong MAC for it, and must find out.
+	if !m.within(p.confirmedAt, confirmPeriod) && !p.holdings.echoLost {
+		p.confirmedAt = m.now
+		m.emit(Action{Kind: Confirm, Addr: p.listed.Addr, Link: p.link.Index})
+		if p.linkLocal.IsValid() {
+			m.emit(Action{Kind: Confirm, Addr: p.linkLocal, Link: p.link.Index})
+		}
 	}
 	was := p.state
 	if was == alive {
 		return
 	}
-	p.state = alive
+	p.state, p.death, p.link.newPeerAt = alive, death{}, m.now
+	p.greet(flagAsk)
 	for _, s := range m.subnets {
-		for _, st := range s.seats {
-			st.place.Heard = st.place.Heard || st.peer == p
+		for _, st := range s.peers {
+			st.attachment.Heard = st.attachment.Heard || st.peer == p
 		}
 	}
-	l := p.link
-	if l.alone {
-		l.alone, l.cutOffAt = false, m.now
-	}
 	if was != untried {
-		m.reprobe(l, true)
+		m.reunite(p)
 	}
 	m.changed()
 }

@@ -105,6 +105,10 @@ type FailoverConfig struct {
 	// ProbeInterval is how often a node probes each peer, from "10ms" to "10s". The default is
 	// "100ms". With 0 there are no probes, and the nodes' Leases alone decide.
 	ProbeInterval *intstr.IntOrString `json:"probeInterval,omitempty"`
+	// MaxARPRate caps the ARP and neighbour discovery frames that a node sends on each link in a second.
+	// Without it a node stays under 15, except for one frame for each address in a failover of more than eight.
+	// +kubebuilder:validation:Minimum=3
+	MaxARPRate *int32 `json:"maxARPRate,omitempty"`
 }
 
 // LBNodeAgentStatus reports whether the settings are in force.

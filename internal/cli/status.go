@@ -32,6 +32,9 @@ func printStatus(s screen, status overview.Status) {
 	if len(status.LeaseOnlyNodes) > 0 {
 		remarks = "; failover by Leases alone on " + joined(status.LeaseOnlyNodes)
 	}
+	if len(status.NoEchoNodes) > 0 {
+		remarks += "; failover takes seconds on " + joined(status.NoEchoNodes) + ", whose ICMP echo to other nodes is dropped"
+	}
 	if len(status.DrainedNodes) > 0 {
 		remarks += "; drained: " + joined(status.DrainedNodes)
 	}

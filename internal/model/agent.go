@@ -26,6 +26,8 @@ type Agent struct {
 	Local, Dummy AddressOptions
 	// ProbeInterval is 0 if the Leases alone decide.
 	ProbeInterval time.Duration
+	// MaxARPRate caps the ARP frames a second on each link; 0 leaves a large failover uncapped.
+	MaxARPRate int
 	// Nodes selects the nodes that get these settings.
 	Nodes labels.Selector
 }

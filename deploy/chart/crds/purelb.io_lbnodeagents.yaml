@@ -123,6 +123,13 @@ spec:
                   failover:
                     description: Failover tunes how a dead node is noticed.
                     properties:
+                      maxARPRate:
+                        description: |-
+                          MaxARPRate caps the ARP and neighbour discovery frames that a node sends on each link in a second.
+                          Without it a node stays under 15, except for one frame for each address in a failover of more than eight.
+                        format: int32
+                        minimum: 3
+                        type: integer
                       probeInterval:
                         anyOf:
                         - type: integer

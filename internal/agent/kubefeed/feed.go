@@ -268,12 +268,15 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 }
 
 // adoptByAnnotation offers the loop an address that a Service says this node announces.
-// That is how PureLB's addresses are taken over in place.
+// That is how PureLB's addresses are taken over in place. If the Service names another node for an address
+// that this one has, that node claimed it while no agent ran here, and clients must hear from this one again.
 func (f *Feed) adoptByAnnotation(vip placement.VIP) {
 	for _, key := range vip.Local.Services {
 		for _, holder := range marks.Holders(f.table.Service(key)) {
 			if holder.Node == f.Node && holder.Addr == vip.Addr {
 				f.local.Adopt(vip.Addr, holder.Interface)
+			} else if holder.Addr == vip.Addr && f.local.Starting() {
+				f.local.Election.Reannounce(time.Now(), vip.Addr)
 			}
 		}
 	}

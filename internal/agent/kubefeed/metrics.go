@@ -10,6 +10,7 @@ import (
 type metrics struct {
 	conflicts, slotSteals, affinityFallbacks, leaseRenewals, leaseFailures             prometheus.Counter
 	leaseHealthy, members, subnets, withoutHolder, inConflict, selectorState, problems prometheus.Gauge
+	duplicated, unanswered, arpDropped                                                 prometheus.Gauge
 	winnerChanges                                                                      *prometheus.CounterVec
 }
 
@@ -34,6 +35,9 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 		withoutHolder: gauge("purelb_lbnodeagent_addresses_without_holder", "Local addresses that no node can hold, as this node sees it."),
 		inConflict:    gauge("purelb_lbnodeagent_addresses_in_conflict", "Local addresses for which a host that is no node answers."),
 		problems:      gauge("purelb_lbnodeagent_node_problems", "Problems of this node that `purelb status` shows, such as a host setting or a broken kube-proxy."),
+		duplicated:    gauge("purelb_lbnodeagent_addresses_duplicated", "Local addresses that this node holds and another node has too."),
+		unanswered:    gauge("purelb_lbnodeagent_addresses_unanswered", "Local addresses whose holder gives this node no ARP or NDP answer."),
+		arpDropped:    gauge("purelb_lbnodeagent_arp_dropped", "1 if ARP between this node and a live peer is being dropped."),
 		selectorState: gauge("purelb_lbnodeagent_selector_state", "1 if an LBNodeAgent selects this node, 0 if the defaults apply."),
 
 		winnerChanges: with.NewCounterVec(prometheus.CounterOpts{

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"purelb/announcer"
+	"purelb/election"
 	"purelb/internal/agent/local"
 	"purelb/internal/base/timers"
 	"purelb/internal/model/marks"
@@ -25,6 +26,8 @@ type reports struct {
 	hostWarnings, interfaceWarnings []string
 	// unknownInterfaces are those that the last survey found.
 	unknownInterfaces []placement.UnknownInterface
+	// network are the faults that the election has found.
+	network []election.Trouble
 	// untold holds the Events of addresses that were claimed before their Services were known.
 	untold map[netip.Addr]event
 

@@ -68,13 +68,14 @@ func (f *Feed) survey(now time.Time) {
 			f.judgeProxy(now)
 			f.checkInterfaces(live)
 		}
+		f.surveyNetwork()
 		f.setNotes(conflicts)
 	}
 }
 
 // setNotes puts the node's troubles on its Lease, and in an Event on its Node.
 func (f *Feed) setNotes(conflicts []marks.Conflict) {
-	notes := marks.NodeNotes{Conflicts: conflicts, Warnings: slices.Concat(f.reports.hostWarnings, f.reports.interfaceWarnings), Proxy: f.proxy.judge.State}
+	notes := marks.NodeNotes{Conflicts: conflicts, Network: f.reports.network, Warnings: slices.Concat(f.reports.hostWarnings, f.reports.interfaceWarnings), Proxy: f.proxy.judge.State}
 	for _, trouble := range append([]func() string{f.proxy.problem}, f.Troubles...) {
 		if text := trouble(); text != "" {
 			notes.Warnings = append(notes.Warnings, text)

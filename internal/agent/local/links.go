@@ -42,7 +42,14 @@ func (l *Loop) Configure(settings placement.Settings) {
 	ipv6 := ipv4
 	ipv6.Deprecated = true // The node must not pick a service address as the source of its own traffic.
 	l.keeper.SetOptions(ipv4, ipv6)
-	l.Election.SetProbeInterval(time.Now(), settings.ProbeInterval)
+	timing := election.Settings{
+		ProbeInterval: settings.ProbeInterval, MaxARPRate: settings.MaxARPRate,
+		InitialDelay: settings.GARP.InitialDelay, RoundInterval: settings.GARP.Interval,
+	}
+	if settings.GARP.Enabled {
+		timing.Rounds = settings.GARP.Count
+	}
+	l.Election.Configure(time.Now(), timing)
 	l.chooseLinks()
 }
 

@@ -12,10 +12,8 @@ package local
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -36,15 +34,6 @@ const (
 	// handOverLimit is how long a stopping agent waits for a hand-over to end.
 	handOverLimit = 3 * time.Second
 )
-
-// Wire is the part of [announcer.Wire] that the loop uses.
-type Wire interface {
-	Probe(port announcer.Port, target netip.Addr, to [6]byte) error
-	Announce(port announcer.Port, addr netip.Addr) error
-	Readable() <-chan struct{}
-	Receive(each func(announcer.Reply))
-	Dropped() int
-}
 
 // Options are what a Loop needs.
 type Options struct {
@@ -79,8 +68,6 @@ type Loop struct {
 	settings placement.Settings
 	links    links
 	vips     map[netip.Addr]*vip
-	// rounds says when the next round of gratuitous ARP is due for each address.
-	rounds timers.Heap[netip.Addr]
 
 	revision uint64
 	modes    map[netip.Prefix]election.Mode
@@ -143,7 +130,9 @@ func (l *Loop) turn() (next time.Time) {
 		l.keeper.Repair(l.links.All)
 		l.announceNewMACs()
 	}
-	l.sendDueRounds()
+	if err := l.opts.Wire.Overhear(l.Election.Overhearing()); err != nil {
+		l.opts.Log.Warn("cannot listen for clients' ARP requests", zap.Error(err))
+	}
 	l.keeper.Tend()
 
 	now := time.Now()
@@ -160,53 +149,25 @@ func (l *Loop) turn() (next time.Time) {
 	} else if l.unsaved {
 		l.save()
 	}
-	return timers.Earliest(next, l.Election.NextWake(), l.keeper.Next(), l.rounds.Next())
-}
-
-// receive passes every waiting packet to the machine.
-func (l *Loop) receive() {
-	now, heard := time.Now(), false
-	l.opts.Wire.Receive(func(r announcer.Reply) {
-		heard = true
-		// A second link on the same LAN hears, and may answer, what this node sends.
-		if !l.links.ownMACs[r.MAC] {
-			l.Election.Receive(now, election.Packet{Link: r.Link, Addr: r.Addr, MAC: r.MAC, Announcement: r.Announcement})
-		}
-	})
-	if heard && l.opts.Wire.Dropped() > 0 {
-		l.metrics.overflows.Inc()
-		for _, link := range l.links.Usable {
-			l.Election.Dropped(link.Index)
-		}
-	}
+	return timers.Earliest(next, l.Election.NextWake(), l.keeper.Next())
 }
 
 // apply carries out one action of the machine.
 func (l *Loop) apply(action election.Action) {
 	switch action.Kind {
-	case election.Probe:
-		l.metrics.probes.Inc()
-		err := l.opts.Wire.Probe(l.links.ports[action.Link], action.Addr, action.MAC)
-		if err != nil {
-			l.opts.Log.Debug("could not send a probe", zap.Error(err))
-		}
-		// A frame that the kernel refused makes silence on the link meaningless. One that could not be
-		// built does not: a link without IPv6 must not hold up IPv4.
-		if errors.As(err, new(syscall.Errno)) {
-			l.Election.Dropped(action.Link)
-		}
 	case election.Hold:
 		l.hold(action)
 	case election.Release:
 		l.release(action.Addr, action.Link, action.Reason)
-	case election.Announce:
+	case election.Kept:
 		if l.HeldOn(action.Addr) != "" {
-			l.startRounds(action.Addr, 0)
 			l.emitAction(Reannounced, action)
 		}
 	case election.Conflict:
 		l.opts.Log.Warn("a host that is no node answers for an address", append(l.describe(action.Addr, action.Link), zap.Stringer("mac", action.MAC))...)
 		l.emitAction(Conflict, action)
+	default:
+		l.send(action)
 	}
 }
 
@@ -215,11 +176,14 @@ func (l *Loop) noteModes() {
 	modes, slow := map[netip.Prefix]election.Mode{}, 0
 	for _, s := range l.Election.Subnets() {
 		modes[s.Prefix] = s.Mode
-		if s.Mode != election.Wire {
+		if s.Mode.ByLeases() {
 			slow++
 		}
 		switch before, known := l.modes[s.Prefix]; {
-		case s.Mode != before && s.Mode != election.Wire:
+		case s.Mode != before && s.Mode == election.NoEcho:
+			l.opts.Log.Warn("some peers answer no ICMP echo, so they are watched by ARP and a failover takes seconds",
+				zap.Stringer("subnet", s.Prefix), zap.Strings("peers", s.Culprits), zap.String("fix", "allow ICMP echo between the nodes"))
+		case s.Mode != before && s.Mode.ByLeases():
 			l.opts.Log.Warn("Leases alone decide in this subnet, so a failover takes as long as a Lease lasts",
 				zap.Stringer("subnet", s.Prefix), zap.String("cause", string(s.Mode)), zap.Strings("peers", s.Culprits))
 		case s.Mode != before && known:

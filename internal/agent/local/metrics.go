@@ -3,8 +3,6 @@
 package local
 
 import (
-	"net/netip"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
@@ -13,7 +11,7 @@ import (
 
 type metrics struct {
 	garps, garpErrors, adverts, advertErrors prometheus.Counter
-	wins, losses, probes, overflows          prometheus.Counter
+	wins, losses, probes, echoes, overflows  prometheus.Counter
 	localSubnets, leaseOnly                  prometheus.Gauge
 	moves                                    *prometheus.CounterVec
 	moveSeconds                              prometheus.Histogram
@@ -32,6 +30,7 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 		wins:         counter("purelb_lbnodeagent_election_wins_total", "Local addresses that this node claimed."),
 		losses:       counter("purelb_lbnodeagent_election_losses_total", "Local addresses that this node gave up although a Service still has them."),
 		probes:       counter("purelb_lbnodeagent_probes_sent_total", "ARP requests and neighbour solicitations sent."),
+		echoes:       counter("purelb_lbnodeagent_echoes_sent_total", "ICMP echo requests sent to other nodes."),
 		overflows:    counter("purelb_lbnodeagent_socket_overflows_total", "Times that replies were lost because the agent read them too late."),
 		localSubnets: with.NewGauge(prometheus.GaugeOpts{Name: "purelb_election_local_subnet_count", Help: "Subnets of this node."}),
 		leaseOnly: with.NewGauge(prometheus.GaugeOpts{
@@ -63,9 +62,12 @@ func (m *metrics) claimed(action election.Action) {
 	}
 }
 
-func (m *metrics) announced(addr netip.Addr, err error) {
+func (m *metrics) announced(frame election.Action, err error) {
+	if frame.AsReply && err == nil {
+		return // The request has counted for the round.
+	}
 	sent, failed := m.garps, m.garpErrors
-	if addr.Is6() {
+	if frame.Addr.Is6() {
 		sent, failed = m.adverts, m.advertErrors
 	}
 	if err != nil {

@@ -239,15 +239,22 @@ type fakeWire struct {
 	announced map[netip.Addr]int
 }
 
-func (w *fakeWire) Probe(announcer.Port, netip.Addr, [6]byte) error { return nil }
-func (w *fakeWire) Readable() <-chan struct{}                       { return nil }
-func (w *fakeWire) Receive(func(announcer.Reply))                   {}
-func (w *fakeWire) Dropped() int                                    { return 0 }
+func (w *fakeWire) Probe(announcer.Port, netip.Addr, [6]byte) error            { return nil }
+func (w *fakeWire) Echo(announcer.Port, netip.Addr, netip.Addr, [6]byte) error { return nil }
+func (w *fakeWire) Hello(announcer.Port, []byte, [6]byte) error                { return nil }
+func (w *fakeWire) Confirm(int, netip.Addr)                                    {}
+func (w *fakeWire) Listen(int, netip.Addr, bool) error                         { return nil }
+func (w *fakeWire) Overhear(bool) error                                        { return nil }
+func (w *fakeWire) Readable() <-chan struct{}                                  { return nil }
+func (w *fakeWire) Receive(func(announcer.Packet))                             {}
+func (w *fakeWire) Dropped() int                                               { return 0 }
 
-func (w *fakeWire) Announce(_ announcer.Port, addr netip.Addr) error {
+func (w *fakeWire) Announce(_ announcer.Port, addr netip.Addr, asReply bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.announced[addr]++
+	if !asReply {
+		w.announced[addr]++
+	}
 	return nil
 }
 

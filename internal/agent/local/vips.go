@@ -20,8 +20,6 @@ type vip struct {
 	// link is where this node holds the address, or 0. mac is what the neighbours were told.
 	link int
 	mac  [6]byte
-	// roundsLeft counts the announcements still to send.
-	roundsLeft int
 	// failure is the last one logged.
 	failure string
 }
@@ -73,7 +71,6 @@ func (l *Loop) hold(action election.Action) {
 	}
 	v := l.vips[action.Addr]
 	v.link, v.mac, v.failure = action.Link, l.links.ports[action.Link].MAC, ""
-	l.startRounds(action.Addr, l.settings.GARP.InitialDelay)
 	l.metrics.claimed(action)
 	fields := append(l.describe(action.Addr, action.Link), zap.String("cause", string(action.Reason)))
 	if action.From == "" {
@@ -99,7 +96,6 @@ func (l *Loop) release(addr netip.Addr, link int, reason election.Reason) {
 
 func (l *Loop) notHeld(addr netip.Addr) {
 	l.vips[addr].link, l.unsaved = 0, true
-	l.rounds.Cancel(addr)
 	l.emit(Event{Kind: Released, Action: election.Action{Addr: addr}})
 }
 
@@ -126,9 +122,9 @@ func (l *Loop) addressChanged(c announcer.Change) {
 	case announcer.Restored:
 		l.opts.Log.Warn("something removed an address; putting it back", append(l.describe(c.Addr, c.Link),
 			zap.String("hint", "systemd-networkd and NetworkManager do this when they restart; for networkd set KeepConfiguration=yes"))...)
-		l.startRounds(c.Addr, 0)
+		l.Election.Reannounce(time.Now(), c.Addr)
 	case announcer.Reordered:
-		l.startRounds(c.Addr, 0)
+		l.Election.Reannounce(time.Now(), c.Addr)
 	case announcer.Removed:
 		l.unsaved = true
 	case announcer.Lost:

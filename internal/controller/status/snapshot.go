@@ -11,7 +11,6 @@ import (
 
 	"purelb/allocator"
 	"purelb/crds/purelbv2"
-	"purelb/election"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
@@ -113,7 +112,7 @@ func (s *Snapshot) agentStatus(a *purelbv2.LBNodeAgent, nodes *kube.Cache[corev1
 		}
 		status.ActiveLeases++
 		for _, p := range m.Subnets {
-			if p.Mode != "" && p.Mode != election.Wire {
+			if p.Mode.ByLeases() {
 				slow = append(slow, fmt.Sprintf("%s in %s (%s)", m.Node, p.Prefix, p.Mode))
 			}
 		}

@@ -46,8 +46,10 @@ func NodeState(node *corev1.Node) election.Node {
 type NodeNotes struct {
 	Conflicts []Conflict `json:"conflicts,omitempty"`
 	// Warnings each name a host setting and its fix.
-	Warnings []string   `json:"warnings,omitempty"`
-	Proxy    ProxyState `json:"proxy,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Network lists the faults of the network that the election has found.
+	Network []election.Trouble `json:"network,omitempty"`
+	Proxy   ProxyState         `json:"proxy,omitempty"`
 }
 
 // ProxyState is what a node says of its kube-proxy. It is empty if the node cannot tell, or has none.
@@ -96,6 +98,7 @@ func (n NodeNotes) Encode(lease *coordinationv1.Lease) {
 
 // Bounded returns the first 32 notes of each kind, with the conflicts in address order.
 func (n NodeNotes) Bounded() NodeNotes {
+	n.Network = n.Network[:min(len(n.Network), maxNotes)]
 	conflicts := slices.SortedFunc(slices.Values(n.Conflicts), func(a, b Conflict) int { return a.Addr.Compare(b.Addr) })
 	n.Conflicts, n.Warnings = conflicts[:min(len(conflicts), maxNotes)], n.Warnings[:min(len(n.Warnings), maxNotes)]
 	return n
@@ -103,5 +106,5 @@ func (n NodeNotes) Bounded() NodeNotes {
 
 // Equal reports whether two sets of notes say the same.
 func (n NodeNotes) Equal(o NodeNotes) bool {
-	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && n.Proxy == o.Proxy
+	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy
 }

@@ -74,6 +74,12 @@ func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *model.Agent {
 		k.addressOptions("spec.local.addressConfig.localInterface", &a.Local, s.AddressConfig.LocalInterface, true)
 		k.addressOptions("spec.local.addressConfig.dummyInterface", &a.Dummy, s.AddressConfig.DummyInterface, false)
 	}
+	if s.Failover != nil && s.Failover.MaxARPRate != nil {
+		a.MaxARPRate = int(*s.Failover.MaxARPRate)
+		if a.MaxARPRate < 3 {
+			k.fail("spec.local.failover.maxARPRate", "write 3 or more frames a second, or remove it", "%d leaves no room to announce an address", a.MaxARPRate)
+		}
+	}
 	if s.Failover != nil && s.Failover.ProbeInterval != nil {
 		text := s.Failover.ProbeInterval.String()
 		d, err := time.ParseDuration(text)

@@ -148,6 +148,7 @@ func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 			return
 		}
 	}
+	s.checkNetwork(a, out)
 	holder := s.member(a.Holder)
 	switch {
 	case a.Holder != "" && (holder == nil || !holder.Live()):
@@ -163,6 +164,22 @@ func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 		out.add(StateNoAnnouncer, finding("NoHolder", "if that lasts, run `purelb doctor` on "+a.Candidates[0], "no node has claimed %s yet", a.IP))
 	default:
 		s.checkCandidates(svc, a.IP, out)
+	}
+}
+
+// checkNetwork adds the faults that agents report of a local address, or of ARP to and from its holder.
+func (s *Snapshot) checkNetwork(a *Address, out *Service) {
+	for _, m := range s.Members {
+		for _, t := range m.Notes.Network {
+			f, known := troubleFinding(m.Node, t)
+			switch {
+			case !known || !m.Live() || slices.ContainsFunc(out.Problems, func(old Finding) bool { return old == f }):
+			case t.Addr == a.IP && f.Code == marks.ReasonDuplicated:
+				out.add(StateConflict, f)
+			case t.Addr == a.IP || !t.Addr.IsValid() && t.Peer == a.Holder:
+				out.add(StateUnhealthy, f)
+			}
+		}
 	}
 }
 

@@ -57,7 +57,7 @@ func (s *Snapshot) Election() Election {
 		}
 		for _, p := range m.Subnets {
 			node.Subnets = append(node.Subnets, p.Prefix)
-			if node.Failover == "" || node.Failover == election.Wire {
+			if !node.Failover.ByLeases() && (p.Mode != election.Wire || node.Failover == "") {
 				node.Failover = cmp.Or(p.Mode, node.Failover)
 			}
 			subnets[p.Prefix] = append([]string{}, subnets[p.Prefix]...) // So that a subnet without a live node is listed too.
@@ -92,10 +92,20 @@ func (m Member) problems() []Finding {
 		return []Finding{finding("Rival", "stop PureLB's lbnodeagent there", "%s still runs PureLB's agent, so failover goes by Leases", m.Node)}
 	}
 	var found []Finding
+	for _, t := range m.Notes.Network {
+		if f, known := troubleFinding(m.Node, t); known {
+			found = append(found, f)
+		}
+	}
 	for _, warning := range m.Notes.Warnings {
 		found = append(found, finding("HostSetting", "", "%s: %s", m.Node, warning))
 	}
 	return found
+}
+
+func troubleFinding(node string, t election.Trouble) (f Finding, known bool) {
+	reason, p := marks.ExplainTrouble(node, t)
+	return finding(reason, p.Fix, "%s", p.Message), reason != ""
 }
 
 // uncovered finds the local ranges of a pool in which no live node could announce.

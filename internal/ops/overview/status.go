@@ -23,6 +23,8 @@ type Status struct {
 	Subnets   int `json:"subnets"`
 	// LeaseOnlyNodes fail over by Leases, not by probes.
 	LeaseOnlyNodes []string `json:"leaseOnlyNodes,omitempty"`
+	// NoEchoNodes get no answer to ICMP echo from some peer, and watch it by ARP, which is slower.
+	NoEchoNodes []string `json:"noEchoNodes,omitempty"`
 	// DrainedNodes take no address.
 	DrainedNodes []string `json:"drainedNodes,omitempty"`
 	// NoOutbidding says why a router would go on using a node that has died.
@@ -56,8 +58,11 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 		out.Addresses += r.Used
 	}
 	for _, n := range agents.Nodes {
-		if n.Healthy && n.Failover != "" && n.Failover != election.Wire {
+		if n.Healthy && n.Failover.ByLeases() {
 			out.LeaseOnlyNodes = append(out.LeaseOnlyNodes, n.Name)
+		}
+		if n.Healthy && n.Failover == election.NoEcho {
+			out.NoEchoNodes = append(out.NoEchoNodes, n.Name)
 		}
 		if n.Drained {
 			out.DrainedNodes = append(out.DrainedNodes, n.Name)

@@ -1,0 +1,234 @@
+package election
+
+import (
+	"slices"
+	"time"
+)
+
+// Echo and hellos cannot show that a VIP answers ARP, or that nobody else has it. So each node asks,
+// slowly and in rotation: its peers for their VIPs, and everyone for its own. This is all the ARP
+// that an idle node sends.
+
+const (
+	// tick spaces the routine broadcasts, which every host on the LAN must read.
+	tick = 1100 * time.Millisecond
+	// auditGap spaces our audits. One node audits each holder, so the holder answers as seldom.
+	auditGap = 2100 * time.Millisecond
+	// A holder without hellos would not say that an address has lapsed, so every node audits it.
+	// lapseAuditGap, times the number of peers, then spaces our audits.
+	lapseAuditGap = 700 * time.Millisecond
+	// maxSiblings is how many more of a holder's VIPs are audited early, once one is found unanswered.
+	maxSiblings = 32
+
+	// maxMisses caps the count of unanswered requests. From missesToReport on, ARP counts as dropped,
+	// until as many have been answered.
+	maxMisses, missesToReport = 4, 3
+	// lostBurst is how many of a peer's announcements must go missing in a second to count as dropped.
+	// Paced ones never do, so a switch that swallows all gratuitous ARP raises no alarm by itself.
+	lostBurst = portLimit + 2
+	// burstMemory is how long that is reported.
+	burstMemory = time.Minute
+)
+
+// auditSchedule says when a link's routine probes are due.
+type auditSchedule struct {
+	tickAt, auditAt time.Time
+	ticks           int
+	// audited and searched rotate through the peers.
+	audited, searched int
+	// recheckAt is the last check planned for a standing problem.
+	recheckAt time.Time
+	// arpWatchAt is when a peer that drops echo was last probed.
+	arpWatchAt time.Time
+}
+
+// arpRecord is what we know of ARP between us and one peer.
+type arpRecord struct {
+	answeredAt time.Time
+	// misses counts the requests for its own address that went unanswered while it was alive, less those answered.
+	misses  int
+	dropped bool
+	// letGoAt is when it was last found to have lost a VIP without saying so.
+	letGoAt       time.Time
+	askedForAllAt time.Time
+
+	// announcements is the count in its last hello. Of those since the last tick, we have yet to
+	// hear unheardAnnouncements. overdue says that many were missing at the last tick too.
+	announcements        uint32
+	unheardAnnouncements int
+	overdue              bool
+	burstLostAt          time.Time
+}
+
+// auditRound sends the routine probes of a link that are due.
+func (m *Machine) auditRound(l *link) {
+	s := &l.schedule
+	if !m.now.Before(s.tickAt) {
+		s.tickAt = m.now.Add(tick)
+		m.tick(l)
+		s.ticks++
+	}
+	if m.now.Before(s.auditAt) {
+		return
+	}
+	holds := func(p *peer) bool { return p.state == alive && len(p.holds.vips) > 0 }
+	p := rotate(l.peers, &s.audited, func(p *peer) bool { return holds(p) && (!m.speaks(p) || m.audits(p)) })
+	s.auditAt = m.now.Add(auditGap)
+	if slices.ContainsFunc(l.peers, func(p *peer) bool { return holds(p) && !m.speaks(p) }) {
+		s.auditAt = m.now.Add(time.Duration(len(l.peers)) * lapseAuditGap)
+	}
+	if p == nil {
+		return
+	}
+	if v := p.holds.next(); !v.check.running() && !v.standby.unanswered {
+		m.checkBy(v, m.now)
+	}
+}
+
+// audits reports whether we are a holder's auditor: the next running agent after it, in a ring by name.
+func (m *Machine) audits(holder *peer) bool {
+	from := holder.name()
+	return !slices.ContainsFunc(holder.link.peers, func(p *peer) bool {
+		after, before := p.name() > from, p.name() < m.self
+		return p != holder && p.state == alive && m.speaks(p) && (after && before || m.self < from && (after || before))
+	})
+}
+
+// rotate returns the next peer after *cursor that matches, or nil.
+func rotate(peers []*peer, cursor *int, matches func(*peer) bool) *peer {
+	for range peers {
+		*cursor = (*cursor + 1) % len(peers)
+		if matches(peers[*cursor]) {
+			return peers[*cursor]
+		}
+	}
+	return nil
+}
+
+// tick sends one kind of routine broadcast, in turn.
+func (m *Machine) tick(l *link) {
+	s := &l.schedule
+	for _, p := range l.peers {
+		m.judgeAnnouncements(p)
+	}
+	switch {
+	case l.deaf() && s.ticks%4 != 1, l.wantsWitness() && s.ticks%4 == 0:
+		m.seekWitness(l)
+	case s.ticks%4 == 1:
+		// A peer may be back with another MAC, or answer nothing but ARP.
+		p := rotate(l.peers, &s.searched, func(p *peer) bool { return p.state != alive && p.state != untried && p.mac != MAC{} })
+		if p != nil {
+			m.askPeer(p, MAC{}, followUp)
+		}
+	case s.ticks%4 != 3:
+		if v := l.held.next(); v != nil && v.subnet.fallback == "" && !v.check.running() && v.checkAt.IsZero() {
+			m.checkBy(v, m.now)
+		}
+	}
+}
+
+func (m *Machine) startAudit(v *vip) {
+	s := &v.standby
+	h := s.holder
+	c := check{purpose: forAudit, suspect: h.mac, limit: 7, gap: 3 * slowAnswer, first: routine}
+	switch {
+	case h.state != alive:
+		v.checkAt = time.Time{}
+		return
+	case s.unanswered && m.speaks(h):
+		c.limit = 1
+	case m.speaks(h):
+	case m.within(h.arp.letGoAt, lately):
+		c.limit, c.gap = 1, 3*m.tryGap() // The claim's own check catches a lost packet.
+	default:
+		c.limit, c.gap = 4, 3*m.tryGap()
+	}
+	if m.within(s.yieldedAt, probation) {
+		c.first = liveness
+	}
+	s.auditedAt = m.now
+	m.startCheck(v, c)
+}
+
+// auditOwnAddress asks for the holder's own address in place of every second try, and reports whether
+// it did. That tells a VIP that is not answered from ARP that does not get through.
+func (m *Machine) auditOwnAddress(v *vip) bool {
+	c, h := &v.check, v.standby.holder
+	if c.tries == 0 || h.arp.answeredAt.After(c.began) {
+		return false
+	}
+	if c.tries%2 == 0 {
+		h.arp.misses = min(h.arp.misses+1, maxMisses)
+		h.arp.dropped = h.arp.dropped || h.arp.misses >= missesToReport
+		return false
+	}
+	m.ask(&h.question, h.link, h.listed.Addr, h.mac)
+	return true
+}
+
+func (m *Machine) hearByARP(p *peer) {
+	a := &p.arp
+	a.answeredAt, a.misses = m.now, max(a.misses-1, 0)
+	a.dropped = a.dropped && a.misses > 0
+	m.countAnswer(p.link)
+	if p.state != alive {
+		m.loseEcho(p) // Until an echo reply says otherwise.
+	}
+	m.hear(p)
+}
+
+// concludeAudit acts on an audit that the holder did not answer.
+func (m *Machine) concludeAudit(v *vip, c check) {
+	s := &v.standby
+	h := s.holder
+	switch {
+	case h.state != alive:
+	case s.unanswered && m.speaks(h):
+		m.recheck(v)
+	case c.limit > 1 && !h.arp.answeredAt.After(c.began):
+		// ARP does not get through, so nothing is known about the VIP.
+	case m.speaks(h) && h.holdings.lists(v):
+		// A move would not help if the cause is on every node, or in the switch.
+		s.unanswered = true
+		m.recheck(v)
+		m.auditSiblings(h, maxSiblings, m.recheck)
+	default:
+		lapsing := m.within(h.arp.letGoAt, lately)
+		h.arp.letGoAt = m.now
+		m.vacate(v, HolderLetGo, c.began)
+		if !lapsing && !m.speaks(h) { // Addresses tend to lapse together.
+			m.auditSiblings(h, len(h.holds.vips), func(v *vip) { m.checkBy(v, m.now) })
+		}
+	}
+}
+
+// auditSiblings plans audits for up to limit of a holder's VIPs that have none planned.
+func (m *Machine) auditSiblings(h *peer, limit int, plan func(*vip)) {
+	for _, v := range h.holds.vips[:min(limit, len(h.holds.vips))] {
+		if v.checkAt.IsZero() && !v.check.running() && (m.speaks(h) || m.ahead(v) == 0) {
+			plan(v)
+		}
+	}
+}
+
+// countAnnouncementsSent notes how many announcements a peer says that it has sent in all.
+func (m *Machine) countAnnouncementsSent(p *peer, total uint32) {
+	a := &p.arp
+	if m.speaks(p) && total >= a.announcements { // Else one of the two agents has just started.
+		a.unheardAnnouncements += int(min(total-a.announcements, maxListed))
+	}
+	a.announcements = total
+}
+
+// judgeAnnouncements notices that a switch has dropped a peer's burst of announcements.
+func (m *Machine) judgeAnnouncements(p *peer) {
+	a := &p.arp
+	missing := a.unheardAnnouncements >= lostBurst
+	if missing && a.overdue {
+		a.burstLostAt = m.now
+	}
+	a.overdue = missing && !a.overdue
+	if !a.overdue && (a.unheardAnnouncements > 0 || !m.within(p.holdings.helloAt, quietAfter)) {
+		a.unheardAnnouncements = 0
+	}
+}

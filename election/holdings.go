@@ -1,0 +1,261 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// Agents tell each other what they hold, in hellos, so that nobody has to ask by ARP. Each change is
+// sent at once. Each hello also carries a digest of both sides' view, and a whole list follows when
+// the two disagree. A peer that sends no hellos is asked by ARP, at the budget's pace: its agent is
+// down or older, or the network drops them.
+
+const (
+	// heartbeat is the most time between two hellos to a peer.
+	heartbeat = time.Second
+	// quietAfter is how long after its last hello a peer's agent counts as gone.
+	quietAfter = 5 * heartbeat / 2
+	// helloWait is how long an exchange of hellos may take.
+	helloWait = 50 * time.Millisecond
+	// maxListed bounds what one peer can make us remember.
+	maxListed = 1 << 16
+)
+
+// outbox is our side of the exchange on one link.
+type outbox struct {
+	digest        uint64
+	changes       []entry // Not yet sent.
+	changedAt     time.Time
+	announcements uint32
+}
+
+func (o *outbox) record(e entry) {
+	o.digest ^= fingerprint(e.addr)
+	o.changes = append(o.changes, e)
+}
+
+// holdings is what one peer's agent has told us, and what we owe it.
+type holdings struct {
+	// since says, by our clock, when the peer took each VIP that it lists.
+	since  map[netip.Addr]time.Time
+	digest uint64
+	// complete says that the list matched the digest in the last hello.
+	complete bool
+	helloAt  time.Time
+	// These are flags of the last hello.
+	cutOff, rejoining, leaving, echoLost bool
+	// seen is the digest that it has of our holdings.
+	seen uint64
+
+	// due says that it gets a hello in this Step, with these flags.
+	due            bool
+	flags          helloFlags
+	sentAt, listAt time.Time
+	returned       []entry
+}
+
+func (h *holdings) lists(v *vip) bool { return !h.since[v.Addr].IsZero() }
+
+func (h *holdings) set(addr netip.Addr, since time.Time) {
+	if h.since == nil {
+		h.since = map[netip.Addr]time.Time{}
+	}
+	if h.since[addr].IsZero() {
+		h.digest ^= fingerprint(addr)
+	}
+	h.since[addr] = since
+}
+
+func (h *holdings) remove(addr netip.Addr) {
+	if !h.since[addr].IsZero() {
+		h.digest ^= fingerprint(addr)
+		delete(h.since, addr)
+	}
+}
+
+// forget drops what a peer has said, because anything may happen while we cannot hear it.
+func (h *holdings) forget() { *h = holdings{returned: h.returned} }
+
+// speaks reports whether a peer's agent is running and its hellos reach us.
+func (m *Machine) speaks(p *peer) bool { return m.within(p.holdings.helloAt, quietAfter) }
+
+// greet has a hello sent to a peer in this Step.
+func (p *peer) greet(flags helloFlags) {
+	p.holdings.due = true
+	p.holdings.flags |= flags
+}
+
+func (m *Machine) greetAll() {
+	for _, l := range m.links {
+		for _, p := range l.peers {
+			if p.state == alive {
+				p.greet(flagAsk)
+			}
+		}
+	}
+}
+
+// keepInformed sends a live peer its heartbeat, and asks again while either list is in doubt.
+func (m *Machine) keepInformed(p *peer) {
+	h := &p.holdings
+	switch {
+	case m.speaks(p) && (h.seen != p.link.outbox.digest || !h.complete || h.rejoining):
+		p.greet(flagAsk)
+	case !h.complete && m.within(p.link.newPeerAt, rejoinWait): // It may not have had our Lease at the first try.
+		p.greet(flagAsk)
+	case p.echo.lost && m.speaks(p) && !m.within(p.heardAt, heartbeat): // Its answer spares us an ARP request.
+		p.greet(flagAsk)
+	case m.within(h.sentAt, heartbeat):
+	case !m.speaks(p):
+		p.greet(flagAsk)
+	default:
+		p.greet(0)
+	}
+}
+
+func (m *Machine) heldEntry(v *vip) entry {
+	return entry{kind: held, addr: v.Addr, age: m.now.Sub(v.tenure.since)}
+}
+
+func (m *Machine) sendHellos(l *link) {
+	changes := l.outbox.changes
+	l.outbox.changes = nil
+	if len(changes) > 0 {
+		l.outbox.changedAt = m.now
+	}
+	for _, p := range l.peers {
+		h := &p.holdings
+		if l.watched && p.mac != (MAC{}) && (h.due || len(changes) > 0 && p.state == alive) {
+			m.sendHello(p, changes)
+		}
+		h.due, h.flags = false, 0
+	}
+}
+
+func (m *Machine) sendHello(p *peer, entries []entry) {
+	l, h := p.link, &p.holdings
+	msg := hello{flags: h.flags, from: p.source, digest: l.outbox.digest, seen: h.digest, announcements: l.outbox.announcements}
+	msg.flags |= flagEchoing.when(p.state == alive) | flagEchoLost.when(p.echo.lost) | flagBacklog.when(l.budget.backlog()) |
+		flagCutOff.when(m.wasCutOff(l)) | flagRejoining.when(m.rejoining(l) || m.within(l.reclaimAt, 2*window)) | flagLeaving.when(m.leaving())
+	if msg.has(flagList) {
+		entries, h.listAt = nil, m.now
+		for _, v := range l.held.vips {
+			entries = append(entries, m.heldEntry(v))
+		}
+	}
+	if m.within(h.helloAt, helloWait) {
+		entries, h.returned = slices.Concat(entries, h.returned), nil
+	}
+	h.sentAt = m.now
+	for first := true; first || len(entries) > 0; first = false {
+		count := min(len(entries), maxEntries)
+		msg.entries, entries = entries[:count], entries[count:]
+		m.emit(Action{Kind: Hello, Link: l.Index, MAC: p.mac, Payload: msg.encode()})
+		msg.flags &^= flagList
+	}
+}
+
+func (m *Machine) receiveHello(l *link, packet Packet) {
+	msg, ok := decodeHello(packet.Payload)
+	p := find(l.peers, func(p *peer) bool {
+		return slices.ContainsFunc(p.member.attachments, func(a attachment) bool { return a.Addr == msg.from && a.Link == p.listed.Link })
+	})
+	if !ok || p == nil || m.ownedByAnother(packet.MAC, p.member) || !m.mayAnswer(p, msg) {
+		return
+	}
+	h := &p.holdings
+	p.mac = packet.MAC
+	m.countAnnouncementsSent(p, msg.announcements)
+	if msg.has(flagAnswer) {
+		m.hear(p)
+	}
+	if msg.has(flagAsk) {
+		p.greet(flagAnswer)
+	}
+	if p.state != alive {
+		p.greet(flagAsk)
+	}
+	if msg.has(flagLeaving) != h.leaving || !msg.has(flagRejoining) && h.rejoining {
+		m.reviewDue = true
+	}
+	if msg.has(flagBacklog) {
+		l.backlogAt = m.now
+	}
+	h.helloAt, h.seen = m.now, msg.seen
+	h.cutOff, h.rejoining, h.leaving, h.echoLost = msg.has(flagCutOff), msg.has(flagRejoining), msg.has(flagLeaving), msg.has(flagEchoLost)
+	// A peer that has only just been sent news may not have had it yet.
+	if msg.seen != l.outbox.digest && !m.within(l.outbox.changedAt, helloWait) && !m.within(h.listAt, 2*helloWait) {
+		p.greet(flagList)
+	}
+	m.readEntries(p, msg)
+}
+
+func (m *Machine) readEntries(p *peer, msg hello) {
+	h := &p.holdings
+	if msg.has(flagList) {
+		h.since, h.digest, h.complete = nil, 0, false
+	}
+	for _, e := range msg.entries {
+		switch {
+		case e.kind == held && len(h.since) < maxListed:
+			h.set(e.addr, m.now.Add(-e.age))
+		case e.kind == released:
+			h.remove(e.addr)
+		}
+		if v := m.vips[e.addr]; v != nil && v.link == p.link {
+			m.heardOf(v, p, e.kind)
+		}
+	}
+	wasComplete := h.complete
+	h.complete = h.digest == msg.digest
+	if len(msg.entries) > 0 || msg.has(flagList) || wasComplete && !h.complete {
+		p.greet(0) // Shows the peer what we now believe.
+	}
+	if h.complete && !wasComplete {
+		m.reviewDue = true
+	}
+}
+
+// heardOf notes what a peer's agent has said about a VIP.
+func (m *Machine) heardOf(v *vip, p *peer, kind entryKind) {
+	switch s := &v.standby; {
+	case v.tenure != nil && kind == returned:
+		m.defend(v, movedVIP)
+	case v.tenure != nil && kind == released:
+		m.endDuplicate(v, p)
+	case kind == released && s.holder == p:
+		s.proven = false
+	case kind == held && !s.openSince.IsZero() && !s.fresh:
+		v.link.takeoverAt = m.now
+	}
+	m.reviewNow(v)
+}
+
+// listedBy returns the live peer whose agent says that it holds a VIP, or nil. Of several it returns
+// the one that should stay, and otherwise prefers the one given.
+func (m *Machine) listedBy(v *vip, preferred *peer) (best *peer) {
+	for _, st := range v.subnet.peers {
+		switch {
+		case st.state != alive || !st.holdings.lists(v):
+		case best == nil, m.peerStanding(v, st.peer).displaces(m.peerStanding(v, best)) != "":
+			best = st.peer
+		case st.peer == preferred && m.peerStanding(v, best).displaces(m.peerStanding(v, st.peer)) == "":
+			best = st.peer
+		}
+	}
+	return best
+}
+
+// allListed reports whether we know what every live peer in a VIP's subnet holds.
+func allListed(v *vip) bool {
+	return !slices.ContainsFunc(v.subnet.peers, func(st subnetPeer) bool { return st.state == alive && !st.holdings.complete })
+}
+
+// claimsAreKnown reports whether we would know if a live peer had just claimed a VIP. One whose Lease
+// has expired and that sends no hellos has no agent, and claims nothing.
+func claimsAreKnown(v *vip) bool {
+	return !slices.ContainsFunc(v.subnet.peers, func(st subnetPeer) bool {
+		return st.state == alive && !st.holdings.complete && !st.member.expired
+	})
+}

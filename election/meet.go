@@ -1,0 +1,126 @@
+package election
+
+import (
+	"slices"
+	"time"
+)
+
+// A kernel that gets its first echo request from a peer must find that peer by ARP. If all peers of a
+// large cluster sent one to a node that has just booted, that alone would shut its port. So each pair
+// of nodes has a slot, the same in the view of both, and they meet a few at a time.
+
+const (
+	// fewPeers is the most peers that a node may meet at once.
+	fewPeers = 6
+	// meetingsPerSlot is how many a node with more peers meets in each slot, which lasts slotLength.
+	meetingsPerSlot = 4
+	slotLength      = 1100 * time.Millisecond
+	// introduction is how long a new peer has to answer before Leases take over.
+	introduction = time.Second
+	// introductionGap spaces the ARP requests to a new peer that has not answered otherwise.
+	introductionGap = 300 * time.Millisecond
+)
+
+// meeting is the state of our attempts to reach a peer that is not alive.
+type meeting struct {
+	// met says that the peer has answered, or sent us echo requests, since our carrier came up.
+	met bool
+	// pair is the number of our pair with the peer, which no other pair of either node has.
+	pair int
+	// callAt is the pair's next slot, or zero if no cycle of slots has begun.
+	callAt time.Time
+	// calledAt is when the peer was last sent an echo request while not alive.
+	calledAt time.Time
+	// arpTries counts the ARP requests of the introduction.
+	arpTries int
+}
+
+// numberPairs numbers the pairs like the rounds of a round-robin tournament.
+func (m *Machine) numberPairs(l *link) {
+	names := []string{m.self}
+	for _, p := range l.peers {
+		names = append(names, p.name())
+	}
+	slices.Sort(names)
+	for _, p := range l.peers {
+		p.pair = (slices.Index(names, m.self) + slices.Index(names, p.name())) % len(names)
+	}
+}
+
+// cycle is how long it takes to call every peer once.
+func (l *link) cycle() time.Duration {
+	if len(l.peers) <= fewPeers {
+		return 0
+	}
+	return time.Duration(len(l.peers)/meetingsPerSlot+1) * slotLength
+}
+
+// call is one round's attempt to reach a peer that is not alive.
+func (m *Machine) call(p *peer) {
+	l := p.link
+	if p.callAt.IsZero() {
+		p.callAt = m.now.Add(time.Duration(p.pair/meetingsPerSlot) * slotLength)
+	}
+	introducing := p.state == untried && !p.firstAsk.IsZero()
+	switch {
+	case p.firstAsk.IsZero() && l.cycle() > 0 && !m.reached(m.readyAt(l, followUp)):
+	case l.cycle() == 0 || introducing:
+		m.sendCall(p)
+	case m.reached(p.callAt):
+		p.callAt = m.now.Add(l.cycle())
+		m.sendCall(p)
+	case p.met:
+		p.greet(flagAsk) // A hello costs neither side any ARP, so the end of a partition is noticed at once.
+	}
+	if introducing {
+		m.introduce(p)
+	}
+}
+
+func (m *Machine) sendCall(p *peer) {
+	if p.firstAsk.IsZero() {
+		p.firstAsk = m.now
+	}
+	p.calledAt = m.now
+	m.sendEcho(p)
+	p.greet(flagAsk | flagEchoing)
+}
+
+// introduce asks a new peer by ARP, in case it drops all else, and gives up on it in the end.
+func (m *Machine) introduce(p *peer) {
+	const tries = 2
+	switch {
+	case p.listed.Mode == PeerUnheard: // It cannot hear someone, and may be giving way to us already.
+		p.state = unheard
+		m.changed()
+	case m.within(p.firstAsk, time.Duration(p.pair%fewPeers+1)*introductionGap),
+		m.within(p.question.askedAt, introductionGap):
+	case p.arpTries < tries && !p.member.expired:
+		to := p.mac
+		if p.arpTries > 0 {
+			to = MAC{} // Its MAC may have changed.
+		}
+		if m.askPeer(p, to, followUp) {
+			p.arpTries++
+		}
+	case !m.within(p.firstAsk, introduction):
+		p.state = unheard
+		m.changed()
+	}
+}
+
+// mayAnswer reports whether a peer's hello may be acted on. Until the two have met, an answer would
+// start the peer's echo requests out of their slot.
+func (m *Machine) mayAnswer(p *peer, msg hello) bool {
+	if msg.has(flagEchoing) {
+		m.meet(p)
+	}
+	return p.met
+}
+
+func (m *Machine) meet(p *peer) {
+	if !p.met {
+		p.met = true
+		p.link.budget.count(m.now, followUp) // The request or the reply with which the two kernels met.
+	}
+}

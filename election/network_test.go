@@ -1,0 +1,524 @@
+package election
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+)
+
+// These tests run on networks that police ARP, stop, or pass frames one way only.
+
+func bothFamilies(t *testing.T, test func(t *testing.T, first netip.Addr)) {
+	t.Run("IPv4", func(t *testing.T) { test(t, vip4) })
+	t.Run("IPv6", func(t *testing.T) { test(t, vip6) })
+}
+
+func withoutHellos(s *story) { s.noHellos = true }
+
+// spread creates VIPs and waits until each has a holder and all is quiet.
+func (s *story) spread(first netip.Addr, count int) []netip.Addr {
+	s.t.Helper()
+	addrs := s.addVIPsFrom(first, count)
+	s.settle(addrs)
+	return addrs
+}
+
+// gatherOn is spread with every VIP on one node.
+func (s *story) gatherOn(n *simNode, first netip.Addr, count int) []netip.Addr {
+	s.t.Helper()
+	for _, other := range s.nodes {
+		other.setNode(Node{Drained: other != n})
+	}
+	s.advance(time.Second)
+	addrs := s.spread(first, count)
+	for _, other := range s.nodes {
+		other.setNode(Node{})
+	}
+	s.advance(time.Second)
+	if len(n.kernel) != count {
+		s.t.Fatalf("%s holds %d of %d", n, len(n.kernel), count)
+	}
+	return addrs
+}
+
+func (s *story) settle(addrs []netip.Addr) {
+	s.t.Helper()
+	for end := s.now + 30*time.Minute; s.now < end; {
+		from := len(s.log)
+		s.advance(lately)
+		if from == len(s.log) && s.allServed(addrs) {
+			s.mark = len(s.log)
+			return
+		}
+	}
+	s.t.Fatal("the cluster does not settle")
+}
+
+// allServed reports whether each VIP has one holder, whose announcement was the last.
+func (s *story) allServed(addrs []netip.Addr) bool {
+	return !slices.ContainsFunc(addrs, func(a netip.Addr) bool { return !s.holds(s.client[a], a) })
+}
+
+func (s *story) layout(addrs []netip.Addr) string {
+	var all [][]*simNode
+	for _, addr := range addrs {
+		all = append(all, s.holders(addr))
+	}
+	return fmt.Sprint(all)
+}
+
+// wantPeak checks the busiest second of each port since the last call.
+func (s *story) wantPeak(when string, limit int) {
+	s.t.Helper()
+	for _, n := range s.nodes {
+		if peak := n.port.peak(); peak > limit {
+			s.t.Errorf("%s: %s sent %d ARP frames in one second, want at most %d", when, n, peak, limit)
+		}
+		n.port.sent = nil
+	}
+}
+
+func (s *story) troubles() (all []Trouble) {
+	for _, n := range s.nodes {
+		if n.agent != nil {
+			all = append(all, n.agent.Troubles()...)
+		}
+	}
+	return all
+}
+
+func (s *story) wantTrouble(within time.Duration, kind TroubleKind, addr netip.Addr) {
+	s.t.Helper()
+	for end := s.now + within; s.now < end; s.advance(100 * ms) {
+		if slices.ContainsFunc(s.troubles(), func(t Trouble) bool { return t.Kind == kind && t.Addr == addr }) {
+			return
+		}
+	}
+	s.t.Fatalf("after %v the nodes report %v, want %s", within, s.troubles(), kind)
+}
+
+func (s *story) wantNoTrouble(within time.Duration) {
+	s.t.Helper()
+	if s.advance(within); len(s.troubles()) > 0 {
+		s.t.Errorf("the nodes report %v", s.troubles())
+	}
+}
+
+func TestARPBudgetByClusterSize(t *testing.T) {
+	t.Parallel()
+	for _, nodes := range []int{2, 3, 7, 10, 16} {
+		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
+			bothFamilies(t, func(t *testing.T, first netip.Addr) {
+				s := newStory(t, nodes, func(s *story) { s.addVIPsFrom(first.Next(), 3) })
+				s.spread(first, 1)
+				s.wantPeak("at the start", portLimit)
+
+				s.removeAll()
+				victim := s.nodes[nodes/2]
+				addrs := s.gatherOn(victim, first, smallFailover)
+				s.wantPeak("with new Services", portLimit)
+				s.advance(time.Minute)
+				if nodes <= 10 {
+					s.wantPeak("idle", 3)
+				}
+
+				if gap := s.failOver(victim); nodes <= 10 && gap > 210*ms || !s.allServed(addrs) {
+					t.Errorf("the failover took %v, and left %s", gap, s.layout(addrs))
+				}
+				s.settle(addrs)
+				s.wantPeak("in a failover", portLimit)
+				victim.powerOn()
+				s.advance(time.Minute)
+				s.wantPeak("at a node's return", portLimit)
+				s.wantMoves()
+				s.wantNoTrouble(0)
+			})
+		})
+	}
+}
+
+func (s *story) removeAll() {
+	s.vips = nil
+	s.publish()
+	s.advance(time.Second)
+}
+
+func TestLargeFailoverAddsOneFrameForEachAddress(t *testing.T) {
+	t.Parallel()
+	bothFamilies(t, func(t *testing.T, first netip.Addr) {
+		s := newStory(t, 2)
+		addrs := s.gatherOn(s.b, first, 500)
+		s.wantPeak("with 500 new Services", portLimit)
+		s.b.powerOff()
+		if s.advance(300 * ms); !s.allServed(addrs) {
+			t.Error("not every address is announced after 0.3 s")
+		}
+		s.wantPeak("in the first second", 500+portLimit)
+		s.settle(addrs)
+		s.wantPeak("afterwards", portLimit)
+	})
+}
+
+func TestMaxARPRateCapsEveryFrame(t *testing.T) {
+	for _, rate := range []int{3, 10, 50} {
+		s := newStory(t, 3, func(s *story) {
+			for _, n := range s.nodes {
+				n.settings.MaxARPRate = rate
+			}
+		})
+		addrs := s.gatherOn(s.c, vip4, 200)
+		s.c.powerOff()
+		if s.advance(500 * ms); !s.allHeldOnce(addrs) {
+			t.Errorf("at %d a second, the addresses are not held after 0.5 s", rate)
+		}
+		s.settle(addrs)
+		s.wantPeak("capped", rate)
+	}
+}
+
+func TestClientDoesNotWaitForTheBudget(t *testing.T) {
+	s := newStory(t, 3)
+	addrs := s.addVIPs(500)
+	s.advance(200 * ms)
+	s.clientAsks(addrs[499])
+	if s.advance(1500 * ms); len(s.holders(addrs[499])) != 1 {
+		t.Error("an address that one client asks for waits behind the others")
+	}
+	s.foreign[addrs[498]] = 0
+	for _, addr := range addrs {
+		s.clientAsks(addr)
+	}
+	if s.advance(2500 * ms); !s.allHeldOnce(addrs[:498]) {
+		t.Error("the addresses that clients keep asking for are not all held")
+	}
+	s.settle(addrs[:498])
+	s.mark = 0
+	if len(s.holders(addrs[498])) > 0 || slices.ContainsFunc(s.actions(Announce), func(r record) bool { return r.Addr == addrs[498] }) {
+		t.Error("a foreign host's address was kept or announced")
+	}
+	s.wantPeak("with 500 new Services", portLimit)
+}
+
+func TestHostsThatDropEcho(t *testing.T) {
+	t.Parallel()
+	for _, hellos := range []bool{true, false} {
+		for phase := range 8 {
+			s := newStory(t, 6, func(s *story) {
+				s.noHellos = !hellos
+				for _, n := range s.nodes {
+					n.dropsEcho = true
+				}
+			})
+			addrs := s.gatherOn(s.c, vip4, 6)
+			s.advance(time.Minute + time.Duration(phase)*250*ms)
+			if got := s.a.agent.Subnets()[0]; got.Mode != NoEcho || len(got.Culprits) != 5 || !s.a.agent.MayStretch() {
+				t.Errorf("the subnet is reported as %+v", got)
+			}
+			s.c.powerOff()
+			if gap := s.until(5*time.Second, func() bool { return s.allServed(addrs) }); gap >= 3*time.Second {
+				t.Errorf("hellos %v: the failover took %v", hellos, gap)
+			}
+			s.settle(addrs)
+			s.wantPeak(fmt.Sprint("hellos ", hellos), portLimit)
+		}
+	}
+}
+
+func TestHolderThatBeginsToDropEchoKeepsItsVIP(t *testing.T) {
+	for _, agentRuns := range []bool{true, false} {
+		s := newStory(t, 10).serve(VIP{Addr: vip4})
+		holder := s.holders(vip4)[0]
+		if !agentRuns {
+			holder.kill()
+		}
+		holder.dropsEcho = true
+		s.advance(time.Minute)
+		s.wantMoves()
+		holder.dropsEcho = false
+		s.advance(10 * time.Second)
+		if gap := s.failOver(holder); gap > 210*ms {
+			t.Errorf("with echo back, a failover takes %v", gap)
+		}
+	}
+}
+
+func TestBehindAPolicer(t *testing.T) {
+	t.Parallel()
+	for _, limit := range []int{15, 100} {
+		for _, hellos := range []bool{true, false} {
+			t.Run(fmt.Sprintf("%d a second, hellos %v", limit, hellos), func(t *testing.T) {
+				bothFamilies(t, func(t *testing.T, first netip.Addr) {
+					s := newStory(t, 3, func(s *story) { s.policer, s.noHellos = limit, !hellos })
+					addrs := s.spread(first, 150)
+					s.advance(2 * time.Minute)
+					s.frozen = true
+					s.advance(300 * ms)
+					s.frozen = false
+					s.advance(time.Minute)
+					s.wantMoves()
+					s.wantNoTrouble(0)
+					lost := len(s.c.kernel)
+					s.c.powerOff()
+					if s.advance(500 * ms); !s.allHeldOnce(addrs) {
+						t.Errorf("0.5 s after a power loss: %s", s.layout(addrs))
+					}
+					s.advance(2 * time.Minute)
+					if moves := len(s.actions(Hold)); !s.allServed(addrs) || hellos && moves != lost {
+						t.Errorf("%d claims for %d addresses left %s", moves, lost, s.layout(addrs))
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestDeafNodeTakesNothing(t *testing.T) {
+	bothFamilies(t, func(t *testing.T, first netip.Addr) {
+		for _, nodes := range []int{2, 3, 10} {
+			s := newStory(t, nodes)
+			addrs := s.spread(first, 3*nodes)
+			s.a.deaf = true
+			if s.advance(500 * ms); slices.ContainsFunc(addrs, func(a netip.Addr) bool { return s.client[a] == s.a }) {
+				t.Error("the deaf node's addresses have not moved")
+			}
+			s.a.kill()
+			s.a.start()
+			s.b.setNode(Node{Excluded: true})
+			s.advance(5 * time.Minute)
+			if i := slices.IndexFunc(s.log[s.mark:], func(r record) bool { return r.node == s.a && r.Kind != Release }); i >= 0 {
+				t.Errorf("the deaf node acted: %+v", s.log[s.mark+i])
+			}
+			s.b.setNode(Node{})
+			s.advance(time.Second)
+			s.a.deaf = false
+			if s.advance(time.Second); !s.allHeldOnce(addrs) || len(s.a.kernel) > 0 {
+				t.Errorf("1 s after it hears again: %s", s.layout(addrs))
+			}
+			s.settle(addrs)
+		}
+	})
+}
+
+func TestFreezeMovesNothing(t *testing.T) {
+	t.Parallel()
+	for _, nodes := range []int{2, 3, 10} {
+		for _, setup := range []func(*story){func(*story) {}, withoutHellos} {
+			s := newStory(t, nodes, setup)
+			addrs := append(s.spread(vip4, 15), s.spread(vip6, 15)...)
+			freeze := func(d time.Duration) {
+				s.frozen = true
+				s.advance(d)
+				s.frozen = false
+				s.advance(s.between(2*time.Second, 3*time.Second))
+			}
+			for d := 20 * ms; d < 500*ms; d += 13 * ms {
+				freeze(d)
+			}
+			freeze(5 * time.Minute)
+			s.noBroadcasts = true
+			freeze(300 * ms)
+			s.noBroadcasts = false
+			s.wantMoves()
+			s.wantPeak("around freezes", portLimit)
+			s.settle(addrs)
+		}
+	}
+}
+
+func TestSwitchRebootMovesNothing(t *testing.T) {
+	t.Parallel()
+	for _, nodes := range []int{2, 3, 10} {
+		for _, pause := range []time.Duration{0, 700 * ms, 50 * time.Second / time.Duration(nodes)} {
+			s := newStory(t, nodes)
+			addrs := append(s.spread(vip4, 15), s.spread(vip6, 15)...)
+			before := s.layout(addrs)
+			s.setAPIDown(true)
+			for _, n := range s.nodes {
+				n.setCarrier(false)
+			}
+			s.advance(20 * time.Second)
+			for _, n := range s.nodes {
+				n.setCarrier(true)
+				n.cutOff = true // Spanning tree has yet to let the port forward.
+				s.after(s.between(0, 3*time.Second), func() { n.cutOff = false })
+				s.advance(pause)
+			}
+			s.setAPIDown(false)
+			s.advance(2 * time.Minute)
+			if after := s.layout(addrs); after != before || !s.allServed(addrs) || len(s.actions(Hold)) != len(addrs) {
+				t.Errorf("%d nodes, ports %v apart: %d claims turned %s into %s", nodes, pause, len(s.actions(Hold)), before, after)
+			}
+			s.wantPeak("around a switch's reboot", portLimit)
+		}
+	}
+}
+
+func TestHolderThatDiesDuringAFreezeIsReplaced(t *testing.T) {
+	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s.frozen = true
+	s.c.powerOff()
+	s.advance(300 * ms)
+	s.frozen = false
+	s.advance(10 * time.Second)
+	s.wantMoves(HolderSilent)
+}
+
+func TestTwoNodesOnABareCableFailOver(t *testing.T) {
+	bothFamilies(t, func(t *testing.T, first netip.Addr) {
+		s := newStory(t, 2, func(s *story) { s.route = netip.Addr{} }).serve(VIP{Addr: first})
+		if gap := s.failOver(s.holders(first)[0]); gap > 210*ms {
+			t.Errorf("the failover took %v", gap)
+		}
+	})
+}
+
+func TestClientIsAWitnessWhereThereIsNoGateway(t *testing.T) {
+	s := newStory(t, 2, func(s *story) { s.route = netip.Addr{} }).serve(VIP{Addr: vip4})
+	s.clientAsks(vip4)
+	s.advance(lately)
+	s.frozen = true
+	s.advance(time.Second)
+	s.frozen = false
+	s.advance(time.Second)
+	s.wantMoves()
+	if gap := s.failOver(s.holders(vip4)[0]); gap > 210*ms {
+		t.Errorf("the failover took %v", gap)
+	}
+}
+
+func TestLastSurvivorTakesOverOnceAClientAsks(t *testing.T) {
+	bothFamilies(t, func(t *testing.T, first netip.Addr) {
+		s := newStory(t, 3)
+		addrs := s.gatherOn(s.c, first, 3)
+		s.setAPIDown(true)
+		s.gatewayDown = true
+		s.b.powerOff()
+		s.c.powerOff()
+		s.advance(2 * time.Minute)
+		s.wantMoves()
+		s.clientAsks(first)
+		s.wantHolder(first, s.a, 1200*ms)
+		if s.advance(maxGrace + time.Second); !s.allServed(addrs) {
+			t.Errorf("the addresses that nobody asked for are left at %s", s.layout(addrs))
+		}
+	})
+}
+
+func TestDuplicatesEndWithTheLongerHolder(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(*story){
+		"both agents run":            func(*story) {},
+		"no broadcasts":              func(s *story) { s.noBroadcasts = true },
+		"behind a policer":           func(s *story) { s.policer = 15 },
+		"no hellos":                  withoutHellos,
+		"the holder's agent is down": func(s *story) { s.b.kill() },
+		"the taker restarts":         func(s *story) { s.a.kill(); s.a.start() },
+		"the holder restarts":        func(s *story) { s.b.kill(); s.b.start() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			bothFamilies(t, func(t *testing.T, first netip.Addr) {
+				s := newStory(t, 2)
+				addrs := s.gatherOn(s.b, first, 500)
+				s.blocked[[2]*simNode{s.a, s.b}] = true
+				if s.advance(2 * time.Second); len(s.a.kernel) != 500 {
+					t.Fatalf("node-a took %d", len(s.a.kernel))
+				}
+				fault(s)
+				s.advance(300 * ms)
+				clear(s.blocked)
+				if s.advance(time.Second); len(s.a.kernel) > 0 || len(s.b.kernel) != 500 {
+					t.Fatalf("after 1 s node-a has %d and node-b %d", len(s.a.kernel), len(s.b.kernel))
+				}
+				if s.noBroadcasts {
+					return // No announcement can arrive.
+				}
+				s.b.start()
+				s.settle(addrs)
+			})
+		})
+	}
+}
+
+func TestPausedHolderAnnouncesWhatWasClaimedMeanwhile(t *testing.T) {
+	for name, stop := range map[string]func(*simNode){"paused": func(n *simNode) { n.stall(10 * time.Second) }, "killed": (*simNode).kill} {
+		t.Run(name, func(t *testing.T) {
+			s := newStory(t, 3).serve(VIP{Addr: vip6})
+			s.setAPIDown(true)
+			stop(s.b)
+			s.b.cutOff = true
+			s.advance(time.Second)
+			s.b.cutOff = false
+			s.advance(9 * time.Second)
+			s.b.start()
+			s.wantHolder(vip6, s.b, 200*ms)
+		})
+	}
+}
+
+func TestTroublesAreReportedUntilTheyEnd(t *testing.T) {
+	bothFamilies(t, func(t *testing.T, addr netip.Addr) {
+		s := newStory(t, 3)
+		s.gatherOn(s.c, addr, 1)
+		s.wantNoTrouble(time.Minute)
+
+		s.a.kernel[addr] = true // By another program.
+		s.wantTrouble(10*time.Second, StaleCopy, addr)
+		delete(s.a.kernel, addr)
+		s.wantNoTrouble(lately)
+
+		for _, n := range s.nodes {
+			n.filtersPool = true
+		}
+		s.wantTrouble(10*time.Second, Unanswered, addr)
+		s.advance(time.Minute)
+		for _, n := range s.nodes {
+			n.filtersPool = false
+		}
+		s.wantNoTrouble(lately)
+
+		s.policer = -1
+		s.wantTrouble(10*time.Second, RequestsDropped, netip.Addr{})
+		s.advance(5 * time.Minute)
+		s.policer = 0
+		s.wantNoTrouble(20 * time.Second)
+		s.wantMoves()
+		s.wantPeak("in trouble", portLimit)
+
+		s.blocked[[2]*simNode{s.c, s.a}], s.blocked[[2]*simNode{s.c, s.b}] = true, true
+		s.wantTrouble(simLease, Split, addr)
+		clear(s.blocked)
+		s.wantNoTrouble(time.Second)
+	})
+}
+
+func TestDroppedBurstIsReported(t *testing.T) {
+	s := newStory(t, 3)
+	s.gatherOn(s.c, vip4, 100)
+	s.policer = 15
+	s.c.powerOff()
+	s.wantTrouble(lately, AnnouncementsDropped, netip.Addr{})
+	s.wantNoTrouble(burstMemory + lately)
+}
+
+func TestNeighboursAreWatchedWithoutAVIP(t *testing.T) {
+	s := newStory(t, 3)
+	for _, n := range s.nodes {
+		n.agent.WatchPeers(s.time(), true)
+		n.nudge()
+	}
+	s.advance(time.Second)
+	s.frozen = true
+	s.advance(time.Second)
+	s.frozen = false
+	if s.advance(time.Second); len(s.a.agent.Silent()) > 0 {
+		t.Errorf("a freeze has left %v for dead", s.a.agent.Silent())
+	}
+	s.c.powerOff()
+	s.advance(200 * ms)
+	got := s.a.agent.Neighbours()
+	if !slices.Equal(s.a.agent.Silent(), []string{"node-c"}) || len(got) != 2 || !got[0].Alive || got[0].MAC != s.b.mac || len(got[0].Addrs) != 2 {
+		t.Errorf("the neighbours are %+v", got)
+	}
+}

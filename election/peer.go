@@ -1,0 +1,115 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+)
+
+type peerState uint8
+
+const (
+	untried peerState = iota // Never heard, and not yet asked for long.
+	unheard                  // Never heard, so its silence means nothing.
+	alive
+	// missing is a peer that fell silent while we heard nobody else either. It keeps its VIPs.
+	missing
+	dead
+)
+
+// peer is another node, as seen through one of our links.
+type peer struct {
+	member *member
+	link   *link
+	listed Presence   // Where its Lease puts it.
+	source netip.Addr // Our address in that subnet.
+	mac    MAC        // Where it last answered.
+	// holds are the VIPs that we take it to hold.
+	holds ring
+	// holdings is what its agent says.
+	holdings holdings
+
+	state             peerState
+	firstAsk, heardAt time.Time
+	round             uint // The last round that included it.
+	burst             burst
+	echo              echoState
+	meeting
+	// death is set while it is dead.
+	death death
+	// reuniteAt is when to look for VIPs that both of us hold, after a time apart.
+	reuniteAt time.Time
+	// confirmedAt is when our kernel was last told that the peer is reachable.
+	confirmedAt time.Time
+	// linkLocal is where its neighbour solicitations come from, so our kernel has an entry for that too.
+	linkLocal netip.Addr
+
+	question question // For its own address.
+	arp      arpRecord
+}
+
+// death records how a peer was found dead.
+type death struct {
+	at time.Time
+	// byARP says that ARP went unanswered too.
+	byARP bool
+	// instance is the agent that ran there.
+	instance string
+}
+
+func (p *peer) name() string     { return p.member.lease.Node }
+func (p *peer) heard() bool      { return p.state >= alive }
+func (p *peer) has(mac MAC) bool { return p.mac == mac || p.member.hasMAC(mac) }
+
+// locate notes what the peer's Lease says. A MAC learned from the wire stands
+// until the Lease changes.
+func (p *peer) locate(at Presence, source netip.Addr) {
+	if at.MAC != p.listed.MAC {
+		p.mac = at.MAC
+	}
+	p.listed, p.source = at, source
+}
+
+// Neighbour is a node that has answered on one of our links.
+type Neighbour struct {
+	Node string
+	Link int
+	MAC  MAC
+	// Addrs are the node's own addresses in the subnets that we share on the link.
+	Addrs []netip.Addr
+	// Alive is false once the node is taken for dead. SilentSince is then the time of that verdict.
+	Alive       bool
+	SilentSince time.Time
+}
+
+// Neighbours lists the peers that have ever answered, on the links that are watched.
+func (m *Machine) Neighbours() (all []Neighbour) {
+	for _, l := range m.links {
+		for _, p := range l.peers {
+			if !p.heard() || !l.watched {
+				continue
+			}
+			n := Neighbour{Node: p.name(), Link: l.Index, MAC: p.mac, Alive: p.state != dead, SilentSince: p.death.at}
+			for _, s := range m.subnets {
+				for _, st := range s.peers {
+					if st.peer == p {
+						n.Addrs = append(n.Addrs, st.attachment.Addr)
+					}
+				}
+			}
+			all = append(all, n)
+		}
+	}
+	return all
+}
+
+// Silent names, in order, the nodes that have stopped answering on some link while others still answered there.
+func (m *Machine) Silent() (nodes []string) {
+	for _, n := range m.Neighbours() {
+		if !n.Alive {
+			nodes = append(nodes, n.Node)
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
+}

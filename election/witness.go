@@ -1,0 +1,267 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// A peer's silence means its death only if somebody else still answers: another peer, the gateway, or
+// any host. Otherwise this node is deaf or cut off, or the switch has stopped. It then keeps what it
+// has and takes nothing, unless a client keeps asking for a VIP.
+
+const (
+	// briefFlap is the longest loss of carrier that cannot have been a switch's reboot.
+	briefFlap = 200 * time.Millisecond
+	// maxGrace is how long the ports of a rebooted switch may take to come up. After a mere silence the
+	// peers get graceFactor times its length, and at least minGrace.
+	maxGrace    = time.Minute
+	minGrace    = 2 * time.Second
+	graceFactor = 20
+	// rejoinWait is how long a peer may take to answer, once it is called.
+	rejoinWait = 300 * time.Millisecond
+
+	// A client keeps asking if it repeats a question after between minAskGap and maxAskGap.
+	minAskGap = 200 * time.Millisecond
+	maxAskGap = 4 * time.Second
+)
+
+// contact is what we know of our own connection to a link.
+type contact struct {
+	// heardAt is the last frame from anyone, and answeredAt the last that answered one of ours.
+	heardAt, answeredAt time.Time
+	// isolatedAt is set while nobody answers. carrierLost says that this began with a loss of carrier.
+	isolatedAt  time.Time
+	carrierLost bool
+	downAt      time.Time // The last loss of carrier.
+	// cutOffAt is when we last came back from being cut off or paused.
+	cutOffAt time.Time
+	// graceUntil is how long the missing peers keep their VIPs.
+	graceUntil time.Time
+	// rejoinUntil is when every peer has had the chance to tell us what it took while we were away.
+	rejoinUntil time.Time
+	// reclaimAt is when we last began to check a VIP that was ours, to take it back.
+	reclaimAt time.Time
+
+	gatewayAnswers bool
+	// bystander is a host that has answered us, and candidate one that we have only overheard.
+	bystander, candidate netip.Addr
+	// sought is the last candidate that was asked.
+	sought       netip.Addr
+	hostsAskedAt time.Time
+}
+
+// demand records clients' questions for a VIP.
+type demand struct {
+	asker   MAC
+	askedAt time.Time
+	// repeatedAt is when that client last asked again, so it has probably had no answer.
+	repeatedAt time.Time
+}
+
+func (c *contact) isolated() bool { return !c.isolatedAt.IsZero() }
+
+// deaf reports whether we have no evidence that a link works, where we should have some.
+func (l *link) deaf() bool {
+	return l.isolated() || l.heardAt.IsZero() && l.Gateway.IsValid() && len(l.peers) > 0
+}
+
+// hadWitness reports whether anyone but the given peer should answer. If not, as with two nodes on a
+// bare cable, that peer's silence is all that there is to go by.
+func (l *link) hadWitness(except *peer) bool {
+	return l.gatewayAnswers || l.bystander.IsValid() || l.deaf() ||
+		slices.ContainsFunc(l.peers, func(p *peer) bool { return p != except && p.heard() })
+}
+
+// askWitnesses asks two other peers during a burst, and other hosts if those do not answer.
+func (m *Machine) askWitnesses(silent *peer, tryGap time.Duration) {
+	b, l := &silent.burst, silent.link
+	asked := 0
+	for _, p := range l.peers {
+		if asked < 2 && p != silent && p.state == alive && (!p.burst.running() || p.burst.tries == 0) {
+			asked++
+			m.sendEcho(p)
+			if p.echo.lost {
+				p.greet(flagAsk)
+			}
+		}
+	}
+	first := b.witnessesAsked.IsZero()
+	if first {
+		b.witnessesAsked = m.now
+	}
+	if first && asked > 0 || m.within(l.hostsAskedAt, 4*tryGap) && !l.hostsAskedAt.Before(b.witnessesAsked) {
+		return
+	}
+	if !m.askHosts(l, liveness) {
+		if p := find(l.peers, func(p *peer) bool { return p != silent && p.state == alive && p.echo.lost }); p != nil {
+			m.askPeer(p, p.mac, liveness)
+		}
+	}
+	l.hostsAskedAt = m.now
+}
+
+// askHosts asks the hosts that have been witnesses before, and returns false if there is none.
+func (m *Machine) askHosts(l *link, p priority) bool {
+	if l.gatewayAnswers {
+		m.askHost(l, l.Gateway, p)
+	}
+	if l.bystander.IsValid() {
+		m.askHost(l, l.bystander, p)
+	}
+	return l.gatewayAnswers || l.bystander.IsValid()
+}
+
+func (m *Machine) askHost(l *link, addr netip.Addr, p priority) {
+	if addr.IsValid() && m.spend(l, p) {
+		m.emit(Action{Kind: Probe, Addr: addr, Link: l.Index})
+	}
+}
+
+// seekWitness asks the gateway, and the last host that we overheard, whether they would serve.
+func (m *Machine) seekWitness(l *link) {
+	m.askHost(l, l.Gateway, followUp)
+	if l.isolated() && !l.candidate.IsValid() {
+		l.candidate = l.bystander
+	}
+	m.askHost(l, l.candidate, followUp)
+	l.sought, l.candidate = l.candidate, netip.Addr{}
+}
+
+// receiveFromHost handles an answer from a host that is no peer. Even a switch's answer on its behalf
+// shows that our link works.
+func (m *Machine) receiveFromHost(l *link, addr netip.Addr) {
+	switch addr {
+	case l.Gateway:
+		l.gatewayAnswers, l.bystander = true, netip.Addr{}
+	case l.bystander, l.sought:
+		l.bystander = addr
+	default:
+		return
+	}
+	m.answered(l)
+}
+
+// isolate notes that nobody has answered on a link since some time.
+func (m *Machine) isolate(l *link, since time.Time) {
+	if !l.isolated() {
+		l.isolatedAt = since
+	}
+	for _, p := range l.peers {
+		if p.state == alive || p.state == missing {
+			p.fallSilent(missing)
+		}
+	}
+	m.changed()
+}
+
+func (m *Machine) carrierReturned(l *link) {
+	l.cutOffAt = m.now
+	if m.within(l.downAt, briefFlap) || !l.anyHeard() {
+		return
+	}
+	m.isolate(l, m.now)
+	l.isolatedAt, l.carrierLost, l.schedule.tickAt = m.now, true, m.now
+	for _, p := range l.peers {
+		p.met = false // Our kernel forgot its neighbours with the carrier.
+	}
+}
+
+// answered notes that somebody has answered us on a link, which ends an isolation.
+func (m *Machine) answered(l *link) {
+	l.answeredAt = m.now
+	if !l.isolated() {
+		return
+	}
+	grace := min(max(graceFactor*m.now.Sub(l.isolatedAt), minGrace), maxGrace)
+	if l.carrierLost {
+		grace, l.rejoinUntil = maxGrace, m.now.Add(l.cycle()+rejoinWait)
+	}
+	l.graceUntil = later(l.graceUntil, m.now.Add(grace))
+	l.isolatedAt, l.carrierLost, l.cutOffAt = time.Time{}, false, m.now
+	m.changed()
+}
+
+// wasCutOff reports whether clients have lately been unable to reach us on a link.
+func (m *Machine) wasCutOff(l *link) bool { return l.isolated() || m.within(l.cutOffAt, lately) }
+
+// rejoining reports whether a link's carrier has returned, and some peer has yet to say what it holds.
+func (m *Machine) rejoining(l *link) bool {
+	return l.carrierLost || m.now.Before(l.rejoinUntil) && slices.ContainsFunc(l.peers, func(p *peer) bool {
+		return p.heard() && (p.state != alive || !p.holdings.complete)
+	})
+}
+
+// Overhearing reports whether Receive needs other hosts' ARP requests. Mostly it does not, and a
+// busy LAN then need not wake the caller.
+func (m *Machine) Overhearing() bool {
+	return slices.ContainsFunc(m.links, func(l *link) bool {
+		accounted := len(l.held.vips)
+		for _, p := range l.peers {
+			if m.speaks(p) {
+				accounted += len(p.holds.vips)
+			}
+		}
+		return l.watched && (accounted < l.vips || l.deaf() || l.wantsWitness())
+	})
+}
+
+func (l *link) wantsWitness() bool {
+	return len(l.peers) > 0 && !l.gatewayAnswers && !l.bystander.IsValid()
+}
+
+// receiveQuestion handles another host's ARP request.
+func (m *Machine) receiveQuestion(l *link, packet Packet) {
+	v := m.vips[packet.Addr]
+	if p := l.peerWith(packet.MAC); p != nil {
+		own := slices.ContainsFunc(l.Addrs, func(a netip.Prefix) bool { return a.Addr() == packet.Addr })
+		if !own && (v == nil || v.tenure == nil) {
+			return
+		}
+		if packet.Asker.Is6() && packet.Asker.IsLinkLocalUnicast() {
+			p.linkLocal = packet.Asker
+		}
+		if p.met || packet.Asker.IsUnspecified() {
+			m.countReply(l)
+		}
+		if p.state != alive && p.met && l.watched && !m.within(p.calledAt, m.rounds.period) {
+			m.sendCall(p) // It is back, and its agent may be too old to say so in a hello.
+		}
+		return
+	}
+	if packet.Asker.IsUnspecified() {
+		return
+	}
+	if m.vips[packet.Asker] == nil && packet.Asker != l.Gateway {
+		l.candidate = packet.Asker
+	}
+	if packet.Kind == GotQuestion && v != nil && v.link == l && v.tenure == nil && v.subnet.fallback == "" {
+		m.clientAsks(v, packet.MAC)
+	}
+}
+
+func (m *Machine) clientAsks(v *vip, client MAC) {
+	s := &v.standby
+	d := &s.demand
+	switch {
+	case s.holder != nil && s.holder.state == alive && m.speaks(s.holder):
+		return
+	case !m.within(d.askedAt, maxAskGap):
+		d.asker, d.askedAt = client, m.now
+	case d.asker == client && !m.within(d.askedAt, minAskGap):
+		d.askedAt, d.repeatedAt = m.now, m.now
+	default:
+		return
+	}
+	switch h := s.holder; {
+	case h == nil || !m.demanded(v):
+	case h.state == missing:
+		m.vacate(v, HolderSilent, later(h.heardAt, h.firstAsk))
+	case !m.within(s.auditedAt, lately) && m.ahead(v) == 0:
+		m.checkBy(v, m.now)
+	}
+	m.reviewNow(v)
+}
+
+// demanded reports whether a client keeps asking for a VIP.
+func (m *Machine) demanded(v *vip) bool { return m.within(v.standby.demand.repeatedAt, maxAskGap) }
