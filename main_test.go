@@ -34,6 +34,7 @@ var layers = map[string]layer{
 
 	"internal/agent":        {ours: api + " internal/placement election announcer bgp/...", kubernetes: client},
 	"internal/agent/local":  {ours: "internal/agent/state internal/placement internal/model election announcer"},
+	"internal/agent/nft":    {ours: "announcer"},
 	"internal/agent/remote": {ours: "internal/agent/state internal/placement internal/model announcer bgp/... crds/bgpv1"},
 	"internal/agent/state":  {ours: "election announcer bgp/..."},
 

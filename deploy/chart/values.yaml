@@ -19,7 +19,7 @@ split: false
 defaultAnnouncer: PureLB
 
 # Let only the Services' ports through on their addresses, so that the node's own do not answer there.
-protectHostPorts: false
+protectHostPorts: true
 
 # debug, info, warn or error.
 logLevel: info

@@ -3,6 +3,7 @@
 //   - kubefeed turns what the API server says into addresses and peers, and reports back to it.
 //   - local runs the election, and keeps the addresses that this node wins.
 //   - remote keeps routed addresses on the dummy interface, and tells the BGP speaker.
+//   - nft keeps the rules that close the node's own ports, and that keep connections through a move.
 //   - state keeps the file from which a restarted agent carries on.
 package agent
 
@@ -23,6 +24,8 @@ type Options struct {
 	Node     string
 	StateDir string
 	Lease    kube.LeaseTiming
+	// ProtectHostPorts lets only the Services' ports answer on their addresses.
+	ProtectHostPorts bool
 	// HandOver receives a value when the host is shutting down.
 	HandOver <-chan os.Signal
 	// AwaitCluster returns true once the API server's objects may be acted on,

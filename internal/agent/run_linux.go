@@ -11,6 +11,7 @@ import (
 	"purelb/announcer"
 	"purelb/internal/agent/kubefeed"
 	"purelb/internal/agent/local"
+	"purelb/internal/agent/nft"
 	"purelb/internal/agent/remote"
 	"purelb/internal/agent/state"
 )
@@ -54,9 +55,13 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	defer wire.Close()
 
+	rules := nft.Open(nft.Options{Node: opts.Node, ProtectHostPorts: opts.ProtectHostPorts})
+	defer rules.Close()
+
 	countChange := addressMetrics(opts.Metrics)
 	localLoop, err := local.New(local.Options{
-		Node: opts.Node, Kernel: localHost, Wire: wire, AddressChanged: countChange, Metrics: opts.Metrics, Log: opts.Log,
+		Node: opts.Node, Kernel: rules.Guarded(localHost), BeforeHolding: rules.Guard, Wire: wire,
+		AddressChanged: countChange, Metrics: opts.Metrics, Log: opts.Log,
 		Save: func(section state.Local) { store.Update(func(r *state.Record) { r.Local = section }) },
 	}, saved)
 	if err != nil {
@@ -64,10 +69,10 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	feed := kubefeed.New(kubefeed.Options{
 		Node: opts.Node, Lease: opts.Lease, AwaitCluster: opts.AwaitCluster, Cluster: opts.Cluster, Config: opts.Config,
-		Troubles: []func() string{store.Trouble}, Health: beat, Metrics: opts.Metrics, Log: opts.Log,
+		Rules: rules, Troubles: []func() string{store.Trouble}, Health: beat, Metrics: opts.Metrics, Log: opts.Log,
 	}, localLoop)
 	remoteLoop, err := remote.New(remote.Options{
-		Kernel: remoteHost, Store: store, Reporter: feed.RemoteReporter(), AddressChanged: countChange,
+		Kernel: rules.Guarded(remoteHost), Store: store, Reporter: feed.RemoteReporter(), AddressChanged: countChange,
 		Health: opts.Health, Metrics: opts.Metrics, Log: opts.Log,
 	}, saved)
 	if err != nil {
@@ -80,6 +85,7 @@ func Run(ctx context.Context, opts Options) error {
 	defer workers.Wait()
 	defer stop()
 	workers.Go(func() { store.Run(background) })
+	workers.Go(func() { rules.Run(background, localLoop.Wake) })
 	workers.Go(func() { remoteLoop.Run(background) })
 	for _, f := range []Feed{feed} {
 		localLoop.AddSource(f)

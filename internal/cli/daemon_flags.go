@@ -60,7 +60,7 @@ func controllerFlags() []cli.Flag {
 
 func agentFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.BoolFlag{Name: "protect-host-ports", EnvVars: env("PURELB_PROTECT_HOST_PORTS"), Usage: "let only the Services' ports through on their addresses, so that SSH and kubelet do not answer there"},
+		&cli.BoolFlag{Name: "protect-host-ports", Value: true, EnvVars: env("PURELB_PROTECT_HOST_PORTS"), Usage: "let only the Services' ports through on their addresses, so that SSH and kubelet do not answer there"},
 	}
 }
 

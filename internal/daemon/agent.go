@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"purelb/internal/agent"
-	"purelb/internal/agent/nft"
 	"purelb/internal/ops/install"
 )
 
@@ -27,7 +26,7 @@ func (d *daemon) runAgent(ctx context.Context) error {
 	handOver := make(chan os.Signal, 1)
 	signal.Notify(handOver, syscall.SIGUSR1)
 	return agent.Run(ctx, agent.Options{
-		Node: d.Node, StateDir: d.Agent.StateDir, Lease: d.Lease,
+		Node: d.Node, StateDir: d.Agent.StateDir, Lease: d.Lease, ProtectHostPorts: d.Agent.ProtectHostPorts,
 		HandOver: handOver, AwaitCluster: d.awaitV2,
 		Cluster: d.cluster, Config: d.config, Health: d.health, Metrics: d.metrics, Log: d.log,
 	})
@@ -45,18 +44,4 @@ func (d *daemon) awaitV2(ctx context.Context) bool {
 		return err == nil, nil
 	})
 	return err == nil
-}
-
-// runFirewall runs beside the agent. With --protect-host-ports off, it removes the rules that an earlier run left.
-func (d *daemon) runFirewall(ctx context.Context) error {
-	if d.Agent.ProtectHostPorts {
-		return nft.Run(ctx, d.cluster, d.config, d.health, d.log)
-	}
-	removed, err := nft.Remove()
-	if err != nil {
-		d.log.Warn("--protect-host-ports is off, but its rules are still in force", zap.Error(err))
-	} else if removed {
-		d.log.Info("removed our nftables table, since --protect-host-ports is off")
-	}
-	return nil
 }

@@ -73,7 +73,6 @@ func Run(ctx context.Context, o Options) error {
 	}
 	if o.Agent != nil {
 		group.Go(func() error { return d.runAgent(ctx) })
-		group.Go(func() error { return d.runFirewall(ctx) })
 	}
 	group.Go(func() error { return systemd.Notify(ctx, d.health.Live, d.health.Ready) })
 	if err := group.Wait(); err != nil && !errors.Is(err, context.Canceled) {

@@ -9,14 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// TrimService keeps what we read of a Service that is, or was, a load balancer, and returns nil for
-// any other.
+// TrimService keeps what we read of a Service that is, or was, a load balancer or that has external
+// addresses, and returns nil for any other.
 func TrimService(svc *corev1.Service) *corev1.Service {
 	marked := slices.ContainsFunc(svc.Finalizers, isOurKey)
 	for key := range svc.Annotations {
 		marked = marked || isOurKey(key)
 	}
-	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer && !marked {
+	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer && !marked && len(svc.Spec.ExternalIPs) == 0 {
 		return nil
 	}
 	svc.ManagedFields, svc.OwnerReferences = nil, nil

@@ -67,11 +67,11 @@ func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local
 
 	byEndpoints := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy || s.affinity || s.idle() })
 	byRules := slices.ContainsFunc(rules, func(r model.LocalRule) bool { return len(r.Nodes)+len(r.Interfaces)+len(r.Preferred) > 0 })
-	if !byEndpoints && !byRules {
+	if !byEndpoints && !byRules && len(t.shadowed) == 0 {
 		return l
 	}
 	preference := func(node string) election.Preference {
-		pref := endpointPreference(addr, sharers, node)
+		pref := t.servicePreference(addr, sharers, node)
 		allowed, weight := t.rulePreference(addr, rules, node)
 		pref.Barred, pref.Weight = pref.Barred || !allowed, weight
 		return pref

@@ -72,6 +72,7 @@ func (t *Table) SetLease(lease election.Lease) {
 // RemoveLease forgets a node's Lease.
 func (t *Table) RemoveLease(name string) {
 	delete(t.leases, name)
+	delete(t.shadowed, name)
 	t.allAffected = true
 }
 

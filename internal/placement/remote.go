@@ -68,16 +68,19 @@ func (t *Table) mayRoute(sharers []sharer, name string) bool {
 // better: with a working service proxy, with ready endpoints against terminating ones, with more of its
 // Services, or as well but without the exclusion label.
 func (t *Table) outdone(addr netip.Addr, sharers []sharer, name string) bool {
-	self, mine := t.nodes[name], endpointPreference(addr, sharers, name)
+	self, mine := t.nodes[name], t.servicePreference(addr, sharers, name)
 	if mine.Barred || mine.Tier == 0 && !self.state.Excluded && !t.noProxy[name] {
 		return mine.Barred
 	}
 	for otherName, other := range t.nodes {
-		theirs := endpointPreference(addr, sharers, otherName)
+		theirs := t.servicePreference(addr, sharers, otherName)
 		if theirs.Barred || !t.mayRoute(sharers, otherName) || t.noProxy[otherName] && !t.noProxy[name] {
 			continue
 		}
 		canStandIn := !other.state.NotReady && (other.hasPeers || !self.hasPeers) && t.HasAgent(otherName)
+		if !canStandIn && mine.Tier >= shadowedTier {
+			continue // The Services' other ports still work here.
+		}
 		if canStandIn && t.noProxy[name] && !t.noProxy[otherName] {
 			return true
 		}

@@ -35,11 +35,12 @@ type Table struct {
 	// spec.externalIPs. Each list is sorted, and is replaced rather than changed.
 	sharers, borrowers map[netip.Addr][]string
 
-	nodes   map[string]node
-	leases  map[string]election.Lease
-	expired []string
-	noProxy map[string]bool
-	links   Links
+	nodes    map[string]node
+	leases   map[string]election.Lease
+	expired  []string
+	noProxy  map[string]bool
+	shadowed map[string][]marks.HostPort
+	links    Links
 
 	// changed holds the addresses whose Services have changed. affected holds those that a change
 	// elsewhere may bear on, which wait for the others.
@@ -80,7 +81,7 @@ type Port struct {
 func New(self string, cfg *model.Config) *Table {
 	return &Table{
 		self: self, cfg: cfg, services: map[string]service{}, sharers: map[netip.Addr][]string{}, borrowers: map[netip.Addr][]string{},
-		nodes: map[string]node{}, leases: map[string]election.Lease{}, noProxy: map[string]bool{},
+		nodes: map[string]node{}, leases: map[string]election.Lease{}, noProxy: map[string]bool{}, shadowed: map[string][]marks.HostPort{},
 	}
 }
 

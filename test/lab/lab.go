@@ -17,6 +17,8 @@ type Options struct {
 	Nodes int
 	// KubeProxy runs kube-proxy on each node. Fetch and Connect need it; WhoHas and Ping do not.
 	KubeProxy bool
+	// IPTablesOn names the nodes whose kube-proxy is in iptables mode, not nftables mode. Name IPTables in Main.
+	IPTablesOn []string
 	// APIOn names the node that runs etcd and the API server, in place of the control host.
 	APIOn string
 	// Bare leaves the cluster empty and gives purelb an administrator's rights. Otherwise the cluster starts

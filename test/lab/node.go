@@ -5,6 +5,7 @@ package lab
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	corev1 "k8s.io/api/core/v1"
@@ -98,7 +99,11 @@ func (n *Node) join(t T) {
 
 func (n *Node) startKubeProxy(t T) {
 	t.Helper()
-	n.Start(t, "kube-proxy", "--kubeconfig", n.lab.Kubeconfig, "--proxy-mode=nftables",
+	mode := "nftables"
+	if slices.Contains(n.lab.options.IPTablesOn, n.Name) {
+		mode = "iptables"
+	}
+	n.Start(t, "kube-proxy", "--kubeconfig", n.lab.Kubeconfig, "--proxy-mode="+mode,
 		"--cluster-cidr="+podSubnet4+","+podSubnet6,
 		// These keep it away from settings of the whole machine.
 		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0",

@@ -9,7 +9,7 @@
 {{- with $values.metallb.class }}{{ $args = append $args (print "--metallb-class=" .) }}{{ end }}
 {{- end }}
 {{- if ne $command "controller" }}
-{{- if $values.protectHostPorts }}{{ $args = append $args "--protect-host-ports" }}{{ end }}
+{{- if not $values.protectHostPorts }}{{ $args = append $args "--protect-host-ports=false" }}{{ end }}
 {{- $args = concat $args $values.extraArgs.agent }}
 {{- end }}
 {{- if ne $command "agent" }}

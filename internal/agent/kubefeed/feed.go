@@ -18,6 +18,7 @@ import (
 
 	"purelb/bgp"
 	"purelb/internal/agent/local"
+	"purelb/internal/agent/nft"
 	"purelb/internal/agent/remote"
 	"purelb/internal/base/health"
 	"purelb/internal/base/wake"
@@ -35,6 +36,7 @@ type Options struct {
 	AwaitCluster func(context.Context) bool
 	Cluster      *kube.Cluster
 	Config       *model.Live
+	Rules        *nft.Rules
 	// Troubles each say what is wrong with another part of the agent, and the fix, or else nothing.
 	Troubles []func() string
 	// Health is told when the agent can serve.
@@ -203,6 +205,7 @@ func (f *Feed) catchUp() bool {
 		if !ok {
 			return true
 		}
+		f.feedRules(vip)
 		f.feedLocal(vip)
 		f.feedRemote(vip)
 	}
@@ -223,6 +226,7 @@ func (f *Feed) serviceChanged(key string) {
 func (f *Feed) finishStartup() {
 	if f.local.Starting() {
 		f.local.FinishStartup(f.peers.hasLease)
+		f.Rules.Synced()
 		f.reports.unpublished = true
 		clear(f.reports.untold)
 	}

@@ -83,6 +83,7 @@ func (f *Feed) leaseChanged(now time.Time, change leaseChange) {
 	}
 	f.peers.heartbeats[change.node] = f.peers.heartbeats[change.node].Observe(now, change.object)
 	f.table.SetLease(lease)
+	f.table.SetShadowed(change.node, marks.ReadNodeNotes(change.object).Shadowed)
 	f.local.Election.SetLease(now, lease)
 	var state marks.ProxyState
 	if change.node == f.Node && f.cfg != nil {

@@ -12,6 +12,7 @@ import (
 	"purelb/announcer"
 	"purelb/election"
 	"purelb/internal/agent/local"
+	"purelb/internal/agent/nft"
 	"purelb/internal/base/timers"
 	"purelb/internal/model/marks"
 	"purelb/internal/placement"
@@ -28,6 +29,8 @@ type reports struct {
 	unknownInterfaces []placement.UnknownInterface
 	// network are the faults that the election has found.
 	network []election.Trouble
+	// rules is the nftables rules' last report.
+	rules nft.Report
 	// untold holds the Events of addresses that were claimed before their Services were known.
 	untold map[netip.Addr]event
 
@@ -81,6 +84,7 @@ func (f *Feed) Observe(e local.Event) {
 // Report surveys the addresses when that is due, and has the Lease written if it has changed.
 func (f *Feed) Report(now time.Time) time.Time {
 	r, machine := &f.reports, f.local.Election
+	f.followRules()
 	if !now.Before(r.surveyAt) {
 		r.surveyAt = now.Add(surveyInterval)
 		f.survey(now)

@@ -81,6 +81,7 @@ func (f *Feed) setNotes(conflicts []marks.Conflict) {
 			notes.Warnings = append(notes.Warnings, text)
 		}
 	}
+	f.addRulesNotes(&notes)
 	notes = notes.Bounded()
 	f.metrics.problems.Set(float64(len(notes.Warnings)))
 	if !notes.Equal(f.reports.notes) {

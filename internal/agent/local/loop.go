@@ -40,6 +40,8 @@ type Options struct {
 	Node   string
 	Kernel announcer.Kernel
 	Wire   Wire
+	// BeforeHolding, if set, hears of all the addresses that one step will put on links, and of their lifetime.
+	BeforeHolding func(valid time.Duration, addrs ...netip.Addr)
 	// Save is given all that a restart would need, a few times a second at most.
 	Save func(state.Local)
 	// AddressChanged hears of each change to an address on a link.
@@ -123,7 +125,9 @@ func (l *Loop) turn() (next time.Time) {
 		source.Update(time.Now())
 	}
 	l.receive()
-	for _, action := range l.Election.Step(time.Now()) {
+	actions := l.Election.Step(time.Now())
+	l.prepareHolds(actions)
+	for _, action := range actions {
 		l.apply(action)
 	}
 	if reread { // Only now, since the machine has released what a change of links took from this node.

@@ -64,6 +64,21 @@ func (l *Loop) HeldOn(addr netip.Addr) string {
 // hostPrefix is the form of every local address: one with the subnet's mask could become the link's primary address.
 func hostPrefix(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
 
+func (l *Loop) prepareHolds(actions []election.Action) {
+	var addrs []netip.Addr
+	for _, action := range actions {
+		if action.Kind != election.Hold {
+			continue
+		}
+		if _, there := l.keeper.Lookup(action.Link, action.Addr); !there {
+			addrs = append(addrs, action.Addr)
+		}
+	}
+	if len(addrs) > 0 && l.opts.BeforeHolding != nil {
+		l.opts.BeforeHolding(l.settings.Local.Valid, addrs...)
+	}
+}
+
 func (l *Loop) hold(action election.Action) {
 	if err := l.keeper.Keep(action.Link, hostPrefix(action.Addr)); err != nil {
 		l.holdFailed(action.Addr, action.Link, err)

@@ -1,134 +1,223 @@
 package nft
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/google/nftables"
-	"github.com/google/nftables/binaryutil"
-	"github.com/google/nftables/expr"
-	"golang.org/x/sys/unix"
 )
 
-// The table, as nft lists it, with the last two rules again for IPv6:
-//
-//	chain input {
-//		type filter hook input priority filter; policy accept;
-//		ct state established,related accept
-//		meta l4proto icmp accept
-//		ip daddr . meta l4proto . th dport @ports4 accept
-//		ip daddr @addresses4 counter drop
-//	}
-//
-// kube-proxy's nftables and iptables modes redirect a Service's packets before this hook. IPVS takes them after it.
-var (
-	table = &nftables.Table{Family: nftables.TableFamilyINet, Name: "purelb"}
-	chain = &nftables.Chain{
-		Table: table, Name: "input", Type: nftables.ChainTypeFilter,
-		Hooknum: nftables.ChainHookInput, Priority: nftables.ChainPriorityFilter,
-	}
+const (
+	// These bound the time between two repairs of a table, in case something keeps changing it.
+	repairGap, maxRepairGap = time.Second, 5 * time.Second
+	// The time between two attempts to make a table that the kernel refuses doubles up to maxRetryGap.
+	maxRetryGap = 5 * time.Minute
 )
 
-// family is how one IP version appears in the table.
-type family struct {
-	suffix        string
-	nfproto, icmp byte
-	kind          nftables.SetDatatype
-	offset        uint32 // of the destination in the header
+// chain is a chain with its rules. Without a hook, only other chains lead to it.
+type chain struct {
+	name     string
+	kind     nftables.ChainType
+	hook     *nftables.ChainHook
+	priority nftables.ChainPriority
+	rules    []rule
 }
 
-var families = []family{
-	{"4", unix.NFPROTO_IPV4, unix.IPPROTO_ICMP, nftables.TypeIPAddr, 16},
-	{"6", unix.NFPROTO_IPV6, unix.IPPROTO_ICMPV6, nftables.TypeIP6Addr, 24},
+// table makes one of the kernel's tables match what is wanted.
+//
+// Usually it writes only what has changed. It repairs the table, which means reading and comparing all of it, at
+// the start, after an error, and when another program has changed it.
+type table struct {
+	*nftables.Table
+	// sets are written in this order.
+	sets []*set
+	// chains is empty if the table should not exist. Until decided is set, the kernel's table is left as it is.
+	chains          []chain
+	decided         bool
+	chainsUnwritten bool
+
+	needsRepair bool
+	repairAt    time.Time
+	// err is why the last repair failed.
+	err      error
+	retryGap time.Duration
 }
 
-const ruleCount = 7
-
-func (f family) has(addr netip.Addr) bool { return addr.BitLen() == 8*int(f.kind.Bytes) }
-
-func (f family) addresses() *nftables.Set {
-	return &nftables.Set{Table: table, Name: "addresses" + f.suffix, KeyType: f.kind}
+func newTable(family nftables.TableFamily, name string) *table {
+	return &table{Table: &nftables.Table{Family: family, Name: name}, needsRepair: true}
 }
 
-func (f family) ports() *nftables.Set {
-	key := nftables.MustConcatSetType(f.kind, nftables.TypeInetProto, nftables.TypeInetService)
-	return &nftables.Set{Table: table, Name: "ports" + f.suffix, KeyType: key, Concatenation: true}
+func (t *table) addSet(kernel nftables.Set) *set {
+	kernel.Table = t.Table
+	t.sets = append(t.sets, newSet(kernel))
+	return t.sets[len(t.sets)-1]
 }
 
-// key is the element as its set holds it. Each part is padded to four bytes, as registers are.
-func (e element) key() []byte {
-	if e.isAddress() {
-		return e.addr.AsSlice()
+// setChains replaces the table's rules. Without chains the table is deleted.
+func (t *table) setChains(chains ...chain) {
+	if len(chains) != len(t.chains) {
+		t.needsRepair, t.repairAt = true, time.Time{}
 	}
-	key := append(e.addr.AsSlice(), e.protocol, 0, 0, 0)
-	return append(binary.BigEndian.AppendUint16(key, e.port), 0, 0)
+	t.chains, t.decided, t.chainsUnwritten = chains, true, true
 }
 
-var accept = &expr.Verdict{Kind: expr.VerdictAccept}
-
-func (f family) rules() [][]expr.Any {
-	const first = unix.NFT_REG32_00
-	next := first + f.kind.Bytes/4
-	destination := []expr.Any{
-		&expr.Meta{Key: expr.MetaKeyNFPROTO, Register: first},
-		&expr.Cmp{Register: first, Data: []byte{f.nfproto}},
-		&expr.Payload{Base: expr.PayloadBaseNetworkHeader, Offset: f.offset, Len: f.kind.Bytes, DestRegister: first},
-	}
-	return [][]expr.Any{
-		// Neighbour discovery and path MTU discovery need ICMP.
-		{&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: first}, &expr.Cmp{Register: first, Data: []byte{f.icmp}}, accept},
-		slices.Concat(destination, []expr.Any{
-			&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: next},
-			&expr.Payload{Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2, DestRegister: next + 1},
-			&expr.Lookup{SetName: f.ports().Name, SourceRegister: first}, accept,
-		}),
-		slices.Concat(destination, []expr.Any{
-			&expr.Lookup{SetName: f.addresses().Name, SourceRegister: first}, &expr.Counter{}, &expr.Verdict{Kind: expr.VerdictDrop},
-		}),
+// changedByOthers asks for a repair. The change may also have removed what made the last one fail.
+func (t *table) changedByOthers(now time.Time) {
+	t.needsRepair = true
+	if t.err != nil && t.repairAt.After(now.Add(maxRepairGap)) {
+		t.repairAt = now.Add(maxRepairGap)
 	}
 }
 
-// create makes the table, or replaces its rules and keeps its sets, in one transaction.
-func create() error {
-	// The kernel may choose a Service's address as the source of the node's own connections.
-	replies := binaryutil.NativeEndian.PutUint32(expr.CtStateBitESTABLISHED | expr.CtStateBitRELATED)
-	rules := [][]expr.Any{{
-		&expr.Ct{Key: expr.CtKeySTATE, Register: 1},
-		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: replies, Xor: make([]byte, 4)},
-		&expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: make([]byte, 4)}, accept,
-	}}
-	var conn nftables.Conn
-	var err error
-	conn.AddTable(table)
-	conn.FlushChain(conn.AddChain(chain))
-	for _, f := range families {
-		err = errors.Join(err, conn.AddSet(f.addresses(), nil), conn.AddSet(f.ports(), nil))
-		rules = append(rules, f.rules()...)
+// nextRepair returns when sync has a repair to do, or the zero time.
+func (t *table) nextRepair() time.Time {
+	if t.decided && t.needsRepair {
+		return t.repairAt
 	}
-	for _, rule := range rules {
-		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: rule})
+	return time.Time{}
+}
+
+// sync writes what has changed, and repairs the table if that is needed and due.
+func (t *table) sync(k *kernel, now time.Time) {
+	if !t.decided {
+		return
 	}
-	if err == nil {
-		err = conn.Flush()
+	if t.writeChanges(k, now) != nil {
+		// Most likely another program has changed the table. Any other cause fails the repair too.
+		t.needsRepair = true
 	}
-	if err != nil {
-		return fmt.Errorf("--protect-host-ports needs CAP_NET_ADMIN and a kernel with nf_tables and conntrack: %w", err)
+	if !t.needsRepair || now.Before(t.repairAt) {
+		return
+	}
+	start := time.Now()
+	t.err = k.do(func(conn *nftables.Conn) error { return t.repair(k, conn, now) })
+	if t.err != nil && len(t.chains) > 0 {
+		// A chain or set of another kind may have one of our names. If the kernel lacks something, the half-made
+		// table goes too.
+		_ = k.do(t.delete)
+		if t.err = k.do(func(conn *nftables.Conn) error { return t.repair(k, conn, now) }); t.err != nil {
+			_ = k.do(t.delete)
+		}
+	}
+	t.needsRepair = t.err != nil
+	if t.err != nil {
+		t.retryGap = min(max(2*t.retryGap, repairGap), maxRetryGap)
+		t.repairAt = now.Add(t.retryGap)
+	} else {
+		// Repairs of a huge table get a twentieth of the time.
+		t.retryGap, t.repairAt = 0, now.Add(min(max(repairGap, 20*time.Since(start)), maxRepairGap))
+	}
+}
+
+// syncNow is sync without the gap between two repairs, unless the last one failed.
+func (t *table) syncNow(k *kernel, now time.Time) {
+	if t.err == nil && t.repairAt.After(now) {
+		t.repairAt = now
+	}
+	t.sync(k, now)
+}
+
+func (t *table) writeChanges(k *kernel, now time.Time) error {
+	if len(t.chains) == 0 || t.repairAt.IsZero() || t.err != nil {
+		for _, s := range t.sets {
+			s.forgetChanges() // The repair that makes the table compares everything.
+		}
+		return nil
+	}
+	return k.do(func(conn *nftables.Conn) error {
+		for _, s := range t.sets {
+			if err := s.write(conn, now); err != nil {
+				return err
+			}
+		}
+		if !t.chainsUnwritten {
+			return nil
+		}
+		return t.writeRules(k)
+	})
+}
+
+func (t *table) writeRules(k *kernel) error {
+	t.chainsUnwritten = false
+	if err := k.replaceRules(t.Table, t.chains); err != nil {
+		return fmt.Errorf("adding rules to the table %s: %w", t.Name, firstCause(err))
 	}
 	return nil
 }
 
-// Remove deletes the table, and reports whether there was one. A kernel that will not list tables has none of ours.
-func Remove() (removed bool, err error) {
-	var conn nftables.Conn
-	if _, err := conn.ListTableOfFamily(table.Name, table.Family); err != nil {
-		return false, nil
+// repair fills the sets first, so that the rules never act on sets that are half full.
+func (t *table) repair(k *kernel, conn *nftables.Conn, now time.Time) error {
+	if len(t.chains) == 0 {
+		return t.delete(conn)
 	}
-	conn.DelTable(table)
+	// A kernel without nftables refuses this plain request at once. It would leave a transaction unanswered.
+	if _, err := conn.ListTablesOfFamily(t.Family); err != nil {
+		return fmt.Errorf("listing the tables: %w", firstCause(err))
+	}
+	conn.AddTable(t.Table)
+	for _, c := range t.chains {
+		made := &nftables.Chain{Table: t.Table, Name: c.name}
+		if c.hook != nil {
+			made.Type, made.Hooknum, made.Priority, made.Policy = c.kind, c.hook, &c.priority, new(nftables.ChainPolicyAccept)
+		}
+		conn.AddChain(made)
+	}
+	var err error
+	for _, s := range t.sets {
+		err = errors.Join(err, conn.AddSet(s.Set, nil))
+	}
+	if err = errors.Join(err, conn.Flush()); err != nil {
+		return fmt.Errorf("making the table %s: %w", t.Name, firstCause(err))
+	}
+	for _, s := range t.sets {
+		if err := s.compare(conn); err != nil {
+			return err
+		}
+		if err := s.write(conn, now); err != nil {
+			return err
+		}
+	}
+	if err := t.writeRules(k); err != nil {
+		return err
+	}
+	return t.deleteSurplus(conn)
+}
+
+// deleteSurplus deletes the chains and sets that are not ours. They have no rules any more.
+func (t *table) deleteSurplus(conn *nftables.Conn) error {
+	chains, chainsErr := conn.ListChainsOfTableFamily(t.Family)
+	sets, setsErr := conn.GetSets(t.Table)
+	if err := errors.Join(chainsErr, setsErr); err != nil {
+		return fmt.Errorf("reading the table %s: %w", t.Name, err)
+	}
+	for _, present := range sets {
+		if !slices.ContainsFunc(t.sets, func(s *set) bool { return s.Name == present.Name }) {
+			conn.DelSet(present)
+		}
+	}
+	for _, present := range chains {
+		if present.Table.Name == t.Name && !slices.ContainsFunc(t.chains, func(c chain) bool { return c.name == present.Name }) {
+			conn.DelChain(present)
+		}
+	}
+	return conn.Flush()
+}
+
+// exists is false too where the kernel has no nftables.
+func (t *table) exists(conn *nftables.Conn) bool {
+	_, err := conn.ListTableOfFamily(t.Name, t.Family)
+	return err == nil
+}
+
+func (t *table) delete(conn *nftables.Conn) error {
+	if !t.exists(conn) {
+		return nil
+	}
+	conn.DelTable(t.Table)
 	if err := conn.Flush(); err != nil {
-		return false, fmt.Errorf("deleting the nftables table inet %s: %w", table.Name, err)
+		return fmt.Errorf("deleting the table %s: %w", t.Name, err)
 	}
-	return true, nil
+	return nil
 }

@@ -50,6 +50,14 @@ type NodeNotes struct {
 	// Network lists the faults of the network that the election has found.
 	Network []election.Trouble `json:"network,omitempty"`
 	Proxy   ProxyState         `json:"proxy,omitempty"`
+	// Shadowed are the ports on which a hostPort takes a Service's connections, so that the node ranks last for it.
+	Shadowed []HostPort `json:"shadowed,omitempty"`
+}
+
+// HostPort is a port that a pod has on every address of its node.
+type HostPort struct {
+	Protocol corev1.Protocol `json:"protocol"`
+	Number   uint16          `json:"port"`
 }
 
 // ProxyState is what a node says of its kube-proxy. It is empty if the node cannot tell, or has none.
@@ -101,10 +109,12 @@ func (n NodeNotes) Bounded() NodeNotes {
 	n.Network = n.Network[:min(len(n.Network), maxNotes)]
 	conflicts := slices.SortedFunc(slices.Values(n.Conflicts), func(a, b Conflict) int { return a.Addr.Compare(b.Addr) })
 	n.Conflicts, n.Warnings = conflicts[:min(len(conflicts), maxNotes)], n.Warnings[:min(len(n.Warnings), maxNotes)]
+	n.Shadowed = n.Shadowed[:min(len(n.Shadowed), maxNotes)]
 	return n
 }
 
 // Equal reports whether two sets of notes say the same.
 func (n NodeNotes) Equal(o NodeNotes) bool {
-	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy
+	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy &&
+		slices.Equal(n.Shadowed, o.Shadowed)
 }

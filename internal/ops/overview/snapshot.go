@@ -162,6 +162,7 @@ func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
 		if m.Live() {
 			s.Leases = append(s.Leases, m.Lease)
 			s.table.SetLease(m.Lease)
+			s.table.SetShadowed(m.Node, m.Notes.Shadowed)
 			s.table.SetNoProxy(m.Node, m.Notes.Proxy.Unfit())
 		}
 	}

@@ -65,7 +65,7 @@ func TestChartAndManifests(t *testing.T) {
 
 	l.Apply(t, fmt.Sprintf(operatorCRD, "servicemonitors", "ServiceMonitor")+fmt.Sprintf(operatorCRD, "prometheusrules", "PrometheusRule"))
 	l.WaitCRDs(t)
-	everything := []string{"--values", "testdata/purelb-values.yaml", "--set", "protectHostPorts=true,dashboard.enabled=true," +
+	everything := []string{"--values", "testdata/purelb-values.yaml", "--set", "protectHostPorts=false,dashboard.enabled=true," +
 		"metallb.enabled=true,metallb.class=mine,metallbConfig.enabled=true,metallbConfig.namespaces={default},metallbConfig.localCluster=a/b," +
 		"ucloud.enabled=true,ucloud.secret=default/keys,lbnodeagent.failover.probeInterval=0s"}
 	for name, c := range map[string]struct {

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package install tests the chart, the manifests, the nodes' credentials, the alerts and --protect-host-ports
-// against a real API server. Package system runs them under kubelet and systemd.
+// Package install tests the chart, the manifests, the nodes' credentials and the alerts against a real API
+// server. Package system runs them under kubelet and systemd.
 package install
 
 import (

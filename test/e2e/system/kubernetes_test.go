@@ -39,7 +39,6 @@ spec:
 }
 
 const values = `
-protectHostPorts: true
 serviceGroup:
   create: true
   spec: {local: {v4pools: [{subnet: 192.168.1.0/24, pool: 192.168.1.240-192.168.1.250}]}}

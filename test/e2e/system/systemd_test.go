@@ -81,7 +81,6 @@ func TestSystemdUnit(t *testing.T) {
 	var addr netip.Addr
 	_ = t.Run("the package serves a Service", func(t *testing.T) {
 		onEach(t, `dpkg --install /files/purelb.deb
-			sed -i 's/^#PURELB_PROTECT_HOST_PORTS=.*/PURELB_PROTECT_HOST_PORTS=true/' /etc/purelb/purelb.env
 			purelb kubeconfig --kubeconfig /files/admin.conf --output /etc/purelb/kubeconfig && systemctl start purelb
 			systemctl is-enabled purelb
 			kubectl-purelb version`)

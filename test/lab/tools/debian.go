@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,6 +18,8 @@ type debianProgram struct {
 	alone bool
 	// splitOff is the package that has the program in newer releases.
 	splitOff string
+	// file is the program's name in the package, if installing the package would link the usual name to it.
+	file string
 }
 
 var debianPrograms = map[string]debianProgram{
@@ -36,6 +39,14 @@ var debianPrograms = map[string]debianProgram{
 	"ptp":                     {pkg: "containernetworking-plugins", alone: true},
 	"host-local":              {pkg: "containernetworking-plugins", alone: true},
 	"loopback":                {pkg: "containernetworking-plugins", alone: true},
+	"portmap":                 {pkg: "containernetworking-plugins", alone: true},
+	"iptables":                {pkg: "iptables", file: "iptables-nft"},
+	"iptables-save":           {pkg: "iptables", file: "iptables-nft-save"},
+	"iptables-restore":        {pkg: "iptables", file: "iptables-nft-restore"},
+	"ip6tables":               {pkg: "iptables", file: "ip6tables-nft"},
+	"ip6tables-save":          {pkg: "iptables", file: "ip6tables-nft-save"},
+	"ip6tables-restore":       {pkg: "iptables", file: "ip6tables-nft-restore"},
+	"iptables-legacy":         {pkg: "iptables"},
 	"promtool":                {pkg: "prometheus", alone: true, splitOff: "promtool"},
 }
 
@@ -116,7 +127,7 @@ func (d debianProgram) fetch(dir string) error {
 // wrap writes into bin, for each of the package's programs, a script that runs it with the unpacked libraries.
 func (d debianProgram) wrap(root, bin string) error {
 	var libs []string
-	for _, pattern := range []string{"lib/*-linux-*", "usr/lib/*-linux-*", "usr/lib/*-linux-*/frr"} {
+	for _, pattern := range []string{"lib/*-linux-*", "usr/lib/*-linux-*", "usr/lib/*-linux-*/frr", "usr/lib/*-linux-*/xtables"} {
 		dirs, err := filepath.Glob(filepath.Join(root, pattern))
 		if err != nil {
 			return err
@@ -130,11 +141,11 @@ func (d debianProgram) wrap(root, bin string) error {
 		if program.pkg != d.pkg {
 			continue
 		}
-		path, ok := programUnder(root, name)
+		path, ok := programUnder(root, cmp.Or(program.file, name))
 		if !ok {
 			return fmt.Errorf("the package %s has no program %s", d.pkg, name)
 		}
-		script := fmt.Sprintf("#!/bin/sh\nLD_LIBRARY_PATH=%s exec %s \"$@\"\n", quote(strings.Join(libs, ":")), quote(path))
+		script := fmt.Sprintf("#!/bin/sh\nLD_LIBRARY_PATH=%[1]s XTABLES_LIBDIR=%[1]s exec %s \"$@\"\n", quote(strings.Join(libs, ":")), quote(path))
 		if err := os.WriteFile(filepath.Join(bin, name), []byte(script), 0o755); err != nil {
 			return err
 		}

@@ -1,0 +1,59 @@
+//go:build linux
+
+package kubefeed
+
+import (
+	"fmt"
+	"reflect"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/agent/nft"
+	"purelb/internal/model/marks"
+	"purelb/internal/placement"
+)
+
+var protocolNumbers = map[corev1.Protocol]uint8{corev1.ProtocolTCP: nft.TCP, corev1.ProtocolUDP: nft.UDP, corev1.ProtocolSCTP: nft.SCTP}
+
+// feedRules gives the nftables rules an address's ports. It comes before the loops hear of the address.
+func (f *Feed) feedRules(vip placement.VIP) {
+	var ports []nft.Port
+	for _, p := range vip.Ports {
+		ports = append(ports, nft.Port{Protocol: protocolNumbers[p.Protocol], Number: p.Number, NodePort: p.NodePort})
+	}
+	f.Rules.SetPorts(vip.Addr, ports)
+}
+
+// followRules logs what the rules have newly failed to do, and puts it on the Lease.
+func (f *Feed) followRules() {
+	before, report := f.reports.rules, f.Rules.Report()
+	if reflect.DeepEqual(before, report) {
+		return
+	}
+	f.reports.rules = report
+	if report.Unfiltered != "" && before.Unfiltered == "" {
+		f.Log.Warn("the node's own ports answer on service addresses", zap.String("cause", report.Unfiltered))
+	}
+	if f.table != nil {
+		f.setNotes(f.reports.notes.Conflicts)
+	}
+}
+
+func (f *Feed) addRulesNotes(notes *marks.NodeNotes) {
+	report := f.reports.rules
+	if report.Unfiltered != "" {
+		notes.Warnings = append(notes.Warnings, fmt.Sprintf("the node's own ports, such as SSH, answer on service addresses, since nftables does not work (%s): "+
+			"use a kernel with nf_tables and nft_ct, or close the ports yourself and pass --protect-host-ports=false", report.Unfiltered))
+	}
+	for _, port := range report.Shadowed {
+		for protocol, number := range protocolNumbers {
+			if number != port.Protocol {
+				continue
+			}
+			notes.Shadowed = append(notes.Shadowed, marks.HostPort{Protocol: protocol, Number: port.Number})
+			notes.Warnings = append(notes.Warnings, fmt.Sprintf("a hostPort would take the connections to a Service's port %d/%s, so the node ranks last for Services with that port: "+
+				"give each a nodePort (spec.allocateLoadBalancerNodePorts), or give the hostPort a hostIP", port.Number, protocol))
+		}
+	}
+}

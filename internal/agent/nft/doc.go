@@ -1,0 +1,42 @@
+// Package nft keeps purelb's nftables rules on one node. It knows nothing of Kubernetes: the agent tells it the
+// service addresses with their ports, the addresses that it puts on links, and which peers live.
+//
+// Each job has tables of its own, so a kernel that lacks what one job needs still does the others:
+//
+//	filter_linux.go     inet purelb               only a Service's ports answer on its address
+//	hostports_linux.go  ip[6] purelb-hostports    a pod's hostPort does not take a Service's connections
+//	strays_linux.go     ip[6] purelb-ring         packets of another node's connections are passed to that node
+//
+// Package ring decides which nodes pass packets to which. table_linux.go makes one table match what is wanted,
+// rules_linux.go holds the API and the loop, and host_linux.go ties the filter to the node's addresses.
+//
+// The tables outlive the process, as the addresses do, and the next process adopts their contents. No other
+// program's table is ever changed.
+package nft
+
+// IANA's numbers for the protocols that a Service can have.
+const (
+	TCP  = 6
+	UDP  = 17
+	SCTP = 132
+)
+
+// Port is a port that a Service has on an address.
+type Port struct {
+	Protocol uint8
+	Number   uint16
+	// NodePort is 0 if the Service has none for this port.
+	NodePort uint16
+}
+
+// Report says what the rules cannot do on this node.
+type Report struct {
+	// Unfiltered says why the node's own ports answer on service addresses, although they should not.
+	Unfiltered string
+	// Shadowed lists the ports, without NodePorts, on which a hostPort takes some Service's connections.
+	Shadowed []Port
+	// NotKept says why a move to or from this node breaks connections.
+	NotKept string
+	// Joined is unset while the node is about to join a ring. Traffic drawn to it before then loses its connections.
+	Joined bool
+}

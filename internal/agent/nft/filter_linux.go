@@ -1,0 +1,137 @@
+package nft
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/google/nftables"
+)
+
+// filterPriority is after connection tracking (-200), and before the ring and any DNAT (-100). So NodePorts and
+// hostPorts are closed like the node's own ports, and the rules see the address that the client chose.
+const filterPriority = -160
+
+// filter lets only the Services' ports through on the addresses that the agent has put on this node.
+// Its table reads as follows, with the last three rules again for IPv6:
+//
+//	chain prerouting {
+//		ct state established,related accept
+//		meta l4proto icmp accept
+//		ip daddr . meta l4proto . th dport @ports4 accept
+//		ip daddr @held4 counter drop
+//	}
+//
+// The ports of every service address are in the table beforehand, so a failover adds only the address. No other
+// address is ever filtered, so no status can lock an administrator out, or cut pods off from another host.
+type filter struct {
+	*table
+	ports, held [len(families)]*set
+
+	// portsKnown is set once every address's ports have been given. Until then, hasPorts says for which
+	// addresses they are known, and postponed holds the guards of the others.
+	portsKnown bool
+	hasPorts   map[netip.Addr]bool
+	postponed  map[netip.Addr]time.Duration
+}
+
+func newFilter() *filter {
+	f := &filter{
+		table:    newTable(nftables.TableFamilyINet, "purelb"),
+		hasPorts: map[netip.Addr]bool{}, postponed: map[netip.Addr]time.Duration{},
+	}
+	for i, family := range families {
+		// Ports are written first, so that a new Service is never cut off.
+		f.ports[i] = f.addSet(nftables.Set{Name: "ports" + family.suffix, KeyType: family.portType(), Concatenation: true})
+		f.held[i] = f.addSet(nftables.Set{Name: "held" + family.suffix, KeyType: family.addressType, HasTimeout: true})
+	}
+	return f
+}
+
+func (f *filter) enable() {
+	// The kernel may choose a service address as the source of the node's own connections.
+	rules := []rule{join(tracked, accept)}
+	for i, family := range families {
+		rules = append(rules,
+			join(protocolIs(family.icmp), accept), // for ping, neighbour discovery and path MTU discovery
+			join(family.matches(), family.loadAddressAndPort(), in(f.ports[i]), accept),
+			join(family.matches(), family.loadAddress(), in(f.held[i]), counter, drop))
+	}
+	f.setChains(chain{"prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, filterPriority, rules})
+}
+
+// adopt takes over the last process's table.
+func (f *filter) adopt(conn *nftables.Conn, now time.Time) {
+	for i, family := range families {
+		f.ports[i].adopt(conn, now)
+		for key := range f.ports[i].wanted {
+			f.hasPorts[family.addressIn(key)] = true
+		}
+		f.held[i].adopt(conn, now)
+	}
+}
+
+func (f *filter) setPorts(addr netip.Addr, before, after []Port) {
+	ports := f.ports[familyOf(addr)]
+	open := map[string]bool{}
+	for _, port := range after {
+		open[portKey(addr, port)] = true
+		ports.put(portKey(addr, port), element{})
+	}
+	for _, port := range before {
+		if key := portKey(addr, port); !open[key] {
+			ports.remove(key)
+		}
+	}
+	if !f.portsKnown {
+		f.hasPorts[addr] = true
+	}
+}
+
+// allPortsGiven ends the start-up: an address that has no ports now has no Service.
+func (f *filter) allPortsGiven(now time.Time) {
+	postponed := f.postponed
+	f.portsKnown, f.hasPorts, f.postponed = true, nil, nil
+	onNode := nodeAddresses()
+	for i, family := range families {
+		f.ports[i].dropAdopted()
+		for key := range f.held[i].adopted {
+			if !onNode[family.addressIn(key)] {
+				f.held[i].remove(key)
+			}
+		}
+	}
+	for addr, valid := range postponed {
+		f.guard(now, addr, valid)
+	}
+}
+
+// guard filters an address for longer than its lifetime, valid, which is 0 for a permanent one. So if purelb is
+// removed without a cleanup, the filter ends soon after the address. It reports whether the change must be
+// written before the address is put, which is not so for a renewal that comes in good time.
+func (f *filter) guard(now time.Time, addr netip.Addr, valid time.Duration) (urgent bool) {
+	held, key := f.held[familyOf(addr)], addressKey(addr)
+	old, present := held.wanted[key]
+	if !present && !f.portsKnown && !f.hasPorts[addr] {
+		f.postponed[addr] = valid // Filtering it now would close the Service's ports too.
+		return false
+	}
+	delete(f.postponed, addr)
+	delete(held.adopted, key)
+	switch {
+	case valid == 0:
+		held.put(key, element{})
+	case old.expires.Before(now.Add(valid + time.Second)):
+		held.put(key, element{expires: now.Add(2 * valid)})
+	}
+	const goodTime = 10 * time.Second
+	if present && !old.expires.IsZero() && old.expires.Before(now.Add(goodTime)) {
+		return true
+	}
+	written, changed := held.unwritten[key]
+	return changed && written == nil
+}
+
+func (f *filter) release(addr netip.Addr) {
+	delete(f.postponed, addr)
+	f.held[familyOf(addr)].remove(addressKey(addr))
+}

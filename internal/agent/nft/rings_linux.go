@@ -1,0 +1,129 @@
+package nft
+
+import (
+	"cmp"
+	"maps"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/google/nftables"
+
+	"purelb/internal/agent/nft/ring"
+	"purelb/internal/base/timers"
+)
+
+// pollPassed is how often the counters of passed packets are read.
+const pollPassed = time.Second
+
+// rings joins one family's rings, one for each link, to the table that carries them out.
+type rings struct {
+	*strays
+	node   string
+	byLink map[int]*ring.Ring
+	// socket is nil until there is a peer.
+	socket    *ring.Socket
+	socketErr error
+	pollAt    time.Time
+	// noProxy is set if there are service addresses, but no sign that conntrack has their connections.
+	noProxy bool
+}
+
+// received is a ring's message with the way that it came.
+type received struct {
+	family, link int
+	ring.Message
+}
+
+func (r *rings) setPeers(now time.Time, peers []ring.Peer) {
+	byLink := map[int][]ring.Peer{}
+	for _, p := range peers {
+		if r.has(p.Addr) {
+			byLink[p.Link] = append(byLink[p.Link], p)
+		}
+	}
+	maps.DeleteFunc(r.byLink, func(link int, _ *ring.Ring) bool { return byLink[link] == nil })
+	for link, peers := range byLink {
+		isNew := r.byLink[link] == nil
+		if isNew {
+			r.byLink[link] = ring.New(r.node, rand.Uint32())
+		}
+		r.byLink[link].SetPeers(now, peers)
+		if isNew {
+			r.byLink[link].Resume(now, func(peer netip.Addr) bool { return r.wasMember(link, peer) })
+		}
+	}
+}
+
+// step advances the rings, writes the rules that they call for, and then sends their messages.
+func (r *rings) step(k *kernel, now time.Time, keep bool, others otherRules) (next time.Time) {
+	needed := keep && len(r.services.wanted) > 0 && len(r.byLink) > 0
+	r.noProxy = needed && !others.kubeProxy
+	needed = needed && !r.noProxy && r.socket != nil
+	if needed && len(r.written) > 0 && !now.Before(r.pollAt) {
+		r.pollAt = now.Add(pollPassed)
+		_ = k.do(func(conn *nftables.Conn) error { // Without nftables there is nothing to poll.
+			if r.passedMore(conn) {
+				for _, each := range r.byLink {
+					each.PacketsPassed()
+				}
+			}
+			return nil
+		})
+	}
+	if needed && len(r.chains) == 0 && len(r.next.adopted) == 0 {
+		// The kernel must have taken the rules before the rings hear that this node can be a member.
+		r.setRings(now, nil, others.picksUp)
+		r.sync(k, now)
+	}
+	messages, members := map[int][]ring.Message{}, map[int][]netip.Addr{}
+	for link, each := range r.byLink {
+		messages[link] = each.Step(now, needed && r.err == nil)
+		if addrs := each.Members(); len(addrs) > 0 {
+			members[link] = addrs
+		}
+		next = timers.Earliest(next, each.NextStep(now))
+	}
+	if needed {
+		r.setRings(now, members, others.picksUp)
+	} else {
+		r.disable()
+	}
+	r.sync(k, now)
+	for link := range messages {
+		for _, m := range messages[link] {
+			if r.socket != nil {
+				r.socket.Send(link, m)
+			}
+		}
+	}
+	if len(r.written) > 0 {
+		next = timers.Earliest(next, now.Add(pollPassed))
+	}
+	return next
+}
+
+// joining reports whether a ring may still gain this node in a moment.
+func (r *rings) joining(now time.Time) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.byLink)), func(each *ring.Ring) bool { return each.Joining(now) })
+}
+
+// problem says why this family's connections are not kept, or is empty.
+func (r *rings) problem(now time.Time) string {
+	if len(r.byLink) == 0 {
+		return ""
+	}
+	if r.noProxy {
+		return "the node has no rules of kube-proxy, so netfilter's conntrack may not have the Services' connections"
+	}
+	if err := cmp.Or(r.socketErr, r.err); err != nil {
+		return "the kernel refuses the rules, which need nf_tables, nft_ct, nft_dup_ipv" + r.suffix + " and no user namespace: " + err.Error()
+	}
+	for _, link := range slices.Sorted(maps.Keys(r.byLink)) {
+		if problem := r.byLink[link].Problem(now); problem != "" {
+			return problem
+		}
+	}
+	return ""
+}

@@ -1,0 +1,185 @@
+package nft
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/binaryutil"
+	"github.com/google/nftables/expr"
+
+	"purelb/internal/agent/nft/ring"
+)
+
+const (
+	// straysPriority is after connection tracking (-200) and the filter, and before any DNAT (-100).
+	straysPriority = -150
+
+	// A passed packet's TTL is lastTTL plus the hops that it has left. Hosts start at 64, 128 or 255, so no
+	// client's packet arrives in this range. The TTL alone marks a packet as passed, and never rises within the
+	// range. So no packet can loop, whatever the nodes believe about each other.
+	lastTTL  = 140
+	firstTTL = lastTTL + ring.MaxMembers
+
+	// A stray that no node knows costs an entry in conntrack for 10 s. This rate keeps a flood of them below
+	// half of the smallest table that kube-proxy allows.
+	unknownPerSecond = 5000
+
+	// rulesLast is how long the rules work without an agent. A running agent renews them after renewAfter.
+	rulesLast  = ring.Lapse + 2*renewAfter
+	renewAfter = 2 * time.Minute
+
+	passChain = "pass"
+)
+
+// strays is the table that passes one family's stray packets round the rings. On a node that shares eth0 with two
+// other members, it reads:
+//
+//	chain prerouting {
+//		ct state established,related accept
+//		ip daddr != @services accept
+//		ct state new tcp flags & syn == 0 goto pass
+//		ct state invalid tcp flags & syn == 0 tcp flags & (fin|rst) != 0 goto pass
+//		ct state invalid icmp type destination-unreachable icmp code frag-needed goto pass
+//		ct state invalid ip ttl 140-204 drop
+//	}
+//	chain pass {
+//		ip ttl 140 limit rate over 5000/second drop
+//		ip ttl 140 accept
+//		iif eth0 ip ttl != 140-143 ip ttl set 143
+//		dup to iif map @next device iif counter drop
+//	}
+//	chain forward {
+//		ip ttl 139-204 ip daddr @services drop
+//	}
+//
+// A packet that no member knows goes the whole way round. The node that it first came to then treats it as it
+// would without a ring, which gives the client a reset.
+type strays struct {
+	*table
+	family
+	// services holds every service address, and next the next member on each link that has a ring.
+	services, next *set
+	// members is read by no rule. It tells the next process who was in the rings.
+	members *set
+
+	// written is what the rules were made from.
+	written   map[int][]netip.Addr
+	picksUp   bool
+	renewedAt time.Time
+	// passed is the counters' sum when it was last read.
+	passed uint64
+}
+
+func newStrays(f family) *strays {
+	s := &strays{table: newTable(f.nfproto, "purelb-ring"), family: f}
+	s.services = s.addSet(nftables.Set{Name: "services", KeyType: f.addressType})
+	s.next = s.addSet(nftables.Set{
+		Name: "next", KeyType: nftables.TypeIFIndex, KeyByteOrder: binaryutil.NativeEndian, IsMap: true, DataType: f.addressType, HasTimeout: true,
+	})
+	s.members = s.addSet(nftables.Set{Name: "members", KeyType: f.addressType})
+	return s
+}
+
+func linkKey(link int) string { return string(hostOrder(uint32(link))) }
+
+func (s *strays) adopt(conn *nftables.Conn, now time.Time) {
+	for _, set := range s.sets {
+		set.adopt(conn, now)
+	}
+}
+
+// wasMember reports whether the last process's rules, which are still in force, had the peer in a link's ring.
+func (s *strays) wasMember(link int, peer netip.Addr) bool {
+	return s.next.adopted[linkKey(link)] && s.members.adopted[addressKey(peer)]
+}
+
+// setRings makes the rules for each link's other members, of which the first is the next hop.
+func (s *strays) setRings(now time.Time, rings map[int][]netip.Addr, picksUp bool) {
+	changed := len(s.chains) == 0 || picksUp != s.picksUp || !maps.EqualFunc(rings, s.written, slices.Equal)
+	if !changed && now.Sub(s.renewedAt) < renewAfter {
+		return
+	}
+	s.written, s.picksUp, s.renewedAt = rings, picksUp, now
+	next, members := map[string]element{}, map[string]element{}
+	for link, addrs := range rings {
+		next[linkKey(link)] = element{value: addressKey(addrs[0]), expires: now.Add(rulesLast)}
+		for _, addr := range addrs {
+			members[addressKey(addr)] = element{}
+		}
+	}
+	s.next.replace(next)
+	s.members.replace(members)
+	if changed {
+		// A passed packet that no DNAT has taken would be routed back to where it came from.
+		forward := join(s.ttlIs(expr.CmpOpEq, lastTTL-1, firstTTL), s.loadAddress(), in(s.services), drop)
+		s.setChains(
+			chain{"prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, straysPriority, s.findRules()},
+			chain{name: passChain, rules: s.passRules()},
+			chain{"forward", nftables.ChainTypeFilter, nftables.ChainHookForward, *nftables.ChainPriorityFilter, []rule{forward}})
+	}
+}
+
+// disable deletes the table.
+func (s *strays) disable() {
+	s.written = nil
+	s.next.replace(nil)
+	s.members.replace(nil)
+	s.setChains()
+}
+
+// findRules tell strays from other packets.
+//
+// Conntrack calls a packet from the middle of an unknown connection "new". It calls a packet of a known connection
+// "invalid" if it is out of its window, and that one must stay here, since another node would answer with a reset.
+// An unknown connection's FIN or RST is "invalid" too, so these two are always passed.
+func (s *strays) findRules() []rule {
+	isNew, isInvalid := stateIn(expr.CtStateBitNEW), stateIn(expr.CtStateBitINVALID)
+	midstream := join(protocolIs(TCP), noFlag(tcpSYN))
+	unknownButInvalid := join(midstream, anyFlag(tcpFIN|tcpRST))
+	if !s.picksUp {
+		unknownButInvalid = midstream
+	}
+	return []rule{
+		join(tracked, accept),
+		join(s.loadAddress(), notIn(s.services), accept),
+		join(isNew, midstream, goTo(passChain)),
+		join(isInvalid, unknownButInvalid, goTo(passChain)),
+		// Without this message, a kept download would stall on a path with a smaller MTU.
+		join(isInvalid, protocolIs(s.icmp), loadTransport(0, uint32(len(s.tooBig))), equals(s.tooBig...), goTo(passChain)),
+		join(isInvalid, s.ttlIs(expr.CmpOpEq, lastTTL, firstTTL), drop),
+	}
+}
+
+func (s *strays) passRules() []rule {
+	// Only the end has a limit, since all of a kept upload is strays.
+	atEnd := join(s.loadHeader(s.ttlOffset, 1), equals(lastTTL))
+	overLimit := rule{&expr.Limit{Type: expr.LimitTypePkts, Over: true, Rate: unknownPerSecond, Unit: expr.LimitTimeSecond, Burst: unknownPerSecond}}
+	rules := []rule{join(atEnd, overLimit, drop), join(atEnd, accept)}
+	links := slices.Sorted(maps.Keys(s.written))
+	if len(links) == 0 {
+		links = []int{0} // No link has this index. A kernel that will not set a TTL says so before we join a ring.
+	}
+	for _, link := range links {
+		start := lastTTL + len(s.written[link]) + 1
+		rules = append(rules, join(arrivesOn(link), s.ttlIs(expr.CmpOpNeq, lastTTL, start), s.setTTL(start)))
+	}
+	return append(rules, join(s.sendCopy(s.next), counter, drop))
+}
+
+// passedMore reports whether packets have been passed since the last call.
+func (s *strays) passedMore(conn *nftables.Conn) bool {
+	rules, _ := conn.GetRules(s.Table, &nftables.Chain{Name: passChain}) // A missing table is repaired anyway.
+	before := s.passed
+	s.passed = 0
+	for _, r := range rules {
+		for _, e := range r.Exprs {
+			if c, ok := e.(*expr.Counter); ok {
+				s.passed += c.Packets
+			}
+		}
+	}
+	return s.passed != before && s.passed != 0
+}
