@@ -120,6 +120,20 @@ func (b *budget) count(now time.Time, p priority) {
 	}
 }
 
+// Sent tells the machine that the last Step's actions have been carried out. The frames among them count
+// from now: on a busy node they may have left so late that they would share a second with the next ones.
+func (m *Machine) Sent(now time.Time) {
+	for _, l := range m.links {
+		b := &l.budget
+		for _, times := range [][]time.Time{b.sent, b.moves, b.replies} {
+			for i := len(times) - 1; i >= 0 && times[i].After(m.sentAt); i-- {
+				times[i] = later(times[i], now)
+			}
+		}
+	}
+	m.sentAt = now
+}
+
 // countReply counts a frame that our kernel sends because of a peer.
 func (m *Machine) countReply(l *link) {
 	m.readyAt(l, followUp) // Drops what has left the window.

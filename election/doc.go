@@ -18,6 +18,7 @@
 //		for _, action := range m.Step(time.Now()) {
 //			// Carry it out.
 //		}
+//		m.Sent(time.Now())
 //	}
 //
 // Times must come from one monotonic clock. Each rule has a file:

@@ -35,6 +35,7 @@ type Machine struct {
 	settings Settings
 	// watchAll has the peers watched even in subnets without a VIP.
 	watchAll bool
+	sentAt   time.Time // When Sent was last called.
 	leftAt   time.Time // When Leave was called.
 
 	api     apiState

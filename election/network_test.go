@@ -178,6 +178,20 @@ func TestMaxARPRateCapsEveryFrame(t *testing.T) {
 	}
 }
 
+func TestFramesThatLeaveLateCountFromThen(t *testing.T) {
+	const rate = 12
+	s := newStory(t, 3, func(s *story) {
+		for _, n := range s.nodes {
+			n.settings.MaxARPRate = rate
+		}
+	})
+	addrs := s.gatherOn(s.c, vip4, 60)
+	s.a.holdTakes, s.b.holdTakes = 150*ms, 150*ms
+	s.c.powerOff()
+	s.settle(addrs)
+	s.wantPeak("on busy nodes", rate)
+}
+
 func TestClientDoesNotWaitForTheBudget(t *testing.T) {
 	s := newStory(t, 3)
 	addrs := s.addVIPs(500)

@@ -25,6 +25,7 @@ type simNode struct {
 	filtersPool      bool // It answers no ARP for VIPs.
 	settings         Settings
 	skew             time.Duration // Of its wall clock.
+	holdTakes        time.Duration // How long a Step that adds an address delays its actions.
 	kernel           map[netip.Addr]bool
 	state            []byte // The state file.
 	agent            *simAgent
@@ -196,9 +197,19 @@ func (a *simAgent) run() {
 		a.Receive(s.time(), p)
 	}
 	a.inbox = a.inbox[:0]
-	for _, action := range a.Step(s.time()) {
-		a.apply(action)
+	actions := a.Step(s.time())
+	carryOut := func() {
+		for _, action := range actions {
+			a.apply(action)
+		}
+		a.Sent(s.time())
 	}
+	if n.holdTakes > 0 && slices.ContainsFunc(actions, func(action Action) bool { return action.Kind == Hold }) {
+		s.after(n.holdTakes, carryOut)
+		n.stall(n.holdTakes)
+		return
+	}
+	carryOut()
 	if a.seen != a.Revision() && a.synced && n.hasAPI() {
 		if a.seen = a.Revision(); n.lease == nil || !a.Lease().Same(*n.lease) {
 			a.renewLater(5 * ms)

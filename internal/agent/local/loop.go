@@ -130,6 +130,7 @@ func (l *Loop) turn() (next time.Time) {
 	for _, action := range actions {
 		l.apply(action)
 	}
+	l.Election.Sent(time.Now())
 	if reread { // Only now, since the machine has released what a change of links took from this node.
 		l.keeper.Repair(l.links.All)
 		l.announceNewMACs()
