@@ -33,6 +33,30 @@ groups:
     annotations:
       summary: A host outside the cluster answers for a Service's address.
       description: The Service has an AddressConflict Event with that host's MAC.
+  - alert: PureLBAddressDuplicated
+    expr: max without (instance, pod) (purelb_lbnodeagent_addresses_duplicated) > 0
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: Two nodes answer for a Service's address.
+      description: "The Service has an AddressDuplicated Event that names both nodes and the cause."
+  - alert: PureLBAddressUnanswered
+    expr: max without (instance, pod) (purelb_lbnodeagent_addresses_unanswered) > 0
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: A node holds a Service's address, but does not answer ARP for it.
+      description: "The Service has an AddressUnanswered Event. Look for a filter on that node or in the switch."
+  - alert: PureLBARPDropped
+    expr: max without (instance, pod) (purelb_lbnodeagent_arp_dropped) > 0
+    for: 30s
+    labels:
+      severity: critical
+    annotations:
+      summary: The network drops ARP or neighbour discovery between nodes.
+      description: "`purelb status` names the nodes. Check the switch's ARP inspection and rate limit."
   - alert: PureLBAgentDown
     expr: max without (instance, pod) (purelb_controller_agent_down) > 0
     for: 1m

@@ -17,6 +17,12 @@ tests:
   - {series: 'purelb_lbnodeagent_node_problems{instance="booting"}', values: 0x13 1 1}
   - {series: 'purelb_lbnodeagent_addresses_in_conflict{job="bad", instance="a"}', values: 1x20}
   - {series: 'purelb_lbnodeagent_addresses_in_conflict{job="good", instance="c"}', values: 0x20}
+  - {series: 'purelb_lbnodeagent_addresses_duplicated{job="bad", instance="a"}', values: 1x20}
+  - {series: 'purelb_lbnodeagent_addresses_duplicated{job="good", instance="c"}', values: 0x20}
+  - {series: 'purelb_lbnodeagent_addresses_unanswered{job="bad", instance="a"}', values: 1x20}
+  - {series: 'purelb_lbnodeagent_addresses_unanswered{job="good", instance="c"}', values: 0x20}
+  - {series: 'purelb_lbnodeagent_arp_dropped{job="bad", instance="a"}', values: 1x20}
+  - {series: 'purelb_lbnodeagent_arp_dropped{job="good", instance="c"}', values: 0x20}
   - {series: 'purelb_controller_agent_down{node="dead", instance="a"}', values: 1x20}
   - {series: 'purelb_controller_agent_down{node="well", instance="a"}', values: 0x20}
   - {series: 'purelb_election_lease_healthy{job="bad", instance="a"}', values: 1x5 stale}
@@ -40,3 +46,6 @@ tests:
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBBGPSessionDown", severity="warning", instance="a", peer="down"}'}
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAgentDown", severity="critical", node="dead"}'}
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAllAgentsDown", severity="critical", job="bad"}'}
+    - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAddressDuplicated", severity="critical", job="bad"}'}
+    - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAddressUnanswered", severity="critical", job="bad"}'}
+    - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBARPDropped", severity="critical", job="bad"}'}
