@@ -62,7 +62,8 @@ func (h *Host) Put(link int, p netip.Prefix, o Options) error {
 	case !exists:
 		// Exclusive, since "replace" would give our lifetime to an address that
 		// someone added after the last Read, and the kernel would then delete it.
-		if err = h.conn.put(link, p, o, unix.NLM_F_EXCL); errors.Is(err, unix.EEXIST) {
+		err = h.conn.put(link, p, o, unix.NLM_F_EXCL)
+		if errors.Is(err, unix.EEXIST) {
 			err = ErrForeign
 		}
 	case !old.Ours:

@@ -19,7 +19,8 @@ import (
 const ipvsLink = "kube-ipvs0"
 
 // Check examines the settings of the links that carry local addresses, which are among ls, and of those
-// that lead to routers which send us traffic. Each link gets at most one problem, whose fix mends all of it.
+// that lead to routers which send us traffic. Each link gets at most one problem, with its name as the Field
+// and a fix that mends all of it.
 func (ls Links) Check(chosen Links, routers []netip.Addr) []base.Problem {
 	var found []base.Problem
 	for i := range ls {
@@ -34,6 +35,7 @@ func (ls Links) Check(chosen Links, routers []netip.Addr) []base.Problem {
 		}
 		if len(c.faults) > 0 {
 			found = append(found, base.Problem{
+				Field:   c.Name,
 				Message: strings.Join(c.faults, "; "),
 				Fix:     "run `sysctl -w " + strings.Join(c.settings, " ") + "`, and keep those settings in /etc/sysctl.d" + c.alternative,
 			})

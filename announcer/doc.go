@@ -2,7 +2,8 @@
 // decides nothing.
 //
 // [Host] reads links and puts addresses on them. It changes only addresses that
-// are ours, and refuses the rest with [ErrForeign]. [Wire] asks who has an
+// are ours, and refuses the rest with [ErrForeign]. A [Keeper] keeps them there:
+// it renews, repairs and inherits them. [Wire] asks who has an
 // address, by ARP or neighbour solicitation, and tells the neighbours when one
 // has moved. [Links.Check] names host settings that would defeat either.
 //

@@ -41,17 +41,18 @@ type slot struct {
 
 // Open connects to the kernel. It needs no privilege.
 func Open() (*Host, error) {
-	h := &Host{changed: make(chan struct{}, 1), podLinks: map[int]bool{}}
-	var err error
-	if h.conn, err = dialRoute(); err != nil {
+	conn, err := dialRoute()
+	if err != nil {
 		return nil, err
 	}
-	if h.handle, err = netlink.NewHandle(unix.NETLINK_ROUTE); err == nil {
-		if h.news, err = subscribe(); err == nil {
-			go h.watch()
-			// The first listing tells Put and Remove what is ours.
-			_, err = h.Read()
-		}
+	h := &Host{conn: conn, changed: make(chan struct{}, 1)}
+	h.handle, err = netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err == nil {
+		h.news, err = subscribe()
+	}
+	if err == nil {
+		go h.watch()
+		_, err = h.Read() // The first listing tells Put and Remove what is ours.
 	}
 	if err != nil {
 		h.Close()
@@ -108,7 +109,8 @@ func (h *Host) Read() (Links, error) {
 // is never used: what it misses would look removed.
 func consistent[T any](list func() ([]T, error)) (items []T, err error) {
 	for range 5 {
-		if items, err = list(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+		items, err = list()
+		if !errors.Is(err, netlink.ErrDumpInterrupted) {
 			break
 		}
 	}

@@ -136,7 +136,8 @@ func parseAddress(body []byte, now time.Time) (kernelAddr, bool) {
 			a.marked = attr.Value[0] == ourProto
 		case kind == unix.IFA_CACHEINFO && len(attr.Value) >= unix.SizeofIfaCacheinfo:
 			info := nl.DeserializeIfaCacheInfo(attr.Value)
-			if a.created = info.Cstamp; info.Valid != forever {
+			a.created = info.Cstamp
+			if info.Valid != forever {
 				a.Expires = now.Add(time.Duration(info.Valid) * time.Second)
 			}
 		case kind == unix.IFA_FLAGS && len(attr.Value) == 4:

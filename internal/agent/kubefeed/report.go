@@ -25,6 +25,8 @@ type reports struct {
 	notes       marks.NodeNotes
 	// hostWarnings are the settings of this host that get in the way, and interfaceWarnings the names that no node has.
 	hostWarnings, interfaceWarnings []string
+	// impaired names the links that those settings concern.
+	impaired []string
 	// unknownInterfaces are those that the last survey found.
 	unknownInterfaces []placement.UnknownInterface
 	// network are the faults that the election has found.

@@ -75,7 +75,8 @@ func (f *Feed) survey(now time.Time) {
 
 // setNotes puts the node's troubles on its Lease, and in an Event on its Node.
 func (f *Feed) setNotes(conflicts []marks.Conflict) {
-	notes := marks.NodeNotes{Conflicts: conflicts, Network: f.reports.network, Warnings: slices.Concat(f.reports.hostWarnings, f.reports.interfaceWarnings), Proxy: f.proxy.judge.State}
+	notes := marks.NodeNotes{Conflicts: conflicts, Network: f.reports.network, Warnings: slices.Concat(f.reports.hostWarnings, f.reports.interfaceWarnings)}
+	notes.Impaired, notes.Proxy = f.reports.impaired, f.proxy.judge.State
 	for _, trouble := range append([]func() string{f.proxy.problem}, f.Troubles...) {
 		if text := trouble(); text != "" {
 			notes.Warnings = append(notes.Warnings, text)
@@ -94,10 +95,13 @@ func (f *Feed) setNotes(conflicts []marks.Conflict) {
 
 // checkHost looks for settings that would defeat us on the links in use.
 func (f *Feed) checkHost() {
-	var warnings []string
+	var warnings, impaired []string
 	links := f.local.Links()
 	for _, problem := range append(f.table.NodeProblems(), links.All.Check(links.InUse(), f.routers)...) {
 		warnings = append(warnings, problem.Message+": "+problem.Fix)
+		if problem.Field != "" {
+			impaired = append(impaired, problem.Field)
+		}
 	}
 	slices.Sort(warnings)
 	warnings = slices.Compact(warnings)
@@ -106,7 +110,7 @@ func (f *Feed) checkHost() {
 			f.Log.Warn("a setting of this host gets in the way", zap.String("problem", warning))
 		}
 	}
-	f.reports.hostWarnings = warnings
+	f.reports.hostWarnings, f.reports.impaired = warnings, impaired
 	f.setNotes(f.reports.notes.Conflicts)
 }
 

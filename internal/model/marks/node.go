@@ -47,6 +47,8 @@ type NodeNotes struct {
 	Conflicts []Conflict `json:"conflicts,omitempty"`
 	// Warnings each name a host setting and its fix.
 	Warnings []string `json:"warnings,omitempty"`
+	// Impaired names the interfaces that one of the Warnings keeps from serving addresses.
+	Impaired []string `json:"impaired,omitempty"`
 	// Network lists the faults of the network that the election has found.
 	Network []election.Trouble `json:"network,omitempty"`
 	Proxy   ProxyState         `json:"proxy,omitempty"`
@@ -115,6 +117,6 @@ func (n NodeNotes) Bounded() NodeNotes {
 
 // Equal reports whether two sets of notes say the same.
 func (n NodeNotes) Equal(o NodeNotes) bool {
-	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy &&
-		slices.Equal(n.Shadowed, o.Shadowed)
+	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Impaired, o.Impaired) &&
+		slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy && slices.Equal(n.Shadowed, o.Shadowed)
 }

@@ -157,6 +157,11 @@ func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 	case a.Holder != "" && kube.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && !s.hasEndpoint(svc, a.Holder, a.IP):
 		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run pods of every Service on the address on one node, or set externalTrafficPolicy to Cluster",
 			"externalTrafficPolicy is Local, and %s, which holds %s, has no endpoint of this Service", a.Holder, a.IP))
+	case a.Holder != "" && holder.Notes.Proxy.Unfit():
+		out.add(StateUnhealthy, finding("NoProxy", "restart kube-proxy there, and read its log", "kube-proxy does not work on %s, which holds %s", a.Holder, a.IP))
+	case a.Holder != "" && slices.Contains(holder.Notes.Impaired, a.Interface):
+		out.add(StateUnhealthy, finding("HostSetting", "`purelb status` gives the setting and its fix",
+			"a setting of %s on %s, which holds %s, keeps clients from it", a.Interface, a.Holder, a.IP))
 	case a.Holder != "":
 	case len(s.Leases) == 0:
 		out.add(StateNoAnnouncer, noAgent)

@@ -148,6 +148,7 @@ func (s site) testSettings(t *testing.T, vip netip.Addr) {
 		t.Fatal("these settings do no harm")
 	}
 	status := s.waitStatus(t, "arp_ignore is 2 on eth0", "arp_filter is on", "rp_filter is 1 on eth0")
+	lab.WantText(t, s.CLI(t, "inspect", "web").Stdout, "a setting of eth0 on node-a")
 	for setting := range strings.FieldsSeq(regexp.MustCompile("`sysctl -w ([^`]*)`").FindStringSubmatch(status)[1]) {
 		name, value, _ := strings.Cut(setting, "=")
 		s.a.Sysctl(t, name, value)

@@ -12,7 +12,9 @@ import (
 	"purelb/test/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m) }
+func TestMain(m *testing.M) {
+	lab.Main(m, "iptables", "iptables-save", "iptables-restore", "ip6tables", "ip6tables-save", "ip6tables-restore")
+}
 
 // site has two nodes, a local pool and a routed one.
 type site struct {

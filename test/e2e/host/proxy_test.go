@@ -3,6 +3,8 @@
 package host
 
 import (
+	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,10 +42,18 @@ func TestANodeWhoseProxyDoesNotWork(t *testing.T) {
 		s.waitNoProblem(t)
 		return proxy
 	}
-	s.startProxy(t, s.a, "nftables")
+	s.startProxy(t, s.a, "iptables")
 	t.Run("it has not started", func(t *testing.T) {
 		wantHandOver(t, "has written no rules")
 		s.WaitEvent(t, "web", "AddressMoved", "NoProxy")
+		s.CreateService(t, lab.Service{Name: "pinned", Local: true, On: s.Nodes[1:]})
+		s.waitOnly(t, s.b, s.WaitAddresses(t, "pinned", 1)[0])
+		lab.Eventually(t, "inspect to explain the address that no other node can hold", func() error {
+			if text := s.CLI(t, "inspect", "pinned").Stdout; !strings.Contains(text, "kube-proxy does not work on node-b") {
+				return errors.New(text)
+			}
+			return nil
+		})
 		s.b.Purelb.Restart(t)
 		lab.Consistently(t, 3*time.Second, "the restarted agent to take nothing", s.on(t, routed, s.a))
 	})
