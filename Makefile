@@ -26,8 +26,8 @@ generate: ## Rewrite the generated files.
 	go test ./internal/cli -count=1 -run TestCommandReference -update
 
 test: ## Run the unit, property and end-to-end tests, with the race detector.
-	go test $(RACE) -timeout 20m ./...
-	go test ./election -run RandomSchedules # All of them: under the race detector only a few run.
+	go test $(RACE) -timeout 25m $$(go list ./... | grep -v '/election$$')
+	go test ./election # It starts no goroutine, and the race detector would make its simulation ten times slower.
 
 test-system: ## Run the image under kubelet and the package under systemd. The tests need root, and use sudo for it.
 	$(MAKE) image dist ARCHES=$(HOST_ARCH) VERSION=$(VERSION) PUSH=

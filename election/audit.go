@@ -115,15 +115,24 @@ func (m *Machine) tick(l *link) {
 	case l.deaf() && s.ticks%4 != 1, l.wantsWitness() && s.ticks%4 == 0:
 		m.seekWitness(l)
 	case s.ticks%4 == 1:
-		// A peer may be back with another MAC, or answer nothing but ARP.
-		p := rotate(l.peers, &s.searched, func(p *peer) bool { return p.state != alive && p.state != untried && p.mac != MAC{} })
-		if p != nil {
-			m.askPeer(p, MAC{}, followUp)
-		}
+		m.search(l)
 	case s.ticks%4 != 3:
 		if v := l.held.next(); v != nil && v.subnet.fallback == "" && !v.check.running() && v.checkAt.IsZero() {
 			m.checkBy(v, m.now)
 		}
+	}
+}
+
+// search asks by ARP for a peer that answers nothing else: it may be back with another MAC, or drop echo.
+// If it is, it answers everyone who asks. So its auditor asks, or without hellos a few nodes at a time.
+func (m *Machine) search(l *link) {
+	groups := len(l.peers)/meetingsPerSlot + 1
+	p := rotate(l.peers, &l.schedule.searched, func(p *peer) bool {
+		lost := p.state == unheard || p.state == dead || p.state == missing && p.echo.lost
+		return lost && p.mac != MAC{} && m.audits(p) && (l.schedule.ticks/4+p.pair)%groups == 0
+	})
+	if p != nil {
+		m.askPeer(p, MAC{}, followUp)
 	}
 }
 
@@ -132,7 +141,7 @@ func (m *Machine) startAudit(v *vip) {
 	h := s.holder
 	c := check{purpose: forAudit, suspect: h.mac, limit: 7, gap: 3 * slowAnswer, first: routine}
 	switch {
-	case h.state != alive:
+	case h.state != alive || h.holdings.rejoining:
 		v.checkAt = time.Time{}
 		return
 	case s.unanswered && m.speaks(h):
@@ -144,7 +153,7 @@ func (m *Machine) startAudit(v *vip) {
 		c.limit, c.gap = 4, 3*m.tryGap()
 	}
 	if m.within(s.yieldedAt, probation) {
-		c.first = liveness
+		c.first, c.limit = liveness, min(c.limit, 3)
 	}
 	s.auditedAt = m.now
 	m.startCheck(v, c)
@@ -182,7 +191,7 @@ func (m *Machine) concludeAudit(v *vip, c check) {
 	s := &v.standby
 	h := s.holder
 	switch {
-	case h.state != alive:
+	case h.state != alive || h.holdings.rejoining:
 	case s.unanswered && m.speaks(h):
 		m.recheck(v)
 	case c.limit > 1 && !h.arp.answeredAt.After(c.began):

@@ -42,6 +42,8 @@ type standby struct {
 	from   string
 	cause  Reason
 	lostAt time.Time
+	// letGo says that the last holder gave the VIP up while it was alive and not leaving.
+	letGo bool
 	// deferring says that from holds the VIP by its Lease.
 	deferring bool
 	// openSince is when the VIP became ours to claim, given our turn.
@@ -126,17 +128,18 @@ func (m *Machine) needsCheck(v *vip) bool {
 	switch {
 	case s.fresh:
 		return !v.SkipCheck
-	case s.wasOurs && s.cause == HolderLetGo:
-		return false // The rival gave way when we did.
 	case s.wasOurs && s.cause == "":
 		return !allListed(v)
+	case s.letGo:
+		return true // The holder may have left it to a node that sends no hellos.
 	case s.holder == nil:
 		from := v.subnet.peerNamed(s.from)
-		if from == nil || s.cause == HolderLetGo || !from.death.byARP && !from.holdings.leaving {
+		if from == nil || !from.death.byARP && !from.holdings.leaving {
 			return true
 		}
-		if from.heardAt.IsZero() {
-			return !allListed(v) // It was the holder before we started, and may have died long ago.
+		// A holder from before our start may have died long ago, and a peer that has just returned may have a duplicate.
+		if from.heardAt.IsZero() || m.within(v.link.newPeerAt, probation) {
+			return !allListed(v)
 		}
 	}
 	// The holder is dead or unfit, so only another candidate can have been quicker.
@@ -159,6 +162,9 @@ func (m *Machine) claimCheck(v *vip) check {
 	}
 	if s.wasOurs {
 		v.link.reclaimAt = m.now
+	}
+	if s.wasOurs && s.cause == HolderLetGo {
+		c.first, c.limit = liveness, 2 // The rival gave way when we did, so nobody answers.
 	}
 	return c
 }
@@ -226,6 +232,7 @@ func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
 	case cause == HolderLetGo && s.cause == "" && !h.member.expired && !h.holdings.leaving:
 		s.retryAt = later(s.retryAt, m.now.Add(putBackGrace))
 	}
+	s.letGo = cause == HolderLetGo && !h.holdings.leaving
 	h.holds.remove(v)
 	h.holdings.remove(v.Addr)
 	s.holder, s.proven, s.unanswered, s.yieldedAt = nil, false, false, time.Time{}
@@ -256,7 +263,13 @@ func (m *Machine) turn(v *vip) time.Time {
 	if s.openSince.IsZero() {
 		s.openSince = m.now
 	}
-	at := s.openSince
+	at := later(s.openSince, s.retryAt)
+	if s.from == "" && !s.fresh && !allListed(v) {
+		at = later(at, l.newPeerAt.Add(rejoinWait)) // A hello would spare us the check.
+	}
+	if m.rejoining(l) {
+		at = later(at, l.rejoinUntil)
+	}
 	if n := m.ahead(v); n > 0 && !s.wasOurs {
 		first, step := min(max(m.rounds.period, m.settings.ProbeInterval), maxSkew), turnStep
 		if s.from == "" {
@@ -271,13 +284,7 @@ func (m *Machine) turn(v *vip) time.Time {
 			at = later(at, l.backlogAt.Add(2*heartbeat))
 		}
 	}
-	if s.from == "" && !s.fresh && !allListed(v) {
-		at = later(at, l.newPeerAt.Add(rejoinWait)) // A hello would spare us the check.
-	}
-	if m.rejoining(l) {
-		at = later(at, l.rejoinUntil)
-	}
-	return later(at, s.retryAt)
+	return at
 }
 
 // open reports whether a VIP is ours to claim, given our turn.

@@ -273,6 +273,7 @@ func (m *Machine) yield(v *vip, p *peer, why Reason) {
 		return
 	}
 	s.proven = !h.lists(v)
+	v.link.outbox.changes = append(v.link.outbox.changes, entry{kind: passed, addr: v.Addr})
 	if len(h.returned) < maxListed {
 		h.returned = append(h.returned, entry{kind: returned, addr: v.Addr})
 	}

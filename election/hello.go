@@ -77,6 +77,8 @@ const (
 	released
 	// returned says that the sender announced the VIP, and then left it to the receiver while that had no agent.
 	returned
+	// passed follows released, and says that the sender left the VIP to a third node, which sends no hellos.
+	passed
 )
 
 func (h hello) encode() []byte {

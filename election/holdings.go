@@ -226,6 +226,13 @@ func (m *Machine) heardOf(v *vip, p *peer, kind entryKind) {
 		m.endDuplicate(v, p)
 	case kind == released && s.holder == p:
 		s.proven = false
+	case kind == passed && s.holder == p:
+		// If only one node fits, this spares it the replies to every standby's check.
+		quiet := slices.DeleteFunc(slices.Clone(v.subnet.peers), func(st subnetPeer) bool { return st.state != alive || m.speaks(st.peer) })
+		if len(quiet) == 1 {
+			m.follow(v, quiet[0].peer)
+			s.proven = true
+		}
 	case kind == held && !s.openSince.IsZero() && !s.fresh:
 		v.link.takeoverAt = m.now
 	}
@@ -247,15 +254,20 @@ func (m *Machine) listedBy(v *vip, preferred *peer) (best *peer) {
 	return best
 }
 
+// unlisted reports whether a peer may hold VIPs that we have not been told of.
+func (s subnetPeer) unlisted() bool {
+	return s.state == alive && !s.holdings.complete || s.state == untried && s.live()
+}
+
 // allListed reports whether we know what every live peer in a VIP's subnet holds.
 func allListed(v *vip) bool {
-	return !slices.ContainsFunc(v.subnet.peers, func(st subnetPeer) bool { return st.state == alive && !st.holdings.complete })
+	return !slices.ContainsFunc(v.subnet.peers, func(st subnetPeer) bool { return st.unlisted() })
 }
 
 // claimsAreKnown reports whether we would know if a live peer had just claimed a VIP. One whose Lease
 // has expired and that sends no hellos has no agent, and claims nothing.
 func claimsAreKnown(v *vip) bool {
 	return !slices.ContainsFunc(v.subnet.peers, func(st subnetPeer) bool {
-		return st.state == alive && !st.holdings.complete && !st.member.expired
+		return st.unlisted() && !st.member.expired
 	})
 }

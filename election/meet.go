@@ -15,6 +15,8 @@ const (
 	// meetingsPerSlot is how many a node with more peers meets in each slot, which lasts slotLength.
 	meetingsPerSlot = 4
 	slotLength      = 1100 * time.Millisecond
+	// joinWait follows each new Lease, so that nodes that start together number their pairs alike.
+	joinWait = 200 * time.Millisecond
 	// introduction is how long a new peer has to answer before Leases take over.
 	introduction = time.Second
 	// introductionGap spaces the ARP requests to a new peer that has not answered otherwise.
@@ -36,7 +38,10 @@ type meeting struct {
 }
 
 // numberPairs numbers the pairs like the rounds of a round-robin tournament.
-func (m *Machine) numberPairs(l *link) {
+func (m *Machine) numberPairs(l *link, formerPeers int) {
+	if len(l.peers) > formerPeers {
+		l.joinedAt = m.now
+	}
 	names := []string{m.self}
 	for _, p := range l.peers {
 		names = append(names, p.name())
@@ -58,6 +63,10 @@ func (l *link) cycle() time.Duration {
 // call is one round's attempt to reach a peer that is not alive.
 func (m *Machine) call(p *peer) {
 	l := p.link
+	if p.firstAsk.IsZero() && len(l.peers) > 2 && m.within(l.joinedAt, joinWait) {
+		p.callAt = time.Time{}
+		return
+	}
 	if p.callAt.IsZero() {
 		p.callAt = m.now.Add(time.Duration(p.pair/meetingsPerSlot) * slotLength)
 	}

@@ -15,6 +15,8 @@ type link struct {
 	watched bool
 	// drops counts the times that we may have lost a packet ourselves.
 	drops uint
+	// joinedAt is when the peers last grew in number.
+	joinedAt time.Time
 	// newPeerAt is when a peer was last heard for the first time, or again.
 	newPeerAt time.Time
 	// backlogAt is when a peer last said that it has new VIPs yet to claim.
@@ -118,7 +120,7 @@ func (m *Machine) rebuild() {
 			s.fallback = m.fallbackMode(s)
 			m.subnets = append(m.subnets, s)
 		}
-		m.numberPairs(l)
+		m.numberPairs(l, len(former))
 	}
 	for _, v := range m.all {
 		v.subnet = nil // It no longer counts towards any.

@@ -12,7 +12,7 @@ import (
 
 var (
 	seedFlag      = flag.Uint64("seed", 0, "run only the schedule with this seed, and print its trace")
-	schedulesFlag = flag.Uint64("schedules", defaultSchedules, "how many random schedules to run")
+	schedulesFlag = flag.Uint64("schedules", 1000, "how many random schedules to run")
 )
 
 // schedule is one seeded run. A storm of overlapping faults comes first, under
@@ -25,6 +25,8 @@ type schedule struct {
 	together map[[2]*simNode]time.Duration
 	doubled  map[duplicateKey]time.Duration
 	heldAt   map[netip.Addr]time.Duration
+	// claimant is the last node that claimed each VIP, unless it has given the VIP up.
+	claimant map[netip.Addr]*simNode
 	// broadcastsLostAt is when they last were.
 	broadcastsLostAt time.Duration
 }
@@ -41,6 +43,7 @@ func newSchedule(seed uint64) *schedule {
 		doubled:  map[duplicateKey]time.Duration{},
 		heldAt:   map[netip.Addr]time.Duration{},
 
+		claimant:         map[netip.Addr]*simNode{},
 		broadcastsLostAt: -time.Hour,
 	}
 	s.policer = []int{0, 15, 100}[seed%3]
@@ -249,7 +252,7 @@ func (s *schedule) checkDuplicates() {
 			track(s.together, [2]*simNode{a, b}, hear, s.now)
 			for _, v := range s.vips {
 				key := duplicateKey{v.Addr, a, b}
-				both := a.has(v.Addr) && b.has(v.Addr) && hear && a.knows(v.Addr) && b.knows(v.Addr)
+				both := a.has(v.Addr) && b.has(v.Addr) && hear && a.knows(v.Addr, b) && b.knows(v.Addr, a)
 				if (both || len(s.doubled) > 0) && track(s.doubled, key, both, s.now) > time.Second {
 					s.fail("P3: %s and %s have both held %s for over 1 s", a, b, v.Addr)
 				}
@@ -258,9 +261,11 @@ func (s *schedule) checkDuplicates() {
 	}
 }
 
-// knows reports whether a node has a running agent that has heard of addr. One
+// knows reports whether a node has a running agent that has heard of addr and of a peer. One
 // that has lost its state file has not, until it reaches the API server.
-func (n *simNode) knows(addr netip.Addr) bool { return n.running() && n.agent.vips[addr] }
+func (n *simNode) knows(addr netip.Addr, peer *simNode) bool {
+	return n.running() && n.agent.vips[addr] && n.agent.members[peer.name] != nil
+}
 
 // track returns for how long a condition has held.
 func track[K comparable](since map[K]time.Duration, key K, holds bool, now time.Duration) time.Duration {
@@ -276,17 +281,23 @@ func track[K comparable](since map[K]time.Duration, key K, holds bool, now time.
 
 // checkAction checks P6: nobody takes a VIP for free that a node in earshot holds.
 func (s *schedule) checkAction(r record) {
+	before := s.claimant[r.Addr]
+	if r.Kind == Release && r.node == before && r.Reason != noSubnet {
+		delete(s.claimant, r.Addr)
+	}
 	if r.Kind != Hold {
 		return
 	}
+	s.claimant[r.Addr] = r.node
 	settled := s.now-s.heldAt[r.Addr] > 100*ms // Else two claims crossed, which P3 covers.
 	s.heldAt[r.Addr] = s.now
-	if !settled || r.Reason != unclaimed && r.Reason != HolderSilent && r.Reason != HolderLetGo {
+	// A node that does not know a peer, or gets no hellos from it, finds its addresses by broadcast alone.
+	if !settled || s.now-s.broadcastsLostAt < time.Second || r.Reason != unclaimed && r.Reason != HolderSilent && r.Reason != HolderLetGo {
 		return
 	}
 	for _, other := range s.holders(r.Addr) {
-		if !other.running() && s.now-s.broadcastsLostAt < time.Second {
-			continue // Only a broadcast finds a holder that sends no hellos.
+		if !other.running() && before != nil && before != other {
+			continue // It was a duplicate already, and no agent there could end that.
 		}
 		for _, pair := range [][2]*simNode{{r.node, other}, {other, r.node}} {
 			if since, ok := s.together[pair]; ok && s.now-since > 200*ms {

@@ -134,6 +134,10 @@ func (m *Machine) assignSubnet(v *vip) {
 		v.standby.from, v.standby.wasOurs = s.from, s.wasOurs
 	}
 	m.setLink(v, l)
+	if l != nil && v.lastForeign != (MAC{}) && v.subnet.peerWith(v.lastForeign) != nil {
+		v.foreign, v.lastForeign, v.foreignAt = MAC{}, MAC{}, time.Time{} // It is a node whose Lease we had not seen.
+		m.checkBy(v, m.now)
+	}
 	if l == nil {
 		v.standby.fresh = false // Another node will have it by the time we can.
 	}

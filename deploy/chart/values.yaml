@@ -44,7 +44,7 @@ lbnodeagent:
   interfaces: []
   garpConfig: {}
   addressConfig: {}
-  # Set probeInterval here before installing on switches with Dynamic ARP Inspection.
+  # Behind a switch whose ARP limit is below the number of addresses on one node, set maxARPRate to that limit.
   failover: {}
 
   nodeSelector: {}

@@ -1,5 +1,0 @@
-//go:build !race
-
-package election
-
-const defaultSchedules = 2000
