@@ -5,8 +5,10 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/model/marks"
 )
@@ -19,6 +21,7 @@ type Change struct {
 	Annotations map[string]*string
 	Finalizers  *[]string
 	Ingress     *[]corev1.LoadBalancerIngress
+	Conditions  *[]metav1.Condition
 }
 
 // annotationChange returns the Change that gives svc these annotations, where "" means absent.
@@ -56,7 +59,7 @@ func (c *Change) withFinalizer(svc *corev1.Service, name string, present bool) *
 }
 
 func (c *Change) unlessEmpty() *Change {
-	if c.Ingress == nil && len(c.Annotations) == 0 {
+	if c.Ingress == nil && c.Conditions == nil && len(c.Annotations) == 0 {
 		return nil
 	}
 	return c
@@ -64,34 +67,41 @@ func (c *Change) unlessEmpty() *Change {
 
 // releaseChange takes our marks off a Service that is no LoadBalancer any more. The API server has
 // already cleared its status.
-func releaseChange(svc *corev1.Service) (patch *Change, released []netip.Addr) {
+func releaseChange(svc *corev1.Service) (change *Change, released []netip.Addr) {
 	if !marks.Marked(svc) {
 		return nil, nil
 	}
 	if record := marks.ReadAllocation(svc); record != nil {
 		released = record.Addresses
 	}
-	return annotationChange(svc, map[string]string{
+	change = annotationChange(svc, map[string]string{
 		marks.AnnotationAllocatedBy: "", marks.AnnotationAllocatedFrom: "", marks.AnnotationAllocation: "",
 		marks.AnnotationPoolType: "", marks.AnnotationSkipDAD: "", marks.AnnotationMetalLBPool: "",
 		marks.AnnotationAnnouncing + "IPv4": "", marks.AnnotationAnnouncing + "IPv6": "",
-	}), released
+	})
+	change.Conditions = marks.WithoutRoutes(svc)
+	return change, released
 }
 
 // serveChange returns what gives a Service the addresses of d, or nil if it has them.
-func (l *Ledger) serveChange(a *Account, d *Decision, request string) *Change {
+func (l *Ledger) serveChange(now time.Time, a *Account, d *Decision, request string) *Change {
 	want := map[string]string{}
 	if a.Service.Annotations[marks.AnnotationReevaluate] == "true" {
 		want[marks.AnnotationReevaluate] = ""
 	}
 	if len(d.addrs) == 0 {
-		return l.unservedChange(a, want)
+		if len(d.Removed) == 0 {
+			return l.unservedChange(a, want)
+		}
+		want[marks.AnnotationAllocation] = marks.Allocation{Request: request}.String()
+		return annotationChange(a.Service, want).withAddresses(nil)
 	}
 	want[marks.AnnotationAllocatedBy] = marks.Brand
 	want[marks.AnnotationAllocation] = l.newRecord(a, d, request).String()
 	l.describePools(a, d.addrs, want)
 
 	change := annotationChange(a.Service, want)
+	change.Conditions = marks.WithRoutes(a.Service, a.routes, now)
 	if len(a.Service.Status.LoadBalancer.Ingress) != len(d.addrs) || len(without(d.addrs, a.shown)) > 0 {
 		return change.withAddresses(d.addrs)
 	}
@@ -139,22 +149,21 @@ func (l *Ledger) describePools(a *Account, addrs []netip.Addr, want map[string]s
 }
 
 // newRecord returns the allocation record for the addresses of d, and adds their Sources' warnings to d.
-// An address that has outlived its pool keeps the route that it had, whatever the annotation has been edited to say.
+// An address keeps the route that it had, unless a pool's range or a Source vouches for another.
 func (l *Ledger) newRecord(a *Account, d *Decision, request string) marks.Allocation {
-	record := marks.Allocation{Addresses: d.addrs, Request: request, Routes: []netip.Prefix{}}
+	record := marks.Allocation{Addresses: d.addrs, Request: request}
 	record.KeepSourceMarks(marks.ReadAllocation(a.Service))
 	for _, addr := range d.addrs {
-		pool, source := l.poolOf(a, addr), l.sources[l.sourceOf(addr)]
 		route := netip.PrefixFrom(addr, addr.BitLen())
-		if at := slices.IndexFunc(a.routes, func(p netip.Prefix) bool { return p.Addr() == addr }); pool == nil && at >= 0 {
+		if inRange, _ := l.cfg.Find(addr); inRange != nil {
+			route = l.routeOf(a, addr)
+		} else if at := slices.IndexFunc(a.routes, func(p netip.Prefix) bool { return p.Addr() == addr }); at >= 0 {
 			route = a.routes[at]
-		} else if routes := l.cfg.Placement(a.Service, addr).Routes; len(routes) == 1 && (pool != nil || a.routes == nil) {
-			route = routes[0].Prefix
 		}
-		if source != nil {
+		if source := l.sources[l.sourceOf(addr)]; source != nil {
 			bits, warnings := source.Describe(addr, &record)
 			d.Warnings = append(d.Warnings, warnings...)
-			if pool != nil && pool.External() {
+			if pool := l.poolOf(a, addr); bits > 0 && pool != nil && pool.External() {
 				route = netip.PrefixFrom(addr, bits)
 			}
 		}
@@ -165,4 +174,13 @@ func (l *Ledger) newRecord(a *Account, d *Decision, request string) marks.Alloca
 	a.routes = record.Routes
 	d.needsFinalizer = record.HasSourceMarks()
 	return record
+}
+
+// routeOf returns the widest route that agents now advertise for addr, or a host route if they advertise none.
+func (l *Ledger) routeOf(a *Account, addr netip.Addr) netip.Prefix {
+	bits := addr.BitLen()
+	for _, route := range l.cfg.Placement(a.Service, addr).Routes {
+		bits = min(bits, route.Prefix.Bits())
+	}
+	return netip.PrefixFrom(addr, bits)
 }

@@ -29,6 +29,7 @@ const (
 	reasonNoNodeInSubnet    = "NoNodeInSubnet"
 	reasonReleaseFailed     = "ReleaseFailed"
 	reasonUnknownAnnotation = "UnknownAnnotation"
+	reasonTaken             = "AddressTaken"
 )
 
 // Decision is what should happen to one Service.
@@ -71,7 +72,7 @@ func (l *Ledger) Decide(now time.Time, a *Account) Decision {
 	case l.cfg.Claims(a.Service) && !deleted:
 		a.release = nil
 		l.track(a)
-		l.serve(a, &d)
+		l.serve(now, a, &d)
 		l.settleClaims(now, a, &d)
 	default:
 		l.leaveSources(now, a)
@@ -85,7 +86,7 @@ func (l *Ledger) Decide(now time.Time, a *Account) Decision {
 }
 
 // serve decides for a Service that should have addresses from us.
-func (l *Ledger) serve(a *Account, d *Decision) {
+func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 	req, reqErr := marks.ReadRequest(a.Service)
 	have, record := l.current(a), marks.ReadAllocation(a.Service)
 	if len(have) == 0 && len(a.Service.Status.LoadBalancer.Ingress) > 0 && record == nil && !req.Reevaluate {
@@ -93,22 +94,16 @@ func (l *Ledger) serve(a *Account, d *Decision) {
 			"stop that one (in k3s, --disable=servicelb), and then set %s to \"true\" to get an address from a pool", marks.AnnotationReevaluate)
 		return
 	}
-	// A request that was there when we first met the Service is not an edit, so it moves nothing.
-	settled := req.Fingerprint()
-	if a.record != nil {
-		settled = a.record.Request
-	}
-	if req.Reevaluate {
-		settled = reevaluating
-	}
-
-	d.addrs = withoutDroppedFamilies(a.Service, req, have)
-	err, move := reqErr, len(have) == 0 || l.mustMove(a, req, settled, d.addrs)
+	settled := a.settledRequest(req)
+	d.addrs = withoutDroppedFamilies(a.Service, req, l.withoutForbidden(a, d, have))
+	err, move := reqErr, len(d.addrs) == 0 || l.mustMove(a, req, settled, d.addrs)
 	if err == nil && move {
 		var c choice
 		c, err = l.choose(a, req)
 		if err == nil {
 			d.choice = c
+		} else if asRefusal(err).taken {
+			d.addrs = without(d.addrs, l.exchange(a))
 		}
 	}
 	if err == nil {
@@ -116,17 +111,31 @@ func (l *Ledger) serve(a *Account, d *Decision) {
 	}
 	if err == nil && !move {
 		err = l.topUp(a, req, d)
+		l.replaceForeign(a, req, d)
 	}
 	if err != nil {
 		d.Refusal = asRefusal(err)
 	}
 
 	d.Added, d.Removed = without(d.addrs, have), without(have, d.addrs)
-	d.Change = l.serveChange(a, d, settled)
+	l.noteUnserved(a, req, d)
+	d.Change = l.serveChange(now, a, d, settled)
 	// The status's entries are counted too, since another controller's entry may hold a host name and no address.
 	d.Restores = d.Change != nil && d.Change.Ingress != nil && (len(without(a.ours, a.shown)) > 0 ||
 		len(without(a.shown, have)) > 0 || len(a.Service.Status.LoadBalancer.Ingress) > len(a.shown))
 	l.addWarnings(a, req, d)
+}
+
+// settledRequest returns the Fingerprint of the request that the Service's addresses answer, or reevaluating.
+func (a *Account) settledRequest(req marks.Request) string {
+	switch {
+	case req.Reevaluate:
+		return reevaluating
+	case a.record != nil:
+		return a.record.Request
+	}
+	// A request that was there when we first met the Service is not an edit, so it moves nothing.
+	return req.Fingerprint()
 }
 
 // current returns the addresses that a Service has from us, and those in its status that we adopt.
@@ -219,6 +228,9 @@ func (l *Ledger) addWarnings(a *Account, req marks.Request, d *Decision) {
 		}
 		if err := l.mayJoin(a, "", addr); err != nil {
 			d.warn(reasonSharing, "the address is kept, but: %v; or %s", err, move)
+		}
+		if err := l.externalIPClash(a, "", addr); err != nil {
+			d.warn(reasonSharing, "the address is kept, but: %v", err)
 		}
 	}
 	if len(d.addrs) > 0 && d.Refusal == nil && !orphaned && !l.agrees(a, req, d.addrs) {

@@ -38,6 +38,7 @@ type world struct {
 	groups   map[string]*purelbv2.ServiceGroup
 	net      Network
 	leases   []*coordinationv1.Lease
+	cluster  Cluster
 	ledger   *Ledger
 	// notify delivers a change to the ledger, at once unless a test delays it.
 	notify func(key string, svc *corev1.Service)
@@ -96,8 +97,19 @@ func (w *world) nodes(addrs ...string) {
 		marks.EncodeLease(election.Lease{Node: fmt.Sprint("node-", i), Duration: time.Minute, Subnets: []election.Presence{{Prefix: p.Masked(), Addr: p.Addr(), MAC: election.MAC{2, 0, 0, 0, 0, byte(i)}, Mode: election.Wire}}}, obj)
 		w.leases = append(w.leases, obj)
 	}
-	w.net = NewNetwork(nil, w.leases, func(*coordinationv1.Lease) bool { return true })
-	w.ledger.net = w.net
+	w.configure()
+}
+
+// notes sets what the first node reports.
+func (w *world) notes(n marks.NodeNotes) {
+	n.Encode(w.leases[0])
+	w.configure()
+}
+
+func (w *world) configure() {
+	w.cluster.Leases, w.cluster.Alive = w.leases, func(*coordinationv1.Lease) bool { return true }
+	w.net = NewNetwork(w.now, w.ledger.cfg, w.cluster)
+	w.ledger.Configure(w.now, w.ledger.cfg, w.net)
 }
 
 type edit func(*corev1.Service)
@@ -181,6 +193,9 @@ func (w *world) apply(key string, p *Change) {
 		}
 		if p.Finalizers != nil {
 			s.Finalizers = *p.Finalizers
+		}
+		if p.Conditions != nil {
+			s.Status.Conditions = *p.Conditions
 		}
 		if p.Ingress != nil {
 			s.Status.LoadBalancer.Ingress = *p.Ingress

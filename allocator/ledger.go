@@ -44,6 +44,14 @@ type Ledger struct {
 	sharers map[string][]*Account
 	// busy has the accounts that have a claim on a Source, or are giving addresses back to one.
 	busy map[*Account]bool
+	// externalIPs lists the accounts that name each address in spec.externalIPs.
+	externalIPs map[netip.Addr][]*Account
+	// unserved has the addresses that this Ledger chose, until a node is seen to serve them. foreign has those
+	// of them that turned out to be another host's.
+	unserved map[netip.Addr]bool
+	foreign  map[netip.Addr]foreignHost
+	// promised says which Service is to get each address of an exchange.
+	promised map[netip.Addr]*Account
 
 	taken, takenOrResting addrSet
 	// resting says when each address was freed, for restPeriod.
@@ -74,7 +82,7 @@ type Account struct {
 	plannedOn string
 	// record is the last one that the Service carried. `kubectl replace` drops it in the very edit that asks for a move.
 	record *marks.Allocation
-	// routes are the routes wider than one address that we last recorded, and nil before that.
+	// routes are those that we last recorded, or that the Service had when we first saw it.
 	routes []netip.Prefix
 	claims []*Claim
 	// release is set while the Service gives its addresses back to their Sources.
@@ -88,14 +96,16 @@ func New(cfg *model.Config, net Network) *Ledger {
 	return &Ledger{
 		cfg: cfg, net: net, sources: map[string]Source{},
 		accounts: map[string]*Account{}, holders: map[netip.Addr][]*Account{}, sharers: map[string][]*Account{},
-		busy: map[*Account]bool{}, resting: map[netip.Addr]time.Time{},
+		busy: map[*Account]bool{}, resting: map[netip.Addr]time.Time{}, externalIPs: map[netip.Addr][]*Account{},
+		unserved: map[netip.Addr]bool{}, foreign: map[netip.Addr]foreignHost{}, promised: map[netip.Addr]*Account{},
 	}
 }
 
 // Configure replaces the configuration and the network, and reports whether either has changed.
-func (l *Ledger) Configure(cfg *model.Config, net Network) bool {
+func (l *Ledger) Configure(now time.Time, cfg *model.Config, net Network) bool {
 	changed := cfg != l.cfg || !reflect.DeepEqual(net, l.net)
 	l.cfg, l.net = cfg, net
+	l.readConflicts(now)
 	return changed
 }
 
@@ -118,6 +128,7 @@ func (l *Ledger) Observe(now time.Time, key string, svc *corev1.Service) {
 		l.rebook(now, a, func() { a.shown, a.ours, a.planned = nil, nil, nil })
 		l.leaveSources(now, a)
 		l.setSharingKey(a, "")
+		l.indexExternalIPs(a, a.Service, nil)
 		delete(l.accounts, key)
 		a = nil
 	}
@@ -131,6 +142,7 @@ func (l *Ledger) Observe(now time.Time, key string, svc *corev1.Service) {
 	} else if a.sharingKey != "" && !sameTerms(a.Service, svc) {
 		l.frees++
 	}
+	l.indexExternalIPs(a, a.Service, svc)
 	a.Service = svc
 	req, _ := marks.ReadRequest(svc) // The key is read even when the addresses are bad.
 	l.setSharingKey(a, req.SharingKey)
@@ -149,6 +161,16 @@ func (l *Ledger) Observe(now time.Time, key string, svc *corev1.Service) {
 		}
 		a.ours, a.record = ours, cmp.Or(record, a.record)
 	})
+	for _, holder := range marks.Holders(svc) {
+		if slices.Contains(a.ours, holder.Addr) {
+			l.markServed(holder.Addr)
+		}
+	}
+	if !known {
+		for _, addr := range a.ours {
+			a.routes = append(a.routes, l.routeOf(a, addr))
+		}
+	}
 }
 
 // contested reports whether addr belongs to a node, or to a Service that a cannot share it with.
@@ -207,6 +229,7 @@ func (l *Ledger) drop(now time.Time, a *Account, addr netip.Addr, wasUsed bool) 
 		return
 	}
 	l.taken.remove(addr)
+	delete(l.unserved, addr)
 	if wasUsed {
 		l.resting[addr] = now
 		l.restOrder = append(l.restOrder, freed{addr, now})

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"go4.org/netipx"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -20,28 +21,60 @@ type Network struct {
 	owners map[netip.Addr]string
 	// subnets has the nodes' subnets, and says of each whether a live agent is in it.
 	subnets map[netip.Prefix]bool
+	// infrastructure has the addresses that a Service loses even if it has them already.
+	infrastructure model.Infrastructure
+	// conflicts has the service addresses for which a host that is no node answers.
+	conflicts map[netip.Addr]marks.Conflict
 }
 
-// NewNetwork reads the Nodes and their Leases. alive tells the Leases of running agents from the rest.
-func NewNetwork(nodes []*corev1.Node, leases []*coordinationv1.Lease, alive func(*coordinationv1.Lease) bool) Network {
-	n := Network{map[netip.Addr]string{}, map[netip.Prefix]bool{}}
-	for _, node := range nodes {
+// Cluster is what a Network is made from.
+type Cluster struct {
+	Nodes  []*corev1.Node
+	Leases []*coordinationv1.Lease
+	// Alive tells the Leases of running agents from the rest. If nil, each Lease's timestamps decide.
+	Alive func(*coordinationv1.Lease) bool
+	// APIURLs are the addresses at which this process reaches the API server, and APIServers the servers' own.
+	APIURLs, APIServers []netip.AddrPort
+}
+
+// NewNetwork reads c as it is at now.
+func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
+	n := Network{owners: map[netip.Addr]string{}, subnets: map[netip.Prefix]bool{}, conflicts: map[netip.Addr]marks.Conflict{}}
+	if c.Alive == nil {
+		c.Alive = func(lease *coordinationv1.Lease) bool { return marks.FoundHeartbeat(now, lease).Alive(now) }
+	}
+	for _, node := range c.Nodes {
 		for _, addr := range model.NodeAddresses(node) {
 			n.owners[addr] = node.Name
 		}
 	}
-	for _, obj := range leases {
+	inStatus := maps.Clone(n.owners)
+	notes, surelyNodes := map[string]marks.NodeNotes{}, model.Infrastructure{}
+	for _, obj := range c.Leases {
 		lease, err := marks.DecodeLease(obj)
 		if err != nil {
 			continue // Not a node's Lease, or a bad one, which the agents report.
 		}
+		alive := c.Alive(obj)
 		for _, p := range lease.Subnets {
-			n.subnets[p.Prefix] = n.subnets[p.Prefix] || alive(obj)
+			n.subnets[p.Prefix] = n.subnets[p.Prefix] || alive
+			// kubelet may take a service address for the node's own, so it takes the agent's word too to end a Service's hold on one.
+			if inStatus[p.Addr] == lease.Node && !p.Prefix.IsSingleIP() {
+				surelyNodes[p.Addr] = model.Role{Name: "the own address of node " + lease.Node}
+			}
 			if p.Addr.IsValid() {
 				n.owners[p.Addr] = lease.Node
 			}
 		}
+		notes[lease.Node] = marks.ReadNodeNotes(obj)
+		for _, conflict := range notes[lease.Node].Conflicts {
+			if alive && !n.conflicts[conflict.Addr].Served {
+				n.conflicts[conflict.Addr] = conflict
+			}
+		}
 	}
+	n.infrastructure = cfg.Infrastructure(notes, c.APIURLs, c.APIServers)
+	maps.Copy(n.infrastructure, surelyNodes)
 	return n
 }
 
@@ -67,6 +100,9 @@ func (n Network) noNodeInSubnet(pool *model.Pool, addr netip.Addr) bool {
 func (n Network) reserved(pool *model.Pool, r *model.Range, addr netip.Addr) string {
 	if node, ok := n.owners[addr]; ok {
 		return "the own address of node " + node
+	}
+	if role, ok := n.infrastructure[addr]; ok {
+		return role.Name
 	}
 	if last := addr.As16()[15]; pool.SkipEdgeOctets && addr.Is4() && (last == 0 || last == 255) {
 		return "left out by avoidBuggyIPs"

@@ -26,10 +26,16 @@ func (l *Ledger) grantable(a *Account, pool *model.Pool, addr netip.Addr) error 
 		return l.mayJoin(a, pool.Name, addr)
 	}
 	_, r := l.cfg.Find(addr)
-	if why := l.net.reserved(pool, r, addr); why != "" {
+	// mayJoin judges the infrastructure's addresses, since their fronts may have them.
+	if why := l.net.reserved(pool, r, addr); why != "" && (why != l.net.infrastructure[addr].Name || l.IsNodeAddress(addr)) {
 		return refuse(causeReserved, pool.Name, "%s is %s: ask for another address", addr, why)
 	}
-	return l.mayJoin(a, pool.Name, addr)
+	return cmp.Or(l.externalIPClash(a, pool.Name, addr), l.mayJoin(a, pool.Name, addr))
+}
+
+// neverChosen says why addr goes to no Service that does not ask for it, or returns "".
+func (l *Ledger) neverChosen(pool *model.Pool, r *model.Range, addr netip.Addr) string {
+	return cmp.Or(l.net.reserved(pool, r, addr), l.usedElsewhere(addr))
 }
 
 // pick chooses one address of a family from pool. It books nothing.
@@ -50,6 +56,9 @@ func (l *Ledger) pick(a *Account, pool *model.Pool, family corev1.IPFamily) (net
 	}
 	if addr, ok := l.pickFrom(a, pool, ranges, shared); ok {
 		return addr, nil
+	}
+	if p, useless := l.useless(pool, family); useless {
+		return netip.Addr{}, refuse(causeReserved, pool.Name, "%s", p)
 	}
 	return netip.Addr{}, refuse(causeExhausted, pool.Name, "pool %q is exhausted: it has no free %s address; add a range to it, or delete a Service that has one", pool.Name, family)
 }
@@ -81,7 +90,7 @@ func rangesOf(pool *model.Pool, family corev1.IPFamily) []*model.Range {
 // first range that has a free or shareable one; else the one that has rested longest.
 func (l *Ledger) pickFrom(a *Account, pool *model.Pool, ranges []*model.Range, shareable []netip.Addr) (netip.Addr, bool) {
 	fits := func(addr netip.Addr) bool {
-		return slices.ContainsFunc(ranges, func(r *model.Range) bool { return r.Contains(addr) }) && l.grantable(a, pool, addr) == nil
+		return slices.ContainsFunc(ranges, func(r *model.Range) bool { return r.Contains(addr) }) && l.grantable(a, pool, addr) == nil && !l.isForeign(addr)
 	}
 	for _, addr := range a.previous() {
 		if fits(addr) {
@@ -100,7 +109,7 @@ func (l *Ledger) pickFrom(a *Account, pool *model.Pool, ranges []*model.Range, s
 		}
 	}
 	for _, f := range l.restOrder {
-		if l.resting[f.addr].Equal(f.at) && fits(f.addr) {
+		if l.resting[f.addr].Equal(f.at) && l.neverChosen(pool, nil, f.addr) == "" && fits(f.addr) {
 			return f.addr, true
 		}
 	}
@@ -118,7 +127,7 @@ func (a *Account) previous() []netip.Addr {
 
 func (l *Ledger) lowestFree(pool *model.Pool, r *model.Range) (netip.Addr, bool) {
 	for addr := l.takenOrResting.firstAbsent(r.First); r.Contains(addr); addr = l.takenOrResting.firstAbsent(addr.Next()) {
-		if l.net.reserved(pool, r, addr) == "" {
+		if l.neverChosen(pool, r, addr) == "" && l.promisedTo(addr) == nil {
 			return addr, true
 		}
 	}

@@ -25,6 +25,8 @@ type chaos struct {
 	promised map[string][]netip.Addr
 	// asked marks Services whose owner's request may still move them.
 	asked map[string]bool
+	// askers lists the Services that have ever asked for each address.
+	askers map[netip.Addr][]string
 }
 
 func (c *chaos) actions() map[string]func(*rapid.T) {
@@ -52,6 +54,10 @@ func (c *chaos) actions() map[string]func(*rapid.T) {
 			if key := anyKey(t); c.services[key] != nil {
 				c.asked[key] = true
 				c.store(key, rapid.SampledFrom([]edit{asks(""), asks("10.0.0.1"), asks("10.0.0.2"), asks("10.0.1.1"), inGroup(""), inGroup("other"), reevaluate}).Draw(t, "request"))
+				req, _ := marks.ReadRequest(c.services[key])
+				for _, addr := range req.Addresses {
+					c.askers[addr] = append(c.askers[addr], key)
+				}
 			}
 		},
 		"touch": func(t *rapid.T) {
@@ -109,7 +115,12 @@ func (c *chaos) check() {
 	holders := map[netip.Addr]*corev1.Service{}
 	for key, svc := range c.services {
 		addrs := marks.StatusAddresses(svc)
-		if lost := without(c.promised[key], addrs); len(lost) > 0 && (!c.asked[key] || len(addrs) == 0) {
+		lost := without(c.promised[key], addrs)
+		// Only in an exchange of addresses is a Service left with none.
+		exchanged := slices.ContainsFunc(lost, func(addr netip.Addr) bool {
+			return slices.ContainsFunc(c.askers[addr], func(other string) bool { return other != key })
+		})
+		if len(lost) > 0 && (!c.asked[key] || len(addrs) == 0 && !exchanged) {
 			c.t.Fatalf("Service %s lost %v, and has %v", key, lost, addrs)
 		}
 		c.promised[key] = addrs
@@ -131,7 +142,7 @@ func (c *chaos) check() {
 
 func TestPromisesHoldUnderChaos(t *testing.T) {
 	run := func(t *rapid.T) {
-		c := &chaos{world: newWorld(t), promised: map[string][]netip.Addr{}, asked: map[string]bool{}}
+		c := &chaos{world: newWorld(t), promised: map[string][]netip.Addr{}, asked: map[string]bool{}, askers: map[netip.Addr][]string{}}
 		c.group("default", local("", "10.0.0.1-10.0.0.3", "fd00::1-fd00::2"))
 		c.group("other", local("", "10.0.1.1-10.0.1.2"))
 		c.store("foreign", otherClass, status("10.0.0.3"))

@@ -29,6 +29,8 @@ type Refusal struct {
 	Message string
 	// Quiet marks a wait that is not worth an Event.
 	Quiet bool
+	// taken is set if all that stands in the way is another Service that has the address.
+	taken bool
 }
 
 func (r *Refusal) Error() string { return r.Message }

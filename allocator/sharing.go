@@ -12,25 +12,40 @@ import (
 	"purelb/internal/model/marks"
 )
 
-// mayJoin says why a cannot be on addr beside its other holders, or returns nil.
+// mayJoin says why a cannot be on addr, beside its other holders if any, or returns nil.
 func (l *Ledger) mayJoin(a *Account, pool string, addr netip.Addr) error {
-	for _, other := range l.holders[addr] {
-		if other == a {
-			continue
+	if what := l.forbidden(a, addr); what != "" {
+		return refuse(causeReserved, pool, "%s is %s: ask for another address", addr, what)
+	}
+	others := l.holders[addr]
+	if next := l.promisedTo(addr); next != nil && !slices.Contains(others, a) {
+		others = append(slices.Clone(others), next)
+	}
+	for _, other := range others {
+		if err := l.cannotShare(a, other, pool, addr); err != nil {
+			asRefusal(err).taken = true
+			return err
 		}
-		switch {
-		case !l.cfg.Claims(other.Service):
-			return refuse(causeSharingKey, pool, "%s is in use by Service %s, which another load balancer serves: ask for another address", addr, other.Key)
-		case a.sharingKey == "" || a.sharingKey != other.sharingKey:
-			return refuse(causeSharingKey, pool, "%s is in use by Service %s: ask for another address, or give both the same %s", addr, other.Key, marks.AnnotationSharing)
-		}
-		if port, clash := commonPort(a.Service, other.Service); clash {
-			return refuse(causePorts, pool, "cannot share %s with Service %s, since both use port %d/%s: change a port or the sharing key", addr, other.Key, port.Port, protocolOf(port))
-		}
-		if !sameReach(a.Service, other.Service) {
-			return refuse(causeTraffic, pool, "cannot share %s with Service %s, since the node that holds it might have no pod for one of them: "+
-				"set externalTrafficPolicy to Cluster on both, or to Local with the same namespace and selector", addr, other.Key)
-		}
+	}
+	return nil
+}
+
+// cannotShare says why a cannot be on addr beside other, or returns nil.
+func (l *Ledger) cannotShare(a, other *Account, pool string, addr netip.Addr) error {
+	switch {
+	case other == a:
+		return nil
+	case !l.cfg.Claims(other.Service):
+		return refuse(causeSharingKey, pool, "%s is in use by Service %s, which another load balancer serves: ask for another address", addr, other.Key)
+	case a.sharingKey == "" || a.sharingKey != other.sharingKey:
+		return refuse(causeSharingKey, pool, "%s is in use by Service %s: ask for another address, or give both the same %s", addr, other.Key, marks.AnnotationSharing)
+	}
+	if port, clash := commonPort(a.Service, other.Service); clash {
+		return refuse(causePorts, pool, "cannot share %s with Service %s, since both use port %d/%s: change a port or the sharing key", addr, other.Key, port.Port, protocolOf(port))
+	}
+	if !sameReach(a.Service, other.Service) {
+		return refuse(causeTraffic, pool, "cannot share %s with Service %s, since the node that holds it might have no pod for one of them: "+
+			"set externalTrafficPolicy to Cluster on both, or to Local with the same namespace and selector", addr, other.Key)
 	}
 	return nil
 }
@@ -73,7 +88,7 @@ func (l *Ledger) shared(a *Account, pool *model.Pool, family corev1.IPFamily) []
 			continue
 		}
 		for _, addr := range other.booked() {
-			if model.FamilyOf(addr) == family && l.poolOf(other, addr) == pool {
+			if model.FamilyOf(addr) == family && l.poolOf(other, addr) == pool && l.forbidden(a, addr) == "" && !l.isForeign(addr) {
 				addrs = append(addrs, addr)
 			}
 		}

@@ -26,7 +26,7 @@ type Source interface {
 	// Has reports whether the Source has granted or tracked addr, and has not given it back.
 	Has(addr netip.Addr) bool
 	// Describe adds to a Service's record what the agents and a later leader must know of addr. It returns the
-	// length of the address's route, and what is wrong with the address.
+	// length of the address's route, or 0 until the other system has confirmed the address; and what is wrong with the address.
 	Describe(addr netip.Addr, record *marks.Allocation) (routeBits int, warnings []model.Problem)
 	// Trouble says why the Source does not work. Its Reason is empty if the Source works.
 	Trouble() model.Problem
@@ -111,11 +111,13 @@ func (l *Ledger) Grant(now time.Time, c *Claim, addr netip.Addr) {
 	l.rebook(now, c.Account, func() { c.granted = addr })
 }
 
-// MayTake reports whether pool's Source may take addr, as far as the cluster is concerned.
-func (l *Ledger) MayTake(pool *model.Pool, addr netip.Addr) bool {
+// MayTake reports whether pool's Source may take addr, as far as the cluster is concerned. requested says
+// that a Service asks for this very address.
+func (l *Ledger) MayTake(pool *model.Pool, addr netip.Addr, requested bool) bool {
 	inRange, _ := l.cfg.Find(addr)
 	source := l.sourceOf(addr)
-	return inRange == nil && len(l.holders[addr]) == 0 && (source == "" || source == pool.Name) && l.net.reserved(pool, nil, addr) == ""
+	return inRange == nil && len(l.holders[addr]) == 0 && (source == "" || source == pool.Name) &&
+		l.net.reserved(pool, nil, addr) == "" && (requested || l.usedElsewhere(addr) == "")
 }
 
 // Resting reports whether addr was freed so lately that any other address is a better choice.
@@ -172,7 +174,7 @@ func (l *Ledger) track(a *Account) {
 // is invalid if any will do.
 func (l *Ledger) pickFromSource(a *Account, pool *model.Pool, family corev1.IPFamily, want netip.Addr) (netip.Addr, error) {
 	for _, addr := range a.ours {
-		if !want.IsValid() && model.FamilyOf(addr) == family && l.poolOf(a, addr) == pool && l.mayJoin(a, "", addr) == nil {
+		if !want.IsValid() && model.FamilyOf(addr) == family && l.poolOf(a, addr) == pool && l.mayJoin(a, "", addr) == nil && !l.isForeign(addr) {
 			return addr, nil
 		}
 	}

@@ -66,8 +66,8 @@ func TestNetBoxFamiliesArriveTogether(t *testing.T) {
 	}
 }
 
-func TestForgedMaskWidensNoRouteBeyondThePrefix(t *testing.T) {
-	w := netBoxWorld(t, "aggregation: default, prefix: 192.0.2.0/24")
+func TestForgedMaskWidensNoRoute(t *testing.T) {
+	w := netBoxWorld(t, "aggregation: default")
 	w.gets("ns/web", "")
 	w.grant("ns/web", "192.0.2.10/24")
 	w.gets("ns/web", "192.0.2.10")

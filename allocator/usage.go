@@ -1,15 +1,18 @@
 package allocator
 
 import (
+	"iter"
 	"maps"
 	"math"
 	"math/big"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/model"
 )
 
@@ -50,9 +53,12 @@ func (l *Ledger) Usage(pool *model.Pool, family corev1.IPFamily) Usage {
 	return u
 }
 
-// unusable counts the free addresses of r that are reserved.
+// unusable counts the free addresses of r that are never chosen.
 func (l *Ledger) unusable(pool *model.Pool, r *model.Range) (n int64) {
 	candidates := slices.Collect(maps.Keys(l.net.owners))
+	for _, more := range []iter.Seq[netip.Addr]{maps.Keys(l.net.infrastructure), maps.Keys(l.externalIPs), maps.Keys(l.foreign)} {
+		candidates = slices.AppendSeq(candidates, more)
+	}
 	for subnet := range l.net.localSubnets(pool, r) {
 		candidates = append(candidates, edgesOf(subnet)...)
 	}
@@ -73,10 +79,42 @@ func (l *Ledger) unusable(pool *model.Pool, r *model.Range) (n int64) {
 	return n
 }
 
+// reasonNoUsableAddress is the Trouble of a pool whose addresses of one family are all someone else's.
+const reasonNoUsableAddress = "NoUsableAddress"
+
+// useless reports whether pool has ranges of a family, but no address in them that any Service could get.
+func (l *Ledger) useless(pool *model.Pool, family corev1.IPFamily) (base.Problem, bool) {
+	const listed = 3
+	var causes []string
+	ranges := rangesOf(pool, family)
+	for _, r := range ranges {
+		for addr := r.First; r.Contains(addr); addr = addr.Next() {
+			why := l.neverChosen(pool, r, addr)
+			if why == "" || slices.ContainsFunc(l.holders[addr], func(a *Account) bool { return slices.Contains(a.ours, addr) && l.forbidden(a, addr) == "" }) {
+				return base.Problem{}, false
+			}
+			causes = append(causes, addr.String()+" is "+why)
+		}
+	}
+	if len(causes) == 0 {
+		return base.Problem{}, false
+	}
+	if len(causes) > listed {
+		causes = append(causes[:listed], "and so on")
+	}
+	return base.Problemf("give the pool addresses that nothing else uses", "pool %q has no %s address that a Service can have: %s",
+		pool.Name, family, strings.Join(causes, ", ")).At(ranges[0].Field), true
+}
+
 // Trouble says why a valid pool does not work. Its Reason is empty if the pool works.
 func (l *Ledger) Trouble(pool *model.Pool) model.Problem {
 	if source := l.sources[pool.Name]; source != nil && pool.External() {
 		return source.Trouble()
+	}
+	for _, family := range []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol} {
+		if p, useless := l.useless(pool, family); useless {
+			return model.Problem{Reason: reasonNoUsableAddress, Problem: p}
+		}
 	}
 	dead := slices.DeleteFunc(slices.Clone(pool.Ranges), func(r model.Range) bool { return !l.net.noNodeInSubnet(pool, r.First) })
 	// A multi-pool group is meant to list subnets that have no node yet.

@@ -181,6 +181,9 @@ func (p *Pool) claimAddress(ctx context.Context, req Request) (record, error) {
 	case !parent.offers(req.Address):
 		return record{}, fail(NotFree, "%s is the network or broadcast address of %s: ask for another", req.Address, parent.Prefix)
 	}
+	if within, ok := parent.rangeOf(req.Address); ok {
+		return record{}, fail(NotFree, "%s is in NetBox's IP range %s: ask for another, or give it a record with status reserved for %s", req.Address, within, p.scope())
+	}
 	r, err := p.create(ctx, parent, req.Address, req.Service)
 	if errors.Is(err, errDuplicate) {
 		return r, fail(NotFree, "%s already has a record in NetBox: ask for another address", req.Address)

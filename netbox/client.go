@@ -32,13 +32,17 @@ type client struct {
 	base  url.URL // Ends in /api/.
 	http  *http.Client
 	token func(context.Context) (string, error)
+	// skipsRanges is set while the server is older than 4.3, and so never offers an address in an IP range.
+	skipsRanges bool
 }
 
 // newClient needs a Config without problems.
 func newClient(cfg Config) *client {
 	base := cfg.apiRoot()
 	transport := &http.Transport{
-		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: cfg.roots()},
+		TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: cfg.roots()},
+		// A proxy that compresses a reply may change its ETag, and every conditional write would then fail.
+		DisableCompression:     true,
 		IdleConnTimeout:        30 * time.Second,
 		MaxResponseHeaderBytes: 64 << 10,
 	}
@@ -76,8 +80,12 @@ func (c *client) do(ctx context.Context, r call, out any) (string, error) {
 		return "", fail(TokenRefused, "no NetBox token: %v", err)
 	}
 	token = strings.TrimSpace(token)
+	// NetBox's Copy button puts the scheme first.
+	if scheme, rest, found := strings.Cut(token, " "); found && (strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "Token")) {
+		token = strings.TrimSpace(rest)
+	}
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", fail(TokenRefused, `the NetBox token is empty or holds a space or a control character: give the bare token, without "Token" or "Bearer"`)
+		return "", fail(TokenRefused, `the NetBox token is empty or holds a space or a control character: copy it from NetBox again`)
 	}
 	where := r.method + " " + c.base.String() + r.path
 	resp, err := c.send(ctx, r, token)
@@ -89,6 +97,9 @@ func (c *client) do(ctx context.Context, r call, out any) (string, error) {
 	if resp.status/100 != 2 {
 		return "", refusal(where, resp, token)
 	}
+	var major, minor int
+	_, err = fmt.Sscanf(resp.header.Get("API-Version"), "%d.%d", &major, &minor)
+	c.skipsRanges = err == nil && major*100+minor < 403
 	if out == nil && resp.status != http.StatusNoContent || out != nil && json.Unmarshal(resp.body, out) != nil {
 		return "", fail(Unreachable, "%s: the reply is not from NetBox's API: check url, and any proxy or login page in front of NetBox", where)
 	}
@@ -122,6 +133,7 @@ func (c *client) send(ctx context.Context, r call, token string) (reply, error) 
 	}
 	req.Header.Set("Authorization", scheme+token)
 	req.Header.Set("Accept", "application/json")
+	req.Header.Set("Accept-Encoding", "identity")
 	req.Header.Set("User-Agent", "purelb")
 	if r.body != nil {
 		req.Header.Set("Content-Type", "application/json")

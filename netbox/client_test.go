@@ -54,13 +54,18 @@ func TestTokenForms(t *testing.T) {
 	s.reserve(1)
 	headers := make(chan string, 1)
 	s.Intercept(func(r netboxsim.Request) netboxsim.Fault {
+		if got := r.Header.Get("Accept-Encoding"); got != "identity" {
+			t.Errorf("Accept-Encoding is %q", got)
+		}
 		headers <- r.Header.Get("Authorization")
 		return netboxsim.Fault{}
 	})
 	for token, word := range map[string]string{netboxsim.Token: "Token ", netboxsim.TokenV2: "Bearer "} {
-		must(t, s.pool("east", func(c *Config) { c.Token = fixed(" " + token + "\n") }).Check(t.Context(), nil))
-		if got := <-headers; got != word+token {
-			t.Errorf("sent %q", got)
+		for _, pasted := range []string{" ", "Bearer ", "Token  ", "bearer "} {
+			must(t, s.pool("east", func(c *Config) { c.Token = fixed(pasted + token + "\n") }).Check(t.Context(), nil))
+			if got := <-headers; got != word+token {
+				t.Errorf("sent %q", got)
+			}
 		}
 	}
 	for _, source := range []func(context.Context) (string, error){

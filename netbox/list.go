@@ -12,6 +12,7 @@ import (
 const (
 	addressesPath = "ipam/ip-addresses/"
 	prefixesPath  = "ipam/prefixes/"
+	rangesPath    = "ipam/ip-ranges/"
 
 	pageSize = 250
 	// maxListed ends a listing that would otherwise go on for ever.

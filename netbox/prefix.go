@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+
+	"go4.org/netipx"
 )
 
 // prefix is what we read of a NetBox prefix object.
@@ -18,6 +20,23 @@ type prefix struct {
 	Prefix netip.Prefix `json:"prefix"`
 	VRF    *vrf         `json:"vrf"`
 	IsPool bool         `json:"is_pool"`
+	// ranges are the IP ranges inside the prefix, such as a DHCP scope. Their addresses are spoken for,
+	// although NetBox 4.3 and later list them as available.
+	ranges []netipx.IPRange
+}
+
+// rangeOf returns the IP range that contains addr, if any.
+func (x prefix) rangeOf(addr netip.Addr) (netipx.IPRange, bool) {
+	if at := slices.IndexFunc(x.ranges, func(r netipx.IPRange) bool { return r.Contains(addr) }); at >= 0 {
+		return x.ranges[at], true
+	}
+	return netipx.IPRange{}, false
+}
+
+// suits reports whether a vacant address of the prefix would satisfy req.
+func (x prefix) suits(req Request, addr netip.Addr) bool {
+	_, inRange := x.rangeOf(addr)
+	return x.Prefix.Contains(addr) && !inRange && req.fits(addr)
 }
 
 func (x prefix) availablePath() string {
@@ -37,8 +56,34 @@ func (p *Pool) covers(addr netip.Addr) bool {
 	return len(p.prefixes) == 0 || slices.ContainsFunc(p.prefixes, func(cidr netip.Prefix) bool { return cidr.Contains(addr) })
 }
 
-// findPrefix looks up cidr. With no VRF configured, the global table comes first.
+// findPrefix looks up cidr and its IP ranges.
 func (p *Pool) findPrefix(ctx context.Context, cidr netip.Prefix) (prefix, error) {
+	parent, err := p.lookUpPrefix(ctx, cidr)
+	if err != nil {
+		return prefix{}, err
+	}
+	type ipRange struct {
+		Start netip.Prefix `json:"start_address"`
+		End   netip.Prefix `json:"end_address"`
+		VRF   *vrf         `json:"vrf"`
+	}
+	err = list(ctx, p.api, rangesPath, url.Values{"parent": {cidr.String()}}, func(r ipRange) bool {
+		if r.VRF.id() == parent.VRF.id() {
+			parent.ranges = append(parent.ranges, netipx.IPRangeFrom(r.Start.Addr(), r.End.Addr()))
+		}
+		return true
+	})
+	switch {
+	case ReasonOf(err) != TokenRefused:
+		return parent, err
+	case p.api.skipsRanges:
+		return parent, nil
+	}
+	return prefix{}, fail(TokenRefused, "the token must be able to view IP ranges, or a DHCP scope would look free: %v", err)
+}
+
+// lookUpPrefix prefers the global table if no VRF is configured.
+func (p *Pool) lookUpPrefix(ctx context.Context, cidr netip.Prefix) (prefix, error) {
 	var found []prefix
 	err := list(ctx, p.api, prefixesPath, url.Values{"prefix": {cidr.String()}}, func(x prefix) bool {
 		if x.Prefix == cidr && p.inVRF(x.VRF) {
@@ -65,7 +110,7 @@ func (p *Pool) findPrefix(ctx context.Context, cidr netip.Prefix) (prefix, error
 
 // vacancy is an address without a record.
 type vacancy struct {
-	parent prefix
+	parent *prefix
 	addr   netip.Addr
 	// lowest says that NetBox would choose this address too.
 	lowest bool
@@ -90,7 +135,7 @@ func (p *Pool) nextAvailable(ctx context.Context, req Request, prefixes []netip.
 		fallback = cmp.Or(fallback, v)
 	}
 	if !fallback.addr.IsValid() {
-		return fallback, fail(PoolEmpty, "NetBox has no free %s in the prefixes %v: use a larger prefix, or delete unused records", req.noun(), p.prefixes)
+		return fallback, fail(PoolEmpty, "NetBox has no free %s in the prefixes %v, outside their IP ranges: use a larger prefix, or delete unused records", req.noun(), p.prefixes)
 	}
 	return fallback, nil
 }
@@ -105,8 +150,8 @@ func (p *Pool) vacancyIn(ctx context.Context, parent prefix, req Request) (vacan
 			return vacancy{}, err
 		}
 		for i, r := range offered {
-			v := vacancy{parent: parent, addr: r.addr(), lowest: i == 0}
-			if !parent.Prefix.Contains(v.addr) || !req.fits(v.addr) {
+			v := vacancy{parent: &parent, addr: r.addr(), lowest: i == 0}
+			if !parent.suits(req, v.addr) {
 				continue
 			}
 			if !req.last(v.addr) {
@@ -115,10 +160,41 @@ func (p *Pool) vacancyIn(ctx context.Context, parent prefix, req Request) (vacan
 			fallback = cmp.Or(fallback, v)
 		}
 		if len(offered) < limit {
-			break
+			return fallback, nil
 		}
 	}
-	return fallback, nil
+	if fallback.addr.IsValid() || len(parent.ranges) == 0 {
+		return fallback, nil
+	}
+	return p.vacancyPastRanges(ctx, parent, req)
+}
+
+// vacancyPastRanges works out a vacancy from the prefix's records, for when IP ranges fill NetBox's whole offer.
+func (p *Pool) vacancyPastRanges(ctx context.Context, parent prefix, req Request) (vacancy, error) {
+	var vacant netipx.IPSetBuilder
+	vacant.AddPrefix(parent.Prefix)
+	for _, r := range parent.ranges {
+		vacant.RemoveRange(r)
+	}
+	err := p.scan(ctx, url.Values{"parent": {parent.Prefix.String()}}, func(r record) bool {
+		if r.VRF.id() == parent.VRF.id() {
+			vacant.Remove(r.addr())
+		}
+		return true
+	})
+	if err != nil {
+		return vacancy{}, err
+	}
+	set, _ := vacant.IPSet() // It only reports ranges that hold no address.
+	for _, r := range set.Ranges() {
+		// Another pool's range may cover a stretch that is too long to walk.
+		for addr, tries := r.From(), 0; r.Contains(addr) && tries < maxListed; addr, tries = addr.Next(), tries+1 {
+			if parent.offers(addr) && req.fits(addr) {
+				return vacancy{parent: &parent, addr: addr}, nil
+			}
+		}
+	}
+	return vacancy{}, nil
 }
 
 // claimAvailable creates a record for the next address of the prefixes.
@@ -129,7 +205,7 @@ func (p *Pool) claimAvailable(ctx context.Context, req Request) (record, error) 
 		return record{}, err
 	}
 	if !v.lowest {
-		r, err := p.create(ctx, v.parent, v.addr, req.Service)
+		r, err := p.create(ctx, *v.parent, v.addr, req.Service)
 		if errors.Is(err, errDuplicate) {
 			err = errChanged
 		}
@@ -140,7 +216,7 @@ func (p *Pool) claimAvailable(ctx context.Context, req Request) (record, error) 
 	switch {
 	case answered(err, http.StatusConflict):
 		return record{}, errChanged
-	case err == nil && !req.fits(r.addr()):
+	case err == nil && !v.parent.suits(req, r.addr()):
 		return record{}, p.undo(ctx, r)
 	}
 	return r, err

@@ -152,7 +152,7 @@ func readForValidation(c *cli.Context) (*validate.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	cluster.Config = cfg
+	cluster.Config, cluster.UselessPools = cfg, install.UselessPools(cfg, cluster.Nodes)
 	for _, m := range install.Members {
 		for _, p := range m.Subnets {
 			cluster.Subnets = append(cluster.Subnets, p.Prefix)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"go.uber.org/zap"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
@@ -59,6 +61,9 @@ type term struct {
 	queue workqueue.TypedRateLimitingInterface[string]
 	// statusDue asks for the pools' status to be brought up to date.
 	statusDue wake.Signal
+	// apiURLs are where we reach the API server, and apiServers lists the servers' own addresses.
+	apiURLs    []netip.AddrPort
+	apiServers *kube.Cache[discoveryv1.EndpointSlice]
 	// heartbeats ages the nodes' Leases, by name. It is nil before the first look at them.
 	heartbeats map[string]marks.Heartbeat
 
@@ -77,15 +82,16 @@ type term struct {
 
 // Run allocates until ctx ends. Call it only while holding the leader Lease.
 func (c *Controller) Run(ctx context.Context) {
-	if c.readAfresh(ctx) != nil {
+	apiServers := kube.Watch(ctx, kube.APIServerSlices(c.cluster.Client), kube.Whole)
+	if c.readAfresh(ctx, apiServers.Wait) != nil {
 		return
 	}
 	t := &term{
-		Controller: c,
-		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](20*time.Millisecond, 10*time.Second)),
-		statusDue:  wake.NewSignal(),
-		ledger:     allocator.New(c.config.Current(), allocator.Network{}),
-		waiting:    map[string]bool{}, written: map[string]string{}, overwritten: map[string]overwrites{},
+		Controller: c, apiServers: apiServers, apiURLs: c.cluster.Client.ServerAddresses(ctx),
+		queue:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](20*time.Millisecond, 10*time.Second)),
+		statusDue: wake.NewSignal(),
+		ledger:    allocator.New(c.config.Current(), allocator.Network{}),
+		waiting:   map[string]bool{}, written: map[string]string{}, overwritten: map[string]overwrites{},
 	}
 	t.sources = &ipam.Sources{
 		Options: c.ipam, Cluster: c.cluster, Log: c.log, Operations: c.metrics.ipam,
@@ -109,13 +115,21 @@ func (c *Controller) Run(ctx context.Context) {
 	t.sources.Wait()
 }
 
-func (c *Controller) readAfresh(ctx context.Context) error {
+// readAfresh waits for all that decisions rest on. It waits only briefly for optional caches, which older roles may not allow.
+func (c *Controller) readAfresh(ctx context.Context, optional ...func(context.Context) error) error {
 	services, nodes := c.cluster.Services(), c.cluster.Nodes()
+	optional = append(optional, c.cluster.Leases().Wait)
 	select {
 	case <-c.config.Ready():
 	case <-ctx.Done():
 	}
-	return cmp.Or(nodes.Wait(ctx), services.Refresh(ctx), ctx.Err())
+	err := cmp.Or(nodes.Wait(ctx), services.Refresh(ctx))
+	briefly, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	for _, wait := range optional {
+		_ = wait(briefly) // The client has logged the reason.
+	}
+	return cmp.Or(err, ctx.Err())
 }
 
 func (t *term) observe(key string, _, svc *corev1.Service) {
@@ -167,6 +181,7 @@ func (t *term) watchConfigAndNodes(ctx context.Context) {
 	defer t.config.Notify(changed)()
 	defer kube.NotifyOn(changed, t.cluster.Nodes())()
 	defer kube.NotifyOn(changed, t.cluster.Leases())()
+	defer kube.NotifyOn(changed, t.apiServers)()
 	ticks, reviews := time.NewTicker(tick), time.NewTicker(reviewEvery)
 	defer ticks.Stop()
 	defer reviews.Stop()
@@ -190,12 +205,16 @@ func (t *term) follow(ctx context.Context, force bool) {
 	now, leases := time.Now(), t.cluster.Leases().List()
 	t.observeLeases(now, leases)
 	alive := func(lease *coordinationv1.Lease) bool { return t.heartbeats[lease.Name].Alive(now) }
-	net := allocator.NewNetwork(t.cluster.Nodes().List(), leases, alive)
+	cfg := t.config.Current()
+	net := allocator.NewNetwork(now, cfg, allocator.Cluster{
+		Nodes: t.cluster.Nodes().List(), Leases: leases, Alive: alive,
+		APIURLs: t.apiURLs, APIServers: kube.EndpointAddresses(t.apiServers.List()),
+	})
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.liveLeases = slices.DeleteFunc(leases, func(lease *coordinationv1.Lease) bool { return !alive(lease) })
 	t.statusDue.Notify()
-	changed := t.ledger.Configure(t.config.Current(), net)
+	changed := t.ledger.Configure(now, cfg, net)
 	t.sources.Follow(ctx)
 	t.requeue(t.ledger.Overdue(now)...)
 	if changed || force {
@@ -291,9 +310,9 @@ func (t *term) write(ctx context.Context, d *allocator.Decision) error {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(writeGrace, cancel) })()
 	patch := kube.ServicePatch{}
 	patch.Metadata = kube.Meta{ResourceVersion: d.Change.Version, Annotations: d.Change.Annotations, Finalizers: d.Change.Finalizers}
-	if d.Change.Ingress != nil {
-		patch.Status = &kube.IngressPatch{}
-		patch.Status.LoadBalancer.Ingress = *d.Change.Ingress
+	if d.Change.Ingress != nil || d.Change.Conditions != nil {
+		patch.Status = &kube.IngressPatch{Conditions: d.Change.Conditions}
+		patch.Status.LoadBalancer.Ingress = *cmp.Or(d.Change.Ingress, &d.Service.Status.LoadBalancer.Ingress)
 	}
 	_, err := kube.Services.In(t.cluster.Client, d.Service.Namespace).PatchStatus(writing, d.Service.Name, patch)
 	return err

@@ -3,11 +3,15 @@
 package kube
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -76,6 +80,21 @@ func (c *Client) Host() string { return c.host }
 
 // Outages changes whenever the server has been out of reach.
 func (c *Client) Outages() uint64 { return c.outages.Load() }
+
+// ServerAddresses resolves the server's URL. It returns nothing if the name cannot be resolved.
+func (c *Client) ServerAddresses(ctx context.Context) []netip.AddrPort {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	server := c.rest.Get().URL()
+	port, _ := net.DefaultResolver.LookupPort(ctx, "tcp", cmp.Or(server.Port(), server.Scheme))
+	addrs, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", server.Hostname())
+	var all []netip.AddrPort
+	for _, addr := range addrs {
+		all = append(all, netip.AddrPortFrom(addr.Unmap(), uint16(port)))
+	}
+	slices.SortFunc(all, netip.AddrPort.Compare)
+	return all
+}
 
 // REST returns the underlying client, for paths that are no resource. Give it an AbsPath.
 func (c *Client) REST() *rest.RESTClient { return c.rest }

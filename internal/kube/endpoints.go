@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 	"unique"
 
@@ -27,6 +28,26 @@ func LocalPolicy(svc *corev1.Service) bool {
 // SlicesOfServices selects the EndpointSlices of the Services that can be load balancers.
 func SlicesOfServices(c *Client) Resource[discoveryv1.EndpointSlice] {
 	return EndpointSlices.In(c, "").Labeled(discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService)
+}
+
+// APIServerSlices selects the EndpointSlices in which the API servers list themselves.
+func APIServerSlices(c *Client) Resource[discoveryv1.EndpointSlice] {
+	return EndpointSlices.In(c, "default").Labeled(discoveryv1.LabelServiceName + "=kubernetes")
+}
+
+// EndpointAddresses returns each address in some slices, with its slice's first port.
+func EndpointAddresses(all []*discoveryv1.EndpointSlice) []netip.AddrPort {
+	var found []netip.AddrPort
+	for _, s := range all {
+		for _, e := range s.Endpoints {
+			for _, text := range e.Addresses {
+				if addr, err := netip.ParseAddr(text); err == nil && len(s.Ports) > 0 {
+					found = append(found, netip.AddrPortFrom(addr, uint16(ptr.Deref(s.Ports[0].Port, 0))))
+				}
+			}
+		}
+	}
+	return found
 }
 
 // ServiceOf returns the Key of a slice's Service.

@@ -1,6 +1,9 @@
 package kube
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // MetaPatch is a merge patch of metadata.
 type MetaPatch struct {
@@ -30,4 +33,6 @@ type IngressPatch struct {
 	LoadBalancer struct {
 		Ingress []corev1.LoadBalancerIngress `json:"ingress"`
 	} `json:"loadBalancer"`
+	// Conditions, if set, replaces the whole list.
+	Conditions *[]metav1.Condition `json:"conditions,omitempty"`
 }

@@ -51,28 +51,26 @@ func (c *Config) Placement(svc *corev1.Service, addr netip.Addr) Placement {
 			if addr.Is4() {
 				bits = rule.Bits4
 			}
-			place.Routes = append(place.Routes, Route{rule, netip.PrefixFrom(addr, cmp.Or(bits, c.routeBits(svc, pool, addr)))})
+			place.Routes = append(place.Routes, Route{rule, netip.PrefixFrom(addr, c.routeBits(svc, pool, addr, bits))})
 		}
 	}
 	return place
 }
 
-func (c *Config) routeBits(svc *corev1.Service, pool *Pool, addr netip.Addr) int {
+// routeBits returns the length of a route to addr. ruleBits is what the route's rule asks for, or 0.
+func (c *Config) routeBits(svc *corev1.Service, pool *Pool, addr netip.Addr, ruleBits int) int {
 	if _, r := c.Find(addr); r != nil {
-		return cmp.Or(r.Bits, addr.BitLen())
+		return cmp.Or(ruleBits, r.Bits, addr.BitLen())
 	}
-	saved := addr.BitLen()
-	if record := marks.ReadAllocation(svc); record != nil {
-		for _, route := range record.Routes {
-			if route.Addr() == addr && route.Bits() >= 8 {
-				saved = route.Bits()
-			}
-		}
-	}
-	if pool.NetBox != nil {
+	// Only annotations name the pool of any other address, so its route is never wider than the controller has recorded.
+	saved, confirmed := marks.RouteBits(svc, addr)
+	switch {
+	case confirmed:
+		return max(ruleBits, saved)
+	case pool.NetBox != nil:
 		return pool.NetBox.RouteBits(addr, saved)
 	}
-	return saved
+	return cmp.Or(ruleBits, saved)
 }
 
 // poolFromMarks stands in for the pool that an address has outlived.

@@ -155,8 +155,7 @@ func (s Selectors) String() string {
 }
 
 // RouteBits returns the length of the route to addr. mask is that of its record, or less than 1 if unknown.
-// It may come from an annotation, which the Service's owner can write, so it never widens a route beyond
-// the group's prefix.
+// A mask never widens a route beyond the group's prefix.
 func (n *NetBox) RouteBits(addr netip.Addr, mask int) int {
 	switch {
 	case n.RecordMask && mask >= 8:

@@ -1,6 +1,7 @@
 package netboxsim
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"net/netip"
@@ -25,6 +26,30 @@ type prefix struct {
 	Prefix netip.Prefix `json:"prefix"`
 	VRF    *vrf         `json:"vrf"`
 	IsPool bool         `json:"is_pool"`
+}
+
+type ipRange struct {
+	Start netip.Prefix `json:"start_address"`
+	End   netip.Prefix `json:"end_address"`
+	VRF   *vrf         `json:"vrf"`
+}
+
+// AddRange creates an IP range without mark_populated, such as a DHCP scope. Its ends have masks.
+func (s *Server) AddRange(start, end string, vrfID int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ranges = append(s.ranges, ipRange{netip.MustParsePrefix(start), netip.MustParsePrefix(end), s.vrfByID(vrfID)})
+}
+
+func (s *Server) listRanges(req Request, host string) reply {
+	if s.settings.HideRanges {
+		return detail(http.StatusForbidden, "You do not have permission to perform this action.")
+	}
+	parent, err := netip.ParsePrefix(req.Query.Get("parent"))
+	found := slices.DeleteFunc(slices.Clone(s.ranges), func(r ipRange) bool {
+		return err == nil && !s.settings.IgnoreFilters && (!parent.Contains(r.Start.Addr()) || !parent.Contains(r.End.Addr()))
+	})
+	return s.page(req, host, len(found), func(i int) any { return found[i] })
 }
 
 // AddTenant creates a tenant, unless it exists.
@@ -146,7 +171,10 @@ func (s *Server) available(p prefix, limit int) []*Record {
 	var free []*Record
 	for a := first; p.Prefix.Contains(a) && len(free) < limit; a = a.Next() {
 		edge := a == first || a.Is4() && !p.Prefix.Contains(a.Next())
-		if (whole || !edge) && !s.hasRecord(a, vrfID, 0) {
+		skipped := s.settings.Version < V43 && slices.ContainsFunc(s.ranges, func(r ipRange) bool {
+			return cmp.Or(r.VRF, &vrf{}).ID == vrfID && !a.Less(r.Start.Addr()) && !r.End.Addr().Less(a)
+		})
+		if (whole || !edge) && !skipped && !s.hasRecord(a, vrfID, 0) {
 			free = append(free, &Record{Address: netip.PrefixFrom(a, p.Prefix.Bits()), VRF: vrfID, Status: "active"})
 		}
 	}

@@ -21,6 +21,7 @@ type Version int
 const (
 	V37 Version = 307
 	V40 Version = 400 // The fields parameter.
+	V43 Version = 403 // A prefix offers the addresses of its IP ranges.
 	V45 Version = 405 // Bearer tokens.
 	V46 Version = 406 // ETags.
 )
@@ -41,6 +42,8 @@ type Settings struct {
 	Tokens   []string
 	// ReadOnly refuses every write.
 	ReadOnly bool
+	// HideRanges stands for a token without the permission to view IP ranges.
+	HideRanges bool
 	// MaxPageSize caps a page. Zero means 1000.
 	MaxPageSize int
 	// NextHost, if set, is the scheme and host of the "next" links.
@@ -103,6 +106,7 @@ type Server struct {
 	tenants  []tenant
 	vrfs     []vrf
 	prefixes []prefix
+	ranges   []ipRange
 	records  []*Record // In NetBox's default order.
 }
 
@@ -217,6 +221,8 @@ func (s *Server) serve(r Request, host string) reply {
 		return s.save(&Record{Status: "active"}, r, http.StatusCreated)
 	case kind == "ipam/prefixes" && action == "available-ips":
 		return s.serveAvailable(r, id)
+	case kind == "ipam/ip-ranges" && r.Method == http.MethodGet:
+		return s.listRanges(r, host)
 	case kind == "ipam/prefixes" && id == "" && r.Method == http.MethodGet:
 		return s.listPrefixes(r, host)
 	}

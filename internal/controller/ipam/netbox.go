@@ -122,7 +122,10 @@ func (n *netBoxSource) Describe(addr netip.Addr, saved *marks.Allocation) (route
 	if r.ID != 0 {
 		saved.SetNetBoxRecord(r.Address, r.ID)
 	}
-	return n.spec.RouteBits(addr, r.Address.Bits()), r.warnings()
+	if r.confirmed { // Until then, the mask and the pool itself may be an annotation's.
+		routeBits = n.spec.RouteBits(addr, r.Address.Bits())
+	}
+	return routeBits, r.warnings()
 }
 
 func (r *record) warnings() []model.Problem {

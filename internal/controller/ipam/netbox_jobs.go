@@ -71,8 +71,6 @@ func locked[T any](lock sync.Locker, ask func(T) bool) func(T) bool {
 	}
 }
 
-func (n *netBoxSource) usable(addr netip.Addr) bool { return n.Ledger.MayTake(n.pool, addr) }
-
 func (n *netBoxSource) inUse(r netbox.Record) bool {
 	return n.Ledger.InUse(r.Address.Addr(), r.ServiceUID)
 }
@@ -81,7 +79,8 @@ func (n *netBoxSource) checkJob(s *schedule) *job {
 	if !s.due(&n.check) {
 		return nil
 	}
-	request := func(ctx context.Context) error { return n.api.Check(ctx, locked(n.Lock, n.usable)) }
+	usable := locked(n.Lock, func(addr netip.Addr) bool { return n.Ledger.MayTake(n.pool, addr, false) })
+	request := func(ctx context.Context) error { return n.api.Check(ctx, usable) }
 	return &job{"check", request, func(now time.Time, err error) {
 		before := n.check.err
 		if err == nil || netbox.ReasonOf(err) == netbox.PoolEmpty {
@@ -121,9 +120,10 @@ func (n *netBoxSource) claimJob(s *schedule) *job {
 }
 
 func (n *netBoxSource) newClaimJob(c *allocator.Claim, attempts *retry) *job {
+	usable := func(addr netip.Addr) bool { return n.Ledger.MayTake(n.pool, addr, c.Want.IsValid()) }
 	req := netbox.Request{
 		Service: serviceOf(c.Account), Family: 6, Address: c.Want,
-		Usable: locked(n.Lock, n.usable),
+		Usable: locked(n.Lock, usable),
 		Last:   locked(n.Lock, func(addr netip.Addr) bool { return n.Ledger.Resting(time.Now(), addr) }),
 	}
 	if c.Family == corev1.IPv4Protocol {
@@ -153,7 +153,7 @@ func (n *netBoxSource) newClaimJob(c *allocator.Claim, attempts *retry) *job {
 		}
 		n.recheckSoon(now)
 		// If someone got to the address meanwhile, the claim stays open and the sweep takes the record.
-		if addr := got.Address.Addr(); n.usable(addr) {
+		if addr := got.Address.Addr(); usable(addr) {
 			n.records[addr] = &record{Record: got, confirmed: true}
 			n.Ledger.Grant(now, c, addr)
 		}
@@ -276,15 +276,16 @@ func (n *netBoxSource) confirmListed(held []netbox.Record) {
 		}
 	}
 	for addr, r := range n.records {
-		r.confirmed = false
 		if got, ok := listed[addr]; ok {
 			n.confirm(addr, r, got)
+		} else {
+			r.confirmed = false
 		}
 	}
 }
 
 func (n *netBoxSource) confirm(addr netip.Addr, r *record, got netbox.Record) {
-	if r.ID != got.ID || r.Address != got.Address {
+	if !r.confirmed || r.ID != got.ID || r.Address != got.Address {
 		n.Requeue(n.Ledger.Holders(addr)...)
 	}
 	for _, p := range r.warnings() {

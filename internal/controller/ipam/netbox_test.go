@@ -46,7 +46,7 @@ func newWorkerWorld(t *testing.T) *workerWorld {
 	group.Spec.Netbox = &purelbv2.NetboxSpec{URL: server.URL, Tenant: "shop", Prefix: "192.0.2.0/24"}
 	cfg := read.Build(model.Objects{ServiceGroups: []*purelbv2.ServiceGroup{group}}, model.Options{Namespace: "purelb-system", ServeClassless: true})
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}, Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Address: nodeAddress}}}}
-	w.ledger = allocator.New(cfg, allocator.NewNetwork([]*corev1.Node{node}, nil, nil))
+	w.ledger = allocator.New(cfg, allocator.NewNetwork(w.now, cfg, allocator.Cluster{Nodes: []*corev1.Node{node}}))
 	sources := &Sources{
 		Options: Options{NetBoxClusterID: "edge", NetBoxToken: netboxsim.Token}, Cluster: &kube.Cluster{Events: &kube.Recorder{}},
 		Log: zap.NewNop(), Operations: NewMetrics(prometheus.NewRegistry()),

@@ -55,7 +55,7 @@ func (s *Snapshot) ready(object corev1.ObjectReference, stale bool, trouble mode
 			c.Message += ". The last good version stays in force"
 		}
 	case trouble.Reason != "":
-		c.Reason, c.Message = trouble.Reason, trouble.Message
+		c.Reason, c.Message = trouble.Reason, trouble.String()
 		if c.Reason == allocator.ReasonUnchecked {
 			c.Status = metav1.ConditionUnknown
 		}

@@ -42,7 +42,7 @@ func NodeState(node *corev1.Node) election.Node {
 	return state
 }
 
-// NodeNotes is the trouble that an agent reports on its Lease, for those who read only the API.
+// NodeNotes is what an agent reports on its Lease, for those who read only the API.
 type NodeNotes struct {
 	Conflicts []Conflict `json:"conflicts,omitempty"`
 	// Warnings each name a host setting and its fix.
@@ -52,6 +52,9 @@ type NodeNotes struct {
 	// Network lists the faults of the network that the election has found.
 	Network []election.Trouble `json:"network,omitempty"`
 	Proxy   ProxyState         `json:"proxy,omitempty"`
+	// Gateways are the node's default gateways, and APIServers where it reaches the API server. No Service may have these.
+	Gateways   []netip.Addr     `json:"gateways,omitempty"`
+	APIServers []netip.AddrPort `json:"apiServers,omitempty"`
 	// Shadowed are the ports on which a hostPort takes a Service's connections, so that the node ranks last for it.
 	Shadowed []HostPort `json:"shadowed,omitempty"`
 }
@@ -82,6 +85,8 @@ func (s ProxyState) Unfit() bool {
 type Conflict struct {
 	Addr netip.Addr   `json:"address"`
 	MAC  election.MAC `json:"mac"`
+	// Served is set if a node holds the address all the same.
+	Served bool `json:"served,omitempty"`
 }
 
 type versionedNotes struct {
@@ -108,15 +113,18 @@ func (n NodeNotes) Encode(lease *coordinationv1.Lease) {
 
 // Bounded returns the first 32 notes of each kind, with the conflicts in address order.
 func (n NodeNotes) Bounded() NodeNotes {
-	n.Network = n.Network[:min(len(n.Network), maxNotes)]
+	n.Network = first(n.Network)
 	conflicts := slices.SortedFunc(slices.Values(n.Conflicts), func(a, b Conflict) int { return a.Addr.Compare(b.Addr) })
-	n.Conflicts, n.Warnings = conflicts[:min(len(conflicts), maxNotes)], n.Warnings[:min(len(n.Warnings), maxNotes)]
-	n.Shadowed = n.Shadowed[:min(len(n.Shadowed), maxNotes)]
+	n.Conflicts, n.Warnings, n.Gateways, n.APIServers = first(conflicts), first(n.Warnings), first(n.Gateways), first(n.APIServers)
+	n.Shadowed = first(n.Shadowed)
 	return n
 }
+
+func first[T any](notes []T) []T { return notes[:min(len(notes), maxNotes)] }
 
 // Equal reports whether two sets of notes say the same.
 func (n NodeNotes) Equal(o NodeNotes) bool {
 	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Impaired, o.Impaired) &&
-		slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy && slices.Equal(n.Shadowed, o.Shadowed)
+		slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy && slices.Equal(n.Shadowed, o.Shadowed) &&
+		slices.Equal(n.Gateways, o.Gateways) && slices.Equal(n.APIServers, o.APIServers)
 }

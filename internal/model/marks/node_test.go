@@ -33,7 +33,7 @@ func TestNodeState(t *testing.T) {
 func TestNodeNotesAreBoundedAndCleared(t *testing.T) {
 	var notes NodeNotes
 	for i := range 200 {
-		notes.Conflicts = append(notes.Conflicts, Conflict{netip.AddrFrom4([4]byte{192, 0, 2, byte(200 - i)}), election.MAC{2}})
+		notes.Conflicts = append(notes.Conflicts, Conflict{Addr: netip.AddrFrom4([4]byte{192, 0, 2, byte(200 - i)}), MAC: election.MAC{2}})
 	}
 	var lease coordinationv1.Lease
 	notes.Bounded().Encode(&lease)

@@ -41,7 +41,7 @@ type Allocation struct {
 	Addresses []netip.Addr `json:"addresses"`
 	// Request is the Fingerprint of the last request that the controller acted on.
 	Request string `json:"request,omitempty"`
-	// Routes holds the prefix of each address that is not a host route, so that the route outlives its pool.
+	// Routes repeats ConditionRoutes for the agents of the first release, which run beside us in an upgrade.
 	Routes []netip.Prefix `json:"routes,omitempty"`
 	// NetBox holds the ID of each address's record, by the address with the record's mask.
 	NetBox map[netip.Prefix]int64 `json:"netbox,omitempty"`

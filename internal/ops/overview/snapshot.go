@@ -122,6 +122,11 @@ func (r *Reader) Install(ctx context.Context) (*Install, error) {
 	return in, nil
 }
 
+// UselessPools returns a Problem for each pool whose addresses all belong to the nodes or to what they depend on.
+func (in *Install) UselessPools(cfg *model.Config, nodes []*corev1.Node) []model.Problem {
+	return allocator.UselessPools(in.Now, cfg, allocator.Cluster{Nodes: nodes, Leases: in.leases})
+}
+
 func (in *Install) readController(lease *coordinationv1.Lease, process marks.Process[model.Options], ours bool) {
 	if ours {
 		in.Options = process.Options
@@ -172,7 +177,7 @@ func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
 	for _, svc := range s.services {
 		s.table.SetService(kube.Key(svc), svc)
 	}
-	s.explained = allocator.Explain(time.Now(), s.Config, s.services, s.Nodes, s.leases)
+	s.explained = allocator.Explain(s.Now, s.Config, s.services, allocator.Cluster{Nodes: s.Nodes, Leases: s.leases})
 }
 
 func (s *Snapshot) member(node string) *Member {

@@ -35,6 +35,8 @@ type Cluster struct {
 	Nodes  []*corev1.Node
 	// Subnets are those in the agents' Leases.
 	Subnets []netip.Prefix
+	// UselessPools has the pools whose addresses are all someone else's.
+	UselessPools []model.Problem
 	// OwnRouting says that another daemon, such as BIRD or FRR, advertises the remote addresses.
 	OwnRouting bool
 }
@@ -66,6 +68,7 @@ func (c Cluster) Checks() []Check {
 	var found checks
 	var none corev1.ObjectReference
 	found.problems(c.Config.Problems)
+	found.problems(c.UselessPools)
 	if len(c.Config.Pools) == 0 {
 		found.add(Warn, none, "", "no pool is in force, so no Service gets an address", "create a ServiceGroup named default")
 	}

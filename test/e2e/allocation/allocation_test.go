@@ -216,17 +216,14 @@ func badGroup(t *testing.T, l *lab.Lab) {
 }
 
 func rivals(t *testing.T, l *lab.Lab) {
-	setStatus := func(name, addr string) {
-		l.Kubectl(t, "patch", "service", name, "--subresource=status", "--type=merge", "-p", `{"status":{"loadBalancer":{"ingress":[{"ip":"`+addr+`"}]}}}`)
-	}
 	start := time.Now()
 	l.Apply(t, lanGroup("contested", "192.168.1.220-192.168.1.229"))
 	l.CreateService(t, lab.Service{Name: "theirs", Edit: func(s *corev1.Service) { s.Spec.LoadBalancerClass = new("example.com/other") }})
-	setStatus("theirs", "192.168.1.220")
+	setStatus(t, l, "theirs", "192.168.1.220")
 	l.CreateService(t, annotated("ours", "service-group", "contested"))
 	for range 4 {
 		wantAddress(t, l, "ours", "192.168.1.221")
-		setStatus("ours", "192.168.1.11")
+		setStatus(t, l, "ours", "192.168.1.11")
 	}
 	l.WaitEvent(t, "ours", "ForeignController", "keeps rewriting")
 	l.CreateService(t, annotated("next", "service-group", "contested"))

@@ -1,0 +1,57 @@
+package model
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/model/marks"
+)
+
+// Infrastructure holds the addresses that the nodes depend on. No Service may have one: kube-proxy would
+// divert the nodes' traffic for it, and a node would take it over while its owner is away.
+type Infrastructure map[netip.Addr]Role
+
+// Role says what an address of the Infrastructure is.
+type Role struct {
+	// Name completes "the address is ...".
+	Name string
+	// Port is the TCP port that the nodes connect to, or 0. A Service that has the address and this port is
+	// how they reach it: that Service is the address's front, and keeps it.
+	Port uint16
+	// Virtual is set if no machine is known to have the address, so that a new front may ask for it.
+	Virtual bool
+}
+
+// Infrastructure joins the BGP peers with what the nodes have noted, by node name. apiURLs are other addresses
+// through which the API server is reached, and apiServers are the servers' own.
+func (c *Config) Infrastructure(notes map[string]marks.NodeNotes, apiURLs, apiServers []netip.AddrPort) Infrastructure {
+	in := Infrastructure{}
+	for _, n := range notes {
+		apiURLs = slices.Concat(apiURLs, n.APIServers)
+	}
+	slices.SortFunc(apiURLs, netip.AddrPort.Compare)
+	for i, server := range slices.Concat(apiURLs, apiServers) {
+		in[server.Addr()] = Role{"the API server's address", server.Port(), i < len(apiURLs)}
+	}
+	for _, peer := range c.BGP.Peers {
+		if peer.Address.IsValid() {
+			in[peer.Address] = Role{Name: "a BGP peer in " + Describe(peer.Object), Port: cmp.Or(peer.Port, 179)}
+		}
+	}
+	for _, n := range notes {
+		for _, gateway := range n.Gateways {
+			in[gateway] = Role{Name: "the nodes' gateway"}
+		}
+	}
+	return in
+}
+
+// HasFront reports whether svc, if it had the address, would be how the nodes reach it.
+func (r Role) HasFront(svc *corev1.Service) bool {
+	return slices.ContainsFunc(svc.Spec.Ports, func(p corev1.ServicePort) bool {
+		return p.Port == int32(r.Port) && cmp.Or(p.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP
+	})
+}
