@@ -74,6 +74,37 @@ func (t *Table) RemoveLease(name string) {
 	delete(t.leases, name)
 	delete(t.shadowed, name)
 	t.allAffected = true
+	if name != t.self {
+		t.SetNotes(name, marks.NodeNotes{})
+	}
+}
+
+// SetNotes says which gateways and API servers a node depends on.
+func (t *Table) SetNotes(name string, all marks.NodeNotes) {
+	notes := marks.NodeNotes{Gateways: all.Gateways, APIServers: all.APIServers}
+	if notes.Equal(t.notes[name]) {
+		return
+	}
+	t.notes[name] = notes
+	if notes.Equal(marks.NodeNotes{}) {
+		delete(t.notes, name)
+	}
+	t.infrastructure, t.allAffected = t.cfg.Infrastructure(t.notes, nil, nil), true
+}
+
+// Gateways returns this node's default gateways. While a family has none, as when DHCP is renewing, its last ones count.
+func (t *Table) Gateways() (gateways []netip.Addr) {
+	for _, l := range t.links.All {
+		gateways = append(gateways, l.Gateways...)
+	}
+	current := gateways
+	for _, last := range t.notes[t.self].Gateways {
+		if !slices.ContainsFunc(current, func(g netip.Addr) bool { return g.Is4() == last.Is4() }) {
+			gateways = append(gateways, last)
+		}
+	}
+	slices.SortFunc(gateways, netip.Addr.Compare)
+	return slices.DeleteFunc(slices.Compact(gateways), func(g netip.Addr) bool { return g.Is6() && g.IsLinkLocalUnicast() })
 }
 
 // SetExpired names the nodes whose Leases have run out.

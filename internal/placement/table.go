@@ -41,6 +41,9 @@ type Table struct {
 	noProxy  map[string]bool
 	shadowed map[string][]marks.HostPort
 	links    Links
+	// notes has what each node depends on, and infrastructure joins that with the BGP peers.
+	notes          map[string]marks.NodeNotes
+	infrastructure model.Infrastructure
 
 	// changed holds the addresses whose Services have changed. affected holds those that a change
 	// elsewhere may bear on, which wait for the others.
@@ -62,6 +65,8 @@ type VIP struct {
 	Ports []Port
 	// Owner names the node whose own address this is, if any. No node then holds it.
 	Owner string
+	// Role says what the address is, if it is part of the infrastructure and no sharer is its front. No node then holds or routes it.
+	Role string
 	// Local is set if one node should answer ARP or NDP for it.
 	Local *Local
 	// Remote is set if this node takes it for a routed address.
@@ -79,10 +84,13 @@ type Port struct {
 
 // New returns the empty table of the named node. The operator's commands name none.
 func New(self string, cfg *model.Config) *Table {
-	return &Table{
-		self: self, cfg: cfg, services: map[string]service{}, sharers: map[netip.Addr][]string{}, borrowers: map[netip.Addr][]string{},
+	t := &Table{
+		self: self, services: map[string]service{}, sharers: map[netip.Addr][]string{}, borrowers: map[netip.Addr][]string{},
 		nodes: map[string]node{}, leases: map[string]election.Lease{}, noProxy: map[string]bool{}, shadowed: map[string][]marks.HostPort{},
+		notes: map[string]marks.NodeNotes{},
 	}
+	t.SetConfig(cfg)
+	return t
 }
 
 // SetConfig replaces the model.
@@ -90,7 +98,7 @@ func (t *Table) SetConfig(cfg *model.Config) {
 	if cfg == t.cfg {
 		return
 	}
-	t.cfg, t.allAffected = cfg, true
+	t.cfg, t.allAffected, t.infrastructure = cfg, true, cfg.Infrastructure(t.notes, nil, nil)
 	for name, n := range t.nodes {
 		t.SetNode(name, n.Node)
 	}
@@ -208,6 +216,9 @@ func (t *Table) VIP(addr netip.Addr) VIP {
 	sharers, known := t.readSharers(addr)
 	v.Owner, v.Pending = t.ownerOf(addr), !known
 	v.Local, v.Remote = t.local(addr, sharers, known), t.remote(addr, sharers, t.self, known)
+	if role, ok := t.infrastructure[addr]; ok && !slices.ContainsFunc(t.Sharers(addr), role.HasFront) {
+		v.Role, v.Remote = role.Name, nil
+	}
 	return v
 }
 

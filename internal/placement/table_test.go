@@ -154,3 +154,23 @@ func TestOwnerOf(t *testing.T) {
 		}
 	}
 }
+
+func TestNoNodeAnnouncesWhatTheNodesDependOn(t *testing.T) {
+	table, gateway, server := emptyTable(), netip.MustParseAddr("192.0.2.1"), netip.MustParseAddrPort("192.0.2.2:6443")
+	table.SetLinks(Links{All: announcer.Links{{Gateways: []netip.Addr{gateway}}}})
+	table.SetNotes("a", marks.NodeNotes{Gateways: table.Gateways()})
+	table.SetLinks(Links{}) // The default route is gone for a moment.
+	table.SetNotes("a", marks.NodeNotes{Gateways: table.Gateways()})
+	table.SetNotes("b", marks.NodeNotes{APIServers: []netip.AddrPort{server}})
+	table.SetService("x", balancer("192.0.2.1", 80))
+	table.SetService("y", balancer("192.0.2.2", 80))
+	for _, addr := range []netip.Addr{gateway, server.Addr()} {
+		if v := table.VIP(addr); v.Role == "" || v.Remote != nil {
+			t.Errorf("%s would be announced: %+v", addr, v)
+		}
+	}
+	table.SetService("front", balancer("192.0.2.2", 6443))
+	if v := table.VIP(server.Addr()); v.Role != "" || v.Remote == nil {
+		t.Errorf("the API server's front would not be announced: %+v", v)
+	}
+}

@@ -57,6 +57,9 @@ type Feed struct {
 	annotations *annotator
 	peering     *peering
 
+	// apiServers is where this node reaches the API server. Run sets it before the inbox has any news.
+	apiServers []netip.AddrPort
+
 	// table and cfg are nil until every cache has been read.
 	table *placement.Table
 	cfg   *model.Config
@@ -81,6 +84,8 @@ type address struct {
 	*placement.Local
 	// owner is the node whose own address this is, if any.
 	owner string
+	// role says what the address is, if it is part of the infrastructure.
+	role string
 	// decided is unset until the endpoints that the address depends on are known.
 	decided bool
 	// failed is set if this node has tried to add the address, and could not.
@@ -122,6 +127,7 @@ func (f *Feed) Run(ctx context.Context) {
 	observed := wake.NewSignal()
 	workers.Go(func() { f.proxy.observe(ctx, observed.Notify) })
 	if f.AwaitCluster(ctx) && wake.Await(ctx, observed) {
+		f.apiServers = f.Cluster.Client.ServerAddresses(ctx)
 		f.inbox.follow(ctx, f.Cluster, f.Config)
 	}
 }
@@ -253,12 +259,14 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 	if a == nil {
 		a = &address{Local: &placement.Local{}}
 		f.addresses[vip.Addr] = a
-		f.adoptByAnnotation(vip)
+		if vip.Role == "" {
+			f.adoptByAnnotation(vip)
+		}
 	}
 	before := a.Local
-	a.Local, a.owner, a.decided = vip.Local, vip.Owner, !vip.Pending
+	a.Local, a.owner, a.role, a.decided = vip.Local, vip.Owner, vip.Role, !vip.Pending
 	switch {
-	case vip.Owner != "":
+	case vip.Owner != "" || vip.Role != "":
 		f.local.RemoveVIP(vip.Addr)
 	case vip.Pending:
 		f.local.ConfirmVIP(vip.Addr, a.Services)

@@ -84,6 +84,9 @@ func (f *Feed) leaseChanged(now time.Time, change leaseChange) {
 	f.peers.heartbeats[change.node] = f.peers.heartbeats[change.node].Observe(now, change.object)
 	f.table.SetLease(lease)
 	f.table.SetShadowed(change.node, marks.ReadNodeNotes(change.object).Shadowed)
+	if change.node != f.Node { // This node's own notes may be newer than its Lease.
+		f.table.SetNotes(change.node, marks.ReadNodeNotes(change.object))
+	}
 	f.local.Election.SetLease(now, lease)
 	var state marks.ProxyState
 	if change.node == f.Node && f.cfg != nil {

@@ -38,7 +38,7 @@ func (f *Feed) survey(now time.Time) {
 		status := f.local.Election.Status(addr)
 		inConflict := status.Conflict != election.MAC{}
 		if inConflict {
-			conflicts = append(conflicts, marks.Conflict{Addr: addr, MAC: status.Conflict})
+			conflicts = append(conflicts, marks.Conflict{Addr: addr, MAC: status.Conflict, Served: status.Holder != ""})
 		}
 		if status.Holder != "" {
 			a.failed = false
@@ -49,10 +49,12 @@ func (f *Feed) survey(now time.Time) {
 		}
 		if a.owner != "" {
 			f.reportOwned(addr, a, live)
+		} else if a.role != "" {
+			f.warn(addr, reasonConflict, fmt.Sprintf("%s is %s, so no node announces it. The controller gives the Service another; leave this one out of the pool", addr, a.role))
 		} else if f.inTouch && a.decided {
 			f.reportNoHolder(addr, a, status, live)
 		}
-		if status.Holder == "" && (a.noHolder != "" || a.owner != "" || a.failed || inConflict) {
+		if status.Holder == "" && (a.noHolder != "" || a.owner != "" || a.role != "" || a.failed || inConflict) {
 			withoutHolder++
 		}
 		if status.Holder == "" || inConflict || len(a.Unserved) > 0 {
@@ -73,10 +75,11 @@ func (f *Feed) survey(now time.Time) {
 	}
 }
 
-// setNotes puts the node's troubles on its Lease, and in an Event on its Node.
+// setNotes puts the node's troubles and what it depends on in its Lease, and the troubles in an Event on its Node.
 func (f *Feed) setNotes(conflicts []marks.Conflict) {
 	notes := marks.NodeNotes{Conflicts: conflicts, Network: f.reports.network, Warnings: slices.Concat(f.reports.hostWarnings, f.reports.interfaceWarnings)}
 	notes.Impaired, notes.Proxy = f.reports.impaired, f.proxy.judge.State
+	notes.Gateways, notes.APIServers = f.table.Gateways(), f.apiServers
 	for _, trouble := range append([]func() string{f.proxy.problem}, f.Troubles...) {
 		if text := trouble(); text != "" {
 			notes.Warnings = append(notes.Warnings, text)
@@ -85,6 +88,7 @@ func (f *Feed) setNotes(conflicts []marks.Conflict) {
 	f.addRulesNotes(&notes)
 	notes = notes.Bounded()
 	f.metrics.problems.Set(float64(len(notes.Warnings)))
+	f.table.SetNotes(f.Node, notes)
 	if !notes.Equal(f.reports.notes) {
 		f.reports.notes, f.reports.unpublished = notes, true
 	}

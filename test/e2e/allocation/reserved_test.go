@@ -48,7 +48,7 @@ func setStatus(t *testing.T, l *lab.Lab, name string, addrs ...string) {
 
 // In the lab, .1 is the gateway, and .2 is the API server.
 func gatewayAndAPIServer(t *testing.T, l *lab.Lab) {
-	l.Apply(t, lanGroup("low", "192.168.1.1-192.168.1.5"))
+	l.Apply(t, lab.Group(lab.Namespace, "low", "{local: {v4pools: [{pool: 192.168.1.1-192.168.1.2, subnet: 192.168.1.0/24}, {pool: 192.168.1.5-192.168.1.7, subnet: 192.168.1.0/24}]}}"))
 	for name, addr := range map[string]string{"had-gateway": "192.168.1.1", "had-api": "192.168.1.2"} {
 		l.CreateService(t, annotated(name, "service-group", "low", "allocated-by", "PureLB"))
 		setStatus(t, l, name, addr)
@@ -73,10 +73,10 @@ func gatewayAndAPIServer(t *testing.T, l *lab.Lab) {
 	}
 	l.WaitEvent(t, "had-gateway", "AddressTaken", "192.168.1.1 is the nodes' gateway")
 	l.WaitEvent(t, "had-api", "AddressTaken", "192.168.1.2 is the API server's address")
-	l.WaitHolder(t, netip.MustParseAddr("192.168.1.3"))
-	l.WaitHolder(t, netip.MustParseAddr("192.168.1.4"))
+	l.WaitHolder(t, netip.MustParseAddr("192.168.1.5"))
+	l.WaitHolder(t, netip.MustParseAddr("192.168.1.6"))
 	l.CreateService(t, annotated("after", "service-group", "low"))
-	wantAddress(t, l, "after", "192.168.1.5")
+	wantAddress(t, l, "after", "192.168.1.7")
 	l.CreateService(t, annotated("wants-gateway", "addresses", "192.168.1.1"))
 	l.WaitEvent(t, "wants-gateway", "AllocationFailed", "gateway")
 }

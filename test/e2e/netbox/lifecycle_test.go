@@ -36,6 +36,7 @@ func TestLifecycle(t *testing.T) {
 	t.Run("reserved records", func(t *testing.T) { reachAndRelease(t, l, false) })
 	t.Run("prefixes", func(t *testing.T) { reachAndRelease(t, l, true) })
 	t.Run("requests", func(t *testing.T) { requests(t, l) })
+	t.Run("what is someone else's", func(t *testing.T) { othersAddresses(t, l) })
 	t.Run("sharing", func(t *testing.T) { sharing(t, l) })
 	t.Run("a missing family", func(t *testing.T) { missingFamily(t, l) })
 	t.Run("moves", func(t *testing.T) { moves(t, l) })
@@ -322,4 +323,19 @@ func tokenAndCA(t *testing.T, l *lab.Lab) {
 	if shown += l.Control.Purelb.Log(); strings.Contains(shown, netboxsim.Token) || strings.Contains(shown, netboxsim.TokenV2) {
 		t.Error("a token is in the log, a status or an Event")
 	}
+}
+
+// othersAddresses has a prefix that starts with the gateway and the API server, which have no records, and a DHCP scope.
+func othersAddresses(t *testing.T, l *lab.Lab) {
+	s := newSite(t, l, netboxsim.V46)
+	spec := s.spec("192.168.1.0/29")
+	s.AddRange("192.168.1.3/29", "192.168.1.5/29", 0)
+	l.Kubectl(t, "-n", lab.Namespace, "create", "secret", "generic", "pasted", "--from-literal=user-token=Bearer "+netboxsim.TokenV2)
+	spec.TokenSecretRef = &purelbv2.SecretKeyRef{Name: "pasted"}
+	setGroup(t, l.Cluster, "low", spec)
+	s.waitTaken(t, l.CreateExpecting(t, service("past-others", "low"), "192.168.1.6")...)
+	l.CreateService(t, service("none-left", "low"))
+	l.WaitEvent(t, "none-left", "AllocationFailed", "no free IPv4 address")
+	remove(t, l.Cluster, "none-left", "past-others")
+	s.waitTaken(t)
 }
