@@ -23,7 +23,7 @@ var layers = map[string]layer{
 	"crds":      {kubernetes: types},
 
 	"internal/base":        {},
-	"internal/kube":        {kubernetes: client},
+	"internal/kube":        {ours: "internal/model/marks", kubernetes: client},
 	"internal/kinds":       {ours: "internal/kube crds/...", kubernetes: types},
 	"internal/model":       {ours: "bgp/... crds/...", kubernetes: types},
 	"internal/model/marks": {ours: "election", kubernetes: types},

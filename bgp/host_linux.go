@@ -12,6 +12,7 @@ import (
 
 	"purelb/announcer"
 	"purelb/crds/bgpv1"
+	"purelb/internal/base"
 )
 
 // imports is what the interfaces listed for import have given.
@@ -165,10 +166,7 @@ func (l *loop) nextHops(s *session) nextHops {
 			if wantSource && !hasSource || !wantSource && link.Index != out {
 				continue
 			}
-			var own []netip.Addr
-			for _, p := range link.Own(isVIP) {
-				own = append(own, p.Addr())
-			}
+			own := base.Map(link.Own(isVIP), netip.Prefix.Addr)
 			// A loopback or routed link has only host addresses.
 			for _, a := range link.Addresses {
 				if !a.Ours && !a.Failed && !a.Deprecated && !isVIP(a.Prefix.Addr()) {

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"github.com/osrg/gobgp/v4/api"
+
+	"purelb/internal/base"
 )
 
 // One policy in each direction serves all peers. Everything that differs
@@ -165,10 +167,7 @@ func (c *compiler) emitFor(scope []netip.Prefix, when *api.Conditions, then *api
 	if len(scope) == 0 {
 		return // To GoBGP an empty set is everyone.
 	}
-	set := &api.DefinedSet{DefinedType: api.DefinedType_DEFINED_TYPE_NEIGHBOR}
-	for _, p := range scope {
-		set.List = append(set.List, p.String())
-	}
+	set := &api.DefinedSet{DefinedType: api.DefinedType_DEFINED_TYPE_NEIGHBOR, List: base.Map(scope, netip.Prefix.String)}
 	when.NeighborSet = c.define(set, api.MatchSet_TYPE_ANY)
 	c.emit(when, then)
 }

@@ -47,7 +47,8 @@ func (l *loop) setRangeScope(s *session, scope []netip.Prefix) {
 		return
 	}
 	before := s.admitted()
-	if s.scope = scope; s.key != "" {
+	s.scope = scope
+	if s.key != "" {
 		l.engine.setGroupPrefixes(s.key, before, s.admitted())
 		l.engine.dropMembers(s.key, scope)
 		l.report.urgent = true

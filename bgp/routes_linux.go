@@ -9,6 +9,8 @@ import (
 
 	"github.com/osrg/gobgp/v4/pkg/apiutil"
 	packet "github.com/osrg/gobgp/v4/pkg/packet/bgp"
+
+	"purelb/internal/base"
 )
 
 // Announcement says how one of our addresses is advertised.
@@ -158,12 +160,9 @@ func (e *engine) setRoute(p netip.Prefix, tags []uint32) error {
 		// No learned route may displace ours. The export policy resets this.
 		packet.NewPathAttributeLocalPref(math.MaxUint32),
 	}
-	var marks []*packet.LargeCommunity
-	for _, tag := range tags {
-		marks = append(marks, packet.NewLargeCommunity(0, tagSpace, tag))
-	}
-	if len(marks) > 0 {
-		attrs = append(attrs, packet.NewPathAttributeLargeCommunities(marks))
+	if len(tags) > 0 {
+		communities := base.Map(tags, func(tag uint32) *packet.LargeCommunity { return packet.NewLargeCommunity(0, tagSpace, tag) })
+		attrs = append(attrs, packet.NewPathAttributeLargeCommunities(communities))
 	}
 	paths := []*apiutil.Path{{Family: apiutil.ToFamily(families[familyOf(p.Addr())]), Nlri: nlri, Attrs: attrs}}
 	if len(tags) == 0 {

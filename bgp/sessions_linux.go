@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/osrg/gobgp/v4/api"
+
+	"purelb/internal/base"
 )
 
 // session is a configured session and how far it has got.
@@ -110,7 +112,8 @@ func (l *loop) planSessions(stale bool) (changed bool) {
 		s.finder.stop()
 		l.removeSession(s)
 	}
-	if changed = changed || len(old) > 0; changed {
+	changed = changed || len(old) > 0
+	if changed {
 		l.planScopes()
 	}
 	l.Resume = false
@@ -275,10 +278,7 @@ func (l *loop) whyBlocked(s *session, connections func() []connection, now time.
 
 // sameLinkLocal returns a session whose peer has the same link-local address on another link.
 func (l *loop) sameLinkLocal(s *session) *session {
-	for _, other := range l.sorted() {
-		if other != s && s.addr.Zone() != "" && other.addr.WithZone("") == s.addr.WithZone("") {
-			return other
-		}
-	}
-	return nil
+	return base.Find(l.sorted(), func(other *session) bool {
+		return other != s && s.addr.Zone() != "" && other.addr.WithZone("") == s.addr.WithZone("")
+	})
 }

@@ -232,7 +232,8 @@ func (l *loop) readRoutes(peers map[string]*api.Peer, up []string) routeReport {
 		best := route.paths[0]
 		r.rib.ReceivedRoutes = append(r.rib.ReceivedRoutes, bgpv1.Route{Prefix: route.prefix.String(), NextHop: best.nextHop.String(), FromPeer: best.peer.WithZone("").String(), Communities: best.communities})
 	}
-	if r.exports = l.exportStatus(); r.exports != nil && r.exports.TotalExported < len(l.exporter.results) {
+	r.exports = l.exportStatus()
+	if r.exports != nil && r.exports.TotalExported < len(l.exporter.results) {
 		first := r.exports.ExportedRoutes[0]
 		r.problems = append(r.problems, fmt.Sprintf("%d learned routes are not in the kernel, such as %s: %s", len(l.exporter.results)-r.exports.TotalExported, first.Prefix, first.Reason))
 	}

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+
+	"purelb/internal/base"
 )
 
 // Request asks for one address.
@@ -161,8 +163,8 @@ func (p *Pool) claimAddress(ctx context.Context, req Request) (record, error) {
 	}
 	var parent prefix
 	if len(p.prefixes) > 0 {
-		at := slices.IndexFunc(p.prefixes, func(cidr netip.Prefix) bool { return cidr.Contains(req.Address) })
-		if parent, err = p.findPrefix(ctx, p.prefixes[at]); err != nil {
+		parent, err = p.findPrefix(ctx, base.Find(p.prefixes, func(cidr netip.Prefix) bool { return cidr.Contains(req.Address) }))
+		if err != nil {
 			return record{}, err
 		}
 		records = slices.DeleteFunc(records, func(r record) bool { return r.VRF.id() != parent.VRF.id() })

@@ -115,10 +115,7 @@ type reply struct {
 func (c *client) send(ctx context.Context, r call, token string) (reply, error) {
 	var payload []byte
 	if r.body != nil {
-		var err error
-		if payload, err = json.Marshal(r.body); err != nil {
-			return reply{}, err
-		}
+		payload, _ = json.Marshal(r.body) // Strings, numbers and a prefix always encode.
 	}
 	u := c.base
 	u.Path, u.RawQuery = u.Path+r.path, r.query.Encode()

@@ -1,6 +1,7 @@
 package netbox
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/netip"
@@ -73,11 +74,7 @@ func (p *Pool) collect(ctx context.Context, filter url.Values, match func(record
 	if err != nil {
 		return nil, err
 	}
-	records := make([]record, 0, len(byID))
-	for _, id := range slices.Sorted(maps.Keys(byID)) {
-		records = append(records, byID[id])
-	}
-	return records, nil
+	return slices.SortedFunc(maps.Values(byID), func(a, b record) int { return cmp.Compare(a.ID, b.ID) }), nil
 }
 
 // recordsAt returns every record of addr, in any tenant and VRF.

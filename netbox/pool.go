@@ -16,6 +16,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+
+	"purelb/internal/base"
 )
 
 // Pool is a source of addresses in one NetBox. It is not safe for concurrent
@@ -43,11 +45,7 @@ func NewPool(cfg Config) (*Pool, error) {
 	if cfg.Token == nil {
 		return nil, errors.New("no source for the token: set Config.Token")
 	}
-	p := &Pool{api: newClient(cfg), tenant: cfg.Tenant, vrf: cfg.VRF, cluster: cfg.Cluster}
-	for _, prefix := range cfg.Prefixes {
-		p.prefixes = append(p.prefixes, prefix.Masked())
-	}
-	return p, nil
+	return &Pool{api: newClient(cfg), tenant: cfg.Tenant, vrf: cfg.VRF, cluster: cfg.Cluster, prefixes: base.Map(cfg.Prefixes, netip.Prefix.Masked)}, nil
 }
 
 // Close ends the Pool's idle connections.

@@ -52,7 +52,8 @@ func Notify(ctx context.Context, live, ready func() error) error {
 		if notReady != nil {
 			lines[0] = "STATUS=Not ready: " + strings.ReplaceAll(notReady.Error(), "\n", "; ")
 		}
-		if started = started || notReady == nil || time.Since(begin) > startPatience; started {
+		started = started || notReady == nil || time.Since(begin) > startPatience
+		if started {
 			lines = append(lines, daemon.SdNotifyReady)
 		}
 		if live() == nil {

@@ -126,7 +126,8 @@ func ar(members ...file) []byte {
 	out := []byte("!<arch>\n")
 	for _, m := range members {
 		out = fmt.Appendf(out, "%-16s%-12d%-6d%-6d%-8s%-10d`\n", m.name, stamp.Unix(), 0, 0, "100644", len(m.data))
-		if out = append(out, m.data...); len(m.data)%2 == 1 {
+		out = append(out, m.data...)
+		if len(m.data)%2 == 1 {
 			out = append(out, '\n')
 		}
 	}

@@ -16,11 +16,7 @@ func ParseAddr(s string) (netip.Addr, bool) {
 
 // JoinAddrs writes addresses with sep between them.
 func JoinAddrs(addrs []netip.Addr, sep string) string {
-	texts := make([]string, len(addrs))
-	for i, a := range addrs {
-		texts[i] = a.String()
-	}
-	return strings.Join(texts, sep)
+	return strings.Join(Map(addrs, netip.Addr.String), sep)
 }
 
 var placeholder = regexp.MustCompile(`\$[{(A-Za-z_]|\{\{|<[^<>]+>|%[A-Z_]+%`)

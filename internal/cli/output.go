@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"regexp"
 	"unicode/utf16"
 
@@ -12,18 +11,27 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// outputFlag chooses between a command's own table and writeData.
+// outputFlag chooses between a command's own table and data for programs.
 func outputFlag() cli.Flag {
 	return &cli.StringFlag{Name: "output", Aliases: []string{"o"}, Value: "table", Usage: "`FORMAT`: table, json or yaml"}
 }
 
-// writeData writes value as JSON or YAML, or calls table, as --output says.
-func writeData[T any](c *cli.Context, value T, table func(io.Writer)) error {
-	format := c.String("output")
-	if format == "table" {
-		table(c.App.Writer)
-		return nil
+// show prints a report as --output says, and then fails if the command is one that checks and found something.
+func show[T any](c *cli.Context, report T, failed bool, print func(screen)) (err error) {
+	if c.String("output") == "table" {
+		print(newScreen(c.App.Writer))
+	} else {
+		err = writeData(c, report)
 	}
+	if err == nil && failed {
+		return cli.Exit("", 1) // The report has said what is wrong.
+	}
+	return err
+}
+
+// writeData writes value as JSON or YAML.
+func writeData[T any](c *cli.Context, value T) error {
+	format := c.String("output")
 	if format != "json" && format != "yaml" {
 		return fmt.Errorf("--output %q is not known: use table, json or yaml", format)
 	}
@@ -52,6 +60,3 @@ func escapeRune(char []byte) (escaped []byte) {
 	}
 	return escaped
 }
-
-// errReported ends a command that has already printed what is wrong.
-var errReported = cli.Exit("", 1)

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/term"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/ops/overview"
 )
@@ -113,11 +114,7 @@ func (s screen) problems(problems []overview.Finding) {
 
 // joined writes values with commas between them.
 func joined[T any](values []T) string {
-	texts := make([]string, len(values))
-	for i, v := range values {
-		texts[i] = fmt.Sprint(v)
-	}
-	return strings.Join(texts, ",")
+	return strings.Join(base.Map(values, func(v T) string { return fmt.Sprint(v) }), ",")
 }
 
 // orBlank hides a value that is not set.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"purelb/internal/base"
 	"purelb/internal/ops/overview"
 )
 
@@ -41,11 +42,7 @@ func servicesCommand() *cli.Command {
 }
 
 func ipsOf(svc overview.Service) []netip.Addr {
-	var ips []netip.Addr
-	for _, a := range svc.Addresses {
-		ips = append(ips, a.IP)
-	}
-	return ips
+	return base.Map(svc.Addresses, func(a overview.Address) netip.Addr { return a.IP })
 }
 
 func printServices(s screen, services []overview.Service) {

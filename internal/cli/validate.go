@@ -44,7 +44,7 @@ type fileReport struct {
 	Problems []problemReport `json:"problems"`
 }
 
-// problemReport is a manifest.Problem with every key present.
+// problemReport is a manifest.Problem in the released JSON, which has every key even when it is empty.
 type problemReport struct {
 	File    string `json:"file"`
 	Line    int    `json:"line"`
@@ -86,11 +86,7 @@ func validateFiles(c *cli.Context, paths []string) error {
 		}
 		report.Pools = append(report.Pools, poolReport{pool.Name, ranges})
 	}
-	err := writeData(c, report, func(w io.Writer) { printFileReport(w, r) })
-	if err == nil && !report.Valid {
-		return errReported
-	}
-	return err
+	return show(c, report, !report.Valid, func(s screen) { printFileReport(s, r) })
 }
 
 func printFileReport(w io.Writer, r *validate.Result) {
@@ -126,16 +122,12 @@ func validateCluster(c *cli.Context) error {
 		totals[check.Level]++
 	}
 	valid := totals[validate.Fail] == 0 && (totals[validate.Warn] == 0 || !c.Bool("strict"))
-	err = writeData(c, clusterReport{valid, checks}, func(w io.Writer) {
+	return show(c, clusterReport{valid, checks}, !valid, func(w screen) {
 		for _, check := range checks {
 			fmt.Fprintln(w, check.Level, manifest.Problem{Object: check.Object, Problem: check.Problem})
 		}
 		fmt.Fprintf(w, "Result: %d FAIL, %d WARN, %d PASS\n", totals[validate.Fail], totals[validate.Warn], totals[validate.Pass])
 	})
-	if err == nil && !valid {
-		return errReported
-	}
-	return err
 }
 
 func readForValidation(c *cli.Context) (*validate.Cluster, error) {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -59,13 +58,4 @@ func openView(c *cli.Context) (view, error) {
 		v.Only = c.String("namespace")
 	}
 	return v, v.CheckNode(c.String("node"))
-}
-
-// show prints a report, and then fails if it is one that checks and found something.
-func show[T any](c *cli.Context, report T, failed bool, print func(screen)) error {
-	err := writeData(c, report, func(w io.Writer) { print(newScreen(w)) })
-	if err == nil && failed {
-		return errReported
-	}
-	return err
 }

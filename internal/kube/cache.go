@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"purelb/internal/base"
 	"purelb/internal/base/wake"
 )
 
@@ -42,11 +43,7 @@ func (c *Cache[V]) Get(key string) *V {
 func (c *Cache[V]) List() []*V {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	all := make([]*V, 0, len(c.items))
-	for _, key := range slices.Sorted(maps.Keys(c.items)) {
-		all = append(all, c.items[key])
-	}
-	return all
+	return base.Map(slices.Sorted(maps.Keys(c.items)), func(key string) *V { return c.items[key] })
 }
 
 // Ready is closed once the first full list is in and subscribers have seen it. Until then a missing

@@ -150,6 +150,14 @@ func Answered(err error) bool {
 	return errors.As(err, &status)
 }
 
+// IgnoreNotFound returns nil for the error that an object does not exist, and any other as it is.
+func IgnoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
 // reachability turns a stream of failed requests into two log lines.
 type reachability struct {
 	next   http.RoundTripper

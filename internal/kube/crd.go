@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -34,9 +35,7 @@ var (
 
 // Established reports whether the server has accepted the definition.
 func (c *CRD) Established() bool {
-	return slices.ContainsFunc(c.Status.Conditions, func(c metav1.Condition) bool {
-		return c.Type == "Established" && c.Status == metav1.ConditionTrue
-	})
+	return meta.IsStatusConditionTrue(c.Status.Conditions, "Established")
 }
 
 // Serves reports whether the server offers the kind. It asks discovery, which needs no RBAC rule.

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -158,10 +159,7 @@ func (r *Recorder) write(ctx context.Context, e *corev1.Event) {
 }
 
 func (r *Recorder) event(n *pendingEvent) *corev1.Event {
-	namespace := n.object.Namespace
-	if namespace == "" {
-		namespace = metav1.NamespaceDefault
-	}
+	namespace := cmp.Or(n.object.Namespace, metav1.NamespaceDefault)
 	name := strings.TrimRight(safetext.Clip(n.object.Name, 200), ".-")
 	return &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x", name, n.at.UnixNano())},

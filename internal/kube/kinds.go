@@ -4,6 +4,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -37,6 +38,15 @@ func builtin[T any](gv schema.GroupVersion, plural, kind string) Kind[T] {
 func Custom[T any](group, version, plural, kind string) Kind[T] {
 	return Kind[T]{gvr: schema.GroupVersionResource{Group: group, Version: version, Resource: plural}, kind: kind}
 }
+
+// Named is Custom for a kind whose plural follows the usual rules of English.
+func Named[T any](group, version, kind string) Kind[T] {
+	gvr, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Group: group, Version: version, Kind: kind})
+	return Kind[T]{gvr: gvr, kind: kind}
+}
+
+// Plural returns the kind's name in URLs.
+func (k Kind[T]) Plural() string { return k.gvr.Resource }
 
 // In binds the kind to a client and a namespace. An empty namespace means all of them, or none for a
 // cluster-scoped kind.

@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"purelb/internal/base/wake"
+	"purelb/internal/model/marks"
 )
 
 // LeaderLease names the controllers' Lease in the install namespace. Its holder is "host_suffix".
@@ -66,27 +67,23 @@ func Lead(ctx context.Context, c *Cluster, host string, timing LeaseTiming, work
 	if leases.Wait(ctx) != nil {
 		return
 	}
-	// A Lease ages by our own clock, from when we saw it change.
-	var seen *coordinationv1.Lease
-	var seenAt time.Time
+	var heartbeat marks.Heartbeat
+	heldByOther := false
 	for ctx.Err() == nil {
 		current := leases.Get(key)
-		if current != seen && current != nil {
-			seen, seenAt = current, time.Now()
+		// The holder of a deleted Lease may still be at work, so what was last seen of it stays in force.
+		if current != nil {
+			heartbeat = heartbeat.Observe(time.Now(), current)
+			heldByOther = holderOf(current) != "" && holderOf(current) != l.identity
 		}
-		// The holder of a deleted Lease may still be at work, so the Lease's duration must pass all the same.
-		wait := l.remaining(seen) - time.Since(seenAt)
-		if wait <= 0 {
+		wait := time.Until(heartbeat.Expiry())
+		if !heldByOther || wait <= 0 {
 			wait = timing.RetryPeriod
 			if l.write(ctx, current, time.Now().Add(timing.RenewDeadline)) == nil {
 				l.serve(ctx, work)
 			}
 		}
-		select {
-		case <-changed:
-		case <-time.After(wait):
-		case <-ctx.Done():
-		}
+		changed.Wait(ctx, wait)
 	}
 }
 
@@ -100,14 +97,6 @@ type leader struct {
 	held *coordinationv1.Lease
 	// safeUntil is when the last successful write stops being safe to rely on.
 	safeUntil atomic.Pointer[time.Time]
-}
-
-// remaining returns how long after a change lease keeps this process from leading.
-func (l *leader) remaining(lease *coordinationv1.Lease) time.Duration {
-	if lease == nil || holderOf(lease) == "" || holderOf(lease) == l.identity {
-		return 0
-	}
-	return time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
 }
 
 func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }

@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 
@@ -67,7 +66,7 @@ func (b *BGP) ForNode(node *corev1.Node) NodeBGP {
 }
 
 func (n *NodeBGP) warn(p BGPPeer, reason, fix, format string, args ...any) {
-	n.Problems = append(n.Problems, Problem{Object: p.Object, Reason: reason, Warning: true, Problem: base.Problem{Field: p.Field, Message: fmt.Sprintf(format, args...), Fix: fix}})
+	n.Problems = append(n.Problems, Warningf(p.Object, reason, p.Field, fix, format, args...))
 }
 
 // Speaker looks up the passwords, and returns the node's configuration, or nil

@@ -3,7 +3,6 @@ package model
 import (
 	"cmp"
 	"encoding/binary"
-	"fmt"
 	"hash/fnv"
 	"net/netip"
 	"slices"
@@ -72,10 +71,8 @@ func (b *BGP) SharedRouterID(nodes []*corev1.Node) *Problem {
 	for _, node := range slices.SortedFunc(slices.Values(nodes), func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) }) {
 		n := b.ForNode(node)
 		if other, taken := first[n.RouterID]; taken && n.RouterID.IsValid() {
-			return &Problem{Object: cmp.Or(b.Object, n.Peers[0].Object), Reason: ReasonRouterIDShared, Warning: true, Problem: base.Problem{
-				Message: fmt.Sprintf("nodes %s and %s both have router ID %s, so a router may refuse one of them or drop its routes", other, node.Name, n.RouterID),
-				Fix:     "leave routerID out, or make it ${NODE_IP} or ${node.annotations['KEY']}",
-			}}
+			return new(Warningf(cmp.Or(b.Object, n.Peers[0].Object), ReasonRouterIDShared, "", "leave routerID out, or make it ${NODE_IP} or ${node.annotations['KEY']}",
+				"nodes %s and %s both have router ID %s, so a router may refuse one of them or drop its routes", other, node.Name, n.RouterID))
 		}
 		first[n.RouterID] = node.Name
 	}

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/model/marks"
 )
@@ -65,10 +66,7 @@ func (c *Config) whyNoPool(name string) error {
 			return fmt.Errorf("%s is not in force: %s", Describe(p.Object), p)
 		}
 	}
-	var names []string
-	for _, p := range c.Pools {
-		names = append(names, p.Name)
-	}
+	names := base.Map(c.Pools, func(p *Pool) string { return p.Name })
 	if len(names) == 0 {
 		return fmt.Errorf("there is no pool named %s: create a ServiceGroup with that name", safetext.Quote(name))
 	}
@@ -78,15 +76,8 @@ func (c *Config) whyNoPool(name string) error {
 
 // Home returns the pool that a namespace is bound to. It is nil if there is none, or no clear one.
 func (c *Config) Home(namespace string) *Pool {
-	var listing, preferred []*Pool
-	for _, p := range c.Pools {
-		if slices.Contains(p.Homes, namespace) {
-			listing = append(listing, p)
-			if p.HomeDefault {
-				preferred = append(preferred, p)
-			}
-		}
-	}
+	listing := base.Filter(c.Pools, func(p *Pool) bool { return slices.Contains(p.Homes, namespace) })
+	preferred := base.Filter(listing, func(p *Pool) bool { return p.HomeDefault })
 	switch {
 	case len(listing) == 1:
 		return listing[0]
@@ -98,12 +89,7 @@ func (c *Config) Home(namespace string) *Pool {
 
 // enforcer returns a pool that keeps the namespace from using pools which do not list it, or nil.
 func (c *Config) enforcer(namespace string) *Pool {
-	for _, p := range c.Pools {
-		if p.EnforceHomes && slices.Contains(p.Homes, namespace) {
-			return p
-		}
-	}
-	return nil
+	return base.Find(c.Pools, func(p *Pool) bool { return p.EnforceHomes && slices.Contains(p.Homes, namespace) })
 }
 
 // Permits says why svc may not take a new address from p, or returns nil.

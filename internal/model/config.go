@@ -5,7 +5,6 @@ package model
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 	"sort"
@@ -92,14 +91,8 @@ func (c *Config) Admit(candidates []Candidate) {
 
 func (c *Config) clash(p *Pool) *Problem {
 	if other := c.byName[p.Name]; other != nil {
-		return &Problem{
-			Object: p.Object, Reason: ReasonConflict,
-			Problem: base.Problem{
-				Field:   "metadata.name",
-				Message: fmt.Sprintf("the name %q is taken by %s", p.Name, Describe(other.Object)),
-				Fix:     "rename or delete one of them",
-			},
-		}
+		taken := base.Errorf("rename or delete one of them", "the name %q is taken by %s", p.Name, Describe(other.Object))
+		return new(NewProblem(p.Object, ReasonConflict, "metadata.name", taken))
 	}
 	for _, r := range p.Ranges {
 		if other, found := c.overlapping(r); found {
@@ -117,14 +110,8 @@ func (c *Config) overlapping(r Range) (span, bool) {
 }
 
 func overlap(p *Pool, r Range, other span) Problem {
-	return Problem{
-		Object: p.Object, Reason: ReasonConflict,
-		Problem: base.Problem{
-			Field:   r.Field,
-			Message: fmt.Sprintf("%s overlaps %s of %s", r, other.Range, Describe(other.pool.Object)),
-			Fix:     "give each address to one pool only",
-		},
-	}
+	err := base.Errorf("give each address to one pool only", "%s overlaps %s of %s", r, other.Range, Describe(other.pool.Object))
+	return NewProblem(p.Object, ReasonConflict, r.Field, err)
 }
 
 // HiddenOverlaps returns the overlaps that Problems leaves out, because their pools are already refused.
@@ -192,11 +179,5 @@ func (c *Config) PoolAmong(names string, addr netip.Addr) *Pool {
 
 // ProblemsOf returns the problems of one object.
 func (c *Config) ProblemsOf(object corev1.ObjectReference) []Problem {
-	var found []Problem
-	for _, p := range c.Problems {
-		if p.Object == object {
-			found = append(found, p)
-		}
-	}
-	return found
+	return base.Filter(c.Problems, func(p Problem) bool { return p.Object == object })
 }

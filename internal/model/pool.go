@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"purelb/internal/base"
 )
 
 // The values of the pool-type annotation.
@@ -147,11 +149,7 @@ func FamilyOf(addr netip.Addr) corev1.IPFamily {
 
 // String shows the selectors as alternatives.
 func (s Selectors) String() string {
-	texts := make([]string, len(s))
-	for i, selector := range s {
-		texts[i] = selector.String()
-	}
-	return strings.Join(texts, " or ")
+	return strings.Join(base.Map(s, labels.Selector.String), " or ")
 }
 
 // RouteBits returns the length of the route to addr. mask is that of its record, or less than 1 if unknown.

@@ -67,3 +67,8 @@ func NewProblem(object corev1.ObjectReference, reason, field string, err error) 
 	errors.As(err, &bad)
 	return Problem{object, reason, bad.At(field), reason == ReasonNoEffect}
 }
+
+// Warningf returns a Problem that leaves its object in force.
+func Warningf(object corev1.ObjectReference, reason, field, fix, format string, args ...any) Problem {
+	return Problem{object, reason, base.Problemf(fix, format, args...).At(field), true}
+}

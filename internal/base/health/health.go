@@ -5,6 +5,7 @@ package health
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,13 +33,7 @@ func (m *Monitor) Loop(name string, patience time.Duration) *Loop {
 	l.Beat()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	running := m.loops[:0]
-	for _, other := range m.loops {
-		if !other.stopped.Load() {
-			running = append(running, other)
-		}
-	}
-	m.loops = append(running, l)
+	m.loops = append(slices.DeleteFunc(m.loops, func(other *Loop) bool { return other.stopped.Load() }), l)
 	return l
 }
 

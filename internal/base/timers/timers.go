@@ -2,6 +2,7 @@
 package timers
 
 import (
+	"cmp"
 	"container/heap"
 	"time"
 )
@@ -98,10 +99,7 @@ func (q *queue[K]) Len() int { return len(*q) }
 
 func (q *queue[K]) Less(i, j int) bool {
 	a, b := (*q)[i], (*q)[j]
-	if order := a.at.Compare(b.at); order != 0 {
-		return order < 0
-	}
-	return a.order < b.order
+	return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.order, b.order)) < 0
 }
 
 func (q *queue[K]) Swap(i, j int) {

@@ -8,10 +8,8 @@ import (
 
 // Sleep waits for d, and reports false if ctx ended first.
 func Sleep(ctx context.Context, d time.Duration) bool {
-	t := time.NewTimer(d)
-	defer t.Stop()
 	select {
-	case <-t.C:
+	case <-time.After(d):
 		return true
 	case <-ctx.Done():
 		return false
@@ -39,5 +37,14 @@ func (s Signal) Notify() {
 	select {
 	case s <- struct{}{}:
 	default:
+	}
+}
+
+// Wait returns once s is notified, limit has passed or ctx has ended.
+func (s Signal) Wait(ctx context.Context, limit time.Duration) {
+	select {
+	case <-s:
+	case <-time.After(limit):
+	case <-ctx.Done():
 	}
 }

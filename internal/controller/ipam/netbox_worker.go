@@ -29,11 +29,7 @@ func (n *netBoxSource) run(ctx context.Context) {
 			n.perform(ctx, j)
 			continue
 		}
-		select {
-		case <-n.wake:
-		case <-time.After(time.Until(due)):
-		case <-ctx.Done():
-		}
+		n.wake.Wait(ctx, time.Until(due))
 	}
 	if n.api != nil {
 		n.api.Close()

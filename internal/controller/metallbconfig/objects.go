@@ -1,14 +1,15 @@
 package metallbconfig
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"purelb/crds/kaasv1alpha1"
 	"purelb/crds/metallbv1beta1"
@@ -44,7 +45,8 @@ func (o *object) owner() string { return o.Annotations[ownerAnnotation] }
 func render(templates kaasv1alpha1.Objects, owner string) ([]*object, error) {
 	var objects []*object
 	var firstErr error
-	add := func(kind string, meta kaasv1alpha1.TemplateMeta, spec json.RawMessage, err error) {
+	add := func(kind string, meta kaasv1alpha1.TemplateMeta, value any) {
+		spec, err := json.Marshal(value)
 		if err != nil && firstErr == nil {
 			firstErr = fmt.Errorf("encoding %s %q: %w", kind, meta.Name, err)
 		}
@@ -58,16 +60,13 @@ func render(templates kaasv1alpha1.Objects, owner string) ([]*object, error) {
 		})
 	}
 	for _, t := range templates.AddressPools {
-		spec, err := json.Marshal(t.Spec)
-		add(kindAddressPool, t.TemplateMeta, spec, err)
+		add(kindAddressPool, t.TemplateMeta, t.Spec)
 	}
 	for _, t := range templates.IPAddressPools {
-		spec, err := json.Marshal(t.Spec)
-		add(kindIPAddressPool, t.TemplateMeta, spec, err)
+		add(kindIPAddressPool, t.TemplateMeta, t.Spec)
 	}
 	for _, t := range templates.L2Advertisements {
-		spec, err := json.Marshal(valueOf(t.Spec))
-		add(kindL2Advertisement, t.TemplateMeta, spec, err)
+		add(kindL2Advertisement, t.TemplateMeta, ptr.Deref(t.Spec, metallbv1beta1.L2AdvertisementSpec{}))
 	}
 	return objects, firstErr
 }
@@ -101,32 +100,20 @@ func sameSpec(kind string, a, b json.RawMessage) bool {
 }
 
 func equalAfter[S any](a, b json.RawMessage, applyDefaults func(*S)) bool {
-	var canonical [2][]byte
+	var specs [2]S
 	for i, raw := range []json.RawMessage{a, b} {
-		var spec S
-		if len(raw) > 0 && json.Unmarshal(raw, &spec) != nil {
+		if len(raw) > 0 && json.Unmarshal(raw, &specs[i]) != nil {
 			return false
 		}
-		applyDefaults(&spec)
-		var err error
-		if canonical[i], err = json.Marshal(spec); err != nil {
-			return false
-		}
+		applyDefaults(&specs[i])
 	}
-	return bytes.Equal(canonical[0], canonical[1])
+	return equality.Semantic.DeepEqual(specs[0], specs[1]) // An empty list equals a missing one.
 }
 
 func setDefault[T any](field **T, value T) {
 	if *field == nil {
 		*field = &value
 	}
-}
-
-func valueOf[T any](p *T) (value T) {
-	if p != nil {
-		value = *p
-	}
-	return value
 }
 
 // A plan is what it takes to make a target match a config.

@@ -79,7 +79,8 @@ func (p *Propagator) Run(ctx context.Context) {
 		if before != nil {
 			w := workers[before.cluster]
 			w.wake.Notify()
-			if w.configs--; w.configs == 0 {
+			w.configs--
+			if w.configs == 0 {
 				w.stop()
 				delete(workers, w.id)
 			}
@@ -117,10 +118,7 @@ func (w *worker) run(ctx context.Context) {
 		if synced != nil {
 			synced.notifyOnChange(idle, w.wake)
 		}
-		select {
-		case <-w.wake:
-		case <-idle.Done():
-		}
+		wake.Await(idle, w.wake)
 		cancel()
 	}
 }
@@ -167,11 +165,13 @@ func (w *worker) propagate(ctx context.Context, c *kaasv1alpha1.MetalLBConfig) (
 	if err != nil {
 		return nil, false, err
 	}
-	t := &target{}
-	if t.client, err = w.connect(ctx); err != nil {
+	client, err := w.connect(ctx)
+	if err != nil {
 		return nil, false, err
 	}
-	if changed, err = t.sync(ctx, want, owner); err != nil {
+	t := &target{client: client}
+	changed, err = t.sync(ctx, want, owner)
+	if err != nil {
 		return nil, changed, err
 	}
 	return t, changed, nil

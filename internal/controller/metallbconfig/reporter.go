@@ -3,14 +3,13 @@ package metallbconfig
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
@@ -40,11 +39,7 @@ func (r *Reporter) Run(ctx context.Context) {
 	changed := wake.NewSignal()
 	defer r.Config.Notify(changed)()
 	for wait := reviewEvery; ; {
-		select {
-		case <-changed:
-		case <-time.After(wait):
-		case <-ctx.Done():
-		}
+		changed.Wait(ctx, wait)
 		if !wake.Sleep(ctx, settle) {
 			return
 		}
@@ -63,10 +58,10 @@ func (r *Reporter) pass(ctx context.Context, cfg *model.Config) error {
 	var errs []error
 	for _, record := range cfg.MetalLBRecords {
 		problems := cfg.ProblemsOf(record.Object)
-		r.warn(record.Object, model.ReasonNoEffect, slices.DeleteFunc(slices.Clone(problems), func(p model.Problem) bool { return !p.Warning }))
+		r.warn(record.Object, model.ReasonNoEffect, base.Filter(problems, func(p model.Problem) bool { return p.Warning }))
 		// Package status reports an IPAddressPool's errors, along with its status.
 		if record.Object.Kind != kindIPAddressPool {
-			r.warn(record.Object, reasonParseFailed, slices.DeleteFunc(problems, func(p model.Problem) bool { return p.Warning }))
+			r.warn(record.Object, reasonParseFailed, base.Filter(problems, func(p model.Problem) bool { return !p.Warning }))
 		}
 		if record.Saved != record.ToSave {
 			errs = append(errs, r.save(ctx, record))
@@ -91,10 +86,7 @@ func (r *Reporter) save(ctx context.Context, record *model.MetalLBRecord) error 
 	}
 	o := record.Object
 	gvk := o.GroupVersionKind()
-	api := kube.Custom[metav1.PartialObjectMetadata](gvk.Group, gvk.Version, plural(o.Kind), o.Kind).In(r.Cluster.Client, o.Namespace)
+	api := kube.Named[metav1.PartialObjectMetadata](gvk.Group, gvk.Version, gvk.Kind).In(r.Cluster.Client, o.Namespace)
 	_, err := api.Patch(ctx, o.Name, kube.MetaPatch{Metadata: kube.Meta{Annotations: map[string]*string{marks.AnnotationLastGood: value}}})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return kube.IgnoreNotFound(err)
 }

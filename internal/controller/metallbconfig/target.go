@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,13 +25,8 @@ const readTimeout = 10 * time.Second
 // propagatedKinds has pools before the advertisements that name them.
 var propagatedKinds = []string{kindAddressPool, kindIPAddressPool, kindL2Advertisement}
 
-// plural returns the resource name of a kind.
-func plural(kind string) string {
-	name := strings.ToLower(kind)
-	if stem, ok := strings.CutSuffix(name, "y"); ok {
-		return stem + "ies"
-	}
-	return name + "s"
+func kindNamed(kind string) kube.Kind[object] {
+	return kube.Named[object](mlb.Group, mlb.Version, kind)
 }
 
 // A target is a cluster that gets a MetalLBConfig's objects.
@@ -43,11 +37,11 @@ type target struct {
 }
 
 func (t *target) api(kind string) kube.Resource[object] {
-	return kube.Custom[object](mlb.Group, mlb.Version, plural(kind), kind).In(t.client, targetNamespace)
+	return kindNamed(kind).In(t.client, targetNamespace)
 }
 
 func collectionPath(kind string) string {
-	return path.Join("/apis", mlb.APIVersion, "namespaces", targetNamespace, plural(kind))
+	return path.Join("/apis", mlb.APIVersion, "namespaces", targetNamespace, kindNamed(kind).Plural())
 }
 
 func (t *target) collection(kind string) *rest.Request {
@@ -66,7 +60,7 @@ func (t *target) read(ctx context.Context) ([]*object, error) {
 		if err := result.Error(); apierrors.IsNotFound(err) {
 			continue // MetalLB dropped AddressPool in 0.14.
 		} else if err != nil {
-			return nil, fmt.Errorf("cannot list %s in the target cluster: %w", plural(kind), err)
+			return nil, fmt.Errorf("cannot list %s in the target cluster: %w", kindNamed(kind).Plural(), err)
 		}
 		var list struct {
 			Metadata metav1.ListMeta `json:"metadata"`
@@ -92,7 +86,7 @@ func (t *target) sync(ctx context.Context, want []*object, owner string) (change
 	}
 	for _, o := range want {
 		if _, served := t.listed[o.Kind]; !served {
-			return false, fmt.Errorf("the target cluster has no CRD %s.%s: run purelb there with --metallb, which installs it", plural(o.Kind), mlb.Group)
+			return false, fmt.Errorf("the target cluster has no CRD %s.%s: run purelb there with --metallb, which installs it", kindNamed(o.Kind).Plural(), mlb.Group)
 		}
 	}
 	p := diff(want, have, owner)
@@ -115,7 +109,7 @@ func (t *target) sync(ctx context.Context, want []*object, owner string) (change
 		return changed, errors.Join(errs...)
 	}
 	for _, o := range p.prune {
-		if err := t.api(o.Kind).Delete(ctx, o.Name, o.UID); err != nil && !apierrors.IsNotFound(err) {
+		if err := kube.IgnoreNotFound(t.api(o.Kind).Delete(ctx, o.Name, o.UID)); err != nil {
 			return changed, errors.Join(append(errs, fmt.Errorf("cannot delete %s: %w", o, err))...)
 		}
 		changed = true

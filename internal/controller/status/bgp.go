@@ -76,7 +76,7 @@ func (w *Writer) removeBGPFinalizer(ctx context.Context, cached *bgpv1.BGPConfig
 		rest := slices.DeleteFunc(obj.Finalizers, func(f string) bool { return f == k8gobgpFinalizer })
 		_, err = api.Patch(ctx, obj.Name, kube.MetaPatch{Metadata: kube.Meta{ResourceVersion: obj.ResourceVersion, Finalizers: &rest}})
 	}
-	return ignoreNotFound(err)
+	return kube.IgnoreNotFound(err)
 }
 
 // stampBGP sets the two times, which move only with the rest of the status.

@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -11,6 +12,7 @@ import (
 
 	"purelb/allocator"
 	"purelb/crds/purelbv2"
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
@@ -79,24 +81,16 @@ func (s *Snapshot) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupS
 	switch {
 	case p.NetBox != nil:
 		status.IPAM, status.Announce = "NetBox", "BySubnet"
-		for _, prefix := range p.NetBox.Prefixes {
-			status.Addresses = append(status.Addresses, prefix.String())
-		}
+		status.Addresses = base.Map(p.NetBox.Prefixes, netip.Prefix.String)
 	case p.Type == model.TypeLocal:
 		status.Announce = "Local"
 	default:
 		status.Announce = "Remote"
 	}
-	for _, r := range p.Ranges {
-		status.Addresses = append(status.Addresses, r.String())
-	}
+	status.Addresses = append(status.Addresses, base.Map(p.Ranges, model.Range.String)...)
 	status.AllocatedIPv4, status.AllocatedIPv6, status.AllocatedCount = p.v4.Used, p.v6.Used, p.v4.Used+p.v6.Used
 	status.AvailableIPv4, status.AvailableIPv6 = p.v4.Free(), p.v6.Free()
-	for _, namespace := range p.Homes {
-		if s.cfg.Home(namespace) == p.Pool {
-			status.BoundNamespaces = append(status.BoundNamespaces, namespace)
-		}
-	}
+	status.BoundNamespaces = base.Filter(p.Homes, func(namespace string) bool { return s.cfg.Home(namespace) == p.Pool })
 	return status
 }
 

@@ -113,7 +113,7 @@ func putStatus[T, S any](ctx context.Context, w *Writer, kind kube.Kind[T], obj 
 	api := kind.In(w.Cluster.Client, ref.Namespace)
 	live, err := api.Get(ctx, ref.Name)
 	if err != nil {
-		return w.countFailure(ref, &o, ignoreNotFound(err))
+		return w.countFailure(ref, &o, kube.IgnoreNotFound(err))
 	}
 	if kind.Ref(live) != ref {
 		return nil // It was deleted and made again, and the next snapshot has the new one.
@@ -133,8 +133,8 @@ func putStatus[T, S any](ctx context.Context, w *Writer, kind kube.Kind[T], obj 
 		w.reportReady(ref, (*conditions)[0], meta.FindStatusCondition(earlier, "Ready"), w.last[ref].generation)
 	}
 	// PureLB's older CRDs have no status subresource. Their users get the Events alone.
-	o.reported, o.written = true, ignoreNotFound(err) == nil
-	return w.countFailure(ref, &o, ignoreNotFound(err))
+	o.reported, o.written = true, kube.IgnoreNotFound(err) == nil
+	return w.countFailure(ref, &o, kube.IgnoreNotFound(err))
 }
 
 // countFailure returns err, and warns once the API server has refused several attempts in a row.
@@ -149,13 +149,6 @@ func (w *Writer) countFailure(ref corev1.ObjectReference, o *outcome, err error)
 			o.retryAt = time.Now().Add(slowRetry)
 			w.warn(ref, ReasonWriteFailed, "cannot write the status, so what it shows is out of date; trying again: "+err.Error())
 		}
-	}
-	return err
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
 	}
 	return err
 }

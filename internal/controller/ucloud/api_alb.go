@@ -9,6 +9,8 @@ import (
 	"time"
 
 	sdk "github.com/ucloud/ucloud-sdk-go/services/ulb"
+
+	"purelb/internal/base"
 )
 
 // maxTargets is how many targets one call may add or remove.
@@ -19,19 +21,16 @@ type albAPI struct{ *cloud }
 
 func (a albAPI) list(ctx context.Context, id string) ([]*balancer, error) {
 	const action = "DescribeLoadBalancers"
-	return listAll(action, func(b *balancer) string { return b.id }, func(offset int) (page []*balancer, _ int, _ error) {
+	return listAll(action, func(b *balancer) string { return b.id }, func(offset int) ([]*balancer, int, error) {
 		var resp sdk.DescribeLoadBalancersResponse
 		err := a.call(ctx, action, &sdk.DescribeLoadBalancersRequest{
 			LoadBalancerIds: []string{id}, Type: new(albType), Offset: new(strconv.Itoa(offset)), Limit: new(strconv.Itoa(pageSize)),
 		}, &resp)
-		for i := range resp.LoadBalancers {
-			page = append(page, fromALB(&resp.LoadBalancers[i]))
-		}
-		return page, resp.TotalCount, err
+		return base.Map(resp.LoadBalancers, fromALB), resp.TotalCount, err
 	})
 }
 
-func fromALB(l *sdk.LoadBalancer) *balancer {
+func fromALB(l sdk.LoadBalancer) *balancer {
 	b := &balancer{
 		id: l.LoadBalancerId, cloudMarks: cloudMarks{l.Name, l.Remark}, kind: ALB,
 		vpc: l.VPCId, subnet: l.SubnetId, chargeType: l.ChargeType, created: time.Unix(int64(l.CreateTime), 0),
@@ -69,17 +68,14 @@ func (a albAPI) remove(ctx context.Context, lb string) error {
 
 func (a albAPI) listeners(ctx context.Context, lb string) ([]listener, error) {
 	const action = "DescribeListeners"
-	return listAll(action, func(l listener) string { return l.id }, func(offset int) (page []listener, _ int, _ error) {
+	return listAll(action, func(l listener) string { return l.id }, func(offset int) ([]listener, int, error) {
 		var resp sdk.DescribeListenersResponse
 		err := a.call(ctx, action, &sdk.DescribeListenersRequest{LoadBalancerId: &lb, Offset: &offset, Limit: new(pageSize)}, &resp)
-		for i := range resp.Listeners {
-			page = append(page, fromListener(&resp.Listeners[i]))
-		}
-		return page, resp.TotalCount, err
+		return base.Map(resp.Listeners, fromListener), resp.TotalCount, err
 	})
 }
 
-func fromListener(v *sdk.Listener) listener {
+func fromListener(v sdk.Listener) listener {
 	check, sticky := &v.HealthCheckConfig, &v.StickinessConfig
 	l := listener{
 		id: v.ListenerId, name: v.Name,
@@ -107,8 +103,7 @@ func fromListener(v *sdk.Listener) listener {
 			l.certs = append(l.certs, c.SSLId)
 		}
 	}
-	for i := range v.Targets {
-		t := &v.Targets[i]
+	for _, t := range v.Targets {
 		l.backends = append(l.backends, newBackend(t.Id, t.ResourceType, t.ResourceId, t.ResourceIP, t.Port))
 	}
 	return l
@@ -235,10 +230,7 @@ func (a albAPI) addTargets(ctx context.Context, lb string, l listener, targets [
 
 func (a albAPI) removeBackends(ctx context.Context, lb string, l listener, backends []backend) error {
 	return inBatches(backends, func(batch []backend) error {
-		req := &sdk.RemoveTargetsRequest{LoadBalancerId: &lb, ListenerId: &l.id}
-		for _, b := range batch {
-			req.Ids = append(req.Ids, b.id)
-		}
+		req := &sdk.RemoveTargetsRequest{LoadBalancerId: &lb, ListenerId: &l.id, Ids: base.Map(batch, func(b backend) string { return b.id })}
 		if err := a.write(ctx, "RemoveTargets", req); err != nil {
 			return fmt.Errorf("remove %s from port %d: %w", batchName(batch), l.port, err)
 		}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/ucloud/ucloud-sdk-go/services/uhost"
 	"github.com/ucloud/ucloud-sdk-go/services/unet"
+
+	"purelb/internal/base"
 )
 
 // boundType is the resource type of a load balancer in calls about EIPs and firewalls.
@@ -29,19 +31,16 @@ func (e *eip) free() bool { return e.boundTo == "" && e.status == "free" }
 // eips returns the EIP with this ID, or all if it is empty, oldest first.
 func (c *cloud) eips(ctx context.Context, id string) ([]*eip, error) {
 	const action = "DescribeEIP"
-	all, err := listAll(action, func(e *eip) string { return e.id }, func(offset int) (page []*eip, _ int, _ error) {
+	all, err := listAll(action, func(e *eip) string { return e.id }, func(offset int) ([]*eip, int, error) {
 		var resp unet.DescribeEIPResponse
 		err := c.call(ctx, action, &unet.DescribeEIPRequest{EIPIds: []string{id}, Offset: &offset, Limit: new(pageSize)}, &resp)
-		for i := range resp.EIPSet {
-			page = append(page, fromEIP(&resp.EIPSet[i]))
-		}
-		return page, resp.TotalCount, err
+		return base.Map(resp.EIPSet, fromEIP), resp.TotalCount, err
 	})
 	slices.SortStableFunc(all, func(a, b *eip) int { return a.created.Compare(b.created) })
 	return all, err
 }
 
-func fromEIP(s *unet.UnetEIPSet) *eip {
+func fromEIP(s unet.UnetEIPSet) *eip {
 	e := &eip{
 		id: s.EIPId, cloudMarks: cloudMarks{s.Name, s.Remark}, status: s.Status, boundTo: s.Resource.ResourceID, created: time.Unix(int64(s.CreateTime), 0),
 		eipSpec: eipSpec{payMode: s.PayMode, share: s.ShareBandwidthSet.ShareBandwidthId, chargeType: s.ChargeType, bandwidth: s.Bandwidth},
@@ -53,14 +52,8 @@ func fromEIP(s *unet.UnetEIPSet) *eip {
 	return e
 }
 
-// eip looks one EIP up. It returns nil only if a complete listing lacks it.
 func (c *cloud) eip(ctx context.Context, id string) (*eip, error) {
-	isIt := func(e *eip) bool { return e.id == id }
-	list, err := c.eips(ctx, id)
-	if objected(err) || err == nil && !slices.ContainsFunc(list, isIt) {
-		list, err = c.eips(ctx, "")
-	}
-	return first(list, isIt), err
+	return lookUp(ctx, c.eips, id, func(e *eip) bool { return e.id == id })
 }
 
 func (c *cloud) allocateEIP(ctx context.Context, m cloudMarks, s eipSpec) (string, error) {

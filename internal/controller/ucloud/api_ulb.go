@@ -9,6 +9,8 @@ import (
 	"time"
 
 	sdk "github.com/ucloud/ucloud-sdk-go/services/ulb"
+
+	"purelb/internal/base"
 )
 
 // parallelAdds is how many backends are added to a ULB at once. It takes one per call.
@@ -19,17 +21,14 @@ type ulbAPI struct{ *cloud }
 
 func (a ulbAPI) list(ctx context.Context, id string) ([]*balancer, error) {
 	const action = "DescribeULBSimple"
-	return listAll(action, func(b *balancer) string { return b.id }, func(offset int) (page []*balancer, _ int, _ error) {
+	return listAll(action, func(b *balancer) string { return b.id }, func(offset int) ([]*balancer, int, error) {
 		var resp sdk.DescribeULBSimpleResponse
 		err := a.call(ctx, action, &sdk.DescribeULBSimpleRequest{ULBId: &id, Offset: &offset, Limit: new(pageSize)}, &resp)
-		for i := range resp.DataSet {
-			page = append(page, fromULB(&resp.DataSet[i]))
-		}
-		return page, resp.TotalCount, err
+		return base.Map(resp.DataSet, fromULB), resp.TotalCount, err
 	})
 }
 
-func fromULB(u *sdk.ULBSimpleSet) *balancer {
+func fromULB(u sdk.ULBSimpleSet) *balancer {
 	b := &balancer{
 		id: u.ULBId, cloudMarks: cloudMarks{u.Name, u.Remark}, kind: kindOfListenType[u.ListenType], internal: u.ULBType == "InnerMode",
 		vpc: u.VPCId, subnet: u.SubnetId, created: time.Unix(int64(u.CreateTime), 0),
@@ -77,17 +76,14 @@ func (a ulbAPI) remove(ctx context.Context, lb string) error {
 
 func (a ulbAPI) listeners(ctx context.Context, lb string) ([]listener, error) {
 	const action = "DescribeVServer"
-	return listAll(action, func(l listener) string { return l.id }, func(offset int) (page []listener, _ int, _ error) {
+	return listAll(action, func(l listener) string { return l.id }, func(offset int) ([]listener, int, error) {
 		var resp sdk.DescribeVServerResponse
 		err := a.call(ctx, action, &sdk.DescribeVServerRequest{ULBId: &lb, Offset: &offset, Limit: new(pageSize)}, &resp)
-		for i := range resp.DataSet {
-			page = append(page, fromVServer(&resp.DataSet[i]))
-		}
-		return page, resp.TotalCount, err
+		return base.Map(resp.DataSet, fromVServer), resp.TotalCount, err
 	})
 }
 
-func fromVServer(v *sdk.ULBVServerSet) listener {
+func fromVServer(v sdk.ULBVServerSet) listener {
 	l := listener{
 		id: v.VServerId, name: v.VServerName,
 		frontend: frontend{protocol: v.Protocol, port: v.FrontendPort, options: options{
@@ -102,8 +98,7 @@ func fromVServer(v *sdk.ULBVServerSet) listener {
 	for i := range v.SSLSet {
 		l.certs = append(l.certs, v.SSLSet[i].SSLId)
 	}
-	for i := range v.BackendSet {
-		b := &v.BackendSet[i]
+	for _, b := range v.BackendSet {
 		l.backends = append(l.backends, newBackend(b.BackendId, b.ResourceType, b.ResourceId, b.PrivateIP, b.Port))
 	}
 	return l

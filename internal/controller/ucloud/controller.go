@@ -171,7 +171,8 @@ func (c *Controller) reconcile(ctx context.Context, key string, audit bool) (*pa
 		return nil, err
 	}
 	p := &pass{Controller: c, svc: svc, audit: audit}
-	if p.cloud, err = c.connect(ctx); err != nil {
+	p.cloud, err = c.connect(ctx)
+	if err != nil {
 		return p, err
 	}
 	return p, p.run(ctx)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"purelb/internal/base"
 )
 
 const defaultBandwidth = 2 // Mbps
@@ -77,7 +79,7 @@ func (p *pass) ownEIP(ctx context.Context) (*eip, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := first(all, func(e *eip) bool { return e.of(p.svc.UID) })
+	e := base.Find(all, func(e *eip) bool { return e.of(p.svc.UID) })
 	switch {
 	case e != nil:
 		*t = tracked{ID: e.id, Quantity: t.Quantity}
@@ -187,7 +189,7 @@ func (p *pass) releaseEIP(ctx context.Context, lbID string) error {
 	} else if slices.ContainsFunc(left, func(other *eip) bool { return other.id == e.id }) {
 		return wait("%s is not released yet", e.id)
 	}
-	p.tell(reasonDeleted, "released EIP %s (%s)", e.id, e.addr)
+	p.inform(reasonDeleted, "released EIP %s (%s)", e.id, e.addr)
 	p.rec.EIP = tracked{}
 	return p.save(ctx)
 }

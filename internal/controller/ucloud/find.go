@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/netip"
 	"slices"
 	"time"
+
+	"purelb/internal/base"
 )
 
 // current returns the load balancer that the Service is on, and records it.
@@ -97,9 +100,9 @@ func (p *pass) search(ctx context.Context) (*balancer, error) {
 	}
 	marked := func(b *balancer) bool { return b.of(p.svc.UID) }
 	lb := cmp.Or(
-		first(all, func(b *balancer) bool { return marked(b) && p.showsAddressOf(b) }),
-		first(all, marked),
-		first(all, p.showsAddressOf))
+		base.Find(all, func(b *balancer) bool { return marked(b) && p.showsAddressOf(b) }),
+		base.Find(all, marked),
+		base.Find(all, p.showsAddressOf))
 	if lb != nil {
 		return lb, p.adopt(ctx, lb)
 	}
@@ -133,12 +136,7 @@ func (p *pass) showsAddressOf(lb *balancer) bool {
 }
 
 func (p *pass) showsAny(lb *balancer, internal bool) bool {
-	for _, addr := range lb.addresses(internal) {
-		if slices.Contains(p.published(), addr) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(lb.addresses(internal), func(addr netip.Addr) bool { return slices.Contains(p.published(), addr) })
 }
 
 // adopt records a load balancer that search found.
@@ -159,19 +157,20 @@ func (p *pass) adopt(ctx context.Context, lb *balancer) error {
 		rec.Internal = p.showsAny(lb, true) || p.spec.internal && !p.showsAny(lb, false)
 	}
 	if rec.Tenure == made && rec.EIP.ID == "" && !rec.Internal {
-		var err error
-		if rec.EIP.ID, err = p.adoptedEIP(ctx, lb); err != nil {
+		id, err := p.adoptedEIP(ctx, lb)
+		if err != nil {
 			return err
 		}
+		rec.EIP.ID = id
 	}
 	p.rec = rec
 	if err := p.save(ctx); err != nil {
 		return err
 	}
 	if rec.Tenure == found {
-		p.tell(reasonAdopted, "found %s %s by its address; it may be yours, so it will never be deleted", rec.Kind, lb.id)
+		p.inform(reasonAdopted, "found %s %s by its address; it may be yours, so it will never be deleted", rec.Kind, lb.id)
 	} else {
-		p.tell(reasonAdopted, "found %s %s", rec.Kind, lb.id)
+		p.inform(reasonAdopted, "found %s %s", rec.Kind, lb.id)
 	}
 	return nil
 }
@@ -243,7 +242,7 @@ func (p *pass) createOnce(ctx context.Context, t *tracked, what string, create f
 	}
 	t.ID, t.Creating = id, time.Time{}
 	if err == nil {
-		p.tell(reasonCreated, "created %s %s", what, id)
+		p.inform(reasonCreated, "created %s %s", what, id)
 	}
 	return errors.Join(err, p.save(ctx))
 }

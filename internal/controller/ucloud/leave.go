@@ -99,7 +99,7 @@ func (p *pass) dismantle(ctx context.Context, lb *balancer) error {
 	if slices.ContainsFunc(left, func(b *balancer) bool { return b.id == lb.id }) {
 		return wait("%s is not deleted yet", lb.id)
 	}
-	p.tell(reasonDeleted, "deleted %s %s", p.rec.Kind, lb.id)
+	p.inform(reasonDeleted, "deleted %s %s", p.rec.Kind, lb.id)
 	return nil
 }
 

@@ -7,12 +7,13 @@ import (
 	"slices"
 	"time"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 )
 
 // own returns the listeners that carry the Service's UID. No others are ever touched.
 func (p *pass) own(all []listener) []listener {
-	return slices.DeleteFunc(slices.Clone(all), func(l listener) bool { return !l.of(p.svc.UID) })
+	return base.Filter(all, func(l listener) bool { return l.of(p.svc.UID) })
 }
 
 func (f frontend) same(other frontend) bool {
@@ -88,7 +89,7 @@ func (p *pass) replaceListeners(ctx context.Context, lb *balancer, own []listene
 			errs = append(errs, portError("remove", l.frontend, api.removeListener(ctx, lb.id, l.id)))
 		}
 	}
-	missing := slices.DeleteFunc(slices.Clone(want), func(f frontend) bool { return indexOf(own, f) >= 0 })
+	missing := base.Filter(want, func(f frontend) bool { return indexOf(own, f) < 0 })
 	if len(missing) > 0 && p.rec.Tenure != made {
 		p.rec.Listening, p.rec.Relistened = p.stamp(), p.unsettled(p.rec.Listening)
 		if err := p.save(ctx); err != nil {

@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
 
 	"purelb/internal/kube"
 )
@@ -85,9 +86,7 @@ func (p *pass) backendHosts(ctx context.Context) (set hostSet, err error) {
 	running := map[string]bool{}
 	if local {
 		for _, e := range usableEndpoints(p.cluster.endpoints(kube.Key(p.svc))) {
-			if e.NodeName != nil {
-				running[*e.NodeName] = true
-			}
+			running[ptr.Deref(e.NodeName, "")] = true
 		}
 	}
 	for _, n := range eligibleNodes(p.cluster.nodes()) {
@@ -135,7 +134,8 @@ func (h *hostCache) lookup(ctx context.Context, c *cloud, addr netip.Addr, now t
 	if ids == nil || now.Sub(read) > hostCacheLife {
 		// No lock is held meanwhile, so that a slow listing delays only its own Service.
 		var err error
-		if ids, err = c.hostsByAddress(ctx); err != nil {
+		ids, err = c.hostsByAddress(ctx)
+		if err != nil {
 			return "", fmt.Errorf("find the host at %s: %w", addr, err)
 		}
 		h.mu.Lock()
@@ -178,8 +178,7 @@ func usableEndpoints(all []*discoveryv1.EndpointSlice) []endpoint {
 func podTargets(all []*discoveryv1.EndpointSlice, portName string) (targets []target) {
 	for _, e := range usableEndpoints(all) {
 		for _, port := range e.ports {
-			name := cmp.Or(port.Name, new(""))
-			if port.Port == nil || *name != portName || len(e.Addresses) == 0 {
+			if port.Port == nil || ptr.Deref(port.Name, "") != portName || len(e.Addresses) == 0 {
 				continue
 			}
 			if addr, ok := ipv4(e.Addresses[0]); ok {

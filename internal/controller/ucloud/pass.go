@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"purelb/internal/base/safetext"
+	"purelb/internal/model/marks"
 )
 
 // pass brings the cloud in line with one Service, once.
@@ -38,7 +39,7 @@ func (p *pass) warn(reason, format string, args ...any) {
 	}
 }
 
-func (p *pass) tell(reason, format string, args ...any) {
+func (p *pass) inform(reason, format string, args ...any) {
 	p.report(p.svc, corev1.EventTypeNormal, event{reason, fmt.Sprintf(format, args...)})
 }
 
@@ -105,7 +106,8 @@ func (p *pass) serve(ctx context.Context, lb *balancer) error {
 	if settingsErr != nil && len(p.svc.Status.LoadBalancer.Ingress) == 0 {
 		return settingsErr
 	}
-	if lb, err = p.ensureAddress(ctx, lb); err != nil {
+	lb, err = p.ensureAddress(ctx, lb)
+	if err != nil {
 		return err
 	}
 	err = p.syncListeners(ctx, lb, want.frontends)
@@ -210,21 +212,13 @@ func (p *pass) store(ctx context.Context, finalize bool) error {
 	return nil
 }
 
-// published returns the addresses in the Service's status.
-func (p *pass) published() (addrs []netip.Addr) {
-	for _, in := range p.svc.Status.LoadBalancer.Ingress {
-		if addr, err := netip.ParseAddr(in.IP); err == nil {
-			addrs = append(addrs, addr)
-		}
-	}
-	return addrs
-}
+func (p *pass) published() []netip.Addr { return marks.StatusAddresses(p.svc) }
 
 // publish writes the status. Addresses that it has already keep their place.
 func (p *pass) publish(ctx context.Context, addrs []netip.Addr) error {
 	old := p.published()
-	place := func(a netip.Addr) uint { return uint(slices.Index(old, a)) } // -1 wraps, to sort last.
-	slices.SortFunc(addrs, func(a, b netip.Addr) int { return cmp.Or(cmp.Compare(place(a), place(b)), a.Compare(b)) })
+	position := func(a netip.Addr) uint { return uint(slices.Index(old, a)) } // -1 wraps, to sort last.
+	slices.SortFunc(addrs, func(a, b netip.Addr) int { return cmp.Or(cmp.Compare(position(a), position(b)), a.Compare(b)) })
 
 	// A ULB4 delivers packets still addressed to it, which kube-proxy takes only
 	// in VIP mode. In that mode pods would bypass a proxy, and its TLS.
@@ -240,7 +234,7 @@ func (p *pass) publish(ctx context.Context, addrs []netip.Addr) error {
 		return err
 	}
 	if !slices.Equal(old, addrs) {
-		p.tell(reasonReady, "%s %s serves this Service at %v", p.rec.Kind, p.rec.LB.ID, addrs)
+		p.inform(reasonReady, "%s %s serves this Service at %v", p.rec.Kind, p.rec.LB.ID, addrs)
 	}
 	return nil
 }

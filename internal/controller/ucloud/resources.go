@@ -11,6 +11,8 @@ import (
 	"github.com/ucloud/ucloud-sdk-go/ucloud/request"
 	"github.com/ucloud/ucloud-sdk-go/ucloud/response"
 	"k8s.io/apimachinery/pkg/types"
+
+	"purelb/internal/base"
 )
 
 // balancer is a load balancer as the cloud reports it.
@@ -38,11 +40,7 @@ func (b *balancer) addresses(internal bool) []netip.Addr {
 	if internal {
 		return slices.Clone(b.private)
 	}
-	var addrs []netip.Addr
-	for _, p := range b.public {
-		addrs = append(addrs, p.addr)
-	}
-	return addrs
+	return base.Map(b.public, func(p publicAddr) netip.Addr { return p.addr })
 }
 
 func (b *balancer) addPublic(eip, text string) {
@@ -171,16 +169,18 @@ func (c *cloud) product(alb bool) product {
 	return ulbAPI{c}
 }
 
-// balancer looks one load balancer up. It returns nil only if a complete
-// listing lacks it: an empty answer and the "not found" codes also mean "try later".
-func (c *cloud) balancer(ctx context.Context, id string) (*balancer, error) {
-	api := c.productOf(id)
-	isIt := func(b *balancer) bool { return b.id == id }
-	list, err := api.list(ctx, id)
-	if objected(err) || err == nil && !slices.ContainsFunc(list, isIt) {
-		list, err = api.list(ctx, "")
+// lookUp asks for one resource by its ID. It returns nil only if a complete
+// listing lacks the resource: an empty answer and the "not found" codes also mean "try later".
+func lookUp[T any](ctx context.Context, list func(context.Context, string) ([]*T, error), id string, hasID func(*T) bool) (*T, error) {
+	found, err := list(ctx, id)
+	if objected(err) || err == nil && !slices.ContainsFunc(found, hasID) {
+		found, err = list(ctx, "")
 	}
-	return first(list, isIt), err
+	return base.Find(found, hasID), err
+}
+
+func (c *cloud) balancer(ctx context.Context, id string) (*balancer, error) {
+	return lookUp(ctx, c.productOf(id).list, id, func(b *balancer) bool { return b.id == id })
 }
 
 // balancers lists every ULB and ALB of the project, oldest first.
@@ -201,14 +201,6 @@ func (c *cloud) balancers(ctx context.Context) ([]*balancer, error) {
 // write makes a call whose reply holds nothing of use.
 func (c *cloud) write(ctx context.Context, action string, req request.Common) error {
 	return c.call(ctx, action, req, new(response.CommonBase))
-}
-
-// first returns the first item that matches, or nil.
-func first[T any](items []*T, match func(*T) bool) *T {
-	if i := slices.IndexFunc(items, match); i >= 0 {
-		return items[i]
-	}
-	return nil
 }
 
 // differs reports whether an update would change the listener. The API cannot

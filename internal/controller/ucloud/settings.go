@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+
+	"purelb/internal/base"
 )
 
 // The keys of the uk8sconfig ConfigMap.
@@ -46,13 +48,8 @@ func (v values) fill(source func(key string) string) {
 	}
 }
 
-func (v values) missing() (keys []string) {
-	for _, key := range settingKeys {
-		if v[key] == "" {
-			keys = append(keys, key)
-		}
-	}
-	return keys
+func (v values) missing() []string {
+	return base.Filter(settingKeys, func(key string) bool { return v[key] == "" })
 }
 
 // check judges the values that are present. It quotes none, since a key may

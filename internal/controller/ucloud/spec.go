@@ -1,6 +1,7 @@
 package ucloud
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/model/marks"
 )
@@ -203,9 +205,7 @@ func (r *reader) text(name string) string {
 	value := r.unread[name]
 	delete(r.unread, name)
 	if old, ok := oldSpellings[name]; ok {
-		if value == "" {
-			value = r.unread[old]
-		}
+		value = cmp.Or(value, r.unread[old])
 		if r.unread[old] == "" || strings.EqualFold(value, r.unread[old]) {
 			delete(r.unread, old) // One that disagrees stays, and is reported.
 		}
@@ -222,16 +222,11 @@ func (r *reader) word(name string) string { return strings.TrimSpace(r.text(name
 
 func (r *reader) choice(name string, choices ...string) string {
 	value := r.word(name)
-	if value == "" {
-		return ""
+	choice := base.Find(choices, func(c string) bool { return strings.EqualFold(c, value) })
+	if value != "" && choice == "" {
+		r.fail(name, "use one of "+strings.ToLower(strings.Join(choices, ", ")))
 	}
-	for _, c := range choices {
-		if strings.EqualFold(c, value) {
-			return c
-		}
-	}
-	r.fail(name, "use one of "+strings.ToLower(strings.Join(choices, ", ")))
-	return ""
+	return choice
 }
 
 func (r *reader) number(name string, lowest, highest int) int {

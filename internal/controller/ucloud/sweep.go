@@ -116,7 +116,7 @@ func (p *pass) removeTwins(ctx context.Context) error {
 			errs = append(errs, err)
 			continue
 		}
-		p.tell(reasonDeleted, "released the duplicate EIP %s", e.id)
+		p.inform(reasonDeleted, "released the duplicate EIP %s", e.id)
 	}
 	return errors.Join(errs...)
 }
@@ -134,6 +134,6 @@ func (p *pass) removeTwin(ctx context.Context, lb *balancer) error {
 	if err := api.remove(ctx, lb.id); err != nil {
 		return err
 	}
-	p.tell(reasonDeleted, "deleted the duplicate load balancer %s", lb.id)
+	p.inform(reasonDeleted, "deleted the duplicate load balancer %s", lb.id)
 	return nil
 }

@@ -71,10 +71,7 @@ func (k known) check(annotations map[string]string) (mistakes []base.Problem) {
 
 // fixKey compares names without the domain, which would make all of them look alike.
 func (k known) fixKey(key string) string {
-	var names []string
-	for _, other := range slices.Sorted(maps.Keys(k.byUsers)) {
-		names = append(names, strings.TrimPrefix(other, domain))
-	}
+	names := base.Map(slices.Sorted(maps.Keys(k.byUsers)), func(other string) string { return strings.TrimPrefix(other, domain) })
 	if meant, ok := base.Nearest(strings.TrimPrefix(key, domain), names); ok {
 		return fmt.Sprintf("did you mean %q?", domain+meant)
 	}

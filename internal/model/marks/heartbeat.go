@@ -11,7 +11,7 @@ import (
 // dated by the reader's own clock where possible, since the writer's may be wrong. The zero value has
 // seen no Lease, and is not alive.
 //
-// The election and the leader's lock age Leases themselves, because they must also allow for their own outages.
+// Only the election ages Leases itself: it knows no Kubernetes type, and must allow for its own outages.
 type Heartbeat struct {
 	renewTime time.Time // As written in the Lease.
 	renewedAt time.Time // By the reader's clock.

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/election"
+	"purelb/internal/base"
 )
 
 // LeasePrefix, followed by a node's name, is the name of that node's Lease.
@@ -46,10 +47,7 @@ func EncodeLease(l election.Lease, obj *coordinationv1.Lease) error {
 	if err != nil {
 		return fmt.Errorf("encoding the Lease of node %s: %w", l.Node, err)
 	}
-	subnets := make([]string, len(l.Subnets))
-	for i, p := range l.Subnets {
-		subnets[i] = p.Prefix.String()
-	}
+	subnets := base.Map(l.Subnets, func(p election.Presence) string { return p.Prefix.String() })
 	slices.Sort(subnets)
 
 	obj.Name = LeasePrefix + l.Node

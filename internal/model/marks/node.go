@@ -105,7 +105,8 @@ func ReadNodeNotes(lease *coordinationv1.Lease) NodeNotes {
 
 // Encode writes the notes on a Lease.
 func (n NodeNotes) Encode(lease *coordinationv1.Lease) {
-	if delete(lease.Annotations, annotationNotes); !n.Equal(NodeNotes{}) {
+	delete(lease.Annotations, annotationNotes)
+	if !n.Equal(NodeNotes{}) {
 		text, _ := json.Marshal(versionedNotes{1, n}) // Addresses and strings always encode.
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, annotationNotes, string(text))
 	}

@@ -46,14 +46,8 @@ func (c *builder) readAgents(objects []*purelbv2.LBNodeAgent) {
 	})
 	if first := slices.IndexFunc(c.Agents, func(a *model.Agent) bool { return a.Nodes.Empty() }); first >= 0 {
 		for _, a := range c.Agents[first+1:] {
-			c.Problems = append(c.Problems, model.Problem{
-				Object: a.Object, Reason: model.ReasonConflict,
-				Problem: base.Problem{
-					Field:   "spec.nodeSelector",
-					Message: model.Describe(c.Agents[first].Object) + " also selects every node, and comes first by name",
-					Fix:     "give this one a nodeSelector, or delete one of them",
-				},
-			})
+			err := base.Errorf("give this one a nodeSelector, or delete one of them", "%s also selects every node, and comes first by name", model.Describe(c.Agents[first].Object))
+			c.Problems = append(c.Problems, model.NewProblem(a.Object, model.ReasonConflict, "spec.nodeSelector", err))
 		}
 	}
 }

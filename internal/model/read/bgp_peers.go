@@ -43,10 +43,8 @@ func (r *bgpReader) peers() (peers []model.BGPPeer) {
 	member := func(field, name string) (model.BGPPeer, bool) {
 		p, ok := groups[name]
 		if !ok {
-			r.problems = append(r.problems, model.Problem{
-				Object: r.object, Reason: model.ReasonPeerGroupMissing, Warning: true,
-				Problem: base.Problem{Field: field, Message: "there is no peer group " + safetext.Quote(name) + ", so the peer is left out", Fix: "add it to spec.peerGroups, or correct the name"},
-			})
+			r.problems = append(r.problems, model.Warningf(r.object, model.ReasonPeerGroupMissing, field,
+				"add it to spec.peerGroups, or correct the name", "there is no peer group %s, so the peer is left out", safetext.Quote(name)))
 		}
 		return p, ok
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -81,14 +82,7 @@ func (c *builder) readMetalLB() []model.Candidate {
 	objects := c.Objects.MetalLB
 	c.readCommunities(objects.Communities)
 	c.readAdvertisements(objects)
-	var pools []model.Candidate
-	for _, o := range objects.IPAddressPools {
-		pools = append(pools, c.readIPAddressPool(o))
-	}
-	for _, o := range objects.AddressPools {
-		pools = append(pools, c.readAddressPool(o))
-	}
-	return pools
+	return slices.Concat(base.Map(objects.IPAddressPools, c.readIPAddressPool), base.Map(objects.AddressPools, c.readAddressPool))
 }
 
 // chooseLastGoodMetalLB decides which version of each object to remember. It runs last, since a clash with

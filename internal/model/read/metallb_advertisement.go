@@ -121,7 +121,8 @@ func (c *builder) advertise(p *model.Pool, labels map[string]string) (problems [
 				break
 			}
 			k := &checker{object: a.object}
-			if k.checkAggregate("spec", a.route, p); k.ok() {
+			k.checkAggregate("spec", a.route, p)
+			if k.ok() {
 				k.checkLocalPref(a, applied)
 				applied, p.Routes = append(applied, a), append(p.Routes, a.route)
 			}

@@ -28,10 +28,8 @@ func (c *builder) readIPAddressPool(o *mlb.IPAddressPool) model.Candidate {
 	if p := v.current; p != nil {
 		c.Problems = append(c.Problems, c.advertise(p, o.Labels)...)
 		if p.Type == model.TypeNone {
-			k := &checker{object: p.Object}
-			k.warn("metadata.name", "create an L2Advertisement or a BGPAdvertisement for it",
-				"no advertisement covers %q, so its addresses are handed out but not announced", p.Name)
-			c.Problems = append(c.Problems, k.problems...)
+			c.Problems = append(c.Problems, model.Warningf(p.Object, model.ReasonNoEffect, "metadata.name", "create an L2Advertisement or a BGPAdvertisement for it",
+				"no advertisement covers %q, so its addresses are handed out but not announced", p.Name))
 		}
 	}
 	return model.Candidate{Current: v.current, LastGood: v.lastGood}
@@ -138,7 +136,8 @@ func (c *builder) formerMetalLBPool(svc *corev1.Service) *model.Pool {
 		return p
 	}
 	p := &model.Pool{Name: name, NeedsEndpoint: true}
-	if c.advertise(p, nil); p.Type != model.TypeNone {
+	c.advertise(p, nil)
+	if p.Type != model.TypeNone {
 		return p
 	}
 	switch svc.Annotations[marks.AnnotationPoolType] {

@@ -13,10 +13,8 @@ import (
 
 	"purelb/crds/kaasv1alpha1"
 	mlb "purelb/crds/metallbv1beta1"
-	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
-	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -27,10 +25,7 @@ const maxTemplates = 500
 // MetalLBConfig returns c's valid pools, and the errors that keep it from being
 // propagated. The templates get the checks that the target would give the objects.
 func MetalLBConfig(c *kaasv1alpha1.MetalLBConfig) ([]*model.Pool, []model.Problem) {
-	k := &configChecker{config: c, paths: map[string]string{}}
-	if bad := kube.BadFieldOf(c); bad != nil {
-		k.fail(bad.Field, bad.Fix, "%s", bad.Message)
-	}
+	k := &configChecker{checker: newChecker(kinds.MetalLBConfigs, c), config: c, paths: map[string]string{}}
 	k.labels()
 	k.bareMetalFields()
 	if n := len(c.Spec.AddressPools) + len(c.Spec.IPAddressPools) + len(c.Spec.L2Advertisements); n > maxTemplates {
@@ -63,21 +58,10 @@ func MetalLBConfig(c *kaasv1alpha1.MetalLBConfig) ([]*model.Pool, []model.Proble
 }
 
 type configChecker struct {
+	*checker
 	config *kaasv1alpha1.MetalLBConfig
 	// paths maps "Kind name" to the place of its template.
-	paths    map[string]string
-	problems []model.Problem
-}
-
-func (k *configChecker) fail(field, fix, format string, args ...any) {
-	k.problems = append(k.problems, model.Problem{
-		Object: kinds.MetalLBConfigs.Ref(k.config), Reason: model.ReasonInvalid,
-		Problem: base.Problem{
-			Field:   field,
-			Message: fmt.Sprintf(format, args...),
-			Fix:     fix,
-		},
-	})
+	paths map[string]string
 }
 
 func (k *configChecker) labels() {

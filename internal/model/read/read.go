@@ -9,12 +9,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"purelb/crds/bgpv1"
 	"purelb/crds/purelbv2"
-
-	"k8s.io/apimachinery/pkg/types"
-
+	"purelb/internal/base"
 	"purelb/internal/model"
 )
 
@@ -36,11 +35,7 @@ func Rebuild(previous *model.Config, objects model.Objects, opts model.Options) 
 	if previous != nil {
 		c.recallLastGood(previous)
 	}
-	var pools []model.Candidate
-	for _, sg := range c.Objects.ServiceGroups {
-		pools = append(pools, c.readServiceGroup(sg))
-	}
-	c.Admit(append(pools, c.readMetalLB()...))
+	c.Admit(slices.Concat(base.Map(c.Objects.ServiceGroups, c.readServiceGroup), c.readMetalLB()))
 	c.readAgents(c.Objects.LBNodeAgents)
 	c.readBGP(c.Objects.BGPConfigurations)
 	c.readBGPPeers()

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"purelb/crds/purelbv1"
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/read"
 	"purelb/internal/ops/manifest"
@@ -168,10 +169,7 @@ func (r *Result) refuseMixed(s split, guessed bool) {
 
 func list(ranges []model.Range) string {
 	const most = 20
-	var texts []string
-	for _, r := range ranges[:min(most, len(ranges))] {
-		texts = append(texts, r.String())
-	}
+	texts := base.Map(ranges[:min(most, len(ranges))], model.Range.String)
 	if len(ranges) > most {
 		texts = append(texts, fmt.Sprintf("and %d more", len(ranges)-most))
 	}

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -90,10 +91,7 @@ func (r *Result) groupValues(network func() *Network) []*manifest.Document {
 	if section == nil || len(section.Keys("spec")) == 0 {
 		return nil
 	}
-	name := section.Text("name")
-	if name == "" {
-		name = "default"
-	}
+	name := cmp.Or(section.Text("name"), "default")
 	group := ServiceGroup(section.Without("create", "name").WithTexts(map[string]string{
 		"apiVersion": purelbv1.APIVersion, "kind": "ServiceGroup", "metadata.name": name,
 	}), network)

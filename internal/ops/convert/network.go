@@ -53,11 +53,7 @@ func Survey(ctx context.Context, client *kube.Client) (*Network, error) {
 func observe(nodes []*corev1.Node, services []*corev1.Service) *Network {
 	n := &Network{announced: map[netip.Addr]bool{}}
 	for _, node := range nodes {
-		for _, a := range node.Status.Addresses {
-			if addr, err := netip.ParseAddr(a.Address); err == nil {
-				n.nodes = append(n.nodes, addr)
-			}
-		}
+		n.nodes = append(n.nodes, model.NodeAddresses(node)...)
 	}
 	for _, svc := range services {
 		for _, addr := range marks.StatusAddresses(svc) {

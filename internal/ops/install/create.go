@@ -2,6 +2,7 @@ package install
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,9 +55,7 @@ func CreateMissing(ctx context.Context, client *kube.Client, streams ...[]byte) 
 		switch {
 		case apierrors.IsForbidden(err):
 			refused.Objects = append(refused.Objects, name)
-			if refused.first == nil {
-				refused.first = err
-			}
+			refused.first = cmp.Or(refused.first, err)
 		case err != nil:
 			return created, fmt.Errorf("creating %s: %w", name, err)
 		case made:
@@ -67,8 +66,7 @@ func CreateMissing(ctx context.Context, client *kube.Client, streams ...[]byte) 
 
 func createIfMissing(ctx context.Context, client *kube.Client, obj *unstructured.Unstructured) (created bool, err error) {
 	gvk := obj.GroupVersionKind()
-	plural := strings.ToLower(gvk.Kind) + "s" // True of every kind in the manifests.
-	api := kube.Custom[unstructured.Unstructured](gvk.Group, gvk.Version, plural, gvk.Kind).In(client, obj.GetNamespace())
+	api := kube.Named[unstructured.Unstructured](gvk.Group, gvk.Version, gvk.Kind).In(client, obj.GetNamespace())
 	// Look first: the API server refuses a creation that RBAC forbids even if the object exists.
 	_, err = api.Get(ctx, obj.GetName())
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {

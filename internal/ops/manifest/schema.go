@@ -126,10 +126,7 @@ func (s *Schema) check(c *checker, value any, field string) {
 }
 
 func (s *Schema) checkEnum(c *checker, value any, field string) {
-	var allowed []string
-	for _, choice := range s.Enum {
-		allowed = append(allowed, jsonText(choice))
-	}
+	allowed := base.Map(s.Enum, jsonText)
 	if slices.Contains(allowed, jsonText(value)) {
 		return
 	}

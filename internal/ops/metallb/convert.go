@@ -17,7 +17,6 @@ import (
 	"purelb/crds/bgpv1"
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/purelbv2"
-	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
 	"purelb/internal/model"
@@ -63,7 +62,7 @@ func Convert(cfg *model.Config, namespace string, subnets []netip.Prefix) Conver
 }
 
 func (c *converter) lose(object corev1.ObjectReference, field, format string, args ...any) {
-	p := model.Problem{Object: object, Reason: model.ReasonNoEffect, Warning: true, Problem: base.Problem{Field: field, Message: "no equivalent: " + fmt.Sprintf(format, args...), Fix: stayWithMetalLB}}
+	p := model.Warningf(object, model.ReasonNoEffect, field, stayWithMetalLB, "no equivalent: "+format, args...)
 	if !slices.Contains(c.Lost, p) {
 		c.Lost = append(c.Lost, p)
 	}
@@ -99,14 +98,8 @@ func (c *converter) groupName(pool *model.Pool) string {
 	for c.cfg.Pool(name) != nil || slices.ContainsFunc(c.Groups, func(sg *purelbv2.ServiceGroup) bool { return sg.Name == name }) {
 		name += "-2"
 	}
-	c.Lost = append(c.Lost, model.Problem{
-		Object: pool.Object, Warning: true,
-		Problem: base.Problem{
-			Field:   "metadata.name",
-			Message: fmt.Sprintf("%s cannot be an object's name, so the group is %q", safetext.Quote(pool.Name), name),
-			Fix:     "change the Services that name the pool",
-		},
-	})
+	c.Lost = append(c.Lost, model.Warningf(pool.Object, "", "metadata.name", "change the Services that name the pool",
+		"%s cannot be an object's name, so the group is %q", safetext.Quote(pool.Name), name))
 	return name
 }
 
@@ -196,14 +189,8 @@ func (c *converter) localEntries(pool *model.Pool, r model.Range) []purelbv2.Add
 		c.lose(pool.Object, r.Field, "%s is outside the nodes' subnets, where a local group is not announced", r)
 	default:
 		subnet = enclosing(r, usualBits(r))
-		c.Guesses = append(c.Guesses, model.Problem{
-			Object: pool.Object, Warning: true,
-			Problem: base.Problem{
-				Field:   r.Field,
-				Message: fmt.Sprintf("MetalLB's pools have no subnet, so %s is a guess; a local group is announced only inside the nodes' subnets", subnet),
-				Fix:     "check it, or pass --node-subnet",
-			},
-		})
+		c.Guesses = append(c.Guesses, model.Warningf(pool.Object, "", r.Field, "check it, or pass --node-subnet",
+			"MetalLB's pools have no subnet, so %s is a guess; a local group is announced only inside the nodes' subnets", subnet))
 	}
 	return []purelbv2.AddressPool{{Pool: r.String(), Subnet: subnet.String()}}
 }

@@ -33,16 +33,8 @@ func enclosing(r model.Range, maxBits int) netip.Prefix {
 
 // cover returns the fewest prefixes that hold exactly the routes of that length to r's addresses.
 func cover(r model.Range, bits int) []netip.Prefix {
-	var prefixes []netip.Prefix
 	first, last := netip.PrefixFrom(r.First, bits).Masked().Addr(), netipx.PrefixLastIP(netip.PrefixFrom(r.Last, bits))
-	for first.IsValid() && !last.Less(first) {
-		p := netip.PrefixFrom(first, 0)
-		for p != p.Masked() || last.Less(netipx.PrefixLastIP(p)) {
-			p = netip.PrefixFrom(first, p.Bits()+1)
-		}
-		prefixes, first = append(prefixes, p), netipx.PrefixLastIP(p).Next()
-	}
-	return prefixes
+	return netipx.IPRangeFrom(first, last).Prefixes()
 }
 
 // withoutEdgeOctets cuts the IPv4 addresses that end in .0 or .255 out of ranges. It reports
