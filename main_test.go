@@ -28,9 +28,10 @@ var layers = map[string]layer{
 	"internal/model":       {ours: "bgp/... crds/...", kubernetes: types},
 	"internal/model/marks": {ours: "election", kubernetes: types},
 	"internal/model/read":  {ours: "internal/model internal/model/marks internal/kinds internal/kube bgp/... netbox crds/...", kubernetes: types},
-	"internal/placement":   {ours: "internal/model internal/model/marks internal/kube election announcer", kubernetes: types},
+	"internal/placement":   {ours: "internal/model internal/model/marks election announcer", kubernetes: types},
 
-	"internal/controller": {ours: api + " allocator netbox election", kubernetes: client},
+	"internal/configwatch": {ours: api + " internal/ops/install", kubernetes: client},
+	"internal/controller":  {ours: api + " allocator netbox election", kubernetes: client},
 
 	"internal/agent":        {ours: api + " internal/placement election announcer bgp/...", kubernetes: client},
 	"internal/agent/local":  {ours: "internal/agent/state internal/placement internal/model election announcer"},
@@ -38,10 +39,10 @@ var layers = map[string]layer{
 	"internal/agent/remote": {ours: "internal/agent/state internal/placement internal/model announcer bgp/... crds/bgpv1"},
 	"internal/agent/state":  {ours: "election announcer bgp/..."},
 
-	"internal/daemon":      {ours: api + " internal/controller/... internal/agent/... internal/ops/install systemd", kubernetes: client},
-	"internal/ops":         {ours: api + " internal/placement internal/daemon/configwatch allocator election announcer bgp/... deploy", kubernetes: client},
+	"internal/daemon":      {ours: api + " internal/configwatch internal/controller/... internal/agent/... internal/ops/install systemd", kubernetes: client},
+	"internal/ops":         {ours: api + " internal/placement internal/configwatch allocator election announcer bgp/... deploy", kubernetes: client},
 	"internal/ops/cleanup": {ours: "internal/agent/state internal/agent/nft announcer bgp/..."},
-	"internal/cli":         {ours: api + " internal/daemon/... internal/ops/... netbox deploy", kubernetes: client},
+	"internal/cli":         {ours: api + " internal/daemon internal/ops/... netbox deploy", kubernetes: client},
 }
 
 // api is what it takes to read and write our objects.
@@ -99,6 +100,23 @@ func TestImportsFollowTheLayers(t *testing.T) {
 				t.Errorf("%s may not import %s", folder, imported)
 			case within(imported, "github.com/osrg/gobgp") && home != "bgp":
 				t.Errorf("%s imports GoBGP, which only bgp may", folder)
+			}
+		}
+	}
+}
+
+// The table judges direct imports. These packages must not reach the client through others either.
+func TestDecisionsAndLoopsHaveNoKubernetesClient(t *testing.T) {
+	linked := linkedPackages(t)
+	for _, folder := range []string{"allocator", "election", "bgp", "internal/placement", "internal/agent/local", "internal/agent/remote"} {
+		for reached := []string{"purelb/" + folder}; len(reached) > 0; reached = reached[1:] {
+			for _, imported := range linked[reached[0]] {
+				if accessFor(imported) == client {
+					t.Fatalf("%s reaches the Kubernetes client through %s", folder, reached[0])
+				}
+				if within(imported, "purelb") {
+					reached = append(reached, imported)
+				}
 			}
 		}
 	}

@@ -3,6 +3,8 @@ package announcer
 import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"purelb/internal/base"
 )
 
 // The kernel runs these filters, so that other traffic never wakes us. Offsets
@@ -45,10 +47,9 @@ func attachFilter(fd int, program []bpf.Instruction) error {
 	if err != nil {
 		return err
 	}
-	filter := make([]unix.SockFilter, len(raw))
-	for i, r := range raw {
-		filter[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
-	}
+	filter := base.Map(raw, func(r bpf.RawInstruction) unix.SockFilter {
+		return unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
+	})
 	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER,
 		&unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"purelb/internal/base/wake"
 )
 
 // Host reads and changes the links and addresses of the network namespace in
@@ -19,7 +21,7 @@ import (
 type Host struct {
 	handle  *netlink.Handle
 	news    *os.File
-	changed chan struct{}
+	changed wake.Signal
 
 	mu   sync.Mutex
 	conn *rtConn

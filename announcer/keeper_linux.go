@@ -72,8 +72,6 @@ type Keeper struct {
 	kept               map[netip.Addr]*keptAddress
 	renewals           timers.Heap[netip.Addr]
 	removals           timers.Heap[slot]
-	// unremoved holds the slots that are in removals.
-	unremoved map[slot]bool
 	// epoch anchors the times of renewals.
 	epoch time.Time
 
@@ -90,7 +88,7 @@ type keptAddress struct {
 
 // NewKeeper returns a Keeper that keeps nothing yet. It calls changed from within its own methods.
 func NewKeeper(kernel Kernel, changed func(Change)) *Keeper {
-	return &Keeper{Kernel: kernel, changed: changed, kept: map[netip.Addr]*keptAddress{}, unremoved: map[slot]bool{}, epoch: time.Now()}
+	return &Keeper{Kernel: kernel, changed: changed, kept: map[netip.Addr]*keptAddress{}, epoch: time.Now()}
 }
 
 // SetOptions sets how IPv4 and IPv6 addresses are kept. Those that are up follow at the next Tend.
@@ -114,7 +112,7 @@ func (k *Keeper) Owned() map[int][]netip.Addr {
 	for addr, a := range k.kept {
 		owned[a.link] = append(owned[a.link], addr)
 	}
-	for at := range k.unremoved {
+	for at := range k.removals.Keys() {
 		owned[at.link] = append(owned[at.link], at.addr)
 	}
 	return owned
@@ -171,22 +169,16 @@ func (k *Keeper) Release(link int, addr netip.Addr) {
 		k.renewals.Cancel(addr)
 	}
 	at := slot{link, addr}
-	k.cancelRemoval(at)
+	k.removals.Cancel(at)
 	if found, _ := k.Lookup(link, addr); !found.Ours {
 		return
 	}
 	if err := k.Remove(link, addr); err != nil {
-		k.unremoved[at] = true
 		k.removals.Set(at, time.Now().Add(retryAfter))
 		k.changed(Change{RemoveFailed, link, addr, err})
 		return
 	}
 	k.changed(Change{Kind: Removed, Link: link, Addr: addr})
-}
-
-func (k *Keeper) cancelRemoval(at slot) {
-	delete(k.unremoved, at)
-	k.removals.Cancel(at)
 }
 
 func (k *Keeper) put(a *keptAddress) error {
@@ -198,7 +190,7 @@ func (k *Keeper) put(a *keptAddress) error {
 		return err
 	}
 	k.kept[addr], a.expires = a, time.Time{}
-	k.cancelRemoval(slot{a.link, addr})
+	k.removals.Cancel(slot{a.link, addr})
 	k.renewals.Cancel(addr)
 	if options.Valid > 0 {
 		// Renewing within a quarter of the lifetime leaves a killed agent most of it to return. All addresses

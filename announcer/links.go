@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"purelb/internal/base"
 )
 
 // Address is one address on a link.
@@ -65,7 +67,7 @@ func (l *Link) Own(isVIP func(netip.Addr) bool) []netip.Prefix {
 	}
 	slices.Reverse(v6) // The kernel lists the newest first.
 	candidates := slices.Concat(v4, v6)
-	slices.SortStableFunc(candidates, func(a, b Address) int { return cmp.Compare(a.doubt(), b.doubt()) })
+	slices.SortStableFunc(candidates, func(a, b Address) int { return cmp.Compare(a.transience(), b.transience()) })
 	var own []netip.Prefix
 	for _, a := range candidates {
 		p := l.widen(a.Prefix)
@@ -76,9 +78,9 @@ func (l *Link) Own(isVIP func(netip.Addr) bool) []netip.Prefix {
 	return own
 }
 
-// doubt ranks the signs that an address is not there to stay: temporary ones
+// transience ranks the signs that an address is not there to stay: temporary ones
 // end deprecated, and floating ones are often host addresses.
-func (a Address) doubt() int {
+func (a Address) transience() int {
 	switch {
 	case a.Deprecated:
 		return 2
@@ -153,8 +155,7 @@ type Choice struct {
 // Choose returns the links that c selects and that can announce an address.
 func (ls Links) Choose(c Choice) Links {
 	routed := slices.ContainsFunc(ls, func(l Link) bool { return l.Default && l.Neighbours })
-	var chosen Links
-	for _, l := range ls {
+	return base.Filter(ls, func(l Link) bool {
 		var match bool
 		switch {
 		case c.Pattern != nil:
@@ -162,15 +163,10 @@ func (ls Links) Choose(c Choice) Links {
 		case routed:
 			match = l.Default
 		default:
-			match = slices.ContainsFunc(l.Addresses, func(a Address) bool {
-				return slices.Contains(c.NodeAddresses, a.Prefix.Addr())
-			})
+			match = slices.ContainsFunc(l.Addresses, func(a Address) bool { return slices.Contains(c.NodeAddresses, a.Prefix.Addr()) })
 		}
-		if l.Neighbours && (match || slices.Contains(c.Names, l.Name)) {
-			chosen = append(chosen, l)
-		}
-	}
-	return chosen
+		return l.Neighbours && (match || slices.Contains(c.Names, l.Name))
+	})
 }
 
 // internalNames matches what container runtimes and network plugins call the

@@ -50,11 +50,11 @@ func probeFrame(port Port, target netip.Addr, to [6]byte) (frame, error) {
 	}
 	dst := target
 	if everyone {
-		var err error
-		if dst, err = ndp.SolicitedNodeMulticast(target); err != nil {
+		group, err := ndp.SolicitedNodeMulticast(target)
+		if err != nil {
 			return frame{}, err
 		}
-		to = multicastMAC(dst)
+		dst, to = group, multicastMAC(group)
 	}
 	return ndpFrame(to, port.source, dst, &ndp.NeighborSolicitation{
 		TargetAddress: target,

@@ -87,10 +87,7 @@ func (h *Host) watch() {
 		}
 		// After an error, usually ENOBUFS, anything may have happened.
 		if err != nil || slices.ContainsFunc(msgs, h.isNews) {
-			select {
-			case h.changed <- struct{}{}:
-			default:
-			}
+			h.changed.Notify()
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"purelb/announcer"
 	"purelb/bgp/bfd"
 	"purelb/crds/bgpv1"
+	"purelb/internal/base/wake"
 )
 
 // Options connects a Speaker to the agent. The functions are called from the
@@ -36,7 +37,7 @@ type Options struct {
 
 // Speaker advertises a node's addresses to its peers.
 type Speaker struct {
-	wake chan struct{}
+	wake wake.Signal
 	stop chan struct{}
 	done chan struct{}
 
@@ -55,8 +56,8 @@ type inbox struct {
 
 // Start starts a speaker with no sessions.
 func Start(o Options) (*Speaker, error) {
-	s := &Speaker{wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
-	l := newLoop(o, s.notify)
+	s := &Speaker{wake: wake.NewSignal(), stop: make(chan struct{}), done: make(chan struct{})}
+	l := newLoop(o, s.wake.Notify)
 	if err := o.Metrics.Register(l.metrics); err != nil {
 		return nil, err
 	}
@@ -71,7 +72,7 @@ func (s *Speaker) Configure(c *Config) {
 	s.mu.Lock()
 	s.inbox.configured, s.inbox.config = true, c
 	s.mu.Unlock()
-	s.notify()
+	s.wake.Notify()
 }
 
 // Announce sets the routes for one of our addresses; nil withdraws them. The
@@ -83,7 +84,7 @@ func (s *Speaker) Announce(addr netip.Addr, a *Announcement) {
 	}
 	s.inbox.addresses[addr] = a
 	s.mu.Unlock()
-	s.notify()
+	s.wake.Notify()
 }
 
 // SetOutbidding sets the MED of our routes. Call it before Configure, so that no route goes out with another.
@@ -91,7 +92,7 @@ func (s *Speaker) SetOutbidding(o Outbidding) {
 	s.mu.Lock()
 	s.inbox.outbidding = &o
 	s.mu.Unlock()
-	s.notify()
+	s.wake.Notify()
 }
 
 // Close applies what has been asked for and stops, ahead of the process's
@@ -101,13 +102,6 @@ func (s *Speaker) SetOutbidding(o Outbidding) {
 func (s *Speaker) Close() {
 	close(s.stop)
 	<-s.done
-}
-
-func (s *Speaker) notify() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
 }
 
 func (s *Speaker) take() inbox {
@@ -121,7 +115,6 @@ func (s *Speaker) take() inbox {
 func (s *Speaker) run(l *loop) {
 	defer close(s.done)
 	timer := time.NewTimer(resyncInterval)
-	defer timer.Stop()
 	for {
 		var hostChanged <-chan struct{}
 		if l.host != nil {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/mdlayher/ndp"
 	"golang.org/x/net/ipv6"
+
+	"purelb/internal/base/wake"
 )
 
 const (
@@ -31,22 +33,17 @@ type finder struct {
 	why  string
 }
 
-func startFinder(name string, wake func()) *finder {
+func startFinder(name string, changed func()) *finder {
 	ctx, cancel := context.WithCancel(background)
 	f := &finder{cancel: cancel, why: "looking for a neighbour on " + name}
 	go func() {
-		for pause := time.Duration(0); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(pause):
-			}
+		for pause := time.Duration(0); wake.Sleep(ctx, pause); {
 			pause = retryInterval
 			neighbours, err := discoverNeighbours(name)
 			if f.update(name, neighbours, err) {
 				pause = advertInterval
 			}
-			wake()
+			changed()
 		}
 	}()
 	return f

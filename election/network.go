@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"purelb/internal/base"
 )
 
 // link is one of our interfaces, and the peers that we probe through it.
@@ -92,12 +94,7 @@ func (l *link) same(o Link) bool {
 }
 
 func (m *Machine) link(index int) *link {
-	for _, l := range m.links {
-		if l.Index == index {
-			return l
-		}
-	}
-	return nil
+	return base.Find(m.links, func(l *link) bool { return l.Index == index })
 }
 
 // rebuild works out the subnets and their peers afresh from links and Leases,

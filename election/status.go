@@ -3,6 +3,8 @@ package election
 import (
 	"net/netip"
 	"slices"
+
+	"purelb/internal/base"
 )
 
 // Status describes one VIP. An unknown one has the Reason Removed.
@@ -35,11 +37,7 @@ func (m *Machine) Status(addr netip.Addr) Status {
 
 // Subnets describes this node's subnets.
 func (m *Machine) Subnets() []SubnetStatus {
-	all := make([]SubnetStatus, len(m.subnets))
-	for i, s := range m.subnets {
-		all[i] = s.status()
-	}
-	return all
+	return base.Map(m.subnets, (*subnet).status)
 }
 
 func (s *subnet) status() SubnetStatus {

@@ -8,6 +8,15 @@ import (
 	"purelb/internal/base/safetext"
 )
 
+// Endpoint is a usable endpoint of a Service.
+type Endpoint struct {
+	// Node is empty for an endpoint outside the cluster.
+	Node string
+	IPv6 bool
+	// Ready is false for an endpoint that is terminating but still serving.
+	Ready bool
+}
+
 // ParseAddr reads an address that a user wrote. It allows space around it, and no zone.
 func ParseAddr(s string) (netip.Addr, bool) {
 	addr, err := netip.ParseAddr(strings.TrimSpace(s))

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"purelb/internal/base/health"
-	"purelb/internal/daemon/configwatch"
+	"purelb/internal/configwatch"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"

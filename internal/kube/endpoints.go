@@ -9,21 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
+
+	"purelb/internal/base"
 )
-
-// Endpoint is a usable endpoint of a Service.
-type Endpoint struct {
-	// Node is empty for an endpoint outside the cluster.
-	Node string
-	IPv6 bool
-	// Ready is false for an endpoint that is terminating but still serving.
-	Ready bool
-}
-
-// LocalPolicy reports whether traffic from outside goes only to endpoints on the node where it arrives.
-func LocalPolicy(svc *corev1.Service) bool {
-	return svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
-}
 
 // SlicesOfServices selects the EndpointSlices of the Services that can be load balancers.
 func SlicesOfServices(c *Client) Resource[discoveryv1.EndpointSlice] {
@@ -56,11 +44,11 @@ func ServiceOf(s *discoveryv1.EndpointSlice) string {
 }
 
 // UsableEndpoints lists the endpoints of a slice that are ready or serving, once for each node and state.
-func UsableEndpoints(s *discoveryv1.EndpointSlice) []Endpoint {
-	var usable []Endpoint
+func UsableEndpoints(s *discoveryv1.EndpointSlice) []base.Endpoint {
+	var usable []base.Endpoint
 	for _, e := range s.Endpoints {
 		ready := ptr.Deref(e.Conditions.Ready, true)
-		ep := Endpoint{unique.Make(ptr.Deref(e.NodeName, "")).Value(), s.AddressType == discoveryv1.AddressTypeIPv6, ready}
+		ep := base.Endpoint{Node: unique.Make(ptr.Deref(e.NodeName, "")).Value(), IPv6: s.AddressType == discoveryv1.AddressTypeIPv6, Ready: ready}
 		if (ready || ptr.Deref(e.Conditions.Serving, false)) && !slices.Contains(usable, ep) {
 			usable = append(usable, ep)
 		}
@@ -76,7 +64,7 @@ type Endpoints struct {
 
 type endpointSlice struct {
 	service string
-	usable  []Endpoint
+	usable  []base.Endpoint
 }
 
 func watchEndpoints(ctx context.Context, c *Client) *Endpoints {
@@ -95,8 +83,8 @@ func trimEndpointSlice(s *discoveryv1.EndpointSlice) *endpointSlice {
 }
 
 // Of returns the usable endpoints of the Service with this Key.
-func (e *Endpoints) Of(service string) []Endpoint {
-	var all []Endpoint
+func (e *Endpoints) Of(service string) []base.Endpoint {
+	var all []base.Endpoint
 	for _, s := range e.byService.Of(service) {
 		all = append(all, s.usable...)
 	}

@@ -54,17 +54,14 @@ func (ls Links) Has(addr netip.Addr) bool {
 }
 
 // InUse returns the usable links in the announcer's terms.
-func (ls Links) InUse() (inUse announcer.Links) {
-	for _, l := range ls.Usable {
-		inUse = append(inUse, *l.Link)
-	}
-	return inUse
+func (ls Links) InUse() announcer.Links {
+	return base.Map(ls.Usable, func(l Link) announcer.Link { return *l.Link })
 }
 
 // NodeProblems names what is wrong with this node's links and its Node.
 func (t *Table) NodeProblems() (problems []base.Problem) {
 	add := func(fix, format string, args ...any) {
-		problems = append(problems, base.Problem{Message: fmt.Sprintf(format, args...), Fix: fix})
+		problems = append(problems, base.Problemf(fix, format, args...))
 	}
 	for _, l := range t.links.Usable {
 		if !l.Chosen && l.Carrier && len(l.Own) == 0 {
@@ -120,10 +117,8 @@ func (t *Table) UnknownInterfaces() (unknown []UnknownInterface) {
 		if slices.ContainsFunc(spellings, matches) {
 			return
 		}
-		found := UnknownInterface{object, base.Problem{
-			Message: fmt.Sprintf("%s %s names the interface %s, which no node has with an address", what, object.Name, safetext.Quote(name)),
-			Fix:     "write a name that `ip -brief address` shows on a node",
-		}}
+		found := UnknownInterface{object, base.Problemf("write a name that `ip -brief address` shows on a node",
+			"%s %s names the interface %s, which no node has with an address", what, object.Name, safetext.Quote(name))}
 		if nearest, ok := base.Nearest(strings.Trim(name, "^$"), spellings); ok {
 			found.Fix = fmt.Sprintf("did you mean %q?", nearest)
 		}

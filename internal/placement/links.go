@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/announcer"
+	"purelb/internal/base"
 	"purelb/internal/model"
 )
 
@@ -31,9 +32,7 @@ func SettingsFor(cfg *model.Config, node *corev1.Node) Settings {
 	}
 	s := Settings{cfg.AgentFor(node.Labels), cfg.Pools, nil, node.Labels, model.NodeAddresses(node)}
 	peers := cfg.BGP.ForNode(node).Peers
-	for _, peer := range peers {
-		s.Routers = append(s.Routers, peer.Address)
-	}
+	s.Routers = base.Map(peers, func(p model.BGPPeer) netip.Addr { return p.Address })
 	runsCalico := slices.ContainsFunc(slices.Collect(maps.Keys(node.Annotations)), func(key string) bool { return strings.HasPrefix(key, calicoPrefix) })
 	// Without peers of ours, a routing daemon of the site's may import the interface by its name.
 	if runsCalico && len(peers) > 0 && s.DummyInterface == model.DefaultAgent().DummyInterface {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"purelb/election"
-	"purelb/internal/kube"
+	"purelb/internal/base"
 	"purelb/internal/model"
 )
 
@@ -89,7 +89,7 @@ func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local
 func (l *Local) noteEndpoints(sharers []sharer, self string) {
 	l.NoEndpoints = true
 	for _, s := range sharers {
-		anywhere := slices.ContainsFunc(s.endpoints, func(e kube.Endpoint) bool { return e.Node != "" && e.IPv6 == l.Addr.Is6() })
+		anywhere := slices.ContainsFunc(s.endpoints, func(e base.Endpoint) bool { return e.Node != "" && e.IPv6 == l.Addr.Is6() })
 		l.NoEndpoints = l.NoEndpoints && (s.idle() || s.localPolicy && !anywhere)
 		l.AffinityUnmet = l.AffinityUnmet || s.affinity && !s.localPolicy && !anywhere
 		if s.localPolicy && anywhere && s.endpointState(l.Addr, self) == noEndpoint {

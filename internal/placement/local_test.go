@@ -10,7 +10,7 @@ import (
 
 	"purelb/announcer"
 	"purelb/election"
-	"purelb/internal/kube"
+	"purelb/internal/base"
 	"purelb/internal/model"
 )
 
@@ -44,7 +44,7 @@ func localOn(key string, nodes ...string) sharer {
 	s.key, s.localPolicy = key, true
 	for _, node := range nodes {
 		name, terminating := strings.CutSuffix(node, "-")
-		s.endpoints = append(s.endpoints, kube.Endpoint{Node: name, Ready: !terminating})
+		s.endpoints = append(s.endpoints, base.Endpoint{Node: name, Ready: !terminating})
 	}
 	return s
 }

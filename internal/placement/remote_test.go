@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"purelb/election"
-	"purelb/internal/kube"
+	"purelb/internal/base"
 	"purelb/internal/model"
 )
 
@@ -28,13 +28,13 @@ func TestWhichNodesRoute(t *testing.T) {
 	rackB := model.Placement{Routes: []model.Route{{
 		Prefix: netip.PrefixFrom(addr, 32), RouteRule: model.RouteRule{Nodes: model.Selectors{labels.SelectorFromSet(labels.Set{"rack": "b"})}},
 	}}}
-	local := func(endpoints ...kube.Endpoint) sharer {
+	local := func(endpoints ...base.Endpoint) sharer {
 		return sharer{Placement: wide, localPolicy: true, endpoints: endpoints}
 	}
-	needing := func(endpoints ...kube.Endpoint) sharer {
+	needing := func(endpoints ...base.Endpoint) sharer {
 		return sharer{Placement: model.Placement{Routes: wide.Routes, NeedsEndpoint: true}, endpoints: endpoints}
 	}
-	readyA, readyB, endingA := kube.Endpoint{Node: "a", Ready: true}, kube.Endpoint{Node: "b", Ready: true}, kube.Endpoint{Node: "a"}
+	readyA, readyB, endingA := base.Endpoint{Node: "a", Ready: true}, base.Endpoint{Node: "b", Ready: true}, base.Endpoint{Node: "a"}
 	b := node{labels: map[string]string{"rack": "b"}}
 	plain := map[string]node{"a": {}, "b": b}
 	excludedA := map[string]node{"a": {state: election.Node{Excluded: true}}, "b": {}}
@@ -51,7 +51,7 @@ func TestWhichNodesRoute(t *testing.T) {
 		{"a rule's node selector", []sharer{{Placement: rackB}}, plain, "b/32"},
 		{"a drained node", []sharer{{Placement: wide}}, map[string]node{"b": b}, "b/24"},
 		{"Local policy gives a host route", []sharer{local(readyA)}, plain, "a/32"},
-		{"an endpoint of the other family", []sharer{local(kube.Endpoint{Node: "a", Ready: true, IPv6: true})}, plain, ""},
+		{"an endpoint of the other family", []sharer{local(base.Endpoint{Node: "a", Ready: true, IPv6: true})}, plain, ""},
 		{"ready beats terminating", []sharer{local(endingA, readyB)}, plain, "b/32"},
 		{"terminating beats none", []sharer{local(endingA)}, plain, "a/32"},
 		{"terminating beats ready on a drained node", []sharer{local(endingA, readyB)}, map[string]node{"a": {}}, "a/32"},

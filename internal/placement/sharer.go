@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
-	"purelb/internal/kube"
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -18,7 +18,7 @@ type sharer struct {
 	model.Placement
 	// localPolicy sends traffic only to endpoints on the node where it arrives. affinity merely prefers such nodes.
 	localPolicy, affinity bool
-	endpoints             []kube.Endpoint
+	endpoints             []base.Endpoint
 }
 
 // readSharers returns false if the endpoints that one of them needs are unknown.
@@ -26,7 +26,7 @@ func (t *Table) readSharers(addr netip.Addr) (sharers []sharer, known bool) {
 	known = true
 	for _, key := range t.sharers[addr] {
 		svc := t.Service(key)
-		s := sharer{key: key, Placement: t.cfg.Placement(svc, addr), localPolicy: kube.LocalPolicy(svc), affinity: wantsAffinity(svc)}
+		s := sharer{key: key, Placement: t.cfg.Placement(svc, addr), localPolicy: marks.LocalPolicy(svc), affinity: wantsAffinity(svc)}
 		if s.SkipDAD && slices.ContainsFunc(marks.Holders(svc), func(h marks.Holder) bool { return h.Addr == addr }) {
 			s.SkipDAD = false // The address is new only to this node, which must ask before claiming it.
 		}
@@ -49,7 +49,7 @@ func wantsAffinity(svc *corev1.Service) bool {
 
 // NeedsEndpoints reports whether a change of a Service's endpoints can move one of its addresses.
 func NeedsEndpoints(cfg *model.Config, svc *corev1.Service) bool {
-	return kube.LocalPolicy(svc) || wantsAffinity(svc) ||
+	return marks.LocalPolicy(svc) || wantsAffinity(svc) ||
 		slices.ContainsFunc(marks.StatusAddresses(svc), func(addr netip.Addr) bool { return cfg.Placement(svc, addr).NeedsEndpoint })
 }
 

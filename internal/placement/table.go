@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
-	"purelb/internal/kube"
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -24,7 +24,7 @@ import (
 type Table struct {
 	// Endpoints returns a Service's usable endpoints, or false while they are unknown. It is called
 	// only for Services that need them. Call SetService again when its answer changes.
-	Endpoints func(service string) ([]kube.Endpoint, bool)
+	Endpoints func(service string) ([]base.Endpoint, bool)
 	// Recalled, if set, reports whether an earlier agent on this node announced an address.
 	Recalled func(netip.Addr) bool
 
@@ -177,11 +177,8 @@ func (t *Table) All() iter.Seq2[netip.Addr, *corev1.Service] {
 }
 
 // Sharers returns the Services that have an address, in the order of their keys.
-func (t *Table) Sharers(addr netip.Addr) (services []*corev1.Service) {
-	for _, key := range t.sharers[addr] {
-		services = append(services, t.Service(key))
-	}
-	return services
+func (t *Table) Sharers(addr netip.Addr) []*corev1.Service {
+	return base.Map(t.sharers[addr], t.Service)
 }
 
 // Settled reports whether [Table.Next] has nothing to return.

@@ -12,7 +12,7 @@ import (
 
 	"purelb/announcer"
 	"purelb/election"
-	"purelb/internal/kube"
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 	"purelb/internal/model/read"
@@ -21,7 +21,7 @@ import (
 // emptyTable has no pool, so each address is local if a node has its subnet, and otherwise routed.
 func emptyTable() *Table {
 	t := New("a", read.Build(model.Objects{}, model.Options{ServeClassless: true}))
-	t.Endpoints = func(string) ([]kube.Endpoint, bool) { return []kube.Endpoint{{Node: "b", Ready: true}}, true }
+	t.Endpoints = func(string) ([]base.Endpoint, bool) { return []base.Endpoint{{Node: "b", Ready: true}}, true }
 	return t
 }
 

@@ -14,9 +14,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
+	"purelb/internal/base"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
@@ -119,16 +119,10 @@ func (n *annotator) patchFor(svc *corev1.Service) (patch kube.Meta, replaces boo
 
 	patch.Annotations = map[string]*string{}
 	for _, family := range []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol} {
-		in := func(h marks.Holder) bool { return model.FamilyOf(h.Addr) == family }
-		ours := func(h marks.Holder) bool { return in(h) && h.Node == n.Node }
+		inFamily := func(h marks.Holder) bool { return model.FamilyOf(h.Addr) == family }
+		ours := func(h marks.Holder) bool { return inFamily(h) && h.Node == n.Node }
 		name := marks.AnnotationAnnouncing + string(family)
-		var entries []string
-		for _, h := range after {
-			if in(h) {
-				entries = append(entries, h.String())
-			}
-		}
-		text := strings.Join(entries, " ")
+		text := strings.Join(base.Map(base.Filter(after, inFamily), marks.Holder.String), " ")
 		if text == svc.Annotations[name] || !slices.ContainsFunc(before, ours) && !slices.ContainsFunc(after, ours) {
 			continue
 		}
@@ -183,13 +177,10 @@ func (n *annotator) write(ctx context.Context, key string) error {
 	defer cancel()
 	// Through the status, so that an agent needs no right to change a spec.
 	_, err := kube.Services.In(n.Cluster.Client, svc.Namespace).PatchStatus(ctx, svc.Name, kube.MetaPatch{Metadata: patch})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
 	if err == nil && replaces {
 		n.metrics.slotSteals.Inc()
 	}
-	return err
+	return kube.IgnoreNotFound(err)
 }
 
 var announcedDesc = prometheus.NewDesc("purelb_lbnodeagent_announced",

@@ -25,8 +25,8 @@ import (
 const (
 	// statusPause lets the changes of one moment go out in one write.
 	statusPause = 100 * time.Millisecond
-	// farewellLimit is how long a stopping agent waits for the API server.
-	farewellLimit = 2 * time.Second
+	// shutdownLimit is how long a stopping agent waits for the API server.
+	shutdownLimit = 2 * time.Second
 )
 
 // bgpStatusWriter keeps this node's BGPNodeStatus.
@@ -44,7 +44,7 @@ type bgpStatusWriter struct {
 	// stored is the object as last seen, or nil if there is none. It counts only if known is set.
 	stored *bgpv1.BGPNodeStatus
 	known  bool
-	// written is the gist of the last write, and writtenAt its time.
+	// written is the last status that was written, after withoutRetryStates, and writtenAt is when.
 	written   *bgpv1.NodeStatus
 	writtenAt time.Time
 }
@@ -75,24 +75,19 @@ func (w *bgpStatusWriter) setSpeaker(s *bgpv1.NodeStatus) {
 }
 
 func (w *bgpStatusWriter) run(ctx context.Context) {
-	timer := time.NewTimer(time.Hour)
-	defer timer.Stop()
-	// Writes outlast ctx: after one that was cut short, the farewell would not know the object's version.
+	// Writes outlast ctx: after one that was cut short, the write at shutdown would not know the object's version.
 	writes, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	context.AfterFunc(ctx, func() { time.AfterFunc(farewellLimit, cancel) })
+	context.AfterFunc(ctx, func() { time.AfterFunc(shutdownLimit, cancel) })
 	var reported string
-	for {
-		select {
-		case <-w.wake:
-		case <-timer.C:
-		case <-ctx.Done():
-		}
+	for next := time.Hour; ; {
+		w.wake.Wait(ctx, next)
 		if !wake.Sleep(ctx, statusPause) {
-			w.farewell(writes)
+			w.writeShutdown(writes)
 			return
 		}
-		next, err := w.sync(ctx, writes)
+		var err error
+		next, err = w.sync(ctx, writes)
 		if err != nil {
 			w.known, next = false, time.Second
 			if apierrors.IsConflict(err) {
@@ -104,7 +99,6 @@ func (w *bgpStatusWriter) run(ctx context.Context) {
 				w.log.Warn("cannot write this node's BGPNodeStatus; trying again", zap.Error(err))
 			}
 		}
-		timer.Reset(next)
 	}
 }
 
@@ -119,7 +113,7 @@ func (w *bgpStatusWriter) sync(reads, writes context.Context) (time.Duration, er
 	}
 	if !w.known {
 		stored, err := w.api.Get(reads, w.node)
-		if err != nil && !apierrors.IsNotFound(err) {
+		if kube.IgnoreNotFound(err) != nil {
 			return 0, err
 		}
 		w.stored, w.known, w.written = stored, true, nil
@@ -131,7 +125,7 @@ func (w *bgpStatusWriter) sync(reads, writes context.Context) (time.Duration, er
 		return never, nil // The speaker is about to report.
 	}
 	status := w.compose(request, speaker)
-	if left := request.heartbeat - time.Since(w.writtenAt); left > 0 && reflect.DeepEqual(gist(status), w.written) {
+	if left := request.heartbeat - time.Since(w.writtenAt); left > 0 && reflect.DeepEqual(withoutRetryStates(status), w.written) {
 		return left, nil
 	}
 	if w.stored == nil {
@@ -147,7 +141,7 @@ func (w *bgpStatusWriter) sync(reads, writes context.Context) (time.Duration, er
 
 func (w *bgpStatusWriter) remove(ctx context.Context) error {
 	if w.stored != nil {
-		if err := w.api.Delete(ctx, w.node, w.stored.UID); err != nil && !apierrors.IsNotFound(err) {
+		if err := kube.IgnoreNotFound(w.api.Delete(ctx, w.node, w.stored.UID)); err != nil {
 			return err
 		}
 	}
@@ -176,9 +170,9 @@ func setUnready(s *bgpv1.NodeStatus, reason, message string) {
 	s.Conditions = slices.Insert(s.Conditions, 0, metav1.Condition{Type: bgpv1.ConditionReady, Status: metav1.ConditionFalse, Reason: reason, Message: message})
 }
 
-// gist leaves out what is not worth a write: a session that keeps failing for
+// withoutRetryStates leaves out what is not worth a write: a session that keeps failing for
 // one cause goes round its states every few seconds.
-func gist(s bgpv1.NodeStatus) *bgpv1.NodeStatus {
+func withoutRetryStates(s bgpv1.NodeStatus) *bgpv1.NodeStatus {
 	s.Neighbors = slices.Clone(s.Neighbors)
 	for i := range s.Neighbors {
 		if s.Neighbors[i].State != bgpv1.StateEstablished {
@@ -194,13 +188,13 @@ func (w *bgpStatusWriter) write(ctx context.Context, status bgpv1.NodeStatus) er
 	obj.Status.LastUpdated, obj.Status.Conditions = &now, kube.WithTransitionTimes(status.Conditions, w.stored.Status.Conditions, now)
 	stored, err := w.api.UpdateStatus(ctx, &obj)
 	if err == nil {
-		w.stored, w.written, w.writtenAt = stored, gist(status), now.Time
+		w.stored, w.written, w.writtenAt = stored, withoutRetryStates(status), now.Time
 	}
 	return err
 }
 
-// farewell says that the sessions are about to end.
-func (w *bgpStatusWriter) farewell(ctx context.Context) {
+// writeShutdown says that the sessions are about to end.
+func (w *bgpStatusWriter) writeShutdown(ctx context.Context) {
 	if !w.known || w.written == nil {
 		return
 	}

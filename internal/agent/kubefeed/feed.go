@@ -20,6 +20,7 @@ import (
 	"purelb/internal/agent/local"
 	"purelb/internal/agent/nft"
 	"purelb/internal/agent/remote"
+	"purelb/internal/base"
 	"purelb/internal/base/health"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
@@ -185,7 +186,7 @@ func (f *Feed) configure(cfg *model.Config) {
 	f.remote.Configure(settings.Agent)
 }
 
-func (f *Feed) endpoints(service string) ([]kube.Endpoint, bool) {
+func (f *Feed) endpoints(service string) ([]base.Endpoint, bool) {
 	f.inbox.wantEndpoints()
 	if !f.Cluster.Endpoints().Synced() {
 		return nil, false

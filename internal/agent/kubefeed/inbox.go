@@ -94,10 +94,8 @@ func (in *inbox) take() (news, bool) {
 // follow fills the inbox until ctx ends.
 func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *model.Live) {
 	services, nodes, leases := cluster.Services(), cluster.Nodes(), cluster.Leases()
-	for _, ready := range []<-chan struct{}{services.Ready(), nodes.Ready(), leases.Ready(), live.Ready()} {
-		if !wake.Await(ctx, ready) {
-			return
-		}
+	if !wake.Await(ctx, services.Ready(), nodes.Ready(), leases.Ready(), live.Ready()) {
+		return
 	}
 	defer live.Notify(in.wake)()
 	defer services.Subscribe(func(key string, before, after *corev1.Service) {

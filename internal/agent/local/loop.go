@@ -91,7 +91,6 @@ func New(opts Options, saved state.Record) (*Loop, error) {
 func (l *Loop) Run(ctx context.Context, handOver <-chan os.Signal, beat func()) {
 	defer l.stop()
 	timer := time.NewTimer(0)
-	defer timer.Stop()
 	done := ctx.Done()
 	var giveUp time.Time
 	for {

@@ -4,6 +4,8 @@ package timers
 import (
 	"cmp"
 	"container/heap"
+	"iter"
+	"maps"
 	"time"
 )
 
@@ -60,6 +62,9 @@ func (h *Heap[K]) When(key K) (time.Time, bool) {
 	}
 	return time.Time{}, false
 }
+
+// Keys yields the keys that are set, in no order.
+func (h *Heap[K]) Keys() iter.Seq[K] { return maps.Keys(h.byKey) }
 
 // Len counts the keys that are set.
 func (h *Heap[K]) Len() int { return len(h.queue) }

@@ -16,14 +16,16 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Await waits to receive from c, and reports false if ctx ended first.
-func Await(ctx context.Context, c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	case <-ctx.Done():
-		return false
+// Await waits to receive from each channel in turn, and reports false if ctx ended first.
+func Await(ctx context.Context, channels ...<-chan struct{}) bool {
+	for _, c := range channels {
+		select {
+		case <-c:
+		case <-ctx.Done():
+			return false
+		}
 	}
+	return true
 }
 
 // Signal wakes one loop. Any number of Notify calls before it wakes count as one.

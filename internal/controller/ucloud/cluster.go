@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/base/wake"
@@ -45,10 +44,8 @@ func (c *Controller) Lead(ctx context.Context, k *kube.Cluster, live *model.Live
 	slices := kube.Watch(ctx, kube.SlicesOfServices(k.Client), trimSlice)
 	c.cluster = &apiCluster{Cluster: k, live: live, slices: kube.NewIndex(slices, kube.ServiceOf)}
 	// An empty cache would read as "no backends".
-	for _, ready := range []<-chan struct{}{k.Services().Ready(), k.Nodes().Ready(), slices.Ready(), live.Ready()} {
-		if !wake.Await(ctx, ready) {
-			return
-		}
+	if !wake.Await(ctx, k.Services().Ready(), k.Nodes().Ready(), slices.Ready(), live.Ready()) {
+		return
 	}
 	l := newLoop(c)
 	defer k.Services().Subscribe(func(_ string, before, after *corev1.Service) { l.serviceChanged(before, after) })()
@@ -97,10 +94,7 @@ func (a *apiCluster) endpoints(service string) []*discoveryv1.EndpointSlice {
 func get[T any](ctx context.Context, c *kube.Client, kind kube.Kind[T], key string) (*T, error) {
 	namespace, name, _ := strings.Cut(key, "/")
 	obj, err := kind.In(c, namespace).Get(ctx, name)
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	return obj, err
+	return obj, kube.IgnoreNotFound(err)
 }
 
 func (a *apiCluster) service(ctx context.Context, key string) (*corev1.Service, error) {

@@ -16,6 +16,7 @@ import (
 
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 )
 
 // maxWarnings bounds what the loop remembers of a Service whose passes fail in ever new ways.
@@ -198,7 +199,7 @@ func (l *loop) process(ctx context.Context, key string) {
 		delete(l.states, key)
 		return
 	default:
-		l.update(key, func(s *state) { s.followsPods = kube.LocalPolicy(p.svc) || p.spec != nil && p.spec.direct })
+		l.update(key, func(s *state) { s.followsPods = marks.LocalPolicy(p.svc) || p.spec != nil && p.spec.direct })
 		l.conclude(s, p, err)
 	}
 	l.queue.AddAfter(key, l.delay(s, err))

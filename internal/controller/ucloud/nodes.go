@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 )
 
 var (
@@ -82,7 +83,7 @@ type hostSet struct {
 
 // backendHosts returns a usable set even with an error.
 func (p *pass) backendHosts(ctx context.Context) (set hostSet, err error) {
-	local := kube.LocalPolicy(p.svc)
+	local := marks.LocalPolicy(p.svc)
 	running := map[string]bool{}
 	if local {
 		for _, e := range usableEndpoints(p.cluster.endpoints(kube.Key(p.svc))) {

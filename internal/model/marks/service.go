@@ -111,6 +111,11 @@ func StatusAddresses(svc *corev1.Service) []netip.Addr {
 // Marked reports whether the Service carries our ownership mark.
 func Marked(svc *corev1.Service) bool { return svc.Annotations[AnnotationAllocatedBy] == Brand }
 
+// LocalPolicy reports whether traffic from outside goes only to endpoints on the node where it arrives.
+func LocalPolicy(svc *corev1.Service) bool {
+	return svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+}
+
 // Holder is one entry of a Service's "announcing" annotations.
 type Holder struct {
 	Node, Interface string

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/base"
 	"purelb/internal/ops/convert"
 	"purelb/internal/ops/manifest"
 	"purelb/internal/ops/validate"
@@ -75,10 +76,5 @@ func (j *progress) changes() []string {
 // sourceOf returns "local", "remote" or "netbox" for a v2 ServiceGroup.
 func sourceOf(group *object) string {
 	spec, _ := group.Object["spec"].(map[string]any)
-	for _, source := range []string{"local", "remote", "netbox"} {
-		if spec[source] != nil {
-			return source
-		}
-	}
-	return ""
+	return base.Find([]string{"local", "remote", "netbox"}, func(source string) bool { return spec[source] != nil })
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/ops/manifest"
 )
@@ -18,10 +19,9 @@ import (
 // object is an API object of any kind. A backup must keep the fields that we do not know.
 type object = unstructured.Unstructured
 
-// kindOf works for the kinds that a migration touches, whose plurals are all regular.
 func kindOf[T any](apiVersion, kind string) kube.Kind[T] {
 	gvk := schema.FromAPIVersionAndKind(apiVersion, kind)
-	return kube.Custom[T](gvk.Group, gvk.Version, strings.ToLower(kind)+"s", kind)
+	return kube.Named[T](gvk.Group, gvk.Version, kind)
 }
 
 func apiFor(client *kube.Client, o *object) kube.Resource[object] {
@@ -57,13 +57,7 @@ func get(ctx context.Context, api kube.Resource[object], name string) (*object, 
 
 func describe(o *object) string { return o.GetKind() + " " + kube.Key(o) }
 
-func describeEach(objects []*object) []string {
-	var names []string
-	for _, o := range objects {
-		names = append(names, describe(o))
-	}
-	return names
-}
+func describeEach(objects []*object) []string { return base.Map(objects, describe) }
 
 func describeAll(objects []*object) string { return strings.Join(describeEach(objects), ", ") }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/ops/manifest"
 )
@@ -80,9 +81,6 @@ func each(swaps []swap, work func(swap, context.Context) error) func(context.Con
 }
 
 func refusal(what string, problems []manifest.Problem) error {
-	var lines []string
-	for _, p := range problems {
-		lines = append(lines, "  "+p.Error())
-	}
+	lines := base.Map(problems, func(p manifest.Problem) string { return "  " + p.Error() })
 	return fmt.Errorf("%s; mend these and run again:\n%s", what, strings.Join(lines, "\n"))
 }

@@ -12,6 +12,7 @@ import (
 
 	"purelb/crds"
 	"purelb/crds/purelbv2"
+	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/ops/install"
 )
@@ -83,8 +84,7 @@ type swap struct {
 }
 
 func newSwap(client *kube.Client, target *object, all []*object) swap {
-	others := func(o *object) bool { return o.GetKind() != crdKind(target) }
-	return swap{client, target, slices.DeleteFunc(slices.Clone(all), others)}
+	return swap{client, target, base.Filter(all, func(o *object) bool { return o.GetKind() == crdKind(target) })}
 }
 
 func (s swap) interim() string {

@@ -154,7 +154,7 @@ func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 	case a.Holder != "" && (holder == nil || !holder.Live()):
 		out.add(StateUnhealthy, finding("NoAgent", "start the agent on "+a.Holder+", or run `purelb doctor` there",
 			"the agent on %s, which holds %s, has no live Lease; if it is not back, the address lapses or moves", a.Holder, a.IP))
-	case a.Holder != "" && kube.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && !s.hasEndpoint(svc, a.Holder, a.IP):
+	case a.Holder != "" && marks.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && !s.hasEndpoint(svc, a.Holder, a.IP):
 		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run pods of every Service on the address on one node, or set externalTrafficPolicy to Cluster",
 			"externalTrafficPolicy is Local, and %s, which holds %s, has no endpoint of this Service", a.Holder, a.IP))
 	case a.Holder != "" && holder.Notes.Proxy.Unfit():
@@ -193,9 +193,9 @@ func (s *Snapshot) checkCandidates(svc *corev1.Service, addr netip.Addr, out *Se
 	switch {
 	case slices.ContainsFunc(out.Problems, func(f Finding) bool { return f.Code == codeStranded }):
 		out.Status = StateNoAnnouncer
-	case kube.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) == 0:
+	case marks.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) == 0:
 		out.add(StateNoEndpoints, noEndpoints)
-	case kube.LocalPolicy(svc) && s.table.InSomeSubnet(addr):
+	case marks.LocalPolicy(svc) && s.table.InSomeSubnet(addr):
 		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run a pod on a node in that subnet, or set externalTrafficPolicy to Cluster",
 			"externalTrafficPolicy is Local, and no node that can announce %s has an endpoint", addr))
 	default:
@@ -205,12 +205,12 @@ func (s *Snapshot) checkCandidates(svc *corev1.Service, addr netip.Addr, out *Se
 }
 
 func (s *Snapshot) hasEndpoint(svc *corev1.Service, node string, addr netip.Addr) bool {
-	return slices.ContainsFunc(s.Endpoints[kube.Key(svc)], func(e kube.Endpoint) bool { return e.Node == node && e.IPv6 == addr.Is6() })
+	return slices.ContainsFunc(s.Endpoints[kube.Key(svc)], func(e base.Endpoint) bool { return e.Node == node && e.IPv6 == addr.Is6() })
 }
 
 func (s *Snapshot) checkRouted(svc *corev1.Service, a *Address, out *Service) {
 	unserved := slices.DeleteFunc(slices.Clone(a.RoutedBy), func(node string) bool { return s.hasEndpoint(svc, node, a.IP) })
-	if kube.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && len(unserved) > 0 {
+	if marks.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && len(unserved) > 0 {
 		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run pods of every Service on the address on one node, or set externalTrafficPolicy to Cluster",
 			"externalTrafficPolicy is Local, and %s, which routes %s, has no endpoint of this Service", unserved[0], a.IP))
 	}

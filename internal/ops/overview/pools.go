@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
@@ -66,7 +67,7 @@ func (s *Snapshot) Pools() Pools {
 			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: "netbox", Range: "tenant " + pool.NetBox.Tenant}.with(uses[pool]))
 		}
 		for _, r := range pool.Ranges {
-			inside := slices.DeleteFunc(slices.Clone(uses[pool]), func(u Use) bool { return !r.Contains(u.IP) })
+			inside := base.Filter(uses[pool], func(u Use) bool { return r.Contains(u.IP) })
 			out.Ranges = append(out.Ranges, Range{
 				Pool: pool.Name, Type: pool.Type, Range: r.String(), Subnet: r.Subnet, Family: model.FamilyOf(r.First), Size: r.Size(),
 			}.with(inside))

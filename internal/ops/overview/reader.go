@@ -10,10 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"purelb/internal/base/wake"
-	"purelb/internal/daemon/configwatch"
+	"purelb/internal/configwatch"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
@@ -95,10 +94,7 @@ func fill[T any](ctx context.Context, r *Reader, api kube.Resource[T], into *[]*
 	return func() (err error) {
 		if !r.Follow {
 			*into, err = api.List(ctx)
-			if apierrors.IsNotFound(err) {
-				return nil
-			}
-			return err
+			return kube.IgnoreNotFound(err)
 		}
 		kind := reflect.TypeFor[T]()
 		stored, ok := r.caches.Load(kind)

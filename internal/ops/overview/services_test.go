@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"purelb/election"
+	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
@@ -44,7 +45,7 @@ func snapshotOf(svc *corev1.Service, cloud bool) *Snapshot {
 	s.Config, s.services = read.Build(model.Objects{}, opts), []*corev1.Service{svc}
 	s.Nodes = []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node-a"}}}
 	s.index(nil)
-	s.Endpoints[kube.Key(svc)] = []kube.Endpoint{{Node: "node-b", Ready: true}}
+	s.Endpoints[kube.Key(svc)] = []base.Endpoint{{Node: "node-b", Ready: true}}
 	return s
 }
 
@@ -128,10 +129,10 @@ func TestInspectDoesWithoutTheRightToListEvents(t *testing.T) {
 }
 
 func TestRoutersFollowTheAgentsRules(t *testing.T) {
-	ready := func(node string) kube.Endpoint { return kube.Endpoint{Node: node, Ready: true} }
+	ready := func(node string) base.Endpoint { return base.Endpoint{Node: node, Ready: true} }
 	for name, tc := range map[string]struct {
 		// endpoints has a list for each Service on the address, under the Local policy. Without any, there is one under Cluster.
-		endpoints               [][]kube.Endpoint
+		endpoints               [][]base.Endpoint
 		excluded, expired, want string
 		unserved                bool
 	}{
@@ -139,10 +140,10 @@ func TestRoutersFollowTheAgentsRules(t *testing.T) {
 		"an excluded node":               {excluded: "a", want: "b"},
 		"excluded, with the only agent":  {excluded: "a", expired: "b", want: "a"},
 		"a stopped agent":                {expired: "b", want: "a"},
-		"excluded, with the only pod":    {excluded: "a", endpoints: [][]kube.Endpoint{{ready("a")}}, want: "a"},
-		"ready beats terminating":        {endpoints: [][]kube.Endpoint{{{Node: "a"}, ready("b")}}, want: "b"},
-		"the node that serves both":      {endpoints: [][]kube.Endpoint{{ready("a"), ready("b")}, {ready("b")}}, want: "b"},
-		"sharers with no node in common": {endpoints: [][]kube.Endpoint{{ready("a")}, {ready("b")}}, want: "a b", unserved: true},
+		"excluded, with the only pod":    {excluded: "a", endpoints: [][]base.Endpoint{{ready("a")}}, want: "a"},
+		"ready beats terminating":        {endpoints: [][]base.Endpoint{{{Node: "a"}, ready("b")}}, want: "b"},
+		"the node that serves both":      {endpoints: [][]base.Endpoint{{ready("a"), ready("b")}, {ready("b")}}, want: "b"},
+		"sharers with no node in common": {endpoints: [][]base.Endpoint{{ready("a")}, {ready("b")}}, want: "a b", unserved: true},
 	} {
 		s := &Snapshot{Install: &Install{Options: model.Options{ServeClassless: true}}}
 		s.Config = read.Build(model.Objects{}, s.Options)

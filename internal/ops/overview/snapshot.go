@@ -46,7 +46,7 @@ type Snapshot struct {
 	// Leases are the live ones.
 	Leases []election.Lease
 	// Endpoints are by the Key of their Service.
-	Endpoints map[string][]kube.Endpoint
+	Endpoints map[string][]base.Endpoint
 	// Only limits the Services shown to one namespace.
 	Only string
 	BGP  []*bgpv1.BGPNodeStatus
@@ -157,8 +157,8 @@ func serverTime(ctx context.Context, client *kube.Client) (time.Time, error) {
 }
 
 func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
-	s.Endpoints, s.table = map[string][]kube.Endpoint{}, placement.New("", s.Config)
-	s.table.Endpoints = func(service string) ([]kube.Endpoint, bool) { return s.Endpoints[service], true }
+	s.Endpoints, s.table = map[string][]base.Endpoint{}, placement.New("", s.Config)
+	s.table.Endpoints = func(service string) ([]base.Endpoint, bool) { return s.Endpoints[service], true }
 	for _, slice := range endpoints {
 		key := kube.ServiceOf(slice)
 		s.Endpoints[key] = append(s.Endpoints[key], kube.UsableEndpoints(slice)...)

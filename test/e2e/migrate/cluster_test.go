@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/base/wake"
-	"purelb/internal/daemon/configwatch"
+	"purelb/internal/configwatch"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"

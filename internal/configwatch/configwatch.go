@@ -22,8 +22,8 @@ import (
 
 type watcher struct {
 	changed wake.Signal
-	// Each cache has a function that waits for its first list, and one that copies it into objects.
-	waits   []func(context.Context) error
+	// Each cache has a channel that is closed after its first list, and a function that copies it into objects.
+	ready   []<-chan struct{}
 	copies  []func()
 	objects model.Objects
 }
@@ -73,24 +73,16 @@ func newWatcher(ctx context.Context, cluster *kube.Cluster, opts model.Options) 
 
 func follow[T any](w *watcher, into *[]*T, cache *kube.Cache[T]) {
 	kube.NotifyOn(w.changed, cache)
-	w.waits = append(w.waits, cache.Wait)
+	w.ready = append(w.ready, cache.Ready())
 	w.copies = append(w.copies, func() { *into = cache.List() })
 }
 
 func (w *watcher) run(ctx context.Context, live *model.Live, opts model.Options) {
-	for _, synced := range w.waits {
-		if synced(ctx) != nil {
-			return
-		}
-	}
-	for {
+	for running := wake.Await(ctx, w.ready...); running; running = wake.Await(ctx, w.changed) {
 		for _, copyCache := range w.copies {
 			copyCache()
 		}
 		live.Publish(read.Rebuild(live.Current(), w.objects, opts))
-		if !wake.Await(ctx, w.changed) {
-			return
-		}
 	}
 }
 
