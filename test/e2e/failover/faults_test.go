@@ -107,30 +107,39 @@ func (c *cluster) cable(t *testing.T) {
 	}
 }
 
-func (c *cluster) foreignHost(t *testing.T) {
+// serveTaken creates a dual-stack Service whose addresses a printer has, and waits until that is reported.
+func (c *cluster) serveTaken(t *testing.T) (printer *lab.Host, addrs []netip.Addr) {
+	t.Helper()
 	order := names(c.Nodes...)
-	addrs := []netip.Addr{pick(&c.last4, order...), pick(&c.last6, order...)}
-	printer := c.LAN.AddHost(t, "printer", 50)
+	addrs = []netip.Addr{pick(&c.last4, order...), pick(&c.last6, order...)}
+	printer = c.LAN.AddHost(t, "printer", 50)
 	printer.Run(t, "ip", "address", "add", addrs[0].String()+"/24", "dev", "eth0")
 	printer.Run(t, "ip", "address", "add", addrs[1].String()+"/64", "dev", "eth0", "nodad")
-	capture := c.Client.Capture(t)
 	c.create(t, "taken", addrs...)
 	for _, addr := range addrs {
 		c.WaitEvent(t, "taken", "AddressConflict", addr.String(), printer.MAC.String())
 	}
-	lab.Consistently(t, 2*time.Second, "the address to be left to its host", func() error {
-		for _, addr := range addrs {
-			if seen, who := capture.Announcements(addr), c.LAN.WhoHas(t, addr); len(seen) > 0 || len(who) != 1 {
-				return fmt.Errorf("%s is answered by %v and was announced by %v", addr, who, seen)
+	return printer, addrs
+}
+
+// foreignHost leaves it to TestAMinuteOfTrouble to see the addresses claimed once their host has stayed away.
+func (c *cluster) foreignHost(t *testing.T) {
+	capture := c.Client.Capture(t)
+	printer, addrs := c.serveTaken(t)
+	defer c.DeleteService(t, "taken")
+	wantUnclaimed := func(what string, answers int) {
+		lab.Consistently(t, 3*time.Second, what, func() error {
+			for _, addr := range addrs {
+				if seen, who := capture.Announcements(addr), c.LAN.WhoHas(t, addr); len(seen) > 0 || len(who) != answers {
+					return fmt.Errorf("%s is answered by %v and was announced by %v", addr, who, seen)
+				}
 			}
-		}
-		return nil
-	})
-	printer.PowerOff(t)
-	for _, addr := range addrs {
-		c.WaitHolder(t, addr)
-		c.Client.WaitFetch(t, addr)
+			return nil
+		})
 	}
+	wantUnclaimed("the addresses to be left to their host", 1)
+	printer.PowerOff(t)
+	wantUnclaimed("the addresses to wait for a host that may be rebooting", 0)
 }
 
 func (c *cluster) leftovers(t *testing.T) {

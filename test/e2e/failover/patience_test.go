@@ -12,7 +12,7 @@ import (
 	"purelb/test/lab"
 )
 
-// Four holders suffer four faults during the same minute, which outlasts their Leases.
+// Four holders suffer four faults during the same minute, which outlasts their Leases. A foreign host stays away as long.
 func TestAMinuteOfTrouble(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, lab.Options{Nodes: 5})
@@ -31,7 +31,9 @@ func TestAMinuteOfTrouble(t *testing.T) {
 		return err
 	}
 	moving := c.serveOn(t, "frozen", frozen)
+	printer, taken := c.serveTaken(t)
 
+	printer.PowerOff(t)
 	killed.Purelb.Kill(t)
 	paused.Purelb.Pause(t)
 	c.CutAPI(t, deaf.Host)
@@ -60,6 +62,10 @@ func TestAMinuteOfTrouble(t *testing.T) {
 	killed.Purelb.WaitReady(t)
 	c.acquainted(t)
 	lab.Consistently(t, 2*time.Second, "nothing to move when the trouble ends", unmoved)
+	for _, addr := range taken {
+		c.WaitHolder(t, addr)
+	}
+	waitMetric(t, "purelb_lbnodeagent_addresses_in_conflict", 0, c.Nodes...)
 }
 
 func TestTwoNodesAndTheirAPIServer(t *testing.T) {

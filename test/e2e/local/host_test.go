@@ -179,8 +179,9 @@ func (h host) testForeignHost(t *testing.T) {
 	h.WaitEvent(t, "clash", "AddressConflict", h.Client.MAC.String())
 	conflict := marks.Conflict{Addr: vip, MAC: election.MAC(h.Client.MAC)}
 	h.waitLease(t, h.n, "to show the conflict", func(_ election.Lease, notes marks.NodeNotes) bool { return slices.Contains(notes.Conflicts, conflict) })
-	h.Client.Run(t, "ip", "address", "del", "192.168.1.201/32", "dev", "eth0")
-	h.WaitHolder(t, vip)
+	defer h.Client.Run(t, "ip", "address", "del", "192.168.1.201/32", "dev", "eth0")
+	h.EditService(t, "clash", func(svc *corev1.Service) { svc.Annotations["purelb.io/addresses"] = "192.168.1.209" })
+	h.WaitHolder(t, netip.MustParseAddr("192.168.1.209"))
 	h.waitLease(t, h.n, "to show none", func(_ election.Lease, notes marks.NodeNotes) bool { return len(notes.Conflicts) == 0 })
 }
 
