@@ -11,8 +11,7 @@ import (
 )
 
 const (
-	bgpPort         = 179
-	defaultHoldTime = 90 * time.Second
+	bgpPort = 179
 	// GoBGP's own default is 120 s.
 	defaultConnectRetry = 5 * time.Second
 	// maxRestartTime is the most that the capability's 12 bits can hold.

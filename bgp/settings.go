@@ -146,6 +146,14 @@ func (w *Params) Peer() string {
 	return w.Interface
 }
 
+const defaultHoldTime = 90 * time.Second
+
+// RouteLife is the longest that the peer keeps our routes after we have died: for the hold time, and then for a restart.
+func (w *Params) RouteLife() time.Duration {
+	hold := cmp.Or(w.HoldTime, defaultHoldTime)
+	return hold + cmp.Or(w.RestartTime, hold)
+}
+
 // Carries reports whether the session is set up for a family.
 func (w *Params) Carries(name string) bool {
 	return slices.ContainsFunc(w.Families, func(f Family) bool { return f.Name == name })

@@ -72,6 +72,7 @@ func Run(ctx context.Context, opts Options) error {
 		Rules: rules, Troubles: []func() string{store.Trouble}, Health: beat, Metrics: opts.Metrics, Log: opts.Log,
 	}, localLoop)
 	remoteLoop, err := remote.New(remote.Options{
+		Node: opts.Node, WatchChanged: localLoop.Wake.Notify,
 		Kernel: rules.Guarded(remoteHost), Store: store, Reporter: feed.RemoteReporter(), AddressChanged: countChange,
 		Health: opts.Health, Metrics: opts.Metrics, Log: opts.Log,
 	}, saved)
@@ -79,6 +80,9 @@ func Run(ctx context.Context, opts Options) error {
 		return err
 	}
 	feed.FeedRemote(remoteLoop, saved.Remote.BGP)
+	watch := &peerWatch{election: localLoop.Election, outbidder: remoteLoop.Outbidder}
+	localLoop.AddSource(watch)
+	localLoop.Subscribe(watch)
 
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup

@@ -115,6 +115,8 @@ func New(opts Options, loop *local.Loop) *Feed {
 // FeedRemote names the remote loop, and the BGP configuration with which it started.
 func (f *Feed) FeedRemote(loop *remote.Loop, current *bgp.Config) {
 	f.remote, f.peering.apply, f.peering.current = loop, loop.SetPeering, current
+	f.peering.setView = loop.Outbidder.SetView
+	loop.Outbidder.PublishTo(f.lease.setBid)
 }
 
 // Run watches and writes until ctx ends.

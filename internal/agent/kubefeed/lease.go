@@ -32,6 +32,7 @@ type leaseWriter struct {
 	inTouch func(bool)
 
 	want atomic.Pointer[leaseContent]
+	bid  atomic.Pointer[marks.Bid]
 	wake wake.Signal
 	// last is the object as we last wrote it, or nil if it must be read first.
 	last *coordinationv1.Lease
@@ -61,7 +62,14 @@ func (w *leaseWriter) publish(lease election.Lease, mayStretch bool, notes marks
 	}
 }
 
-// rewrite asks for a write now, as the Lease has been deleted.
+// setBid sets what the Lease says about outbidding. A change is written at once.
+func (w *leaseWriter) setBid(bid marks.Bid) {
+	if old := w.bid.Swap(&bid); old != nil && *old != bid {
+		w.rewrite()
+	}
+}
+
+// rewrite asks for a write now, unless there is nothing to write yet.
 func (w *leaseWriter) rewrite() {
 	if w.want.Load() != nil {
 		w.wake.Notify()
@@ -130,6 +138,9 @@ func (w *leaseWriter) write(ctx context.Context, want *leaseContent) (err error)
 		return err
 	}
 	want.notes.Encode(obj)
+	if bid := w.bid.Load(); bid != nil {
+		bid.Encode(obj)
+	}
 	w.Cluster.Sign(obj)
 	obj.ManagedFields, obj.OwnerReferences = nil, nil
 	if node := w.Cluster.Nodes().Get(w.Node); node != nil {

@@ -10,10 +10,13 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
 	"purelb/bgp"
+	"purelb/election"
+	"purelb/internal/agent/outbid"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
@@ -22,10 +25,14 @@ import (
 // secretPatience is how long a new configuration waits for its Secrets to be read.
 const secretPatience = 3 * time.Second
 
+// leasePatience is how long the first configuration waits for the node's first Lease.
+const leasePatience = 2 * time.Second
+
 // peering works out the node's BGP configuration, from the model, the Node and the Secrets that hold passwords.
 type peering struct {
 	Options
 	apply   func(*bgp.Config)
+	setView func(*outbid.View)
 	status  *bgpStatusWriter
 	changed wake.Signal
 	input   atomic.Pointer[peeringInput]
@@ -35,6 +42,9 @@ type peering struct {
 	applied  bool
 	secrets  map[secretName]*secretWatch
 	problems []model.Problem
+	// view is what the outbidder has, and subnets are those of this node's last Lease.
+	view    *outbid.View
+	subnets []election.Presence
 }
 
 type peeringInput struct {
@@ -62,9 +72,31 @@ func (p *peering) set(cfg *model.Config, node *corev1.Node) {
 }
 
 func (p *peering) run(ctx context.Context) {
-	for wake.Await(ctx, p.changed) {
-		input := p.input.Load()
-		p.configure(ctx, input.cfg, input.node)
+	// The first call of set comes once every cache has been read.
+	if !wake.Await(ctx, p.changed) {
+		return
+	}
+	p.changed.Notify()
+	othersChanged := wake.NewSignal()
+	defer p.Cluster.Nodes().Subscribe(func(string, *corev1.Node, *corev1.Node) { othersChanged.Notify() })()
+	defer p.Cluster.Leases().Subscribe(func(string, *coordinationv1.Lease, *coordinationv1.Lease) { othersChanged.Notify() })()
+	// A new node's own Lease tells which subnets it shares, and so whether its sessions get graceful restart.
+	patience, cancel := context.WithTimeout(ctx, leasePatience)
+	defer cancel()
+	for waiting := true; waiting; {
+		waiting = p.lease(p.Node) == nil && wake.Await(patience, othersChanged)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-othersChanged:
+			p.updateOutbidding(p.input.Load().cfg.BGP)
+		case <-p.changed:
+			input := p.input.Load()
+			p.updateOutbidding(input.cfg.BGP) // First, so that no route goes out with the wrong MED.
+			p.configure(ctx, input.cfg, input.node)
+		}
 	}
 }
 

@@ -43,6 +43,10 @@ type Reporter interface {
 
 // Options are what a Loop needs.
 type Options struct {
+	Node string
+	// WatchChanged is called when [Outbidder.NeedsWatch] has a new answer, and must not block.
+	WatchChanged func()
+
 	Kernel   Kernel
 	Store    *state.Store
 	Reporter Reporter
@@ -55,6 +59,8 @@ type Options struct {
 
 // Loop is the state of the loop.
 type Loop struct {
+	Outbidder *Outbidder
+
 	opts          Options
 	keeper        *announcer.Keeper
 	speaker       *bgp.Speaker
@@ -95,6 +101,7 @@ func New(opts Options, saved state.Record) (*Loop, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.Outbidder = newOutbidder(opts, l.speaker, saved)
 	for addr := range l.held {
 		l.advertise(addr)
 	}
@@ -109,6 +116,9 @@ func (l *Loop) Run(ctx context.Context) {
 	beat := l.opts.Health.Loop("remote", time.Minute)
 	defer beat.Stop()
 	beat.Ready()
+	var outbidder sync.WaitGroup
+	defer outbidder.Wait()
+	outbidder.Go(func() { l.Outbidder.run(ctx) })
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil {

@@ -21,6 +21,7 @@ import (
 	"purelb/announcer"
 	"purelb/bgp"
 	"purelb/election"
+	"purelb/internal/agent/outbid"
 )
 
 const version = 1
@@ -35,6 +36,8 @@ type Record struct {
 	Remote Remote `json:"remote"`
 	// Exported holds the learned routes that we have put in the kernel.
 	Exported []bgp.KernelRoute `json:"exported,omitempty"`
+	// Outbidding is nil in the record of an agent that could not outbid.
+	Outbidding *outbid.State `json:"outbidding,omitempty"`
 
 	// Stale is set if the last agent may have failed to record changes. The record then
 	// still tells what in the kernel is ours, but not what Services want.

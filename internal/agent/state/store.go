@@ -72,7 +72,7 @@ func Open(ctx context.Context, dir, node string, log *zap.Logger, beat func()) (
 	}
 	s.current = Record{Version: version, Node: node, BootID: bootID(), Exported: saved.Exported}
 	if !saved.Stale {
-		s.current = Record{version, node, bootID(), saved.Local, saved.Remote, saved.Exported, false}
+		s.current = Record{Version: version, Node: node, BootID: bootID(), Local: saved.Local, Remote: saved.Remote, Exported: saved.Exported, Outbidding: saved.Outbidding}
 	}
 	return s, saved
 }

@@ -3,11 +3,13 @@
 package bgp
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
@@ -37,6 +39,10 @@ func TestFailover(t *testing.T) {
 	c.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
 	c.web = c.WaitAddresses(t, "web", 2)
 	for _, program := range lab.BGPRouters {
+		lab.Step(t, "outbidding with "+program, func(t *testing.T) {
+			defer c.StartBGPRouter(t, program, 0, 0)()
+			c.outbidding(t, program == "BIRD")
+		})
 		lab.Step(t, "BFD with "+program, func(t *testing.T) {
 			defer c.StartBGPRouter(t, program, bfdInterval, bfdMultiplier)()
 			c.bfd(t)
@@ -49,6 +55,59 @@ func TestFailover(t *testing.T) {
 		lab.WantText(t, c.CLI(t, "bgp", "sessions").Stdout, "both have router ID 10.9.9.9")
 		lab.WantText(t, c.Kubectl(t, "get", "bgpconfiguration", "-n", lab.Namespace), "default")
 	})
+}
+
+func (c *failover) outbidding(t *testing.T, withoutAPI bool) {
+	a, b, last := c.Nodes[0], c.Nodes[1], c.Nodes[2]
+	configure(t, c.Lab, plainGlobal, twoNeighbors)
+	for _, n := range c.Nodes {
+		waitStatus(t, c.Lab, n, "it outbids, with graceful restart", func(s *bgpv1.NodeStatus) bool {
+			return s.Healthy && meta.IsStatusConditionTrue(s.Conditions, bgpv1.ConditionOutbidding) && s.Neighbors[0].BFD == nil && s.Neighbors[0].GracefulRestart
+		})
+	}
+	waitThrough(t, c.Lab, c.web, c.Nodes...)
+	lab.Consistently(t, 2*time.Second, "the route stays while the nodes meet", through(c.Lab, host(c.web[0]), c.Nodes...))
+	if withoutAPI {
+		c.CutAPI(t, lab.Hosts(c.Nodes...)...)
+	}
+
+	t.Log("after a false alarm, all still share the traffic")
+	med := func(n *lab.Node) float64 { return n.Purelb.Metric(t, "purelb_bgp_outbidding_med") }
+	before := med(b)
+	c.LAN.Partition(t, lab.Hosts(a), lab.Hosts(last))
+	lab.Eventually(t, "the node that saw nothing takes up the lower MED", func() error {
+		if med(b) >= before {
+			return fmt.Errorf("it has %v", med(b))
+		}
+		return nil
+	})
+	waitThrough(t, c.Lab, c.web, c.Nodes...)
+	c.LAN.Heal(t)
+
+	t.Log("two deaths, with a return in between")
+	a.Ports[0].CableOut(t)
+	waitThrough(t, c.Lab, c.web, b, last)
+	a.Ports[0].CableIn(t)
+	waitThrough(t, c.Lab, c.web, c.Nodes...)
+	b.Ports[0].CableOut(t)
+	waitThrough(t, c.Lab, c.web, a, last)
+
+	t.Log("a restart withdraws nothing, but a node that dies while its agent is stopped is outbid")
+	unchanged := watchRouter(t, c.Lab, c.web)
+	last.Purelb.Stop(t)
+	lab.Consistently(t, time.Second, "the route stays", through(c.Lab, host(c.web[0]), a, last))
+	unchanged()
+	last.Ports[0].CableOut(t)
+	waitThrough(t, c.Lab, c.web, a)
+
+	t.Log("both return, and one has a MED from two deaths ago in its state file")
+	b.Ports[0].CableIn(t)
+	last.Ports[0].CableIn(t)
+	last.Purelb.Start(t)
+	waitThrough(t, c.Lab, c.web, c.Nodes...)
+	if withoutAPI {
+		c.HealAPI(t)
+	}
 }
 
 // waitBFD waits until every session of the node is up, with BFD in that state.
@@ -67,6 +126,7 @@ func (c *failover) bfd(t *testing.T) {
 	waitThrough(t, c.Lab, c.web, c.Nodes...)
 	last := c.Nodes[2]
 	lab.WantText(t, c.CLI(t, "bgp", "sessions").OK(t), "BFD", " Up ")
+	lab.WantText(t, c.CLI(t, "status").Stdout, "no outbidding: global.outbidding is false")
 	if up := last.Purelb.Metric(t, "purelb_bgp_bfd_up"); up != 2 {
 		t.Errorf("the metric counts %v BFD sessions, want 2", up)
 	}

@@ -4,6 +4,7 @@
 package upgrade_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -86,7 +87,15 @@ func TestUpgrade(t *testing.T) {
 		}
 	})
 	t.Run("failover after the upgrade", func(t *testing.T) {
+		lab.Eventually(t, "outbidding to begin", func() error {
+			if slices.ContainsFunc(c.Nodes, func(n *lab.Node) bool { return n.Purelb.Metric(t, "purelb_bgp_outbidding_med") == 0 }) {
+				return errors.New("a node sends no MED")
+			}
+			return nil
+		})
+		c.waitNextHops(t, len(c.Nodes))
 		c.powerOff(t, b, a, "a-b", "b-a")
+		c.waitNextHops(t, len(c.Nodes)-1)
 	})
 }
 
@@ -155,6 +164,19 @@ func (c *cluster) boot(t *testing.T, n *lab.Node) {
 	n.Purelb.WaitMetric(t, "purelb_bgp_prefixes_sent", 1)
 }
 
+func (c *cluster) waitNextHops(t *testing.T, count int) {
+	t.Helper()
+	lab.Eventually(t, fmt.Sprintf("the router to have %d next hops", count), func() error {
+		return c.Router.Do(func() error {
+			routes, err := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Dst: netlink.NewIPNet(c.routed.AsSlice())}, netlink.RT_FILTER_DST)
+			if err == nil && (len(routes) != 1 || len(routes[0].MultiPath) != count) {
+				err = fmt.Errorf("it has %v", routes)
+			}
+			return err
+		})
+	})
+}
+
 // wantNoMoves fails the test if, during change or just after, another node announces a local address, the
 // router's route changes, or a connection breaks.
 func (c *cluster) wantNoMoves(t *testing.T, change func()) {
@@ -164,15 +186,7 @@ func (c *cluster) wantNoMoves(t *testing.T, change func()) {
 	for _, addr := range addrs {
 		connections = append(connections, c.Client.Connect(t, addr))
 	}
-	lab.Eventually(t, "the router to have a next hop for each node", func() error {
-		return c.Router.Do(func() error {
-			routes, err := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Dst: netlink.NewIPNet(c.routed.AsSlice())}, netlink.RT_FILTER_DST)
-			if err == nil && (len(routes) != 1 || len(routes[0].MultiPath) != len(c.Nodes)) {
-				err = fmt.Errorf("it has %v", routes)
-			}
-			return err
-		})
-	})
+	c.waitNextHops(t, len(c.Nodes))
 	routeChanges, done := make(chan netlink.RouteUpdate, 1000), make(chan struct{})
 	defer close(done)
 	lab.Must(t, c.Router.Do(func() error { return netlink.RouteSubscribe(routeChanges, done) }))

@@ -1,0 +1,282 @@
+// Package outbid decides the MED with which a node advertises its routes. It is pure: no sockets and no clock.
+//
+// A router without BFD keeps a dead node's routes for the hold time, but prefers any with a lower MED. So all
+// nodes advertise one MED, and when one dies the others lower it. The rules:
+//
+//   - The MED only ever falls, so no route that a router still holds can win again. There is room for a
+//     death every second for more than fifty years.
+//   - A node takes up any lower MED that it hears of, by a peer's Lease or on the wire. So the nodes share the
+//     traffic again after a false alarm or a return.
+//   - A new MED follows from the time of day. Survivors then choose the same one without a word, and choose it
+//     below any that the dead node took earlier and could not tell them of.
+//   - A route without a MED counts as 0 and draws all the traffic, so no node sends one until all can.
+package outbid
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"purelb/bgp"
+	"purelb/internal/base/timers"
+	"purelb/internal/model/marks"
+)
+
+const (
+	// firstMED is below 2^31, for routers that take a MED to be signed.
+	firstMED = 2_000_000_000
+	// tick is how long the time of day gives one MED.
+	tick = 10 * time.Second
+	// clockLead is how far ahead of ours a peer's clock may be. A message with a MED beyond that is ignored,
+	// so that none can use up the range.
+	clockLead = 5 * 365 * 24 * time.Hour
+	// sameDeath is how long after taking up a peer's MED we may find the death that the peer found first.
+	sameDeath = time.Second
+	// resumeTime is how long the routers may need to replace the routes of an agent that sent no MED.
+	resumeTime = 10 * time.Second
+)
+
+func medAt(t time.Time) uint32 {
+	return uint32(min(max(firstMED-t.Unix()/int64(tick/time.Second), firstMED/2), firstMED))
+}
+
+// The reasons of the Outbidding condition.
+const (
+	ReasonOn        = "Outbidding"
+	ReasonTurnedOff = "TurnedOff"
+	ReasonPolicy    = "PolicySetsMED"
+	ReasonWaiting   = "WaitingForNodes"
+	ReasonAlone     = "NoNodeOnLink"
+)
+
+// View is what the API server last said. It is stored in the state file.
+type View struct {
+	// Speaking is set if this node has a BGP peer.
+	Speaking bool `json:"speaking,omitzero"`
+	// Off is ReasonTurnedOff or ReasonPolicy, if the configuration rules outbidding out.
+	Off string `json:"off,omitzero"`
+	// RouteLife is the longest that a router keeps a dead node's routes.
+	RouteLife time.Duration `json:"routeLife,omitzero"`
+	// Peers are the other nodes that have a BGP peer and a Lease, by name.
+	Peers []Peer `json:"peers,omitzero"`
+}
+
+// Peer is another node that speaks BGP.
+type Peer struct {
+	Node string `json:"node"`
+	// Addr is its address in a subnet that we share, if there is one.
+	Addr netip.Addr `json:"addr,omitzero"`
+	// SameAS is set if it shows a router the AS that we show. Routers compare MEDs only within an AS.
+	SameAS bool `json:"sameAS,omitzero"`
+	// Bid is nil if its agent cannot outbid.
+	Bid *marks.Bid `json:"bid,omitzero"`
+	// Expired is set if its Lease has run out. Drained nodes advertise nothing.
+	Expired bool `json:"expired,omitzero"`
+	Drained bool `json:"drained,omitzero"`
+}
+
+// State is all that the next agent needs. It is stored in the state file.
+type State struct {
+	// MED is sent only while On is set.
+	MED  uint32 `json:"med"`
+	On   bool   `json:"on,omitzero"`
+	View *View  `json:"view,omitzero"`
+}
+
+// Bidder is one node's part in outbidding.
+type Bidder struct {
+	State
+	// resumeUntil is set while routers may hold an earlier agent's routes, which have no MED.
+	resumeUntil time.Time
+	// adoptedAt is when we last took up a peer's MED, and before is what we had until then.
+	adoptedAt time.Time
+	before    uint32
+	// heard holds the lowest MED that each peer has told of.
+	heard  map[string]uint32
+	silent []string
+	// goneSince holds the peers that are silent, or whose Leases have run out.
+	goneSince map[string]time.Time
+	// waitingFor says why the MED is not sent yet, if the configuration allows it.
+	waitingFor string
+	next       time.Time
+}
+
+// New returns a bidder that carries on from saved, which is nil if the last agent left none. hadSessions says
+// that the last agent spoke BGP.
+func New(now time.Time, saved *State, hadSessions bool) *Bidder {
+	b := &Bidder{State: State{MED: firstMED}, heard: map[string]uint32{}, goneSince: map[string]time.Time{}}
+	if saved != nil && saved.MED != 0 {
+		b.State = *saved
+	} else if hadSessions {
+		b.resumeUntil = now.Add(resumeTime)
+	}
+	b.Step(now)
+	return b
+}
+
+// SetView takes news from the API server. The bidder keeps v.
+func (b *Bidder) SetView(now time.Time, v *View) {
+	b.View = v
+	for _, p := range v.Peers {
+		if p.Bid != nil && p.Bid.MED != 0 {
+			b.adopt(now, p.Node, p.Bid.MED)
+		}
+	}
+	b.Step(now)
+}
+
+// SetSilent names the nodes that no longer answer on the wire, once for each link. It reports whether any has returned.
+func (b *Bidder) SetSilent(now time.Time, nodes []string) (returned bool) {
+	before := b.silent
+	b.silent = nodes
+	for _, p := range b.peers() {
+		was, is := count(before, p.Node), count(nodes, p.Node)
+		if is > was && b.On && !p.Drained {
+			b.outbid(now, p.Node)
+		}
+		returned = returned || is < was
+	}
+	b.Step(now)
+	return returned
+}
+
+func count(names []string, name string) (n int) {
+	for _, other := range names {
+		if other == name {
+			n++
+		}
+	}
+	return n
+}
+
+// Hear takes a peer's MED from the wire. It reports whether the peer should be told of ours, which is lower.
+func (b *Bidder) Hear(now time.Time, node string, med uint32) (behind bool) {
+	if med < medAt(now.Add(clockLead)) || !slices.ContainsFunc(b.peers(), func(p Peer) bool { return p.Node == node }) {
+		return false
+	}
+	b.adopt(now, node, med)
+	// A peer sends a MED only once it has found that all can.
+	b.On = b.On || b.allowed()
+	b.Step(now)
+	return b.On && med > b.MED
+}
+
+func (b *Bidder) adopt(now time.Time, node string, med uint32) {
+	b.heard[node] = min(cmp.Or(b.heard[node], med), med)
+	if med < b.MED {
+		if now.Sub(b.adoptedAt) >= sameDeath {
+			b.before = b.MED
+		}
+		b.MED, b.adoptedAt = med, now
+	}
+}
+
+// outbid goes below any MED that a dead node may have advertised.
+func (b *Bidder) outbid(now time.Time, dead string) {
+	theirs := b.MED
+	if now.Sub(b.adoptedAt) < sameDeath {
+		theirs = b.before // Lowering it again would send all the traffic here for a moment.
+	}
+	theirs = min(theirs, cmp.Or(b.heard[dead], theirs))
+	b.MED, b.adoptedAt = max(min(b.MED, theirs-1, medAt(now)), 1), time.Time{}
+}
+
+func (b *Bidder) peers() []Peer {
+	if b.View == nil {
+		return nil
+	}
+	return b.View.Peers
+}
+
+// Wanted reports whether the node speaks BGP, and the configuration allows outbidding.
+func (b *Bidder) Wanted() bool { return b.View != nil && b.View.Speaking && b.View.Off == "" }
+
+func (b *Bidder) allowed() bool {
+	return b.Wanted() && !slices.ContainsFunc(b.peers(), func(p Peer) bool { return p.Bid == nil })
+}
+
+// NextStep returns when to call Step, or zero.
+func (b *Bidder) NextStep() time.Time { return b.next }
+
+// Step does what time alone has made due.
+func (b *Bidder) Step(now time.Time) {
+	if !now.Before(b.resumeUntil) {
+		b.resumeUntil = time.Time{}
+	}
+	b.next, b.waitingFor = b.resumeUntil, ""
+	if !b.next.IsZero() {
+		b.waitingFor = "this node's agent has just been upgraded"
+	}
+	gone, peerIsOn := map[string]time.Time{}, false
+	for _, p := range b.peers() {
+		if (p.Expired || slices.Contains(b.silent, p.Node)) && !p.Drained {
+			gone[p.Node] = cmp.Or(b.goneSince[p.Node], now)
+		}
+		since, isGone := gone[p.Node]
+		switch expiry := since.Add(b.View.RouteLife); {
+		case p.Bid == nil:
+			b.waitingFor = fmt.Sprintf("the agent on %s is too old for it; upgrade that agent, or delete its Lease if the node is gone", p.Node)
+		case p.Bid.MED != 0:
+			peerIsOn = peerIsOn || !isGone
+		case isGone && now.Before(expiry):
+			b.waitingFor, b.next = cmp.Or(b.waitingFor, fmt.Sprintf("a router may still hold the routes of %s, which is down", p.Node)), timers.Earliest(b.next, expiry)
+		case p.Bid.Resuming && !isGone:
+			b.waitingFor = cmp.Or(b.waitingFor, fmt.Sprintf("the agent on %s has just been upgraded", p.Node))
+		}
+	}
+	b.goneSince = gone
+	switch {
+	case !b.allowed():
+		b.On = false
+	case !b.On && peerIsOn:
+		b.On = true
+	case !b.On && b.waitingFor == "":
+		b.On = true
+		for node := range gone { // No node was there to outbid them.
+			b.outbid(now, node)
+		}
+	}
+}
+
+// Bid returns what the node's Lease should say.
+func (b *Bidder) Bid() marks.Bid {
+	if b.On {
+		return marks.Bid{MED: b.MED}
+	}
+	return marks.Bid{Resuming: !b.resumeUntil.IsZero()}
+}
+
+// Listeners returns the addresses of the peers that should be told of our MED.
+func (b *Bidder) Listeners() (addrs []netip.Addr) {
+	for _, p := range b.peers() {
+		// A packet for a dead node would make the kernel broadcast ARP for it.
+		if b.On && p.Addr.IsValid() && !slices.Contains(b.silent, p.Node) {
+			addrs = append(addrs, p.Addr)
+		}
+	}
+	return addrs
+}
+
+// Outbidding returns what the speaker should do, and say in its status.
+func (b *Bidder) Outbidding() bgp.Outbidding {
+	if b.View == nil {
+		return bgp.Outbidding{}
+	}
+	covered := len(b.peers()) == 0 || slices.ContainsFunc(b.peers(), func(p Peer) bool { return p.Addr.IsValid() && p.SameAS })
+	o := bgp.Outbidding{MED: b.Bid().MED, Uncovered: !covered || b.View.Off != ""}
+	switch {
+	case b.View.Off == ReasonTurnedOff:
+		o.Reason, o.Message = ReasonTurnedOff, "global.outbidding is false"
+	case b.View.Off != "":
+		o.Reason, o.Message = ReasonPolicy, "an export policy sets a MED"
+	case !b.On:
+		o.Reason, o.Message = ReasonWaiting, b.waitingFor
+	case !covered:
+		o.Reason, o.Message = ReasonAlone, "a node shares no link with another that speaks BGP from its AS, so none would notice its death; turn BFD on"
+	default:
+		o.Reason, o.Message = ReasonOn, "when a node dies, the others advertise a lower MED"
+	}
+	return o
+}

@@ -1,0 +1,83 @@
+//go:build linux
+
+package remote
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"net"
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// medPort is the UDP port on which nodes tell each other their MED.
+	medPort = 7472
+	// fullTTL is what we send. A message that still has it comes from the link.
+	fullTTL = 255
+)
+
+// medMessage is a wire format: fields may be added, but never changed.
+type medMessage struct {
+	Node string `json:"node"`
+	MED  uint32 `json:"med"`
+}
+
+// medConn carries messages of both families. A nil one sends nothing.
+type medConn struct{ conn *net.UDPConn }
+
+// listenForMEDs calls hear with each message, until the connection is closed.
+func listenForMEDs(hear func(medMessage)) (*medConn, error) {
+	conn, err := net.ListenUDP("udp", &net.UDPAddr{Port: medPort})
+	if err != nil {
+		return nil, err
+	}
+	raw, _ := conn.SyscallConn() // It fails only for a nil conn.
+	_ = raw.Control(func(fd uintptr) {
+		// The last two fail on a kernel without IPv6, which needs neither.
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_TTL, fullTTL)
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_RECVTTL, 1)
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, fullTTL)
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_IPV6, unix.IPV6_RECVHOPLIMIT, 1)
+	})
+	go func() {
+		for data, control := make([]byte, 512), make([]byte, 64); ; {
+			n, controlLength, _, _, err := conn.ReadMsgUDPAddrPort(data, control)
+			if errors.Is(err, net.ErrClosed) {
+				return
+			}
+			var m medMessage
+			if err == nil && ttlOf(control[:controlLength]) == fullTTL && json.Unmarshal(data[:n], &m) == nil {
+				hear(m)
+			}
+		}
+	}()
+	return &medConn{conn}, nil
+}
+
+// ttlOf reads the one control message that we ask for. It returns 0 if there is none.
+func ttlOf(control []byte) uint32 {
+	messages, _ := unix.ParseSocketControlMessage(control)
+	if len(messages) == 0 || len(messages[0].Data) < 4 {
+		return 0
+	}
+	return binary.NativeEndian.Uint32(messages[0].Data)
+}
+
+func (c *medConn) send(m medMessage, to []netip.Addr) {
+	if c == nil {
+		return
+	}
+	for _, addr := range to {
+		data, _ := json.Marshal(m)                                                // Plain values cannot fail.
+		_, _ = c.conn.WriteToUDPAddrPort(data, netip.AddrPortFrom(addr, medPort)) // The Lease makes up for a loss.
+	}
+}
+
+func (c *medConn) close() {
+	if c != nil {
+		_ = c.conn.Close()
+	}
+}

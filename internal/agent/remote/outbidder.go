@@ -1,0 +1,162 @@
+//go:build linux
+
+package remote
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"purelb/bgp"
+	"purelb/internal/agent/outbid"
+	"purelb/internal/agent/state"
+	"purelb/internal/base/timers"
+	"purelb/internal/base/wake"
+	"purelb/internal/model/marks"
+)
+
+// A node tells its peers of its MED at once, and again after pauses that grow fourfold from the first to the last.
+const firstPause, lastPause = 100 * time.Millisecond, 10 * time.Second
+
+// Outbidder joins an [outbid.Bidder] to the speaker, the state file, the Lease and the peers. Its methods are safe
+// for concurrent use. They act at once and never wait for the loop, which may be busy with a thousand addresses.
+type Outbidder struct {
+	opts    Options
+	speaker *bgp.Speaker
+	wake    wake.Signal
+
+	mu     sync.Mutex
+	bidder *outbid.Bidder
+	// publish is told of the bid for the Lease.
+	publish func(marks.Bid)
+	// applied and saved are what the speaker and the state file have.
+	applied bgp.Outbidding
+	saved   outbid.State
+	// tellAt is when the peers are next told of the MED, pause is the pause after that, and toldAt the last time.
+	tellAt, toldAt time.Time
+	pause          time.Duration
+}
+
+func newOutbidder(opts Options, speaker *bgp.Speaker, saved state.Record) *Outbidder {
+	o := &Outbidder{opts: opts, speaker: speaker, wake: wake.NewSignal(), publish: func(marks.Bid) {}}
+	o.bidder = outbid.New(time.Now(), saved.Outbidding, saved.Remote.BGP != nil)
+	o.update(func(time.Time) bool { return false })
+	return o
+}
+
+// PublishTo names the function that puts the node's bid in its Lease. It must not block.
+func (o *Outbidder) PublishTo(publish func(marks.Bid)) {
+	o.update(func(time.Time) bool {
+		o.publish = publish
+		return false
+	})
+}
+
+// SetView passes on what the API server says. Call it before [Loop.SetPeering].
+func (o *Outbidder) SetView(v *outbid.View) {
+	o.update(func(now time.Time) bool {
+		o.bidder.SetView(now, v)
+		return false
+	})
+}
+
+// SetSilent names the nodes that no longer answer, once for each link.
+func (o *Outbidder) SetSilent(nodes []string) {
+	o.update(func(now time.Time) bool { return o.bidder.SetSilent(now, nodes) })
+}
+
+// NeedsWatch reports whether the other nodes must be watched.
+func (o *Outbidder) NeedsWatch() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.bidder.Wanted()
+}
+
+// update changes the bidder, and passes the outcome on. change reports whether some peer may not know our MED.
+func (o *Outbidder) update(change func(now time.Time) (tell bool)) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	now, wanted := time.Now(), o.bidder.Wanted()
+	tell := change(now)
+	next := o.bidder.Outbidding()
+	if next != o.applied {
+		o.speaker.SetOutbidding(next)
+		if o.bidder.View.Speaking {
+			o.opts.Log.Info("BGP outbidding", zap.Uint32("med", next.MED), zap.String("reason", next.Reason), zap.String("detail", next.Message))
+		}
+	}
+	if tell || next.MED != o.applied.MED {
+		o.tellAt, o.pause = now, firstPause
+		if next.MED == o.applied.MED { // A flood of messages must not draw a flood of answers.
+			o.tellAt = o.toldAt.Add(firstPause)
+		}
+	}
+	o.applied = next
+	o.publish(o.bidder.Bid())
+	if current := o.bidder.State; current != o.saved {
+		o.saved = current
+		o.opts.Store.Update(func(r *state.Record) { r.Outbidding = &current })
+	}
+	if o.bidder.Wanted() != wanted {
+		o.opts.WatchChanged()
+	}
+	o.wake.Notify()
+}
+
+// run sends and receives the peers' messages until ctx ends. Its socket is open only while there are peers to tell.
+func (o *Outbidder) run(ctx context.Context) {
+	var conn *medConn
+	defer func() { conn.close() }()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for failed := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-o.wake:
+		case <-timer.C:
+			o.update(func(now time.Time) bool {
+				o.bidder.Step(now)
+				return false
+			})
+		}
+		needed, message, to, next := o.due(time.Now())
+		if !needed {
+			conn.close()
+			conn = nil
+		} else if conn == nil {
+			var err error
+			conn, err = listenForMEDs(o.hear)
+			if err != nil && !failed {
+				o.opts.Log.Warn("cannot listen for the other nodes' MEDs, so only Leases carry them", zap.Error(err))
+			}
+			failed = err != nil
+		}
+		conn.send(message, to)
+		timer.Stop()
+		if !next.IsZero() {
+			timer.Reset(time.Until(next))
+		}
+	}
+}
+
+// due says whether the socket is needed, what to send now and to whom, and when to ask again.
+func (o *Outbidder) due(now time.Time) (needed bool, m medMessage, to []netip.Addr, next time.Time) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.tellAt.IsZero() && !now.Before(o.tellAt) {
+		m, to = medMessage{Node: o.opts.Node, MED: o.applied.MED}, o.bidder.Listeners()
+		o.toldAt, o.tellAt, o.pause = now, now.Add(o.pause), 4*o.pause
+		if o.tellAt.Sub(now) > lastPause {
+			o.tellAt = time.Time{}
+		}
+	}
+	return o.bidder.Wanted() && len(o.bidder.View.Peers) > 0, m, to, timers.Earliest(o.tellAt, o.bidder.NextStep())
+}
+
+func (o *Outbidder) hear(m medMessage) {
+	o.update(func(now time.Time) bool { return o.bidder.Hear(now, m.Node, m.MED) })
+}
