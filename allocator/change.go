@@ -50,7 +50,7 @@ func (c *Change) withAddresses(addrs []netip.Addr) *Change {
 // withFinalizer adds or removes a finalizer, along with the rest of c, which may be nil.
 func (c *Change) withFinalizer(svc *corev1.Service, name string, present bool) *Change {
 	c = cmp.Or(c, annotationChange(svc, nil))
-	finalizers := slices.DeleteFunc(append([]string{}, svc.Finalizers...), func(f string) bool { return f == name })
+	finalizers := slices.DeleteFunc(append([]string{}, *cmp.Or(c.Finalizers, &svc.Finalizers)...), func(f string) bool { return f == name })
 	if present {
 		finalizers = append(finalizers, name)
 	}
@@ -86,14 +86,14 @@ func releaseChange(svc *corev1.Service) (change *Change, released []netip.Addr) 
 // serveChange returns what gives a Service the addresses of d, or nil if it has them.
 func (l *Ledger) serveChange(now time.Time, a *Account, d *Decision, request string) *Change {
 	want := map[string]string{}
-	if a.Service.Annotations[marks.AnnotationReevaluate] == "true" {
+	if a.Service.Annotations[marks.AnnotationReevaluate] == "true" && !a.keepsReevaluate() {
 		want[marks.AnnotationReevaluate] = ""
 	}
 	if len(d.addrs) == 0 {
 		if len(d.Removed) == 0 {
 			return l.unservedChange(a, want)
 		}
-		want[marks.AnnotationAllocation] = marks.Allocation{Request: request}.String()
+		want[marks.AnnotationAllocation] = marks.Allocation{Request: request, Reevaluated: a.keepsReevaluate()}.String()
 		return annotationChange(a.Service, want).withAddresses(nil)
 	}
 	want[marks.AnnotationAllocatedBy] = marks.Brand
@@ -106,6 +106,12 @@ func (l *Ledger) serveChange(now time.Time, a *Account, d *Decision, request str
 		return change.withAddresses(d.addrs)
 	}
 	return change.unlessEmpty()
+}
+
+// keepsReevaluate reports whether the Service has a re-evaluate annotation that must stay, since removing it
+// would make the Service differ from its manifest. Such an annotation acts once.
+func (a *Account) keepsReevaluate() bool {
+	return a.Service.Annotations[marks.AnnotationReevaluate] == "true" && marks.InManifest(a.Service, marks.AnnotationReevaluate)
 }
 
 // unservedChange is serveChange for a Service that gets no address.
@@ -151,7 +157,7 @@ func (l *Ledger) describePools(a *Account, addrs []netip.Addr, want map[string]s
 // newRecord returns the allocation record for the addresses of d, and adds their Sources' warnings to d.
 // An address keeps the route that it had, unless a pool's range or a Source vouches for another.
 func (l *Ledger) newRecord(a *Account, d *Decision, request string) marks.Allocation {
-	record := marks.Allocation{Addresses: d.addrs, Request: request}
+	record := marks.Allocation{Addresses: d.addrs, Request: request, Reevaluated: a.keepsReevaluate()}
 	record.KeepSourceMarks(marks.ReadAllocation(a.Service))
 	for _, addr := range d.addrs {
 		route := netip.PrefixFrom(addr, addr.BitLen())

@@ -77,6 +77,7 @@ func (l *Ledger) Decide(now time.Time, a *Account) Decision {
 	default:
 		l.leaveSources(now, a)
 	}
+	l.dropDeadFinalizers(a, &d)
 	if d.Change == nil {
 		l.book(now, a, nil)
 	} else {
@@ -89,9 +90,9 @@ func (l *Ledger) Decide(now time.Time, a *Account) Decision {
 func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 	req, reqErr := marks.ReadRequest(a.Service)
 	have, record := l.current(a), marks.ReadAllocation(a.Service)
-	if len(have) == 0 && len(a.Service.Status.LoadBalancer.Ingress) > 0 && record == nil && !req.Reevaluate {
+	if len(have) == 0 && len(a.Service.Status.LoadBalancer.Ingress) > 0 && record == nil && !req.Reevaluate && !l.leftByServiceLB(a) {
 		d.warn(ReasonForeign, "its status has an address from another load balancer, which is left as it is: "+
-			"stop that one (in k3s, --disable=servicelb), and then set %s to \"true\" to get an address from a pool", marks.AnnotationReevaluate)
+			"stop that one (in k3s, --disable=servicelb), and if the address still stays, set %s to \"true\" to get one from a pool", marks.AnnotationReevaluate)
 		return
 	}
 	settled := a.settledRequest(req)
@@ -129,9 +130,9 @@ func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 // settledRequest returns the Fingerprint of the request that the Service's addresses answer, or reevaluating.
 func (a *Account) settledRequest(req marks.Request) string {
 	switch {
-	case req.Reevaluate:
+	case req.Reevaluate && (a.record == nil || !a.record.Reevaluated || !a.keepsReevaluate()):
 		return reevaluating
-	case a.record != nil:
+	case a.record != nil && !req.UnreadByFirstRelease(a.Service):
 		return a.record.Request
 	}
 	// A request that was there when we first met the Service is not an edit, so it moves nothing.
@@ -189,6 +190,9 @@ func (l *Ledger) mustMove(a *Account, req marks.Request, settled string, have []
 }
 
 func (l *Ledger) agrees(a *Account, req marks.Request, have []netip.Addr) bool {
+	if req.DHCP && req.Pool == "" {
+		return len(have) == 0
+	}
 	if len(req.Addresses) == 0 {
 		return req.Pool == "" || !slices.ContainsFunc(have, func(addr netip.Addr) bool {
 			pool := l.poolOf(a, addr)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"go4.org/netipx"
@@ -24,7 +25,10 @@ type Network struct {
 	// infrastructure has the addresses that a Service loses even if it has them already.
 	infrastructure model.Infrastructure
 	// conflicts has the service addresses for which a host that is no node answers.
-	conflicts map[netip.Addr]marks.Conflict
+	conflicts    map[netip.Addr]marks.Conflict
+	predecessors Predecessors
+	// k3s is set if k3s is the cloud provider of every node, so that the cluster has no other.
+	k3s bool
 }
 
 // Cluster is what a Network is made from.
@@ -35,6 +39,7 @@ type Cluster struct {
 	Alive func(*coordinationv1.Lease) bool
 	// APIURLs are the addresses at which this process reaches the API server, and APIServers the servers' own.
 	APIURLs, APIServers []netip.AddrPort
+	Predecessors        Predecessors
 }
 
 // NewNetwork reads c as it is at now.
@@ -43,7 +48,9 @@ func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
 	if c.Alive == nil {
 		c.Alive = func(lease *coordinationv1.Lease) bool { return marks.FoundHeartbeat(now, lease).Alive(now) }
 	}
+	n.predecessors, n.k3s = c.Predecessors, len(c.Nodes) > 0
 	for _, node := range c.Nodes {
+		n.k3s = n.k3s && (strings.HasPrefix(node.Spec.ProviderID, "k3s://") || strings.HasPrefix(node.Spec.ProviderID, "rke2://"))
 		for _, addr := range model.NodeAddresses(node) {
 			n.owners[addr] = node.Name
 		}

@@ -44,6 +44,9 @@ func (l *Ledger) pick(a *Account, pool *model.Pool, family corev1.IPFamily) (net
 		return netip.Addr{}, refuse(causeFamily, pool.Name, "pool %q has no %s addresses: add an %s range to it, or change the Service's ipFamilies or ipFamilyPolicy", pool.Name, family, family)
 	}
 	shared := l.shared(a, pool, family)
+	if a.sharingKey == marks.SharedByAddress {
+		shared = nil
+	}
 	if len(shared) > 0 && !pool.LooseSharing {
 		return l.join(a, pool, shared)
 	}

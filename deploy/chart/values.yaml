@@ -97,6 +97,10 @@ metallb:
   # The loadBalancerClass that MetalLB served, if it had one.
   class: ""
 
+# Serve the Services that have kube-vip's loadBalancerClass.
+kubeVIP:
+  enabled: false
+
 # Propagate MetalLBConfig objects from this management cluster.
 metallbConfig:
   enabled: false

@@ -42,6 +42,7 @@ func daemonFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "metallb", EnvVars: env("PURELB_METALLB"), Usage: "serve MetalLB's objects too; stop MetalLB first"},
 		&cli.StringFlag{Name: "metallb-namespace", EnvVars: env("PURELB_METALLB_NAMESPACE"), Value: defaultMetalLBNamespace, Usage: "`NAMESPACE` of MetalLB's objects"},
 		&cli.StringFlag{Name: "metallb-class", EnvVars: env("PURELB_METALLB_CLASS"), Usage: "also serve Services with this loadBalancerClass: the `CLASS` in MetalLB's --lb-class"},
+		&cli.BoolFlag{Name: "kube-vip", EnvVars: env("PURELB_KUBE_VIP"), Usage: "also serve Services with kube-vip's loadBalancerClass; stop kube-vip first"},
 	}
 }
 
@@ -88,7 +89,7 @@ func checkNamespace(c *cli.Context, flag, example string) error {
 func modelOptions(c *cli.Context) (model.Options, error) {
 	provider := c.String("cloud-provider")
 	o := model.Options{
-		Namespace: c.String("namespace"), ServeClassless: c.String("default-announcer") == marks.Brand, Cloud: provider != "",
+		Namespace: c.String("namespace"), ServeClassless: c.String("default-announcer") == marks.Brand, Cloud: provider != "", KubeVIP: c.Bool("kube-vip"),
 		MetalLB: model.MetalLBOptions{Watch: c.Bool("metallb"), Namespace: c.String("metallb-namespace"), Class: c.String("metallb-class")},
 	}
 	if provider != "" && provider != "ucloud" {

@@ -62,8 +62,9 @@ type term struct {
 	// statusDue asks for the pools' status to be brought up to date.
 	statusDue wake.Signal
 	// apiURLs are where we reach the API server, and apiServers lists the servers' own addresses.
-	apiURLs    []netip.AddrPort
-	apiServers *kube.Cache[discoveryv1.EndpointSlice]
+	apiURLs      []netip.AddrPort
+	apiServers   *kube.Cache[discoveryv1.EndpointSlice]
+	predecessors predecessors
 	// heartbeats ages the nodes' Leases, by name. It is nil before the first look at them.
 	heartbeats map[string]marks.Heartbeat
 
@@ -83,11 +84,12 @@ type term struct {
 // Run allocates until ctx ends. Call it only while holding the leader Lease.
 func (c *Controller) Run(ctx context.Context) {
 	apiServers := kube.Watch(ctx, kube.APIServerSlices(c.cluster.Client), kube.Whole)
-	if c.readAfresh(ctx, apiServers.Wait) != nil {
+	before := watchPredecessors(ctx, c.cluster.Client)
+	if c.readAfresh(ctx, apiServers.Wait, before.serviceLB.Wait, before.kubeVIP.Wait) != nil {
 		return
 	}
 	t := &term{
-		Controller: c, apiServers: apiServers, apiURLs: c.cluster.Client.ServerAddresses(ctx),
+		Controller: c, predecessors: before, apiServers: apiServers, apiURLs: c.cluster.Client.ServerAddresses(ctx),
 		queue:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](20*time.Millisecond, 10*time.Second)),
 		statusDue: wake.NewSignal(),
 		ledger:    allocator.New(c.config.Current(), allocator.Network{}),
@@ -182,6 +184,8 @@ func (t *term) watchConfigAndNodes(ctx context.Context) {
 	defer kube.NotifyOn(changed, t.cluster.Nodes())()
 	defer kube.NotifyOn(changed, t.cluster.Leases())()
 	defer kube.NotifyOn(changed, t.apiServers)()
+	defer kube.NotifyOn(changed, t.predecessors.serviceLB)()
+	defer kube.NotifyOn(changed, t.predecessors.kubeVIP)()
 	ticks, reviews := time.NewTicker(tick), time.NewTicker(reviewEvery)
 	defer ticks.Stop()
 	defer reviews.Stop()
@@ -207,7 +211,7 @@ func (t *term) follow(ctx context.Context, force bool) {
 	alive := func(lease *coordinationv1.Lease) bool { return t.heartbeats[lease.Name].Alive(now) }
 	cfg := t.config.Current()
 	net := allocator.NewNetwork(now, cfg, allocator.Cluster{
-		Nodes: t.cluster.Nodes().List(), Leases: leases, Alive: alive,
+		Nodes: t.cluster.Nodes().List(), Leases: leases, Alive: alive, Predecessors: t.predecessors.current(),
 		APIURLs: t.apiURLs, APIServers: kube.EndpointAddresses(t.apiServers.List()),
 	})
 	t.mu.Lock()

@@ -19,7 +19,10 @@ func TrimService(svc *corev1.Service) *corev1.Service {
 	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer && !marked && len(svc.Spec.ExternalIPs) == 0 {
 		return nil
 	}
-	svc.ManagedFields, svc.OwnerReferences = nil, nil
+	svc.OwnerReferences = nil
+	if svc.Annotations["purelb.io/re-evaluate"] == "" { // The controller asks who wrote that one.
+		svc.ManagedFields = nil
+	}
 	maps.DeleteFunc(svc.Annotations, func(key, _ string) bool { return !isOurKey(key) })
 	return svc
 }
@@ -28,7 +31,7 @@ func TrimService(svc *corev1.Service) *corev1.Service {
 func isOurKey(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
 	switch domain {
-	case "metallb.io", "metallb.universe.tf", "service.beta.kubernetes.io", "service.kubernetes.io":
+	case "metallb.io", "metallb.universe.tf", "kube-vip.io", "service.beta.kubernetes.io", "service.kubernetes.io":
 		return true
 	}
 	return strings.HasSuffix(domain, "purelb.io")

@@ -17,6 +17,9 @@ import (
 // Choices returns the pools that svc may take a new address from. Each tier is used up before the
 // next. The error says why there is none, and what to do.
 func (c *Config) Choices(svc *corev1.Service, req marks.Request) ([][]*Pool, error) {
+	if req.DHCP && req.Pool == "" {
+		return nil, fmt.Errorf("%s asks for an address from DHCP, and no ServiceGroup gets its addresses that way: ask for an address from a pool instead", req.AddressField)
+	}
 	if req.Pool != "" {
 		p := c.Pool(req.Pool)
 		if p == nil {

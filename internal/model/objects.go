@@ -20,6 +20,8 @@ type Options struct {
 	ServeClassless bool `json:"serveClassless"`
 	// Cloud leaves classless Services to a cloud provider, unless they ask for a pool or hold a pool's address.
 	Cloud bool `json:"cloud,omitempty"`
+	// KubeVIP serves Services with kube-vip's loadBalancerClass too.
+	KubeVIP bool `json:"kubeVIP,omitempty"`
 	// MetalLB concerns the objects of that dialect.
 	MetalLB MetalLBOptions `json:"metallb,omitzero"`
 }

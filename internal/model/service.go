@@ -20,8 +20,11 @@ func (c *Config) Claims(svc *corev1.Service) bool {
 	switch {
 	case svc.Spec.Type != corev1.ServiceTypeLoadBalancer:
 		return false
+	case marks.Ignored(svc) && !ourClass(svc):
+		return false
 	case svc.Spec.LoadBalancerClass != nil:
-		return ourClass(svc) || *svc.Spec.LoadBalancerClass == c.Options.MetalLB.Class
+		class := *svc.Spec.LoadBalancerClass
+		return ourClass(svc) || class == c.Options.MetalLB.Class || class == marks.KubeVIPClass && c.Options.KubeVIP
 	case servedByCloud(svc):
 		return false
 	case !c.Options.Cloud:

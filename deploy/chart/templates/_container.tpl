@@ -4,6 +4,7 @@
 {{- $command := index . 1 }}
 {{- $own := last . }}
 {{- $args := list $command }}
+{{- if $values.kubeVIP.enabled }}{{ $args = append $args "--kube-vip" }}{{ end }}
 {{- if $values.metallb.enabled }}
 {{- $args = concat $args (list "--metallb" (print "--metallb-namespace=" $values.metallb.namespace)) }}
 {{- with $values.metallb.class }}{{ $args = append $args (print "--metallb-class=" .) }}{{ end }}

@@ -48,6 +48,14 @@ rules:
 - apiGroups: [bgp.purelb.io]
   resources: [bgpnodestatuses]
   verbs: [list, watch]
+# To tell whether k3s's ServiceLB or kube-vip's cloud provider still runs.
+- apiGroups: [apps]
+  resources: [daemonsets]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [deployments]
+  resourceNames: [kube-vip-cloud-provider]
+  verbs: [list, watch]
 # Patching a BGPConfiguration itself removes the finalizer that k8gobgp left.
 - apiGroups: [bgp.purelb.io]
   resources: [configs]

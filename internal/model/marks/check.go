@@ -44,8 +44,10 @@ var onService = known{
 
 var onServiceGroup = known{byUsers: map[string][]string{AnnotationAutoAssign: {"true", "false"}}}
 
-// CheckService returns the purelb.io annotations of svc whose key or value is not known.
-func CheckService(svc *corev1.Service) []base.Problem { return onService.check(svc.Annotations) }
+// CheckService returns the purelb.io annotations of svc whose key or value is not known, and those of kube-vip that have no effect.
+func CheckService(svc *corev1.Service) []base.Problem {
+	return append(onService.check(svc.Annotations), checkKubeVIP(svc)...)
+}
 
 // CheckServiceGroup is CheckService for the annotations of a ServiceGroup.
 func CheckServiceGroup(annotations map[string]string) []base.Problem {

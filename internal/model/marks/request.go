@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"purelb/internal/base"
@@ -36,6 +37,8 @@ type Request struct {
 	// Addresses, if any, are wanted exactly. AddressField is where they were written.
 	Addresses    []netip.Addr
 	AddressField string
+	// DHCP is set, in place of Addresses, if they are 0.0.0.0 or ::, as kube-vip has it.
+	DHCP bool
 	// FromSpec is set if they came from the deprecated spec.loadBalancerIP.
 	FromSpec bool
 	// PoolBindsAddresses is set if the addresses must lie in Pool. Otherwise they override it.
@@ -48,7 +51,7 @@ type Request struct {
 	PreferEndpoints bool
 }
 
-// ReadRequest reads a Service's annotations. PureLB's win over MetalLB's. With an error, the Request still has
+// ReadRequest reads a Service's annotations. PureLB's win over MetalLB's, and those over kube-vip's. With an error, the Request still has
 // everything but Addresses.
 func ReadRequest(svc *corev1.Service) (Request, error) {
 	r := Request{Reevaluate: svc.Annotations[AnnotationReevaluate] == "true"}
@@ -64,6 +67,8 @@ func ReadRequest(svc *corev1.Service) (Request, error) {
 	switch {
 	case text != "" && field != AnnotationAddresses && svc.Spec.LoadBalancerIP != "":
 		return r, fmt.Errorf("both %s and spec.loadBalancerIP are set: remove spec.loadBalancerIP", field)
+	case strings.TrimSpace(text) == "" && strings.TrimSpace(svc.Annotations[kubeVIPAddresses]) != "":
+		field, text = kubeVIPAddresses, svc.Annotations[kubeVIPAddresses]
 	case strings.TrimSpace(text) == "":
 		field, text, r.FromSpec = "spec.loadBalancerIP", svc.Spec.LoadBalancerIP, svc.Spec.LoadBalancerIP != ""
 	}
@@ -74,7 +79,14 @@ func ReadRequest(svc *corev1.Service) (Request, error) {
 	if err != nil {
 		return r, fmt.Errorf("%s: %w", field, err)
 	}
+	if slices.ContainsFunc(addrs, netip.Addr.IsUnspecified) {
+		r.DHCP, r.AddressField = true, field
+		return r, nil
+	}
 	r.Addresses, r.AddressField = addrs, field
+	if r.SharingKey == "" && writtenForKubeVIP(svc) {
+		r.SharingKey = SharedByAddress
+	}
 	return r, nil
 }
 
@@ -117,10 +129,23 @@ func (r Request) Fingerprint() string {
 		return base.JoinAddrs(slices.SortedFunc(slices.Values(r.Addresses), netip.Addr.Compare), ",")
 	}
 	switch {
+	case r.DHCP:
+		return "dhcp"
 	case r.Pool == "":
 		return ""
 	case len(validation.IsDNS1123Subdomain(r.Pool)) > 0:
 		return "pool=" + safetext.Quote(r.Pool) // It goes into Events, logs and an annotation.
 	}
 	return "pool=" + r.Pool
+}
+
+// applyingManagers are the field managers that write a whole stored manifest, other than by server-side apply.
+var applyingManagers = []string{"kubectl-client-side-apply", "argocd-controller", "helm", "helm-controller"}
+
+// InManifest reports whether an annotation came from a stored manifest, whose tool would put it back if we removed it.
+func InManifest(svc *corev1.Service, key string) bool {
+	return slices.ContainsFunc(svc.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		applied := entry.Operation == metav1.ManagedFieldsOperationApply || slices.Contains(applyingManagers, entry.Manager)
+		return applied && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), `"f:`+key+`"`)
+	})
 }

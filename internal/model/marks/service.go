@@ -41,6 +41,8 @@ type Allocation struct {
 	Addresses []netip.Addr `json:"addresses"`
 	// Request is the Fingerprint of the last request that the controller acted on.
 	Request string `json:"request,omitempty"`
+	// Reevaluated is set while the Service carries a re-evaluate annotation that has been acted on.
+	Reevaluated bool `json:"reevaluated,omitempty"`
 	// Routes repeats ConditionRoutes for the agents of the first release, which run beside us in an upgrade.
 	Routes []netip.Prefix `json:"routes,omitempty"`
 	// NetBox holds the ID of each address's record, by the address with the record's mask.

@@ -22,6 +22,7 @@ type role struct {
 		APIGroups []string `json:"apiGroups"`
 		Resources []string `json:"resources"`
 		Verbs     []string `json:"verbs"`
+		Names     []string `json:"resourceNames"`
 	} `json:"rules"`
 }
 
@@ -31,6 +32,7 @@ type right struct {
 	Group       string `json:"group"`
 	Resource    string `json:"resource"`
 	Subresource string `json:"subresource,omitempty"`
+	Name        string `json:"name,omitempty"`
 
 	// controllerOnly is set for a right that `purelb agent` does without.
 	controllerOnly bool
@@ -70,7 +72,7 @@ func neededRights(namespace string) ([]right, error) {
 			for _, path := range rule.Resources {
 				resource, subresource, _ := strings.Cut(path, "/")
 				for _, verb := range rule.Verbs {
-					rights = append(rights, right{scope, verb, rule.APIGroups[0], resource, subresource, strings.HasSuffix(r.Name, "-controller")})
+					rights = append(rights, right{scope, verb, rule.APIGroups[0], resource, subresource, append(rule.Names, "")[0], strings.HasSuffix(r.Name, "-controller")})
 				}
 			}
 		}

@@ -1,0 +1,83 @@
+package marks
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"purelb/internal/base"
+	"purelb/internal/base/safetext"
+)
+
+// What kube-vip and its users put on a Service.
+const (
+	KubeVIPClass = "kube-vip.io/kube-vip-class"
+	// AnnotationKubeVIPHost names the node on which kube-vip last put the Service's addresses.
+	AnnotationKubeVIPHost = kubeVIPPrefix + "vipHost"
+
+	kubeVIPPrefix    = "kube-vip.io/"
+	kubeVIPAddresses = kubeVIPPrefix + "loadbalancerIPs"
+	kubeVIPIgnore    = kubeVIPPrefix + "ignore"
+
+	// SharedByAddress is the sharing key of the Services that name their addresses to kube-vip, which has no keys:
+	// they share an address by naming it, and never otherwise.
+	SharedByAddress = kubeVIPPrefix + "same-address"
+)
+
+// FromKubeVIPProvider reports whether kube-vip's cloud provider has labelled the Service as its own.
+func FromKubeVIPProvider(svc *corev1.Service) bool { return svc.Labels["implementation"] == "kube-vip" }
+
+func writtenForKubeVIP(svc *corev1.Service) bool {
+	class := svc.Spec.LoadBalancerClass
+	return svc.Annotations[kubeVIPAddresses] != "" || svc.Annotations[AnnotationKubeVIPHost] != "" ||
+		FromKubeVIPProvider(svc) || class != nil && *class == KubeVIPClass
+}
+
+// UnreadByFirstRelease reports whether r is written in kube-vip's dialect, on a Service whose record is still that of
+// the first release. That release did not read the dialect, so a difference from the record is no edit by the owner.
+func (r Request) UnreadByFirstRelease(svc *corev1.Service) bool {
+	return r.AddressField == kubeVIPAddresses && meta.FindStatusCondition(svc.Status.Conditions, ConditionRoutes) == nil
+}
+
+// Ignored reports whether kube-vip.io/ignore keeps us off a Service. It does not if the Service is ours or asks for
+// something of ours: the annotation is then there to keep kube-vip off it.
+func Ignored(svc *corev1.Service) bool {
+	// The condition shows that the Service is ours even after `kubectl replace` has dropped the mark.
+	if svc.Annotations[kubeVIPIgnore] != "true" || Marked(svc) || meta.FindStatusCondition(svc.Status.Conditions, ConditionRoutes) != nil {
+		return false
+	}
+	_, pool := annotation(svc, AnnotationServiceGroup, "address-pool")
+	_, addresses := annotation(svc, AnnotationAddresses, "loadBalancerIPs")
+	return pool == "" && addresses == ""
+}
+
+// kubeVIPFixes says what takes the place of the annotations that have no effect here.
+var kubeVIPFixes = map[string]string{
+	"serviceInterface": "an address goes on the link that has its subnet; list that link in the LBNodeAgent's spec.local.interfaces",
+	"serviceVLAN":      "create the VLAN link on the nodes, and list it in the LBNodeAgent's spec.local.interfaces",
+	"leaseName":        "only Services that share an address move together",
+	"egress":           "use your CNI's egress gateway if pods must send from this address",
+	"forwardUPNP":      "forward the ports on the gateway by hand",
+}
+
+// checkKubeVIP names the kube-vip annotations of a Service that have no effect.
+func checkKubeVIP(svc *corev1.Service) (problems []base.Problem) {
+	for _, key := range slices.Sorted(maps.Keys(svc.Annotations)) {
+		name, ok := strings.CutPrefix(key, kubeVIPPrefix)
+		if !ok || key == kubeVIPAddresses || key == kubeVIPIgnore || key == AnnotationKubeVIPHost {
+			continue
+		}
+		stem, _, _ := strings.Cut(name, "-")
+		fix := kubeVIPFixes[stem]
+		if right, near := base.Nearest(name, []string{"loadbalancerIPs", "ignore"}); near {
+			fix = fmt.Sprintf("did you mean %q?", kubeVIPPrefix+right)
+		}
+		problems = append(problems, base.Problemf(cmp.Or(fix, "remove it"), "this annotation of kube-vip's has no effect").At("metadata.annotations."+safetext.Short(key)))
+	}
+	return problems[:min(len(problems), maxMistakes)]
+}
