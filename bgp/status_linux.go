@@ -67,6 +67,8 @@ func (l *loop) publish(now time.Time) {
 		if l.engine != nil && (due || !slices.Equal(up, r.up)) {
 			start := time.Now()
 			r.routes, r.up, r.stale = l.readRoutes(peers, up), up, false
+			// After a restart GoBGP holds its routes back for a moment, and gives no sign when it sends them.
+			r.stale = now.Before(l.engine.resumeUntil) && slices.ContainsFunc(up, func(key string) bool { return r.routes.sent[key] == 0 })
 			r.notBefore = time.Now().Add(min(max(time.Second, 50*time.Since(start)), maxRoutesPause))
 		}
 		r.urgent, r.sessions = false, false
