@@ -15,7 +15,7 @@ RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cl
 RACE = -race -gcflags=github.com/osrg/gobgp/...=-race=false
 TOOL = go run ./test/lab/tools/tool
 
-.PHONY: build generate test test-system lint demo bench image dist $(BINARIES)
+.PHONY: build generate test test-system lint demo bench image chart dist $(BINARIES)
 
 build: ## Build bin/purelb as it is released.
 	$(RELEASE_BUILD) -o bin/purelb .
@@ -55,6 +55,11 @@ ifdef PUSH
 	rm -rf bin/oci && mkdir bin/oci && tar -xf dist/purelb_$(VERSION)_image.tar -C bin/oci
 	crane=$$($(TOOL) crane) && "$$crane" push bin/oci "$(PUSH):$(VERSION)"
 endif
+
+chart: ## Write the Helm chart to dist/, with this version of the image PUSH as its default.
+	rm -rf bin/chart && mkdir -p bin dist && cp -r deploy/chart bin/chart
+	sed -i.bak -e 's|^  repository: .*|  repository: $(or $(PUSH),localhost/purelb)|' -e 's|^  tag: ""|  tag: "$(VERSION)"|' bin/chart/values.yaml && rm bin/chart/values.yaml.bak
+	helm=$$($(TOOL) helm) && "$$helm" package bin/chart --version "$(VERSION)" --app-version "$(VERSION)" --destination dist
 
 dist: $(BINARIES) ## Write archives, Debian packages and their checksums to dist/.
 	go run ./deploy/release/pack dist $(VERSION) $(ARCHES)

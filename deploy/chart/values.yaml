@@ -2,11 +2,26 @@
 image:
   repository: localhost/purelb
   tag: ""
+  # sha256:..., which pins the image and makes the tag optional.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
 nameOverride: ""
 fullnameOverride: ""
+
+# Added to every object, and to every pod. No selector uses them, so they can be changed.
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+# For every pod. lbnodeagent.affinity and allocator.affinity take its place for theirs.
+affinity: {}
+# The DaemonSet's. maxSurge is refused, since a node runs one agent at a time.
+updateStrategy: {}
+
+# Render the CRDs that enabled features share with MetalLB or a management cluster even where Helm cannot see
+# whether they exist, as with `helm template` and Argo CD. Applying them replaces those that do.
+foreignCRDs: false
 
 # If empty: system-node-critical, and system-cluster-critical for a separate controller.
 priorityClassName: ""
@@ -48,6 +63,7 @@ lbnodeagent:
   failover: {}
 
   nodeSelector: {}
+  affinity: {}
   # If empty, every taint is tolerated.
   tolerations: []
   # The requests suit up to 500 Services; for 5,000, request 112Mi. There are no limits, because a
@@ -73,6 +89,7 @@ lbnodeagent:
 allocator:
   replicas: 1
   nodeSelector: {}
+  affinity: {}
   # If empty, the taints of control-plane nodes are tolerated.
   tolerations: []
   resources:

@@ -23,8 +23,8 @@ spec:
         app.kubernetes.io/instance: "purelb"
         app.kubernetes.io/component: node
       annotations:
-        prometheus.io/scrape: "true"
         prometheus.io/port: "7472"
+        prometheus.io/scrape: "true"
     spec:
       # A Service of the user's named "purelb" would otherwise set PURELB_PORT.
       enableServiceLinks: false

@@ -26,7 +26,7 @@ func electionCommand() *cli.Command {
 			if node := v.String("node"); node != "" {
 				e.Nodes = slices.DeleteFunc(e.Nodes, func(n overview.Node) bool { return n.Name != node })
 			}
-			return show(v.Context, e, v.Bool("check") && len(e.Problems) > 0, func(s screen) { printElection(s, e) })
+			return show(v.Context, electionForScripts(v, e), v.Bool("check") && len(e.Problems) > 0, func(s screen) { printElection(s, e) })
 		}),
 	}
 }

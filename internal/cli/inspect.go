@@ -42,7 +42,7 @@ func inspect(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	return show(c, in, len(in.Problems) > 0, func(s screen) { printInspection(s, in, v.Now) })
+	return show(c, inspectionForScripts(v, in), len(in.Problems) > 0, func(s screen) { printInspection(s, in, v.Now) })
 }
 
 // serviceNamed looks for a bare name where kubectl would.

@@ -40,6 +40,9 @@ func TestSpellingsOfMetalLB(t *testing.T) {
 		pool + metalLBYAML("ServiceL2Status", "x", "") + configMapYAML("config", "log-level: debug"),
 		metalLBYAML("v1alpha1 AddressPool", "a", "protocol: layer2, "+metalLBRange),
 		configMapYAML("config", oldPools),
+		oldPools,
+		"speaker: {logLevel: info}\nconfigInline:\n  " + strings.ReplaceAll(oldPools, "\n", "\n  "),
+		"metallb:\n  configInline: |\n    " + strings.ReplaceAll(oldPools, "\n", "\n    "),
 		configMapYAML("metallb-config", oldPools+"\n  auto-assign: false\n  avoid-buggy-ips: true\npeers:\n- {my-asn: 1, peer-asn: 2, peer-address: 10.0.0.1, node-selectors: [{match-labels: {rack: a}}]}"),
 	} {
 		checkSpelling(t, text, plainResult)

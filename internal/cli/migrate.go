@@ -23,7 +23,7 @@ func migrateCommand() *cli.Command {
 	return &cli.Command{
 		Name:     "migrate",
 		Category: categoryOperate,
-		Usage:    "convert PureLB's v1 files or MetalLB's, or take over a cluster",
+		Usage:    "convert the files of PureLB v1, MetalLB or kube-vip, or take over a cluster",
 		Description: examples(
 			"Print the v2 form of objects or Helm values", "purelb migrate --node-subnet 192.168.1.0/24 -f old.yaml",
 			"See what migrating the cluster would do", "purelb migrate --cluster --dry-run",

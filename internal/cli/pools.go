@@ -26,7 +26,7 @@ func poolsCommand() *cli.Command {
 					return fmt.Errorf("no pool %q is in force: `purelb pools` lists them, and what is wrong with the others", name)
 				}
 			}
-			return show(v.Context, pools, false, func(s screen) {
+			return show(v.Context, poolsForScripts(v, pools), false, func(s screen) {
 				printPools(s, pools)
 				if v.Bool("show-services") {
 					printUses(s, pools)

@@ -36,7 +36,14 @@ func servicesCommand() *cli.Command {
 					ip.IsValid() && !slices.Contains(ipsOf(svc), ip) ||
 					problems && svc.Status == overview.StateOK
 			})
-			return show(v.Context, services, problems && len(services) > 0, func(s screen) { printServices(s, services) })
+			return show(v.Context, servicesForScripts(services), problems && len(services) > 0, func(s screen) {
+				printServices(s, services)
+				for _, svc := range services {
+					if svc.Status == overview.StateNotOurs {
+						s.printLine("%s/%s has no address: %s", svc.Namespace, svc.Name, svc.Problems[0].String())
+					}
+				}
+			})
 		}),
 	}
 }

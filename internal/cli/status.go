@@ -19,7 +19,7 @@ func statusCommand() *cli.Command {
 		Action: viewAction(func(v view) error {
 			rivals, _ := overview.FindRivals(v.Context.Context, v.reader.Client) // Few identities may list workloads; the rest stands without.
 			status := v.Status(rivals)
-			return show(v.Context, status, !status.OK, func(s screen) {
+			return show(v.Context, statusForScripts(status), !status.OK, func(s screen) {
 				printStatus(s, status)
 				s.problems(status.Problems)
 			})

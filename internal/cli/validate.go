@@ -107,8 +107,11 @@ func printFileReport(w io.Writer, r *validate.Result) {
 }
 
 type clusterReport struct {
-	Valid  bool             `json:"valid"`
-	Checks []validate.Check `json:"checks"`
+	Valid  bool        `json:"valid"`
+	Pass   int         `json:"pass"`
+	Warn   int         `json:"warn"`
+	Fail   int         `json:"fail"`
+	Checks []checkJSON `json:"checks"`
 }
 
 func validateCluster(c *cli.Context) error {
@@ -118,11 +121,13 @@ func validateCluster(c *cli.Context) error {
 	}
 	checks := cluster.Checks()
 	totals := map[validate.Level]int{}
+	var listed []checkJSON
 	for _, check := range checks {
+		listed = append(listed, checkJSON{check, check.Level})
 		totals[check.Level]++
 	}
 	valid := totals[validate.Fail] == 0 && (totals[validate.Warn] == 0 || !c.Bool("strict"))
-	return show(c, clusterReport{valid, checks}, !valid, func(w screen) {
+	return show(c, clusterReport{valid, totals[validate.Pass], totals[validate.Warn], totals[validate.Fail], listed}, !valid, func(w screen) {
 		for _, check := range checks {
 			fmt.Fprintln(w, check.Level, manifest.Problem{Object: check.Object, Problem: check.Problem})
 		}

@@ -29,7 +29,10 @@
 {{- $args = concat $args $values.extraArgs.controller }}
 {{- end -}}
 name: purelb
-image: {{ printf "%s:%s" $values.image.repository (required "Set image.tag to the version that `make image` printed." $values.image.tag) | quote }}
+{{- with $values.image }}
+{{- if not (or .tag .digest) }}{{ fail "Set image.tag to the version that `make image` printed." }}{{ end }}
+image: {{ join "@" (compact (list (join ":" (compact (list .repository .tag))) .digest)) | quote }}
+{{- end }}
 imagePullPolicy: {{ $values.image.pullPolicy }}
 args: {{ toJson $args }}
 env:
@@ -93,10 +96,11 @@ securityContext:
 {{- $root := first . -}}
 metadata:
   labels:
-    {{- include "purelb.podLabels" (initial .) | nindent 4 }}
+    {{- $extra := merge (dict) ($root.Values.podLabels | default dict) ($root.Values.commonLabels | default dict) }}
+    {{- print (include "purelb.podLabels" (initial .)) (include "purelb.extraLabels" $extra) | nindent 4 }}
   annotations:
-    prometheus.io/scrape: "true"
-    prometheus.io/port: {{ int $root.Values.metricsPort | quote }}
+    {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString (int $root.Values.metricsPort)) }}
+    {{- merge (dict) ($root.Values.podAnnotations | default dict) $scrape | toYaml | nindent 4 }}
 spec:
   # A Service of the user's named "purelb" would otherwise set PURELB_PORT.
   enableServiceLinks: false
@@ -106,6 +110,10 @@ spec:
   {{- end }}
   nodeSelector:
     {{- merge (dict) ((last .).nodeSelector | default dict) (dict "kubernetes.io/os" "linux") | toYaml | nindent 4 }}
+  {{- with (last .).affinity | default $root.Values.affinity }}
+  affinity:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
   securityContext:
     {{- toYaml (last .).securityContext | nindent 4 }}
 {{- end }}

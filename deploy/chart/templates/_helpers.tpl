@@ -8,14 +8,25 @@
 {{- .Values.fullnameOverride | default $derived | trunc 40 | trimSuffix "-" }}
 {{- end }}
 
-{{- define "purelb.labels" -}}
+{{- define "purelb.releaseLabels" -}}
 app.kubernetes.io/name: {{ include "purelb.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{/* The labels of one component's pods. Takes (list ROOT "node"), or "controller". */}}
+{{/* Those of the user's labels that are not ours to set. Takes the map. */}}
+{{- define "purelb.extraLabels" -}}
+{{- with omit (. | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+
+{{- define "purelb.labels" -}}
+{{ include "purelb.releaseLabels" . }}{{ include "purelb.extraLabels" .Values.commonLabels }}
+{{- end }}
+
+{{/* The labels that select one component's pods. Takes (list ROOT "node"), or "controller". */}}
 {{- define "purelb.podLabels" -}}
-{{ include "purelb.labels" (first .) }}
+{{ include "purelb.releaseLabels" (first .) }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
@@ -64,12 +75,14 @@ kind: {{ $kind }}
 {{ $metadata }}
 {{- end }}
 
-{{/* The CRDs in files/ that match a pattern and that the cluster lacks. Takes (list ROOT PATTERN). */}}
+{{/* The CRDs in files/ that match a pattern and that the cluster is known to lack. Takes (list ROOT PATTERN).
+Without a cluster every lookup is empty, which a missing kube-system gives away. */}}
 {{- define "purelb.missingCRDs" -}}
 {{- $root := first . }}
+{{- $asked := or $root.Values.foreignCRDs (lookup "v1" "Namespace" "" "kube-system") }}
 {{- range $path, $_ := $root.Files.Glob (last .) }}
 {{- $crd := $root.Files.Get $path | fromYaml }}
-{{- if not (lookup $crd.apiVersion $crd.kind "" $crd.metadata.name) }}
+{{- if and $asked (not (lookup $crd.apiVersion $crd.kind "" $crd.metadata.name)) }}
 {{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
 ---
 {{ toYaml $crd }}

@@ -4,6 +4,13 @@ kind: DaemonSet
 spec:
   # An agent that cannot work on its node exits at once, which stops a rolling update there.
   minReadySeconds: 5
+  {{- with .Values.updateStrategy }}
+  {{- if not (has (toString (dig "rollingUpdate" "maxSurge" 0 .)) (list "0" "0%")) }}
+  {{- fail "updateStrategy.rollingUpdate.maxSurge would start a second agent on a node, which cannot run: use maxUnavailable." }}
+  {{- end }}
+  updateStrategy:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "purelb.podLabels" (list . "node") | nindent 6 }}

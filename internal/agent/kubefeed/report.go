@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"purelb/announcer"
 	"purelb/election"
 	"purelb/internal/agent/local"
@@ -62,6 +64,12 @@ func (f *Feed) Observe(e local.Event) {
 	case local.UpkeepFailed:
 		f.warn(addr, reasonFailed, fmt.Sprintf("Node %s cannot %s", f.Node, e.Err))
 	case local.Conflict:
+		if f.heldByNodeWithoutLease(addr) {
+			f.Log.Info("a node whose agent has not started answers for an address", zap.Stringer("address", addr))
+			return
+		}
+		f.Log.Warn("a host that is no node answers for an address", zap.Stringer("address", addr), zap.Stringer("mac", e.Action.MAC),
+			zap.String("interface", e.Interface), zap.Strings("services", f.servicesOf(addr)))
 		f.metrics.conflicts.Inc()
 		f.resolve(addr, reasonConflict) // The election reports only what is news.
 		f.warn(addr, reasonConflict, fmt.Sprintf("%s is in use by %s, which is no node (seen from %s on %s). "+

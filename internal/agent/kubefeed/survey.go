@@ -36,7 +36,7 @@ func (f *Feed) survey(now time.Time) {
 	withoutHolder := 0
 	for addr, a := range addresses {
 		status := f.local.Election.Status(addr)
-		inConflict := status.Conflict != election.MAC{}
+		inConflict := status.Conflict != election.MAC{} && !f.heldByNodeWithoutLease(addr)
 		if inConflict {
 			conflicts = append(conflicts, marks.Conflict{Addr: addr, MAC: status.Conflict, Served: status.Holder != ""})
 		}

@@ -168,7 +168,6 @@ func (l *Loop) apply(action election.Action) {
 			l.emitAction(Reannounced, action)
 		}
 	case election.Conflict:
-		l.opts.Log.Warn("a host that is no node answers for an address", append(l.describe(action.Addr, action.Link), zap.Stringer("mac", action.MAC))...)
 		l.emitAction(Conflict, action)
 	default:
 		l.send(action)

@@ -113,6 +113,18 @@ func (l *Loop) Adopt(addr netip.Addr, name string) {
 	}
 }
 
+// AdoptPermanent takes over an address that kube-vip left: a permanent host address, on whichever link has it.
+// It works at any time, since the controller may take a Service on long after the agent has started.
+func (l *Loop) AdoptPermanent(addr netip.Addr) {
+	for _, link := range l.links.Usable {
+		found, _ := l.keeper.Lookup(link.Index, addr)
+		if found.Prefix.IsSingleIP() && found.Expires.IsZero() && l.HeldOn(addr) == "" && !slices.Contains(l.links.Own, addr) && l.keeper.Adopt(link.Index, addr) {
+			l.inherit(addr, link.Link)
+			l.keeper.ReadSoon()
+		}
+	}
+}
+
 // inherit holds an address of ours that is already on a link. Its neighbours know where it is, so nothing is announced.
 func (l *Loop) inherit(addr netip.Addr, link *announcer.Link) {
 	if l.HeldOn(addr) != "" || !l.keeper.Inherit(link.Index, hostPrefix(addr)) {
@@ -124,7 +136,9 @@ func (l *Loop) inherit(addr netip.Addr, link *announcer.Link) {
 			spec.Link = link.Index
 		}
 		l.SetVIP(spec, nil)
-		l.startup.unconfirmed[addr] = true
+		if l.Starting() {
+			l.startup.unconfirmed[addr] = true
+		}
 	}
 	l.vips[addr].link, l.vips[addr].mac = link.Index, link.MAC
 	l.Election.Adopt(time.Now(), addr, link.Index)

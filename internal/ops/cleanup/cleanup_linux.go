@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"purelb/announcer"
 	"purelb/bgp"
@@ -43,18 +44,25 @@ func Run(out io.Writer, stateDir, node string) error {
 	defer host.Close()
 
 	c := &cleaner{out: out}
-	saved.Local.Reclaim(host)
-	if links, err := host.Read(); err == nil {
-		saved.Remote.Reclaim(host, links)
+	if !kernelKeepsMarksTrue() {
+		saved.Local.Reclaim(host)
+		if links, err := host.Read(); err == nil {
+			saved.Remote.Reclaim(host, links)
+		}
 	}
 	if len(saved.Exported) > 0 {
 		c.did(fmt.Sprintf("%d routes learned by BGP", len(saved.Exported)), bgp.RemoveKernelRoutes(saved.Exported))
 	}
-	c.links(host)
+	pureLBRuns := runsHere("lbnodeagent")
+	if pureLBRuns {
+		fmt.Fprintln(out, "kept all addresses and interfaces, since PureLB's lbnodeagent runs here and may be using them")
+	} else {
+		c.links(host, saved)
+	}
 	if removed, err := nft.Remove(); removed || err != nil {
 		c.did("nftables table inet purelb", err)
 	}
-	if len(c.errs) == 0 { // Otherwise the next attempt needs the record.
+	if len(c.errs) == 0 && !pureLBRuns { // Otherwise the next attempt needs the record.
 		c.files(append(privatefile.Drafts(path), path, state.StalePath(path), state.LockPath(stateDir))...)
 		others, _ := filepath.Glob(filepath.Join(stateDir, "*.json"))
 		for _, other := range others {
@@ -84,14 +92,19 @@ func (c *cleaner) did(what string, err error) {
 	fmt.Fprintln(c.out, "removed", what)
 }
 
-func (c *cleaner) links(host *announcer.Host) {
+func (c *cleaner) links(host *announcer.Host, saved state.Record) {
+	hadLifetimes := saved.Local.Settings != nil && saved.Local.Settings.Address.Valid > 0
 	links, err := host.Read()
 	if err != nil {
 		c.errs = append(c.errs, err)
 	}
 	for _, l := range links {
 		for _, a := range l.Addresses {
-			if a.Ours {
+			switch {
+			case !a.Ours:
+			case hadLifetimes && a.Expires.IsZero() && slices.Contains(saved.Local.Held[l.Index], a.Prefix.Addr()):
+				fmt.Fprintf(c.out, "kept address %s on %s, as another program has made it permanent\n", a.Prefix, l.Name)
+			default:
 				c.did(fmt.Sprintf("address %s from %s", a.Prefix, l.Name), host.Remove(l.Index, a.Prefix.Addr()))
 			}
 		}

@@ -33,9 +33,12 @@ type exam struct {
 	Options
 	checks []Check
 	// node, nodes and cfg stay nil if the API does not give them.
-	node  *corev1.Node
-	nodes []*corev1.Node
-	cfg   *model.Config
+	node     *corev1.Node
+	nodes    []*corev1.Node
+	cfg      *model.Config
+	services []*corev1.Service
+	// server is the API server's URL.
+	server string
 }
 
 func (e *exam) add(level validate.Level, topic, fix, format string, args ...any) {
@@ -76,6 +79,8 @@ func (e *exam) cluster(ctx context.Context) {
 	if err != nil {
 		e.add(validate.Fail, "Configuration", "", "%v", err)
 	}
+	e.server = client.Host()
+	e.services, _ = kube.Services.In(client, "").List(ctx) // The right to list them has been checked.
 	rivals, err := overview.FindRivals(ctx, client)
 	for _, r := range rivals {
 		e.add(validate.Fail, "Rivals", r.Fix, "%s", r.Message)

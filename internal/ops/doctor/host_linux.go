@@ -31,6 +31,7 @@ func (e *exam) host(ctx context.Context) {
 	chosen := e.choose(links)
 	e.interfaces(chosen)
 	e.pools(chosen)
+	e.leftovers(links)
 	var routers []netip.Addr
 	if e.cfg != nil {
 		routers = placement.SettingsFor(e.cfg, e.node).Routers

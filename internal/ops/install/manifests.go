@@ -38,6 +38,7 @@ type feature struct {
 var features = map[string]feature{
 	"metallb":            {flag: "--metallb", roles: "metallb.yaml", crdGroup: "metallb.io", namespace: "metallb-system"},
 	"metallb-config":     {flag: "--metallb-config", roles: "metallb-config.yaml", crdGroup: "kaas.mirantis.com"},
+	"kube-vip":           {flag: "--kube-vip"},
 	"ucloud":             {flag: "--cloud-provider=ucloud", roles: "ucloud.yaml"},
 	"protect-host-ports": {flag: "--protect-host-ports"},
 }

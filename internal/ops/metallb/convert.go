@@ -159,7 +159,7 @@ func (c *converter) subnetOf(addr netip.Addr) (subnet netip.Prefix, inside, know
 func (c *converter) entries(pool *model.Pool, convert func(model.Range) []purelbv2.AddressPool) (spec purelbv2.PoolsSpec) {
 	ranges := pool.Ranges
 	if pool.SkipEdgeOctets {
-		if cut, ok := withoutEdgeOctets(ranges); ok {
+		if cut, ok := WithoutEdgeOctets(ranges); ok {
 			ranges = cut
 		} else {
 			c.lose(pool.Object, "spec.avoidBuggyIPs", "the pool cannot be written as %d ranges or fewer without .0 and .255, so those are handed out", maxEntries)
@@ -185,10 +185,10 @@ func (c *converter) localEntries(pool *model.Pool, r model.Range) []purelbv2.Add
 		return append(c.localEntries(pool, r), c.localEntries(pool, rest)...)
 	case inside:
 	case known:
-		subnet = enclosing(r, usualBits(r))
+		subnet = GuessSubnet(r)
 		c.lose(pool.Object, r.Field, "%s is outside the nodes' subnets, where a local group is not announced", r)
 	default:
-		subnet = enclosing(r, usualBits(r))
+		subnet = GuessSubnet(r)
 		c.Guesses = append(c.Guesses, model.Warningf(pool.Object, "", r.Field, "check it, or pass --node-subnet",
 			"MetalLB's pools have no subnet, so %s is a guess; a local group is announced only inside the nodes' subnets", subnet))
 	}

@@ -12,13 +12,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	mlb "purelb/crds/metallbv1beta1"
+	"purelb/internal/base"
 	"purelb/internal/kube"
 )
 
 // A Leftover is a part of a MetalLB install that gets in our way.
 type Leftover struct {
-	// Message says what was found and what harm it does. Fix is the command that removes it.
-	Message, Fix string
+	// Problem says what was found and what harm it does. Its Fix is the command that removes it.
+	base.Problem
 	// Running is set for MetalLB's programs, as opposed to their webhooks.
 	Running bool
 }
@@ -63,13 +64,22 @@ func Detect(ctx context.Context, client *kube.Client) ([]Leftover, error) {
 		found = controllers
 	}
 	orphaned := len(controllers) == 0 && controllersErr == nil
-	webhooks, webhooksErr := validatingWebhooks(ctx, client, orphaned)
-	var conversions []Leftover
+	harm := "will refuse every edit of a MetalLB object once MetalLB's controller is gone"
+	var conversions []string
 	var conversionsErr error
 	if orphaned {
-		conversions, conversionsErr = conversionWebhooks(ctx, client)
+		harm = "is orphaned: MetalLB's controller is gone, so every edit of a MetalLB object fails"
+		conversions, conversionsErr = ConvertedCRDs(ctx, client)
 	}
-	return slices.Concat(found, webhooks, conversions), errors.Join(controllersErr, speakersErr, podsErr, webhooksErr, conversionsErr)
+	webhooks, webhooksErr := Webhooks(ctx, client)
+	for _, name := range webhooks {
+		found = append(found, Leftover{Problem: base.Problemf("kubectl delete validatingwebhookconfiguration "+name, "MetalLB's webhook, %s %s, %s", WebhookKind, name, harm)})
+	}
+	for _, name := range conversions {
+		fix := "kubectl patch crd " + name + ` --type=merge -p '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'`
+		found = append(found, Leftover{Problem: base.Problemf(fix, "the CRD %s still converts through MetalLB's webhook, so its older API version fails", name)})
+	}
+	return found, errors.Join(controllersErr, speakersErr, podsErr, webhooksErr, conversionsErr)
 }
 
 func running(ctx context.Context, client *kube.Client, group, kind string) ([]Leftover, error) {
@@ -80,11 +90,8 @@ func running(ctx context.Context, client *kube.Client, group, kind string) ([]Le
 			return found, err
 		}
 		for _, w := range all {
-			l := Leftover{
-				Message: fmt.Sprintf("MetalLB is still running as %s %s, and will fight purelb over Services and their addresses", kind, kube.Key(w)),
-				Fix:     fmt.Sprintf("kubectl -n %s delete %s %s (keep MetalLB's CRDs and namespace: the pools go with them)", w.Namespace, strings.ToLower(kind), w.Name),
-				Running: true,
-			}
+			fix := fmt.Sprintf("kubectl -n %s delete %s %s (keep MetalLB's CRDs and namespace: the pools go with them)", w.Namespace, strings.ToLower(kind), w.Name)
+			l := Leftover{base.Problemf(fix, "MetalLB is still running as %s %s, and will fight purelb over Services and their addresses", kind, kube.Key(w)), true}
 			if !w.parked(kind) && !slices.Contains(found, l) {
 				found = append(found, l)
 			}
@@ -114,23 +121,18 @@ func (c *webhookConfiguration) isMetalLBs() bool {
 	return c.Name == "metallb-webhook-configuration" || slices.Equal(slices.Compact(groups), []string{mlb.Group})
 }
 
-func validatingWebhooks(ctx context.Context, client *kube.Client, orphaned bool) ([]Leftover, error) {
-	const kind = "ValidatingWebhookConfiguration"
-	all, err := kube.Custom[webhookConfiguration]("admissionregistration.k8s.io", "v1", strings.ToLower(kind)+"s", kind).In(client, "").List(ctx)
-	harm := "will refuse every edit of a MetalLB object once MetalLB's controller is gone"
-	if orphaned {
-		harm = "is orphaned: MetalLB's controller is gone, so every edit of a MetalLB object fails"
-	}
-	var found []Leftover
+// WebhookKind is the kind of the objects that Webhooks names.
+const WebhookKind = "ValidatingWebhookConfiguration"
+
+// Webhooks names MetalLB's validating webhooks.
+func Webhooks(ctx context.Context, client *kube.Client) (names []string, err error) {
+	all, err := kube.Custom[webhookConfiguration]("admissionregistration.k8s.io", "v1", "validatingwebhookconfigurations", WebhookKind).In(client, "").List(ctx)
 	for _, c := range all {
 		if c.isMetalLBs() {
-			found = append(found, Leftover{
-				Message: fmt.Sprintf("MetalLB's webhook, %s %s, %s", kind, c.Name, harm),
-				Fix:     "kubectl delete validatingwebhookconfiguration " + c.Name,
-			})
+			names = append(names, c.Name)
 		}
 	}
-	return found, err
+	return names, err
 }
 
 type convertedCRD struct {
@@ -141,21 +143,20 @@ type convertedCRD struct {
 	} `json:"spec"`
 }
 
-// conversionWebhooks looks at the two CRDs that have more than one version.
-func conversionWebhooks(ctx context.Context, client *kube.Client) ([]Leftover, error) {
+// MultiVersionCRDs are those of MetalLB's CRDs that have more than one version.
+var MultiVersionCRDs = []string{"bgppeers." + mlb.Group, "addresspools." + mlb.Group}
+
+// ConvertedCRDs names the CRDs that convert between their versions through MetalLB's webhook.
+func ConvertedCRDs(ctx context.Context, client *kube.Client) (names []string, err error) {
 	api := kube.Custom[convertedCRD]("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition").In(client, "")
-	var found []Leftover
-	for _, name := range []string{"bgppeers." + mlb.Group, "addresspools." + mlb.Group} {
-		switch crd, err := api.Get(ctx, name); {
-		case apierrors.IsNotFound(err):
-		case err != nil:
-			return found, err
-		case crd.Spec.Conversion.Strategy == "Webhook":
-			found = append(found, Leftover{
-				Message: fmt.Sprintf("the CRD %s still converts through MetalLB's webhook, so its older API version fails", name),
-				Fix:     fmt.Sprintf(`kubectl patch crd %s --type=merge -p '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'`, name),
-			})
+	for _, name := range MultiVersionCRDs {
+		crd, err := api.Get(ctx, name)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return names, err
+		}
+		if err == nil && crd.Spec.Conversion.Strategy == "Webhook" {
+			names = append(names, name)
 		}
 	}
-	return found, nil
+	return names, nil
 }

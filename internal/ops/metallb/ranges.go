@@ -22,6 +22,9 @@ func lengthFor(r model.Range, bits4, bits6 int) int {
 // usualBits is the length that most subnets of r's family have.
 func usualBits(r model.Range) int { return lengthFor(r, 24, 64) }
 
+// GuessSubnet returns the subnet of the usual length around r, or a wider one that holds it.
+func GuessSubnet(r model.Range) netip.Prefix { return enclosing(r, usualBits(r)) }
+
 // enclosing returns the narrowest prefix, of at most maxBits, that holds r.
 func enclosing(r model.Range, maxBits int) netip.Prefix {
 	p := netip.PrefixFrom(r.First, maxBits).Masked()
@@ -37,9 +40,9 @@ func cover(r model.Range, bits int) []netip.Prefix {
 	return netipx.IPRangeFrom(first, last).Prefixes()
 }
 
-// withoutEdgeOctets cuts the IPv4 addresses that end in .0 or .255 out of ranges. It reports
+// WithoutEdgeOctets cuts the IPv4 addresses that end in .0 or .255 out of ranges. It reports
 // false if that leaves too many ranges, or none.
-func withoutEdgeOctets(ranges []model.Range) (cut []model.Range, ok bool) {
+func WithoutEdgeOctets(ranges []model.Range) (cut []model.Range, ok bool) {
 	for _, r := range ranges {
 		if r.First.Is6() {
 			cut = append(cut, r)

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"purelb/crds/purelbv2"
 	"purelb/internal/base/privatefile"
 	"purelb/internal/kube"
+	"purelb/internal/ops/metallb"
 )
 
 const (
@@ -40,9 +42,26 @@ type backup struct {
 	Installed []*object          `json:"installed"`
 	Rights    []*object          `json:"rights"`
 	Services  []serviceAddresses `json:"services"`
+	// From is empty for PureLB. Otherwise it names the load balancer whose workloads are in Installed.
+	From string `json:"from,omitempty"`
+	// Hooks are MetalLB's validating webhooks, and Conversions the spec.conversion of its CRDs, by name.
+	Hooks       []*object             `json:"hooks,omitempty"`
+	Conversions map[string]conversion `json:"conversions,omitempty"`
 	// Version sorts after every other key, so a file that was cut short lacks it.
 	Version int `json:"version"`
 }
+
+// The load balancers from which a cluster can be taken over.
+const (
+	fromPureLB  = "PureLB"
+	fromMetalLB = "MetalLB"
+	fromKubeVIP = "kube-vip"
+)
+
+// isPartOf recognises each one's workloads.
+var isPartOf = map[string]func(*object) bool{fromPureLB: isPureLBs, fromMetalLB: isMetalLBs, fromKubeVIP: isKubeVIPs}
+
+func (b *backup) from() string { return cmp.Or(b.From, fromPureLB) }
 
 func clusterID(ctx context.Context, client *kube.Client) (types.UID, error) {
 	system, err := kube.Namespaces.In(client, "").Get(ctx, metav1.NamespaceSystem)
@@ -122,7 +141,7 @@ func readBackup(path string) (*backup, error) {
 
 // check refuses content that a migration would not have saved, since a rollback acts with an administrator's rights.
 func (b *backup) check() error {
-	if slices.Contains(slices.Concat(b.CRDs, b.Objects, b.Installed, b.Rights), nil) {
+	if slices.Contains(slices.Concat(b.CRDs, b.Objects, b.Installed, b.Rights, b.Hooks), nil) {
 		return errors.New("a list has an empty item")
 	}
 	for _, crd := range b.CRDs {
@@ -141,8 +160,16 @@ func (b *backup) check() error {
 		}
 	}
 	for _, o := range slices.Concat(b.Installed, b.Rights) {
-		if !isPureLBs(o) {
-			return fmt.Errorf("%q is not part of a PureLB install", describe(o))
+		if matches := isPartOf[b.from()]; matches == nil || !matches(o) {
+			return fmt.Errorf("%q is not part of a %s install", describe(o), b.from())
+		}
+	}
+	if slices.ContainsFunc(b.Hooks, func(o *object) bool { return o.GetKind() != metallb.WebhookKind }) {
+		return errors.New("a hook is no " + metallb.WebhookKind)
+	}
+	for name := range b.Conversions {
+		if !slices.Contains(metallb.MultiVersionCRDs, name) {
+			return fmt.Errorf("%q is not one of MetalLB's CRDs", name)
 		}
 	}
 	return nil

@@ -64,6 +64,9 @@ func PlanCluster(ctx context.Context, client *kube.Client, options Options) (*Pl
 	if err := stored.reopenIfUndone(ctx, client); err != nil {
 		return nil, err
 	}
+	if stored != nil && stored.Backup.From != "" {
+		return planSwitch(ctx, client, options, stored)
+	}
 	m := &migration{progress: stored, client: client, options: options}
 	if stored != nil && stored.Committed {
 		err = m.resume()
@@ -74,10 +77,10 @@ func PlanCluster(ctx context.Context, client *kube.Client, options Options) (*Pl
 		return nil, err
 	}
 	if len(m.Backup.CRDs)+len(m.Backup.Installed) == 0 && stored == nil {
-		if plan, err := planMetalLB(ctx, client, options); plan != nil || err != nil {
+		if plan, err := planSwitch(ctx, client, options, nil); plan != nil || err != nil {
 			return plan, err
 		}
-		plan := &Plan{summary: fmt.Sprintf("Nothing to migrate: %s has no v1 CRDs, no workloads of PureLB and no objects of MetalLB.", client.Host())}
+		plan := &Plan{summary: fmt.Sprintf("Nothing to migrate: %s has no v1 CRDs, no workloads of PureLB and no configuration of MetalLB or kube-vip.", client.Host())}
 		if options.Image != "" {
 			plan.note("--image has no effect; to install or upgrade, apply the output of `purelb manifests --image %s`", options.Image)
 		}
@@ -94,12 +97,16 @@ func PlanCluster(ctx context.Context, client *kube.Client, options Options) (*Pl
 	if err := m.planHandover(ctx); err != nil {
 		return nil, err
 	}
-	m.add("Check that every Service has the addresses that it had", m.finish)
 	m.advise()
+	m.planEnd()
+	return &m.Plan, nil
+}
+
+func (m *migration) planEnd() {
+	m.add("Check that every Service has the addresses that it had", m.finish)
 	rollback := "`purelb migrate --rollback " + m.BackupPath + "`"
 	m.closing = "Done. To go back: " + rollback
 	m.recovery = "Run the same command again to go on from here. Once the backup is written, " + rollback + " goes back."
-	return &m.Plan, nil
 }
 
 // begin starts a new migration from the cluster as it is.
@@ -112,19 +119,10 @@ func (m *migration) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	path, err := filepath.Abs(cmp.Or(m.options.BackupPath, timestamped("purelb-backup")))
-	if err != nil {
+	if err := m.planBackup(b); err != nil {
 		return err
 	}
-	m.progress = &progress{Backup: *b, BackupPath: freePath(path), Namespace: m.options.Namespace}
 	m.summary = fmt.Sprintf("Take over %s from PureLB. Its objects need no conversion.", m.client.Host())
-	m.add("Write a backup to "+m.BackupPath, func(ctx context.Context, _ io.Writer) error {
-		if err := m.writeBackup(); err != nil {
-			return err
-		}
-		m.Committed = len(m.swaps) == 0
-		return m.save(ctx, m.client)
-	})
 	if len(b.CRDs) == 0 {
 		return nil
 	}
@@ -141,6 +139,19 @@ func (m *migration) begin(ctx context.Context) error {
 	return err
 }
 
+func (m *migration) planBackup(b *backup) error {
+	path, err := filepath.Abs(cmp.Or(m.options.BackupPath, timestamped("purelb-backup")))
+	m.progress = &progress{Backup: *b, BackupPath: freePath(path), Namespace: m.options.Namespace}
+	m.add("Write a backup to "+m.BackupPath, func(ctx context.Context, _ io.Writer) error {
+		if err := m.writeBackup(); err != nil {
+			return err
+		}
+		m.Committed = len(m.swaps) == 0
+		return m.save(ctx, m.client)
+	})
+	return err
+}
+
 func (m *migration) writeBackup() error {
 	if err := writeYAML(m.BackupPath, m.Backup); err != nil {
 		return fmt.Errorf("%w; choose another place with --backup", err)
@@ -152,11 +163,7 @@ func (m *migration) planConversion() {
 	if len(m.swaps) > 0 && !m.Committed {
 		m.add("Stop serving the v1 API; the old agents keep their addresses", m.freeze)
 	}
-	if allocators := ofKind(m.Backup.Installed, "Deployment"); len(allocators) > 0 {
-		m.add("Delete "+describeAll(allocators)+"; new Services wait from here on", func(ctx context.Context, _ io.Writer) error {
-			return stop(ctx, m.client, allocators, isPureLBs)
-		})
-	}
+	m.planStopAllocators()
 	if len(m.swaps) == 0 {
 		return
 	}
@@ -172,6 +179,14 @@ func (m *migration) planConversion() {
 		}
 		return ensure(ctx, m.client, install.CRDs()...)
 	})
+}
+
+func (m *migration) planStopAllocators() {
+	if allocators := ofKind(m.Backup.Installed, "Deployment"); len(allocators) > 0 {
+		m.add("Delete "+describeAll(allocators)+"; new Services wait from here on", func(ctx context.Context, _ io.Writer) error {
+			return stop(ctx, m.client, allocators, isPartOf[m.Backup.from()])
+		})
+	}
 }
 
 // freeze stops edits to the v1 objects and commits to the plan, if nobody has edited an object since it was read.
@@ -242,23 +257,7 @@ func (m *migration) planHandover(ctx context.Context) error {
 			return err
 		}
 	}
-	agents := ofKind(m.Backup.Installed, "DaemonSet")
-	if len(agents) > 0 && m.options.Wait > 0 {
-		m.add(fmt.Sprintf("Wait up to %s for purelb to run beside each old agent", m.options.Wait), func(ctx context.Context, out io.Writer) error {
-			if err := restartCrashed(ctx, m.client); err != nil {
-				return err
-			}
-			return awaitSuccessors(ctx, m.client, agents, m.options.Wait, out)
-		})
-	}
-	if len(agents) > 0 {
-		m.add("Delete "+describeAll(agents)+"; it removes its addresses, and purelb puts them back", func(ctx context.Context, _ io.Writer) error {
-			if err := stop(ctx, m.client, agents, isPureLBs); err != nil {
-				return err
-			}
-			return restartCrashed(ctx, m.client)
-		})
-	}
+	m.planStopAgents(nil)
 	if rights := m.Backup.Rights; len(rights) > 0 {
 		m.add("Delete the old accounts and roles", func(ctx context.Context, _ io.Writer) error {
 			return remove(ctx, m.client, rights, isPureLBs)
@@ -267,16 +266,31 @@ func (m *migration) planHandover(ctx context.Context) error {
 	return nil
 }
 
+// planStopAgents stops the old agents only once purelb runs beside them, and has taken on the Services that mustServe picks.
+func (m *migration) planStopAgents(mustServe func(*corev1.Service) bool) {
+	agents := ofKind(m.Backup.Installed, "DaemonSet")
+	if len(agents) == 0 {
+		return
+	}
+	if m.options.Wait > 0 {
+		m.add(fmt.Sprintf("Wait up to %s for purelb to run beside each old agent", m.options.Wait), func(ctx context.Context, out io.Writer) error {
+			if err := restartCrashed(ctx, m.client); err != nil {
+				return err
+			}
+			return awaitSuccessors(ctx, m.client, agents, mustServe, m.options.Wait, out)
+		})
+	}
+	m.add("Delete "+describeAll(agents)+"; from here on purelb alone answers for the addresses", func(ctx context.Context, _ io.Writer) error {
+		if err := stop(ctx, m.client, agents, isPartOf[m.Backup.from()]); err != nil {
+			return err
+		}
+		return restartCrashed(ctx, m.client)
+	})
+}
+
 // servedClassless reports whether the old allocator took Services without a class, as we do by default.
 func (m *migration) servedClassless() bool {
-	for _, allocator := range ofKind(m.Backup.Installed, "Deployment") {
-		if !slices.ContainsFunc(workloadOf(allocator).Template.Spec.Containers, func(c corev1.Container) bool {
-			return slices.Contains(c.Env, corev1.EnvVar{Name: "DEFAULT_ANNOUNCER", Value: marks.Brand})
-		}) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(ofKind(m.Backup.Installed, "Deployment"), func(o *object) bool { return envOf(o)["DEFAULT_ANNOUNCER"] != marks.Brand })
 }
 
 func (m *migration) finish(ctx context.Context, out io.Writer) error {

@@ -1,4 +1,4 @@
-// Package migrate moves files and clusters from PureLB to us, and clusters back.
+// Package migrate moves files and clusters from PureLB, MetalLB or kube-vip to us, and clusters back.
 //
 // It never writes a Service, so no address can change. A cluster's CRDs are never deleted either,
 // because that would delete their objects: they are changed in place, through an interim version.

@@ -1,10 +1,14 @@
 package migrate
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"purelb/internal/ops/convert"
+	"purelb/internal/ops/kubevip"
 	"purelb/internal/ops/manifest"
 	"purelb/internal/ops/validate"
 )
@@ -19,6 +23,9 @@ type Conversion struct {
 // namespace is the install namespace. network is called only if a v1 group has to be placed.
 func Files(documents []*manifest.Document, problems []manifest.Problem, paths []string, namespace string, network func() *convert.Network) Conversion {
 	r := validate.Input(documents, problems, paths, validate.Options{Network: network})
+	if len(r.Documents) == 0 && slices.ContainsFunc(documents, kubevip.IsConfiguration) {
+		return kubeVIPFiles(documents, problems, namespace, network())
+	}
 	values := slices.DeleteFunc(slices.Clone(documents), func(d *manifest.Document) bool { return !convert.IsHelmValues(d) })
 	if len(r.Documents) == 0 && len(values) > 0 && len(problems) == 0 {
 		return helmValues(values, network)
@@ -34,6 +41,32 @@ func Files(documents []*manifest.Document, problems []manifest.Problem, paths []
 	c.convertMetalLB(r, namespace, network)
 	if others := validate.Kinds(r.Skipped); others != "" && len(r.Documents) > 0 {
 		c.Notes = append(c.Notes, manifest.ProblemAt("", 0, "the output leaves out "+others, "keep those from the original"))
+	}
+	return c
+}
+
+// kubeVIPFiles converts only kube-vip's documents. Services among the others tell which addresses they name.
+func kubeVIPFiles(documents []*manifest.Document, problems []manifest.Problem, namespace string, network *convert.Network) Conversion {
+	c := Conversion{Problems: problems}
+	var sources, others []*manifest.Document
+	var services []*corev1.Service
+	for _, d := range documents {
+		svc := &corev1.Service{}
+		if kubevip.IsConfiguration(d) {
+			sources = append(sources, d)
+			continue
+		}
+		if d.APIVersion == "v1" && d.Kind == "Service" && json.Unmarshal(d.JSON(), svc) == nil {
+			services = append(services, svc)
+		}
+		others = append(others, d)
+	}
+	c.addKubeVIP(sources, services, namespace, network)
+	if kinds := validate.Kinds(others); kinds != "" {
+		c.Notes = append(c.Notes, manifest.ProblemAt("", 0, "the output leaves out "+kinds, "keep those that are not kube-vip's own"))
+	}
+	if len(c.Documents)+len(c.Problems) == 0 {
+		c.Problems = append(c.Problems, sources[0].Problem("", "there is no pool and no setting to convert", "also name the ConfigMap kubevip, or the Services that name their addresses"))
 	}
 	return c
 }

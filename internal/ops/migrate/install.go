@@ -24,8 +24,8 @@ func ensureNamespaceOf(ctx context.Context, client *kube.Client, o *object) erro
 }
 
 // addInstall plans our DaemonSet. The step changes nothing that exists, so an install from another image is refused.
-func (p *Plan) addInstall(ctx context.Context, client *kube.Client, namespace, image string) error {
-	manifests, err := install.Manifests(install.Options{Namespace: namespace, Image: image})
+func (p *Plan) addInstall(ctx context.Context, client *kube.Client, namespace, image string, enable ...string) error {
+	manifests, err := install.Manifests(install.Options{Namespace: namespace, Image: image, Enable: enable})
 	if err != nil {
 		return err
 	}

@@ -1,38 +1,35 @@
 package migrate
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"purelb/crds/bgpv1"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
-	"purelb/internal/model"
 	"purelb/internal/ops/convert"
-	"purelb/internal/ops/install"
 	"purelb/internal/ops/manifest"
 	"purelb/internal/ops/metallb"
 	"purelb/internal/ops/validate"
 )
 
-// fromMetalLB converts a cluster's MetalLB objects. It only adds objects, so it needs neither a
-// backup nor a progress: running it again creates what is still missing.
-type fromMetalLB struct {
-	Plan
-
-	client  *kube.Client
-	options Options
+// isMetalLBs recognises MetalLB's controller and speakers, and the daemon that holds their sessions in FRR-K8s mode.
+func isMetalLBs(o *object) bool {
+	labels := workloadOf(o).Template.Labels
+	named := func(name string) bool { return labels["app"] == name || labels["app.kubernetes.io/name"] == name }
+	return named("metallb") || o.GetKind() == "DaemonSet" && named("frr-k8s")
 }
 
-// planMetalLB returns nil if the cluster has no MetalLB configuration.
-func planMetalLB(ctx context.Context, client *kube.Client, options Options) (*Plan, error) {
+// surveyMetalLB returns nil if the cluster has no MetalLB configuration.
+func surveyMetalLB(ctx context.Context, client *kube.Client, options Options) (*predecessor, error) {
 	sources, err := metalLBDocuments(ctx, client, options.MetalLBNamespace)
 	if err != nil || len(sources) == 0 {
 		return nil, err
@@ -42,51 +39,82 @@ func planMetalLB(ctx context.Context, client *kube.Client, options Options) (*Pl
 		return nil, err
 	}
 	r := validate.Documents(sources, validate.Options{Namespace: options.Namespace})
-	c := Conversion{Problems: r.Problems, Notes: r.Warnings}
-	secrets := c.replaceMetalLB(r, options.Namespace, func() *convert.Network { return network }).Secrets
-	if len(c.Problems) > 0 {
-		return nil, refusal("MetalLB's objects cannot be converted as they are", c.Problems)
-	}
-	m := &fromMetalLB{client: client, options: options}
-	missing, err := m.missing(ctx, c.Documents)
+	p := &predecessor{Conversion: Conversion{Problems: r.Problems, Notes: r.Warnings}, backup: backup{From: fromMetalLB}}
+	p.secrets = p.replaceMetalLB(r, options.Namespace, func() *convert.Network { return network }).Secrets
+	all, err := findWorkloads(ctx, client, isMetalLBs)
 	if err != nil {
 		return nil, err
 	}
-	if len(missing) == 0 && options.Image == "" {
-		return &Plan{summary: "Nothing to migrate: MetalLB's objects in " + client.Host() + " have been converted."}, nil
+	elsewhere := func(o *object) bool { return o.GetNamespace() != sources[0].Namespace }
+	p.backup.Installed = slices.DeleteFunc(slices.Clone(all), elsewhere)
+	if slices.ContainsFunc(ofKind(all, "Deployment"), elsewhere) {
+		return p, nil // The webhooks may be those of the other MetalLB.
 	}
-	m.summary = fmt.Sprintf("Convert MetalLB's objects in namespace %s of %s. They stay as they are, so no backup is written.", sources[0].Namespace, client.Host())
-	m.closing, m.recovery = "Done. To go back, delete the new objects.", "Run the same command again to go on from here."
-	if options.BackupPath != "" {
-		m.note("--backup has no effect, since nothing is changed or deleted")
-	}
-	for _, p := range c.Notes {
-		m.note("%s", p.Error())
-	}
-	m.add("Add namespace "+options.Namespace+" and purelb's CRDs, where they are missing", m.prepare)
-	for _, secret := range secrets {
-		m.add(fmt.Sprintf("Copy the BGP password in Secret %s/%s to %s", secret.Namespace, secret.Name, options.Namespace),
-			func(ctx context.Context, _ io.Writer) error { return m.copySecret(ctx, secret) })
-	}
-	m.add("Create the new objects", func(ctx context.Context, _ io.Writer) error { return m.create(ctx, missing) }, describeEach(missing)...)
-	return &m.Plan, m.planEnd(ctx)
+	return p, p.backup.addHooks(ctx, client)
 }
 
-// documentsOf returns the objects of a kind as their authors would write them. A missing CRD has none.
-func documentsOf[T any](ctx context.Context, api kube.Resource[T], into *[]*manifest.Document) error {
-	objects, err := api.List(ctx)
-	for _, o := range objects {
-		if err := api.CheckWhole(o); err != nil {
-			return err
-		}
-		d, err := manifest.FromValue(o)
+// conversion is the spec.conversion of a CRD.
+type conversion = map[string]any
+
+func (b *backup) addHooks(ctx context.Context, client *kube.Client) error {
+	webhooks, webhooksErr := metallb.Webhooks(ctx, client)
+	crds, crdsErr := metallb.ConvertedCRDs(ctx, client)
+	if err := errors.Join(webhooksErr, crdsErr); err != nil {
+		return err
+	}
+	for _, name := range webhooks {
+		hook, err := kindOf[object]("admissionregistration.k8s.io/v1", metallb.WebhookKind).In(client, "").Get(ctx, name)
 		if err != nil {
 			return err
 		}
-		*into = append(*into, d.Declared())
+		b.Hooks = append(b.Hooks, creatable(hook))
 	}
-	return ignoreMissing(err)
+	b.Conversions = map[string]conversion{}
+	for _, name := range crds {
+		crd, err := kube.WholeCRDs.In(client, "").Get(ctx, name)
+		if err != nil {
+			return err
+		}
+		b.Conversions[name], _, _ = unstructured.NestedMap(crd.Object, "spec", "conversion")
+	}
+	return nil
 }
+
+// planUnhook frees MetalLB's objects from its webhooks, which fail every request once its controller is gone.
+func (m *migration) planUnhook() {
+	details, none := describeEach(m.Backup.Hooks), map[string]conversion{}
+	for _, name := range slices.Sorted(maps.Keys(m.Backup.Conversions)) {
+		details, none[name] = append(details, "the conversion webhook of CRD "+name), conversion{"strategy": "None", "webhook": nil}
+	}
+	if len(details) > 0 {
+		m.add("Remove MetalLB's webhooks", func(ctx context.Context, _ io.Writer) error {
+			return errors.Join(remove(ctx, m.client, m.Backup.Hooks, func(*object) bool { return true }), setConversions(ctx, m.client, none))
+		}, details...)
+	}
+}
+
+func setConversions(ctx context.Context, client *kube.Client, byCRD map[string]conversion) error {
+	for name, c := range byCRD {
+		if _, err := kube.CRDs.In(client, "").Patch(ctx, name, map[string]map[string]conversion{"spec": {"conversion": c}}); ignoreMissing(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// metalLBClass returns the --lb-class of MetalLB's workloads, or "".
+func metalLBClass(workloads []*object) string {
+	for _, o := range workloads {
+		for _, c := range workloadOf(o).Template.Spec.Containers {
+			if found := classFlag.FindStringSubmatch(strings.Join(slices.Concat(c.Command, c.Args), " ")); found != nil {
+				return found[1]
+			}
+		}
+	}
+	return ""
+}
+
+var classFlag = regexp.MustCompile(`-lb-class[= ]([^-\s]\S*)`)
 
 // metalLBDocuments returns the configuration of the one MetalLB in namespace, or in any if that is empty.
 func metalLBDocuments(ctx context.Context, client *kube.Client, namespace string) (all []*manifest.Document, err error) {
@@ -123,92 +151,4 @@ func oldConfigMaps(ctx context.Context, client *kube.Client, namespace string) (
 		}
 	}
 	return found, nil
-}
-
-// missing returns the wanted objects that the cluster lacks, or refuses if they clash with those it has.
-func (m *fromMetalLB) missing(ctx context.Context, wanted []*manifest.Document) ([]*object, error) {
-	var present []*manifest.Document
-	err := errors.Join(documentsOf(ctx, kinds.ServiceGroups.In(m.client, ""), &present), documentsOf(ctx, kinds.BGPConfigurations.In(m.client, ""), &present))
-	if err != nil {
-		return nil, err
-	}
-	options := validate.Options{Namespace: m.options.Namespace}
-	known, together := validate.Documents(present, options).Problems, slices.Clone(present)
-	var objects []*object
-	// Backwards puts the BGPConfiguration first, so that its policies are there before the routes.
-	for _, d := range slices.Backward(wanted) {
-		if i := slices.IndexFunc(present, func(p *manifest.Document) bool { return p.String() == d.String() }); i >= 0 {
-			if spec := present[i].Section("spec"); spec == nil || !bytes.Equal(spec.JSON(), d.Section("spec").JSON()) {
-				return nil, fmt.Errorf("%s exists, and differs from what MetalLB's objects convert to: delete it, or merge in the output of `purelb migrate -f`", d)
-			}
-			continue
-		}
-		o := &object{}
-		if err := o.UnmarshalJSON(d.JSON()); err != nil {
-			return nil, err
-		}
-		objects, together = append(objects, o), append(together, d)
-	}
-	clashes := slices.DeleteFunc(validate.Documents(together, options).Problems, func(p manifest.Problem) bool { return slices.Contains(known, p) })
-	if len(clashes) > 0 {
-		return nil, refusal("the new objects would clash with ones that the cluster has", clashes)
-	}
-	return objects, nil
-}
-
-func (m *fromMetalLB) prepare(ctx context.Context, _ io.Writer) error {
-	return ensure(ctx, m.client, append(install.CRDs(), install.Namespace(m.options.Namespace, true))...)
-}
-
-func (m *fromMetalLB) copySecret(ctx context.Context, key model.SecretKey) error {
-	secret, err := kube.Secrets.In(m.client, key.Namespace).Get(ctx, key.Name)
-	if err != nil {
-		return err
-	}
-	api := kube.Secrets.In(m.client, m.options.Namespace)
-	if err := ignoreExisting(api.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: key.Name}, Type: secret.Type, Data: secret.Data})); err != nil {
-		return err
-	}
-	stored, err := api.Get(ctx, key.Name)
-	if err == nil && !bytes.Equal(stored.Data[key.Key], secret.Data[key.Key]) {
-		err = fmt.Errorf("%s already has a Secret %s, with another password: rename one of the two", m.options.Namespace, key.Name)
-	}
-	return err
-}
-
-func (m *fromMetalLB) create(ctx context.Context, objects []*object) error {
-	for _, o := range objects {
-		api := apiFor(m.client, o)
-		if o.GetKind() == "BGPConfiguration" {
-			api = kube.Custom[object](bgpv1.Group, bgpv1.Version, "configs", o.GetKind()).In(m.client, o.GetNamespace())
-		}
-		if err := retry(ctx, func() error { return ignoreExisting(api.Create(ctx, o)) }); err != nil {
-			return fmt.Errorf("creating %s: %w", describe(o), err)
-		}
-	}
-	return nil
-}
-
-// planEnd leaves MetalLB to whatever installed it, which would only bring it back.
-func (m *fromMetalLB) planEnd(ctx context.Context) error {
-	leftovers, err := metallb.Detect(ctx, m.client)
-	if err != nil {
-		return err
-	}
-	for _, l := range leftovers {
-		if l.Running && m.options.Image != "" {
-			return fmt.Errorf("%s, so --image is refused: first run %s", l.Message, l.Fix)
-		}
-		m.note("%s; run %s", l.Message, l.Fix)
-	}
-	if m.options.Image == "" {
-		m.note("this does not install purelb; once MetalLB has stopped, run it without --metallb. If it runs with that flag now, the new objects win at once, and BGP sessions restart")
-	} else if err := m.addInstall(ctx, m.client, m.options.Namespace, m.options.Image); err != nil {
-		return err
-	}
-	before, err := listServiceAddresses(ctx, m.client)
-	m.add("Check that every Service has the addresses that it had", func(ctx context.Context, out io.Writer) error {
-		return checkAddresses(ctx, m.client, before, out)
-	})
-	return err
 }

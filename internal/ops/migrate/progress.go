@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/kube"
+	"purelb/internal/model"
 )
 
 // The progress is stored in one ConfigMap. Its name depends on no flag, and only administrators may write there.
@@ -31,6 +32,8 @@ type progress struct {
 	Namespace  string `json:"namespace"`
 	// Converted are the v2 objects to end with.
 	Converted []*object `json:"converted"`
+	// Secrets hold MetalLB's BGP passwords, and are copied to Namespace.
+	Secrets []model.SecretKey `json:"secrets,omitempty"`
 	// Committed is set once the v1 objects can no longer be edited and are known to be those in Backup.
 	// Until then no object has been changed, and a new run plans afresh.
 	Committed bool `json:"committed"`

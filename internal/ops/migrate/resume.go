@@ -22,7 +22,7 @@ func (m *migration) resume() error {
 	converts := len(m.Backup.CRDs) > 0
 	startOver := "or go back with `purelb migrate --rollback " + m.BackupPath + "` and begin again"
 	if m.options.NamespaceGiven && m.options.Namespace != m.Namespace {
-		if converts {
+		if converts || m.Backup.From != "" {
 			return fmt.Errorf("--namespace %s: the unfinished migration moves the objects to %s; give that, %s", m.options.Namespace, m.Namespace, startOver)
 		}
 		m.Namespace = m.options.Namespace // A takeover moves nothing, so it is bound to no namespace.

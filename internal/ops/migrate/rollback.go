@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 )
@@ -19,6 +21,7 @@ type rollback struct {
 
 	client *kube.Client
 	swaps  []swap
+	leases []*coordinationv1.Lease
 }
 
 // PlanRollback plans the return to a backup, from any point of a migration or of an earlier rollback.
@@ -48,6 +51,10 @@ func PlanRollback(ctx context.Context, client *kube.Client, path string) (*Plan,
 	if err := r.planSaving(ctx, ours, freePath(filepath.Join(filepath.Dir(path), timestamped("purelb-before-rollback")))); err != nil {
 		return nil, err
 	}
+	r.leases, err = kube.Leases.In(client, "").Labeled("app.kubernetes.io/name=purelb,app.kubernetes.io/component=lbnodeagent").List(ctx)
+	if err != nil {
+		return nil, err
+	}
 	r.planRestoring(ours)
 	// Owners may have asked for other addresses since the backup.
 	services, err := listServiceAddresses(ctx, client)
@@ -60,9 +67,9 @@ func PlanRollback(ctx context.Context, client *kube.Client, path string) (*Plan,
 	watch := agentWatch{client, map[string]marks.Heartbeat{}}
 	nodes, err := watch.running(ctx)
 	if len(nodes) > 0 && len(ours) == 0 {
-		r.note("purelb still runs on %s; stop it there first, or it and PureLB will both hand out and announce addresses", strings.Join(nodes, ", "))
+		r.note("purelb still runs on %s; stop it there first, or it and %s will both hand out and announce addresses", strings.Join(nodes, ", "), b.from())
 	}
-	r.note("the addresses that purelb leaves on the nodes lapse within five minutes; `purelb cleanup` on a node removes them at once")
+	r.note("the addresses that purelb leaves on the nodes lapse within five minutes, unless %s takes them over", b.from())
 	return &r.Plan, err
 }
 
@@ -128,8 +135,16 @@ func (r *rollback) planRestoring(ours []*object) {
 		r.add("Restore the v1 objects", each(r.swaps, swap.rewrite), describeEach(r.Objects)...)
 		r.add("Restore the v1 CRDs", each(r.swaps, swap.unfreeze))
 	}
-	if installed := slices.Concat(r.Rights, r.Installed); len(installed) > 0 {
-		r.add("Restore PureLB's workloads, accounts and roles", func(ctx context.Context, _ io.Writer) error {
+	if r.from() == fromPureLB && len(r.leases) > 0 {
+		r.add("Give the nodes' Leases PureLB's duration again", r.shortenLeases)
+	}
+	if len(r.Conversions) > 0 {
+		r.add("Restore the conversion webhooks of MetalLB's CRDs", func(ctx context.Context, _ io.Writer) error {
+			return setConversions(ctx, r.client, r.Conversions)
+		})
+	}
+	if installed := slices.Concat(r.Rights, r.Hooks, r.Installed); len(installed) > 0 {
+		r.add("Restore what was deleted of "+r.from(), func(ctx context.Context, _ io.Writer) error {
 			for _, o := range installed {
 				if err := ensureNamespaceOf(ctx, r.client, o); err != nil {
 					return err
@@ -141,4 +156,25 @@ func (r *rollback) planRestoring(ours []*object) {
 			return nil
 		}, describeEach(installed)...)
 	}
+}
+
+// shortenLeases undoes the stretching of the nodes' Leases. PureLB fails over when a Lease ends, and never
+// changes the duration of one that exists. Deleting them would not do: an agent that still runs makes no new one.
+func (r *rollback) shortenLeases(ctx context.Context, _ io.Writer) error {
+	duration := 10 * time.Second // That of PureLB's manifests and chart.
+	for _, agent := range ofKind(r.Installed, "DaemonSet") {
+		if own, err := time.ParseDuration(envOf(agent)["PURELB_LEASE_DURATION"]); err == nil && own >= time.Second {
+			duration = own
+		}
+	}
+	var patch struct {
+		Spec coordinationv1.LeaseSpec `json:"spec"`
+	}
+	patch.Spec.LeaseDurationSeconds = new(int32(duration.Seconds()))
+	for _, lease := range r.leases {
+		if _, err := kube.Leases.In(r.client, lease.Namespace).Patch(ctx, lease.Name, patch); ignoreMissing(err) != nil {
+			return err
+		}
+	}
+	return nil
 }

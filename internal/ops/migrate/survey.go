@@ -14,9 +14,8 @@ import (
 // takeBackup reads what a migration would change. earlier is the backup of a run that got no
 // further than freezing, or nil.
 func takeBackup(ctx context.Context, client *kube.Client, earlier *backup) (*backup, error) {
-	b := &backup{Kind: backupKind, Version: backupVersion, Created: metav1.Now()}
-	var err error
-	b.Cluster, err = clusterID(ctx, client)
+	b := &backup{}
+	err := b.stamp(ctx, client)
 	if err != nil {
 		return nil, err
 	}
@@ -35,8 +34,17 @@ func takeBackup(ctx context.Context, client *kube.Client, earlier *backup) (*bac
 			return nil, err
 		}
 	}
-	b.Services, err = listServiceAddresses(ctx, client)
-	return b, err
+	return b, nil
+}
+
+// stamp fills in what every backup has.
+func (b *backup) stamp(ctx context.Context, client *kube.Client) (err error) {
+	b.Kind, b.Version, b.Created = backupKind, backupVersion, metav1.Now()
+	b.Cluster, err = clusterID(ctx, client)
+	if err == nil {
+		b.Services, err = listServiceAddresses(ctx, client)
+	}
+	return err
 }
 
 // addKind adds the CRD and the objects of a kind, if it is still v1.

@@ -64,6 +64,17 @@ func workloadOf(o *object) workload {
 	return parsed.Spec
 }
 
+// envOf returns the variables of a workload's containers.
+func envOf(o *object) map[string]string {
+	env := map[string]string{}
+	for _, c := range workloadOf(o).Template.Spec.Containers {
+		for _, v := range c.Env {
+			env[v.Name] = v.Value
+		}
+	}
+	return env
+}
+
 func findWorkloads(ctx context.Context, client *kube.Client, match func(*object) bool) ([]*object, error) {
 	var found []*object
 	for _, kind := range []string{"Deployment", "DaemonSet"} {
@@ -217,12 +228,19 @@ func (w *agentWatch) running(ctx context.Context) ([]string, error) {
 // would claim an address that is gone for a moment, before the agent on the holder's node can put the address back.
 const settleTime = 3 * time.Second
 
-// awaitSuccessors waits until our agent runs beside every old one that works. A stopping PureLB agent
+// awaitSuccessors waits until our agent runs beside every old one that works, and our controller has taken on
+// the Services that mustServe picks, if it is given. A stopping PureLB agent
 // takes its addresses with it, and only an agent that is already there can put them back at once.
-func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, limit time.Duration, out io.Writer) error {
+func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, mustServe func(*corev1.Service) bool, limit time.Duration, out io.Writer) error {
 	watch := agentWatch{client, map[string]marks.Heartbeat{}}
 	var agents []*pod
 	var reported string
+	report := func(text string) {
+		if text != reported {
+			reported = text
+			fmt.Fprintln(out, "    "+text)
+		}
+	}
 	err := poll(ctx, limit, func() (done bool, err error) {
 		agents, err = podsOf(ctx, client, old)
 		covered, leaseErr := watch.running(ctx)
@@ -236,14 +254,21 @@ func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, li
 			}
 		}
 		nodes := strings.Join(slices.Sorted(slices.Values(waiting)), ", ")
-		if nodes == "" {
+		const left = "so the old agents were left to keep the addresses up"
+		if nodes != "" {
+			report("waiting for purelb to start on " + nodes)
+			return false, fmt.Errorf("purelb is not running on %s, %s; install and start it there, or give --wait 0 to stop them all the same", nodes, left)
+		}
+		if mustServe == nil {
 			return true, nil
 		}
-		if nodes != reported {
-			reported = nodes
-			fmt.Fprintf(out, "    waiting for purelb to start on %s\n", nodes)
+		services, err := kube.Services.In(client, "").List(ctx)
+		i := slices.IndexFunc(services, func(svc *corev1.Service) bool { return mustServe(svc) && !marks.Marked(svc) })
+		if i < 0 {
+			return true, err
 		}
-		return false, fmt.Errorf("purelb is not running on %s, so the old agents were left to keep the addresses up; install and start it there, or give --wait 0 to stop them all the same", nodes)
+		report("waiting for purelb to take on Service " + kube.Key(services[i]))
+		return false, fmt.Errorf("purelb has not taken on Service %s, %s; `purelb inspect %[1]s` says why, and --wait 0 stops them all the same", kube.Key(services[i]), left)
 	})
 	if err == nil && slices.ContainsFunc(agents, (*pod).working) && !wake.Sleep(ctx, settleTime) {
 		return ctx.Err()

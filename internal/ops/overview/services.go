@@ -82,11 +82,12 @@ func (s *Service) add(state string, f Finding) {
 	}
 }
 
-// Services returns the LoadBalancer Services that we serve, from a pool or in the cloud.
+// Services returns the LoadBalancer Services that we serve, from a pool or in the cloud, and those that nobody has given an address.
 func (s *Snapshot) Services() []Service {
 	all := []Service{}
 	for _, svc := range s.services {
-		if (s.Only == "" || s.Only == svc.Namespace) && (s.Config.Claims(svc) || s.inCloud(svc)) {
+		unserved := svc.Spec.Type == corev1.ServiceTypeLoadBalancer && len(svc.Status.LoadBalancer.Ingress) == 0 && !marks.Ignored(svc)
+		if (s.Only == "" || s.Only == svc.Namespace) && (s.Config.Claims(svc) || s.inCloud(svc) || unserved) {
 			all = append(all, s.service(svc))
 		}
 	}

@@ -94,7 +94,7 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 	return out
 }
 
-// servicesAtFault names the first few Services, each with its state.
+// servicesAtFault names the first few Services, each with its state, and says which flag would serve those of another class.
 func servicesAtFault(bad []Service) []Finding {
 	const named = 10
 	var names []string
@@ -104,6 +104,12 @@ func servicesAtFault(bad []Service) []Finding {
 	if len(bad) > named {
 		names = append(names, fmt.Sprintf("and %d more", len(bad)-named))
 	}
-	return []Finding{finding("Services", "`purelb services --problems` lists them, and `purelb inspect` explains each",
+	found := []Finding{finding("Services", "`purelb services --problems` lists them, and `purelb inspect` explains each",
 		"Services with a problem: %d: %s", len(bad), strings.Join(names, ", "))}
+	for _, svc := range bad {
+		if p := svc.Problems[0]; svc.Status == StateNotOurs && len(found) <= named {
+			found = append(found, finding(p.Code, p.Fix, "Service %s/%s has no address: %s", svc.Namespace, svc.Name, p.Message))
+		}
+	}
+	return found
 }

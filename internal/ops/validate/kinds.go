@@ -110,6 +110,10 @@ func schemaOf(d *manifest.Document) *manifest.Schema {
 
 // dispatch reads d as its kind. It skips other programs' documents, but not one that was meant to be ours.
 func (r *Result) dispatch(d *manifest.Document) {
+	if field, found := oldConfigField(d); found {
+		readOldConfig(r, d, field)
+		return
+	}
 	group, _, _ := strings.Cut(d.APIVersion, "/")
 	var versions, siblings []string
 	for _, k := range kinds {

@@ -55,13 +55,33 @@ func isOldConfigMap(d *manifest.Document) bool {
 		oldConfigWords.MatchString(d.Text("data.config")))
 }
 
-// readConfigMap gives each object in the ConfigMap a UID made of the document's and its place in it.
-func readConfigMap(r *Result, d *manifest.Document) {
-	inner, problems := d.Embedded("data.config")
+// oldConfigField finds the text of MetalLB's old ConfigMap in a document that is no object: in Helm values, or alone.
+func oldConfigField(d *manifest.Document) (field string, found bool) {
+	if d.Kind != "" || d.APIVersion != "" {
+		return "", false
+	}
+	for _, field := range []string{"configInline", "metallb.configInline"} {
+		if d.Text(field) != "" || len(d.Keys(field)) > 0 {
+			return field, true
+		}
+	}
+	return "", d.Has("address-pools") || d.Has("peers") && oldConfigWords.Match(d.JSON())
+}
+
+func readConfigMap(r *Result, d *manifest.Document) { readOldConfig(r, d, "data.config") }
+
+// readOldConfig reads the mapping or the text at field. It gives each object a UID made of the document's and its place in it.
+func readOldConfig(r *Result, d *manifest.Document, field string) {
+	inner := d.Section(field)
 	if inner == nil {
+		var problems []manifest.Problem
+		inner, problems = d.Embedded(field)
 		r.Problems = append(r.Problems, problems...)
+	}
+	if inner == nil {
 		return
 	}
+	inner.Kind = "ConfigMap"
 	old, problems := manifest.Decode[metallb.ConfigMap](inner, nil)
 	r.Problems = append(r.Problems, problems...)
 	var whole metav1.ObjectMeta

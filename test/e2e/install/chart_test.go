@@ -5,6 +5,7 @@ package install
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -76,6 +77,9 @@ func TestChartAndManifests(t *testing.T) {
 			"PURELB_LEASE_DURATION", "localInterface: ^eth[0-9]$", "count: 5", `name: "lan"`, "kind: ServiceMonitor",
 			"release: prometheus", "alert: Mine", "alert: PureLBAddressConflict", "other-extra", `value: "none"`,
 		}},
+		"GitOps settings": {[]string{"--values", "testdata/gitops-values.yaml"}, []string{
+			`"localhost/purelb:1.0.0@sha256:0123`, "team: edge", "tier: network", `prometheus.io/scrape: "false"`, "nodeAffinity:", "podAntiAffinity:", "maxUnavailable: 2",
+		}},
 		"everything":       {everything, []string{"--ucloud-secret=default/keys", "probeInterval: 0s", "purelb.json"}},
 		"everything split": {slices.Concat(everything, []string{"--set", "split=true"}), []string{`["agent",`, `["controller",`}},
 	} {
@@ -99,6 +103,21 @@ func TestChartAndManifests(t *testing.T) {
 		rendered := helm(t, "template", chart, "--show-only", "templates/prerequisites.yaml",
 			"--set", "metallb.enabled=true,metallb.namespace=lb,metallbConfig.enabled=true,metallbConfig.localCluster=a/b").OK(t)
 		lab.WantText(t, rendered, `name: "lb"`, `name: "metallb-system"`)
+	})
+
+	t.Run("labels reach no selector, and MetalLB's CRDs are rendered only on request", func(t *testing.T) {
+		rendered := helm(t, "template", chart, "--values", "testdata/gitops-values.yaml", "--set", "metallb.enabled=true,Prometheus.lbnodeagent.serviceMonitor.enabled=true").OK(t)
+		if found := regexp.MustCompile(`(?m)kind: CustomResourceDefinition|(selector|matchLabels):\n(\s+\S+: .+\n)*\s+(team|tier):`).FindString(rendered); found != "" {
+			t.Errorf("it has %s", found)
+		}
+		lab.WantText(t, helm(t, "template", chart, "--set", "metallb.enabled=true,foreignCRDs=true").OK(t), "name: ipaddresspools.metallb.io")
+		wantRefusal(t, helm(t, "template", chart, "--set", "updateStrategy.rollingUpdate.maxSurge=1"), "maxUnavailable")
+	})
+
+	t.Run("the values in the Flux example give a valid pool", func(t *testing.T) {
+		_, values, _ := strings.Cut(lab.ReadFile(t, chart+"/../examples/flux.yaml"), "  values:\n")
+		rendered := helm(t, "template", chart, "--values", l.WriteFile(t, "flux-values.yaml", values)).OK(t)
+		lab.WantText(t, l.CLI(t, "validate", "-f", l.WriteFile(t, "flux.yaml", rendered)).OK(t), "pool default: 192.168.1.240-192.168.1.250")
 	})
 
 	t.Run("the chart leaves MetalLB's CRDs alone, and says what it ignores", func(t *testing.T) {

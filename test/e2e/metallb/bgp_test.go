@@ -122,7 +122,7 @@ func TestBGP(t *testing.T) {
 		if groups := l.Kubectl(t, "get", "servicegroups", "-A", "-o", "name"); groups != "" {
 			t.Fatalf("a dry run made %s", groups)
 		}
-		lab.WantText(t, l.CLI(t, "migrate", "--cluster", "--yes").OK(t), "Services with the addresses that they had: 3")
+		lab.WantText(t, l.CLI(t, "migrate", "--cluster", "--yes", "--backup", l.WriteFile(t, "backup.yaml", "")).OK(t), "Services with the addresses that they had: 3")
 		lab.WantText(t, l.CLI(t, "migrate", "--cluster", "--yes").OK(t), "Nothing to migrate")
 		for _, n := range l.Nodes {
 			n.Purelb.Restart(t, "all")

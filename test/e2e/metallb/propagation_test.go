@@ -242,7 +242,7 @@ func TestPropagation(t *testing.T) {
 	t.Run("migrate converts the ConfigMap of an old MetalLB", func(t *testing.T) {
 		f.Apply(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: config, namespace: default},
   data: {config: "address-pools: [{name: default, protocol: layer2, addresses: [192.168.1.240/28]}]"}}`)
-		lab.WantText(t, f.CLI(t, "migrate", "--cluster", "--yes", "--node-subnet=192.168.0.0/22").OK(t), "ServiceGroup purelb-system/default")
+		lab.WantText(t, f.CLI(t, "migrate", "--cluster", "--yes", "--node-subnet=192.168.0.0/22", "--backup", l.WriteFile(t, "backup.yaml", "")).OK(t), "ServiceGroup purelb-system/default")
 		lab.WantText(t, f.Kubectl(t, "-n", lab.Namespace, "get", "servicegroup", "default", "-o", "jsonpath={.spec.local.v4pools}"), "192.168.1.240-192.168.1.255", "192.168.0.0/22")
 	})
 

@@ -114,7 +114,11 @@ func TestV1Cluster(t *testing.T) {
 		connection := c.Client.Connect(t, c.services["svc-00"][0])
 		migration := c.spawn(t, c.Kubeconfig, "--cluster", "--yes", "--image", "localhost/purelb:1")
 		migration.WaitLog(t, "waiting for purelb to start on node-a, node-b")
-		c.StartAll(t, "all")
+		silence := c.watchARP(t)
+		// Until the second agent has a Lease, the first cannot tell that node's MAC from a foreign host's.
+		c.Nodes[0].Purelb.Start(t, "all")
+		c.Nodes[0].Purelb.WaitLog(t, "a node whose agent has not started answers")
+		c.Nodes[1].Purelb.Start(t, "all")
 		c.endOldPods(t)
 		if code := migration.Wait(t); code != 0 {
 			t.Fatalf("status %d: %s", code, migration.Log())
@@ -123,6 +127,10 @@ func TestV1Cluster(t *testing.T) {
 		c.waitAnswering(t, true)
 		c.waitServing(t)
 		lab.Must(t, connection.Check())
+		silence()
+		if events := c.Kubectl(t, "get", "events", "-A", "--field-selector=reason=AddressConflict", "-o", "jsonpath={..message}"); events != "" {
+			t.Errorf("false warnings: %s", events)
+		}
 
 		// The controller has seen every old Service once it has served a new one.
 		c.CreateService(t, lab.Service{Name: "new"})
@@ -227,6 +235,10 @@ func TestV1Cluster(t *testing.T) {
 		c.Kubectl(t, "delete", "-n", "purelb", "deployment/allocator")
 		c.StartAll(t, "all")
 		c.Kubectl(t, "delete", "-n", "purelb", "daemonset/lbnodeagent")
+		c.Kubectl(t, "delete", "-n", "purelb", "--ignore-not-found", "serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings", "-l", "app=purelb")
+		if state := c.state(t); strings.Contains(state, "purelb:lbnodeagent") {
+			t.Error("the old roles are left")
+		}
 		c.stopOldAgents(t)
 		c.waitAnswering(t, false)
 		c.waitServing(t)
@@ -292,6 +304,39 @@ func TestTakeoverFromV2(t *testing.T) {
 		routed := regexp.MustCompile(`(?m)^  resourceVersion: .*\n`).ReplaceAllString(c.Kubectl(t, "get", "servicegroup", "routed", "-o", "yaml"), "")
 		c.applyObjects(t, strings.Replace(routed, "\nspec:\n", "\nspec:\n  namespaces: [default]\n", 1))
 		c.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=60s", "servicegroup/routed")
+	})
+
+	t.Run("after a rollback PureLB has its own Leases, and cleanup leaves it its addresses", func(t *testing.T) {
+		silence := c.watchARP(t)
+		for _, n := range c.Nodes {
+			n.Purelb.Kill(t)
+		}
+		c.Kubectl(t, "patch", "lease", oldLease.Name, "-n", lab.Namespace, "--type=merge", "-p", `{"spec":{"leaseDurationSeconds":30}}`)
+		if out := c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t); strings.Contains(out, "cleanup") {
+			t.Errorf("it advises cleanup: %s", out)
+		}
+		lab.WantText(t, c.Kubectl(t, "get", "leases", "-n", lab.Namespace, "-l", "app.kubernetes.io/component=lbnodeagent", "-o", "jsonpath={..leaseDurationSeconds}"), "10 10")
+
+		// On one node PureLB's agent shows only by having written its addresses again, and on the other only by its process.
+		a, b := c.Nodes[0], c.Nodes[1]
+		for addr, found := range a.Addresses(t) {
+			if routedSubnet.Contains(addr) {
+				a.IP(t, fmt.Sprintf("addr replace %s dev kube-lb0", found.Prefix))
+			} else if c.holders[addr] != nil {
+				a.IP(t, fmt.Sprintf("addr replace %s dev eth0 valid_lft 300 preferred_lft 300", found.Prefix))
+			}
+		}
+		program := filepath.Join(t.TempDir(), "lbnodeagent")
+		lab.Must(t, os.Symlink("/bin/sh", program))
+		b.Start(t, program, "-c", "echo started; sleep 600; true").WaitLog(t, "started")
+		if !marksFollowRewrites(t) {
+			a.Start(t, program, "-c", "echo started; sleep 600; true").WaitLog(t, "started")
+		}
+		a.Run(t, "purelb", "cleanup")
+		lab.WantText(t, b.Run(t, "purelb", "cleanup"), "lbnodeagent runs here")
+		c.waitAnswering(t, false)
+		c.wantAddresses(t)
+		silence()
 	})
 
 	t.Run("validate checks the cluster", func(t *testing.T) { checkLiveValidation(t, c) })

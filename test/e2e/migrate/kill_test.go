@@ -100,7 +100,7 @@ func (w *tripwire) killThroughout(t *testing.T, c *oldCluster, each func(step st
 	t.Helper()
 	seen := map[[2]string]bool{}
 	isNew := func(step, write string) bool {
-		if strings.HasPrefix(step, "Restore PureLB's") {
+		if strings.HasPrefix(step, "Restore what was deleted") {
 			write = "" // These writes are all alike, and a run that gets this far has swapped the CRDs again.
 		}
 		known := seen[[2]string{step, write}]
@@ -168,7 +168,7 @@ func TestKilled(t *testing.T) {
 				c.wantFailure(t, []string{"migrate", "--cluster", "--yes"}, "a rollback was interrupted")
 			}
 		}, rollback("chain-4.yaml")...)
-		if len(steps) != 4 {
+		if len(steps) != 5 {
 			t.Errorf("it was killed in %q", steps)
 		}
 		c.wantState(t, v1)

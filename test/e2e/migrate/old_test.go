@@ -10,11 +10,13 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	corev1 "k8s.io/api/core/v1"
@@ -366,4 +368,26 @@ func (c *oldCluster) wantRefusal(t *testing.T, command string) {
 		t.Errorf("purelb %s ended with status %d", command, code)
 	}
 	lab.WantText(t, daemon.Log(), "purelb migrate --cluster")
+}
+
+// watchARP returns a function that fails the test if a local IPv4 address has gone unanswered for long.
+func (c *oldCluster) watchARP(t *testing.T) (check func()) {
+	t.Helper()
+	stop := c.Client.WatchARP(t, slices.DeleteFunc(slices.Collect(maps.Keys(c.holders)), netip.Addr.Is6)...)
+	return func() {
+		silence := stop()
+		t.Logf("%v without an ARP answer", silence.Round(time.Millisecond))
+		if silence > 4*time.Second {
+			t.Error("that is too long")
+		}
+	}
+}
+
+// marksFollowRewrites reports whether the kernel is 6.4 or later, which drops our mark from an address that another program writes.
+func marksFollowRewrites(t *testing.T) bool {
+	t.Helper()
+	var major, minor int
+	_, err := fmt.Sscanf(lab.ReadFile(t, "/proc/sys/kernel/osrelease"), "%d.%d", &major, &minor)
+	lab.Must(t, err)
+	return major > 6 || major == 6 && minor >= 4
 }

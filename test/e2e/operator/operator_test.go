@@ -69,6 +69,7 @@ func TestCommands(t *testing.T) {
 	c.StartAll(t, "agent", "--lease-duration=4s")
 
 	t.Run("a healthy cluster", func(t *testing.T) { c.healthy(t, vip) })
+	t.Run("the keys of PureLB's plugin", func(t *testing.T) { c.pluginKeys(t, vip) })
 	t.Run("filters and mistakes", c.filters)
 	t.Run("drain", func(t *testing.T) { c.drain(t, vip) })
 	t.Run("dashboard", c.dashboard)
@@ -261,7 +262,8 @@ func (c cluster) causes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { c.says(t, "inspect default/"+name, 1, words...) })
 	}
-	c.says(t, "services --problems", 1, "PENDING")
+	c.says(t, "services --problems", 1, "PENDING", "default/class has no address", "--metallb-class=example.com/lb")
+	c.says(t, "status", 1, "Service default/class has no address", "--metallb-class=example.com/lb")
 	c.says(t, "pools", 0, "ServiceGroup purelb-system/bad, spec.local.v4pool.pool")
 	var in overview.Inspection
 	if err := json.Unmarshal([]byte(c.says(t, "inspect default/empty -o json", 1)), &in); err != nil || in.Problems[0].Code != "NoEndpoints" {
@@ -288,4 +290,20 @@ func (c cluster) deleting(t *testing.T) {
 	c.Kubectl(t, "delete", "service", "a-doomed", "--wait=false")
 	c.says(t, "inspect a-doomed", 1, "DELETING", "being deleted", "example.com/hold")
 	c.says(t, "status", 1, "default/a-doomed (DELETING)")
+}
+
+func (c cluster) pluginKeys(t *testing.T, vip netip.Addr) {
+	holder := c.WaitHolder(t, vip).Name
+	for command, words := range map[string][]string{
+		"validate": {`"fail": 0`, `"status": "PASS"`, `"level": "PASS"`},
+		"status":   {`"overall": "OK"`, `"warnings": []`, `"services": { "good": 1, "total": 1, "summary": "1/1 OK" }`, `"lbnodeagent": "3/3 agents"`},
+		"pools":    {`"name": "default", "type": "local", "allocated": 1`, `"pool": "192.168.1.128-192.168.1.250"`, `"totalIPv4": 123, "usedIPv4": 1`},
+		"services": {fmt.Sprintf(`"ip": "%s", "poolType": "local", "announcing": "%s"`, vip, holder)},
+		"election": {`"renewedAgo": "`, `"renewedSecondsAgo": `, `"pools": [ "default" ]`, `"uncoveredRanges": []`},
+		"inspect web": {
+			`"service": "default/web"`, `"range": "192.168.1.128-192.168.1.250"`, `"winner": "` + holder + `"`, `"interface": "eth0", "leaseHealthy": true`,
+		},
+	} {
+		c.says(t, command+" -ojson", 0, words...)
+	}
 }

@@ -1,0 +1,107 @@
+// Package kubevip converts kube-vip's configuration to purelb's objects: the pools in the ConfigMap of its
+// cloud provider, and the settings of its DaemonSet or static pod.
+package kubevip
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/crds/purelbv2"
+	"purelb/internal/ops/manifest"
+)
+
+// ConfigMapName is the name of the ConfigMap with the pools.
+const ConfigMapName = "kubevip"
+
+// IsOn reads one of kube-vip's switches.
+func IsOn(value string) bool {
+	on, _ := strconv.ParseBool(value)
+	return on
+}
+
+// IsContainer reports whether c runs kube-vip itself.
+func IsContainer(c corev1.Container) bool {
+	return c.Name == "kube-vip" || strings.Contains(c.Image, "/kube-vip:") || strings.Contains(c.Image, "/kube-vip@")
+}
+
+// IsConfiguration reports whether Convert reads d.
+func IsConfiguration(d *manifest.Document) bool {
+	_, _, isAgent := agentOf(d)
+	return isAgent || d.APIVersion == "v1" && d.Kind == "ConfigMap" && d.Name == ConfigMapName
+}
+
+// Conversion is kube-vip's configuration in purelb's objects. Documents count only if there are no Problems.
+type Conversion struct {
+	Documents       []*manifest.Document
+	Problems, Notes []manifest.Problem
+}
+
+type converter struct {
+	Conversion
+	namespace string
+	subnets   []netip.Prefix
+	// routed is set if kube-vip announced by BGP or a routing table.
+	routed bool
+	agent  purelbv2.AgentSettings
+	groups []*group
+}
+
+// Convert converts the documents for which IsConfiguration is true. The addresses that services name outside
+// every pool get a group too. subnets are the nodes' own, where they are known.
+func Convert(sources []*manifest.Document, services []*corev1.Service, namespace string, subnets []netip.Prefix) Conversion {
+	c := &converter{namespace: namespace, subnets: subnets}
+	for _, d := range sources {
+		if d.Kind == "ConfigMap" {
+			c.readPools(d)
+		} else {
+			c.readSettings(d)
+		}
+	}
+	c.addNamedAddresses(sources[0], services)
+	for _, g := range c.groups {
+		c.add(g.source, c.serviceGroup(g))
+	}
+	if c.agent.LocalInterface != "" || len(c.agent.Interfaces) > 0 {
+		c.add(sources[0], &purelbv2.LBNodeAgent{
+			TypeMeta: ownType("LBNodeAgent"), ObjectMeta: c.named("default"), Spec: purelbv2.LBNodeAgentSpec{Local: &c.agent},
+		})
+	}
+	return c.Conversion
+}
+
+func ownType(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: purelbv2.Group + "/" + purelbv2.Version, Kind: kind}
+}
+
+func (c *converter) named(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: name, Namespace: c.namespace}
+}
+
+func (c *converter) add(source *manifest.Document, object metav1.Object) {
+	d, err := manifest.FromValue(object)
+	if err != nil {
+		c.fail(source, "", err.Error(), "report this as a bug")
+		return
+	}
+	d.File = source.File
+	c.Documents = append(c.Documents, d.Declared())
+}
+
+func (c *converter) fail(d *manifest.Document, field, message, fix string) {
+	c.Problems = append(c.Problems, d.Problem(field, message, fix))
+}
+
+func (c *converter) note(d *manifest.Document, field, message, fix string) {
+	if p := d.Problem(field, message, fix); len(c.Notes) < manifest.MaxProblems && !slices.Contains(c.Notes, p) {
+		c.Notes = append(c.Notes, p)
+	}
+}
+
+func splitList(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '\n' })
+}

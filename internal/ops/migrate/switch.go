@@ -1,0 +1,226 @@
+package migrate
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"purelb/crds/bgpv1"
+	"purelb/internal/kinds"
+	"purelb/internal/kube"
+	"purelb/internal/model"
+	"purelb/internal/model/marks"
+	"purelb/internal/ops/install"
+	"purelb/internal/ops/kubevip"
+	"purelb/internal/ops/manifest"
+	"purelb/internal/ops/overview"
+	"purelb/internal/ops/validate"
+)
+
+// predecessor is a MetalLB or a kube-vip as it was found: its configuration in our objects, and the
+// parts of it that the switch removes.
+type predecessor struct {
+	Conversion
+	secrets []model.SecretKey
+	backup  backup
+}
+
+// planSwitch plans the switch from MetalLB or kube-vip, or the rest of one. It returns nil if the cluster has neither.
+//
+// The order leaves no address unanswered, and no two programs handing out addresses: the old controller
+// stops, purelb starts, and only then do the old agents stop.
+func planSwitch(ctx context.Context, client *kube.Client, options Options, stored *progress) (*Plan, error) {
+	m := &migration{progress: stored, client: client, options: options}
+	var err error
+	if stored != nil {
+		err = m.resume()
+	} else {
+		err = m.beginSwitch(ctx)
+	}
+	if err != nil || m.summary == "" {
+		return nil, err
+	}
+	if m.progress == nil {
+		return &m.Plan, nil
+	}
+	m.add("Add namespace "+m.Namespace+" and purelb's CRDs, where they are missing", func(ctx context.Context, _ io.Writer) error {
+		return ensure(ctx, client, append(install.CRDs(), install.Namespace(m.Namespace, true))...)
+	})
+	for _, secret := range m.Secrets {
+		m.add(fmt.Sprintf("Copy the BGP password in Secret %s/%s to %s", secret.Namespace, secret.Name, m.Namespace),
+			func(ctx context.Context, _ io.Writer) error { return m.copySecret(ctx, secret) })
+	}
+	m.planUnhook()
+	m.planStopAllocators()
+	m.add("Create the new objects", func(ctx context.Context, _ io.Writer) error { return m.create(ctx, m.Converted) }, describeEach(m.Converted)...)
+	if err := m.planSuccession(ctx); err != nil {
+		return nil, err
+	}
+	m.planEnd()
+	return &m.Plan, nil
+}
+
+// beginSwitch leaves the summary empty if there is nothing to switch from, and the progress nil if all is done.
+func (m *migration) beginSwitch(ctx context.Context) error {
+	for _, survey := range []func(context.Context, *kube.Client, Options) (*predecessor, error){surveyMetalLB, surveyKubeVIP} {
+		p, err := survey(ctx, m.client, m.options)
+		if err != nil {
+			return err
+		}
+		if p == nil {
+			continue
+		}
+		b := &p.backup
+		if len(p.Problems) > 0 {
+			return refusal(b.From+"'s configuration cannot be converted as it is", p.Problems)
+		}
+		missing, err := m.missing(ctx, p.Documents)
+		if err != nil {
+			return err
+		}
+		if len(missing)+len(b.Installed)+len(b.Hooks)+len(b.Conversions) == 0 && m.options.Image == "" {
+			m.summary = fmt.Sprintf("Nothing to migrate: %s's configuration in %s has been converted.", b.From, m.client.Host())
+			continue
+		}
+		m.summary = fmt.Sprintf("Switch %s from %s, whose configuration stays as it is.", m.client.Host(), b.From)
+		for _, note := range p.Notes {
+			m.note("%s", note)
+		}
+		if err := errors.Join(b.stamp(ctx, m.client), m.planBackup(b)); err != nil {
+			return err
+		}
+		m.Converted, m.Secrets = missing, p.secrets
+		break
+	}
+	return nil
+}
+
+// planSuccession starts purelb for the Services that the old load balancer served, and then stops that one's agents.
+func (m *migration) planSuccession(ctx context.Context) error {
+	class := metalLBClass(m.Backup.Installed)
+	classless := class == ""
+	if m.Backup.From == fromKubeVIP {
+		class = marks.KubeVIPClass
+		classless = !slices.ContainsFunc(m.Backup.Installed, func(o *object) bool { return kubevip.IsOn(envOf(o)["lb_class_only"]) })
+	}
+	hasClass := func(svc *corev1.Service) bool {
+		return class != "" && ptr.Deref(svc.Spec.LoadBalancerClass, "") == class
+	}
+	services, err := kube.Services.In(m.client, "").List(ctx)
+	if err != nil {
+		return err
+	}
+	var flags, features []string
+	if !classless || slices.ContainsFunc(services, hasClass) {
+		flags, features = []string{overview.FlagForClass(class)}, []string{"kube-vip"}
+	}
+	if !classless {
+		flags = append(flags, "--default-announcer=none")
+	}
+	switch {
+	case m.options.Image == "":
+		m.note("this does not install purelb; start `%s` on each node when the command waits for it (or give --image)", strings.Join(append([]string{"purelb all"}, flags...), " "))
+	case !classless:
+		return fmt.Errorf("%s serves only the class %s, and --image would serve the Services without a class: leave --image out, and start purelb with %s", m.Backup.From, class, strings.Join(flags, " "))
+	default:
+		if err := m.addInstall(ctx, m.client, m.Namespace, m.options.Image, features...); err != nil {
+			return err
+		}
+	}
+	if len(m.Backup.Installed) > 0 {
+		m.note("if Flux, Argo CD, an operator or k3s applies %s's manifests, stop that first, without pruning: it would bring the old workloads back", m.Backup.From)
+	}
+	m.planStopAgents(func(svc *corev1.Service) bool {
+		return svc.Spec.Type == corev1.ServiceTypeLoadBalancer && svc.DeletionTimestamp == nil && len(marks.StatusAddresses(svc)) > 0 &&
+			!marks.Ignored(svc) && (hasClass(svc) || classless && svc.Spec.LoadBalancerClass == nil)
+	})
+	return nil
+}
+
+// documentsOf returns the objects of a kind as their authors would write them. A missing CRD has none.
+func documentsOf[T any](ctx context.Context, api kube.Resource[T], into *[]*manifest.Document) error {
+	objects, err := api.List(ctx)
+	for _, o := range objects {
+		if err := api.CheckWhole(o); err != nil {
+			return err
+		}
+		d, err := manifest.FromValue(o)
+		if err != nil {
+			return err
+		}
+		*into = append(*into, d.Declared())
+	}
+	return ignoreMissing(err)
+}
+
+// missing returns the wanted objects that the cluster lacks, or refuses if they clash with those it has.
+func (m *migration) missing(ctx context.Context, wanted []*manifest.Document) ([]*object, error) {
+	var present []*manifest.Document
+	err := errors.Join(documentsOf(ctx, kinds.ServiceGroups.In(m.client, ""), &present), documentsOf(ctx, kinds.BGPConfigurations.In(m.client, ""), &present),
+		documentsOf(ctx, kinds.LBNodeAgents.In(m.client, ""), &present))
+	if err != nil {
+		return nil, err
+	}
+	options := validate.Options{Namespace: m.options.Namespace}
+	known, together := validate.Documents(present, options).Problems, slices.Clone(present)
+	var objects []*object
+	// Backwards puts the BGPConfiguration first, so that its policies are there before the routes.
+	for _, d := range slices.Backward(wanted) {
+		if i := slices.IndexFunc(present, func(p *manifest.Document) bool { return p.String() == d.String() }); i >= 0 {
+			spec := present[i].Section("spec")
+			if d.Kind == "LBNodeAgent" { // Every install has one, with defaults that the API server filled in.
+				m.note("%s exists and is kept; see that it has the settings %s", d, d.Section("spec").JSON())
+			} else if spec == nil || !bytes.Equal(spec.JSON(), d.Section("spec").JSON()) {
+				return nil, fmt.Errorf("%s exists, and differs from what the old configuration converts to: delete it, or merge in the output of `purelb migrate -f`", d)
+			}
+			continue
+		}
+		o := &object{}
+		if err := o.UnmarshalJSON(d.JSON()); err != nil {
+			return nil, err
+		}
+		objects, together = append(objects, o), append(together, d)
+	}
+	clashes := slices.DeleteFunc(validate.Documents(together, options).Problems, func(p manifest.Problem) bool { return slices.Contains(known, p) })
+	if len(clashes) > 0 {
+		return nil, refusal("the new objects would clash with ones that the cluster has", clashes)
+	}
+	return objects, nil
+}
+
+func (m *migration) copySecret(ctx context.Context, key model.SecretKey) error {
+	secret, err := kube.Secrets.In(m.client, key.Namespace).Get(ctx, key.Name)
+	if err != nil {
+		return err
+	}
+	api := kube.Secrets.In(m.client, m.Namespace)
+	if err := ignoreExisting(api.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: key.Name}, Type: secret.Type, Data: secret.Data})); err != nil {
+		return err
+	}
+	stored, err := api.Get(ctx, key.Name)
+	if err == nil && !bytes.Equal(stored.Data[key.Key], secret.Data[key.Key]) {
+		err = fmt.Errorf("%s already has a Secret %s, with another password: rename one of the two", m.Namespace, key.Name)
+	}
+	return err
+}
+
+func (m *migration) create(ctx context.Context, objects []*object) error {
+	for _, o := range objects {
+		api := apiFor(m.client, o)
+		if o.GetKind() == "BGPConfiguration" {
+			api = kube.Custom[object](bgpv1.Group, bgpv1.Version, "configs", o.GetKind()).In(m.client, o.GetNamespace())
+		}
+		if err := retry(ctx, func() error { return ignoreExisting(api.Create(ctx, o)) }); err != nil {
+			return fmt.Errorf("creating %s: %w", describe(o), err)
+		}
+	}
+	return nil
+}

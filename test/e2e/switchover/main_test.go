@@ -1,0 +1,150 @@
+//go:build linux
+
+// Package switchover tests `purelb migrate --cluster` from kube-vip and from MetalLB, and each way back, under
+// client traffic. Neither program runs here. The tests simulate their objects, their pods and what they do on the wire.
+package switchover
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/base/wake"
+	"purelb/internal/kube"
+	"purelb/internal/model/marks"
+	"purelb/test/lab"
+)
+
+func TestMain(m *testing.M) { lab.Main(m) }
+
+// maxSilence allows for a loaded machine. Stopping the old agents first leaves more than six seconds.
+const maxSilence = 4 * time.Second
+
+type cluster struct {
+	*lab.Lab
+	// held is the address of each Service that the old load balancer served.
+	held map[string]netip.Addr
+}
+
+func TestSwitches(t *testing.T) {
+	l := lab.New(t, lab.Options{Nodes: 2, KubeProxy: true, Enable: []string{"metallb"}})
+	for _, from := range []struct {
+		name string
+		run  func(*testing.T, cluster)
+	}{{"kube-vip", fromKubeVIP}, {"MetalLB", fromMetalLB}} {
+		t.Run(from.name, func(t *testing.T) { from.run(t, cluster{l, map[string]netip.Addr{}}) })
+	}
+}
+
+func (c cluster) addService(t *testing.T, s lab.Service, address string) {
+	t.Helper()
+	svc := c.CreateService(t, s)
+	svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: address}}
+	_, err := kube.Services.In(c.Kube, svc.Namespace).UpdateStatus(t.Context(), svc)
+	lab.Must(t, err)
+	c.held[s.Name] = netip.MustParseAddr(address)
+}
+
+// runPods gives a DaemonSet a running pod on each node.
+func (c cluster) runPods(t *testing.T, namespace, label string) {
+	t.Helper()
+	c.Apply(t, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: old, namespace: "+namespace+"}}")
+	for _, n := range c.Nodes {
+		c.Apply(t, fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: %s, labels: {%s}},"+
+			" spec: {nodeName: %[1]s, serviceAccountName: old, containers: [{name: c, image: old}]}}", n.Name, namespace, label))
+		c.Kubectl(t, "patch", "pod", n.Name, "-n", namespace, "--subresource=status", "--type=merge", "-p", `{"status":{"phase":"Running"}}`)
+	}
+}
+
+// migrate runs the switch. It starts purelb when the command waits for it, and calls
+// stopOld and deletes the old pods, as the kubelets would, when the command deletes their DaemonSet.
+func (c cluster) migrate(t *testing.T, namespace, backup string, stopOld func(), flags ...string) (log string) {
+	t.Helper()
+	args := []string{"purelb", "migrate", "--cluster", "--yes", "--node-subnet=192.168.1.0/24", "--backup", backup}
+	p := c.Control.Spawn(t, lab.Command{Args: args, Env: []string{"KUBECONFIG=" + c.Kubeconfig}})
+	p.WaitLog(t, "waiting for purelb to start on")
+	if left := c.Kubectl(t, "get", "deployments,daemonsets", "-n", namespace, "-o", "name"); strings.Contains(left, "deployment") || !strings.Contains(left, "daemonset") {
+		t.Errorf("before purelb starts, only the old agents should run, but there is: %s", left)
+	}
+	c.StartAll(t, append([]string{"all"}, flags...)...)
+	p.WaitLog(t, "] Delete DaemonSet")
+	stopOld()
+	c.Kubectl(t, "delete", "pods", "--all", "-n", namespace, "--force")
+	if code := p.Wait(t); code != 0 {
+		t.Fatalf("status %d: %s", code, p.Log())
+	}
+	return p.Log()
+}
+
+func (c cluster) stopPurelb(t *testing.T) {
+	t.Helper()
+	for _, n := range c.Nodes {
+		n.Purelb.Stop(t)
+	}
+}
+
+// underTraffic runs a step that must renumber nothing, and leave no address unanswered for long.
+func (c cluster) underTraffic(t *testing.T, name string, step func(*testing.T)) {
+	t.Helper()
+	lab.Step(t, name, func(t *testing.T) {
+		addrs := slices.Collect(maps.Values(c.held))
+		for _, addr := range addrs {
+			c.Client.WaitFetch(t, addr)
+		}
+		var requests, failures int
+		var traffic sync.WaitGroup
+		ctx, stopTraffic := context.WithCancel(t.Context())
+		defer stopTraffic()
+		traffic.Go(func() {
+			for ; wake.Sleep(ctx, 50*time.Millisecond); requests++ {
+				if _, err := c.Client.Fetch(addrs[requests%len(addrs)]); err != nil {
+					failures++
+				}
+			}
+		})
+		stopWatching := c.Client.WatchARP(t, addrs...)
+		step(t)
+		silence, renumbered := stopWatching(), 0
+		stopTraffic()
+		traffic.Wait()
+		for name, addr := range c.held {
+			if !slices.Equal(marks.StatusAddresses(c.Service(t, name)), []netip.Addr{addr}) {
+				renumbered++
+			}
+			c.Client.WaitFetch(t, addr)
+		}
+		t.Logf("%d renumbered, %v without an ARP answer, %d of %d requests failed", renumbered, silence.Round(time.Millisecond), failures, requests)
+		if renumbered > 0 || silence > maxSilence {
+			t.Errorf("want none renumbered, and at most %v", maxSilence)
+		}
+	})
+}
+
+func (c cluster) doctor(t *testing.T, n *lab.Node) lab.Result {
+	t.Helper()
+	return n.Exec(t, lab.Command{Args: []string{"purelb", "doctor"}, Env: []string{"KUBECONFIG=" + c.Kubeconfig}})
+}
+
+func (c cluster) waitGreen(t *testing.T) {
+	t.Helper()
+	lab.Eventually(t, "status to pass", func() error {
+		if r := c.CLI(t, "status"); r.Code != 0 {
+			return fmt.Errorf("%s", r)
+		}
+		return nil
+	})
+	c.doctor(t, c.Nodes[0]).OK(t)
+}
+
+func workload(kind, namespace, name, label, container string) string {
+	return fmt.Sprintf("{apiVersion: apps/v1, kind: %s, metadata: {name: %s, namespace: %s, labels: {%s}},"+
+		" spec: {selector: {matchLabels: {%[4]s}}, template: {metadata: {labels: {%[4]s}}, spec: {containers: [%s]}}}}\n---\n", kind, name, namespace, label, container)
+}
