@@ -42,7 +42,7 @@ func TestAStopDuringAnOutageDoesNotWaitForTheAPIServer(t *testing.T) {
 		stop()
 		select {
 		case <-r.Context().Done():
-		case <-time.After(farewellLimit * 9 / 10):
+		case <-time.After(shutdownLimit * 9 / 10):
 			t.Error("the read outlasts the stop")
 		}
 	})
