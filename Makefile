@@ -39,7 +39,7 @@ test-system: ## Run the image under kubelet and the package under systemd. The t
 lint: ## Run the linters.
 	lint=$$($(TOOL) golangci-lint) && "$$lint" run --allow-serial-runners
 
-demo: ## Show a failover on a three-node cluster in private network namespaces.
+demo: ## Show a drain and a failover on a three-node cluster in private network namespaces.
 	@go run ./test/lab/demo
 
 bench: build ## Measure against the targets. BENCH='pattern ...' picks scenarios; BENCH=-list names them.

@@ -55,6 +55,9 @@ type AgentSettings struct {
 	AddressConfig *AddressConfig `json:"addressConfig,omitempty"`
 	// Failover tunes how a dead node is noticed.
 	Failover *FailoverConfig `json:"failover,omitempty"`
+	// KeepConnections lets TCP connections survive a move, by passing their packets on to the node
+	// that first took them. The default is true.
+	KeepConnections *bool `json:"keepConnections,omitempty"`
 }
 
 // GARPConfig tunes the announcements that follow when a node takes an address.

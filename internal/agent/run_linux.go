@@ -80,9 +80,10 @@ func Run(ctx context.Context, opts Options) error {
 		return err
 	}
 	feed.FeedRemote(remoteLoop, saved.Remote.BGP)
-	watch := &peerWatch{election: localLoop.Election, outbidder: remoteLoop.Outbidder}
+	watch := &peerWatch{election: localLoop.Election, outbidder: remoteLoop.Outbidder, rules: rules}
 	localLoop.AddSource(watch)
 	localLoop.Subscribe(watch)
+	localLoop.Subscribe(&ringPeers{loop: localLoop, rules: rules})
 
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup

@@ -6,18 +6,23 @@ import (
 
 	"purelb/election"
 	"purelb/internal/agent/local"
+	"purelb/internal/agent/nft"
 	"purelb/internal/agent/remote"
 )
 
-// peerWatch lends the election's watch on the other nodes to outbidding. It runs in the local loop, and needs no API server.
+// peerWatch keeps the election watching the other nodes while outbidding or the rings need that, and tells
+// outbidding which are silent. It runs in the local loop, and needs no API server.
 type peerWatch struct {
 	election  *election.Machine
 	outbidder *remote.Outbidder
+	rules     *nft.Rules
 	silent    []string
 }
 
 // Update implements [local.Source].
-func (w *peerWatch) Update(now time.Time) { w.election.WatchPeers(now, w.outbidder.NeedsWatch()) }
+func (w *peerWatch) Update(now time.Time) {
+	w.election.WatchPeers(now, w.outbidder.NeedsWatch() || w.rules.Report().NeedsWatch)
+}
 
 // Observe implements [local.Reporter].
 func (w *peerWatch) Observe(e local.Event) {

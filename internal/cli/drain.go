@@ -20,8 +20,10 @@ func drainCommand() *cli.Command {
 		ArgsUsage: "NODE",
 		Description: "The node stays drained, through restarts and reboots, until `purelb undrain`. No pod is evicted.\n\n" + examples(
 			"Before work on a node", "purelb drain edge-1",
+			"Before a reboot, let long connections end", "purelb drain edge-1 --wait-connections --timeout 10m",
 			"Without waiting", "purelb drain edge-1 --timeout 0"),
-		Flags:  drainFlags(),
+		Flags: append(drainFlags(),
+			&cli.BoolFlag{Name: "wait-connections", Usage: "also wait, within --timeout, until no connection passes through the node"}),
 		Action: func(c *cli.Context) error { return runDrain(c, drain.Drain) },
 	}
 }
@@ -32,7 +34,7 @@ func undrainCommand() *cli.Command {
 		Category:  categoryOperate,
 		Usage:     "let a drained node hold addresses again",
 		ArgsUsage: "NODE",
-		Description: "Healthy holders keep what they have, since every move breaks connections.\n\n" + examples(
+		Description: "Healthy holders keep what they have.\n\n" + examples(
 			"After work on a node", "purelb undrain edge-1"),
 		Flags:  drainFlags(),
 		Action: func(c *cli.Context) error { return runDrain(c, drain.Undrain) },
@@ -52,6 +54,9 @@ func runDrain(c *cli.Context, run func(context.Context, drain.Request) error) er
 	if c.Duration("timeout") < 0 {
 		return fmt.Errorf("--timeout %s is negative: use 0 to skip the wait", c.Duration("timeout"))
 	}
+	if c.Bool("wait-connections") && c.Duration("timeout") == 0 {
+		return errors.New("--wait-connections needs time to wait: give a --timeout such as 10m")
+	}
 	client, err := connect(c)
 	if err != nil {
 		return err
@@ -59,5 +64,6 @@ func runDrain(c *cli.Context, run func(context.Context, drain.Request) error) er
 	namespace := overview.FindNamespace(c.Context, client, c.String("namespace"))
 	return run(c.Context, drain.Request{
 		Client: client, Namespace: namespace, Node: args[0], Timeout: c.Duration("timeout"), Out: c.App.Writer,
+		WaitConnections: c.Bool("wait-connections"),
 	})
 }

@@ -54,5 +54,8 @@ func printStatus(s screen, status overview.Status) {
 	s.printLine("Election:   %s nodes healthy in %d subnets%s", status.Agents, status.Subnets, remarks)
 	s.printLine("BGP:        %s", bgp)
 	s.printLine("Services:   %s OK", status.Services)
+	for _, where := range status.ConnectionsNotKept {
+		s.printLine("Moves:      connections are not kept %s", where)
+	}
 	fmt.Fprintf(s, "\nOverall: %s\n", s.paint(overall))
 }

@@ -28,6 +28,8 @@ type Agent struct {
 	ProbeInterval time.Duration
 	// MaxARPRate caps the ARP frames a second on each link; 0 leaves a large failover uncapped.
 	MaxARPRate int
+	// KeepConnections has stray packets passed to the node that tracks their connection.
+	KeepConnections bool
 	// Nodes selects the nodes that get these settings.
 	Nodes labels.Selector
 }
@@ -49,11 +51,12 @@ type AddressOptions struct {
 // DefaultAgent returns the settings of a node that no LBNodeAgent selects.
 func DefaultAgent() *Agent {
 	return &Agent{
-		DummyInterface: "kube-lb0",
-		GARP:           GARP{Enabled: true, Count: 3, Interval: 500 * time.Millisecond},
-		Local:          AddressOptions{Valid: 300 * time.Second, NoPrefixRoute: true},
-		ProbeInterval:  100 * time.Millisecond,
-		Nodes:          labels.Everything(),
+		DummyInterface:  "kube-lb0",
+		GARP:            GARP{Enabled: true, Count: 3, Interval: 500 * time.Millisecond},
+		Local:           AddressOptions{Valid: 300 * time.Second, NoPrefixRoute: true},
+		ProbeInterval:   100 * time.Millisecond,
+		KeepConnections: true,
+		Nodes:           labels.Everything(),
 	}
 }
 

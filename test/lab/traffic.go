@@ -27,6 +27,10 @@ func (h *Host) serveBackend(t T) {
 	t.Helper()
 	web, echo := h.Listen(t, backendHTTPPort), h.Listen(t, backendEchoPort)
 	page := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/download" {
+			serveDownload(w, r)
+			return
+		}
 		from, _, _ := net.SplitHostPort(r.RemoteAddr)
 		fmt.Fprintf(w, pageFormat, strings.TrimSuffix(h.Name, "-pod"), from)
 	})

@@ -177,6 +177,11 @@ spec:
                       type: string
                     maxItems: 256
                     type: array
+                  keepConnections:
+                    description: |-
+                      KeepConnections lets TCP connections survive a move, by passing their packets on to the node
+                      that first took them. The default is true.
+                    type: boolean
                   localInterface:
                     default: default
                     description: |-

@@ -56,6 +56,7 @@ type Feed struct {
 	inbox       *inbox
 	lease       *leaseWriter
 	annotations *annotator
+	connections *connectionCounter
 	peering     *peering
 
 	// apiServers is where this node reaches the API server. Run sets it before the inbox has any news.
@@ -71,6 +72,8 @@ type Feed struct {
 	// addresses holds the local addresses. routed holds the remote ones, as true once the remote loop knows their routes.
 	addresses map[netip.Addr]*address
 	routed    map[netip.Addr]bool
+	// syncedAt is when the local loop first knew every address.
+	syncedAt time.Time
 	// remoteStarted is set once the remote loop knows every route.
 	remoteStarted       bool
 	inTouch, wasInTouch bool
@@ -107,6 +110,7 @@ func New(opts Options, loop *local.Loop) *Feed {
 	}
 	f.proxy.states = map[string]marks.ProxyState{}
 	f.lease = newLeaseWriter(opts, f.metrics, f.inbox.setInTouch)
+	f.connections = newConnectionCounter(opts)
 	f.annotations = newAnnotator(opts, f.metrics)
 	opts.Metrics.MustRegister(f.annotations)
 	return f
@@ -125,6 +129,7 @@ func (f *Feed) Run(ctx context.Context) {
 	defer workers.Wait()
 	workers.Go(func() { f.lease.run(ctx) })
 	workers.Go(func() { f.annotations.run(ctx) })
+	workers.Go(func() { f.connections.run(ctx, f.local.Wake) })
 	workers.Go(func() { f.peering.status.run(ctx) })
 	workers.Go(func() { f.peering.run(ctx) })
 	observed := wake.NewSignal()
@@ -236,10 +241,11 @@ func (f *Feed) finishStartup() {
 	if f.local.Starting() {
 		f.local.FinishStartup(f.peers.hasLease)
 		f.Rules.Synced()
+		f.syncedAt = time.Now()
 		f.reports.unpublished = true
 		clear(f.reports.untold)
 	}
-	if f.remoteStarted {
+	if f.remoteStarted || !f.joinedRings() {
 		return
 	}
 	for _, decided := range f.routed {

@@ -35,6 +35,8 @@ type reports struct {
 	network []election.Trouble
 	// rules is the nftables rules' last report.
 	rules nft.Report
+	// connections is the count that the Lease has.
+	connections *int
 	// untold holds the Events of addresses that were claimed before their Services were known.
 	untold map[netip.Addr]event
 

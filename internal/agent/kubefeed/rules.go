@@ -5,9 +5,11 @@ package kubefeed
 import (
 	"fmt"
 	"reflect"
+	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"purelb/internal/agent/nft"
 	"purelb/internal/model/marks"
@@ -28,10 +30,14 @@ func (f *Feed) feedRules(vip placement.VIP) {
 // followRules logs what the rules have newly failed to do, and puts it on the Lease.
 func (f *Feed) followRules() {
 	before, report := f.reports.rules, f.Rules.Report()
-	if reflect.DeepEqual(before, report) {
+	connections := f.connections.note(f.table != nil && f.table.NodeState(f.Node).Drained && f.local.Election.Held() == 0)
+	if reflect.DeepEqual(before, report) && ptr.Equal(connections, f.reports.connections) {
 		return
 	}
-	f.reports.rules = report
+	f.reports.rules, f.reports.connections = report, connections
+	if report.NotKept != before.NotKept && report.NotKept != "" {
+		f.Log.Info("a move to or from this node will break connections", zap.String("cause", report.NotKept))
+	}
 	if report.Unfiltered != "" && before.Unfiltered == "" {
 		f.Log.Warn("the node's own ports answer on service addresses", zap.String("cause", report.Unfiltered))
 	}
@@ -40,8 +46,16 @@ func (f *Feed) followRules() {
 	}
 }
 
+// joinedRings reports whether this node may begin to draw routed traffic. A router spreads the connections that exist
+// over a new next hop too, and the node must be able to pass those on.
+func (f *Feed) joinedRings() bool {
+	const limit = 5 * time.Second
+	return f.Rules.Report().Joined || time.Since(f.syncedAt) > limit
+}
+
 func (f *Feed) addRulesNotes(notes *marks.NodeNotes) {
 	report := f.reports.rules
+	notes.NotKept, notes.Connections = report.NotKept, f.reports.connections
 	if report.Unfiltered != "" {
 		notes.Warnings = append(notes.Warnings, fmt.Sprintf("the node's own ports, such as SSH, answer on service addresses, since nftables does not work (%s): "+
 			"use a kernel with nf_tables and nft_ct, or close the ports yourself and pass --protect-host-ports=false", report.Unfiltered))

@@ -9,7 +9,6 @@ import (
 	"purelb/internal/model/marks"
 )
 
-
 // heldByNodeWithoutLease reports whether a Service says that another load balancer holds addr on a node whose
 // agent has not started yet. Only a Lease tells a node's MAC, so that node's answers look like a foreign host's.
 func (f *Feed) heldByNodeWithoutLease(addr netip.Addr) bool {

@@ -33,6 +33,9 @@ type links struct {
 // Links returns the node's links as last read.
 func (l *Loop) Links() placement.Links { return l.links.Links }
 
+// Settings returns the node's settings: those of the last agent, until a source gives them.
+func (l *Loop) Settings() placement.Settings { return l.settings }
+
 // Configure applies the node's settings.
 func (l *Loop) Configure(settings placement.Settings) {
 	l.settings, l.unsaved = settings, true

@@ -29,7 +29,7 @@ type Port struct {
 	NodePort uint16
 }
 
-// Report says what the rules cannot do on this node.
+// Report says what the rules cannot do on this node, and what they need.
 type Report struct {
 	// Unfiltered says why the node's own ports answer on service addresses, although they should not.
 	Unfiltered string
@@ -37,6 +37,10 @@ type Report struct {
 	Shadowed []Port
 	// NotKept says why a move to or from this node breaks connections.
 	NotKept string
+	// KeptOn lists, in order, the indexes of the links on which a move between this node and any other keeps connections.
+	KeptOn []int
+	// NeedsWatch is set while the rings need to know at once when a peer dies.
+	NeedsWatch bool
 	// Joined is unset while the node is about to join a ring. Traffic drawn to it before then loses its connections.
 	Joined bool
 }

@@ -109,10 +109,27 @@ func (r *rings) joining(now time.Time) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(r.byLink)), func(each *ring.Ring) bool { return each.Joining(now) })
 }
 
+// keptOn returns the links that have a complete ring in each family that has service addresses and peers there.
+func keptOn(all []*rings) []int {
+	complete := map[int]bool{}
+	for _, r := range all {
+		for link, each := range r.byLink {
+			if sofar, seen := complete[link]; len(r.services.wanted) > 0 && (sofar || !seen) {
+				complete[link] = each.Complete()
+			}
+		}
+	}
+	maps.DeleteFunc(complete, func(_ int, is bool) bool { return !is })
+	return slices.Sorted(maps.Keys(complete))
+}
+
 // problem says why this family's connections are not kept, or is empty.
-func (r *rings) problem(now time.Time) string {
-	if len(r.byLink) == 0 {
+func (r *rings) problem(whyNot string) string {
+	if len(r.byLink) == 0 || len(r.services.wanted) == 0 {
 		return ""
+	}
+	if whyNot != "" {
+		return whyNot
 	}
 	if r.noProxy {
 		return "the node has no rules of kube-proxy, so netfilter's conntrack may not have the Services' connections"
@@ -121,7 +138,7 @@ func (r *rings) problem(now time.Time) string {
 		return "the kernel refuses the rules, which need nf_tables, nft_ct, nft_dup_ipv" + r.suffix + " and no user namespace: " + err.Error()
 	}
 	for _, link := range slices.Sorted(maps.Keys(r.byLink)) {
-		if problem := r.byLink[link].Problem(now); problem != "" {
+		if problem := r.byLink[link].Problem(); problem != "" {
 			return problem
 		}
 	}

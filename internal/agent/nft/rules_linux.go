@@ -50,8 +50,8 @@ type Rules struct {
 	services map[netip.Addr][]Port
 	copies   map[netip.Addr]int
 	synced   bool
-	// keep and others are nil until they are known.
-	keep        *bool
+	// whyNotKeep and others are nil until they are known.
+	whyNotKeep  *string
 	others      *[len(families)]otherRules
 	filter      *filter
 	bypasses    [len(families)]*hostPortBypass
@@ -63,11 +63,11 @@ type Rules struct {
 type input struct {
 	ports  map[netip.Addr][]Port
 	synced bool
-	// peers counts only with keep.
-	keep    *bool
-	peers   []ring.Peer
-	others  *[len(families)]otherRules
-	changed map[*table]bool
+	// peers counts only with whyNotKeep.
+	whyNotKeep *string
+	peers      []ring.Peer
+	others     *[len(families)]otherRules
+	changed    map[*table]bool
 }
 
 func newRules(options Options) *Rules {
@@ -139,10 +139,10 @@ func (r *Rules) SetPorts(addr netip.Addr, ports []Port) {
 // Synced says that SetPorts has been called for every service address. Until then, those of the last process stay.
 func (r *Rules) Synced() { r.give(func(in *input) { in.synced = true }) }
 
-// SetPeers says whether connections are to be kept, and lists each other node once for each link and family that
-// it shares with this one. Until the first call, the last process's rings stay. It never blocks.
-func (r *Rules) SetPeers(keep bool, peers []ring.Peer) {
-	r.give(func(in *input) { in.keep, in.peers = &keep, peers })
+// SetPeers lists each other node once for each link and family that it shares with this one. whyNotKeep is empty
+// if connections are to be kept. Until the first call, the last process's rings stay. It never blocks.
+func (r *Rules) SetPeers(whyNotKeep string, peers []ring.Peer) {
+	r.give(func(in *input) { in.whyNotKeep, in.peers = &whyNotKeep, peers })
 }
 
 // Report never blocks.
@@ -286,8 +286,8 @@ func (r *Rules) takeInput(now time.Time) {
 			each.services.dropAdopted()
 		}
 	}
-	if in.keep != nil {
-		r.keep = in.keep
+	if in.whyNotKeep != nil {
+		r.whyNotKeep = in.whyNotKeep
 		for _, each := range r.rings {
 			each.setPeers(now, in.peers)
 		}
@@ -310,10 +310,10 @@ func (r *Rules) step(message *received) (time.Time, Report) {
 	if message != nil && r.rings[message.family].byLink[message.link] != nil {
 		r.rings[message.family].byLink[message.link].Receive(now, message.Message)
 	}
-	if r.keep != nil && r.others != nil {
+	if r.whyNotKeep != nil && r.others != nil {
 		for i, each := range r.rings {
 			r.listenToRing(i)
-			next = timers.Earliest(next, each.step(&r.kernel, now, *r.keep, r.others[i]))
+			next = timers.Earliest(next, each.step(&r.kernel, now, *r.whyNotKeep == "", r.others[i]))
 		}
 	}
 	if r.synced && r.others != nil {
@@ -354,10 +354,12 @@ func (r *Rules) makeReport(now time.Time) (report Report) {
 	if r.options.ProtectHostPorts && r.filter.err != nil {
 		report.Unfiltered = r.filter.err.Error()
 	}
-	if r.keep != nil && *r.keep {
-		report.NotKept = cmp.Or(r.rings[0].problem(now), r.rings[1].problem(now))
+	if r.whyNotKeep != nil {
+		report.NotKept = cmp.Or(r.rings[0].problem(*r.whyNotKeep), r.rings[1].problem(*r.whyNotKeep))
+		report.KeptOn = keptOn(r.rings[:])
+		report.NeedsWatch = len(r.rings[0].chains)+len(r.rings[1].chains) > 0
 	}
-	report.Joined = r.synced && r.keep != nil && r.others != nil && !r.rings[0].joining(now) && !r.rings[1].joining(now)
+	report.Joined = r.synced && r.whyNotKeep != nil && r.others != nil && !r.rings[0].joining(now) && !r.rings[1].joining(now)
 	report.Shadowed = slices.Concat(r.bypasses[0].shadowed(), r.bypasses[1].shadowed())
 	slices.SortFunc(report.Shadowed, func(a, b Port) int {
 		return cmp.Or(cmp.Compare(a.Number, b.Number), cmp.Compare(a.Protocol, b.Protocol))

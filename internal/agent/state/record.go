@@ -63,6 +63,8 @@ type Settings struct {
 	GARP           GARP           `json:"garp"`
 	Address        AddressOptions `json:"address"`
 	DummyInterface string         `json:"dummyInterface"`
+	// NoRing is set if keepConnections is false.
+	NoRing bool `json:"noRing,omitempty"`
 }
 
 // GARP is the stored form of the model's type of that name.

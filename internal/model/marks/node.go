@@ -9,6 +9,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"purelb/election"
 )
@@ -57,6 +58,10 @@ type NodeNotes struct {
 	APIServers []netip.AddrPort `json:"apiServers,omitempty"`
 	// Shadowed are the ports on which a hostPort takes a Service's connections, so that the node ranks last for it.
 	Shadowed []HostPort `json:"shadowed,omitempty"`
+	// NotKept says why a move to or from the node breaks connections.
+	NotKept string `json:"notKept,omitempty"`
+	// Connections counts those that still pass through the node, once it is drained and holds no local address.
+	Connections *int `json:"connections,omitempty"`
 }
 
 // HostPort is a port that a pod has on every address of its node.
@@ -127,5 +132,6 @@ func first[T any](notes []T) []T { return notes[:min(len(notes), maxNotes)] }
 func (n NodeNotes) Equal(o NodeNotes) bool {
 	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Impaired, o.Impaired) &&
 		slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy && slices.Equal(n.Shadowed, o.Shadowed) &&
-		slices.Equal(n.Gateways, o.Gateways) && slices.Equal(n.APIServers, o.APIServers)
+		slices.Equal(n.Gateways, o.Gateways) && slices.Equal(n.APIServers, o.APIServers) &&
+		n.NotKept == o.NotKept && ptr.Equal(n.Connections, o.Connections)
 }

@@ -61,6 +61,7 @@ func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *model.Agent {
 	}
 	s := ptr.Deref(spec.Local, purelbv2.AgentSettings{})
 	k.interfaces(a, &s)
+	a.KeepConnections = ptr.Deref(s.KeepConnections, a.KeepConnections)
 	if s.GARPConfig != nil {
 		k.garp(&a.GARP, s.GARPConfig)
 	}

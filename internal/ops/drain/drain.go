@@ -30,6 +30,8 @@ type Request struct {
 	Namespace, Node string
 	// Timeout is 0 to return as soon as the Node is marked.
 	Timeout time.Duration
+	// WaitConnections extends the wait until no connection passes through the node.
+	WaitConnections bool
 	// Out gets the progress.
 	Out io.Writer
 }
@@ -56,6 +58,9 @@ func Drain(ctx context.Context, r Request) error {
 		return err
 	}
 	r.confirm(ctx, true)
+	if err := r.reportConnections(ctx); err != nil {
+		return err
+	}
 	fmt.Fprintf(r.Out, "%s: drained\n", r.Node)
 	return nil
 }

@@ -27,6 +27,8 @@ type Status struct {
 	NoEchoNodes []string `json:"noEchoNodes,omitempty"`
 	// DrainedNodes take no address.
 	DrainedNodes []string `json:"drainedNodes,omitempty"`
+	// ConnectionsNotKept says where and why a move breaks connections.
+	ConnectionsNotKept []string `json:"connectionsNotKept,omitempty"`
 	// NoOutbidding says why a router would go on using a node that has died.
 	NoOutbidding []string  `json:"noOutbidding,omitempty"`
 	Problems     []Finding `json:"problems"`
@@ -52,7 +54,7 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 	out := Status{
 		Controller: s.Controller, Agents: countOf(s.Members, Member.Live), Sessions: countOf(sessions.Sessions, Session.Up),
 		Services: countOf(services, well), Pools: len(s.Config.Pools), Subnets: len(agents.Subnets), Problems: []Finding{},
-		NoOutbidding: sessions.NoOutbidding,
+		NoOutbidding: sessions.NoOutbidding, ConnectionsNotKept: s.notKept(),
 	}
 	for _, r := range pools.Ranges {
 		out.Addresses += r.Used

@@ -1,6 +1,7 @@
 //go:build linux
 
-// Command demo shows a Service getting an address, and keeping it when a node loses power. Run it with `make demo`.
+// Command demo shows a Service getting an address, and keeping it through a drain and a loss of power.
+// Run it with `make demo`.
 package main
 
 import (
@@ -50,6 +51,18 @@ func demo(t lab.T) {
 
 	step("Fetching http://%s/ from the client", vip)
 	holder := fetch(t, l, vip)
+
+	l.WaitRing(t, l.Nodes, vip)
+	step("Starting a long download, and draining %s under it", holder.Name)
+	download := l.Client.Download(t, vip, 5*time.Millisecond)
+	download.WaitMore(t, 5<<20)
+	fmt.Print(l.CLI(t, "drain", holder.Name).OK(t))
+	moved := download.Received()
+	download.WaitMore(t, 10<<20)
+	fmt.Printf("The download goes on, on the same connection: %d MiB by the end of the drain, %d MiB now.\n", moved>>20, download.Received()>>20)
+	download.Stop()
+	fmt.Print(l.CLI(t, "undrain", holder.Name).OK(t))
+	holder = fetch(t, l, vip)
 
 	ping := l.Client.Ping(t, vip)
 	l.WaitStandbys(t, holder, vip)

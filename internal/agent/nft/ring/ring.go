@@ -26,13 +26,13 @@ const (
 	// Lapse is how long a member whose agent does not answer stays one. Its rules must last at least as long.
 	Lapse = 10 * time.Minute
 
-	// grace is how long a silent peer is still offered packets, in case it is only paused. A client's third
-	// retransmission then gets a reset for a connection that died with the peer, within two seconds.
-	grace = time.Second
+	// grace is how long a peer that is taken for dead is still offered packets, in case it is only paused. That
+	// makes a second since its last answer. A client whose connection died with it gets a reset within two.
+	grace = 800 * time.Millisecond
 	// A question is repeated after firstRetry, and then ever less often. After an answer, the next comes after refresh.
 	firstRetry = 200 * time.Millisecond
 	refresh    = time.Minute
-	// patience is how long a joining node waits for a peer's answer, and how long until its silence is reported.
+	// patience is how long a joining node waits for a peer's answer.
 	patience = 2 * time.Second
 
 	// testsPerVerdict is how many test frames must be lost in a row for a path to count as blocked.
@@ -68,6 +68,8 @@ type Peer struct {
 	Addr, Local netip.Addr
 	// SilentSince is zero while the peer lives.
 	SilentSince time.Time
+	// Unwatched is set while nothing but its answers to us can tell whether it lives.
+	Unwatched bool
 }
 
 // path is what the tests have shown of the way to a peer.
@@ -111,6 +113,9 @@ func (p *peer) deadAt() time.Time {
 
 func (p *peer) dead(now time.Time) bool { return !p.SilentSince.IsZero() && !now.Before(p.deadAt()) }
 
+// ignoresUs reports whether a question has been asked four times in vain.
+func (p *peer) ignoresUs() bool { return p.unanswered && p.retry > 8*firstRetry }
+
 // askSoon starts a new question.
 func (p *peer) askSoon(now time.Time) {
 	p.serial++
@@ -121,6 +126,8 @@ func (p *peer) askSoon(now time.Time) {
 type Ring struct {
 	node  string
 	state state
+	// wasOn is set once the state has been anything but off.
+	wasOn bool
 	// peers are in the ring's order, starting after this node.
 	peers []*peer
 	// firstSerial differs between processes, so that no peer takes an old test frame for a new one.
@@ -220,12 +227,12 @@ func (r *Ring) PacketsPassed() {
 // [Ring.Members] before it sends the messages, since these may invite packets.
 func (r *Ring) Step(now time.Time, enabled bool) []Message {
 	for _, p := range r.peers {
-		if p.dead(now) || now.Sub(p.heard) >= Lapse {
+		if p.dead(now) || p.Unwatched && p.ignoresUs() || now.Sub(p.heard) >= Lapse {
 			p.state = off // A peer that returns may have rebooted, and lost its rules.
 		}
 	}
 	if state := r.nextState(now, enabled); state != r.state {
-		r.state = state
+		r.state, r.wasOn = state, true
 		for _, p := range r.peers {
 			p.askSoon(now)
 		}
@@ -252,9 +259,9 @@ func (r *Ring) Step(now time.Time, enabled bool) []Message {
 	return out
 }
 
-// asks reports whether the peer gets questions. A node that is off only tells its peers so.
+// asks reports whether the peer gets questions. A node that goes off only tells its peers so.
 func (r *Ring) asks(p *peer) bool {
-	return p.SilentSince.IsZero() && (r.state != off || p.unanswered && p.retry < refresh)
+	return p.SilentSince.IsZero() && (r.state != off || r.wasOn && p.unanswered && p.retry < refresh)
 }
 
 func (r *Ring) nextState(now time.Time, enabled bool) state {
@@ -351,11 +358,18 @@ func (r *Ring) Members() []netip.Addr {
 	return addrs
 }
 
+// Complete reports whether this node and every peer that lives are members.
+func (r *Ring) Complete() bool {
+	return r.state == member && !slices.ContainsFunc(r.peers, func(p *peer) bool {
+		return p.SilentSince.IsZero() && (p.state != member || p.path != open)
+	})
+}
+
 // Joining reports whether this node may become a member within moments.
 func (r *Ring) Joining(now time.Time) bool { return r.state == joining && r.awaitsPeers(now) }
 
 // Problem says why this node's ring lacks it or a living peer, or is empty. A peer that answers reports its own reason.
-func (r *Ring) Problem(now time.Time) string {
+func (r *Ring) Problem() string {
 	if len(r.peers) >= MaxMembers {
 		return fmt.Sprintf("more than %d nodes share a link", MaxMembers)
 	}
@@ -366,7 +380,7 @@ func (r *Ring) Problem(now time.Time) string {
 		return fmt.Sprintf("the network drops packets that are passed to %s with a client's source address, as IP Source Guard or a hypervisor's anti-spoofing does", p.Node)
 	}
 	for _, p := range r.peers {
-		if p.SilentSince.IsZero() && p.state == off && p.unanswered && now.Sub(p.appeared) >= patience && now.Sub(p.heard) >= patience {
+		if p.SilentSince.IsZero() && p.state == off && p.ignoresUs() {
 			return fmt.Sprintf("%s does not answer: its agent is stopped or too old, or the network keeps the nodes apart", p.Node)
 		}
 	}

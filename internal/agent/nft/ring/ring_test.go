@@ -137,7 +137,7 @@ func (s *sim) wantRing(ring string) {
 
 func (s *sim) wantProblem(name byte, words string) {
 	s.t.Helper()
-	if got := s.agents[name].Problem(s.now); !strings.Contains(got, words) || (got == "") != (words == "") {
+	if got := s.agents[name].Problem(); !strings.Contains(got, words) || (got == "") != (words == "") {
 		s.t.Fatalf("%c reports %q, want %q", name, got, words)
 	}
 }

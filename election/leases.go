@@ -1,0 +1,14 @@
+package election
+
+import (
+	"maps"
+	"slices"
+)
+
+// Leases returns the other nodes' Leases in the order of their names, including those that Restore loaded.
+func (m *Machine) Leases() (all []Lease) {
+	for _, name := range slices.Sorted(maps.Keys(m.members)) {
+		all = append(all, m.members[name].lease)
+	}
+	return all
+}
