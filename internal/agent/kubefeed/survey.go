@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"purelb/election"
+	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 )
@@ -84,6 +85,9 @@ func (f *Feed) setNotes(conflicts []marks.Conflict) {
 		if text := trouble(); text != "" {
 			notes.Warnings = append(notes.Warnings, text)
 		}
+	}
+	if node := f.peers.self; node != nil {
+		notes.Warnings = append(notes.Warnings, base.Map(marks.CheckAnnotations("Node", node.Annotations), base.Problem.String)...)
 	}
 	f.addRulesNotes(&notes)
 	notes = notes.Bounded()

@@ -14,6 +14,7 @@ import (
 	"purelb/crds/kaasv1alpha1"
 	"purelb/crds/metallbv1beta1"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/internal/model/read"
 )
 
@@ -21,10 +22,7 @@ const (
 	// targetNamespace is where a target cluster gets its objects.
 	targetNamespace = "metallb-system"
 
-	// ownerAnnotation marks an object as the propagator's, and holds its
-	// MetalLBConfig's namespace/cluster/name. It is not a label, because pool
-	// selectors see labels, and a label's value is too short for three names.
-	ownerAnnotation = "purelb.io/metallbconfig"
+	ownerAnnotation = marks.AnnotationPropagatedBy
 )
 
 // An object is a MetalLB object of any propagated kind. Its spec stays

@@ -98,6 +98,9 @@ func (p *planner) checkService() {
 	if p.svc.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey] != "" {
 		p.note("annotation %s has no effect: use spec.loadBalancerSourceRanges on a ULB4, or a cloud firewall", corev1.AnnotationLoadBalancerSourceRangesKey)
 	}
+	for _, mistake := range marks.CheckAnnotations("Service", p.svc.Annotations) {
+		p.note("%s", mistake)
+	}
 	for _, name := range p.unknown {
 		p.note("annotation %s%s has no effect: it is unknown, or an old spelling of one that is also set", annotationPrefix, name)
 	}

@@ -190,8 +190,10 @@ func TestSettingsWithNoEffectAreReported(t *testing.T) {
 	w.create("web", idle)
 	w.edit("web", func(svc *corev1.Service) {
 		svc.Spec.LoadBalancerIP, svc.Spec.IPFamilies = "192.0.2.1", []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol}
+		svc.Annotations["purelb.io/servicegroup"] = "default"
 	})
 	w.sync("web")
+	w.wantEvent(reasonIgnored, `did you mean "purelb.io/service-group"?`)
 	for name := range idle {
 		w.wantEvent(reasonIgnored, annotationPrefix+name)
 	}

@@ -42,16 +42,30 @@ var onService = known{
 	},
 }
 
-var onServiceGroup = known{byUsers: map[string][]string{AnnotationAutoAssign: {"true", "false"}}}
+var onNode = known{byUsers: map[string][]string{AnnotationDrained: {"true", "false"}}}
 
-// CheckService returns the purelb.io annotations of svc whose key or value is not known, and those of kube-vip that have no effect.
-func CheckService(svc *corev1.Service) []base.Problem {
-	return append(onService.check(svc.Annotations), checkKubeVIP(svc)...)
+// byKind has the kinds that users annotate. onOthers is for the rest.
+var (
+	byKind = map[string]known{
+		"Service":      onService,
+		"Node":         onNode,
+		"ServiceGroup": {byUsers: map[string][]string{AnnotationAutoAssign: {"true", "false"}}},
+	}
+	onOthers = known{accepted: []string{AnnotationLastGood, AnnotationPropagatedBy}}
+)
+
+// CheckAnnotations returns the purelb.io annotations of an object of this kind whose key or value is not known.
+func CheckAnnotations(kind string, annotations map[string]string) []base.Problem {
+	if k, ok := byKind[kind]; ok {
+		return k.check(annotations)
+	}
+	return onOthers.check(annotations)
 }
 
-// CheckServiceGroup is CheckService for the annotations of a ServiceGroup.
-func CheckServiceGroup(annotations map[string]string) []base.Problem {
-	return onServiceGroup.check(annotations)
+// CheckService is CheckAnnotations for a Service that gets its address from a pool. It also returns the
+// annotations of other programs that have no effect there.
+func CheckService(svc *corev1.Service) []base.Problem {
+	return append(onService.check(svc.Annotations), checkKubeVIP(svc)...)
 }
 
 func (k known) check(annotations map[string]string) (mistakes []base.Problem) {
@@ -73,6 +87,14 @@ func (k known) check(annotations map[string]string) (mistakes []base.Problem) {
 
 // fixKey compares names without the domain, which would make all of them look alike.
 func (k known) fixKey(key string) string {
+	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
+		if _, counts := byKind[kind].byUsers[key]; counts {
+			return "it belongs on a " + kind
+		}
+	}
+	if len(k.byUsers) == 0 {
+		return "remove it"
+	}
 	names := base.Map(slices.Sorted(maps.Keys(k.byUsers)), func(other string) string { return strings.TrimPrefix(other, domain) })
 	if meant, ok := base.Nearest(strings.TrimPrefix(key, domain), names); ok {
 		return fmt.Sprintf("did you mean %q?", domain+meant)

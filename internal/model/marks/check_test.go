@@ -35,14 +35,13 @@ func TestUnknownAnnotationsGetTheNearestSpelling(t *testing.T) {
 	for i := range 100 {
 		many[fmt.Sprint(domain, i)] = ""
 	}
-	if n := len(CheckServiceGroup(many)); n != maxMistakes {
+	if n := len(CheckAnnotations("ServiceGroup", many)); n != maxMistakes {
 		t.Errorf("100 unknown annotations give %d problems", n)
 	}
 }
 
 // An annotation that is missing from the lists would be reported to its users as unknown.
 func TestEveryAnnotationIsListed(t *testing.T) {
-	onOtherKinds := []string{AnnotationDrained, AnnotationLastGood}
 	declaration := regexp.MustCompile(`\bAnnotation\w+ += "(purelb\.io/[^"]*[^"-])"`)
 	files, _ := filepath.Glob("*.go")
 	count := 0
@@ -54,12 +53,31 @@ func TestEveryAnnotationIsListed(t *testing.T) {
 		for _, match := range declaration.FindAllStringSubmatch(string(text), -1) {
 			count++
 			set := map[string]string{match[1]: ""}
-			if len(onService.check(set)) > 0 && len(onServiceGroup.check(set)) > 0 && !slices.Contains(onOtherKinds, match[1]) {
+			knows := func(kind string) bool { return len(CheckAnnotations(kind, set)) == 0 }
+			if !slices.ContainsFunc([]string{"Service", "ServiceGroup", "Node", "IPAddressPool"}, knows) {
 				t.Errorf("%s declares %s, which check.go does not list", file, match[1])
 			}
 		}
 	}
 	if count < len(onService.byUsers) {
 		t.Errorf("found only %d declarations", count)
+	}
+}
+
+func TestAnnotationsAreCheckedOnEveryKind(t *testing.T) {
+	for _, tc := range []struct{ kind, key, value, want string }{
+		{"Node", "purelb.io/drain", "true", "use purelb.io/drained"},
+		{"Node", AnnotationDrained, "yes", `write "true" or "false"`},
+		{"Node", AnnotationDrained, "true", ""},
+		{"Node", AnnotationNodeAffinity, "n3", "it belongs on a Service"},
+		{"Service", AnnotationDrained, "true", "it belongs on a Node"},
+		{"IPAddressPool", AnnotationAutoAssign, "false", "it belongs on a ServiceGroup"},
+		{"IPAddressPool", AnnotationPropagatedBy, "a/b/c", ""},
+		{"LBNodeAgent", "purelb.io/interface", "eth0", "has no effect; remove it"},
+	} {
+		found := CheckAnnotations(tc.kind, map[string]string{tc.key: tc.value})
+		if got := fmt.Sprint(found); len(found) != min(len(tc.want), 1) || !strings.Contains(got, tc.want) {
+			t.Errorf("%s on a %s gives %s, want %s", tc.key, tc.kind, got, tc.want)
+		}
 	}
 }

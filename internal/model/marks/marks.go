@@ -10,6 +10,10 @@ const (
 	// AnnotationLastGood holds the newest valid spec of a MetalLB object, as JSON, while its spec has an
 	// error. MetalLB's own CRDs have no room for that in status.
 	AnnotationLastGood = "purelb.io/last-good-spec"
+	// AnnotationPropagatedBy marks a MetalLB object as the propagator's, and holds its MetalLBConfig's
+	// namespace/cluster/name. It is not a label, because pool selectors see labels, and a label's value is
+	// too short for three names.
+	AnnotationPropagatedBy = "purelb.io/metallbconfig"
 )
 
 // The labels that a MetalLBConfig must have. Its region label is ignored, as in Container Cloud since 2.26.

@@ -14,6 +14,7 @@ import (
 	"purelb/internal/kube"
 
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // checkSecretName never quotes the name, which may be the secret itself, pasted into the wrong field.
@@ -32,11 +33,17 @@ type checker struct {
 	ranges []model.Range
 }
 
-// newChecker starts with the field of obj that could not be decoded, if it has one.
+// newChecker starts with the field of obj that could not be decoded, if it has one, and its unknown annotations.
 func newChecker[T any](kind kube.Kind[T], obj *T) *checker {
 	k := &checker{object: kind.Ref(obj)}
 	if bad := kube.BadFieldOf(metaOf(obj)); bad != nil {
 		k.fail(bad.Field, bad.Fix, "%s", bad.Message)
+	}
+	// A MetalLBConfig has no place for warnings: any problem stops its propagation.
+	if k.object.Kind != "MetalLBConfig" {
+		for _, mistake := range marks.CheckAnnotations(k.object.Kind, metaOf(obj).GetAnnotations()) {
+			k.report(model.ReasonNoEffect, mistake.Field, &mistake)
+		}
 	}
 	return k
 }

@@ -37,9 +37,6 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 		// As in PureLB, a routed address that turns out to be on a node's own subnet is announced there.
 		Type: model.TypeRemote, Local: []model.LocalRule{{}}, Routes: []model.RouteRule{{}}, BySubnet: true,
 	}
-	for _, mistake := range marks.CheckServiceGroup(sg.Annotations) {
-		k.report(model.ReasonNoEffect, mistake.Field, &mistake)
-	}
 	k.autoAssign(p, sg.Annotations, opts)
 	switch local, remote, netbox := spec.Local != nil, spec.Remote != nil, spec.Netbox != nil; {
 	case local && !remote && !netbox:
@@ -68,7 +65,7 @@ func (k *checker) autoAssign(p *model.Pool, annotations map[string]string, opts 
 	switch value := annotations[marks.AnnotationAutoAssign]; {
 	case value == "false":
 		p.Default = false
-	case value != "true": // marks.CheckServiceGroup reports it.
+	case value != "true": // marks.CheckAnnotations reports it.
 	case k.object.Namespace != "" && k.object.Namespace != opts.Namespace:
 		k.warn(field, "create the group in "+safetext.Quote(opts.Namespace), "it has no effect outside the install namespace")
 	default:

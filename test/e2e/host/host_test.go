@@ -47,6 +47,12 @@ func TestBesideOtherPrograms(t *testing.T) {
 		s.Kubectl(t, "delete", "lbnodeagent", "default", "-n", lab.Namespace)
 		s.waitNoProblem(t)
 	})
+	t.Run("a misspelt annotation on a Node", func(t *testing.T) {
+		s.Kubectl(t, "annotate", "node", s.b.Name, "purelb.io/drain=true")
+		s.waitStatus(t, s.b.Name+": metadata.annotations.purelb.io/drain", "use purelb.io/drained")
+		s.Kubectl(t, "annotate", "node", s.b.Name, "purelb.io/drain-")
+		s.waitNoProblem(t)
+	})
 	t.Run("another node's name", s.testWrongName)
 	t.Run("another program's address on the dummy interface", s.testForeignOnDummy)
 	t.Run("Calico", s.testCalico)
