@@ -92,17 +92,31 @@ func (p *planner) checkService() {
 	if spec.LoadBalancerIP != "" {
 		p.note("spec.loadBalancerIP=%s has no effect: bind that address to a load balancer and name it in %s", safetext.Quote(spec.LoadBalancerIP), annotationPrefix+annID)
 	}
-	if p.kind != ULB4 && len(spec.LoadBalancerSourceRanges) > 0 {
-		p.note("spec.loadBalancerSourceRanges has no effect: %s hides the client's address from kube-proxy; use a cloud firewall", p.kind)
-	}
-	if p.svc.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey] != "" {
-		p.note("annotation %s has no effect: use spec.loadBalancerSourceRanges on a ULB4, or a cloud firewall", corev1.AnnotationLoadBalancerSourceRangesKey)
-	}
+	p.checkSourceRanges()
 	for _, mistake := range marks.CheckAnnotations("Service", p.svc.Annotations) {
 		p.note("%s", mistake)
 	}
 	for _, name := range p.unknown {
 		p.note("annotation %s%s has no effect: it is unknown, or an old spelling of one that is also set", annotationPrefix, name)
+	}
+}
+
+// checkSourceRanges keeps a Service that asks for some clients only from being opened to all. Refusing would not
+// close one that is served already, and a firewall or a load balancer of the user's may well do the filtering.
+func (p *planner) checkSourceRanges() {
+	var problem string
+	switch inSpec := len(p.svc.Spec.LoadBalancerSourceRanges) > 0; {
+	case inSpec && p.kind != ULB4:
+		problem = fmt.Sprintf("spec.loadBalancerSourceRanges has no effect: %s hides the client's address from kube-proxy; use a ULB4, or a cloud firewall", p.kind)
+	case !inSpec && p.svc.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey] != "":
+		problem = fmt.Sprintf("annotation %s has no effect: use spec.loadBalancerSourceRanges on a ULB4, or a cloud firewall", corev1.AnnotationLoadBalancerSourceRangesKey)
+	default:
+		return
+	}
+	if len(p.svc.Status.LoadBalancer.Ingress) > 0 || p.firewall != "" || p.id != "" {
+		p.note("%s", problem)
+	} else {
+		p.errs = append(p.errs, refuse("every client could connect, since %s, or remove the ranges", problem))
 	}
 }
 

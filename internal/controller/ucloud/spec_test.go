@@ -170,7 +170,13 @@ func TestBadInputIsRefusedBeforeAnythingIsBought(t *testing.T) {
 		"port 81 is SCTP": func(svc *corev1.Service) { svc.Spec.Ports[1].Protocol = corev1.ProtocolSCTP },
 		"port 81 is UDP":  secondPortUDP,
 		"IPv4 only":       func(svc *corev1.Service) { svc.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv6Protocol} },
-		"has 51 ports":    func(svc *corev1.Service) { setPorts(svc, make([]int32, 51)...) },
+		"every client could connect, since spec.loadBalancerSourceRanges": func(svc *corev1.Service) {
+			svc.Spec.LoadBalancerSourceRanges = []string{"192.0.2.0/24"}
+		},
+		"every client could connect, since annotation": func(svc *corev1.Service) {
+			svc.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey] = "192.0.2.0/24"
+		},
+		"has 51 ports": func(svc *corev1.Service) { setPorts(svc, make([]int32, 51)...) },
 	} {
 		w.create("web", asULB7, 80, 81)
 		w.edit("web", change)
@@ -210,7 +216,7 @@ func TestSettingsWithNoEffectAreReported(t *testing.T) {
 	w.wantEvent(reasonIgnored, "names a pool")
 	w.wantEvent(reasonIgnored, "loadBalancerSourceRanges")
 
-	w.create("sticky", ann{annPersistence: "serverinsert"})
+	w.serve("sticky", ann{annPersistence: "serverinsert"})
 	w.edit("sticky", func(svc *corev1.Service) {
 		svc.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey] = "192.0.2.0/24"
 	})

@@ -65,7 +65,13 @@ func CheckAnnotations(kind string, annotations map[string]string) []base.Problem
 // CheckService is CheckAnnotations for a Service that gets its address from a pool. It also returns the
 // annotations of other programs that have no effect there.
 func CheckService(svc *corev1.Service) []base.Problem {
-	return append(onService.check(svc.Annotations), checkKubeVIP(svc)...)
+	problems := append(onService.check(svc.Annotations), checkKubeVIP(svc)...)
+	// Some clouds enforce this older form. kube-proxy reads only the field.
+	if key := corev1.AnnotationLoadBalancerSourceRangesKey; svc.Annotations[key] != "" && len(svc.Spec.LoadBalancerSourceRanges) == 0 {
+		problems = append(problems, base.Problemf("move the ranges to spec.loadBalancerSourceRanges",
+			"this annotation has no effect, so every client can connect").At("metadata.annotations."+key))
+	}
+	return problems
 }
 
 func (k known) check(annotations map[string]string) (mistakes []base.Problem) {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 func TestUnknownAnnotationsGetTheNearestSpelling(t *testing.T) {
@@ -79,5 +81,17 @@ func TestAnnotationsAreCheckedOnEveryKind(t *testing.T) {
 		if got := fmt.Sprint(found); len(found) != min(len(tc.want), 1) || !strings.Contains(got, tc.want) {
 			t.Errorf("%s on a %s gives %s, want %s", tc.key, tc.kind, got, tc.want)
 		}
+	}
+}
+
+func TestSourceRangesThatNothingEnforcesAreNamed(t *testing.T) {
+	svc := &corev1.Service{}
+	svc.Annotations = map[string]string{corev1.AnnotationLoadBalancerSourceRangesKey: "192.0.2.0/24"}
+	if got := fmt.Sprint(CheckService(svc)); !strings.Contains(got, "every client can connect") {
+		t.Errorf("the annotation alone gives %s", got)
+	}
+	svc.Spec.LoadBalancerSourceRanges = []string{"192.0.2.0/24"}
+	if got := CheckService(svc); len(got) > 0 {
+		t.Errorf("the annotation beside the field gives %s", got)
 	}
 }
