@@ -7,12 +7,15 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"purelb/internal/controller"
 	"purelb/internal/controller/agentwatch"
 	"purelb/internal/controller/ipam"
 	"purelb/internal/controller/metallbconfig"
 	"purelb/internal/controller/ucloud"
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 )
 
 // ControllerOptions are the flags that only the controller takes.
@@ -38,6 +41,9 @@ func (d *daemon) runController(ctx context.Context) error {
 		return err
 	}
 	loop.Ready()
+	if d.Agent != nil {
+		d.awaitOwnAgent(ctx)
+	}
 	kube.Lead(ctx, d.cluster, d.Node, d.Lease, func(term context.Context) {
 		var wg sync.WaitGroup
 		for _, job := range jobs {
@@ -46,6 +52,16 @@ func (d *daemon) runController(ctx context.Context) error {
 		wg.Wait()
 	})
 	return nil
+}
+
+// awaitOwnAgent gives this process's agent a moment to put the node's gateways and API server in its Lease.
+// In a new install nothing else tells the controller of them, and it would hand them to the waiting Services.
+func (d *daemon) awaitOwnAgent(ctx context.Context) {
+	key := d.cluster.Namespace + "/" + marks.LeasePrefix + d.Node
+	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
+		lease := d.cluster.Leases().Get(key)
+		return lease != nil && len(marks.ReadNodeNotes(lease).APIServers) > 0, nil
+	}) // An agent that cannot start must not stop allocation.
 }
 
 // leaderJobs prepares the work that only the leading controller does. Each job runs once for each

@@ -25,6 +25,7 @@ func TestOthersAddresses(t *testing.T) {
 		name string
 		run  func(*testing.T, *lab.Lab)
 	}{
+		{"a new install does not know the gateway yet", gatewayAtInstall},
 		{"the gateway and the API server", gatewayAndAPIServer},
 		{"a BGP peer", bgpPeer},
 		{"a foreign host", foreignHost},
@@ -44,6 +45,20 @@ func setStatus(t *testing.T, l *lab.Lab, name string, addrs ...string) {
 		ingress += fmt.Sprintf("{ip: %s},", addr)
 	}
 	l.Kubectl(t, "patch", "service", name, "--subresource=status", "--type=merge", "-p", "status: {loadBalancer: {ingress: ["+ingress+"]}}")
+}
+
+func gatewayAtInstall(t *testing.T, l *lab.Lab) {
+	l.Apply(t, lab.Group(lab.Namespace, "first", "{local: {v4pools: [{pool: 192.168.1.1, subnet: 192.168.1.0/24}, {pool: 192.168.1.70, subnet: 192.168.1.0/24}]}}"))
+	l.CreateService(t, annotated("waiting", "service-group", "first"))
+	daemon := l.Nodes[0].Purelb
+	daemon.Start(t, "all")
+	defer daemon.Stop(t)
+	l.WaitEvent(t, "waiting", "AddressAssigned", "192.168.1.70")
+	if log := daemon.Log(); strings.Contains(log, "AddressTaken") {
+		t.Errorf("the Service had the gateway's address first:\n%s", log)
+	}
+	l.DeleteService(t, "waiting")
+	l.Kubectl(t, "delete", "sg", "-n", lab.Namespace, "first")
 }
 
 // In the lab, .1 is the gateway, and .2 is the API server.
