@@ -12,6 +12,7 @@ import (
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/internal/ops/overview"
 	"purelb/internal/ops/validate"
 )
@@ -39,6 +40,8 @@ type exam struct {
 	services []*corev1.Service
 	// server is the API server's URL.
 	server string
+	// proxy is what this node's agent, if it runs, has found out about kube-proxy.
+	proxy marks.ProxyState
 }
 
 func (e *exam) add(level validate.Level, topic, fix, format string, args ...any) {
@@ -75,9 +78,12 @@ func (e *exam) cluster(ctx context.Context) {
 	if !e.rights(ctx, client) {
 		return // The rest would only repeat it.
 	}
-	_, e.cfg, err = overview.NewReader(ctx, client, e.Namespace).Config(ctx)
+	var install *overview.Install
+	install, e.cfg, err = overview.NewReader(ctx, client, e.Namespace).Config(ctx)
 	if err != nil {
 		e.add(validate.Fail, "Configuration", "", "%v", err)
+	} else {
+		e.proxy = base.Find(install.Members, func(m overview.Member) bool { return m.Node == e.Node && m.Live() }).Notes.Proxy
 	}
 	e.server = client.Host()
 	e.services, _ = kube.Services.In(client, "").List(ctx) // The right to list them has been checked.

@@ -74,6 +74,8 @@ func readLinks() (announcer.Links, error) {
 func (e *exam) kubeProxy(ctx context.Context, links, chosen announcer.Links) {
 	mode := proxyMode(ctx)
 	switch {
+	case e.proxy.Unfit():
+		e.add(validate.Fail, "kube-proxy", "restart it, and read its log", "the agent finds that it does not work here: %s", e.proxy)
 	case mode == "ipvs" || (mode == "" && links.Named("kube-ipvs0") != nil):
 		if slices.ContainsFunc(chosen, func(l announcer.Link) bool { return links.AnswersForAll(&l) }) {
 			e.add(validate.Fail, "kube-proxy", "set ipvs.strictARP to true in its configuration", "it is in IPVS mode without strictARP, so every node answers for every address")

@@ -28,6 +28,16 @@ var (
 		"no agent has a live Lease, so nothing is announced")
 )
 
+// noProxy and noLocalEndpoint are about a node that draws an address's traffic. verb is "holds" or "routes".
+func noProxy(node, verb string, addr netip.Addr) Finding {
+	return finding("NoProxy", "restart kube-proxy there, and read its log", "kube-proxy does not work on %s, which %s %s", node, verb, addr)
+}
+
+func noLocalEndpoint(node, verb string, addr netip.Addr) Finding {
+	return finding("NoLocalEndpoint", "run pods of every Service on the address on one node, or set externalTrafficPolicy to Cluster",
+		"externalTrafficPolicy is Local, and %s, which %s %s, has no endpoint of this Service", node, verb, addr)
+}
+
 func beingDeleted(svc *corev1.Service) Finding {
 	return finding("Deleting", "start the controller that owns each finalizer; if it is gone for good and has nothing to free, remove the finalizer with `kubectl edit`",
 		"the Service is being deleted, and waits for the finalizers [%s]", strings.Join(svc.Finalizers, ", "))
@@ -163,10 +173,9 @@ func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 		out.add(StateUnhealthy, finding("NoAgent", "start the agent on "+a.Holder+", or run `purelb doctor` there",
 			"the agent on %s, which holds %s, has no live Lease; if it is not back, the address lapses or moves", a.Holder, a.IP))
 	case a.Holder != "" && marks.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && !s.hasEndpoint(svc, a.Holder, a.IP):
-		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run pods of every Service on the address on one node, or set externalTrafficPolicy to Cluster",
-			"externalTrafficPolicy is Local, and %s, which holds %s, has no endpoint of this Service", a.Holder, a.IP))
+		out.add(StateNoAnnouncer, noLocalEndpoint(a.Holder, "holds", a.IP))
 	case a.Holder != "" && holder.Notes.Proxy.Unfit():
-		out.add(StateUnhealthy, finding("NoProxy", "restart kube-proxy there, and read its log", "kube-proxy does not work on %s, which holds %s", a.Holder, a.IP))
+		out.add(StateUnhealthy, noProxy(a.Holder, "holds", a.IP))
 	case a.Holder != "" && slices.Contains(holder.Notes.Impaired, a.Interface):
 		out.add(StateUnhealthy, finding("HostSetting", "`purelb status` gives the setting and its fix",
 			"a setting of %s on %s, which holds %s, keeps clients from it", a.Interface, a.Holder, a.IP))
@@ -219,8 +228,12 @@ func (s *Snapshot) hasEndpoint(svc *corev1.Service, node string, addr netip.Addr
 func (s *Snapshot) checkRouted(svc *corev1.Service, a *Address, out *Service) {
 	unserved := slices.DeleteFunc(slices.Clone(a.RoutedBy), func(node string) bool { return s.hasEndpoint(svc, node, a.IP) })
 	if marks.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && len(unserved) > 0 {
-		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run pods of every Service on the address on one node, or set externalTrafficPolicy to Cluster",
-			"externalTrafficPolicy is Local, and %s, which routes %s, has no endpoint of this Service", unserved[0], a.IP))
+		out.add(StateNoAnnouncer, noLocalEndpoint(unserved[0], "routes", a.IP))
+	}
+	for _, node := range a.RoutedBy {
+		if s.member(node).Notes.Proxy.Unfit() {
+			out.add(StateUnhealthy, noProxy(node, "routes", a.IP))
+		}
 	}
 	switch {
 	case len(s.Leases) == 0:

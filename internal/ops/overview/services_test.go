@@ -175,3 +175,12 @@ func TestRoutersFollowTheAgentsRules(t *testing.T) {
 		}
 	}
 }
+
+func TestARoutedAddressNeedsAWorkingProxy(t *testing.T) {
+	s := snapshotOf(balancer("203.0.113.7", map[string]string{marks.AnnotationAllocatedBy: marks.Brand, marks.AnnotationPoolType: model.TypeRemote}), false)
+	s.Members[0].Notes.Proxy = marks.ProxyRulesGone
+	got := s.Services()[0]
+	if got.Status != StateUnhealthy || !slices.Contains(got.Problems, noProxy("node-a", "routes", got.Addresses[0].IP)) {
+		t.Errorf("got %+v", got)
+	}
+}

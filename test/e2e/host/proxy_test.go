@@ -74,5 +74,7 @@ func TestANodeWhoseProxyDoesNotWork(t *testing.T) {
 		mend(t).Kill(t)
 		s.b.Run(t, "nft", "delete table ip kube-proxy; delete table ip6 kube-proxy")
 		wantHandOver(t, "are gone")
+		doctor := s.b.Exec(t, lab.Command{Args: []string{"purelb", "doctor", "--kubeconfig", s.Kubeconfig, "--node-name", s.b.Name}})
+		lab.WantText(t, doctor.Stdout, "FAIL kube-proxy", "RulesGone")
 	})
 }
