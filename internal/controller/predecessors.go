@@ -4,22 +4,11 @@ import (
 	"cmp"
 	"context"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"purelb/allocator"
 	"purelb/internal/kube"
 )
 
 const serviceLBLabel = "svccontroller.k3s.cattle.io/svc"
-
-// workload is a DaemonSet or a Deployment.
-type workload struct {
-	metav1.ObjectMeta `json:"metadata"`
-
-	Spec struct {
-		Replicas *int32 `json:"replicas"`
-	} `json:"spec"`
-}
 
 // predecessors watches for the load balancers that Services may have been taken over from.
 type predecessors struct {
@@ -30,18 +19,18 @@ type predecessors struct {
 }
 
 func watchPredecessors(ctx context.Context, client *kube.Client) predecessors {
-	daemonSets := kube.Custom[workload]("apps", "v1", "daemonsets", "DaemonSet").In(client, "").Labeled(serviceLBLabel + "name")
-	deployments := kube.Custom[workload]("apps", "v1", "deployments", "Deployment").In(client, "").Where("metadata.name=kube-vip-cloud-provider")
+	daemonSets := kube.DaemonSets.In(client, "").Labeled(serviceLBLabel + "name")
+	deployments := kube.Deployments.In(client, "").Where("metadata.name=kube-vip-cloud-provider")
 	return predecessors{
-		serviceLB: kube.Watch(ctx, daemonSets, func(w *workload) *string {
+		serviceLB: kube.Watch(ctx, daemonSets, func(w *kube.Workload) *string {
 			// Older releases of k3s put the DaemonSet in the Service's namespace.
 			return new(cmp.Or(w.Labels[serviceLBLabel+"namespace"], w.Namespace) + "/" + w.Labels[serviceLBLabel+"name"])
 		}),
-		kubeVIP: kube.Watch(ctx, deployments, func(w *workload) *string {
-			if w.Spec.Replicas != nil && *w.Spec.Replicas == 0 {
+		kubeVIP: kube.Watch(ctx, deployments, func(w *kube.Workload) *string {
+			if w.ScaledToZero() {
 				return nil
 			}
-			return &w.Name
+			return new(w.Name)
 		}),
 	}
 }

@@ -20,6 +20,9 @@ type CRD struct {
 			Name   string `json:"name"`
 			Served bool   `json:"served"`
 		} `json:"versions"`
+		Conversion struct {
+			Strategy string `json:"strategy"`
+		} `json:"conversion"`
 	} `json:"spec"`
 	Status struct {
 		Conditions     []metav1.Condition `json:"conditions"`

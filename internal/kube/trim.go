@@ -3,38 +3,29 @@ package kube
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/internal/model/marks"
 )
 
 // TrimService keeps what we read of a Service that is, or was, a load balancer or that has external
 // addresses, and returns nil for any other.
 func TrimService(svc *corev1.Service) *corev1.Service {
-	marked := slices.ContainsFunc(svc.Finalizers, isOurKey)
+	marked := slices.ContainsFunc(svc.Finalizers, marks.IsServedKey)
 	for key := range svc.Annotations {
-		marked = marked || isOurKey(key)
+		marked = marked || marks.IsServedKey(key)
 	}
 	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer && !marked && len(svc.Spec.ExternalIPs) == 0 {
 		return nil
 	}
 	svc.OwnerReferences = nil
-	if svc.Annotations["purelb.io/re-evaluate"] == "" { // The controller asks who wrote that one.
+	if svc.Annotations[marks.AnnotationReevaluate] == "" { // The controller asks who wrote that one.
 		svc.ManagedFields = nil
 	}
-	maps.DeleteFunc(svc.Annotations, func(key, _ string) bool { return !isOurKey(key) })
+	maps.DeleteFunc(svc.Annotations, func(key, _ string) bool { return !marks.IsServedKey(key) })
 	return svc
-}
-
-// isOurKey reports whether an annotation or finalizer belongs to an API that we serve.
-func isOurKey(key string) bool {
-	domain, _, _ := strings.Cut(key, "/")
-	switch domain {
-	case "metallb.io", "metallb.universe.tf", "kube-vip.io", "service.beta.kubernetes.io", "service.kubernetes.io":
-		return true
-	}
-	return strings.HasSuffix(domain, "purelb.io")
 }
 
 // trimNode drops the version and every timestamp, so that a kubelet's heartbeat wakes nobody.

@@ -2,6 +2,8 @@
 // nodes' Leases. These formats are stored, and old and new versions read them side by side in an upgrade.
 package marks
 
+import "strings"
+
 // Annotations on configuration objects.
 const (
 	// AnnotationAutoAssign on a ServiceGroup says, with "true" or "false", whether it serves Services that
@@ -21,3 +23,13 @@ const (
 	LabelCluster  = "cluster.sigs.k8s.io/cluster-name"
 	LabelProvider = "kaas.mirantis.com/provider"
 )
+
+// IsServedKey reports whether a Service's annotation or finalizer belongs to an API that we serve.
+func IsServedKey(key string) bool {
+	prefix, _, _ := strings.Cut(key, "/")
+	switch prefix {
+	case "metallb.io", "metallb.universe.tf", "kube-vip.io", "service.beta.kubernetes.io", "service.kubernetes.io":
+		return true
+	}
+	return strings.HasSuffix(prefix, "purelb.io")
+}

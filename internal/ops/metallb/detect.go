@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -27,29 +26,15 @@ type Leftover struct {
 // installLabels select the workloads of MetalLB's plain manifests and of its charts.
 var installLabels = []string{"app=metallb", "app.kubernetes.io/name=metallb"}
 
-// workload is a Deployment, a DaemonSet or a Pod.
-type workload struct {
-	metav1.ObjectMeta `json:"metadata"`
-
-	Spec struct {
-		Replicas *int32 `json:"replicas"`
-	} `json:"spec"`
-	Status struct {
-		Phase                  corev1.PodPhase `json:"phase"`
-		ObservedGeneration     int64           `json:"observedGeneration"`
-		DesiredNumberScheduled int32           `json:"desiredNumberScheduled"`
-	} `json:"status"`
-}
-
-// parked reports whether the workload exists but has been made to run nothing.
-func (w *workload) parked(kind string) bool {
+// runsNothing reports whether the workload exists but has been made to run nothing.
+func runsNothing(w *kube.Workload, kind string) bool {
 	switch kind {
 	case "Deployment":
-		return w.Spec.Replicas != nil && *w.Spec.Replicas == 0
+		return w.ScaledToZero()
 	case "DaemonSet":
 		return w.Status.ObservedGeneration > 0 && w.Status.DesiredNumberScheduled == 0
 	}
-	return w.Status.Phase == corev1.PodSucceeded || w.Status.Phase == corev1.PodFailed
+	return w.Status.Phase == "Succeeded" || w.Status.Phase == "Failed"
 }
 
 // Detect looks for a MetalLB that still runs, and for webhooks that it left behind. It only reads.
@@ -85,14 +70,14 @@ func Detect(ctx context.Context, client *kube.Client) ([]Leftover, error) {
 func running(ctx context.Context, client *kube.Client, group, kind string) ([]Leftover, error) {
 	var found []Leftover
 	for _, selector := range installLabels {
-		all, err := kube.Custom[workload](group, "v1", strings.ToLower(kind)+"s", kind).In(client, "").Labeled(selector).List(ctx)
+		all, err := kube.Named[kube.Workload](group, "v1", kind).In(client, "").Labeled(selector).List(ctx)
 		if err != nil {
 			return found, err
 		}
 		for _, w := range all {
 			fix := fmt.Sprintf("kubectl -n %s delete %s %s (keep MetalLB's CRDs and namespace: the pools go with them)", w.Namespace, strings.ToLower(kind), w.Name)
 			l := Leftover{base.Problemf(fix, "MetalLB is still running as %s %s, and will fight purelb over Services and their addresses", kind, kube.Key(w)), true}
-			if !w.parked(kind) && !slices.Contains(found, l) {
+			if !runsNothing(w, kind) && !slices.Contains(found, l) {
 				found = append(found, l)
 			}
 		}
@@ -135,22 +120,13 @@ func Webhooks(ctx context.Context, client *kube.Client) (names []string, err err
 	return names, err
 }
 
-type convertedCRD struct {
-	Spec struct {
-		Conversion struct {
-			Strategy string `json:"strategy"`
-		} `json:"conversion"`
-	} `json:"spec"`
-}
-
 // MultiVersionCRDs are those of MetalLB's CRDs that have more than one version.
 var MultiVersionCRDs = []string{"bgppeers." + mlb.Group, "addresspools." + mlb.Group}
 
 // ConvertedCRDs names the CRDs that convert between their versions through MetalLB's webhook.
 func ConvertedCRDs(ctx context.Context, client *kube.Client) (names []string, err error) {
-	api := kube.Custom[convertedCRD]("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition").In(client, "")
 	for _, name := range MultiVersionCRDs {
-		crd, err := api.Get(ctx, name)
+		crd, err := kube.CRDs.In(client, "").Get(ctx, name)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return names, err
 		}

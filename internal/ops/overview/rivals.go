@@ -7,33 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"purelb/internal/kube"
 	"purelb/internal/ops/metallb"
 )
-
-type daemonSet struct {
-	metav1.ObjectMeta `json:"metadata"`
-
-	Spec struct {
-		Template struct {
-			Spec struct {
-				Containers []container `json:"containers"`
-			} `json:"spec"`
-		} `json:"template"`
-	} `json:"spec"`
-}
-
-type container struct {
-	Name string   `json:"name"`
-	Env  []envVar `json:"env"`
-}
-
-type envVar struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-}
 
 // FindRivals looks for other load balancers that would serve the same Services. With an error, such
 // as a refused list, it still returns what it could see.
@@ -43,16 +19,16 @@ func FindRivals(ctx context.Context, client *kube.Client) ([]Finding, error) {
 	for _, l := range leftovers {
 		found = append(found, finding("Rival", l.Fix, "%s", l.Message))
 	}
-	sets, err := kube.Custom[daemonSet]("apps", "v1", "daemonsets", "DaemonSet").In(client, "").List(ctx)
+	sets, err := kube.DaemonSets.In(client, "").List(ctx)
 	for _, ds := range sets {
-		if f, ok := ds.rival(); ok && !slices.Contains(found, f) {
+		if f, ok := rivalIn(ds); ok && !slices.Contains(found, f) {
 			found = append(found, f)
 		}
 	}
 	return found, errors.Join(metalLBErr, err)
 }
 
-func (ds *daemonSet) rival() (Finding, bool) {
+func rivalIn(ds *kube.Workload) (Finding, bool) {
 	if strings.HasPrefix(ds.Name, "svclb-") {
 		return finding("Rival", "start each k3s server with --disable=servicelb",
 			"k3s's ServiceLB is on, and will fight purelb over Services' status"), true
@@ -62,7 +38,7 @@ func (ds *daemonSet) rival() (Finding, bool) {
 		case c.Name == "lbnodeagent":
 			return finding("Rival", fmt.Sprintf("kubectl -n %s delete daemonset/%s deployment/allocator", ds.Namespace, ds.Name),
 				"the original PureLB is still installed, as DaemonSet %s", kube.Key(ds)), true
-		case c.Name == "kube-vip" && slices.Contains(c.Env, envVar{"svc_enable", "true"}):
+		case c.Name == "kube-vip" && slices.Contains(c.Env, kube.EnvVar{Name: "svc_enable", Value: "true"}):
 			return finding("Rival", "set its svc_enable to false; it may go on serving the control plane's address",
 				"kube-vip, DaemonSet %s, also announces Services", kube.Key(ds)), true
 		}
