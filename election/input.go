@@ -82,8 +82,15 @@ type Preference struct {
 	// Tier orders nodes, lowest first, and moves the VIP when a node of a lower
 	// tier is available: a ready endpoint is 0 and a terminating one is 1.
 	Tier int `json:"tier,omitempty"`
-	// Weight orders the nodes of one tier, highest first. It moves nothing.
-	Weight int `json:"weight,omitempty"`
+	// Cordoned nodes hand the VIP over as drained ones do, but rank above those.
+	Cordoned bool `json:"cordoned,omitempty"`
+	// Weight orders the nodes of one tier, highest first. Home comes first among those of one weight.
+	Weight int  `json:"weight,omitempty"`
+	Home   bool `json:"home,omitempty"`
+	// Draws lets Weight and Home move the VIP away from a fit holder, when that is Due. Only
+	// this node's own Due is read.
+	Draws bool `json:"draws,omitempty"`
+	Due   Due  `json:"-"`
 }
 
 // Settings are what the node's LBNodeAgent says about the election.

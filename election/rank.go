@@ -32,7 +32,7 @@ func newStanding(v VIP, node string, n Node) standing {
 
 func (m *Machine) ownStanding(v *vip) standing {
 	s := newStanding(v.VIP, m.self, m.nodes[m.self])
-	s.drained = s.drained || m.leaving()
+	s.drained, s.Due = s.drained || m.leaving(), m.ownDue(v, s.Preference)
 	return s
 }
 
@@ -41,7 +41,7 @@ func (m *Machine) peerStanding(v *vip, p *peer) standing {
 	s := newStanding(v.VIP, p.name(), m.nodes[p.name()])
 	s.lost = s.lost || s.notReady && mb.expired
 	s.drained = s.drained || mb.lease.Drained || p.holdings.leaving
-	s.absent, s.plain = mb.expired, mb.lease.Plain
+	s.absent, s.plain, s.Due = mb.expired, mb.lease.Plain, peerDue(p)
 	return s
 }
 
@@ -53,19 +53,23 @@ func (m *Machine) standingIn(v *vip, st subnetPeer) standing {
 
 // compare is negative if a ranks before b.
 func (a standing) compare(b standing) int {
-	c := cmp.Or(
+	if c := cmp.Or(a.compareMerit(b), falseFirst(b.Home, a.Home)); c != 0 {
+		return c
+	}
+	return a.compareHash(b)
+}
+
+func (a standing) compareMerit(b standing) int {
+	return cmp.Or(
 		falseFirst(a.lost, b.lost),
 		falseFirst(a.noProxy, b.noProxy),
 		falseFirst(a.drained, b.drained),
+		falseFirst(a.Cordoned, b.Cordoned),
 		falseFirst(a.excluded, b.excluded),
 		falseFirst(a.notReady || a.absent, b.notReady || b.absent),
 		cmp.Compare(a.Tier, b.Tier),
 		cmp.Compare(b.Weight, a.Weight),
 	)
-	if c != 0 {
-		return c
-	}
-	return a.compareHash(b)
 }
 
 // compareHash is PureLB's order, which is the same in every node's view.
@@ -100,10 +104,14 @@ func (a standing) displaces(h standing) Reason {
 		return why(h.drained, Drained)
 	case a.notReady: // A mere preference is no reason to move to a sick node.
 		return ""
+	case a.Cordoned != h.Cordoned:
+		return why(h.Cordoned, Cordoned)
 	case a.excluded != h.excluded:
 		return why(h.excluded, Excluded)
-	default:
+	case a.Tier != h.Tier:
 		return why(a.Tier < h.Tier, BetterTier)
+	default:
+		return a.outdraws(h)
 	}
 }
 
@@ -136,7 +144,14 @@ func order(live []standing) []standing {
 // Rank orders the candidates for a VIP, best first, given live Leases. It is for
 // tools that explain or predict the election. For a pinned VIP, pass only the
 // Leases of the nodes on its link.
-func Rank(v VIP, leases []Lease, nodes map[string]Node) []string {
+func Rank(v VIP, leases []Lease, nodes map[string]Node) (names []string) {
+	for _, s := range rank(v, leases, nodes) {
+		names = append(names, s.node)
+	}
+	return names
+}
+
+func rank(v VIP, leases []Lease, nodes map[string]Node) []standing {
 	var live []standing
 	for _, l := range leases {
 		if v.Link != 0 || slices.ContainsFunc(l.Subnets, func(p Presence) bool { return p.Prefix.Contains(v.Addr) }) {
@@ -145,9 +160,5 @@ func Rank(v VIP, leases []Lease, nodes map[string]Node) []string {
 			live = append(live, s)
 		}
 	}
-	var names []string
-	for _, s := range order(live) {
-		names = append(names, s.node)
-	}
-	return names
+	return order(live)
 }

@@ -28,6 +28,7 @@ func commands() []*cli.Command {
 		agentCommand(),
 		drainCommand(),
 		undrainCommand(),
+		rebalanceCommand(),
 		cleanupCommand(),
 		statusCommand(),
 		poolsCommand(),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -48,7 +49,7 @@ func drainFlags() []cli.Flag {
 
 func runDrain(c *cli.Context, run func(context.Context, drain.Request) error) error {
 	args := c.Args().Slice()
-	if len(args) != 1 || args[0] == "" {
+	if len(args) != 1 || nodeArg(args[0]) == "" {
 		return usageError(c, errors.New("give the name of one node"), true)
 	}
 	if c.Duration("timeout") < 0 {
@@ -63,7 +64,15 @@ func runDrain(c *cli.Context, run func(context.Context, drain.Request) error) er
 	}
 	namespace := overview.FindNamespace(c.Context, client, c.String("namespace"))
 	return run(c.Context, drain.Request{
-		Client: client, Namespace: namespace, Node: args[0], Timeout: c.Duration("timeout"), Out: c.App.Writer,
+		Client: client, Namespace: namespace, Node: nodeArg(args[0]), Timeout: c.Duration("timeout"), Out: c.App.Writer,
 		WaitConnections: c.Bool("wait-connections"),
 	})
+}
+
+// nodeArg accepts what `kubectl get nodes -o name` prints, as well as a bare name.
+func nodeArg(arg string) string {
+	if kind, name, found := strings.Cut(arg, "/"); found && (kind == "node" || kind == "nodes" || kind == "no") {
+		return name
+	}
+	return arg
 }

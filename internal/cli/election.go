@@ -20,7 +20,7 @@ func electionCommand() *cli.Command {
 			&cli.StringFlag{Name: "simulate-drain", Usage: "show where this `NODE`'s addresses would go; with --check, fail if one has nowhere"}),
 		Action: viewAction(func(v view) error {
 			if node := v.String("simulate-drain"); node != "" {
-				return simulateDrain(v, node)
+				return simulateDrain(v, nodeArg(node))
 			}
 			e := v.Election()
 			if node := v.String("node"); node != "" {

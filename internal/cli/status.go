@@ -38,6 +38,12 @@ func printStatus(s screen, status overview.Status) {
 	if len(status.DrainedNodes) > 0 {
 		remarks += "; drained: " + joined(status.DrainedNodes)
 	}
+	if len(status.CordonedNodes) > 0 {
+		remarks += "; cordoned: " + joined(status.CordonedNodes)
+	}
+	if len(status.IgnoredCordons) > 0 {
+		remarks += "; the cordon of " + joined(status.IgnoredCordons) + " moves nothing, as it was made before every agent was upgraded"
+	}
 	bgp := "no peers"
 	if status.Sessions.Total > 0 {
 		bgp = status.Sessions.String() + " sessions established"

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
 
@@ -21,6 +20,7 @@ type Local struct {
 	NoEndpoints, AffinityUnmet bool
 	// Unserved are the sharers that have endpoints, but none on this node.
 	Unserved []string
+	Wish     Wish
 }
 
 // Preference says how well a node suits the address.
@@ -31,35 +31,22 @@ func (l *Local) Preference(node string) election.Preference {
 	return l.Others
 }
 
-// Candidates returns the nodes that may hold a local address, in the order in which the agents would rank them.
-func (t *Table) Candidates(addr netip.Addr) []string {
-	local := t.VIP(addr).Local
-	if local == nil {
-		return nil
-	}
-	if local.OffSubnet {
-		local.Link = 1 // Any link: it only tells Rank not to go by subnet.
-	}
-	states := map[string]election.Node{}
-	for name := range t.leases {
-		states[name] = t.NodeState(name)
-	}
-	return election.Rank(local.VIP, slices.Collect(maps.Values(t.leases)), states)
-}
-
 func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local {
 	inSomeSubnet := t.InSomeSubnet(addr)
 	sharers, keys := pick(all, func(s sharer) bool { return len(s.Local) > 0 && (!s.BySubnet || inSomeSubnet) })
 	if len(sharers) == 0 {
 		return nil
 	}
-	l := &Local{VIP: election.VIP{Addr: addr}, Services: keys}
-	if !endpointsKnown {
-		return l
-	}
+	l := &Local{VIP: election.VIP{Addr: addr}, Services: keys, Wish: wishOf(sharers)}
 	var rules []model.LocalRule
 	for _, s := range sharers {
 		rules = append(rules, s.Local...)
+	}
+	_, l.Wish.Weight = t.rulePreference(addr, rules, t.self)
+	if !endpointsKnown {
+		return l
+	}
+	for _, s := range sharers {
 		l.SkipCheck = l.SkipCheck || s.SkipDAD && addr.Is6()
 	}
 	l.OffSubnet = !inSomeSubnet && slices.ContainsFunc(rules, func(r model.LocalRule) bool { return r.AnySubnet })
@@ -67,13 +54,17 @@ func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local
 
 	byEndpoints := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy || s.affinity || s.idle() })
 	byRules := slices.ContainsFunc(rules, func(r model.LocalRule) bool { return len(r.Nodes)+len(r.Interfaces)+len(r.Preferred) > 0 })
-	if !byEndpoints && !byRules && len(t.shadowed) == 0 {
+	byCordons, upToDate := t.AnyCordoned(), len(t.Outdated()) == 0
+	if !byEndpoints && !byRules && !byCordons && l.Wish.isZero() && len(t.shadowed) == 0 {
 		return l
 	}
 	preference := func(node string) election.Preference {
 		pref := t.servicePreference(addr, sharers, node)
 		allowed, weight := t.rulePreference(addr, rules, node)
 		pref.Barred, pref.Weight = pref.Barred || !allowed, weight
+		if upToDate {
+			return l.Wish.apply(pref, node)
+		}
 		return pref
 	}
 	l.Others, l.Nodes = preference(""), map[string]election.Preference{}
@@ -81,6 +72,9 @@ func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local
 		if pref := preference(name); pref != l.Others {
 			l.Nodes[name] = pref
 		}
+	}
+	if byCordons {
+		t.applyCordons(l, sharers)
 	}
 	l.noteEndpoints(sharers, t.self)
 	return l

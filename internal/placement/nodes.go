@@ -14,10 +14,11 @@ import (
 // node is a Node, with what is read from it for every address.
 type node struct {
 	*corev1.Node
-	labels   map[string]string
-	state    election.Node
-	internal []netip.Addr
-	hasPeers bool
+	labels        map[string]string
+	state         election.Node
+	internal      []netip.Addr
+	hasPeers      bool
+	unschedulable bool
 }
 
 // SetNode adds or changes a Node, or with nil removes it.
@@ -28,9 +29,9 @@ func (t *Table) SetNode(name string, obj *corev1.Node) {
 		t.allAffected = t.allAffected || known
 		return
 	}
-	n := node{obj, obj.Labels, marks.NodeState(obj), internalAddresses(obj), len(t.cfg.BGP.ForNode(obj).Peers) > 0}
+	n := node{obj, obj.Labels, marks.NodeState(obj), internalAddresses(obj), len(t.cfg.BGP.ForNode(obj).Peers) > 0, obj.Spec.Unschedulable}
 	t.nodes[name] = n
-	same := known && n.state == before.state && maps.Equal(n.labels, before.labels) && slices.Equal(n.internal, before.internal)
+	same := known && n.state == before.state && n.unschedulable == before.unschedulable && maps.Equal(n.labels, before.labels) && slices.Equal(n.internal, before.internal)
 	t.allAffected = t.allAffected || !same
 }
 
@@ -72,6 +73,7 @@ func (t *Table) SetLease(lease election.Lease) {
 // RemoveLease forgets a node's Lease.
 func (t *Table) RemoveLease(name string) {
 	delete(t.leases, name)
+	delete(t.agents, name)
 	delete(t.shadowed, name)
 	t.allAffected = true
 	if name != t.self {

@@ -53,6 +53,9 @@ func (t *Table) remote(addr netip.Addr, all []sharer, name string, endpointsKnow
 			}
 		}
 	}
+	if t.relieved(addr, sharers, name, r.Routes) {
+		return &Remote{Services: keys}
+	}
 	return r
 }
 
@@ -66,7 +69,7 @@ func (t *Table) mayRoute(sharers []sharer, name string) bool {
 
 // outdone reports whether a node cannot serve the address, or should leave it to nodes that serve it
 // better: with a working service proxy, with ready endpoints against terminating ones, with more of its
-// Services, or as well but without the exclusion label.
+// Services, or as well but with neither the exclusion label nor a cordon.
 func (t *Table) outdone(addr netip.Addr, sharers []sharer, name string) bool {
 	self, mine := t.nodes[name], t.servicePreference(addr, sharers, name)
 	if mine.Barred || mine.Tier == 0 && !self.state.Excluded && !t.noProxy[name] {
@@ -84,7 +87,7 @@ func (t *Table) outdone(addr netip.Addr, sharers []sharer, name string) bool {
 		if canStandIn && t.noProxy[name] && !t.noProxy[otherName] {
 			return true
 		}
-		if theirs.Tier < mine.Tier || theirs.Tier == mine.Tier && canStandIn && self.state.Excluded && !other.state.Excluded {
+		if theirs.Tier < mine.Tier || theirs.Tier == mine.Tier && canStandIn && self.state.Excluded && !other.state.Excluded && !t.Cordoned(otherName) {
 			return true
 		}
 	}

@@ -19,6 +19,8 @@ type sharer struct {
 	// localPolicy sends traffic only to endpoints on the node where it arrives. affinity merely prefers such nodes.
 	localPolicy, affinity bool
 	endpoints             []base.Endpoint
+	preferred             []string
+	home                  marks.Home
 }
 
 // readSharers returns false if the endpoints that one of them needs are unknown.
@@ -27,6 +29,8 @@ func (t *Table) readSharers(addr netip.Addr) (sharers []sharer, known bool) {
 	for _, key := range t.sharers[addr] {
 		svc := t.Service(key)
 		s := sharer{key: key, Placement: t.cfg.Placement(svc, addr), localPolicy: marks.LocalPolicy(svc), affinity: wantsAffinity(svc)}
+		s.preferred, _ = marks.PreferredNodes(svc.Annotations) // marks.CheckService reports the syntax.
+		s.home = marks.HomeOf(svc, addr)
 		if s.SkipDAD && slices.ContainsFunc(marks.Holders(svc), func(h marks.Holder) bool { return h.Addr == addr }) {
 			s.SkipDAD = false // The address is new only to this node, which must ask before claiming it.
 		}

@@ -40,6 +40,8 @@ type Table struct {
 	expired  []string
 	noProxy  map[string]bool
 	shadowed map[string][]marks.HostPort
+	agents   map[string]agent
+	stopped  []string
 	links    Links
 	// notes has what each node depends on, and infrastructure joins that with the BGP peers.
 	notes          map[string]marks.NodeNotes
@@ -87,7 +89,7 @@ func New(self string, cfg *model.Config) *Table {
 	t := &Table{
 		self: self, services: map[string]service{}, sharers: map[netip.Addr][]string{}, borrowers: map[netip.Addr][]string{},
 		nodes: map[string]node{}, leases: map[string]election.Lease{}, noProxy: map[string]bool{}, shadowed: map[string][]marks.HostPort{},
-		notes: map[string]marks.NodeNotes{},
+		notes: map[string]marks.NodeNotes{}, agents: map[string]agent{},
 	}
 	t.SetConfig(cfg)
 	return t
@@ -180,6 +182,9 @@ func (t *Table) All() iter.Seq2[netip.Addr, *corev1.Service] {
 func (t *Table) Sharers(addr netip.Addr) []*corev1.Service {
 	return base.Map(t.sharers[addr], t.Service)
 }
+
+// Recheck has [Table.Next] return an address again.
+func (t *Table) Recheck(addr netip.Addr) { t.changed.add(addr) }
 
 // Settled reports whether [Table.Next] has nothing to return.
 func (t *Table) Settled() bool {

@@ -12,6 +12,7 @@ import (
 	"purelb/announcer"
 	"purelb/crds/bgpv1"
 	"purelb/internal/agent/remote"
+	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 )
 
@@ -25,6 +26,7 @@ const (
 	reasonNoHolder         = "NoHolder"
 	reasonUnserved         = "PortsUnserved"
 	reasonInterface        = "UnknownInterface"
+	reasonPreference       = "PreferenceIgnored"
 	reasonHost             = "HostSetting"
 )
 
@@ -75,7 +77,7 @@ func (f *Feed) resolve(addr netip.Addr, reason string) {
 
 // RemoteReporter returns the reporter for the remote loop.
 func (f *Feed) RemoteReporter() remote.Reporter {
-	return remoteReporter{f.Options, f.annotations, f.peering.status}
+	return remoteReporter{f.Options, f.annotations, f.peering.status, &f.maintenance, f.local.Wake}
 }
 
 // remoteReporter runs on the remote loop's goroutine, and so has none of the feed's own state.
@@ -83,6 +85,8 @@ type remoteReporter struct {
 	Options
 	annotations *annotator
 	status      *bgpStatusWriter
+	maintenance *maintenance
+	wake        wake.Signal
 }
 
 func (r remoteReporter) Routed(p netip.Prefix, services []string) {
@@ -101,4 +105,8 @@ func (r remoteReporter) Refused(addr netip.Addr, services []string, link string,
 	r.warnServices(services, addr, reason, message)
 }
 
-func (r remoteReporter) SpeakerChanged(status *bgpv1.NodeStatus) { r.status.setSpeaker(status) }
+func (r remoteReporter) SpeakerChanged(status *bgpv1.NodeStatus) {
+	r.status.setSpeaker(status)
+	r.maintenance.speakerChanged(status)
+	r.wake.Notify()
+}

@@ -78,9 +78,10 @@ type Feed struct {
 	remoteStarted       bool
 	inTouch, wasInTouch bool
 
-	peers   peers
-	proxy   proxyWatch
-	reports reports
+	peers       peers
+	proxy       proxyWatch
+	reports     reports
+	maintenance maintenance
 }
 
 // address is what is kept of a local address, for reports.
@@ -162,6 +163,9 @@ func (f *Feed) Update(now time.Time) {
 	for _, change := range news.leases {
 		f.leaseChanged(now, change)
 	}
+	if first || ownNodeChanged {
+		f.judgeCordon(first)
+	}
 	if ownNodeChanged || cfg != f.cfg {
 		f.configure(cfg)
 	}
@@ -169,6 +173,7 @@ func (f *Feed) Update(now time.Time) {
 		f.proxy.judge.State, f.proxy.outages = f.proxy.states[f.Node], f.Cluster.Client.Outages()
 		f.judgeProxy(now)
 	}
+	f.followMaintenance(now)
 	f.changedServices = append(f.changedServices, news.services...)
 	if !f.catchUp() {
 		f.local.Wake.Notify()
@@ -222,6 +227,7 @@ func (f *Feed) catchUp() bool {
 		f.feedRules(vip)
 		f.feedLocal(vip)
 		f.feedRemote(vip)
+		f.checkWish(vip)
 	}
 	return false
 }
@@ -262,6 +268,7 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 	a := f.addresses[vip.Addr]
 	if vip.Local == nil {
 		delete(f.addresses, vip.Addr)
+		f.maintenance.patience.Forget(vip.Addr)
 		f.local.RemoveVIP(vip.Addr)
 		return
 	}
@@ -272,6 +279,7 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 			f.adoptByAnnotation(vip)
 		}
 	}
+	f.maintenance.patience.Apply(time.Now(), f.Node, vip.Local, !f.local.Starting())
 	before := a.Local
 	a.Local, a.owner, a.role, a.decided = vip.Local, vip.Owner, vip.Role, !vip.Pending
 	switch {

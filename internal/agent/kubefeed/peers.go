@@ -81,6 +81,7 @@ func (f *Feed) leaseChanged(now time.Time, change leaseChange) {
 		f.Log.Warn("cannot read a node's Lease; its last good version stays in force", zap.Error(err))
 		return
 	}
+	f.readCordon(now, lease, change.object)
 	f.peers.heartbeats[change.node] = f.peers.heartbeats[change.node].Observe(now, change.object)
 	f.table.SetLease(lease)
 	f.table.SetShadowed(change.node, marks.ReadNodeNotes(change.object).Shadowed)

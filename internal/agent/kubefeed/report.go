@@ -105,7 +105,8 @@ func (f *Feed) Report(now time.Time) time.Time {
 	// addresses needs one even without a Node, so that its peers know its MAC.
 	if r.unpublished && !f.local.Starting() && (f.peers.nodeSeen || machine.Held() > 0 && f.Cluster.Nodes().Get(f.Node) == nil) {
 		r.notes.Proxy = f.proxy.judge.State
-		f.lease.publish(machine.Lease(), machine.MayStretch(), r.notes)
+		// A cordoned node that cannot hear this one learns only from the Lease that the advertised routes are gone.
+		f.lease.publish(machine.Lease(), machine.MayStretch() && len(r.notes.Advertised) == 0, r.notes)
 	}
 	r.unpublished = false
 	if f.table != nil && !f.table.Settled() {

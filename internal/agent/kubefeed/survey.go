@@ -90,6 +90,7 @@ func (f *Feed) setNotes(conflicts []marks.Conflict) {
 		notes.Warnings = append(notes.Warnings, base.Map(marks.CheckAnnotations("Node", node.Annotations), base.Problem.String)...)
 	}
 	f.addRulesNotes(&notes)
+	notes.Cordon, notes.Advertised = f.maintenance.cordon, f.maintenance.advertised
 	notes = notes.Bounded()
 	f.metrics.problems.Set(float64(len(notes.Warnings)))
 	f.table.SetNotes(f.Node, notes)

@@ -28,16 +28,17 @@ type known struct {
 
 var onService = known{
 	byUsers: map[string][]string{
-		AnnotationServiceGroup: nil,
-		AnnotationAddresses:    nil,
-		AnnotationSharing:      nil,
-		AnnotationMultiPool:    {"true", "false"},
-		AnnotationReevaluate:   {"true", "false"},
-		AnnotationNodeAffinity: {affinityToEndpoints},
+		AnnotationServiceGroup:   nil,
+		AnnotationAddresses:      nil,
+		AnnotationSharing:        nil,
+		AnnotationMultiPool:      {"true", "false"},
+		AnnotationReevaluate:     {"true", "false"},
+		AnnotationPreferredNodes: nil,
+		AnnotationNodeAffinity:   {affinityToEndpoints},
 	},
 	accepted: []string{
 		AnnotationAllocatedBy, AnnotationAllocatedFrom, AnnotationPoolType, AnnotationSkipDAD, AnnotationAllocation, AnnotationCloudRecord,
-		AnnotationAnnouncing + "IPv4", AnnotationAnnouncing + "IPv6",
+		AnnotationAnnouncing + "IPv4", AnnotationAnnouncing + "IPv6", AnnotationRebalanced,
 		"purelb.io/allow-local", // PureLB needs it for the Local policy, which we always allow.
 	},
 }
@@ -66,6 +67,9 @@ func CheckAnnotations(kind string, annotations map[string]string) []base.Problem
 // annotations of other programs that have no effect there.
 func CheckService(svc *corev1.Service) []base.Problem {
 	problems := append(onService.check(svc.Annotations), checkKubeVIP(svc)...)
+	if _, problem := PreferredNodes(svc.Annotations); problem != nil {
+		problems = append(problems, problem.At("metadata.annotations."+AnnotationPreferredNodes))
+	}
 	// Some clouds enforce this older form. kube-proxy reads only the field.
 	if key := corev1.AnnotationLoadBalancerSourceRangesKey; svc.Annotations[key] != "" && len(svc.Spec.LoadBalancerSourceRanges) == 0 {
 		problems = append(problems, base.Problemf("move the ranges to spec.loadBalancerSourceRanges",

@@ -21,6 +21,8 @@ const (
 	annotationNotes = "purelb.io/notes"
 
 	maxNotes = 32
+	// maxAdvertised is as many routes as a speaker's status lists.
+	maxAdvertised = 500
 )
 
 // NodeState reads what bears on a node's fitness to announce. A nil Node is a deleted one.
@@ -45,6 +47,10 @@ func NodeState(node *corev1.Node) election.Node {
 
 // NodeNotes is what an agent reports on its Lease, for those who read only the API.
 type NodeNotes struct {
+	Cordon Cordon `json:"cordon,omitempty"`
+	// Advertised lists the routes that the node sends on established sessions, while another node is cordoned.
+	Advertised []netip.Prefix `json:"advertised,omitempty"`
+
 	Conflicts []Conflict `json:"conflicts,omitempty"`
 	// Warnings each name a host setting and its fix.
 	Warnings []string `json:"warnings,omitempty"`
@@ -123,6 +129,7 @@ func (n NodeNotes) Bounded() NodeNotes {
 	conflicts := slices.SortedFunc(slices.Values(n.Conflicts), func(a, b Conflict) int { return a.Addr.Compare(b.Addr) })
 	n.Conflicts, n.Warnings, n.Gateways, n.APIServers = first(conflicts), first(n.Warnings), first(n.Gateways), first(n.APIServers)
 	n.Shadowed = first(n.Shadowed)
+	n.Advertised = n.Advertised[:min(len(n.Advertised), maxAdvertised)]
 	return n
 }
 
@@ -133,5 +140,5 @@ func (n NodeNotes) Equal(o NodeNotes) bool {
 	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Impaired, o.Impaired) &&
 		slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy && slices.Equal(n.Shadowed, o.Shadowed) &&
 		slices.Equal(n.Gateways, o.Gateways) && slices.Equal(n.APIServers, o.APIServers) &&
-		n.NotKept == o.NotKept && ptr.Equal(n.Connections, o.Connections)
+		n.NotKept == o.NotKept && ptr.Equal(n.Connections, o.Connections) && n.Cordon == o.Cordon && slices.Equal(n.Advertised, o.Advertised)
 }

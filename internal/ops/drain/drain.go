@@ -109,8 +109,13 @@ func (r Request) heldIn(services []*corev1.Service) map[netip.Addr]string {
 	return held
 }
 
-// follow prints each move, until the node holds nothing or ctx ends.
+// follow prints each move, until the node holds nothing that can move, or ctx ends.
 func (r Request) follow(ctx context.Context, pending map[netip.Addr]string) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var reasons map[netip.Addr]string
+	explained := make(chan map[netip.Addr]string)
+	go r.explain(ctx, explained)
 	services := kube.Watch(ctx, kube.Services.In(r.Client, ""), kube.TrimService)
 	changed := wake.NewSignal()
 	defer kube.NotifyOn(changed, services)()
@@ -125,16 +130,17 @@ func (r Request) follow(ctx context.Context, pending map[netip.Addr]string) erro
 			}
 		}
 		pending = held
-		if len(pending) == 0 {
-			return nil
+		if allExplained(pending, reasons) {
+			break
 		}
 		select {
 		case <-changed:
+		case reasons = <-explained:
 		case <-ctx.Done():
-			return r.stuck(ctx, pending)
+			return r.stuck(ctx, pending, reasons)
 		}
 	}
-	return r.stuck(ctx, pending)
+	return r.stuck(ctx, pending, reasons)
 }
 
 func describeMove(svc *corev1.Service, addr netip.Addr) string {
@@ -147,20 +153,6 @@ func describeMove(svc *corev1.Service, addr netip.Addr) string {
 		}
 	}
 	return "has no holder now"
-}
-
-func (r Request) stuck(ctx context.Context, pending map[netip.Addr]string) error {
-	if len(pending) == 0 {
-		return nil
-	}
-	for _, addr := range slices.SortedFunc(maps.Keys(pending), netip.Addr.Compare) {
-		fmt.Fprintf(r.Out, "  %s (%s) has not moved\n", addr, pending[addr])
-	}
-	if errors.Is(ctx.Err(), context.Canceled) {
-		return fmt.Errorf("stopped waiting; %[1]s stays drained until `purelb undrain %[1]s`", r.Node)
-	}
-	return fmt.Errorf("%s still holds %d address(es) after %s. A successor needs a running agent, the address's subnet and, "+
-		"under externalTrafficPolicy: Local, an endpoint. The node stays drained, and hands them over when there is one", r.Node, len(pending), r.Timeout)
 }
 
 // confirm waits for the node's Lease to agree. That is no condition for success:

@@ -113,6 +113,9 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 		req, _ := marks.ReadRequest(svc) // A bad request shows among the allocation's problems.
 		out.Pool, out.Type, out.SharingKey = svc.Annotations[marks.AnnotationAllocatedFrom], svc.Annotations[marks.AnnotationPoolType], req.SharingKey
 		s.checkAllocation(svc, &out)
+		if p := s.table.WishProblem(kube.Key(svc)); p != nil {
+			out.add(StateWarning, finding("PreferenceIgnored", p.Fix, "%s: %s", p.Field, p.Message))
+		}
 		for i := range out.Addresses {
 			if a := &out.Addresses[i]; slices.Contains(s.table.Sharers(a.IP), svc) {
 				s.checkAnnouncement(svc, a, &out)

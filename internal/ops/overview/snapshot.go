@@ -167,6 +167,7 @@ func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
 		if m.Live() {
 			s.Leases = append(s.Leases, m.Lease)
 			s.table.SetLease(m.Lease)
+			s.table.SetCordon(m.Node, m.cordon(), m.Notes.Advertised)
 			s.table.SetShadowed(m.Node, m.Notes.Shadowed)
 			s.table.SetNoProxy(m.Node, m.Notes.Proxy.Unfit())
 		}

@@ -27,6 +27,9 @@ type Status struct {
 	NoEchoNodes []string `json:"noEchoNodes,omitempty"`
 	// DrainedNodes take no address.
 	DrainedNodes []string `json:"drainedNodes,omitempty"`
+	// CordonedNodes serve only what no other node can. IgnoredCordons are nodes whose cordon has no such effect.
+	CordonedNodes  []string `json:"cordonedNodes,omitempty"`
+	IgnoredCordons []string `json:"ignoredCordons,omitempty"`
 	// ConnectionsNotKept says where and why a move breaks connections.
 	ConnectionsNotKept []string `json:"connectionsNotKept,omitempty"`
 	// NoOutbidding says why a router would go on using a node that has died.
@@ -56,6 +59,7 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 		Services: countOf(services, well), Pools: len(s.Config.Pools), Subnets: len(agents.Subnets), Problems: []Finding{},
 		NoOutbidding: sessions.NoOutbidding, ConnectionsNotKept: s.notKept(),
 	}
+	out.CordonedNodes, out.IgnoredCordons = s.cordons()
 	for _, r := range pools.Ranges {
 		out.Addresses += r.Used
 	}

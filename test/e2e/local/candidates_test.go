@@ -129,8 +129,6 @@ func (l site) testExclusion(t *testing.T) {
 	const label = corev1.LabelNodeExcludeBalancers
 	vip := l.serve(t, lab.Service{Name: "avoid"})[0]
 	first := l.WaitHolder(t, vip)
-	l.Kubectl(t, "cordon", first.Name)
-	l.staysOn(t, first, vip)
 	l.Kubectl(t, "label", "node", first.Name, label+"=")
 	t.Cleanup(func() { l.Kubectl(t, "label", "node", "--all", label+"-") })
 	l.WaitHolder(t, vip, first)
@@ -167,7 +165,7 @@ func (l site) testDrainStuck(t *testing.T) {
 	vips := l.serveOn(t, "stuck", n)
 	l.waitAnnotation(t, "stuck", vips[0], n, "eth0")
 	for args, words := range map[[2]string][]string{
-		{n.Name, "--timeout=1s"}:   {"(default/stuck) has not moved", "stays drained"},
+		{n.Name, "--timeout=1m"}:   {"(default/stuck) has not moved", "no endpoint", "stays drained"},
 		{"node-z", "--timeout=1s"}: {`no Node "node-z"`},
 		{n.Name, "--timeout=soon"}: {`"soon"`},
 		{n.Name, "node-b"}:         {"one node"},

@@ -1,0 +1,100 @@
+package election
+
+import (
+	"slices"
+	"time"
+)
+
+// Users may want a VIP on certain nodes. Such a wish moves a VIP away from a fit holder, but only the
+// node that would gain the VIP decides when. The holder merely gives way once that node has it too, so the
+// two need no common clock.
+
+// Further causes of a move.
+const (
+	// Cordoned: the holder is cordoned, and a candidate that is not can serve the VIP.
+	Cordoned Reason = "Cordoned"
+	// Preferred: another candidate has a greater weight than the holder.
+	Preferred Reason = "Preferred"
+	// Rebalanced: another candidate has just been made the VIP's home.
+	Rebalanced Reason = "Rebalanced"
+)
+
+// Due says on what grounds a node may take a VIP from a fit holder.
+type Due uint8
+
+// Each includes those before it.
+const (
+	NotDue Due = iota
+	DueByWeight
+	DueAtHome
+)
+
+// ownDue is the Due by which this node judges itself. A holder judges as its peers do.
+func (m *Machine) ownDue(v *vip, pref Preference) Due {
+	if v.tenure == nil {
+		return pref.Due
+	}
+	return assumedDue(v.tenure.displaced != nil || !m.wasCutOff(v.link))
+}
+
+// peerDue presumes that a peer which has a VIP of ours took it when that was due. That is not so if the
+// peer was cut off, and has had the VIP all along. A Lease that may be a dead node's draws nothing either.
+func peerDue(p *peer) Due { return assumedDue(p.member.proven && !p.holdings.cutOff) }
+
+func assumedDue(sound bool) Due {
+	if sound {
+		return DueAtHome
+	}
+	return NotDue
+}
+
+// outdraws says why a may take a VIP from h, which is as fit as a, or "".
+func (a standing) outdraws(h standing) Reason {
+	switch {
+	case !a.Draws:
+		return ""
+	case a.Weight > h.Weight && a.Due >= DueByWeight:
+		return Preferred
+	case a.Weight == h.Weight && a.Home && !h.Home && a.Due >= DueAtHome:
+		return Rebalanced
+	}
+	return ""
+}
+
+// Equals returns the best candidates for a VIP: those among which only Home and the hash decide. Its
+// arguments are those of [Rank].
+func Equals(v VIP, leases []Lease, nodes map[string]Node) (names []string) {
+	ranked := rank(v, leases, nodes)
+	for _, s := range ranked {
+		if s.compareMerit(ranked[0]) == 0 {
+			names = append(names, s.node)
+		}
+	}
+	return names
+}
+
+// CutOffAt returns when this node was last paused, or cut off from a link that has VIPs.
+func (m *Machine) CutOffAt() (at time.Time) {
+	for _, l := range m.links {
+		if l.vips > 0 && l.isolated() {
+			return m.now
+		} else if l.vips > 0 {
+			at = later(at, l.cutOffAt)
+		}
+	}
+	return at
+}
+
+// Stopped names, in order, the nodes that are [Machine.Silent], or whose agents have stopped sending hellos.
+func (m *Machine) Stopped() []string {
+	nodes := m.Silent()
+	for _, l := range m.links {
+		for _, p := range l.peers {
+			if l.watched && !p.holdings.helloAt.IsZero() && !m.speaks(p) {
+				nodes = append(nodes, p.name())
+			}
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
+}

@@ -1,0 +1,62 @@
+package drain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"purelb/internal/base/safetext"
+	"purelb/internal/base/wake"
+	"purelb/internal/ops/overview"
+)
+
+// explainInterval is how often a drain that drags on looks again for a reason.
+const explainInterval = 2 * time.Second
+
+// explain keeps sending the reason for each address that no node can take, until ctx ends.
+// It sends nothing to one who may not read the whole cluster, whose drain then waits out its time.
+func (r Request) explain(ctx context.Context, reasons chan<- map[netip.Addr]string) {
+	reader := &overview.Reader{Client: r.Client, Namespace: r.Namespace}
+	for again := true; again; again = wake.Sleep(ctx, explainInterval) {
+		if s, err := reader.Snapshot(ctx); err == nil {
+			select {
+			case reasons <- s.WhyStuck(r.Node):
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func allExplained(pending, reasons map[netip.Addr]string) bool {
+	for addr := range pending {
+		if reasons[addr] == "" {
+			return false
+		}
+	}
+	return true
+}
+
+// stuck prints the addresses that the node still holds, and returns the drain's error.
+func (r Request) stuck(ctx context.Context, pending, reasons map[netip.Addr]string) error {
+	if len(pending) == 0 {
+		return nil
+	}
+	for _, addr := range slices.SortedFunc(maps.Keys(pending), netip.Addr.Compare) {
+		why := ""
+		if reasons[addr] != "" {
+			why = ", and cannot: " + safetext.Printable(reasons[addr])
+		}
+		fmt.Fprintf(r.Out, "  %s (%s) has not moved%s\n", addr, pending[addr], why)
+	}
+	switch {
+	case errors.Is(ctx.Err(), context.Canceled):
+		return fmt.Errorf("stopped waiting; %[1]s stays drained until `purelb undrain %[1]s`", r.Node)
+	case allExplained(pending, reasons):
+		return fmt.Errorf("no other node can take %d address(es) of %s. It stays drained, serves them meanwhile, and hands them over when one can", len(pending), r.Node)
+	}
+	return fmt.Errorf("%s still holds %d address(es) after %s: see `purelb status`, or wait longer with --timeout. It stays drained", r.Node, len(pending), r.Timeout)
+}

@@ -1,0 +1,113 @@
+package placement
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"purelb/election"
+	"purelb/internal/base/timers"
+)
+
+const (
+	// SteadyTime is how long a node must have been fit before a preferred address returns to it.
+	SteadyTime = 30 * time.Second
+	// watchSkew allows for a wish reaching us just before a change that was made earlier, such as an uncordon.
+	watchSkew = 2 * time.Second
+)
+
+// Patience decides when this node may take an address from a fit holder. By weight it may once it has been steady
+// for [SteadyTime], or at once if the wish has changed. As the address's home it may only right after a rebalance.
+// Only this node's own view matters, so nodes have nothing to agree on. The zero value is ready for use.
+type Patience struct {
+	// disturbedAt is when the node's fitness last changed.
+	disturbedAt time.Time
+	wishes      map[netip.Addr]*wishHistory
+	reviews     timers.Heap[netip.Addr]
+}
+
+type wishHistory struct {
+	Wish
+	preferredAt, homeAt time.Time
+	// fitness says how well this node serves the address, and has since fitSince.
+	fitness  election.Preference
+	fitSince time.Time
+	due      election.Due
+}
+
+// Disturb notes that the node's fitness changed at some time, for better or worse.
+func (p *Patience) Disturb(at time.Time) {
+	if !at.After(p.disturbedAt) {
+		return
+	}
+	p.disturbedAt = at
+	for addr, h := range p.wishes {
+		if h.due != election.NotDue {
+			p.reviews.Set(addr, at)
+		}
+	}
+}
+
+// Apply sets this node's [election.Preference].Due in a freshly worked out address. isNews is unset while the
+// agent reads what was there before it started.
+func (p *Patience) Apply(now time.Time, self string, l *Local, isNews bool) {
+	if l.Wish.isZero() {
+		p.Forget(l.Addr)
+		return
+	}
+	pref, h := l.Preference(self), p.wishes[l.Addr]
+	fitness := election.Preference{Barred: pref.Barred, Tier: pref.Tier}
+	if h == nil {
+		if p.wishes == nil {
+			p.wishes = map[netip.Addr]*wishHistory{}
+		}
+		h = &wishHistory{fitness: fitness, fitSince: now}
+		p.wishes[l.Addr] = h
+	}
+	if fitness != h.fitness {
+		h.fitness, h.fitSince = fitness, now
+	}
+	if isNews && (!slices.Equal(l.Wish.Preferred, h.Preferred) || l.Wish.Weight != h.Weight) {
+		h.preferredAt = now
+	}
+	if isNews && l.Wish.Home != h.Home {
+		h.homeAt = now
+	}
+	h.Wish = l.Wish
+	if until := p.judge(now, h); until.IsZero() {
+		p.reviews.Cancel(l.Addr)
+	} else {
+		p.reviews.Set(l.Addr, until)
+	}
+	if pref.Draws {
+		pref.Due = h.due
+		l.Nodes[self] = pref
+	}
+}
+
+// judge sets h.due, and returns when time alone will change it, if ever.
+func (p *Patience) judge(now time.Time, h *wishHistory) (until time.Time) {
+	since := h.fitSince
+	if p.disturbedAt.After(since) {
+		since = p.disturbedAt
+	}
+	asked := func(at time.Time) bool { return !at.IsZero() && since.Sub(at) < watchSkew }
+	switch {
+	case asked(h.homeAt) && now.Sub(h.homeAt) < SteadyTime:
+		h.due, until = election.DueAtHome, h.homeAt.Add(SteadyTime)
+	case asked(h.preferredAt) || now.Sub(since) >= SteadyTime:
+		h.due = election.DueByWeight
+	default:
+		h.due, until = election.NotDue, since.Add(SteadyTime)
+	}
+	return until
+}
+
+// Forget drops an address.
+func (p *Patience) Forget(addr netip.Addr) {
+	delete(p.wishes, addr)
+	p.reviews.Cancel(addr)
+}
+
+// Next returns an address that must be worked out and applied again, or false if there is none yet.
+func (p *Patience) Next(now time.Time) (netip.Addr, bool) { return p.reviews.Take(now) }
