@@ -161,7 +161,7 @@ func describe(err error) string {
 		}
 		err = u.Err
 	}
-	// Its text has our port, which would make each failure look like a new one.
+	// An OpError's text has our local port, which would make each failure look like a new one.
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err
 	}

@@ -185,7 +185,7 @@ func (p *Pool) vacancyPastRanges(ctx context.Context, parent prefix, req Request
 	if err != nil {
 		return vacancy{}, err
 	}
-	set, _ := vacant.IPSet() // It only reports ranges that hold no address.
+	set, _ := vacant.IPSet() // The only error is for an empty range, which removes nothing.
 	for _, r := range set.Ranges() {
 		// Another pool's range may cover a stretch that is too long to walk.
 		for addr, tries := r.From(), 0; r.Contains(addr) && tries < maxListed; addr, tries = addr.Next(), tries+1 {

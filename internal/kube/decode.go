@@ -67,7 +67,7 @@ func salvage(raw []byte, obj metav1.Object, decodes func([]byte) bool) bool {
 		return false
 	}
 	if p.first != nil {
-		mark, _ := json.Marshal(p.first) // It is three strings.
+		mark, _ := json.Marshal(p.first) // A Problem is three strings, which always encode.
 		annotations := map[string]string{badFieldMark: string(mark)}
 		maps.Copy(annotations, obj.GetAnnotations())
 		obj.SetAnnotations(annotations)

@@ -27,7 +27,7 @@ func (c *Config) Choices(svc *corev1.Service, req marks.Request) ([][]*Pool, err
 		}
 		return [][]*Pool{{p}}, c.Permits(p, svc)
 	}
-	if p := c.Home(svc.Namespace); p != nil {
+	if p := c.NamespacePool(svc.Namespace); p != nil {
 		return [][]*Pool{{p}}, nil
 	}
 	if enforcer := c.enforcer(svc.Namespace); enforcer != nil {
@@ -77,10 +77,10 @@ func (c *Config) whyNoPool(name string) error {
 	return fmt.Errorf("there is no pool named %s: create it, or name one of %s", safetext.Quote(name), strings.Join(names[:min(len(names), 10)], ", "))
 }
 
-// Home returns the pool that a namespace is bound to. It is nil if there is none, or no clear one.
-func (c *Config) Home(namespace string) *Pool {
-	listing := base.Filter(c.Pools, func(p *Pool) bool { return slices.Contains(p.Homes, namespace) })
-	preferred := base.Filter(listing, func(p *Pool) bool { return p.HomeDefault })
+// NamespacePool returns the pool that a namespace is bound to. It is nil if there is none, or no clear one.
+func (c *Config) NamespacePool(namespace string) *Pool {
+	listing := base.Filter(c.Pools, func(p *Pool) bool { return slices.Contains(p.Namespaces, namespace) })
+	preferred := base.Filter(listing, func(p *Pool) bool { return p.NamespaceDefault })
 	switch {
 	case len(listing) == 1:
 		return listing[0]
@@ -92,13 +92,13 @@ func (c *Config) Home(namespace string) *Pool {
 
 // enforcer returns a pool that keeps the namespace from using pools which do not list it, or nil.
 func (c *Config) enforcer(namespace string) *Pool {
-	return base.Find(c.Pools, func(p *Pool) bool { return p.EnforceHomes && slices.Contains(p.Homes, namespace) })
+	return base.Find(c.Pools, func(p *Pool) bool { return p.EnforceNamespaces && slices.Contains(p.Namespaces, namespace) })
 }
 
 // Permits says why svc may not take a new address from p, or returns nil.
 func (c *Config) Permits(p *Pool, svc *corev1.Service) error {
-	if !slices.Contains(p.Homes, svc.Namespace) {
-		if p.EnforceHomes {
+	if !slices.Contains(p.Namespaces, svc.Namespace) {
+		if p.EnforceNamespaces {
 			return fmt.Errorf("pool %q is kept for other namespaces: add %q to its spec.namespaces, or use another pool", p.Name, svc.Namespace)
 		}
 		if e := c.enforcer(svc.Namespace); e != nil {

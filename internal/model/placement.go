@@ -35,14 +35,14 @@ type Route struct {
 // pool is announced as the Service's annotations record.
 func (c *Config) Placement(svc *corev1.Service, addr netip.Addr) Placement {
 	pool := c.PoolOf(svc, addr)
-	place := Placement{Pool: pool}
+	how := Placement{Pool: pool}
 	if pool == nil {
 		pool = cmp.Or(c.FormerPool(svc), poolFromMarks(svc))
 	}
-	place.BySubnet, place.SkipDAD, place.NeedsEndpoint = pool.BySubnet, pool.SkipDAD, pool.NeedsEndpoint
+	how.BySubnet, how.SkipDAD, how.NeedsEndpoint = pool.BySubnet, pool.SkipDAD, pool.NeedsEndpoint
 	for _, rule := range pool.Local {
 		if rule.Services.Match(svc.Labels) {
-			place.Local = append(place.Local, rule)
+			how.Local = append(how.Local, rule)
 		}
 	}
 	for _, rule := range pool.Routes {
@@ -51,10 +51,10 @@ func (c *Config) Placement(svc *corev1.Service, addr netip.Addr) Placement {
 			if addr.Is4() {
 				bits = rule.Bits4
 			}
-			place.Routes = append(place.Routes, Route{rule, netip.PrefixFrom(addr, c.routeBits(svc, pool, addr, bits))})
+			how.Routes = append(how.Routes, Route{rule, netip.PrefixFrom(addr, c.routeBits(svc, pool, addr, bits))})
 		}
 	}
-	return place
+	return how
 }
 
 // routeBits returns the length of a route to addr. ruleBits is what the route's rule asks for, or 0.

@@ -44,11 +44,11 @@ type Pool struct {
 
 	// Default serves the Services that name no pool. Auto pools do too, after it, or before it if they have a Limit.
 	Default, Auto bool
-	// Homes are the namespaces whose Services get this pool, and no other, when they name none.
-	Homes []string
-	// HomeDefault breaks a tie between pools with a common home. EnforceHomes keeps the homes to
-	// pools that list them, and other namespaces out of this one.
-	HomeDefault, EnforceHomes bool
+	// Namespaces are those whose Services get this pool, and no other, when they name none.
+	Namespaces []string
+	// NamespaceDefault breaks a tie between pools that list one namespace. EnforceNamespaces keeps the
+	// listed namespaces to pools that list them, and other namespaces out of this one.
+	NamespaceDefault, EnforceNamespaces bool
 	// Limit is nil if any Service may use the pool.
 	Limit *Limit
 

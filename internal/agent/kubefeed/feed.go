@@ -107,7 +107,7 @@ func New(opts Options, loop *local.Loop) *Feed {
 		Options: opts, local: loop, metrics: newMetrics(opts.Metrics), inbox: newInbox(loop.Wake), peering: newPeering(opts),
 		addresses: map[netip.Addr]*address{}, routed: map[netip.Addr]bool{},
 		peers:   peers{heartbeats: map[string]marks.Heartbeat{}},
-		reports: reports{untold: map[netip.Addr]event{}},
+		reports: reports{deferredEvents: map[netip.Addr]event{}},
 	}
 	f.proxy.states = map[string]marks.ProxyState{}
 	f.lease = newLeaseWriter(opts, f.metrics, f.inbox.setInTouch)
@@ -249,7 +249,7 @@ func (f *Feed) finishStartup() {
 		f.Rules.Synced()
 		f.syncedAt = time.Now()
 		f.reports.unpublished = true
-		clear(f.reports.untold)
+		clear(f.reports.deferredEvents)
 	}
 	if f.remoteStarted || !f.joinedRings() {
 		return

@@ -37,8 +37,8 @@ type reports struct {
 	rules nft.Report
 	// connections is the count that the Lease has.
 	connections *int
-	// untold holds the Events of addresses that were claimed before their Services were known.
-	untold map[netip.Addr]event
+	// deferredEvents holds the Events of addresses that were claimed before their Services were known.
+	deferredEvents map[netip.Addr]event
 
 	surveyAt time.Time
 	// troubled holds the addresses that the last survey did not find healthy. Until fullSurveyAt,
@@ -60,7 +60,7 @@ func (f *Feed) Observe(e local.Event) {
 		f.annotations.set(addr, e.Interface, f.servicesOf(addr))
 	case local.Released:
 		f.annotations.clear(addr)
-		delete(f.reports.untold, addr)
+		delete(f.reports.deferredEvents, addr)
 	case local.HoldFailed:
 		f.holdFailed(e)
 	case local.UpkeepFailed:
@@ -123,7 +123,7 @@ func (f *Feed) claimed(e local.Event) {
 			action.Addr, action.From, f.Node, e.Interface, action.Took.Round(time.Millisecond), action.Reason)}
 	}
 	if a == nil {
-		f.reports.untold[action.Addr] = told
+		f.reports.deferredEvents[action.Addr] = told
 		return
 	}
 	for _, key := range a.Services {
@@ -149,8 +149,8 @@ func (f *Feed) sharersChanged(addr netip.Addr, before []string) {
 		return
 	}
 	f.annotations.update(addr, link, services)
-	if told, waiting := f.reports.untold[addr]; waiting {
-		delete(f.reports.untold, addr)
+	if told, waiting := f.reports.deferredEvents[addr]; waiting {
+		delete(f.reports.deferredEvents, addr)
 		f.tell(services, told)
 	} else if len(before) > 0 {
 		newcomers := slices.DeleteFunc(slices.Clone(services), func(key string) bool { return slices.Contains(before, key) })

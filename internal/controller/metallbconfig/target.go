@@ -126,7 +126,7 @@ func (t *target) acceptsElsewhere(ctx context.Context, pool *object) bool {
 	}
 	spec["addresses"] = json.RawMessage(`["2001:db8:ffff::/48"]`) // For documentation, so no real pool has it.
 	trial := *pool
-	trial.Spec, _ = json.Marshal(spec) // It has just been decoded.
+	trial.Spec, _ = json.Marshal(spec) // Decoded JSON always encodes.
 	body, _ := json.Marshal(trial)
 	request := t.client.REST().Post().AbsPath(collectionPath(pool.Kind))
 	if pool.ResourceVersion != "" {

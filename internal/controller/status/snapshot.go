@@ -90,7 +90,7 @@ func (s *Snapshot) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupS
 	status.Addresses = append(status.Addresses, base.Map(p.Ranges, model.Range.String)...)
 	status.AllocatedIPv4, status.AllocatedIPv6, status.AllocatedCount = p.v4.Used, p.v6.Used, p.v4.Used+p.v6.Used
 	status.AvailableIPv4, status.AvailableIPv6 = p.v4.Free(), p.v6.Free()
-	status.BoundNamespaces = base.Filter(p.Homes, func(namespace string) bool { return s.cfg.Home(namespace) == p.Pool })
+	status.BoundNamespaces = base.Filter(p.Namespaces, func(namespace string) bool { return s.cfg.NamespacePool(namespace) == p.Pool })
 	return status
 }
 

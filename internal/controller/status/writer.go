@@ -116,7 +116,7 @@ func putStatus[T, S any](ctx context.Context, w *Writer, kind kube.Kind[T], obj 
 		return w.countFailure(ref, &o, kube.IgnoreNotFound(err))
 	}
 	if kind.Ref(live) != ref {
-		return nil // It was deleted and made again, and the next snapshot has the new one.
+		return nil // The object was deleted and made again, and the next snapshot has the new one.
 	}
 	status, conditions := parts(live)
 	before, earlier := *status, *conditions

@@ -93,7 +93,7 @@ func fromListener(v sdk.Listener) listener {
 		l.persistence = sticky.Type
 	}
 	switch {
-	case !check.Enabled: // It differs from every check that can be asked for.
+	case !check.Enabled: // An empty monitor differs from any that a Service asks for, so the check is turned on again.
 		l.monitor = ""
 	case check.Type == protoHTTP:
 		l.monitor = monitorPath

@@ -59,7 +59,7 @@ func (p *pass) targets(l listener, hosts []string) (want []target, ok bool) {
 		return podTargets(p.cluster.endpoints(kube.Key(p.svc)), port.Name), true
 	}
 	number := int(port.NodePort)
-	if p.rec.Kind == ULB4 { // It rewrites only the MAC address.
+	if p.rec.Kind == ULB4 { // A ULB4 rewrites only the MAC address, so packets arrive at the Service's own port.
 		number = l.port
 	}
 	for _, host := range hosts {

@@ -247,7 +247,7 @@ func exchange(transport http.RoundTripper, r *http.Request) (*http.Response, err
 		return resp, err
 	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply+1))
-	_ = resp.Body.Close() // Nothing more is wanted from it.
+	_ = resp.Body.Close() // The reply has been read.
 	switch {
 	case err != nil:
 		return nil, err

@@ -141,7 +141,7 @@ func (l *loop) update(key string, change func(*state)) *state {
 func (l *loop) serviceChanged(before, after *corev1.Service) {
 	switch {
 	case before != nil && l.concerns(before) && (after == nil || !l.concerns(after)):
-		l.queue.Add(kube.Key(before)) // So that its state is dropped.
+		l.queue.Add(kube.Key(before)) // The pass drops the Service's state.
 	case after != nil && l.concerns(after) && (before == nil || differ(before, after)):
 		l.queue.Add(kube.Key(after))
 	}
@@ -280,7 +280,7 @@ func (l *loop) delay(s *state, err error) time.Duration {
 		case is[waiting](cause):
 			soonest = min(soonest, backoff, 15*l.timing.retry)
 		case is[refusal](cause), code == codeNoBalance, code == codeNoCredit, code == codeQuota:
-			// These wait for a person, who may act in the console, unseen by us.
+			// These errors wait for a person, who may act in the console, unseen by us.
 			soonest = min(soonest, max(backoff, 30*l.timing.retry))
 		default:
 			soonest = min(soonest, backoff)

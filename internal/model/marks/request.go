@@ -134,7 +134,7 @@ func (r Request) Fingerprint() string {
 	case r.Pool == "":
 		return ""
 	case len(validation.IsDNS1123Subdomain(r.Pool)) > 0:
-		return "pool=" + safetext.Quote(r.Pool) // It goes into Events, logs and an annotation.
+		return "pool=" + safetext.Quote(r.Pool) // The fingerprint goes into Events, logs and an annotation.
 	}
 	return "pool=" + r.Pool
 }

@@ -89,7 +89,7 @@ func TestTheLastGoodVersionStaysInForce(t *testing.T) {
 
 func TestATenantCannotBindAnotherNamespace(t *testing.T) {
 	cfg := buildGroups(t, "metadata: {namespace: team, name: grab}\nspec: {namespaces: [shop], local: {v4pool: {pool: 10.0.0.5, subnet: 10.0.0.0/24}}}")
-	if cfg.Home("shop") != nil || cfg.Problems[0].Reason != model.ReasonOutOfScope {
+	if cfg.NamespacePool("shop") != nil || cfg.Problems[0].Reason != model.ReasonOutOfScope {
 		t.Errorf("problems = %v", cfg.Problems)
 	}
 }

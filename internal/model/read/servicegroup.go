@@ -33,7 +33,7 @@ func (c *builder) readServiceGroup(sg *purelbv2.ServiceGroup) model.Candidate {
 func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.ServiceGroupSpec, opts model.Options) *model.Pool {
 	p := &model.Pool{
 		Name: sg.Name, Object: k.object, Created: sg.CreationTimestamp.Time, Default: sg.Name == "default",
-		Homes: spec.Namespaces, HomeDefault: spec.NamespaceDefault, EnforceHomes: spec.EnforceNamespaces,
+		Namespaces: spec.Namespaces, NamespaceDefault: spec.NamespaceDefault, EnforceNamespaces: spec.EnforceNamespaces,
 		// As in PureLB, a routed address that turns out to be on a node's own subnet is announced there.
 		Type: model.TypeRemote, Local: []model.LocalRule{{}}, Routes: []model.RouteRule{{}}, BySubnet: true,
 	}
@@ -53,7 +53,7 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 	default:
 		k.fail("spec", "make one ServiceGroup for each", "it has more than one of local, remote and netbox")
 	}
-	k.homes(spec, opts)
+	k.namespaces(spec, opts)
 	if !k.ok() {
 		return nil
 	}
@@ -73,7 +73,7 @@ func (k *checker) autoAssign(p *model.Pool, annotations map[string]string, opts 
 	}
 }
 
-func (k *checker) homes(spec *purelbv2.ServiceGroupSpec, opts model.Options) {
+func (k *checker) namespaces(spec *purelbv2.ServiceGroupSpec, opts model.Options) {
 	if len(spec.Namespaces) == 0 {
 		if spec.NamespaceDefault {
 			k.fail("spec.namespaceDefault", "list the namespaces in spec.namespaces", "it is true, but no namespace is listed")

@@ -76,7 +76,7 @@ func (e *exam) cluster(ctx context.Context) {
 		e.node = e.nodes[i]
 	}
 	if !e.rights(ctx, client) {
-		return // The rest would only repeat it.
+		return // The other checks would only fail for lack of the same rights.
 	}
 	var install *overview.Install
 	install, e.cfg, err = overview.NewReader(ctx, client, e.Namespace).Config(ctx)

@@ -68,7 +68,7 @@ func (d *Document) WithDocument(field string, other *Document) *Document {
 func (d *Document) Gathered(field string, keys []string, list string) *Document {
 	value, l, gathered := d.decoded(), d.layout, map[string]any{}
 	if first := d.layout(steps(join(field, keys[0]))); first.key != nil { // The list stands where its first key did.
-		l = l.grafted(steps(join(field, list)), func([]string) spot { return spot{key: &yaml.Node{Line: first.key.Line}, line: first.line} })
+		l = l.grafted(steps(join(field, list)), func([]string) position { return position{key: &yaml.Node{Line: first.key.Line}, line: first.line} })
 	}
 	for _, key := range keys {
 		from := steps(join(field, key))

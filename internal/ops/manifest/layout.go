@@ -8,11 +8,11 @@ import (
 )
 
 // A layout tells where a field was written. It never tells what the field means.
-type layout func(path []string) spot
+type layout func(path []string) position
 
-// A spot is a field as it was written. For a field that was not written, node is nil and line is that
+// A position is a field as it was written. For a field that was not written, node is nil and line is that
 // of the nearest field that encloses it. key is nil for a list item and for the whole document.
-type spot struct {
+type position struct {
 	key, node *yaml.Node
 	line      int
 }
@@ -22,12 +22,12 @@ func (l layout) moved(from, to []string) layout { return l.grafted(to, l.below(f
 
 // below returns the layout of the value at prefix.
 func (l layout) below(prefix []string) layout {
-	return func(path []string) spot { return l(slices.Concat(prefix, path)) }
+	return func(path []string) position { return l(slices.Concat(prefix, path)) }
 }
 
 // grafted returns a layout in which inner answers for everything at prefix.
 func (l layout) grafted(prefix []string, inner layout) layout {
-	return func(path []string) spot {
+	return func(path []string) position {
 		if len(path) >= len(prefix) && slices.Equal(path[:len(prefix)], prefix) {
 			return inner(path[len(prefix):])
 		}
@@ -37,7 +37,7 @@ func (l layout) grafted(prefix []string, inner layout) layout {
 
 // onLine returns the layout with every field on one line.
 func (l layout) onLine(line int) layout {
-	return func(path []string) spot {
+	return func(path []string) position {
 		s := l(path)
 		s.line = line
 		return s
@@ -49,23 +49,23 @@ func (l layout) onLine(line int) layout {
 type treeCache struct {
 	text    *string
 	root    *yaml.Node
-	entries map[*yaml.Node]map[string]spot
+	entries map[*yaml.Node]map[string]position
 }
 
 func (c *treeCache) layoutOf(text string, firstLine int) layout {
-	return func(path []string) spot {
+	return func(path []string) position {
 		if c.text != &text {
-			*c = treeCache{text: &text, entries: map[*yaml.Node]map[string]spot{}}
+			*c = treeCache{text: &text, entries: map[*yaml.Node]map[string]position{}}
 			c.root, _ = parseTree(text) // Without a tree, every field is on the first line.
 		}
 		if c.root == nil {
-			return spot{line: firstLine}
+			return position{line: firstLine}
 		}
-		at := spot{node: c.root, line: c.root.Line}
+		at := position{node: c.root, line: c.root.Line}
 		for _, step := range path {
 			next := c.entry(at.node, step)
 			if next.node == nil {
-				at = spot{line: at.line}
+				at = position{line: at.line}
 				break
 			}
 			at = next
@@ -75,13 +75,13 @@ func (c *treeCache) layoutOf(text string, firstLine int) layout {
 	}
 }
 
-func (c *treeCache) entry(n *yaml.Node, step string) spot {
+func (c *treeCache) entry(n *yaml.Node, step string) position {
 	if i, err := strconv.Atoi(step); err == nil && n.Kind == yaml.SequenceNode && i >= 0 && i < len(n.Content) {
-		return spot{node: target(n.Content[i]), line: n.Content[i].Line}
+		return position{node: target(n.Content[i]), line: n.Content[i].Line}
 	}
 	byKey := c.entries[n]
 	if byKey == nil {
-		byKey = map[string]spot{}
+		byKey = map[string]position{}
 		addEntries(byKey, n)
 	}
 	if len(byKey) > 32 { // A small mapping is cheaper to read again than to keep.
@@ -91,12 +91,12 @@ func (c *treeCache) entry(n *yaml.Node, step string) spot {
 }
 
 // addEntries follows "<<" in kubectl's order: a later key wins, and the first mapping in a list.
-func addEntries(byKey map[string]spot, n *yaml.Node) {
+func addEntries(byKey map[string]position, n *yaml.Node) {
 	for i := 0; n.Kind == yaml.MappingNode && i+1 < len(n.Content); i += 2 {
 		key, value := n.Content[i], target(n.Content[i+1])
 		switch {
 		case key.Tag != "!!merge":
-			byKey[key.Value] = spot{key, value, key.Line}
+			byKey[key.Value] = position{key, value, key.Line}
 		case value.Kind == yaml.MappingNode:
 			addEntries(byKey, value)
 		default:

@@ -38,7 +38,7 @@ func Marshal(documents []*Document) ([]byte, error) {
 	return b.Bytes(), nil
 }
 
-// writer dresses a value in the order, comments and quotes with which it was written.
+// writer gives a value the order, comments and quotes with which it was written.
 type writer struct {
 	layout layout
 	// keepStyle is false for JSON, whose braces and quotes were nobody's choice.
@@ -52,7 +52,7 @@ func (w writer) node(value any, path []string) *yaml.Node {
 		n.Kind = yaml.MappingNode
 		for _, key := range w.order(value, path) {
 			inner := append(slices.Clip(path), key)
-			n.Content = append(n.Content, w.dress(scalar(key), w.layout(inner).key), w.node(value[key], inner))
+			n.Content = append(n.Content, w.withStyle(scalar(key), w.layout(inner).key), w.node(value[key], inner))
 		}
 	case []any:
 		n.Kind = yaml.SequenceNode
@@ -62,7 +62,7 @@ func (w writer) node(value any, path []string) *yaml.Node {
 	default:
 		n = scalar(value)
 	}
-	return w.dress(n, w.layout(path).node)
+	return w.withStyle(n, w.layout(path).node)
 }
 
 // scalar leaves the quoting to the library, which knows the words that YAML 1.1 takes for booleans and numbers.
@@ -75,7 +75,7 @@ func scalar(value any) *yaml.Node {
 	return n
 }
 
-func (w writer) dress(n, written *yaml.Node) *yaml.Node {
+func (w writer) withStyle(n, written *yaml.Node) *yaml.Node {
 	if written == nil {
 		return n
 	}

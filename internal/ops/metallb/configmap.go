@@ -66,8 +66,8 @@ type oldBFDProfile struct {
 	MinimumTTL       *int64 `json:"minimum-ttl"`
 }
 
-// A Place is where in a ConfigMap an object came from, as in "address-pools[0]".
-type Place string
+// An Origin is where in a ConfigMap an object came from, as in "address-pools[0]".
+type Origin string
 
 var oldNames = strings.NewReplacer(
 	"aggregationLengthV6", "aggregation-length-v6", "aggregationLength", "aggregation-length", "localPref", "localpref",
@@ -80,7 +80,7 @@ var oldNames = strings.NewReplacer(
 )
 
 // Reword puts a problem of the object from this place in the ConfigMap's terms.
-func (at Place) Reword(p model.Problem) model.Problem {
+func (at Origin) Reword(p model.Problem) model.Problem {
 	_, field, _ := strings.Cut(p.Field, ".")
 	if strings.HasPrefix(string(at), "bgp-communities") {
 		field = ""
@@ -91,22 +91,22 @@ func (at Place) Reword(p model.Problem) model.Problem {
 
 // AddTo adds the objects that mean what c does. identify gives each its metadata. The problems
 // returned, which have no Object, are those that the objects cannot show.
-func (c *ConfigMap) AddTo(to *model.MetalLBObjects, identify func(name string, at Place) metav1.ObjectMeta) (problems []model.Problem) {
+func (c *ConfigMap) AddTo(to *model.MetalLBObjects, identify func(name string, at Origin) metav1.ObjectMeta) (problems []model.Problem) {
 	for i, p := range c.Pools {
-		problems = append(problems, p.addTo(to, Place(fmt.Sprintf("address-pools[%d]", i)), identify)...)
+		problems = append(problems, p.addTo(to, Origin(fmt.Sprintf("address-pools[%d]", i)), identify)...)
 	}
 	for i, p := range c.Peers {
-		meta := identify(fmt.Sprintf("peer%d", i+1), Place(fmt.Sprintf("peers[%d]", i)))
+		meta := identify(fmt.Sprintf("peer%d", i+1), Origin(fmt.Sprintf("peers[%d]", i)))
 		to.BGPPeers = append(to.BGPPeers, &metallbv1beta2.BGPPeer{ObjectMeta: meta, Spec: p.spec()})
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Communities)) {
 		to.Communities = append(to.Communities, &mlb.Community{
-			ObjectMeta: identify(name, Place("bgp-communities."+name)),
+			ObjectMeta: identify(name, Origin("bgp-communities."+name)),
 			Spec:       mlb.CommunitySpec{Communities: []mlb.CommunityAlias{{Name: name, Value: c.Communities[name]}}},
 		})
 	}
 	for i, p := range c.BFDProfiles {
-		to.BFDProfiles = append(to.BFDProfiles, &mlb.BFDProfile{ObjectMeta: identify(p.Name, Place(fmt.Sprintf("bfd-profiles[%d]", i))), Spec: mlb.BFDProfileSpec{
+		to.BFDProfiles = append(to.BFDProfiles, &mlb.BFDProfile{ObjectMeta: identify(p.Name, Origin(fmt.Sprintf("bfd-profiles[%d]", i))), Spec: mlb.BFDProfileSpec{
 			ReceiveInterval: p.ReceiveInterval, TransmitInterval: p.TransmitInterval, DetectMultiplier: p.DetectMultiplier,
 			EchoInterval: p.EchoInterval, EchoMode: p.EchoMode, PassiveMode: p.PassiveMode, MinimumTTL: p.MinimumTTL,
 		}})
@@ -114,7 +114,7 @@ func (c *ConfigMap) AddTo(to *model.MetalLBObjects, identify func(name string, a
 	return problems
 }
 
-func (p *oldPool) addTo(to *model.MetalLBObjects, at Place, identify func(string, Place) metav1.ObjectMeta) []model.Problem {
+func (p *oldPool) addTo(to *model.MetalLBObjects, at Origin, identify func(string, Origin) metav1.ObjectMeta) []model.Problem {
 	fail := func(field, message, fix string) []model.Problem {
 		return []model.Problem{{Problem: base.Problem{Field: string(at) + "." + field, Message: message, Fix: fix}}}
 	}
@@ -138,7 +138,7 @@ func (p *oldPool) addTo(to *model.MetalLBObjects, at Place, identify func(string
 	}
 	for i, a := range p.Advertisements {
 		to.BGPAdvertisements = append(to.BGPAdvertisements, &mlb.BGPAdvertisement{
-			ObjectMeta: identify(p.Name, Place(fmt.Sprintf("%s.bgp-advertisements[%d]", at, i))),
+			ObjectMeta: identify(p.Name, Origin(fmt.Sprintf("%s.bgp-advertisements[%d]", at, i))),
 			Spec:       mlb.BGPAdvertisementSpec{Coverage: own, RouteAttributes: mlb.RouteAttributes(a)},
 		})
 	}

@@ -119,21 +119,21 @@ func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Servi
 			a.SharedWith = append(a.SharedWith, kube.Key(other))
 		}
 	}
-	place := s.Config.Placement(svc, a.IP)
-	a.Local, a.Routed = len(place.Local) > 0, len(place.Routes) > 0
-	if place.BySubnet {
+	how := s.Config.Placement(svc, a.IP)
+	a.Local, a.Routed = len(how.Local) > 0, len(how.Routes) > 0
+	if how.BySubnet {
 		a.Local = s.table.InSomeSubnet(a.IP)
 		a.Routed = !a.Local
 	}
 	served := func(sharer *corev1.Service) bool { return len(s.Endpoints[kube.Key(sharer)]) > 0 }
-	if place.NeedsEndpoint && (a.Local || a.Routed) && !slices.ContainsFunc(s.table.Sharers(a.IP), served) {
-		out.add(StateNoEndpoints, noEndpoints) // That is why nobody announces it.
+	if how.NeedsEndpoint && (a.Local || a.Routed) && !slices.ContainsFunc(s.table.Sharers(a.IP), served) {
+		out.add(StateNoEndpoints, noEndpoints) // The pool announces no address without an endpoint.
 		return
 	}
 	if a.Local {
 		s.checkLocal(svc, a, out)
 	}
-	if len(place.Routes) > 0 {
+	if len(how.Routes) > 0 {
 		a.RoutedBy = s.table.Routers(a.IP)
 	}
 	if a.Routed {

@@ -181,7 +181,7 @@ func (r *Result) register(d *manifest.Document, object metav1.Object, faults []m
 }
 
 func position(uid types.UID) int {
-	number, _, _ := strings.Cut(string(uid), " ") // The objects in a ConfigMap add their place.
+	number, _, _ := strings.Cut(string(uid), " ") // The objects in a ConfigMap add their Origin.
 	i, _ := strconv.Atoi(number)
 	return i
 }

@@ -70,7 +70,7 @@ func oldConfigField(d *manifest.Document) (field string, found bool) {
 
 func readConfigMap(r *Result, d *manifest.Document) { readOldConfig(r, d, "data.config") }
 
-// readOldConfig reads the mapping or the text at field. It gives each object a UID made of the document's and its place in it.
+// readOldConfig reads the mapping or the text at field. It gives each object a UID made of the document's UID and the object's Origin.
 func readOldConfig(r *Result, d *manifest.Document, field string) {
 	inner := d.Section(field)
 	if inner == nil {
@@ -89,7 +89,7 @@ func readOldConfig(r *Result, d *manifest.Document, field string) {
 		return
 	}
 	var order int64
-	identify := func(name string, at metallb.Place) metav1.ObjectMeta {
+	identify := func(name string, at metallb.Origin) metav1.ObjectMeta {
 		order++ // As with real objects, a clash is blamed on the later one.
 		return metav1.ObjectMeta{Name: name, Namespace: d.Namespace, UID: whole.UID + " " + types.UID(at), CreationTimestamp: metav1.Unix(order, 0)}
 	}
@@ -102,7 +102,7 @@ func readOldConfig(r *Result, d *manifest.Document, field string) {
 // inOwnTerms rewords a problem of an object that came from a ConfigMap.
 func inOwnTerms(p model.Problem) model.Problem {
 	if _, at, ok := strings.Cut(string(p.Object.UID), " "); ok {
-		return metallb.Place(at).Reword(p)
+		return metallb.Origin(at).Reword(p)
 	}
 	return p
 }
