@@ -1,6 +1,17 @@
 package base
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
+
+// Suggest returns a fix that offers the nearest candidate with prefix before it, or otherwise if none is near.
+func Suggest(prefix, word string, candidates []string, otherwise string) string {
+	if meant, ok := Nearest(word, candidates); ok {
+		return fmt.Sprintf("did you mean %q?", prefix+meant)
+	}
+	return otherwise
+}
 
 // Nearest returns the candidate that word is most likely a misspelling of.
 func Nearest(word string, candidates []string) (string, bool) {

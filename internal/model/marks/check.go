@@ -1,7 +1,6 @@
 package marks
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -89,7 +88,8 @@ func (k known) check(annotations map[string]string) (mistakes []base.Problem) {
 		case !isKnown:
 			mistakes = append(mistakes, base.Problemf(k.fixKey(key), "this annotation is not known, and has no effect").At(field))
 		case values != nil && value != "" && !slices.Contains(values, value):
-			mistakes = append(mistakes, base.Problemf(fixValue(value, values), "%s is not a known value", safetext.Quote(value)).At(field))
+			fix := base.Suggest("", value, values, `write "`+strings.Join(values, `" or "`)+`", or remove it`)
+			mistakes = append(mistakes, base.Problemf(fix, "%s is not a known value", safetext.Quote(value)).At(field))
 		}
 	}
 	return mistakes
@@ -106,15 +106,5 @@ func (k known) fixKey(key string) string {
 		return "remove it"
 	}
 	names := base.Map(slices.Sorted(maps.Keys(k.byUsers)), func(other string) string { return strings.TrimPrefix(other, domain) })
-	if meant, ok := base.Nearest(strings.TrimPrefix(key, domain), names); ok {
-		return fmt.Sprintf("did you mean %q?", domain+meant)
-	}
-	return "remove it, or use " + domain + strings.Join(names, ", "+domain)
-}
-
-func fixValue(value string, values []string) string {
-	if meant, ok := base.Nearest(value, values); ok {
-		return fmt.Sprintf("did you mean %q?", meant)
-	}
-	return `write "` + strings.Join(values, `" or "`) + `", or remove it`
+	return base.Suggest(domain, strings.TrimPrefix(key, domain), names, "remove it, or use "+domain+strings.Join(names, ", "+domain))
 }

@@ -2,7 +2,6 @@ package marks
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -73,11 +72,8 @@ func checkKubeVIP(svc *corev1.Service) (problems []base.Problem) {
 			continue
 		}
 		stem, _, _ := strings.Cut(name, "-")
-		fix := kubeVIPFixes[stem]
-		if right, near := base.Nearest(name, []string{"loadbalancerIPs", "ignore"}); near {
-			fix = fmt.Sprintf("did you mean %q?", kubeVIPPrefix+right)
-		}
-		problems = append(problems, base.Problemf(cmp.Or(fix, "remove it"), "this annotation of kube-vip's has no effect").At("metadata.annotations."+safetext.Short(key)))
+		fix := base.Suggest(kubeVIPPrefix, name, []string{"loadbalancerIPs", "ignore"}, cmp.Or(kubeVIPFixes[stem], "remove it"))
+		problems = append(problems, base.Problemf(fix, "this annotation of kube-vip's has no effect").At("metadata.annotations."+safetext.Short(key)))
 	}
 	return problems[:min(len(problems), maxMistakes)]
 }

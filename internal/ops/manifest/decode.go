@@ -71,8 +71,7 @@ func mend[T any](d *Document) (*checker, any) {
 }
 
 func unmarshalStrict(value, into any) error {
-	data, _ := json.Marshal(value) // It was decoded from JSON.
-	unknown, err := kjson.UnmarshalStrict(data, into)
+	unknown, err := kjson.UnmarshalStrict(encode(value), into)
 	return errors.Join(append(unknown, err)...)
 }
 

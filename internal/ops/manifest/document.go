@@ -35,12 +35,17 @@ type Document struct {
 
 // with returns a document of the same file that holds value.
 func (d *Document) with(value any, l layout) *Document {
-	data, _ := json.Marshal(value) // It was decoded from JSON.
 	return &Document{
-		File: d.File, data: data, layout: l, repeats: d.repeats,
+		File: d.File, data: encode(value), layout: l, repeats: d.repeats,
 		APIVersion: textAt(value, "apiVersion"), Kind: textAt(value, "kind"),
 		Namespace: textAt(value, "metadata.namespace"), Name: textAt(value, "metadata.name"),
 	}
+}
+
+// encode is for a value that was decoded from JSON, and so always encodes.
+func encode(value any) []byte {
+	data, _ := json.Marshal(value)
+	return data
 }
 
 // decoded returns a copy of the content, which the caller may change.

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
@@ -96,10 +95,7 @@ func typeOf(value any) jsonType {
 	return ""
 }
 
-func jsonText(value any) string {
-	data, _ := json.Marshal(value) // It was decoded from JSON.
-	return string(data)
-}
+func jsonText(value any) string { return string(encode(value)) }
 
 // check fills in the defaults of value and reports what breaks a constraint.
 func (s *Schema) check(c *checker, value any, field string) {

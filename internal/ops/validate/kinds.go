@@ -141,10 +141,7 @@ func (r *Result) dispatch(d *manifest.Document) {
 	case len(versions) > 0 && (len(siblings) > 0 || nearVersion || !strings.Contains(d.APIVersion, "/")):
 		r.fail(d, "apiVersion", fmt.Sprintf("%s has no kind %s", safetext.Quote(d.APIVersion), d.Kind), "write "+strings.Join(versions, " or "))
 	case len(siblings) > 0:
-		fix := "write one of " + strings.Join(siblings, ", ")
-		if meant, ok := base.Nearest(d.Kind, siblings); ok {
-			fix = fmt.Sprintf("did you mean %q?", meant)
-		}
+		fix := base.Suggest("", d.Kind, siblings, "write one of "+strings.Join(siblings, ", "))
 		r.fail(d, "kind", fmt.Sprintf("%s is not a kind of %s", safetext.Quote(d.Kind), group), fix)
 	default:
 		skip(r, d)
