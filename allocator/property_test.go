@@ -193,7 +193,8 @@ func TestAddrSetMatchesAMap(t *testing.T) {
 		want := map[netip.Addr]bool{}
 		for range 60 {
 			addr := rapid.SampledFrom(all).Draw(t, "addr")
-			if want[addr] = rapid.Bool().Draw(t, "add"); want[addr] {
+			want[addr] = rapid.Bool().Draw(t, "add")
+			if want[addr] {
 				set.add(addr)
 			} else {
 				set.remove(addr)

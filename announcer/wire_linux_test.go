@@ -21,7 +21,8 @@ func (m *machine) received(kind PacketKind, count int) []Packet {
 		select {
 		case <-m.wire.Readable():
 			m.wire.Receive(func(p Packet) {
-				if p.Payload = slices.Clone(p.Payload); p.Kind == kind && (kind != Question || p.Addr.Is4()) {
+				p.Payload = slices.Clone(p.Payload)
+				if p.Kind == kind && (kind != Question || p.Addr.Is4()) {
 					got = append(got, p)
 				}
 			})

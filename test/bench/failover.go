@@ -303,7 +303,8 @@ func benchStability(b *bench) {
 	period := time.Duration(b.size(600, 10)) * time.Second
 	if text := os.Getenv("BENCH_DURATION"); text != "" {
 		var err error
-		if period, err = time.ParseDuration(text); err != nil || period <= 0 {
+		period, err = time.ParseDuration(text)
+		if err != nil || period <= 0 {
 			b.Fatalf("BENCH_DURATION=%q: want a duration, such as 10m", text)
 		}
 	}

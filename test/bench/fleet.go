@@ -61,7 +61,8 @@ func (f *fleet) create(count int, edit func(*corev1.Service)) {
 	for i := range errs {
 		wg.Go(func() {
 			for svc := range services {
-				if _, errs[i] = kube.Services.In(f.Kube, svc.Namespace).Create(context.Background(), svc); errs[i] != nil {
+				_, errs[i] = kube.Services.In(f.Kube, svc.Namespace).Create(context.Background(), svc)
+				if errs[i] != nil {
 					return
 				}
 			}

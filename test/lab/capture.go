@@ -55,7 +55,8 @@ func (c *Capture) open(index int) error {
 		return err
 	}
 	c.socket = os.NewFile(uintptr(fd), "packet")
-	if c.raw, err = c.socket.SyscallConn(); err != nil {
+	c.raw, err = c.socket.SyscallConn()
+	if err != nil {
 		return err
 	}
 	const bufferSize = 16 << 20

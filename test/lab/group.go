@@ -45,7 +45,8 @@ func (c *Cluster) WaitGroupCondition(t T, key, what string, ok func(*metav1.Cond
 		namespace, name = Namespace, key
 	}
 	Eventually(t, fmt.Sprintf("group %s to be %s %q", key, what, words), func() (err error) {
-		if sg, err = kinds.ServiceGroups.In(c.Kube, namespace).Get(ctx, name); err != nil {
+		sg, err = kinds.ServiceGroups.In(c.Kube, namespace).Get(ctx, name)
+		if err != nil {
 			return err
 		}
 		ready := meta.FindStatusCondition(sg.Status.Conditions, "Ready")

@@ -78,7 +78,8 @@ func (n *Network) ask(t T, addrs []netip.Addr) (frames []Frame) {
 				return err
 			}
 			time.Sleep(10 * time.Millisecond)
-			if frames = c.Frames(); slices.ContainsFunc(frames, last) {
+			frames = c.Frames()
+			if slices.ContainsFunc(frames, last) {
 				return nil
 			}
 		}
@@ -140,7 +141,8 @@ func (l *Lab) Holders(t T, addrs ...netip.Addr) map[netip.Addr][]string {
 func (l *Lab) WaitHolder(t T, addr netip.Addr, not ...*Node) (holder *Node) {
 	t.Helper()
 	Eventually(t, "one node to answer for "+addr.String(), func() (err error) {
-		if holder, err = l.Holder(t, addr); slices.Contains(not, holder) {
+		holder, err = l.Holder(t, addr)
+		if slices.Contains(not, holder) {
 			return fmt.Errorf("%s still does", holder.Name)
 		}
 		return err

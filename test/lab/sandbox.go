@@ -68,7 +68,8 @@ func enterSandbox(fetch func() (map[string]string, error)) {
 		err = errors.Join(json.Unmarshal([]byte(found), &programs), furnish())
 	} else {
 		var code int
-		if code, err = reexec(fetch); err == nil {
+		code, err = reexec(fetch)
+		if err == nil {
 			os.Exit(code)
 		}
 	}
@@ -121,7 +122,8 @@ func findPrograms(needs []string) (map[string]string, error) {
 	found := map[string]string{}
 	var err error
 	for _, name := range needs {
-		if found[name], err = tools.Path(name); err != nil {
+		found[name], err = tools.Path(name)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -227,7 +227,8 @@ func (c *Cluster) WaitAddresses(t T, name string, count int) []netip.Addr {
 	t.Helper()
 	var addrs []netip.Addr
 	Eventually(t, fmt.Sprintf("the Service %s to have %d addresses", name, count), func() error {
-		if addrs = Addresses(c.Service(t, name)); len(addrs) != count {
+		addrs = Addresses(c.Service(t, name))
+		if len(addrs) != count {
 			return fmt.Errorf("it has %v, and the Events %v", addrs, summarize(c.Events(t, name)))
 		}
 		return nil

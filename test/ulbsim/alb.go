@@ -60,7 +60,8 @@ func (c *Cloud) withListenerOptions(l Listener, p params) Listener {
 	l.Monitor = p.choice("HealthCheckConfig.Type", "Port", "HTTP")
 	l.Domain, l.Path = p.text("HealthCheckConfig.Domain", l.Domain), p.text("HealthCheckConfig.Path", l.Path)
 	l.Console = listenerConsoleOptions(p)
-	if l.Certificates = p.list("Certificates"); l.Protocol == "HTTPS" {
+	l.Certificates = p.list("Certificates")
+	if l.Protocol == "HTTPS" {
 		check(len(l.Certificates) == 1, codeBadParam, "HTTPS needs one certificate")
 		check(slices.Contains(c.Certificates, l.Certificates[0]), codeNotFound, "no such certificate")
 	} else {

@@ -156,7 +156,8 @@ func (s *set) write(conn *nftables.Conn, now time.Time) error {
 		if len(after) > 0 {
 			err = errors.Join(err, conn.SetAddElements(s.Set, after))
 		}
-		if err = errors.Join(err, conn.Flush()); err != nil {
+		err = errors.Join(err, conn.Flush())
+		if err != nil {
 			return fmt.Errorf("writing the set %s: %w", s.Name, err)
 		}
 	}

@@ -168,7 +168,8 @@ func (t *table) repair(k *kernel, conn *nftables.Conn, now time.Time) error {
 	for _, s := range t.sets {
 		err = errors.Join(err, conn.AddSet(s.Set, nil))
 	}
-	if err = errors.Join(err, conn.Flush()); err != nil {
+	err = errors.Join(err, conn.Flush())
+	if err != nil {
 		return fmt.Errorf("making the table %s: %w", t.Name, firstCause(err))
 	}
 	for _, s := range t.sets {

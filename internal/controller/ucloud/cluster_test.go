@@ -100,7 +100,8 @@ func (m *memoryCluster) put(svc *corev1.Service) {
 	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		svc.Status = corev1.ServiceStatus{}
 	}
-	if m.byKey[key] = svc; svc.DeletionTimestamp != nil && len(svc.Finalizers) == 0 {
+	m.byKey[key] = svc
+	if svc.DeletionTimestamp != nil && len(svc.Finalizers) == 0 {
 		delete(m.byKey, key)
 	}
 	if m.loop != nil {

@@ -130,7 +130,8 @@ func (w *world) settle(name string) {
 	w.Helper()
 	var err error
 	for range 15 {
-		if err = w.pass(name); err == nil {
+		err = w.pass(name)
+		if err == nil {
 			return
 		}
 		w.advance(time.Minute)
@@ -235,7 +236,8 @@ func setPorts(svc *corev1.Service, ports ...int32) {
 // setAnnotations removes those whose value is "-".
 func setAnnotations(svc *corev1.Service, annotations ann) {
 	for name, value := range annotations {
-		if svc.Annotations[annotationPrefix+name] = value; value == "-" {
+		svc.Annotations[annotationPrefix+name] = value
+		if value == "-" {
 			delete(svc.Annotations, annotationPrefix+name)
 		}
 	}
@@ -303,7 +305,8 @@ func (w *world) editNode(n int, change func(*corev1.Node)) {
 		after = before.DeepCopy()
 	}
 	change(after)
-	if w.nodeSet[fmt.Sprint(n)] = after; w.loop != nil {
+	w.nodeSet[fmt.Sprint(n)] = after
+	if w.loop != nil {
 		w.loop.nodeChanged(before, after)
 	}
 }

@@ -241,7 +241,8 @@ func TestEmbeddedKeepsOuterLines(t *testing.T) {
 	if problems != nil {
 		t.Fatal(problems)
 	}
-	if _, problems = Decode[part](inner, nil); len(problems) != 1 || !strings.HasPrefix(problems[0].Error(), "f.yaml:6: ConfigMap c: lable:") {
+	_, problems = Decode[part](inner, nil)
+	if len(problems) != 1 || !strings.HasPrefix(problems[0].Error(), "f.yaml:6: ConfigMap c: lable:") {
 		t.Errorf("got %v", problems)
 	}
 }

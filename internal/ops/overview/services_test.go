@@ -159,7 +159,8 @@ func TestRoutersFollowTheAgentsRules(t *testing.T) {
 		}
 		for i := range max(1, len(tc.endpoints)) {
 			svc := balancer("203.0.113.7", map[string]string{marks.AnnotationAllocatedBy: marks.Brand, marks.AnnotationPoolType: model.TypeRemote})
-			if svc.Name += strconv.Itoa(i); tc.endpoints != nil {
+			svc.Name += strconv.Itoa(i)
+			if tc.endpoints != nil {
 				svc.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
 			}
 			s.services = append(s.services, svc)

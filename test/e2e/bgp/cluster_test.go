@@ -69,7 +69,8 @@ func TestClusterWithBIRD(t *testing.T) {
 func waitOn(t *testing.T, n *lab.Node, link string, prefix netip.Prefix) (found lab.Address) {
 	t.Helper()
 	lab.Eventually(t, n.Name+" has the address", func() error {
-		if found = n.Addresses(t)[prefix.Addr()]; found.Link != link || found.Prefix != prefix {
+		found = n.Addresses(t)[prefix.Addr()]
+		if found.Link != link || found.Prefix != prefix {
 			return fmt.Errorf("it has %+v, want %s on %q", found, prefix, link)
 		}
 		return nil

@@ -142,7 +142,8 @@ func nodeStatus(l *lab.Lab, n *lab.Node) (*bgpv1.NodeStatus, error) {
 func waitStatus(t *testing.T, l *lab.Lab, n *lab.Node, what string, ok func(*bgpv1.NodeStatus) bool) (status *bgpv1.NodeStatus) {
 	t.Helper()
 	lab.Eventually(t, n.Name+": "+what, func() (err error) {
-		if status, err = nodeStatus(l, n); err == nil && !ok(status) {
+		status, err = nodeStatus(l, n)
+		if err == nil && !ok(status) {
 			err = fmt.Errorf("neighbors %+v, conditions %+v", status.Neighbors, status.Conditions)
 		}
 		return err
@@ -168,7 +169,8 @@ func waitCondition(t *testing.T, l *lab.Lab, key, kind string, status metav1.Con
 	t.Helper()
 	namespace, name, _ := strings.Cut(key, "/")
 	lab.Eventually(t, key+" has condition "+kind, func() (err error) {
-		if obj, err = kinds.BGPConfigurations.In(l.Kube, namespace).Get(t.Context(), name); err != nil {
+		obj, err = kinds.BGPConfigurations.In(l.Kube, namespace).Get(t.Context(), name)
+		if err != nil {
 			return err
 		}
 		c := meta.FindStatusCondition(obj.Status.Conditions, kind)
@@ -195,7 +197,8 @@ func reachAll(t *testing.T, l *lab.Lab, client *lab.Host, addrs []netip.Addr) {
 			if err != nil {
 				return err
 			}
-			if entries[page.From] = true; len(entries) < len(l.Nodes) {
+			entries[page.From] = true
+			if len(entries) < len(l.Nodes) {
 				return fmt.Errorf("%s was reached only through %v", addr, entries)
 			}
 			return nil

@@ -210,7 +210,8 @@ func (l site) testPermanent(t *testing.T) {
 
 func sharing(name string, port int32) lab.Service {
 	return lab.Service{Name: name, Annotations: map[string]string{"purelb.io/allow-shared-ip": "key"}, Edit: func(svc *corev1.Service) {
-		if svc.Spec.Ports = svc.Spec.Ports[:1]; port != 80 {
+		svc.Spec.Ports = svc.Spec.Ports[:1]
+		if port != 80 {
 			svc.Spec.Ports[0].Port = port
 		}
 	}}

@@ -60,7 +60,8 @@ func (f fleet) wait(t *testing.T, name, update, propagate string) (c *kaasv1alph
 		return r != nil && !r.Time.IsZero() && strings.Contains(r.Message, words) && r.Success == (r.Message == success)
 	}
 	lab.Eventually(t, "the status of "+name, func() (err error) {
-		if c, err = kinds.MetalLBConfigs.In(f.Kube, project).Get(t.Context(), name); err != nil {
+		c, err = kinds.MetalLBConfigs.In(f.Kube, project).Get(t.Context(), name)
+		if err != nil {
 			return err
 		}
 		s := c.Status

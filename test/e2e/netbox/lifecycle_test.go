@@ -320,7 +320,8 @@ func tokenAndCA(t *testing.T, l *lab.Lab) {
 	setToken(netboxsim.TokenV2)
 	l.WaitAddresses(t, "in-secure", 1)
 	waitReason(t, l.Cluster, "secure", "Valid")
-	if shown += l.Control.Purelb.Log(); strings.Contains(shown, netboxsim.Token) || strings.Contains(shown, netboxsim.TokenV2) {
+	shown += l.Control.Purelb.Log()
+	if strings.Contains(shown, netboxsim.Token) || strings.Contains(shown, netboxsim.TokenV2) {
 		t.Error("a token is in the log, a status or an Event")
 	}
 }

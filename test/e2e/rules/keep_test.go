@@ -81,7 +81,8 @@ func echoAndClose(t *testing.T, c lab.Connection) {
 		written <- errors.Join(err, c.Conn.(interface{ CloseWrite() error }).CloseWrite())
 	}()
 	echoed, err := io.ReadAll(c)
-	if err = errors.Join(err, <-written); err != nil || !bytes.Equal(echoed, sent) {
+	err = errors.Join(err, <-written)
+	if err != nil || !bytes.Equal(echoed, sent) {
 		t.Fatalf("%d of %d bytes came back from %s: %v", len(echoed), len(sent), c.RemoteAddr(), err)
 	}
 }

@@ -32,7 +32,8 @@ func echo() error {
 	listener, err := net.Listen("tcp", ":8007")
 	for err == nil {
 		var conn net.Conn
-		if conn, err = listener.Accept(); err == nil {
+		conn, err = listener.Accept()
+		if err == nil {
 			go io.Copy(conn, conn)
 		}
 	}
