@@ -54,16 +54,16 @@ func TestClusterWithBIRD(t *testing.T) {
 
 	lab.Step(t, "addresses without BGP", c.withoutBGP)
 	lab.Step(t, "three next hops for each family", c.equalCost)
-	lab.Step(t, "Local policy", c.localPolicy)
-	lab.Step(t, "drained and excluded nodes", c.drainedAndExcluded)
-	lab.Step(t, "an aggregate over ranges", c.aggregate)
-	lab.Step(t, "interface settings", c.interfaceSettings)
-	lab.Step(t, "policies", c.policies)
-	lab.Step(t, "bad and surplus objects", c.badObjects)
-	lab.Step(t, "rolling restart", func(t *testing.T) { restartAll(t, c.Lab, c.client, c.web, 2) })
-	lab.Step(t, "API outage", c.outage)
-	lab.Step(t, "host shutdown", c.shutdown)
-	lab.Step(t, "deleting the configuration", c.deleteConfiguration)
+	t.Run("Local policy", c.localPolicy)
+	t.Run("drained and excluded nodes", c.drainedAndExcluded)
+	t.Run("an aggregate over ranges", c.aggregate)
+	t.Run("interface settings", c.interfaceSettings)
+	t.Run("policies", c.policies)
+	t.Run("bad and surplus objects", c.badObjects)
+	t.Run("rolling restart", func(t *testing.T) { restartAll(t, c.Lab, c.client, c.web, 2) })
+	t.Run("API outage", c.outage)
+	t.Run("host shutdown", c.shutdown)
+	t.Run("deleting the configuration", c.deleteConfiguration)
 }
 
 func waitOn(t *testing.T, n *lab.Node, link string, prefix netip.Prefix) (found lab.Address) {

@@ -103,13 +103,8 @@ func TestCloudServices(t *testing.T) {
 	a, b := l.Nodes[0], l.Nodes[1]
 	args := []string{"all", "--cloud-provider", "ucloud", "--ucloud-secret", lab.Namespace + "/ucloud", "--endpoint-updates-batch-period=1", "--log-level=debug"}
 	var address netip.Addr
-	step := func(name string, run func(*testing.T)) {
-		if !t.Run(name, run) {
-			t.FailNow()
-		}
-	}
 
-	step("bad flags are refused", func(t *testing.T) {
+	t.Run("bad flags are refused", func(t *testing.T) {
 		for words, flags := range map[string][]string{
 			"use ucloud":     {"--cloud-provider=other"},
 			"0 to 3600":      {"--cloud-provider=ucloud", "--endpoint-updates-batch-period=-1"},
@@ -122,7 +117,7 @@ func TestCloudServices(t *testing.T) {
 		}
 	})
 
-	step("without an endpoint only pools serve", func(t *testing.T) {
+	lab.Step(t, "without an endpoint only pools serve", func(t *testing.T) {
 		l.Kubectl(t, "-n", lab.Namespace, "create", "secret", "generic", "ucloud")
 		l.Kubectl(t, "-n", lab.Namespace, "create", "role", "keys", "--verb=get", "--resource=secrets", "--resource-name=ucloud")
 		l.Kubectl(t, "-n", lab.Namespace, "create", "rolebinding", "keys", "--role=keys", "--serviceaccount="+lab.Namespace+":purelb")
@@ -145,7 +140,7 @@ func TestCloudServices(t *testing.T) {
 		b.Purelb.WaitReady(t)
 	})
 
-	step("a leader killed in mid-create leaves one load balancer", func(t *testing.T) {
+	lab.Step(t, "a leader killed in mid-create leaves one load balancer", func(t *testing.T) {
 		gate := make(chan struct{})
 		defer close(gate) // The create lands only after the new leader has searched in vain.
 		var held atomic.Bool
@@ -167,7 +162,7 @@ func TestCloudServices(t *testing.T) {
 		l.wantCounts(t, 0, 0)
 	})
 
-	step("a ULB4's packets reach the Service", func(t *testing.T) {
+	lab.Step(t, "a ULB4's packets reach the Service", func(t *testing.T) {
 		address = l.WaitAddresses(t, "web", 1)[0]
 		l.waitBackends(t, "web", at(a, 80), at(b, 80))
 		l.wantCounts(t, 1, 1)
@@ -179,7 +174,7 @@ func TestCloudServices(t *testing.T) {
 		}
 	})
 
-	step("a pool that covers the address does not take it", func(t *testing.T) {
+	t.Run("a pool that covers the address does not take it", func(t *testing.T) {
 		a.Purelb.Start(t)
 		a.Purelb.WaitReady(t)
 		b.Run(t, "ip", "address", "add", "198.18.0.254/24", "dev", "eth0")
@@ -193,7 +188,7 @@ func TestCloudServices(t *testing.T) {
 		l.Kubectl(t, "-n", lab.Namespace, "delete", "servicegroup", "wide")
 	})
 
-	step("backends follow nodes and endpoints", func(t *testing.T) {
+	t.Run("backends follow nodes and endpoints", func(t *testing.T) {
 		a.SetReady(t, corev1.ConditionFalse)
 		l.waitBackends(t, "web", at(b, 80))
 		a.SetReady(t, corev1.ConditionTrue)
@@ -204,7 +199,7 @@ func TestCloudServices(t *testing.T) {
 		l.waitBackends(t, "web", at(b, 80))
 	})
 
-	step("an ALB sends to node ports", func(t *testing.T) {
+	t.Run("an ALB sends to node ports", func(t *testing.T) {
 		svc := l.CreateService(t, lab.Service{Name: "app", Annotations: map[string]string{prefix + "listentype": "application", prefix + "typo": "x"}})
 		port := svc.Spec.Ports[0].NodePort
 		l.waitBackends(t, "app", at(a, port), at(b, port))
@@ -218,7 +213,7 @@ func TestCloudServices(t *testing.T) {
 		l.wantCounts(t, 1, 1)
 	})
 
-	step("a change of type keeps the address", func(t *testing.T) {
+	t.Run("a change of type keeps the address", func(t *testing.T) {
 		l.EditService(t, "web", func(svc *corev1.Service) { svc.Spec.Type = corev1.ServiceTypeNodePort })
 		l.WaitEvent(t, "web", "CloudResourceKept")
 		l.waitBackends(t, "web")
@@ -229,7 +224,7 @@ func TestCloudServices(t *testing.T) {
 		}
 	})
 
-	step("a new leader writes nothing", func(t *testing.T) {
+	t.Run("a new leader writes nothing", func(t *testing.T) {
 		l.sim.TakeCalls()
 		since := time.Now()
 		b.Purelb.Stop(t)
@@ -252,7 +247,7 @@ func TestCloudServices(t *testing.T) {
 		}
 	})
 
-	step("deletion leaves nothing, and the key was never shown", func(t *testing.T) {
+	t.Run("deletion leaves nothing, and the key was never shown", func(t *testing.T) {
 		l.DeleteService(t, "web")
 		l.WaitDeleted(t, "web")
 		l.wantCounts(t, 0, 0)
@@ -261,7 +256,7 @@ func TestCloudServices(t *testing.T) {
 		}
 	})
 
-	step("without the flag the cloud is never called", func(t *testing.T) {
+	t.Run("without the flag the cloud is never called", func(t *testing.T) {
 		a.Purelb.Restart(t, "all")
 		l.sim.TakeCalls()
 		l.CreateService(t, lab.Service{Name: "plain", Annotations: map[string]string{prefix + "type": "inner"}})
