@@ -130,7 +130,7 @@ func (n *annotator) patchFor(svc *corev1.Service) (patch kube.Meta, replaces boo
 		if text == "" {
 			patch.Annotations[name] = nil
 		}
-		// Only an annotation that names no other node may be written without checking the Service's version.
+		// The annotation may be overwritten blindly only if it is about one address, which this node holds.
 		sameFamily := slices.DeleteFunc(marks.StatusAddresses(svc), func(a netip.Addr) bool { return model.FamilyOf(a) != family })
 		if len(sameFamily) != 1 || !slices.ContainsFunc(after, ours) {
 			patch.ResourceVersion = svc.ResourceVersion
