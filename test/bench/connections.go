@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,6 +20,7 @@ import (
 func init() {
 	register(scenario{name: "connections/cost", run: costOfRules})
 	register(scenario{name: "connections/reset", run: resetAfterDeath})
+	register(scenario{name: "connections/pause", run: falseFailover})
 }
 
 // ringLab starts three nodes beside kube-proxy, with one Service.
@@ -100,4 +103,53 @@ func resetAfterDeath(b *bench) {
 		l.WaitRing(b, l.Nodes, vip)
 	}
 	b.report("From a client's write to its reset, after a power loss, worst", milliseconds(slices.Max(waits)), atMost(2000))
+}
+
+// falseFailover silences the holder for long enough to lose its address, under connections that are in use.
+func falseFailover(b *bench) {
+	l, vip, _ := ringLab(b)
+	var broken atomic.Int32
+	failovers, rounds := 0, b.size(6, 2)
+	for round := range rounds {
+		holder := l.WaitHolder(b, vip)
+		l.WaitStandbys(b, holder, vip)
+		l.WaitRing(b, l.Nodes, vip)
+		ctx, stop := context.WithCancel(context.Background())
+		var users sync.WaitGroup
+		for range 30 {
+			connection := l.Client.Connect(b, vip)
+			users.Go(func() {
+				for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+					if connection.Check() != nil {
+						broken.Add(1)
+						return
+					}
+				}
+			})
+		}
+		moves := func() (sum float64) {
+			for _, n := range l.Others(holder) {
+				sum += n.Purelb.Metric(b, "purelb_lbnodeagent_address_additions_total")
+			}
+			return sum
+		}
+		before := moves()
+		if round%2 == 0 {
+			l.LAN.Partition(b, lab.Hosts(holder), append(lab.Hosts(l.Others(holder)...), l.Client))
+			time.Sleep(500 * time.Millisecond)
+			l.LAN.Heal(b)
+		} else {
+			holder.CableOut(b)
+			time.Sleep(500 * time.Millisecond)
+			holder.CableIn(b)
+		}
+		time.Sleep(3 * time.Second)
+		stop()
+		users.Wait()
+		if moves() > before {
+			failovers++
+		}
+	}
+	b.note(fmt.Sprintf("Failovers in %d silences of 0.5 s", rounds), figure{float64(failovers), ""})
+	b.report(fmt.Sprintf("Connections broken, of %d", 30*rounds), figure{float64(broken.Load()), ""}, atMost(0))
 }

@@ -76,9 +76,20 @@ func (d *Download) WaitMore(t T, bytes int64) {
 // Stop closes the connection.
 func (d *Download) Stop() { _ = d.body.Close() }
 
+// RingsWork returns an error if this kernel will not take the rules that keep connections.
+func (l *Lab) RingsWork(t T) error {
+	t.Helper()
+	const trial = "table ip trial { chain trial { ip ttl set 1; dup to 192.0.2.1; }; }\ndelete table ip trial"
+	if result := l.Client.Exec(t, Command{Args: []string{"nft", "-f", "-"}, Stdin: trial}); result.Code != 0 {
+		return fmt.Errorf("keeping connections needs nft_dup_ipv4 and, on recent kernels, root rather than a user namespace: %s", result.Stderr)
+	}
+	return nil
+}
+
 // WaitRing waits until the nodes pass each other the stray packets for the families of these addresses.
 func (l *Lab) WaitRing(t T, nodes []*Node, addrs ...netip.Addr) {
 	t.Helper()
+	Must(t, l.RingsWork(t))
 	for _, addr := range addrs {
 		for _, n := range nodes {
 			Eventually(t, n.Name+" to be in the ring", func() error { return n.hasRing(t, nodes, addr.Is6()) })

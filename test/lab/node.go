@@ -22,6 +22,8 @@ const (
 // Node is a host that is a Node of the cluster.
 type Node struct {
 	*Host
+	// KubeProxy is nil without Options.KubeProxy.
+	KubeProxy *Process
 
 	pod *Host    // the node's one pod, a backend for any Service
 	own *Network // only its subnets are set: the node is number 1, and the pod number 2
@@ -103,7 +105,7 @@ func (n *Node) startKubeProxy(t T) {
 	if slices.Contains(n.lab.options.IPTablesOn, n.Name) {
 		mode = "iptables"
 	}
-	n.Start(t, "kube-proxy", "--kubeconfig", n.lab.Kubeconfig, "--proxy-mode="+mode,
+	n.KubeProxy = n.Start(t, "kube-proxy", "--kubeconfig", n.lab.Kubeconfig, "--proxy-mode="+mode,
 		"--cluster-cidr="+podSubnet4+","+podSubnet6,
 		// These keep it away from settings of the whole machine.
 		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0",

@@ -37,6 +37,8 @@ type Report struct {
 	Shadowed []Port
 	// NotKept says why a move to or from this node breaks connections.
 	NotKept string
+	// InRing is set if the node has a ring with some other node. Despite NotKept, connections may then be kept.
+	InRing bool
 	// KeptOn lists, in order, the indexes of the links on which a move between this node and any other keeps connections.
 	KeptOn []int
 	// NeedsWatch is set while the rings need to know at once when a peer dies.

@@ -14,8 +14,12 @@ import (
 	"purelb/internal/base/timers"
 )
 
-// pollPassed is how often the counters of passed packets are read.
-const pollPassed = time.Second
+const (
+	// pollPassed is how often the counters of passed packets are read.
+	pollPassed = time.Second
+	// retryFirewall is how long a node whose own firewall drops passed packets stays out of the rings.
+	retryFirewall = time.Minute
+)
 
 // rings joins one family's rings, one for each link, to the table that carries them out.
 type rings struct {
@@ -28,6 +32,8 @@ type rings struct {
 	pollAt    time.Time
 	// noProxy is set if there are service addresses, but no sign that conntrack has their connections.
 	noProxy bool
+	// firewalledAt is when passed packets were last found not to leave the node. It is zero once some have left.
+	firewalledAt time.Time
 }
 
 // received is a ring's message with the way that it came.
@@ -64,13 +70,12 @@ func (r *rings) step(k *kernel, now time.Time, keep bool, others otherRules) (ne
 	if needed && len(r.written) > 0 && !now.Before(r.pollAt) {
 		r.pollAt = now.Add(pollPassed)
 		_ = k.do(func(conn *nftables.Conn) error { // Without nftables there is nothing to poll.
-			if r.passedMore(conn) {
-				for _, each := range r.byLink {
-					each.PacketsPassed()
-				}
-			}
+			r.notePackets(now, r.readCounters(conn))
 			return nil
 		})
+	}
+	if retryAt := r.firewalledAt.Add(retryFirewall); now.Before(retryAt) {
+		needed, next = false, retryAt
 	}
 	if needed && len(r.chains) == 0 && len(r.next.adopted) == 0 {
 		// The kernel must have taken the rules before the rings hear that this node can be a member.
@@ -104,6 +109,21 @@ func (r *rings) step(k *kernel, now time.Time, keep bool, others otherRules) (ne
 	return next
 }
 
+// notePackets acts on the packets since the last poll. Test frames bypass the node's own firewall, so only real
+// packets show that it drops them. Their connections would hang, where without a ring they get a reset.
+func (r *rings) notePackets(now time.Time, recent packets) {
+	if recent.passed == 0 {
+		return
+	}
+	r.firewalledAt = time.Time{}
+	if recent.left == 0 {
+		r.firewalledAt = now
+	}
+	for _, each := range r.byLink {
+		each.PacketsPassed()
+	}
+}
+
 // joining reports whether a ring may still gain this node in a moment.
 func (r *rings) joining(now time.Time) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(r.byLink)), func(each *ring.Ring) bool { return each.Joining(now) })
@@ -115,7 +135,7 @@ func keptOn(all []*rings) []int {
 	for _, r := range all {
 		for link, each := range r.byLink {
 			if sofar, seen := complete[link]; len(r.services.wanted) > 0 && (sofar || !seen) {
-				complete[link] = each.Complete()
+				complete[link] = each.Complete() && r.firewalledAt.IsZero()
 			}
 		}
 	}
@@ -133,6 +153,9 @@ func (r *rings) problem(whyNot string) string {
 	}
 	if r.noProxy {
 		return "the node has no rules of kube-proxy, so netfilter's conntrack may not have the Services' connections"
+	}
+	if !r.firewalledAt.IsZero() {
+		return "the node's firewall drops the packets that it passes on: accept untracked packets to service addresses in the output chain"
 	}
 	if err := cmp.Or(r.socketErr, r.err); err != nil {
 		return "the kernel refuses the rules, which need nf_tables, nft_ct, nft_dup_ipv" + r.suffix + " and no user namespace: " + err.Error()

@@ -356,6 +356,7 @@ func (r *Rules) makeReport(now time.Time) (report Report) {
 	}
 	if r.whyNotKeep != nil {
 		report.NotKept = cmp.Or(r.rings[0].problem(*r.whyNotKeep), r.rings[1].problem(*r.whyNotKeep))
+		report.InRing = len(r.rings[0].written)+len(r.rings[1].written) > 0
 		report.KeptOn = keptOn(r.rings[:])
 		report.NeedsWatch = len(r.rings[0].chains)+len(r.rings[1].chains) > 0
 	}

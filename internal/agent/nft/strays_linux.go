@@ -17,6 +17,9 @@ const (
 	// straysPriority is after connection tracking (-200) and the filter, and before any DNAT (-100).
 	straysPriority = -150
 
+	// leftPriority is after any firewall and SNAT.
+	leftPriority = 1000
+
 	// A passed packet's TTL is lastTTL plus the hops that it has left. Hosts start at 64, 128 or 255, so no
 	// client's packet arrives in this range. The TTL alone marks a packet as passed, and never rises within the
 	// range. So no packet can loop, whatever the nodes believe about each other.
@@ -31,7 +34,7 @@ const (
 	rulesLast  = ring.Lapse + 2*renewAfter
 	renewAfter = 2 * time.Minute
 
-	passChain = "pass"
+	passChain, leftChain = "pass", "postrouting"
 )
 
 // strays is the table that passes one family's stray packets round the rings. On a node that shares eth0 with two
@@ -54,6 +57,9 @@ const (
 //	chain forward {
 //		ip ttl 139-204 ip daddr @services drop
 //	}
+//	chain postrouting {
+//		ct state untracked ip ttl 140-204 ip daddr @services counter
+//	}
 //
 // A packet that no member knows goes the whole way round. The node that it first came to then treats it as it
 // would without a ring, which gives the client a reset.
@@ -69,9 +75,12 @@ type strays struct {
 	written   map[int][]netip.Addr
 	picksUp   bool
 	renewedAt time.Time
-	// passed is the counters' sum when it was last read.
-	passed uint64
+	// counted is what the counters said when they were last read.
+	counted packets
 }
+
+// packets counts those that the rules have passed, and those of them that the node's firewall has let out.
+type packets struct{ passed, left uint64 }
 
 func newStrays(f family) *strays {
 	s := &strays{table: newTable(f.nfproto, "purelb-ring"), family: f}
@@ -115,10 +124,13 @@ func (s *strays) setRings(now time.Time, rings map[int][]netip.Addr, picksUp boo
 	if changed {
 		// A passed packet that no DNAT has taken would be routed back to where it came from.
 		forward := join(s.ttlIs(expr.CmpOpEq, lastTTL-1, firstTTL), s.loadAddress(), in(s.services), drop)
+		left := join(stateIn(expr.CtStateBitUNTRACKED), s.ttlIs(expr.CmpOpEq, lastTTL, firstTTL), s.loadAddress(), in(s.services), counter)
+		s.counted = packets{}
 		s.setChains(
 			chain{"prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, straysPriority, s.findRules()},
 			chain{name: passChain, rules: s.passRules()},
-			chain{"forward", nftables.ChainTypeFilter, nftables.ChainHookForward, *nftables.ChainPriorityFilter, []rule{forward}})
+			chain{"forward", nftables.ChainTypeFilter, nftables.ChainHookForward, *nftables.ChainPriorityFilter, []rule{forward}},
+			chain{leftChain, nftables.ChainTypeFilter, nftables.ChainHookPostrouting, leftPriority, []rule{left}})
 	}
 }
 
@@ -169,17 +181,33 @@ func (s *strays) passRules() []rule {
 	return append(rules, join(s.sendCopy(s.next), counter, drop))
 }
 
-// passedMore reports whether packets have been passed since the last call.
-func (s *strays) passedMore(conn *nftables.Conn) bool {
-	rules, _ := conn.GetRules(s.Table, &nftables.Chain{Name: passChain}) // A missing table is repaired anyway.
-	before := s.passed
-	s.passed = 0
+// readCounters returns the packets since the last call.
+func (s *strays) readCounters(conn *nftables.Conn) packets {
+	// A packet leaves before it counts as passed. So in this order, none seems lost for being on its way.
+	before := s.counted
+	passed, err := s.sumCounters(conn, passChain)
+	if err != nil || passed == before.passed {
+		return packets{} // A missing table is repaired anyway.
+	}
+	left, err := s.sumCounters(conn, leftChain)
+	if err != nil {
+		return packets{}
+	}
+	if passed < before.passed || left < before.left {
+		before = packets{} // A repair has written the rules anew.
+	}
+	s.counted = packets{passed, min(left, before.left+passed-before.passed)}
+	return packets{passed - before.passed, s.counted.left - before.left}
+}
+
+func (s *strays) sumCounters(conn *nftables.Conn, chain string) (sum uint64, err error) {
+	rules, err := conn.GetRules(s.Table, &nftables.Chain{Name: chain})
 	for _, r := range rules {
 		for _, e := range r.Exprs {
 			if c, ok := e.(*expr.Counter); ok {
-				s.passed += c.Packets
+				sum += c.Packets
 			}
 		}
 	}
-	return s.passed != before && s.passed != 0
+	return sum, err
 }

@@ -66,6 +66,8 @@ type NodeNotes struct {
 	Shadowed []HostPort `json:"shadowed,omitempty"`
 	// NotKept says why a move to or from the node breaks connections.
 	NotKept string `json:"notKept,omitempty"`
+	// SomeKept is set if NotKept concerns only some nodes, links or families.
+	SomeKept bool `json:"someKept,omitempty"`
 	// Connections counts those that still pass through the node, once it is drained and holds no local address.
 	Connections *int `json:"connections,omitempty"`
 }
@@ -140,5 +142,6 @@ func (n NodeNotes) Equal(o NodeNotes) bool {
 	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Impaired, o.Impaired) &&
 		slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy && slices.Equal(n.Shadowed, o.Shadowed) &&
 		slices.Equal(n.Gateways, o.Gateways) && slices.Equal(n.APIServers, o.APIServers) &&
-		n.NotKept == o.NotKept && ptr.Equal(n.Connections, o.Connections) && n.Cordon == o.Cordon && slices.Equal(n.Advertised, o.Advertised)
+		n.NotKept == o.NotKept && n.SomeKept == o.SomeKept && ptr.Equal(n.Connections, o.Connections) &&
+		n.Cordon == o.Cordon && slices.Equal(n.Advertised, o.Advertised)
 }

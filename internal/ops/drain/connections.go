@@ -35,10 +35,13 @@ func (r Request) reportConnections(ctx context.Context) error {
 			}
 			return nil
 		case count == nil:
-		case *count > 0 && notes.NotKept != "":
+		case *count > 0 && notes.NotKept != "" && !notes.SomeKept:
 			fmt.Fprintf(r.Out, "%s: its %d connection(s) are not kept: %s\n", r.Node, *count, safetext.Printable(notes.NotKept))
 			return nil
 		case said == nil || *count != *said:
+			if said == nil && *count > 0 && notes.SomeKept {
+				fmt.Fprintf(r.Out, "%s: some connections may not be kept: %s\n", r.Node, safetext.Printable(notes.NotKept))
+			}
 			said, since, pause = count, time.Now(), 250*time.Millisecond
 			fmt.Fprintf(r.Out, "%s: %d connection(s) still pass through it\n", r.Node, *count)
 		}

@@ -285,6 +285,19 @@ func TestConnectionsSurviveAMove(t *testing.T) {
 		}
 		moveTo(t, l, b, vips...)
 		wantReset(t, connections)
+		lab.WantText(t, l.CLI(t, "drain", a.Name, "--wait-connections").OK(t), "connection(s) are not kept: the LBNodeAgent's")
+	})
+	t.Run("a node's firewall that drops passed packets causes resets, and no hang", func(t *testing.T) {
+		l.WaitRing(t, l.Nodes, vips...)
+		moveTo(t, l, a, vips...)
+		connections := connect(t, remote, vips...)
+		c.Nft(t, `table inet hardened { chain output { type filter hook output priority filter; meta l4proto tcp ct state untracked drop; }; }`)
+		moveTo(t, l, c, vips...)
+		wantReset(t, connections)
+		waitStatus(t, l, true, "connections are not kept on node-c: the node's firewall drops")
+		c.Nft(t, "delete table inet hardened")
+		c.Purelb.Stop(t) // It would try again only after a minute.
+		c.Purelb.Start(t)
 	})
 	t.Run("a switch that begins to drop passed packets causes resets, and no hang", func(t *testing.T) {
 		l.WaitRing(t, l.Nodes, vips...)
@@ -305,5 +318,23 @@ func TestConnectionsSurviveAMove(t *testing.T) {
 			}
 		}
 		waitStatus(t, l, true, "connections are not kept on node-b: the network drops packets")
+	})
+	t.Run("status names a node that has no kube-proxy, and a router on a link without a ring", func(t *testing.T) {
+		a.IP(t, "link add uplink type veth peer name router")
+		a.IP(t, "address add 10.9.0.2/24 dev uplink")
+		a.IP(t, "link set uplink up")
+		a.IP(t, "link set router up")
+		l.Apply(t, `{apiVersion: bgp.purelb.io/v1, kind: BGPConfiguration, metadata: {name: default, namespace: purelb-system},
+			spec: {global: {asn: 64600}, neighbors: [{config: {neighborAddress: 10.9.0.1, peerAsn: 64700}}]}}`)
+		waitStatus(t, l, true, "connections are not kept on node-a: a BGP peer is on uplink")
+		c.KubeProxy.Stop(t)
+		c.Nft(t, "delete table ip kube-proxy; delete table ip6 kube-proxy")
+		waitStatus(t, l, true, "connections are not kept on node-c: the node has no rules of kube-proxy")
+		lab.Eventually(t, "node-c to have no rules for a ring", func() error {
+			if tables := c.Run(t, "nft", "list", "tables"); strings.Contains(tables, "purelb-ring") {
+				return fmt.Errorf("it has:\n%s", tables)
+			}
+			return nil
+		})
 	})
 }

@@ -52,6 +52,23 @@ func demo(t lab.T) {
 	step("Fetching http://%s/ from the client", vip)
 	holder := fetch(t, l, vip)
 
+	if err := l.RingsWork(t); err != nil {
+		step("Leaving out the drain under a long download, since %v", err)
+	} else {
+		drainUnderDownload(t, l, holder, vip)
+		holder = fetch(t, l, vip)
+	}
+
+	ping := l.Client.Ping(t, vip)
+	l.WaitStandbys(t, holder, vip)
+	step("Cutting the power of %s, while the client pings every %v", holder.Name, lab.PingInterval)
+	holder.PowerOff(t)
+	gap := ping.Gap(t)
+	fetch(t, l, vip)
+	fmt.Printf("The client went without an answer for %v.\n", gap.Round(time.Millisecond))
+}
+
+func drainUnderDownload(t lab.T, l *lab.Lab, holder *lab.Node, vip netip.Addr) {
 	l.WaitRing(t, l.Nodes, vip)
 	step("Starting a long download, and draining %s under it", holder.Name)
 	download := l.Client.Download(t, vip, 5*time.Millisecond)
@@ -62,15 +79,6 @@ func demo(t lab.T) {
 	fmt.Printf("The download goes on, on the same connection: %d MiB by the end of the drain, %d MiB now.\n", moved>>20, download.Received()>>20)
 	download.Stop()
 	fmt.Print(l.CLI(t, "undrain", holder.Name).OK(t))
-	holder = fetch(t, l, vip)
-
-	ping := l.Client.Ping(t, vip)
-	l.WaitStandbys(t, holder, vip)
-	step("Cutting the power of %s, while the client pings every %v", holder.Name, lab.PingInterval)
-	holder.PowerOff(t)
-	gap := ping.Gap(t)
-	fetch(t, l, vip)
-	fmt.Printf("The client went without an answer for %v.\n", gap.Round(time.Millisecond))
 }
 
 func fetch(t lab.T, l *lab.Lab, vip netip.Addr) *lab.Node {
