@@ -43,7 +43,7 @@ var layers = map[string]layer{
 	"internal/daemon":      {ours: api + " internal/configwatch internal/controller/... internal/agent/... internal/ops/install systemd", kubernetes: client},
 	"internal/ops":         {ours: api + " internal/placement internal/configwatch allocator election announcer bgp/... deploy", kubernetes: client},
 	"internal/ops/cleanup": {ours: "internal/agent/state internal/agent/nft announcer bgp/..."},
-	"internal/cli":         {ours: api + " internal/daemon internal/ops/... netbox deploy", kubernetes: client},
+	"internal/cli":         {ours: api + " internal/daemon internal/agent/controlplane internal/ops/... netbox deploy", kubernetes: client},
 }
 
 // api is what it takes to read and write our objects.

@@ -25,9 +25,9 @@ type foreignHost struct {
 func (l *Ledger) forbidden(a *Account, addr netip.Addr) string {
 	role, ok := l.net.infrastructure[addr]
 	isFront := func(holder *Account) bool {
-		return role.HasFront(holder.Service) && (role.Virtual || slices.Contains(holder.shown, addr) || slices.Contains(holder.ours, addr))
+		return role.Admits(holder.Service) && (role.Virtual || slices.Contains(holder.shown, addr) || slices.Contains(holder.ours, addr))
 	}
-	if !ok || isFront(a) || slices.ContainsFunc(l.holders[addr], isFront) {
+	if !ok || isFront(a) || !role.Floating() && slices.ContainsFunc(l.holders[addr], isFront) {
 		return ""
 	}
 	return role.Name

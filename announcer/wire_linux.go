@@ -144,8 +144,11 @@ func (w *Wire) Echo(port Port, source, target netip.Addr, to [6]byte) error {
 	return w.send(port, echoFrame(source, target, to, w.echoes))
 }
 
-// Hello sends a message to the agent at a MAC.
+// Hello sends a message to the agent at a MAC. A zero MAC sends it to everyone.
 func (w *Wire) Hello(port Port, payload []byte, to [6]byte) error {
+	if to == ([6]byte{}) {
+		to = broadcast
+	}
 	return w.send(port, frame{to, etherTypeHello, payload})
 }
 
@@ -193,7 +196,7 @@ func (w *Wire) Receive(each func(Packet)) {
 			if direct && p.Kind == Question {
 				p.Kind = DirectQuestion
 			}
-			if direct || p.Kind == Question || p.Kind == Announcement {
+			if direct || p.Kind == Question || p.Kind == Announcement || p.Kind == Hello {
 				each(p)
 			}
 		}

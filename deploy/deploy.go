@@ -6,5 +6,5 @@ import "embed"
 
 // Files holds manifests/ and completion/.
 //
-//go:embed manifests completion
+//go:embed static-pod.yaml manifests completion
 var Files embed.FS

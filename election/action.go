@@ -37,7 +37,7 @@ const (
 	Probe Kind = iota + 1
 	// Echo sends an ICMP echo request from Source to Addr, in a frame to MAC.
 	Echo
-	// Hello sends Payload to the agent at MAC.
+	// Hello sends Payload to the agent at MAC, or if that is zero, to everyone.
 	Hello
 	// Confirm tells the kernel that the neighbour Addr is reachable, so that the
 	// kernel sends no ARP of its own to find that out.

@@ -112,12 +112,12 @@ func (m *Machine) tick(l *link) {
 		m.judgeAnnouncements(p)
 	}
 	switch {
-	case l.deaf() && s.ticks%4 != 1, l.wantsWitness() && s.ticks%4 == 0:
+	case m.deaf(l) && s.ticks%4 != 1, l.wantsWitness() && s.ticks%4 == 0:
 		m.seekWitness(l)
 	case s.ticks%4 == 1:
 		m.search(l)
 	case s.ticks%4 != 3:
-		if v := l.held.next(); v != nil && v.subnet.fallback == "" && !v.check.running() && v.checkAt.IsZero() {
+		if v := l.held.next(); v != nil && !v.byLeases() && !v.check.running() && v.checkAt.IsZero() {
 			m.checkBy(v, m.now)
 		}
 	}

@@ -256,7 +256,7 @@ func (m *Machine) turn(v *vip) time.Time {
 		s.openSince = time.Time{}
 		return time.Time{}
 	}
-	if s.holder != nil && !s.holder.holdings.leaving && !m.api.news.After(s.newsNeeded) {
+	if s.holder != nil && !s.holder.holdings.leaving && !v.ControlPlane && !m.api.news.After(s.newsNeeded) {
 		s.openSince = time.Time{}
 		return m.now.Add(time.Second) // Look again; any renewal is news.
 	}
@@ -267,11 +267,14 @@ func (m *Machine) turn(v *vip) time.Time {
 	if s.from == "" && !s.fresh && !allListed(v) {
 		at = later(at, l.newPeerAt.Add(rejoinWait)) // A hello would spare us the check.
 	}
+	if v.ControlPlane && s.from == "" {
+		at = later(at, later(v.onLinkAt, l.firstHeardAt).Add(listenWait))
+	}
 	if m.rejoining(l) {
 		at = later(at, l.rejoinUntil)
 	}
 	if n := m.ahead(v); n > 0 && !s.wasOurs {
-		first, step := min(max(m.rounds.period, m.settings.ProbeInterval), maxSkew), turnStep
+		first, step := min(max(m.rounds.period, m.probeInterval()), maxSkew), turnStep
 		if s.from == "" {
 			first = freshWait
 			if !claimsAreKnown(v) {
@@ -299,13 +302,16 @@ func (m *Machine) open(v *vip) bool {
 			s.cause, s.lostAt = why, m.now
 		}
 	}
-	if v.link.deaf() && !m.demanded(v) {
+	if m.deaf(v.link) && !m.demanded(v) {
 		return false
 	}
 	return m.mayClaim(v) && v.foreign == MAC{} && !m.deferToUnheard(v)
 }
 
 func (m *Machine) mayClaim(v *vip) bool {
+	if v.ControlPlane {
+		return !m.leaving() && !v.ownAddressOfMember()
+	}
 	return m.api.reached && !m.leaving() && !m.ownStanding(v).Barred
 }
 

@@ -34,4 +34,5 @@
 //	announce.go   telling the clients
 //	budget.go     how much ARP may be sent
 //	fallback.go   when Leases alone decide
+//	controlplane.go  the API server's address, which needs no Leases
 package election

@@ -180,7 +180,7 @@ func (m *Machine) lookForDuplicatesWith(p *peer) {
 	p.reuniteAt = time.Time{}
 	first, listed := liveness, p.holdings.complete && m.within(p.holdings.helloAt, freshHello)
 	for _, v := range p.link.held.vips {
-		if v.subnet.fallback != "" || p.state != alive {
+		if v.byLeases() || p.state != alive {
 			continue
 		}
 		m.refresh(v)
@@ -243,7 +243,7 @@ func (m *Machine) checkAllWith(p *peer, v *vip) {
 	}
 	p.arp.askedForAllAt = m.now
 	for _, other := range p.link.held.vips {
-		if other != v && other.subnet.fallback == "" && other.subnet.peerNamed(p.name()) == p && m.mayBeDoubled(other, p) {
+		if other != v && !other.byLeases() && other.subnet.peerNamed(p.name()) == p && m.mayBeDoubled(other, p) {
 			m.startCheck(other, m.directCheck(p.mac, movedVIP))
 		}
 	}

@@ -109,7 +109,7 @@ func (m *Machine) deferToUnheard(v *vip) bool {
 	me, s := m.ownStanding(v), &v.standby
 	best, wait := me, false
 	for _, st := range v.subnet.peers {
-		if st.heard() || !st.live() {
+		if st.heard() || !st.live() || v.ControlPlane {
 			continue
 		}
 		other := m.standingIn(v, st)
@@ -137,7 +137,7 @@ func (m *Machine) deferToUnheard(v *vip) bool {
 func (m *Machine) outrankedByUnheard(v *vip) bool {
 	me := m.ownStanding(v)
 	for _, st := range v.subnet.peers {
-		if st.state != unheard || !st.live() {
+		if st.state != unheard || !st.live() || v.ControlPlane {
 			continue
 		}
 		other := m.standingIn(v, st)
@@ -159,7 +159,7 @@ func (m *Machine) whyVacant(v *vip) (Reason, time.Time) {
 	if p == nil {
 		return HolderLetGo, m.now
 	}
-	byLease := v.subnet.fallback != "" || !p.heard()
+	byLease := v.byLeases() || !p.heard() && !v.ControlPlane
 	switch why := m.ownStanding(v).displaces(m.peerStanding(v, p)); {
 	case byLease && p.member.expired:
 		return LeaseExpired, p.member.agesFrom

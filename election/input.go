@@ -54,6 +54,8 @@ type Node struct {
 	// Drained nodes hand their VIPs over, and hold one only if no other node can.
 	Drained bool `json:"drained,omitempty"`
 	Deleted bool `json:"deleted,omitempty"`
+	// Cordoned bears on the API server's address alone. For a Service's, see [Preference].
+	Cordoned bool `json:"cordoned,omitempty"`
 	// NoProxy nodes have no working service proxy, so a VIP there is dead. They rank below drained ones.
 	NoProxy bool `json:"noProxy,omitempty"`
 }
@@ -72,6 +74,9 @@ type VIP struct {
 	Others Preference            `json:"others,omitzero"`
 	// SkipCheck claims a new VIP without waiting for a foreign host to answer.
 	SkipCheck bool `json:"skipCheck,omitempty"`
+	// ControlPlane marks the API server's address, of which there is at most one in each family. Only
+	// the nodes that set it are candidates, and [Machine.SetHealth] takes the place of the other fields.
+	ControlPlane bool `json:"controlPlane,omitempty"`
 }
 
 // Preference says how well a node suits one VIP.

@@ -92,8 +92,12 @@ func (m *Machine) handOver(v *vip) (Reason, time.Time) {
 // unfit says why we may take a VIP from a peer that holds it, or "". Only the API
 // server or the holder itself can tell us, so without them every holder is fit.
 func (m *Machine) unfit(v *vip, holder *peer) Reason {
-	if !m.api.inTouch && !holder.holdings.leaving {
+	other := m.peerStanding(v, holder)
+	why := m.ownStanding(v).displaces(other)
+	// A control node that has yet to reach the API server may be drained too, and not know it.
+	informed := m.api.inTouch || holder.holdings.leaving || v.ControlPlane && (m.api.reached || other.drained || why == APIServerDown)
+	if !informed {
 		return ""
 	}
-	return m.ownStanding(v).displaces(m.peerStanding(v, holder))
+	return why
 }

@@ -42,6 +42,14 @@ type Machine struct {
 	members map[string]*member
 	nodes   map[string]Node
 
+	// controlVIPs are those with ControlPlane set, and health is that of this node's API server.
+	controlVIPs []*vip
+	health      Health
+	beacons     beacons
+	// namesake is a control node that used our name at namesakeAt.
+	namesake   MAC
+	namesakeAt time.Time
+
 	links   []*link
 	subnets []*subnet
 	rounds  rounds
@@ -101,6 +109,7 @@ func (m *Machine) Leave(now time.Time) {
 	if !m.leaving() {
 		m.leftAt = m.now
 		m.greetAll()
+		m.beaconSoon()
 		m.changed()
 	}
 }
@@ -113,6 +122,7 @@ func (m *Machine) Step(now time.Time) []Action {
 	m.advance(now)
 	m.stepAt = m.now
 	m.ageLeases()
+	m.sendBeacons()
 	m.watch()
 	if m.reviewDue {
 		m.reviewDue = false
@@ -156,7 +166,7 @@ func (m *Machine) NextWake() time.Time {
 	if len(m.out) > 0 || m.reviewDue {
 		return m.now
 	}
-	wake := timers.Earliest(m.nextWatch(), m.nextExpiry())
+	wake := timers.Earliest(m.nextWatch(), m.nextExpiry(), m.beacons.dueAt)
 	for _, l := range m.links {
 		wake = timers.Earliest(wake, m.nextServe(l))
 	}
@@ -192,6 +202,7 @@ func (m *Machine) advance(now time.Time) {
 	}
 	m.restartAgeing()
 	m.greetAll()
+	m.beaconSoon()
 	for _, l := range m.links {
 		l.cutOffAt = m.now
 		for _, p := range l.peers {

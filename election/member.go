@@ -24,7 +24,7 @@ type apiState struct {
 	renewalOverdue time.Time
 }
 
-// member is another node that has, or lately had, a Lease.
+// member is another node that has, or lately had, a Lease; or that sends beacons.
 type member struct {
 	lease Lease
 	// attachments are the Lease's subnets, and any others where we have heard the node.
@@ -37,7 +37,8 @@ type member struct {
 	renewedAt time.Time // When we last saw the Lease change.
 	agesFrom  time.Time
 	expiresAt time.Time // Set once the Lease is overdue although the API server works.
-	forgetAt  time.Time // Set once the Lease is deleted.
+	forgetAt  time.Time // Set while there is no Lease.
+	control   controlNode
 }
 
 // attachment is a member's presence in one subnet. Listed says that its Lease has the subnet now, and
@@ -84,7 +85,11 @@ func (m *Machine) SetLease(now time.Time, l Lease) {
 	}
 	material := !same || mb.expired || m.api.inTouch && !mb.proven
 	m.api.news = m.now
-	*mb = member{lease: l, attachments: mb.attachments, proven: mb.proven || m.api.inTouch, renewedAt: m.now, agesFrom: m.now}
+	if !same {
+		m.dropAliases(l)
+		mb.control.places = nil
+	}
+	*mb = member{lease: l, attachments: mb.attachments, control: mb.control, proven: mb.proven || m.api.inTouch, renewedAt: m.now, agesFrom: m.now}
 	if material {
 		mb.updateAttachments()
 		m.rebuild()
@@ -116,6 +121,9 @@ func (m *Machine) SetNode(now time.Time, name string, n Node) {
 	} else {
 		m.nodes[name] = n
 	}
+	if name == m.self {
+		m.beaconSoon()
+	}
 	m.api.news = m.now
 	m.changed()
 }
@@ -129,7 +137,14 @@ func (mb *member) updateAttachments() {
 		}
 	}
 	for _, p := range mb.lease.Subnets {
+		// A node may have come back with another address while it cannot write its Lease.
+		if i := slices.IndexFunc(mb.control.places, func(o Presence) bool { return o.Prefix == p.Prefix }); i >= 0 {
+			p.Addr, p.MAC = mb.control.places[i].Addr, mb.control.places[i].MAC
+		}
 		add(p, true)
+	}
+	for _, p := range mb.control.places {
+		add(p, false)
 	}
 	for _, p := range mb.lease.Unplugged {
 		add(p, false)

@@ -83,6 +83,7 @@ func (m *Machine) SetLinks(now time.Time, links []Link) {
 	m.links = append([]*link{}, next...)
 	m.rebuild()
 	m.greetAll() // Our MAC may have changed.
+	m.beaconSoon()
 	for _, l := range returned {
 		m.carrierReturned(l)
 	}

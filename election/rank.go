@@ -17,6 +17,8 @@ type standing struct {
 	// absent nodes have no live Lease for the subnet, so probably no agent.
 	absent bool
 	plain  bool
+	// controlPlane is the VIP's.
+	controlPlane bool
 }
 
 func newStanding(v VIP, node string, n Node) standing {
@@ -31,12 +33,18 @@ func newStanding(v VIP, node string, n Node) standing {
 }
 
 func (m *Machine) ownStanding(v *vip) standing {
+	if v.ControlPlane {
+		return controlStanding(v, m.self, m.fitness(), m.leaving())
+	}
 	s := newStanding(v.VIP, m.self, m.nodes[m.self])
 	s.drained, s.Due = s.drained || m.leaving(), m.ownDue(v, s.Preference)
 	return s
 }
 
 func (m *Machine) peerStanding(v *vip, p *peer) standing {
+	if v.ControlPlane {
+		return m.peerControlStanding(v, p)
+	}
 	mb := p.member
 	s := newStanding(v.VIP, p.name(), m.nodes[p.name()])
 	s.lost = s.lost || s.notReady && mb.expired
@@ -47,7 +55,7 @@ func (m *Machine) peerStanding(v *vip, p *peer) standing {
 
 func (m *Machine) standingIn(v *vip, st subnetPeer) standing {
 	s := m.peerStanding(v, st.peer)
-	s.absent = !st.live()
+	s.absent = !st.live() && !v.ControlPlane
 	return s
 }
 
@@ -92,6 +100,8 @@ func (a standing) displaces(h standing) Reason {
 		return ""
 	}
 	switch {
+	case a.controlPlane:
+		return a.displacesControlNode(h)
 	case a.Barred:
 		return ""
 	case h.Barred:

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"purelb/internal/base"
 )
 
 var (
@@ -250,7 +252,7 @@ func (s *schedule) checkDuplicates() {
 		for _, b := range s.nodes[:i] {
 			hear := s.passes(a, b) && s.passes(b, a) && s.loss == 0
 			track(s.together, [2]*simNode{a, b}, hear, s.now)
-			for _, v := range s.vips {
+			for _, v := range slices.Concat(s.vips, base.Map(s.controlPlane, func(addr netip.Addr) VIP { return VIP{Addr: addr} })) {
 				key := duplicateKey{v.Addr, a, b}
 				both := a.has(v.Addr) && b.has(v.Addr) && hear && a.knows(v.Addr, b) && b.knows(v.Addr, a)
 				if (both || len(s.doubled) > 0) && track(s.doubled, key, both, s.now) > time.Second {

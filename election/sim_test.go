@@ -42,6 +42,8 @@ type sim struct {
 	// The API server.
 	apiDown bool
 	vips    []VIP
+	// controlPlane has its floating addresses.
+	controlPlane []netip.Addr
 
 	// Mutations remove a rule by keeping its packets from the machines.
 	noProbeBeforeClaim, noDuplicateRule bool

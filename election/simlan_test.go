@@ -160,8 +160,11 @@ func (s *sim) echo(from *simNode, a Action) {
 
 func (s *sim) hello(from *simNode, a Action) {
 	from.port.others++
-	if to := s.nodeAt(a.MAC); to != nil && !s.noHellos && s.arrives(from, to) {
-		to.deliver(Packet{Kind: GotHello, Link: simLink, MAC: from.mac, Payload: a.Payload}, 0)
+	for _, to := range s.nodes {
+		meant := to.mac == a.MAC || a.MAC == MAC{} && to != from && !s.noBroadcasts
+		if meant && !s.noHellos && s.arrives(from, to) {
+			to.deliver(Packet{Kind: GotHello, Link: simLink, MAC: from.mac, Payload: a.Payload}, 0)
+		}
 	}
 }
 

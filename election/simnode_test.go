@@ -33,6 +33,10 @@ type simNode struct {
 	port             port
 	neighbours       map[*simNode]*neighbourEntry // The kernel's.
 
+	// control is set on a node that is given the API server's addresses, and alone on one without a kubeconfig.
+	control, alone bool
+	health         Health
+
 	lease *Lease
 	node  Node
 }
@@ -55,7 +59,7 @@ func newSimNode(s *sim, i int) *simNode {
 func (n *simNode) String() string           { return n.name }
 func (n *simNode) onWire() bool             { return n.powered && n.carrier }
 func (n *simNode) has(addr netip.Addr) bool { return n.kernel[addr] }
-func (n *simNode) hasAPI() bool             { return !n.sim.apiDown && !n.apiCut }
+func (n *simNode) hasAPI() bool             { return !n.sim.apiDown && !n.apiCut && !n.alone }
 func (n *simNode) running() bool            { return n.agent != nil && n.agent.stalledUntil <= n.sim.now }
 
 func (n *simNode) answers(addr netip.Addr) bool {
@@ -88,6 +92,12 @@ func (n *simNode) setNode(state Node) {
 	n.sim.note("%s is %+v", n, state)
 	n.node = state
 	n.sim.publish()
+}
+
+func (n *simNode) setHealth(h Health) {
+	n.sim.note("%s's API server has health %d", n, h)
+	n.health = h
+	n.nudge()
 }
 
 // nudge tells the agent that its link has changed.
@@ -146,6 +156,12 @@ func (n *simNode) start() {
 			a.learn(v.Addr)
 		}
 	}
+	if n.control {
+		for _, addr := range s.controlPlane {
+			a.SetVIP(s.time(), VIP{Addr: addr, ControlPlane: true})
+			a.learn(addr)
+		}
+	}
 	a.renewLater(s.between(10*ms, 100*ms))
 	a.run()
 }
@@ -186,6 +202,7 @@ func (a *simAgent) run() {
 		return
 	}
 	a.readLinks()
+	a.SetHealth(s.time(), n.health)
 	if s.now >= a.renewAt {
 		a.renew()
 	}
@@ -281,6 +298,9 @@ func (a *simAgent) sync() {
 		a.SetVIP(s.time(), v)
 		a.learn(v.Addr)
 		delete(gone, v.Addr)
+	}
+	for _, addr := range s.controlPlane {
+		delete(gone, addr)
 	}
 	for _, addr := range slices.SortedFunc(maps.Keys(gone), netip.Addr.Compare) {
 		a.learn(addr)

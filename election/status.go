@@ -27,7 +27,7 @@ func (m *Machine) Status(addr netip.Addr) Status {
 		st.Reason, st.Holder = standingBy, s.from
 	case st.Conflict != MAC{} || m.now.Before(s.retryAt):
 		st.Reason = addressInUse
-	case !m.api.reached:
+	case !m.api.reached && !v.ControlPlane:
 		st.Reason = noAPI
 	case m.ownStanding(v).Barred:
 		st.Reason = Ineligible
@@ -70,7 +70,7 @@ func (s *subnet) status() SubnetStatus {
 // while this node is out of touch with the API server.
 func (m *Machine) Expired() (nodes []string) {
 	for name, mb := range m.members {
-		if mb.expired {
+		if mb.expired && !mb.leaseless() {
 			nodes = append(nodes, name)
 		}
 	}

@@ -63,7 +63,7 @@ func (m *Machine) Troubles() (all []Trouble) {
 func (m *Machine) troubleWith(v *vip) (kind TroubleKind, peer string) {
 	t := v.tenure
 	switch {
-	case v.subnet == nil || v.subnet.fallback != "":
+	case v.subnet == nil || v.byLeases():
 	case v.standby.unanswered:
 		return Unanswered, v.standby.from
 	case t == nil:

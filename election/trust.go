@@ -100,11 +100,13 @@ func (m *Machine) Receive(now time.Time, p Packet) {
 	m.advance(now)
 	l := m.link(p.Link)
 	ours := slices.ContainsFunc(m.links, func(l *link) bool { return l.MAC == p.MAC })
-	if ours || m.settings.ProbeInterval == 0 {
+	if ours || m.settings.ProbeInterval == 0 && len(m.controlVIPs) == 0 {
 		return
 	}
 	if l != nil {
-		m.reviewDue = m.reviewDue || l.heardAt.IsZero() && l.vips > 0
+		if l.heardAt.IsZero() {
+			m.reviewDue, l.firstHeardAt = m.reviewDue || l.vips > 0, m.now
+		}
 		l.heardAt = m.now
 	}
 	switch v := m.vips[p.Addr]; {
@@ -112,14 +114,18 @@ func (m *Machine) Receive(now time.Time, p Packet) {
 		m.receiveEchoReply(p)
 	case l == nil || p.MAC == (MAC{}):
 	case p.Kind == GotHello:
-		m.receiveHello(l, p)
+		if b, ok := decodeBeacon(p.Payload); ok {
+			m.receiveBeacon(l, p.MAC, b)
+		} else {
+			m.receiveHello(l, p)
+		}
 	case p.Kind == GotQuestion || p.Kind == GotDirectQuestion:
 		m.receiveQuestion(l, p)
 	case p.Kind == GotAnnouncement:
 		m.overhear(l, v, p.MAC)
 	case v == nil:
 		m.receiveForHost(l, p)
-	case v.link == l && v.subnet.fallback == "":
+	case v.link == l && !v.byLeases():
 		m.receiveForVIP(v, p.MAC)
 	}
 }
@@ -194,7 +200,7 @@ func (m *Machine) overhear(l *link, v *vip, from MAC) {
 	if p != nil {
 		p.arp.unheardAnnouncements--
 	}
-	if v == nil || v.link != l || v.subnet.fallback != "" {
+	if v == nil || v.link != l || v.byLeases() {
 		return
 	}
 	s := &v.standby

@@ -3,6 +3,7 @@ package election
 import (
 	"maps"
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -15,6 +16,8 @@ type vip struct {
 	VIP
 	subnet *subnet // Nil while we are not on its network.
 	link   *link
+	// onLinkAt is when link last changed.
+	onLinkAt time.Time
 
 	question question
 	check    check
@@ -41,19 +44,26 @@ func (m *Machine) SetVIP(now time.Time, spec VIP) {
 	case v == nil:
 		v = &vip{allSlot: len(m.all)}
 		m.vips[spec.Addr], m.all = v, append(m.all, v)
-		v.standby.fresh = m.api.inTouch
+		v.standby.fresh = m.api.inTouch && !spec.ControlPlane
 	case v.same(spec):
 		return
 	}
 	v.VIP = spec
-	m.api.news = m.now
+	m.controlVIPs = slices.DeleteFunc(m.controlVIPs, func(o *vip) bool { return o == v })
+	if v.ControlPlane {
+		m.controlVIPs = append(m.controlVIPs, v)
+		m.beaconSoon()
+		m.rounds.resume(m.now)
+	} else {
+		m.api.news = m.now
+	}
 	m.revision++
 	m.assignSubnet(v)
 	m.reviewNow(v)
 }
 
 func (v *vip) same(o VIP) bool {
-	return v.Link == o.Link && v.Others == o.Others && v.SkipCheck == o.SkipCheck && maps.Equal(v.Nodes, o.Nodes)
+	return v.Link == o.Link && v.Others == o.Others && v.SkipCheck == o.SkipCheck && v.ControlPlane == o.ControlPlane && maps.Equal(v.Nodes, o.Nodes)
 }
 
 // RemoveVIP forgets a VIP, and releases it if held.
@@ -76,6 +86,7 @@ func (m *Machine) RemoveVIP(now time.Time, addr netip.Addr) {
 	m.all[last] = nil
 	m.all = m.all[:last]
 	delete(m.vips, addr)
+	m.controlVIPs = slices.DeleteFunc(m.controlVIPs, func(o *vip) bool { return o == v })
 }
 
 // Adopt says that a VIP, known by SetVIP or Restore, is already on a link and is
@@ -160,6 +171,9 @@ func (m *Machine) setLink(v *vip, l *link) {
 			m.emit(Action{Kind: Listen, Addr: v.Addr, Link: l.Index})
 		}
 	}
+	if l != v.link {
+		v.onLinkAt = m.now
+	}
 	v.link = l
 }
 
@@ -167,7 +181,7 @@ func (m *Machine) setLink(v *vip, l *link) {
 func (m *Machine) review(v *vip) {
 	switch {
 	case v.subnet == nil:
-	case v.subnet.fallback != "":
+	case v.byLeases():
 		m.followLeases(v)
 	case v.tenure != nil:
 		m.keep(v)

@@ -1,6 +1,7 @@
 package election
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -101,7 +102,7 @@ func (r *rounds) resume(now time.Time) { r.next = now }
 
 // tryGap is the time between the tries of a burst. It scales with the probe
 // interval, so that one setting also suits links with long round trips.
-func (m *Machine) tryGap() time.Duration { return max(m.settings.ProbeInterval/10, 5*time.Millisecond) }
+func (m *Machine) tryGap() time.Duration { return max(m.probeInterval()/10, 5*time.Millisecond) }
 
 func (m *Machine) watch() {
 	if m.reached(m.rounds.next) {
@@ -142,7 +143,7 @@ func (m *Machine) round() {
 			}
 		}
 	}
-	r.period = max(m.settings.ProbeInterval, time.Duration(peers)*time.Second/echoBudget)
+	r.period = max(m.probeInterval(), time.Duration(peers)*time.Second/echoBudget)
 	r.next = time.Time{}
 	for _, l := range m.links {
 		watched := slices.ContainsFunc(m.subnets, func(s *subnet) bool { return s.link == l && m.watches(s) })
@@ -161,7 +162,13 @@ func (m *Machine) round() {
 }
 
 func (m *Machine) watches(s *subnet) bool {
-	return m.settings.ProbeInterval > 0 && (m.watchAll || s.vips > 0 && s.fallback == "")
+	return m.settings.ProbeInterval > 0 && (m.watchAll || s.vips > 0 && s.fallback == "") ||
+		slices.ContainsFunc(m.controlVIPs, func(v *vip) bool { return v.subnet == s })
+}
+
+// probeInterval is the setting, unless that is 0: the API server's address cannot do without probes.
+func (m *Machine) probeInterval() time.Duration {
+	return cmp.Or(m.settings.ProbeInterval, defaultSettings.ProbeInterval)
 }
 
 // probe sends a peer its one probe of the round.
@@ -225,7 +232,7 @@ func (m *Machine) retry(p *peer) {
 		plan, gap = arpBurst, max(arpTryGap, gap)
 	}
 	missed := b.missed(l)
-	witnessed := !b.witnessesAsked.IsZero() && !l.answeredAt.Before(b.witnessesAsked) || !l.hadWitness(p)
+	witnessed := !b.witnessesAsked.IsZero() && !l.answeredAt.Before(b.witnessesAsked) || !m.hadWitness(l, p)
 	switch {
 	case !l.watched:
 		*b = burst{}

@@ -30,6 +30,7 @@ const (
 type contact struct {
 	// heardAt is the last frame from anyone, and answeredAt the last that answered one of ours.
 	heardAt, answeredAt time.Time
+	firstHeardAt        time.Time
 	// isolatedAt is set while nobody answers. carrierLost says that this began with a loss of carrier.
 	isolatedAt  time.Time
 	carrierLost bool
@@ -62,14 +63,14 @@ type demand struct {
 func (c *contact) isolated() bool { return !c.isolatedAt.IsZero() }
 
 // deaf reports whether we have no evidence that a link works, where we should have some.
-func (l *link) deaf() bool {
-	return l.isolated() || l.heardAt.IsZero() && l.Gateway.IsValid() && len(l.peers) > 0
+func (m *Machine) deaf(l *link) bool {
+	return l.isolated() || l.heardAt.IsZero() && l.Gateway.IsValid() && (len(l.peers) > 0 || m.controls(l))
 }
 
 // hadWitness reports whether anyone but the given peer should answer. If not, as with two nodes on a
 // bare cable, that peer's silence is all that there is to go by.
-func (l *link) hadWitness(except *peer) bool {
-	return l.gatewayAnswers || l.bystander.IsValid() || l.deaf() ||
+func (m *Machine) hadWitness(l *link, except *peer) bool {
+	return l.gatewayAnswers || l.bystander.IsValid() || m.deaf(l) ||
 		slices.ContainsFunc(l.peers, func(p *peer) bool { return p != except && p.heard() })
 }
 
@@ -202,7 +203,7 @@ func (m *Machine) Overhearing() bool {
 				accounted += len(p.holds.vips)
 			}
 		}
-		return l.watched && (accounted < l.vips || l.deaf() || l.wantsWitness())
+		return l.watched && (accounted < l.vips || m.deaf(l) || l.wantsWitness())
 	})
 }
 
@@ -235,7 +236,7 @@ func (m *Machine) receiveQuestion(l *link, packet Packet) {
 	if m.vips[packet.Asker] == nil && packet.Asker != l.Gateway {
 		l.candidate = packet.Asker
 	}
-	if packet.Kind == GotQuestion && v != nil && v.link == l && v.tenure == nil && v.subnet.fallback == "" {
+	if packet.Kind == GotQuestion && v != nil && v.link == l && v.tenure == nil && !v.byLeases() {
 		m.clientAsks(v, packet.MAC)
 	}
 }

@@ -36,6 +36,12 @@ defaultAnnouncer: PureLB
 # Let only the Services' ports through on their addresses, so that the node's own do not answer there.
 protectHostPorts: true
 
+controlPlane:
+  # A floating address for the API server, at most one of each family. Only nodes that run an API server take part.
+  addresses: []
+  # The TCP ports that answer on it, with the API server's first. Empty means 6443.
+  ports: []
+
 # debug, info, warn or error.
 logLevel: info
 

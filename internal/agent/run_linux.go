@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"purelb/announcer"
+	"purelb/internal/agent/controlplane"
 	"purelb/internal/agent/kubefeed"
 	"purelb/internal/agent/local"
 	"purelb/internal/agent/nft"
@@ -32,6 +33,9 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	beat := opts.Health.Loop("agent", 30*time.Second)
 	defer beat.Stop()
+	if opts.Cluster != nil {
+		defer controlplane.RelieveStandIn(opts.StateDir)()
+	}
 	store, saved := state.Open(ctx, opts.StateDir, opts.Node, opts.Log, beat.Beat)
 	if store == nil {
 		return nil
@@ -67,19 +71,40 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	feed := kubefeed.New(kubefeed.Options{
-		Node: opts.Node, Lease: opts.Lease, AwaitCluster: opts.AwaitCluster, Cluster: opts.Cluster, Config: opts.Config,
-		Rules: rules, Troubles: []func() string{store.Trouble}, Health: beat, Metrics: opts.Metrics, Log: opts.Log,
+	control := controlplane.New(controlplane.Options{
+		Node: opts.Node, Settings: opts.ControlPlane, StateDir: opts.StateDir, Credentials: opts.Credentials,
+		OpenPorts: rules.OpenOwnPorts, Health: opts.Health, Metrics: opts.Metrics, Log: opts.Log,
 	}, localLoop)
+	var cluster *kubefeed.Feed
+	var reporter remote.Reporter = unheard{}
+	if opts.Cluster != nil {
+		cluster = kubefeed.New(kubefeed.Options{
+			Node: opts.Node, Lease: opts.Lease, AwaitCluster: opts.AwaitCluster, Cluster: opts.Cluster, Config: opts.Config, Rules: rules,
+			ControlPlane: control.Notes, Troubles: []func() string{store.Trouble, control.Trouble}, Health: beat, Metrics: opts.Metrics, Log: opts.Log,
+		}, localLoop)
+		reporter = cluster.RemoteReporter()
+	} else if err := control.Misfit(); err != nil {
+		return err // There is nothing else to do.
+	}
 	remoteLoop, err := remote.New(remote.Options{
 		Node: opts.Node, WatchChanged: localLoop.Wake.Notify,
-		Kernel: rules.Guarded(remoteHost), Store: store, Reporter: feed.RemoteReporter(), AddressChanged: countChange,
+		Kernel: rules.Guarded(remoteHost), Store: store, Reporter: reporter, AddressChanged: countChange,
 		Health: opts.Health, Metrics: opts.Metrics, Log: opts.Log,
 	}, saved)
 	if err != nil {
 		return err
 	}
-	feed.FeedRemote(remoteLoop, saved.Remote.BGP)
+	feeds := []Feed{control}
+	if cluster != nil {
+		cluster.FeedRemote(remoteLoop, saved.Remote.BGP)
+		feeds = append(feeds, cluster)
+	} else {
+		feeds = append(feeds, newNoCluster(func() {
+			localLoop.FinishStartup(func(string) bool { return false })
+			remoteLoop.FinishStartup()
+			rules.Synced()
+		}))
+	}
 	watch := &peerWatch{election: localLoop.Election, outbidder: remoteLoop.Outbidder, rules: rules}
 	localLoop.AddSource(watch)
 	localLoop.Subscribe(watch)
@@ -92,16 +117,22 @@ func Run(ctx context.Context, opts Options) error {
 	workers.Go(func() { store.Run(background) })
 	workers.Go(func() { rules.Run(background, localLoop.Wake) })
 	workers.Go(func() { remoteLoop.Run(background) })
-	for _, f := range []Feed{feed} {
+	for _, f := range feeds {
 		localLoop.AddSource(f)
 		localLoop.Subscribe(f)
 		workers.Go(func() { f.Run(background) })
 	}
 	// With the last agent's record this one can serve at once. Otherwise the feed says when.
-	if !saved.Stale && saved.Local.Election != nil && len(saved.Local.Election.Leases) > 0 {
+	if cluster == nil || !saved.Stale && saved.Local.Election != nil && len(saved.Local.Election.Leases) > 0 {
 		beat.Ready()
 	}
-	localLoop.Run(ctx, opts.HandOver, beat.Beat)
+	running, stopLoop := context.WithCancel(background)
+	defer stopLoop()
+	defer context.AfterFunc(ctx, func() {
+		control.Linger()
+		stopLoop()
+	})()
+	localLoop.Run(running, opts.HandOver, beat.Beat)
 	return nil
 }
 

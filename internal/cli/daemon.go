@@ -45,7 +45,8 @@ func agentCommand() *cli.Command {
 		Category: categoryRun,
 		Usage:    "announce addresses from this node; needs a controller somewhere",
 		Description: examples(
-			"On each node, with CAP_NET_ADMIN and CAP_NET_RAW", "purelb agent --kubeconfig /etc/purelb/kubeconfig"),
+			"On each node, with CAP_NET_ADMIN and CAP_NET_RAW", "purelb agent --kubeconfig /etc/purelb/kubeconfig",
+			"On each control node, even before Kubernetes runs", "purelb agent --control-plane-address 192.168.1.10"),
 		Flags:  slices.Concat(daemonFlags(), agentFlags()),
 		Action: runDaemon,
 	}
@@ -60,7 +61,7 @@ func runDaemon(c *cli.Context) error {
 		MetricsAddress: cmp.Or(c.String("metrics-address"), net.JoinHostPort(c.String("host"), strconv.Itoa(c.Int("port")))),
 		LogLevel:       c.String("log-level"), LogFormat: c.String("log-format"),
 	}
-	var nodeErr, leaseErr, modelErr, controllerErr error
+	var nodeErr, leaseErr, modelErr, controllerErr, agentErr error
 	o.Node, nodeErr = nodeName(c)
 	o.Lease, leaseErr = leaseTiming(c)
 	o.Model, modelErr = modelOptions(c)
@@ -68,9 +69,9 @@ func runDaemon(c *cli.Context) error {
 		o.Controller, controllerErr = controllerOptions(c)
 	}
 	if o.Command != "controller" {
-		o.Agent = agentOptions(c)
+		o.Agent, agentErr = agentOptions(c)
 	}
-	if err := errors.Join(nodeErr, leaseErr, modelErr, controllerErr); err != nil {
+	if err := errors.Join(nodeErr, leaseErr, modelErr, controllerErr, agentErr); err != nil {
 		return err
 	}
 	return daemon.Run(c.Context, o)

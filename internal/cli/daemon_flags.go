@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"purelb/internal/agent/controlplane"
 	"purelb/internal/daemon"
 	"purelb/internal/kube"
 	"purelb/internal/model"
@@ -60,9 +61,20 @@ func controllerFlags() []cli.Flag {
 }
 
 func agentFlags() []cli.Flag {
-	return []cli.Flag{
+	return append(controlPlaneFlags(),
 		&cli.BoolFlag{Name: "protect-host-ports", Value: true, EnvVars: env("PURELB_PROTECT_HOST_PORTS"), Usage: "let only the Services' ports through on their addresses, so that SSH and kubelet do not answer there"},
+	)
+}
+
+func controlPlaneFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "control-plane-address", EnvVars: env("PURELB_CONTROL_PLANE_ADDRESS"), Usage: "floating `ADDRESS` for the API server, held by a node whose own server is ready; one for each family"},
+		&cli.IntSliceFlag{Name: "control-plane-port", EnvVars: env("PURELB_CONTROL_PLANE_PORT"), Usage: "TCP `PORT` that answers on that address; may be repeated, with the API server's first", DefaultText: "6443"},
 	}
+}
+
+func controlPlaneSettings(c *cli.Context) (controlplane.Settings, error) {
+	return controlplane.Parse(c.StringSlice("control-plane-address"), c.IntSlice("control-plane-port"))
 }
 
 func nodeNameFlag() cli.Flag {
@@ -121,8 +133,9 @@ func controllerOptions(c *cli.Context) (*daemon.ControllerOptions, error) {
 	return o, nil
 }
 
-func agentOptions(c *cli.Context) *daemon.AgentOptions {
-	return &daemon.AgentOptions{StateDir: c.String("state-dir"), ProtectHostPorts: c.Bool("protect-host-ports")}
+func agentOptions(c *cli.Context) (*daemon.AgentOptions, error) {
+	controlPlane, err := controlPlaneSettings(c)
+	return &daemon.AgentOptions{StateDir: c.String("state-dir"), ProtectHostPorts: c.Bool("protect-host-ports"), ControlPlane: controlPlane}, err
 }
 
 // leaseTiming scales the settings that were left out, so that changing only the duration works.

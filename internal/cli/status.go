@@ -58,6 +58,9 @@ func printStatus(s screen, status overview.Status) {
 	s.printLine("Components: controller on %s, %s agents", cmp.Or(status.Controller.Leader, "no host"), status.Agents)
 	s.printLine("Pools:      %d in force, %d addresses in use", status.Pools, status.Addresses)
 	s.printLine("Election:   %s nodes healthy in %d subnets%s", status.Agents, status.Subnets, remarks)
+	for _, address := range status.ControlPlane {
+		s.printLine("API server: %s", address)
+	}
 	s.printLine("BGP:        %s", bgp)
 	s.printLine("Services:   %s OK", status.Services)
 	for _, where := range status.ConnectionsNotKept {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"purelb/internal/agent"
+	"purelb/internal/agent/controlplane"
 	"purelb/internal/ops/install"
 )
 
@@ -20,6 +21,7 @@ import (
 type AgentOptions struct {
 	StateDir         string
 	ProtectHostPorts bool
+	ControlPlane     controlplane.Settings
 }
 
 func (d *daemon) runAgent(ctx context.Context) error {
@@ -27,7 +29,7 @@ func (d *daemon) runAgent(ctx context.Context) error {
 	signal.Notify(handOver, syscall.SIGUSR1)
 	return agent.Run(ctx, agent.Options{
 		Node: d.Node, StateDir: d.Agent.StateDir, Lease: d.Lease, ProtectHostPorts: d.Agent.ProtectHostPorts,
-		HandOver: handOver, AwaitCluster: d.awaitV2,
+		ControlPlane: d.Agent.ControlPlane, Credentials: d.credentials, HandOver: handOver, AwaitCluster: d.awaitV2,
 		Cluster: d.cluster, Config: d.config, Health: d.health, Metrics: d.metrics, Log: d.log,
 	})
 }

@@ -3,6 +3,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
 
 	"purelb/internal/base/health"
 	"purelb/internal/configwatch"
@@ -43,10 +45,12 @@ type Options struct {
 type daemon struct {
 	Options
 	log     *zap.Logger
-	cluster *kube.Cluster
-	config  *model.Live
 	health  *health.Monitor
 	metrics *prometheus.Registry
+	// These are nil until there is a kubeconfig.
+	credentials *rest.Config
+	cluster     *kube.Cluster
+	config      *model.Live
 }
 
 // Run runs the roles until ctx ends, or until one of them fails.
@@ -56,49 +60,75 @@ func Run(ctx context.Context, o Options) error {
 	}
 	// Starting up leaves garbage that an idle process would take minutes to give back.
 	defer time.AfterFunc(10*time.Second, debug.FreeOSMemory).Stop()
-	// Watches and Events outlast the roles, which use them while they stop.
-	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	d, err := newDaemon(background, o)
+	log, err := newLogger(o.LogLevel, o.LogFormat)
 	if err != nil {
 		return err
 	}
-	d.log.Info("starting", zap.String("command", o.Command), zap.String("version", o.Version),
-		zap.String("node", o.Node), zap.String("server", d.cluster.Client.Host()))
+	warnOfNearAnnouncer(log, o.DefaultAnnouncer)
+	kube.NoticeDeadServersSooner()
+	d := &daemon{Options: o, log: log, health: &health.Monitor{}}
 
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return d.serveHTTP(ctx) })
-	if o.Controller != nil {
-		group.Go(func() error { return d.runController(ctx) })
-	}
-	if o.Agent != nil {
-		group.Go(func() error { return d.runAgent(ctx) })
-	}
+	ctx, stop := context.WithCancel(ctx)
+	var group errgroup.Group
 	group.Go(func() error { return systemd.Notify(ctx, d.health.Live, d.health.Ready) })
-	if err := group.Wait(); err != nil && !errors.Is(err, context.Canceled) {
+	err = d.run(ctx)
+	stop()
+	if err := cmp.Or(err, group.Wait()); err != nil {
 		return err
 	}
 	d.log.Info("stopped")
 	return nil
 }
 
-func newDaemon(ctx context.Context, o Options) (*daemon, error) {
-	log, logErr := newLogger(o.LogLevel, o.LogFormat)
-	restConfig, restErr := kube.LoadConfig(o.Kubeconfig, nil)
-	if err := errors.Join(logErr, restErr); err != nil {
-		return nil, err
+// connection is a kubeconfig that can be used. Its server may be down.
+type connection struct {
+	credentials *rest.Config
+	client      *kube.Client
+}
+
+func (d *daemon) connect() (c connection, err error) {
+	c.credentials, err = kube.LoadConfig(d.Kubeconfig, nil)
+	if err == nil {
+		c.client, err = kube.NewClient(c.credentials, d.log)
 	}
-	warnOfNearAnnouncer(log, o.DefaultAnnouncer)
-	kube.NoticeDeadServersSooner()
-	client, err := kube.NewClient(restConfig, log)
-	if err != nil {
-		return nil, err
+	return c, err
+}
+
+func (d *daemon) run(ctx context.Context) error {
+	starting := d.log.With(zap.String("command", d.Command), zap.String("version", d.Version), zap.String("node", d.Node))
+	found, err := d.connect()
+	if err != nil && d.Agent != nil && !d.Agent.ControlPlane.IsZero() {
+		starting.Info("starting")
+		found, err = d.runAlone(ctx, err)
 	}
-	cluster := kube.NewCluster(ctx, client, o.Model.Namespace, o.Node)
-	cluster.Stamp = marks.Process[model.Options]{Release: o.Version, Options: o.Model}.Stamp()
-	d := &daemon{Options: o, log: log, cluster: cluster, config: configwatch.Start(ctx, cluster, o.Model), health: &health.Monitor{}}
+	if err != nil || ctx.Err() != nil {
+		return err
+	}
+	starting.Info("starting", zap.String("server", found.client.Host()))
+	// Watches and Events outlast the roles, which use them while they stop.
+	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	d.credentials, d.cluster = found.credentials, kube.NewCluster(background, found.client, d.Model.Namespace, d.Node)
+	d.cluster.Stamp = marks.Process[model.Options]{Release: d.Version, Options: d.Model}.Stamp()
+	d.config = configwatch.Start(background, d.cluster, d.Model)
+	return d.runRoles(ctx)
+}
+
+// runRoles runs those that can work, and the HTTP port, until ctx ends or one fails.
+func (d *daemon) runRoles(ctx context.Context) error {
 	d.metrics = d.newRegistry()
-	return d, nil
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return d.serveHTTP(ctx) })
+	if d.Controller != nil && d.cluster != nil {
+		group.Go(func() error { return d.runController(ctx) })
+	}
+	if d.Agent != nil {
+		group.Go(func() error { return d.runAgent(ctx) })
+	}
+	if err := group.Wait(); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
 }
 
 // warnOfNearAnnouncer warns of a value such as "purelb", which does the opposite of what its author meant.

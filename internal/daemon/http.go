@@ -25,10 +25,11 @@ func (d *daemon) newRegistry() *prometheus.Registry {
 	metrics.NewGauge(prometheus.GaugeOpts{
 		Name: "purelb_build_info", Help: "Always 1, with the version as a label.", ConstLabels: prometheus.Labels{"version": d.Version},
 	}).Set(1)
+	config := d.config
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "purelb_k8s_client_config_loaded_bool", Help: "1 once the configuration has been read from the API server.",
 	}, func() float64 {
-		if d.config.Current() == nil {
+		if config == nil || config.Current() == nil {
 			return 0
 		}
 		return 1

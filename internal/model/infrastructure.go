@@ -2,6 +2,8 @@ package model
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -23,6 +25,8 @@ type Role struct {
 	Port uint16
 	// Virtual is set if no machine is known to have the address, so that a new front may ask for it.
 	Virtual bool
+	// Reserved is set for the API server's floating address, which a Service may share on any TCP ports but these.
+	Reserved []uint16
 }
 
 // Infrastructure joins the BGP peers with what the nodes have noted, by node name. apiURLs are other addresses
@@ -34,7 +38,14 @@ func (c *Config) Infrastructure(notes map[string]marks.NodeNotes, apiURLs, apiSe
 	}
 	slices.SortFunc(apiURLs, netip.AddrPort.Compare)
 	for i, server := range slices.Concat(apiURLs, apiServers) {
-		in[server.Addr()] = Role{"the API server's address", server.Port(), i < len(apiURLs)}
+		in[server.Addr()] = Role{Name: "the API server's address", Port: server.Port(), Virtual: i < len(apiURLs)}
+	}
+	for _, node := range slices.Sorted(maps.Keys(notes)) {
+		floating := cmp.Or(notes[node].ControlPlane, &marks.ControlPlane{})
+		for _, addr := range floating.Addresses {
+			ports := slices.Compact(slices.Sorted(slices.Values(slices.Concat(in[addr].Reserved, floating.Ports))))
+			in[addr] = Role{Name: fmt.Sprintf("the API server's floating address, where it has the TCP ports %d", ports), Virtual: true, Reserved: ports}
+		}
 	}
 	for _, peer := range c.BGP.Peers {
 		if peer.Address.IsValid() {
@@ -49,9 +60,18 @@ func (c *Config) Infrastructure(notes map[string]marks.NodeNotes, apiURLs, apiSe
 	return in
 }
 
-// HasFront reports whether svc, if it had the address, would be how the nodes reach it.
-func (r Role) HasFront(svc *corev1.Service) bool {
-	return slices.ContainsFunc(svc.Spec.Ports, func(p corev1.ServicePort) bool {
-		return p.Port == int32(r.Port) && cmp.Or(p.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP
-	})
+// Floating reports whether the address is the one that the control nodes hold for the API server.
+func (r Role) Floating() bool { return len(r.Reserved) > 0 }
+
+// Admits reports whether svc may have the address: as its front, or beside the API server on other ports.
+func (r Role) Admits(svc *corev1.Service) bool {
+	hasPort := func(port uint16) bool {
+		return slices.ContainsFunc(svc.Spec.Ports, func(p corev1.ServicePort) bool {
+			return p.Port == int32(port) && cmp.Or(p.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP
+		})
+	}
+	if r.Floating() {
+		return !slices.ContainsFunc(r.Reserved, hasPort)
+	}
+	return hasPort(r.Port)
 }

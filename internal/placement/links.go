@@ -20,7 +20,9 @@ type Settings struct {
 	pools []*model.Pool
 	// Routers are the addresses of the node's BGP peers.
 	Routers []netip.Addr
-	labels  map[string]string
+	// ControlPlane has the API server's floating addresses, whose links are used too.
+	ControlPlane []netip.Addr
+	labels       map[string]string
 	// listed holds the addresses in the Node's status.
 	listed []netip.Addr
 }
@@ -30,7 +32,7 @@ func SettingsFor(cfg *model.Config, node *corev1.Node) Settings {
 	if node == nil {
 		node = &corev1.Node{}
 	}
-	s := Settings{cfg.AgentFor(node.Labels), cfg.Pools, nil, node.Labels, model.NodeAddresses(node)}
+	s := Settings{Agent: cfg.AgentFor(node.Labels), pools: cfg.Pools, labels: node.Labels, listed: model.NodeAddresses(node)}
 	peers := cfg.BGP.ForNode(node).Peers
 	s.Routers = base.Map(peers, func(p model.BGPPeer) netip.Addr { return p.Address })
 	runsCalico := slices.ContainsFunc(slices.Collect(maps.Keys(node.Annotations)), func(key string) bool { return strings.HasPrefix(key, calicoPrefix) })
@@ -116,8 +118,14 @@ func (s Settings) Links(all announcer.Links, wasDefault map[int]bool) Links {
 	return out
 }
 
-// poolLinks names the links that pools ask for, whatever the node's settings.
+// poolLinks names the links that pools and the API server's addresses ask for, whatever the node's settings.
 func (s Settings) poolLinks(all announcer.Links) (names []string) {
+	for _, l := range all {
+		reaches := func(subnet netip.Prefix) bool { return slices.ContainsFunc(s.ControlPlane, subnet.Contains) }
+		if len(s.ControlPlane) > 0 && l.External() && slices.ContainsFunc(s.ownOn(&l), reaches) {
+			names = append(names, l.Name)
+		}
+	}
 	for _, pool := range s.pools {
 		hasPoolAddresses := func(subnet netip.Prefix) bool {
 			return slices.ContainsFunc(pool.Ranges, func(r model.Range) bool { return subnet.Contains(r.First) || r.Contains(subnet.Addr()) })

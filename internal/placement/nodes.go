@@ -83,7 +83,7 @@ func (t *Table) RemoveLease(name string) {
 
 // SetNotes says which gateways and API servers a node depends on.
 func (t *Table) SetNotes(name string, all marks.NodeNotes) {
-	notes := marks.NodeNotes{Gateways: all.Gateways, APIServers: all.APIServers}
+	notes := marks.NodeNotes{Gateways: all.Gateways, APIServers: all.APIServers, ControlPlane: all.ControlPlane}
 	if notes.Equal(t.notes[name]) {
 		return
 	}

@@ -218,7 +218,10 @@ func (t *Table) VIP(addr netip.Addr) VIP {
 	sharers, known := t.readSharers(addr)
 	v.Owner, v.Pending = t.ownerOf(addr), !known
 	v.Local, v.Remote = t.local(addr, sharers, known), t.remote(addr, sharers, t.self, known)
-	if role, ok := t.infrastructure[addr]; ok && !slices.ContainsFunc(t.Sharers(addr), role.HasFront) {
+	switch role, ok := t.infrastructure[addr]; {
+	case role.Floating():
+		v.Local, v.Remote = t.onControlPlane(addr, sharers), nil
+	case ok && !slices.ContainsFunc(t.Sharers(addr), role.Admits):
 		v.Role, v.Remote = role.Name, nil
 	}
 	return v

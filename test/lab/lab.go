@@ -59,6 +59,23 @@ type Lab struct {
 // New starts a lab, without purelb, that lasts until t ends.
 func New(t T, options Options) *Lab {
 	t.Helper()
+	l := newHosts(t, options)
+	apiHost := l.Control
+	if options.APIOn != "" {
+		apiHost = l.Node(options.APIOn).Host
+	}
+	l.Cluster = l.newCluster(t, apiHost)
+	for _, n := range l.Nodes {
+		n.join(t)
+	}
+	if !options.Bare {
+		l.Install(t, options.Enable...)
+	}
+	return l
+}
+
+func newHosts(t T, options Options) *Lab {
+	t.Helper()
 	if programs == nil {
 		t.Fatalf("lab: call lab.Main from TestMain, or lab.Enter from main")
 	}
@@ -77,18 +94,6 @@ func New(t T, options Options) *Lab {
 	l.Client = l.LAN.AddHost(t, "client", 100)
 	for i := range cmp.Or(options.Nodes, 3) {
 		l.newNode(t, l.LAN, "node-"+string(rune('a'+i)), 11+i)
-	}
-
-	apiHost := l.Control
-	if options.APIOn != "" {
-		apiHost = l.Node(options.APIOn).Host
-	}
-	l.Cluster = l.newCluster(t, apiHost)
-	for _, n := range l.Nodes {
-		n.join(t)
-	}
-	if !options.Bare {
-		l.Install(t, options.Enable...)
 	}
 	return l
 }

@@ -90,6 +90,14 @@ groups:
     annotations:
       summary: The addresses of {{ $labels.service }} keep moving between nodes.
       description: Each move breaks connections. The Service's AddressMoved Events give the causes.
+  - alert: PureLBAPIServerAddressUnheld
+    expr: max by (address) (purelb_control_plane_address_held) == 0
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: No node holds the API server's address {{ $labels.address }}.
+      description: "`purelb doctor` on a control node gives the cause."
   - alert: PureLBBFDDown
     expr: purelb_bgp_bfd_up == 0 and purelb_bgp_session_up == 1
     for: 2m

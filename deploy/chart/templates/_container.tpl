@@ -11,6 +11,8 @@
 {{- end }}
 {{- if ne $command "controller" }}
 {{- if not $values.protectHostPorts }}{{ $args = append $args "--protect-host-ports=false" }}{{ end }}
+{{- range $values.controlPlane.addresses }}{{ $args = append $args (print "--control-plane-address=" .) }}{{ end }}
+{{- range $values.controlPlane.ports }}{{ $args = append $args (print "--control-plane-port=" (int .)) }}{{ end }}
 {{- $args = concat $args $values.extraArgs.agent }}
 {{- end }}
 {{- if ne $command "agent" }}

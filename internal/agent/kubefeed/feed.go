@@ -38,6 +38,8 @@ type Options struct {
 	Cluster      *kube.Cluster
 	Config       *model.Live
 	Rules        *nft.Rules
+	// ControlPlane returns what the Lease should say of the API server's floating address.
+	ControlPlane func() *marks.ControlPlane
 	// Troubles each say what is wrong with another part of the agent, and the fix, or else nothing.
 	Troubles []func() string
 	// Health is told when the agent can serve.
@@ -152,6 +154,7 @@ func (f *Feed) Update(now time.Time) {
 	if first {
 		f.table = placement.New(f.Node, cfg)
 		f.table.Endpoints, f.table.Recalled = f.endpoints, f.recalled
+		f.table.SetNotes(f.Node, marks.NodeNotes{ControlPlane: f.ControlPlane()})
 	}
 	f.table.SetConfig(cfg)
 	ownNodeChanged := (first || len(news.nodes) > 0) && f.identify(now)
@@ -275,7 +278,7 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 	if a == nil {
 		a = &address{Local: &placement.Local{}}
 		f.addresses[vip.Addr] = a
-		if vip.Role == "" {
+		if vip.Role == "" && !vip.Local.ControlPlane {
 			f.adoptByAnnotation(vip)
 		}
 	}
@@ -285,6 +288,9 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 	switch {
 	case vip.Owner != "" || vip.Role != "":
 		f.local.RemoveVIP(vip.Addr)
+	case a.ControlPlane: // The loop keeps it if this is a control node.
+		f.local.RemoveVIP(vip.Addr)
+		f.local.ConfirmVIP(vip.Addr, a.Services)
 	case vip.Pending:
 		f.local.ConfirmVIP(vip.Addr, a.Services)
 	default:

@@ -97,6 +97,9 @@ func (f *Feed) Observe(e local.Event) {
 func (f *Feed) Report(now time.Time) time.Time {
 	r, machine := &f.reports, f.local.Election
 	f.followRules()
+	if f.table != nil && !f.ControlPlane().Equal(r.notes.ControlPlane) {
+		f.setNotes(r.notes.Conflicts)
+	}
 	if !now.Before(r.surveyAt) {
 		r.surveyAt = now.Add(surveyInterval)
 		f.survey(now)

@@ -37,6 +37,9 @@ func (f *Feed) survey(now time.Time) {
 	withoutHolder := 0
 	for addr, a := range addresses {
 		status := f.local.Election.Status(addr)
+		if a.ControlPlane && status.Reason != election.Holding {
+			continue // Only the control nodes know of it, and their own feed reports on it.
+		}
 		inConflict := status.Conflict != election.MAC{} && !f.heldByNodeWithoutLease(addr)
 		if inConflict {
 			conflicts = append(conflicts, marks.Conflict{Addr: addr, MAC: status.Conflict, Served: status.Holder != ""})
@@ -81,6 +84,7 @@ func (f *Feed) setNotes(conflicts []marks.Conflict) {
 	notes := marks.NodeNotes{Conflicts: conflicts, Network: f.reports.network, Warnings: slices.Concat(f.reports.hostWarnings, f.reports.interfaceWarnings)}
 	notes.Impaired, notes.Proxy = f.reports.impaired, f.proxy.judge.State
 	notes.Gateways, notes.APIServers = f.table.Gateways(), f.apiServers
+	notes.ControlPlane = f.ControlPlane()
 	for _, trouble := range append([]func() string{f.proxy.problem}, f.Troubles...) {
 		if text := trouble(); text != "" {
 			notes.Warnings = append(notes.Warnings, text)

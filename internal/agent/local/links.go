@@ -86,6 +86,7 @@ func (l *Loop) readLinks() error {
 // chooseLinks works out where local addresses may go, and tells the machine.
 func (l *Loop) chooseLinks() {
 	k, before := &l.links, l.links.Links
+	l.settings.ControlPlane = l.controlPlane
 	k.Links, k.ports = l.settings.Links(k.All, k.wasDefault), map[int]announcer.Port{}
 	changed := !k.SameUsable(before)
 	var told []election.Link

@@ -70,6 +70,8 @@ type Loop struct {
 	settings placement.Settings
 	links    links
 	vips     map[netip.Addr]*vip
+	// controlPlane has the API server's addresses.
+	controlPlane []netip.Addr
 
 	revision uint64
 	modes    map[netip.Prefix]election.Mode

@@ -48,7 +48,7 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 	for _, cause := range []election.Reason{
 		election.HolderSilent, election.HolderLetGo, election.Drained, election.Excluded, election.NodeLost,
 		election.Ineligible, election.BetterTier, election.LeaseExpired, election.Outranked, election.NoProxy,
-		election.Cordoned, election.Preferred, election.Rebalanced,
+		election.Cordoned, election.Preferred, election.Rebalanced, election.APIServerDown,
 	} {
 		m.moves.WithLabelValues(string(cause))
 	}

@@ -118,12 +118,16 @@ func (l *Loop) Adopt(addr netip.Addr, name string) {
 // It works at any time, since the controller may take a Service on long after the agent has started.
 func (l *Loop) AdoptPermanent(addr netip.Addr) {
 	for _, link := range l.links.Usable {
-		found, _ := l.keeper.Lookup(link.Index, addr)
-		if found.Prefix.IsSingleIP() && found.Expires.IsZero() && l.HeldOn(addr) == "" && !slices.Contains(l.links.Own, addr) && l.keeper.Adopt(link.Index, addr) {
+		if l.isPermanent(link.Index, addr) && l.HeldOn(addr) == "" && l.keeper.Adopt(link.Index, addr) {
 			l.inherit(addr, link.Link)
 			l.keeper.ReadSoon()
 		}
 	}
+}
+
+func (l *Loop) isPermanent(link int, addr netip.Addr) bool {
+	found, _ := l.keeper.Lookup(link, addr)
+	return found.Prefix.IsSingleIP() && found.Expires.IsZero() && !slices.Contains(l.links.Own, addr)
 }
 
 // inherit holds an address of ours that is already on a link. Its neighbours know where it is, so nothing is announced.

@@ -22,6 +22,8 @@ type vip struct {
 	mac  [6]byte
 	// failure is the last one logged.
 	failure string
+	// controlPlane is set while this node is a candidate for the address as the API server's.
+	controlPlane bool
 }
 
 // SetVIP adds or changes an address. users name what has it, such as its Services.
@@ -30,7 +32,9 @@ func (l *Loop) SetVIP(spec election.VIP, users []string) {
 		l.vips[spec.Addr] = &vip{}
 	}
 	l.ConfirmVIP(spec.Addr, users)
-	l.Election.SetVIP(time.Now(), spec)
+	if !l.vips[spec.Addr].controlPlane {
+		l.Election.SetVIP(time.Now(), spec)
+	}
 }
 
 // ConfirmVIP says that an address is still wanted, while its source cannot yet tell which nodes
@@ -46,7 +50,12 @@ func (l *Loop) ConfirmVIP(addr netip.Addr, users []string) {
 
 // RemoveVIP forgets an address, and releases it if this node holds it.
 func (l *Loop) RemoveVIP(addr netip.Addr) {
-	if v := l.vips[addr]; v != nil && v.link != 0 {
+	switch v := l.vips[addr]; {
+	case v == nil:
+	case v.controlPlane:
+		v.users = nil
+		return
+	case v.link != 0:
 		l.release(addr, v.link, election.Removed)
 	}
 	delete(l.vips, addr)

@@ -15,6 +15,7 @@ import (
 	"github.com/google/nftables"
 
 	"purelb/internal/agent/nft/ring"
+	"purelb/internal/base"
 	"purelb/internal/base/timers"
 	"purelb/internal/base/wake"
 )
@@ -48,6 +49,8 @@ type Rules struct {
 	mu       sync.Mutex
 	kernel   kernel
 	services map[netip.Addr][]Port
+	// ownPorts has the node's own ports that answer on an address.
+	ownPorts map[netip.Addr][]Port
 	copies   map[netip.Addr]int
 	synced   bool
 	// whyNotKeep and others are nil until they are known.
@@ -73,7 +76,7 @@ type input struct {
 func newRules(options Options) *Rules {
 	r := &Rules{
 		options: options, wake: wake.NewSignal(), messages: make(chan received, 256),
-		services: map[netip.Addr][]Port{}, copies: map[netip.Addr]int{}, filter: newFilter(),
+		services: map[netip.Addr][]Port{}, ownPorts: map[netip.Addr][]Port{}, copies: map[netip.Addr]int{}, filter: newFilter(),
 	}
 	r.report.Store(&Report{})
 	for i, f := range families {
@@ -134,6 +137,23 @@ func (r *Rules) SetPorts(addr netip.Addr, ports []Port) {
 		}
 		in.ports[addr] = ports
 	})
+}
+
+// OpenOwnPorts lets TCP ports of the node itself answer on an address, beside any Service's. Their connections end
+// when the address moves, since the sockets stay behind. No ports undoes it.
+func (r *Rules) OpenOwnPorts(addr netip.Addr, numbers []uint16) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ports, notPassed := base.Map(numbers, func(n uint16) Port { return Port{Protocol: TCP, Number: n} }), r.rings[familyOf(addr)].ownPorts
+	r.filter.setPorts(addr, r.ownPorts[addr], slices.Concat(ports, r.services[addr]))
+	for _, port := range r.ownPorts[addr] {
+		notPassed.remove(portKey(addr, port))
+	}
+	for _, port := range ports {
+		notPassed.put(portKey(addr, port), element{})
+	}
+	r.ownPorts[addr] = ports
+	r.wake.Notify()
 }
 
 // Synced says that SetPorts has been called for every service address. Until then, those of the last process stay.
@@ -269,7 +289,7 @@ func (r *Rules) takeInput(now time.Time) {
 	r.inputMu.Unlock()
 
 	for addr, ports := range in.ports {
-		r.filter.setPorts(addr, r.services[addr], ports)
+		r.filter.setPorts(addr, r.services[addr], slices.Concat(ports, r.ownPorts[addr]))
 		services := r.rings[familyOf(addr)].services
 		if len(ports) > 0 {
 			r.services[addr] = ports
@@ -284,6 +304,7 @@ func (r *Rules) takeInput(now time.Time) {
 		r.filter.allPortsGiven(now)
 		for _, each := range r.rings {
 			each.services.dropAdopted()
+			each.ownPorts.dropAdopted()
 		}
 	}
 	if in.whyNotKeep != nil {

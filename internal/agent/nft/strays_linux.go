@@ -43,6 +43,7 @@ const (
 //	chain prerouting {
 //		ct state established,related accept
 //		ip daddr != @services accept
+//		ip daddr . meta l4proto . th dport @own-ports accept
 //		ct state new tcp flags & syn == 0 goto pass
 //		ct state invalid tcp flags & syn == 0 tcp flags & (fin|rst) != 0 goto pass
 //		ct state invalid icmp type destination-unreachable icmp code frag-needed goto pass
@@ -68,6 +69,8 @@ type strays struct {
 	family
 	// services holds every service address, and next the next member on each link that has a ring.
 	services, next *set
+	// ownPorts has the API server's, on an address that it shares with Services.
+	ownPorts *set
 	// members is read by no rule. It tells the next process who was in the rings.
 	members *set
 
@@ -85,6 +88,7 @@ type packets struct{ passed, left uint64 }
 func newStrays(f family) *strays {
 	s := &strays{table: newTable(f.nfproto, "purelb-ring"), family: f}
 	s.services = s.addSet(nftables.Set{Name: "services", KeyType: f.addressType})
+	s.ownPorts = s.addSet(nftables.Set{Name: "own-ports", KeyType: f.portType(), Concatenation: true})
 	s.next = s.addSet(nftables.Set{
 		Name: "next", KeyType: nftables.TypeIFIndex, KeyByteOrder: binaryutil.NativeEndian, IsMap: true, DataType: f.addressType, HasTimeout: true,
 	})
@@ -157,6 +161,7 @@ func (s *strays) findRules() []rule {
 	return []rule{
 		join(tracked, accept),
 		join(s.loadAddress(), notIn(s.services), accept),
+		join(s.loadAddressAndPort(), in(s.ownPorts), accept),
 		join(isNew, midstream, goTo(passChain)),
 		join(isInvalid, unknownButInvalid, goTo(passChain)),
 		// Without this message, a kept download would stall on a path with a smaller MTU.

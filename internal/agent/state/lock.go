@@ -16,10 +16,18 @@ var ErrLocked = errors.New("an agent is running on this node")
 
 // LockPath is named for the network namespace, since that is what two agents
 // would fight over, whatever their node names.
-func LockPath(dir string) string {
+func LockPath(dir string) string { return nodeFile(dir, "lock") }
+
+// AgentMarkPath names the file that an agent with a kubeconfig keeps locked from its start.
+func AgentMarkPath(dir string) string { return nodeFile(dir, "agent") }
+
+// StandInPath names the file in which a process without a kubeconfig leaves the API server's address for such an agent.
+func StandInPath(dir string) string { return nodeFile(dir, "stand-in") }
+
+func nodeFile(dir, suffix string) string {
 	var ns unix.Stat_t
 	_ = unix.Stat("/proc/self/ns/net", &ns) // Without /proc, all share one lock.
-	return filepath.Join(dir, fmt.Sprintf("net-%d.lock", ns.Ino))
+	return filepath.Join(dir, fmt.Sprintf("net-%d.%s", ns.Ino, suffix))
 }
 
 // Lock takes a lock that lasts until the file is closed or the process ends.

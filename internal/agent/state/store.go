@@ -59,7 +59,7 @@ func Open(ctx context.Context, dir, node string, log *zap.Logger, beat func()) (
 	saved, err := Read(s.path, node)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		log.Info("no state file from this boot; taking no address until the API server is reached", zap.String("file", s.path))
+		log.Info("no state file from this boot; taking no Service's address until the API server is reached", zap.String("file", s.path))
 	case err != nil:
 		log.Warn("ignoring the state file", zap.String("file", s.path), zap.Error(err))
 	case !saved.Stale:

@@ -30,7 +30,7 @@ func NodeState(node *corev1.Node) election.Node {
 	if node == nil {
 		return election.Node{Deleted: true}
 	}
-	state := election.Node{Drained: node.Annotations[AnnotationDrained] == "true"}
+	state := election.Node{Drained: node.Annotations[AnnotationDrained] == "true", Cordoned: node.Spec.Unschedulable}
 	_, state.Excluded = node.Labels[corev1.LabelNodeExcludeBalancers]
 	for _, c := range node.Status.Conditions {
 		switch {
@@ -62,6 +62,8 @@ type NodeNotes struct {
 	// Gateways are the node's default gateways, and APIServers where it reaches the API server. No Service may have these.
 	Gateways   []netip.Addr     `json:"gateways,omitempty"`
 	APIServers []netip.AddrPort `json:"apiServers,omitempty"`
+	// ControlPlane is nil unless the agent has been given the API server's floating address.
+	ControlPlane *ControlPlane `json:"controlPlane,omitempty"`
 	// Shadowed are the ports on which a hostPort takes a Service's connections, so that the node ranks last for it.
 	Shadowed []HostPort `json:"shadowed,omitempty"`
 	// NotKept says why a move to or from the node breaks connections.
@@ -141,7 +143,7 @@ func first[T any](notes []T) []T { return notes[:min(len(notes), maxNotes)] }
 func (n NodeNotes) Equal(o NodeNotes) bool {
 	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Impaired, o.Impaired) &&
 		slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy && slices.Equal(n.Shadowed, o.Shadowed) &&
-		slices.Equal(n.Gateways, o.Gateways) && slices.Equal(n.APIServers, o.APIServers) &&
+		slices.Equal(n.Gateways, o.Gateways) && slices.Equal(n.APIServers, o.APIServers) && n.ControlPlane.Equal(o.ControlPlane) &&
 		n.NotKept == o.NotKept && n.SomeKept == o.SomeKept && ptr.Equal(n.Connections, o.Connections) &&
 		n.Cordon == o.Cordon && slices.Equal(n.Advertised, o.Advertised)
 }

@@ -63,7 +63,7 @@ func Run(out io.Writer, stateDir, node string) error {
 		c.did("nftables table inet purelb", err)
 	}
 	if len(c.errs) == 0 && !pureLBRuns { // Otherwise the next attempt needs the record.
-		c.files(append(privatefile.Drafts(path), path, state.StalePath(path), state.LockPath(stateDir))...)
+		c.files(append(privatefile.Drafts(path), path, state.StalePath(path), state.LockPath(stateDir), state.AgentMarkPath(stateDir), state.StandInPath(stateDir))...)
 		others, _ := filepath.Glob(filepath.Join(stateDir, "*.json"))
 		for _, other := range others {
 			fmt.Fprintf(out, "kept %s, which is not named for %s; if it is this node's, give --node-name\n", other, node)

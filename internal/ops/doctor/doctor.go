@@ -42,6 +42,8 @@ type exam struct {
 	server string
 	// proxy is what this node's agent, if it runs, has found out about kube-proxy.
 	proxy marks.ProxyState
+	// toldOfControlPlane is set if the Leases have described the API server's address.
+	toldOfControlPlane bool
 }
 
 func (e *exam) add(level validate.Level, topic, fix, format string, args ...any) {
@@ -56,6 +58,9 @@ func (e *exam) pass(topic, format string, args ...any) {
 func Run(ctx context.Context, opts Options) []Check {
 	e := &exam{Options: opts}
 	e.cluster(ctx)
+	if !e.toldOfControlPlane {
+		e.localControlPlane(ctx)
+	}
 	e.host(ctx)
 	return e.checks
 }
@@ -85,7 +90,7 @@ func (e *exam) cluster(ctx context.Context) {
 	} else {
 		e.proxy = base.Find(install.Members, func(m overview.Member) bool { return m.Node == e.Node && m.Live() }).Notes.Proxy
 	}
-	e.server = client.Host()
+	e.server, e.toldOfControlPlane = client.Host(), install != nil && e.controlPlane(install)
 	e.services, _ = kube.Services.In(client, "").List(ctx) // The right to list them has been checked.
 	rivals, err := overview.FindRivals(ctx, client)
 	for _, r := range rivals {

@@ -58,6 +58,9 @@ func Drain(ctx context.Context, r Request) error {
 		return err
 	}
 	r.confirm(ctx, true)
+	if err := r.awaitControlPlane(ctx); err != nil {
+		return err
+	}
 	if err := r.reportConnections(ctx); err != nil {
 		return err
 	}

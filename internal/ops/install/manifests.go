@@ -5,6 +5,7 @@ package install
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -54,6 +55,8 @@ type Options struct {
 	Enable []string
 	// ForeignCRDs adds the CRDs and the namespace that the enabled features share with other programs.
 	ForeignCRDs bool
+	// ControlPlaneFlags give the agent the API server's address.
+	ControlPlaneFlags []string
 }
 
 var imageReference = regexp.MustCompile(`^[a-zA-Z0-9\[][-a-zA-Z0-9._:/@\[\]]*$`)
@@ -80,7 +83,7 @@ func Manifests(o Options) ([]byte, error) {
 		return nil, err
 	}
 	docs := append([][]byte{Namespace(o.Namespace, o.Image != "")}, CRDs()...)
-	files, args := []string{"rbac.yaml"}, []string{"all"}
+	files, args := []string{"rbac.yaml"}, append([]string{"all"}, o.ControlPlaneFlags...)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(o.Enable))) {
 		f := features[name]
 		args = append(args, f.flag)
@@ -94,24 +97,34 @@ func Manifests(o Options) ([]byte, error) {
 	if o.Image != "" {
 		files = append(files, "daemonset.yaml")
 	}
-	encodedArgs, err := json.Marshal(args)
-	if err != nil {
-		return nil, err
-	}
-	choices := strings.NewReplacer(renderedNamespace, strconv.Quote(o.Namespace),
-		renderedImage, strconv.Quote(o.Image), renderedArgs, string(encodedArgs))
 	for _, name := range files {
-		rendered, err := fs.ReadFile(deploy.Files, "manifests/"+name)
+		doc, err := o.render("manifests/"+name, args)
 		if err != nil {
 			return nil, err
 		}
-		docs = append(docs, []byte(choices.Replace(string(rendered))))
+		docs = append(docs, doc)
 	}
 	var out []byte
 	for _, doc := range docs {
 		out = fmt.Appendf(out, "---\n%s\n", bytes.TrimSpace(bytes.TrimPrefix(doc, []byte("---"))))
 	}
 	return out, nil
+}
+
+// StaticPod returns the pod that holds the API server's address, for kubelet's folder of manifests.
+func StaticPod(o Options) ([]byte, error) {
+	if err := o.validate(); err != nil {
+		return nil, err
+	}
+	return o.render("static-pod.yaml", append([]string{"agent"}, o.ControlPlaneFlags...))
+}
+
+// render puts the user's choices into a shipped file.
+func (o Options) render(file string, args []string) ([]byte, error) {
+	encodedArgs, encodeErr := json.Marshal(args)
+	rendered, readErr := fs.ReadFile(deploy.Files, file)
+	choices := strings.NewReplacer(renderedNamespace, strconv.Quote(o.Namespace), renderedImage, strconv.Quote(o.Image), renderedArgs, string(encodedArgs))
+	return []byte(choices.Replace(string(rendered))), errors.Join(encodeErr, readErr)
 }
 
 // CRDs returns the definitions of purelb's own kinds.

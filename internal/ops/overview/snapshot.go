@@ -169,6 +169,7 @@ func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
 			s.table.SetLease(m.Lease)
 			s.table.SetCordon(m.Node, m.cordon(), m.Notes.Advertised)
 			s.table.SetShadowed(m.Node, m.Notes.Shadowed)
+			s.table.SetNotes(m.Node, marks.NodeNotes{ControlPlane: m.Notes.ControlPlane})
 			s.table.SetNoProxy(m.Node, m.Notes.Proxy.Unfit())
 		}
 	}

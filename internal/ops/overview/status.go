@@ -32,6 +32,8 @@ type Status struct {
 	IgnoredCordons []string `json:"ignoredCordons,omitempty"`
 	// ConnectionsNotKept says where and why a move breaks connections.
 	ConnectionsNotKept []string `json:"connectionsNotKept,omitempty"`
+	// ControlPlane has the API server's floating addresses.
+	ControlPlane []ControlPlane `json:"controlPlane,omitempty"`
 	// NoOutbidding says why a router would go on using a node that has died.
 	NoOutbidding []string  `json:"noOutbidding,omitempty"`
 	Problems     []Finding `json:"problems"`
@@ -74,11 +76,14 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 			out.DrainedNodes = append(out.DrainedNodes, n.Name)
 		}
 	}
+	addresses, problems := s.ControlPlane()
+	out.ControlPlane, out.Problems = addresses, append(out.Problems, problems...)
 	if s.Controller.Leader == "" {
 		out.Problems = append(out.Problems, noController)
 	}
 	switch {
 	case out.Pools > 0:
+	case len(addresses) > 0 && len(services) == 0 && len(pools.Problems) == 0: // The API server's address is all that is wanted.
 	case s.Options.Cloud:
 		agents.Problems = nil // Without pools there is nothing for agents to do.
 	case len(pools.Problems) > 0:

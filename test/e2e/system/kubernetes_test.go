@@ -48,7 +48,8 @@ func TestDaemonSet(t *testing.T) {
 	// An uninstall takes the roles away before the pods have gone, so each subtest looks for refusals itself.
 	l := lab.New(t, lab.Options{Nodes: 2, KubeProxy: true, Bare: true, ExpectRefusals: true})
 	r := built(t, l)
-	startKubelets(t, l, r)
+	staticPods := startKubelets(t, l, r)
+	imitateAPIServer(t, l.Nodes[0])
 	helm := func(t *testing.T, args ...string) {
 		t.Helper()
 		l.Operator(t, lab.Command{Args: append([]string{"helm", "--namespace", lab.Namespace}, args...)}).OK(t)
@@ -76,8 +77,20 @@ func TestDaemonSet(t *testing.T) {
 	}
 
 	var addr netip.Addr
-	_ = t.Run("the chart serves a pod", func(t *testing.T) {
+	_ = t.Run("the static pod holds the API server's address", func(t *testing.T) {
+		pod := l.CLI(t, "manifests", "--static-pod", "--image", r.image(), "--control-plane-address", apiAddress.String()).OK(t)
+		for _, dir := range staticPods {
+			lab.Must(t, os.WriteFile(filepath.Join(dir, "purelb.yaml"), []byte(pod), 0o600))
+		}
+		l.WaitHolder(t, apiAddress, l.Nodes[1])
+	}) && t.Run("the chart serves a pod", func(t *testing.T) {
 		deploy(t)
+		lab.Eventually(t, "the DaemonSet to have the static pod's address", func() error {
+			if out := l.CLI(t, "status").String(); !strings.Contains(out, apiAddress.String()+" on node-a; API servers: node-a Ready\n") {
+				return errors.New(out)
+			}
+			return nil
+		})
 		l.Apply(t, web)
 		addr = serve(t, "first")
 		_, onOwn := l.Client.Get("http://" + l.WaitHolder(t, addr).IPv4.String() + ":7472/healthz")
@@ -128,7 +141,8 @@ func rolledOut(t *testing.T, l *lab.Lab, workload string) {
 	}
 }
 
-func startKubelets(t *testing.T, l *lab.Lab, r release) {
+// startKubelets returns their folders for static pods.
+func startKubelets(t *testing.T, l *lab.Lab, r release) (staticPods []string) {
 	t.Helper()
 	pod := podImage(t, r)
 	for i, n := range l.Nodes {
@@ -136,7 +150,8 @@ func startKubelets(t *testing.T, l *lab.Lab, r release) {
 		for _, h := range append(lab.Hosts(l.Others(n)...), l.Router) {
 			h.Route(t, subnet, n.IPv4)
 		}
-		contain(t, n, []string{"KUBECONFIG=" + l.Kubeconfig},
+		staticPods = append(staticPods, t.TempDir())
+		contain(t, n, []string{"KUBECONFIG=" + l.Kubeconfig, "STATIC_PODS=" + staticPods[i]},
 			"testdata/kubelet.sh", t.TempDir(), n.IPv4.String(), subnet.String(), pod, r.imageTar())
 	}
 	l.StartControllers(t)
@@ -147,6 +162,7 @@ func startKubelets(t *testing.T, l *lab.Lab, r release) {
 		}
 		return nil
 	})
+	return staticPods
 }
 
 func podImage(t *testing.T, r release) string {

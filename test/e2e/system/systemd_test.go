@@ -79,9 +79,15 @@ func TestSystemdUnit(t *testing.T) {
 	}
 
 	var addr netip.Addr
-	_ = t.Run("the package serves a Service", func(t *testing.T) {
+	imitateAPIServer(t, l.Nodes[0])
+	_ = t.Run("without a kubeconfig the unit holds only the API server's address", func(t *testing.T) {
+		m := machines[l.Nodes[0]]
+		m.run(t, "dpkg --install /files/purelb.deb; systemctl start purelb; ! systemctl is-active purelb")
+		m.run(t, "echo PURELB_CONTROL_PLANE_ADDRESS="+apiAddress.String()+" >>/etc/purelb/purelb.env; systemctl restart purelb")
+		l.WaitHolder(t, apiAddress)
+	}) && t.Run("the package serves a Service", func(t *testing.T) {
 		onEach(t, `dpkg --install /files/purelb.deb
-			purelb kubeconfig --kubeconfig /files/admin.conf --output /etc/purelb/kubeconfig && systemctl start purelb
+			purelb kubeconfig --kubeconfig /files/admin.conf --output /etc/purelb/kubeconfig && systemctl restart purelb
 			systemctl is-enabled purelb
 			kubectl-purelb version`)
 		l.Apply(t, lab.DefaultGroup)

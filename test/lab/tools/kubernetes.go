@@ -19,6 +19,7 @@ const (
 )
 
 var kubernetesPrograms = []string{
+	"kubeadm",
 	"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl",
 }
 

@@ -48,6 +48,7 @@ END
 cat >"$dir/kubelet.yaml" <<END
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
+staticPodPath: $STATIC_PODS
 cgroupDriver: cgroupfs
 protectKernelDefaults: true
 failSwapOn: false

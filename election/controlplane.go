@@ -1,0 +1,274 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// The API server's address is a VIP that must work before Kubernetes does. So beacons stand in for
+// Leases: they introduce the control nodes to each other, and rank them by their API servers' health.
+// Nothing that the API server says bears on this VIP, and Leases never decide it.
+
+const (
+	// maxLeaseless bounds the members that beacons alone can make us remember.
+	maxLeaseless = 32
+	// beaconGap spaces the first beacons after a change, of which there are beaconRepeats.
+	beaconGap     = 50 * time.Millisecond
+	beaconRepeats = 3
+	// listenWait is how long a node listens for other control nodes before its first claim.
+	listenWait = 600 * time.Millisecond
+)
+
+// Health is what a control node knows of its own API server.
+type Health uint8
+
+// The values are sent in beacons.
+const (
+	// Doubtful: the server has missed a check, or has only just recovered. Its node keeps the VIP, and takes it from no living node.
+	Doubtful Health = iota
+	Ready
+	// Unready: the server has kept failing. Any Ready node takes the VIP.
+	Unready
+)
+
+// APIServerDown is the cause of a move away from an Unready node.
+const APIServerDown Reason = "APIServerDown"
+
+// Fitness is how well a control node suits the API server's address.
+type Fitness struct {
+	Health Health
+	// Aside is set on a node that is drained or cordoned. It holds the VIP only if no other is Ready.
+	Aside bool
+}
+
+// The tiers of control nodes. Any other node, and one whose agent is silent, is in unknownTier.
+const (
+	readyTier = iota
+	asideTier
+	unreadyTier
+	unknownTier
+)
+
+// controlNode is what a member's last beacon said.
+type controlNode struct {
+	beacon
+	heardAt time.Time
+	// places are where beacons have come from, since the member's Lease last changed.
+	places []Presence
+}
+
+// beacons schedules ours.
+type beacons struct {
+	dueAt time.Time
+	// repeats counts those still to follow quickly. They ask for an answer.
+	repeats int
+}
+
+// SetHealth says how this node's API server is, for the VIPs that have ControlPlane set.
+func (m *Machine) SetHealth(now time.Time, h Health) {
+	m.advance(now)
+	if h != m.health {
+		m.health = h
+		m.beaconSoon()
+		m.changed()
+	}
+}
+
+func (m *Machine) fitness() Fitness {
+	self := m.nodes[m.self]
+	return Fitness{m.health, self.Drained || self.Cordoned}
+}
+
+// ControlNodes returns the fitness of the other control nodes that can be heard, by name.
+func (m *Machine) ControlNodes() map[string]Fitness {
+	nodes := map[string]Fitness{}
+	for name, mb := range m.members {
+		if m.within(mb.control.heardAt, quietAfter) {
+			nodes[name] = mb.control.Fitness
+		}
+	}
+	return nodes
+}
+
+// Namesake returns the MAC of another control node that has lately used this node's name, or zero.
+func (m *Machine) Namesake() MAC {
+	if m.within(m.namesakeAt, quietAfter) {
+		return m.namesake
+	}
+	return MAC{}
+}
+
+// leaseless reports whether only beacons have told of a member.
+func (mb *member) leaseless() bool { return mb.lease.Duration == 0 && mb.lease.Renewed.IsZero() }
+
+// byLeases reports whether Leases alone decide a VIP, which must have a subnet.
+func (v *vip) byLeases() bool { return v.subnet.fallback != "" && !v.ControlPlane }
+
+func controlStanding(v *vip, node string, f Fitness, leaving bool) standing {
+	s := standing{node: node, addr: v.Addr, controlPlane: true, drained: leaving, notReady: f.Health != Ready}
+	switch {
+	case f.Health == Unready:
+		s.Tier = unreadyTier
+	case f.Aside:
+		s.Tier = asideTier
+	}
+	return s
+}
+
+func (m *Machine) peerControlStanding(v *vip, p *peer) standing {
+	c := &p.member.control
+	s := controlStanding(v, p.name(), c.Fitness, c.leaving || p.holdings.leaving)
+	if !m.within(c.heardAt, quietAfter) || !slices.Contains(c.vips, v.Addr) {
+		s.Tier, s.notReady = unknownTier, true
+	}
+	return s
+}
+
+// displacesControlNode is displaces for the API server's address.
+func (a standing) displacesControlNode(h standing) Reason {
+	switch {
+	case a.Tier == unknownTier || h.Tier == unknownTier || a.drained:
+		return ""
+	case h.drained:
+		return Drained
+	case a.notReady || a.Tier >= h.Tier:
+		return ""
+	case h.Tier == unreadyTier:
+		return APIServerDown
+	}
+	return Drained
+}
+
+// ownAddressOfMember reports whether a VIP is another node's own address, which a flag may name by mistake.
+func (v *vip) ownAddressOfMember() bool {
+	return slices.ContainsFunc(v.subnet.peers, func(st subnetPeer) bool { return st.attachment.Addr == v.Addr })
+}
+
+func (m *Machine) beaconSoon() {
+	if len(m.controlVIPs) > 0 {
+		m.beacons = beacons{dueAt: m.now, repeats: beaconRepeats}
+	}
+}
+
+// sendBeacons sends ours to everyone, and in case broadcasts are lost, to each known control node too.
+func (m *Machine) sendBeacons() {
+	if !m.reached(m.beacons.dueAt) {
+		return
+	}
+	ask := m.beacons.repeats > 0
+	m.beacons = beacons{repeats: max(m.beacons.repeats-1, 0)}
+	switch {
+	case len(m.controlVIPs) == 0:
+	case m.beacons.repeats > 0:
+		m.beacons.dueAt = m.now.Add(beaconGap)
+	default:
+		m.beacons.dueAt = m.now.Add(heartbeat)
+	}
+	for _, l := range m.links {
+		if !m.controls(l) {
+			continue
+		}
+		m.sendBeacon(l, MAC{}, ask)
+		for _, p := range l.peers {
+			if p.state == alive && !p.member.control.heardAt.IsZero() {
+				m.sendBeacon(l, p.mac, false)
+			}
+		}
+	}
+}
+
+// controls reports whether the API server's address belongs on a link.
+func (m *Machine) controls(l *link) bool {
+	return slices.ContainsFunc(m.controlVIPs, func(v *vip) bool { return v.link == l })
+}
+
+func (m *Machine) sendBeacon(l *link, to MAC, ask bool) {
+	b := beacon{Fitness: m.fitness(), ask: ask, leaving: m.leaving(), node: m.self, link: l.Name}
+	for _, v := range m.controlVIPs {
+		if v.link == l {
+			b.vips, b.own = append(b.vips, v.Addr), append(b.own, v.subnet.own)
+		}
+	}
+	m.emit(Action{Kind: Hello, Link: l.Index, MAC: to, Payload: b.encode()})
+}
+
+func (m *Machine) receiveBeacon(l *link, from MAC, b beacon) {
+	if !slices.ContainsFunc(m.controlVIPs, func(v *vip) bool { return v.link == l && slices.Contains(b.vips, v.Addr) }) {
+		return // Another cluster's.
+	}
+	if b.node == m.self {
+		m.namesake, m.namesakeAt = from, m.now
+		return
+	}
+	mb := m.memberFor(b)
+	if mb == nil {
+		return
+	}
+	c := &mb.control
+	news := !m.within(c.heardAt, quietAfter) || c.Fitness != b.Fitness || c.leaving != b.leaving || !slices.Equal(c.vips, b.vips)
+	c.beacon, c.heardAt = b, m.now
+	if !mb.forgetAt.IsZero() {
+		mb.forgetAt = m.now.Add(forgetAfter)
+	}
+	if c.locate(b, from) {
+		mb.updateAttachments()
+		m.rebuild()
+	}
+	if news {
+		m.changed()
+	}
+	if b.ask {
+		m.sendBeacon(l, from, false)
+	}
+}
+
+// memberFor returns the member that has sent a beacon, which may be a new one; or nil if there are too many.
+// An agent without a kubeconfig may go by another name than its Node, so an address counts for more than a name.
+func (m *Machine) memberFor(b beacon) *member {
+	leaseless, named := 0, m.members[b.node]
+	for name, mb := range m.members {
+		switch {
+		case mb == named || !mb.hasAddress(b.own[0].Addr()):
+		case mb.leaseless():
+			delete(m.members, name)
+			m.rebuild()
+		case named == nil:
+			return mb
+		}
+		if mb.leaseless() {
+			leaseless++
+		}
+	}
+	if named == nil && leaseless < maxLeaseless {
+		named = &member{lease: Lease{Node: b.node}, expired: true, forgetAt: m.now.Add(forgetAfter)}
+		m.members[b.node] = named
+	}
+	return named
+}
+
+func (mb *member) hasAddress(addr netip.Addr) bool {
+	return slices.ContainsFunc(mb.attachments, func(a attachment) bool { return a.Addr == addr })
+}
+
+// dropAliases forgets the members that beacons have introduced under another name than their Lease has.
+func (m *Machine) dropAliases(l Lease) {
+	for name, mb := range m.members {
+		if name != l.Node && mb.leaseless() && slices.ContainsFunc(l.Subnets, func(p Presence) bool { return mb.hasAddress(p.Addr) }) {
+			delete(m.members, name)
+		}
+	}
+}
+
+// locate notes where a beacon puts its sender, and reports whether that is news.
+func (c *controlNode) locate(b beacon, mac MAC) (news bool) {
+	for _, own := range b.own {
+		at := Presence{Prefix: own.Masked(), Addr: own.Addr(), MAC: mac, Link: b.link}
+		if !slices.Contains(c.places, at) {
+			// There is one VIP of each family.
+			c.places = append(slices.DeleteFunc(c.places, func(p Presence) bool { return p.Addr.Is4() == at.Addr.Is4() }), at)
+			news = true
+		}
+	}
+	return news
+}

@@ -1,0 +1,206 @@
+package election
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+)
+
+// controlNodes gives every node vip4 as the API server's address, a ready server, and no kubeconfig.
+func controlNodes(s *story) {
+	s.controlPlane = []netip.Addr{vip4}
+	for _, n := range s.nodes {
+		n.control, n.alone, n.health = true, true, Ready
+	}
+}
+
+func withKubeconfigs(s *story) {
+	for _, n := range s.nodes {
+		n.alone = false
+	}
+}
+
+func newControlPlane(t *testing.T, setup ...func(*story)) *story {
+	t.Helper()
+	s := newStory(t, 3, append([]func(*story){controlNodes}, setup...)...)
+	s.wantHolder(vip4, s.c, 0)
+	s.wantMoves(unclaimed)
+	return s
+}
+
+func TestControlPlaneFailsOverWithoutKubernetes(t *testing.T) {
+	for name, setup := range map[string]func(*story){
+		"no kubeconfig":    func(*story) {},
+		"with Leases":      withKubeconfigs,
+		"behind a policer": func(s *story) { s.policer = 15 },
+		"with probes off": func(s *story) {
+			withKubeconfigs(s)
+			for _, n := range s.nodes {
+				n.settings.ProbeInterval = 0
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newControlPlane(t, setup)
+			s.c.powerOff()
+			s.wantHolder(vip4, s.b, 210*ms)
+			s.c.powerOn()
+			s.advance(time.Minute)
+			s.wantMoves(HolderSilent)
+			for _, n := range s.nodes {
+				if peak := n.port.peak(); peak >= 15 {
+					t.Errorf("%s sent %d ARP frames in a second", n, peak)
+				}
+			}
+		})
+	}
+}
+
+func TestControlPlaneFollowsHealth(t *testing.T) {
+	s := newControlPlane(t)
+	s.c.setHealth(Doubtful)
+	s.advance(time.Minute)
+	s.wantMoves()
+	s.wantHandOver(s.b, APIServerDown, func() { s.c.setHealth(Unready) })
+	s.c.setHealth(Ready)
+	s.advance(time.Minute)
+	s.wantMoves()
+
+	// etcd loses its quorum, and the holder is the first to be sure.
+	s.a.setHealth(Doubtful)
+	s.c.setHealth(Doubtful)
+	s.advance(100 * ms)
+	s.b.setHealth(Unready)
+	s.advance(time.Second)
+	s.a.setHealth(Unready)
+	s.c.setHealth(Unready)
+	s.advance(time.Minute)
+	s.wantMoves()
+	s.wantHandOver(s.c, Drained, func() { s.b.agent.Leave(s.time()); s.b.nudge() })
+	s.wantHandOver(s.a, APIServerDown, func() { s.a.setHealth(Ready) })
+}
+
+func TestControlPlaneLeavesADrainedNodeButNeverGoesToAWorker(t *testing.T) {
+	s := newControlPlane(t, withKubeconfigs, func(s *story) { s.b.control = false })
+	s.wantHandOver(s.a, Drained, func() { s.c.setNode(Node{Drained: true}) })
+	s.a.setNode(Node{Cordoned: true})
+	s.c.powerOff()
+	s.c.powerOn() // It does not know at first that it is drained.
+	s.advance(time.Minute)
+	s.wantMoves()
+	s.wantHandOver(s.c, APIServerDown, func() { s.a.setHealth(Unready) })
+	s.c.powerOff()
+	s.wantHolder(vip4, s.a, 210*ms)
+}
+
+func TestControlPlaneRestartsMoveNothing(t *testing.T) {
+	s := newControlPlane(t)
+	for _, forget := range []bool{false, true} {
+		for _, n := range s.nodes {
+			n.kill()
+			if forget {
+				n.state = nil
+			}
+			s.advance(10 * time.Second)
+			n.start()
+			s.advance(5 * time.Second)
+		}
+	}
+	s.wantMoves()
+	s.c.powerOff()
+	s.wantHolder(vip4, s.b, 210*ms)
+}
+
+func TestControlPlaneIsNotClaimedByTheDeafOrFromAForeignHost(t *testing.T) {
+	for name, tc := range map[string]struct{ fault, mend func(*story) }{
+		"a port that does not forward yet": {func(s *story) { s.frozen = true }, func(s *story) { s.frozen = false }},
+		"a deaf node":                      {func(s *story) { s.a.deaf = true }, func(s *story) { s.a.deaf = false }},
+		"a foreign host":                   {func(s *story) { s.foreign[vip4] = 0 }, func(s *story) { clear(s.foreign) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStory(t, 1, controlNodes, tc.fault)
+			s.advance(time.Minute)
+			s.wantMoves()
+			tc.mend(s)
+			s.wantHolder(vip4, s.a, foreignMemory+5*time.Second)
+		})
+	}
+}
+
+func TestControlPlaneIsNeverAnotherNodesOwnAddress(t *testing.T) {
+	s := newStory(t, 2, controlNodes, withKubeconfigs, func(s *story) {
+		s.controlPlane, s.b.control = []netip.Addr{s.b.addrs[0].Addr()}, false
+	})
+	s.b.powerOff()
+	s.advance(3 * foreignMemory)
+	s.wantMoves()
+}
+
+// TestControlPlaneSchedules is TestRandomSchedules for the API server's addresses, beside a Service's.
+func TestControlPlaneSchedules(t *testing.T) {
+	t.Parallel()
+	for seed := uint64(1); seed <= *schedulesFlag/2; seed++ {
+		s := newSchedule(seed)
+		if s.runControlPlane(seed%2 == 0); s.violation != "" {
+			t.Fatalf("seed %d:\n%s", seed, s.recentTrace())
+		}
+	}
+}
+
+func (s *schedule) runControlPlane(alone bool) {
+	s.controlPlane = []netip.Addr{netip.MustParseAddr("192.0.3.1"), netip.MustParseAddr("2001:db8::3:1")}
+	control := s.nodes[:min(len(s.nodes), 3)]
+	for _, n := range s.nodes {
+		n.control, n.health = slices.Contains(control, n), Ready
+		n.alone = alone && n.control
+		s.after(s.between(0, 300*ms), n.powerOn)
+	}
+	s.pass(s.between(100*ms, 3*time.Second))
+	for range 2 + s.rand.IntN(9) {
+		if n := s.anyNode(); s.rand.IntN(3) == 0 {
+			n.setHealth(Health(s.rand.IntN(3)))
+			s.undo(func() { n.setHealth(Ready) })
+		} else {
+			s.fault()
+		}
+		s.pass(s.between(0, time.Second))
+	}
+	s.pass(7 * time.Second)
+	s.restartAgents()
+	addr := s.controlPlane[s.rand.IntN(2)]
+	holders := s.holders(addr)
+	if len(holders) != 1 || !holders[0].control {
+		s.fail("once faults stop, %s is held by %v", addr, holders)
+		return
+	}
+	holders[0].powerOff()
+	s.pass(500 * ms)
+	if holders := s.holders(addr); len(control) > 1 && !slices.Contains(holders, s.client[addr]) {
+		s.fail("P4: after 0.5 s %s is held by %v, and the client sends to %v", addr, holders, s.client[addr])
+	}
+}
+
+func TestBeaconsSurviveEncodingAndDamage(t *testing.T) {
+	sent := beacon{
+		Fitness: Fitness{Unready, true}, ask: true, leaving: true, node: "node-a", link: "eth0",
+		vips: []netip.Addr{vip4, vip6}, own: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24"), netip.MustParsePrefix("2001:db8::1/64")},
+	}
+	data := sent.encode()
+	if got, ok := decodeBeacon(append(slices.Clone(data), 0, 0)); !ok || !reflect.DeepEqual(got, sent) {
+		t.Fatalf("decoded %+v, want %+v", got, sent)
+	}
+	s, random := newControlPlane(t), rand.New(rand.NewPCG(1, 1))
+	for range 5000 {
+		damaged := slices.Clone(data)
+		damaged[random.IntN(len(damaged))] = byte(random.Uint32())
+		s.a.agent.Receive(s.time(), Packet{Kind: GotHello, Link: simLink, MAC: foreignMAC, Payload: damaged[:len(damaged)-random.IntN(2)*random.IntN(len(damaged))]})
+	}
+	s.advance(time.Minute)
+	s.wantMoves()
+	if count := len(s.a.agent.members); count > maxLeaseless {
+		t.Errorf("node-a remembers %d members", count)
+	}
+}

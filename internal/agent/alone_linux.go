@@ -1,0 +1,42 @@
+package agent
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"purelb/crds/bgpv1"
+	"purelb/internal/agent/local"
+	"purelb/internal/model"
+)
+
+// noCluster is the Feed of an agent that has no kubeconfig. It keeps the Services' addresses that the node's last
+// agent left for as long as they would have lasted without one, and reports to nobody.
+type noCluster struct {
+	until time.Time
+	// finish drops those addresses.
+	finish func()
+}
+
+func newNoCluster(finish func()) *noCluster {
+	return &noCluster{time.Now().Add(model.DefaultAgent().Local.Valid), finish}
+}
+
+func (n *noCluster) Update(now time.Time) {
+	if !n.until.IsZero() && !now.Before(n.until) {
+		n.until = time.Time{}
+		n.finish()
+	}
+}
+
+func (n *noCluster) Report(time.Time) time.Time { return n.until }
+func (*noCluster) Observe(local.Event)          {}
+func (*noCluster) Run(context.Context)          {}
+
+// unheard is the remote loop's reporter in such an agent. The loop logs what it does.
+type unheard struct{}
+
+func (unheard) Routed(netip.Prefix, []string)               {}
+func (unheard) OnInterface(netip.Addr, []string)            {}
+func (unheard) Refused(netip.Addr, []string, string, error) {}
+func (unheard) SpeakerChanged(*bgpv1.NodeStatus)            {}

@@ -1,0 +1,139 @@
+package controlplane
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"purelb/election"
+	"purelb/internal/agent/local"
+	"purelb/internal/base"
+	"purelb/internal/model/marks"
+)
+
+// Observe implements [local.Reporter].
+func (f *Feed) Observe(e local.Event) {
+	switch {
+	case f.applied.IsZero():
+	case e.Kind == local.LinksRead:
+		f.linksRead = true
+		f.loop.Wake.Notify()
+	case e.Kind == local.ElectionChanged || slices.Contains(f.applied.Addresses, e.Action.Addr):
+		f.reportAt = time.Time{}
+	}
+}
+
+// Report implements [local.Reporter].
+func (f *Feed) Report(now time.Time) time.Time {
+	if f.applied.IsZero() && f.notes == nil {
+		return time.Time{}
+	}
+	if now.Before(f.reportAt) {
+		return f.reportAt
+	}
+	f.reportAt = now.Add(time.Second)
+	notes := &marks.ControlPlane{Addresses: f.applied.Addresses, Ports: f.applied.Ports}
+	for _, addr := range f.applied.Addresses {
+		if f.loop.HeldOn(addr) != "" {
+			notes.Held = append(notes.Held, addr)
+		}
+	}
+	f.reportHolders()
+	f.holding.Store(len(notes.Held) > 0)
+	var problems []string
+	if f.joined || f.Credentials == nil {
+		problems = base.Map(slices.Concat(f.linkProblems, f.networkProblems()), base.Problem.String)
+	}
+	if f.joined {
+		notes.APIServer, notes.Detail = f.verdict.state, f.verdict.detail
+	}
+	for _, problem := range problems {
+		if !slices.Contains(f.problems, problem) {
+			f.Log.Error("the API server's address is in trouble", zap.String("problem", problem))
+		}
+	}
+	f.mu.Lock()
+	f.problems = problems
+	f.mu.Unlock()
+	f.reportPeers()
+	f.notes = notes
+	if f.applied.IsZero() {
+		f.notes = nil
+	}
+	return f.reportAt
+}
+
+func (f *Feed) networkProblems() (problems []base.Problem) {
+	for _, addr := range f.applied.Addresses {
+		if mac := f.loop.Election.Status(addr).Conflict; mac != (election.MAC{}) {
+			problems = append(problems, base.Problemf("if that is a control node, start purelb there; otherwise free the address, or choose another",
+				"the host with MAC %s answers for the API server's address %s", mac, addr))
+		}
+	}
+	if mac := f.loop.Election.Namesake(); mac != (election.MAC{}) {
+		problems = append(problems, base.Problemf("give each its Node's name with --node-name",
+			"the control node with MAC %s is also called %s, so the two cannot stand in for each other", mac, f.Node))
+	}
+	return problems
+}
+
+func (f *Feed) reportHolders() {
+	holders := map[netip.Addr]string{}
+	for _, addr := range f.applied.Addresses {
+		if f.joined || f.Credentials == nil { // A worker does not know.
+			holders[addr] = f.loop.Election.Status(addr).Holder
+		}
+	}
+	if maps.Equal(holders, f.holders) {
+		return
+	}
+	f.held.Reset()
+	for addr, holder := range holders {
+		f.held.WithLabelValues(addr.String(), holder).Set(float64(min(len(holder), 1)))
+		if holder != f.holders[addr] && holder != "" {
+			f.Log.Info("the API server's address has a holder", zap.Stringer("address", addr), zap.String("holder", holder))
+		}
+	}
+	f.holders = holders
+}
+
+func (f *Feed) reportPeers() {
+	peers := f.loop.Election.ControlNodes()
+	for _, node := range slices.Sorted(maps.Keys(peers)) {
+		before, known := f.peers[node]
+		if unready := peers[node].Health == election.Unready; !known || unready != (before.Health == election.Unready) {
+			f.Log.Info("heard from a control node", zap.String("node", node), zap.Bool("apiServerReady", !unready))
+		}
+	}
+	for node := range f.peers {
+		if _, heard := peers[node]; !heard {
+			f.Log.Warn("a control node has fallen silent", zap.String("node", node))
+			f.serverReady.DeleteLabelValues(node)
+		}
+	}
+	f.peers = maps.Clone(peers)
+	if f.joined {
+		peers[f.Node] = election.Fitness{Health: f.verdict.health}
+	}
+	for node, fitness := range peers {
+		ready := 1.0
+		if fitness.Health == election.Unready {
+			ready = 0
+		}
+		f.serverReady.WithLabelValues(node).Set(ready)
+	}
+}
+
+// Notes returns what the node's Lease should say, or nil. The value is never changed.
+func (f *Feed) Notes() *marks.ControlPlane { return f.notes }
+
+// Trouble says what is wrong, with the fix, or else nothing.
+func (f *Feed) Trouble() string {
+	if len(f.problems) == 0 {
+		return ""
+	}
+	return f.problems[0]
+}

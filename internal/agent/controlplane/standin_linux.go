@@ -1,0 +1,118 @@
+package controlplane
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"purelb/internal/agent/state"
+	"purelb/internal/base"
+)
+
+// A node has one agent. A process without a kubeconfig, such as the static pod, is a stand-in: when an
+// agent that can serve Services comes, the stand-in stops, and that agent holds the API server's address too.
+// Each of the two keeps a file in the state directory locked while it runs. The stand-in's has its settings.
+
+const (
+	// agentRestart is how long the stand-in leaves a stopped agent to come back.
+	agentRestart = 15 * time.Second
+	// offerLasts is how long an agent keeps to the settings of a stand-in that has stopped, as an address outlasts its agent.
+	offerLasts = 5 * time.Minute
+)
+
+// lock keeps a file locked until it is closed.
+func lock(path string) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_SH); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func isLocked(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
+}
+
+// RelieveStandIn makes any stand-in on this node stop, until the returned function is called.
+func RelieveStandIn(dir string) (done func()) {
+	file, _ := lock(state.AgentMarkPath(dir)) // The state file's warning covers a directory that cannot be written.
+	return func() { _ = file.Close() }
+}
+
+// StandIn calls run whenever no other agent is on this node, until ctx ends or run fails.
+func StandIn(ctx context.Context, dir string, s Settings, log *zap.Logger, run func(context.Context) error) error {
+	offer, err := lock(state.StandInPath(dir))
+	if err == nil {
+		defer offer.Close()
+		err = errors.Join(offer.Truncate(0), json.NewEncoder(offer).Encode(s))
+	}
+	if err != nil {
+		return fmt.Errorf("%w: point --state-dir at a writable directory that outlives the process", err)
+	}
+	agentRuns := func(context.Context) (bool, error) { return isLocked(state.AgentMarkPath(dir)), nil }
+	for ctx.Err() == nil {
+		if !isLocked(state.AgentMarkPath(dir)) {
+			turn, end := context.WithCancel(ctx)
+			go func() {
+				_ = wait.PollUntilContextCancel(turn, 250*time.Millisecond, false, agentRuns)
+				end()
+			}()
+			err := run(turn)
+			end()
+			if err != nil || ctx.Err() != nil {
+				return err
+			}
+		}
+		log.Info("leaving the API server's address to this node's agent for as long as that runs")
+		for gone := false; !gone && ctx.Err() == nil; {
+			gone = wait.PollUntilContextTimeout(ctx, time.Second, agentRestart, false, agentRuns) != nil
+		}
+	}
+	return nil
+}
+
+// readOffer returns the settings that a stand-in has left, and whether they could be read.
+func readOffer(dir string) (Settings, bool) {
+	var s Settings
+	data, err := os.ReadFile(state.StandInPath(dir))
+	if err != nil || json.Unmarshal(data, &s) != nil {
+		return Settings{}, false
+	}
+	s, err = Parse(base.Map(s.Addresses, netip.Addr.String), base.Map(s.Ports, func(p uint16) int { return int(p) }))
+	return s, err == nil
+}
+
+// followOffer returns the settings that now count. offeredAt is when a stand-in last ran.
+func followOffer(dir string, current Settings, offeredAt *time.Time) Settings {
+	path := state.StandInPath(dir)
+	if isLocked(path) {
+		*offeredAt = time.Now()
+		if s, ok := readOffer(dir); ok { // Otherwise it is being written.
+			return s
+		}
+	} else if time.Since(*offeredAt) > offerLasts && !current.IsZero() {
+		_ = os.Remove(path) // At worst the next agent keeps to it for a while.
+		return Settings{}
+	}
+	return current
+}

@@ -1,0 +1,62 @@
+package doctor
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"purelb/internal/ops/overview"
+	"purelb/internal/ops/validate"
+)
+
+const topicControlPlane = "Control plane"
+
+// controlPlane reports on the API server's address as the Leases tell of it, and returns false if they do not.
+func (e *exam) controlPlane(in *overview.Install) bool {
+	addresses, problems := in.ControlPlane()
+	for _, c := range addresses {
+		if c.Holder != "" {
+			e.pass(topicControlPlane, "%s", c)
+		}
+	}
+	for _, p := range problems {
+		e.add(validate.Fail, topicControlPlane, p.Fix, "%s", p.Message)
+	}
+	return len(addresses) > 0
+}
+
+var (
+	holderSeries = regexp.MustCompile(`purelb_control_plane_address_held\{address="(.*?)",holder="(.*?)"\}`)
+	readySeries  = regexp.MustCompile(`purelb_control_plane_api_server_ready\{control_node="(.*?)"\} (\d)`)
+)
+
+// localControlPlane asks this node's daemon instead, which knows even while there is no API server or no kubeconfig.
+func (e *exam) localControlPlane(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	req, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1:7472/metrics", nil) // The URL is sound.
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return // Most nodes have no such address, and nothing is to be said.
+	}
+	defer resp.Body.Close()
+	page, _ := io.ReadAll(io.LimitReader(resp.Body, 16<<20))
+	var ready []string
+	for _, series := range readySeries.FindAllSubmatch(page, -1) {
+		if string(series[2]) == "1" {
+			ready = append(ready, string(series[1]))
+		} else {
+			e.add(validate.Fail, topicControlPlane, "look at its log there", "the API server on %s is not ready", series[1])
+		}
+	}
+	for _, series := range holderSeries.FindAllSubmatch(page, -1) {
+		if len(series[2]) == 0 {
+			e.add(validate.Warn, topicControlPlane, "on a control node, purelb's log gives the cause", "this node knows of no holder of %s", series[1])
+		} else {
+			e.pass(topicControlPlane, "%s on %s; API servers that answer: %s", series[1], series[2], strings.Join(ready, ", "))
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package placement
+
+import (
+	"net/netip"
+	"slices"
+
+	"go4.org/netipx"
+
+	"purelb/election"
+	"purelb/internal/base"
+)
+
+// onControlPlane describes the API server's floating address for the Services that share it. They have no say in who holds it.
+func (t *Table) onControlPlane(addr netip.Addr, sharers []sharer) *Local {
+	l := &Local{VIP: election.VIP{Addr: addr, ControlPlane: true, Nodes: map[string]election.Preference{}, Others: election.Preference{Barred: true}}}
+	l.Services = t.sharers[addr]
+	for node, notes := range t.notes {
+		if notes.ControlPlane != nil && notes.ControlPlane.APIServer != "" && slices.Contains(notes.ControlPlane.Addresses, addr) {
+			l.Nodes[node] = election.Preference{}
+		}
+	}
+	l.noteEndpoints(sharers, t.self)
+	return l
+}
+
+// Reach reports whether a usable link's subnet has addr.
+func (ls Links) Reach(addr netip.Addr) bool {
+	return slices.ContainsFunc(ls.Usable, func(l Link) bool { return l.Contains(addr) })
+}
+
+// HaveFamilyOf reports whether the node has an address of the same family as addr.
+func (ls Links) HaveFamilyOf(addr netip.Addr) bool {
+	return slices.ContainsFunc(ls.Own, func(own netip.Addr) bool { return own.Is4() == addr.Is4() })
+}
+
+// ControlPlaneMisfit says why this node cannot hold addr as the API server's address, or returns nil.
+func (ls Links) ControlPlaneMisfit(addr netip.Addr) *base.Problem {
+	what := ""
+	for _, l := range ls.Usable {
+		for _, own := range l.Own {
+			switch subnet := own.Masked(); {
+			case !subnet.Contains(addr):
+			case slices.Contains(ls.Own, addr):
+				what = "this node's own address"
+			case slices.Contains(l.Gateways, addr):
+				what = "this node's gateway"
+			case subnet.Bits() < addr.BitLen()-1 && (addr == subnet.Addr() || addr.Is4() && addr == netipx.PrefixLastIP(subnet)):
+				what = "the network or broadcast address of " + subnet.String()
+			}
+		}
+	}
+	if !ls.Reach(addr) {
+		what = "in no subnet of this node, whose addresses are [" + base.JoinAddrs(ls.Own, ", ") + "]"
+	}
+	if what == "" {
+		return nil
+	}
+	return new(base.Problemf("choose a free address in the control nodes' subnet", "--control-plane-address %s is %s", addr, what))
+}
