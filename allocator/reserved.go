@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/base"
 	"purelb/internal/model/marks"
 )
 
@@ -58,25 +57,13 @@ func (l *Ledger) externalIPClash(a *Account, pool string, addr netip.Addr) error
 
 // indexExternalIPs moves a from the externalIPs of one version of its Service to those of the next. Either may be nil.
 func (l *Ledger) indexExternalIPs(a *Account, before, after *corev1.Service) {
-	for _, addr := range externalIPsOf(before) {
+	for _, addr := range marks.ExternalIPs(before) {
 		removeFrom(l.externalIPs, addr, a)
 		l.frees++
 	}
-	for _, addr := range externalIPsOf(after) {
+	for _, addr := range marks.ExternalIPs(after) {
 		l.externalIPs[addr] = append(l.externalIPs[addr], a)
 	}
-}
-
-func externalIPsOf(svc *corev1.Service) (addrs []netip.Addr) {
-	if svc == nil {
-		return nil
-	}
-	for _, text := range svc.Spec.ExternalIPs {
-		if addr, ok := base.ParseAddr(text); ok {
-			addrs = append(addrs, addr.Unmap())
-		}
-	}
-	return addrs
 }
 
 // noteUnserved remembers the addresses that we are choosing for a Service, and that nobody can be using yet.

@@ -67,7 +67,7 @@ func commonPort(a, b *corev1.Service) (corev1.ServicePort, bool) {
 
 // sameReach reports whether any node that can serve one Service can serve the other.
 func sameReach(a, b *corev1.Service) bool {
-	if !hasLocalPolicy(a) && !hasLocalPolicy(b) {
+	if !marks.LocalPolicy(a) && !marks.LocalPolicy(b) {
 		return true
 	}
 	return a.Spec.ExternalTrafficPolicy == b.Spec.ExternalTrafficPolicy && a.Namespace == b.Namespace &&
@@ -95,8 +95,4 @@ func (l *Ledger) shared(a *Account, pool *model.Pool, family corev1.IPFamily) []
 	}
 	slices.SortFunc(addrs, netip.Addr.Compare)
 	return slices.Compact(addrs)
-}
-
-func hasLocalPolicy(svc *corev1.Service) bool {
-	return svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }

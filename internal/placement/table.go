@@ -117,16 +117,23 @@ func (t *Table) SetService(key string, svc *corev1.Service) {
 	delete(t.services, key)
 	if svc != nil {
 		after.addrs = t.announced(svc, before.addrs)
-		for _, text := range svc.Spec.ExternalIPs {
-			if addr, err := netip.ParseAddr(text); err == nil {
-				after.borrowed = append(after.borrowed, addr)
-			}
-		}
+		after.borrowed = proxiedExternalIPs(svc)
 		t.services[key] = after
 	}
 	reindex(t.sharers, key, before.addrs, after.addrs)
 	reindex(t.borrowers, key, before.borrowed, after.borrowed)
 	t.changed.add(slices.Concat(before.addrs, after.addrs, before.borrowed, after.borrowed)...)
+}
+
+// proxiedExternalIPs leaves out the externalIPs that kube-proxy ignores. A port that was opened on one of those
+// would lead to the node's own programs.
+func proxiedExternalIPs(svc *corev1.Service) []netip.Addr {
+	if svc.Spec.ClusterIP == corev1.ClusterIPNone || svc.Spec.Type == corev1.ServiceTypeExternalName {
+		return nil
+	}
+	return base.Filter(marks.ExternalIPs(svc), func(addr netip.Addr) bool {
+		return len(svc.Spec.IPFamilies) == 0 || slices.Contains(svc.Spec.IPFamilies, model.FamilyOf(addr))
+	})
 }
 
 // announced returns the addresses of a Service that are ours to announce. One that is already up stays

@@ -174,3 +174,23 @@ func TestNoNodeAnnouncesWhatTheNodesDependOn(t *testing.T) {
 		t.Errorf("the API server's front would not be announced: %+v", v)
 	}
 }
+
+func TestAServiceThatKubeProxyIgnoresOpensNoPort(t *testing.T) {
+	for name, tc := range map[string]struct {
+		spec corev1.ServiceSpec
+		want int
+	}{
+		"proxied":        {corev1.ServiceSpec{IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol}}, 2},
+		"headless":       {corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}, 1},
+		"ExternalName":   {corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName}, 1},
+		"another family": {corev1.ServiceSpec{IPFamilies: []corev1.IPFamily{corev1.IPv6Protocol}}, 1},
+	} {
+		table, guest := emptyTable(), &corev1.Service{Spec: tc.spec}
+		guest.Spec.ExternalIPs, guest.Spec.Ports = []string{"192.0.2.10"}, []corev1.ServicePort{{Protocol: corev1.ProtocolTCP, Port: 22}}
+		table.SetService("web", balancer("192.0.2.10", 80))
+		table.SetService("guest", guest)
+		if got := table.VIP(netip.MustParseAddr("192.0.2.10")).Ports; len(got) != tc.want {
+			t.Errorf("%s: got the ports %v, want %d", name, got, tc.want)
+		}
+	}
+}

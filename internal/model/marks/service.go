@@ -110,6 +110,19 @@ func StatusAddresses(svc *corev1.Service) []netip.Addr {
 	return addrs
 }
 
+// ExternalIPs returns the addresses in spec.externalIPs of a Service, which may be nil.
+func ExternalIPs(svc *corev1.Service) (addrs []netip.Addr) {
+	if svc == nil {
+		return nil
+	}
+	for _, text := range svc.Spec.ExternalIPs {
+		if addr, ok := base.ParseAddr(text); ok {
+			addrs = append(addrs, addr.Unmap())
+		}
+	}
+	return addrs
+}
+
 // Marked reports whether the Service carries our ownership mark.
 func Marked(svc *corev1.Service) bool { return svc.Annotations[AnnotationAllocatedBy] == Brand }
 

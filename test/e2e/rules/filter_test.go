@@ -140,6 +140,19 @@ func TestOnlyAServicesPortsAnswer(t *testing.T) {
 		l.DeleteService(t, "guest")
 		a.Listen(t, 8081)
 		waitAnswers(t, l.Client, false, 8081, vips[0])
+
+		// kube-proxy ignores a headless Service, so its port would lead to the node's own program.
+		l.CreateService(t, lab.Service{Name: "headless", NoEndpoints: true, Edit: func(s *corev1.Service) {
+			s.Spec.Type, s.Spec.ClusterIP, s.Spec.ExternalIPs, s.Spec.Ports = corev1.ServiceTypeClusterIP, corev1.ClusterIPNone, []string{vips[0].String()}, s.Spec.Ports[:1]
+			s.Spec.Ports[0].Port = 8081
+		}})
+		defer l.DeleteService(t, "headless")
+		lab.Consistently(t, time.Second, "the node's port to stay closed", func() error {
+			if answers(l.Client, vips[0], 8081) {
+				return errors.New("it answers")
+			}
+			return nil
+		})
 	})
 	t.Run("the filter is there before the address", func(t *testing.T) {
 		next := netip.MustParseAddr("192.168.1.200")
