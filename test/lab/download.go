@@ -81,7 +81,8 @@ func (l *Lab) RingsWork(t T) error {
 	t.Helper()
 	const trial = "table ip trial { chain trial { ip ttl set 1; dup to 192.0.2.1; }; }\ndelete table ip trial"
 	if result := l.Client.Exec(t, Command{Args: []string{"nft", "-f", "-"}, Stdin: trial}); result.Code != 0 {
-		return fmt.Errorf("keeping connections needs nft_dup_ipv4 and, on recent kernels, root rather than a user namespace: %s", result.Stderr)
+		refusal, _, _ := strings.Cut(result.Stderr, "\n")
+		return fmt.Errorf("keeping connections needs nft_dup_ipv4 and, on recent kernels, root rather than a user namespace (%s)", refusal)
 	}
 	return nil
 }

@@ -27,6 +27,8 @@ type proxyWatch struct {
 	// outages is the client's count when outageAt was last set.
 	outages  uint64
 	outageAt time.Time
+	// rulesSeenAt is when kube-proxy's rules appeared, while the node is still unfit for lack of them.
+	rulesSeenAt time.Time
 }
 
 var proxyProblems = map[marks.ProxyState]string{
@@ -64,14 +66,20 @@ func (f *Feed) judgeProxy(now time.Time) {
 		return // Peers would not hear of a new verdict, and the nodes would rank each other differently.
 	}
 	evidence := proxy.Evidence{Observation: *w.observed.Load(), Wanted: f.proxiedAddresses, ChangedAt: f.inbox.lastChange(), OutageAt: w.outageAt}
+	if f.joiningLate(now, evidence.Observation) {
+		return
+	}
 	for node, state := range w.states {
 		evidence.PeerWorks = evidence.PeerWorks || node != f.Node && state == marks.ProxyWorking && f.table.HasAgent(node)
 	}
 	if !evidence.DeadSince.IsZero() {
 		f.inbox.wantEndpoints()
 	}
-	before := w.judge.Fault
+	before, worked := w.judge.Fault, w.judge.State == marks.ProxyWorking
 	w.judge.Step(now, evidence)
+	if !worked && w.judge.State == marks.ProxyWorking {
+		f.Rules.ProxyStarted()
+	}
 	if w.judge.Fault != before && w.judge.Fault != "" {
 		f.Log.Warn("this node's service proxy is not working", zap.String("problem", w.problem()))
 	} else if w.judge.Fault != before {

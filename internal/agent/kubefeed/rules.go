@@ -15,9 +15,13 @@ import (
 
 	"purelb/announcer"
 	"purelb/internal/agent/nft"
+	"purelb/internal/agent/proxy"
 	"purelb/internal/model/marks"
 	"purelb/internal/placement"
 )
+
+// joinLimit is the longest that a node puts off serving in order to join the rings first.
+const joinLimit = 5 * time.Second
 
 var protocolNumbers = map[corev1.Protocol]uint8{corev1.ProtocolTCP: nft.TCP, corev1.ProtocolUDP: nft.UDP, corev1.ProtocolSCTP: nft.SCTP}
 
@@ -52,8 +56,24 @@ func (f *Feed) followRules() {
 // joinedRings reports whether this node may begin to draw routed traffic. A router spreads the connections that exist
 // over a new next hop too, and the node must be able to pass those on.
 func (f *Feed) joinedRings() bool {
-	const limit = 5 * time.Second
-	return f.Rules.Report().Joined || time.Since(f.syncedAt) > limit
+	return f.Rules.Report().Joined || time.Since(f.syncedAt) > joinLimit
+}
+
+// joiningLate reports whether the node should stay unfit for a moment although kube-proxy has now written its rules.
+// After a boot that is often later than the agent's start, and only then can the node join the rings.
+func (f *Feed) joiningLate(now time.Time, seen proxy.Observation) bool {
+	w := &f.proxy
+	hadNoRules := w.judge.Fault == marks.ProxyNotStarted || w.judge.Fault == marks.ProxyRulesGone
+	if !hadNoRules || !seen.IPv4 && !seen.IPv6 && !seen.Hidden {
+		w.rulesSeenAt = time.Time{}
+		return false
+	}
+	if w.rulesSeenAt.IsZero() {
+		w.rulesSeenAt = now
+		f.Rules.ProxyStarted()
+	}
+	report := f.Rules.Report()
+	return (report.AwaitsProxy || !report.Joined) && now.Sub(w.rulesSeenAt) < joinLimit
 }
 
 // linkWithoutRing says why a link on which service traffic arrives can have no ring, or is empty.

@@ -43,6 +43,8 @@ type Report struct {
 	KeptOn []int
 	// NeedsWatch is set while the rings need to know at once when a peer dies.
 	NeedsWatch bool
+	// AwaitsProxy is set if the node would join a ring, were there rules of kube-proxy.
+	AwaitsProxy bool
 	// Joined is unset while the node is about to join a ring. Traffic drawn to it before then loses its connections.
 	Joined bool
 }

@@ -35,11 +35,13 @@ type Options struct {
 type Rules struct {
 	report atomic.Pointer[Report]
 
-	options  Options
-	wake     wake.Signal
-	listener *changeListener // nil without nftables
-	messages chan received
-	readers  sync.WaitGroup
+	options Options
+	wake    wake.Signal
+	// othersChanged asks for other programs' rules to be read again.
+	othersChanged wake.Signal
+	listener      *changeListener // nil without nftables
+	messages      chan received
+	readers       sync.WaitGroup
 
 	// inputMu guards input, and is never held while the kernel works.
 	inputMu sync.Mutex
@@ -75,7 +77,7 @@ type input struct {
 
 func newRules(options Options) *Rules {
 	r := &Rules{
-		options: options, wake: wake.NewSignal(), messages: make(chan received, 256),
+		options: options, wake: wake.NewSignal(), othersChanged: wake.NewSignal(), messages: make(chan received, 256),
 		services: map[netip.Addr][]Port{}, ownPorts: map[netip.Addr][]Port{}, copies: map[netip.Addr]int{}, filter: newFilter(),
 	}
 	r.report.Store(&Report{})
@@ -165,6 +167,9 @@ func (r *Rules) SetPeers(whyNotKeep string, peers []ring.Peer) {
 	r.give(func(in *input) { in.whyNotKeep, in.peers = &whyNotKeep, peers })
 }
 
+// ProxyStarted says that kube-proxy has begun to work, of which legacy iptables gives no notice. It never blocks.
+func (r *Rules) ProxyStarted() { r.othersChanged.Notify() }
+
 // Report never blocks.
 func (r *Rules) Report() Report { return *r.report.Load() }
 
@@ -199,12 +204,11 @@ func (r *Rules) countCopies(addr netip.Addr, change int) {
 
 // Run keeps the tables in step until ctx ends. It notifies reported whenever the Report changes.
 func (r *Rules) Run(ctx context.Context, reported wake.Signal) {
-	othersChanged := wake.NewSignal()
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	workers.Go(func() { r.followOthers(ctx, othersChanged) })
+	workers.Go(func() { r.followOthers(ctx) })
 	if r.listener != nil {
-		workers.Go(func() { r.listener.run(ctx, &r.kernel, func(c change) { r.noteChange(c, othersChanged) }) })
+		workers.Go(func() { r.listener.run(ctx, &r.kernel, r.noteChange) })
 	}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -241,7 +245,7 @@ func (r *Rules) Close() {
 	r.readers.Wait()
 }
 
-func (r *Rules) noteChange(c change, othersChanged wake.Signal) {
+func (r *Rules) noteChange(c change) {
 	for _, t := range r.tables() {
 		if c == (change{}) || c.family == t.Family && c.table == t.Name {
 			r.give(func(in *input) {
@@ -253,12 +257,12 @@ func (r *Rules) noteChange(c change, othersChanged wake.Signal) {
 		}
 	}
 	if c.concernsOtherRules() {
-		othersChanged.Notify()
+		r.othersChanged.Notify()
 	}
 }
 
 // followOthers reads other programs' rules whenever they change. That can take long, so it has its own connection.
-func (r *Rules) followOthers(ctx context.Context, changed wake.Signal) {
+func (r *Rules) followOthers(ctx context.Context) {
 	var k kernel
 	defer k.close()
 	for {
@@ -275,7 +279,7 @@ func (r *Rules) followOthers(ctx context.Context, changed wake.Signal) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-changed:
+		case <-r.othersChanged:
 		case <-time.After(rereadOthers):
 		}
 	}
@@ -378,6 +382,7 @@ func (r *Rules) makeReport(now time.Time) (report Report) {
 	if r.whyNotKeep != nil {
 		report.NotKept = cmp.Or(r.rings[0].problem(*r.whyNotKeep), r.rings[1].problem(*r.whyNotKeep))
 		report.InRing = len(r.rings[0].written)+len(r.rings[1].written) > 0
+		report.AwaitsProxy = r.rings[0].noProxy || r.rings[1].noProxy
 		report.KeptOn = keptOn(r.rings[:])
 		report.NeedsWatch = len(r.rings[0].chains)+len(r.rings[1].chains) > 0
 	}

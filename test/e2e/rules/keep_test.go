@@ -102,6 +102,10 @@ func TestConnectionsSurviveAMove(t *testing.T) {
 	l.Apply(t, lab.DefaultGroup)
 	l.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
 	vips := l.WaitAddresses(t, "web", 2)
+	l.Apply(t, lab.Group(lab.Namespace, "routed", `{remote: {v4pools: [{subnet: 198.18.0.0/24, pool: 198.18.0.1-198.18.0.9, aggregation: /32}],
+			v6pools: [{subnet: "2001:db8:aa::/64", pool: "2001:db8:aa::1-2001:db8:aa::9", aggregation: /128}]}}`))
+	l.CreateService(t, lab.Service{Name: "routed", Families: lab.DualStack, Annotations: map[string]string{"purelb.io/service-group": "routed"}})
+	routed := l.WaitAddresses(t, "routed", 2)
 	l.WaitRing(t, l.Nodes, vips...)
 	undrainAll := func(t *testing.T) {
 		for _, n := range l.Nodes {
@@ -144,6 +148,30 @@ func TestConnectionsSurviveAMove(t *testing.T) {
 		for _, i := range []int{6, 7, 12, 13} { // One of each family through node-b, and through node-c.
 			echoAndClose(t, connections[i])
 		}
+	})
+	t.Run("a rebalance and the exclusion label", func(t *testing.T) {
+		l.CreateService(t, lab.Service{Name: "more"})
+		defer l.DeleteService(t, "more")
+		addrs := slices.Concat(vips, l.WaitAddresses(t, "more", 1))
+		moveTo(t, l, a, addrs...)
+		undrainAll(t)
+		connections := connect(t, l.Client, addrs...)
+		stop := keepBusy(t, connections)
+		lab.Eventually(t, "a rebalance to take an address from node-a", func() error {
+			result := l.CLI(t, "rebalance")
+			if !slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return l.WaitHolder(t, addr) != a }) {
+				return fmt.Errorf("%v", result)
+			}
+			return nil
+		})
+		const exclude = "node.kubernetes.io/exclude-from-external-load-balancers"
+		l.Kubectl(t, "label", "node", a.Name, exclude+"=")
+		defer l.Kubectl(t, "label", "node", a.Name, exclude+"-")
+		for _, addr := range addrs {
+			l.WaitHolder(t, addr, a)
+		}
+		stop()
+		wantKept(t, connections)
 	})
 	t.Run("a kept download hears that its packets are too big", func(t *testing.T) {
 		moveTo(t, l, a, vips...)
@@ -246,15 +274,11 @@ func TestConnectionsSurviveAMove(t *testing.T) {
 			peers = append(peers, lab.BirdPeer(fmt.Sprint("node", i), n.IPv4, "local as 64700; neighbor as 64600;"))
 		}
 		l.Router.StartBird(t, peers...)
-		l.Apply(t, lab.Group(lab.Namespace, "routed", `{remote: {v4pools: [{subnet: 198.18.0.0/24, pool: 198.18.0.1-198.18.0.9, aggregation: /32}],
-			v6pools: [{subnet: "2001:db8:aa::/64", pool: "2001:db8:aa::1-2001:db8:aa::9", aggregation: /128}]}}`))
 		l.Apply(t, `{apiVersion: bgp.purelb.io/v1, kind: BGPConfiguration, metadata: {name: default, namespace: purelb-system}, spec: {global: {asn: 64600},
 			neighbors: [{config: {neighborAddress: 192.168.1.1, peerAsn: 64700}, afiSafis: [{family: ipv4-unicast, enabled: true}, {family: ipv6-unicast, enabled: true}]}]}}`)
-		l.CreateService(t, lab.Service{Name: "routed", Families: lab.DualStack, Annotations: map[string]string{"purelb.io/service-group": "routed"}})
-		addrs := l.WaitAddresses(t, "routed", 2)
 		waitNextHops := func(want int) {
 			t.Helper()
-			for i, addr := range addrs {
+			for i, addr := range routed {
 				lab.Eventually(t, fmt.Sprintf("the router to have %d next hops", want), func() error {
 					if route := l.Router.Run(t, "ip", []string{"-4", "-6"}[i], "route", "show", addr.String()); strings.Count(route, "via") != want {
 						return fmt.Errorf("it has %s", route)
@@ -264,7 +288,7 @@ func TestConnectionsSurviveAMove(t *testing.T) {
 			}
 		}
 		waitNextHops(2)
-		connections := connect(t, remote, slices.Repeat(addrs, 3)...)
+		connections := connect(t, remote, slices.Repeat(routed, 3)...)
 		stop := keepBusy(t, connections)
 		c.PowerOn(t)
 		c.Purelb.Start(t)
@@ -318,6 +342,10 @@ func TestConnectionsSurviveAMove(t *testing.T) {
 			}
 		}
 		waitStatus(t, l, true, "connections are not kept on node-b: the network drops packets")
+
+		b.Purelb.Stop(t)
+		b.Purelb.Start(t)
+		b.Purelb.WaitLog(t, "the network drops packets") // It finds out before it has passed any.
 	})
 	t.Run("status names a node that has no kube-proxy, and a router on a link without a ring", func(t *testing.T) {
 		a.IP(t, "link add uplink type veth peer name router")

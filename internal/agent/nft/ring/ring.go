@@ -84,7 +84,7 @@ const (
 type peer struct {
 	Peer
 	state state
-	// appeared is when the peer was first seen or came back, and heard is when its last message came.
+	// appeared is when the peer was first seen, came back or could first be asked, and heard is when its last message came.
 	appeared, heard time.Time
 
 	// serial numbers our question. It is repeated at askAt until it is answered.
@@ -229,6 +229,9 @@ func (r *Ring) Step(now time.Time, enabled bool) []Message {
 	for _, p := range r.peers {
 		if p.dead(now) || p.Unwatched && p.ignoresUs() || now.Sub(p.heard) >= Lapse {
 			p.state = off // A peer that returns may have rebooted, and lost its rules.
+		}
+		if enabled && r.state == off {
+			p.appeared = now
 		}
 	}
 	if state := r.nextState(now, enabled); state != r.state {
