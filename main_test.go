@@ -36,8 +36,8 @@ var layers = map[string]layer{
 	"internal/agent":        {ours: api + " internal/placement election announcer bgp/...", kubernetes: client},
 	"internal/agent/local":  {ours: "internal/agent/state internal/placement internal/model election announcer"},
 	"internal/agent/nft":    {ours: "announcer"},
-	"internal/agent/outbid": {ours: "internal/model/marks bgp"},
-	"internal/agent/remote": {ours: "internal/agent/state internal/agent/outbid internal/placement internal/model internal/model/marks announcer bgp/... crds/bgpv1"},
+	"internal/agent/outbid": {ours: "internal/model/marks election bgp"},
+	"internal/agent/remote": {ours: "internal/agent/state internal/agent/outbid internal/placement internal/model internal/model/marks election announcer bgp/... crds/bgpv1"},
 	"internal/agent/state":  {ours: "internal/agent/outbid election announcer bgp/..."},
 
 	"internal/daemon":      {ours: api + " internal/configwatch internal/controller/... internal/agent/... internal/ops/install systemd", kubernetes: client},

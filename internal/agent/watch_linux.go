@@ -1,7 +1,7 @@
 package agent
 
 import (
-	"slices"
+	"reflect"
 	"time"
 
 	"purelb/election"
@@ -16,7 +16,7 @@ type peerWatch struct {
 	election  *election.Machine
 	outbidder *remote.Outbidder
 	rules     *nft.Rules
-	silent    []string
+	silence   election.Silence
 }
 
 // Update implements [local.Source].
@@ -26,20 +26,20 @@ func (w *peerWatch) Update(now time.Time) {
 
 // Observe implements [local.Reporter].
 func (w *peerWatch) Observe(e local.Event) {
-	if e.Kind != local.ElectionChanged {
-		return
-	}
-	var silent []string
-	for _, n := range w.election.Neighbours() {
-		if !n.Alive {
-			silent = append(silent, n.Node)
-		}
-	}
-	if !slices.Equal(silent, w.silent) {
-		w.silent = silent
-		w.outbidder.SetSilent(silent)
+	if e.Kind == local.ElectionChanged {
+		w.tellSilence()
 	}
 }
 
-// Report implements [local.Reporter].
-func (w *peerWatch) Report(time.Time) time.Time { return time.Time{} }
+// Report implements [local.Reporter]. No event tells of a silence that time alone has confirmed.
+func (w *peerWatch) Report(time.Time) time.Time {
+	w.tellSilence()
+	return time.Time{}
+}
+
+func (w *peerWatch) tellSilence() {
+	if silence := w.election.Silence(); !reflect.DeepEqual(silence, w.silence) {
+		w.silence = silence
+		w.outbidder.SetSilence(silence)
+	}
+}

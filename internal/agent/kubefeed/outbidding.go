@@ -54,7 +54,7 @@ func (p *peering) outbiddingView(cfg *model.BGP, now time.Time) *outbid.View {
 		peer := outbid.Peer{Node: node.Name, Bid: marks.ReadBid(obj), Expired: !marks.FoundHeartbeat(now, obj).Alive(now), Drained: lease.Drained}
 		for _, theirs := range slices.Concat(lease.Subnets, lease.Unplugged) {
 			if !peer.Addr.IsValid() && slices.ContainsFunc(p.subnets, func(ours election.Presence) bool { return ours.Prefix == theirs.Prefix }) {
-				peer.Addr = theirs.Addr
+				peer.Addr, peer.ProbesOff = theirs.Addr, theirs.Mode == election.ProbesOff
 			}
 		}
 		localAS := func(s model.BGPPeer) uint32 { return cmp.Or(s.LocalASN, cfg.Identity.ASN) }

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"purelb/bgp"
+	"purelb/election"
 	"purelb/internal/base/timers"
 	"purelb/internal/model/marks"
 )
@@ -70,6 +71,8 @@ type Peer struct {
 	Addr netip.Addr `json:"addr,omitzero"`
 	// SameAS is set if it shows a router the AS that we show. Routers compare MEDs only within an AS.
 	SameAS bool `json:"sameAS,omitzero"`
+	// ProbesOff is set if it watches no other node.
+	ProbesOff bool `json:"probesOff,omitzero"`
 	// Bid is nil if its agent cannot outbid.
 	Bid *marks.Bid `json:"bid,omitzero"`
 	// Expired is set if its Lease has run out. Drained nodes advertise nothing.
@@ -83,6 +86,18 @@ type State struct {
 	MED  uint32 `json:"med"`
 	On   bool   `json:"on,omitzero"`
 	View *View  `json:"view,omitzero"`
+	// Heard holds the lowest MED that each peer has told of. It is replaced, never changed.
+	Heard map[string]uint32 `json:"heard,omitzero"`
+}
+
+// timesSilent says how many times a node is named as dead or lost.
+func timesSilent(s election.Silence, node string) (n int) {
+	for _, name := range slices.Concat(s.Dead, s.Lost) {
+		if name == node {
+			n++
+		}
+	}
+	return n
 }
 
 // Bidder is one node's part in outbidding.
@@ -93,9 +108,7 @@ type Bidder struct {
 	// adoptedAt is when we last took up a peer's MED, and before is what we had until then.
 	adoptedAt time.Time
 	before    uint32
-	// heard holds the lowest MED that each peer has told of.
-	heard  map[string]uint32
-	silent []string
+	silence   election.Silence
 	// goneSince holds the peers that are silent, or whose Leases have run out.
 	goneSince map[string]time.Time
 	// waitingFor says why the MED is not sent yet, if the configuration allows it.
@@ -106,7 +119,7 @@ type Bidder struct {
 // New returns a bidder that carries on from saved, which is nil if the last agent left none. hadSessions says
 // that the last agent spoke BGP.
 func New(now time.Time, saved *State, hadSessions bool) *Bidder {
-	b := &Bidder{State: State{MED: firstMED}, heard: map[string]uint32{}, goneSince: map[string]time.Time{}}
+	b := &Bidder{State: State{MED: firstMED}, goneSince: map[string]time.Time{}}
 	if saved != nil && saved.MED != 0 {
 		b.State = *saved
 	} else if hadSessions {
@@ -127,28 +140,24 @@ func (b *Bidder) SetView(now time.Time, v *View) {
 	b.Step(now)
 }
 
-// SetSilent names the nodes that no longer answer on the wire, once for each link. It reports whether any has returned.
-func (b *Bidder) SetSilent(now time.Time, nodes []string) (returned bool) {
-	before := b.silent
-	b.silent = nodes
+// SetSilence takes news from the wire. It reports whether any node has returned.
+func (b *Bidder) SetSilence(now time.Time, silence election.Silence) (returned bool) {
+	before := b.silence
+	b.silence = silence
 	for _, p := range b.peers() {
-		was, is := count(before, p.Node), count(nodes, p.Node)
-		if is > was && b.On && !p.Drained {
+		was, is := timesSilent(before, p.Node), timesSilent(silence, p.Node)
+		switch {
+		case is <= was || !b.On || p.Drained:
+		case slices.Contains(silence.Dead, p.Node):
 			b.outbid(now, p.Node)
+		case cmp.Or(b.Heard[p.Node], firstMED) <= b.MED: // Otherwise it was outbid long ago, and a restart must change no route.
+			// It may have outbid us while we were cut off, with the MED of this very moment.
+			b.MED, b.adoptedAt = max(min(b.MED, medAt(now))-1, 1), time.Time{}
 		}
 		returned = returned || is < was
 	}
 	b.Step(now)
 	return returned
-}
-
-func count(names []string, name string) (n int) {
-	for _, other := range names {
-		if other == name {
-			n++
-		}
-	}
-	return n
 }
 
 // Hear takes a peer's MED from the wire. It reports whether the peer should be told of ours, which is lower.
@@ -164,7 +173,15 @@ func (b *Bidder) Hear(now time.Time, node string, med uint32) (behind bool) {
 }
 
 func (b *Bidder) adopt(now time.Time, node string, med uint32) {
-	b.heard[node] = min(cmp.Or(b.heard[node], med), med)
+	if known, ok := b.Heard[node]; !ok || med < known {
+		heard := map[string]uint32{}
+		for _, p := range b.peers() { // This forgets the nodes that have left.
+			if known, ok := b.Heard[p.Node]; ok {
+				heard[p.Node] = known
+			}
+		}
+		heard[node], b.Heard = med, heard
+	}
 	if med < b.MED {
 		if now.Sub(b.adoptedAt) >= sameDeath {
 			b.before = b.MED
@@ -179,7 +196,7 @@ func (b *Bidder) outbid(now time.Time, dead string) {
 	if now.Sub(b.adoptedAt) < sameDeath {
 		theirs = b.before // Lowering it again would send all the traffic here for a moment.
 	}
-	theirs = min(theirs, cmp.Or(b.heard[dead], theirs))
+	theirs = min(theirs, cmp.Or(b.Heard[dead], theirs))
 	b.MED, b.adoptedAt = max(min(b.MED, theirs-1, medAt(now)), 1), time.Time{}
 }
 
@@ -211,7 +228,7 @@ func (b *Bidder) Step(now time.Time) {
 	}
 	gone, peerIsOn := map[string]time.Time{}, false
 	for _, p := range b.peers() {
-		if (p.Expired || slices.Contains(b.silent, p.Node)) && !p.Drained {
+		if (p.Expired || timesSilent(b.silence, p.Node) > 0) && !p.Drained {
 			gone[p.Node] = cmp.Or(b.goneSince[p.Node], now)
 		}
 		since, isGone := gone[p.Node]
@@ -252,7 +269,7 @@ func (b *Bidder) Bid() marks.Bid {
 func (b *Bidder) Listeners() (addrs []netip.Addr) {
 	for _, p := range b.peers() {
 		// A packet for a dead node would make the kernel broadcast ARP for it.
-		if b.On && p.Addr.IsValid() && !slices.Contains(b.silent, p.Node) {
+		if b.On && p.Addr.IsValid() && timesSilent(b.silence, p.Node) == 0 {
 			addrs = append(addrs, p.Addr)
 		}
 	}
@@ -264,7 +281,9 @@ func (b *Bidder) Outbidding() bgp.Outbidding {
 	if b.View == nil {
 		return bgp.Outbidding{}
 	}
-	covered := len(b.peers()) == 0 || slices.ContainsFunc(b.peers(), func(p Peer) bool { return p.Addr.IsValid() && p.SameAS })
+	covered := len(b.peers()) == 0 || slices.ContainsFunc(b.peers(), func(p Peer) bool {
+		return p.Addr.IsValid() && p.SameAS && !p.ProbesOff && !slices.Contains(b.silence.Strangers, p.Node)
+	})
 	o := bgp.Outbidding{MED: b.Bid().MED, Uncovered: !covered || b.View.Off != ""}
 	switch {
 	case b.View.Off == ReasonTurnedOff:
@@ -274,7 +293,7 @@ func (b *Bidder) Outbidding() bgp.Outbidding {
 	case !b.On:
 		o.Reason, o.Message = ReasonWaiting, b.waitingFor
 	case !covered:
-		o.Reason, o.Message = ReasonAlone, "a node shares no link with another that speaks BGP from its AS, so none would notice its death; turn BFD on"
+		o.Reason, o.Message = ReasonAlone, "no node would notice some node's death: that takes another in its AS that hears it on a shared link, with probeInterval above 0; or turn BFD on"
 	default:
 		o.Reason, o.Message = ReasonOn, "when a node dies, the others advertise a lower MED"
 	}

@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"purelb/election"
 	"purelb/internal/model/marks"
 )
 
@@ -89,7 +90,7 @@ func (s *site) notice(n *node, wrongly ...string) {
 			wrongly = append(wrongly, other.name)
 		}
 	}
-	n.bidder.SetSilent(s.now.Add(n.skew), wrongly)
+	n.bidder.SetSilence(s.now.Add(n.skew), election.Silence{Dead: wrongly})
 }
 
 // setDead lets the others notice one after another, with their messages in between.
@@ -169,6 +170,46 @@ func TestNodesThatBootOutbidOneThatDiedMeanwhile(t *testing.T) {
 	s.want(t, "0", true)
 }
 
+func TestADeathDuringARestartIsOutbidOnce(t *testing.T) {
+	s := newSite(2)
+	a, b := s.nodes[0], s.nodes[1]
+	s.apiDown = true
+	s.setDead(b, true) // After this, b's Lease has an old MED.
+	s.setDead(b, false)
+	s.want(t, "01", true)
+	restart := func() uint32 {
+		a.bidder = New(s.now, new(a.bidder.State), true)
+		a.bidder.SetSilence(s.now, election.Silence{Lost: []string{b.name}})
+		s.pass(time.Minute)
+		s.want(t, "0", true)
+		return a.advertised
+	}
+	b.dead = true
+	if first, second := restart(), restart(); first != second {
+		t.Errorf("the next restart changed the MED from %d to %d", first, second)
+	}
+}
+
+func TestANodeThatReturnsOutbidsTheOneThatOutbidIt(t *testing.T) {
+	s := newSite(2)
+	a, b := s.nodes[0], s.nodes[1]
+	s.apiDown = true
+	s.setDead(a, true)
+	a.dead, b.dead = false, true
+	a.bidder.SetSilence(s.now, election.Silence{Lost: []string{b.name}})
+	s.pass(time.Second)
+	s.want(t, "0", true)
+}
+
+func TestANodeThatIsNeverHeardOutbidsNobody(t *testing.T) {
+	s := newSite(2)
+	b := s.nodes[0].bidder
+	b.SetSilence(s.now, election.Silence{Strangers: []string{"1"}})
+	if o := b.Outbidding(); o.Reason != ReasonAlone || o.MED != firstMED {
+		t.Errorf("got %+v", o)
+	}
+}
+
 func TestAMessageCannotUseUpTheRange(t *testing.T) {
 	s := newSite(2)
 	b := s.nodes[0].bidder
@@ -189,6 +230,7 @@ func TestWhenGracefulRestartIsSafe(t *testing.T) {
 		{View{}, ReasonOn, false},
 		{View{Peers: []Peer{{Bid: bid, Addr: addr, SameAS: true}}}, ReasonOn, false},
 		{View{Peers: []Peer{{Bid: bid, SameAS: true}, {Bid: bid, Addr: addr}}}, ReasonAlone, true},
+		{View{Peers: []Peer{{Bid: bid, Addr: addr, SameAS: true, ProbesOff: true}}}, ReasonAlone, true},
 		{View{Off: ReasonTurnedOff}, ReasonTurnedOff, true},
 		{View{Off: ReasonPolicy}, ReasonPolicy, true},
 	} {

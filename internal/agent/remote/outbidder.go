@@ -5,12 +5,14 @@ package remote
 import (
 	"context"
 	"net/netip"
+	"reflect"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"purelb/bgp"
+	"purelb/election"
 	"purelb/internal/agent/outbid"
 	"purelb/internal/agent/state"
 	"purelb/internal/base/timers"
@@ -63,9 +65,9 @@ func (o *Outbidder) SetView(v *outbid.View) {
 	})
 }
 
-// SetSilent names the nodes that no longer answer, once for each link.
-func (o *Outbidder) SetSilent(nodes []string) {
-	o.update(func(now time.Time) bool { return o.bidder.SetSilent(now, nodes) })
+// SetSilence passes on which nodes do not answer.
+func (o *Outbidder) SetSilence(s election.Silence) {
+	o.update(func(now time.Time) bool { return o.bidder.SetSilence(now, s) })
 }
 
 // NeedsWatch reports whether the other nodes must be watched.
@@ -96,7 +98,7 @@ func (o *Outbidder) update(change func(now time.Time) (tell bool)) {
 	}
 	o.applied = next
 	o.publish(o.bidder.Bid())
-	if current := o.bidder.State; current != o.saved {
+	if current := o.bidder.State; !reflect.DeepEqual(current, o.saved) {
 		o.saved = current
 		o.opts.Store.Update(func(r *state.Record) { r.Outbidding = &current })
 	}

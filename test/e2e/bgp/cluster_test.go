@@ -54,6 +54,7 @@ func TestClusterWithBIRD(t *testing.T) {
 
 	lab.Step(t, "addresses without BGP", c.withoutBGP)
 	lab.Step(t, "three next hops for each family", c.equalCost)
+	t.Run("a false alarm breaks no connection", c.falseAlarm)
 	t.Run("Local policy", c.localPolicy)
 	t.Run("drained and excluded nodes", c.drainedAndExcluded)
 	t.Run("an aggregate over ranges", c.aggregate)
@@ -149,6 +150,25 @@ func (c *cluster) equalCost(t *testing.T) {
 			t.Errorf("an idle cluster wrote: %v", w)
 		}
 	}
+}
+
+// falseAlarm makes two nodes take each other for dead. The third has no agent to take up their MED, so the router
+// moves its connections for as long as the test needs.
+func (c *cluster) falseAlarm(t *testing.T) {
+	a, b, last := c.Nodes[0], c.Nodes[1], c.Nodes[2]
+	var connections []lab.Connection
+	for _, addr := range slices.Repeat(c.web, 9) {
+		connections = append(connections, c.client.Connect(t, addr))
+	}
+	last.Purelb.Stop(t)
+	c.LAN.Partition(t, lab.Hosts(a), lab.Hosts(b))
+	waitThrough(t, c.Lab, c.web, a, b)
+	c.LAN.Heal(t)
+	wantAlive(t, connections)
+	last.Purelb.Start(t)
+	waitThrough(t, c.Lab, c.web, c.Nodes...)
+	wantAlive(t, connections)
+	waitHealthy(t, c.Lab, last, 2)
 }
 
 func (c *cluster) localPolicy(t *testing.T) {
@@ -282,6 +302,7 @@ neighbors:
 	c.waitAttributes(t, c.web[0], map[string]string{"community": "(64600,1) (64600,10)", "med": "50", "as_path": "64600 64600 64600", "large_community": ""})
 	c.waitAttributes(t, c.web[1], map[string]string{"community": "(64600,1)", "med": "", "as_path": "64600"})
 	waitCause(t, c.Lab, c.Nodes[0], "connection refused")
+	waitNoOutbidding(t, c.Lab, c.Nodes[0], "PolicySetsMED")
 
 	configure(t, c.Lab, gracefulGlobal, twoNeighbors)
 	waitThrough(t, c.Lab, private, c.Nodes...)

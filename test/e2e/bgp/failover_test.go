@@ -48,6 +48,7 @@ func TestFailover(t *testing.T) {
 			c.bfd(t)
 		})
 	}
+	lab.Step(t, "no outbidding without probes", c.withoutProbes)
 	lab.Step(t, "two nodes with one router ID", func(t *testing.T) {
 		configure(t, c.Lab, "global: {asn: 64600, routerID: 10.9.9.9}", twoNeighbors)
 		waitCondition(t, c.Lab, defaultConfig, "RouterIDResolved", metav1.ConditionFalse, "RouterIDShared", "node-a and node-b", "10.9.9.9")
@@ -106,8 +107,53 @@ func (c *failover) outbidding(t *testing.T, withoutAPI bool) {
 	last.Purelb.Start(t)
 	waitThrough(t, c.Lab, c.web, c.Nodes...)
 	if withoutAPI {
+		c.unseenDeath(t)
 		c.HealAPI(t)
 	}
+}
+
+func (c *failover) unseenDeath(t *testing.T) {
+	t.Log("a node dies while no other agent runs")
+	dead, others := c.Nodes[0], c.Nodes[1:]
+	for _, n := range others {
+		n.Purelb.Stop(t)
+	}
+	dead.Ports[0].CableOut(t)
+	for _, n := range others {
+		n.Purelb.Start(t)
+	}
+	waitThrough(t, c.Lab, c.web, others...)
+
+	t.Log("the next agent finds it dead too, and changes no route")
+	steady := func() {
+		lab.Consistently(t, 2500*time.Millisecond, "the route stays", through(c.Lab, host(c.web[0]), others...))
+	}
+	for _, n := range others {
+		n.Purelb.WaitMetric(t, "purelb_bgp_prefixes_sent", 2)
+	}
+	steady()
+	unchanged := watchRouter(t, c.Lab, c.web)
+	others[0].Purelb.Stop(t)
+	others[0].Purelb.Start(t)
+	others[0].Purelb.WaitMetric(t, "purelb_bgp_session_up", 2)
+	steady()
+	unchanged()
+	dead.Ports[0].CableIn(t)
+	waitThrough(t, c.Lab, c.web, c.Nodes...)
+}
+
+func (c *failover) withoutProbes(t *testing.T) {
+	configure(t, c.Lab, plainGlobal, twoNeighbors)
+	c.Apply(t, "{apiVersion: purelb.io/v2, kind: LBNodeAgent, metadata: {name: default, namespace: purelb-system}, spec: {local: {failover: {probeInterval: 0}}}}")
+	waitNoOutbidding(t, c.Lab, c.Nodes[0], "NoNodeOnLink")
+}
+
+func waitNoOutbidding(t *testing.T, l *lab.Lab, n *lab.Node, reason string) {
+	t.Helper()
+	waitStatus(t, l, n, "outbidding is off, for "+reason, func(s *bgpv1.NodeStatus) bool {
+		c := meta.FindStatusCondition(s.Conditions, bgpv1.ConditionOutbidding)
+		return c != nil && c.Status == metav1.ConditionFalse && c.Reason == reason
+	})
 }
 
 // waitBFD waits until every session of the node is up, with BFD in that state.

@@ -21,6 +21,17 @@ const unnumberedFRR = ` neighbor eth2 interface remote-as external
  exit-address-family
 `
 
+// multihopFRR waits for a multihop session with BFD from an address of node-a. Its arguments are that and its own.
+const multihopFRR = ` neighbor %[1]s remote-as 64600
+ neighbor %[1]s passive
+ neighbor %[1]s ebgp-multihop 5
+ neighbor %[1]s update-source %[2]s
+ neighbor %[1]s bfd 10 300 300
+ address-family ipv6 unicast
+  neighbor %[1]s activate
+ exit-address-family
+`
+
 // manualBlock returns the first block in a language from docs/bgp.md.
 func manualBlock(t *testing.T, language string) string {
 	t.Helper()
@@ -37,7 +48,8 @@ func TestClusterWithFRR(t *testing.T) {
 	l := lab.New(t, lab.Options{KubeProxy: true})
 	client, a := l.AddRemoteClient(t), l.Nodes[0]
 	wire := l.AddNetwork(t, "wire", "10.5.0.0/24", "2001:db8:5::/64").Attach(t, a.Host, 11)
-	frr := l.StartFRR(t, manualBlock(t, "frr")+unnumberedFRR, "")
+	frr := l.StartFRR(t, manualBlock(t, "frr")+unnumberedFRR+
+		fmt.Sprintf(multihopFRR, wire.IPv4, "10.5.0.1")+fmt.Sprintf(multihopFRR, wire.IPv6, "2001:db8:5::1"), "")
 	l.StartAll(t)
 	l.Apply(t, routedGroup)
 	l.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
@@ -86,6 +98,17 @@ policyDefinitions: [{name: tag, statements: [{name: all, conditions: {}, actions
 				return err
 			})
 			client.WaitFetch(t, addr)
+		}
+	})
+	lab.Step(t, "multihop BFD", func(t *testing.T) {
+		const settings = `ebgpMultihop: {enabled: true}, bfd: {enabled: true, detectionMultiplier: 10}, nodeSelector: {matchLabels: {wired: "true"}}`
+		configure(t, l, plainGlobal, "neighbors:", "- {config: {neighborAddress: 10.5.0.1, peerAsn: 64700}, "+settings+"}",
+			`- {config: {neighborAddress: "2001:db8:5::1", peerAsn: 64700}, `+settings+"}")
+		waitHealthy(t, l, a, 2)
+		for _, n := range waitBFD(t, l, a, bgpv1.BFDUp).Neighbors {
+			if !n.BFD.Multihop {
+				t.Errorf("BFD with %s is not multihop", n.Address)
+			}
 		}
 	})
 }

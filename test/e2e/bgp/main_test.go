@@ -226,6 +226,11 @@ func restartAll(t *testing.T, l *lab.Lab, client *lab.Host, addrs []netip.Addr, 
 	// End-of-RIB comes at most 2 s after a session is up, and is when a router drops stale routes.
 	lab.Consistently(t, 2500*time.Millisecond, "the route stays", through(l, host(addrs[0]), l.Nodes...))
 	unchanged()
+	wantAlive(t, connections)
+}
+
+func wantAlive(t *testing.T, connections []lab.Connection) {
+	t.Helper()
 	for _, c := range connections {
 		if err := c.Check(); err != nil {
 			t.Errorf("a connection broke: %v", err)

@@ -3,7 +3,10 @@
 package bgp
 
 import (
+	"bytes"
+	"encoding/hex"
 	"fmt"
+	"io"
 	"net/netip"
 	"strings"
 	"testing"
@@ -52,6 +55,8 @@ func TestSessionsWithBIRD(t *testing.T) {
 	t.Run("link-local", c.linkLocal)
 	t.Run("multihop", c.multihop)
 	t.Run("the default gateway", c.gateway)
+	t.Run("no transit unless a policy asks", c.transit)
+	t.Run("malformed messages", c.malformed)
 	t.Run("dynamic neighbors", c.dynamic)
 	t.Run("an open range is no way round a password", c.openRange)
 	t.Run("import", c.netlinkImport)
@@ -239,6 +244,68 @@ func (c *single) gateway(t *testing.T) {
 	waitThrough(t, c.Lab, c.web)
 	c.node.Run(t, "ip", "route", "replace", "default", "via", c.Router.IPv4.String())
 	waitThrough(t, c.Lab, c.web, c.node)
+}
+
+func (c *single) transit(t *testing.T) {
+	learned := netip.MustParsePrefix("10.7.0.0/16")
+	c.peerAt(t, c.node.IPv4, external, "protocol static { ipv4; route 10.7.0.0/16 blackhole; }")
+	other := c.Client.StartBird(t, lab.BirdPeer("node", c.node.IPv4, "local as 64800; neighbor as 64600;"))
+	defer other.Stop(t)
+	const peers = `policyDefinitions: [{name: all, statements: [{name: all, conditions: {}, actions: {routeAction: accept}}]}]
+neighbors:
+- {config: {` + routerConfig + `}, ` + quickRetry + `}
+- {config: {neighborAddress: 192.168.1.100, peerAsn: 64800}, ` + quickRetry
+	configure(t, c.Lab, plainGlobal, peers+", applyPolicy: {exportPolicy: {policies: [all]}}}")
+	waitRoutes(t, other, learned, 1, map[string]string{"as_path": "64600 64700"})
+	configure(t, c.Lab, plainGlobal, peers+"}")
+	waitRoutes(t, other, learned, 0, nil)
+	waitRoutes(t, other, host(c.web[0]), 1, nil)
+}
+
+// malformed sends the two messages on which GoBGP v3 panics. The bgp package's own tests send hundreds more.
+func (c *single) malformed(t *testing.T) {
+	const (
+		marker = "ffffffffffffffffffffffffffffffff"
+		// hello is the OPEN of AS 64800, which has no 4-byte AS numbers, and a KEEPALIVE.
+		hello        = marker + "001d01" + "04fd20005a0a00000900" + marker + "001304"
+		unknownType  = marker + "001363"
+		as4PathFirst = marker + "003502" + "0000001b" + "40010100" + "c0110602010000fd20" + "4002040201fd20" + "400304c0a80164" + "100a01"
+	)
+	c.peerAt(t, c.node.IPv4, external)
+	configure(t, c.Lab, plainGlobal, "neighbors:", "- {config: {"+routerConfig+"}, "+quickRetry+"}",
+		"- {config: {neighborAddress: 192.168.1.100, peerAsn: 64800}, transport: {passiveMode: true}, "+quickRetry+"}")
+	waitThrough(t, c.Lab, c.web[:1], c.node)
+	unchanged := watchRouter(t, c.Lab, c.web[:1])
+	for _, message := range []string{unknownType, as4PathFirst} {
+		lab.Eventually(t, "a session takes the message", func() error {
+			conn, err := c.Client.Dial(t.Context(), "tcp", netip.AddrPortFrom(c.node.IPv4, 179).String())
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
+			if _, err := io.Copy(conn, hex.NewDecoder(strings.NewReader(hello))); err != nil {
+				return err
+			}
+			// The node sends its route once the session is established.
+			for reply, part := []byte{}, make([]byte, 512); !bytes.Contains(reply, c.web[0].AsSlice()); {
+				n, err := conn.Read(part)
+				if err != nil {
+					return err
+				}
+				reply = append(reply, part[:n]...)
+			}
+			_, err = io.Copy(conn, hex.NewDecoder(strings.NewReader(message)))
+			return err
+		})
+	}
+	lab.Consistently(t, time.Second, "the agent and its other session live", func() error {
+		if up := c.node.Purelb.Metric(t, "purelb_bgp_session_up", `peer="192.168.1.1"`); up != 1 {
+			return fmt.Errorf("the metric is %v", up)
+		}
+		return nil
+	})
+	unchanged()
 }
 
 func (c *single) dynamic(t *testing.T) {
