@@ -73,39 +73,19 @@ func newApp(program string) *cli.App {
 	if strings.HasPrefix(filepath.Base(program), "kubectl-") {
 		name = "kubectl purelb"
 	}
-	app := &cli.App{
-		Name:     name,
-		HelpName: name,
-		Usage:    "a load balancer for Kubernetes on your own machines",
+	return &cli.App{
+		Name:  name,
+		Usage: "a load balancer for Kubernetes on your own machines",
 		Description: examples(
 			"Serve LoadBalancer Services; run it on each node", "purelb all --kubeconfig /etc/rancher/k3s/k3s.yaml",
 			"See a command's flags", "purelb all --help"),
-		Version:              version(),
-		Commands:             commands(),
-		Suggest:              true,
-		EnableBashCompletion: true,
-		OnUsageError:         usageError,
-		ExitErrHandler:       func(*cli.Context, error) {}, // Run prints errors and picks the code.
-		Action: func(c *cli.Context) error {
-			if c.Args().Present() {
-				return fmt.Errorf("there is no command %q; `%s --help` lists them", c.Args().First(), name)
-			}
-			return cli.ShowAppHelp(c)
-		},
-	}
-	shortenUsageErrors(app.Commands)
-	return app
-}
-
-func shortenUsageErrors(commands []*cli.Command) {
-	for _, c := range commands {
-		c.OnUsageError = usageError
-		shortenUsageErrors(c.Subcommands)
+		Commands: commands(),
+		Reader:   os.Stdin, Writer: os.Stdout, ErrWriter: os.Stderr,
 	}
 }
 
 // usageError replaces a page of help with one line, so that the mistake stays in view.
-func usageError(c *cli.Context, err error, _ bool) error {
+func usageError(c *cli.Context, err error) error {
 	return fmt.Errorf("%w; see `%s --help`", err, c.Command.HelpName)
 }
 

@@ -21,7 +21,7 @@ func cleanupCommand() *cli.Command {
 		}),
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
-				return usageError(c, fmt.Errorf("unexpected argument %q: cleanup works on the machine that runs it", c.Args().First()), true)
+				return usageError(c, fmt.Errorf("unexpected argument %q: cleanup works on the machine that runs it", c.Args().First()))
 			}
 			node, err := nodeName(c)
 			if err != nil {

@@ -30,7 +30,7 @@ type doctorReport struct {
 
 func runDoctor(c *cli.Context) error {
 	if c.Args().Present() {
-		return usageError(c, fmt.Errorf("unexpected argument %q: doctor examines the machine that runs it", c.Args().First()), true)
+		return usageError(c, fmt.Errorf("unexpected argument %q: doctor examines the machine that runs it", c.Args().First()))
 	}
 	node, err := nodeName(c)
 	if err != nil {

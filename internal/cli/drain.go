@@ -50,7 +50,7 @@ func drainFlags() []cli.Flag {
 func runDrain(c *cli.Context, run func(context.Context, drain.Request) error) error {
 	args := c.Args().Slice()
 	if len(args) != 1 || nodeArg(args[0]) == "" {
-		return usageError(c, errors.New("give the name of one node"), true)
+		return usageError(c, errors.New("give the name of one node"))
 	}
 	if c.Duration("timeout") < 0 {
 		return fmt.Errorf("--timeout %s is negative: use 0 to skip the wait", c.Duration("timeout"))

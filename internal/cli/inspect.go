@@ -28,7 +28,7 @@ func inspectCommand() *cli.Command {
 func inspect(c *cli.Context) error {
 	args := c.Args().Slice()
 	if len(args) != 1 {
-		return usageError(c, errors.New("name one Service, as NAMESPACE/NAME"), true)
+		return usageError(c, errors.New("name one Service, as NAMESPACE/NAME"))
 	}
 	v, err := openView(c)
 	if err != nil {

@@ -72,7 +72,7 @@ func runMigrate(c *cli.Context) error {
 	case !files && c.Bool("cluster"):
 		mode = "--cluster"
 	default:
-		return usageError(c, errors.New("give one of -f PATH, --cluster and --rollback BACKUP"), true)
+		return usageError(c, errors.New("give one of -f PATH, --cluster and --rollback BACKUP"))
 	}
 	for _, m := range migrateModes {
 		if c.IsSet(m.flag) && !slices.Contains(m.modes, mode) {

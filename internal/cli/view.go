@@ -30,7 +30,7 @@ func nodeFlag() cli.Flag { return &cli.StringFlag{Name: "node", Usage: "show onl
 func viewAction(show func(view) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		if c.Args().Present() {
-			return usageError(c, fmt.Errorf("unexpected argument %q", c.Args().First()), true)
+			return usageError(c, fmt.Errorf("unexpected argument %q", c.Args().First()))
 		}
 		v, err := openView(c)
 		if err != nil {
