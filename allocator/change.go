@@ -68,7 +68,7 @@ func (c *Change) unlessEmpty() *Change {
 // releaseChange takes our marks off a Service that is no LoadBalancer any more. The API server has
 // already cleared its status.
 func releaseChange(svc *corev1.Service) (change *Change, released []netip.Addr) {
-	if !marks.Marked(svc) {
+	if !marks.Served(svc) {
 		return nil, nil
 	}
 	if record := marks.ReadAllocation(svc); record != nil {

@@ -20,6 +20,9 @@ type choice struct {
 	Multi, Short bool
 }
 
+// onNodes reports whether the choice is the nodes' own addresses, which addrs never lists.
+func (c choice) onNodes() bool { return c.Pool != nil && c.Pool.OnNodes != nil }
+
 // familiesOf returns the families that a Service can use. The API server always fills them in.
 func familiesOf(svc *corev1.Service) []corev1.IPFamily {
 	if len(svc.Spec.IPFamilies) == 0 {
@@ -59,7 +62,7 @@ func (l *Ledger) choose(a *Account, req marks.Request) (choice, error) {
 				return choice{}, err
 			case err != nil:
 				firstErr = cmp.Or(firstErr, err)
-			case len(missingFamilies(a.Service, c.addrs)) == 0:
+			case c.onNodes() || len(missingFamilies(a.Service, c.addrs)) == 0:
 				return c, nil
 			case best.Pool == nil || (hasFirstFamily(a.Service, c) && !hasFirstFamily(a.Service, best)):
 				best = c
@@ -79,6 +82,9 @@ func hasFirstFamily(svc *corev1.Service, c choice) bool {
 // complete adds what the Service still lacks, from pool, to the addresses in have. With an error it adds none.
 func (l *Ledger) complete(a *Account, req marks.Request, pool *model.Pool, have []netip.Addr) (choice, error) {
 	c := choice{addrs: slices.Clone(have), Pool: pool}
+	if c.onNodes() {
+		return c, l.mayUseNodes(a, pool)
+	}
 	exact := len(req.Addresses) > 0
 	if !exact && *cmp.Or(req.MultiPool, &pool.MultiPool) {
 		var err error

@@ -77,6 +77,9 @@ func (l *Ledger) Decide(now time.Time, a *Account) Decision {
 	default:
 		l.leaveSources(now, a)
 	}
+	if !balancer || len(d.addrs) > 0 {
+		l.leaveNodes(now, a, &d)
+	}
 	l.dropDeadFinalizers(a, &d)
 	if d.Change == nil {
 		l.book(now, a, nil)
@@ -89,8 +92,11 @@ func (l *Ledger) Decide(now time.Time, a *Account) Decision {
 // serve decides for a Service that should have addresses from us.
 func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 	req, reqErr := marks.ReadRequest(a.Service)
+	if a.grant != nil && l.keepOnNodes(now, a, req, reqErr, d) {
+		return
+	}
 	have, record := l.current(a), marks.ReadAllocation(a.Service)
-	if len(have) == 0 && len(a.Service.Status.LoadBalancer.Ingress) > 0 && record == nil && !req.Reevaluate && !l.leftByServiceLB(a) {
+	if len(have) == 0 && len(a.Service.Status.LoadBalancer.Ingress) > 0 && record == nil && a.grant == nil && !req.Reevaluate && !l.leftByServiceLB(a) {
 		d.warn(ReasonForeign, "its status has an address from another load balancer, which is left as it is: "+
 			"stop that one (in k3s, --disable=servicelb), and if the address still stays, set %s to \"true\" to get one from a pool", marks.AnnotationReevaluate)
 		return
@@ -101,7 +107,10 @@ func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 	if err == nil && move {
 		var c choice
 		c, err = l.choose(a, req)
-		if err == nil {
+		if err == nil && c.onNodes() {
+			l.serveOnNodes(now, a, c.Pool, req.Fingerprint(), d)
+			return
+		} else if err == nil {
 			d.choice = c
 		} else if asRefusal(err).taken {
 			d.addrs = without(d.addrs, l.exchange(a))

@@ -15,6 +15,7 @@ import (
 // with a refusal to allocate first. It changes nothing, and asks no Source.
 func Explain(now time.Time, cfg *model.Config, services []*corev1.Service, cluster Cluster) map[string][]model.Problem {
 	l := New(cfg, NewNetwork(now, cfg, cluster))
+	l.Endpoints = cluster.Endpoints
 	for _, svc := range services {
 		l.Observe(now, svc.Namespace+"/"+svc.Name, svc)
 	}

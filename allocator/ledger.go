@@ -24,6 +24,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -33,6 +34,10 @@ const restPeriod = 5 * time.Minute
 
 // Ledger knows who has which address. It is not safe for concurrent use.
 type Ledger struct {
+	// Endpoints returns a Service's usable endpoints, or false while they are unknown. It is called only for
+	// Services with the Local policy on the nodes' addresses. Decide again when its answer changes.
+	Endpoints func(service string) ([]base.Endpoint, bool)
+
 	cfg *model.Config
 	net Network
 	// sources has the Source of each external pool, by the pool's name.
@@ -52,6 +57,8 @@ type Ledger struct {
 	foreign  map[netip.Addr]foreignHost
 	// promised says which Service is to get each address of an exchange.
 	promised map[netip.Addr]*Account
+	// portHolders lists the accounts that have each port on the nodes' addresses.
+	portHolders map[marks.HostPort][]*Account
 
 	taken, takenOrResting addrSet
 	// resting says when each address was freed, for restPeriod.
@@ -87,6 +94,11 @@ type Account struct {
 	claims []*Claim
 	// release is set while the Service gives its addresses back to their Sources.
 	release *release
+	// grant is set if the status says that the Service is on the nodes' addresses. Those are not among shown.
+	grant *marks.NodeGrant
+	// ports are booked for it there, and listed is the last list of nodes' addresses that it rightly had.
+	ports  []marks.HostPort
+	listed []netip.Addr
 }
 
 func (a *Account) booked() []netip.Addr { return union(a.shown, a.ours, a.planned, a.granted()) }
@@ -98,6 +110,7 @@ func New(cfg *model.Config, net Network) *Ledger {
 		accounts: map[string]*Account{}, holders: map[netip.Addr][]*Account{}, sharers: map[string][]*Account{},
 		busy: map[*Account]bool{}, resting: map[netip.Addr]time.Time{}, externalIPs: map[netip.Addr][]*Account{},
 		unserved: map[netip.Addr]bool{}, foreign: map[netip.Addr]foreignHost{}, promised: map[netip.Addr]*Account{},
+		portHolders: map[marks.HostPort][]*Account{},
 	}
 }
 
@@ -128,6 +141,7 @@ func (l *Ledger) Observe(now time.Time, key string, svc *corev1.Service) {
 		l.rebook(now, a, func() { a.shown, a.ours, a.planned = nil, nil, nil })
 		l.leaveSources(now, a)
 		l.setSharingKey(a, "")
+		l.bookPorts(a, nil)
 		l.indexExternalIPs(a, a.Service, nil)
 		delete(l.accounts, key)
 		a = nil
@@ -146,12 +160,17 @@ func (l *Ledger) Observe(now time.Time, key string, svc *corev1.Service) {
 	a.Service = svc
 	req, _ := marks.ReadRequest(svc) // The key is read even when the addresses are bad.
 	l.setSharingKey(a, req.SharingKey)
+	a.grant = marks.ReadNodeGrant(svc)
+	l.observePorts(a)
 	l.rebook(now, a, func() {
 		if svc.Spec.Type != corev1.ServiceTypeLoadBalancer {
 			a.shown, a.ours, a.planned, a.record = nil, nil, nil, nil
 			return
 		}
 		a.shown = marks.StatusAddresses(svc)
+		if a.grant != nil {
+			a.shown = nil
+		}
 		record := marks.ReadAllocation(svc)
 		ours := stillOurs(a, record)
 		unplanned := without(ours, union(a.ours, a.planned))

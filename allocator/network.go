@@ -12,6 +12,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -28,7 +29,10 @@ type Network struct {
 	conflicts    map[netip.Addr]marks.Conflict
 	predecessors Predecessors
 	// k3s is set if k3s is the cloud provider of every node, so that the cluster has no other.
-	k3s bool
+	k3s   bool
+	nodes []node
+	// ports names the user of each port that the nodes are known to need, beyond the well-known ones.
+	ports map[marks.HostPort]string
 }
 
 // Cluster is what a Network is made from.
@@ -40,6 +44,8 @@ type Cluster struct {
 	// APIURLs are the addresses at which this process reaches the API server, and APIServers the servers' own.
 	APIURLs, APIServers []netip.AddrPort
 	Predecessors        Predecessors
+	// Endpoints becomes that of the Ledger in Explain.
+	Endpoints func(service string) ([]base.Endpoint, bool)
 }
 
 // NewNetwork reads c as it is at now.
@@ -57,6 +63,7 @@ func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
 	}
 	inStatus := maps.Clone(n.owners)
 	notes, surelyNodes := map[string]marks.NodeNotes{}, model.Infrastructure{}
+	withoutProxy := map[string]bool{}
 	for _, obj := range c.Leases {
 		lease, err := marks.DecodeLease(obj)
 		if err != nil {
@@ -74,6 +81,7 @@ func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
 			}
 		}
 		notes[lease.Node] = marks.ReadNodeNotes(obj)
+		withoutProxy[lease.Node] = alive && notes[lease.Node].Proxy.Unfit()
 		for _, conflict := range notes[lease.Node].Conflicts {
 			if alive && !n.conflicts[conflict.Addr].Served {
 				n.conflicts[conflict.Addr] = conflict
@@ -81,6 +89,7 @@ func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
 		}
 	}
 	n.infrastructure = cfg.Infrastructure(notes, c.APIURLs, c.APIServers)
+	n.nodes, n.ports = readNodes(c.Nodes, notes, withoutProxy), n.portsInUse(c.Leases)
 	maps.Copy(n.infrastructure, surelyNodes)
 	return n
 }

@@ -33,7 +33,7 @@ func (l *Ledger) leftByServiceLB(a *Account) bool {
 // name, and must free a load balancer first. So it takes evidence that the owner was k3s or kube-vip, and has stopped.
 func (l *Ledger) dropDeadFinalizers(a *Account, d *Decision) {
 	svc, running := a.Service, l.net.predecessors
-	if len(svc.Finalizers) == 0 || svc.Annotations[marks.AnnotationCloudRecord] != "" || !l.cfg.Claims(svc) && !marks.Marked(svc) {
+	if len(svc.Finalizers) == 0 || svc.Annotations[marks.AnnotationCloudRecord] != "" || !l.cfg.Claims(svc) && !marks.Served(svc) {
 		return
 	}
 	// Where the evidence lasts, wait until the finalizer is in the way: an owner that we have overlooked would put it back.
@@ -46,7 +46,7 @@ func (l *Ledger) dropDeadFinalizers(a *Account, d *Decision) {
 		dead = ending && running.Known && !running.KubeVIPProvider
 	default:
 		// A foreign address in the status is some other load balancer's.
-		dead = ending && l.net.k3s && !l.cfg.Options.Cloud && running.serviceLBHasLeft(a) && len(svc.Status.LoadBalancer.Ingress) <= len(a.ours)
+		dead = ending && l.net.k3s && !l.cfg.Options.Cloud && running.serviceLBHasLeft(a) && (len(svc.Status.LoadBalancer.Ingress) <= len(a.ours) || a.grant != nil)
 	}
 	if dead && slices.Contains(svc.Finalizers, marks.CloudFinalizer) {
 		d.Change = d.Change.withFinalizer(svc, marks.CloudFinalizer, false)

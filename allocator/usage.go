@@ -36,6 +36,9 @@ func (u Usage) Free() *int64 {
 
 // Usage counts the addresses of one family of pool.
 func (l *Ledger) Usage(pool *model.Pool, family corev1.IPFamily) Usage {
+	if pool.OnNodes != nil {
+		return Usage{Used: l.nodeAddressesInUse(pool, family)}
+	}
 	var u Usage
 	if pool.External() {
 		for addr, holders := range l.holders {
@@ -110,6 +113,11 @@ func (l *Ledger) useless(pool *model.Pool, family corev1.IPFamily) (base.Problem
 func (l *Ledger) Trouble(pool *model.Pool) model.Problem {
 	if source := l.sources[pool.Name]; source != nil && pool.External() {
 		return source.Trouble()
+	}
+	if pool.OnNodes != nil {
+		if p := l.nodesTrouble(pool); p != nil {
+			return model.Problem{Reason: reasonNoUsableAddress, Problem: *p}
+		}
 	}
 	for _, family := range []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol} {
 		if p, useless := l.useless(pool, family); useless {

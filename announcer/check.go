@@ -15,8 +15,8 @@ import (
 	"purelb/internal/base"
 )
 
-// ipvsLink is where kube-proxy, in IPVS mode, puts every Service's address.
-const ipvsLink = "kube-ipvs0"
+// IPVSLink is where kube-proxy, in IPVS mode, puts every Service's address.
+const IPVSLink = "kube-ipvs0"
 
 // Check examines the settings of the links that carry local addresses, which are among ls, and of those
 // that lead to routers which send us traffic. Each link gets at most one problem, with its name as the Field
@@ -69,18 +69,18 @@ func (c *linkCheck) set(settings ...string) {
 }
 
 func (c *linkCheck) checkARP() {
-	ignore, ipvs := ipv4Setting(c.Name, "arp_ignore"), c.all.Named(ipvsLink) != nil
+	ignore, ipvs := ipv4Setting(c.Name, "arp_ignore"), c.all.Named(IPVSLink) != nil
 	switch twin, subnet := c.twin(); {
 	case ignore == 2 || ignore == 8:
 		c.fault(fmt.Sprintf("arp_ignore is %d on %s, so clients get no ARP reply for a /32 service address", ignore, c.Name), "arp_ignore=1")
 	case c.all.AnswersForAll(c.Link):
-		c.fault(fmt.Sprintf("%s has every service address and arp_ignore is %d on %s, so every node answers ARP for them", ipvsLink, ignore, c.Name), "arp_ignore=1")
+		c.fault(fmt.Sprintf("%s has every service address and arp_ignore is %d on %s, so every node answers ARP for them", IPVSLink, ignore, c.Name), "arp_ignore=1")
 	case ignore != 1 && twin != "":
 		c.fault(fmt.Sprintf("%s and %s are both in %s and arp_ignore is %d, so a service address gets ARP replies from two MACs", c.Name, twin, subnet, ignore),
 			"arp_ignore=1", "arp_announce=2")
 	}
 	if ipvs && ipv4Setting(c.Name, "arp_announce") != 2 {
-		c.fault(fmt.Sprintf("%s has every service address and arp_announce is not 2 on %s, so this node's ARP requests can draw their traffic", ipvsLink, c.Name), "arp_announce=2")
+		c.fault(fmt.Sprintf("%s has every service address and arp_announce is not 2 on %s, so this node's ARP requests can draw their traffic", IPVSLink, c.Name), "arp_announce=2")
 		c.alternative = "; with strictARP: true, kube-proxy sets arp_ignore and arp_announce for all interfaces itself"
 	}
 	if ipv4Setting(c.Name, "arp_filter") != 0 && c.routedElsewhere() {
@@ -185,7 +185,7 @@ func (c *linkCheck) routedElsewhere() bool {
 // AnswersForAll reports whether the node answers ARP on l for every IPv4
 // service address, held or not. An answer from it then proves nothing.
 func (ls Links) AnswersForAll(l *Link) bool {
-	return ls.Named(ipvsLink) != nil && !slices.Contains([]int{1, 2, 8}, ipv4Setting(l.Name, "arp_ignore"))
+	return ls.Named(IPVSLink) != nil && !slices.Contains([]int{1, 2, 8}, ipv4Setting(l.Name, "arp_ignore"))
 }
 
 // ipv4Setting returns the value in force on a link: the greater of its own and

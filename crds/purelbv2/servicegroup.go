@@ -34,9 +34,9 @@ type ServiceGroup struct {
 	Status ServiceGroupStatus `json:"status,omitzero"`
 }
 
-// ServiceGroupSpec has exactly one of local, remote and netbox.
+// ServiceGroupSpec has exactly one of local, remote, netbox and nodeAddresses.
 //
-// +kubebuilder:validation:XValidation:rule="[has(self.local), has(self.remote), has(self.netbox)].filter(x, x).size() == 1",message="set exactly one of local, remote and netbox"
+// +kubebuilder:validation:XValidation:rule="[has(self.local), has(self.remote), has(self.netbox), has(self.nodeAddresses)].filter(x, x).size() == 1",message="set exactly one of local, remote, netbox and nodeAddresses"
 // +kubebuilder:validation:XValidation:rule="!has(self.namespaceDefault) || !self.namespaceDefault || (has(self.namespaces) && self.namespaces.size() > 0)",message="namespaceDefault needs a list in namespaces"
 // +kubebuilder:validation:XValidation:rule="!has(self.enforceNamespaces) || !self.enforceNamespaces || (has(self.namespaces) && self.namespaces.size() > 0)",message="enforceNamespaces needs a list in namespaces"
 type ServiceGroupSpec struct {
@@ -46,6 +46,8 @@ type ServiceGroupSpec struct {
 	Remote *PoolsSpec `json:"remote,omitempty"`
 	// Netbox takes addresses from a NetBox server. It counts only in the install namespace.
 	Netbox *NetboxSpec `json:"netbox,omitempty"`
+	// NodeAddresses serves Services on the nodes' own addresses, and announces nothing. It counts only in the install namespace.
+	NodeAddresses *NodeAddressesSpec `json:"nodeAddresses,omitempty"`
 
 	// Namespaces makes this the group of the Services in these namespaces that name no group.
 	// +kubebuilder:validation:MaxItems=1024
@@ -119,6 +121,17 @@ type NetboxSpec struct {
 	CABundle string `json:"caBundle,omitempty"`
 }
 
+// NodeAddressesSpec says which nodes' addresses a Service lists, and which ports it may have on them.
+type NodeAddressesSpec struct {
+	// NodeSelector picks the nodes by their labels. Without it, all count.
+	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
+	// AllowPorts lets a Service have these ports although nodes usually need them, as they do 22 for SSH.
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:Minimum=1
+	// +kubebuilder:validation:items:Maximum=65535
+	AllowPorts []int32 `json:"allowPorts,omitempty"`
+}
+
 // SecretKeyRef names one value of a Secret in the install namespace.
 type SecretKeyRef struct {
 	// Name is the name of the Secret.
@@ -129,9 +142,9 @@ type SecretKeyRef struct {
 
 // ServiceGroupStatus reports the group's use and health.
 type ServiceGroupStatus struct {
-	// Announce is Local, Remote, or BySubnet for NetBox groups.
+	// Announce is Local, Remote, BySubnet for NetBox groups, or None for the nodes' addresses.
 	Announce string `json:"announce,omitempty"`
-	// IPAM is Cluster or NetBox.
+	// IPAM is Cluster, NetBox or Nodes.
 	IPAM string `json:"ipam,omitempty"`
 	// Addresses lists the ranges in force.
 	Addresses []string `json:"addresses,omitempty"`

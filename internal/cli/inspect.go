@@ -78,6 +78,9 @@ func printInspection(s screen, in *overview.Inspection, now time.Time) {
 		if a.Holder != "" {
 			announcers = append(announcers, fmt.Sprintf("%s is on %s of %s", a.IP, a.Interface, a.Holder))
 		}
+		if a.Node != "" {
+			announcers = append(announcers, fmt.Sprintf("%s is the own address of %s", a.IP, a.Node))
+		}
 		if len(a.RoutedBy) > 0 {
 			announcers = append(announcers, fmt.Sprintf("%s is routed by %s", a.IP, joined(a.RoutedBy)))
 		}

@@ -94,6 +94,9 @@ func printFileReport(w io.Writer, r *validate.Result) {
 		if pool.NetBox != nil {
 			fmt.Fprintf(w, "pool %s: from NetBox\n", pool.Name)
 		}
+		if pool.OnNodes != nil {
+			fmt.Fprintf(w, "pool %s: the nodes' own addresses\n", safetext.Printable(pool.Name))
+		}
 		for _, addresses := range pool.Ranges {
 			fmt.Fprintf(w, "pool %s: %s (%s)\n", safetext.Printable(pool.Name), addresses, count(addresses.Size().String(), "address", "addresses"))
 		}

@@ -61,6 +61,8 @@ type term struct {
 	queue workqueue.TypedRateLimitingInterface[string]
 	// statusDue asks for the pools' status to be brought up to date.
 	statusDue wake.Signal
+	// endpointsWanted says that the ledger has asked for a Service's endpoints.
+	endpointsWanted wake.Signal
 	// apiURLs are where we reach the API server, and apiServers lists the servers' own addresses.
 	apiURLs      []netip.AddrPort
 	apiServers   *kube.Cache[discoveryv1.EndpointSlice]
@@ -91,10 +93,11 @@ func (c *Controller) Run(ctx context.Context) {
 	t := &term{
 		Controller: c, predecessors: before, apiServers: apiServers, apiURLs: c.cluster.Client.ServerAddresses(ctx),
 		queue:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](20*time.Millisecond, 10*time.Second)),
-		statusDue: wake.NewSignal(),
-		ledger:    allocator.New(c.config.Current(), allocator.Network{}),
-		waiting:   map[string]bool{}, written: map[string]string{}, overwritten: map[string]overwrites{},
+		statusDue: wake.NewSignal(), endpointsWanted: wake.NewSignal(),
+		ledger:  allocator.New(c.config.Current(), allocator.Network{}),
+		waiting: map[string]bool{}, written: map[string]string{}, overwritten: map[string]overwrites{},
 	}
+	t.ledger.Endpoints = t.endpoints
 	t.sources = &ipam.Sources{
 		Options: c.ipam, Cluster: c.cluster, Log: c.log, Operations: c.metrics.ipam,
 		Lock: &t.mu, Ledger: t.ledger, Requeue: t.requeue, Changed: t.ledgerChanged,
@@ -111,6 +114,7 @@ func (c *Controller) Run(ctx context.Context) {
 		wg.Go(func() { t.work(ctx) })
 	}
 	wg.Go(func() { writer.Run(ctx) })
+	wg.Go(func() { t.followEndpoints(ctx) })
 	t.watchConfigAndNodes(ctx)
 	t.queue.ShutDown()
 	wg.Wait()

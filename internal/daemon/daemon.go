@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net"
 	"os"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"time"
 
@@ -109,7 +111,9 @@ func (d *daemon) run(ctx context.Context) error {
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	d.credentials, d.cluster = found.credentials, kube.NewCluster(background, found.client, d.Model.Namespace, d.Node)
-	d.cluster.Stamp = marks.Process[model.Options]{Release: d.Version, Options: d.Model}.Stamp()
+	_, portText, _ := net.SplitHostPort(d.MetricsAddress) // An address that is off has no port.
+	port, _ := strconv.ParseUint(portText, 10, 16)
+	d.cluster.Stamp = marks.Process[model.Options]{Release: d.Version, Options: d.Model, Port: uint16(port)}.Stamp()
 	d.config = configwatch.Start(background, d.cluster, d.Model)
 	return d.runRoles(ctx)
 }

@@ -16,6 +16,9 @@ import (
 // divert the nodes' traffic for it, and a node would take it over while its owner is away.
 type Infrastructure map[netip.Addr]Role
 
+// RoleAPIServer is the Name of an API server's Role.
+const RoleAPIServer = "the API server's address"
+
 // Role says what an address of the Infrastructure is.
 type Role struct {
 	// Name completes "the address is ...".
@@ -38,7 +41,7 @@ func (c *Config) Infrastructure(notes map[string]marks.NodeNotes, apiURLs, apiSe
 	}
 	slices.SortFunc(apiURLs, netip.AddrPort.Compare)
 	for i, server := range slices.Concat(apiURLs, apiServers) {
-		in[server.Addr()] = Role{Name: "the API server's address", Port: server.Port(), Virtual: i < len(apiURLs)}
+		in[server.Addr()] = Role{Name: RoleAPIServer, Port: server.Port(), Virtual: i < len(apiURLs)}
 	}
 	for _, node := range slices.Sorted(maps.Keys(notes)) {
 		floating := cmp.Or(notes[node].ControlPlane, &marks.ControlPlane{})

@@ -18,6 +18,8 @@ const (
 	TypeRemote = "remote"
 	// TypeNone is for a MetalLB pool that no advertisement covers.
 	TypeNone = "none"
+	// TypeNodes is for a pool of the nodes' own addresses.
+	TypeNodes = "nodeAddresses"
 )
 
 // Pool is a named set of addresses, with who may use them and how they are announced.
@@ -33,6 +35,8 @@ type Pool struct {
 	// Ranges are used in order. They are empty if NetBox is set.
 	Ranges []Range
 	NetBox *NetBox
+	// OnNodes is set, in place of those, for a pool of the nodes' own addresses.
+	OnNodes *OnNodes
 	// MultiPool takes one address from every range. Balance takes it from the least used.
 	MultiPool, Balance bool
 	// SkipEdgeOctets leaves out IPv4 addresses that end in .0 or .255.
@@ -83,6 +87,13 @@ type NetBox struct {
 	// Bits is the prefix length of a routed address, or 0 for a host route. RecordMask uses the record's own instead.
 	Bits       int
 	RecordMask bool
+}
+
+// OnNodes describes a pool of the nodes' own addresses.
+type OnNodes struct {
+	Nodes labels.Selector
+	// AllowPorts may go to a Service even if nodes usually need them.
+	AllowPorts []uint16
 }
 
 // LocalRule lets some nodes answer ARP and NDP for an address.

@@ -34,9 +34,9 @@ func (c *Config) Claims(svc *corev1.Service) bool {
 	inPool := func(addr netip.Addr) bool { p, _ := c.Find(addr); return p != nil }
 	if held := marks.StatusAddresses(svc); len(held) > 0 {
 		// An annotation added later must not take a Service from its cloud load balancer.
-		return marks.Marked(svc) || slices.ContainsFunc(held, inPool)
+		return marks.Served(svc) || slices.ContainsFunc(held, inPool)
 	}
-	return marks.Marked(svc) || req.Pool != "" || (err != nil || len(req.Addresses) > 0) && (!req.FromSpec || slices.ContainsFunc(req.Addresses, inPool))
+	return marks.Served(svc) || req.Pool != "" || (err != nil || len(req.Addresses) > 0) && (!req.FromSpec || slices.ContainsFunc(req.Addresses, inPool))
 }
 
 // servedByCloud reports whether the address in svc's status is a cloud load balancer's. Neither a pool

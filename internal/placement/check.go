@@ -53,6 +53,9 @@ func (ls Links) Has(addr netip.Addr) bool {
 	})
 }
 
+// HasIPVS reports whether this node has the interface of kube-proxy's IPVS mode.
+func (t *Table) HasIPVS() bool { return t.links.All.Named(announcer.IPVSLink) != nil }
+
 // InUse returns the usable links in the announcer's terms.
 func (ls Links) InUse() announcer.Links {
 	return base.Map(ls.Usable, func(l Link) announcer.Link { return *l.Link })

@@ -281,6 +281,68 @@ spec:
                 - tenant
                 - url
                 type: object
+              nodeAddresses:
+                description: NodeAddresses serves Services on the nodes' own addresses,
+                  and announces nothing. It counts only in the install namespace.
+                properties:
+                  allowPorts:
+                    description: AllowPorts lets a Service have these ports although
+                      nodes usually need them, as they do 22 for SSH.
+                    items:
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    maxItems: 1000
+                    type: array
+                  nodeSelector:
+                    description: NodeSelector picks the nodes by their labels. Without
+                      it, all count.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                type: object
               remote:
                 description: Remote holds routed addresses. Every eligible node puts
                   them on its dummy interface, for BGP to advertise.
@@ -400,8 +462,8 @@ spec:
                 type: object
             type: object
             x-kubernetes-validations:
-            - message: set exactly one of local, remote and netbox
-              rule: '[has(self.local), has(self.remote), has(self.netbox)].filter(x,
+            - message: set exactly one of local, remote, netbox and nodeAddresses
+              rule: '[has(self.local), has(self.remote), has(self.netbox), has(self.nodeAddresses)].filter(x,
                 x).size() == 1'
             - message: namespaceDefault needs a list in namespaces
               rule: '!has(self.namespaceDefault) || !self.namespaceDefault || (has(self.namespaces)
@@ -433,7 +495,8 @@ spec:
                 format: int64
                 type: integer
               announce:
-                description: Announce is Local, Remote, or BySubnet for NetBox groups.
+                description: Announce is Local, Remote, BySubnet for NetBox groups,
+                  or None for the nodes' addresses.
                 type: string
               availableIPv4:
                 description: AvailableIPv4 is the number of free IPv4 addresses. It
@@ -513,7 +576,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               ipam:
-                description: IPAM is Cluster or NetBox.
+                description: IPAM is Cluster, NetBox or Nodes.
                 type: string
               lastGoodSpec:
                 description: LastGoodSpec is the newest valid spec. It stays in force,

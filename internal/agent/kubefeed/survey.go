@@ -93,6 +93,7 @@ func (f *Feed) setNotes(conflicts []marks.Conflict) {
 	if node := f.peers.self; node != nil {
 		notes.Warnings = append(notes.Warnings, base.Map(marks.CheckAnnotations("Node", node.Annotations), base.Problem.String)...)
 	}
+	notes.IPVS = f.table.HasIPVS()
 	f.addRulesNotes(&notes)
 	notes.Cordon, notes.Advertised = f.maintenance.cordon, f.maintenance.advertised
 	notes = notes.Bounded()

@@ -35,13 +35,19 @@ type poolState struct {
 	v4, v6 allocator.Usage
 	// trouble is set if the pool is valid but does not work.
 	trouble model.Problem
+	// nodeAddresses are those that a pool of the nodes' addresses selects.
+	nodeAddresses []netip.Addr
 }
 
 // NewSnapshot copies what it needs from l. pending counts the Services that lack an address that they asked for.
 func NewSnapshot(l *allocator.Ledger, liveLeases []*coordinationv1.Lease, pending int) *Snapshot {
 	s := &Snapshot{l.Config(), liveLeases, map[corev1.ObjectReference]poolState{}, pending}
 	for _, pool := range s.cfg.Pools {
-		s.pools[pool.Object] = poolState{pool, l.Usage(pool, corev1.IPv4Protocol), l.Usage(pool, corev1.IPv6Protocol), l.Trouble(pool)}
+		state := poolState{Pool: pool, v4: l.Usage(pool, corev1.IPv4Protocol), v6: l.Usage(pool, corev1.IPv6Protocol), trouble: l.Trouble(pool)}
+		if pool.OnNodes != nil {
+			state.nodeAddresses = l.NodeAddresses(pool)
+		}
+		s.pools[pool.Object] = state
 	}
 	return s
 }
@@ -82,6 +88,8 @@ func (s *Snapshot) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupS
 	case p.NetBox != nil:
 		status.IPAM, status.Announce = "NetBox", "BySubnet"
 		status.Addresses = base.Map(p.NetBox.Prefixes, netip.Prefix.String)
+	case p.OnNodes != nil:
+		status.IPAM, status.Announce, status.Addresses = "Nodes", "None", base.Map(p.nodeAddresses, netip.Addr.String)
 	case p.Type == model.TypeLocal:
 		status.Announce = "Local"
 	default:

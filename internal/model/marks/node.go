@@ -59,6 +59,8 @@ type NodeNotes struct {
 	// Network lists the faults of the network that the election has found.
 	Network []election.Trouble `json:"network,omitempty"`
 	Proxy   ProxyState         `json:"proxy,omitempty"`
+	// IPVS is set if the node has the interface of kube-proxy's IPVS mode.
+	IPVS bool `json:"ipvs,omitempty"`
 	// Gateways are the node's default gateways, and APIServers where it reaches the API server. No Service may have these.
 	Gateways   []netip.Addr     `json:"gateways,omitempty"`
 	APIServers []netip.AddrPort `json:"apiServers,omitempty"`
@@ -142,7 +144,7 @@ func first[T any](notes []T) []T { return notes[:min(len(notes), maxNotes)] }
 // Equal reports whether two sets of notes say the same.
 func (n NodeNotes) Equal(o NodeNotes) bool {
 	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Impaired, o.Impaired) &&
-		slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy && slices.Equal(n.Shadowed, o.Shadowed) &&
+		slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy && n.IPVS == o.IPVS && slices.Equal(n.Shadowed, o.Shadowed) &&
 		slices.Equal(n.Gateways, o.Gateways) && slices.Equal(n.APIServers, o.APIServers) && n.ControlPlane.Equal(o.ControlPlane) &&
 		n.NotKept == o.NotKept && n.SomeKept == o.SomeKept && ptr.Equal(n.Connections, o.Connections) &&
 		n.Cordon == o.Cordon && slices.Equal(n.Advertised, o.Advertised)

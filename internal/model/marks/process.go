@@ -13,6 +13,8 @@ const annotationProcess = "purelb.io/process"
 type Process[Options any] struct {
 	Release string  `json:"release"`
 	Options Options `json:"options"`
+	// Port is the TCP port of its metrics and health checks, or 0.
+	Port uint16 `json:"port,omitempty"`
 }
 
 type versionedProcess[Options any] struct {

@@ -38,20 +38,21 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 		Type: model.TypeRemote, Local: []model.LocalRule{{}}, Routes: []model.RouteRule{{}}, BySubnet: true,
 	}
 	k.autoAssign(p, sg.Annotations, opts)
-	switch local, remote, netbox := spec.Local != nil, spec.Remote != nil, spec.Netbox != nil; {
-	case local && !remote && !netbox:
+	const names = "local, remote, netbox and nodeAddresses"
+	switch sources := base.Filter([]bool{spec.Local != nil, spec.Remote != nil, spec.Netbox != nil, spec.NodeAddresses != nil}, func(set bool) bool { return set }); {
+	case len(sources) == 0:
+		k.fail("spec", "set one of "+names+" (external is not supported)", "it names no source of addresses")
+	case len(sources) > 1:
+		k.fail("spec", "make one ServiceGroup for each", "it has more than one of "+names)
+	case spec.Local != nil:
 		p.Type, p.Routes, p.BySubnet, p.SkipDAD = model.TypeLocal, nil, false, spec.Local.SkipIPv6DAD
 		k.pools(p, "spec.local", &spec.Local.PoolsSpec)
-	case remote && !local && !netbox:
+	case spec.Remote != nil:
 		k.pools(p, "spec.remote", spec.Remote)
-	case netbox && !local && !remote:
-		if k.inNamespace(opts.Namespace, "a NetBox group") {
-			p.NetBox = k.netBox(spec.Netbox)
-		}
-	case !local && !remote && !netbox:
-		k.fail("spec", "set one of local, remote and netbox (external is not supported)", "it names no source of addresses")
-	default:
-		k.fail("spec", "make one ServiceGroup for each", "it has more than one of local, remote and netbox")
+	case spec.Netbox != nil && k.inNamespace(opts.Namespace, "a NetBox group"):
+		p.NetBox = k.netBox(spec.Netbox)
+	case spec.NodeAddresses != nil && k.inNamespace(opts.Namespace, "a nodeAddresses group"):
+		k.nodeAddresses(p, spec.NodeAddresses)
 	}
 	k.namespaces(spec, opts)
 	if !k.ok() {

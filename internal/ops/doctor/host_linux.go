@@ -32,6 +32,7 @@ func (e *exam) host(ctx context.Context) {
 	e.interfaces(chosen)
 	e.pools(chosen)
 	e.leftovers(links)
+	e.nodePorts(links)
 	var routers []netip.Addr
 	if e.cfg != nil {
 		routers = placement.SettingsFor(e.cfg, e.node).Routers
@@ -76,7 +77,7 @@ func (e *exam) kubeProxy(ctx context.Context, links, chosen announcer.Links) {
 	switch {
 	case e.proxy.Unfit():
 		e.add(validate.Fail, "kube-proxy", "restart it, and read its log", "the agent finds that it does not work here: %s", e.proxy)
-	case mode == "ipvs" || (mode == "" && links.Named("kube-ipvs0") != nil):
+	case mode == "ipvs" || (mode == "" && links.Named(announcer.IPVSLink) != nil):
 		if slices.ContainsFunc(chosen, func(l announcer.Link) bool { return links.AnswersForAll(&l) }) {
 			e.add(validate.Fail, "kube-proxy", "set ipvs.strictARP to true in its configuration", "it is in IPVS mode without strictARP, so every node answers for every address")
 		} else {

@@ -32,7 +32,7 @@ func (e *exam) leftovers(links announcer.Links) {
 		for _, a := range l.Addresses {
 			addr := a.Prefix.Addr()
 			isNodes := slices.Contains(model.NodeAddresses(e.node), addr) || !a.Prefix.IsSingleIP() && slices.Contains(own, a.Prefix)
-			if !l.Neighbours || l.Name == "kube-ipvs0" || l.Name == e.cfg.AgentFor(e.node.Labels).DummyInterface || a.Ours || !a.Expires.IsZero() || isNodes || e.isServer(addr) {
+			if !l.Neighbours || l.Name == announcer.IPVSLink || l.Name == e.cfg.AgentFor(e.node.Labels).DummyInterface || a.Ours || !a.Expires.IsZero() || isNodes || e.isServer(addr) {
 				continue
 			}
 			fix := fmt.Sprintf("once the program that added it has stopped, run `ip address del %s dev %s`", a.Prefix, l.Name)

@@ -25,7 +25,8 @@ func (e *exam) choose(links announcer.Links) announcer.Links {
 func subnetsOf(l announcer.Link) []netip.Prefix { return l.Own(func(netip.Addr) bool { return false }) }
 
 func (e *exam) interfaces(chosen announcer.Links) {
-	if len(chosen) == 0 {
+	onlyNodes := e.cfg != nil && len(e.cfg.Pools) > 0 && !slices.ContainsFunc(e.cfg.Pools, func(p *model.Pool) bool { return p.OnNodes == nil })
+	if len(chosen) == 0 && !onlyNodes {
 		e.add(validate.Fail, "Interfaces", chooseAnother, "none is chosen for local addresses")
 	}
 	for _, l := range chosen {

@@ -263,7 +263,7 @@ func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, mu
 			return true, nil
 		}
 		services, err := kube.Services.In(client, "").List(ctx)
-		i := slices.IndexFunc(services, func(svc *corev1.Service) bool { return mustServe(svc) && !marks.Marked(svc) })
+		i := slices.IndexFunc(services, func(svc *corev1.Service) bool { return mustServe(svc) && !marks.Served(svc) })
 		if i < 0 {
 			return true, err
 		}

@@ -13,6 +13,7 @@ import (
 	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
@@ -79,7 +80,26 @@ func (s *Snapshot) checkAllocation(svc *corev1.Service, out *Service) {
 		}
 		out.add(state, finding(p.Reason, "", "%s", p.Message))
 	}
-	if len(s.Config.Announced(svc)) == 0 { // What it shows, if anything, is another load balancer's.
+	if len(s.Config.Announced(svc)) == 0 && marks.ReadNodeGrant(svc) == nil { // What it shows, if anything, is another load balancer's.
+		s.checkPending(svc, out)
+	}
+}
+
+// checkOnNodes covers a Service on the nodes' own addresses.
+func (s *Snapshot) checkOnNodes(svc *corev1.Service, out *Service) {
+	for i, a := range out.Addresses {
+		if node := base.Find(s.Nodes, func(n *corev1.Node) bool { return slices.Contains(model.NodeAddresses(n), a.IP) }); node != nil {
+			out.Addresses[i].Node = node.Name
+		}
+	}
+	switch {
+	case len(out.Addresses) > 0 || out.Status == StatePending:
+	case marks.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) == 0:
+		out.add(StateNoEndpoints, noEndpoints)
+	case marks.LocalPolicy(svc) && s.Controller.Leader != "":
+		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run a pod on a node that the group selects, or set externalTrafficPolicy to Cluster",
+			"externalTrafficPolicy is Local, and no node of pool %q has an endpoint", out.Pool))
+	default:
 		s.checkPending(svc, out)
 	}
 }

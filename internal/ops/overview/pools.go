@@ -1,6 +1,7 @@
 package overview
 
 import (
+	"cmp"
 	"math/big"
 	"net/netip"
 	"slices"
@@ -55,8 +56,12 @@ func (r Range) Percent() float64 {
 func (s *Snapshot) Pools() Pools {
 	uses := map[*model.Pool][]Use{}
 	for _, svc := range s.services {
+		grant := marks.ReadNodeGrant(svc)
 		for _, addr := range marks.StatusAddresses(svc) {
 			pool := s.Config.PoolOf(svc, addr)
+			if grant != nil {
+				pool = s.Config.Pool(grant.Pool)
+			}
 			uses[pool] = append(uses[pool], Use{addr, kube.Key(svc)})
 		}
 	}
@@ -65,6 +70,9 @@ func (s *Snapshot) Pools() Pools {
 		slices.SortStableFunc(uses[pool], func(a, b Use) int { return a.IP.Compare(b.IP) })
 		if pool.NetBox != nil {
 			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: "netbox", Range: "tenant " + pool.NetBox.Tenant}.with(uses[pool]))
+		}
+		if pool.OnNodes != nil {
+			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: pool.Type, Range: cmp.Or(pool.OnNodes.Nodes.String(), "every node")}.with(uses[pool]))
 		}
 		for _, r := range pool.Ranges {
 			inside := base.Filter(uses[pool], func(u Use) bool { return r.Contains(u.IP) })

@@ -1,6 +1,7 @@
 package overview
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -51,6 +52,8 @@ type Address struct {
 	Candidates []string `json:"candidates,omitempty"`
 	// RoutedBy should draw a routed address's traffic.
 	RoutedBy []string `json:"routedBy,omitempty"`
+	// Node is set for a node's own address, which nobody needs to announce.
+	Node string `json:"node,omitempty"`
 	// SharedWith are the other Services on it.
 	SharedWith []string `json:"sharedWith,omitempty"`
 }
@@ -60,8 +63,8 @@ func (s Service) Nodes() []string {
 	var nodes []string
 	for _, a := range s.Addresses {
 		nodes = append(nodes, a.RoutedBy...)
-		if a.Holder != "" {
-			nodes = append(nodes, a.Holder)
+		if node := cmp.Or(a.Holder, a.Node); node != "" {
+			nodes = append(nodes, node)
 		}
 	}
 	slices.Sort(nodes)
@@ -113,6 +116,9 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 		req, _ := marks.ReadRequest(svc) // A bad request shows among the allocation's problems.
 		out.Pool, out.Type, out.SharingKey = svc.Annotations[marks.AnnotationAllocatedFrom], svc.Annotations[marks.AnnotationPoolType], req.SharingKey
 		s.checkAllocation(svc, &out)
+		if marks.ReadNodeGrant(svc) != nil {
+			s.checkOnNodes(svc, &out)
+		}
 		if p := s.table.WishProblem(kube.Key(svc)); p != nil {
 			out.add(StateWarning, finding("PreferenceIgnored", p.Fix, "%s: %s", p.Field, p.Message))
 		}

@@ -179,7 +179,7 @@ func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
 	for _, svc := range s.services {
 		s.table.SetService(kube.Key(svc), svc)
 	}
-	s.explained = allocator.Explain(s.Now, s.Config, s.services, allocator.Cluster{Nodes: s.Nodes, Leases: s.leases})
+	s.explained = allocator.Explain(s.Now, s.Config, s.services, allocator.Cluster{Nodes: s.Nodes, Endpoints: s.table.Endpoints, Leases: s.leases})
 }
 
 func (s *Snapshot) member(node string) *Member {

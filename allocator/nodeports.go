@@ -1,0 +1,137 @@
+package allocator
+
+import (
+	"net/netip"
+	"slices"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/base"
+	"purelb/internal/model"
+	"purelb/internal/model/marks"
+)
+
+// kube-proxy takes a Service's ports on the addresses in its status, ahead of any program that listens there.
+// So on the nodes' own addresses each port goes to one Service, and those that the nodes need go to none.
+
+func tcp(number uint16) marks.HostPort {
+	return marks.HostPort{Protocol: corev1.ProtocolTCP, Number: number}
+}
+func udp(number uint16) marks.HostPort {
+	return marks.HostPort{Protocol: corev1.ProtocolUDP, Number: number}
+}
+
+const usedByAPIServer = "the API server"
+
+// wellKnownPorts names what nodes usually need each port for.
+var wellKnownPorts = map[marks.HostPort]string{
+	tcp(22):   "SSH",
+	tcp(6443): usedByAPIServer, tcp(16443): usedByAPIServer, tcp(9345): "RKE2's supervisor", tcp(50000): "Talos", tcp(50001): "Talos",
+	tcp(2379): "etcd", tcp(2380): "etcd", tcp(2381): "etcd",
+	tcp(10250): "kubelet", tcp(10255): "kubelet", tcp(10249): "kube-proxy", tcp(10256): "kube-proxy",
+	tcp(10257): "the controller manager", tcp(10259): "the scheduler",
+	tcp(7472): "purelb", udp(7472): "purelb", tcp(179): "BGP", udp(3784): "BFD", udp(4784): "BFD",
+	udp(68): "the DHCP client", udp(546): "the DHCP client",
+	udp(4789): "the pod network's VXLAN", udp(8472): "the pod network's VXLAN", udp(6081): "the pod network's Geneve",
+	udp(51820): "the pod network's WireGuard", udp(51821): "the pod network's WireGuard",
+}
+
+// The API server's default range of NodePorts.
+const firstNodePort, lastNodePort = 30000, 32767
+
+// portsInUse finds the ports of the API servers that run on nodes, and those of our own daemons.
+func (n Network) portsInUse(leases []*coordinationv1.Lease) map[marks.HostPort]string {
+	ports := map[marks.HostPort]string{}
+	for _, lease := range leases {
+		if process, ok := marks.ReadProcess[model.Options](lease); ok && process.Port != 0 {
+			ports[tcp(process.Port)] = "purelb"
+		}
+	}
+	for addr, role := range n.infrastructure {
+		if n.owners[addr] != "" && role.Name == model.RoleAPIServer {
+			ports[tcp(role.Port)] = usedByAPIServer
+		}
+		for _, port := range role.Reserved {
+			ports[tcp(port)] = usedByAPIServer
+		}
+	}
+	return ports
+}
+
+// portUser names what the nodes need a port for, or returns "".
+func (n Network) portUser(port marks.HostPort) string {
+	if user, ok := n.ports[port]; ok {
+		return user
+	}
+	if port.Number >= firstNodePort && port.Number <= lastNodePort {
+		return "NodePorts"
+	}
+	return wellKnownPorts[port]
+}
+
+func portsOf(svc *corev1.Service) []marks.HostPort {
+	return base.Map(svc.Spec.Ports, func(p corev1.ServicePort) marks.HostPort {
+		return marks.HostPort{Protocol: protocolOf(p), Number: uint16(p.Port)}
+	})
+}
+
+// observePorts books the ports that a's status says it has. A port stays booked while the Service's spec has it, even if
+// someone wipes the status.
+func (l *Ledger) observePorts(a *Account) {
+	held := a.ports
+	if a.Service.Spec.Type != corev1.ServiceTypeLoadBalancer {
+		held = nil
+	} else if a.grant != nil {
+		held = slices.Concat(held, a.grant.Ports)
+	}
+	l.bookPorts(a, base.Filter(portsOf(a.Service), func(port marks.HostPort) bool { return slices.Contains(held, port) }))
+}
+
+// bookPorts replaces the ports that a has on the nodes' addresses.
+func (l *Ledger) bookPorts(a *Account, ports []marks.HostPort) {
+	for _, port := range a.ports {
+		if !slices.Contains(ports, port) {
+			removeFrom(l.portHolders, port, a)
+			l.frees++
+		}
+	}
+	for _, port := range ports {
+		if !slices.Contains(a.ports, port) {
+			l.portHolders[port] = append(l.portHolders[port], a)
+		}
+	}
+	a.ports = ports
+}
+
+// portRival returns the Service that has a better right to a port than a, or nil. Two have one booked
+// only after a former leader's late write, and the older then keeps it.
+func (l *Ledger) portRival(a *Account, port marks.HostPort) *Account {
+	return base.Find(l.portHolders[port], func(other *Account) bool {
+		return other != a && (!slices.Contains(a.ports, port) || compareTurns(other, a) < 0)
+	})
+}
+
+// mayHavePorts says why a cannot have its ports on these addresses of a pool's nodes, or returns nil.
+func (l *Ledger) mayHavePorts(a *Account, pool *model.Pool, addrs []netip.Addr) error {
+	for _, port := range portsOf(a.Service) {
+		if user := l.net.portUser(port); user != "" && !slices.Contains(pool.OnNodes.AllowPorts, port.Number) {
+			return refuse(causePorts, pool.Name, "the nodes need port %s for %s, and the Service would take it from them: use another port, "+
+				"or, if it is free there, add %d to spec.nodeAddresses.allowPorts of group %q", port, user, port.Number, pool.Name)
+		}
+		if rival := l.portRival(a, port); rival != nil {
+			return refuse(causePorts, pool.Name, "Service %s has port %s on the nodes' addresses: use another port, or another group", rival.Key, port)
+		}
+	}
+	// Other Services reach a node's address through spec.externalIPs, or through another load balancer. They take no port that a has.
+	for _, addr := range addrs {
+		for _, other := range slices.Concat(l.holders[addr], l.externalIPs[addr]) {
+			for _, port := range portsOf(other.Service) {
+				if other != a && slices.Contains(portsOf(a.Service), port) && !slices.Contains(a.ports, port) {
+					return refuse(causePorts, pool.Name, "Service %s has port %s on %s, a node's address: use another port, or another group", other.Key, port, addr)
+				}
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package marks
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ConditionNodeAddresses, in a Service's status, holds its NodeGrant. It is in the status because whoever may
+// edit a Service may write any annotation, and could so claim another's port.
+const ConditionNodeAddresses = "purelb.io/NodeAddresses"
+
+// NodeGrant is the controller's record of a Service that is served on the nodes' own addresses. Such a Service has
+// no ownership mark, and its Allocation lists no address, so no agent of any release announces what its status shows.
+type NodeGrant struct {
+	Pool string
+	// Ports are kept for the Service on every node.
+	Ports []HostPort
+}
+
+func (p HostPort) String() string { return fmt.Sprintf("%d/%s", p.Number, p.Protocol) }
+
+// ReadNodeGrant returns nil for a Service that is not on the nodes' addresses.
+func ReadNodeGrant(svc *corev1.Service) *NodeGrant {
+	condition := meta.FindStatusCondition(svc.Status.Conditions, ConditionNodeAddresses)
+	if condition == nil {
+		return nil
+	}
+	if record := ReadAllocation(svc); record != nil && len(record.Addresses) > 0 {
+		return nil // A controller of the first release has given it a pool's address, and knew nothing of the condition.
+	}
+	pool, ports, _ := strings.Cut(condition.Message, ":")
+	grant := &NodeGrant{Pool: pool}
+	for text := range strings.FieldsSeq(ports) {
+		digits, protocol, _ := strings.Cut(text, "/")
+		if number, err := strconv.ParseUint(digits, 10, 16); err == nil {
+			grant.Ports = append(grant.Ports, HostPort{corev1.Protocol(protocol), uint16(number)})
+		}
+	}
+	return grant
+}
+
+// WithNodeGrant returns conditions with a grant recorded, or with none if it is nil. It returns nil if they say that already.
+func WithNodeGrant(conditions []metav1.Condition, grant *NodeGrant, now time.Time) *[]metav1.Condition {
+	conditions = slices.Clone(conditions)
+	var changed bool
+	if grant == nil {
+		changed = meta.RemoveStatusCondition(&conditions, ConditionNodeAddresses)
+	} else {
+		message := grant.Pool + ":"
+		for _, port := range grant.Ports {
+			message += " " + port.String()
+		}
+		changed = meta.SetStatusCondition(&conditions, metav1.Condition{
+			Type: ConditionNodeAddresses, Status: metav1.ConditionTrue, Reason: "PortsReserved", Message: message, LastTransitionTime: metav1.NewTime(now),
+		})
+	}
+	if !changed {
+		return nil
+	}
+	return &conditions
+}
+
+// Served reports whether we have given the Service addresses, from a pool or the nodes' own.
+func Served(svc *corev1.Service) bool { return Marked(svc) || ReadNodeGrant(svc) != nil }

@@ -1,0 +1,238 @@
+//go:build linux
+
+// Package nodeaddresses tests Services on the nodes' own addresses, with a real kube-proxy in both its modes.
+package nodeaddresses
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"purelb/test/lab"
+	"purelb/test/lab/tools"
+)
+
+func TestMain(m *testing.M) { lab.Main(m, append(lab.IPTables, tools.Released)...) }
+
+// In site, node b's kube-proxy is in iptables mode, and node c has the first release's agent.
+type site struct {
+	*lab.Lab
+	a, b, c *lab.Node
+}
+
+func TestNodeAddresses(t *testing.T) {
+	s := site{Lab: lab.New(t, lab.Options{KubeProxy: true, IPTablesOn: []string{"node-b"}})}
+	s.a, s.b, s.c = s.Nodes[0], s.Nodes[1], s.Nodes[2]
+	for _, n := range s.Nodes {
+		server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "sshd") })}
+		listener := n.Listen(t, 22)
+		go func() { _ = server.Serve(listener) }() // It ends with the listener.
+	}
+	s.a.Purelb.Start(t, "all")
+	s.b.Purelb.Start(t, "agent", "--metrics-address=:9555")
+	s.c.Purelb.Binary = tools.Released
+	s.c.Purelb.Start(t, "agent")
+	s.group(t, "{}")
+	lab.Step(t, "every node serves, and announces nothing", s.serves)
+	lab.Step(t, "the list follows the nodes", s.followsNodes)
+	lab.Step(t, "the list follows the endpoints", s.followsEndpoints)
+	lab.Step(t, "ports", s.ports)
+	lab.Step(t, "a move to a pool and back", s.moves)
+	lab.Step(t, "an old controller leaves the list alone", s.oldController)
+	lab.Step(t, "groups that cannot work", s.badGroups)
+}
+
+func (s site) group(t *testing.T, spec string) {
+	s.Apply(t, lab.Group(lab.Namespace, "default", "{nodeAddresses: "+spec+"}"))
+}
+
+// waitListed waits until a dual-stack Service lists exactly these nodes.
+func (s site) waitListed(t *testing.T, name string, nodes ...*lab.Node) (want []netip.Addr) {
+	t.Helper()
+	for _, n := range nodes {
+		want = append(want, n.IPv4, n.IPv6)
+	}
+	slices.SortFunc(want, netip.Addr.Compare)
+	lab.Eventually(t, fmt.Sprint(name, " to list ", want), func() error {
+		if got := slices.SortedFunc(slices.Values(lab.Addresses(s.Service(t, name))), netip.Addr.Compare); !slices.Equal(got, want) {
+			return fmt.Errorf("it lists %v", got)
+		}
+		return nil
+	})
+	return want
+}
+
+func (s site) waitSSH(t *testing.T, addrs ...netip.Addr) {
+	t.Helper()
+	for _, addr := range addrs {
+		lab.Eventually(t, fmt.Sprint("the node's own server on ", addr), func() error {
+			page, err := s.Client.Get("http://" + netip.AddrPortFrom(addr, 22).String())
+			if err == nil && page != "sshd" {
+				err = fmt.Errorf("port 22 says %q", page)
+			}
+			return err
+		})
+	}
+}
+
+// waitSays runs a command until it exits with code and prints all the words.
+func (s site) waitSays(t *testing.T, code int, command string, words ...string) {
+	t.Helper()
+	lab.Eventually(t, fmt.Sprintf("%s to exit with %d and say %q", command, code, words), func() error {
+		r := s.CLI(t, strings.Fields(command)...)
+		if r.Code != code || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(r.Stdout, word) }) {
+			return fmt.Errorf("it exits with %d and says: %s%s", r.Code, r.Stdout, r.Stderr)
+		}
+		return nil
+	})
+}
+
+func onPort(number int32) func(*corev1.Service) {
+	return func(svc *corev1.Service) {
+		svc.Spec.Ports = svc.Spec.Ports[:1]
+		svc.Spec.Ports[0].Port = number
+	}
+}
+
+func (s site) serves(t *testing.T) {
+	s.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
+	addrs := s.waitListed(t, "web", s.Nodes...)
+	for _, addr := range addrs {
+		s.Client.WaitFetch(t, addr)
+	}
+	s.waitSSH(t, addrs...)
+	s.waitSays(t, 0, "status")
+	s.waitSays(t, 0, "inspect default/web", "nodeAddresses", "192.168.1.12 is the own address of node-b")
+	s.waitSays(t, 0, "pools", "nodeAddresses")
+	s.waitSays(t, 0, "validate")
+	lab.Eventually(t, "the group's status", func() error {
+		got := s.Kubectl(t, "get", "sg", "default", "-n", lab.Namespace, "-o", "jsonpath={.status.ipam} {.status.announce} {.status.allocatedCount} {.status.addresses[0]}")
+		if got != "Nodes None 6 192.168.1.11" {
+			return fmt.Errorf("it is %q", got)
+		}
+		return nil
+	})
+	for addr, holders := range s.Holders(t, addrs...) {
+		if len(holders) != 1 {
+			t.Errorf("%s is on %v", addr, holders)
+		}
+	}
+	for _, e := range s.Events(t, "web") {
+		if e.Reason != "AddressAssigned" {
+			t.Errorf("unexpected Event %s: %s", e.Reason, e.Message)
+		}
+	}
+}
+
+func (s site) followsNodes(t *testing.T) {
+	s.Kubectl(t, "cordon", s.a.Name)
+	s.waitListed(t, "web", s.b, s.c)
+	s.c.SetReady(t, corev1.ConditionUnknown)
+	s.waitListed(t, "web", s.b)
+	s.CLI(t, "drain", s.b.Name, "--timeout=0").OK(t)
+	s.waitListed(t, "web", s.a)
+	s.Kubectl(t, "uncordon", s.a.Name)
+	s.CLI(t, "undrain", s.b.Name).OK(t)
+	s.c.SetReady(t, corev1.ConditionTrue)
+	s.group(t, "{nodeSelector: {matchLabels: {kubernetes.io/hostname: node-c}}}")
+	s.waitListed(t, "web", s.c)
+	s.group(t, "{}")
+	s.waitListed(t, "web", s.Nodes...)
+}
+
+func (s site) followsEndpoints(t *testing.T) {
+	s.DeleteService(t, "web")
+	s.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack, Local: true, NoEndpoints: true})
+	s.waitSays(t, 1, "inspect default/web", "no ready endpoint")
+	for _, n := range []*lab.Node{s.b, s.a} {
+		s.SetEndpoints(t, "web", n)
+		for _, addr := range s.waitListed(t, "web", n) {
+			s.Client.WaitFetch(t, addr)
+		}
+	}
+}
+
+func (s site) ports(t *testing.T) {
+	s.CreateService(t, lab.Service{Name: "second", Families: lab.DualStack, Edit: onPort(80)})
+	s.WaitEvent(t, "second", "AllocationFailed", "Service default/web has port 80/TCP")
+	s.waitSays(t, 1, "inspect default/second", "PENDING", "Service default/web has port 80/TCP")
+	s.a.Purelb.Restart(t)
+	s.DeleteService(t, "web")
+	addrs := s.waitListed(t, "second", s.Nodes...)
+
+	s.EditService(t, "second", onPort(22))
+	s.waitListed(t, "second")
+	s.WaitEvent(t, "second", "AllocationFailed", "22/TCP for SSH", "allowPorts")
+	s.waitSSH(t, addrs...)
+	s.EditService(t, "second", onPort(9555))
+	s.WaitEvent(t, "second", "AllocationFailed", "9555/TCP for purelb")
+
+	s.EditService(t, "second", onPort(22))
+	s.group(t, "{allowPorts: [22]}")
+	s.waitListed(t, "second", s.Nodes...)
+	doctor := lab.Command{Args: []string{"purelb", "doctor"}, Env: []string{"KUBECONFIG=" + s.Kubeconfig}}
+	lab.WantText(t, s.a.Exec(t, doctor).Stdout, "listens on port 22/TCP, but Service default/second")
+	s.EditService(t, "second", onPort(80))
+	lab.Eventually(t, "doctor to pass", func() error {
+		if r := s.a.Exec(t, doctor); r.Code != 0 || !strings.Contains(r.Stdout, "no Service takes a port") {
+			return fmt.Errorf("it says: %s", r.Stdout)
+		}
+		return nil
+	})
+}
+
+func (s site) moves(t *testing.T) {
+	s.Apply(t, lab.Group(lab.Namespace, "lan", `{local: {v4pool: {subnet: 192.168.1.0/24, pool: 192.168.1.200/32}, v6pool: {subnet: "2001:db8:1::/64", pool: "2001:db8:1::200/128"}}}`))
+	s.Kubectl(t, "annotate", "service", "second", "purelb.io/service-group=lan")
+	vip := s.WaitAddresses(t, "second", 2)[0]
+	s.Client.WaitFetch(t, vip)
+	s.Kubectl(t, "annotate", "--overwrite", "service", "second", "purelb.io/service-group=default")
+	s.Client.WaitFetch(t, s.waitListed(t, "second", s.Nodes...)[0])
+	lab.Eventually(t, "the pool's address to go", func() error {
+		if holders := s.Holders(t, vip)[vip]; len(holders) > 0 {
+			return fmt.Errorf("it is on %v", holders)
+		}
+		return nil
+	})
+}
+
+func (s site) oldController(t *testing.T) {
+	before := s.Service(t, "second").Status
+	s.a.Purelb.Restart(t, "agent")
+	s.c.Purelb.Restart(t, "all")
+	s.WaitEvent(t, "second", "AllocationFailed", "is not in force")
+	s.c.Purelb.Restart(t, "agent")
+	s.a.Purelb.Restart(t, "all")
+	if svc := s.Service(t, "second"); !reflect.DeepEqual(svc.Status, before) {
+		t.Errorf("the Service was rewritten: %v, %v", svc.Annotations, svc.Status)
+	}
+}
+
+func (s site) badGroups(t *testing.T) {
+	for spec, words := range map[string]string{"{nodeAddresses: {}, remote: {}}": "exactly one", "{nodeAddresses: {allowPorts: [0]}}": "allowPorts"} {
+		group := lab.Group(lab.Namespace, "bad", spec)
+		lab.WantText(t, s.TryApply(t, group).Stderr, words)
+		s.waitSays(t, 1, "validate -f "+s.WriteFile(t, "bad.yaml", group), "Not valid")
+	}
+	notReady := func(c *metav1.Condition) bool { return c.Status == metav1.ConditionFalse }
+	s.Apply(t, lab.Group("default", "tenant", "{nodeAddresses: {allowPorts: [22]}}"))
+	s.WaitGroupCondition(t, "default/tenant", "be out of scope", notReady, "counts only in namespace")
+
+	s.group(t, "{nodeSelector: {matchLabels: {edge: typo}}}")
+	s.WaitGroupCondition(t, "default", "have no node", notReady, "selects no node")
+	s.waitSays(t, 1, "validate", "selects no node")
+	s.group(t, "{}")
+	s.waitListed(t, "second", s.Nodes...)
+
+	// The interface stands in for IPVS mode, which this kernel may lack.
+	s.b.IP(t, "link add kube-ipvs0 type bridge")
+	s.WaitGroupCondition(t, "default", "refuse IPVS mode", notReady, "node-b is in IPVS mode")
+	s.waitListed(t, "second")
+}
