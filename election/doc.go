@@ -24,6 +24,7 @@
 // Times must come from one monotonic clock. Each rule has a file:
 //
 //	watch.go      is a peer alive?
+//	pace.go       how long may it take to answer?
 //	witness.go    or is it this node that is cut off?
 //	holdings.go   what each peer says it holds
 //	trust.go      which ARP replies count

@@ -103,6 +103,8 @@ type Settings struct {
 	// ProbeInterval is the time between two echoes to a peer. With 0 no peer is
 	// probed, and Leases alone decide.
 	ProbeInterval time.Duration
+	// MayHurry lets the watch be quicker than that where connections are kept.
+	MayHurry bool
 	// MaxARPRate, if not zero, caps the ARP frames a second on each link, even in a large failover.
 	MaxARPRate int
 	// Rounds is how often a claimed VIP is announced, if at all. The first round

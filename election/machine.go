@@ -24,7 +24,7 @@ const (
 	pauseLimit = 500 * time.Millisecond
 )
 
-var defaultSettings = Settings{ProbeInterval: 100 * time.Millisecond, Rounds: 3, RoundInterval: 500 * time.Millisecond}
+var defaultSettings = Settings{ProbeInterval: 100 * time.Millisecond, MayHurry: true, Rounds: 3, RoundInterval: 500 * time.Millisecond}
 
 // Machine is one node's side of the election. It is not safe for concurrent use.
 // Methods only record what they are told; Step returns the resulting work.
@@ -35,8 +35,10 @@ type Machine struct {
 	settings Settings
 	// watchAll has the peers watched even in subnets without a VIP.
 	watchAll bool
-	sentAt   time.Time // When Sent was last called.
-	leftAt   time.Time // When Leave was called.
+	// keptOn has the links on which connections are kept.
+	keptOn []int
+	sentAt time.Time // When Sent was last called.
+	leftAt time.Time // When Leave was called.
 
 	api     apiState
 	members map[string]*member

@@ -31,6 +31,7 @@ type peer struct {
 
 	state             peerState
 	firstAsk, heardAt time.Time
+	probedAt          time.Time
 	round             uint // The last round that included it.
 	burst             burst
 	echo              echoState

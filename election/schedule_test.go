@@ -49,6 +49,7 @@ func newSchedule(seed uint64) *schedule {
 		broadcastsLostAt: -time.Hour,
 	}
 	s.policer = []int{0, 15, 100}[seed%3]
+	s.kept = seed%5 < 2
 	s.onChange = s.checkAction
 	return s
 }

@@ -8,7 +8,10 @@ import (
 
 // lan is the simulated switch, with the gateway, a client and any foreign hosts.
 type lan struct {
-	loss     float64
+	loss float64
+	// jitter is the most that a frame is delayed on each way. kept says that moves break no connection.
+	jitter   time.Duration
+	kept     bool
 	blocked  map[[2]*simNode]bool
 	isolated bool // Nodes reach the client and the gateway, not each other.
 	frozen   bool // The switch forwards nothing.
@@ -81,6 +84,13 @@ func (s *sim) passes(from, to *simNode) bool {
 
 func (s *sim) lost() bool { return s.loss > 0 && s.rand.Float64() < s.loss }
 
+func (s *sim) delay() time.Duration {
+	if s.jitter == 0 {
+		return 0
+	}
+	return s.between(0, s.jitter)
+}
+
 // arrives decides the fate of one frame.
 func (s *sim) arrives(from, to *simNode) bool { return s.passes(from, to) && !s.lost() }
 
@@ -133,7 +143,7 @@ func (s *sim) probe(from *simNode, a Action) {
 		}
 		n.deliver(Packet{Kind: GotDirectQuestion, Link: simLink, Addr: a.Addr, Asker: netip.IPv4Unspecified(), MAC: from.mac}, 0)
 		if n.answers(a.Addr) && s.sendARP(n) && s.arrives(n, from) {
-			from.deliver(answer(n.mac), 0)
+			from.deliver(answer(n.mac), s.delay()+s.delay())
 		}
 	}
 }
@@ -154,7 +164,7 @@ func (s *sim) echo(from *simNode, a Action) {
 	from.port.others++
 	to := s.nodeAt(a.MAC)
 	if to != nil && s.arrives(from, to) && !to.dropsEcho && to.answers(a.Addr) && to.resolve(from) && s.arrives(to, from) {
-		from.deliver(Packet{Kind: GotEchoReply, Link: simLink, Addr: a.Addr, MAC: to.mac}, 0)
+		from.deliver(Packet{Kind: GotEchoReply, Link: simLink, Addr: a.Addr, MAC: to.mac}, s.delay()+s.delay())
 	}
 }
 
@@ -163,7 +173,7 @@ func (s *sim) hello(from *simNode, a Action) {
 	for _, to := range s.nodes {
 		meant := to.mac == a.MAC || a.MAC == MAC{} && to != from && !s.noBroadcasts
 		if meant && !s.noHellos && s.arrives(from, to) {
-			to.deliver(Packet{Kind: GotHello, Link: simLink, MAC: from.mac, Payload: a.Payload}, 0)
+			to.deliver(Packet{Kind: GotHello, Link: simLink, MAC: from.mac, Payload: a.Payload}, s.delay())
 		}
 	}
 }

@@ -145,6 +145,9 @@ func (n *simNode) start() {
 	n.agent = a
 	n.boots++
 	a.Configure(s.time(), n.settings)
+	if s.kept {
+		a.KeepsConnections([]int{simLink})
+	}
 	a.readLinks()
 	if n.state != nil {
 		var saved Snapshot

@@ -87,6 +87,7 @@ type echoState struct {
 	lastingLoss bool
 	// needed counts the answers in a row that end the loss, and streak those so far.
 	needed, streak int
+	roundTrips     roundTrips
 }
 
 // rounds schedules the routine probes. All go out together, so that an idle node
@@ -100,7 +101,7 @@ type rounds struct {
 // resume starts a round now, because there may be someone new to probe.
 func (r *rounds) resume(now time.Time) { r.next = now }
 
-// tryGap is the time between the tries of a burst. It scales with the probe
+// tryGap is the usual time between the tries of a burst or a check. It scales with the probe
 // interval, so that one setting also suits links with long round trips.
 func (m *Machine) tryGap() time.Duration { return max(m.probeInterval()/10, 5*time.Millisecond) }
 
@@ -143,7 +144,7 @@ func (m *Machine) round() {
 			}
 		}
 	}
-	r.period = max(m.probeInterval(), time.Duration(peers)*time.Second/echoBudget)
+	r.period = max(m.roundInterval(), time.Duration(peers)*time.Second/echoBudget)
 	r.next = time.Time{}
 	for _, l := range m.links {
 		watched := slices.ContainsFunc(m.subnets, func(s *subnet) bool { return s.link == l && m.watches(s) })
@@ -179,6 +180,8 @@ func (m *Machine) probe(p *peer) {
 	l := p.link
 	switch {
 	case p.burst.running():
+	case (p.state != alive || p.echo.lost || !m.quick(l)) && m.within(p.probedAt, m.probeInterval()-quickInterval/2) && m.rounds.period < m.probeInterval():
+		return // Only the quick watch needs every round.
 	case p.state == missing && !l.isolated() && m.reached(l.graceUntil):
 		m.startBurst(p)
 	case p.state != alive:
@@ -188,13 +191,14 @@ func (m *Machine) probe(p *peer) {
 	default:
 		m.startBurst(p)
 	}
+	p.probedAt = m.now
 	if p.state == alive {
 		m.keepInformed(p)
 	}
 }
 
 func (m *Machine) startBurst(p *peer) {
-	p.burst = burst{attempt: attempt{began: m.now, due: m.now.Add(m.tryGap()), drops: p.link.drops}}
+	p.burst = burst{attempt: attempt{began: m.now, due: m.now.Add(m.echoGap(p)), drops: p.link.drops}}
 	m.sendEcho(p)
 }
 
@@ -227,7 +231,7 @@ func (m *Machine) watchWithoutEcho(p *peer) {
 // retry sends the next try of a burst, or ends the burst.
 func (m *Machine) retry(p *peer) {
 	b, l := &p.burst, p.link
-	plan, gap := echoBurst, m.tryGap()
+	plan, gap := echoBurst, m.echoGap(p)
 	if p.echo.lost {
 		plan, gap = arpBurst, max(arpTryGap, gap)
 	}
@@ -244,7 +248,7 @@ func (m *Machine) retry(p *peer) {
 		m.isolate(l, b.began)
 		return
 	}
-	b.due = m.now.Add(gap)
+	b.due = later(b.due.Add(gap), m.now.Add(gap*3/4)) // A timer that is a little late each time must not add up.
 	if p.echo.lost && !m.askByARP(p, b.tries == plan.tries-2) {
 		return // The try waits for the budget.
 	}
@@ -318,6 +322,8 @@ func (m *Machine) receiveEchoReply(packet Packet) {
 		e := &p.echo
 		e.answeredAt = m.now
 		e.streak++
+		// By tries and not by the clock, which would count a stall of ours.
+		m.noteRoundTrip(p, time.Duration(p.burst.tries)*m.echoGap(p))
 		if e.lost && e.streak >= e.needed {
 			e.lost, e.lastingLoss, e.changedAt = false, false, m.now
 			m.revision++

@@ -21,7 +21,9 @@ type peerWatch struct {
 
 // Update implements [local.Source].
 func (w *peerWatch) Update(now time.Time) {
-	w.election.WatchPeers(now, w.outbidder.NeedsWatch() || w.rules.Report().NeedsWatch)
+	rules := w.rules.Report()
+	w.election.WatchPeers(now, w.outbidder.NeedsWatch() || rules.NeedsWatch)
+	w.election.KeepsConnections(rules.KeptOn)
 }
 
 // Observe implements [local.Reporter].

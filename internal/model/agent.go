@@ -26,6 +26,8 @@ type Agent struct {
 	Local, Dummy AddressOptions
 	// ProbeInterval is 0 if the Leases alone decide.
 	ProbeInterval time.Duration
+	// MayHurry lets probes be more frequent where connections are kept. It is set unless the user has chosen an interval.
+	MayHurry bool
 	// MaxARPRate caps the ARP frames a second on each link; 0 leaves a large failover uncapped.
 	MaxARPRate int
 	// KeepConnections has stray packets passed to the node that tracks their connection.
@@ -55,6 +57,7 @@ func DefaultAgent() *Agent {
 		GARP:            GARP{Enabled: true, Count: 3, Interval: 500 * time.Millisecond},
 		Local:           AddressOptions{Valid: 300 * time.Second, NoPrefixRoute: true},
 		ProbeInterval:   100 * time.Millisecond,
+		MayHurry:        true,
 		KeepConnections: true,
 		Nodes:           labels.Everything(),
 	}

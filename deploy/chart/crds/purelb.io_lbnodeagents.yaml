@@ -135,8 +135,8 @@ spec:
                         - type: integer
                         - type: string
                         description: |-
-                          ProbeInterval is how often a node probes each peer, from "10ms" to "10s". The default is
-                          "100ms". With 0 there are no probes, and the nodes' Leases alone decide.
+                          ProbeInterval is how often a node probes each peer, from "10ms" to "10s". By default it is 30ms
+                          where connections are kept through a move, and otherwise 100ms. With 0 there are no probes, and the nodes' Leases alone decide.
                         x-kubernetes-int-or-string: true
                     type: object
                   garpConfig:

@@ -46,7 +46,7 @@ func (l *Loop) Configure(settings placement.Settings) {
 	ipv6.Deprecated = true // The node must not pick a service address as the source of its own traffic.
 	l.keeper.SetOptions(ipv4, ipv6)
 	timing := election.Settings{
-		ProbeInterval: settings.ProbeInterval, MaxARPRate: settings.MaxARPRate,
+		ProbeInterval: settings.ProbeInterval, MayHurry: settings.MayHurry, MaxARPRate: settings.MaxARPRate,
 		InitialDelay: settings.GARP.InitialDelay, RoundInterval: settings.GARP.Interval,
 	}
 	if settings.GARP.Enabled {

@@ -38,7 +38,7 @@ func (l *Loop) save() {
 		Held: l.keeper.Owned(), WasDefault: maps.Clone(l.links.wasDefault), Election: new(l.Election.Snapshot()),
 		Settings: &state.Settings{ProbeInterval: s.ProbeInterval, MaxARPRate: s.MaxARPRate, GARP: state.GARP(s.GARP), Address: state.AddressOptions(s.Local), DummyInterface: s.DummyInterface},
 	}
-	saved.Settings.NoRing = !s.KeepConnections
+	saved.Settings.NoRing, saved.Settings.MayHurry = !s.KeepConnections, s.MayHurry
 	for _, link := range l.links.Usable {
 		saved.Links = append(saved.Links, link.Name)
 	}
@@ -50,7 +50,7 @@ func (l *Loop) restore(record state.Record) error {
 	saved, agent := record.Local, model.DefaultAgent()
 	if s := saved.Settings; s != nil {
 		agent.ProbeInterval, agent.GARP, agent.Local, agent.DummyInterface = s.ProbeInterval, model.GARP(s.GARP), model.AddressOptions(s.Address), s.DummyInterface
-		agent.MaxARPRate, agent.KeepConnections = s.MaxARPRate, !s.NoRing
+		agent.MaxARPRate, agent.KeepConnections, agent.MayHurry = s.MaxARPRate, !s.NoRing, s.MayHurry
 	}
 	l.startup = &startup{unconfirmed: map[netip.Addr]bool{}}
 	l.settings.Agent, l.links.wasDefault = agent, saved.WasDefault

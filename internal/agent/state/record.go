@@ -59,6 +59,7 @@ type Local struct {
 // Settings are those of the node's LBNodeAgent that matter before the API server answers.
 type Settings struct {
 	ProbeInterval  time.Duration  `json:"probeInterval"`
+	MayHurry       bool           `json:"mayHurry,omitempty"`
 	MaxARPRate     int            `json:"maxARPRate,omitempty"`
 	GARP           GARP           `json:"garp"`
 	Address        AddressOptions `json:"address"`

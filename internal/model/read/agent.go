@@ -78,7 +78,7 @@ func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *model.Agent {
 	if s.Failover != nil && s.Failover.ProbeInterval != nil {
 		text := s.Failover.ProbeInterval.String()
 		d, err := time.ParseDuration(text)
-		a.ProbeInterval = d
+		a.ProbeInterval, a.MayHurry = d, false
 		if err != nil || (d != 0 && (d < 10*time.Millisecond || d > 10*time.Second)) {
 			k.fail("spec.local.failover.probeInterval", `write a duration from "10ms" to "10s", or 0 for no probes`, "%s is not a usable interval", safetext.Quote(text))
 		}
