@@ -61,12 +61,9 @@ func benchControlPlane(b *bench) {
 		f.boot(holder)
 	}
 	idle := idleWatchRecovery(b, c, settle(), f)
-	for _, n := range c.Nodes {
-		n.Purelb.Stop(b)
-	}
-	theirs := f.rounds(f.keepalivedRound)
+	theirs := f.keepalivedRounds(b.size(5, 1))
 	b.report("Client's gap when the holder loses power", milliseconds(median(power)), atMost(500))
-	b.note("keepalived's gap", milliseconds(theirs.gaps[0]))
+	b.note("keepalived's gap", milliseconds(median(theirs.gaps(0))))
 	b.report("Until the address moves when the holder's API server dies", milliseconds(median(death)), atMost(3000))
 	b.report("The same when it hangs", milliseconds(median(hang)), atMost(3000))
 	b.note("Until an idle client-go watch notices a loss of power", figure{idle.Seconds(), "s"})

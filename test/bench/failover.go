@@ -25,16 +25,18 @@ func init() {
 	register(scenario{name: "failover/stability", run: benchStability, long: true})
 }
 
-// failoverLab has three nodes and some IPv4 Services, the first of them dual-stack.
+// failoverLab has nodes with kube-proxy, and some IPv4 Services, the first of them dual-stack.
 type failoverLab struct {
 	*lab.Lab
 	b    *bench
 	vips []netip.Addr
 	vip6 netip.Addr
+	// ringless says that connections are not kept, so that the nodes form no ring.
+	ringless bool
 }
 
-func newFailoverLab(b *bench, services int) *failoverLab {
-	f := &failoverLab{Lab: lab.New(b, lab.Options{Subnet: "192.168.0.0/16"}), b: b}
+func newFailoverLab(b *bench, nodes, services int) *failoverLab {
+	f := &failoverLab{Lab: lab.New(b, lab.Options{Nodes: nodes, Subnet: wideSubnet, KubeProxy: true}), b: b}
 	f.StartAll(b)
 	f.Apply(b, `
 apiVersion: purelb.io/v2
@@ -46,7 +48,7 @@ spec:
     v6pool: {subnet: "2001:db8:1::/64", pool: "2001:db8:1::1:0/112"}
 `)
 	for i := range services {
-		s := lab.Service{Name: fmt.Sprint("web-", i), NoEndpoints: true}
+		s := lab.Service{Name: fmt.Sprint("web-", i), NoEndpoints: i > 0}
 		if i == 0 {
 			s.Families = lab.DualStack
 		}
@@ -57,18 +59,40 @@ spec:
 	for i := 1; i < services; i++ {
 		f.vips = append(f.vips, f.WaitAddresses(b, fmt.Sprint("web-", i), 1)...)
 	}
+	f.waitAllOn(f.addresses(), func(string) bool { return true }) // Being asked for an address hastens its claim.
+	f.waitRing()
 	return f
 }
 
-// gather moves every address to one node, and leaves the others fit to take them.
-func (f *failoverLab) gather(n *lab.Node) {
-	for _, other := range f.Others(n) {
-		f.CLI(f.b, "drain", other.Name, "--timeout", "55s").OK(f.b)
+func (f *failoverLab) addresses() []netip.Addr {
+	if !f.vip6.IsValid() {
+		return f.vips
 	}
-	f.waitAllOn(append([]netip.Addr{f.vip6}, f.vips...), func(holder string) bool { return holder == n.Name })
-	for _, other := range f.Others(n) {
-		f.CLI(f.b, "undrain", other.Name).OK(f.b)
+	return append([]netip.Addr{f.vip6}, f.vips...)
+}
+
+// waitRing waits until connections are kept, which lets the nodes watch each other at their quickest.
+func (f *failoverLab) waitRing() {
+	if !f.ringless {
+		f.WaitRing(f.b, f.Nodes, f.vips[0], f.addresses()[0])
 	}
+}
+
+// gather moves every address to the node that has the first, and leaves the others fit to take them.
+func (f *failoverLab) gather() *lab.Node {
+	n, holders := f.WaitHolder(f.b, f.vips[0]), f.Holders(f.b, f.addresses()...)
+	if slices.ContainsFunc(f.addresses(), func(addr netip.Addr) bool { return !slices.Equal(holders[addr], []string{n.Name}) }) {
+		for _, other := range f.Others(n) {
+			f.CLI(f.b, "drain", other.Name, "--timeout", "0").OK(f.b)
+		}
+		f.waitAllOn(f.addresses(), func(holder string) bool { return holder == n.Name })
+		for _, other := range f.Others(n) {
+			f.CLI(f.b, "undrain", other.Name).OK(f.b)
+		}
+	}
+	f.WaitStandbys(f.b, n, f.addresses()...)
+	f.waitRing()
+	return n
 }
 
 // waitAllOn waits until each address has one holder, of which ok approves.
@@ -94,19 +118,20 @@ type outage struct {
 
 // cutPower switches off the holder of addrs, and pings some of them meanwhile.
 func (f *failoverLab) cutPower(victim *lab.Node, addrs []netip.Addr, pinged ...netip.Addr) (o outage) {
-	// Let earlier announcements end, and fall anywhere between two probes or adverts.
-	time.Sleep(2*time.Second + rand.N(100*time.Millisecond))
+	// Let earlier announcements end.
+	time.Sleep(2*time.Second + time.Duration(len(addrs))*8*time.Millisecond)
 	capture := f.Client.Capture(f.b)
 	var pings []*lab.Pinger
 	for _, addr := range pinged {
 		pings = append(pings, f.Client.Ping(f.b, addr))
 	}
+	time.Sleep(rand.N(300 * time.Millisecond)) // Fall anywhere between two probes or adverts.
 	off := victim.PowerOff(f.b)
 	for _, p := range pings {
 		o.gaps = append(o.gaps, p.Gap(f.b))
 		p.Stop()
 	}
-	time.Sleep(time.Second) // Polling would take the processor from what is being timed.
+	time.Sleep(time.Duration(len(addrs)) * 2 * time.Millisecond) // Polling would take the processor from what is being timed.
 	f.waitAllOn(addrs, func(holder string) bool { return holder != victim.Name })
 	announced := map[netip.Addr]bool{}
 	for _, frame := range capture.Frames() {
@@ -126,33 +151,44 @@ func (f *failoverLab) boot(n *lab.Node) {
 	n.Purelb.WaitReady(f.b)
 }
 
-// rounds repeats a loss of power with each node in turn as the victim, and returns the medians.
-func (f *failoverLab) rounds(round func(victim *lab.Node) outage) (mid outage) {
-	var all []time.Duration
-	gaps := map[int][]time.Duration{}
-	for i := range f.b.size(5, 1) {
-		o := round(f.Nodes[i%len(f.Nodes)])
-		all = append(all, o.all)
-		for j, gap := range o.gaps {
-			gaps[j] = append(gaps[j], gap)
-		}
+// outages are the results of several rounds.
+type outages []outage
+
+func repeat(rounds int, round func() outage) (results outages) {
+	for range rounds {
+		results = append(results, round())
 	}
-	for j := range len(gaps) {
-		mid.gaps = append(mid.gaps, median(gaps[j]))
+	return results
+}
+
+// gaps returns each round's gap for one of the addresses that were pinged.
+func (results outages) gaps(pinged int) (gaps []time.Duration) {
+	for _, o := range results {
+		gaps = append(gaps, o.gaps[pinged])
 	}
-	mid.all = median(all)
-	return mid
+	return gaps
+}
+
+// all returns the median time until the last address had been announced.
+func (results outages) all() time.Duration {
+	var times []time.Duration
+	for _, o := range results {
+		times = append(times, o.all)
+	}
+	return median(times)
 }
 
 // purelbRound pings the first IPv4 address and the IPv6 one.
-func (f *failoverLab) purelbRound(victim *lab.Node) outage {
-	f.gather(victim)
-	defer f.boot(victim)
-	return f.cutPower(victim, f.vips, f.vips[0], f.vip6)
+func (f *failoverLab) purelbRound() outage {
+	victim := f.gather()
+	o := f.cutPower(victim, f.vips, f.vips[0], f.vip6)
+	f.boot(victim)
+	return o
 }
 
 // keepalivedRound gives keepalived as many addresses as purelb had, with VRRPv3 adverts every 100 ms.
-func (f *failoverLab) keepalivedRound(victim *lab.Node) outage {
+func (f *failoverLab) keepalivedRound() outage {
+	victim := f.Nodes[0]
 	addrs := []netip.Addr{netip.MustParseAddr("192.168.64.1")}
 	var rest strings.Builder
 	for len(addrs) < len(f.vips) {
@@ -190,52 +226,64 @@ vrrp_instance bench {
 	return f.cutPower(victim, addrs, addrs[0])
 }
 
-// besideKeepalived measures purelb, and then keepalived in its place.
-func (f *failoverLab) besideKeepalived() (ours, theirs outage) {
-	ours = f.rounds(f.purelbRound)
+// keepalivedRounds stops purelb, and measures keepalived in its place.
+func (f *failoverLab) keepalivedRounds(rounds int) outages {
 	for _, n := range f.Nodes {
 		n.Purelb.Stop(f.b)
 	}
-	return ours, f.rounds(f.keepalivedRound)
+	return repeat(rounds, f.keepalivedRound)
 }
 
 func ratio(a, b time.Duration) figure { return figure{a.Seconds() / b.Seconds(), "x"} }
 
 func benchPowerLoss(b *bench) {
-	ours, theirs := newFailoverLab(b, 1).besideKeepalived()
-	b.report("Client's gap when the holder loses power, IPv4", milliseconds(ours.gaps[0]), atMost(500))
-	b.report("The same, IPv6", milliseconds(ours.gaps[1]), atMost(500))
-	b.note("keepalived's gap, IPv4", milliseconds(theirs.gaps[0]))
-	b.report("Ours to keepalived's", ratio(ours.gaps[0], theirs.gaps[0]), below(1))
+	f, rounds := newFailoverLab(b, 3, 1), b.size(15, 2)
+	ours := repeat(rounds, f.purelbRound)
+	f.Apply(b, `{apiVersion: purelb.io/v2, kind: LBNodeAgent, metadata: {name: default, namespace: purelb-system},
+  spec: {local: {keepConnections: false}}}`)
+	f.ringless = true
+	patient := repeat(b.size(5, 1), f.purelbRound)
+	theirs := median(f.keepalivedRounds(rounds).gaps(0))
+
+	b.note(fmt.Sprintf("keepalived's gap when the holder loses power, median of %d", rounds), milliseconds(theirs))
+	for i, family := range []string{"IPv4", "IPv6"} {
+		gaps := ours.gaps(i)
+		b.note("Ours, median, "+family, milliseconds(median(gaps)))
+		b.report("  to keepalived's", ratio(median(gaps), theirs), atMost(0.4))
+		b.report("Ours, worst, "+family, milliseconds(slices.Max(gaps)), below(milliseconds(theirs).value))
+	}
+	b.note(fmt.Sprintf("Ours where connections are not kept, median of %d", len(patient)), milliseconds(median(patient.gaps(0))))
 }
 
 func benchManyAddresses(b *bench) {
-	count := b.size(500, 20)
-	ours, theirs := newFailoverLab(b, count).besideKeepalived()
-	b.report(fmt.Sprintf("Until all %d addresses of a dead node answer", count), milliseconds(ours.all), atMost(1000))
-	b.note("keepalived's time for as many", milliseconds(theirs.all))
-	b.note("Ours to keepalived's", ratio(ours.all, theirs.all))
-	b.report("Client's gap for one of them", milliseconds(ours.gaps[0]), atMost(1000))
-	b.note("keepalived's gap for one of them", milliseconds(theirs.gaps[0]))
+	count, rounds := b.size(500, 100), b.size(5, 1)
+	f := newFailoverLab(b, 3, count)
+	ours := repeat(rounds, f.purelbRound)
+	theirs := f.keepalivedRounds(rounds)
+	b.note(fmt.Sprintf("Until all %d addresses of a dead node answer, median of %d", count, rounds), milliseconds(ours.all()))
+	b.note("keepalived's time for as many", milliseconds(theirs.all()))
+	b.report("Ours to keepalived's", ratio(ours.all(), theirs.all()), atMost(0.7))
+	b.report("Client's gap for one of them", milliseconds(median(ours.gaps(0))), atMost(1000))
+	b.note("keepalived's gap for one of them", milliseconds(median(theirs.gaps(0))))
 }
 
 func benchNoAPI(b *bench) {
-	f := newFailoverLab(b, 1)
+	f := newFailoverLab(b, 3, 1)
 	holder, period := f.WaitHolder(b, f.vips[0]), time.Duration(b.size(25, 2))*time.Second
 	f.StopAPI(b)
 	wrong := f.timeWhen(period, func(who []string) bool { return !slices.Equal(who, []string{holder.Name}) })
 	b.report(fmt.Sprintf("Time without its one answer in %v without the API", period), figure{wrong.Seconds(), "s"}, atMost(0))
 	f.StartAPI(b)
 
-	mid := f.rounds(func(victim *lab.Node) outage {
-		f.gather(victim)
+	results := repeat(b.size(5, 1), func() outage {
+		victim := f.gather()
 		time.Sleep(time.Second) // The undrained nodes have yet to write their Leases.
 		f.StopAPI(b)
 		defer f.boot(victim)
 		defer f.StartAPI(b)
 		return f.cutPower(victim, f.vips, f.vips[0])
 	})
-	b.report("Client's gap on power loss while the API is down", milliseconds(mid.gaps[0]), atMost(500))
+	b.report("Client's gap on power loss while the API is down", milliseconds(median(results.gaps(0))), atMost(500))
 }
 
 // timeWhen asks who has the first address for a period, and returns for how long the answers were bad.
@@ -252,7 +300,7 @@ func (f *failoverLab) timeWhen(period time.Duration, bad func(who []string) bool
 // countMoves starts counting the times that a node announces an address that another had.
 func (f *failoverLab) countMoves() func() figure {
 	holders := map[netip.Addr]string{}
-	for _, addr := range append([]netip.Addr{f.vip6}, f.vips...) {
+	for _, addr := range f.addresses() {
 		holders[addr] = f.WaitHolder(f.b, addr).Name
 	}
 	capture := f.Client.Capture(f.b)
@@ -270,7 +318,7 @@ func (f *failoverLab) countMoves() func() figure {
 }
 
 func benchPlanned(b *bench) {
-	f := newFailoverLab(b, 1)
+	f := newFailoverLab(b, 3, 1)
 	holder, moves := f.WaitHolder(b, f.vips[0]), f.countMoves()
 	for range b.size(5, 1) {
 		holder.Purelb.Restart(b)
@@ -308,7 +356,7 @@ func benchStability(b *bench) {
 			b.Fatalf("BENCH_DURATION=%q: want a duration, such as 10m", text)
 		}
 	}
-	f := newFailoverLab(b, 10)
+	f := newFailoverLab(b, 3, 10)
 	moves := f.countMoves()
 	changes := func() (sum float64) {
 		for _, n := range f.Nodes {

@@ -113,9 +113,8 @@ func benchNoEcho(b *bench) {
 
 func benchDuplicates(b *bench) {
 	count := b.size(500, 20)
-	f := newFailoverLab(b, count)
-	addrs := append([]netip.Addr{f.vip6}, f.vips...)
-	f.waitAllOn(addrs, func(string) bool { return true })
+	f := newFailoverLab(b, 3, count)
+	addrs := f.addresses()
 	var times []time.Duration
 	moved := 0
 	for i := range b.size(3, 1) {
