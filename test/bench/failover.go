@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
-	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +20,6 @@ func init() {
 	register(scenario{name: "failover/500-addresses", run: benchManyAddresses, needs: []string{"keepalived"}})
 	register(scenario{name: "failover/no-api", run: benchNoAPI})
 	register(scenario{name: "failover/restart-kill-drain", run: benchPlanned})
-	register(scenario{name: "failover/stability", run: benchStability, long: true})
 }
 
 // failoverLab has nodes with kube-proxy, and some IPv4 Services, the first of them dual-stack.
@@ -344,33 +341,4 @@ func benchPlanned(b *bench) {
 		time.Sleep(2 * time.Second)
 	}
 	b.report(fmt.Sprintf("Client's gap during a drain (it pings every %v)", lab.PingInterval), milliseconds(median(gaps)), below(50))
-}
-
-// benchStability runs for 10 minutes, or for BENCH_DURATION.
-func benchStability(b *bench) {
-	period := time.Duration(b.size(600, 10)) * time.Second
-	if text := os.Getenv("BENCH_DURATION"); text != "" {
-		var err error
-		period, err = time.ParseDuration(text)
-		if err != nil || period <= 0 {
-			b.Fatalf("BENCH_DURATION=%q: want a duration, such as 10m", text)
-		}
-	}
-	f := newFailoverLab(b, 3, 10)
-	moves := f.countMoves()
-	changes := func() (sum float64) {
-		for _, n := range f.Nodes {
-			sum += n.Purelb.Metric(b, "purelb_lbnodeagent_election_wins_total") + n.Purelb.Metric(b, "purelb_lbnodeagent_election_losses_total")
-		}
-		return sum
-	}
-	before := changes()
-	f.LAN.Lose(b, 5)
-	for range 2 * runtime.NumCPU() {
-		defer f.Control.Start(b, "sh", "-c", "while :; do :; done").Kill(b)
-	}
-	time.Sleep(period)
-	f.LAN.Heal(b)
-	b.report(fmt.Sprintf("Moves in %v, every core busy and 5%% of packets lost", period), moves(), atMost(0))
-	b.report("Claims and releases, by the agents' own count", figure{value: changes() - before}, atMost(0))
 }

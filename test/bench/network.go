@@ -40,7 +40,7 @@ func serveOn(b *bench, l *lab.Lab, name string, nodes ...*lab.Node) []netip.Addr
 
 // benchARP counts ARP and neighbour discovery together, on the busiest port.
 func benchARP(b *bench, nodes int) {
-	l := lab.New(b, lab.Options{Nodes: nodes})
+	l := lab.New(b, lab.Options{Nodes: nodes, KubeProxy: true})
 	l.Apply(b, lab.DefaultGroup)
 	meter, victim, successor := l.LAN.Meter(b), l.Nodes[0], l.Nodes[1]
 	peak := func(what string, event func()) {

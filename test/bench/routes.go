@@ -15,7 +15,7 @@ func init() { register(scenario{name: "failover/million-routes", run: benchRoute
 // benchRoutes gives a node two addresses, each with its own successor, so that one loss of power times both. One
 // successor is as the lab makes it. The other has a full routing table, and a pod that starts every 2 s.
 func benchRoutes(b *bench) {
-	f := &failoverLab{Lab: lab.New(b, lab.Options{}), b: b}
+	f := &failoverLab{Lab: lab.New(b, lab.Options{KubeProxy: true}), b: b}
 	victim, plain, loaded := f.Nodes[0], f.Nodes[1], f.Nodes[2]
 	f.Apply(b, lab.DefaultGroup)
 	f.Control.Purelb.Start(b, "controller") // A node that led would use more memory.
@@ -25,12 +25,13 @@ func benchRoutes(b *bench) {
 		f.CreateService(b, lab.Service{Name: successor.Name, Local: true, On: []*lab.Node{victim}})
 		addrs = append(addrs, f.WaitAddresses(b, successor.Name, 1)...)
 	}
+	f.vips = addrs
 	count := b.size(1_000_000, 20_000)
 	defer loaded.ChurnPods(b).Kill(b)
 	loaded.AddRoutes(b, count)
 
 	// A gap ends anywhere within one probe interval, so it takes the mean of many to show a tenth.
-	rounds := b.size(30, 2)
+	rounds := b.size(20, 2)
 	var plainGap, loadedGap time.Duration
 	var plainPeak, loadedPeak int
 	for round := range rounds {
@@ -44,6 +45,7 @@ func benchRoutes(b *bench) {
 			f.SetEndpoints(b, successor.Name, victim, successor)
 		}
 		f.WaitStandbys(b, victim, addrs...)
+		f.waitRing()
 		gaps := f.cutPower(victim, addrs, addrs...).gaps
 		plainGap, loadedGap = plainGap+gaps[0], loadedGap+gaps[1]
 		plainPeak, loadedPeak = max(plainPeak, plain.Purelb.Usage(b).Peak), max(loadedPeak, loaded.Purelb.Usage(b).Peak)

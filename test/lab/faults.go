@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -121,6 +122,25 @@ func (n *Network) Freeze(t T) {
 func (n *Network) Thaw(t T) {
 	t.Helper()
 	n.deleteRules(t, freezeTable)
+}
+
+// Stall pauses a node's whole machine for a moment, as a hypervisor may: its agent stands still, and the frames to
+// and from it are lost. The kernel ends the loss, within a tick of the time given, however busy the processors are.
+func (n *Node) Stall(t T, period time.Duration) {
+	t.Helper()
+	const tick = 4 * time.Millisecond // The kernel rounds a timeout down, at 250 ticks a second to a multiple of this.
+	table := "bridge stall_" + n.socket
+	if !n.canStall {
+		n.canStall = true
+		n.lab.fabric.Nft(t, fmt.Sprintf(`table %s {
+			set ports { type ifname; flags timeout; }
+			chain forward { type filter hook forward priority 0; iifname @ports drop; oifname @ports drop; }
+		}`, table))
+	}
+	n.Purelb.Signal(t, syscall.SIGSTOP)
+	n.lab.fabric.Nft(t, fmt.Sprintf("add element %s ports { %q timeout %dms }", table, n.socket, (period+tick-time.Millisecond).Milliseconds()))
+	time.Sleep(period)
+	n.Purelb.Resume(t)
 }
 
 // Reboot takes the carrier from every port at once. It then gives it back to the hosts named, one after each

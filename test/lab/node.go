@@ -27,6 +27,8 @@ type Node struct {
 
 	pod *Host    // the node's one pod, a backend for any Service
 	own *Network // only its subnets are set: the node is number 1, and the pod number 2
+
+	canStall bool // the switch has the rules that Stall needs
 }
 
 func (l *Lab) newNode(t T, network *Network, name string, number int) *Node {
@@ -95,11 +97,12 @@ func (n *Node) join(t T) {
 	})
 	Must(t, err)
 	if l.options.KubeProxy {
-		n.atBoot(t, n.startKubeProxy)
+		n.atBoot(t, n.StartKubeProxy)
 	}
 }
 
-func (n *Node) startKubeProxy(t T) {
+// StartKubeProxy starts the node's kube-proxy again after a test has ended it.
+func (n *Node) StartKubeProxy(t T) {
 	t.Helper()
 	mode := "nftables"
 	if slices.Contains(n.lab.options.IPTablesOn, n.Name) {
