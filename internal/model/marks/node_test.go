@@ -17,7 +17,7 @@ func TestNodeState(t *testing.T) {
 	}
 	for node, want := range map[*corev1.Node]election.Node{
 		nil: {Deleted: true},
-		{Spec: corev1.NodeSpec{Unschedulable: true}}:                                                     {},
+		{Spec: corev1.NodeSpec{Unschedulable: true}}:                                                     {Cordoned: true},
 		{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{corev1.LabelNodeExcludeBalancers: ""}}}: {Excluded: true},
 		{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{AnnotationDrained: "true"}}}:       {Drained: true},
 		with(corev1.NodeCondition{Type: "Ready", Status: "Unknown"}):                                     {NotReady: true},
