@@ -31,7 +31,7 @@ func filePaths(c *cli.Context) ([]string, error) {
 
 // readFiles keeps the heap close to what is in use, since parsing makes much garbage.
 func readFiles(c *cli.Context, paths []string) ([]*manifest.Document, []manifest.Problem) {
-	debug.SetGCPercent(30)
+	debug.SetGCPercent(20)
 	return manifest.Read(paths, c.App.Reader)
 }
 

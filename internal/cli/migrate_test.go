@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -81,5 +82,20 @@ func TestMigrateV1Forms(t *testing.T) {
 			!strings.Contains(out.stderr, tc.stderr) || (tc.stderr == "" && out.stderr != "") {
 			t.Errorf("%s: got %+v, want output %q and notes %q", name, out, tc.stdout, tc.stderr)
 		}
+	}
+}
+
+// Copying the values once for each object would take minutes here.
+func TestMigrateValuesWithManyObjects(t *testing.T) {
+	const head, count = "defaultAnnouncer: PureLB\nextraObjects:\n", 1500
+	const object = "- apiVersion: purelb.io/%s\n  kind: ServiceGroup\n  metadata:\n    name: g%d # Mine.\n  spec:\n    local:\n" +
+		"      v6pools:\n      - subnet: 2001:db8::/64\n        pool: 2001:db8::1:%[2]d/128\n- text\n"
+	var old, want strings.Builder
+	for i := range count {
+		fmt.Fprintf(&old, object, "v1", i)
+		fmt.Fprintf(&want, object, "v2", i)
+	}
+	if out := runWithInput(t, head+old.String(), "migrate", "--node-subnet=2001:db8::/64", "-f", "-"); out.stdout != head+want.String() {
+		t.Errorf("got %v\n%.500s\n%.500s", out.err, out.stderr, out.stdout)
 	}
 }

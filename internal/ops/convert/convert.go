@@ -40,8 +40,9 @@ func (r *Result) Original(field string) string {
 }
 
 func (r *Result) rename(parent, from, to string) {
-	r.Document = r.Document.Renamed(parent+"."+from, to)
-	r.moves = append(r.moves, [2]string{parent + "." + from, parent + "." + to})
+	if renamed := r.Document.Renamed(parent+"."+from, to); renamed != r.Document {
+		r.Document, r.moves = renamed, append(r.moves, [2]string{parent + "." + from, parent + "." + to})
+	}
 }
 
 // begin reads d as a T, and starts its result from all that could be read.

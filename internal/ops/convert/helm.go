@@ -102,11 +102,12 @@ func (r *Result) groupValues(network func() *Network) []*manifest.Document {
 
 func (r *Result) extraObjects(network func() *Network) []*manifest.Document {
 	var objects []*manifest.Document
+	changed, texts := map[string]*manifest.Document{}, r.original.Texts("extraObjects")
 	for field, object := range r.original.Items("extraObjects") {
 		var converted *Result
 		switch {
 		case object == nil:
-			if strings.Contains(r.original.Text(field), purelbv1.APIVersion) {
+			if strings.Contains(texts[field], purelbv1.APIVersion) {
 				r.fail(field, "it is a v1 object inside a template, which cannot be converted", "write it as a mapping, or convert it by hand")
 			}
 			continue
@@ -118,8 +119,10 @@ func (r *Result) extraObjects(network func() *Network) []*manifest.Document {
 			continue
 		}
 		r.adopt(converted, field+".")
-		r.replace(field, converted.Document)
-		objects = append(objects, converted.Document)
+		changed[field], objects = converted.Document, append(objects, converted.Document)
+	}
+	if len(changed) > 0 {
+		r.Document = r.Document.WithItems("extraObjects", changed)
 	}
 	return objects
 }

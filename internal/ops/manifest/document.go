@@ -89,6 +89,19 @@ func (d *Document) Has(field string) bool {
 // Text returns a scalar field as text, or "" if there is none.
 func (d *Document) Text(field string) string { return textAt(d.decoded(), field) }
 
+// Texts returns the strings in the list at field, by their paths.
+func (d *Document) Texts(field string) map[string]string {
+	value, _ := lookUp(d.decoded(), steps(field))
+	list, _ := value.([]any)
+	texts := map[string]string{}
+	for i, item := range list {
+		if text, ok := item.(string); ok {
+			texts[index(field, i)] = text
+		}
+	}
+	return texts
+}
+
 func textAt(root any, field string) string {
 	value, _ := lookUp(root, steps(field))
 	switch value.(type) {

@@ -63,6 +63,23 @@ func (d *Document) WithDocument(field string, other *Document) *Document {
 	return d.with(set(d.decoded(), steps(field), other.decoded()), d.layout.grafted(steps(field), other.layout))
 }
 
+// WithItems returns the document with some items of the list at field replaced, at the cost of one copy.
+// items is keyed by the paths that Items yields.
+func (d *Document) WithItems(field string, items map[string]*Document) *Document {
+	value, list, layouts := d.decoded(), steps(field), map[string]layout{}
+	for path, item := range items {
+		at := steps(path)
+		value, layouts[at[len(list)]] = set(value, at, item.decoded()), item.layout
+	}
+	outer := d.layout.below(list)
+	return d.with(value, d.layout.grafted(list, func(path []string) position {
+		if len(path) > 0 && layouts[path[0]] != nil {
+			return layouts[path[0]](path[1:])
+		}
+		return outer(path)
+	}))
+}
+
 // Gathered returns the document with the given keys of the mapping at field
 // moved into a mapping of their own, as the only item of a new list there.
 func (d *Document) Gathered(field string, keys []string, list string) *Document {
