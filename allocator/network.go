@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"go4.org/netipx"
@@ -28,9 +27,8 @@ type Network struct {
 	// conflicts has the service addresses for which a host that is no node answers.
 	conflicts    map[netip.Addr]marks.Conflict
 	predecessors Predecessors
-	// k3s is set if k3s is the cloud provider of every node, so that the cluster has no other.
-	k3s   bool
-	nodes []node
+	providers    providers
+	nodes        []node
 	// ports names the user of each port that the nodes are known to need, beyond the well-known ones.
 	ports map[marks.HostPort]string
 }
@@ -54,9 +52,8 @@ func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
 	if c.Alive == nil {
 		c.Alive = func(lease *coordinationv1.Lease) bool { return marks.FoundHeartbeat(now, lease).Alive(now) }
 	}
-	n.predecessors, n.k3s = c.Predecessors, len(c.Nodes) > 0
+	n.predecessors, n.providers = c.Predecessors, providersOf(c.Nodes)
 	for _, node := range c.Nodes {
-		n.k3s = n.k3s && (strings.HasPrefix(node.Spec.ProviderID, "k3s://") || strings.HasPrefix(node.Spec.ProviderID, "rke2://"))
 		for _, addr := range model.NodeAddresses(node) {
 			n.owners[addr] = node.Name
 		}

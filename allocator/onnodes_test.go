@@ -142,11 +142,11 @@ func TestOnNodesMovesOnlyWhenAsked(t *testing.T) {
 
 func TestOnNodesTakesOverFromServiceLB(t *testing.T) {
 	w := nodesWorld(t)
-	w.cluster.Predecessors = Predecessors{Known: true, ServiceLB: map[string]bool{"a/web": true}}
+	w.cluster.Predecessors = Predecessors{Known: true, ServiceLB: true}
 	w.configure()
 	w.noted(w.gets("a/web", "10.0.0.1", status("10.0.0.1"), func(s *corev1.Service) { s.Finalizers = []string{marks.CloudFinalizer} }), ReasonForeign)
 	w.refused(w.gets("a/other", ""), causePorts, "a/web")
-	w.cluster.Predecessors.ServiceLB = nil
+	w.cluster.Predecessors.ServiceLB = false
 	w.configure()
 	w.noted(w.gets("a/web", everyNode))
 	if left := w.services["a/web"].Finalizers; len(left) > 0 {

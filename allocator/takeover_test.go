@@ -22,7 +22,7 @@ func TestWhoseFinalizerIsRemoved(t *testing.T) {
 		removed  bool
 	}{
 		"ServiceLB has stopped":           {"", stopped, []edit{status("10.0.0.100")}, true},
-		"ServiceLB runs":                  {"k3s://n", Predecessors{Known: true, ServiceLB: map[string]bool{"a": true}}, []edit{status("10.0.0.100")}, false},
+		"ServiceLB runs":                  {"k3s://n", Predecessors{Known: true, ServiceLB: true}, []edit{status("10.0.0.100")}, false},
 		"we cannot tell":                  {"k3s://n", Predecessors{}, []edit{status("10.0.0.100")}, false},
 		"pending under ServiceLB":         {"k3s://n", stopped, nil, true},
 		"a foreign address on k3s":        {"k3s://n", stopped, []edit{status("198.51.100.1")}, false},
@@ -30,6 +30,10 @@ func TestWhoseFinalizerIsRemoved(t *testing.T) {
 		"moved off a cloud":               {"aws:///n", stopped, []edit{status("198.51.100.1"), reevaluate}, false},
 		"with a cloud record":             {"k3s://n", stopped, []edit{annotate(marks.AnnotationCloudRecord, "{}")}, false},
 		"of another class":                {"k3s://n", stopped, []edit{otherClass, status("10.0.0.100")}, false},
+		"a cloud that shows nodes":        {"hcloud://1", stopped, []edit{status("10.0.0.100")}, false},
+		"kube-vip on a node's address":    {"", stopped, []edit{status("10.0.0.100"), annotate(marks.AnnotationKubeVIPHost, "n")}, false},
+		"kube-vip's label in a cloud":     {"aws:///n", stopped, []edit{kubeVIP, status("198.51.100.1")}, false},
+		"pending under kube-vip on k3s":   {"k3s://n", Predecessors{Known: true, KubeVIPProvider: true}, nil, false},
 		"kube-vip's provider has stopped": {"", stopped, []edit{kubeVIP}, true},
 		"kube-vip's provider runs":        {"k3s://n", Predecessors{Known: true, KubeVIPProvider: true}, []edit{kubeVIP}, false},
 	} {
@@ -43,6 +47,16 @@ func TestWhoseFinalizerIsRemoved(t *testing.T) {
 		if left := w.services["a"].Finalizers; slices.Contains(left, marks.CloudFinalizer) == tc.removed {
 			t.Errorf("%s: the finalizers are %v", name, left)
 		}
+	}
+}
+
+func TestOnlyServiceLBsNodeAddressesAreReplaced(t *testing.T) {
+	w := withDefault(t, "10.0.0.1-10.0.0.9")
+	w.cluster.Predecessors = Predecessors{Known: true}
+	w.nodes("10.0.0.100/24")
+	w.gets("left", "10.0.0.1", status("10.0.0.100"))
+	for _, mark := range []string{marks.AnnotationKubeVIPHost, marks.AnnotationMetalLBPool, "metallb.universe.tf/ip-allocated-from-pool"} {
+		w.noted(w.gets(mark, "10.0.0.100", status("10.0.0.100"), annotate(mark, "x")), ReasonForeign)
 	}
 }
 

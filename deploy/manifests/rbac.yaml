@@ -67,7 +67,7 @@ rules:
   resources: [daemonsets]
   verbs: [list, watch]
 - apiGroups: [apps]
-  resources: [deployments]
+  resources: [deployments, statefulsets]
   resourceNames: [kube-vip-cloud-provider]
   verbs: [list, watch]
 # Patching a BGPConfiguration itself removes the finalizer that k8gobgp left.

@@ -190,6 +190,7 @@ func (t *term) watchConfigAndNodes(ctx context.Context) {
 	defer kube.NotifyOn(changed, t.apiServers)()
 	defer kube.NotifyOn(changed, t.predecessors.serviceLB)()
 	defer kube.NotifyOn(changed, t.predecessors.kubeVIP)()
+	defer kube.NotifyOn(changed, t.predecessors.olderKubeVIP)()
 	ticks, reviews := time.NewTicker(tick), time.NewTicker(reviewEvery)
 	defer ticks.Stop()
 	defer reviews.Stop()

@@ -2,7 +2,7 @@ package kube
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// Workload is the part of a Deployment, a DaemonSet or a Pod that tells what runs there.
+// Workload is the part of a Deployment, a StatefulSet, a DaemonSet or a Pod that tells what runs there.
 type Workload struct {
 	metav1.ObjectMeta `json:"metadata"`
 
@@ -32,9 +32,10 @@ type EnvVar struct {
 
 // The kinds of workload that other load balancers are installed as.
 var (
-	DaemonSets  = Named[Workload]("apps", "v1", "DaemonSet")
-	Deployments = Named[Workload]("apps", "v1", "Deployment")
+	DaemonSets   = Named[Workload]("apps", "v1", "DaemonSet")
+	Deployments  = Named[Workload]("apps", "v1", "Deployment")
+	StatefulSets = Named[Workload]("apps", "v1", "StatefulSet")
 )
 
-// ScaledToZero reports whether w is a Deployment that has been made to run nothing.
+// ScaledToZero reports whether w is a Deployment or a StatefulSet that has been made to run nothing.
 func (w *Workload) ScaledToZero() bool { return w.Spec.Replicas != nil && *w.Spec.Replicas == 0 }

@@ -283,6 +283,7 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 		}
 	}
 	f.maintenance.patience.Apply(time.Now(), f.Node, vip.Local, !f.local.Starting())
+	f.adoptFromKubeVIP(vip)
 	before := a.Local
 	a.Local, a.owner, a.role, a.decided = vip.Local, vip.Owner, vip.Role, !vip.Pending
 	switch {
@@ -303,15 +304,11 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 }
 
 // adoptByAnnotation offers the loop an address that a Service says this node announces.
-// That is how PureLB's and kube-vip's addresses are taken over in place. If the Service names another node for an address
+// That is how PureLB's addresses are taken over in place. If the Service names another node for an address
 // that this one has, that node claimed it while no agent ran here, and clients must hear from this one again.
 func (f *Feed) adoptByAnnotation(vip placement.VIP) {
 	for _, key := range vip.Local.Services {
-		svc := f.table.Service(key)
-		if svc.Annotations[marks.AnnotationKubeVIPHost] == f.Node {
-			f.local.AdoptPermanent(vip.Addr)
-		}
-		for _, holder := range marks.Holders(svc) {
+		for _, holder := range marks.Holders(f.table.Service(key)) {
 			if holder.Node == f.Node && holder.Addr == vip.Addr {
 				f.local.Adopt(vip.Addr, holder.Interface)
 			} else if holder.Addr == vip.Addr && f.local.Starting() {

@@ -7,7 +7,17 @@ import (
 	"slices"
 
 	"purelb/internal/model/marks"
+	"purelb/internal/placement"
 )
+
+// adoptFromKubeVIP offers the loop an address that a Service says kube-vip has put on this node. It is for every change
+// of the Service: until kube-vip stops, it may move the address here, or write it again and so take it back.
+func (f *Feed) adoptFromKubeVIP(vip placement.VIP) {
+	here := func(key string) bool { return f.table.Service(key).Annotations[marks.AnnotationKubeVIPHost] == f.Node }
+	if vip.Role == "" && vip.Owner == "" && slices.ContainsFunc(vip.Local.Services, here) {
+		f.local.AdoptPermanent(vip.Addr)
+	}
+}
 
 // heldByNodeWithoutLease reports whether a Service says that another load balancer holds addr on a node whose
 // agent has not started yet. Only a Lease tells a node's MAC, so that node's answers look like a foreign host's.

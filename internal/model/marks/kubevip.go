@@ -3,6 +3,7 @@ package marks
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -28,6 +29,14 @@ const (
 	SharedByAddress = kubeVIPPrefix + "same-address"
 )
 
+// FlagForClass returns the daemon's flag that makes it serve another load balancer's class.
+func FlagForClass(class string) string {
+	if class == KubeVIPClass {
+		return "--kube-vip"
+	}
+	return "--metallb-class=" + class
+}
+
 // FromKubeVIPProvider reports whether kube-vip's cloud provider has labelled the Service as its own.
 func FromKubeVIPProvider(svc *corev1.Service) bool { return svc.Labels["implementation"] == "kube-vip" }
 
@@ -35,6 +44,23 @@ func writtenForKubeVIP(svc *corev1.Service) bool {
 	class := svc.Spec.LoadBalancerClass
 	return svc.Annotations[kubeVIPAddresses] != "" || svc.Annotations[AnnotationKubeVIPHost] != "" ||
 		FromKubeVIPProvider(svc) || class != nil && *class == KubeVIPClass
+}
+
+// ServedByMetalLBOrKubeVIP reports whether one of the two has recorded that it gave or announced the Service's address.
+func ServedByMetalLBOrKubeVIP(svc *corev1.Service) bool {
+	return cmp.Or(svc.Annotations[AnnotationKubeVIPHost], svc.Annotations[AnnotationMetalLBPool], svc.Annotations["metallb.universe.tf/ip-allocated-from-pool"]) != ""
+}
+
+// PinForKubeVIP returns the label and the annotation with which kube-vip and its cloud provider leave a Service at
+// the addresses that it has. Both are nil if the Service needs none.
+func PinForKubeVIP(svc *corev1.Service) (labels, annotations map[string]string) {
+	addrs := StatusAddresses(svc)
+	named, _ := parseAddrList(cmp.Or(svc.Annotations[kubeVIPAddresses], svc.Spec.LoadBalancerIP))
+	unnamed := func(addr netip.Addr) bool { return !slices.Contains(named, addr) }
+	if !slices.ContainsFunc(addrs, unnamed) || slices.ContainsFunc(named, netip.Addr.IsUnspecified) {
+		return nil, nil
+	}
+	return map[string]string{"implementation": "kube-vip"}, map[string]string{kubeVIPAddresses: base.JoinAddrs(addrs, ",")}
 }
 
 // UnreadByFirstRelease reports whether r is written in kube-vip's dialect, on a Service whose record is still that of

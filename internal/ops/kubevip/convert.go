@@ -3,7 +3,10 @@
 package kubevip
 
 import (
+	"bytes"
+	"cmp"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/purelbv2"
+	"purelb/internal/model/marks"
 	"purelb/internal/ops/manifest"
 )
 
@@ -29,10 +33,40 @@ func IsContainer(c corev1.Container) bool {
 	return c.Name == "kube-vip" || strings.Contains(c.Image, "/kube-vip:") || strings.Contains(c.Image, "/kube-vip@")
 }
 
+// ServesServices reports whether c is a kube-vip that announces Services.
+func ServesServices(c corev1.Container) bool {
+	return IsContainer(c) && isSet(c, "svc_enable", "--services")
+}
+
+// MayHoldControlPlane is false only if c's own text shows that it does not hold the control plane's address.
+func MayHoldControlPlane(c corev1.Container) bool {
+	indirect := func(v corev1.EnvVar) bool { return v.Name == "cp_enable" && v.ValueFrom != nil }
+	return isSet(c, "cp_enable", "--controlplane") || len(c.EnvFrom) > 0 || slices.ContainsFunc(c.Env, indirect)
+}
+
+// isSet reads a switch that has both a variable and a flag. The variable wins.
+func isSet(c corev1.Container, variable, flag string) bool {
+	if i := slices.IndexFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == variable && v.Value != "" }); i >= 0 {
+		return IsOn(c.Env[i].Value)
+	}
+	return slices.ContainsFunc(slices.Concat(c.Command, c.Args), func(arg string) bool { return arg == flag || arg == flag+"=true" })
+}
+
+// Class returns the loadBalancerClass that a kube-vip with these variables serves.
+func Class(env map[string]string) string { return cmp.Or(env["lb_class_name"], marks.KubeVIPClass) }
+
 // IsConfiguration reports whether Convert reads d.
 func IsConfiguration(d *manifest.Document) bool {
 	_, _, isAgent := agentOf(d)
-	return isAgent || d.APIVersion == "v1" && d.Kind == "ConfigMap" && d.Name == ConfigMapName
+	return isAgent || d.APIVersion == "v1" && (d.Kind == "ConfigMap" && d.Name == ConfigMapName || hasPool(d))
+}
+
+var poolEntry = regexp.MustCompile(`"(cidr|range)-[a-z0-9-]+":"[0-9a-fA-F]*([.:][0-9a-fA-F]*){2,}[-/]`)
+
+// hasPool recognises the ConfigMap by its content, since the cloud provider can be told another name.
+func hasPool(d *manifest.Document) bool {
+	data := d.Section("data")
+	return data != nil && poolEntry.Match(data.JSON())
 }
 
 // Conversion is kube-vip's configuration in purelb's objects. Documents count only if there are no Problems.
@@ -47,6 +81,8 @@ type converter struct {
 	subnets   []netip.Prefix
 	// routed is set if kube-vip announced by BGP or a routing table.
 	routed bool
+	// class is the loadBalancerClass that kube-vip served.
+	class  string
 	agent  purelbv2.AgentSettings
 	groups []*group
 }
@@ -54,12 +90,12 @@ type converter struct {
 // Convert converts the documents for which IsConfiguration is true. The addresses that services name outside
 // every pool get a group too. subnets are the nodes' own, where they are known.
 func Convert(sources []*manifest.Document, services []*corev1.Service, namespace string, subnets []netip.Prefix) Conversion {
-	c := &converter{namespace: namespace, subnets: subnets}
+	c := &converter{namespace: namespace, subnets: subnets, class: marks.KubeVIPClass}
 	for _, d := range sources {
-		if d.Kind == "ConfigMap" {
-			c.readPools(d)
-		} else {
+		if _, _, isAgent := agentOf(d); isAgent {
 			c.readSettings(d)
+		} else {
+			c.readPools(d)
 		}
 	}
 	c.addNamedAddresses(sources[0], services)
@@ -88,8 +124,12 @@ func (c *converter) add(source *manifest.Document, object metav1.Object) {
 		c.fail(source, "", err.Error(), "report this as a bug")
 		return
 	}
+	d = d.Declared()
 	d.File = source.File
-	c.Documents = append(c.Documents, d.Declared())
+	// Each control node has a static pod with the same settings.
+	if !slices.ContainsFunc(c.Documents, func(other *manifest.Document) bool { return bytes.Equal(other.JSON(), d.JSON()) }) {
+		c.Documents = append(c.Documents, d)
+	}
 }
 
 func (c *converter) fail(d *manifest.Document, field, message, fix string) {

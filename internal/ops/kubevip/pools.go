@@ -120,7 +120,7 @@ func (c *converter) addNamedAddresses(source *manifest.Document, services []*cor
 	var named netipx.IPSetBuilder
 	for _, svc := range services {
 		class := svc.Spec.LoadBalancerClass
-		if svc.Spec.Type != corev1.ServiceTypeLoadBalancer || marks.Ignored(svc) || class != nil && *class != marks.KubeVIPClass {
+		if svc.Spec.Type != corev1.ServiceTypeLoadBalancer || marks.Ignored(svc) || class != nil && *class != c.class {
 			continue
 		}
 		for _, text := range splitList(cmp.Or(svc.Annotations["kube-vip.io/loadbalancerIPs"], svc.Spec.LoadBalancerIP)) {

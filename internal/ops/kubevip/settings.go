@@ -14,6 +14,7 @@ import (
 
 	"purelb/crds/bgpv1"
 	"purelb/internal/base/safetext"
+	"purelb/internal/model/marks"
 	"purelb/internal/ops/manifest"
 )
 
@@ -43,7 +44,10 @@ func (c *converter) readSettings(d *manifest.Document) {
 	for _, v := range container.Env {
 		env[v.Name] = v.Value
 	}
-	if !IsOn(env["svc_enable"]) {
+	if len(container.EnvFrom) > 0 {
+		c.note(d, path+".envFrom", "the settings in it are not read", "if any concern Services, write them under env")
+	}
+	if !ServesServices(container) {
 		c.note(d, path, "it is left out, because this kube-vip serves no Services", "keep it running")
 		return
 	}
@@ -54,7 +58,9 @@ func (c *converter) readSettings(d *manifest.Document) {
 		case v.Name == "cp_enable":
 			c.note(d, field, "this kube-vip also holds the control plane's address, so it must stay", "once purelb runs, set its svc_enable to false")
 		case v.Name == "lb_class_only":
-			c.note(d, field, "kube-vip left Services without a class alone", "run purelb with --kube-vip --default-announcer=none")
+			c.note(d, field, "kube-vip left Services without a class alone", "run purelb with --default-announcer=none, and "+marks.FlagForClass(Class(env)))
+		case v.Name == "lb_class_name":
+			c.note(d, field, "kube-vip served the class "+safetext.Quote(v.Value), "if Services have it, run purelb with "+marks.FlagForClass(v.Value))
 		case v.Name == "vip_routingtable":
 			c.note(d, field, "routed addresses go on the interface kube-lb0, and into no routing table", "have your routing daemon import them from there")
 		default:
@@ -64,6 +70,7 @@ func (c *converter) readSettings(d *manifest.Document) {
 	if name := cmp.Or(env["vip_servicesinterface"], env["vip_interface"]); name != "" {
 		c.agent.LocalInterface = "^" + regexp.QuoteMeta(name) + "$"
 	}
+	c.class = Class(env)
 	c.routed = IsOn(env["bgp_enable"]) || IsOn(env["vip_routingtable"])
 	if IsOn(env["bgp_enable"]) {
 		c.readBGP(d, path+".env", env)

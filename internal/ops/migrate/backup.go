@@ -44,6 +44,8 @@ type backup struct {
 	Services  []serviceAddresses `json:"services"`
 	// From is empty for PureLB. Otherwise it names the load balancer whose workloads are in Installed.
 	From string `json:"from,omitempty"`
+	// Staying are the kube-vips that served Services and were not deleted, since they may hold the control plane's address.
+	Staying []*object `json:"staying,omitempty"`
 	// Hooks are MetalLB's validating webhooks, and Conversions the spec.conversion of its CRDs, by name.
 	Hooks       []*object             `json:"hooks,omitempty"`
 	Conversions map[string]conversion `json:"conversions,omitempty"`
@@ -141,7 +143,7 @@ func readBackup(path string) (*backup, error) {
 
 // check refuses content that a migration would not have saved, since a rollback acts with an administrator's rights.
 func (b *backup) check() error {
-	if slices.Contains(slices.Concat(b.CRDs, b.Objects, b.Installed, b.Rights, b.Hooks), nil) {
+	if slices.Contains(slices.Concat(b.CRDs, b.Objects, b.Installed, b.Rights, b.Hooks, b.Staying), nil) {
 		return errors.New("a list has an empty item")
 	}
 	for _, crd := range b.CRDs {

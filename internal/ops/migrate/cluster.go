@@ -106,6 +106,9 @@ func (m *migration) planEnd() {
 	m.add("Check that every Service has the addresses that it had", m.finish)
 	rollback := "`purelb migrate --rollback " + m.BackupPath + "`"
 	m.closing = "Done. To go back: " + rollback
+	if staying := m.Backup.Staying; len(staying) > 0 {
+		m.closing = "One step is left to you, as kube-vip still announces Services too: " + setServing(staying, false) + ". To go back: " + rollback
+	}
 	m.recovery = "Run the same command again to go on from here. Once the backup is written, " + rollback + " goes back."
 }
 
@@ -182,7 +185,7 @@ func (m *migration) planConversion() {
 }
 
 func (m *migration) planStopAllocators() {
-	if allocators := ofKind(m.Backup.Installed, "Deployment"); len(allocators) > 0 {
+	if allocators := slices.Concat(ofKind(m.Backup.Installed, "Deployment"), ofKind(m.Backup.Installed, "StatefulSet")); len(allocators) > 0 {
 		m.add("Delete "+describeAll(allocators)+"; new Services wait from here on", func(ctx context.Context, _ io.Writer) error {
 			return stop(ctx, m.client, allocators, isPartOf[m.Backup.from()])
 		})
@@ -269,16 +272,16 @@ func (m *migration) planHandover(ctx context.Context) error {
 // planStopAgents stops the old agents only once purelb runs beside them, and has taken on the Services that mustServe picks.
 func (m *migration) planStopAgents(mustServe func(*corev1.Service) bool) {
 	agents := ofKind(m.Backup.Installed, "DaemonSet")
-	if len(agents) == 0 {
-		return
-	}
-	if m.options.Wait > 0 {
+	if m.options.Wait > 0 && len(agents)+len(m.Backup.Staying) > 0 {
 		m.add(fmt.Sprintf("Wait up to %s for purelb to run beside each old agent", m.options.Wait), func(ctx context.Context, out io.Writer) error {
 			if err := restartCrashed(ctx, m.client); err != nil {
 				return err
 			}
-			return awaitSuccessors(ctx, m.client, agents, mustServe, m.options.Wait, out)
+			return awaitSuccessors(ctx, m.client, slices.Concat(agents, m.Backup.Staying), mustServe, m.options.Wait, out)
 		})
+	}
+	if len(agents) == 0 {
+		return
 	}
 	m.add("Delete "+describeAll(agents)+"; from here on purelb alone answers for the addresses", func(ctx context.Context, _ io.Writer) error {
 		if err := stop(ctx, m.client, agents, isPartOf[m.Backup.from()]); err != nil {
@@ -294,6 +297,9 @@ func (m *migration) servedClassless() bool {
 }
 
 func (m *migration) finish(ctx context.Context, out io.Writer) error {
+	if m.Backup.From == fromKubeVIP { // A stopping kube-vip clears the status, which our controller then writes again.
+		_ = poll(ctx, 30*time.Second, func() (bool, error) { return checkAddresses(ctx, m.client, m.Backup.Services, io.Discard) == nil, nil })
+	}
 	err := checkAddresses(ctx, m.client, m.Backup.Services, out)
 	if _, final := errors.AsType[changedAddresses](err); err != nil && !final {
 		return err

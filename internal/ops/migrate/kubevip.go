@@ -1,38 +1,82 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
+	"purelb/internal/base"
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 	"purelb/internal/ops/convert"
 	"purelb/internal/ops/kubevip"
 	"purelb/internal/ops/manifest"
 	"purelb/internal/ops/validate"
 )
 
-// isKubeVIPs recognises the workloads that a switch may delete: kube-vip's cloud provider, and a kube-vip
-// that serves only Services. One that also holds the control plane's address must stay.
-func isKubeVIPs(o *object) bool {
-	env := envOf(o)
-	return slices.ContainsFunc(workloadOf(o).Template.Spec.Containers, func(c corev1.Container) bool {
-		return o.GetKind() == "Deployment" && strings.Contains(c.Image, "kube-vip-cloud-provider") ||
-			o.GetKind() == "DaemonSet" && kubevip.IsContainer(c) && kubevip.IsOn(env["svc_enable"]) && !kubevip.IsOn(env["cp_enable"])
+func isKubeVIPProvider(o *object) bool {
+	return o.GetKind() != "DaemonSet" && slices.ContainsFunc(workloadOf(o).Template.Spec.Containers, func(c corev1.Container) bool {
+		return strings.Contains(c.Image, "kube-vip-cloud-provider")
 	})
+}
+
+// isKubeVIPs recognises the workloads that a switch may delete: kube-vip's cloud provider, and a DaemonSet
+// that is sure to serve only Services.
+func isKubeVIPs(o *object) bool {
+	return isKubeVIPProvider(o) || o.GetKind() == "DaemonSet" && slices.ContainsFunc(workloadOf(o).Template.Spec.Containers, func(c corev1.Container) bool {
+		return kubevip.ServesServices(c) && !kubevip.MayHoldControlPlane(c)
+	})
+}
+
+func servesAsKubeVIP(o *object) bool {
+	return slices.ContainsFunc(workloadOf(o).Template.Spec.Containers, kubevip.ServesServices)
+}
+
+// findKubeVIPAgents returns the DaemonSets and static pods of kube-vip that serve Services.
+func findKubeVIPAgents(ctx context.Context, client *kube.Client) ([]*object, error) {
+	sets, setsErr := list(ctx, client, "apps/v1", "DaemonSet", "")
+	static, podsErr := list(ctx, client, "v1", "Pod", "metadata.namespace="+metav1.NamespaceSystem)
+	static = base.Filter(static, func(o *object) bool { return o.GetAnnotations()[corev1.MirrorPodAnnotationKey] != "" })
+	return base.Filter(slices.Concat(sets, static), servesAsKubeVIP), errors.Join(setsErr, podsErr)
+}
+
+// setServing says how to turn the serving of Services on or off in kube-vips that the switch does not delete.
+// The command leaves that to the user: the restart drops the control plane's address, which kubelet may need to start the next pod.
+func setServing(agents []*object, on bool) string {
+	steps := base.Map(agents, func(o *object) string {
+		if o.GetKind() == "Pod" {
+			return fmt.Sprintf("set svc_enable to %t in the manifest of the static pod %s", on, o.GetName())
+		}
+		return fmt.Sprintf("run `kubectl -n %s set env daemonset/%s svc_enable=%t`", o.GetNamespace(), o.GetName(), on)
+	})
+	return strings.Join(steps, ", and ")
+}
+
+// kubeVIPPools returns the ConfigMap that kube-vip's cloud provider reads, if it exists.
+func kubeVIPPools(ctx context.Context, client *kube.Client, installed []*object) ([]*object, error) {
+	var env map[string]string
+	if provider := base.Find(installed, isKubeVIPProvider); provider != nil {
+		env = envOf(provider)
+	}
+	return list(ctx, client, "v1", "ConfigMap", fields.Set{
+		"metadata.namespace": cmp.Or(env["KUBEVIP_NAMESPACE"], metav1.NamespaceSystem), "metadata.name": cmp.Or(env["KUBEVIP_CONFIG_MAP"], kubevip.ConfigMapName),
+	}.String())
 }
 
 // surveyKubeVIP returns nil if the cluster has neither kube-vip's ConfigMap nor a kube-vip that serves Services.
 func surveyKubeVIP(ctx context.Context, client *kube.Client, options Options) (*predecessor, error) {
-	configMaps, err := list(ctx, client, "v1", "ConfigMap", "metadata.name="+kubevip.ConfigMapName)
-	if err != nil {
-		return nil, err
-	}
-	agents, err := findWorkloads(ctx, client, func(o *object) bool { return kubevip.IsOn(envOf(o)["svc_enable"]) })
-	if err != nil {
+	installed, installedErr := findWorkloads(ctx, client, isKubeVIPs)
+	configMaps, poolsErr := kubeVIPPools(ctx, client, installed)
+	agents, agentsErr := findKubeVIPAgents(ctx, client)
+	if err := errors.Join(installedErr, poolsErr, agentsErr); err != nil {
 		return nil, err
 	}
 	var sources []*manifest.Document
@@ -43,19 +87,41 @@ func surveyKubeVIP(ctx context.Context, client *kube.Client, options Options) (*
 		}
 		sources = append(sources, d)
 	}
-	sources = slices.DeleteFunc(sources, func(d *manifest.Document) bool { return !kubevip.IsConfiguration(d) })
 	if len(sources) == 0 {
 		return nil, nil
 	}
 	network, networkErr := options.network(ctx, client)
 	services, servicesErr := kube.Services.In(client, "").List(ctx)
-	installed, installedErr := findWorkloads(ctx, client, isKubeVIPs)
-	if err := errors.Join(networkErr, servicesErr, installedErr); err != nil {
+	if err := errors.Join(networkErr, servicesErr); err != nil {
 		return nil, err
 	}
-	p := &predecessor{backup: backup{From: fromKubeVIP, Installed: installed}}
+	p := &predecessor{backup: backup{From: fromKubeVIP, Installed: installed, Staying: slices.DeleteFunc(agents, isKubeVIPs)}}
 	p.addKubeVIP(sources, services, options.Namespace, network)
 	return p, nil
+}
+
+// planReturnToKubeVIP keeps kube-vip from renumbering, or leaving dark, what purelb has served meanwhile.
+func (r *rollback) planReturnToKubeVIP(ctx context.Context) error {
+	serving, err := findKubeVIPAgents(ctx, r.client)
+	if err != nil {
+		return err
+	}
+	if len(r.Staying) > 0 && len(serving) == 0 {
+		return fmt.Errorf("kube-vip no longer serves Services, so nothing would: first %s", setServing(r.Staying, true))
+	}
+	r.add("Give kube-vip.io/loadbalancerIPs to the Services that got an address from purelb", func(ctx context.Context, _ io.Writer) error {
+		services, err := kube.Services.In(r.client, "").List(ctx)
+		for _, svc := range services {
+			labels, annotations := marks.PinForKubeVIP(svc)
+			if err == nil && annotations != nil && marks.Marked(svc) && r.oldServes(svc) {
+				patch := map[string]map[string]map[string]string{"metadata": {"labels": labels, "annotations": annotations}}
+				_, err = kube.Services.In(r.client, svc.Namespace).Patch(ctx, svc.Name, patch)
+				err = ignoreMissing(err)
+			}
+		}
+		return err
+	})
+	return nil
 }
 
 // addKubeVIP adds the objects that kube-vip's documents convert to, and checks them beside the others.

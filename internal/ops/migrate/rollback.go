@@ -55,6 +55,11 @@ func PlanRollback(ctx context.Context, client *kube.Client, path string) (*Plan,
 	if err != nil {
 		return nil, err
 	}
+	if b.From == fromKubeVIP {
+		if err := r.planReturnToKubeVIP(ctx); err != nil {
+			return nil, err
+		}
+	}
 	r.planRestoring(ours)
 	// Owners may have asked for other addresses since the backup.
 	services, err := listServiceAddresses(ctx, client)
@@ -65,7 +70,7 @@ func PlanRollback(ctx context.Context, client *kube.Client, path string) (*Plan,
 		return checkAddresses(ctx, client, services, out)
 	})
 	watch := agentWatch{client, map[string]marks.Heartbeat{}}
-	nodes, err := watch.running(ctx)
+	nodes, _, err := watch.running(ctx)
 	if len(nodes) > 0 && len(ours) == 0 {
 		r.note("purelb still runs on %s; stop it there first, or it and %s will both hand out and announce addresses", strings.Join(nodes, ", "), b.from())
 	}
@@ -137,6 +142,8 @@ func (r *rollback) planRestoring(ours []*object) {
 	}
 	if r.from() == fromPureLB && len(r.leases) > 0 {
 		r.add("Give the nodes' Leases PureLB's duration again", r.shortenLeases)
+	} else if len(r.leases) > 0 {
+		r.add("Delete the nodes' Leases, which another switch would take for running agents", r.deleteLeases)
 	}
 	if len(r.Conversions) > 0 {
 		r.add("Restore the conversion webhooks of MetalLB's CRDs", func(ctx context.Context, _ io.Writer) error {
@@ -156,6 +163,15 @@ func (r *rollback) planRestoring(ours []*object) {
 			return nil
 		}, describeEach(installed)...)
 	}
+}
+
+func (r *rollback) deleteLeases(ctx context.Context, _ io.Writer) error {
+	for _, lease := range r.leases {
+		if err := kube.Leases.In(r.client, lease.Namespace).Delete(ctx, lease.Name, ""); ignoreMissing(err) != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // shortenLeases undoes the stretching of the nodes' Leases. PureLB fails over when a Lease ends, and never

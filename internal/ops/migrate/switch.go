@@ -11,9 +11,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/base"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
@@ -21,7 +21,6 @@ import (
 	"purelb/internal/ops/install"
 	"purelb/internal/ops/kubevip"
 	"purelb/internal/ops/manifest"
-	"purelb/internal/ops/overview"
 	"purelb/internal/ops/validate"
 )
 
@@ -86,7 +85,7 @@ func (m *migration) beginSwitch(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if len(missing)+len(b.Installed)+len(b.Hooks)+len(b.Conversions) == 0 && m.options.Image == "" {
+		if len(missing)+len(b.Installed)+len(b.Staying)+len(b.Hooks)+len(b.Conversions) == 0 && m.options.Image == "" {
 			m.summary = fmt.Sprintf("Nothing to migrate: %s's configuration in %s has been converted.", b.From, m.client.Host())
 			continue
 		}
@@ -103,24 +102,39 @@ func (m *migration) beginSwitch(ctx context.Context) error {
 	return nil
 }
 
+// oldScope returns the loadBalancerClass that the old load balancer served, or "", and whether it served Services without one.
+func (b *backup) oldScope() (class string, classless bool) {
+	if b.From == fromMetalLB {
+		class = metalLBClass(b.Installed)
+		return class, class == ""
+	}
+	class, classless = marks.KubeVIPClass, true
+	for _, o := range base.Filter(slices.Concat(b.Installed, b.Staying), servesAsKubeVIP) {
+		env := envOf(o)
+		class, classless = kubevip.Class(env), !kubevip.IsOn(env["lb_class_only"])
+	}
+	return class, classless
+}
+
+// oldServes reports whether a Service is one for the old load balancer.
+func (b *backup) oldServes(svc *corev1.Service) bool {
+	class, classless := b.oldScope()
+	if svc.Spec.LoadBalancerClass != nil {
+		return svc.Spec.Type == corev1.ServiceTypeLoadBalancer && *svc.Spec.LoadBalancerClass == class
+	}
+	return svc.Spec.Type == corev1.ServiceTypeLoadBalancer && classless
+}
+
 // planSuccession starts purelb for the Services that the old load balancer served, and then stops that one's agents.
 func (m *migration) planSuccession(ctx context.Context) error {
-	class := metalLBClass(m.Backup.Installed)
-	classless := class == ""
-	if m.Backup.From == fromKubeVIP {
-		class = marks.KubeVIPClass
-		classless = !slices.ContainsFunc(m.Backup.Installed, func(o *object) bool { return kubevip.IsOn(envOf(o)["lb_class_only"]) })
-	}
-	hasClass := func(svc *corev1.Service) bool {
-		return class != "" && ptr.Deref(svc.Spec.LoadBalancerClass, "") == class
-	}
+	class, classless := m.Backup.oldScope()
 	services, err := kube.Services.In(m.client, "").List(ctx)
 	if err != nil {
 		return err
 	}
 	var flags, features []string
-	if !classless || slices.ContainsFunc(services, hasClass) {
-		flags, features = []string{overview.FlagForClass(class)}, []string{"kube-vip"}
+	if !classless || slices.ContainsFunc(services, func(svc *corev1.Service) bool { return svc.Spec.LoadBalancerClass != nil && m.Backup.oldServes(svc) }) {
+		flags, features = []string{marks.FlagForClass(class)}, []string{"kube-vip"}
 	}
 	if !classless {
 		flags = append(flags, "--default-announcer=none")
@@ -130,6 +144,8 @@ func (m *migration) planSuccession(ctx context.Context) error {
 		m.note("this does not install purelb; start `%s` on each node when the command waits for it (or give --image)", strings.Join(append([]string{"purelb all"}, flags...), " "))
 	case !classless:
 		return fmt.Errorf("%s serves only the class %s, and --image would serve the Services without a class: leave --image out, and start purelb with %s", m.Backup.From, class, strings.Join(flags, " "))
+	case len(flags) > 0 && class != marks.KubeVIPClass:
+		return fmt.Errorf("%s serves the class %s, and --image would not: leave --image out, and start purelb with %s", m.Backup.From, class, flags[0])
 	default:
 		if err := m.addInstall(ctx, m.client, m.Namespace, m.options.Image, features...); err != nil {
 			return err
@@ -139,8 +155,7 @@ func (m *migration) planSuccession(ctx context.Context) error {
 		m.note("if Flux, Argo CD, an operator or k3s applies %s's manifests, stop that first, without pruning: it would bring the old workloads back", m.Backup.From)
 	}
 	m.planStopAgents(func(svc *corev1.Service) bool {
-		return svc.Spec.Type == corev1.ServiceTypeLoadBalancer && svc.DeletionTimestamp == nil && len(marks.StatusAddresses(svc)) > 0 &&
-			!marks.Ignored(svc) && (hasClass(svc) || classless && svc.Spec.LoadBalancerClass == nil)
+		return svc.DeletionTimestamp == nil && len(marks.StatusAddresses(svc)) > 0 && !marks.Ignored(svc) && m.Backup.oldServes(svc)
 	})
 	return nil
 }

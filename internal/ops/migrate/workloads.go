@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +17,7 @@ import (
 
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
@@ -55,8 +57,13 @@ type workload struct {
 	Template corev1.PodTemplateSpec `json:"template"`
 }
 
-// workloadOf returns the zero value for other kinds.
+// workloadOf returns a Pod as a workload of one, and the zero value for other kinds.
 func workloadOf(o *object) workload {
+	if o.GetKind() == "Pod" {
+		var w workload
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &w.Template)
+		return w
+	}
 	var parsed struct {
 		Spec workload `json:"spec"`
 	}
@@ -77,7 +84,7 @@ func envOf(o *object) map[string]string {
 
 func findWorkloads(ctx context.Context, client *kube.Client, match func(*object) bool) ([]*object, error) {
 	var found []*object
-	for _, kind := range []string{"Deployment", "DaemonSet"} {
+	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
 		all, err := list(ctx, client, "apps/v1", kind, "")
 		if err != nil {
 			return nil, err
@@ -152,7 +159,7 @@ func podsOf(ctx context.Context, client *kube.Client, workloads []*object) ([]*p
 	for _, w := range workloads {
 		selector, err := metav1.LabelSelectorAsSelector(workloadOf(w).Selector)
 		if err != nil || selector.String() == "" {
-			continue // The API server takes no workload without a selector.
+			continue // A static pod has no selector.
 		}
 		found, err := pods.In(client, w.GetNamespace()).Labeled(selector.String()).List(ctx)
 		if err != nil {
@@ -202,9 +209,9 @@ type agentWatch struct {
 	heartbeats map[string]marks.Heartbeat
 }
 
-func (w *agentWatch) running(ctx context.Context) ([]string, error) {
+// running returns the nodes that run our agent, and the subnets in which those can announce.
+func (w *agentWatch) running(ctx context.Context) (nodes []string, subnets []netip.Prefix, err error) {
 	leases, err := kube.Leases.In(w.client, "").Labeled("app.kubernetes.io/name=purelb").List(ctx)
-	var nodes []string
 	now := time.Now()
 	for _, stored := range leases {
 		lease, err := marks.DecodeLease(stored)
@@ -219,9 +226,12 @@ func (w *agentWatch) running(ctx context.Context) ([]string, error) {
 		w.heartbeats[kube.Key(stored)] = heartbeat
 		if heartbeat.Alive(now) {
 			nodes = append(nodes, lease.Node)
+			for _, presence := range lease.Subnets {
+				subnets = append(subnets, presence.Prefix)
+			}
 		}
 	}
-	return nodes, err
+	return nodes, subnets, err
 }
 
 // settleTime lets an agent that has just started learn which node holds each address. An agent that does not know yet
@@ -243,7 +253,7 @@ func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, mu
 	}
 	err := poll(ctx, limit, func() (done bool, err error) {
 		agents, err = podsOf(ctx, client, old)
-		covered, leaseErr := watch.running(ctx)
+		covered, subnets, leaseErr := watch.running(ctx)
 		if err != nil || leaseErr != nil {
 			return true, cmp.Or(err, leaseErr)
 		}
@@ -263,17 +273,34 @@ func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, mu
 			return true, nil
 		}
 		services, err := kube.Services.In(client, "").List(ctx)
-		i := slices.IndexFunc(services, func(svc *corev1.Service) bool { return mustServe(svc) && !marks.Served(svc) })
-		if i < 0 {
-			return true, err
+		for _, svc := range services {
+			if lack := notTakenOn(svc, subnets); lack != "" && mustServe(svc) {
+				report("waiting for purelb to take on Service " + kube.Key(svc))
+				return false, fmt.Errorf("purelb %s Service %s, %s; `purelb inspect %[2]s` says why, and --wait 0 stops them all the same", lack, kube.Key(svc), left)
+			}
 		}
-		report("waiting for purelb to take on Service " + kube.Key(services[i]))
-		return false, fmt.Errorf("purelb has not taken on Service %s, %s; `purelb inspect %[1]s` says why, and --wait 0 stops them all the same", kube.Key(services[i]), left)
+		return true, err
 	})
 	if err == nil && slices.ContainsFunc(agents, (*pod).working) && !wake.Sleep(ctx, settleTime) {
 		return ctx.Err()
 	}
 	return err
+}
+
+// notTakenOn says why a Service would go dark without the old agents, or returns "". MetalLB and kube-vip
+// announce any address on any link, and our agents only in the subnets of the links that they use.
+func notTakenOn(svc *corev1.Service, subnets []netip.Prefix) string {
+	if !marks.Served(svc) {
+		return "has not taken on"
+	}
+	for _, addr := range marks.StatusAddresses(svc) {
+		held := slices.ContainsFunc(marks.Holders(svc), func(h marks.Holder) bool { return h.Addr == addr })
+		covered := slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Contains(addr) })
+		if svc.Annotations[marks.AnnotationPoolType] == model.TypeLocal && !held && !covered {
+			return fmt.Sprintf("has no node in the subnet of %s, the address of", addr)
+		}
+	}
+	return ""
 }
 
 // working is false for a pod on a node that is down, which the control plane marks as not ready.

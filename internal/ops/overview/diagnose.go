@@ -44,20 +44,12 @@ func beingDeleted(svc *corev1.Service) Finding {
 		"the Service is being deleted, and waits for the finalizers [%s]", strings.Join(svc.Finalizers, ", "))
 }
 
-// FlagForClass returns the daemon's flag that makes it serve another load balancer's class.
-func FlagForClass(class string) string {
-	if class == marks.KubeVIPClass {
-		return "--kube-vip"
-	}
-	return "--metallb-class=" + class
-}
-
 func notOurs(svc *corev1.Service) Finding {
 	switch {
 	case svc.Spec.Type != corev1.ServiceTypeLoadBalancer:
 		return finding("NotLoadBalancer", "set spec.type to LoadBalancer", "its type is %s", svc.Spec.Type)
 	case svc.Spec.LoadBalancerClass != nil:
-		return finding("OtherClass", "to serve that class, run with "+FlagForClass(*svc.Spec.LoadBalancerClass)+"; or create it again with the class purelb.io/purelbv2, or with none",
+		return finding("OtherClass", "to serve that class, run with "+marks.FlagForClass(*svc.Spec.LoadBalancerClass)+"; or create it again with the class purelb.io/purelbv2, or with none",
 			"its loadBalancerClass is %q, which is another load balancer's", *svc.Spec.LoadBalancerClass)
 	}
 	return finding("OtherClass", "create it again with loadBalancerClass purelb.io/purelbv2, or run with --default-announcer=PureLB",

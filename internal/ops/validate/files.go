@@ -16,6 +16,7 @@ import (
 	"purelb/internal/model"
 	"purelb/internal/model/read"
 	"purelb/internal/ops/convert"
+	"purelb/internal/ops/kubevip"
 	"purelb/internal/ops/manifest"
 )
 
@@ -64,7 +65,11 @@ func Documents(documents []*manifest.Document, options Options) *Result {
 	}
 	r.Config = read.Build(r.Objects, model.Options{Namespace: cmp.Or(options.Namespace, r.installNamespace())})
 	for _, p := range slices.Concat(r.Config.Problems, r.Config.HiddenOverlaps()) {
-		r.addFromModel(p)
+		if len(r.Problems) < manifest.MaxProblems {
+			r.addFromModel(p)
+		} else if len(r.Problems) == manifest.MaxProblems && !p.Warning {
+			r.Problems = append(r.Problems, manifest.TooManyProblems(r.source(p.Object.UID).File))
+		}
 	}
 	for _, pool := range r.Config.Pools {
 		if len(r.faults[r.source(pool.Object.UID)]) == 0 {
@@ -131,6 +136,9 @@ func nothingOfOurs(file string, skipped []*manifest.Document) manifest.Problem {
 	}
 	if others := Kinds(skipped); others != "" {
 		p.Message = "it has no PureLB or MetalLB configuration, only " + others
+	}
+	if slices.ContainsFunc(skipped, kubevip.IsConfiguration) {
+		p.Message, p.Fix = "it has kube-vip's configuration, which purelb does not read", "convert it with `purelb migrate -f`, which checks it too"
 	}
 	if slices.ContainsFunc(skipped, convert.IsHelmValues) {
 		p.Message = "it has no PureLB or MetalLB object, only Helm values"

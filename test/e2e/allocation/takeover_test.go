@@ -62,34 +62,30 @@ func wantFinalizerKept(t *testing.T, l *lab.Lab, names ...string) {
 
 func leaveServiceLB(t *testing.T, l *lab.Lab) func(*testing.T) {
 	nodes := []string{l.Nodes[0].IPv4.String(), l.Nodes[1].IPv4.String()}
-	for _, s := range []lab.Service{annotated("left"), annotated("asking", "addresses", "192.168.1.135"), annotated("stuck"), annotated("running"), annotated("running-2")} {
+	for _, s := range []lab.Service{annotated("left"), annotated("asking", "addresses", "192.168.1.135"), annotated("stuck")} {
 		l.CreateService(t, withCloudFinalizer(s))
 		setStatus(t, l, s.Name, nodes...)
 	}
-	l.DeleteService(t, "stuck")
-	for _, name := range []string{"running", "running-2"} {
-		l.Apply(t, workload("DaemonSet", "svclb-"+name, "svccontroller.k3s.cattle.io/svcnamespace: default, svccontroller.k3s.cattle.io/svcname: "+name))
-	}
+	l.Apply(t, workload("DaemonSet", "svclb-asking", "svccontroller.k3s.cattle.io/svcnamespace: default, svccontroller.k3s.cattle.io/svcname: asking"))
 	l.CreateService(t, withCloudFinalizer(annotated("was-cloud", "re-evaluate", "true", "addresses", "192.168.1.136")))
 	setStatus(t, l, "was-cloud", "198.51.100.1")
 
 	return func(t *testing.T) {
+		l.WaitEvent(t, "left", "ForeignController")
+		wantAddress(t, l, "was-cloud", "192.168.1.136")
+		wantFinalizerKept(t, l, "stuck")
+		if got := lab.Addresses(l.Service(t, "left")); len(got) != 2 {
+			t.Errorf("while ServiceLB runs, its Service has %v", got)
+		}
+
+		l.Kubectl(t, "-n", "kube-system", "delete", "daemonset", "svclb-asking")
 		wantAddress(t, l, "left", "192.168.1.128")
 		wantAddress(t, l, "asking", "192.168.1.135")
 		l.WaitHolder(t, netip.MustParseAddr("192.168.1.128"))
 		l.WaitDeleted(t, "stuck")
 		l.DeleteService(t, "left")
 		l.WaitDeleted(t, "left")
-
-		l.WaitEvent(t, "running", "ForeignController")
-		wantAddress(t, l, "was-cloud", "192.168.1.136")
-		wantFinalizerKept(t, l, "was-cloud", "running-2")
-		if got := lab.Addresses(l.Service(t, "running")); len(got) != 2 {
-			t.Errorf("a Service that ServiceLB still serves has %v", got)
-		}
-		l.Kubectl(t, "-n", "kube-system", "delete", "daemonset", "svclb-running", "svclb-running-2")
-		wantAddress(t, l, "running", "192.168.1.129")
-		l.WaitDeleted(t, "running-2")
+		wantFinalizerKept(t, l, "was-cloud")
 	}
 }
 
@@ -117,9 +113,9 @@ func leaveKubeVIP(t *testing.T, l *lab.Lab) func(*testing.T) {
 	}
 	setStatus(t, l, "http", "192.168.1.205")
 	setStatus(t, l, "https", "192.168.1.205")
-	l.Apply(t, workload("Deployment", "kube-vip-cloud-provider", ""))
 
 	return func(t *testing.T) {
+		l.Apply(t, workload("Deployment", "kube-vip-cloud-provider", ""))
 		for name, addr := range map[string]string{"http": "205", "https": "205", "cleared": "205", "classed": "206", "egress": "207"} {
 			wantAddress(t, l, name, "192.168.1."+addr)
 			l.WaitHolder(t, netip.MustParseAddr("192.168.1."+addr))

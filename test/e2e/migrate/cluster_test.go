@@ -114,20 +114,19 @@ func TestV1Cluster(t *testing.T) {
 		connection := c.Client.Connect(t, c.services["svc-00"][0])
 		migration := c.spawn(t, c.Kubeconfig, "--cluster", "--yes", "--image", "localhost/purelb:1")
 		migration.WaitLog(t, "waiting for purelb to start on node-a, node-b")
-		silence := c.watchARP(t)
-		// Until the second agent has a Lease, the first cannot tell that node's MAC from a foreign host's.
-		c.Nodes[0].Purelb.Start(t, "all")
-		c.Nodes[0].Purelb.WaitLog(t, "a node whose agent has not started answers")
-		c.Nodes[1].Purelb.Start(t, "all")
-		c.endOldPods(t)
-		if code := migration.Wait(t); code != 0 {
-			t.Fatalf("status %d: %s", code, migration.Log())
-		}
-		lab.WantText(t, migration.Log(), "Finish the migration", "Services with the addresses that they had: 50", "--rollback "+backup)
-		c.waitAnswering(t, true)
-		c.waitServing(t)
+		c.Undisturbed(t, c.services, func() {
+			// Until the second agent has a Lease, the first cannot tell that node's MAC from a foreign host's.
+			c.Nodes[0].Purelb.Start(t, "all")
+			c.Nodes[0].Purelb.WaitLog(t, "a node whose agent has not started answers")
+			c.Nodes[1].Purelb.Start(t, "all")
+			c.endOldPods(t)
+			if code := migration.Wait(t); code != 0 {
+				t.Fatalf("status %d: %s", code, migration.Log())
+			}
+			lab.WantText(t, migration.Log(), "Finish the migration", "Services with the addresses that they had: 50", "--rollback "+backup)
+			c.waitAnswering(t, true)
+		})
 		lab.Must(t, connection.Check())
-		silence()
 		if events := c.Kubectl(t, "get", "events", "-A", "--field-selector=reason=AddressConflict", "-o", "jsonpath={..message}"); events != "" {
 			t.Errorf("false warnings: %s", events)
 		}
@@ -184,16 +183,23 @@ func TestV1Cluster(t *testing.T) {
 	lab.Step(t, "a rollback restores the v1 objects", func(t *testing.T) {
 		c.Apply(t, strings.NewReplacer("name: default", "name: later", "192.168.1.", "10.9.9.", "db8:1:", "db8:9:").Replace(lab.DefaultGroup))
 		c.Kubectl(t, "patch", "servicegroup", "later", "-n", lab.Namespace, "--type=merge", "-p", `{"metadata":{"finalizers":["example.com/keep"]}}`)
-		c.stopPurelb(t)
-		lab.WantText(t, c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t), "ServiceGroup purelb-system/later is not in the backup")
+		c.Undisturbed(t, c.services, func() {
+			c.stopPurelb(t)
+			lab.WantText(t, c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t), "ServiceGroup purelb-system/later is not in the backup")
+			c.startOldAgents(t)
+			if marksFollowRewrites(t) { // Otherwise only PureLB's process shows what it uses, as TestTakeoverFromV2 checks.
+				for _, n := range c.Nodes {
+					n.Run(t, "purelb", "cleanup")
+				}
+			}
+			c.waitAnswering(t, true)
+		})
 		c.wantState(t, v1)
-		c.wantAddresses(t)
 		saved, err := filepath.Glob(dir + "/purelb-before-rollback-*.yaml")
 		if err != nil || len(saved) != 1 {
 			t.Fatalf("what was replaced is in %v, %v", saved, err)
 		}
 		lab.WantText(t, c.CLI(t, "validate", "-f", saved[0]).OK(t), "pool later: 10.9.9.128")
-		c.startOldAgents(t)
 	})
 
 	t.Run("a NetBox group moves with its token, and a lost address is reported", func(t *testing.T) {
@@ -248,7 +254,7 @@ func TestV1Cluster(t *testing.T) {
 
 func TestTakeoverFromV2(t *testing.T) {
 	t.Parallel()
-	c := newOldCluster(t, lab.Options{}, true, 10)
+	c := newOldCluster(t, lab.Options{KubeProxy: true}, true, 10)
 	c.runOldPods(t)
 	leases := kube.Leases.In(c.Kube, lab.Namespace)
 	for _, n := range c.Nodes {
@@ -261,8 +267,10 @@ func TestTakeoverFromV2(t *testing.T) {
 	before, backup := c.state(t), c.WriteFile(t, "backup.yaml", "Not to be overwritten.")
 
 	lab.Step(t, "addresses and Leases are adopted in place", func(t *testing.T) {
-		c.StartAll(t, "all")
-		lab.Eventually(t, "the addresses to be adopted", func() error { return c.adopted(t) })
+		c.Undisturbed(t, c.services, func() {
+			c.StartAll(t, "all")
+			lab.Eventually(t, "the addresses to be adopted", func() error { return c.adopted(t) })
+		})
 		c.waitAnswering(t, true)
 		lab.Eventually(t, "the Lease to be adopted", func() error {
 			stored, err := leases.Get(t.Context(), oldLease.Name)
@@ -286,7 +294,7 @@ func TestTakeoverFromV2(t *testing.T) {
 	t.Run("the old workloads are retired, and come back", func(t *testing.T) {
 		c.wantFailure(t, []string{"migrate", "--cluster", "--dry-run", "--image", "localhost/purelb:1", "-n", "other"}, "give --namespace purelb-system")
 		migration := c.spawn(t, c.Kubeconfig, "--cluster", "--yes", "--backup", backup)
-		c.endOldPods(t)
+		c.Undisturbed(t, c.services, func() { c.endOldPods(t) })
 		if code := migration.Wait(t); code != 0 {
 			t.Fatalf("status %d: %s", code, migration.Log())
 		}
@@ -307,36 +315,35 @@ func TestTakeoverFromV2(t *testing.T) {
 	})
 
 	t.Run("after a rollback PureLB has its own Leases, and cleanup leaves it its addresses", func(t *testing.T) {
-		silence := c.watchARP(t)
-		for _, n := range c.Nodes {
-			n.Purelb.Kill(t)
-		}
-		c.Kubectl(t, "patch", "lease", oldLease.Name, "-n", lab.Namespace, "--type=merge", "-p", `{"spec":{"leaseDurationSeconds":30}}`)
-		if out := c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t); strings.Contains(out, "cleanup") {
-			t.Errorf("it advises cleanup: %s", out)
-		}
-		lab.WantText(t, c.Kubectl(t, "get", "leases", "-n", lab.Namespace, "-l", "app.kubernetes.io/component=lbnodeagent", "-o", "jsonpath={..leaseDurationSeconds}"), "10 10")
-
-		// On one node PureLB's agent shows only by having written its addresses again, and on the other only by its process.
-		a, b := c.Nodes[0], c.Nodes[1]
-		for addr, found := range a.Addresses(t) {
-			if routedSubnet.Contains(addr) {
-				a.IP(t, fmt.Sprintf("addr replace %s dev kube-lb0", found.Prefix))
-			} else if c.holders[addr] != nil {
-				a.IP(t, fmt.Sprintf("addr replace %s dev eth0 valid_lft 300 preferred_lft 300", found.Prefix))
+		c.Undisturbed(t, c.services, func() {
+			for _, n := range c.Nodes {
+				n.Purelb.Kill(t)
 			}
-		}
-		program := filepath.Join(t.TempDir(), "lbnodeagent")
-		lab.Must(t, os.Symlink("/bin/sh", program))
-		b.Start(t, program, "-c", "echo started; sleep 600; true").WaitLog(t, "started")
-		if !marksFollowRewrites(t) {
-			a.Start(t, program, "-c", "echo started; sleep 600; true").WaitLog(t, "started")
-		}
-		a.Run(t, "purelb", "cleanup")
-		lab.WantText(t, b.Run(t, "purelb", "cleanup"), "lbnodeagent runs here")
-		c.waitAnswering(t, false)
-		c.wantAddresses(t)
-		silence()
+			c.Kubectl(t, "patch", "lease", oldLease.Name, "-n", lab.Namespace, "--type=merge", "-p", `{"spec":{"leaseDurationSeconds":30}}`)
+			if out := c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t); strings.Contains(out, "cleanup") {
+				t.Errorf("it advises cleanup: %s", out)
+			}
+			lab.WantText(t, c.Kubectl(t, "get", "leases", "-n", lab.Namespace, "-l", "app.kubernetes.io/component=lbnodeagent", "-o", "jsonpath={..leaseDurationSeconds}"), "10 10")
+
+			// On one node PureLB's agent shows only by having written its addresses again, and on the other only by its process.
+			a, b := c.Nodes[0], c.Nodes[1]
+			for addr, found := range a.Addresses(t) {
+				if routedSubnet.Contains(addr) {
+					a.IP(t, fmt.Sprintf("addr replace %s dev kube-lb0", found.Prefix))
+				} else if c.holders[addr] != nil {
+					a.IP(t, fmt.Sprintf("addr replace %s dev eth0 valid_lft 300 preferred_lft 300", found.Prefix))
+				}
+			}
+			program := filepath.Join(t.TempDir(), "lbnodeagent")
+			lab.Must(t, os.Symlink("/bin/sh", program))
+			b.Start(t, program, "-c", "echo started; sleep 600; true").WaitLog(t, "started")
+			if !marksFollowRewrites(t) {
+				a.Start(t, program, "-c", "echo started; sleep 600; true").WaitLog(t, "started")
+			}
+			a.Run(t, "purelb", "cleanup")
+			lab.WantText(t, b.Run(t, "purelb", "cleanup"), "lbnodeagent runs here")
+			c.waitAnswering(t, false)
+		})
 	})
 
 	t.Run("validate checks the cluster", func(t *testing.T) { checkLiveValidation(t, c) })

@@ -10,13 +10,11 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	corev1 "k8s.io/api/core/v1"
@@ -143,14 +141,15 @@ func (c *oldCluster) startOldAgents(t *testing.T) {
 	t.Helper()
 	for _, n := range c.Nodes {
 		// A bridge without ports stands in for the dummy link, which not every kernel has.
-		commands := []string{"link add kube-lb0 up type bridge"}
+		n.Exec(t, lab.Command{Args: strings.Fields("ip link add kube-lb0 up type bridge")}) // After a rollback it is there.
+		var commands []string
 		for _, addr := range c.routed() {
-			commands = append(commands, fmt.Sprintf("addr add %s/24 dev kube-lb0", addr))
+			commands = append(commands, fmt.Sprintf("addr replace %s/24 dev kube-lb0", addr))
 		}
 		for addr, holder := range c.holders {
-			command := fmt.Sprintf("addr add %s/24 dev eth0", addr)
+			command := fmt.Sprintf("addr replace %s/24 dev eth0", addr)
 			if addr.Is6() {
-				command = fmt.Sprintf("addr add %s/64 dev eth0 nodad", addr)
+				command = fmt.Sprintf("addr replace %s/64 dev eth0 nodad", addr)
 			}
 			if c.v2 {
 				command += " valid_lft 300 preferred_lft 300 noprefixroute"
@@ -348,14 +347,10 @@ func (c *oldCluster) waitServing(t *testing.T) {
 	}
 }
 
-// stopPurelb stops the daemons and removes their addresses.
 func (c *oldCluster) stopPurelb(t *testing.T) {
 	t.Helper()
 	for _, n := range c.Nodes {
 		n.Purelb.Stop(t)
-	}
-	for _, n := range c.Nodes {
-		n.Run(t, "purelb", "cleanup")
 	}
 }
 
@@ -368,19 +363,6 @@ func (c *oldCluster) wantRefusal(t *testing.T, command string) {
 		t.Errorf("purelb %s ended with status %d", command, code)
 	}
 	lab.WantText(t, daemon.Log(), "purelb migrate --cluster")
-}
-
-// watchARP returns a function that fails the test if a local IPv4 address has gone unanswered for long.
-func (c *oldCluster) watchARP(t *testing.T) (check func()) {
-	t.Helper()
-	stop := c.Client.WatchARP(t, slices.DeleteFunc(slices.Collect(maps.Keys(c.holders)), netip.Addr.Is6)...)
-	return func() {
-		silence := stop()
-		t.Logf("%v without an ARP answer", silence.Round(time.Millisecond))
-		if silence > 4*time.Second {
-			t.Error("that is too long")
-		}
-	}
 }
 
 // marksFollowRewrites reports whether the kernel is 6.4 or later, which drops our mark from an address that another program writes.

@@ -1,32 +1,23 @@
 //go:build linux
 
-// Package switchover tests `purelb migrate --cluster` from kube-vip and from MetalLB, and each way back, under
-// client traffic. Neither program runs here. The tests simulate their objects, their pods and what they do on the wire.
+// Package switchover tests the switches from ServiceLB, kube-vip and MetalLB, and each way back, under client
+// traffic. None of them runs here. The tests simulate their objects, their pods and what they do on the wire.
 package switchover
 
 import (
-	"context"
 	"fmt"
-	"maps"
 	"net/netip"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"purelb/internal/base/wake"
+	"purelb/internal/base"
 	"purelb/internal/kube"
-	"purelb/internal/model/marks"
 	"purelb/test/lab"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }
-
-// maxSilence allows for a loaded machine. Stopping the old agents first leaves more than six seconds.
-const maxSilence = 4 * time.Second
 
 type cluster struct {
 	*lab.Lab
@@ -39,18 +30,25 @@ func TestSwitches(t *testing.T) {
 	for _, from := range []struct {
 		name string
 		run  func(*testing.T, cluster)
-	}{{"kube-vip", fromKubeVIP}, {"MetalLB", fromMetalLB}} {
+	}{{"ServiceLB", fromServiceLB}, {"a kube-vip that must stay", besideKubeVIP}, {"kube-vip", fromKubeVIP}, {"MetalLB", fromMetalLB}} {
 		t.Run(from.name, func(t *testing.T) { from.run(t, cluster{l, map[string]netip.Addr{}}) })
 	}
 }
 
 func (c cluster) addService(t *testing.T, s lab.Service, address string) {
 	t.Helper()
-	svc := c.CreateService(t, s)
-	svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: address}}
-	_, err := kube.Services.In(c.Kube, svc.Namespace).UpdateStatus(t.Context(), svc)
-	lab.Must(t, err)
+	c.CreateService(t, s)
 	c.held[s.Name] = netip.MustParseAddr(address)
+	c.setStatus(t, s.Name, c.held[s.Name])
+}
+
+// setStatus writes a Service's addresses as the old load balancer does.
+func (c cluster) setStatus(t *testing.T, name string, addrs ...netip.Addr) {
+	t.Helper()
+	ingress := base.Map(addrs, func(addr netip.Addr) corev1.LoadBalancerIngress { return corev1.LoadBalancerIngress{IP: addr.String()} })
+	patch := map[string]map[string]map[string][]corev1.LoadBalancerIngress{"status": {"loadBalancer": {"ingress": ingress}}}
+	_, err := kube.Services.In(c.Kube, "default").PatchStatus(t.Context(), name, patch)
+	lab.Must(t, err)
 }
 
 // runPods gives a DaemonSet a running pod on each node.
@@ -71,7 +69,7 @@ func (c cluster) migrate(t *testing.T, namespace, backup string, stopOld func(),
 	args := []string{"purelb", "migrate", "--cluster", "--yes", "--node-subnet=192.168.1.0/24", "--backup", backup}
 	p := c.Control.Spawn(t, lab.Command{Args: args, Env: []string{"KUBECONFIG=" + c.Kubeconfig}})
 	p.WaitLog(t, "waiting for purelb to start on")
-	if left := c.Kubectl(t, "get", "deployments,daemonsets", "-n", namespace, "-o", "name"); strings.Contains(left, "deployment") || !strings.Contains(left, "daemonset") {
+	if left := c.Kubectl(t, "get", "deployments,statefulsets,daemonsets", "-n", namespace, "-o", "name"); !strings.HasPrefix(left, "daemonset") {
 		t.Errorf("before purelb starts, only the old agents should run, but there is: %s", left)
 	}
 	c.StartAll(t, append([]string{"all"}, flags...)...)
@@ -95,37 +93,28 @@ func (c cluster) stopPurelb(t *testing.T) {
 func (c cluster) underTraffic(t *testing.T, name string, step func(*testing.T)) {
 	t.Helper()
 	lab.Step(t, name, func(t *testing.T) {
-		addrs := slices.Collect(maps.Values(c.held))
-		for _, addr := range addrs {
-			c.Client.WaitFetch(t, addr)
-		}
-		var requests, failures int
-		var traffic sync.WaitGroup
-		ctx, stopTraffic := context.WithCancel(t.Context())
-		defer stopTraffic()
-		traffic.Go(func() {
-			for ; wake.Sleep(ctx, 50*time.Millisecond); requests++ {
-				if _, err := c.Client.Fetch(addrs[requests%len(addrs)]); err != nil {
-					failures++
-				}
-			}
-		})
-		stopWatching := c.Client.WatchARP(t, addrs...)
-		step(t)
-		silence, renumbered := stopWatching(), 0
-		stopTraffic()
-		traffic.Wait()
+		services := map[string][]netip.Addr{}
 		for name, addr := range c.held {
-			if !slices.Equal(marks.StatusAddresses(c.Service(t, name)), []netip.Addr{addr}) {
-				renumbered++
-			}
-			c.Client.WaitFetch(t, addr)
+			services[name] = []netip.Addr{addr}
 		}
-		t.Logf("%d renumbered, %v without an ARP answer, %d of %d requests failed", renumbered, silence.Round(time.Millisecond), failures, requests)
-		if renumbered > 0 || silence > maxSilence {
-			t.Errorf("want none renumbered, and at most %v", maxSilence)
-		}
+		c.Undisturbed(t, services, func() { step(t) })
 	})
+}
+
+// reset removes what one switch leaves in the API server, for the next.
+func (c cluster) reset(t *testing.T) {
+	t.Helper()
+	c.Kubectl(t, "delete", "services", "--field-selector=spec.type=LoadBalancer")
+	c.Kubectl(t, "delete", "deployments,statefulsets,daemonsets,pods", "--all", "--force", "-n", "kube-system")
+	c.Kubectl(t, "delete", "configmaps", "-A", "--field-selector=metadata.name=kubevip")
+	c.Kubectl(t, "delete", "servicegroups,leases", "--all", "-n", lab.Namespace)
+}
+
+func (c cluster) cleanUpNodes(t *testing.T) {
+	t.Helper()
+	for _, n := range c.Nodes {
+		n.Run(t, "purelb", "cleanup")
+	}
 }
 
 func (c cluster) doctor(t *testing.T, n *lab.Node) lab.Result {

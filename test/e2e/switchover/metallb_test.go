@@ -77,8 +77,6 @@ func fromMetalLB(t *testing.T, c cluster) {
 			step.Errorf("MetalLB was\n%s\nand is\n%s", before, after)
 		}
 		c.startSpeakers(t)
-		for _, n := range c.Nodes {
-			n.Run(step, "purelb", "cleanup")
-		}
+		c.cleanUpNodes(step)
 	})
 }
