@@ -6,14 +6,12 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"purelb/announcer"
 	"purelb/internal/agent/nft"
 	"purelb/internal/agent/proxy"
 	"purelb/internal/model/marks"
@@ -76,26 +74,9 @@ func (f *Feed) joiningLate(now time.Time, seen proxy.Observation) bool {
 	return (report.AwaitsProxy || !report.Joined) && now.Sub(w.rulesSeenAt) < joinLimit
 }
 
-// linkWithoutRing says why a link on which service traffic arrives can have no ring, or is empty.
-func (f *Feed) linkWithoutRing() string {
-	if len(f.local.Election.Leases()) == 0 {
-		return ""
-	}
-	links := f.local.Links()
-	for _, link := range links.All {
-		hasRouter := func(own announcer.Address) bool {
-			return !own.Prefix.Addr().IsLinkLocalUnicast() && slices.ContainsFunc(f.routers, own.Prefix.Contains)
-		}
-		if _, usable := links.Find(link.Index); !usable && link.Neighbours && slices.ContainsFunc(link.Addresses, hasRouter) {
-			return fmt.Sprintf("a BGP peer is on %s, which is not among the LBNodeAgent's spec.local.interfaces", link.Name)
-		}
-	}
-	return ""
-}
-
 func (f *Feed) addRulesNotes(notes *marks.NodeNotes) {
 	report := f.reports.rules
-	notes.NotKept, notes.Connections = cmp.Or(report.NotKept, f.linkWithoutRing()), f.reports.connections
+	notes.NotKept, notes.Connections = cmp.Or(report.NotKept, f.linkWithoutRing(), f.peerOutOfReach(time.Now())), f.reports.connections
 	notes.SomeKept = notes.NotKept != "" && report.InRing
 	if report.Unfiltered != "" {
 		notes.Warnings = append(notes.Warnings, fmt.Sprintf("the node's own ports, such as SSH, answer on service addresses, since nftables does not work (%s): "+

@@ -1,0 +1,62 @@
+//go:build linux
+
+package kubefeed
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"purelb/announcer"
+	"purelb/election"
+	"purelb/internal/placement"
+)
+
+// This file has the reasons for a move to break connections that the rings cannot see themselves.
+
+// linkWithoutRing says why a link on which service traffic arrives can have no ring, or is empty.
+func (f *Feed) linkWithoutRing() string {
+	if len(f.local.Election.Leases()) == 0 {
+		return ""
+	}
+	links := f.local.Links()
+	for _, link := range links.All {
+		hasRouter := func(own announcer.Address) bool {
+			return !own.Prefix.Addr().IsLinkLocalUnicast() && slices.ContainsFunc(f.routers, own.Prefix.Contains)
+		}
+		if _, usable := links.Find(link.Index); !usable && link.Neighbours && slices.ContainsFunc(link.Addresses, hasRouter) {
+			return fmt.Sprintf("a BGP peer is on %s, which is not among the LBNodeAgent's spec.local.interfaces", link.Name)
+		}
+	}
+	var bare []string
+	for addr := range f.addresses {
+		sameFamily := func(own netip.Prefix) bool { return own.Addr().Is4() == addr.Is4() }
+		name := f.local.HeldOn(addr)
+		if slices.ContainsFunc(links.Usable, func(l placement.Link) bool { return l.Name == name && !slices.ContainsFunc(l.Own, sameFamily) }) {
+			bare = append(bare, name)
+		}
+	}
+	if len(bare) > 0 {
+		return fmt.Sprintf("the node holds an address on %s, and has none of its own there in that family", slices.Min(bare))
+	}
+	return ""
+}
+
+// peerOutOfReach says which node has been silent on the link for longer than a dead node's Lease would last, or is empty.
+func (f *Feed) peerOutOfReach(now time.Time) string {
+	silent := slices.DeleteFunc(f.local.Election.Neighbours(), func(n election.Neighbour) bool { return n.Alive })
+	if len(silent) == 0 || !f.inTouch {
+		return ""
+	}
+	live := f.peers.live(now)
+	for _, lease := range f.local.Election.Leases() {
+		longSilent := func(n election.Neighbour) bool {
+			return n.Node == lease.Node && now.Sub(n.SilentSince) > lease.Duration+surveyInterval
+		}
+		if slices.Contains(live, lease.Node) && slices.ContainsFunc(silent, longSilent) {
+			return lease.Node + " lives, but cannot be reached on the link"
+		}
+	}
+	return ""
+}
