@@ -30,6 +30,17 @@ const (
 	delayedMark    = 1
 )
 
+// init takes over before the program's own main can read the arguments.
+func init() {
+	if longest := os.Getenv(jitterVariable); longest != "" {
+		if err := runDelayer(longest, os.Args[1:]); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		os.Exit(0)
+	}
+}
+
 // Jitter is a fault that lasts until Stop.
 type Jitter struct {
 	network *Network

@@ -64,11 +64,7 @@ func Enter(needs ...string) {
 
 func enterSandbox(fetch func() (map[string]string, error)) {
 	var err error
-	if longest := os.Getenv(jitterVariable); longest != "" {
-		if err = runDelayer(longest, os.Args[1:]); err == nil {
-			os.Exit(0)
-		}
-	} else if found := os.Getenv(sandboxVariable); found != "" {
+	if found := os.Getenv(sandboxVariable); found != "" {
 		err = errors.Join(json.Unmarshal([]byte(found), &programs), furnish())
 	} else {
 		var code int
