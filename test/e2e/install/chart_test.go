@@ -50,8 +50,8 @@ func TestChartAndManifests(t *testing.T) {
 		lab.WantText(t, l.Kubectl(t, "-n", "edge", "get", "daemonset", "purelb", "-o", "jsonpath={..image} {..args}"),
 			"registry.example/purelb:1", `["all","--metallb","--metallb-config","--protect-host-ports","--cloud-provider=ucloud"]`)
 		// A declared port would keep the pod off the nodes where PureLB or MetalLB still runs.
-		const fields = "jsonpath=ports:{..ports} probes:{..httpGet.path} wait:{.spec.minReadySeconds}"
-		lab.WantText(t, l.Kubectl(t, "-n", "edge", "get", "daemonset", "purelb", "-o", fields), "ports: probes:/readyz /healthz /healthz wait:5")
+		const fields = "jsonpath=ports:{..ports} probes:{..startupProbe.httpGet.path} {..livenessProbe.httpGet.path} {..readinessProbe.httpGet.path} wait:{.spec.minReadySeconds}"
+		lab.WantText(t, l.Kubectl(t, "-n", "edge", "get", "daemonset", "purelb", "-o", fields), "ports: probes:/healthz /healthz /readyz wait:5")
 	})
 
 	t.Run("bad flags are refused", func(t *testing.T) {
