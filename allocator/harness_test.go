@@ -94,7 +94,10 @@ func (w *world) nodes(addrs ...string) {
 	w.leases = nil
 	for i, text := range addrs {
 		p, obj := netip.MustParsePrefix(text), &coordinationv1.Lease{}
-		marks.EncodeLease(election.Lease{Node: fmt.Sprint("node-", i), Duration: time.Minute, Subnets: []election.Presence{{Prefix: p.Masked(), Addr: p.Addr(), MAC: election.MAC{2, 0, 0, 0, 0, byte(i)}, Mode: election.Wire}}}, obj)
+		err := marks.EncodeLease(election.Lease{Node: fmt.Sprint("node-", i), Duration: time.Minute, Subnets: []election.Presence{{Prefix: p.Masked(), Addr: p.Addr(), MAC: election.MAC{2, 0, 0, 0, 0, byte(i)}, Mode: election.Wire}}}, obj)
+		if err != nil {
+			w.t.Fatalf("encoding a Lease: %v", err)
+		}
 		w.leases = append(w.leases, obj)
 	}
 	w.configure()

@@ -35,8 +35,9 @@ func tcpConnections() (all []connection) {
 	if err != nil {
 		return nil
 	}
-	ipv4, _ := proc.NetTCP()
-	ipv6, _ := proc.NetTCP6() // A kernel without IPv6 has no such file.
+	// A kernel without IPv6 has no second file.
+	ipv4, _ := proc.NetTCP()  //nolint:staticcheck // Its successor needs sock_diag, which small kernels leave out.
+	ipv6, _ := proc.NetTCP6() //nolint:staticcheck // The same.
 	for _, c := range slices.Concat(ipv4, ipv6) {
 		if c.St == stateEstablished && c.Inode != 0 {
 			all = append(all, connection{netip.AddrPortFrom(toAddr(c.LocalAddr), uint16(c.LocalPort)), netip.AddrPortFrom(toAddr(c.RemAddr), uint16(c.RemPort)), c.Inode})

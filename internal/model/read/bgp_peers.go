@@ -137,7 +137,7 @@ func (r *bgpReader) peerConfig(p *model.BGPPeer, field string, peerASN int64, c 
 	ref := c.AuthPasswordSecretRef
 	switch {
 	case ref != nil && ref.Name != "":
-		p.Password, p.Secret = "", model.SecretKey{r.object.Namespace, ref.Name, ref.Key}
+		p.Password, p.Secret = "", model.SecretKey{Namespace: r.object.Namespace, Name: ref.Name, Key: ref.Key}
 		field += ".authPasswordSecretRef"
 		r.check(field+".key", base.CheckFilledIn(ref.Key))
 		r.check(field+".name", checkSecretName(ref.Name, "this namespace"))

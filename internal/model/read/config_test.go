@@ -114,7 +114,8 @@ func TestAgentSelection(t *testing.T) {
 	)}, model.Options{Namespace: "lb"})
 
 	plain := cfg.AgentFor(nil)
-	if plain.Object.Name != "default" || plain.GARP != (model.GARP{true, 5, 0, 500 * time.Millisecond}) || plain.Local != (model.AddressOptions{time.Minute, time.Minute, true}) {
+	if plain.Object.Name != "default" || plain.GARP != (model.GARP{Enabled: true, Count: 5, Interval: 500 * time.Millisecond}) ||
+		plain.Local != (model.AddressOptions{Valid: time.Minute, Preferred: time.Minute, NoPrefixRoute: true}) {
 		t.Errorf("an unlabelled node gets %+v", plain)
 	}
 	if wifi := cfg.AgentFor(map[string]string{"link": "wifi"}); !wifi.LocalInterface.MatchString("wlan0") || wifi.ProbeInterval != 0 {

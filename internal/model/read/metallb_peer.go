@@ -180,7 +180,7 @@ func (r peerReader) credentials() {
 	case r.s.Password != "":
 		r.fail("spec.password", "remove one of them", "it is set, and so is passwordSecret")
 	case r.check("spec.passwordSecret.name", checkSecretName(secret.Name, "this namespace")):
-		r.p.Secret = model.SecretKey{cmp.Or(r.object.Namespace, secret.Namespace), secret.Name, "password"}
+		r.p.Secret = model.SecretKey{Namespace: cmp.Or(r.object.Namespace, secret.Namespace), Name: secret.Name, Key: "password"}
 		if secret.Namespace != "" && secret.Namespace != r.p.Secret.Namespace {
 			r.warn("spec.passwordSecret.namespace", "remove it", "%s has no effect: the Secret is read from the BGPPeer's own namespace", safetext.Quote(secret.Namespace))
 		}

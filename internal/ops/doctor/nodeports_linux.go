@@ -57,8 +57,8 @@ func readListeners() map[marks.HostPort][]netip.Addr {
 		return nil
 	}
 	// A kernel without IPv6 lacks two of these tables.
-	tcp4, _ := fs.NetTCP()
-	tcp6, _ := fs.NetTCP6()
+	tcp4, _ := fs.NetTCP()  //nolint:staticcheck // Its successor needs sock_diag, which small kernels leave out.
+	tcp6, _ := fs.NetTCP6() //nolint:staticcheck // The same.
 	udp4, _ := fs.NetUDP()
 	udp6, _ := fs.NetUDP6()
 	add := func(protocol corev1.Protocol, ip []byte, number uint64) {
