@@ -47,7 +47,7 @@ func Open() (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{conn: conn, changed: make(chan struct{}, 1)}
+	h := &Host{conn: conn, changed: make(chan struct{}, 1), podLinks: map[int]bool{}}
 	h.handle, err = netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err == nil {
 		h.news, err = subscribe()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"time"
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
@@ -22,7 +23,9 @@ type Wire struct {
 	overhearing bool
 	echoes      uint16
 	readable    chan struct{}
-	buf         [1280]byte
+	// alarm is a timer of the kernel's.
+	alarm *socket
+	buf   [1280]byte
 }
 
 type socket struct {
@@ -51,6 +54,9 @@ func OpenWire() (*Wire, error) {
 	w.arp = open(etherTypeARP, arpFilter, parseARP)
 	open(etherTypeHello, everything, parseHello)
 	if err == nil {
+		err = w.openAlarm()
+	}
+	if err == nil {
 		return w, nil
 	}
 	w.Close()
@@ -70,25 +76,46 @@ func (w *Wire) listen(etherType uint16, filter []bpf.Instruction, parse func([]b
 	enlargeBuffer(fd)
 	// A burst of announcements counts against the send buffer until it has left.
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, 2<<20)
-	raw, err := s.file.SyscallConn()
-	if err == nil {
-		err = attachFilter(fd, filter)
-	}
+	err = attachFilter(fd, filter)
 	if err == nil {
 		err = unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: networkOrder(etherType)})
+	}
+	if err == nil {
+		err = w.wakeFor(s.file)
 	}
 	if err != nil {
 		_ = s.file.Close()
 		return nil, err
 	}
+	return s, nil
+}
+
+func (w *Wire) openAlarm() error {
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
+	if err != nil {
+		return err
+	}
+	w.alarm = &socket{fd: fd, file: os.NewFile(uintptr(fd), "timer")}
+	return w.wakeFor(w.alarm.file)
+}
+
+// WakeAfter has [Wire.Readable] receive a value after some time, in place of any earlier wish. A timer
+// of Go's would wake several of the runtime's threads each time, and could be a millisecond late.
+func (w *Wire) WakeAfter(d time.Duration) { setTimer(w.alarm.fd, max(d, 1)) }
+
+func (w *Wire) wakeFor(file *os.File) error {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
 	go func() {
-		// The runtime calls back whenever a packet arrives, until the file is closed.
+		// The runtime calls back whenever there is something new to read, until the file is closed.
 		_ = raw.Read(func(uintptr) bool {
 			w.wake()
 			return false
 		})
 	}()
-	return s, nil
+	return nil
 }
 
 func (w *Wire) wake() {
@@ -106,6 +133,9 @@ func networkOrder(v uint16) uint16 {
 func (w *Wire) Close() {
 	for _, s := range w.sockets {
 		_ = s.file.Close()
+	}
+	if w.alarm != nil {
+		_ = w.alarm.file.Close()
 	}
 	_ = unix.Close(w.ip.v4)
 	_ = unix.Close(w.ip.v6)

@@ -92,12 +92,11 @@ func New(opts Options, saved state.Record) (*Loop, error) {
 // Run turns until ctx ends and any hand-over is complete. handOver receives a value when the host is shutting down.
 func (l *Loop) Run(ctx context.Context, handOver <-chan os.Signal, beat func()) {
 	defer l.stop()
-	timer := time.NewTimer(0)
+	l.Wake.Notify()
 	done := ctx.Done()
 	var giveUp time.Time
 	for {
 		select {
-		case <-timer.C:
 		case <-l.opts.Wire.Readable():
 		case <-l.Wake:
 		case <-l.keeper.Changed():
@@ -115,7 +114,7 @@ func (l *Loop) Run(ctx context.Context, handOver <-chan os.Signal, beat func()) 
 			return
 		}
 		beat()
-		timer.Reset(time.Until(timers.Earliest(next, giveUp)))
+		l.opts.Wire.WakeAfter(time.Until(timers.Earliest(next, giveUp)))
 	}
 }
 

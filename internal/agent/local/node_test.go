@@ -53,7 +53,7 @@ type node struct {
 
 func newNode(t *testing.T) *node {
 	n := &node{
-		t: t, handOver: make(chan os.Signal, 1), updates: make(chan func(*Loop), 1), wire: &fakeWire{announced: map[netip.Addr]int{}},
+		t: t, handOver: make(chan os.Signal, 1), updates: make(chan func(*Loop), 1), wire: &fakeWire{readable: wake.NewSignal(), announced: map[netip.Addr]int{}},
 		kernel: &fakeKernel{addrs: map[netip.Addr]announcer.Address{own.Addr(): {Prefix: own}}, changed: wake.NewSignal()},
 	}
 	n.start(state.Record{})
@@ -237,6 +237,8 @@ func (k *fakeKernel) Remove(_ int, addr netip.Addr) error {
 type fakeWire struct {
 	mu        sync.Mutex
 	announced map[netip.Addr]int
+	alarm     *time.Timer
+	readable  wake.Signal
 }
 
 func (w *fakeWire) Probe(announcer.Port, netip.Addr, [6]byte) error            { return nil }
@@ -245,9 +247,16 @@ func (w *fakeWire) Hello(announcer.Port, []byte, [6]byte) error                {
 func (w *fakeWire) Confirm(int, netip.Addr)                                    {}
 func (w *fakeWire) Listen(int, netip.Addr, bool) error                         { return nil }
 func (w *fakeWire) Overhear(bool) error                                        { return nil }
-func (w *fakeWire) Readable() <-chan struct{}                                  { return nil }
+func (w *fakeWire) Readable() <-chan struct{}                                  { return w.readable }
 func (w *fakeWire) Receive(func(announcer.Packet))                             {}
 func (w *fakeWire) Dropped() int                                               { return 0 }
+
+func (w *fakeWire) WakeAfter(d time.Duration) {
+	if w.alarm != nil {
+		w.alarm.Stop()
+	}
+	w.alarm = time.AfterFunc(d, w.readable.Notify)
+}
 
 func (w *fakeWire) Announce(_ announcer.Port, addr netip.Addr, asReply bool) error {
 	w.mu.Lock()

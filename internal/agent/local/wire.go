@@ -23,6 +23,7 @@ type Wire interface {
 	Confirm(link int, addr netip.Addr)
 	Listen(link int, addr netip.Addr, on bool) error
 	Overhear(on bool) error
+	WakeAfter(time.Duration)
 	Readable() <-chan struct{}
 	Receive(each func(announcer.Packet))
 	Dropped() int
