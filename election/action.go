@@ -118,6 +118,8 @@ type Status struct {
 	link int
 	// Conflict is the MAC of a host that is no node and answers for the VIP.
 	Conflict MAC
+	// Deaf says that the VIP has had to go without a holder because this node hears nothing on the link.
+	Deaf bool
 }
 
 // Mode says what decides who holds the VIPs of a subnet.

@@ -229,7 +229,7 @@ func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
 		if cause == HolderLetGo && m.peerStanding(v, h).compareHash(m.ownStanding(v)) < 0 {
 			s.retryAt = later(s.retryAt, m.now.Add(2*turnStep))
 		}
-	case cause == HolderLetGo && s.cause == "" && !h.member.expired && !h.holdings.leaving:
+	case cause == HolderLetGo && s.cause == "" && h.member.mayHaveAgent(v) && !h.holdings.leaving:
 		s.retryAt = later(s.retryAt, m.now.Add(putBackGrace))
 	}
 	s.letGo = cause == HolderLetGo && !h.holdings.leaving
@@ -267,7 +267,7 @@ func (m *Machine) turn(v *vip) time.Time {
 	if s.from == "" && !s.fresh && !allListed(v) {
 		at = later(at, l.newPeerAt.Add(rejoinWait)) // A hello would spare us the check.
 	}
-	if v.ControlPlane && s.from == "" {
+	if v.ControlPlane && s.from == "" && !s.wasOurs {
 		at = later(at, later(v.onLinkAt, l.firstHeardAt).Add(listenWait))
 	}
 	if m.rejoining(l) {

@@ -102,6 +102,11 @@ func (m *Machine) Namesake() MAC {
 // leaseless reports whether only beacons have told of a member.
 func (mb *member) leaseless() bool { return mb.lease.Duration == 0 && mb.lease.Renewed.IsZero() }
 
+// mayHaveAgent reports whether an agent may be acting on a VIP there. For the API server's address it needs no Lease.
+func (mb *member) mayHaveAgent(v *vip) bool {
+	return !mb.expired || v.ControlPlane && !mb.control.heardAt.IsZero()
+}
+
 // byLeases reports whether Leases alone decide a VIP, which must have a subnet.
 func (v *vip) byLeases() bool { return v.subnet.fallback != "" && !v.ControlPlane }
 

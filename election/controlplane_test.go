@@ -124,9 +124,75 @@ func TestControlPlaneIsNotClaimedByTheDeafOrFromAForeignHost(t *testing.T) {
 			s := newStory(t, 1, controlNodes, tc.fault)
 			s.advance(time.Minute)
 			s.wantMoves()
+			if status := s.a.agent.Status(vip4); status.Deaf == (status.Conflict == foreignMAC) {
+				t.Errorf("the status gives no cause: %+v", status)
+			}
 			tc.mend(s)
 			s.wantHolder(vip4, s.a, foreignMemory+5*time.Second)
 		})
+	}
+}
+
+func TestControlNodeBehindASlowPortMeetsTheHolderBeforeItAsks(t *testing.T) {
+	s := newControlPlane(t)
+	for blocked := 5 * time.Second; blocked < 10*time.Second; blocked += 370 * ms {
+		s.a.powerOff()
+		s.advance(lately + blocked/7)
+		s.a.cutOff = true
+		s.a.powerOn()
+		s.advance(blocked)
+		s.a.cutOff = false
+		s.advance(lately)
+	}
+	if conflicts := s.actions(Conflict); len(conflicts) > 0 {
+		t.Errorf("the holder was taken for a foreign host %d times", len(conflicts))
+	}
+	s.wantMoves()
+}
+
+// The API server's clients are mostly the nodes themselves.
+func TestControlPlaneMovesWhenANodeKeepsAskingForIt(t *testing.T) {
+	bothFamilies(t, func(t *testing.T, addr netip.Addr) {
+		s := newStory(t, 3, controlNodes, func(s *story) { s.controlPlane = []netip.Addr{addr} })
+		holder := s.holders(addr)[0]
+		left := slices.DeleteFunc(slices.Clone(s.nodes), func(n *simNode) bool { return n == holder })
+		holder.powerOff() // With the switch, on one power strip.
+		s.frozen = true
+		s.advance(30 * time.Second)
+		s.frozen = false
+		s.advance(2 * time.Second)
+		ask := func(asker netip.Addr) {
+			for range 2 {
+				left[0].deliver(Packet{Kind: GotQuestion, Link: simLink, Addr: addr, Asker: asker, MAC: left[1].mac}, 0)
+				s.advance(time.Second)
+			}
+		}
+		probe, kernel := netip.IPv4Unspecified(), left[1].addrs[0].Addr()
+		if addr.Is6() {
+			probe, kernel = netip.MustParseAddr("fe80::1"), left[1].addrs[1].Addr()
+		}
+		if ask(probe); len(s.holders(addr)) > 0 {
+			t.Error("an agent's probes pass for a client's questions")
+		}
+		ask(kernel)
+		s.wantHolder(addr, left[0], time.Second)
+	})
+}
+
+func TestControlPlaneStaysThroughASwitchsReboot(t *testing.T) {
+	for i, pause := range slices.Repeat([]time.Duration{0, 700 * ms, 15 * time.Second}, 2) {
+		s := newControlPlane(t, []func(*story){controlNodes, withKubeconfigs}[i/3])
+		for _, n := range s.nodes {
+			n.setCarrier(false)
+		}
+		s.advance(20 * time.Second)
+		for _, n := range s.nodes {
+			n.setCarrier(true)
+			s.advance(pause)
+		}
+		s.wantHolder(vip4, s.c, 500*ms)
+		s.advance(2 * time.Minute)
+		s.wantMoves(unclaimed)
 	}
 }
 

@@ -189,7 +189,7 @@ func (m *Machine) lookForDuplicatesWith(p *peer) {
 		case m.mayBeDoubled(v, p):
 			m.startCheck(v, m.directCheck(p.mac, first))
 			first = routine
-		case !p.member.expired && !m.speaks(p):
+		case p.member.mayHaveAgent(v) && !m.speaks(p):
 			m.checkBy(v, m.now)
 		}
 	}
@@ -277,7 +277,7 @@ func (m *Machine) yield(v *vip, p *peer, why Reason) {
 	if len(h.returned) < maxListed {
 		h.returned = append(h.returned, entry{kind: returned, addr: v.Addr})
 	}
-	if why == duplicate && !p.member.expired {
+	if why == duplicate && p.member.mayHaveAgent(v) {
 		m.checkBy(v, m.now.Add(helloWait)) // The other may have let go in the same instant.
 	}
 }

@@ -268,6 +268,6 @@ func allListed(v *vip) bool {
 // has expired and that sends no hellos has no agent, and claims nothing.
 func claimsAreKnown(v *vip) bool {
 	return !slices.ContainsFunc(v.subnet.peers, func(st subnetPeer) bool {
-		return st.unlisted() && !st.member.expired
+		return st.unlisted() && st.member.mayHaveAgent(v)
 	})
 }

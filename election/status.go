@@ -31,6 +31,8 @@ func (m *Machine) Status(addr netip.Addr) Status {
 		st.Reason = noAPI
 	case m.ownStanding(v).Barred:
 		st.Reason = Ineligible
+	default:
+		st.Deaf = m.deaf(v.link) && !m.within(v.onLinkAt, lately)
 	}
 	return st
 }

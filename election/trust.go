@@ -106,6 +106,7 @@ func (m *Machine) Receive(now time.Time, p Packet) {
 	if l != nil {
 		if l.heardAt.IsZero() {
 			m.reviewDue, l.firstHeardAt = m.reviewDue || l.vips > 0, m.now
+			m.beaconSoon() // The port may not have passed our first ones.
 		}
 		l.heardAt = m.now
 	}

@@ -215,6 +215,9 @@ func (l *link) wantsWitness() bool {
 func (m *Machine) receiveQuestion(l *link, packet Packet) {
 	v := m.vips[packet.Addr]
 	if p := l.peerWith(packet.MAC); p != nil {
+		if v != nil && v.ControlPlane && !packet.Asker.IsUnspecified() && !packet.Asker.IsLinkLocalUnicast() {
+			m.clientAsks(l, v, packet) // The nodes are the API server's clients. An agent's probe has no such sender.
+		}
 		own := slices.ContainsFunc(l.Addrs, func(a netip.Prefix) bool { return a.Addr() == packet.Addr })
 		if !own && (v == nil || v.tenure == nil) {
 			return
@@ -236,15 +239,17 @@ func (m *Machine) receiveQuestion(l *link, packet Packet) {
 	if m.vips[packet.Asker] == nil && packet.Asker != l.Gateway {
 		l.candidate = packet.Asker
 	}
-	if packet.Kind == GotQuestion && v != nil && v.link == l && v.tenure == nil && !v.byLeases() {
-		m.clientAsks(v, packet.MAC)
+	if v != nil {
+		m.clientAsks(l, v, packet)
 	}
 }
 
-func (m *Machine) clientAsks(v *vip, client MAC) {
-	s := &v.standby
+func (m *Machine) clientAsks(l *link, v *vip, packet Packet) {
+	s, client := &v.standby, packet.MAC
 	d := &s.demand
 	switch {
+	case packet.Kind != GotQuestion || v.link != l || v.tenure != nil || v.byLeases():
+		return
 	case s.holder != nil && s.holder.state == alive && m.speaks(s.holder):
 		return
 	case !m.within(d.askedAt, maxAskGap):
