@@ -51,7 +51,9 @@ type checker struct {
 func newChecker(credentials *rest.Config) *checker {
 	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	// Before the cluster exists there is no authority to verify with. The request carries no secret, and stays on this machine.
-	c := &checker{anonymous: &http.Client{CheckRedirect: noRedirect, Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}}
+	// A handshake outlasts its request, so without a limit each check of a hung server would leave a connection behind.
+	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, TLSHandshakeTimeout: 3 * checkTimeout}
+	c := &checker{anonymous: &http.Client{CheckRedirect: noRedirect, Transport: transport}}
 	if credentials == nil || credentials.Insecure {
 		return c
 	}

@@ -2,6 +2,8 @@ package controlplane
 
 import (
 	"crypto/tls"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -92,6 +94,26 @@ func TestCredentialsGoOnlyToAVerifiedServer(t *testing.T) {
 		if sawToken.Load() != tc.trusted || r.refused == tc.trusted || strings.Contains(r.failure, `"etcd"`) != tc.trusted {
 			t.Errorf("%s: the token was sent: %v; the result is %+v", name, sawToken.Load(), r)
 		}
+	}
+}
+
+func TestAHungServerCostsFewConnections(t *testing.T) {
+	hung, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer hung.Close()
+	if r := newChecker(nil).check(t.Context(), netip.MustParseAddrPort(hung.Addr().String()).Port()); !r.slow {
+		t.Errorf("the result is %+v", r)
+	}
+	conn, err := hung.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(20 * time.Second))
+	if _, err := io.Copy(io.Discard, conn); err != nil {
+		t.Errorf("the check's connection stays open: %v", err)
 	}
 }
 
