@@ -30,6 +30,24 @@ func scenario(t *testing.T, name string, test func(*testing.T, *node)) {
 	})
 }
 
+func TestControlPlaneAddressIsChanged(t *testing.T) {
+	scenario(t, "the last agent's is dropped, and a Service's is not", func(t *testing.T, n *node) {
+		service := vip2.Next()
+		give := func(addr netip.Addr) {
+			n.do(func(l *Loop) { l.UseLinksOf([]netip.Addr{addr}); l.SetControlPlane(addr, true) })
+		}
+		n.sync(service)
+		give(vip1)
+		n.restart(func(*state.Record) {})
+		give(vip1)
+		n.wantEvents()
+		n.wantUp(vip1, service)
+		n.restart(func(*state.Record) {})
+		give(vip2)
+		n.wantUp(vip2, service)
+	})
+}
+
 func TestHolding(t *testing.T) {
 	scenario(t, "an address is claimed, announced, renewed and released", func(t *testing.T, n *node) {
 		n.sync(vip1)

@@ -24,6 +24,8 @@ type startup struct {
 	unconfirmed map[netip.Addr]bool
 	// peers names the nodes whose Leases came from the state file.
 	peers []string
+	// controlPlane has the addresses that were the API server's.
+	controlPlane []netip.Addr
 }
 
 // Starting reports whether [Loop.FinishStartup] is still to be called.
@@ -75,6 +77,9 @@ func (l *Loop) restore(record state.Record) error {
 		l.Election.Restore(time.Now(), snapshot)
 		for _, spec := range snapshot.VIPs {
 			l.vips[spec.Addr], l.startup.unconfirmed[spec.Addr] = &vip{}, true
+			if spec.ControlPlane {
+				l.startup.controlPlane = append(l.startup.controlPlane, spec.Addr)
+			}
 		}
 		for _, lease := range snapshot.Leases {
 			l.startup.peers = append(l.startup.peers, lease.Node)
