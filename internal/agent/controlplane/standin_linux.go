@@ -44,15 +44,6 @@ func lock(path string) (*os.File, error) {
 	return file, nil
 }
 
-func isLocked(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	return errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
-}
-
 // RelieveStandIn makes any stand-in on this node stop, until the returned function is called.
 func RelieveStandIn(dir string) (done func()) {
 	file, _ := lock(state.AgentMarkPath(dir)) // The state file's warning covers a directory that cannot be written.
@@ -69,9 +60,9 @@ func StandIn(ctx context.Context, dir string, s Settings, log *zap.Logger, run f
 	if err != nil {
 		return fmt.Errorf("%w: point --state-dir at a writable directory that outlives the process", err)
 	}
-	agentRuns := func(context.Context) (bool, error) { return isLocked(state.AgentMarkPath(dir)), nil }
+	agentRuns := func(context.Context) (bool, error) { return state.IsLocked(state.AgentMarkPath(dir)), nil }
 	for ctx.Err() == nil {
-		if !isLocked(state.AgentMarkPath(dir)) {
+		if !state.IsLocked(state.AgentMarkPath(dir)) {
 			turn, end := context.WithCancel(ctx)
 			go func() {
 				_ = wait.PollUntilContextCancel(turn, 250*time.Millisecond, false, agentRuns)
@@ -104,15 +95,21 @@ func readOffer(dir string) (Settings, bool) {
 
 // followOffer returns the settings that now count. offeredAt is when a stand-in last ran.
 func followOffer(dir string, current Settings, offeredAt *time.Time) Settings {
-	path := state.StandInPath(dir)
-	if isLocked(path) {
+	if state.IsLocked(state.StandInPath(dir)) {
 		*offeredAt = time.Now()
 		if s, ok := readOffer(dir); ok { // Otherwise it is being written.
 			return s
 		}
 	} else if time.Since(*offeredAt) > offerLasts && !current.IsZero() {
-		_ = os.Remove(path) // At worst the next agent keeps to it for a while.
+		dropOffer(dir)
 		return Settings{}
 	}
 	return current
+}
+
+// dropOffer removes the settings of a stand-in that has stopped.
+func dropOffer(dir string) {
+	if path := state.StandInPath(dir); !state.IsLocked(path) {
+		_ = os.Remove(path) // At worst a later agent keeps to it for a while.
+	}
 }

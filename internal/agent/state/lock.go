@@ -48,3 +48,13 @@ func Lock(dir string) (*os.File, error) {
 	}
 	return f, nil
 }
+
+// IsLocked reports whether a process keeps a file locked.
+func IsLocked(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
+}

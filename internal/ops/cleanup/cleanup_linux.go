@@ -23,6 +23,9 @@ func Run(out io.Writer, stateDir, node string) error {
 	if err := announcer.CheckCapabilities(); err != nil {
 		return err
 	}
+	if state.IsLocked(state.StandInPath(stateDir)) { // It takes the node's lock only some time after an agent has gone.
+		return errors.New("purelb is running on this node for the API server's address: first remove its static pod, or systemctl stop purelb")
+	}
 	path := state.Path(stateDir, node)
 	if _, err := os.Stat(state.LockPath(stateDir)); err == nil {
 		lock, err := state.Lock(stateDir)
