@@ -44,8 +44,8 @@ type Options struct {
 // Feed is the state of the feed. Except for Run and Linger, its methods run on the local loop's goroutine.
 type Feed struct {
 	Options
-	loop              *local.Loop
-	held, serverReady *prometheus.GaugeVec
+	loop                            *local.Loop
+	held, serverReady, problemCount *prometheus.GaugeVec
 
 	mu     sync.Mutex
 	latest findings
@@ -84,11 +84,14 @@ func New(opts Options, loop *local.Loop) *Feed {
 	}
 	f := &Feed{
 		Options: opts, loop: loop, latest: findings{settings: opts.Settings},
-		held:        gauge("purelb_control_plane_address_held", "1 if the API server's address has a holder, as far as this node knows.", "address", "holder"),
-		serverReady: gauge("purelb_control_plane_api_server_ready", "1 if a control node's API server is ready, as this node hears it.", "control_node"),
+		held:         gauge("purelb_control_plane_address_held", "1 if the API server's address has a holder, as far as this node knows.", "address", "holder"),
+		serverReady:  gauge("purelb_control_plane_api_server_ready", "1 if a control node's API server is ready, as this node hears it.", "control_node"),
+		problemCount: gauge("purelb_control_plane_problems", "Problems with the API server's address that this node has found, and logged."),
 	}
 	if opts.Settings.IsZero() {
 		f.latest.settings, _ = readOffer(opts.StateDir)
+	} else {
+		dropOffer(opts.StateDir) // Or it would count again once the flags have been taken away.
 	}
 	f.Update(time.Now()) // Before any other feed can drop what the last agent left.
 	return f

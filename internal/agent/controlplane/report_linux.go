@@ -55,6 +55,7 @@ func (f *Feed) Report(now time.Time) time.Time {
 			f.Log.Error("the API server's address is in trouble", zap.String("problem", problem))
 		}
 	}
+	f.problemCount.WithLabelValues().Set(float64(len(problems)))
 	f.mu.Lock()
 	f.problems = problems
 	f.mu.Unlock()
@@ -68,7 +69,12 @@ func (f *Feed) Report(now time.Time) time.Time {
 
 func (f *Feed) networkProblems() (problems []base.Problem) {
 	for _, addr := range f.applied.Addresses {
-		if mac := f.loop.Election.Status(addr).Conflict; mac != (election.MAC{}) {
+		status := f.loop.Election.Status(addr)
+		if status.Deaf {
+			problems = append(problems, base.Problemf("check the node's switch port, and that its gateway is up",
+				"this node does not take the API server's address %s, since it hears neither its gateway nor any other host there", addr))
+		}
+		if mac := status.Conflict; mac != (election.MAC{}) {
 			problems = append(problems, base.Problemf("if that is a control node, start purelb there; otherwise free the address, or choose another",
 				"the host with MAC %s answers for the API server's address %s", mac, addr))
 		}
@@ -76,6 +82,12 @@ func (f *Feed) networkProblems() (problems []base.Problem) {
 	if mac := f.loop.Election.Namesake(); mac != (election.MAC{}) {
 		problems = append(problems, base.Problemf("give each its Node's name with --node-name",
 			"the control node with MAC %s is also called %s, so the two cannot stand in for each other", mac, f.Node))
+	}
+	if f.Credentials == nil { // Otherwise the Lease has these, for every address.
+		for _, trouble := range f.loop.Election.Troubles() {
+			_, problem := marks.ExplainTrouble(f.Node, trouble)
+			problems = append(problems, problem)
+		}
 	}
 	return problems
 }

@@ -31,6 +31,7 @@ func (e *exam) controlPlane(in *overview.Install) bool {
 var (
 	holderSeries = regexp.MustCompile(`purelb_control_plane_address_held\{address="(.*?)",holder="(.*?)"\}`)
 	readySeries  = regexp.MustCompile(`purelb_control_plane_api_server_ready\{control_node="(.*?)"\} (\d)`)
+	someProblems = regexp.MustCompile(`(?m)^purelb_control_plane_problems [1-9]`)
 )
 
 // localControlPlane asks this node's daemon instead, which knows even while there is no API server or no kubeconfig.
@@ -44,6 +45,9 @@ func (e *exam) localControlPlane(ctx context.Context) {
 	}
 	defer resp.Body.Close()
 	page, _ := io.ReadAll(io.LimitReader(resp.Body, 16<<20))
+	if someProblems.Match(page) {
+		e.add(validate.Fail, topicControlPlane, "purelb's log on this node gives the cause and the fix", "the API server's address is in trouble")
+	}
 	var ready []string
 	for _, series := range readySeries.FindAllSubmatch(page, -1) {
 		if string(series[2]) == "1" {

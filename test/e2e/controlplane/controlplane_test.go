@@ -91,6 +91,7 @@ func TestAddressForTheAPIServer(t *testing.T) {
 	lab.Step(t, "bad input", s.badInput)
 	lab.Step(t, "before Kubernetes, in kube-vip's place", s.bootstrap)
 	lab.Step(t, "ports", s.ports)
+	lab.Step(t, "a copy on another node", s.staleCopy)
 	lab.Step(t, "an API server hangs", s.hang)
 	lab.Step(t, "etcd stops", s.noQuorum)
 	lab.Step(t, "a kubeconfig arrives", s.kubeconfigArrives)
@@ -144,6 +145,18 @@ func (s *site) ports(t *testing.T) {
 			conn.Close()
 		}
 	}
+}
+
+func (s *site) staleCopy(t *testing.T) {
+	s.stays(t, func(holder *lab.Node) {
+		other := s.control[(slices.Index(s.control, holder)+1)%len(s.control)]
+		other.IP(t, fmt.Sprintf("address add %s/32 dev eth0 preferred_lft 0", s.Address))
+		holder.Purelb.WaitLog(t, fmt.Sprintf("both %s and %s answer for %s", holder.Name, other.Name, s.Address))
+		holder.Purelb.WaitMetric(t, "purelb_control_plane_problems", 1)
+		lab.WantText(t, holder.Exec(t, lab.Command{Args: []string{"purelb", "doctor"}}).String(), "address is in trouble")
+		other.IP(t, fmt.Sprintf("address del %s/32 dev eth0", s.Address))
+		holder.Purelb.WaitMetric(t, "purelb_control_plane_problems", 0)
+	})
 }
 
 func (s *site) hang(t *testing.T) {
@@ -252,6 +265,10 @@ func (s *site) staticPod(t *testing.T) {
 		pod.WaitLog(t, "leaving the API server's address to this node's agent")
 		holder.Purelb.WaitLog(t, "API server is ready")
 		s.waitStatus(t, "192.168.1.10 on "+holder.Name, "Overall: OK")
+		holder.Purelb.Stop(t)
+		lab.WantText(t, holder.Exec(t, lab.Command{Args: []string{"purelb", "cleanup"}}).String(), "first remove its static pod")
+		holder.Purelb.Start(t, "all")
+		holder.Purelb.WaitReady(t)
 		pod.Stop(t)
 		s.Client.WaitFetch(t, s.Address)
 	})
