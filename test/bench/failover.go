@@ -142,8 +142,18 @@ func (f *failoverLab) cutPower(victim *lab.Node, addrs []netip.Addr, pinged ...n
 	return o
 }
 
+// boot starts the agent only once kube-proxy has its rules, so that the node is fit at once.
 func (f *failoverLab) boot(n *lab.Node) {
 	n.PowerOn(f.b)
+	if n.KubeProxy != nil {
+		lab.Eventually(f.b, "the rules of kube-proxy on "+n.Name, func() error {
+			rules := n.Exec(f.b, lab.Command{Args: []string{"nft", "list", "table", "ip", "kube-proxy"}})
+			if !strings.Contains(rules.Stdout, f.vips[0].String()) {
+				return fmt.Errorf("they lack %s %s", f.vips[0], rules.Stderr)
+			}
+			return nil
+		})
+	}
 	n.Purelb.Start(f.b)
 	n.Purelb.WaitReady(f.b)
 }
