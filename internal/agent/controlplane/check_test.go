@@ -117,6 +117,15 @@ func TestAHungServerCostsFewConnections(t *testing.T) {
 	}
 }
 
+func TestAStandInsSettingsComeFirst(t *testing.T) {
+	pod, _ := Parse([]string{"192.0.2.1"}, []int{8443})
+	agent, _ := Parse([]string{"192.0.2.2", "2001:db8::1"}, []int{6443, 8443})
+	want, _ := Parse([]string{"192.0.2.1", "2001:db8::1"}, []int{8443, 6443})
+	if got := pod.with(agent); !got.equal(want) || !pod.with(pod).equal(pod) || !(Settings{}).with(agent).equal(agent) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestParse(t *testing.T) {
 	s, err := Parse([]string{" 192.0.2.1", "::ffff:192.0.2.1", "", "2001:db8::1"}, nil)
 	if want := "--control-plane-address=192.0.2.1 --control-plane-address=2001:db8::1 --control-plane-port=6443"; err != nil || strings.Join(s.Flags(), " ") != want {

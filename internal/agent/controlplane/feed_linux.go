@@ -30,7 +30,7 @@ const lingerFor = 1500 * time.Millisecond
 type Options struct {
 	Node     string
 	Settings Settings
-	// StateDir is where a stand-in leaves its settings. They count if this process has none of its own.
+	// StateDir is where a stand-in leaves its settings. They come before this process's own, since the cluster was built on them.
 	StateDir string
 	// Credentials are nil while the agent has none.
 	Credentials *rest.Config
@@ -71,8 +71,9 @@ type Feed struct {
 
 // findings are what Run has found.
 type findings struct {
-	settings Settings
-	verdict  verdict
+	// settings are a stand-in's offer together with our own.
+	offer, settings Settings
+	verdict         verdict
 	// listens says that something has listened on the API server's port of every address.
 	listens bool
 }
@@ -83,16 +84,16 @@ func New(opts Options, loop *local.Loop) *Feed {
 		return promauto.With(opts.Metrics).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
 	}
 	f := &Feed{
-		Options: opts, loop: loop, latest: findings{settings: opts.Settings},
+		Options: opts, loop: loop,
 		held:         gauge("purelb_control_plane_address_held", "1 if the API server's address has a holder, as far as this node knows.", "address", "holder"),
 		serverReady:  gauge("purelb_control_plane_api_server_ready", "1 if a control node's API server is ready, as this node hears it.", "control_node"),
 		problemCount: gauge("purelb_control_plane_problems", "Problems with the API server's address that this node has found, and logged."),
 	}
-	if opts.Settings.IsZero() {
-		f.latest.settings, _ = readOffer(opts.StateDir)
-	} else {
-		dropOffer(opts.StateDir) // Or it would count again once the flags have been taken away.
+	if !opts.Settings.IsZero() {
+		dropOffer(opts.StateDir) // It may be of this very process, before its flags were changed.
 	}
+	f.latest.offer, _ = readOffer(opts.StateDir)
+	f.latest.settings = f.latest.offer.with(opts.Settings)
 	f.Update(time.Now()) // Before any other feed can drop what the last agent left.
 	return f
 }
@@ -114,9 +115,8 @@ func (f *Feed) Run(ctx context.Context) {
 	readiness.Ready()
 	checker, found, offeredAt := newChecker(f.Credentials), f.findings(), time.Now()
 	for start := time.Now(); ctx.Err() == nil; start = time.Now() {
-		if f.Settings.IsZero() {
-			found.settings = followOffer(f.StateDir, found.settings, &offeredAt)
-		}
+		found.offer = followOffer(f.StateDir, found.offer, &offeredAt)
+		found.settings = found.offer.with(f.Settings)
 		pause := 2 * time.Second
 		if !found.settings.IsZero() {
 			port := found.settings.Ports[0]
@@ -173,6 +173,12 @@ func (f *Feed) Update(now time.Time) {
 		f.apply(found.settings)
 	}
 	f.linksRead, f.linkProblems, f.reportAt = false, nil, now
+	for _, addr := range f.Settings.Addresses {
+		if !slices.Contains(f.applied.Addresses, addr) {
+			f.linkProblems = append(f.linkProblems, base.Problemf("give both the same address",
+				"--control-plane-address %s is ignored, since this node's static pod has another", addr))
+		}
+	}
 	joined := f.joined || found.listens
 	for _, addr := range f.applied.Addresses {
 		problem := f.loop.Links().ControlPlaneMisfit(addr)

@@ -40,7 +40,7 @@ func Parse(addresses []string, ports []int) (s Settings, err error) {
 			return s, fmt.Errorf("--control-plane-address %q is not an IP address: write one such as 192.168.1.10, without a name, mask or port", text)
 		case !addr.IsGlobalUnicast():
 			return s, fmt.Errorf("--control-plane-address %s cannot be a host's: choose a free address in the control nodes' subnet", addr)
-		case slices.ContainsFunc(s.Addresses, func(other netip.Addr) bool { return other.Is4() == addr.Is4() }):
+		case s.hasFamilyOf(addr):
 			return s, fmt.Errorf("--control-plane-address %s is the second of its family: give at most one IPv4 and one IPv6 address", addr)
 		}
 		s.Addresses = append(s.Addresses, addr)
@@ -75,6 +75,25 @@ func (s Settings) Flags() (flags []string) {
 
 // IsZero reports whether no address is asked for.
 func (s Settings) IsZero() bool { return len(s.Addresses) == 0 }
+
+// with adds the ports of o, and its addresses of the families that s lacks.
+func (s Settings) with(o Settings) Settings {
+	for _, addr := range o.Addresses {
+		if !s.hasFamilyOf(addr) {
+			s.Addresses = append(slices.Clip(s.Addresses), addr)
+		}
+	}
+	for _, port := range o.Ports {
+		if !slices.Contains(s.Ports, port) {
+			s.Ports = append(slices.Clip(s.Ports), port)
+		}
+	}
+	return s
+}
+
+func (s Settings) hasFamilyOf(addr netip.Addr) bool {
+	return slices.ContainsFunc(s.Addresses, func(other netip.Addr) bool { return other.Is4() == addr.Is4() })
+}
 
 func (s Settings) equal(o Settings) bool {
 	return slices.Equal(s.Addresses, o.Addresses) && slices.Equal(s.Ports, o.Ports)
