@@ -22,6 +22,8 @@ type Network struct {
 	owners map[netip.Addr]string
 	// subnets has the nodes' subnets, and says of each whether a live agent is in it.
 	subnets map[netip.Prefix]bool
+	// addressed has those of the subnets in which a node has an address. Any other may be only the span of a MetalLB pool.
+	addressed map[netip.Prefix]bool
 	// infrastructure has the addresses that a Service loses even if it has them already.
 	infrastructure model.Infrastructure
 	// conflicts has the service addresses for which a host that is no node answers.
@@ -48,7 +50,7 @@ type Cluster struct {
 
 // NewNetwork reads c as it is at now.
 func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
-	n := Network{owners: map[netip.Addr]string{}, subnets: map[netip.Prefix]bool{}, conflicts: map[netip.Addr]marks.Conflict{}}
+	n := Network{owners: map[netip.Addr]string{}, subnets: map[netip.Prefix]bool{}, addressed: map[netip.Prefix]bool{}, conflicts: map[netip.Addr]marks.Conflict{}}
 	if c.Alive == nil {
 		c.Alive = func(lease *coordinationv1.Lease) bool { return marks.FoundHeartbeat(now, lease).Alive(now) }
 	}
@@ -69,6 +71,9 @@ func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
 		alive := c.Alive(obj)
 		for _, p := range lease.Subnets {
 			n.subnets[p.Prefix] = n.subnets[p.Prefix] || alive
+			if !p.Bare() {
+				n.addressed[p.Prefix] = true
+			}
 			// kubelet may take a service address for the node's own, so it takes the agent's word too to end a Service's hold on one.
 			if inStatus[p.Addr] == lease.Node && !p.Prefix.IsSingleIP() {
 				surelyNodes[p.Addr] = model.Role{Name: "the own address of node " + lease.Node}
@@ -134,7 +139,7 @@ func (n Network) localSubnets(pool *model.Pool, r *model.Range) iter.Seq[netip.P
 		if r != nil && r.Subnet.IsValid() && pool.Type == model.TypeLocal && !yield(r.Subnet) {
 			return
 		}
-		maps.Keys(n.subnets)(yield)
+		maps.Keys(n.addressed)(yield)
 	}
 }
 

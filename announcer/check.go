@@ -30,7 +30,7 @@ func (ls Links) Check(chosen Links, routers []netip.Addr) []base.Problem {
 			c.checkARP()
 			c.checkForwarding()
 		}
-		if isChosen || slices.ContainsFunc(routers, c.inSubnet) {
+		if isChosen && !chosen.Named(c.Name).RoutesReplies || slices.ContainsFunc(routers, c.inSubnet) {
 			c.checkReversePath()
 		}
 		if len(c.faults) > 0 {
@@ -91,7 +91,7 @@ func (c *linkCheck) checkARP() {
 // checkForwarding looks only at the families in which the link has an address of ours.
 func (c *linkCheck) checkForwarding() {
 	has := func(is4 bool) bool {
-		return slices.ContainsFunc(c.Addresses, func(x Address) bool { return x.Ours && x.Prefix.Addr().Is4() == is4 })
+		return slices.ContainsFunc(c.Addresses, func(x Address) bool { return x.Ours && !x.Prefix.Addr().IsLoopback() && x.Prefix.Addr().Is4() == is4 })
 	}
 	if has(true) && readSetting("ipv4", c.Name, "forwarding") == "0" {
 		c.fault(fmt.Sprintf("IPv4 forwarding is off on %s, so no packet from there reaches a pod", c.Name), "forwarding=1")

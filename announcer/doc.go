@@ -6,6 +6,7 @@
 // it renews, repairs and inherits them. [Wire] asks who has an
 // address, by ARP or neighbour solicitation, and tells the neighbours when one
 // has moved. [Links.Check] names host settings that would defeat either.
+// [Replies] routes replies back through a link on which the node has no address.
 //
-// Host and Wire exist on Linux only.
+// Host, Wire and Replies exist on Linux only.
 package announcer

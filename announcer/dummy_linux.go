@@ -28,7 +28,7 @@ func (h *Host) EnsureDummy(name string) (int, error) {
 		err = h.handle.LinkSetUp(link)
 	}
 	if err == nil && ipv4Setting(name, "promote_secondaries") == 0 {
-		err = h.conn.promoteSecondaries(link.Attrs().Index)
+		err = h.conn.setIPv4(link.Attrs().Index, devconfPromoteSecondaries, 1)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("set up interface %q: %w", name, explain(err, netip.Addr{}))
@@ -36,14 +36,15 @@ func (h *Host) EnsureDummy(name string) (int, error) {
 	return link.Attrs().Index, nil
 }
 
-// promoteSecondaries keeps the removal of the first IPv4 address of a subnet from
-// taking the others with it. It uses netlink, since a pod cannot write to /proc/sys.
-func (c *rtConn) promoteSecondaries(link int) error {
-	const devconfPromoteSecondaries = 20
+// devconfPromoteSecondaries keeps the removal of the first IPv4 address of a subnet from taking the others with it.
+const devconfPromoteSecondaries = 20
+
+// setIPv4 changes one of a link's IPv4 settings. It uses netlink, since a pod cannot write to /proc/sys.
+func (c *rtConn) setIPv4(link, setting int, value uint32) error {
 	msg := nl.NewIfInfomsg(unix.AF_UNSPEC)
 	msg.Index = int32(link)
 	spec := nl.NewRtAttr(unix.IFLA_AF_SPEC, nil)
-	spec.AddRtAttr(unix.AF_INET, nil).AddRtAttr(unix.IFLA_INET_CONF, nil).AddRtAttr(devconfPromoteSecondaries, nl.Uint32Attr(1))
+	spec.AddRtAttr(unix.AF_INET, nil).AddRtAttr(unix.IFLA_INET_CONF, nil).AddRtAttr(setting, nl.Uint32Attr(value))
 	req := nl.NewNetlinkRequest(unix.RTM_SETLINK, unix.NLM_F_ACK)
 	req.AddData(msg)
 	req.AddData(spec)

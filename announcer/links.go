@@ -46,6 +46,8 @@ type Link struct {
 	Gateways []netip.Addr
 	// Addresses are in the kernel's order.
 	Addresses []Address
+	// RoutesReplies is for the caller of [Links.Check] to set, on a link that has an IPv4 [ReplyRoute] for a known subnet.
+	RoutesReplies bool
 
 	// onLink holds the prefixes that cover the link's host addresses and are routed straight to it.
 	onLink []netip.Prefix
@@ -105,6 +107,14 @@ func (l *Link) widen(p netip.Prefix) netip.Prefix {
 		}
 	}
 	return p
+}
+
+// LinkLocal returns the link's IPv6 link-local address, if it has one.
+func (l *Link) LinkLocal() netip.Addr {
+	if source := l.Port().source; source.IsLinkLocalUnicast() {
+		return source
+	}
+	return netip.Addr{}
 }
 
 // Port returns what [Wire] needs to send on the link.

@@ -17,11 +17,12 @@ import (
 
 // route is what we read of one route.
 type route struct {
-	prefix  netip.Prefix
-	table   uint8
-	unicast bool
-	metric  uint32
-	hops    []nextHop
+	prefix   netip.Prefix
+	table    uint32
+	protocol uint8
+	unicast  bool
+	metric   uint32
+	hops     []nextHop
 }
 
 // nextHop has no gateway if the route leads straight to the link.
@@ -163,7 +164,7 @@ func parseRoute(body []byte) (route, bool) {
 	if err != nil {
 		return route{}, false
 	}
-	r := route{table: msg.Table, unicast: msg.Type == unix.RTN_UNICAST}
+	r := route{table: uint32(msg.Table), protocol: msg.Protocol, unicast: msg.Type == unix.RTN_UNICAST}
 	destination := netip.IPv6Unspecified()
 	if msg.Family == unix.AF_INET {
 		destination = netip.IPv4Unspecified()
@@ -172,6 +173,8 @@ func parseRoute(body []byte) (route, bool) {
 		switch attr.Attr.Type {
 		case unix.RTA_DST:
 			destination, _ = netip.AddrFromSlice(attr.Value)
+		case unix.RTA_TABLE:
+			r.table = nl.NativeEndian().Uint32(attr.Value)
 		case unix.RTA_PRIORITY:
 			r.metric = nl.NativeEndian().Uint32(attr.Value)
 		case unix.RTA_OIF:

@@ -154,6 +154,9 @@ func addressRequest(kind, flags, link int, p netip.Prefix) *nl.NetlinkRequest {
 		msg.Family = unix.AF_INET
 	}
 	msg.Index, msg.Prefixlen = uint32(link), uint8(p.Bits())
+	if p.Addr().IsLoopback() {
+		msg.Scope = unix.RT_SCOPE_HOST // Or the kernel would take it for a source address.
+	}
 	req := nl.NewNetlinkRequest(kind, flags|unix.NLM_F_ACK)
 	req.AddData(msg)
 	req.AddData(nl.NewRtAttr(unix.IFA_LOCAL, p.Addr().AsSlice()))

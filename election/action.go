@@ -138,7 +138,7 @@ const (
 	ProbesOff Mode = "ProbesOff"
 	// AnswersAll: this node answers for VIPs that it does not hold.
 	AnswersAll Mode = "AnswersAll"
-	// peerLeasesOnly: a peer runs PureLB, or is in ProbesOff or AnswersAll.
+	// peerLeasesOnly: a peer runs PureLB, or is in ProbesOff, AnswersAll or NoIPv6.
 	peerLeasesOnly Mode = "PeerLeasesOnly"
 )
 

@@ -34,6 +34,7 @@
 //	audit.go      does a holder really answer?
 //	announce.go   telling the clients
 //	budget.go     how much ARP may be sent
+//	bare.go       subnets in which a node has no address
 //	fallback.go   when Leases alone decide
 //	controlplane.go  the API server's address, which needs no Leases
 package election

@@ -23,6 +23,8 @@ func (m *Machine) fallbackMode(s *subnet) Mode {
 		return ProbesOff
 	case s.link.AnswersAll && s.own.Addr().Is4():
 		return AnswersAll
+	case s.lacksLinkLocal():
+		return NoIPv6
 	}
 	for _, st := range s.peers {
 		if st.leasesOnly() {
@@ -34,7 +36,7 @@ func (m *Machine) fallbackMode(s *subnet) Mode {
 
 // leasesOnly reports whether a peer goes by Leases alone, so that we must too.
 func (s subnetPeer) leasesOnly() bool {
-	return s.live() && (s.attachment.MAC == MAC{} || s.attachment.Mode == ProbesOff || s.attachment.Mode == AnswersAll)
+	return s.live() && (s.attachment.MAC == MAC{} || s.attachment.Mode == ProbesOff || s.attachment.Mode == AnswersAll || s.attachment.Mode == NoIPv6)
 }
 
 // credible reports whether a holder should believe a peer's Lease. A fit holder

@@ -159,7 +159,9 @@ func (m *Machine) sendHello(p *peer, entries []entry) {
 func (m *Machine) receiveHello(l *link, packet Packet) {
 	msg, ok := decodeHello(packet.Payload)
 	p := find(l.peers, func(p *peer) bool {
-		return slices.ContainsFunc(p.member.attachments, func(a attachment) bool { return a.Addr == msg.from && a.Link == p.listed.Link })
+		return slices.ContainsFunc(p.member.attachments, func(a attachment) bool {
+			return (a.Addr == msg.from || a.LinkLocal == msg.from) && a.Link == p.listed.Link
+		})
 	})
 	if !ok || p == nil || m.ownedByAnother(packet.MAC, p.member) || !m.mayAnswer(p, msg) {
 		return

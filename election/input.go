@@ -34,10 +34,14 @@ type Link struct {
 	MAC     MAC
 	Carrier bool
 	// Addrs are the node's own addresses with their prefix lengths, never VIPs
-	// or IPv6 link-local addresses. A link without any holds no VIP; it only
+	// or IPv6 link-local addresses. A link without any subnet holds no VIP; it only
 	// tells the machine and its peers that the MAC is this node's, which matters
 	// when a second NIC on the same LAN answers ARP for the first.
 	Addrs []netip.Prefix
+	// Bare are further subnets, in which the node has no address. LinkLocal is its IPv6 link-local address, by which
+	// it is probed wherever either node has a bare subnet. It may be left out on other links.
+	Bare      []netip.Prefix
+	LinkLocal netip.Addr
 	// Gateway is a router on this link, of either family, if there is one.
 	Gateway netip.Addr
 	// AnswersAll says that the kernel answers ARP on this link for VIPs that we
@@ -66,7 +70,7 @@ type VIP struct {
 	Addr netip.Addr `json:"addr"`
 	// Link, if not zero, pins the VIP to that link of this node, whether or not
 	// one of the link's subnets contains it. The candidates are then the nodes
-	// that share a subnet with the link, so the link needs an address.
+	// that share a subnet with the link, so the link needs one.
 	Link int `json:"link,omitempty"`
 	// Nodes gives the preference for some nodes, and Others for the rest. The
 	// machine keeps the map, so do not change it afterwards. VIPs may share one.

@@ -32,6 +32,8 @@ type Presence struct {
 	MAC    MAC          `json:"mac,omitzero"`
 	Link   string       `json:"link,omitempty"`
 	Mode   Mode         `json:"mode,omitempty"`
+	// LinkLocal is set on a link where some node may have no Addr.
+	LinkLocal netip.Addr `json:"linkLocal,omitzero"`
 }
 
 // Same reports whether two Leases say the same about their node, whoever wrote

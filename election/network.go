@@ -38,7 +38,7 @@ type link struct {
 
 // subnet is one of our subnets, on the most preferred link that has carrier.
 type subnet struct {
-	own   netip.Prefix // Our address, with the subnet's length.
+	own   netip.Prefix // Our address, with the subnet's length; or a bare subnet.
 	link  *link
 	peers []subnetPeer
 	vips  int
@@ -77,7 +77,7 @@ func (m *Machine) SetLinks(now time.Time, links []Link) {
 			l.gatewayAnswers = false
 		}
 		l.Link = spec
-		l.Addrs = slices.Clone(spec.Addrs)
+		l.Addrs, l.Bare = slices.Clone(spec.Addrs), slices.Clone(spec.Bare)
 		next = append(next, l)
 	}
 	m.links = append([]*link{}, next...)
@@ -91,7 +91,8 @@ func (m *Machine) SetLinks(now time.Time, links []Link) {
 
 func (l *link) same(o Link) bool {
 	return l.Index == o.Index && l.Name == o.Name && l.MAC == o.MAC && l.Carrier == o.Carrier &&
-		l.Gateway == o.Gateway && l.AnswersAll == o.AnswersAll && slices.Equal(l.Addrs, o.Addrs)
+		l.Gateway == o.Gateway && l.AnswersAll == o.AnswersAll && slices.Equal(l.Addrs, o.Addrs) &&
+		l.LinkLocal == o.LinkLocal && slices.Equal(l.Bare, o.Bare)
 }
 
 func (m *Machine) link(index int) *link {
@@ -106,7 +107,7 @@ func (m *Machine) rebuild() {
 	for _, l := range m.links {
 		former := l.peers
 		l.peers, l.vips = nil, 0
-		for _, own := range l.Addrs {
+		for _, own := range l.subnets() {
 			known := func(s *subnet) bool { return s.own.Masked() == own.Masked() }
 			if !l.Carrier || slices.ContainsFunc(m.subnets, known) {
 				continue
@@ -144,10 +145,10 @@ func (s *subnet) admit(mb *member, former []*peer) {
 		if p == nil {
 			p = &peer{member: mb, link: l}
 		}
-		p.locate(at.Presence, s.own.Addr())
+		p.locate(s.endpoints(at.Presence))
 		l.peers = append(l.peers, p)
 	case at.Listed && !mb.attachment(p.listed.Prefix).Listed:
-		p.locate(at.Presence, s.own.Addr())
+		p.locate(s.endpoints(at.Presence))
 	}
 	if at.Heard && !p.heard() {
 		p.state, p.met = alive, true // Until its first burst says otherwise.
@@ -171,7 +172,7 @@ func (m *Machine) subnetFor(v VIP) *subnet {
 	for _, s := range m.subnets {
 		fit := 0
 		switch {
-		case v.Link != 0 && v.Link != s.link.Index:
+		case v.Link != 0 && v.Link != s.link.Index, v.ControlPlane && s.bare():
 			continue
 		case s.own.Contains(v.Addr):
 			fit = 2 + s.own.Bits()

@@ -22,6 +22,7 @@ var (
 // the timed promises from whatever state the storm left the machines in.
 type schedule struct {
 	*sim
+	seed uint64
 	// together is since when two nodes have been able to hear each other, and
 	// doubled since when both have also had one VIP and a running agent.
 	together map[[2]*simNode]time.Duration
@@ -41,6 +42,7 @@ type duplicateKey struct {
 func newSchedule(seed uint64) *schedule {
 	s := &schedule{
 		sim:      newSim(seed, 1+int(seed%7)),
+		seed:     seed,
 		together: map[[2]*simNode]time.Duration{},
 		doubled:  map[duplicateKey]time.Duration{},
 		heldAt:   map[netip.Addr]time.Duration{},
@@ -55,6 +57,12 @@ func newSchedule(seed uint64) *schedule {
 }
 
 func (s *schedule) run() {
+	switch s.seed % 11 {
+	case 0, 1:
+		s.takeAddressesFrom(s.nodes...)
+	case 2:
+		s.takeAddressesFrom(s.nodes[:len(s.nodes)/2]...)
+	}
 	for _, n := range s.nodes {
 		n.skew = s.between(-time.Hour, time.Hour)
 		s.after(s.between(0, 300*ms), n.powerOn)

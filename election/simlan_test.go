@@ -243,7 +243,7 @@ func (n *simNode) resolve(other *simNode) bool {
 
 func (n *simNode) confirm(addr netip.Addr) {
 	for other, e := range n.neighbours {
-		if other.addrs[0].Addr() == addr {
+		if other.addrs[0].Addr() == addr || other.linkLocal == addr {
 			e.confirmedAt = n.sim.now
 		}
 	}

@@ -15,6 +15,9 @@ type simNode struct {
 	name  string
 	mac   MAC
 	addrs []netip.Prefix
+	// bare is set if the node has only the subnets of addrs. linkLocal is set where any node is bare, unless IPv6 is off.
+	bare      bool
+	linkLocal netip.Addr
 
 	powered, carrier bool
 	cutOff           bool // From the LAN, with carrier.
@@ -63,7 +66,8 @@ func (n *simNode) hasAPI() bool             { return !n.sim.apiDown && !n.apiCut
 func (n *simNode) running() bool            { return n.agent != nil && n.agent.stalledUntil <= n.sim.now }
 
 func (n *simNode) answers(addr netip.Addr) bool {
-	return n.has(addr) && !n.filtersPool || slices.ContainsFunc(n.addrs, func(p netip.Prefix) bool { return p.Addr() == addr }) ||
+	return n.has(addr) && !n.filtersPool || addr == n.linkLocal ||
+		!n.bare && slices.ContainsFunc(n.addrs, func(p netip.Prefix) bool { return p.Addr() == addr }) ||
 		n.answersAll && slices.ContainsFunc(n.sim.vips, func(v VIP) bool { return v.Addr == addr && addr.Is4() })
 }
 
@@ -255,9 +259,14 @@ func (a *simAgent) sleep() {
 func (a *simAgent) readLinks() {
 	if n := a.node; a.linksDue {
 		a.linksDue = false
-		a.SetLinks(n.sim.time(), []Link{{
+		l := Link{
 			Index: simLink, Name: "eth0", MAC: n.mac, Carrier: n.carrier, Addrs: n.addrs, Gateway: n.sim.route, AnswersAll: n.answersAll,
-		}})
+			LinkLocal: n.linkLocal,
+		}
+		if n.bare {
+			l.Addrs, l.Bare = nil, []netip.Prefix{n.addrs[0].Masked(), n.addrs[1].Masked()}
+		}
+		a.SetLinks(n.sim.time(), []Link{l})
 	}
 }
 

@@ -86,14 +86,14 @@ func (m *Machine) Expired() (nodes []string) {
 func (m *Machine) Lease() Lease {
 	lease := Lease{Node: m.self, Drained: m.nodes[m.self].Drained || m.leaving()}
 	for _, s := range m.subnets {
-		lease.Subnets = append(lease.Subnets, Presence{
-			Prefix: s.own.Masked(), Addr: s.own.Addr(), MAC: s.link.MAC, Link: s.link.Name, Mode: s.status().Mode,
-		})
+		at := s.link.presence(s.own)
+		at.Mode = s.status().Mode
+		lease.Subnets = append(lease.Subnets, at)
 	}
 	for _, l := range m.links {
-		for _, own := range l.Addrs {
+		for _, own := range l.subnets() {
 			if !l.Carrier {
-				lease.Unplugged = append(lease.Unplugged, Presence{Prefix: own.Masked(), Addr: own.Addr(), MAC: l.MAC, Link: l.Name})
+				lease.Unplugged = append(lease.Unplugged, l.presence(own))
 			}
 		}
 		listed := slices.ContainsFunc(lease.Subnets, func(p Presence) bool { return p.MAC == l.MAC })

@@ -316,7 +316,8 @@ func (p *peer) fallSilent(state peerState) {
 func (m *Machine) receiveEchoReply(packet Packet) {
 	for _, l := range m.links { // The peer's routes choose the way back.
 		p := find(l.peers, func(p *peer) bool { return p.listed.Addr == packet.Addr })
-		if p == nil || p.echo.sentAt.IsZero() {
+		// A node's VLANs share a link-local address, whose replies never change links.
+		if p == nil || p.echo.sentAt.IsZero() || packet.Addr == p.listed.LinkLocal && packet.Link != l.Index {
 			continue
 		}
 		e := &p.echo

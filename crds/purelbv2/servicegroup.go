@@ -96,6 +96,14 @@ type AddressPool struct {
 	// Aggregation is the prefix length of a remote address's route: "/32", "/128" or another
 	// length from "/8", or "default" for the length of subnet. Local addresses have no route.
 	Aggregation *intstr.IntOrString `json:"aggregation,omitempty"`
+	// Interface names the link that carries a local range. Every node that has the link may hold
+	// its addresses, even without an address of its own there.
+	// +kubebuilder:validation:MaxLength=15
+	Interface string `json:"interface,omitempty"`
+	// Gateway is a router on that link. Replies to clients outside subnet go through it, and not
+	// by the node's default route.
+	// +kubebuilder:validation:MaxLength=45
+	Gateway string `json:"gateway,omitempty"`
 }
 
 // NetboxSpec names the NetBox records to take addresses from.

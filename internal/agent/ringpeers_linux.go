@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"purelb/announcer"
 	"purelb/election"
 	"purelb/internal/agent/local"
 	"purelb/internal/agent/nft"
@@ -16,6 +17,8 @@ import (
 type ringPeers struct {
 	loop  *local.Loop
 	rules *nft.Rules
+	// setHops is given the peers that the kernel cannot find by ARP.
+	setHops func([]announcer.NextHop)
 	// current is unset when the rules may need telling again.
 	current bool
 }
@@ -42,7 +45,16 @@ func (r *ringPeers) Report(time.Time) (never time.Time) {
 		whyNot = "the LBNodeAgent's probeInterval is 0, so a dead node would go unnoticed for too long"
 	}
 	r.current = true
-	r.rules.SetPeers(whyNot, r.peers(leases))
+	peers := r.peers(leases)
+	var hops []announcer.NextHop
+	for i, p := range peers {
+		if p.Local.IsUnspecified() {
+			hop := announcer.NextHop{Link: p.Link, MAC: p.MAC}
+			peers[i].Addr, hops = hop.Addr(), append(hops, hop)
+		}
+	}
+	r.setHops(hops)
+	r.rules.SetPeers(whyNot, peers)
 	return never
 }
 
@@ -53,6 +65,9 @@ func (r *ringPeers) peers(leases []election.Lease) (peers []ring.Peer) {
 		first := len(peers)
 		for _, at := range slices.Concat(lease.Subnets, lease.Unplugged) {
 			link, own := r.linkTo(at.Addr)
+			if link == 0 {
+				link, own, at.Addr = r.bareLinkTo(at)
+			}
 			if link == 0 || slices.ContainsFunc(peers[first:], func(p ring.Peer) bool { return p.Link == link && p.Addr.Is4() == own.Is4() }) {
 				continue
 			}
@@ -85,4 +100,20 @@ func (r *ringPeers) linkTo(addr netip.Addr) (index int, own netip.Addr) {
 		}
 	}
 	return index, own
+}
+
+// bareLinkTo finds the link to a peer in a subnet where one of the two nodes has no address, and the addresses that stand
+// in for theirs: the link-local ones for IPv6, and 0.0.0.0 for IPv4.
+func (r *ringPeers) bareLinkTo(at election.Presence) (index int, own, peer netip.Addr) {
+	for _, link := range r.loop.Links().Usable {
+		shared := slices.ContainsFunc(link.Bare, at.Prefix.Overlaps) || at.Bare() && slices.ContainsFunc(link.Own, at.Prefix.Overlaps)
+		switch {
+		case !shared || !link.LinkLocal().IsValid() || !at.LinkLocal.IsValid():
+		case at.Prefix.Addr().Is6():
+			return link.Index, link.LinkLocal(), at.LinkLocal
+		default:
+			return link.Index, netip.IPv4Unspecified(), netip.IPv4Unspecified()
+		}
+	}
+	return 0, netip.Addr{}, netip.Addr{}
 }

@@ -15,6 +15,7 @@ import (
 	"purelb/internal/agent/nft"
 	"purelb/internal/agent/remote"
 	"purelb/internal/agent/state"
+	"purelb/internal/base/wake"
 )
 
 // Feed tells the local loop which addresses exist, who the peers are, and whether this node is in touch
@@ -58,6 +59,11 @@ func Run(ctx context.Context, opts Options) error {
 		return err
 	}
 	defer wire.Close()
+	replyRoutes, err := announcer.OpenReplies()
+	if err != nil {
+		return err
+	}
+	defer replyRoutes.Close()
 
 	rules := nft.Open(nft.Options{Node: opts.Node, ProtectHostPorts: opts.ProtectHostPorts})
 	defer rules.Close()
@@ -71,6 +77,7 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
+	replies := &replyKeeper{loop: localLoop, rules: rules, log: opts.Log, wake: wake.NewSignal()}
 	control := controlplane.New(controlplane.Options{
 		Node: opts.Node, Settings: opts.ControlPlane, StateDir: opts.StateDir, Credentials: opts.Credentials,
 		OpenPorts: rules.OpenOwnPorts, Health: opts.Health, Metrics: opts.Metrics, Log: opts.Log,
@@ -80,7 +87,7 @@ func Run(ctx context.Context, opts Options) error {
 	if opts.Cluster != nil {
 		cluster = kubefeed.New(kubefeed.Options{
 			Node: opts.Node, Lease: opts.Lease, AwaitCluster: opts.AwaitCluster, Cluster: opts.Cluster, Config: opts.Config, Rules: rules,
-			ControlPlane: control.Notes, Troubles: []func() string{store.Trouble, control.Trouble}, Health: beat, Metrics: opts.Metrics, Log: opts.Log,
+			ControlPlane: control.Notes, Troubles: []func() string{store.Trouble, control.Trouble, replies.Trouble}, Health: beat, Metrics: opts.Metrics, Log: opts.Log,
 		}, localLoop)
 		reporter = cluster.RemoteReporter()
 	} else if err := control.Misfit(); err != nil {
@@ -108,7 +115,8 @@ func Run(ctx context.Context, opts Options) error {
 	watch := &peerWatch{election: localLoop.Election, outbidder: remoteLoop.Outbidder, rules: rules}
 	localLoop.AddSource(watch)
 	localLoop.Subscribe(watch)
-	localLoop.Subscribe(&ringPeers{loop: localLoop, rules: rules})
+	localLoop.Subscribe(replies)
+	localLoop.Subscribe(&ringPeers{loop: localLoop, rules: rules, setHops: replies.setHops})
 
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
@@ -116,6 +124,7 @@ func Run(ctx context.Context, opts Options) error {
 	defer stop()
 	workers.Go(func() { store.Run(background) })
 	workers.Go(func() { rules.Run(background, localLoop.Wake) })
+	workers.Go(func() { replies.run(background, replyRoutes) })
 	workers.Go(func() { remoteLoop.Run(background) })
 	for _, f := range feeds {
 		localLoop.AddSource(f)

@@ -55,6 +55,13 @@ func (c *Config) Infrastructure(notes map[string]marks.NodeNotes, apiURLs, apiSe
 			in[peer.Address] = Role{Name: "a BGP peer in " + Describe(peer.Object), Port: cmp.Or(peer.Port, 179)}
 		}
 	}
+	for _, pool := range c.Pools {
+		for _, r := range pool.Ranges {
+			if r.Gateway.IsValid() {
+				in[r.Gateway] = Role{Name: "the gateway in " + Describe(pool.Object)}
+			}
+		}
+	}
 	for _, n := range notes {
 		for _, gateway := range n.Gateways {
 			in[gateway] = Role{Name: "the nodes' gateway"}

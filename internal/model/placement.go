@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -42,6 +43,9 @@ func (c *Config) Placement(svc *corev1.Service, addr netip.Addr) Placement {
 	how.BySubnet, how.SkipDAD, how.NeedsEndpoint = pool.BySubnet, pool.SkipDAD, pool.NeedsEndpoint
 	for _, rule := range pool.Local {
 		if rule.Services.Match(svc.Labels) {
+			if i := slices.IndexFunc(pool.Ranges, func(r Range) bool { return r.Interface != "" && r.Contains(addr) }); i >= 0 {
+				rule.Interfaces = []string{pool.Ranges[i].Interface}
+			}
 			how.Local = append(how.Local, rule)
 		}
 	}

@@ -12,6 +12,9 @@ type Range struct {
 	Subnet netip.Prefix
 	// Bits is the prefix length of a routed address, unless a RouteRule sets its own.
 	Bits int
+	// Interface, if set, names the link that carries a local range. Gateway, if valid, is a router there.
+	Interface string
+	Gateway   netip.Addr
 	// Field is where the range was written.
 	Field string
 }
@@ -30,3 +33,23 @@ func (r Range) Size() *big.Int {
 	n.Sub(n, new(big.Int).SetBytes(r.First.AsSlice()))
 	return n.Add(n, big.NewInt(1))
 }
+
+// Enclosing returns the narrowest prefix, of at most maxBits, that holds the range.
+func (r Range) Enclosing(maxBits int) netip.Prefix {
+	p := netip.PrefixFrom(r.First, maxBits).Masked()
+	for !p.Contains(r.Last) {
+		p = netip.PrefixFrom(r.First, p.Bits()-1).Masked()
+	}
+	return p
+}
+
+// UsualBits is the length that most subnets of the range's family have.
+func (r Range) UsualBits() int {
+	if r.First.Is4() {
+		return 24
+	}
+	return 64
+}
+
+// GuessSubnet returns the subnet of the usual length around the range, or a wider one that holds it.
+func (r Range) GuessSubnet() netip.Prefix { return r.Enclosing(r.UsualBits()) }

@@ -58,7 +58,13 @@ func (t *Table) HasIPVS() bool { return t.links.All.Named(announcer.IPVSLink) !=
 
 // InUse returns the usable links in the announcer's terms.
 func (ls Links) InUse() announcer.Links {
-	return base.Map(ls.Usable, func(l Link) announcer.Link { return *l.Link })
+	return base.Map(ls.Usable, func(l Link) announcer.Link {
+		link := *l.Link
+		link.RoutesReplies = slices.ContainsFunc(ls.Replies, func(r announcer.ReplyRoute) bool {
+			return r.Link == l.Index && r.Subnet.Addr().Is4() && !r.Guessed
+		})
+		return link
+	})
 }
 
 // NodeProblems names what is wrong with this node's links and its Node.
@@ -66,11 +72,7 @@ func (t *Table) NodeProblems() (problems []base.Problem) {
 	add := func(fix, format string, args ...any) {
 		problems = append(problems, base.Problemf(fix, format, args...))
 	}
-	for _, l := range t.links.Usable {
-		if !l.Chosen && l.Carrier && len(l.Own) == 0 {
-			add("give it one on each node", "an advertisement names %s, which has no address of its own and so holds no service address", l.Name)
-		}
-	}
+	problems = slices.Clone(t.links.problems)
 	if len(t.links.Usable) == 0 && slices.ContainsFunc(t.cfg.Pools, func(p *model.Pool) bool { return p.Type == model.TypeLocal }) {
 		add("name one in the LBNodeAgent's spec.local.localInterface or spec.local.interfaces", "no Ethernet interface is selected for local addresses")
 	}
@@ -100,8 +102,8 @@ type UnknownInterface struct {
 	base.Problem
 }
 
-// UnknownInterfaces goes by the Leases, in which each node lists the named interfaces that it has
-// an address on. Nodes' links may well be named differently, so only a name that none has counts.
+// UnknownInterfaces goes by the Leases, in which each node lists the named interfaces that it can
+// use. Nodes' links may well be named differently, so only a name that none has counts.
 func (t *Table) UnknownInterfaces() (unknown []UnknownInterface) {
 	var known, spellings []string
 	for name, lease := range t.leases {
@@ -120,8 +122,8 @@ func (t *Table) UnknownInterfaces() (unknown []UnknownInterface) {
 		if slices.ContainsFunc(spellings, matches) {
 			return
 		}
-		found := UnknownInterface{object, base.Problemf("write a name that `ip -brief address` shows on a node",
-			"%s %s names the interface %s, which no node has with an address", what, object.Name, safetext.Quote(name))}
+		found := UnknownInterface{object, base.Problemf("write a name that `ip -brief link` shows on a node",
+			"%s %s names the interface %s, which no node can use", what, object.Name, safetext.Quote(name))}
 		if nearest, ok := base.Nearest(strings.Trim(name, "^$"), spellings); ok {
 			found.Fix = fmt.Sprintf("did you mean %q?", nearest)
 		}
@@ -145,6 +147,11 @@ func (t *Table) UnknownInterfaces() (unknown []UnknownInterface) {
 		}
 	}
 	for _, pool := range t.cfg.Pools {
+		for _, r := range pool.Ranges {
+			if r.Interface != "" {
+				checkNames(pool.Object, "ServiceGroup", []string{r.Interface})
+			}
+		}
 		for _, rule := range pool.Local {
 			for name := range t.leases {
 				if len(rule.Interfaces) > 0 && rule.Nodes.Match(t.nodes[name].labels) {

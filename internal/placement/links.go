@@ -22,7 +22,9 @@ type Settings struct {
 	Routers []netip.Addr
 	// ControlPlane has the API server's floating addresses, whose links are used too.
 	ControlPlane []netip.Addr
-	labels       map[string]string
+	// Named has the ranges that name a link.
+	Named  []model.NamedRange
+	labels map[string]string
 	// listed holds the addresses in the Node's status.
 	listed []netip.Addr
 }
@@ -33,6 +35,7 @@ func SettingsFor(cfg *model.Config, node *corev1.Node) Settings {
 		node = &corev1.Node{}
 	}
 	s := Settings{Agent: cfg.AgentFor(node.Labels), pools: cfg.Pools, labels: node.Labels, listed: model.NodeAddresses(node)}
+	s.Named = cfg.NamedRanges(node.Labels)
 	peers := cfg.BGP.ForNode(node).Peers
 	s.Routers = base.Map(peers, func(p model.BGPPeer) netip.Addr { return p.Address })
 	runsCalico := slices.ContainsFunc(slices.Collect(maps.Keys(node.Annotations)), func(key string) bool { return strings.HasPrefix(key, calicoPrefix) })
@@ -60,6 +63,9 @@ type Links struct {
 	Usable []Link
 	// Own holds the node's own addresses, on any link that has neighbours.
 	Own []netip.Addr
+	// Replies has the routes that ranges which name a link need.
+	Replies  []announcer.ReplyRoute
+	problems []base.Problem
 }
 
 // Link may carry local addresses.
@@ -69,11 +75,17 @@ type Link struct {
 	Own []netip.Prefix
 	// Chosen is set if the node's settings select the link. If not, a pool does.
 	Chosen bool
+	// Named is set if a range names the link. Bare has the subnets of those ranges in which the node
+	// has no address, and Gateway is the gateway of one of them.
+	Named   bool
+	Bare    []netip.Prefix
+	Gateway netip.Addr
 }
 
 // Contains reports whether one of the link's subnets has addr.
 func (l Link) Contains(addr netip.Addr) bool {
-	return slices.ContainsFunc(l.Own, func(p netip.Prefix) bool { return p.Contains(addr) })
+	has := func(p netip.Prefix) bool { return p.Contains(addr) }
+	return slices.ContainsFunc(l.Own, has) || slices.ContainsFunc(l.Bare, has)
 }
 
 // Find returns the usable link with that index.
@@ -89,7 +101,7 @@ func (ls Links) Find(index int) (Link, bool) {
 // SameUsable reports whether the same links are usable, with the same addresses.
 func (ls Links) SameUsable(other Links) bool {
 	return slices.EqualFunc(ls.Usable, other.Usable, func(x, y Link) bool {
-		return x.Index == y.Index && x.Name == y.Name && x.Chosen == y.Chosen && slices.Equal(x.Own, y.Own)
+		return x.Index == y.Index && x.Name == y.Name && x.Chosen == y.Chosen && slices.Equal(x.Own, y.Own) && slices.Equal(x.Bare, y.Bare)
 	})
 }
 
@@ -105,7 +117,7 @@ func (s Settings) Links(all announcer.Links, wasDefault map[int]bool) Links {
 	chosen, out := all.Choose(choice), Links{All: all}
 	for i, l := range slices.Concat(chosen, all.Choose(announcer.Choice{Pattern: NoLinks, Names: s.poolLinks(all)})) {
 		if _, listed := out.Find(l.Index); !listed && l.Name != s.DummyInterface {
-			out.Usable = append(out.Usable, Link{&l, s.ownOn(&l), i < len(chosen)})
+			out.Usable = append(out.Usable, Link{Link: &l, Own: s.ownOn(&l), Chosen: i < len(chosen)})
 		}
 	}
 	for _, l := range all {
@@ -115,6 +127,7 @@ func (s Settings) Links(all announcer.Links, wasDefault map[int]bool) Links {
 			}
 		}
 	}
+	s.placeNamedRanges(&out)
 	return out
 }
 
@@ -125,6 +138,9 @@ func (s Settings) poolLinks(all announcer.Links) (names []string) {
 		if len(s.ControlPlane) > 0 && l.External() && slices.ContainsFunc(s.ownOn(&l), reaches) {
 			names = append(names, l.Name)
 		}
+	}
+	for _, r := range s.Named {
+		names = append(names, r.Interfaces...)
 	}
 	for _, pool := range s.pools {
 		hasPoolAddresses := func(subnet netip.Prefix) bool {

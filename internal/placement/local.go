@@ -16,6 +16,8 @@ type Local struct {
 	Services []string
 	// OffSubnet is set if nodes may hold it although it is in no subnet of theirs.
 	OffSubnet bool
+	// LinkGuessed is set if, in addition, some rule names no link for it.
+	LinkGuessed bool
 	// NoEndpoints is set if it needs endpoints and has none. AffinityUnmet is set if it only prefers them.
 	NoEndpoints, AffinityUnmet bool
 	// Unserved are the sharers that have endpoints, but none on this node.
@@ -50,6 +52,7 @@ func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local
 		l.SkipCheck = l.SkipCheck || s.SkipDAD && addr.Is6()
 	}
 	l.OffSubnet = !inSomeSubnet && slices.ContainsFunc(rules, func(r model.LocalRule) bool { return r.AnySubnet })
+	l.LinkGuessed = l.OffSubnet && slices.ContainsFunc(rules, func(r model.LocalRule) bool { return len(r.Interfaces) == 0 })
 	l.Link = t.pinnedLink(addr, rules, inSomeSubnet)
 
 	byEndpoints := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy || s.affinity || s.idle() })
@@ -121,7 +124,7 @@ func (t *Table) pinnedLink(addr netip.Addr, rules []model.LocalRule, inSomeSubne
 	fallback := 0
 	for i, l := range t.links.Usable {
 		for _, rule := range rules {
-			if len(l.Own) == 0 || !rule.Nodes.Match(t.nodes[t.self].labels) {
+			if len(l.Own) == 0 && !l.Contains(addr) || !rule.Nodes.Match(t.nodes[t.self].labels) {
 				continue
 			}
 			named, anyLink := slices.Contains(rule.Interfaces, l.Name), len(rule.Interfaces) == 0

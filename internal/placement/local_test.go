@@ -27,8 +27,8 @@ func threeNodes() *Table {
 	t.SetLease(election.Lease{Node: "b", Subnets: []election.Presence{lan, plant}})
 	t.SetLease(election.Lease{Node: "c", Subnets: []election.Presence{lan}})
 	t.SetLinks(Links{Usable: []Link{
-		{&announcer.Link{Index: 1, Name: "eth0"}, []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")}, true},
-		{&announcer.Link{Index: 2, Name: "eth1"}, []netip.Prefix{netip.MustParsePrefix("198.51.100.1/24")}, false},
+		{Link: &announcer.Link{Index: 1, Name: "eth0"}, Own: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")}, Chosen: true},
+		{Link: &announcer.Link{Index: 2, Name: "eth1"}, Own: []netip.Prefix{netip.MustParsePrefix("198.51.100.1/24")}, Chosen: false},
 	}})
 	return t
 }

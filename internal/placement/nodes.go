@@ -138,6 +138,9 @@ func (t *Table) presences(name string) (all []election.Presence) {
 		for _, own := range l.Own {
 			all = append(all, election.Presence{Prefix: own, Addr: own.Addr(), Link: l.Name})
 		}
+		for _, subnet := range l.Bare {
+			all = append(all, election.Presence{Prefix: subnet, Link: l.Name})
+		}
 	}
 	return all
 }

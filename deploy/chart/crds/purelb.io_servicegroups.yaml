@@ -120,6 +120,18 @@ spec:
                           Aggregation is the prefix length of a remote address's route: "/32", "/128" or another
                           length from "/8", or "default" for the length of subnet. Local addresses have no route.
                         x-kubernetes-int-or-string: true
+                      gateway:
+                        description: |-
+                          Gateway is a router on that link. Replies to clients outside subnet go through it, and not
+                          by the node's default route.
+                        maxLength: 45
+                        type: string
+                      interface:
+                        description: |-
+                          Interface names the link that carries a local range. Every node that has the link may hold
+                          its addresses, even without an address of its own there.
+                        maxLength: 15
+                        type: string
                       pool:
                         description: Pool is "first-last", one address, or a CIDR,
                           which runs from the address as written to the end of its
@@ -146,6 +158,18 @@ spec:
                             Aggregation is the prefix length of a remote address's route: "/32", "/128" or another
                             length from "/8", or "default" for the length of subnet. Local addresses have no route.
                           x-kubernetes-int-or-string: true
+                        gateway:
+                          description: |-
+                            Gateway is a router on that link. Replies to clients outside subnet go through it, and not
+                            by the node's default route.
+                          maxLength: 45
+                          type: string
+                        interface:
+                          description: |-
+                            Interface names the link that carries a local range. Every node that has the link may hold
+                            its addresses, even without an address of its own there.
+                          maxLength: 15
+                          type: string
                         pool:
                           description: Pool is "first-last", one address, or a CIDR,
                             which runs from the address as written to the end of its
@@ -172,6 +196,18 @@ spec:
                           Aggregation is the prefix length of a remote address's route: "/32", "/128" or another
                           length from "/8", or "default" for the length of subnet. Local addresses have no route.
                         x-kubernetes-int-or-string: true
+                      gateway:
+                        description: |-
+                          Gateway is a router on that link. Replies to clients outside subnet go through it, and not
+                          by the node's default route.
+                        maxLength: 45
+                        type: string
+                      interface:
+                        description: |-
+                          Interface names the link that carries a local range. Every node that has the link may hold
+                          its addresses, even without an address of its own there.
+                        maxLength: 15
+                        type: string
                       pool:
                         description: Pool is "first-last", one address, or a CIDR,
                           which runs from the address as written to the end of its
@@ -198,6 +234,18 @@ spec:
                             Aggregation is the prefix length of a remote address's route: "/32", "/128" or another
                             length from "/8", or "default" for the length of subnet. Local addresses have no route.
                           x-kubernetes-int-or-string: true
+                        gateway:
+                          description: |-
+                            Gateway is a router on that link. Replies to clients outside subnet go through it, and not
+                            by the node's default route.
+                          maxLength: 45
+                          type: string
+                        interface:
+                          description: |-
+                            Interface names the link that carries a local range. Every node that has the link may hold
+                            its addresses, even without an address of its own there.
+                          maxLength: 15
+                          type: string
                         pool:
                           description: Pool is "first-last", one address, or a CIDR,
                             which runs from the address as written to the end of its
@@ -366,6 +414,18 @@ spec:
                           Aggregation is the prefix length of a remote address's route: "/32", "/128" or another
                           length from "/8", or "default" for the length of subnet. Local addresses have no route.
                         x-kubernetes-int-or-string: true
+                      gateway:
+                        description: |-
+                          Gateway is a router on that link. Replies to clients outside subnet go through it, and not
+                          by the node's default route.
+                        maxLength: 45
+                        type: string
+                      interface:
+                        description: |-
+                          Interface names the link that carries a local range. Every node that has the link may hold
+                          its addresses, even without an address of its own there.
+                        maxLength: 15
+                        type: string
                       pool:
                         description: Pool is "first-last", one address, or a CIDR,
                           which runs from the address as written to the end of its
@@ -392,6 +452,18 @@ spec:
                             Aggregation is the prefix length of a remote address's route: "/32", "/128" or another
                             length from "/8", or "default" for the length of subnet. Local addresses have no route.
                           x-kubernetes-int-or-string: true
+                        gateway:
+                          description: |-
+                            Gateway is a router on that link. Replies to clients outside subnet go through it, and not
+                            by the node's default route.
+                          maxLength: 45
+                          type: string
+                        interface:
+                          description: |-
+                            Interface names the link that carries a local range. Every node that has the link may hold
+                            its addresses, even without an address of its own there.
+                          maxLength: 15
+                          type: string
                         pool:
                           description: Pool is "first-last", one address, or a CIDR,
                             which runs from the address as written to the end of its
@@ -418,6 +490,18 @@ spec:
                           Aggregation is the prefix length of a remote address's route: "/32", "/128" or another
                           length from "/8", or "default" for the length of subnet. Local addresses have no route.
                         x-kubernetes-int-or-string: true
+                      gateway:
+                        description: |-
+                          Gateway is a router on that link. Replies to clients outside subnet go through it, and not
+                          by the node's default route.
+                        maxLength: 45
+                        type: string
+                      interface:
+                        description: |-
+                          Interface names the link that carries a local range. Every node that has the link may hold
+                          its addresses, even without an address of its own there.
+                        maxLength: 15
+                        type: string
                       pool:
                         description: Pool is "first-last", one address, or a CIDR,
                           which runs from the address as written to the end of its
@@ -444,6 +528,18 @@ spec:
                             Aggregation is the prefix length of a remote address's route: "/32", "/128" or another
                             length from "/8", or "default" for the length of subnet. Local addresses have no route.
                           x-kubernetes-int-or-string: true
+                        gateway:
+                          description: |-
+                            Gateway is a router on that link. Replies to clients outside subnet go through it, and not
+                            by the node's default route.
+                          maxLength: 45
+                          type: string
+                        interface:
+                          description: |-
+                            Interface names the link that carries a local range. Every node that has the link may hold
+                            its addresses, even without an address of its own there.
+                          maxLength: 15
+                          type: string
                         pool:
                           description: Pool is "first-last", one address, or a CIDR,
                             which runs from the address as written to the end of its

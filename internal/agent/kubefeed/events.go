@@ -26,6 +26,7 @@ const (
 	reasonNoHolder         = "NoHolder"
 	reasonUnserved         = "PortsUnserved"
 	reasonInterface        = "UnknownInterface"
+	reasonLinkUnknown      = "InterfaceNotNamed"
 	reasonPreference       = "PreferenceIgnored"
 	reasonHost             = "HostSetting"
 )

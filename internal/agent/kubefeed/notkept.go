@@ -29,11 +29,18 @@ func (f *Feed) linkWithoutRing() string {
 			return fmt.Sprintf("a BGP peer is on %s, which is not among the LBNodeAgent's spec.local.interfaces", link.Name)
 		}
 	}
+	for _, link := range links.Usable {
+		if len(link.Bare) > 0 && link.Carrier && !link.LinkLocal().IsValid() {
+			return fmt.Sprintf("%s has no address by which to watch the other nodes: turn IPv6 on there, which gives it a link-local one", link.Name)
+		}
+	}
 	var bare []string
 	for addr := range f.addresses {
 		sameFamily := func(own netip.Prefix) bool { return own.Addr().Is4() == addr.Is4() }
 		name := f.local.HeldOn(addr)
-		if slices.ContainsFunc(links.Usable, func(l placement.Link) bool { return l.Name == name && !slices.ContainsFunc(l.Own, sameFamily) }) {
+		if slices.ContainsFunc(links.Usable, func(l placement.Link) bool {
+			return l.Name == name && !slices.ContainsFunc(l.Own, sameFamily) && !l.Contains(addr)
+		}) {
 			bare = append(bare, name)
 		}
 	}

@@ -53,7 +53,7 @@ func (p *peering) outbiddingView(cfg *model.BGP, now time.Time) *outbid.View {
 		lease, _ := marks.DecodeLease(obj) // One that cannot be read has no subnets.
 		peer := outbid.Peer{Node: node.Name, Bid: marks.ReadBid(obj), Expired: !marks.FoundHeartbeat(now, obj).Alive(now), Drained: lease.Drained}
 		for _, theirs := range slices.Concat(lease.Subnets, lease.Unplugged) {
-			if !peer.Addr.IsValid() && slices.ContainsFunc(p.subnets, func(ours election.Presence) bool { return ours.Prefix == theirs.Prefix }) {
+			if !peer.Addr.IsValid() && slices.ContainsFunc(p.subnets, func(ours election.Presence) bool { return ours.Prefix == theirs.Prefix && !ours.Bare() }) {
 				peer.Addr, peer.ProbesOff = theirs.Addr, theirs.Mode == election.ProbesOff
 			}
 		}

@@ -22,6 +22,8 @@ import (
 
 // reports is the state of what the feed tells the API server.
 type reports struct {
+	// linkUnknown warns of a held address that may be on the wrong link.
+	linkUnknown string
 	// unpublished is set when the Lease may need writing.
 	unpublished bool
 	notes       marks.NodeNotes

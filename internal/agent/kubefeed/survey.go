@@ -15,6 +15,7 @@ import (
 	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
+	"purelb/internal/placement"
 )
 
 const (
@@ -32,7 +33,7 @@ func (f *Feed) survey(now time.Time) {
 	if !now.Before(r.fullSurveyAt) {
 		addresses, r.fullSurveyAt = f.addresses, now.Add(fullSurveyInterval)
 	}
-	r.troubled = map[netip.Addr]*address{}
+	r.troubled, r.linkUnknown = map[netip.Addr]*address{}, ""
 	var conflicts []marks.Conflict
 	withoutHolder := 0
 	for addr, a := range addresses {
@@ -50,6 +51,7 @@ func (f *Feed) survey(now time.Time) {
 		}
 		if status.Reason == election.Holding {
 			f.reportUnserved(addr, a)
+			f.reportLinkUnknown(addr, a)
 		}
 		if a.owner != "" {
 			f.reportOwned(addr, a, live)
@@ -61,7 +63,7 @@ func (f *Feed) survey(now time.Time) {
 		if status.Holder == "" && (a.noHolder != "" || a.owner != "" || a.role != "" || a.failed || inConflict) {
 			withoutHolder++
 		}
-		if status.Holder == "" || inConflict || len(a.Unserved) > 0 {
+		if status.Holder == "" || inConflict || len(a.Unserved) > 0 || a.LinkGuessed {
 			r.troubled[addr] = a
 		}
 	}
@@ -84,6 +86,7 @@ func (f *Feed) setNotes(conflicts []marks.Conflict) {
 	notes := marks.NodeNotes{Conflicts: conflicts, Network: f.reports.network, Warnings: slices.Concat(f.reports.hostWarnings, f.reports.interfaceWarnings)}
 	notes.Impaired, notes.Proxy = f.reports.impaired, f.proxy.judge.State
 	notes.Gateways, notes.APIServers = f.table.Gateways(), f.apiServers
+	notes.Idle = f.local.Links().Idle()
 	notes.ControlPlane = f.ControlPlane()
 	for _, trouble := range append([]func() string{f.proxy.problem}, f.Troubles...) {
 		if text := trouble(); text != "" {
@@ -94,6 +97,9 @@ func (f *Feed) setNotes(conflicts []marks.Conflict) {
 		notes.Warnings = append(notes.Warnings, base.Map(marks.CheckAnnotations("Node", node.Annotations), base.Problem.String)...)
 	}
 	notes.IPVS = f.table.HasIPVS()
+	if guessed := f.reports.linkUnknown; guessed != "" {
+		notes.Warnings = append(notes.Warnings, guessed)
+	}
 	f.addRulesNotes(&notes)
 	notes.Cordon, notes.Advertised = f.maintenance.cordon, f.maintenance.advertised
 	notes = notes.Bounded()
@@ -161,7 +167,7 @@ func (f *Feed) reportNoHolder(addr netip.Addr, a *address, status election.Statu
 		return
 	case len(inReach) == 0:
 		inReach = live
-		a.noHolder = "no node's agent has an interface in its subnet. Put the pool in a subnet of the nodes, or name the interface in the LBNodeAgent's spec.local.interfaces"
+		a.noHolder = "no node's agent has an interface in its subnet. Put the pool in a subnet of the nodes, or name the interface in the range, or in the LBNodeAgent's spec.local.interfaces"
 	case a.NoEndpoints:
 		a.noHolder = "no node has a ready endpoint, which the Local policy and MetalLB's pools need. Start a pod, or use the Cluster policy and a ServiceGroup"
 	default:
@@ -192,4 +198,17 @@ func (f *Feed) reportUnserved(addr netip.Addr, a *address) {
 		f.warn(addr, reasonUnserved, fmt.Sprintf("Node %s holds the shared address %s but has no endpoint of %s, whose policy is Local. "+
 			"Run pods of every sharer on one node, or use the Cluster policy", f.Node, addr, strings.Join(a.Unserved, ", ")))
 	}
+}
+
+// reportLinkUnknown warns of a held address whose clients may well be on another link.
+func (f *Feed) reportLinkUnknown(addr netip.Addr, a *address) {
+	idle := f.reports.notes.Idle
+	if !a.LinkGuessed || len(idle) == 0 {
+		f.resolve(addr, reasonLinkUnknown)
+		return
+	}
+	problem := placement.LinkUnknown(addr, f.Node, f.local.HeldOn(addr), idle)
+	text := problem.Message + ": " + problem.Fix
+	f.warn(addr, reasonLinkUnknown, text)
+	f.reports.linkUnknown = max(f.reports.linkUnknown, text) // One will do for the Lease, and always the same.
 }

@@ -44,6 +44,9 @@ func (l *Loop) save() {
 	for _, link := range l.links.Usable {
 		saved.Links = append(saved.Links, link.Name)
 	}
+	for _, r := range s.Named {
+		saved.Named = append(saved.Named, state.NamedRange(r))
+	}
 	l.opts.Save(saved)
 	l.unsaved, l.saveAt = false, time.Now().Add(state.SavePause(len(l.vips)))
 }
@@ -66,6 +69,9 @@ func (l *Loop) restore(record state.Record) error {
 		if len(l.leftOn(&link)) > 0 {
 			agent.Interfaces = append(agent.Interfaces, link.Name)
 		}
+	}
+	for _, r := range saved.Named {
+		l.settings.Named = append(l.settings.Named, model.NamedRange(r))
 	}
 	l.Configure(l.settings)
 
@@ -102,7 +108,7 @@ func (l *Loop) leftOn(link *announcer.Link) (addrs []netip.Addr) {
 		return nil
 	}
 	for _, x := range link.Addresses {
-		if x.Ours {
+		if x.Ours && !x.Prefix.Addr().IsLoopback() { // That one is [announcer.Replies]'s.
 			addrs = append(addrs, x.Prefix.Addr())
 		}
 	}

@@ -6,6 +6,7 @@
 //	filter_linux.go     inet purelb               only a Service's ports answer on its address
 //	hostports_linux.go  ip[6] purelb-hostports    a pod's hostPort does not take a Service's connections
 //	strays_linux.go     ip[6] purelb-ring         packets of another node's connections are passed to that node
+//	replies_linux.go    inet, arp purelb-replies  replies leave by the link that a range names
 //
 // Package ring decides which nodes pass packets to which. table_linux.go makes one table match what is wanted,
 // rules_linux.go holds the API and the loop, and host_linux.go ties the filter to the node's addresses.
@@ -33,6 +34,8 @@ type Port struct {
 type Report struct {
 	// Unfiltered says why the node's own ports answer on service addresses, although they should not.
 	Unfiltered string
+	// Unmarked says why the connections of the reply routes get no mark.
+	Unmarked string
 	// Shadowed lists the ports, without NodePorts, on which a hostPort takes some Service's connections.
 	Shadowed []Port
 	// NotKept says why a move to or from this node breaks connections.

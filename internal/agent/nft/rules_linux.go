@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/nftables"
 
+	"purelb/announcer"
 	"purelb/internal/agent/nft/ring"
 	"purelb/internal/base"
 	"purelb/internal/base/timers"
@@ -56,12 +57,13 @@ type Rules struct {
 	copies   map[netip.Addr]int
 	synced   bool
 	// whyNotKeep and others are nil until they are known.
-	whyNotKeep  *string
-	others      *[len(families)]otherRules
-	filter      *filter
-	bypasses    [len(families)]*hostPortBypass
-	bypassesDue bool
-	rings       [len(families)]*rings
+	whyNotKeep      *string
+	others          *[len(families)]otherRules
+	filter          *filter
+	bypasses        [len(families)]*hostPortBypass
+	bypassesDue     bool
+	rings           [len(families)]*rings
+	replies, askers *table
 }
 
 // input is what has been given since the loop last looked.
@@ -69,16 +71,18 @@ type input struct {
 	ports  map[netip.Addr][]Port
 	synced bool
 	// peers counts only with whyNotKeep.
-	whyNotKeep *string
-	peers      []ring.Peer
-	others     *[len(families)]otherRules
-	changed    map[*table]bool
+	whyNotKeep  *string
+	peers       []ring.Peer
+	others      *[len(families)]otherRules
+	changed     map[*table]bool
+	replyRoutes *[]announcer.ReplyRoute
 }
 
 func newRules(options Options) *Rules {
 	r := &Rules{
 		options: options, wake: wake.NewSignal(), othersChanged: wake.NewSignal(), messages: make(chan received, 256),
 		services: map[netip.Addr][]Port{}, ownPorts: map[netip.Addr][]Port{}, copies: map[netip.Addr]int{}, filter: newFilter(),
+		replies: newTable(nftables.TableFamilyINet, "purelb-replies"), askers: newTable(nftables.TableFamilyARP, "purelb-replies"),
 	}
 	r.report.Store(&Report{})
 	for i, f := range families {
@@ -89,7 +93,7 @@ func newRules(options Options) *Rules {
 }
 
 func (r *Rules) tables() []*table {
-	return []*table{r.filter.table, r.bypasses[0].table, r.bypasses[1].table, r.rings[0].table, r.rings[1].table}
+	return []*table{r.filter.table, r.bypasses[0].table, r.bypasses[1].table, r.rings[0].table, r.rings[1].table, r.replies, r.askers}
 }
 
 // Open reads what the last process left, and changes nothing yet. Call [Rules.Run], and in the end [Rules.Close].
@@ -317,6 +321,10 @@ func (r *Rules) takeInput(now time.Time) {
 			each.setPeers(now, in.peers)
 		}
 	}
+	if in.replyRoutes != nil {
+		r.replies.setChains(replyChains(*in.replyRoutes)...)
+		r.askers.setChains(askerChains(*in.replyRoutes)...)
+	}
 	r.others = cmp.Or(in.others, r.others)
 	r.bypassesDue = r.bypassesDue || len(in.ports) > 0 || in.synced || in.others != nil
 	for t := range in.changed {
@@ -332,6 +340,8 @@ func (r *Rules) step(message *received) (time.Time, Report) {
 	next := now.Add(time.Minute)
 	r.takeInput(now)
 	r.filter.sync(&r.kernel, now)
+	r.replies.sync(&r.kernel, now)
+	r.askers.sync(&r.kernel, now)
 	if message != nil && r.rings[message.family].byLink[message.link] != nil {
 		r.rings[message.family].byLink[message.link].Receive(now, message.Message)
 	}
@@ -379,8 +389,14 @@ func (r *Rules) makeReport(now time.Time) (report Report) {
 	if r.options.ProtectHostPorts && r.filter.err != nil {
 		report.Unfiltered = r.filter.err.Error()
 	}
+	if r.replies.err != nil {
+		report.Unmarked = r.replies.err.Error()
+	}
 	if r.whyNotKeep != nil {
 		report.NotKept = cmp.Or(r.rings[0].problem(*r.whyNotKeep), r.rings[1].problem(*r.whyNotKeep))
+		if report.NotKept == "" && r.askers.err != nil {
+			report.NotKept = "on a link without an address, the kernel refuses a rule for ARP, which needs CONFIG_NF_TABLES_ARP: " + r.askers.err.Error()
+		}
 		report.InRing = len(r.rings[0].written)+len(r.rings[1].written) > 0
 		report.AwaitsProxy = r.rings[0].noProxy || r.rings[1].noProxy
 		report.KeptOn = keptOn(r.rings[:])

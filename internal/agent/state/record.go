@@ -49,7 +49,8 @@ type Local struct {
 	// Held lists our addresses by link index, for kernels that cannot mark them.
 	Held map[int][]netip.Addr `json:"held,omitempty"`
 	// Links names the links that may carry local addresses.
-	Links []string `json:"links,omitempty"`
+	Links []string     `json:"links,omitempty"`
+	Named []NamedRange `json:"named,omitempty"`
 	// WasDefault lists, by index, the links that have had the default route.
 	WasDefault map[int]bool       `json:"routed,omitempty"`
 	Settings   *Settings          `json:"settings,omitempty"`
@@ -66,6 +67,15 @@ type Settings struct {
 	DummyInterface string         `json:"dummyInterface"`
 	// NoRing is set if keepConnections is false.
 	NoRing bool `json:"noRing,omitempty"`
+}
+
+// NamedRange is the stored form of the model's type of that name.
+type NamedRange struct {
+	Interfaces []string     `json:"interfaces"`
+	First      netip.Addr   `json:"first"`
+	Last       netip.Addr   `json:"last"`
+	Subnet     netip.Prefix `json:"subnet,omitzero"`
+	Gateway    netip.Addr   `json:"gateway,omitzero"`
 }
 
 // GARP is the stored form of the model's type of that name.

@@ -38,12 +38,19 @@ type wireNote struct {
 	Subnets   []election.Presence `json:"subnets,omitempty"`
 	Unplugged []election.Presence `json:"unplugged,omitempty"`
 	OtherMACs []election.MAC      `json:"otherMACs,omitempty"`
+	// The subnets in which the node has no address are kept apart, since an older agent would refuse the whole note.
+	Bare          []election.Presence `json:"bare,omitempty"`
+	BareUnplugged []election.Presence `json:"bareUnplugged,omitempty"`
 }
 
 // EncodeLease writes l into obj, in a form that PureLB can read too. It leaves the
 // namespace, the owner, and other labels and annotations as they are.
 func EncodeLease(l election.Lease, obj *coordinationv1.Lease) error {
-	note, err := json.Marshal(wireNote{wireVersion, l.Instance, l.Drained, l.Subnets, l.Unplugged, l.OtherMACs})
+	addressed := func(p election.Presence) bool { return !p.Bare() }
+	note, err := json.Marshal(wireNote{
+		wireVersion, l.Instance, l.Drained, base.Filter(l.Subnets, addressed), base.Filter(l.Unplugged, addressed), l.OtherMACs,
+		base.Filter(l.Subnets, election.Presence.Bare), base.Filter(l.Unplugged, election.Presence.Bare),
+	})
 	if err != nil {
 		return fmt.Errorf("encoding the Lease of node %s: %w", l.Node, err)
 	}
@@ -101,7 +108,13 @@ func readWire(l *election.Lease, text string) error {
 			return fmt.Errorf("address %s is not in subnet %s", p.Addr, p.Prefix)
 		}
 	}
-	l.Drained, l.Subnets, l.Unplugged, l.OtherMACs = note.Drained, note.Subnets, note.Unplugged, note.OtherMACs
+	for _, p := range slices.Concat(note.Bare, note.BareUnplugged) {
+		if !p.Prefix.IsValid() || !p.Bare() {
+			return fmt.Errorf("bare subnet %s needs a MAC and no address", p.Prefix)
+		}
+	}
+	l.Drained, l.OtherMACs = note.Drained, note.OtherMACs
+	l.Subnets, l.Unplugged = append(note.Subnets, note.Bare...), append(note.Unplugged, note.BareUnplugged...)
 	return nil
 }
 

@@ -73,3 +73,18 @@ func TestBadLeases(t *testing.T) {
 		}
 	}
 }
+
+func TestBareSubnetsAreKeptFromOlderAgents(t *testing.T) {
+	lease, obj := encodedLease(t)
+	bare := election.Presence{Prefix: netip.MustParsePrefix("10.5.0.0/24"), MAC: election.MAC{2, 5}, Link: "eth5", LinkLocal: netip.MustParseAddr("fe80::5")}
+	lease.Subnets, lease.Unplugged = append(lease.Subnets, bare), append(lease.Unplugged, bare)
+	if err := EncodeLease(lease, obj); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := DecodeLease(obj); err != nil || !got.Same(lease) {
+		t.Errorf("got %+v and %v, want %+v", got, err, lease)
+	}
+	if older, _, _ := strings.Cut(obj.Annotations[wireAnnotation], `"bare"`); strings.Contains(older, "eth5") {
+		t.Errorf("an older agent would refuse %s", older)
+	}
+}

@@ -56,6 +56,8 @@ type NodeNotes struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Impaired names the interfaces that one of the Warnings keeps from serving addresses.
 	Impaired []string `json:"impaired,omitempty"`
+	// Idle names the cabled interfaces that have no address, and that no pool names.
+	Idle []string `json:"idle,omitempty"`
 	// Network lists the faults of the network that the election has found.
 	Network []election.Trouble `json:"network,omitempty"`
 	Proxy   ProxyState         `json:"proxy,omitempty"`
@@ -134,7 +136,7 @@ func (n NodeNotes) Bounded() NodeNotes {
 	n.Network = first(n.Network)
 	conflicts := slices.SortedFunc(slices.Values(n.Conflicts), func(a, b Conflict) int { return a.Addr.Compare(b.Addr) })
 	n.Conflicts, n.Warnings, n.Gateways, n.APIServers = first(conflicts), first(n.Warnings), first(n.Gateways), first(n.APIServers)
-	n.Shadowed = first(n.Shadowed)
+	n.Shadowed, n.Idle = first(n.Shadowed), first(n.Idle)
 	n.Advertised = n.Advertised[:min(len(n.Advertised), maxAdvertised)]
 	return n
 }
@@ -143,7 +145,7 @@ func first[T any](notes []T) []T { return notes[:min(len(notes), maxNotes)] }
 
 // Equal reports whether two sets of notes say the same.
 func (n NodeNotes) Equal(o NodeNotes) bool {
-	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Impaired, o.Impaired) &&
+	return slices.Equal(n.Conflicts, o.Conflicts) && slices.Equal(n.Warnings, o.Warnings) && slices.Equal(n.Impaired, o.Impaired) && slices.Equal(n.Idle, o.Idle) &&
 		slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy && n.IPVS == o.IPVS && slices.Equal(n.Shadowed, o.Shadowed) &&
 		slices.Equal(n.Gateways, o.Gateways) && slices.Equal(n.APIServers, o.APIServers) && n.ControlPlane.Equal(o.ControlPlane) &&
 		n.NotKept == o.NotKept && n.SomeKept == o.SomeKept && ptr.Equal(n.Connections, o.Connections) &&

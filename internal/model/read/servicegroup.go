@@ -151,6 +151,7 @@ func (k *checker) addressPool(p *model.Pool, path string, familyBits int, entry 
 		return
 	}
 	r.Subnet, r.Bits, r.Field = subnet, bits, path+".pool"
+	k.rangeLink(&r, p, path, entry)
 	if bits == 0 {
 		r.Bits = subnet.Bits()
 	}

@@ -56,6 +56,7 @@ func Run(out io.Writer, stateDir, node string) error {
 	if len(saved.Exported) > 0 {
 		c.did(fmt.Sprintf("%d routes learned by BGP", len(saved.Exported)), bgp.RemoveKernelRoutes(saved.Exported))
 	}
+	c.replyRoutes()
 	pureLBRuns := runsHere("lbnodeagent")
 	if pureLBRuns {
 		fmt.Fprintln(out, "kept all addresses and interfaces, since PureLB's lbnodeagent runs here and may be using them")
@@ -93,6 +94,18 @@ func (c *cleaner) did(what string, err error) {
 	}
 	c.removed++
 	fmt.Fprintln(c.out, "removed", what)
+}
+
+func (c *cleaner) replyRoutes() {
+	replies, err := announcer.OpenReplies()
+	if err != nil {
+		c.errs = append(c.errs, err)
+		return
+	}
+	defer replies.Close()
+	if removed, err := replies.Sync(nil, nil); removed || err != nil {
+		c.did("the routes and rules for replies", err)
+	}
 }
 
 func (c *cleaner) links(host *announcer.Host, saved state.Record) {

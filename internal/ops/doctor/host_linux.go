@@ -28,8 +28,9 @@ func (e *exam) host(ctx context.Context) {
 		return
 	}
 	e.nodeName(links)
-	chosen := e.choose(links)
-	e.interfaces(chosen)
+	usable := e.choose(links)
+	chosen := usable.InUse()
+	e.interfaces(usable)
 	e.pools(chosen)
 	e.leftovers(links)
 	e.nodePorts(links)

@@ -38,7 +38,7 @@ L2Advertisements: [{metadata: {name: lan}, spec: `+spec+`}]`), &objects.MetalLB)
 		e := &exam{node: &corev1.Node{}, cfg: read.Build(objects, model.Options{MetalLB: model.MetalLBOptions{Watch: true}})}
 		chosen := e.choose(links)
 		e.interfaces(chosen)
-		e.pools(chosen)
+		e.pools(chosen.InUse())
 		var got []string
 		for _, c := range e.checks {
 			got = append(got, string(c.Level)+" "+c.Message)

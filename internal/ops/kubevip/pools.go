@@ -173,7 +173,7 @@ func (c *converter) subnetOf(g *group, r model.Range) netip.Prefix {
 			return subnet.Masked()
 		}
 	}
-	guess := metallb.GuessSubnet(r)
+	guess := r.GuessSubnet()
 	if !c.routed {
 		c.note(g.source, g.field, fmt.Sprintf("kube-vip's addresses have no subnet, so %s is a guess; a local group is announced only inside the nodes' subnets", guess), "check it, or pass --node-subnet")
 	}

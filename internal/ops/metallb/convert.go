@@ -184,15 +184,34 @@ func (c *converter) localEntries(pool *model.Pool, r model.Range) []purelbv2.Add
 		r.Last, rest.First = netipx.PrefixLastIP(subnet), netipx.PrefixLastIP(subnet).Next()
 		return append(c.localEntries(pool, r), c.localEntries(pool, rest)...)
 	case inside:
+	case linkOf(pool) != "":
+		subnet = r.GuessSubnet()
+		c.Guesses = append(c.Guesses, model.Warningf(pool.Object, "", r.Field, "check it, and add a gateway if clients come through a router",
+			"MetalLB's pools have no subnet, so %s is a guess at that of %s", subnet, linkOf(pool)))
 	case known:
-		subnet = GuessSubnet(r)
+		subnet = r.GuessSubnet()
 		c.lose(pool.Object, r.Field, "%s is outside the nodes' subnets, where a local group is not announced", r)
 	default:
-		subnet = GuessSubnet(r)
+		subnet = r.GuessSubnet()
 		c.Guesses = append(c.Guesses, model.Warningf(pool.Object, "", r.Field, "check it, or pass --node-subnet",
 			"MetalLB's pools have no subnet, so %s is a guess; a local group is announced only inside the nodes' subnets", subnet))
 	}
-	return []purelbv2.AddressPool{{Pool: r.String(), Subnet: subnet.String()}}
+	return []purelbv2.AddressPool{{Pool: r.String(), Subnet: subnet.String(), Interface: linkOf(pool)}}
+}
+
+// linkOf returns the one interface that all of a pool's advertisements name, or "".
+func linkOf(pool *model.Pool) string {
+	var names []string
+	for _, rule := range pool.Local {
+		if len(rule.Interfaces) == 0 {
+			return ""
+		}
+		names = append(names, rule.Interfaces...)
+	}
+	if names = slices.Compact(names); len(names) == 1 {
+		return names[0]
+	}
+	return ""
 }
 
 func (c *converter) remoteEntries(pool routedPool, r model.Range) []purelbv2.AddressPool {
@@ -201,7 +220,7 @@ func (c *converter) remoteEntries(pool routedPool, r model.Range) []purelbv2.Add
 	}
 	bits := pool.bits(r)
 	return []purelbv2.AddressPool{{
-		Pool: r.String(), Subnet: enclosing(r, min(bits, usualBits(r))).String(), Aggregation: new(intstr.FromString(fmt.Sprintf("/%d", bits))),
+		Pool: r.String(), Subnet: r.Enclosing(min(bits, r.UsualBits())).String(), Aggregation: new(intstr.FromString(fmt.Sprintf("/%d", bits))),
 	}}
 }
 
@@ -218,8 +237,11 @@ func (c *converter) advertisements() {
 	for _, o := range c.cfg.Objects.MetalLB.L2Advertisements {
 		object := kinds.L2Advertisements.Ref(o)
 		coverage(object, o.Spec.Coverage)
-		if len(o.Spec.Interfaces) > 0 {
-			c.lose(object, "spec.interfaces", "an address goes on the link that has its subnet; list links without a default route in the LBNodeAgent's interfaces")
+		notCarried := func(pool *model.Pool) bool {
+			return linkOf(pool) == "" && slices.ContainsFunc(pool.Local, func(rule model.LocalRule) bool { return slices.Equal(rule.Interfaces, o.Spec.Interfaces) })
+		}
+		if len(o.Spec.Interfaces) > 0 && slices.ContainsFunc(c.cfg.Pools, notCarried) {
+			c.lose(object, "spec.interfaces", "a range names one interface at most, so an address goes on the link that has its subnet; list links without a default route in the LBNodeAgent's interfaces")
 		}
 		if len(o.Spec.PreferredNodeSelectors) > 0 {
 			c.lose(object, "spec.preferredNodeSelectors", "a group prefers no node")

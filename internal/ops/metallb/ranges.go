@@ -19,21 +19,6 @@ func lengthFor(r model.Range, bits4, bits6 int) int {
 	return bits6
 }
 
-// usualBits is the length that most subnets of r's family have.
-func usualBits(r model.Range) int { return lengthFor(r, 24, 64) }
-
-// GuessSubnet returns the subnet of the usual length around r, or a wider one that holds it.
-func GuessSubnet(r model.Range) netip.Prefix { return enclosing(r, usualBits(r)) }
-
-// enclosing returns the narrowest prefix, of at most maxBits, that holds r.
-func enclosing(r model.Range, maxBits int) netip.Prefix {
-	p := netip.PrefixFrom(r.First, maxBits).Masked()
-	for !p.Contains(r.Last) {
-		p = netip.PrefixFrom(r.First, p.Bits()-1).Masked()
-	}
-	return p
-}
-
 // cover returns the fewest prefixes that hold exactly the routes of that length to r's addresses.
 func cover(r model.Range, bits int) []netip.Prefix {
 	first, last := netip.PrefixFrom(r.First, bits).Masked().Addr(), netipx.PrefixLastIP(netip.PrefixFrom(r.Last, bits))

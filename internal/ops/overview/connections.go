@@ -34,6 +34,6 @@ func (s *Snapshot) notKept() (reasons []string) {
 
 func shareSubnet(a, b *Member) bool {
 	return slices.ContainsFunc(a.Subnets, func(ours election.Presence) bool {
-		return slices.ContainsFunc(b.Subnets, func(theirs election.Presence) bool { return ours.Prefix == theirs.Prefix })
+		return slices.ContainsFunc(b.Subnets, func(theirs election.Presence) bool { return ours.Prefix == theirs.Prefix && !ours.Bare() })
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
+	"purelb/internal/placement"
 )
 
 // codeStranded is also the controller's reason for an address outside the nodes' subnets.
@@ -191,6 +192,9 @@ func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 	case a.Holder != "" && slices.Contains(holder.Notes.Impaired, a.Interface):
 		out.add(StateUnhealthy, finding("HostSetting", "`purelb status` gives the setting and its fix",
 			"a setting of %s on %s, which holds %s, keeps clients from it", a.Interface, a.Holder, a.IP))
+	case a.Holder != "" && len(holder.Notes.Idle) > 0 && s.table.LinkGuessed(a.IP):
+		problem := placement.LinkUnknown(a.IP, a.Holder, a.Interface, base.Map(holder.Notes.Idle, safetext.Short))
+		out.add(StateWarning, finding("InterfaceNotNamed", problem.Fix, "%s", problem.Message))
 	case a.Holder != "":
 	case len(s.Leases) == 0:
 		out.add(StateNoAnnouncer, noAgent)

@@ -27,6 +27,8 @@ const (
 // The source addresses of test frames are reserved for documentation, so they are no host's.
 var testSource4, testSource6 = netip.MustParseAddr("203.0.113.254"), netip.MustParseAddr("3fff::fe")
 
+var broadcast = netip.MustParseAddr("255.255.255.255")
+
 type kind uint8
 
 const (
@@ -52,6 +54,9 @@ type Message struct {
 
 func (p *peer) message(k kind) Message {
 	m := Message{MAC: p.MAC, from: p.Local, to: p.Addr, kind: k, serial: p.serial}
+	if p.Local.IsUnspecified() {
+		m.to = broadcast // The only destination that a kernel takes quietly from a host without an address.
+	}
 	if k == test {
 		m.from = testSource6
 		if p.Addr.Is4() {

@@ -64,7 +64,7 @@ type Peer struct {
 	// Link is the index of our link to the peer.
 	Link int
 	MAC  [6]byte
-	// Addr is the peer's own address on the link, and Local is ours.
+	// Addr is the peer's own address on the link, and Local is ours. If Local is 0.0.0.0, Addr only stands for MAC.
 	Addr, Local netip.Addr
 	// SilentSince is zero while the peer lives.
 	SilentSince time.Time

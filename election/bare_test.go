@@ -1,0 +1,58 @@
+package election
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+	"time"
+)
+
+// takeAddressesFrom leaves some nodes only their link-local addresses.
+func (s *sim) takeAddressesFrom(bare ...*simNode) {
+	for _, n := range s.nodes {
+		n.linkLocal = netip.MustParseAddr(fmt.Sprintf("fe80::%x", n.mac[5]))
+	}
+	for _, n := range bare {
+		n.bare = true
+	}
+}
+
+func TestFailoverWithoutAddresses(t *testing.T) {
+	for _, first := range []netip.Addr{vip4, vip6} {
+		for _, size := range []struct{ nodes, bare int }{{2, 2}, {3, 1}, {3, 3}, {10, 5}, {10, 10}} {
+			t.Run(fmt.Sprint(first, size), func(t *testing.T) {
+				s := newStory(t, size.nodes, func(s *story) { s.takeAddressesFrom(s.nodes[:size.bare]...) })
+				addrs := s.gatherOn(s.a, first, smallFailover)
+				s.wantMode(s.b, Wire)
+				s.setAPIDown(true)
+				if gap := s.failOver(s.a); gap > 210*ms || !s.allServed(addrs) {
+					t.Errorf("the failover took %v, and left %s", gap, s.layout(addrs))
+				}
+				s.settle(addrs)
+				for _, n := range s.nodes {
+					if peak := n.port.peak(); peak > portLimit {
+						t.Errorf("%s sent %d ARP frames in a second", n, peak)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestLeasesDecideWithoutAnyAddress(t *testing.T) {
+	for _, bare := range []int{1, 3} {
+		s := newStory(t, 3, func(s *story) {
+			s.takeAddressesFrom(s.nodes[:bare]...)
+			s.c.linkLocal = netip.Addr{}
+		}).serve(VIP{Addr: vip4})
+		s.wantMode(s.c, NoIPv6)
+		s.wantMode(s.a, peerLeasesOnly)
+		if len(s.holders(vip4)) != 1 {
+			t.Fatalf("the holders are %v", s.holders(vip4))
+		}
+		s.holders(vip4)[0].powerOff()
+		if s.advance(2*simLease + time.Second); len(s.holders(vip4)) != 1 {
+			t.Errorf("after a power loss the holders are %v", s.holders(vip4))
+		}
+	}
+}

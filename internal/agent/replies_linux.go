@@ -1,0 +1,120 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"purelb/announcer"
+	"purelb/internal/agent/local"
+	"purelb/internal/agent/nft"
+	"purelb/internal/base/wake"
+)
+
+// repairReplies is the time between two comparisons with the kernel, while there are routes to keep.
+const repairReplies = 2 * time.Second
+
+// replyKeeper keeps the routes for replies on links that ranges name. It hears of them on the local loop's goroutine,
+// and changes the kernel on its own, so that no failover waits for it. Stopping removes nothing.
+type replyKeeper struct {
+	loop  *local.Loop
+	rules *nft.Rules
+	log   *zap.Logger
+	wake  wake.Signal
+
+	mu sync.Mutex
+	// known is unset while the last agent's routes should stay.
+	known  bool
+	routes []announcer.ReplyRoute
+	hops   []announcer.NextHop
+	// failure is the kernel's last refusal.
+	failure string
+}
+
+// Observe implements [local.Reporter]. A link that has been down has lost its routes.
+func (k *replyKeeper) Observe(e local.Event) {
+	if e.Kind == local.LinksRead && len(k.loop.Links().Replies) > 0 {
+		k.wake.Notify()
+	}
+}
+
+// Report implements [local.Reporter].
+func (k *replyKeeper) Report(time.Time) (never time.Time) {
+	routes := k.loop.Links().Replies
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	unchanged := len(routes) == len(k.routes) && (len(routes) == 0 || reflect.DeepEqual(routes, k.routes))
+	if unchanged && (k.known || k.loop.Starting()) {
+		return never
+	}
+	k.known, k.routes = true, routes
+	k.rules.SetReplyRoutes(routes)
+	k.wake.Notify()
+	return never
+}
+
+func (k *replyKeeper) setHops(hops []announcer.NextHop) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !slices.Equal(hops, k.hops) {
+		k.hops = hops
+		k.wake.Notify()
+	}
+}
+
+// Trouble says why replies may not find their link, or is empty.
+func (k *replyKeeper) Trouble() string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	cause := cmp.Or(k.failure, k.rules.Report().Unmarked)
+	if cause == "" || len(k.routes) == 0 {
+		return ""
+	}
+	return "replies cannot be routed back through the interfaces that ranges name (" + cause +
+		"): use a kernel with policy routing, nf_tables and conntrack marks, or give the node an address there"
+}
+
+func (k *replyKeeper) run(ctx context.Context, kernel *announcer.Replies) {
+	var repair <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-k.wake:
+		case <-repair:
+		}
+		k.mu.Lock()
+		known, routes, hops := k.known, k.routes, k.hops
+		k.mu.Unlock()
+		if !known {
+			continue
+		}
+		changed, err := kernel.Sync(routes, hops)
+		if changed && err == nil {
+			k.log.Info("updated the routes for replies", zap.Int("subnets", len(routes)))
+		}
+		k.noteFailure(err)
+		if repair = nil; len(routes)+len(hops) > 0 {
+			repair = time.After(repairReplies)
+		}
+	}
+}
+
+func (k *replyKeeper) noteFailure(err error) {
+	failure := ""
+	if err != nil {
+		failure, _, _ = strings.Cut(err.Error(), "\n")
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if failure != k.failure && err != nil {
+		k.log.Error("cannot keep the routes for replies; trying again", zap.Error(err))
+	}
+	k.failure = failure
+}
