@@ -196,7 +196,7 @@ func (f *failoverLab) purelbRound() outage {
 // keepalivedRound gives keepalived as many addresses as purelb had, with VRRPv3 adverts every 100 ms.
 func (f *failoverLab) keepalivedRound() outage {
 	victim := f.Nodes[0]
-	addrs := []netip.Addr{netip.MustParseAddr("192.168.64.1")}
+	addrs := []netip.Addr{netip.MustParseAddr("192.168.1.254")} // The default subnet has this one, and the wide subnet the rest too.
 	var rest strings.Builder
 	for len(addrs) < len(f.vips) {
 		addrs = append(addrs, addrs[len(addrs)-1].Next())
