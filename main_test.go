@@ -18,6 +18,7 @@ var layers = map[string]layer{
 	"announcer": {},
 	"bgp":       {ours: "announcer crds/bgpv1", kubernetes: types},
 	"netbox":    {},
+	"dhcp":      {},
 	"systemd":   {},
 	"deploy":    {},
 	"crds":      {kubernetes: types},
@@ -26,22 +27,22 @@ var layers = map[string]layer{
 	"internal/kube":        {ours: "internal/model/marks", kubernetes: client},
 	"internal/kinds":       {ours: "internal/kube crds/...", kubernetes: types},
 	"internal/model":       {ours: "bgp/... crds/...", kubernetes: types},
-	"internal/model/marks": {ours: "election", kubernetes: types},
+	"internal/model/marks": {ours: "election dhcp", kubernetes: types},
 	"internal/model/read":  {ours: "internal/model internal/model/marks internal/kinds internal/kube bgp/... netbox crds/...", kubernetes: types},
-	"internal/placement":   {ours: "internal/model internal/model/marks election announcer", kubernetes: types},
+	"internal/placement":   {ours: "internal/model internal/model/marks election announcer dhcp", kubernetes: types},
 
 	"internal/configwatch": {ours: api + " internal/ops/install", kubernetes: client},
-	"internal/controller":  {ours: api + " allocator netbox election", kubernetes: client},
+	"internal/controller":  {ours: api + " allocator netbox election dhcp", kubernetes: client},
 
-	"internal/agent":        {ours: api + " internal/placement election announcer bgp/...", kubernetes: client},
+	"internal/agent":        {ours: api + " internal/placement election announcer dhcp bgp/...", kubernetes: client},
 	"internal/agent/local":  {ours: "internal/agent/state internal/placement internal/model election announcer"},
 	"internal/agent/nft":    {ours: "announcer"},
 	"internal/agent/outbid": {ours: "internal/model/marks election bgp"},
 	"internal/agent/remote": {ours: "internal/agent/state internal/agent/outbid internal/placement internal/model internal/model/marks election announcer bgp/... crds/bgpv1"},
-	"internal/agent/state":  {ours: "internal/agent/outbid election announcer bgp/..."},
+	"internal/agent/state":  {ours: "internal/agent/outbid election announcer dhcp bgp/..."},
 
 	"internal/daemon":      {ours: api + " internal/configwatch internal/controller/... internal/agent/... internal/ops/install systemd", kubernetes: client},
-	"internal/ops":         {ours: api + " internal/placement internal/configwatch allocator election announcer bgp/... deploy", kubernetes: client},
+	"internal/ops":         {ours: api + " internal/placement internal/configwatch allocator election announcer dhcp bgp/... deploy", kubernetes: client},
 	"internal/ops/cleanup": {ours: "internal/agent/state internal/agent/nft announcer bgp/..."},
 	"internal/cli":         {ours: api + " internal/daemon internal/agent/controlplane internal/ops/... netbox deploy", kubernetes: client},
 }
@@ -109,7 +110,7 @@ func TestImportsFollowTheLayers(t *testing.T) {
 // The table judges direct imports. These packages must not reach the client through others either.
 func TestDecisionsAndLoopsHaveNoKubernetesClient(t *testing.T) {
 	linked := linkedPackages(t)
-	for _, folder := range []string{"allocator", "election", "bgp", "internal/placement", "internal/agent/local", "internal/agent/remote"} {
+	for _, folder := range []string{"allocator", "election", "dhcp", "bgp", "internal/placement", "internal/agent/local", "internal/agent/remote"} {
 		for reached := []string{"purelb/" + folder}; len(reached) > 0; reached = reached[1:] {
 			for _, imported := range linked[reached[0]] {
 				if accessFor(imported) == client {

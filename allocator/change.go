@@ -79,7 +79,7 @@ func releaseChange(svc *corev1.Service) (change *Change, released []netip.Addr) 
 		marks.AnnotationPoolType: "", marks.AnnotationSkipDAD: "", marks.AnnotationMetalLBPool: "",
 		marks.AnnotationAnnouncing + "IPv4": "", marks.AnnotationAnnouncing + "IPv6": "",
 	})
-	change.Conditions = marks.WithoutRoutes(svc)
+	change.Conditions = marks.WithoutAddresses(svc)
 	return change, released
 }
 

@@ -173,6 +173,9 @@ func (l *Ledger) grantFromSource(a *Account, req marks.Request, addr netip.Addr)
 	if req.PoolBindsAddresses && pool.Name != req.Pool {
 		return nil, refuse(causeBadRequest, pool.Name, "%s is not in pool %q, which %s names: change one of them", addr, req.Pool, req.PoolField)
 	}
+	if pool.DHCP != nil && !addr.Is4() {
+		return nil, onlyIPv4(pool)
+	}
 	err := cmp.Or(l.cfg.Permits(pool, a.Service), l.grantable(a, pool, addr))
 	if err == nil && !slices.Contains(l.shared(a, pool, model.FamilyOf(addr)), addr) {
 		_, err = l.pickFromSource(a, pool, model.FamilyOf(addr), addr)

@@ -96,7 +96,7 @@ func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 		return
 	}
 	have, record := l.current(a), marks.ReadAllocation(a.Service)
-	if len(have) == 0 && len(a.Service.Status.LoadBalancer.Ingress) > 0 && record == nil && a.grant == nil && !req.Reevaluate && !l.leftByServiceLB(a) {
+	if len(have) == 0 && len(a.Service.Status.LoadBalancer.Ingress) > 0 && record == nil && a.grant == nil && !req.Reevaluate && !l.leftByServiceLB(a) && !l.leftByKubeVIP(a, req) {
 		d.warn(ReasonForeign, "its status has an address from another load balancer, which is left as it is: "+
 			"stop that one (in k3s, --disable=servicelb), and if the address still stays, set %s to \"true\" to get one from a pool", marks.AnnotationReevaluate)
 		return
@@ -168,7 +168,8 @@ func (l *Ledger) current(a *Account) []netip.Addr {
 			return a.ours
 		}
 		pool, _ := l.cfg.Find(addr)
-		pooled = pooled || pool != nil || l.sourceOf(addr) != ""
+		leased, _ := l.lessor.Lease(addr)
+		pooled = pooled || pool != nil || l.sourceOf(addr) != "" || leased != ""
 	}
 	if !pooled {
 		return a.ours
@@ -200,7 +201,10 @@ func (l *Ledger) mustMove(a *Account, req marks.Request, settled string, have []
 
 func (l *Ledger) agrees(a *Account, req marks.Request, have []netip.Addr) bool {
 	if req.DHCP && req.Pool == "" {
-		return len(have) == 0
+		return !slices.ContainsFunc(have, func(addr netip.Addr) bool {
+			pool, _ := l.lessor.Lease(addr)
+			return pool == "" && !marks.Leased(a.Service, addr)
+		})
 	}
 	if len(req.Addresses) == 0 {
 		return req.Pool == "" || !slices.ContainsFunc(have, func(addr netip.Addr) bool {

@@ -2,7 +2,7 @@
 // internal/controller tells the Ledger of every Service, and writes the Ledger's decisions to the API.
 //
 // Service status is the only database, and the Ledger is a view of it. Addresses come from a pool's own
-// ranges, or from a Source such as NetBox.
+// ranges, or from a Source such as NetBox, or from DHCP through the Lessor.
 //
 // Two rules keep an address from going to two Services. The address is booked from the moment that a
 // write is planned until the API shows that the write cannot land any more. And every write carries the
@@ -42,6 +42,7 @@ type Ledger struct {
 	net Network
 	// sources has the Source of each external pool, by the pool's name.
 	sources map[string]Source
+	lessor  Lessor
 
 	accounts map[string]*Account
 	holders  map[netip.Addr][]*Account
@@ -106,7 +107,7 @@ func (a *Account) booked() []netip.Addr { return union(a.shown, a.ours, a.planne
 // New returns an empty Ledger.
 func New(cfg *model.Config, net Network) *Ledger {
 	return &Ledger{
-		cfg: cfg, net: net, sources: map[string]Source{},
+		cfg: cfg, net: net, sources: map[string]Source{}, lessor: noLessor{},
 		accounts: map[string]*Account{}, holders: map[netip.Addr][]*Account{}, sharers: map[string][]*Account{},
 		busy: map[*Account]bool{}, resting: map[netip.Addr]time.Time{}, externalIPs: map[netip.Addr][]*Account{},
 		unserved: map[netip.Addr]bool{}, foreign: map[netip.Addr]foreignHost{}, promised: map[netip.Addr]*Account{},

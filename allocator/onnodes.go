@@ -84,7 +84,7 @@ func (l *Ledger) serveOnNodes(now time.Time, a *Account, pool *model.Pool, reque
 	if svc.Annotations[marks.AnnotationReevaluate] == "true" && !a.keepsReevaluate() {
 		want[marks.AnnotationReevaluate] = ""
 	}
-	change, withoutRoutes := annotationChange(svc, want), marks.WithoutRoutes(svc)
+	change, withoutRoutes := annotationChange(svc, want), marks.WithoutAddresses(svc)
 	grant := &marks.NodeGrant{Pool: pool.Name, Ports: a.ports}
 	change.Conditions = cmp.Or(marks.WithNodeGrant(*cmp.Or(withoutRoutes, &svc.Status.Conditions), grant, now), withoutRoutes)
 	if len(svc.Status.LoadBalancer.Ingress) == len(list) && len(without(list, shown)) == 0 {

@@ -17,6 +17,9 @@ func (l *Ledger) poolOf(a *Account, addr netip.Addr) *model.Pool {
 	if name := l.sourceOf(addr); name != "" {
 		return l.cfg.PoolAmong(name, addr)
 	}
+	if name, _ := l.lessor.Lease(addr); name != "" {
+		return l.cfg.PoolAmong(name, addr)
+	}
 	return l.cfg.PoolOf(a.Service, addr)
 }
 
@@ -40,6 +43,9 @@ func (l *Ledger) neverChosen(pool *model.Pool, r *model.Range, addr netip.Addr) 
 
 // pick chooses one address of a family from pool. It books nothing.
 func (l *Ledger) pick(a *Account, pool *model.Pool, family corev1.IPFamily) (netip.Addr, error) {
+	if pool.DHCP != nil && !pool.HasFamily(family) {
+		return netip.Addr{}, onlyIPv4(pool)
+	}
 	if !pool.HasFamily(family) {
 		return netip.Addr{}, refuse(causeFamily, pool.Name, "pool %q has no %s addresses: add an %s range to it, or change the Service's ipFamilies or ipFamilyPolicy", pool.Name, family, family)
 	}

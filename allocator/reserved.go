@@ -20,8 +20,11 @@ type foreignHost struct {
 	seen time.Time
 }
 
-// forbidden says what addr is, if it is part of the infrastructure and a may not have it; or returns "".
+// forbidden says what addr is, if it has lost its lease, or is part of the infrastructure and a may not have it; or returns "".
 func (l *Ledger) forbidden(a *Account, addr netip.Addr) string {
+	if _, lost := l.lessor.Lease(addr); lost != "" {
+		return "no longer leased"
+	}
 	role, ok := l.net.infrastructure[addr]
 	isFront := func(holder *Account) bool {
 		return role.Admits(holder.Service) && (role.Virtual || slices.Contains(holder.shown, addr) || slices.Contains(holder.ours, addr))
@@ -103,7 +106,9 @@ func (l *Ledger) readConflicts(now time.Time) {
 func (l *Ledger) withoutForbidden(a *Account, d *Decision, addrs []netip.Addr) []netip.Addr {
 	return slices.DeleteFunc(slices.Clone(addrs), func(addr netip.Addr) bool {
 		what := l.forbidden(a, addr)
-		if what != "" {
+		if _, lost := l.lessor.Lease(addr); lost != "" {
+			d.warn(marks.ReasonLeaseLost, "%s, so the Service asks for a new address", lost)
+		} else if what != "" {
 			d.warn(reasonTaken, "%s is %s, so the Service cannot keep it: leave it out of the pool", addr, what)
 		}
 		return what != ""

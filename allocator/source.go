@@ -13,7 +13,7 @@ import (
 )
 
 // A Source supplies the addresses of an external pool: one whose addresses belong to another system, such
-// as NetBox or a DHCP server. The Ledger calls these methods while it decides, so none of them may block.
+// as NetBox. The Ledger calls these methods while it decides, so none of them may block.
 //
 // The Source does the slow work in its own time. It finds that work in Ledger.Claims and Ledger.Releasing,
 // and reports back with Ledger.Grant and Ledger.Released. It also gives back any address of its own that
@@ -161,7 +161,7 @@ func (l *Ledger) sourceOf(addr netip.Addr) string {
 func (l *Ledger) track(a *Account) {
 	for _, addr := range a.ours {
 		name := l.sourceOf(addr)
-		if pool := l.poolOf(a, addr); pool != nil && pool.External() && l.cfg.Claims(a.Service) {
+		if pool := l.poolOf(a, addr); pool != nil && pool.NetBox != nil && l.cfg.Claims(a.Service) {
 			name = pool.Name
 		}
 		if s := l.sources[name]; s != nil {
@@ -188,7 +188,9 @@ func (l *Ledger) pickFromSource(a *Account, pool *model.Pool, family corev1.IPFa
 		return c.granted, l.mayJoin(a, pool.Name, c.granted)
 	}
 	err := ErrPending
-	if s := l.sources[pool.Name]; s != nil {
+	if pool.DHCP != nil {
+		err = l.lessor.Pending(c)
+	} else if s := l.sources[pool.Name]; s != nil {
 		err = s.Pending(c)
 	}
 	refusal := sourceRefusal(pool.Name, err)
@@ -204,7 +206,8 @@ func (l *Ledger) settleClaims(now time.Time, a *Account, d *Decision) {
 	for _, c := range a.claims {
 		c.repeated, c.refused, c.Required = false, false, d.Refusal != nil
 	}
-	needed := d.needsFinalizer || len(a.claims) > 0 || slices.ContainsFunc(d.addrs, func(addr netip.Addr) bool { return l.sourceOf(addr) != "" })
+	needed := d.needsFinalizer || slices.ContainsFunc(a.claims, func(c *Claim) bool { return !l.isDHCP(c.pool) }) ||
+		slices.ContainsFunc(d.addrs, func(addr netip.Addr) bool { return l.sourceOf(addr) != "" })
 	if needed != a.hasFinalizer() {
 		d.Change = d.Change.withFinalizer(a.Service, finalizer, needed)
 	}

@@ -111,6 +111,9 @@ func (l *Ledger) useless(pool *model.Pool, family corev1.IPFamily) (base.Problem
 
 // Trouble says why a valid pool does not work. Its Reason is empty if the pool works.
 func (l *Ledger) Trouble(pool *model.Pool) model.Problem {
+	if pool.DHCP != nil {
+		return l.lessor.Trouble(pool)
+	}
 	if source := l.sources[pool.Name]; source != nil && pool.External() {
 		return source.Trouble()
 	}

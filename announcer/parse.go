@@ -18,7 +18,7 @@ type Packet struct {
 	Addr netip.Addr
 	// Asker is the address of a question's sender.
 	Asker netip.Addr
-	// Payload is the body of a hello. It is valid only until the next packet.
+	// Payload is the body of a hello or a DHCP reply. It is valid only until the next packet.
 	Payload []byte
 }
 
@@ -37,6 +37,8 @@ const (
 	EchoReply
 	// Hello is another agent's [Wire.Hello].
 	Hello
+	// DHCPReply is a UDP datagram to a DHCP client.
+	DHCPReply
 )
 
 // Each of these completes p from the body of a frame, and returns false for one that is of no use.

@@ -226,7 +226,7 @@ func (w *Wire) Receive(each func(Packet)) {
 			if direct && p.Kind == Question {
 				p.Kind = DirectQuestion
 			}
-			if direct || p.Kind == Question || p.Kind == Announcement || p.Kind == Hello {
+			if direct || p.Kind == Question || p.Kind == Announcement || p.Kind == DHCPReply || p.Kind == Hello {
 				each(p)
 			}
 		}

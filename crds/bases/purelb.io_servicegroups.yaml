@@ -88,6 +88,27 @@ spec:
             description: Spec says where the addresses come from and how they are
               announced.
             properties:
+              dhcp:
+                description: DHCP leases an IPv4 address for each Service from the
+                  LAN's DHCP server. It counts only in the install namespace.
+                properties:
+                  clusterName:
+                    description: |-
+                      ClusterName is part of each new lease's identity, and must differ between the clusters on one LAN.
+                      The default is the UID of the namespace kube-system.
+                    maxLength: 253
+                    type: string
+                  interface:
+                    description: Interface is the link to ask on. The default is the
+                      one with the nodes' default route.
+                    maxLength: 15
+                    type: string
+                  useNodeMAC:
+                    description: |-
+                      UseNodeMAC asks with the node's MAC in place of the lease's own, as a switch that does DHCP snooping
+                      may demand. The server must then tell its clients apart by their identifiers.
+                    type: boolean
+                type: object
               enforceNamespaces:
                 description: |-
                   EnforceNamespaces keeps the listed namespaces to groups that list them, and keeps all others
@@ -558,9 +579,9 @@ spec:
                 type: object
             type: object
             x-kubernetes-validations:
-            - message: set exactly one of local, remote, netbox and nodeAddresses
-              rule: '[has(self.local), has(self.remote), has(self.netbox), has(self.nodeAddresses)].filter(x,
-                x).size() == 1'
+            - message: set exactly one of local, remote, netbox, dhcp and nodeAddresses
+              rule: '[has(self.local), has(self.remote), has(self.netbox), has(self.dhcp),
+                has(self.nodeAddresses)].filter(x, x).size() == 1'
             - message: namespaceDefault needs a list in namespaces
               rule: '!has(self.namespaceDefault) || !self.namespaceDefault || (has(self.namespaces)
                 && self.namespaces.size() > 0)'
@@ -672,7 +693,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               ipam:
-                description: IPAM is Cluster, NetBox or Nodes.
+                description: IPAM is Cluster, NetBox, DHCP or Nodes.
                 type: string
               lastGoodSpec:
                 description: LastGoodSpec is the newest valid spec. It stays in force,

@@ -34,9 +34,9 @@ type ServiceGroup struct {
 	Status ServiceGroupStatus `json:"status,omitzero"`
 }
 
-// ServiceGroupSpec has exactly one of local, remote, netbox and nodeAddresses.
+// ServiceGroupSpec has exactly one of local, remote, netbox, dhcp and nodeAddresses.
 //
-// +kubebuilder:validation:XValidation:rule="[has(self.local), has(self.remote), has(self.netbox), has(self.nodeAddresses)].filter(x, x).size() == 1",message="set exactly one of local, remote, netbox and nodeAddresses"
+// +kubebuilder:validation:XValidation:rule="[has(self.local), has(self.remote), has(self.netbox), has(self.dhcp), has(self.nodeAddresses)].filter(x, x).size() == 1",message="set exactly one of local, remote, netbox, dhcp and nodeAddresses"
 // +kubebuilder:validation:XValidation:rule="!has(self.namespaceDefault) || !self.namespaceDefault || (has(self.namespaces) && self.namespaces.size() > 0)",message="namespaceDefault needs a list in namespaces"
 // +kubebuilder:validation:XValidation:rule="!has(self.enforceNamespaces) || !self.enforceNamespaces || (has(self.namespaces) && self.namespaces.size() > 0)",message="enforceNamespaces needs a list in namespaces"
 type ServiceGroupSpec struct {
@@ -46,6 +46,8 @@ type ServiceGroupSpec struct {
 	Remote *PoolsSpec `json:"remote,omitempty"`
 	// Netbox takes addresses from a NetBox server. It counts only in the install namespace.
 	Netbox *NetboxSpec `json:"netbox,omitempty"`
+	// DHCP leases an IPv4 address for each Service from the LAN's DHCP server. It counts only in the install namespace.
+	DHCP *DHCPSpec `json:"dhcp,omitempty"`
 	// NodeAddresses serves Services on the nodes' own addresses, and announces nothing. It counts only in the install namespace.
 	NodeAddresses *NodeAddressesSpec `json:"nodeAddresses,omitempty"`
 
@@ -129,6 +131,20 @@ type NetboxSpec struct {
 	CABundle string `json:"caBundle,omitempty"`
 }
 
+// DHCPSpec says where and as whom to ask for leases.
+type DHCPSpec struct {
+	// Interface is the link to ask on. The default is the one with the nodes' default route.
+	// +kubebuilder:validation:MaxLength=15
+	Interface string `json:"interface,omitempty"`
+	// ClusterName is part of each new lease's identity, and must differ between the clusters on one LAN.
+	// The default is the UID of the namespace kube-system.
+	// +kubebuilder:validation:MaxLength=253
+	ClusterName string `json:"clusterName,omitempty"`
+	// UseNodeMAC asks with the node's MAC in place of the lease's own, as a switch that does DHCP snooping
+	// may demand. The server must then tell its clients apart by their identifiers.
+	UseNodeMAC bool `json:"useNodeMAC,omitempty"`
+}
+
 // NodeAddressesSpec says which nodes' addresses a Service lists, and which ports it may have on them.
 type NodeAddressesSpec struct {
 	// NodeSelector picks the nodes by their labels. Without it, all count.
@@ -152,7 +168,7 @@ type SecretKeyRef struct {
 type ServiceGroupStatus struct {
 	// Announce is Local, Remote, BySubnet for NetBox groups, or None for the nodes' addresses.
 	Announce string `json:"announce,omitempty"`
-	// IPAM is Cluster, NetBox or Nodes.
+	// IPAM is Cluster, NetBox, DHCP or Nodes.
 	IPAM string `json:"ipam,omitempty"`
 	// Addresses lists the ranges in force.
 	Addresses []string `json:"addresses,omitempty"`

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"purelb/announcer"
+	"purelb/dhcp"
 	"purelb/internal/agent/controlplane"
 	"purelb/internal/agent/kubefeed"
 	"purelb/internal/agent/local"
@@ -88,6 +89,7 @@ func Run(ctx context.Context, opts Options) error {
 		cluster = kubefeed.New(kubefeed.Options{
 			Node: opts.Node, Lease: opts.Lease, AwaitCluster: opts.AwaitCluster, Cluster: opts.Cluster, Config: opts.Config, Rules: rules,
 			ControlPlane: control.Notes, Troubles: []func() string{store.Trouble, control.Trouble, replies.Trouble}, Health: beat, Metrics: opts.Metrics, Log: opts.Log,
+			SavedDHCP: saved.DHCP, SaveDHCP: func(leases []dhcp.Record) { store.Update(func(r *state.Record) { r.DHCP = leases }) },
 		}, localLoop)
 		reporter = cluster.RemoteReporter()
 	} else if err := control.Misfit(); err != nil {

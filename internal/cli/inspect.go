@@ -70,6 +70,9 @@ func printInspection(s screen, in *overview.Inspection, now time.Time) {
 	}
 	fmt.Fprintf(s, "Service %s/%s: %s\n", in.Namespace, in.Name, s.paint(verdict{in.Status, in.Status == overview.StateOK}))
 	section("Allocation", allocationLines(in))
+	for _, lease := range in.DHCP {
+		section("DHCP", leaseLines(lease, now))
+	}
 	var ranks, announcers, sessions, endpoints, events []string
 	for _, a := range in.Addresses {
 		if a.Local {
@@ -124,6 +127,15 @@ func allocationLines(in *overview.Inspection) (lines []string) {
 		if fact[1] != "" {
 			lines = append(lines, fmt.Sprintf("%-15s %s", fact[0]+":", fact[1]))
 		}
+	}
+	return lines
+}
+
+func leaseLines(lease overview.DHCPLease, now time.Time) []string {
+	lines := []string{"Identity:       " + lease.Identity, "MAC:            " + lease.MAC, "Client ID:      01:" + lease.MAC, "Host name:      " + cmp.Or(lease.Hostname, "none")}
+	if lease.Address.IsValid() {
+		lines = append(lines, "Server:         "+lease.Server.String(),
+			fmt.Sprintf("Expires:        %s (in %s)", lease.Expires.Format(time.RFC3339), max(lease.Expires.Sub(now), 0).Truncate(time.Second)))
 	}
 	return lines
 }

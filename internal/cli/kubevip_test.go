@@ -19,6 +19,8 @@ func TestMigrateKubeVIP(t *testing.T) {
 	}
 	const lan, result = "range-global: 192.168.1.200-192.168.1.219", "default=192.168.1.200-192.168.1.219"
 	for name, tc := range map[string]struct{ text, pools, stdout, stderr string }{
+		"DHCP":                {pools("cidr-global: 0.0.0.0/32"), "default=", "dhcp: {}", ""},
+		"DHCP by annotation":  {pools(lan) + "{apiVersion: v1, kind: Service, metadata: {name: a, annotations: {kube-vip.io/loadbalancerIPs: 0.0.0.0}}, spec: {type: LoadBalancer}}", result + " dhcp=", "dhcp: {}", "leaves out Service"},
 		"a range":             {pools(lan), result, "subnet: 192.168.0.0/22", ""},
 		"both families":       {pools("cidr-global: '192.168.1.203/29, fd00::10/127'"), "default=192.168.1.200-192.168.1.207,fd00::10-fd00::11", "", "fd00::/64 is a guess"},
 		"edge addresses":      {pools("cidr-global: 192.168.2.0/23"), "default=192.168.2.1-192.168.2.254,192.168.3.1-192.168.3.254", "", ""},

@@ -91,6 +91,9 @@ func validateFiles(c *cli.Context, paths []string) error {
 
 func printFileReport(w io.Writer, r *validate.Result) {
 	for _, pool := range r.Pools {
+		if pool.DHCP != nil {
+			fmt.Fprintf(w, "pool %s: from DHCP on %s\n", pool.Name, safetext.Printable(pool.DHCP.Link()))
+		}
 		if pool.NetBox != nil {
 			fmt.Fprintf(w, "pool %s: from NetBox\n", pool.Name)
 		}

@@ -142,6 +142,7 @@ func (t *term) observe(key string, _, svc *corev1.Service) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.ledger.Observe(time.Now(), key, svc)
+	t.sources.Observe(key, svc)
 	delete(t.written, key)
 	if svc == nil {
 		delete(t.waiting, key)
@@ -224,7 +225,7 @@ func (t *term) follow(ctx context.Context, force bool) {
 	t.liveLeases = slices.DeleteFunc(leases, func(lease *coordinationv1.Lease) bool { return !alive(lease) })
 	t.statusDue.Notify()
 	changed := t.ledger.Configure(now, cfg, net)
-	t.sources.Follow(ctx)
+	t.sources.Follow(ctx, t.liveLeases)
 	t.requeue(t.ledger.Overdue(now)...)
 	if changed || force {
 		t.requeue(t.ledger.ReserveInTurn(now)...)

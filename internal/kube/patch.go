@@ -1,6 +1,9 @@
 package kube
 
 import (
+	"context"
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -35,4 +38,14 @@ type IngressPatch struct {
 	} `json:"loadBalancer"`
 	// Conditions, if set, replaces the whole list.
 	Conditions *[]metav1.Condition `json:"conditions,omitempty"`
+}
+
+// SetConditions replaces the conditions of a Service, unless that is gone. It fails with a conflict if svc is not the latest version.
+func SetConditions(ctx context.Context, c *Client, svc *corev1.Service, conditions []metav1.Condition) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	patch := ServicePatch{Status: &IngressPatch{Conditions: &conditions}}
+	patch.Metadata.ResourceVersion, patch.Status.LoadBalancer.Ingress = svc.ResourceVersion, svc.Status.LoadBalancer.Ingress
+	_, err := Services.In(c, svc.Namespace).PatchStatus(ctx, svc.Name, patch)
+	return IgnoreNotFound(err)
 }

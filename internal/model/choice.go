@@ -18,7 +18,7 @@ import (
 // next. The error says why there is none, and what to do.
 func (c *Config) Choices(svc *corev1.Service, req marks.Request) ([][]*Pool, error) {
 	if req.DHCP && req.Pool == "" {
-		return nil, fmt.Errorf("%s asks for an address from DHCP, and no ServiceGroup gets its addresses that way: ask for an address from a pool instead", req.AddressField)
+		return c.dhcpChoice(svc, req)
 	}
 	if req.Pool != "" {
 		p := c.Pool(req.Pool)
@@ -60,6 +60,19 @@ func (c *Config) Choices(svc *corev1.Service, req marks.Request) ([][]*Pool, err
 			"name one in %s or metallb.io/address-pool, or check the pools' autoAssign and serviceAllocation", marks.AnnotationServiceGroup)
 	}
 	return nil, fmt.Errorf("the Service names no pool in %s, and %w", marks.AnnotationServiceGroup, c.whyNoPool("default"))
+}
+
+// dhcpChoice picks a DHCP pool that permits svc: its namespace's, else the default one, else the first.
+func (c *Config) dhcpChoice(svc *corev1.Service, req marks.Request) ([][]*Pool, error) {
+	err := fmt.Errorf("%s asks for an address from DHCP, and no ServiceGroup gets its addresses that way: create one with `dhcp: {}` as its spec", req.AddressField)
+	for _, p := range slices.Concat([]*Pool{c.NamespacePool(svc.Namespace), c.Pool("default")}, c.Pools) {
+		if p != nil && p.DHCP != nil {
+			if err = c.Permits(p, svc); err == nil {
+				return [][]*Pool{{p}}, nil
+			}
+		}
+	}
+	return nil, err
 }
 
 // whyNoPool explains why no pool has this name.

@@ -161,16 +161,20 @@ func (c *Config) Find(addr netip.Addr) (*Pool, *Range) {
 
 // PoolOf returns the pool in force that an address of svc belongs to, or nil.
 func (c *Config) PoolOf(svc *corev1.Service, addr netip.Addr) *Pool {
-	return c.PoolAmong(svc.Annotations[marks.AnnotationAllocatedFrom], addr)
+	p := c.PoolAmong(svc.Annotations[marks.AnnotationAllocatedFrom], addr)
+	if p != nil && p.DHCP != nil && !marks.Leased(svc, addr) {
+		return nil // The group had ranges when it gave the address.
+	}
+	return p
 }
 
-// PoolAmong returns the pool whose ranges contain addr, else the first NetBox pool in a list of names, else nil.
+// PoolAmong returns the pool whose ranges contain addr, else the first external pool in a list of names, else nil.
 func (c *Config) PoolAmong(names string, addr netip.Addr) *Pool {
 	if p, _ := c.Find(addr); p != nil {
 		return p
 	}
 	for name := range strings.SplitSeq(names, ",") {
-		if p := c.Pool(strings.TrimSpace(name)); p != nil && p.NetBox != nil {
+		if p := c.Pool(strings.TrimSpace(name)); p != nil && p.External() {
 			return p
 		}
 	}

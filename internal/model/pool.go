@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -32,9 +33,10 @@ type Pool struct {
 	// Type is TypeLocal or TypeRemote, for users to read. The rules below decide what happens.
 	Type string
 
-	// Ranges are used in order. They are empty if NetBox is set.
+	// Ranges are used in order. They are empty if NetBox or DHCP is set.
 	Ranges []Range
 	NetBox *NetBox
+	DHCP   *DHCP
 	// OnNodes is set, in place of those, for a pool of the nodes' own addresses.
 	OnNodes *OnNodes
 	// MultiPool takes one address from every range. Balance takes it from the least used.
@@ -89,6 +91,16 @@ type NetBox struct {
 	RecordMask bool
 }
 
+// DHCP is a pool's source of leased addresses.
+type DHCP struct {
+	// Interface and ClusterName are empty for their defaults.
+	Interface, ClusterName string
+	UseNodeMAC             bool
+}
+
+// Link names the pool's link for users.
+func (d *DHCP) Link() string { return cmp.Or(d.Interface, "the default link") }
+
 // OnNodes describes a pool of the nodes' own addresses.
 type OnNodes struct {
 	Nodes labels.Selector
@@ -135,7 +147,7 @@ func (s Selectors) Match(set map[string]string) bool {
 }
 
 // External reports whether the pool's addresses come from another system, and not from Ranges.
-func (p *Pool) External() bool { return p.NetBox != nil }
+func (p *Pool) External() bool { return p.NetBox != nil || p.DHCP != nil }
 
 // InExternalPrefix reports whether the pool is external, and is set to take addresses from a prefix that contains addr.
 func (p *Pool) InExternalPrefix(addr netip.Addr) bool {
@@ -144,6 +156,9 @@ func (p *Pool) InExternalPrefix(addr netip.Addr) bool {
 
 // HasFamily reports whether the pool may have addresses of a family. A NetBox pool without prefixes may have any.
 func (p *Pool) HasFamily(family corev1.IPFamily) bool {
+	if p.DHCP != nil {
+		return family == corev1.IPv4Protocol
+	}
 	if p.NetBox != nil {
 		return len(p.NetBox.Prefixes) == 0 || slices.ContainsFunc(p.NetBox.Prefixes, func(x netip.Prefix) bool { return FamilyOf(x.Addr()) == family })
 	}

@@ -163,12 +163,12 @@ func (t *Table) InSomeSubnet(addr netip.Addr) bool {
 	return t.InSubnetOf(t.self, addr)
 }
 
-// ownerOf names the node whose own address addr is, if any.
+// OwnerOf names the node whose own address addr is, if any.
 //
 // A Service can come to have such an address: another load balancer handed it out, or DHCP did. It must
 // stay the node's. If adopted, it would lose its subnet and lapse; if claimed while the node is off or
 // drained, it would cut the node off.
-func (t *Table) ownerOf(addr netip.Addr) string {
+func (t *Table) OwnerOf(addr netip.Addr) string {
 	if slices.Contains(t.links.Own, addr) {
 		return t.self
 	}

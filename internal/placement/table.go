@@ -223,7 +223,7 @@ func (t *Table) VIP(addr netip.Addr) VIP {
 		}
 	}
 	sharers, known := t.readSharers(addr)
-	v.Owner, v.Pending = t.ownerOf(addr), !known
+	v.Owner, v.Pending = t.OwnerOf(addr), !known
 	v.Local, v.Remote = t.local(addr, sharers, known), t.remote(addr, sharers, t.self, known)
 	switch role, ok := t.infrastructure[addr]; {
 	case role.Floating():

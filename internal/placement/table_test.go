@@ -149,7 +149,7 @@ func TestOwnerOf(t *testing.T) {
 		"192.0.2.9":  "", // Our own Lease lags.
 		"192.0.2.99": "", // kubelet took a service address.
 	} {
-		if got := table.ownerOf(addr(text)); got != want {
+		if got := table.OwnerOf(addr(text)); got != want {
 			t.Errorf("%s belongs to %q, want %q", text, got, want)
 		}
 	}

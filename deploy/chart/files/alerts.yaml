@@ -17,6 +17,14 @@ groups:
     annotations:
       summary: Services are waiting for an address.
       description: "`purelb services` lists them, and `purelb inspect` gives the cause."
+  - alert: PureLBDHCPNotRenewed
+    expr: max without (instance, pod) (purelb_dhcp_leases_overdue) > 0
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: The DHCP server does not renew a Service's lease.
+      description: The address goes down when the lease ends. `purelb services` names the Service, and `purelb inspect` the server and the time.
   - alert: PureLBAddressWithoutHolder
     expr: max without (instance, pod) (purelb_lbnodeagent_addresses_without_holder) > 0
     for: 1m

@@ -3,7 +3,7 @@
 // Package kubefeed is the agent's contact with the API server.
 //
 // Inwards, it keeps the node's [placement.Table] up to date and hands each change to the local and the
-// remote loop. Outwards, it writes the node's Lease, the Services' annotations, Events and the
+// remote loop. Outwards, it writes the node's Lease, the Services' annotations and DHCP leases, Events and the
 // BGPNodeStatus, each from a goroutine of its own, so that no loop waits for the server.
 package kubefeed
 
@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"purelb/bgp"
+	"purelb/dhcp"
 	"purelb/internal/agent/local"
 	"purelb/internal/agent/nft"
 	"purelb/internal/agent/remote"
@@ -40,6 +41,9 @@ type Options struct {
 	Rules        *nft.Rules
 	// ControlPlane returns what the Lease should say of the API server's floating address.
 	ControlPlane func() *marks.ControlPlane
+	// SavedDHCP holds the leases that the last agent knew, and SaveDHCP keeps them for the next.
+	SavedDHCP []dhcp.Record
+	SaveDHCP  func([]dhcp.Record)
 	// Troubles each say what is wrong with another part of the agent, and the fix, or else nothing.
 	Troubles []func() string
 	// Health is told when the agent can serve.
@@ -60,6 +64,7 @@ type Feed struct {
 	annotations *annotator
 	connections *connectionCounter
 	peering     *peering
+	leasing     *leasing
 
 	// apiServers is where this node reaches the API server. Run sets it before the inbox has any news.
 	apiServers []netip.AddrPort
@@ -116,6 +121,7 @@ func New(opts Options, loop *local.Loop) *Feed {
 	f.connections = newConnectionCounter(opts)
 	f.annotations = newAnnotator(opts, f.metrics)
 	opts.Metrics.MustRegister(f.annotations)
+	f.leasing = newLeasing(f)
 	return f
 }
 
@@ -132,6 +138,7 @@ func (f *Feed) Run(ctx context.Context) {
 	defer workers.Wait()
 	workers.Go(func() { f.lease.run(ctx) })
 	workers.Go(func() { f.annotations.run(ctx) })
+	workers.Go(func() { f.leasing.writer.run(ctx) })
 	workers.Go(func() { f.connections.run(ctx, f.local.Wake) })
 	workers.Go(func() { f.peering.status.run(ctx) })
 	workers.Go(func() { f.peering.run(ctx) })
@@ -186,6 +193,7 @@ func (f *Feed) Update(now time.Time) {
 	if !f.local.Starting() {
 		f.inTouch, f.wasInTouch = news.inTouch, f.wasInTouch || news.inTouch
 		f.local.Election.SetAPI(now, f.inTouch)
+		f.leasing.writer.setInTouch(f.inTouch)
 	}
 	if f.inTouch {
 		f.Health.Ready()
@@ -238,6 +246,7 @@ func (f *Feed) catchUp() bool {
 func (f *Feed) serviceChanged(key string) {
 	svc := f.Cluster.Services().Get(key)
 	f.table.SetService(key, svc)
+	f.leasing.setService(key, svc)
 	if svc == nil {
 		f.metrics.winnerChanges.DeleteLabelValues(key)
 	} else {
@@ -250,6 +259,7 @@ func (f *Feed) finishStartup() {
 	if f.local.Starting() {
 		f.local.FinishStartup(f.peers.hasLease)
 		f.Rules.Synced()
+		f.leasing.finishStartup()
 		f.syncedAt = time.Now()
 		f.reports.unpublished = true
 		clear(f.reports.deferredEvents)

@@ -55,6 +55,7 @@ func (r *reports) surveyAll() { r.fullSurveyAt = time.Time{} }
 // Observe turns what the local loop does into annotations, Events and notes on the Lease.
 func (f *Feed) Observe(e local.Event) {
 	addr := e.Action.Addr
+	f.leasing.due = f.leasing.due || e.Kind == local.Claimed || e.Kind == local.Released
 	switch e.Kind {
 	case local.Claimed:
 		f.claimed(e)
@@ -114,10 +115,11 @@ func (f *Feed) Report(now time.Time) time.Time {
 		f.lease.publish(machine.Lease(), machine.MayStretch() && len(r.notes.Advertised) == 0, r.notes)
 	}
 	r.unpublished = false
+	leasesAt := f.leasing.turn(now)
 	if f.table != nil && !f.table.Settled() {
 		return now
 	}
-	return r.surveyAt
+	return timers.Earliest(r.surveyAt, leasesAt)
 }
 
 func (f *Feed) claimed(e local.Event) {

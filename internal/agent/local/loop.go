@@ -70,6 +70,8 @@ type Loop struct {
 	settings placement.Settings
 	links    links
 	vips     map[netip.Addr]*vip
+	// withheld has the addresses that the election must not know: see [Loop.Withhold].
+	withheld map[netip.Addr]bool
 	// controlPlane has the API server's addresses.
 	controlPlane []netip.Addr
 
@@ -83,7 +85,7 @@ type Loop struct {
 func New(opts Options, saved state.Record) (*Loop, error) {
 	l := &Loop{
 		Election: election.New(opts.Node), Wake: wake.NewSignal(),
-		opts: opts, metrics: newMetrics(opts.Metrics), vips: map[netip.Addr]*vip{},
+		opts: opts, metrics: newMetrics(opts.Metrics), vips: map[netip.Addr]*vip{}, withheld: map[netip.Addr]bool{},
 	}
 	l.keeper = announcer.NewKeeper(opts.Kernel, l.addressChanged)
 	return l, l.restore(saved)

@@ -82,7 +82,7 @@ func (l *Loop) restore(record state.Record) error {
 		}
 		l.Election.Restore(time.Now(), snapshot)
 		for _, spec := range snapshot.VIPs {
-			l.vips[spec.Addr], l.startup.unconfirmed[spec.Addr] = &vip{}, true
+			l.vips[spec.Addr], l.startup.unconfirmed[spec.Addr] = &vip{spec: spec}, true
 			if spec.ControlPlane {
 				l.startup.controlPlane = append(l.startup.controlPlane, spec.Addr)
 			}

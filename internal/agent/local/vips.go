@@ -15,6 +15,7 @@ import (
 
 // vip is a local address that the election knows.
 type vip struct {
+	spec election.VIP
 	// users name what has the address, for the log.
 	users []string
 	// link is where this node holds the address, or 0. mac is what the neighbours were told.
@@ -33,7 +34,10 @@ func (l *Loop) SetVIP(spec election.VIP, users []string) {
 	}
 	l.ConfirmVIP(spec.Addr, users)
 	if !l.vips[spec.Addr].controlPlane {
-		l.Election.SetVIP(time.Now(), spec)
+		l.vips[spec.Addr].spec = spec
+		if !l.withheld[spec.Addr] {
+			l.Election.SetVIP(time.Now(), spec)
+		}
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 
 	"purelb/announcer"
 	"purelb/bgp"
+	"purelb/dhcp"
 	"purelb/election"
 	"purelb/internal/agent/outbid"
 )
@@ -38,6 +39,8 @@ type Record struct {
 	Exported []bgp.KernelRoute `json:"exported,omitempty"`
 	// Outbidding is nil in the record of an agent that could not outbid.
 	Outbidding *outbid.State `json:"outbidding,omitempty"`
+	// DHCP holds the leases, which must be renewed without the API server too.
+	DHCP []dhcp.Record `json:"dhcp,omitempty"`
 
 	// Stale is set if the last agent may have failed to record changes. The record then
 	// still tells what in the kernel is ours, but not what Services want.

@@ -1,5 +1,5 @@
-// Package ipam runs the allocator's Sources: one worker for each pool whose addresses belong to another
-// system. A worker holds the Ledger's lock only between requests, so a slow server delays no other pool.
+// Package ipam runs the allocator's Sources: one worker for each NetBox pool, and one for all DHCP
+// pools. A worker holds the Ledger's lock only between requests, so a slow server delays no other pool.
 package ipam
 
 import (
@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
+	coordinationv1 "k8s.io/api/coordination/v1"
 
 	"purelb/allocator"
 	"purelb/internal/kube"
@@ -44,11 +45,13 @@ type Sources struct {
 	Changed func()
 
 	netBoxes map[string]*netBoxSource
+	dhcp     *dhcpSource
 	workers  sync.WaitGroup
 }
 
-// Follow starts and stops Sources to match the Ledger's configuration. The caller holds Lock.
-func (s *Sources) Follow(ctx context.Context) {
+// Follow starts and stops Sources to match the Ledger's configuration. live has the Leases of the running agents. The caller holds Lock.
+func (s *Sources) Follow(ctx context.Context, live []*coordinationv1.Lease) {
+	s.leasing().follow(ctx, live)
 	cfg := s.Ledger.Config()
 	for _, pool := range cfg.Pools {
 		switch old := s.netBoxes[pool.Name]; {
@@ -74,6 +77,7 @@ func (s *Sources) Follow(ctx context.Context) {
 
 // Wake has every Source look for work in the Ledger. The caller holds Lock.
 func (s *Sources) Wake() {
+	s.leasing().wake.Notify()
 	for _, source := range s.netBoxes {
 		source.wake.Notify()
 	}

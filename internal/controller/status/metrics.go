@@ -25,7 +25,7 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		pending:    f.NewGauge(prometheus.GaugeOpts{Name: "purelb_allocator_services_pending", Help: "Services that lack an address that they asked for."}),
 		outOfScope: f.NewGauge(prometheus.GaugeOpts{Name: "purelb_servicegroups_out_of_scope", Help: "ServiceGroups that do not count in their namespace."}),
 		writes:     f.NewCounter(prometheus.CounterOpts{Name: "purelb_allocator_sg_status_writes_total", Help: "Writes to the status of pools and LBNodeAgents."}),
-		size:       prometheus.NewDesc("purelb_address_pool_size", "Addresses that the pool can hand out. Absent for NetBox.", []string{"pool"}, nil),
+		size:       prometheus.NewDesc("purelb_address_pool_size", "Addresses that the pool can hand out. Absent for NetBox and DHCP.", []string{"pool"}, nil),
 		inUse:      prometheus.NewDesc("purelb_address_pool_addresses_in_use", "Addresses of the pool that Services have.", []string{"pool"}, nil),
 		free:       prometheus.NewDesc("purelb_address_pool_addresses_free", "Free addresses of each family that the pool has.", []string{"pool", "family"}, nil),
 	}

@@ -85,6 +85,8 @@ func (s *Snapshot) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupS
 	}
 	status.IPAM = "Cluster"
 	switch {
+	case p.DHCP != nil:
+		status.IPAM, status.Announce = "DHCP", "Local"
 	case p.NetBox != nil:
 		status.IPAM, status.Announce = "NetBox", "BySubnet"
 		status.Addresses = base.Map(p.NetBox.Prefixes, netip.Prefix.String)

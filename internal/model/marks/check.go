@@ -29,6 +29,7 @@ var onService = known{
 	byUsers: map[string][]string{
 		AnnotationServiceGroup:   nil,
 		AnnotationAddresses:      nil,
+		AnnotationDHCPHostname:   nil,
 		AnnotationSharing:        nil,
 		AnnotationMultiPool:      {"true", "false"},
 		AnnotationReevaluate:     {"true", "false"},
@@ -68,6 +69,9 @@ func CheckService(svc *corev1.Service) []base.Problem {
 	problems := append(onService.check(svc.Annotations), checkKubeVIP(svc)...)
 	if _, problem := PreferredNodes(svc.Annotations); problem != nil {
 		problems = append(problems, problem.At("metadata.annotations."+AnnotationPreferredNodes))
+	}
+	if _, problem := DHCPHostname(svc); problem != nil {
+		problems = append(problems, *problem)
 	}
 	// Some clouds enforce this older form. kube-proxy reads only the field.
 	if key := corev1.AnnotationLoadBalancerSourceRangesKey; svc.Annotations[key] != "" && len(svc.Spec.LoadBalancerSourceRanges) == 0 {

@@ -23,6 +23,9 @@ const (
 	kubeVIPPrefix    = "kube-vip.io/"
 	kubeVIPAddresses = kubeVIPPrefix + "loadbalancerIPs"
 	kubeVIPIgnore    = kubeVIPPrefix + "ignore"
+	kubeVIPHostname  = kubeVIPPrefix + "loadbalancerHostname"
+	// kubeVIPLeased is where kube-vip notes the address that it has from DHCP.
+	kubeVIPLeased = kubeVIPPrefix + "requestedIP"
 
 	// SharedByAddress is the sharing key of the Services that name their addresses to kube-vip, which has no keys:
 	// they share an address by naming it, and never otherwise.
@@ -39,6 +42,12 @@ func FlagForClass(class string) string {
 
 // FromKubeVIPProvider reports whether kube-vip's cloud provider has labelled the Service as its own.
 func FromKubeVIPProvider(svc *corev1.Service) bool { return svc.Labels["implementation"] == "kube-vip" }
+
+// LeasedByKubeVIP returns the address that kube-vip had from DHCP for the Service, if any.
+func LeasedByKubeVIP(svc *corev1.Service) (netip.Addr, bool) {
+	addr, ok := base.ParseAddr(svc.Annotations[kubeVIPLeased])
+	return addr, ok && addr.Is4()
+}
 
 func writtenForKubeVIP(svc *corev1.Service) bool {
 	class := svc.Spec.LoadBalancerClass
@@ -85,6 +94,7 @@ func Ignored(svc *corev1.Service) bool {
 var kubeVIPFixes = map[string]string{
 	"serviceInterface": "an address goes on the link that has its subnet; list that link in the LBNodeAgent's spec.local.interfaces",
 	"serviceVLAN":      "create the VLAN link on the nodes, and list it in the LBNodeAgent's spec.local.interfaces",
+	"hwaddr":           "remove it, and move any DHCP reservation to the MAC that `purelb inspect` shows",
 	"leaseName":        "only Services that share an address move together",
 	"egress":           "use your CNI's egress gateway if pods must send from this address",
 	"forwardUPNP":      "forward the ports on the gateway by hand",
@@ -94,7 +104,7 @@ var kubeVIPFixes = map[string]string{
 func checkKubeVIP(svc *corev1.Service) (problems []base.Problem) {
 	for _, key := range slices.Sorted(maps.Keys(svc.Annotations)) {
 		name, ok := strings.CutPrefix(key, kubeVIPPrefix)
-		if !ok || key == kubeVIPAddresses || key == kubeVIPIgnore || key == AnnotationKubeVIPHost {
+		if !ok || slices.Contains([]string{kubeVIPAddresses, kubeVIPIgnore, AnnotationKubeVIPHost, kubeVIPHostname, kubeVIPLeased}, key) {
 			continue
 		}
 		stem, _, _ := strings.Cut(name, "-")

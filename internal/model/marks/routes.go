@@ -49,10 +49,12 @@ func WithRoutes(svc *corev1.Service, routes []netip.Prefix, now time.Time) *[]me
 	return &conditions
 }
 
-// WithoutRoutes returns the conditions of svc without ConditionRoutes, or nil if it lacks that already.
-func WithoutRoutes(svc *corev1.Service) *[]metav1.Condition {
+// WithoutAddresses returns the conditions of svc without ConditionRoutes and ConditionDHCP, or nil if it lacks those already.
+func WithoutAddresses(svc *corev1.Service) *[]metav1.Condition {
 	conditions := slices.Clone(svc.Status.Conditions)
-	if !meta.RemoveStatusCondition(&conditions, ConditionRoutes) {
+	meta.RemoveStatusCondition(&conditions, ConditionRoutes)
+	meta.RemoveStatusCondition(&conditions, ConditionDHCP)
+	if len(conditions) == len(svc.Status.Conditions) {
 		return nil
 	}
 	return &conditions

@@ -38,8 +38,8 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 		Type: model.TypeRemote, Local: []model.LocalRule{{}}, Routes: []model.RouteRule{{}}, BySubnet: true,
 	}
 	k.autoAssign(p, sg.Annotations, opts)
-	const names = "local, remote, netbox and nodeAddresses"
-	switch sources := base.Filter([]bool{spec.Local != nil, spec.Remote != nil, spec.Netbox != nil, spec.NodeAddresses != nil}, func(set bool) bool { return set }); {
+	const names = "local, remote, netbox, dhcp and nodeAddresses"
+	switch sources := base.Filter([]bool{spec.Local != nil, spec.Remote != nil, spec.Netbox != nil, spec.DHCP != nil, spec.NodeAddresses != nil}, func(set bool) bool { return set }); {
 	case len(sources) == 0:
 		k.fail("spec", "set one of "+names+" (external is not supported)", "it names no source of addresses")
 	case len(sources) > 1:
@@ -51,6 +51,8 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 		k.pools(p, "spec.remote", spec.Remote)
 	case spec.Netbox != nil && k.inNamespace(opts.Namespace, "a NetBox group"):
 		p.NetBox = k.netBox(spec.Netbox)
+	case spec.DHCP != nil && k.inNamespace(opts.Namespace, "a DHCP group"):
+		k.dhcp(p, spec.DHCP)
 	case spec.NodeAddresses != nil && k.inNamespace(opts.Namespace, "a nodeAddresses group"):
 		k.nodeAddresses(p, spec.NodeAddresses)
 	}

@@ -1,4 +1,4 @@
-// Package doctor checks whether purelb can work on this node. It changes nothing.
+// Package doctor checks whether purelb can work on this node. It changes nothing, though it may ask a DHCP server for an offer.
 package doctor
 
 import (

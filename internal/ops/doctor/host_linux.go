@@ -32,6 +32,7 @@ func (e *exam) host(ctx context.Context) {
 	chosen := usable.InUse()
 	e.interfaces(usable)
 	e.pools(chosen)
+	e.dhcp(ctx, links)
 	e.leftovers(links)
 	e.nodePorts(links)
 	var routers []netip.Addr

@@ -71,7 +71,7 @@ func (e *exam) pools(chosen announcer.Links) {
 		for _, rule := range pool.Local {
 			// One list often serves nodes whose links are named differently, so one of its names is enough.
 			usable := slices.ContainsFunc(rule.Interfaces, func(name string) bool { return chosen.Named(name) != nil })
-			if len(rule.Interfaces) > 0 && !usable && e.node != nil && rule.Nodes.Match(e.node.Labels) {
+			if pool.DHCP == nil && len(rule.Interfaces) > 0 && !usable && e.node != nil && rule.Nodes.Match(e.node.Labels) {
 				e.add(validate.Warn, "Interfaces", "if this node should announce it, correct spec.interfaces in the L2Advertisement",
 					"pool %q is advertised on %s, and this node has no such interface that can answer ARP", pool.Name, strings.Join(rule.Interfaces, " or "))
 			}

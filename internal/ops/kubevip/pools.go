@@ -25,6 +25,9 @@ import (
 // global stands in a key for every namespace.
 const global = "global"
 
+// dhcpPool stands in a ConfigMap for addresses from DHCP.
+const dhcpPool = "0.0.0.0/32"
+
 // maxKeys bounds the work on one ConfigMap.
 const maxKeys = 1000
 
@@ -33,8 +36,10 @@ type group struct {
 	name       string
 	namespaces []string
 	ranges     []model.Range
-	source     *manifest.Document
-	field      string
+	// dhcp is set, in place of ranges, for a group of leased addresses.
+	dhcp   bool
+	source *manifest.Document
+	field  string
 }
 
 func (c *converter) readPools(d *manifest.Document) {
@@ -56,6 +61,11 @@ func (c *converter) readPools(d *manifest.Document) {
 		case !present, key == "skip-end-ips-in-cidr":
 		case kind == "range" && (data["cidr-"+scope] != "" || data["cidr-global"] != ""):
 			c.note(d, field, "it is left out, because kube-vip ignored it: a cidr key wins over it", "add the range to a group if you want it")
+		case kind == "cidr" && slices.ContainsFunc(splitList(value), func(entry string) bool { return strings.TrimSpace(entry) == dhcpPool }):
+			c.addGroup(&group{source: d, field: field, dhcp: true}, scope)
+			if len(splitList(value)) > 1 {
+				c.note(d, field, "only "+dhcpPool+" is converted, because a DHCP group has no other addresses", "put the rest in a group of their own")
+			}
 		case kind == "cidr" || kind == "range":
 			c.addGroup(&group{source: d, field: field, ranges: c.parseRanges(d, field, value, IsOn(data["skip-end-ips-in-cidr"]))}, scope)
 		case kind == "interface" && !slices.Contains(c.agent.Interfaces, value):
@@ -79,7 +89,7 @@ func (c *converter) parseRanges(d *manifest.Document, field, text string, skipEn
 		r, err := read.ParsePool(entry)
 		if block, blockErr := netip.ParsePrefix(strings.TrimSpace(entry)); blockErr == nil {
 			if block.Addr().IsUnspecified() && block.IsSingleIP() {
-				c.note(d, field, "it is left out, because "+block.String()+" asks for DHCP", "give these Services a group of free addresses")
+				c.note(d, field, "it is left out, because "+block.String()+" asks for DHCPv6", "give these Services a group of free addresses")
 				continue
 			}
 			r, err = model.Range{First: block.Masked().Addr(), Last: netipx.PrefixLastIP(block)}, nil
@@ -103,9 +113,9 @@ func (c *converter) parseRanges(d *manifest.Document, field, text string, skipEn
 }
 
 func (c *converter) addGroup(g *group, scope string) {
-	same := slices.IndexFunc(c.groups, func(other *group) bool { return slices.Equal(other.ranges, g.ranges) })
+	same := slices.IndexFunc(c.groups, func(other *group) bool { return other.dhcp == g.dhcp && slices.Equal(other.ranges, g.ranges) })
 	switch {
-	case len(g.ranges) == 0, same >= 0 && c.groups[same].namespaces == nil:
+	case len(g.ranges) == 0 && !g.dhcp, same >= 0 && c.groups[same].namespaces == nil:
 	case same >= 0:
 		c.groups[same].namespaces = append(c.groups[same].namespaces, scope)
 	case scope == global:
@@ -118,6 +128,7 @@ func (c *converter) addGroup(g *group, scope string) {
 // addNamedAddresses is needed because kube-vip announces any address that a Service names, and purelb only those in a group.
 func (c *converter) addNamedAddresses(source *manifest.Document, services []*corev1.Service) {
 	var named netipx.IPSetBuilder
+	wantsDHCP := false
 	for _, svc := range services {
 		class := svc.Spec.LoadBalancerClass
 		if svc.Spec.Type != corev1.ServiceTypeLoadBalancer || marks.Ignored(svc) || class != nil && *class != c.class {
@@ -126,6 +137,8 @@ func (c *converter) addNamedAddresses(source *manifest.Document, services []*cor
 		for _, text := range splitList(cmp.Or(svc.Annotations["kube-vip.io/loadbalancerIPs"], svc.Spec.LoadBalancerIP)) {
 			if addr, ok := base.ParseAddr(text); ok && !addr.IsUnspecified() {
 				named.Add(addr)
+			} else if addr == netip.IPv4Unspecified() {
+				wantsDHCP = true
 			}
 		}
 	}
@@ -133,6 +146,9 @@ func (c *converter) addNamedAddresses(source *manifest.Document, services []*cor
 		for _, r := range g.ranges {
 			named.RemoveRange(netipx.IPRangeFrom(r.First, r.Last))
 		}
+	}
+	if wantsDHCP && !slices.ContainsFunc(c.groups, func(g *group) bool { return g.dhcp }) {
+		c.groups = append(c.groups, &group{name: "dhcp", source: source, dhcp: true})
 	}
 	set, _ := named.IPSet() // Every range that went in is valid.
 	g := &group{name: "named-addresses", source: source}
@@ -159,9 +175,12 @@ func (c *converter) serviceGroup(g *group) *purelbv2.ServiceGroup {
 	}
 	sg := &purelbv2.ServiceGroup{TypeMeta: ownType("ServiceGroup"), ObjectMeta: c.named(g.name)}
 	sg.Spec.Namespaces = g.namespaces
-	if c.routed {
+	switch {
+	case g.dhcp:
+		sg.Spec.DHCP = &purelbv2.DHCPSpec{}
+	case c.routed:
 		sg.Spec.Remote = &pools
-	} else {
+	default:
 		sg.Spec.Local = &purelbv2.LocalSpec{PoolsSpec: pools}
 	}
 	return sg

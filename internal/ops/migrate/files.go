@@ -72,7 +72,9 @@ func kubeVIPFiles(documents []*manifest.Document, problems []manifest.Problem, n
 }
 
 // installOnly reports whether a converted object counts only in the install namespace.
-func installOnly(d *manifest.Document) bool { return d.Kind == "LBNodeAgent" || d.Has("spec.netbox") }
+func installOnly(d *manifest.Document) bool {
+	return d.Kind == "LBNodeAgent" || d.Has("spec.netbox") || d.Has("spec.dhcp")
+}
 
 func helmValues(values []*manifest.Document, network func() *convert.Network) Conversion {
 	if len(values) > 1 {

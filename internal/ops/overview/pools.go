@@ -68,6 +68,9 @@ func (s *Snapshot) Pools() Pools {
 	out := Pools{[]Range{}, []Finding{}}
 	for _, pool := range s.Config.Pools {
 		slices.SortStableFunc(uses[pool], func(a, b Use) int { return a.IP.Compare(b.IP) })
+		if pool.DHCP != nil {
+			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: "dhcp", Range: "on " + pool.DHCP.Link()}.with(uses[pool]))
+		}
 		if pool.NetBox != nil {
 			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: "netbox", Range: "tenant " + pool.NetBox.Tenant}.with(uses[pool]))
 		}

@@ -32,11 +32,12 @@ type Service struct {
 	Name      string    `json:"name"`
 	Addresses []Address `json:"addresses"`
 	// Pool is a cloud load balancer's ID, and Type its kind, for a cloud Service.
-	Pool       string    `json:"pool,omitempty"`
-	Type       string    `json:"type,omitempty"`
-	SharingKey string    `json:"sharingKey,omitempty"`
-	Status     string    `json:"status"`
-	Problems   []Finding `json:"problems"`
+	Pool       string      `json:"pool,omitempty"`
+	Type       string      `json:"type,omitempty"`
+	SharingKey string      `json:"sharingKey,omitempty"`
+	Status     string      `json:"status"`
+	Problems   []Finding   `json:"problems"`
+	DHCP       []DHCPLease `json:"dhcp,omitempty"`
 }
 
 // Address is one address of a Service.
@@ -115,6 +116,7 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 	case s.Config.Claims(svc):
 		req, _ := marks.ReadRequest(svc) // A bad request shows among the allocation's problems.
 		out.Pool, out.Type, out.SharingKey = svc.Annotations[marks.AnnotationAllocatedFrom], svc.Annotations[marks.AnnotationPoolType], req.SharingKey
+		s.checkDHCP(svc, &out)
 		s.checkAllocation(svc, &out)
 		if marks.ReadNodeGrant(svc) != nil {
 			s.checkOnNodes(svc, &out)

@@ -200,7 +200,7 @@ func (r *Result) source(uid types.UID) *manifest.Document { return r.Documents[p
 func (r *Result) installNamespace() string {
 	var first string
 	for _, d := range r.Documents {
-		if d.Namespace != "" && (d.Kind == "LBNodeAgent" || d.Kind == "BGPConfiguration" || d.Has("spec.netbox") || d.Has("spec.namespaces")) {
+		if d.Namespace != "" && (d.Kind == "LBNodeAgent" || d.Kind == "BGPConfiguration" || d.Has("spec.netbox") || d.Has("spec.dhcp") || d.Has("spec.namespaces")) {
 			return d.Namespace
 		}
 		if !IsMetalLB(d) {

@@ -66,8 +66,8 @@ func TestBareCluster(t *testing.T) {
 
 	t.Run("the schema refuses what it can", func(t *testing.T) {
 		for spec, want := range map[string]string{
-			"{}":                                   "exactly one of local, remote, netbox and nodeAddresses",
-			"{local: {}, remote: {}}":              "exactly one of local, remote, netbox and nodeAddresses",
+			"{}":                                   "exactly one of local, remote, netbox, dhcp and nodeAddresses",
+			"{local: {}, remote: {}}":              "exactly one of local, remote, netbox, dhcp and nodeAddresses",
 			"{local: {}, enforceNamespaces: true}": "needs a list in namespaces",
 		} {
 			if r := l.TryApply(t, lab.Group(lab.Namespace, "refused", spec)); r.Code == 0 || !strings.Contains(r.Stderr, want) {

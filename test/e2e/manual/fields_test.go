@@ -61,7 +61,7 @@ func fields(t *testing.T, group string) map[string]schema {
 func TestFields(t *testing.T) {
 	fieldName := regexp.MustCompile(`\w+`)
 	for _, api := range []struct{ groups, pages []string }{
-		{[]string{"purelb.io"}, []string{"configuration.md", "agent.md", "netbox.md"}},
+		{[]string{"purelb.io"}, []string{"configuration.md", "agent.md", "dhcp.md", "netbox.md"}},
 		{[]string{"bgp.purelb.io"}, []string{"bgp.md"}},
 		{[]string{"metallb.io", "kaas.mirantis.com"}, []string{"metallb.md"}},
 	} {

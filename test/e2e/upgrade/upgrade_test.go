@@ -37,6 +37,19 @@ spec:
   neighbors: [{config: {neighborAddress: 192.168.1.1, peerAsn: 64700, authPassword: lab-only}}]
 `
 
+// newGroups are those that the first release's CRDs refuse.
+const newGroups = `
+apiVersion: purelb.io/v2
+kind: ServiceGroup
+metadata: {name: leased, namespace: purelb-system}
+spec: {dhcp: {clusterName: site}}
+---
+apiVersion: purelb.io/v2
+kind: ServiceGroup
+metadata: {name: nodes, namespace: purelb-system}
+spec: {nodeAddresses: {}}
+`
+
 type cluster struct {
 	*lab.Lab
 	// local holds the addresses of each local Service. "a-b" starts on node-a, and may only move to node-b and back.
@@ -49,10 +62,14 @@ func TestUpgrade(t *testing.T) {
 	a, b, last := c.Nodes[0], c.Nodes[1], c.Nodes[2]
 
 	lab.Step(t, "the manifests and one node", func(t *testing.T) {
+		if r := c.TryApply(t, newGroups); r.Code == 0 {
+			t.Error("the released CRDs take the new kinds of group")
+		}
 		c.wantNoMoves(t, func() {
 			c.applyManifests(t, "purelb")
 			c.upgrade(t, a)
 		})
+		c.Apply(t, newGroups)
 	})
 	t.Run("a new Service gets one holder in the mixed cluster", func(t *testing.T) {
 		c.serve(t, "a-c", a, last)

@@ -31,6 +31,8 @@ var debianPrograms = map[string]debianProgram{
 	"bfdd":                    {pkg: "frr"},
 	"zebra":                   {pkg: "frr"},
 	"vtysh":                   {pkg: "frr"},
+	"dnsmasq":                 {pkg: "dnsmasq-base"},
+	"dhcpd":                   {pkg: "isc-dhcp-server", alone: true},
 	"keepalived":              {pkg: "keepalived"},
 	"containerd":              {pkg: "containerd"},
 	"containerd-shim-runc-v2": {pkg: "containerd"},

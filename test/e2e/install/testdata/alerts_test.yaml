@@ -13,6 +13,8 @@ tests:
   - {series: 'purelb_lbnodeagent_addresses_without_holder{job="bad", instance="a"}', values: 1x20}
   - {series: 'purelb_lbnodeagent_addresses_without_holder{job="bad", instance="b"}', values: 1x20}
   - {series: 'purelb_lbnodeagent_addresses_without_holder{job="good", instance="c"}', values: 0x20}
+  - {series: 'purelb_dhcp_leases_overdue{job="bad", instance="a"}', values: 1x20}
+  - {series: 'purelb_dhcp_leases_overdue{job="good", instance="c"}', values: 0x14 1}
   - {series: 'purelb_lbnodeagent_node_problems{instance="a"}', values: 1x20}
   - {series: 'purelb_lbnodeagent_node_problems{instance="booting"}', values: 0x13 1 1}
   - {series: 'purelb_lbnodeagent_addresses_in_conflict{job="bad", instance="a"}', values: 1x20}
@@ -37,6 +39,7 @@ tests:
   - expr: ALERTS{alertstate="firing"}
     eval_time: 15m
     exp_samples:
+    - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBDHCPNotRenewed", severity="warning", job="bad"}'}
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBPoolNearlyFull", severity="warning", pool="tight", family="IPv4"}'}
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBServicePending", severity="warning", job="stuck"}'}
     - {value: 1, labels: 'ALERTS{alertstate="firing", alertname="PureLBAddressWithoutHolder", severity="critical", job="bad"}'}

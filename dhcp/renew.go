@@ -1,0 +1,111 @@
+package dhcp
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	"github.com/insomniacslk/dhcp/dhcpv4"
+)
+
+const (
+	// grace is how long a node asks before it lets a lease expire. Its copy may be old, if another node has
+	// renewed the lease while the API server was down, or its clock may be wrong.
+	grace = 5 * time.Second
+	// expiredRetry paces the requests for a lease that has expired, until the controller replaces it.
+	expiredRetry = 8 * time.Second
+)
+
+// watch follows the holding of a lease's address, and ends the lease when its time is up. It returns when to look again.
+func (c *Client) watch(now time.Time, l *lease) time.Time {
+	if !l.Bound() || l.Ended != "" || !l.releaseAt.IsZero() {
+		return time.Time{}
+	}
+	if held := c.host.Holds(l.Lease.Addr); held != l.held {
+		// A switch that snoops lets the address through only on the port of the latest request.
+		l.held, l.confirm = held, held && l.Lease.By != c.node
+		c.begin(l, discovering)
+	}
+	if l.tries == 0 {
+		return time.Time{}
+	}
+	if end := latest(l.Lease.Expires, l.firstSent.Add(grace)); now.Before(end) {
+		return end
+	}
+	l.expiredHere = true
+	c.update(l, func(r *Record) { r.Ended = Expired })
+	return time.Time{}
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func (c *Client) renewalTurn(l *lease) turn {
+	switch {
+	case l.Ended == Expired && (l.expiredHere || l.Node == c.node):
+		return turn{toConfirm, l.retry}
+	case l.Ended != "":
+		return turn{}
+	case l.confirm && (l.tries == 0 || l.retry.Before(l.Lease.Renew)):
+		return turn{toConfirm, l.retry}
+	case l.held:
+		return turn{toRenew, latest(l.Lease.Renew, l.retry)}
+	case l.Node == c.node: // The holder, if there is one, goes first.
+		return turn{toRenew, latest(l.Lease.Renew.Add(min(l.Lease.Rebind.Sub(l.Lease.Renew)/3, time.Hour)), l.retry)}
+	}
+	return turn{}
+}
+
+// renew asks by broadcast, as a client does after a reboot. That works from any node, whether or not it has
+// the address, and all nodes hear the answer. A server that has lost the lease may ignore that form, so
+// the holder sends every second request as a client does that is rebinding.
+func (c *Client) renew(now time.Time, l *lease, link Link, noLink error) {
+	if l.tries > 0 && l.sent.After(l.Lease.Renew) && l.Ended == "" {
+		c.setProblem(l, fmt.Sprintf("the DHCP server %s does not renew the lease of %s, which ends at %s: check the server, and the way to it",
+			l.Lease.Server, l.Lease.Addr, l.Lease.Expires.UTC().Format(time.RFC3339)))
+	}
+	wait := doubled(firstRetry, l.tries, min(max(l.Lease.Expires.Sub(now)/4, time.Second), 10*time.Minute))
+	if l.Ended != "" {
+		wait = expiredRetry
+	}
+	c.count(now, l, link, wait)
+	m := message{kind: dhcpv4.MessageTypeRequest, xid: l.xid, requested: l.Lease.Addr}
+	if l.tries%2 == 0 && c.host.Holds(l.Lease.Addr) {
+		m = message{kind: dhcpv4.MessageTypeRequest, xid: l.xid, current: l.Lease.Addr}
+	}
+	if noLink == nil && c.host.Owner(l.Lease.Addr) == "" {
+		c.host.Send(link, l.encode(link, m))
+	}
+}
+
+func (c *Client) renewalAnswered(now time.Time, l *lease, reply Reply, via [6]byte) {
+	switch {
+	case reply.kind == dhcpv4.MessageTypeAck && reply.Addr == l.Lease.Addr:
+		c.bind(now, l, reply.lease(l.sent, via))
+	// A second server on the LAN refuses what it never granted. It counts only once ours has been silent for long.
+	case reply.kind == dhcpv4.MessageTypeNak && (reply.Server == l.Lease.Server || l.tries > 2 && now.After(l.Lease.Rebind)):
+		c.begin(l, discovering)
+		c.update(l, func(r *Record) { r.Ended, r.Problem = Refused, "" })
+	}
+}
+
+// overhear learns of another node's renewal, which the API server may be unable to pass on.
+func (c *Client) overhear(now time.Time, reply Reply, via [6]byte) {
+	l := c.byAddr[reply.Addr]
+	if l == nil || l.held && l.Ended == "" || l.Ended == Refused || reply.kind != dhcpv4.MessageTypeAck || reply.Server != l.Lease.Server ||
+		!l.mayBeFor(reply) || !l.UseNodeMAC && !bytes.Equal(reply.hardwareAddr, l.MAC()) {
+		return
+	}
+	heard := reply.lease(now, via)
+	heard.Version = l.Lease.Version
+	// A second copy of the answer to this node's own request is no news.
+	if heard.Expires.After(l.Lease.Expires.Add(firstRetry)) {
+		c.begin(l, discovering)
+		l.expiredHere = false
+		c.update(l, func(r *Record) { r.Lease, r.Problem, r.Ended = heard, "", "" })
+	}
+}

@@ -1,0 +1,191 @@
+package ipam
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/allocator"
+	"purelb/dhcp"
+	"purelb/election"
+	"purelb/internal/base/wake"
+	"purelb/internal/model"
+	"purelb/internal/model/marks"
+)
+
+// reasonNoAsker is the reason of a DHCP pool's condition while no node has its link.
+const reasonNoAsker = "DHCPNoNode"
+
+// dhcpSource is the allocator.Lessor. It sends no packet, since the controller may run far from the LAN: it
+// puts a record in the Service's status for each lease that should exist, and the agents fill those in.
+type dhcpSource struct {
+	*Sources
+	wake wake.Signal
+
+	// Lock guards the rest. clusterID is the default cluster name, or empty until it has been read.
+	clusterID string
+	readID    retry
+	// nodes are the live agents, by name.
+	nodes []election.Lease
+	// nodeNames has the first label of every node's name.
+	nodeNames map[string]bool
+	// published holds the records in each Service's status, by the Service's key.
+	published map[string][]dhcp.Record
+	// leases has the latest record of each address that a Service has booked.
+	leases map[netip.Addr]dhcp.Record
+	// requests has what is being asked for each claim. Sharers have one request between them.
+	requests map[*allocator.Claim]*request
+}
+
+// request is a record that awaits its lease.
+type request struct {
+	dhcp.Record
+	// owner is the Service that carries the record, and base its identity before any suffix.
+	owner *allocator.Account
+	base  dhcp.Key
+	// handOnAt is when another node gets to try.
+	handOnAt time.Time
+}
+
+// observe takes in a version of a Service, which is nil if that is gone.
+func (d *dhcpSource) observe(key string, svc *corev1.Service) {
+	records := marks.ReadDHCP(svc)
+	if len(records) == 0 {
+		delete(d.published, key)
+		return
+	}
+	d.published[key] = records
+	for _, r := range records {
+		addr := r.Lease.Addr
+		known, ok := d.leases[addr]
+		if !slices.Contains(marks.StatusAddresses(svc), addr) || ok && known.Supersedes(r) {
+			continue
+		}
+		d.leases[addr] = r
+		if r.Ended != known.Ended {
+			d.Requeue(d.Ledger.Holders(addr)...)
+		}
+	}
+}
+
+func (d *dhcpSource) Lease(addr netip.Addr) (pool, lost string) {
+	r := d.leases[addr]
+	if r.Ended != "" {
+		lost = fmt.Sprintf("the lease of %s from the DHCP server %s %s", addr, r.Lease.Server, r.Ended)
+	}
+	return r.Pool, lost
+}
+
+func (d *dhcpSource) Pending(c *allocator.Claim) error {
+	if p := d.obstacle(d.Ledger.Config().Pool(c.Pool())); p.Reason != "" {
+		return errors.New(p.Message)
+	}
+	if r := d.requests[c]; r != nil && r.Problem != "" {
+		return errors.New(r.Problem)
+	}
+	return allocator.ErrPending
+}
+
+// obstacle says why nothing can be asked for a pool.
+func (d *dhcpSource) obstacle(pool *model.Pool) model.Problem {
+	switch {
+	case pool.DHCP.ClusterName == "" && d.readID.err != nil:
+		return model.Reasonf(reasonNoClusterID, "cannot read namespace kube-system, whose UID names this cluster: allow that, or set spec.dhcp.clusterName: %v", d.readID.err)
+	case len(d.nodes) > 0 && len(d.askers(pool.DHCP.Interface, netip.Addr{})) == 0:
+		return model.Reasonf(reasonNoAsker, "no node with a running agent has an IPv4 address on %s: give the nodes one, or correct spec.dhcp.interface", pool.DHCP.Link())
+	}
+	return model.Problem{}
+}
+
+func (d *dhcpSource) Trouble(pool *model.Pool) model.Problem {
+	if p := d.obstacle(pool); p.Reason != "" {
+		return p
+	}
+	var found []model.Problem
+	for _, r := range d.leases {
+		if r.Pool == pool.Name && r.Problem != "" {
+			found = append(found, model.Reasonf(marks.ReasonNotRenewed, "%s", r.Problem))
+		}
+	}
+	for _, r := range d.requests {
+		// That one Service insists on an address is no fault of the pool's.
+		if r.Pool == pool.Name && r.Problem != "" && !r.Want.IsValid() {
+			found = append(found, model.Reasonf(marks.ReasonNoLease, "%s", r.Problem))
+		}
+	}
+	if len(found) == 0 {
+		return model.Problem{}
+	}
+	return slices.MinFunc(found, func(a, b model.Problem) int { return cmp.Compare(a.Message, b.Message) })
+}
+
+// askers names the live nodes that can ask on a link, which is the default one if empty, for addr, if that is valid.
+func (d *dhcpSource) askers(link string, addr netip.Addr) (names []string) {
+	for _, node := range d.nodes {
+		if slices.ContainsFunc(node.Subnets, func(p election.Presence) bool {
+			return p.Addr.Is4() && (link == "" || p.Link == link) && (!addr.IsValid() || p.Prefix.Contains(addr))
+		}) {
+			names = append(names, node.Node)
+		}
+	}
+	return names
+}
+
+// plan grants the claims that have got a lease, and returns the records that each Service should carry.
+func (d *dhcpSource) plan(now time.Time) map[string][]dhcp.Record {
+	maps.DeleteFunc(d.leases, func(addr netip.Addr, _ dhcp.Record) bool { return len(d.Ledger.Holders(addr)) == 0 })
+	d.followClaims(now)
+
+	want := map[string][]dhcp.Record{}
+	for key := range d.published {
+		want[key] = nil
+	}
+	cfg := d.Ledger.Config()
+	for _, addr := range slices.SortedFunc(maps.Keys(d.leases), netip.Addr.Compare) {
+		r := d.leases[addr]
+		holders := slices.DeleteFunc(slices.Clone(d.Ledger.Holders(addr)), func(a *allocator.Account) bool { return !cfg.Claims(a.Service) })
+		if len(holders) == 0 {
+			continue
+		}
+		if askers := d.askers(r.Interface, addr); len(askers) > 0 && !slices.Contains(askers, r.Node) {
+			r.Node = askers[0]
+		}
+		if pool := cfg.Pool(r.Pool); pool != nil && pool.DHCP != nil {
+			r.UseNodeMAC = pool.DHCP.UseNodeMAC
+		}
+		r.Hostname = d.hostname(holders...)
+		for _, a := range holders {
+			want[a.Key] = append(want[a.Key], r)
+		}
+	}
+	for c, r := range d.requests {
+		if r.owner == c.Account {
+			want[r.owner.Key] = append(want[r.owner.Key], r.Record)
+		}
+	}
+	// What agents have written stays as it is.
+	for key, records := range want {
+		for i, r := range records {
+			if published, ok := d.publishedAs(key, r); ok {
+				records[i] = r.WithOutcome(published)
+			}
+		}
+	}
+	return want
+}
+
+// publishedAs returns the version of r that a Service carries.
+func (d *dhcpSource) publishedAs(key string, r dhcp.Record) (dhcp.Record, bool) {
+	for _, published := range d.published[key] {
+		if published.Key == r.Key && published.Serial == r.Serial {
+			return published, true
+		}
+	}
+	return dhcp.Record{}, false
+}
