@@ -76,6 +76,9 @@ func (l *Ledger) Decide(now time.Time, a *Account) Decision {
 		l.settleClaims(now, a, &d)
 	default:
 		l.leaveSources(now, a)
+		if a.TakesUngrantedPort() { // Nothing else checks the ports of a Service that is being deleted, or is no longer ours.
+			d.Change, d.Removed = annotationChange(a.Service, nil).withAddresses(nil), marks.StatusAddresses(a.Service)
+		}
 	}
 	if !balancer || len(d.addrs) > 0 {
 		l.leaveNodes(now, a, &d)

@@ -162,6 +162,9 @@ func (l *Ledger) Observe(now time.Time, key string, svc *corev1.Service) {
 	req, _ := marks.ReadRequest(svc) // The key is read even when the addresses are bad.
 	l.setSharingKey(a, req.SharingKey)
 	a.grant = marks.ReadNodeGrant(svc)
+	if a.grant == nil && slices.ContainsFunc(marks.StatusAddresses(svc), l.IsNodeAddress) {
+		a.grant = marks.LastNodeGrant(svc) // No pool gives out a node's address, whatever an annotation says.
+	}
 	l.observePorts(a)
 	l.rebook(now, a, func() {
 		if svc.Spec.Type != corev1.ServiceTypeLoadBalancer {

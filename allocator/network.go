@@ -91,7 +91,7 @@ func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
 		}
 	}
 	n.infrastructure = cfg.Infrastructure(notes, c.APIURLs, c.APIServers)
-	n.nodes, n.ports = readNodes(c.Nodes, notes, withoutProxy), n.portsInUse(c.Leases)
+	n.nodes, n.ports = readNodes(c.Nodes, notes, withoutProxy), n.portsInUse(cfg, c, notes)
 	maps.Copy(n.infrastructure, surelyNodes)
 	return n
 }

@@ -1,10 +1,10 @@
 package allocator
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/base"
@@ -40,22 +40,36 @@ var wellKnownPorts = map[marks.HostPort]string{
 // The API server's default range of NodePorts.
 const firstNodePort, lastNodePort = 30000, 32767
 
-// portsInUse finds the ports of the API servers that run on nodes, and those of our own daemons.
-func (n Network) portsInUse(leases []*coordinationv1.Lease) map[marks.HostPort]string {
-	ports := map[marks.HostPort]string{}
-	for _, lease := range leases {
-		if process, ok := marks.ReadProcess[model.Options](lease); ok && process.Port != 0 {
+// portsInUse finds the ports that this cluster's nodes are set up with: those of kubelet, of our own daemons, and of
+// the API servers, their proxies and BGP peers on the nodes' addresses.
+func (n Network) portsInUse(cfg *model.Config, c Cluster, notes map[string]marks.NodeNotes) map[marks.HostPort]string {
+	ports := map[marks.HostPort]string{tcp(cfg.BGP.Identity.ListenPort): "BGP"}
+	for _, peer := range cfg.BGP.Peers {
+		if n.owners[peer.Address] != "" {
+			ports[tcp(peer.Port)] = "BGP"
+		}
+	}
+	for _, node := range c.Nodes {
+		ports[tcp(uint16(node.Status.DaemonEndpoints.KubeletEndpoint.Port))] = "kubelet"
+	}
+	for _, lease := range c.Leases {
+		if process, ok := marks.ReadProcess[model.Options](lease); ok {
 			ports[tcp(process.Port)] = "purelb"
 		}
 	}
-	for addr, role := range n.infrastructure {
-		if n.owners[addr] != "" && role.Name == model.RoleAPIServer {
-			ports[tcp(role.Port)] = usedByAPIServer
-		}
-		for _, port := range role.Reserved {
+	servers := slices.Concat(c.APIURLs, c.APIServers)
+	for _, noted := range notes {
+		servers = append(servers, noted.APIServers...)
+		for _, port := range cmp.Or(noted.ControlPlane, &marks.ControlPlane{}).Ports {
 			ports[tcp(port)] = usedByAPIServer
 		}
 	}
+	for _, server := range servers {
+		if n.owners[server.Addr()] != "" {
+			ports[tcp(server.Port())] = usedByAPIServer
+		}
+	}
+	delete(ports, tcp(0)) // It stands for a port that is not set.
 	return ports
 }
 
@@ -74,6 +88,13 @@ func portsOf(svc *corev1.Service) []marks.HostPort {
 	return base.Map(svc.Spec.Ports, func(p corev1.ServicePort) marks.HostPort {
 		return marks.HostPort{Protocol: protocolOf(p), Number: uint16(p.Port)}
 	})
+}
+
+// TakesUngrantedPort reports whether an edit has given the Service a new port while it lists the nodes' addresses.
+// kube-proxy diverts that port at once, so the decision is urgent.
+func (a *Account) TakesUngrantedPort() bool {
+	return a.grant != nil && len(a.Service.Status.LoadBalancer.Ingress) > 0 &&
+		slices.ContainsFunc(portsOf(a.Service), func(port marks.HostPort) bool { return !slices.Contains(a.grant.Ports, port) })
 }
 
 // observePorts books the ports that a's status says it has. A port stays booked while the Service's spec has it, even if

@@ -65,8 +65,7 @@ func (l *Ledger) nodesOf(pool *model.Pool) (nodes []node) {
 	for _, n := range l.net.nodes {
 		if pool.OnNodes.Nodes.Matches(n.labels) {
 			n.addrs = base.Filter(n.addrs, func(addr netip.Addr) bool {
-				floating := len(l.net.infrastructure[addr].Reserved) > 0
-				return !floating && !slices.ContainsFunc(l.holders[addr], func(a *Account) bool { return slices.Contains(a.ours, addr) })
+				return !l.net.infrastructure[addr].Floating() && !slices.ContainsFunc(l.holders[addr], func(a *Account) bool { return slices.Contains(a.ours, addr) })
 			})
 			nodes = append(nodes, n)
 		}

@@ -157,3 +157,68 @@ func TestOnNodesTakesOverFromServiceLB(t *testing.T) {
 		t.Error("a fight with another controller would not be noticed")
 	}
 }
+
+func TestOnNodesRefusesPortsOfThisCluster(t *testing.T) {
+	w := nodesWorld(t)
+	// The nodes reach the API server through a proxy on the same address.
+	w.cluster.APIServers = []netip.AddrPort{netip.MustParseAddrPort("10.0.0.1:6443")}
+	w.cluster.Nodes[1].Status.DaemonEndpoints.KubeletEndpoint.Port = 11250
+	w.notes(marks.NodeNotes{APIServers: []netip.AddrPort{netip.MustParseAddrPort("10.0.0.1:8443")}})
+	w.refused(w.gets("a/web", "", ports(8443)), causePorts, "API server")
+	w.refused(w.gets("a/web", "", ports(11250)), causePorts, "kubelet")
+}
+
+func TestOnNodesLeavesOutTheFloatingAddress(t *testing.T) {
+	w := nodesWorld(t)
+	// kubelet has taken the floating address for one of its node's.
+	node := w.cluster.Nodes[0]
+	node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: "10.0.0.9"})
+	w.notes(marks.NodeNotes{ControlPlane: &marks.ControlPlane{Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.9")}, Ports: []uint16{7443, 8132}}})
+	w.gets("a/web", everyNode)
+	for _, number := range []int32{7443, 8132} {
+		w.refused(w.gets("a/web", "", ports(number)), causePorts, "API server")
+	}
+}
+
+func TestOnNodesLeavesOutABrokenProxy(t *testing.T) {
+	w := nodesWorld(t)
+	for _, state := range []marks.ProxyState{marks.ProxyNotStarted, marks.ProxyRulesGone, marks.ProxyStale} {
+		w.notes(marks.NodeNotes{Proxy: state})
+		w.noted(w.gets("a/web", "10.0.0.2 10.0.0.3"))
+		w.notes(marks.NodeNotes{Proxy: marks.ProxyWorking})
+		w.gets("a/web", everyNode)
+	}
+	w.notes(marks.NodeNotes{Proxy: marks.ProxyStale})
+	w.group("default", "nodeAddresses: {nodeSelector: {matchLabels: {name: node-0}}}")
+	w.noted(w.gets("a/web", "10.0.0.1"), reasonNoFitNode)
+}
+
+func TestOnNodesNoEditKeepsAForbiddenPort(t *testing.T) {
+	pasted := func(addrs ...string) edit {
+		return annotate(marks.AnnotationAllocation, marks.Allocation{Addresses: base.Map(addrs, netip.MustParseAddr)}.String())
+	}
+	for name, change := range map[string]edit{
+		"ignored by kube-vip":    annotate("kube-vip.io/ignore", "true"),
+		"a pasted record":        pasted("10.0.0.50"),
+		"a record of every node": pasted("10.0.0.1", "10.0.0.2", "10.0.0.3"),
+		"a bad request":          asks("nonsense"),
+		"being deleted": func(s *corev1.Service) {
+			s.Finalizers, s.DeletionTimestamp = []string{"example.com/backup"}, new(metav1.Now())
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := nodesWorld(t)
+			w.gets("a/web", everyNode)
+			w.gets("a/web", "", change, ports(22))
+		})
+		t.Run(name+", under a new leader", func(t *testing.T) {
+			w := nodesWorld(t)
+			w.gets("a/web", everyNode)
+			w.store("a/web", change, ports(22))
+			w.net = Network{} // It reads the Services first.
+			w.newLeader()
+			w.configure()
+			w.gets("a/web", "")
+		})
+	}
+}

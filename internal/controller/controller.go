@@ -59,6 +59,8 @@ func New(cluster *kube.Cluster, live *model.Live, monitor *health.Monitor, regis
 type term struct {
 	*Controller
 	queue workqueue.TypedRateLimitingInterface[string]
+	// urgent has a worker of its own, for Services that may be taking a port from the nodes. They are in queue too.
+	urgent workqueue.TypedInterface[string]
 	// statusDue asks for the pools' status to be brought up to date.
 	statusDue wake.Signal
 	// endpointsWanted says that the ledger has asked for a Service's endpoints.
@@ -93,6 +95,7 @@ func (c *Controller) Run(ctx context.Context) {
 	t := &term{
 		Controller: c, predecessors: before, apiServers: apiServers, apiURLs: c.cluster.Client.ServerAddresses(ctx),
 		queue:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](20*time.Millisecond, 10*time.Second)),
+		urgent:    workqueue.NewTyped[string](),
 		statusDue: wake.NewSignal(), endpointsWanted: wake.NewSignal(),
 		ledger:  allocator.New(c.config.Current(), allocator.Network{}),
 		waiting: map[string]bool{}, written: map[string]string{}, overwritten: map[string]overwrites{},
@@ -113,10 +116,12 @@ func (c *Controller) Run(ctx context.Context) {
 	for range workers {
 		wg.Go(func() { t.work(ctx) })
 	}
+	wg.Go(func() { t.workUrgently(ctx) })
 	wg.Go(func() { writer.Run(ctx) })
 	wg.Go(func() { t.followEndpoints(ctx) })
 	t.watchConfigAndNodes(ctx)
 	t.queue.ShutDown()
+	t.urgent.ShutDown()
 	wg.Wait()
 	t.sources.Wait()
 }
@@ -147,6 +152,8 @@ func (t *term) observe(key string, _, svc *corev1.Service) {
 	if svc == nil {
 		delete(t.waiting, key)
 		delete(t.overwritten, key)
+	} else if a := t.ledger.Account(key); a != nil && a.TakesUngrantedPort() {
+		t.urgent.Add(key)
 	}
 	t.queue.Add(key)
 	t.ledgerChanged()
@@ -256,6 +263,17 @@ func (t *term) work(ctx context.Context) {
 			t.queue.Forget(key)
 		}
 		t.queue.Done(key)
+	}
+}
+
+// workUrgently may decide for a Service while another worker does. Each write names the version that it was made for,
+// so only one lands.
+func (t *term) workUrgently(ctx context.Context) {
+	for key, shutdown := t.urgent.Get(); !shutdown; key, shutdown = t.urgent.Get() {
+		if ctx.Err() == nil && t.reconcile(ctx, key) != nil {
+			t.queue.AddRateLimited(key)
+		}
+		t.urgent.Done(key)
 	}
 }
 

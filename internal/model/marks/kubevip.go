@@ -82,7 +82,7 @@ func (r Request) UnreadByFirstRelease(svc *corev1.Service) bool {
 // something of ours: the annotation is then there to keep kube-vip off it.
 func Ignored(svc *corev1.Service) bool {
 	// The condition shows that the Service is ours even after `kubectl replace` has dropped the mark.
-	if svc.Annotations[kubeVIPIgnore] != "true" || Marked(svc) || meta.FindStatusCondition(svc.Status.Conditions, ConditionRoutes) != nil {
+	if svc.Annotations[kubeVIPIgnore] != "true" || Served(svc) || meta.FindStatusCondition(svc.Status.Conditions, ConditionRoutes) != nil {
 		return false
 	}
 	_, pool := annotation(svc, AnnotationServiceGroup, "address-pool")

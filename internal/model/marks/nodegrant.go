@@ -2,6 +2,7 @@ package marks
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,12 +29,24 @@ func (p HostPort) String() string { return fmt.Sprintf("%d/%s", p.Number, p.Prot
 
 // ReadNodeGrant returns nil for a Service that is not on the nodes' addresses.
 func ReadNodeGrant(svc *corev1.Service) *NodeGrant {
+	grant := LastNodeGrant(svc)
+	if grant == nil {
+		return nil
+	}
+	// A controller of the first release may have given it a pool's address, and knew nothing of the condition.
+	// The status must bear that out, since the record may have been pasted from another Service.
+	if record := ReadAllocation(svc); record != nil && len(record.Addresses) > 0 &&
+		!slices.ContainsFunc(StatusAddresses(svc), func(addr netip.Addr) bool { return !slices.Contains(record.Addresses, addr) }) {
+		return nil
+	}
+	return grant
+}
+
+// LastNodeGrant returns what the status's condition says, even if the Service has since got other addresses.
+func LastNodeGrant(svc *corev1.Service) *NodeGrant {
 	condition := meta.FindStatusCondition(svc.Status.Conditions, ConditionNodeAddresses)
 	if condition == nil {
 		return nil
-	}
-	if record := ReadAllocation(svc); record != nil && len(record.Addresses) > 0 {
-		return nil // A controller of the first release has given it a pool's address, and knew nothing of the condition.
 	}
 	pool, ports, _ := strings.Cut(condition.Message, ":")
 	grant := &NodeGrant{Pool: pool}

@@ -25,10 +25,12 @@ func TestMain(m *testing.M) { lab.Main(m, append(lab.IPTables, tools.Released)..
 type site struct {
 	*lab.Lab
 	a, b, c *lab.Node
+	// whole is the test, for processes that must outlast a step.
+	whole *testing.T
 }
 
 func TestNodeAddresses(t *testing.T) {
-	s := site{Lab: lab.New(t, lab.Options{KubeProxy: true, IPTablesOn: []string{"node-b"}})}
+	s := site{whole: t, Lab: lab.New(t, lab.Options{KubeProxy: true, IPTablesOn: []string{"node-b"}})}
 	s.a, s.b, s.c = s.Nodes[0], s.Nodes[1], s.Nodes[2]
 	for _, n := range s.Nodes {
 		server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "sshd") })}
@@ -145,6 +147,12 @@ func (s site) followsNodes(t *testing.T) {
 	s.waitListed(t, "web", s.c)
 	s.group(t, "{}")
 	s.waitListed(t, "web", s.Nodes...)
+
+	s.a.KubeProxy.Kill(t)
+	s.a.Run(t, "nft", "delete table ip kube-proxy; delete table ip6 kube-proxy")
+	s.waitListed(t, "web", s.b, s.c)
+	s.a.StartKubeProxy(s.whole)
+	s.waitListed(t, "web", s.Nodes...)
 }
 
 func (s site) followsEndpoints(t *testing.T) {
@@ -167,8 +175,11 @@ func (s site) ports(t *testing.T) {
 	s.DeleteService(t, "web")
 	addrs := s.waitListed(t, "second", s.Nodes...)
 
+	// Were it the API server's port, the controller could open no new connection. It must not need one.
+	s.a.Nft(t, `table inet diverted { chain output { type filter hook output priority filter; oifname != lo tcp flags syn drop; }; }`)
 	s.EditService(t, "second", onPort(22))
 	s.waitListed(t, "second")
+	s.a.Nft(t, "delete table inet diverted")
 	s.WaitEvent(t, "second", "AllocationFailed", "22/TCP for SSH", "allowPorts")
 	s.waitSSH(t, addrs...)
 	s.EditService(t, "second", onPort(9555))
