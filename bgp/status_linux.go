@@ -217,8 +217,8 @@ func (l *loop) readRoutes(peers map[string]*api.Peer, up []string) routeReport {
 	}
 	local, learned := slices.SortedFunc(maps.Keys(l.table.sent), netip.Prefix.Compare), l.engine.learned()
 	r.hasIPv6 = len(local) > 0 && local[len(local)-1].Addr().Is6()
-	r.rib = &bgpv1.RIBStatus{LocalRouteCount: len(local), ReceivedRouteCount: len(learned), Truncated: len(local) > maxListed || len(learned) > maxReceived}
-	for _, p := range local[:min(len(local), maxListed)] {
+	r.rib = &bgpv1.RIBStatus{LocalRouteCount: len(local), ReceivedRouteCount: len(learned), Truncated: len(learned) > maxReceived}
+	for _, p := range local {
 		route := bgpv1.Route{Prefix: p.String(), NextHop: "0.0.0.0", AdvertisedTo: advertisedTo[p]}
 		if p.Addr().Is6() {
 			route.NextHop = "::"

@@ -67,7 +67,15 @@ func (w *bgpStatusWriter) setRequest(r bgpStatusRequest) {
 	w.wake.Notify()
 }
 
+// maxLocalRoutes keeps the object small. The speaker reports every route, since cordoned nodes need to know of each.
+const maxLocalRoutes = 500
+
 func (w *bgpStatusWriter) setSpeaker(s *bgpv1.NodeStatus) {
+	if s != nil && s.RIB != nil && len(s.RIB.LocalRoutes) > maxLocalRoutes {
+		short, rib := *s, *s.RIB
+		rib.LocalRoutes, rib.Truncated = rib.LocalRoutes[:maxLocalRoutes], true
+		short.RIB, s = &rib, &short
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.speaker = s
