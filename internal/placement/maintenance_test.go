@@ -157,6 +157,14 @@ func TestPatience(t *testing.T) {
 	apply(true)
 	want("a rebalance", 0, election.DueAtHome)
 	want("an old rebalance", SteadyTime, election.DueByWeight)
+
+	s.SetCordon("b", "", nil)
+	apply(true)
+	now = now.Add(time.Hour)
+	s.SetCordon("b", marks.CordonNone, nil)
+	apply(true)
+	want("the last agent has just been upgraded", SteadyTime-time.Second, election.NotDue)
+	want("it has joined the ring long since", time.Second, election.DueByWeight)
 }
 
 func TestWhyAnAddressStays(t *testing.T) {

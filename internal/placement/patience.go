@@ -56,7 +56,8 @@ func (p *Patience) Apply(now time.Time, self string, l *Local, isNews bool) {
 		return
 	}
 	pref, h := l.Preference(self), p.wishes[l.Addr]
-	fitness := election.Preference{Barred: pref.Barred, Tier: pref.Tier}
+	// Draws comes on when the last agent is upgraded. The wait lets that agent join the ring, which keeps the connections.
+	fitness := election.Preference{Barred: pref.Barred, Tier: pref.Tier, Draws: pref.Draws}
 	if h == nil {
 		if p.wishes == nil {
 			p.wishes = map[netip.Addr]*wishHistory{}
