@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -40,6 +42,9 @@ func printStatus(s screen, status overview.Status) {
 	}
 	if len(status.CordonedNodes) > 0 {
 		remarks += "; cordoned: " + joined(status.CordonedNodes)
+	}
+	for _, node := range slices.Sorted(maps.Keys(status.Connections)) {
+		remarks += fmt.Sprintf("; %d connection(s) still pass through %s", status.Connections[node], node)
 	}
 	if len(status.IgnoredCordons) > 0 {
 		remarks += "; the cordon of " + joined(status.IgnoredCordons) + " moves nothing, as it was made before every agent was upgraded"

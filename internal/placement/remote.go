@@ -28,6 +28,18 @@ func (t *Table) Routers(addr netip.Addr) []string {
 	})
 }
 
+// Stranded reports whether no node draws the traffic for a routed address, although a drained one otherwise would.
+func (t *Table) Stranded(addr netip.Addr, drained string) bool {
+	n := t.nodes[drained]
+	if !n.state.Drained || len(t.Routers(addr)) > 0 {
+		return false
+	}
+	undrained := *t
+	undrained.nodes, n.state.Drained = maps.Clone(t.nodes), false
+	undrained.nodes[drained] = n
+	return slices.Contains(undrained.Routers(addr), drained)
+}
+
 func (t *Table) remote(addr netip.Addr, all []sharer, name string, endpointsKnown bool) *Remote {
 	sharers, keys := pick(all, func(s sharer) bool { return len(s.Routes) > 0 && (!s.BySubnet || !t.InSubnetOf(name, addr)) })
 	if len(sharers) == 0 {

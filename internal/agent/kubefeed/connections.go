@@ -12,24 +12,35 @@ import (
 	"go.uber.org/zap"
 
 	"purelb/internal/base/wake"
+	"purelb/internal/model/marks"
 )
 
-// recountAfter is the least time between two counts. Each reads the kernel's whole conntrack table.
-const recountAfter = time.Second
+const (
+	// recountAfter is the least time between two counts. Each reads the kernel's whole conntrack table.
+	recountAfter = time.Second
+	// recountCordoned is longer, since no command waits for that count, and a cordon may last for weeks.
+	recountCordoned = 10 * time.Second
+)
 
 // connectionCounter counts the Services' connections that pass through this node: for a metric when it is
-// scraped, and for the Lease while the node is drained.
+// scraped, and for the Lease while the node is drained or cordoned.
 type connectionCounter struct {
 	Options
-	// wanted says whether the Lease should have a count, and forLease holds that once there is one.
-	wanted   atomic.Bool
-	forLease atomic.Pointer[int]
+	// interval is the time between two counts for the Lease, or 0 for none. forLease holds the last.
+	interval atomic.Int64
+	forLease atomic.Pointer[leaseCount]
 	wake     wake.Signal
 
 	mu        sync.Mutex
 	last      int
 	err       error
 	goodUntil time.Time
+}
+
+// leaseCount is a count, with the interval that was asked for when it began.
+type leaseCount struct {
+	count    int
+	interval time.Duration
 }
 
 func newConnectionCounter(opts Options) *connectionCounter {
@@ -63,34 +74,50 @@ func (c *connectionCounter) count() (count int, ok bool) {
 	return c.last, c.err == nil
 }
 
-// note returns the count for the Lease, or nil. It never blocks.
-func (c *connectionCounter) note(wanted bool) *int {
-	if c.wanted.Swap(wanted) != wanted {
+// note asks for a count at each interval, or for none if that is 0. It returns the last, or nil, and never blocks.
+func (c *connectionCounter) note(interval time.Duration) *int {
+	if c.interval.Swap(int64(interval)) != int64(interval) {
 		c.wake.Notify()
 	}
-	if !wanted {
-		c.forLease.Store(nil)
+	last := c.forLease.Load()
+	if last == nil || last.interval != interval {
+		c.forLease.CompareAndSwap(last, nil)
+		return nil
 	}
-	return c.forLease.Load()
+	return &last.count
 }
 
 // run counts while that is wanted, and notifies counted each time.
 func (c *connectionCounter) run(ctx context.Context, counted wake.Signal) {
-	for wake.Await(ctx, c.wake) {
-		c.mu.Lock()
-		c.goodUntil = time.Time{} // A count from before the drain will not do.
-		c.mu.Unlock()
-		for c.wanted.Load() {
+	var due <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-due:
+		case <-c.wake:
+			c.mu.Lock()
+			c.goodUntil = time.Time{} // A count from before the drain will not do.
+			c.mu.Unlock()
+		}
+		if interval := time.Duration(c.interval.Load()); interval > 0 {
 			if count, ok := c.count(); ok {
-				c.forLease.Store(&count)
+				c.forLease.Store(&leaseCount{count, interval})
 				counted.Notify()
 			}
-			select {
-			case <-ctx.Done():
-				return
-			case <-c.wake:
-			case <-time.After(recountAfter):
-			}
+			due = time.After(interval)
 		}
 	}
+}
+
+// countInterval returns how often the Lease needs a new count, or 0 if it needs none.
+func (f *Feed) countInterval() time.Duration {
+	drained := f.table != nil && f.table.NodeState(f.Node).Drained
+	switch {
+	case drained && f.local.Election.Held() == 0:
+		return recountAfter
+	case !drained && f.maintenance.cordon == marks.CordonHeeded:
+		return recountCordoned
+	}
+	return 0
 }

@@ -35,7 +35,7 @@ func (f *Feed) feedRules(vip placement.VIP) {
 // followRules logs what the rules have newly failed to do, and puts it on the Lease.
 func (f *Feed) followRules() {
 	before, report := f.reports.rules, f.Rules.Report()
-	connections := f.connections.note(f.table != nil && f.table.NodeState(f.Node).Drained && f.local.Election.Held() == 0)
+	connections := f.connections.note(f.countInterval())
 	if reflect.DeepEqual(before, report) && ptr.Equal(connections, f.reports.connections) {
 		return
 	}

@@ -74,7 +74,7 @@ type NodeNotes struct {
 	NotKept string `json:"notKept,omitempty"`
 	// SomeKept is set if NotKept concerns only some nodes, links or families.
 	SomeKept bool `json:"someKept,omitempty"`
-	// Connections counts those that still pass through the node, once it is drained and holds no local address.
+	// Connections counts those that still pass through the node, while it is cordoned, or drained and without local addresses.
 	Connections *int `json:"connections,omitempty"`
 }
 

@@ -26,7 +26,10 @@ func (r Request) reportConnections(ctx context.Context) error {
 		obj, err := kube.Leases.In(r.Client, r.Namespace).Get(ctx, marks.LeasePrefix+r.Node)
 		if err == nil {
 			lease, _ := marks.DecodeLease(obj) // One that cannot be read says nothing.
-			notes, agentKnows = marks.ReadNodeNotes(obj), lease.Drained
+			// The count of an agent that has stopped, or has not seen the drain, is out of date.
+			if agentKnows = lease.Drained && marks.FoundHeartbeat(time.Now(), obj).Alive(time.Now()); agentKnows {
+				notes = marks.ReadNodeNotes(obj)
+			}
 		}
 		switch count := notes.Connections; {
 		case count == nil && said == nil && (!agentKnows || time.Since(start) > confirmLimit):

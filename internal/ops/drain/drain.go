@@ -54,7 +54,9 @@ func Drain(ctx context.Context, r Request) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
-	if err := r.follow(ctx, pending); err != nil {
+	err = r.follow(ctx, pending)
+	r.warnOfStranded(ctx)
+	if err != nil {
 		return err
 	}
 	r.confirm(ctx, true)

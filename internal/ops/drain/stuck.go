@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/base/wake"
 	"purelb/internal/ops/overview"
@@ -28,6 +29,19 @@ func (r Request) explain(ctx context.Context, reasons chan<- map[netip.Addr]stri
 			case <-ctx.Done():
 			}
 		}
+	}
+}
+
+// warnOfStranded names the routed addresses that no other node takes over. That is no error: a drained node
+// always withdraws its routes, since another site may advertise them.
+func (r Request) warnOfStranded(ctx context.Context) {
+	s, err := (&overview.Reader{Client: r.Client, Namespace: r.Namespace}).Snapshot(ctx)
+	if err != nil {
+		return // As in explain.
+	}
+	if addrs := s.Stranded(r.Node); len(addrs) > 0 {
+		fmt.Fprintf(r.Out, "%[1]s: WARNING: no other node can advertise %[2]s, so this cluster has no route there until `purelb undrain %[1]s`\n",
+			r.Node, base.JoinAddrs(addrs, ", "))
 	}
 }
 

@@ -9,6 +9,17 @@ import (
 	"purelb/election"
 )
 
+// connections returns the counts of the running agents that give one.
+func (s *Snapshot) connections() map[string]int {
+	counts := map[string]int{}
+	for _, m := range s.Members {
+		if m.Live() && m.Notes.Connections != nil {
+			counts[m.Node] = *m.Notes.Connections
+		}
+	}
+	return counts
+}
+
 // notKept lists the reasons why a move would break connections, each with the nodes that it concerns.
 func (s *Snapshot) notKept() (reasons []string) {
 	nodesFor := map[string][]string{}

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/model/marks"
 )
 
@@ -40,6 +41,11 @@ func (s *Snapshot) WhyStuck(node string) map[netip.Addr]string {
 		}
 	}
 	return reasons
+}
+
+// Stranded lists, in order, the routed addresses that no node advertises, because a node is drained.
+func (s *Snapshot) Stranded(node string) []netip.Addr {
+	return base.Filter(s.table.Addresses(), func(addr netip.Addr) bool { return s.table.Stranded(addr, node) })
 }
 
 // Outdated names the nodes whose agents keep all others from acting on cordons, preferred nodes and a rebalance.

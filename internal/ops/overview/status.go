@@ -30,6 +30,8 @@ type Status struct {
 	// CordonedNodes serve only what no other node can. IgnoredCordons are nodes whose cordon has no such effect.
 	CordonedNodes  []string `json:"cordonedNodes,omitempty"`
 	IgnoredCordons []string `json:"ignoredCordons,omitempty"`
+	// Connections counts, for drained and cordoned nodes, those that still pass through each and would end with it.
+	Connections map[string]int `json:"connections,omitempty"`
 	// ConnectionsNotKept says where and why a move breaks connections.
 	ConnectionsNotKept []string `json:"connectionsNotKept,omitempty"`
 	// ControlPlane has the API server's floating addresses.
@@ -59,7 +61,7 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 	out := Status{
 		Controller: s.Controller, Agents: countOf(s.Members, Member.Live), Sessions: countOf(sessions.Sessions, Session.Up),
 		Services: countOf(services, well), Pools: len(s.Config.Pools), Subnets: len(agents.Subnets), Problems: []Finding{},
-		NoOutbidding: sessions.NoOutbidding, ConnectionsNotKept: s.notKept(),
+		NoOutbidding: sessions.NoOutbidding, Connections: s.connections(), ConnectionsNotKept: s.notKept(),
 	}
 	out.CordonedNodes, out.IgnoredCordons = s.cordons()
 	for _, r := range pools.Ranges {

@@ -4,6 +4,7 @@ package maintenance
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -95,10 +96,13 @@ func (s *site) cordonAndRoutes(t *testing.T) {
 
 func (s *site) drainReasons(t *testing.T) {
 	s.CLI(t, "drain", "node/"+s.a.Name, "--timeout=1m").OK(t)
-	s.CLI(t, "drain", "node/"+s.b.Name, "--timeout=1m").OK(t)
+	if out := s.CLI(t, "drain", "node/"+s.b.Name, "--timeout=1m").OK(t); strings.Contains(out, "WARNING") {
+		t.Errorf("node-c advertises the route, but the command says:\n%s", out)
+	}
 	start := time.Now()
 	r := s.CLI(t, "drain", s.c.Name, "--timeout=1m")
-	lab.WantText(t, r.Stdout+r.Stderr, "(default/web-0) has not moved", "node-a, node-b: drained", "no other node can take 12 address(es)")
+	lab.WantText(t, r.Stdout+r.Stderr, "(default/web-0) has not moved", "node-a, node-b: drained", "no other node can take 12 address(es)",
+		"no other node can advertise 203.0.113.10")
 	if took := time.Since(start); r.Code != 1 || took > 30*time.Second {
 		t.Errorf("the command ended with %d after %v", r.Code, took)
 	}

@@ -20,30 +20,20 @@ import (
 
 func TestMain(m *testing.M) { lab.Main(m, "bird", tools.Released) }
 
-const otherPools = `
+const routedGroup = `
 apiVersion: purelb.io/v2
 kind: ServiceGroup
 metadata: {name: routed, namespace: purelb-system}
 spec: {remote: {v4pool: {subnet: 203.0.113.0/24, pool: 203.0.113.10-203.0.113.20, aggregation: /32}}}
----
+`
+
+const peering = `
 apiVersion: bgp.purelb.io/v1
 kind: BGPConfiguration
 metadata: {name: default, namespace: purelb-system}
 spec:
   global: {asn: 64600}
   neighbors: [{config: {neighborAddress: 192.168.1.1, peerAsn: 64700}}]
----
-{apiVersion: v1, kind: Namespace, metadata: {name: metallb-system}}
----
-apiVersion: metallb.io/v1beta1
-kind: IPAddressPool
-metadata: {name: weighted, namespace: metallb-system}
-spec: {addresses: [192.168.1.90/32], autoAssign: false}
----
-apiVersion: metallb.io/v1beta1
-kind: L2Advertisement
-metadata: {name: weighted, namespace: metallb-system}
-spec: {ipAddressPools: [weighted], preferredNodeSelectors: [{weight: 5, preference: {matchLabels: {fast: "yes"}}}]}
 `
 
 var daemonArgs = []string{"all", "--metallb"}
@@ -58,13 +48,13 @@ type site struct {
 }
 
 func TestMaintenance(t *testing.T) {
+	t.Parallel()
 	s := releasedSite(t)
 	lab.Step(t, "an upgrade heeds no older cordon", s.upgrade)
 	lab.Step(t, "a cordon hands over", s.cordon)
 	lab.Step(t, "a cordoned node routes while no other does", s.cordonAndRoutes)
 	lab.Step(t, "rebalance", s.rebalance)
 	lab.Step(t, "drain says why", s.drainReasons)
-	lab.Step(t, "preferred nodes and weights", s.preferences)
 }
 
 // releasedSite runs the first release. Node a, which is cordoned, holds every local address, as after a power cut.
@@ -72,23 +62,28 @@ func releasedSite(t *testing.T) *site {
 	s := &site{Lab: lab.New(t, lab.Options{Enable: []string{"metallb"}})}
 	s.a, s.b, s.c = s.Nodes[0], s.Nodes[1], s.Nodes[2]
 	s.bird = s.Router.StartBird(t, peersOf(s.Nodes...)...)
-	s.Apply(t, lab.DefaultGroup+"---"+otherPools)
+	s.Apply(t, lab.DefaultGroup+"---"+routedGroup+"---"+peering)
 	s.Kubectl(t, "cordon", s.a.Name)
 	for _, n := range s.Nodes {
 		n.Purelb.Binary = tools.Released
 	}
 	s.a.Purelb.Start(t, daemonArgs...)
-	s.routed = s.CreateExpecting(t, lab.Service{Name: "routed", Annotations: map[string]string{"purelb.io/service-group": "routed"}}, "203.0.113.10")[0]
-	for i := range 6 {
-		name := fmt.Sprint("web-", i)
-		s.CreateService(t, lab.Service{Name: name, Families: lab.DualStack})
-		s.local = append(s.local, s.WaitAddresses(t, name, 2)...)
-	}
+	s.createServices(t, 6)
 	lab.Eventually(t, "node-a to hold everything", s.loadsAre(t, 12, 0, 0))
 	s.b.Purelb.Start(t, daemonArgs...)
 	s.c.Purelb.Start(t, daemonArgs...)
 	s.waitRoutedBy(t, s.Nodes...)
 	return s
+}
+
+// createServices makes a routed Service, and some with two local addresses each.
+func (s *site) createServices(t *testing.T, local int) {
+	s.routed = s.CreateExpecting(t, lab.Service{Name: "routed", Annotations: map[string]string{"purelb.io/service-group": "routed"}}, "203.0.113.10")[0]
+	for i := range local {
+		name := fmt.Sprint("web-", i)
+		s.CreateService(t, lab.Service{Name: name, Families: lab.DualStack})
+		s.local = append(s.local, s.WaitAddresses(t, name, 2)...)
+	}
 }
 
 func peersOf(nodes ...*lab.Node) (peers []string) {

@@ -35,7 +35,34 @@ func (s *site) rebalance(t *testing.T) {
 	})
 }
 
-func (s *site) preferences(t *testing.T) {
+const weightedPool = `
+{apiVersion: v1, kind: Namespace, metadata: {name: metallb-system}}
+---
+apiVersion: metallb.io/v1beta1
+kind: IPAddressPool
+metadata: {name: weighted, namespace: metallb-system}
+spec: {addresses: [192.168.1.90/32], autoAssign: false}
+---
+apiVersion: metallb.io/v1beta1
+kind: L2Advertisement
+metadata: {name: weighted, namespace: metallb-system}
+spec: {ipAddressPools: [weighted], preferredNodeSelectors: [{weight: 5, preference: {matchLabels: {fast: "yes"}}}]}
+`
+
+// TestPreferredNodes has a lab of its own, so that its long wait for a steady node overlaps TestMaintenance.
+func TestPreferredNodes(t *testing.T) {
+	t.Parallel()
+	s := &site{Lab: lab.New(t, lab.Options{Enable: []string{"metallb"}})}
+	s.a, s.b, s.c = s.Nodes[0], s.Nodes[1], s.Nodes[2]
+	s.Apply(t, lab.DefaultGroup+"---"+routedGroup+"---"+weightedPool)
+	s.c.Purelb.Start(t, daemonArgs...)
+	s.createServices(t, 3)
+	lab.Eventually(t, "node-c to hold everything", s.isOn(t, s.c, s.local...))
+	for _, n := range []*lab.Node{s.a, s.b} {
+		n.Purelb.Start(t, daemonArgs...)
+	}
+	s.WaitStandbys(t, s.c, s.local...)
+
 	prefer := func(service, nodes string) {
 		s.Kubectl(t, "annotate", "--overwrite", "service", service, "purelb.io/preferred-nodes="+nodes)
 	}

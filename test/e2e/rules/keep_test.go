@@ -117,6 +117,13 @@ func TestConnectionsSurviveAMove(t *testing.T) {
 		moveTo(t, l, a, vips...)
 		undrainAll(t)
 		connections := connect(t, l.Client, vips...)
+		l.Kubectl(t, "cordon", a.Name)
+		defer l.Kubectl(t, "uncordon", a.Name)
+		waitStatus(t, l, true, "cordoned: node-a; 6 connection(s) still pass through node-a")
+		for _, vip := range vips {
+			l.WaitHolder(t, vip, a)
+		}
+		wantKept(t, connections)
 		lab.WantText(t, l.CLI(t, "drain", a.Name).OK(t), "node-a: 6 connection(s) still pass through it", "node-a: drained")
 		wantKept(t, connections)
 		if count := a.Purelb.Metric(t, "purelb_lbnodeagent_service_connections"); count != 6 {

@@ -27,7 +27,9 @@ const (
 	Lapse = 10 * time.Minute
 
 	// grace is how long a peer that is taken for dead is still offered packets, in case it is only paused. That
-	// makes at most a second since its last answer. A client whose connection died with it gets a reset within two.
+	// makes at most a second since its last answer. A client whose connection died with it must get a reset within
+	// two, and it tries again after 1, 3 and 7 times its timeout. With a longer grace, a distant client's second try
+	// would be lost too.
 	grace = 800 * time.Millisecond
 	// A question is repeated after firstRetry, and then ever less often. After an answer, the next comes after refresh.
 	firstRetry = 200 * time.Millisecond
