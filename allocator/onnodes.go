@@ -40,7 +40,8 @@ func (l *Ledger) keepOnNodes(now time.Time, a *Account, req marks.Request, reqEr
 	err := reqErr
 	if err == nil && !agrees && (asked || len(a.Service.Status.LoadBalancer.Ingress) == 0) {
 		var c choice
-		if c, err = l.choose(a, req); err == nil && !c.onNodes() {
+		c, err = l.choose(a, req)
+		if err == nil && !c.onNodes() {
 			return false
 		} else if err == nil {
 			pool, orphaned = c.Pool, false
@@ -111,7 +112,8 @@ func (l *Ledger) listNodes(a *Account, pool *model.Pool, d *Decision) (list []ne
 	var endpoints []base.Endpoint
 	if marks.LocalPolicy(a.Service) {
 		var known bool
-		if endpoints, known = l.Endpoints(a.Key); !known {
+		endpoints, known = l.Endpoints(a.Key)
+		if !known {
 			return without(shown, without(shown, l.NodeAddresses(pool)))
 		}
 	}

@@ -71,7 +71,8 @@ func (c *checker) check(ctx context.Context, port uint16) result {
 	defer cancel()
 	var anonymous result
 	if !c.needsCredentials {
-		if anonymous, _ = ask(ctx, c.anonymous, port); !anonymous.refused || c.trusted == nil {
+		anonymous, _ = ask(ctx, c.anonymous, port)
+		if !anonymous.refused || c.trusted == nil {
 			return anonymous
 		}
 	}
