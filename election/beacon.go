@@ -6,8 +6,16 @@ import (
 	"strings"
 )
 
-// The format of a beacon. docs/network.md describes it. A reader ignores unknown flags and
-// trailing bytes, so those can be added; any other change needs a new magic.
+// The format of a beacon. Addresses are written as in a hello.
+//
+//	4 bytes   beaconMagic, which ends in the version
+//	1         flags
+//	1         the sender's API server: 0 (in doubt), 1 (ready) or 2 (unready)
+//	1, 1, 1   the number of entries, and the lengths of the two names
+//	33 each   see beaconEntrySize
+//	the rest  the names of the sender's node and interface
+//
+// A reader ignores unknown flags and trailing bytes, so those can be added; any other change needs a new magic.
 const (
 	beaconMagic = "PLC\x01"
 	// beaconEntrySize is a VIP, the sender's own address beside it, and the subnet's length.

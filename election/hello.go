@@ -9,8 +9,18 @@ import (
 	"time"
 )
 
-// The format of a hello. docs/network.md describes it. A reader ignores unknown flags, unknown
-// kinds of entry and trailing bytes, so those can be added; any other change needs a new magic.
+// The format of a hello. Numbers are big-endian, and addresses take 16 bytes, with IPv4 mapped into IPv6.
+//
+//	4 bytes  helloMagic, which ends in the version
+//	2        helloFlags
+//	16       the sender's own address
+//	8, 8     digest and seen: each the XOR of the first 8 bytes of every address's SHA-256
+//	4        gratuitous frames sent so far
+//	1        the number of entries
+//	21 each  the entry's kind (1), its address (16), and the milliseconds held (4)
+//
+// A reader ignores unknown flags, unknown kinds of entry and trailing bytes, so those can be added;
+// any other change needs a new magic.
 const (
 	helloMagic = "PLB\x01"
 	headerSize = len(helloMagic) + 2 + 16 + 8 + 8 + 4 + 1

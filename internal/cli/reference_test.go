@@ -25,7 +25,7 @@ func TestCommandReference(t *testing.T) {
 	var b strings.Builder
 	b.WriteString(intro + marker)
 	common := append(connectFlags(), outputFlag())
-	b.WriteString("\n## Common flags\n\nEach command below says which of these it takes.\n")
+	b.WriteString("\n## Common flags\n\nA name in capitals after a flag is its environment variable.\n")
 	writeFlags(&b, common)
 	category := ""
 	for _, c := range commands() {
@@ -66,24 +66,40 @@ func writeCommand(b *strings.Builder, parent string, c *cli.Command, common []cl
 			own = append(own, f)
 		}
 	}
-	if len(shared) > 0 {
-		fmt.Fprintf(b, " Takes %s, as above.", strings.Join(shared, ", "))
+	switch {
+	case len(shared) == 0:
+	case c.Category == categoryRun:
+		var others []string
+		for _, f := range common {
+			if name := "`--" + f.Names()[0] + "`"; !slices.Contains(shared, name) {
+				others = append(others, name)
+			}
+		}
+		fmt.Fprintf(b, " Takes the flags of `all`, except %s.", strings.Join(others, ", "))
+	case len(shared) == len(common):
+		b.WriteString(" Takes the common flags.")
+	default:
+		fmt.Fprintf(b, " Takes %s.", strings.Join(shared, ", "))
 	}
 	b.WriteString("\n")
 	writeFlags(b, own)
 }
 
+// writeFlags writes a list, in which each flag has its other names and its variable, its meaning and its default.
 func writeFlags(b *strings.Builder, flags []cli.Flag) {
 	if len(flags) > 0 {
-		b.WriteString("\n| Flag | Environment | Default | Meaning |\n|---|---|---|---|\n")
+		b.WriteString("\n")
 	}
-	code := func(words []string) string { return strings.ReplaceAll("`"+strings.Join(words, "`, `")+"`", "``", "") }
 	for _, f := range flags {
 		doc, names := f.(cli.DocGenerationFlag), []string{"--" + f.Names()[0]}
 		for _, alias := range f.Names()[1:] {
 			names = append(names, "-"+alias)
 		}
-		fmt.Fprintf(b, "| %s | %s | %s | %s |\n", code(names), code(doc.GetEnvVars()), doc.GetDefaultText(), doc.GetUsage())
+		fmt.Fprintf(b, "- `%s`: %s.", strings.Join(append(names, doc.GetEnvVars()...), "`, `"), doc.GetUsage())
+		if text := doc.GetDefaultText(); text != "" && text != "false" {
+			fmt.Fprintf(b, " Default: %s.", text)
+		}
+		b.WriteString("\n")
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,9 +20,23 @@ var (
 	ourKinds  = regexp.MustCompile(`apiVersion: (purelb\.io|bgp\.purelb\.io|metallb\.io)/`)
 )
 
-// Each page's examples must pass the API server's strict validation, and then the controller's own.
-func TestEveryExampleApplies(t *testing.T) {
-	l := lab.New(t, lab.Options{Nodes: 1, Enable: []string{"metallb", "metallb-config"}})
+func TestEveryExampleWorks(t *testing.T) {
+	l := lab.New(t, lab.Options{Nodes: 2, Enable: []string{"metallb", "metallb-config"}})
+	sh := newShell(t, l)
+	working, removal := shellExamples(t)
+
+	l.StartAll(t)
+	t.Run("shell", func(t *testing.T) { sh.runAll(t, working) })
+	// The YAML names servers that the lab lacks, so nothing may act on it.
+	for _, n := range l.Nodes {
+		n.Purelb.Stop(t)
+	}
+	t.Run("yaml", func(t *testing.T) { applyAll(t, l) })
+	t.Run("removal", func(t *testing.T) { sh.runAll(t, removal) })
+}
+
+// Each page's YAML must pass the API server's strict validation, and then the controller's own.
+func applyAll(t *testing.T, l *lab.Lab) {
 	created, applied := map[string]bool{}, 0
 	for path, text := range pages(t) {
 		for i, block := range yamlBlock.FindAllStringSubmatch(text, -1) {
@@ -47,9 +62,12 @@ func TestEveryExampleApplies(t *testing.T) {
 	}
 }
 
-func TestNoExampleEscapesBeingApplied(t *testing.T) {
+func TestNoExampleEscapes(t *testing.T) {
 	for path, text := range pages(t) {
-		for _, block := range matches(fenced, yamlBlock.ReplaceAllString(text, "")) {
+		for _, block := range matches(fenced, shellBlock.ReplaceAllString(yamlBlock.ReplaceAllString(text, ""), "")) {
+			if slices.ContainsFunc(strings.Split(block, "\n"), func(line string) bool { return clusterTool.MatchString(strings.TrimLeft(line, " $")) }) {
+				t.Errorf("%s: put this in an sh block, without indent:\n%s", filepath.Base(path), block)
+			}
 			if strings.Contains(block, "apiVersion:") || strings.Contains(block, "```yaml") || strings.Contains(block, "```yml") {
 				t.Errorf("%s: put this in a yaml block of its own, without indent:\n%s", filepath.Base(path), block)
 			}

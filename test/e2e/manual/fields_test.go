@@ -61,9 +61,9 @@ func fields(t *testing.T, group string) map[string]schema {
 func TestFields(t *testing.T) {
 	fieldName := regexp.MustCompile(`\w+`)
 	for _, api := range []struct{ groups, pages []string }{
-		{[]string{"purelb.io"}, []string{"configuration.md", "agent.md", "dhcp.md", "netbox.md"}},
-		{[]string{"bgp.purelb.io"}, []string{"bgp.md"}},
-		{[]string{"metallb.io", "kaas.mirantis.com"}, []string{"metallb.md"}},
+		{[]string{"purelb.io"}, []string{"configuration.md", "pools.md", "dhcp.md", "netbox.md"}},
+		{[]string{"bgp.purelb.io"}, []string{"bgp.md", "bgp-reference.md"}},
+		{[]string{"metallb.io", "kaas.mirantis.com"}, []string{"metallb.md", "metallbconfig.md"}},
 	} {
 		text := manual(t, api.pages...)
 		named := matches(fieldName, strings.Join(matches(quoted, fenced.ReplaceAllString(text, "")), " "))

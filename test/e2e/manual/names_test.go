@@ -56,7 +56,10 @@ func TestFlagsAndVariables(t *testing.T) {
 	_, reference, _ := strings.Cut(manual(t, "commands.md"), "written by `make generate`")
 	flag := regexp.MustCompile(`\B--[a-z][-a-z0-9]*`)
 	commands := matches(regexp.MustCompile("(?m)(?:^|`|sudo |bin/|\\./|\\$ )purelb [a-z][^`|#\n]*"), text)
-	wantAll(t, "the code", matches(flag, reference), matches(flag, strings.Join(append(commands, defined(t, text, "Flag")...), " ")))
+	reference += " --help"
+	wantAll(t, "the code", matches(flag, reference), matches(flag, strings.Join(commands, " ")))
+	otherPrograms := []string{"--bind-address", "--disable", "--force-conflicts", "--lb-class", "--node-ip", "--reboot-command", "--set", "--take-ownership"}
+	wantAll(t, "the code", append(matches(flag, reference), otherPrograms...), matches(regexp.MustCompile("`(--[a-z][-a-z0-9]*)"), text))
 
 	variable := regexp.MustCompile(`\b(?:PURELB|UCLOUD|NETBOX_USER)_[A-Z0-9_]*[A-Z0-9]\b`)
 	wantSame(t, matches(variable, text), append(code.whole(variable), matches(variable, reference)...))

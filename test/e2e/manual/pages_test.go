@@ -14,7 +14,7 @@ import (
 	"purelb/test/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m) }
+func TestMain(m *testing.M) { lab.Main(m, "helm") }
 
 // pages returns the text of each page by its path.
 func pages(t *testing.T) map[string]string {
