@@ -263,7 +263,8 @@ func (r *Replies) syncTable(family, table int, want []tableRoute) (changed bool,
 		switch refusal := r.handle.RouteAdd(route.forKernel(table)); {
 		case refusal == nil:
 			changed = true
-		case errors.Is(refusal, unix.ENETDOWN), errors.Is(refusal, unix.ENODEV): // The node holds nothing there meanwhile.
+		case errors.Is(refusal, unix.ENETDOWN), errors.Is(refusal, unix.ENODEV), errors.Is(refusal, unix.EACCES):
+			// The link is down or gone, or IPv6 is off there. So it can have no address that needs the route.
 		default:
 			err = errors.Join(err, fmt.Errorf("add a route to %s in table %d: %w", route.prefix, table, explain(refusal, route.prefix.Addr())))
 		}

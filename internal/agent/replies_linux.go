@@ -14,6 +14,7 @@ import (
 	"purelb/announcer"
 	"purelb/internal/agent/local"
 	"purelb/internal/agent/nft"
+	"purelb/internal/base"
 	"purelb/internal/base/wake"
 )
 
@@ -77,7 +78,15 @@ func (k *replyKeeper) Trouble() string {
 		return ""
 	}
 	return "replies cannot be routed back through the interfaces that ranges name (" + cause +
-		"): use a kernel with policy routing, nf_tables and conntrack marks, or give the node an address there"
+		"): leave routing tables 28735 to 28799 to purelb, and use a kernel with policy routing, nf_tables and conntrack marks"
+}
+
+// Impaired names the links that the Trouble may concern. Call it on the local loop's goroutine.
+func (k *replyKeeper) Impaired() []string {
+	if k.Trouble() == "" {
+		return nil
+	}
+	return slices.Compact(base.Map(k.loop.Links().Replies, func(r announcer.ReplyRoute) string { return r.Name }))
 }
 
 func (k *replyKeeper) run(ctx context.Context, kernel *announcer.Replies) {

@@ -73,6 +73,11 @@ func (t *Table) NodeProblems() (problems []base.Problem) {
 		problems = append(problems, base.Problemf(fix, format, args...))
 	}
 	problems = slices.Clone(t.links.problems)
+	for _, l := range t.links.Usable {
+		if !l.Chosen && !l.Named && l.Carrier && len(l.Own) == 0 {
+			add("give it one on each node", "a pool without ranges names %s, which has no address of its own and so holds no service address", l.Name)
+		}
+	}
 	if len(t.links.Usable) == 0 && slices.ContainsFunc(t.cfg.Pools, func(p *model.Pool) bool { return p.Type == model.TypeLocal }) {
 		add("name one in the LBNodeAgent's spec.local.localInterface or spec.local.interfaces", "no Ethernet interface is selected for local addresses")
 	}

@@ -46,6 +46,8 @@ type Options struct {
 	SaveDHCP  func([]dhcp.Record)
 	// Troubles each say what is wrong with another part of the agent, and the fix, or else nothing.
 	Troubles []func() string
+	// Impaired names the interfaces that one of the Troubles keeps from serving addresses.
+	Impaired func() []string
 	// Health is told when the agent can serve.
 	Health  *health.Loop
 	Metrics prometheus.Registerer

@@ -84,7 +84,7 @@ func (f *Feed) survey(now time.Time) {
 // setNotes puts the node's troubles and what it depends on in its Lease, and the troubles in an Event on its Node.
 func (f *Feed) setNotes(conflicts []marks.Conflict) {
 	notes := marks.NodeNotes{Conflicts: conflicts, Network: f.reports.network, Warnings: slices.Concat(f.reports.hostWarnings, f.reports.interfaceWarnings)}
-	notes.Impaired, notes.Proxy = f.reports.impaired, f.proxy.judge.State
+	notes.Impaired, notes.Proxy = slices.Concat(f.reports.impaired, f.Impaired()), f.proxy.judge.State
 	notes.Gateways, notes.APIServers = f.table.Gateways(), f.apiServers
 	notes.Idle = f.local.Links().Idle()
 	notes.ControlPlane = f.ControlPlane()

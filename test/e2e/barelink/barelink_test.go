@@ -62,6 +62,7 @@ func TestLinkWithoutAddresses(t *testing.T) {
 	lab.Step(t, "a range names the link", s.testServed)
 	lab.Step(t, "connections are kept", s.testKept)
 	lab.Step(t, "routes are repaired", s.testRepaired)
+	lab.Step(t, "the link goes down", s.testLinkDown)
 	lab.Step(t, "a MetalLB pool", s.testMetalLB)
 	lab.Step(t, "without IPv6", s.testWithoutIPv6)
 	lab.Step(t, "without the API server", s.testFailover)
@@ -182,6 +183,26 @@ func (s *site) testRepaired(t *testing.T) {
 		}
 		return nil
 	})
+	for _, vip := range s.vips {
+		s.far.WaitFetch(t, vip)
+	}
+
+	holder.IP(t, "route replace blackhole default table 28736") // Another program's route is left alone, and reported.
+	s.waitCLI(t, "table 28736: file exists", "status")
+	s.waitCLI(t, "a setting of eth1 on "+holder.Name, "inspect", "default/web")
+	holder.IP(t, "route del blackhole default table 28736")
+	s.far.WaitFetch(t, s.vips[0])
+}
+
+func (s *site) testLinkDown(t *testing.T) {
+	holder := s.WaitHolder(t, s.vips[0])
+	holder.IP(t, "link set eth1 down")
+	for _, vip := range s.vips {
+		s.WaitHolder(t, vip, holder)
+		s.far.WaitFetch(t, vip)
+	}
+	holder.IP(t, "link set eth1 up", "address replace "+holder.Ports[1].LinkLocal.String()+"/64 dev eth1 nodad")
+	s.moveTo(t, holder, s.vips...)
 	for _, vip := range s.vips {
 		s.far.WaitFetch(t, vip)
 	}
