@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/base/wake"
 	"purelb/internal/model/marks"
@@ -31,6 +32,10 @@ type connectionCounter struct {
 	forLease atomic.Pointer[leaseCount]
 	wake     wake.Signal
 
+	// grants holds the ports of each Service that is on the nodes' own addresses. Its lock is never held for long.
+	grantsMu sync.Mutex
+	grants   map[string][]marks.HostPort
+
 	mu        sync.Mutex
 	last      int
 	err       error
@@ -44,7 +49,7 @@ type leaseCount struct {
 }
 
 func newConnectionCounter(opts Options) *connectionCounter {
-	c := &connectionCounter{Options: opts, wake: wake.NewSignal()}
+	c := &connectionCounter{Options: opts, wake: wake.NewSignal(), grants: map[string][]marks.HostPort{}}
 	opts.Metrics.MustRegister(c)
 	return c
 }
@@ -65,13 +70,39 @@ func (c *connectionCounter) count() (count int, ok bool) {
 	defer c.mu.Unlock()
 	if start := time.Now(); !start.Before(c.goodUntil) {
 		failedBefore := c.err != nil
-		c.last, c.err = c.Rules.Connections()
+		c.last, c.err = c.Rules.Connections(c.portsOnNode())
 		c.goodUntil = start.Add(max(recountAfter, min(10*time.Since(start), 10*recountAfter)))
 		if c.err != nil && !failedBefore {
 			c.Log.Warn("cannot count the connections that pass through this node", zap.Error(c.err))
 		}
 	}
 	return c.last, c.err == nil
+}
+
+// setService takes a changed Service, or nil for a deleted one.
+func (c *connectionCounter) setService(key string, svc *corev1.Service) {
+	c.grantsMu.Lock()
+	defer c.grantsMu.Unlock()
+	if delete(c.grants, key); svc == nil {
+		return
+	}
+	if grant := marks.ReadNodeGrant(svc); grant != nil {
+		c.grants[key] = grant.Ports
+	}
+}
+
+func (c *connectionCounter) portsOnNode() map[uint16]bool {
+	c.grantsMu.Lock()
+	defer c.grantsMu.Unlock()
+	numbers := map[uint16]bool{}
+	for _, ports := range c.grants {
+		for _, port := range ports {
+			if port.Protocol == corev1.ProtocolTCP {
+				numbers[port.Number] = true
+			}
+		}
+	}
+	return numbers
 }
 
 // note asks for a count at each interval, or for none if that is 0. It returns the last, or nil, and never blocks.

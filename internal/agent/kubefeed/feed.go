@@ -248,6 +248,7 @@ func (f *Feed) catchUp() bool {
 func (f *Feed) serviceChanged(key string) {
 	svc := f.Cluster.Services().Get(key)
 	f.table.SetService(key, svc)
+	f.connections.setService(key, svc)
 	f.leasing.setService(key, svc)
 	if svc == nil {
 		f.metrics.winnerChanges.DeleteLabelValues(key)

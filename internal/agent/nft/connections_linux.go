@@ -1,6 +1,7 @@
 package nft
 
 import (
+	"encoding/binary"
 	"fmt"
 	"net/netip"
 
@@ -10,10 +11,11 @@ import (
 )
 
 // Connections counts the open TCP connections to service addresses that this node tracks, and that would
-// therefore end with it. Those that the node's own programs made do not count.
+// therefore end with it. Those that the node's own programs made do not count. onNode has the TCP ports that
+// Services have on the node's own addresses.
 //
 // The kernel's table can have a million entries, so they are counted as they come, and not listed.
-func (r *Rules) Connections() (int, error) {
+func (r *Rules) Connections(onNode map[uint16]bool) (int, error) {
 	services := map[netip.Addr]bool{}
 	r.mu.Lock()
 	for _, each := range r.rings {
@@ -22,14 +24,14 @@ func (r *Rules) Connections() (int, error) {
 		}
 	}
 	r.mu.Unlock()
-	if len(services) == 0 {
+	if len(services)+len(onNode) == 0 {
 		return 0, nil
 	}
 	count, own := 0, nodeAddresses()
 	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_CTNETLINK<<8|nl.IPCTNL_MSG_CT_GET, unix.NLM_F_DUMP)
 	request.AddData(&nl.Nfgenmsg{NfgenFamily: unix.AF_UNSPEC})
 	err := request.ExecuteIter(unix.NETLINK_NETFILTER, 0, func(message []byte) bool {
-		if c := parseConnection(message); c.open && services[c.to] && !own[c.from] {
+		if c := parseConnection(message); c.open && (services[c.to] || own[c.to] && onNode[c.port]) && !own[c.from] {
 			count++
 		}
 		return true
@@ -42,6 +44,7 @@ func (r *Rules) Connections() (int, error) {
 
 type connection struct {
 	from, to netip.Addr
+	port     uint16
 	// open is set for a TCP connection that can still carry data in at least one direction.
 	open bool
 }
@@ -59,6 +62,9 @@ func parseConnection(message []byte) (c connection) {
 	addresses := attribute(entry, nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_IP)
 	c.from, _ = netip.AddrFromSlice(append(attribute(addresses, nl.CTA_IP_V4_SRC), attribute(addresses, nl.CTA_IP_V6_SRC)...))
 	c.to, _ = netip.AddrFromSlice(append(attribute(addresses, nl.CTA_IP_V4_DST), attribute(addresses, nl.CTA_IP_V6_DST)...))
+	if port := attribute(entry, nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_PROTO, nl.CTA_PROTO_DST_PORT); len(port) == 2 {
+		c.port = binary.BigEndian.Uint16(port)
+	}
 	return c
 }
 

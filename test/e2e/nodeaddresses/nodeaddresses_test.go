@@ -134,12 +134,16 @@ func (s site) serves(t *testing.T) {
 }
 
 func (s site) followsNodes(t *testing.T) {
+	connection := s.Client.Connect(t, s.b.IPv4)
+	lab.Must(t, connection.Check())
 	s.Kubectl(t, "cordon", s.a.Name)
 	s.waitListed(t, "web", s.b, s.c)
 	s.c.SetReady(t, corev1.ConditionUnknown)
 	s.waitListed(t, "web", s.b)
 	s.CLI(t, "drain", s.b.Name, "--timeout=0").OK(t)
 	s.waitListed(t, "web", s.a)
+	lab.Must(t, connection.Check())
+	s.waitSays(t, 0, "drain "+s.b.Name, "node-b: 1 connection(s) still pass through it")
 	s.Kubectl(t, "uncordon", s.a.Name)
 	s.CLI(t, "undrain", s.b.Name).OK(t)
 	s.c.SetReady(t, corev1.ConditionTrue)
