@@ -17,6 +17,7 @@ import (
 )
 
 // notRun lists the examples that this lab cannot run. purelb still has to accept their flags.
+// Lines of other programs, such as make, apt, systemctl and kubeadm, are not run either.
 var notRun = map[string]string{
 	`^sudo `:                       "it changes the machine; test/e2e/system and test/e2e/controlplane cover the node's side",
 	`rollout status`:               "there is no kubelet; test/e2e/system has one",
