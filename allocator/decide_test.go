@@ -182,7 +182,7 @@ func TestNamespaceBinding(t *testing.T) {
 	w.gets("shop/b", "10.0.0.1")
 	w.group("shop2", local("", "10.0.2.1-10.0.2.9")+"\nnamespaces: [shop]\nenforceNamespaces: true")
 	w.refused(w.gets("shop/c", ""), causeBadRequest, "namespaceDefault")
-	w.refused(w.gets("shop/d", "", asks("10.0.0.9")), causeBadRequest, "only groups that list it")
+	w.refused(w.gets("shop/d", "", asks("10.0.0.9")), causeBadRequest, "only pools that list it")
 	w.refused(w.gets("blog/b", "", inGroup("shop2")), causeBadRequest, "kept for other namespaces")
 	w.gets("shop/b", "10.0.0.1")
 	w.group("shop", local("", "10.0.1.1-10.0.1.9")+"\nnamespaces: [shop]\nnamespaceDefault: true")

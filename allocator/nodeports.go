@@ -138,10 +138,10 @@ func (l *Ledger) mayHavePorts(a *Account, pool *model.Pool, addrs []netip.Addr) 
 	for _, port := range portsOf(a.Service) {
 		if user := l.net.portUser(port); user != "" && !slices.Contains(pool.OnNodes.AllowPorts, port.Number) {
 			return refuse(causePorts, pool.Name, "the nodes need port %s for %s, and the Service would take it from them: use another port, "+
-				"or, if it is free there, add %d to spec.nodeAddresses.allowPorts of group %q", port, user, port.Number, pool.Name)
+				"or, if it is free there, add %d to spec.nodeAddresses.allowPorts of pool %q", port, user, port.Number, pool.Name)
 		}
 		if rival := l.portRival(a, port); rival != nil {
-			return refuse(causePorts, pool.Name, "Service %s has port %s on the nodes' addresses: use another port, or another group", rival.Key, port)
+			return refuse(causePorts, pool.Name, "Service %s has port %s on the nodes' addresses: use another port, or another pool", rival.Key, port)
 		}
 	}
 	// Other Services reach a node's address through spec.externalIPs, or through another load balancer. They take no port that a has.
@@ -149,7 +149,7 @@ func (l *Ledger) mayHavePorts(a *Account, pool *model.Pool, addrs []netip.Addr) 
 		for _, other := range slices.Concat(l.holders[addr], l.externalIPs[addr]) {
 			for _, port := range portsOf(other.Service) {
 				if other != a && slices.Contains(portsOf(a.Service), port) && !slices.Contains(a.ports, port) {
-					return refuse(causePorts, pool.Name, "Service %s has port %s on %s, a node's address: use another port, or another group", other.Key, port, addr)
+					return refuse(causePorts, pool.Name, "Service %s has port %s on %s, a node's address: use another port, or another pool", other.Key, port, addr)
 				}
 			}
 		}

@@ -57,7 +57,7 @@ func (l *Ledger) keepOnNodes(now time.Time, a *Account, req marks.Request, reqEr
 		pool = &model.Pool{Name: a.grant.Pool, OnNodes: &model.OnNodes{
 			Nodes: labels.Everything(), AllowPorts: base.Map(a.ports, func(p marks.HostPort) uint16 { return p.Number }),
 		}}
-		d.warn(reasonOutsidePool, "there is no nodeAddresses group %q any more. The Service stays on the nodes that it lists: put the group back, or set %s to \"true\" to move the Service",
+		d.warn(reasonOutsidePool, "there is no nodeAddresses pool %q any more. The Service stays on the nodes that it lists: put the pool back, or set %s to \"true\" to move the Service",
 			pool.Name, marks.AnnotationReevaluate)
 	}
 	l.serveOnNodes(now, a, pool, settled, d)
@@ -98,7 +98,7 @@ func (l *Ledger) serveOnNodes(now time.Time, a *Account, pool *model.Pool, reque
 	d.Added, d.Removed = without(list, shown), without(shown, list)
 	for _, key := range []string{marks.AnnotationPreferredNodes, marks.AnnotationNodeAffinity} {
 		if svc.Annotations[key] != "" {
-			d.warn(reasonConfiguration, "%s has no effect on the nodes' own addresses: use the group's nodeSelector, or externalTrafficPolicy: Local", key)
+			d.warn(reasonConfiguration, "%s has no effect on the nodes' own addresses: use the pool's nodeSelector, or externalTrafficPolicy: Local", key)
 		}
 	}
 	for _, mistake := range marks.CheckService(svc) {

@@ -68,7 +68,7 @@ func (l *Ledger) giveBack(now time.Time, a *Account, d *Decision) {
 	case len(a.release.owed) > 0 && !overdue:
 		return
 	case len(a.release.owed) > 0:
-		d.warn(reasonReleaseFailed, "the IPAM of pool %q has not taken the Service's addresses back within %v: the controller keeps trying, and the group's condition says what is wrong",
+		d.warn(reasonReleaseFailed, "the IPAM of pool %q has not taken the Service's addresses back within %v: the controller keeps trying, and the pool's condition says what is wrong",
 			slices.Min(slices.Collect(maps.Keys(a.release.owed))), releaseLimit)
 	case a.release.lost != "":
 		d.warn(reasonReleaseFailed, "pool %q is gone, so the Service's records stay in its IPAM: they are freed once a ServiceGroup names that IPAM again", a.release.lost)

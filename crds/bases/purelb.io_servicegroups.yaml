@@ -65,7 +65,7 @@ spec:
       openAPIV3Schema:
         description: |-
           ServiceGroup is a pool of addresses for LoadBalancer Services. A Service picks one with the
-          purelb.io/service-group annotation, and gets the group named "default" without it.
+          purelb.io/service-group annotation, and gets the pool named "default" without it.
         properties:
           apiVersion:
             description: |-
@@ -111,8 +111,8 @@ spec:
                 type: object
               enforceNamespaces:
                 description: |-
-                  EnforceNamespaces keeps the listed namespaces to groups that list them, and keeps all others
-                  out of this group. Addresses that Services already hold stay.
+                  EnforceNamespaces keeps the listed namespaces to pools that list them, and keeps all others
+                  out of this pool. Addresses that Services already hold stay.
                 type: boolean
               local:
                 description: Local holds addresses in a subnet of the nodes. One node
@@ -284,12 +284,12 @@ spec:
                     type: array
                 type: object
               namespaceDefault:
-                description: NamespaceDefault picks this group where several list
-                  the same namespace.
+                description: NamespaceDefault picks this pool where several list the
+                  same namespace.
                 type: boolean
               namespaces:
-                description: Namespaces makes this the group of the Services in these
-                  namespaces that name no group.
+                description: Namespaces makes this the pool of the Services in these
+                  namespaces that name no pool.
                 items:
                   maxLength: 63
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -612,7 +612,7 @@ spec:
                 format: int64
                 type: integer
               announce:
-                description: Announce is Local, Remote, BySubnet for NetBox groups,
+                description: Announce is Local, Remote, BySubnet for NetBox pools,
                   or None for the nodes' addresses.
                 type: string
               availableIPv4:
@@ -627,7 +627,7 @@ spec:
                 type: integer
               boundNamespaces:
                 description: BoundNamespaces lists the namespaces whose Services get
-                  this group when they name none.
+                  this pool when they name none.
                 items:
                   type: string
                 type: array

@@ -6,7 +6,7 @@ import (
 )
 
 // ServiceGroup is a pool of addresses for LoadBalancer Services. A Service picks one with the
-// purelb.io/service-group annotation, and gets the group named "default" without it.
+// purelb.io/service-group annotation, and gets the pool named "default" without it.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=sg;sgs
@@ -51,15 +51,15 @@ type ServiceGroupSpec struct {
 	// NodeAddresses serves Services on the nodes' own addresses, and announces nothing. It counts only in the install namespace.
 	NodeAddresses *NodeAddressesSpec `json:"nodeAddresses,omitempty"`
 
-	// Namespaces makes this the group of the Services in these namespaces that name no group.
+	// Namespaces makes this the pool of the Services in these namespaces that name no pool.
 	// +kubebuilder:validation:MaxItems=1024
 	// +kubebuilder:validation:items:MaxLength=63
 	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Namespaces []string `json:"namespaces,omitempty"`
-	// NamespaceDefault picks this group where several list the same namespace.
+	// NamespaceDefault picks this pool where several list the same namespace.
 	NamespaceDefault bool `json:"namespaceDefault,omitempty"`
-	// EnforceNamespaces keeps the listed namespaces to groups that list them, and keeps all others
-	// out of this group. Addresses that Services already hold stay.
+	// EnforceNamespaces keeps the listed namespaces to pools that list them, and keeps all others
+	// out of this pool. Addresses that Services already hold stay.
 	EnforceNamespaces bool `json:"enforceNamespaces,omitempty"`
 }
 
@@ -164,9 +164,9 @@ type SecretKeyRef struct {
 	Key string `json:"key,omitempty"`
 }
 
-// ServiceGroupStatus reports the group's use and health.
+// ServiceGroupStatus reports the pool's use and health.
 type ServiceGroupStatus struct {
-	// Announce is Local, Remote, BySubnet for NetBox groups, or None for the nodes' addresses.
+	// Announce is Local, Remote, BySubnet for NetBox pools, or None for the nodes' addresses.
 	Announce string `json:"announce,omitempty"`
 	// IPAM is Cluster, NetBox, DHCP or Nodes.
 	IPAM string `json:"ipam,omitempty"`
@@ -185,7 +185,7 @@ type ServiceGroupStatus struct {
 	AvailableIPv4 *int64 `json:"availableIPv4,omitempty"`
 	// AvailableIPv6 is the number of free IPv6 addresses, at most 2^63-1. It is absent when unknown.
 	AvailableIPv6 *int64 `json:"availableIPv6,omitempty"`
-	// BoundNamespaces lists the namespaces whose Services get this group when they name none.
+	// BoundNamespaces lists the namespaces whose Services get this pool when they name none.
 	BoundNamespaces []string `json:"boundNamespaces,omitempty"`
 	// LastGoodSpec is the newest valid spec. It stays in force, also across restarts, while spec has an error.
 	// +kubebuilder:validation:Schemaless

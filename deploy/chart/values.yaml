@@ -142,7 +142,7 @@ ucloud:
   # Seconds for which changes of endpoints are gathered.
   endpointUpdatesBatchPeriod: 10
 
-# A Secret in this namespace with the token for NetBox groups that name none themselves.
+# A Secret in this namespace with the token for NetBox pools that name none themselves.
 # It is used if it exists.
 netbox:
   tokenSecret:

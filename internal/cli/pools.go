@@ -14,7 +14,7 @@ func poolsCommand() *cli.Command {
 		Name:        "pools",
 		Category:    categoryOperate,
 		Usage:       "list the address ranges and their use",
-		Description: examples("Who has which address of one group", "purelb pools --service-group default --show-services"),
+		Description: examples("Who has which address of one pool", "purelb pools --service-group default --show-services"),
 		Flags: viewFlags(
 			&cli.StringFlag{Name: "service-group", Usage: "show only this `POOL`"},
 			&cli.BoolFlag{Name: "show-services", Usage: "list the Services in each range"}),

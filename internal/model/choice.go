@@ -31,7 +31,7 @@ func (c *Config) Choices(svc *corev1.Service, req marks.Request) ([][]*Pool, err
 		return [][]*Pool{{p}}, nil
 	}
 	if enforcer := c.enforcer(svc.Namespace); enforcer != nil {
-		return nil, fmt.Errorf("several groups list namespace %q, and %q enforces it: set namespaceDefault on one of them, or name one in %s",
+		return nil, fmt.Errorf("several pools list namespace %q, and %q enforces it: set namespaceDefault on one of them, or name one in %s",
 			svc.Namespace, enforcer.Name, marks.AnnotationServiceGroup)
 	}
 	var limited, byDefault, open []*Pool
@@ -115,7 +115,7 @@ func (c *Config) Permits(p *Pool, svc *corev1.Service) error {
 			return fmt.Errorf("pool %q is kept for other namespaces: add %q to its spec.namespaces, or use another pool", p.Name, svc.Namespace)
 		}
 		if e := c.enforcer(svc.Namespace); e != nil {
-			return fmt.Errorf("namespace %q may use only groups that list it, such as %q: use that, or add the namespace to spec.namespaces of %q", svc.Namespace, e.Name, p.Name)
+			return fmt.Errorf("namespace %q may use only pools that list it, such as %q: use that, or add the namespace to spec.namespaces of %q", svc.Namespace, e.Name, p.Name)
 		}
 	}
 	switch l := p.Limit; {

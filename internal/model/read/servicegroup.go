@@ -49,11 +49,11 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 		k.pools(p, "spec.local", &spec.Local.PoolsSpec)
 	case spec.Remote != nil:
 		k.pools(p, "spec.remote", spec.Remote)
-	case spec.Netbox != nil && k.inNamespace(opts.Namespace, "a NetBox group"):
+	case spec.Netbox != nil && k.inNamespace(opts.Namespace, "a NetBox pool"):
 		p.NetBox = k.netBox(spec.Netbox)
-	case spec.DHCP != nil && k.inNamespace(opts.Namespace, "a DHCP group"):
+	case spec.DHCP != nil && k.inNamespace(opts.Namespace, "a DHCP pool"):
 		k.dhcp(p, spec.DHCP)
-	case spec.NodeAddresses != nil && k.inNamespace(opts.Namespace, "a nodeAddresses group"):
+	case spec.NodeAddresses != nil && k.inNamespace(opts.Namespace, "a nodeAddresses pool"):
 		k.nodeAddresses(p, spec.NodeAddresses)
 	}
 	k.namespaces(spec, opts)
@@ -70,7 +70,7 @@ func (k *checker) autoAssign(p *model.Pool, annotations map[string]string, opts 
 		p.Default = false
 	case value != "true": // marks.CheckAnnotations reports it.
 	case k.object.Namespace != "" && k.object.Namespace != opts.Namespace:
-		k.warn(field, "create the group in "+safetext.Quote(opts.Namespace), "it has no effect outside the install namespace")
+		k.warn(field, "create the pool in "+safetext.Quote(opts.Namespace), "it has no effect outside the install namespace")
 	default:
 		p.Auto = true
 	}
@@ -92,8 +92,8 @@ func (k *checker) namespaces(spec *purelbv2.ServiceGroupSpec, opts model.Options
 			k.fail(field, "write a namespace's exact name", "%s is not a namespace name", safetext.Quote(ns))
 		} else if own != "" && own != opts.Namespace && own != ns {
 			// Otherwise one tenant could redirect, or lock out, another's Services.
-			k.report(model.ReasonOutOfScope, field, base.Errorf("create the group in "+safetext.Quote(opts.Namespace),
-				"a group outside the install namespace may list only its own namespace, not %q", ns))
+			k.report(model.ReasonOutOfScope, field, base.Errorf("create the pool in "+safetext.Quote(opts.Namespace),
+				"a pool outside the install namespace may list only its own namespace, not %q", ns))
 		}
 	}
 }
@@ -112,7 +112,7 @@ func (k *checker) pools(p *model.Pool, path string, spec *purelbv2.PoolsSpec) {
 	written := 0
 	for _, f := range families {
 		if len(f.list) > maxRanges {
-			k.fail(f.field+"s", "split the group", "it has %d entries, and the limit is %d", len(f.list), maxRanges)
+			k.fail(f.field+"s", "split the pool", "it has %d entries, and the limit is %d", len(f.list), maxRanges)
 			return
 		}
 		for i, entry := range f.list {

@@ -24,7 +24,7 @@ func (e *exam) nodePorts(links announcer.Links) {
 	}
 	before, listeners := len(e.checks), readListeners()
 	if links.Named(announcer.IPVSLink) != nil {
-		e.add(validate.Fail, topic, "run kube-proxy in nftables or iptables mode, and delete "+announcer.IPVSLink, "a nodeAddresses group cannot work with kube-proxy's IPVS mode")
+		e.add(validate.Fail, topic, "run kube-proxy in nftables or iptables mode, and delete "+announcer.IPVSLink, "a nodeAddresses pool cannot work with kube-proxy's IPVS mode")
 	}
 	for _, svc := range e.services {
 		grant := marks.ReadNodeGrant(svc)
@@ -38,7 +38,7 @@ func (e *exam) nodePorts(links announcer.Links) {
 					return bound == addr || bound.IsUnspecified() && (bound.Is6() || addr.Is4())
 				}
 				if slices.Contains(model.NodeAddresses(e.node), addr) && slices.ContainsFunc(listeners[port], hidden) {
-					e.add(validate.Fail, topic, "give one of them another port, or leave this node out with the group's nodeSelector",
+					e.add(validate.Fail, topic, "give one of them another port, or leave this node out with the pool's nodeSelector",
 						"a program on this node listens on port %s, but Service %s gets that port's traffic to %s", port, kube.Key(svc), addr)
 				}
 			}

@@ -90,7 +90,7 @@ func (s *Snapshot) checkOnNodes(svc *corev1.Service, out *Service) {
 	case marks.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) == 0:
 		out.add(StateNoEndpoints, noEndpoints)
 	case marks.LocalPolicy(svc) && s.Controller.Leader != "":
-		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run a pod on a node that the group selects, or set externalTrafficPolicy to Cluster",
+		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run a pod on a node that the pool selects, or set externalTrafficPolicy to Cluster",
 			"externalTrafficPolicy is Local, and no node of pool %q has an endpoint", out.Pool))
 	default:
 		s.checkPending(svc, out)

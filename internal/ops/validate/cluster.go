@@ -113,9 +113,9 @@ func (c Cluster) checkPool(found *checks, pool *model.Pool) {
 		case slices.ContainsFunc(c.Subnets, func(s netip.Prefix) bool { return s.Contains(r.First) && s.Contains(r.Last) }):
 			found.add(Pass, pool.Object, r.Field, fmt.Sprintf("a node's subnet covers %s", r), "")
 		case r.Interface != "":
-			found.add(Warn, pool.Object, r.Field, fmt.Sprintf("no node serves %s on %s yet", r, r.Interface), "if the group is applied, check the name and the cable with `purelb doctor` on a node")
+			found.add(Warn, pool.Object, r.Field, fmt.Sprintf("no node serves %s on %s yet", r, r.Interface), "if the pool is applied, check the name and the cable with `purelb doctor` on a node")
 		default:
-			found.add(Warn, pool.Object, r.Field, fmt.Sprintf("no node's subnet covers %s", r), "correct the range, name its interface, or make the group remote")
+			found.add(Warn, pool.Object, r.Field, fmt.Sprintf("no node's subnet covers %s", r), "correct the range, name its interface, or make the pool remote")
 		}
 	}
 }
