@@ -4,8 +4,8 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 	"purelb/test/lab"
 )
 
@@ -35,20 +36,34 @@ type fleet struct {
 	*lab.Lab
 	b       *bench
 	created int
-	// known holds the addresses that have been announced so far.
-	known map[netip.Addr]bool
+	// assigned gets each address when a Service first shows it.
+	assigned chan netip.Addr
 }
 
 func newFleet(b *bench) *fleet {
-	f := &fleet{Lab: lab.New(b, lab.Options{Subnet: wideSubnet}), b: b, known: map[netip.Addr]bool{}}
+	f := &fleet{Lab: lab.New(b, lab.Options{Subnet: wideSubnet}), b: b, assigned: make(chan netip.Addr, 10000)}
 	f.StartAll(b)
 	f.Apply(b, wideGroup)
 	f.WaitEvent(b, lab.Namespace+"/default", "Parsed")
+	ctx, stop := context.WithCancel(context.Background())
+	b.Cleanup(stop)
+	addresses := kube.Watch(ctx, kube.Services.In(f.Kube, ""), func(svc *corev1.Service) *netip.Addr {
+		if addrs := marks.StatusAddresses(svc); len(addrs) > 0 {
+			return &addrs[0]
+		}
+		return nil
+	})
+	addresses.Subscribe(func(_ string, before, after *netip.Addr) {
+		if before == nil {
+			f.assigned <- *after
+		}
+	})
+	b.must(addresses.Wait(ctx))
 	return f
 }
 
 // create makes Services from four connections at once, as fast as the API server takes them.
-func (f *fleet) create(count int, edit func(*corev1.Service)) {
+func (f *fleet) create(count int, edit func(*corev1.Service)) error {
 	services := make(chan *corev1.Service, count)
 	for range count {
 		f.created++
@@ -69,42 +84,49 @@ func (f *fleet) create(count int, edit func(*corev1.Service)) {
 		})
 	}
 	wg.Wait()
-	for _, err := range errs {
-		f.b.must(err)
-	}
+	return errors.Join(errs...)
 }
 
 // withoutNodePorts is needed past the 2,768 node ports that a cluster has.
 func withoutNodePorts(svc *corev1.Service) { svc.Spec.AllocateLoadBalancerNodePorts = new(false) }
 
-// serve creates LoadBalancer Services, and returns how long the creates took and how long until the last address
-// answered. An address answers before it is announced, so the time of its first gratuitous ARP at the client is
-// an upper bound; ARP requests then confirm that one node answers for each.
-func (f *fleet) serve(count int) (creates, total time.Duration) {
-	var start, last time.Time
-	first := map[netip.Addr]bool{}
+// timing says how long it took, from the first create, until each step was done for every Service.
+type timing struct{ created, assigned, answered time.Duration }
+
+// serve creates LoadBalancer Services. A client asks for each address as soon as its Service shows it, until it has
+// an answer. Further ARP requests then confirm that one node answers for each.
+func (f *fleet) serve(count int) (took timing) {
+	var addrs []netip.Addr
 	ok := lab.Run("serve", func(t lab.T) {
-		capture := f.Client.Capture(t)
-		start = time.Now()
-		f.create(count, withoutNodePorts)
-		creates = time.Since(start)
-		for deadline := time.Now().Add(5 * time.Minute); len(first) < count; time.Sleep(100 * time.Millisecond) {
-			for _, frame := range capture.Frames() {
-				if addr := frame.Target; frame.Announces(addr) && !first[addr] && !f.known[addr] {
-					first[addr], last = true, frame.Time
+		client, start, poll := f.LAN.NewAsker(t), time.Now(), time.NewTicker(20*time.Millisecond)
+		defer poll.Stop()
+		var creating sync.WaitGroup
+		var err error
+		creating.Go(func() {
+			err = f.create(count, withoutNodePorts)
+			took.created = time.Since(start)
+		})
+		for len(addrs) < count && time.Since(start) < 5*time.Minute {
+			select {
+			case addr := <-f.assigned:
+				client.Ask(t, addr)
+				took.assigned = time.Since(start)
+			case <-poll.C:
+				for _, answer := range client.Poll(t) {
+					addrs, took.answered = append(addrs, answer.Sender), answer.Time.Sub(start)
 				}
 			}
-			if time.Now().After(deadline) {
-				t.Fatalf("only %d of %d addresses were announced", len(first), count)
-			}
+		}
+		creating.Wait()
+		if len(addrs) < count {
+			t.Fatalf("only %d of %d addresses answered (error in creating them: %v)", len(addrs), count, err)
 		}
 	})
 	if !ok {
 		f.b.Fatalf("the Services were not served")
 	}
-	maps.Copy(f.known, first)
-	waitOneAnswerEach(f.b, f.Lab, slices.Collect(maps.Keys(first)))
-	return creates, last.Sub(start)
+	waitOneAnswerEach(f.b, f.Lab, addrs)
+	return took
 }
 
 func waitOneAnswerEach(t lab.T, l *lab.Lab, addrs []netip.Addr) (holders map[netip.Addr][]string) {
@@ -124,8 +146,9 @@ func waitOneAnswerEach(t lab.T, l *lab.Lab, addrs []netip.Addr) (holders map[net
 func (f *fleet) single(rounds int) (create, total time.Duration) {
 	var creates, totals []time.Duration
 	for range rounds {
-		c, t := f.serve(1)
-		creates, totals = append(creates, c), append(totals, t)
+		time.Sleep(time.Second) // So that each has the ARP budget to itself.
+		took := f.serve(1)
+		creates, totals = append(creates, took.created), append(totals, took.answered)
 	}
 	return median(creates), median(totals)
 }

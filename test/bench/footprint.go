@@ -23,14 +23,14 @@ func binarySize(b *bench) {
 	if err != nil {
 		b.Fatalf("this needs the release build in LAB_PURELB, as `make bench` sets it: %v", err)
 	}
-	b.report("Stripped binary", figure{float64(info.Size()) / 1e6, "MB"}, atMost(38))
+	b.report("Stripped binary", figure{float64(info.Size()) / 1e6, "MB"}, atMost(37))
 }
 
 func smallCluster(b *bench) {
 	f := newFleet(b)
 	f.serve(1)
 	time.Sleep(time.Duration(b.size(15, 0)) * time.Second) // The Leases stretch at their next renewal.
-	f.idle("idle with 1 Service", 36)
+	f.idle("idle with 1 Service", 32)
 
 	since, rounds := time.Now(), b.size(21, 3)
 	create, total := f.single(rounds)
@@ -39,19 +39,21 @@ func smallCluster(b *bench) {
 	f.reportWrites(since, rounds)
 
 	since, count := time.Now(), b.size(500, 20)
-	creates, total := f.serve(count)
-	b.report(fmt.Sprint(count, " Services at once, until all answer"), figure{total.Seconds(), "s"}, atMost(10))
-	b.report("  after the last create", figure{(total - creates).Seconds(), "s"}, atMost(2))
-	b.note("  the creates, beside purelb", figure{creates.Seconds(), "s"})
+	took := f.serve(count)
 	f.reportWrites(since, count)
-	f.idle(fmt.Sprint("idle with ", len(f.known), " Services"), 44)
+	f.idle(fmt.Sprint("idle with ", f.created, " Services"), 36)
 
 	for _, n := range f.Nodes {
 		n.Purelb.Stop(b)
 	}
 	since = time.Now()
-	f.create(count, withoutNodePorts)
-	b.note(fmt.Sprint(count, " creates alone, with purelb stopped"), figure{time.Since(since).Seconds(), "s"})
+	b.must(f.create(count, withoutNodePorts))
+	alone := time.Since(since).Seconds()
+	b.note(fmt.Sprint(count, " creates alone, with purelb stopped"), figure{alone, "s"})
+	b.note("  beside purelb", figure{took.created.Seconds(), "s"})
+	b.note("  until all have an address", figure{took.assigned.Seconds(), "s"})
+	b.note("  until all have answered a client", figure{took.answered.Seconds(), "s"})
+	b.report("  which is, times the creates alone", figure{took.answered.Seconds() / alone, ""}, atMost(2.5))
 }
 
 func (f *fleet) reportWrites(since time.Time, count int) {
@@ -70,23 +72,22 @@ func scale(b *bench) {
 	}
 	// One Service with the Local policy makes the agents watch every EndpointSlice.
 	f.CreateService(b, lab.Service{Name: "local", Local: true, On: f.Nodes[:1]})
-	local := f.WaitAddresses(b, "local", 1)[0]
-	f.WaitHolder(b, local)
-	f.known[local] = true
+	f.WaitHolder(b, <-f.assigned)
+	f.created++
 
 	for _, stage := range []struct {
 		services int
 		memory   float64
-	}{{large / 10, 44}, {large, 110}} {
-		count, before := stage.services-len(f.known), f.cpu()
-		creates, total := f.serve(count)
+	}{{large / 10, 44}, {large, 60}} {
+		count, before := stage.services-f.created, f.cpu()
+		took := f.serve(count)
 		f.quiesce()
 		var cpu time.Duration
 		for i, after := range f.cpu() {
 			cpu += after - before[i]
 		}
-		b.note(fmt.Sprintf("Up to %d Services: time for each", stage.services), milliseconds(total/time.Duration(count)))
-		b.note("  of which the create", milliseconds(creates/time.Duration(count)))
+		b.note(fmt.Sprintf("Up to %d Services: time for each", stage.services), milliseconds(took.answered/time.Duration(count)))
+		b.note("  of which the create", milliseconds(took.created/time.Duration(count)))
 		b.note("  CPU of all three nodes for each", milliseconds(cpu/time.Duration(count)))
 		f.idle(fmt.Sprint("idle with ", stage.services), stage.memory)
 		create, one := f.single(b.size(21, 1))

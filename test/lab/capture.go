@@ -103,11 +103,13 @@ func (c *Capture) receive() {
 }
 
 // Frames returns every frame that has reached the interface so far.
-func (c *Capture) Frames() []Frame {
+func (c *Capture) Frames() []Frame { return c.framesFrom(0) }
+
+func (c *Capture) framesFrom(first int) []Frame {
 	_ = c.raw.Control(c.drain) // It fails once the socket is closed.
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Clone(c.frames)
+	return slices.Clone(c.frames[first:])
 }
 
 // Announcements returns the frames so far that announce addr.
