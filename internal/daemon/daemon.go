@@ -7,11 +7,8 @@ import (
 	"context"
 	"errors"
 	"net"
-	"os"
-	"runtime/debug"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
@@ -57,11 +54,6 @@ type daemon struct {
 
 // Run runs the roles until ctx ends, or until one of them fails.
 func Run(ctx context.Context, o Options) error {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40) // Memory is scarcer on an edge node than the CPU that a small heap costs.
-	}
-	// Starting up leaves garbage that an idle process would take minutes to give back.
-	defer time.AfterFunc(10*time.Second, debug.FreeOSMemory).Stop()
 	log, err := newLogger(o.LogLevel, o.LogFormat)
 	if err != nil {
 		return err
@@ -71,6 +63,7 @@ func Run(ctx context.Context, o Options) error {
 	d := &daemon{Options: o, log: log, health: &health.Monitor{}}
 
 	ctx, stop := context.WithCancel(ctx)
+	go keepMemoryLow(ctx)
 	var group errgroup.Group
 	group.Go(func() error { return systemd.Notify(ctx, d.health.Live, d.health.Ready) })
 	err = d.run(ctx)

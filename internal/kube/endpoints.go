@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/netip"
 	"slices"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -48,7 +47,7 @@ func UsableEndpoints(s *discoveryv1.EndpointSlice) []base.Endpoint {
 	var usable []base.Endpoint
 	for _, e := range s.Endpoints {
 		ready := ptr.Deref(e.Conditions.Ready, true)
-		ep := base.Endpoint{Node: unique.Make(ptr.Deref(e.NodeName, "")).Value(), IPv6: s.AddressType == discoveryv1.AddressTypeIPv6, Ready: ready}
+		ep := base.Endpoint{Node: shared(ptr.Deref(e.NodeName, "")), IPv6: s.AddressType == discoveryv1.AddressTypeIPv6, Ready: ready}
 		if (ready || ptr.Deref(e.Conditions.Serving, false)) && !slices.Contains(usable, ep) {
 			usable = append(usable, ep)
 		}

@@ -3,6 +3,7 @@ package kube
 import (
 	"maps"
 	"slices"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,8 +26,18 @@ func TrimService(svc *corev1.Service) *corev1.Service {
 		svc.ManagedFields = nil
 	}
 	maps.DeleteFunc(svc.Annotations, func(key, _ string) bool { return !marks.IsServedKey(key) })
+	for key, value := range svc.Annotations {
+		svc.Annotations[shared(key)] = value // A map keeps the key that it was last given.
+	}
+	for i := range svc.Status.Conditions {
+		c := &svc.Status.Conditions[i]
+		c.Type, c.Reason, c.Message = shared(c.Type), shared(c.Reason), shared(c.Message)
+	}
 	return svc
 }
+
+// shared returns a copy of s that equal strings have in common, for text that is the same in thousands of objects.
+func shared(s string) string { return unique.Make(s).Value() }
 
 // trimNode drops the version and every timestamp, so that a kubelet's heartbeat wakes nobody.
 func trimNode(n *corev1.Node) *corev1.Node {
