@@ -15,7 +15,7 @@ RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cl
 RACE = -race -gcflags=github.com/osrg/gobgp/...=-race=false
 TOOL = go run ./test/lab/tools/tool
 
-.PHONY: build generate test test-system lint demo bench image chart dist $(BINARIES)
+.PHONY: build generate test test-arm test-system lint demo bench image chart dist $(BINARIES)
 
 build: ## Build bin/purelb as it is released.
 	$(RELEASE_BUILD) -o bin/purelb .
@@ -28,6 +28,21 @@ generate: ## Rewrite the generated files.
 test: ## Run the unit, property and end-to-end tests, with the race detector.
 	go test $(RACE) -timeout 25m $$(go list ./... | grep -v '/election$$')
 	go test ./election # It starts no goroutine, and the race detector would make its simulation ten times slower.
+
+# Both ARM builds start from an empty cache in CI, so most code is left unoptimised, which compiles much faster.
+ARM_FLAGS = '-gcflags=all=-N -l -dwarf=false' '-gcflags=std=-l -dwarf=false' -gcflags=purelb/election=-dwarf=false '-ldflags=-s -w'
+# Emulation is ten times slower, and cannot run the lab. So the slowest tests are left out, and of two packages a sample runs.
+ARM_SLOW = SpellingsOf|PublishedMistakes|MigrateKubeVIP|MigrateLists|ProblemsNameLine|SchemasAreUnderstood|TestContract|ManyRecords|CredentialsGoOnly
+ARM_SAMPLE = HashIsPureLBs|TestRank|HelloFormat|TestPowerLoss|TestForeignHost|Golden|AReleasedRecord|Test1[0-6]
+ARM_PACKAGES = $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | grep -Ev 'purelb/test/lab|^purelb(/election|/.*/ucloud)? ' | cut -d ' ' -f 1)
+
+test-arm: test-qemu-aarch64 test-qemu-arm ## Build for arm64 and 32-bit ARM, and run their unit tests under qemu-user.
+
+test-qemu-%:
+	qemu=$$($(TOOL) qemu-$*) && export CGO_ENABLED=0 GOARCH=$(patsubst aarch64,arm64,$*) GOARM=7 RAPID_CHECKS=5 && \
+	go build $(ARM_FLAGS) -o /dev/null . && \
+	go test $(ARM_FLAGS) -vet=off -exec "$$qemu" -skip '$(ARM_SLOW)' $(ARM_PACKAGES) && \
+	go test $(ARM_FLAGS) -vet=off -exec "$$qemu" -run '$(ARM_SAMPLE)' ./election ./internal/controller/ucloud
 
 test-system: ## Run the image under kubelet and the package under systemd. The tests need root, and use sudo for it.
 	$(MAKE) image dist ARCHES=$(HOST_ARCH) VERSION=$(VERSION) PUSH=

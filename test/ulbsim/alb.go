@@ -29,7 +29,7 @@ func (c *Cloud) describeALBs(p params) reply {
 	return reply{TotalCount: len(all), LoadBalancers: page(c, p, 100, all, func(b *Balancer) albView {
 		v := albView{
 			ID: b.ID, Name: b.Name, Remark: b.Remark, Type: ALB, ChargeType: b.ChargeType, VPC: b.VPC, Subnet: b.Subnet,
-			CreateTime: b.Created.Unix(), IPInfos: []ipView{{IP: b.PrivateIP, AddressType: "Intranet"}},
+			CreateTime: createTime(b.Created), IPInfos: []ipView{{IP: b.PrivateIP, AddressType: "Intranet"}},
 		}
 		for _, e := range c.BoundTo(b.ID) {
 			v.IPInfos = append(v.IPInfos, ipView{e.ID, e.IP, "Internet"})

@@ -38,7 +38,7 @@ func (c *Cloud) allocateEIP(p params) reply {
 func viewOfEIP(e *EIP) eipView {
 	v := eipView{
 		ID: e.ID, Name: e.Name, Remark: e.Remark, Status: "free", PayMode: e.PayMode, ChargeType: e.ChargeType,
-		Bandwidth: e.Bandwidth, CreateTime: e.Created.Unix(), EIPAddr: []addrView{{e.IP, e.Operator}},
+		Bandwidth: e.Bandwidth, CreateTime: createTime(e.Created), EIPAddr: []addrView{{e.IP, e.Operator}},
 	}
 	v.ShareBandwidthSet.ID = e.Share
 	if e.BoundTo != "" {

@@ -1,5 +1,10 @@
 package ulbsim
 
+import "time"
+
+// createTime is a time as the API gives it. The SDK reads it into an int, which on 32 bits cannot hold the zero time.
+func createTime(t time.Time) int64 { return max(t.Unix(), 0) }
+
 // reply is any response. Fields have the API's names.
 type reply struct {
 	Action     string

@@ -41,7 +41,7 @@ func (c *Cloud) describeULBs(p params) reply {
 	return reply{TotalCount: len(all), DataSet: page(c, p, 10000, all, func(b *Balancer) dataView {
 		v := &ulbView{
 			ID: b.ID, Name: b.Name, Remark: b.Remark, ULBType: "OuterMode", ListenType: b.Kind,
-			PrivateIP: b.PrivateIP, VPC: b.VPC, Subnet: b.Subnet, CreateTime: b.Created.Unix(),
+			PrivateIP: b.PrivateIP, VPC: b.VPC, Subnet: b.Subnet, CreateTime: createTime(b.Created),
 		}
 		if b.Internal {
 			v.ULBType = "InnerMode"

@@ -49,6 +49,8 @@ var debianPrograms = map[string]debianProgram{
 	"ip6tables-save":          {pkg: "iptables", file: "ip6tables-nft-save"},
 	"ip6tables-restore":       {pkg: "iptables", file: "ip6tables-nft-restore"},
 	"iptables-legacy":         {pkg: "iptables"},
+	"qemu-aarch64":            {pkg: "qemu-user"},
+	"qemu-arm":                {pkg: "qemu-user"},
 	"promtool":                {pkg: "prometheus", alone: true, splitOff: "promtool"},
 }
 
