@@ -12,9 +12,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/workqueue"
 
 	"purelb/internal/base"
 	"purelb/internal/base/wake"
@@ -36,7 +34,7 @@ const (
 type annotator struct {
 	Options
 	metrics *metrics
-	queue   workqueue.TypedRateLimitingInterface[string]
+	queue   serviceQueue
 	rush    kube.Rush
 
 	mu   sync.Mutex
@@ -51,8 +49,7 @@ type announcement struct {
 }
 
 func newAnnotator(opts Options, m *metrics) *annotator {
-	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 5*time.Second)
-	return &annotator{Options: opts, metrics: m, queue: workqueue.NewTypedRateLimitingQueue(retries), held: map[netip.Addr]announcement{}, routed: map[netip.Addr][]string{}}
+	return &annotator{Options: opts, metrics: m, queue: newServiceQueue(), held: map[netip.Addr]announcement{}, routed: map[netip.Addr][]string{}}
 }
 
 // update records that we hold addr, and writes if that is news.
@@ -141,26 +138,14 @@ func (n *annotator) patchFor(svc *corev1.Service) (patch kube.Meta, replaces boo
 
 // run writes one Service at a time, and none in a rush, which leaves the API server to the allocator.
 func (n *annotator) run(ctx context.Context) {
-	defer context.AfterFunc(ctx, n.queue.ShutDown)()
-	for {
-		key, stopped := n.queue.Get()
-		for n.rush.On(time.Now()) && ctx.Err() == nil {
-			wake.Sleep(ctx, kube.RushPoll)
-		}
-		if stopped || ctx.Err() != nil {
-			return
-		}
-		if err := n.write(ctx, key); err != nil {
-			n.Log.Debug("could not annotate a Service; trying again", zap.String("service", key), zap.Error(err))
-			n.queue.AddRateLimited(key)
-			if !kube.Answered(err) {
-				wake.Sleep(ctx, 500*time.Millisecond) // The next one would fail too.
+	writeEach(ctx, n.queue, n.Log, func(ctx context.Context, key string) error {
+		for n.rush.On(time.Now()) {
+			if !wake.Sleep(ctx, kube.RushPoll) {
+				return nil
 			}
-		} else {
-			n.queue.Forget(key)
 		}
-		n.queue.Done(key)
-	}
+		return n.write(ctx, key)
+	})
 }
 
 func (n *annotator) write(ctx context.Context, key string) error {

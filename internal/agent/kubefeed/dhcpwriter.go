@@ -9,11 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/zap"
-	"k8s.io/client-go/util/workqueue"
-
 	"purelb/dhcp"
-	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 )
@@ -25,8 +21,7 @@ const expiryDelay = 20 * time.Second
 // dhcpWriter puts what this node has learned of each lease into the status of its Services.
 type dhcpWriter struct {
 	Options
-	// queue holds the keys of the Services to look at.
-	queue workqueue.TypedRateLimitingInterface[string]
+	queue serviceQueue
 
 	mu  sync.Mutex
 	own map[dhcp.Key]dhcp.Record
@@ -35,8 +30,7 @@ type dhcpWriter struct {
 }
 
 func newDHCPWriter(opts Options) *dhcpWriter {
-	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 5*time.Second)
-	return &dhcpWriter{Options: opts, queue: workqueue.NewTypedRateLimitingQueue(retries), own: map[dhcp.Key]dhcp.Record{}}
+	return &dhcpWriter{Options: opts, queue: newServiceQueue(), own: map[dhcp.Key]dhcp.Record{}}
 }
 
 // set replaces the record that had this key. r is zero if there is none now.
@@ -65,25 +59,7 @@ func (w *dhcpWriter) setInTouch(ok bool) {
 	}
 }
 
-func (w *dhcpWriter) run(ctx context.Context) {
-	defer context.AfterFunc(ctx, w.queue.ShutDown)()
-	for {
-		key, stopped := w.queue.Get()
-		if stopped || ctx.Err() != nil {
-			return
-		}
-		if err := w.write(ctx, key); err != nil {
-			w.Log.Debug("could not record a DHCP lease; trying again", zap.String("service", key), zap.Error(err))
-			w.queue.AddRateLimited(key)
-			if !kube.Answered(err) {
-				wake.Sleep(ctx, 500*time.Millisecond) // The next one would fail too.
-			}
-		} else {
-			w.queue.Forget(key)
-		}
-		w.queue.Done(key)
-	}
-}
+func (w *dhcpWriter) run(ctx context.Context) { writeEach(ctx, w.queue, w.Log, w.write) }
 
 func (w *dhcpWriter) write(ctx context.Context, key string) error {
 	svc := w.Cluster.Services().Get(key)
