@@ -34,7 +34,7 @@ ARM_FLAGS = '-gcflags=all=-N -l -dwarf=false' '-gcflags=std=-l -dwarf=false' -gc
 # Emulation is ten times slower, and cannot run the lab. So the slowest tests are left out, and of two packages a sample runs.
 ARM_SLOW = SpellingsOf|PublishedMistakes|MigrateKubeVIP|MigrateLists|ProblemsNameLine|SchemasAreUnderstood|TestContract|ManyRecords|CredentialsGoOnly
 ARM_SAMPLE = HashIsPureLBs|TestRank|HelloFormat|TestPowerLoss|TestForeignHost|Golden|AReleasedRecord|Test1[0-6]
-ARM_PACKAGES = $$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | grep -Ev 'purelb/test/lab|^purelb(/election|/.*/ucloud)? ' | cut -d ' ' -f 1)
+ARM_PACKAGES = $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./... | grep -Ev 'purelb/test/lab|^purelb(/election|/.*/ucloud)? ' | cut -d ' ' -f 1)
 
 test-arm: test-qemu-aarch64 test-qemu-arm ## Build for arm64 and 32-bit ARM, and run their unit tests under qemu-user.
 
