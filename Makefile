@@ -11,8 +11,9 @@ BINARIES = $(ARCHES:%=bin/linux-%/purelb)
 RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cli_no_docs,grpcnotrace -gcflags=all=-l -gcflags=std= \
 	-ldflags '-s -w -funcalign=8 -X purelb/internal/cli.release=$(VERSION)'
 # GoBGP reads its sessions' flags without their lock. The detector leaves that library out, and checks all else.
+# Without intrinsics it still sees GoBGP's atomic operations, and so takes no copy that they order for a race.
 # The lab builds purelb with the same flags, which it reads from the test binary. That records only one -gcflags.
-RACE = -race -gcflags=github.com/osrg/gobgp/...=-race=false
+RACE = -race '-gcflags=github.com/osrg/gobgp/...=-race=false -d=ssa/intrinsics/off'
 TOOL = go run ./test/lab/tools/tool
 
 .PHONY: build generate test test-arm test-system lint demo bench image chart dist $(BINARIES)
