@@ -56,3 +56,21 @@ func TestLeasesDecideWithoutAnyAddress(t *testing.T) {
 		}
 	}
 }
+
+func TestALinkThatLosesItsLinkLocalAddress(t *testing.T) {
+	s := newStory(t, 3, func(s *story) { s.takeAddressesFrom(s.nodes...) }).serve(VIP{Addr: vip4})
+	old := s.holders(vip4)[0]
+	old.setCarrier(false)
+	s.advance(2 * ms)
+	lease := old.agent.Lease()
+	lease.Duration, lease.Renewed = simLease, s.time()
+	for _, n := range s.nodes {
+		if n != old { // The Lease is quicker than the watch.
+			n.agent.SetLease(s.time(), lease)
+		}
+	}
+	s.setAPIDown(true)
+	if s.advance(500 * ms); len(s.holders(vip4)) != 1 {
+		t.Errorf("0.5 s after the link of %s went down, the holders are %v", old, s.holders(vip4))
+	}
+}

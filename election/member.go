@@ -133,6 +133,9 @@ func (mb *member) updateAttachments() {
 	add := func(p Presence, listed bool) {
 		if !slices.ContainsFunc(attachments, func(o attachment) bool { return o.Prefix == p.Prefix }) {
 			old := mb.attachment(p.Prefix)
+			if old != nil && !p.LinkLocal.IsValid() {
+				p.LinkLocal = old.LinkLocal // A link that is set down loses it. Unprobed, the node would never be found dead.
+			}
 			attachments = append(attachments, attachment{Presence: p, Listed: listed, Heard: old != nil && old.Heard})
 		}
 	}

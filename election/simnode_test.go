@@ -263,6 +263,9 @@ func (a *simAgent) readLinks() {
 			Index: simLink, Name: "eth0", MAC: n.mac, Carrier: n.carrier, Addrs: n.addrs, Gateway: n.sim.route, AnswersAll: n.answersAll,
 			LinkLocal: n.linkLocal,
 		}
+		if !n.carrier {
+			l.LinkLocal = netip.Addr{} // As when the link is set down.
+		}
 		if n.bare {
 			l.Addrs, l.Bare = nil, []netip.Prefix{n.addrs[0].Masked(), n.addrs[1].Masked()}
 		}
