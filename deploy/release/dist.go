@@ -60,7 +60,7 @@ func (p *packer) programs(dir string) []file {
 
 // manual returns the documentation, in dir. Edge sites often cannot look it up.
 func (p *packer) manual(dir string) (files []file) {
-	for _, pattern := range []string{"README.md", "docs/*.md"} {
+	for _, pattern := range []string{"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs/*.md"} {
 		names, err := fs.Glob(p.source, pattern)
 		p.err = errors.Join(p.err, err)
 		for _, name := range names {

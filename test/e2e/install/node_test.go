@@ -25,6 +25,7 @@ spec:
   global: {asn: 65001}
   neighbors:
   - config: {neighborAddress: 192.168.1.1, peerAsn: 65000}
+    bfd: {enabled: true}
 `
 
 func TestNodesWithTheirOwnKubeconfigs(t *testing.T) {
@@ -79,10 +80,13 @@ func TestNodesWithTheirOwnKubeconfigs(t *testing.T) {
 
 		l.Apply(t, bgpPeer)
 		l.CLI(t, "drain", l.WaitHolder(t, addr).Name).OK(t) // Some series appear with the first move.
+		// An agent without a kubeconfig reports on the API server's address even while nobody holds it.
+		l.Client.Purelb.Env = []string{"KUBECONFIG=/run/none"}
+		l.Client.Purelb.Start(t, "agent", "--control-plane-address", "192.168.1.10")
 		used := regexp.MustCompile(`\b(purelb|process)_\w+`).FindAllString(l.Control.Run(t, "cat", alerts, queries), -1)
 		lab.Eventually(t, "every metric to be served", func() error {
 			var served string
-			for _, n := range l.Nodes {
+			for _, n := range append(lab.Hosts(l.Nodes...), l.Client) {
 				page, err := n.Purelb.Get("/metrics")
 				if err != nil {
 					return err
