@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -97,11 +98,7 @@ func (l *Ledger) SetSource(pool string, s Source) {
 func (l *Ledger) Claims(pool string) []*Claim {
 	var claims []*Claim
 	for _, a := range slices.SortedFunc(maps.Keys(l.busy), compareTurns) {
-		for _, c := range a.claims {
-			if c.pool == pool {
-				claims = append(claims, c)
-			}
-		}
+		claims = append(claims, base.Filter(a.claims, func(c *Claim) bool { return c.pool == pool })...)
 	}
 	return claims
 }

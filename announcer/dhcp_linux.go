@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"purelb/internal/base/wake"
 )
 
 const (
@@ -29,7 +31,7 @@ var dhcpFilter = []bpf.Instruction{
 
 // OpenDHCPWire returns a Wire for [Wire.SendDHCP] and IPv4 probes, which notifies readable. It binds no UDP
 // port, so the host's own DHCP client keeps port 68 and all that comes to it.
-func OpenDHCPWire(readable chan struct{}) (*Wire, error) {
+func OpenDHCPWire(readable wake.Signal) (*Wire, error) {
 	w := &Wire{readable: readable, ip: ipSockets{v4: -1, v6: -1}}
 	replies, err := w.listen(etherTypeIPv4, dhcpFilter, parseDHCP)
 	if err == nil {

@@ -81,18 +81,26 @@ func announceFrame(port Port, addr netip.Addr, asReply bool) (frame, error) {
 
 // echoFrame is an echo request that no router forwards.
 func echoFrame(source, target netip.Addr, to [6]byte, sequence uint16) frame {
-	const hops = 1
 	body := []byte{icmpEchoRequest, 0, 0, 0, echoID >> 8, echoID & 0xff, byte(sequence >> 8), byte(sequence), 'p', 'u', 'r', 'e', 'l', 'b'}
+	etherType := uint16(etherTypeIPv4)
+	if target.Is6() {
+		etherType, body[0] = etherTypeIPv6, icmp6EchoRequest
+	}
+	return frame{to, etherType, ICMPPacket(source, target, body)}
+}
+
+// ICMPPacket fills in the checksum of a short ICMP message of even length, and puts the message in an IP packet that no router forwards.
+func ICMPPacket(source, target netip.Addr, body []byte) []byte {
+	const hops = 1
 	addrs := append(source.AsSlice(), target.AsSlice()...)
 	if target.Is6() {
-		body[0] = icmp6EchoRequest
 		binary.BigEndian.PutUint16(body[2:], checksum(addrs, []byte{0, byte(len(body)), 0, protoICMPv6}, body))
-		return ipv6Frame(to, source, target, hops, body)
+		return ipv6Packet(source, target, hops, body)
 	}
 	binary.BigEndian.PutUint16(body[2:], checksum(body))
 	header := append([]byte{ipv4VersionAndLength, 0, 0, byte(ipv4HeaderLen + len(body)), 0, 0, 0x40, 0, hops, protoICMP, 0, 0}, addrs...)
 	binary.BigEndian.PutUint16(header[10:], checksum(header))
-	return frame{to, etherTypeIPv4, append(header, body...)}
+	return append(header, body...)
 }
 
 // checksum is the Internet checksum (RFC 1071) of parts of even length.
@@ -118,15 +126,15 @@ func arpFrame(to [6]byte, op arp.Operation, senderMAC [6]byte, sender netip.Addr
 
 func ndpFrame(to [6]byte, src, dst netip.Addr, m ndp.Message) (frame, error) {
 	body, err := ndp.MarshalMessageChecksum(m, src, dst)
-	return ipv6Frame(to, src, dst, ndpHopLimit, body), err
+	return frame{to, etherTypeIPv6, ipv6Packet(src, dst, ndpHopLimit, body)}, err
 }
 
-func ipv6Frame(to [6]byte, src, dst netip.Addr, hops byte, icmp []byte) frame {
+func ipv6Packet(src, dst netip.Addr, hops byte, icmp []byte) []byte {
 	b := append(make([]byte, 0, ipv6HeaderLen+len(icmp)), 6<<4, 0, 0, 0)
 	b = binary.BigEndian.AppendUint16(b, uint16(len(icmp)))
 	b = append(b, protoICMPv6, hops)
 	b = append(append(b, src.AsSlice()...), dst.AsSlice()...)
-	return frame{to, etherTypeIPv6, append(b, icmp...)}
+	return append(b, icmp...)
 }
 
 // multicastMAC maps an IPv6 group to its MAC (RFC 2464, 7).

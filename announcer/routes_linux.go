@@ -143,10 +143,7 @@ func (c *rtConn) onLinkRoute(link int, addr netip.Addr) (netip.Prefix, bool) {
 // lookUp returns the route that the kernel would take to addr through a link. The kernel has an error
 // for each reason why there is none, and the reason does not matter here.
 func (c *rtConn) lookUp(link int, addr netip.Addr) (found route, ok bool) {
-	msg := unix.RtMsg{Family: unix.AF_INET6, Dst_len: uint8(addr.BitLen()), Flags: unix.RTM_F_FIB_MATCH}
-	if addr.Is4() {
-		msg.Family = unix.AF_INET
-	}
+	msg := unix.RtMsg{Family: uint8(familyOf(addr)), Dst_len: uint8(addr.BitLen()), Flags: unix.RTM_F_FIB_MATCH}
 	req := nl.NewNetlinkRequest(unix.RTM_GETROUTE, unix.NLM_F_ACK)
 	req.AddData(&nl.RtMsg{RtMsg: msg})
 	req.AddData(nl.NewRtAttr(unix.RTA_DST, addr.AsSlice()))

@@ -149,10 +149,7 @@ func parseAddress(body []byte, now time.Time) (kernelAddr, bool) {
 }
 
 func addressRequest(kind, flags, link int, p netip.Prefix) *nl.NetlinkRequest {
-	msg := nl.NewIfAddrmsg(unix.AF_INET6)
-	if p.Addr().Is4() {
-		msg.Family = unix.AF_INET
-	}
+	msg := nl.NewIfAddrmsg(familyOf(p.Addr()))
 	msg.Index, msg.Prefixlen = uint32(link), uint8(p.Bits())
 	if p.Addr().IsLoopback() {
 		msg.Scope = unix.RT_SCOPE_HOST // Or the kernel would take it for a source address.

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"purelb/internal/base/wake"
 )
 
 // Wire sends and receives the election's frames, on every link of the network namespace
@@ -22,7 +24,7 @@ type Wire struct {
 	ip          ipSockets
 	overhearing bool
 	echoes      uint16
-	readable    chan struct{}
+	readable    wake.Signal
 	// alarm is a timer of the kernel's.
 	alarm *socket
 	buf   [1280]byte
@@ -37,7 +39,7 @@ type socket struct {
 
 // OpenWire opens the packet sockets, which needs CAP_NET_RAW.
 func OpenWire() (*Wire, error) {
-	w := &Wire{readable: make(chan struct{}, 1)}
+	w := &Wire{readable: wake.NewSignal()}
 	var err error
 	w.ip, err = openIPSockets()
 	open := func(etherType uint16, filter []bpf.Instruction, parse func([]byte, *Packet) bool) (s *socket) {
@@ -111,18 +113,11 @@ func (w *Wire) wakeFor(file *os.File) error {
 	go func() {
 		// The runtime calls back whenever there is something new to read, until the file is closed.
 		_ = raw.Read(func(uintptr) bool {
-			w.wake()
+			w.readable.Notify()
 			return false
 		})
 	}()
 	return nil
-}
-
-func (w *Wire) wake() {
-	select {
-	case w.readable <- struct{}{}:
-	default:
-	}
 }
 
 func networkOrder(v uint16) uint16 {
@@ -231,7 +226,7 @@ func (w *Wire) Receive(each func(Packet)) {
 			}
 		}
 		if count == limit {
-			w.wake()
+			w.readable.Notify()
 		}
 	}
 }

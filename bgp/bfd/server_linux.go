@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"purelb/internal/base/timers"
+	"purelb/internal/base/wake"
 )
 
 const (
@@ -71,7 +72,7 @@ type Server struct {
 	peers     map[netip.Addr]*peer
 	listeners map[listenKey]*listener
 	// kick makes the goroutine step again. It is nil while there is no goroutine.
-	kick chan struct{}
+	kick wake.Signal
 }
 
 type peer struct {
@@ -122,17 +123,10 @@ func (s *Server) Set(wanted map[netip.Addr]Peer) {
 		p.session.updateIntervals()
 	}
 	if s.kick == nil && len(s.peers) > 0 {
-		s.kick = make(chan struct{}, 1)
+		s.kick = wake.NewSignal()
 		go s.run(s.kick)
 	}
-	s.wake()
-}
-
-func (s *Server) wake() {
-	select {
-	case s.kick <- struct{}{}:
-	default:
-	}
+	s.kick.Notify()
 }
 
 // Status describes the session with a peer, if there is one.
@@ -157,7 +151,7 @@ func (s *Server) Pause() {
 			done = done && (p.session.state != Up || p.session.paused())
 		}
 		s.step(time.Now())
-		s.wake()
+		s.kick.Notify()
 		s.mu.Unlock()
 		if done {
 			return

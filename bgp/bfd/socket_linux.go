@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"purelb/internal/base/wake"
 )
 
 // open binds a UDP socket, and sets integer options at the level of its IP version.
@@ -57,7 +59,7 @@ type listener struct {
 	zones map[uint32]string
 }
 
-func listen(key listenKey, kick chan<- struct{}) (*listener, error) {
+func listen(key listenKey, kick wake.Signal) (*listener, error) {
 	conn, raw, err := open(key, netip.AddrPortFrom(netip.Addr{}, key.port()), map[int]int{unix.IP_RECVTTL: 1}, map[int]int{unix.IPV6_RECVHOPLIMIT: 1})
 	if err != nil {
 		return nil, err
@@ -65,10 +67,7 @@ func listen(key listenKey, kick chan<- struct{}) (*listener, error) {
 	go func() {
 		// The function is called whenever a packet has come, until the socket is closed.
 		_ = raw.Read(func(uintptr) bool {
-			select {
-			case kick <- struct{}{}:
-			default:
-			}
+			kick.Notify()
 			return false
 		})
 	}()

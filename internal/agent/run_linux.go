@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"purelb/announcer"
 	"purelb/dhcp"
@@ -16,6 +15,7 @@ import (
 	"purelb/internal/agent/nft"
 	"purelb/internal/agent/remote"
 	"purelb/internal/agent/state"
+	"purelb/internal/base/metric"
 	"purelb/internal/base/wake"
 )
 
@@ -150,15 +150,12 @@ func Run(ctx context.Context, opts Options) error {
 
 // addressMetrics returns a function that counts what the two loops' keepers do.
 func addressMetrics(reg prometheus.Registerer) func(announcer.Change) {
-	counter := func(name, help string) prometheus.Counter {
-		return promauto.With(reg).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
-	}
 	counters := map[announcer.ChangeKind]prometheus.Counter{
-		announcer.Added:       counter("purelb_lbnodeagent_address_additions_total", "Addresses added to an interface."),
-		announcer.Removed:     counter("purelb_lbnodeagent_address_withdrawals_total", "Addresses removed from an interface."),
-		announcer.Renewed:     counter("purelb_lbnodeagent_address_renewals_total", "Address lifetimes renewed."),
-		announcer.RenewFailed: counter("purelb_lbnodeagent_address_renewal_errors_total", "Renewals that the kernel refused."),
-		announcer.Restored:    counter("purelb_lbnodeagent_address_restorations_total", "Addresses put back after another program removed them."),
+		announcer.Added:       metric.Counter(reg, "purelb_lbnodeagent_address_additions_total", "Addresses added to an interface."),
+		announcer.Removed:     metric.Counter(reg, "purelb_lbnodeagent_address_withdrawals_total", "Addresses removed from an interface."),
+		announcer.Renewed:     metric.Counter(reg, "purelb_lbnodeagent_address_renewals_total", "Address lifetimes renewed."),
+		announcer.RenewFailed: metric.Counter(reg, "purelb_lbnodeagent_address_renewal_errors_total", "Renewals that the kernel refused."),
+		announcer.Restored:    metric.Counter(reg, "purelb_lbnodeagent_address_restorations_total", "Addresses put back after another program removed them."),
 	}
 	return func(change announcer.Change) {
 		if c := counters[change.Kind]; c != nil {

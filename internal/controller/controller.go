@@ -130,10 +130,7 @@ func (c *Controller) Run(ctx context.Context) {
 func (c *Controller) readAfresh(ctx context.Context, optional ...func(context.Context) error) error {
 	services, nodes := c.cluster.Services(), c.cluster.Nodes()
 	optional = append(optional, c.cluster.Leases().Wait)
-	select {
-	case <-c.config.Ready():
-	case <-ctx.Done():
-	}
+	wake.Await(ctx, c.config.Ready())
 	err := cmp.Or(nodes.Wait(ctx), services.Refresh(ctx))
 	briefly, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()

@@ -2,9 +2,9 @@ package controller
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"purelb/allocator"
+	"purelb/internal/base/metric"
 	"purelb/internal/controller/ipam"
 	"purelb/internal/controller/status"
 )
@@ -18,21 +18,14 @@ type metrics struct {
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
-	f := promauto.With(registry)
-	counter := func(name, help string) prometheus.Counter {
-		return f.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
-	}
-	perPool := func(name, help string, more ...string) *prometheus.CounterVec {
-		return f.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append([]string{"pool"}, more...))
-	}
 	return &metrics{
-		leader:       f.NewGauge(prometheus.GaugeOpts{Name: "purelb_allocator_leader", Help: "1 while this controller leads."}),
-		updates:      counter("purelb_k8s_client_updates_total", "Service changes that the controller has looked at."),
-		updateErrors: counter("purelb_k8s_client_update_errors_total", "Writes to Services that failed."),
-		multi:        perPool("purelb_address_pool_multipool_allocations_total", "Allocations of one address from each range."),
-		partial:      perPool("purelb_address_pool_multipool_partial_total", "Multi-pool allocations that found a range full."),
-		balanced:     perPool("purelb_address_pool_balance_pools_allocations_total", "Allocations from the least used range."),
-		rejected:     perPool("purelb_address_pool_allocation_rejected_total", "Allocations that were refused.", "reason"),
+		leader:       metric.Gauge(registry, "purelb_allocator_leader", "1 while this controller leads."),
+		updates:      metric.Counter(registry, "purelb_k8s_client_updates_total", "Service changes that the controller has looked at."),
+		updateErrors: metric.Counter(registry, "purelb_k8s_client_update_errors_total", "Writes to Services that failed."),
+		multi:        metric.Counters(registry, "purelb_address_pool_multipool_allocations_total", "Allocations of one address from each range.", "pool"),
+		partial:      metric.Counters(registry, "purelb_address_pool_multipool_partial_total", "Multi-pool allocations that found a range full.", "pool"),
+		balanced:     metric.Counters(registry, "purelb_address_pool_balance_pools_allocations_total", "Allocations from the least used range.", "pool"),
+		rejected:     metric.Counters(registry, "purelb_address_pool_allocation_rejected_total", "Allocations that were refused.", "pool", "reason"),
 		ipam:         ipam.NewMetrics(registry),
 		pools:        status.NewMetrics(registry),
 	}

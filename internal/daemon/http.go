@@ -16,24 +16,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"purelb/internal/base/metric"
 )
 
 func (d *daemon) newRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	metrics := promauto.With(registry)
-	metrics.NewGauge(prometheus.GaugeOpts{
-		Name: "purelb_build_info", Help: "Always 1, with the version as a label.", ConstLabels: prometheus.Labels{"version": d.Version},
-	}).Set(1)
+	metric.Gauges(registry, "purelb_build_info", "Always 1, with the version as a label.", "version").WithLabelValues(d.Version).Set(1)
 	config := d.config
-	metrics.NewGaugeFunc(prometheus.GaugeOpts{
+	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "purelb_k8s_client_config_loaded_bool", Help: "1 once the configuration has been read from the API server.",
-	}, func() float64 {
-		if config == nil || config.Current() == nil {
-			return 0
-		}
-		return 1
-	})
+	}, func() float64 { return metric.OneIf(config != nil && config.Current() != nil) })
 	return registry
 }
 

@@ -26,6 +26,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+
+	"purelb/internal/base"
 )
 
 // requestTimeout bounds every request but a watch. Callers that need less pass a deadline.
@@ -88,10 +90,7 @@ func (c *Client) ServerAddresses(ctx context.Context) []netip.AddrPort {
 	server := c.rest.Get().URL()
 	port, _ := net.DefaultResolver.LookupPort(ctx, "tcp", cmp.Or(server.Port(), server.Scheme))
 	addrs, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", server.Hostname())
-	var all []netip.AddrPort
-	for _, addr := range addrs {
-		all = append(all, netip.AddrPortFrom(addr.Unmap(), uint16(port)))
-	}
+	all := base.Map(addrs, func(addr netip.Addr) netip.AddrPort { return netip.AddrPortFrom(addr.Unmap(), uint16(port)) })
 	slices.SortFunc(all, netip.AddrPort.Compare)
 	return all
 }

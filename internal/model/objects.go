@@ -68,30 +68,25 @@ type MetalLBRecord struct {
 
 // LastGoodGroup returns the newest spec of obj that had no error, or nil.
 func (c *Config) LastGoodGroup(obj *purelbv2.ServiceGroup) *purelbv2.ServiceGroupSpec {
-	if c.hasError("ServiceGroup", obj) {
-		return obj.Status.LastGoodSpec
-	}
-	return &obj.Spec
+	return lastGood(c, "ServiceGroup", obj, &obj.Spec, obj.Status.LastGoodSpec)
 }
 
 // LastGoodAgent returns the newest spec of obj that had no error, or nil.
 func (c *Config) LastGoodAgent(obj *purelbv2.LBNodeAgent) *purelbv2.LBNodeAgentSpec {
-	if c.hasError("LBNodeAgent", obj) {
-		return obj.Status.LastGoodSpec
-	}
-	return &obj.Spec
+	return lastGood(c, "LBNodeAgent", obj, &obj.Spec, obj.Status.LastGoodSpec)
 }
 
 // LastGoodBGP returns the newest spec of obj that had no error, or nil.
 func (c *Config) LastGoodBGP(obj *bgpv1.BGPConfiguration) *bgpv1.BGPConfigurationSpec {
-	if c.hasError("BGPConfiguration", obj) {
-		return obj.Status.LastGoodSpec
-	}
-	return &obj.Spec
+	return lastGood(c, "BGPConfiguration", obj, &obj.Spec, obj.Status.LastGoodSpec)
 }
 
-func (c *Config) hasError(kind string, obj metav1.Object) bool {
-	return slices.ContainsFunc(c.Problems, func(p Problem) bool {
+func lastGood[Spec any](c *Config, kind string, obj metav1.Object, current, stored *Spec) *Spec {
+	isError := func(p Problem) bool {
 		return !p.Warning && p.Object.Kind == kind && p.Object.Namespace == obj.GetNamespace() && p.Object.Name == obj.GetName()
-	})
+	}
+	if slices.ContainsFunc(c.Problems, isError) {
+		return stored
+	}
+	return current
 }

@@ -148,7 +148,7 @@ func (t *Table) presences(name string) (all []election.Presence) {
 // InSubnetOf reports whether a node has a subnet that contains addr.
 func (t *Table) InSubnetOf(name string, addr netip.Addr) bool {
 	if name == t.self {
-		return slices.ContainsFunc(t.links.Usable, func(l Link) bool { return l.Contains(addr) })
+		return t.links.Reach(addr)
 	}
 	return slices.ContainsFunc(t.leases[name].Subnets, func(p election.Presence) bool { return p.Prefix.Contains(addr) })
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
@@ -19,6 +18,7 @@ import (
 	"purelb/internal/agent/local"
 	"purelb/internal/base"
 	"purelb/internal/base/health"
+	"purelb/internal/base/metric"
 	"purelb/internal/base/wake"
 	"purelb/internal/model/marks"
 )
@@ -80,14 +80,11 @@ type findings struct {
 
 // New returns a feed for the loop. Call it before the loop runs.
 func New(opts Options, loop *local.Loop) *Feed {
-	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
-		return promauto.With(opts.Metrics).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
-	}
 	f := &Feed{
 		Options: opts, loop: loop,
-		held:         gauge("purelb_control_plane_address_held", "1 if the API server's address has a holder, as far as this node knows.", "address", "holder"),
-		serverReady:  gauge("purelb_control_plane_api_server_ready", "1 if a control node's API server is ready, as this node hears it.", "control_node"),
-		problemCount: gauge("purelb_control_plane_problems", "Problems with the API server's address that this node has found, and logged."),
+		held:         metric.Gauges(opts.Metrics, "purelb_control_plane_address_held", "1 if the API server's address has a holder, as far as this node knows.", "address", "holder"),
+		serverReady:  metric.Gauges(opts.Metrics, "purelb_control_plane_api_server_ready", "1 if a control node's API server is ready, as this node hears it.", "control_node"),
+		problemCount: metric.Gauges(opts.Metrics, "purelb_control_plane_problems", "Problems with the API server's address that this node has found, and logged."),
 	}
 	if !opts.Settings.IsZero() {
 		dropOffer(opts.StateDir) // It may be of this very process, before its flags were changed.

@@ -11,6 +11,7 @@ import (
 	"purelb/election"
 	"purelb/internal/agent/local"
 	"purelb/internal/base"
+	"purelb/internal/base/metric"
 	"purelb/internal/model/marks"
 )
 
@@ -36,11 +37,7 @@ func (f *Feed) Report(now time.Time) time.Time {
 	}
 	f.reportAt = now.Add(time.Second)
 	notes := &marks.ControlPlane{Addresses: f.applied.Addresses, Ports: f.applied.Ports}
-	for _, addr := range f.applied.Addresses {
-		if f.loop.HeldOn(addr) != "" {
-			notes.Held = append(notes.Held, addr)
-		}
-	}
+	notes.Held = base.Filter(f.applied.Addresses, func(addr netip.Addr) bool { return f.loop.HeldOn(addr) != "" })
 	f.reportHolders()
 	f.holding.Store(len(notes.Held) > 0)
 	var problems []string
@@ -104,7 +101,7 @@ func (f *Feed) reportHolders() {
 	}
 	f.held.Reset()
 	for addr, holder := range holders {
-		f.held.WithLabelValues(addr.String(), holder).Set(float64(min(len(holder), 1)))
+		f.held.WithLabelValues(addr.String(), holder).Set(metric.OneIf(holder != ""))
 		if holder != f.holders[addr] && holder != "" {
 			f.Log.Info("the API server's address has a holder", zap.Stringer("address", addr), zap.String("holder", holder))
 		}
@@ -131,11 +128,7 @@ func (f *Feed) reportPeers() {
 		peers[f.Node] = election.Fitness{Health: f.verdict.health}
 	}
 	for node, fitness := range peers {
-		ready := 1.0
-		if fitness.Health == election.Unready {
-			ready = 0
-		}
-		f.serverReady.WithLabelValues(node).Set(ready)
+		f.serverReady.WithLabelValues(node).Set(metric.OneIf(fitness.Health != election.Unready))
 	}
 }
 

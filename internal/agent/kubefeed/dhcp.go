@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/announcer"
 	"purelb/dhcp"
 	"purelb/internal/agent/state"
+	"purelb/internal/base/metric"
 	"purelb/internal/base/timers"
 	"purelb/internal/model/marks"
 )
@@ -40,11 +40,10 @@ type leasing struct {
 }
 
 func newLeasing(f *Feed) *leasing {
-	metrics := promauto.With(f.Metrics)
 	g := &leasing{
 		Feed: f, writer: newDHCPWriter(f.Options), byService: map[string][]dhcp.Record{}, byKey: map[dhcp.Key]map[string]dhcp.Record{},
-		overdue: metrics.NewGauge(prometheus.GaugeOpts{Name: "purelb_dhcp_leases_overdue", Help: "Leases that this node is trying in vain to renew."}),
-		sent:    metrics.NewCounterVec(prometheus.CounterOpts{Name: "purelb_dhcp_messages_total", Help: "DHCP messages sent, by their type."}, []string{"type"}),
+		overdue: metric.Gauge(f.Metrics, "purelb_dhcp_leases_overdue", "Leases that this node is trying in vain to renew."),
+		sent:    metric.Counters(f.Metrics, "purelb_dhcp_messages_total", "DHCP messages sent, by their type.", "type"),
 	}
 	g.client = dhcp.NewClient(f.Node, g)
 	for _, r := range f.SavedDHCP {

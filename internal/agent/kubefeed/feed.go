@@ -23,6 +23,7 @@ import (
 	"purelb/internal/agent/remote"
 	"purelb/internal/base"
 	"purelb/internal/base/health"
+	"purelb/internal/base/metric"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
@@ -206,7 +207,7 @@ func (f *Feed) configure(cfg *model.Config) {
 	settings := placement.SettingsFor(cfg, f.peers.self)
 	f.cfg, f.routers = cfg, settings.Routers
 	f.peering.set(cfg, f.peers.self)
-	setBool(f.metrics.selectorState, settings.Object.Name != "")
+	f.metrics.selectorState.Set(metric.OneIf(settings.Object.Name != ""))
 	f.local.Configure(settings)
 	f.remote.Configure(settings.Agent)
 }

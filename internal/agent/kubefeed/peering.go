@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
@@ -78,8 +77,8 @@ func (p *peering) run(ctx context.Context) {
 	}
 	p.changed.Notify()
 	othersChanged := wake.NewSignal()
-	defer p.Cluster.Nodes().Subscribe(func(string, *corev1.Node, *corev1.Node) { othersChanged.Notify() })()
-	defer p.Cluster.Leases().Subscribe(func(string, *coordinationv1.Lease, *coordinationv1.Lease) { othersChanged.Notify() })()
+	defer kube.NotifyOn(othersChanged, p.Cluster.Nodes())()
+	defer kube.NotifyOn(othersChanged, p.Cluster.Leases())()
 	// A new node's own Lease tells which subnets it shares, and so whether its sessions get graceful restart.
 	patience, cancel := context.WithTimeout(ctx, leasePatience)
 	defer cancel()

@@ -126,11 +126,6 @@ func parseChange(m netlink.Message) (change, bool) {
 	if len(m.Data) < header || kind == unix.NFT_MSG_NEWGEN {
 		return change{}, false
 	}
-	attrs, err := netlink.NewAttributeDecoder(m.Data[header:])
-	for err == nil && attrs.Next() {
-		if attrs.Type() == unix.NFTA_TABLE_NAME {
-			return change{nftables.TableFamily(m.Data[0]), attrs.String(), kind}, true
-		}
-	}
-	return change{}, false
+	table := attribute(m.Data[header:], unix.NFTA_TABLE_NAME)
+	return change{nftables.TableFamily(m.Data[0]), unix.ByteSliceToString(table), kind}, len(table) > 0
 }

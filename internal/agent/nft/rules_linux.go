@@ -269,7 +269,7 @@ func (r *Rules) noteChange(c change) {
 func (r *Rules) followOthers(ctx context.Context) {
 	var k kernel
 	defer k.close()
-	for {
+	for ctx.Err() == nil {
 		start := time.Now()
 		var others [len(families)]otherRules
 		_ = k.do(func(conn *nftables.Conn) error { // Without nftables, nothing could be done about what they say.
@@ -280,12 +280,7 @@ func (r *Rules) followOthers(ctx context.Context) {
 		})
 		r.give(func(in *input) { in.others = &others })
 		wake.Sleep(ctx, min(max(100*time.Millisecond, 50*time.Since(start)), rereadOthers))
-		select {
-		case <-ctx.Done():
-			return
-		case <-r.othersChanged:
-		case <-time.After(rereadOthers):
-		}
+		r.othersChanged.Wait(ctx, rereadOthers)
 	}
 }
 

@@ -17,6 +17,8 @@ import (
 	"github.com/google/nftables/expr"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"purelb/announcer"
 )
 
 // Observer looks at this node's kube-proxy. It is for one goroutine.
@@ -152,7 +154,7 @@ func (o *Observer) readRules(generation string) {
 					}
 				}
 			}
-			found.ipvs = hasLink(ipvsLink)
+			found.ipvs = hasLink(announcer.IPVSLink)
 		}
 	}
 	if found.ipvs {
@@ -163,10 +165,8 @@ func (o *Observer) readRules(generation string) {
 	o.last, o.generation = found, generation
 }
 
-const ipvsLink = "kube-ipvs0"
-
 func ipvsAddresses() (addrs []netip.Addr) {
-	link, err := net.InterfaceByName(ipvsLink)
+	link, err := net.InterfaceByName(announcer.IPVSLink)
 	if err != nil {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"purelb/internal/base/metric"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
@@ -30,11 +31,8 @@ type Watcher struct {
 
 // New returns a Watcher, and registers its metric.
 func New(cluster *kube.Cluster, metrics prometheus.Registerer, log *zap.Logger) *Watcher {
-	w := &Watcher{cluster, log, prometheus.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "purelb_controller_agent_down", Help: "1 if the Lease of the node's agent has expired, and 0 while it is renewed.",
-	}, []string{"node"})}
-	metrics.MustRegister(w.down)
-	return w
+	down := metric.Gauges(metrics, "purelb_controller_agent_down", "1 if the Lease of the node's agent has expired, and 0 while it is renewed.", "node")
+	return &Watcher{cluster, log, down}
 }
 
 // agent is what is known of one node's agent.

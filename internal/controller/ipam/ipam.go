@@ -8,11 +8,11 @@ import (
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 	coordinationv1 "k8s.io/api/coordination/v1"
 
 	"purelb/allocator"
+	"purelb/internal/base/metric"
 	"purelb/internal/kube"
 )
 
@@ -26,8 +26,7 @@ type Options struct {
 
 // NewMetrics registers the counter for Sources.Operations.
 func NewMetrics(registry prometheus.Registerer) *prometheus.CounterVec {
-	opts := prometheus.CounterOpts{Name: "purelb_netbox_operations_total", Help: "Operations on NetBox, by their outcome."}
-	return promauto.With(registry).NewCounterVec(opts, []string{"pool", "operation", "result"})
+	return metric.Counters(registry, "purelb_netbox_operations_total", "Operations on NetBox, by their outcome.", "pool", "operation", "result")
 }
 
 // Sources runs the Sources of one Ledger.

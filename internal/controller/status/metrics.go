@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"purelb/allocator"
+	"purelb/internal/base/metric"
 )
 
 // Metrics are those of the pools. It collects from the latest Snapshot, so that a pool that is gone leaves no series behind.
@@ -20,11 +20,10 @@ type Metrics struct {
 
 // NewMetrics registers the metrics.
 func NewMetrics(registry prometheus.Registerer) *Metrics {
-	f := promauto.With(registry)
 	m := &Metrics{
-		pending:    f.NewGauge(prometheus.GaugeOpts{Name: "purelb_allocator_services_pending", Help: "Services that lack an address that they asked for."}),
-		outOfScope: f.NewGauge(prometheus.GaugeOpts{Name: "purelb_servicegroups_out_of_scope", Help: "ServiceGroups that do not count in their namespace."}),
-		writes:     f.NewCounter(prometheus.CounterOpts{Name: "purelb_allocator_sg_status_writes_total", Help: "Writes to the status of pools and LBNodeAgents."}),
+		pending:    metric.Gauge(registry, "purelb_allocator_services_pending", "Services that lack an address that they asked for."),
+		outOfScope: metric.Gauge(registry, "purelb_servicegroups_out_of_scope", "ServiceGroups that do not count in their namespace."),
+		writes:     metric.Counter(registry, "purelb_allocator_sg_status_writes_total", "Writes to the status of pools and LBNodeAgents."),
 		size:       prometheus.NewDesc("purelb_address_pool_size", "Addresses that the pool can hand out. Absent for NetBox and DHCP.", []string{"pool"}, nil),
 		inUse:      prometheus.NewDesc("purelb_address_pool_addresses_in_use", "Addresses of the pool that Services have.", []string{"pool"}, nil),
 		free:       prometheus.NewDesc("purelb_address_pool_addresses_free", "Free addresses of each family that the pool has.", []string{"pool", "family"}, nil),

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base/metric"
 	"purelb/internal/kube"
 )
 
@@ -89,20 +90,12 @@ func newController(opts Options, t timing) (*Controller, error) {
 	if err != nil {
 		return nil, err
 	}
-	calls := prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "purelb_ucloud_calls_total", Help: "Calls to the cloud API, by action and by result: ok, error or throttled.",
-	}, []string{"action", "result"})
-	c := &Controller{
+	calls := metric.Counters(opts.Metrics, "purelb_ucloud_calls_total", "Calls to the cloud API, by action and by result: ok, error or throttled.", "action", "result")
+	return &Controller{
 		opts: opts, env: env, log: opts.Log, now: time.Now, gateway: newGateway(t, opts.Log, calls),
-		failing: prometheus.NewGauge(prometheus.GaugeOpts{
-			Name: "purelb_ucloud_failing_services", Help: "Cloud Services whose last pass failed or was refused.",
-		}),
-		orphans: prometheus.NewGauge(prometheus.GaugeOpts{
-			Name: "purelb_ucloud_orphaned_load_balancers", Help: "Load balancers with this cluster's marks whose Service is gone.",
-		}),
-	}
-	opts.Metrics.MustRegister(calls, c.failing, c.orphans)
-	return c, nil
+		failing: metric.Gauge(opts.Metrics, "purelb_ucloud_failing_services", "Cloud Services whose last pass failed or was refused."),
+		orphans: metric.Gauge(opts.Metrics, "purelb_ucloud_orphaned_load_balancers", "Load balancers with this cluster's marks whose Service is gone."),
+	}, nil
 }
 
 // connect returns a cloud with the current settings. If they cannot be read or

@@ -52,22 +52,15 @@ func Leased(svc *corev1.Service, addr netip.Addr) bool {
 
 // WithDHCP returns conditions with these records in place of any others, or nil if they have them already.
 func WithDHCP(conditions []metav1.Condition, records []dhcp.Record, now time.Time) *[]metav1.Condition {
-	conditions = append([]metav1.Condition{}, conditions...)
-	var changed bool
 	if len(records) == 0 {
-		changed = meta.RemoveStatusCondition(&conditions, ConditionDHCP)
-	} else {
-		text, _ := json.Marshal(records) // Addresses, strings and times within centuries always encode.
-		c := metav1.Condition{Type: ConditionDHCP, Status: metav1.ConditionFalse, Reason: "Waiting", Message: string(text), LastTransitionTime: metav1.NewTime(now)}
-		if records[0].Bound() && records[0].Ended == "" {
-			c.Status, c.Reason = metav1.ConditionTrue, "Leased"
-		}
-		changed = meta.SetStatusCondition(&conditions, c)
+		return withoutConditions(conditions, ConditionDHCP)
 	}
-	if !changed {
-		return nil
+	text, _ := json.Marshal(records) // Addresses, strings and times within centuries always encode.
+	c := metav1.Condition{Type: ConditionDHCP, Status: metav1.ConditionFalse, Reason: "Waiting", Message: string(text), LastTransitionTime: metav1.NewTime(now)}
+	if records[0].Bound() && records[0].Ended == "" {
+		c.Status, c.Reason = metav1.ConditionTrue, "Leased"
 	}
-	return &conditions
+	return withCondition(conditions, c)
 }
 
 // DHCPHostname returns the host name that a Service's annotations ask for, or "" and perhaps what is wrong with it.

@@ -61,23 +61,16 @@ func LastNodeGrant(svc *corev1.Service) *NodeGrant {
 
 // WithNodeGrant returns conditions with a grant recorded, or with none if it is nil. It returns nil if they say that already.
 func WithNodeGrant(conditions []metav1.Condition, grant *NodeGrant, now time.Time) *[]metav1.Condition {
-	conditions = slices.Clone(conditions)
-	var changed bool
 	if grant == nil {
-		changed = meta.RemoveStatusCondition(&conditions, ConditionNodeAddresses)
-	} else {
-		message := grant.Pool + ":"
-		for _, port := range grant.Ports {
-			message += " " + port.String()
-		}
-		changed = meta.SetStatusCondition(&conditions, metav1.Condition{
-			Type: ConditionNodeAddresses, Status: metav1.ConditionTrue, Reason: "PortsReserved", Message: message, LastTransitionTime: metav1.NewTime(now),
-		})
+		return withoutConditions(conditions, ConditionNodeAddresses)
 	}
-	if !changed {
-		return nil
+	message := grant.Pool + ":"
+	for _, port := range grant.Ports {
+		message += " " + port.String()
 	}
-	return &conditions
+	return withCondition(conditions, metav1.Condition{
+		Type: ConditionNodeAddresses, Status: metav1.ConditionTrue, Reason: "PortsReserved", Message: message, LastTransitionTime: metav1.NewTime(now),
+	})
 }
 
 // Served reports whether we have given the Service addresses, from a pool or the nodes' own.

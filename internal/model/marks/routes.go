@@ -42,20 +42,28 @@ func WithRoutes(svc *corev1.Service, routes []netip.Prefix, now time.Time) *[]me
 	for _, route := range routes {
 		condition.Reason, condition.Message = "Aggregated", strings.TrimSpace(condition.Message+" "+route.String())
 	}
-	conditions := slices.Clone(svc.Status.Conditions)
-	if !meta.SetStatusCondition(&conditions, condition) {
+	return withCondition(svc.Status.Conditions, condition)
+}
+
+// WithoutAddresses returns the conditions of svc without ConditionRoutes and ConditionDHCP, or nil if it lacks those already.
+func WithoutAddresses(svc *corev1.Service) *[]metav1.Condition {
+	return withoutConditions(svc.Status.Conditions, ConditionRoutes, ConditionDHCP)
+}
+
+// withCondition returns a copy of conditions with c in place of any other of its type, or nil if that changes nothing.
+func withCondition(conditions []metav1.Condition, c metav1.Condition) *[]metav1.Condition {
+	conditions = slices.Clone(conditions)
+	if !meta.SetStatusCondition(&conditions, c) {
 		return nil
 	}
 	return &conditions
 }
 
-// WithoutAddresses returns the conditions of svc without ConditionRoutes and ConditionDHCP, or nil if it lacks those already.
-func WithoutAddresses(svc *corev1.Service) *[]metav1.Condition {
-	conditions := slices.Clone(svc.Status.Conditions)
-	meta.RemoveStatusCondition(&conditions, ConditionRoutes)
-	meta.RemoveStatusCondition(&conditions, ConditionDHCP)
-	if len(conditions) == len(svc.Status.Conditions) {
+// withoutConditions returns a copy of conditions without those of some types, or nil if there are none to remove.
+func withoutConditions(conditions []metav1.Condition, types ...string) *[]metav1.Condition {
+	rest := slices.DeleteFunc(slices.Clone(conditions), func(c metav1.Condition) bool { return slices.Contains(types, c.Type) })
+	if len(rest) == len(conditions) {
 		return nil
 	}
-	return &conditions
+	return &rest
 }

@@ -2,11 +2,8 @@ package doctor
 
 import (
 	"context"
-	"io"
-	"net/http"
 	"regexp"
 	"strings"
-	"time"
 
 	"purelb/internal/ops/overview"
 	"purelb/internal/ops/validate"
@@ -36,15 +33,7 @@ var (
 
 // localControlPlane asks this node's daemon instead, which knows even while there is no API server or no kubeconfig.
 func (e *exam) localControlPlane(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	req, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1:7472/metrics", nil) // The URL is sound.
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return // Most nodes have no such address, and nothing is to be said.
-	}
-	defer resp.Body.Close()
-	page, _ := io.ReadAll(io.LimitReader(resp.Body, 16<<20))
+	page := localPage(ctx, "http://127.0.0.1:7472/metrics", 16<<20) // Most nodes have no such address, and nothing is then said.
 	if someProblems.Match(page) {
 		e.add(validate.Fail, topicControlPlane, "purelb's log on this node gives the cause and the fix", "the API server's address is in trouble")
 	}

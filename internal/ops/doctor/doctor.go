@@ -3,8 +3,10 @@ package doctor
 
 import (
 	"context"
-	"slices"
+	"io"
+	"net/http"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -77,9 +79,7 @@ func (e *exam) cluster(ctx context.Context) {
 	e.pass("API", "%s answers", client.Host())
 
 	e.nodes, _ = kube.Nodes.In(client, "").List(ctx) // The check of rights reports a refusal.
-	if i := slices.IndexFunc(e.nodes, func(n *corev1.Node) bool { return n.Name == e.Node }); i >= 0 {
-		e.node = e.nodes[i]
-	}
+	e.node = base.Find(e.nodes, func(n *corev1.Node) bool { return n.Name == e.Node })
 	if !e.rights(ctx, client) {
 		return // The other checks would only fail for lack of the same rights.
 	}
@@ -102,4 +102,21 @@ func (e *exam) cluster(ctx context.Context) {
 	} else if len(rivals) == 0 {
 		e.pass("Rivals", "no MetalLB, kube-vip, ServiceLB or original PureLB serves Services")
 	}
+}
+
+// localPage returns the start of a page from a program on this node, or nil if the program does not give it.
+func localPage(ctx context.Context, url string, limit int64) []byte {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	req, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil) // The URLs are constants.
+	resp, err := http.DefaultTransport.RoundTrip(req)
+	if err != nil {
+		return nil
+	}
+	defer resp.Body.Close()
+	page, err := io.ReadAll(io.LimitReader(resp.Body, limit))
+	if err != nil || resp.StatusCode != http.StatusOK {
+		return nil
+	}
+	return page
 }

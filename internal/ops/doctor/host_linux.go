@@ -2,13 +2,10 @@ package doctor
 
 import (
 	"context"
-	"io"
-	"net/http"
 	"net/netip"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"purelb/announcer"
 	"purelb/internal/model"
@@ -75,7 +72,7 @@ func readLinks() (announcer.Links, error) {
 }
 
 func (e *exam) kubeProxy(ctx context.Context, links, chosen announcer.Links) {
-	mode := proxyMode(ctx)
+	mode := strings.TrimSpace(string(localPage(ctx, "http://127.0.0.1:10249/proxyMode", 32)))
 	switch {
 	case e.proxy.Unfit():
 		e.add(validate.Fail, "kube-proxy", "restart it, and read its log", "the agent finds that it does not work here: %s", e.proxy)
@@ -90,24 +87,4 @@ func (e *exam) kubeProxy(ctx context.Context, links, chosen announcer.Links) {
 	default:
 		e.pass("kube-proxy", "it is in %s mode", mode)
 	}
-}
-
-// proxyMode asks this node's kube-proxy, and returns "" if it does not say.
-func proxyMode(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1:10249/proxyMode", nil)
-	if err != nil {
-		return ""
-	}
-	resp, err := http.DefaultTransport.RoundTrip(req)
-	if err != nil {
-		return ""
-	}
-	defer resp.Body.Close()
-	mode, err := io.ReadAll(io.LimitReader(resp.Body, 32))
-	if err != nil || resp.StatusCode != http.StatusOK {
-		return ""
-	}
-	return strings.TrimSpace(string(mode))
 }

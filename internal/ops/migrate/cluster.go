@@ -234,7 +234,7 @@ func (m *migration) prepareNamespace(ctx context.Context, out io.Writer) error {
 			copied := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: netboxSecret}, Type: secret.Type, Data: secret.Data}
 			err = ignoreExisting(kube.Secrets.In(m.client, m.Namespace).Create(ctx, copied))
 		}
-		if ignoreMissing(err) != nil {
+		if kube.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}

@@ -116,7 +116,7 @@ func (r *rollback) planReturnToKubeVIP(ctx context.Context) error {
 			if err == nil && annotations != nil && marks.Marked(svc) && r.oldServes(svc) {
 				patch := map[string]map[string]map[string]string{"metadata": {"labels": labels, "annotations": annotations}}
 				_, err = kube.Services.In(r.client, svc.Namespace).Patch(ctx, svc.Name, patch)
-				err = ignoreMissing(err)
+				err = kube.IgnoreNotFound(err)
 			}
 		}
 		return err

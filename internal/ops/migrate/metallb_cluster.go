@@ -95,7 +95,7 @@ func (m *migration) planUnhook() {
 
 func setConversions(ctx context.Context, client *kube.Client, byCRD map[string]conversion) error {
 	for name, c := range byCRD {
-		if _, err := kube.CRDs.In(client, "").Patch(ctx, name, map[string]map[string]conversion{"spec": {"conversion": c}}); ignoreMissing(err) != nil {
+		if _, err := kube.CRDs.In(client, "").Patch(ctx, name, map[string]map[string]conversion{"spec": {"conversion": c}}); kube.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}

@@ -77,13 +77,6 @@ func ignoreExisting[T any](_ T, err error) error {
 	return err
 }
 
-func ignoreMissing(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
-
 // retry repeats a step's work while it meets another writer, or an API server that has not yet seen a CRD change.
 func retry(ctx context.Context, work func() error) error {
 	return poll(ctx, time.Minute, func() (bool, error) {

@@ -43,7 +43,7 @@ type progress struct {
 func loadProgress(ctx context.Context, client *kube.Client) (*progress, error) {
 	stored, err := kube.ConfigMaps.In(client, progressNamespace).Get(ctx, progressName)
 	if err != nil {
-		return nil, ignoreMissing(err)
+		return nil, kube.IgnoreNotFound(err)
 	}
 	p := &progress{}
 	reader, err := gzip.NewReader(bytes.NewReader(stored.BinaryData[progressKey]))
@@ -97,5 +97,5 @@ func (p *progress) save(ctx context.Context, client *kube.Client) error {
 }
 
 func deleteProgress(ctx context.Context, client *kube.Client) error {
-	return ignoreMissing(kube.ConfigMaps.In(client, progressNamespace).Delete(ctx, progressName, ""))
+	return kube.IgnoreNotFound(kube.ConfigMaps.In(client, progressNamespace).Delete(ctx, progressName, ""))
 }

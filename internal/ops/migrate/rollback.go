@@ -167,7 +167,7 @@ func (r *rollback) planRestoring(ours []*object) {
 
 func (r *rollback) deleteLeases(ctx context.Context, _ io.Writer) error {
 	for _, lease := range r.leases {
-		if err := kube.Leases.In(r.client, lease.Namespace).Delete(ctx, lease.Name, ""); ignoreMissing(err) != nil {
+		if err := kube.Leases.In(r.client, lease.Namespace).Delete(ctx, lease.Name, ""); kube.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
@@ -188,7 +188,7 @@ func (r *rollback) shortenLeases(ctx context.Context, _ io.Writer) error {
 	}
 	patch.Spec.LeaseDurationSeconds = new(int32(duration.Seconds()))
 	for _, lease := range r.leases {
-		if _, err := kube.Leases.In(r.client, lease.Namespace).Patch(ctx, lease.Name, patch); ignoreMissing(err) != nil {
+		if _, err := kube.Leases.In(r.client, lease.Namespace).Patch(ctx, lease.Name, patch); kube.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}

@@ -184,7 +184,7 @@ func discard(ctx context.Context, api kube.Resource[object], o *object) error {
 			return err
 		}
 	}
-	return ignoreMissing(api.Delete(ctx, o.GetName(), o.GetUID()))
+	return kube.IgnoreNotFound(api.Delete(ctx, o.GetName(), o.GetUID()))
 }
 
 // unfreeze forgets the old stored version, and installs the target.

@@ -173,7 +173,7 @@ func documentsOf[T any](ctx context.Context, api kube.Resource[T], into *[]*mani
 		}
 		*into = append(*into, d.Declared())
 	}
-	return ignoreMissing(err)
+	return kube.IgnoreNotFound(err)
 }
 
 // missing returns the wanted objects that the cluster lacks, or refuses if they clash with those it has.

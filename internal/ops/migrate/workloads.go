@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"purelb/internal/base"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
@@ -116,11 +116,7 @@ func findRights(ctx context.Context, client *kube.Client, namespaces []string) (
 }
 
 func namespacesOf(objects []*object) []string {
-	set := map[string]bool{}
-	for _, o := range objects {
-		set[o.GetNamespace()] = true
-	}
-	return slices.Sorted(maps.Keys(set))
+	return slices.Compact(slices.Sorted(slices.Values(base.Map(objects, (*object).GetNamespace))))
 }
 
 func ofKind(objects []*object, kind string) []*object {
@@ -132,7 +128,7 @@ func remove(ctx context.Context, client *kube.Client, objects []*object, match f
 	for _, o := range objects {
 		live, err := get(ctx, apiFor(client, o), o.GetName())
 		if err == nil && live != nil && match(live) {
-			err = ignoreMissing(apiFor(client, o).Delete(ctx, o.GetName(), live.GetUID()))
+			err = kube.IgnoreNotFound(apiFor(client, o).Delete(ctx, o.GetName(), live.GetUID()))
 		}
 		if err != nil {
 			return fmt.Errorf("deleting %s: %w", describe(o), err)
@@ -197,7 +193,7 @@ func restartCrashed(ctx context.Context, client *kube.Client) error {
 	for _, p := range all {
 		crashed := func(c corev1.ContainerStatus) bool { return c.RestartCount > 0 && c.State.Running == nil }
 		if err == nil && slices.ContainsFunc(p.Status.ContainerStatuses, crashed) {
-			err = ignoreMissing(pods.In(client, p.Namespace).Delete(ctx, p.Name, p.UID))
+			err = kube.IgnoreNotFound(pods.In(client, p.Namespace).Delete(ctx, p.Name, p.UID))
 		}
 	}
 	return err

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/base"
 	"purelb/internal/kube"
 )
 
@@ -166,12 +167,9 @@ func (s *Snapshot) addAdvertised(d *Dataplane, node string, rib *bgpv1.RIBStatus
 	for _, r := range rib.LocalRoutes {
 		route := Advertised{node, r, []string{}}
 		prefix, _ := netip.ParsePrefix(r.Prefix) // An invalid one contains nothing.
-		for _, addr := range s.table.Addresses() {
-			services := s.table.Sharers(addr)
-			for _, svc := range services {
-				if prefix.Contains(addr) {
-					route.Services = append(route.Services, kube.Key(svc))
-				}
+		for _, addr := range base.Filter(s.table.Addresses(), prefix.Contains) {
+			for _, svc := range s.table.Sharers(addr) {
+				route.Services = append(route.Services, kube.Key(svc))
 			}
 		}
 		slices.Sort(route.Services)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"purelb/election"
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -154,9 +155,7 @@ func (s *Snapshot) SimulateDrain(node string) []Move {
 				continue
 			}
 			move := Move{Service: svc.Namespace + "/" + svc.Name, IP: a.IP, From: node}
-			if i := slices.IndexFunc(a.Candidates, func(c string) bool { return !drained[c] }); i >= 0 {
-				move.To = a.Candidates[i]
-			}
+			move.To = base.Find(a.Candidates, func(c string) bool { return !drained[c] })
 			for _, p := range cmp.Or(s.member(node), &Member{}).Subnets {
 				if p.Prefix.Contains(a.IP) {
 					move.Subnet = p.Prefix

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/model"
 	"purelb/internal/model/read"
@@ -71,11 +72,7 @@ func Documents(documents []*manifest.Document, options Options) *Result {
 			r.Problems = append(r.Problems, manifest.TooManyProblems(r.source(p.Object.UID).File))
 		}
 	}
-	for _, pool := range r.Config.Pools {
-		if len(r.faults[r.source(pool.Object.UID)]) == 0 {
-			r.Pools = append(r.Pools, pool)
-		}
-	}
+	r.Pools = append(r.Pools, base.Filter(r.Config.Pools, func(p *model.Pool) bool { return len(r.faults[r.source(p.Object.UID)]) == 0 })...)
 	slices.SortStableFunc(r.Pools, func(a, b *model.Pool) int { return position(a.Object.UID) - position(b.Object.UID) })
 	sortProblems(r.Problems)
 	return r

@@ -3,6 +3,8 @@ package ring
 import (
 	"encoding/binary"
 	"net/netip"
+
+	"purelb/announcer"
 )
 
 // A message travels as an ICMP echo reply that nobody asked for, in a frame sent straight to the peer's MAC. The
@@ -75,30 +77,10 @@ func (m Message) packet() []byte {
 		echo[11] = 1
 	}
 	binary.BigEndian.PutUint32(echo[12:], m.serial)
-	addresses := append(m.from.AsSlice(), m.to.AsSlice()...)
-	var header []byte
-	if m.to.Is4() {
-		header = append([]byte{0x45, 0, 0, ipv4HeaderLength + echoLength, 0, 0, 0x40, 0, 1, protocolICMP, 0, 0}, addresses...)
-		binary.BigEndian.PutUint16(header[10:], checksum(header))
-		binary.BigEndian.PutUint16(echo[2:], checksum(echo))
-	} else {
-		header = append([]byte{0x60, 0, 0, 0, 0, echoLength, protocolICMPv6, 1}, addresses...)
+	if m.to.Is6() {
 		echo[0] = echoReplyV6
-		binary.BigEndian.PutUint16(echo[2:], checksum(addresses, []byte{0, echoLength, 0, protocolICMPv6}, echo))
 	}
-	return append(header, echo...)
-}
-
-// checksum is the Internet checksum (RFC 1071) of parts that each have an even length.
-func checksum(parts ...[]byte) uint16 {
-	var sum uint32
-	for _, part := range parts {
-		for i := 0; i < len(part); i += 2 {
-			sum += uint32(binary.BigEndian.Uint16(part[i:]))
-		}
-	}
-	sum = sum>>16 + sum&0xffff
-	return ^uint16(sum + sum>>16)
+	return announcer.ICMPPacket(m.from, m.to, echo)
 }
 
 // parseEcho reads what follows the IP header. The socket's filter has checked the echo header.

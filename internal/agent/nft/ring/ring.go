@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"purelb/internal/base"
 	"purelb/internal/base/timers"
 )
 
@@ -293,12 +294,7 @@ func (r *Ring) awaitsPeers(now time.Time) bool {
 // blockedPeer returns a peer to which the path is blocked, or nil. The others could not agree on a ring that
 // avoids one path, so a node with such a peer passes nothing at all.
 func (r *Ring) blockedPeer() *peer {
-	for _, p := range r.peers {
-		if p.path == blocked && p.state != off {
-			return p
-		}
-	}
-	return nil
+	return base.Find(r.peers, func(p *peer) bool { return p.path == blocked && p.state != off })
 }
 
 // nextToTest returns the peer whose test is due first, or nil. Only a peer that answers is sent a test frame.
@@ -356,11 +352,7 @@ func (r *Ring) members() []*peer {
 
 // Members returns the addresses of the other members, starting with the one to which this node passes packets.
 func (r *Ring) Members() []netip.Addr {
-	var addrs []netip.Addr
-	for _, p := range r.members() {
-		addrs = append(addrs, p.Addr)
-	}
-	return addrs
+	return base.Map(r.members(), func(p *peer) netip.Addr { return p.Addr })
 }
 
 // Complete reports whether this node and every peer that lives are members.
