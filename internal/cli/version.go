@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -108,4 +109,17 @@ func (r versionReport) print(s screen, clusterErr error) {
 
 func printUnknownVersions(s screen, err error) {
 	s.printLine("The cluster's versions are unknown: %v", err)
+}
+
+// release is stamped in with -ldflags '-X purelb/internal/cli.release=v1.2.3'.
+var release string
+
+func version() string {
+	if release != "" {
+		return release
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
 }

@@ -3,6 +3,7 @@ package model
 import (
 	"math/big"
 	"net/netip"
+	"slices"
 )
 
 // Range is the addresses from First to Last, both included, of one family.
@@ -53,3 +54,37 @@ func (r Range) UsualBits() int {
 
 // GuessSubnet returns the subnet of the usual length around the range, or a wider one that holds it.
 func (r Range) GuessSubnet() netip.Prefix { return r.Enclosing(r.UsualBits()) }
+
+// NamedRange is a range of local addresses whose configuration names the link that carries it.
+type NamedRange struct {
+	// Interfaces has several names only for MetalLB, where a node needs one of them.
+	Interfaces  []string
+	First, Last netip.Addr
+	// Subnet is invalid for MetalLB, whose pools have none.
+	Subnet  netip.Prefix
+	Gateway netip.Addr
+}
+
+// NamedRanges returns the ranges that name a link of a node with these labels.
+func (c *Config) NamedRanges(labels map[string]string) (named []NamedRange) {
+	for _, pool := range c.Pools {
+		var advertised []string
+		for _, rule := range pool.Local {
+			if rule.Nodes.Match(labels) {
+				advertised = slices.Concat(advertised, rule.Interfaces)
+			}
+		}
+		for _, r := range pool.Ranges {
+			switch {
+			case r.Interface != "":
+				named = append(named, NamedRange{[]string{r.Interface}, r.First, r.Last, r.Subnet, r.Gateway})
+			case len(advertised) > 0:
+				named = append(named, NamedRange{Interfaces: advertised, First: r.First, Last: r.Last})
+			}
+		}
+	}
+	return named
+}
+
+// Range returns the addresses alone.
+func (n NamedRange) Range() Range { return Range{First: n.First, Last: n.Last} }

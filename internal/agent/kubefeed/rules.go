@@ -5,13 +5,17 @@ package kubefeed
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"reflect"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"purelb/announcer"
+	"purelb/election"
 	"purelb/internal/agent/nft"
 	"purelb/internal/agent/proxy"
 	"purelb/internal/model/marks"
@@ -92,4 +96,59 @@ func (f *Feed) addRulesNotes(notes *marks.NodeNotes) {
 				"give each a nodePort (spec.allocateLoadBalancerNodePorts), or give the hostPort a hostIP", port.Number, protocol))
 		}
 	}
+}
+
+// These are the reasons for a move to break connections that the rings cannot see themselves.
+
+// linkWithoutRing says why a link on which service traffic arrives can have no ring, or is empty.
+func (f *Feed) linkWithoutRing() string {
+	if len(f.local.Election.Leases()) == 0 {
+		return ""
+	}
+	links := f.local.Links()
+	for _, link := range links.All {
+		hasRouter := func(own announcer.Address) bool {
+			return !own.Prefix.Addr().IsLinkLocalUnicast() && slices.ContainsFunc(f.routers, own.Prefix.Contains)
+		}
+		if _, usable := links.Find(link.Index); !usable && link.Neighbours && slices.ContainsFunc(link.Addresses, hasRouter) {
+			return fmt.Sprintf("a BGP peer is on %s, which is not among the LBNodeAgent's spec.local.interfaces", link.Name)
+		}
+	}
+	for _, link := range links.Usable {
+		if len(link.Bare) > 0 && link.Carrier && !link.LinkLocal().IsValid() {
+			return fmt.Sprintf("%s has no address by which to watch the other nodes: turn IPv6 on there, which gives it a link-local one", link.Name)
+		}
+	}
+	var bare []string
+	for addr := range f.addresses {
+		sameFamily := func(own netip.Prefix) bool { return own.Addr().Is4() == addr.Is4() }
+		name := f.local.HeldOn(addr)
+		if slices.ContainsFunc(links.Usable, func(l placement.Link) bool {
+			return l.Name == name && !slices.ContainsFunc(l.Own, sameFamily) && !l.Contains(addr)
+		}) {
+			bare = append(bare, name)
+		}
+	}
+	if len(bare) > 0 {
+		return fmt.Sprintf("the node holds an address on %s, and has none of its own there in that family", slices.Min(bare))
+	}
+	return ""
+}
+
+// peerOutOfReach says which node has been silent on the link for longer than a dead node's Lease would last, or is empty.
+func (f *Feed) peerOutOfReach(now time.Time) string {
+	silent := slices.DeleteFunc(f.local.Election.Neighbours(), func(n election.Neighbour) bool { return n.Alive })
+	if len(silent) == 0 || !f.inTouch {
+		return ""
+	}
+	live := f.peers.live(now)
+	for _, lease := range f.local.Election.Leases() {
+		longSilent := func(n election.Neighbour) bool {
+			return n.Node == lease.Node && now.Sub(n.SilentSince) > lease.Duration+surveyInterval
+		}
+		if slices.Contains(live, lease.Node) && slices.ContainsFunc(silent, longSilent) {
+			return lease.Node + " lives, but cannot be reached on the link"
+		}
+	}
+	return ""
 }

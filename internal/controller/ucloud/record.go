@@ -1,6 +1,9 @@
 package ucloud
 
 import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/json"
 	"strings"
 	"time"
@@ -90,3 +93,72 @@ func readRecord(svc *corev1.Service) (record, bool) {
 }
 
 func isALB(id string) bool { return strings.HasPrefix(id, "alb-") }
+
+// sealed is a record as its annotation holds it. Whoever can edit a Service can
+// write that, so only the seal shows that we did.
+type sealed struct {
+	record
+
+	Seal []byte `json:"seal"`
+}
+
+// seal is keyed by the private key, whose holder can change the cloud anyway.
+func (s settings) seal(r record) []byte {
+	text, _ := json.Marshal(r) // What was decoded, or stamped by us, encodes.
+	mac := hmac.New(sha256.New, []byte(s.privateKey))
+	mac.Write(append([]byte(recordAnnotation), text...))
+	return mac.Sum(nil)
+}
+
+// wrote reports whether the Service's record was sealed with the current key.
+func (s settings) wrote(svc *corev1.Service) bool {
+	var stored sealed
+	return json.Unmarshal([]byte(svc.Annotations[recordAnnotation]), &stored) == nil && hmac.Equal(stored.Seal, s.seal(stored.record))
+}
+
+// verifyRecord cuts a record that was edited, or sealed with an earlier key, down to what
+// the cloud bears out. It must come before any save, which would seal the rest.
+// What no listing shows stays on record, since a new resource may be hidden.
+func (p *pass) verifyRecord(ctx context.Context) error {
+	if p.cloud.wrote(p.svc) {
+		return nil
+	}
+	lb, err := p.verifyBalancer(ctx)
+	if err != nil || p.rec.EIP.ID == "" {
+		return err
+	}
+	e, err := p.cloud.eip(ctx, p.rec.EIP.ID)
+	if err != nil || e == nil || p.madeForService(e.cloudMarks) {
+		return err
+	}
+	p.rec.EIP = tracked{}
+	if lb != nil {
+		p.rec.EIP.ID, err = p.adoptedEIP(ctx, lb)
+	}
+	return err
+}
+
+// verifyBalancer returns the recorded load balancer if its marks show it to be ours.
+func (p *pass) verifyBalancer(ctx context.Context) (*balancer, error) {
+	if p.rec.LB.ID == "" {
+		return nil, nil
+	}
+	lb, err := p.cloud.balancer(ctx, p.rec.LB.ID)
+	if err != nil || lb == nil || p.madeForService(lb.cloudMarks) {
+		return lb, err
+	}
+	switch on, err := p.isOn(ctx, lb); {
+	case err != nil:
+		return nil, err
+	case !on:
+		p.rec = record{EIP: p.rec.EIP}
+	case p.rec.Tenure != named:
+		p.rec.Tenure = found
+	}
+	return nil, nil
+}
+
+// madeForService reports whether a resource was made for this Service, even if it has been given up since.
+func (p *pass) madeForService(m cloudMarks) bool {
+	return m.of(p.svc.UID) || m.remark == keptMarks(p.svc).remark
+}

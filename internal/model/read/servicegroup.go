@@ -1,10 +1,13 @@
 package read
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go4.org/netipx"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"purelb/crds/purelbv2"
@@ -13,6 +16,7 @@ import (
 	"purelb/internal/kinds"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
+	"purelb/netbox"
 )
 
 // maxRanges bounds the ranges of one family in one object.
@@ -161,4 +165,97 @@ func (k *checker) addressPool(p *model.Pool, path string, familyBits int, entry 
 		k.fail(path+".aggregation", fmt.Sprintf(`write "/%d"`, familyBits), "with subnet %s it would advertise a default route", subnet)
 	}
 	p.Ranges = append(p.Ranges, r)
+}
+
+// rangeLink reads the interface and the gateway of a range that has its subnet.
+func (k *checker) rangeLink(r *model.Range, p *model.Pool, path string, entry purelbv2.AddressPool) {
+	switch {
+	case entry.Interface == "" && entry.Gateway == "":
+		return
+	case entry.Interface == "" && p.Type == model.TypeLocal:
+		k.fail(path+".gateway", "add interface, with the name of the link that the gateway is on", "it is set, but the range names no interface")
+		return
+	case p.Type != model.TypeLocal:
+		k.fail(path, "remove them, or use spec.local", "interface and gateway are for local ranges, and this one is routed")
+		return
+	}
+	k.check(path+".interface", checkLinkName(entry.Interface))
+	if r.Interface = entry.Interface; r.Subnet.Bits() < 8 {
+		k.fail(path+".subnet", "write the subnet that the hosts on the link have", "%s is too wide for one link", r.Subnet)
+	}
+	if entry.Gateway == "" || !k.check(path+".gateway", base.CheckFilledIn(entry.Gateway)) {
+		return
+	}
+	gateway, ok := base.ParseAddr(entry.Gateway)
+	isEdge := gateway.Is4() && r.Subnet.Bits() < 31 && (gateway == r.Subnet.Addr() || gateway == netipx.PrefixLastIP(r.Subnet))
+	switch {
+	case !ok:
+		k.fail(path+".gateway", "write one address, without a length", "%s is not an address", safetext.Quote(entry.Gateway))
+	case r.First.Is6() && gateway.Is6() && gateway.IsLinkLocalUnicast(), r.Subnet.Contains(gateway) && !isEdge:
+		r.Gateway = gateway
+	default:
+		k.fail(path+".gateway", "write the router's address on "+safetext.Quote(entry.Interface), "%s is no host's address in subnet %s", gateway, r.Subnet)
+	}
+}
+
+func (k *checker) netBox(spec *purelbv2.NetboxSpec) *model.NetBox {
+	n := &model.NetBox{URL: strings.TrimSpace(spec.URL), Tenant: strings.TrimSpace(spec.Tenant), VRF: strings.TrimSpace(spec.VRF), CABundle: spec.CABundle}
+	// The URL is never quoted, since it may hold a password.
+	if n.URL != "" && base.CheckFilledIn(n.URL) != nil {
+		k.fail("spec.netbox.url", "put the real value in before applying the file", "it looks like an unsubstituted variable")
+	} else if k.check("spec.netbox.tenant", base.CheckFilledIn(n.Tenant)) {
+		for _, p := range (netbox.Config{URL: n.URL, Tenant: n.Tenant, CABundle: n.CABundle}).Problems() {
+			k.fail("spec.netbox."+p.Field, p.Fix, "%s", p.Message)
+		}
+	}
+	var err error
+	if n.VRF != "" {
+		k.check("spec.netbox.vrf", base.CheckFilledIn(spec.VRF))
+	}
+	n.Bits, err = parseAggregation(spec.Aggregation, 128)
+	k.check("spec.netbox.aggregation", err)
+	n.RecordMask = spec.Aggregation != nil && strings.TrimSpace(spec.Aggregation.String()) == "default"
+	if spec.Prefix != "" {
+		for text := range strings.SplitSeq(spec.Prefix, ",") {
+			prefix, err := parseSubnet(text)
+			if !k.check("spec.netbox.prefix", err) {
+				continue
+			}
+			if len(n.Prefixes) > 1 || (len(n.Prefixes) == 1 && n.Prefixes[0].Addr().Is4() == prefix.Addr().Is4()) {
+				k.fail("spec.netbox.prefix", "give at most one of each family", "%s has two %s prefixes", safetext.Quote(spec.Prefix), model.FamilyOf(prefix.Addr()))
+				break
+			}
+			n.Prefixes = append(n.Prefixes, prefix)
+		}
+	}
+	if ref := spec.TokenSecretRef; ref != nil && k.check("spec.netbox.tokenSecretRef.name", base.CheckFilledIn(ref.Name)) {
+		n.TokenSecret, n.TokenKey = ref.Name, cmp.Or(ref.Key, "user-token")
+		k.check("spec.netbox.tokenSecretRef.name", checkSecretName(ref.Name, "the install namespace"))
+	}
+	return n
+}
+
+// dhcp makes p a pool of leased addresses, which are announced like local ones.
+func (k *checker) dhcp(p *model.Pool, spec *purelbv2.DHCPSpec) {
+	p.Type, p.Routes, p.BySubnet = model.TypeLocal, nil, false
+	p.DHCP = &model.DHCP{Interface: spec.Interface, ClusterName: spec.ClusterName, UseNodeMAC: spec.UseNodeMAC}
+	if spec.Interface != "" && k.check("spec.dhcp.interface", checkLinkName(spec.Interface)) {
+		p.Local = []model.LocalRule{{Interfaces: []string{spec.Interface}}}
+	}
+	const field = "spec.dhcp.clusterName"
+	if spec.ClusterName != "" && k.check(field, base.CheckFilledIn(spec.ClusterName)) && len(validation.IsDNS1123Subdomain(spec.ClusterName)) > 0 {
+		k.fail(field, "write at most 253 small letters, digits, hyphens and dots", "%s is not a valid name", safetext.Quote(spec.ClusterName))
+	}
+}
+
+// nodeAddresses makes p a pool of the nodes' own addresses, which nobody announces.
+func (k *checker) nodeAddresses(p *model.Pool, spec *purelbv2.NodeAddressesSpec) {
+	p.Type, p.Local, p.Routes, p.BySubnet = model.TypeNodes, nil, nil, false
+	p.OnNodes = &model.OnNodes{Nodes: labels.Everything()}
+	if spec.NodeSelector != nil {
+		p.OnNodes.Nodes = k.selector("spec.nodeAddresses.nodeSelector", spec.NodeSelector)
+	}
+	for field, port := range items(k, "spec.nodeAddresses.allowPorts", spec.AllowPorts) {
+		p.OnNodes.AllowPorts = append(p.OnNodes.AllowPorts, uint16(k.inRange(field, int64(port), 1, 65535)))
+	}
 }
