@@ -32,10 +32,10 @@ test: ## Run the unit, property and end-to-end tests, with the race detector.
 
 # Both ARM builds start from an empty cache in CI, so most code is left unoptimised, which compiles much faster.
 ARM_FLAGS = '-gcflags=all=-N -l -dwarf=false' '-gcflags=std=-l -dwarf=false' -gcflags=purelb/election=-dwarf=false '-ldflags=-s -w'
-# Emulation is ten times slower, and cannot run the lab. So the slowest tests are left out, and of two packages a sample runs.
-ARM_SLOW = SpellingsOf|PublishedMistakes|MigrateKubeVIP|MigrateLists|ProblemsNameLine|SchemasAreUnderstood|TestContract|ManyRecords|CredentialsGoOnly
-ARM_SAMPLE = HashIsPureLBs|TestRank|HelloFormat|TestPowerLoss|TestForeignHost|Golden|AReleasedRecord|Test1[0-6]
-ARM_PACKAGES = $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./... | grep -Ev 'purelb/test/lab|^purelb(/election|/.*/ucloud)? ' | cut -d ' ' -f 1)
+# Emulation is ten times slower, and cannot run the lab. So the slowest tests are left out, and of three packages a sample runs.
+ARM_SLOW = ProblemsNameLine|SchemasAreUnderstood|TestContract|ManyRecords|CredentialsGoOnly
+ARM_SAMPLE = HashIsPureLBs|TestRank|HelloFormat|TestPowerLoss|TestForeignHost|Golden|AReleasedRecord|Test1[0-6]|FlagsAreRead|MigrateFixtures|ValidateJSONShape
+ARM_PACKAGES = $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./... | grep -Ev 'purelb/test/lab|^purelb(/election|/internal/cli|/.*/ucloud)? ' | cut -d ' ' -f 1)
 
 test-arm: test-qemu-aarch64 test-qemu-arm ## Build for arm64 and 32-bit ARM, and run their unit tests under qemu-user.
 
@@ -43,7 +43,7 @@ test-qemu-%:
 	qemu=$$($(TOOL) qemu-$*) && export CGO_ENABLED=0 GOARCH=$(patsubst aarch64,arm64,$*) GOARM=7 RAPID_CHECKS=5 && \
 	go build $(ARM_FLAGS) -o /dev/null . && \
 	go test $(ARM_FLAGS) -vet=off -exec "$$qemu" -skip '$(ARM_SLOW)' $(ARM_PACKAGES) && \
-	go test $(ARM_FLAGS) -vet=off -exec "$$qemu" -run '$(ARM_SAMPLE)' ./election ./internal/controller/ucloud
+	go test $(ARM_FLAGS) -vet=off -exec "$$qemu" -run '$(ARM_SAMPLE)' ./election ./internal/cli ./internal/controller/ucloud
 
 test-system: ## Run the image under kubelet and the package under systemd. The tests need root, and use sudo for it.
 	$(MAKE) image dist ARCHES=$(HOST_ARCH) VERSION=$(VERSION) PUSH=
