@@ -12,19 +12,6 @@ import (
 // ErrForeign is returned for an address that another program put on the link.
 var ErrForeign = errors.New("another program has put the address on this interface")
 
-// Options says how the kernel is to keep an address.
-type Options struct {
-	// Valid is the lifetime; 0 is permanent.
-	Valid time.Duration
-	// Preferred is the preferred lifetime; 0, or more than Valid, means Valid.
-	Preferred time.Duration
-	// Deprecated makes the preferred lifetime 0, so that the node never picks
-	// an IPv6 address as the source of its own traffic.
-	Deprecated bool
-	// NoPrefixRoute keeps the kernel from adding a route to the prefix.
-	NoPrefixRoute bool
-}
-
 // Lookup returns the address as the last [Host.Read] and our changes since
 // have left it. It does not ask the kernel.
 func (h *Host) Lookup(link int, addr netip.Addr) (Address, bool) {

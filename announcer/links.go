@@ -28,6 +28,19 @@ type Address struct {
 	secondary bool
 }
 
+// Options says how the kernel is to keep an address.
+type Options struct {
+	// Valid is the lifetime; 0 is permanent.
+	Valid time.Duration
+	// Preferred is the preferred lifetime; 0, or more than Valid, means Valid.
+	Preferred time.Duration
+	// Deprecated makes the preferred lifetime 0, so that the node never picks
+	// an IPv6 address as the source of its own traffic.
+	Deprecated bool
+	// NoPrefixRoute keeps the kernel from adding a route to the prefix.
+	NoPrefixRoute bool
+}
+
 // Link is a network interface as it was when read.
 type Link struct {
 	Index int
