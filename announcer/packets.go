@@ -79,6 +79,18 @@ func announceFrame(port Port, addr netip.Addr, asReply bool) (frame, error) {
 	}
 }
 
+// answerFrame tells one host that has asked for addr that it is at the port's MAC.
+func answerFrame(port Port, addr, asker netip.Addr, to [6]byte) (frame, error) {
+	if addr.Is4() {
+		return arpFrame(to, arp.OperationReply, port.MAC, addr, to, asker)
+	}
+	return ndpFrame(to, addr, asker, &ndp.NeighborAdvertisement{
+		Solicited:     true,
+		TargetAddress: addr,
+		Options:       []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Target, Addr: port.MAC[:]}},
+	})
+}
+
 // echoFrame is an echo request that no router forwards.
 func echoFrame(source, target netip.Addr, to [6]byte, sequence uint16) frame {
 	body := []byte{icmpEchoRequest, 0, 0, 0, echoID >> 8, echoID & 0xff, byte(sequence >> 8), byte(sequence), 'p', 'u', 'r', 'e', 'l', 'b'}

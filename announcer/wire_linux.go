@@ -164,6 +164,15 @@ func (w *Wire) Announce(port Port, addr netip.Addr, asReply bool) error {
 	return nil
 }
 
+// Answer replies to a question for addr that came before the kernel had it.
+func (w *Wire) Answer(port Port, addr, asker netip.Addr, to [6]byte) error {
+	f, err := answerFrame(port, addr, asker, to)
+	if err != nil {
+		return err
+	}
+	return w.send(port, f)
+}
+
 // Echo sends an echo request straight to a MAC. It passes neither this node's routes nor its firewall.
 func (w *Wire) Echo(port Port, source, target netip.Addr, to [6]byte) error {
 	w.echoes++

@@ -71,6 +71,18 @@ func TestAnnouncementUpdatesANeighbour(t *testing.T) {
 	}
 }
 
+func TestAnswerEndsAClientsWait(t *testing.T) {
+	a, b := pair(t)
+	port, client := a.eth0().Port(), b.eth0()
+	for i, vip := range vips[:2] {
+		b.ip("neigh add " + vip.String() + " nud incomplete dev eth0")
+		check(t, a.wire.Answer(port, vip, client.Own(func(netip.Addr) bool { return false })[i].Addr(), client.MAC))
+		eventually(t, "an entry for "+vip.String(), func() bool {
+			return strings.Contains(b.ip("neigh show "+vip.String()), net.HardwareAddr(port.MAC[:]).String()+" REACHABLE")
+		})
+	}
+}
+
 func TestBurstIsKeptOrCounted(t *testing.T) {
 	a, b := pair(t)
 	us, them := a.eth0().Port(), b.eth0().Port()

@@ -12,7 +12,7 @@ type Action struct {
 	Link int
 	// MAC is where a packet goes, or the other party to a Conflict.
 	MAC MAC
-	// Source is this node's address, for an Echo.
+	// Source is this node's address for an Echo, and the client's for an Answer.
 	Source netip.Addr
 	// Payload is the body of a Hello.
 	Payload []byte
@@ -48,6 +48,8 @@ const (
 	Release
 	// Announce sends one gratuitous ARP or unsolicited neighbour advertisement.
 	Announce
+	// Answer tells the client at MAC, which has asked for Addr, that it is here.
+	Answer
 	// Kept says that Addr stays here although another node may have claimed it
 	// meanwhile, and named itself on the Service.
 	Kept

@@ -344,8 +344,13 @@ func (m *Machine) hold(v *vip, lookAgain bool) {
 }
 
 // holdUnverified takes a VIP, but announces it only after the check that should have come first.
+// The client that has asked gets the answer now that the kernel would give to its next question.
 func (m *Machine) holdUnverified(v *vip) {
+	d := v.standby.demand
 	m.take(v)
+	if m.settings.MaxARPRate == 0 {
+		m.emit(Action{Kind: Answer, Addr: v.Addr, Link: v.link.Index, MAC: d.asker, Source: d.from})
+	}
 	v.tenure.unverified = true
 	m.startCheck(v, check{purpose: forOthers, limit: 1, gap: slowAnswer, first: freeVIP})
 }

@@ -197,7 +197,7 @@ func TestClientDoesNotWaitForTheBudget(t *testing.T) {
 	addrs := s.addVIPs(500)
 	s.advance(200 * ms)
 	s.clientAsks(addrs[499])
-	if s.advance(1500 * ms); len(s.holders(addrs[499])) != 1 {
+	if s.advance(1100 * ms); s.client[addrs[499]] == nil {
 		t.Error("an address that one client asks for waits behind the others")
 	}
 	s.foreign[addrs[498]] = 0

@@ -344,6 +344,11 @@ func (a *simAgent) apply(action Action) {
 	case Hello:
 		s.hello(n, action)
 		return
+	case Answer:
+		if action.MAC == clientMAC && s.admit(n) && s.sends(n) {
+			s.client[action.Addr] = n
+		}
+		return
 	case Confirm:
 		n.confirm(action.Addr)
 		return

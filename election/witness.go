@@ -55,6 +55,7 @@ type contact struct {
 // demand records clients' questions for a VIP.
 type demand struct {
 	asker   MAC
+	from    netip.Addr
 	askedAt time.Time
 	// repeatedAt is when that client last asked again, so it has probably had no answer.
 	repeatedAt time.Time
@@ -253,7 +254,7 @@ func (m *Machine) clientAsks(l *link, v *vip, packet Packet) {
 	case s.holder != nil && s.holder.state == alive && m.speaks(s.holder):
 		return
 	case !m.within(d.askedAt, maxAskGap):
-		d.asker, d.askedAt = client, m.now
+		d.asker, d.from, d.askedAt = client, packet.Asker, m.now
 	case d.asker == client && !m.within(d.askedAt, minAskGap):
 		d.askedAt, d.repeatedAt = m.now, m.now
 	default:

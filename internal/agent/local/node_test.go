@@ -241,15 +241,16 @@ type fakeWire struct {
 	readable  wake.Signal
 }
 
-func (w *fakeWire) Probe(announcer.Port, netip.Addr, [6]byte) error            { return nil }
-func (w *fakeWire) Echo(announcer.Port, netip.Addr, netip.Addr, [6]byte) error { return nil }
-func (w *fakeWire) Hello(announcer.Port, []byte, [6]byte) error                { return nil }
-func (w *fakeWire) Confirm(int, netip.Addr)                                    {}
-func (w *fakeWire) Listen(int, netip.Addr, bool) error                         { return nil }
-func (w *fakeWire) Overhear(bool) error                                        { return nil }
-func (w *fakeWire) Readable() <-chan struct{}                                  { return w.readable }
-func (w *fakeWire) Receive(func(announcer.Packet))                             {}
-func (w *fakeWire) Dropped() int                                               { return 0 }
+func (w *fakeWire) Probe(announcer.Port, netip.Addr, [6]byte) error              { return nil }
+func (w *fakeWire) Echo(announcer.Port, netip.Addr, netip.Addr, [6]byte) error   { return nil }
+func (w *fakeWire) Hello(announcer.Port, []byte, [6]byte) error                  { return nil }
+func (w *fakeWire) Answer(announcer.Port, netip.Addr, netip.Addr, [6]byte) error { return nil }
+func (w *fakeWire) Confirm(int, netip.Addr)                                      {}
+func (w *fakeWire) Listen(int, netip.Addr, bool) error                           { return nil }
+func (w *fakeWire) Overhear(bool) error                                          { return nil }
+func (w *fakeWire) Readable() <-chan struct{}                                    { return w.readable }
+func (w *fakeWire) Receive(func(announcer.Packet))                               {}
+func (w *fakeWire) Dropped() int                                                 { return 0 }
 
 func (w *fakeWire) WakeAfter(d time.Duration) {
 	if w.alarm != nil {

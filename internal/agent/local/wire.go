@@ -20,6 +20,7 @@ type Wire interface {
 	Echo(port announcer.Port, source, target netip.Addr, to [6]byte) error
 	Hello(port announcer.Port, payload []byte, to [6]byte) error
 	Announce(port announcer.Port, addr netip.Addr, asReply bool) error
+	Answer(port announcer.Port, addr, asker netip.Addr, to [6]byte) error
 	Confirm(link int, addr netip.Addr)
 	Listen(link int, addr netip.Addr, on bool) error
 	Overhear(on bool) error
@@ -70,6 +71,10 @@ func (l *Loop) send(a election.Action) {
 		if l.HeldOn(a.Addr) != "" { // Its Hold may have failed in this very turn.
 			err = wire.Announce(port, a.Addr, a.AsReply)
 			l.metrics.announced(a, err)
+		}
+	case election.Answer:
+		if l.HeldOn(a.Addr) != "" {
+			err = wire.Answer(port, a.Addr, a.Source, a.MAC)
 		}
 	case election.Confirm:
 		wire.Confirm(a.Link, a.Addr)
