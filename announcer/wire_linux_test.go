@@ -78,7 +78,7 @@ func TestAnswerEndsAClientsWait(t *testing.T) {
 		b.ip("neigh add " + vip.String() + " nud incomplete dev eth0")
 		check(t, a.wire.Answer(port, vip, client.Own(func(netip.Addr) bool { return false })[i].Addr(), client.MAC))
 		eventually(t, "an entry for "+vip.String(), func() bool {
-			return strings.Contains(b.ip("neigh show "+vip.String()), net.HardwareAddr(port.MAC[:]).String()+" REACHABLE")
+			return strings.Contains(b.ip("neigh show "+vip.String()+" nud reachable"), net.HardwareAddr(port.MAC[:]).String())
 		})
 	}
 }
