@@ -14,6 +14,8 @@ RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cl
 # Without intrinsics it still sees GoBGP's atomic operations, and so takes no copy that they order for a race.
 # The lab builds purelb with the same flags, which it reads from the test binary. That records only one -gcflags.
 RACE = -race '-gcflags=github.com/osrg/gobgp/...=-race=false -d=ssa/intrinsics/off'
+# The end-to-end tests mostly wait, so more run at once than a small machine has cores.
+OVERLAP = -p 4 -parallel 3
 TOOL = go run ./test/lab/tools/tool
 
 .PHONY: build generate test test-arm test-system lint demo bench image chart dist $(BINARIES)
@@ -27,7 +29,7 @@ generate: ## Rewrite the generated files.
 	go test ./internal/cli -count=1 -run TestCommandReference -update
 
 test: ## Run the unit, property and end-to-end tests, with the race detector.
-	go test $(RACE) -timeout 25m $$(go list ./... | grep -v '/election$$')
+	go test $(RACE) $(OVERLAP) -timeout 25m $$(go list ./... | grep -v '/election$$')
 	go test ./election # It starts no goroutine, and the race detector would make its simulation ten times slower.
 
 # Both ARM builds start from an empty cache in CI, so most code is left unoptimised, which compiles much faster.
