@@ -30,6 +30,8 @@ type cluster interface {
 	// the addresses. Both fail with a conflict if svc is out of date.
 	saveMetadata(ctx context.Context, svc *corev1.Service) (*corev1.Service, error)
 	saveStatus(ctx context.Context, svc *corev1.Service) (*corev1.Service, error)
+	// saveConditions fails in the same way.
+	saveConditions(ctx context.Context, svc *corev1.Service, conditions []metav1.Condition) error
 	// secret and configMap return nil if there is none.
 	secret(ctx context.Context, key string) (values, error)
 	configMap(ctx context.Context, key string) (values, error)
@@ -121,6 +123,10 @@ func (a *apiCluster) saveStatus(ctx context.Context, svc *corev1.Service) (*core
 	patch.Metadata.ResourceVersion = svc.ResourceVersion
 	patch.Status.LoadBalancer.Ingress = svc.Status.LoadBalancer.Ingress
 	return kube.Services.In(a.Client, svc.Namespace).PatchStatus(ctx, svc.Name, patch)
+}
+
+func (a *apiCluster) saveConditions(ctx context.Context, svc *corev1.Service, conditions []metav1.Condition) error {
+	return kube.SetConditions(ctx, a.Client, svc, conditions)
 }
 
 func (a *apiCluster) secret(ctx context.Context, key string) (values, error) {

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/kube"
 )
@@ -74,6 +75,11 @@ func (m *memoryCluster) saveMetadata(ctx context.Context, svc *corev1.Service) (
 
 func (m *memoryCluster) saveStatus(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
 	return m.save(ctx, svc, func(stored *corev1.Service) { stored.Status = *svc.Status.DeepCopy() })
+}
+
+func (m *memoryCluster) saveConditions(ctx context.Context, svc *corev1.Service, conditions []metav1.Condition) error {
+	_, err := m.save(ctx, svc, func(stored *corev1.Service) { stored.Status.Conditions = conditions })
+	return err
 }
 
 func (m *memoryCluster) save(ctx context.Context, svc *corev1.Service, change func(*corev1.Service)) (*corev1.Service, error) {

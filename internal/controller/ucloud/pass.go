@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/model/marks"
 )
@@ -100,6 +101,9 @@ func (p *pass) serve(ctx context.Context, lb *balancer) error {
 	}
 	for _, text := range want.ignored {
 		p.warn(reasonIgnored, "%s", text)
+	}
+	if want.exposed != "" {
+		p.warn(reasonExposed, "%s", want.exposed)
 	}
 	// The firewall comes before the address, and the address before listeners.
 	settingsErr := p.syncFirewall(ctx, lb)
@@ -259,6 +263,25 @@ func (p *pass) setIngress(ctx context.Context, ingress []corev1.LoadBalancerIngr
 	}
 	p.svc = saved
 	return nil
+}
+
+// saveFault puts the gravest of the pass's faults in the status of a Service that has an address, which would
+// otherwise look served. A pass that stopped early, and found no fault, leaves the last one there.
+func (p *pass) saveFault(ctx context.Context, finished bool) error {
+	var fault event
+	for _, reason := range faultReasons {
+		fault = cmp.Or(fault, base.Find(p.warnings, func(e event) bool { return e.reason == reason }))
+	}
+	if len(p.svc.Status.LoadBalancer.Ingress) == 0 {
+		fault = event{}
+	} else if fault == (event{}) && !finished {
+		return nil
+	}
+	conditions := marks.WithCloudFault(p.svc, fault.reason, fault.message, p.now())
+	if conditions == nil {
+		return nil
+	}
+	return p.cluster.saveConditions(ctx, p.svc, *conditions)
 }
 
 // stamp is the time as the record holds it.

@@ -27,6 +27,8 @@ type plan struct {
 	frontends []frontend
 	// ignored has a sentence for each setting that has no effect.
 	ignored []string
+	// exposed says why every client can connect to a Service that asks for some only.
+	exposed string
 }
 
 // planner checks a spec against a kind. A setting that would expose or break
@@ -113,9 +115,12 @@ func (p *planner) checkSourceRanges() {
 	default:
 		return
 	}
-	if len(p.svc.Status.LoadBalancer.Ingress) > 0 || p.firewall != "" || p.id != "" {
+	switch {
+	case p.firewall != "" || p.id != "":
 		p.note("%s", problem)
-	} else {
+	case len(p.svc.Status.LoadBalancer.Ingress) > 0:
+		p.plan.exposed = fmt.Sprintf("every client can connect, since %s, or remove the ranges", problem)
+	default:
 		p.errs = append(p.errs, refuse("every client could connect, since %s, or remove the ranges", problem))
 	}
 }
@@ -133,7 +138,7 @@ func (p *planner) checkTLS() {
 	switch {
 	case len(p.sslPorts) == 0 && p.options.cert == "":
 		if p.protocol == protoHTTPS {
-			p.ignore("every port serves plain HTTP until "+annSSLPorts+" and "+annSSLCert+" are set", annProtocol)
+			p.refuse(annProtocol, "every port would serve plain HTTP; also set "+annSSLPorts+" and "+annSSLCert+", or use http")
 		}
 	case len(p.sslPorts) == 0:
 		p.refuse(annSSLCert, "also set "+annSSLPorts)

@@ -19,7 +19,11 @@ const (
 	reasonImmutable = "CloudSettingImmutable"
 	reasonNoHost    = "CloudNodeUnknown"
 	reasonFailed    = "CloudSyncFailed"
+	reasonExposed   = "CloudServiceExposed"
 )
+
+// faultReasons are those of the warnings that say that a Service is not served as it asks, the gravest first.
+var faultReasons = []string{reasonExposed, reasonRefused, reasonFailed, reasonNoHost, reasonWaiting}
 
 // refusal is an error that only the user can mend. The pass makes no change
 // for it, and a load balancer that already serves the Service keeps doing so.

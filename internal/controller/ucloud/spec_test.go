@@ -153,6 +153,7 @@ func TestBadInputIsRefusedBeforeAnythingIsBought(t *testing.T) {
 		"also set vserver-session-persistence-in": {annPersistence: "userdefined"},
 		"also set vserver-ssl-cert":               {annProtocol: "https", annSSLPorts: "80"},
 		"also set vserver-ssl-port":               {annProtocol: "https", annSSLCert: "ssl-1"},
+		"every port would serve plain HTTP":       {annProtocol: "https"},
 		"commas between":                          {annSSLPorts: "80;443"},
 		"TLS needs":                               {annSSLPorts: "80", annSSLCert: "ssl-1"},
 		"only an external ULB7":                   {annFirewall: "firewall-1"},
@@ -207,14 +208,13 @@ func TestSettingsWithNoEffectAreReported(t *testing.T) {
 	w.wantEvent(reasonIgnored, "IPv6")
 	w.wantQuiet("web")
 
-	w.serve("plain", ann{annProtocol: "https"})
-	w.wantEvent(reasonIgnored, "serves plain HTTP")
+	w.serve("plain", asULB7)
 	w.edit("plain", func(svc *corev1.Service) {
 		svc.Annotations[poolAnnotation], svc.Spec.LoadBalancerSourceRanges = "default", []string{"192.0.2.0/24"}
 	})
 	w.sync("plain")
 	w.wantEvent(reasonIgnored, "names a pool")
-	w.wantEvent(reasonIgnored, "loadBalancerSourceRanges")
+	w.wantEvent(reasonExposed, "loadBalancerSourceRanges")
 
 	w.serve("sticky", ann{annPersistence: "serverinsert"})
 	w.edit("sticky", func(svc *corev1.Service) {
@@ -222,7 +222,7 @@ func TestSettingsWithNoEffectAreReported(t *testing.T) {
 	})
 	w.sync("sticky")
 	w.wantEvent(reasonIgnored, "sticky", annPersistence+"=", "from 60 to 900")
-	w.wantEvent(reasonIgnored, "sticky", corev1.AnnotationLoadBalancerSourceRangesKey)
+	w.wantEvent(reasonExposed, "sticky", corev1.AnnotationLoadBalancerSourceRangesKey)
 
 	w.serve("pods", ann{annID: w.userBalancer(ulbsim.ALB, false), annQuantity: "2", annDirect: "true", annRemoveCordoned: "true"})
 	w.wantEvent(reasonIgnored, "pods", annQuantity, "nothing is bought")
@@ -299,4 +299,42 @@ func TestBackendDiffConverges(t *testing.T) {
 			t.Fatalf("%+v gives %v, want %v", d, count, expected)
 		}
 	})
+}
+
+func TestAFaultOfAServedServiceIsInItsStatus(t *testing.T) {
+	w := parallelWorld(t)
+	w.serve("web", ann{annProtocol: "https", annSSLPorts: "80", annSSLCert: "ssl-1", "typo": "x"})
+	wantFault := func(reason string) {
+		t.Helper()
+		for range 2 {
+			writes := w.writes
+			w.ctl.process(w.ctx, keyFor("web"))
+			var got string
+			if fault := marks.CloudFault(w.get("web")); fault != nil {
+				got = fault.Reason
+			}
+			want(t, "the fault", got, reason)
+			if w.writes > writes+1 {
+				t.Fatalf("a pass wrote the Service %d times", w.writes-writes)
+			}
+		}
+	}
+	wantFault("")
+
+	w.annotate("web", ann{annSSLPorts: "-", annSSLCert: "-"})
+	wantFault(reasonRefused)
+	want(t, "listeners", w.listening("web"), "HTTPS/80 uhost-1:30080 uhost-2:30080")
+	w.annotate("web", ann{annProtocol: "http"})
+	wantFault("")
+
+	w.edit("web", func(svc *corev1.Service) { svc.Spec.LoadBalancerSourceRanges = []string{"192.0.2.0/24"} })
+	wantFault(reasonExposed)
+	w.edit("web", func(svc *corev1.Service) { svc.Spec.LoadBalancerSourceRanges = nil })
+	wantFault("")
+
+	w.annotate("web", ann{annProtocol: "https", annSSLPorts: "80", annSSLCert: "ssl-unknown"})
+	w.ctl.process(w.ctx, keyFor("web"))
+	if marks.CloudFault(w.get("web")) == nil {
+		t.Errorf("a call has failed, and the status does not say so; the Events are %q", w.told(""))
+	}
 }

@@ -3,9 +3,13 @@ package marks
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"purelb/internal/base/safetext"
@@ -53,4 +57,30 @@ func ReadCloudBinding(svc *corev1.Service) (CloudBinding, bool) {
 		b.Kind = "ULB7"
 	}
 	return b, true
+}
+
+// conditionCloudFault is in the status of a cloud Service that has an address, while its load balancer is not as it asks.
+const conditionCloudFault = "purelb.io/CloudFault"
+
+// CloudFault returns what is wrong with the load balancer of svc, or nil.
+func CloudFault(svc *corev1.Service) *metav1.Condition {
+	return meta.FindStatusCondition(svc.Status.Conditions, conditionCloudFault)
+}
+
+// WithCloudFault returns the conditions of svc with this fault, or with none if reason is empty. It returns nil
+// if they say that already.
+func WithCloudFault(svc *corev1.Service, reason, message string, now time.Time) *[]metav1.Condition {
+	conditions := slices.Clone(svc.Status.Conditions)
+	var changed bool
+	if reason == "" {
+		changed = meta.RemoveStatusCondition(&conditions, conditionCloudFault)
+	} else {
+		changed = meta.SetStatusCondition(&conditions, metav1.Condition{
+			Type: conditionCloudFault, Status: metav1.ConditionTrue, Reason: reason, Message: safetext.Clip(message, 2000), LastTransitionTime: metav1.NewTime(now),
+		})
+	}
+	if !changed {
+		return nil
+	}
+	return &conditions
 }

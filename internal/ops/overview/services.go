@@ -21,6 +21,7 @@ const (
 	StateConflict    = "CONFLICT"
 	StateNoEndpoints = "NO ENDPOINTS"
 	StateNoRoute     = "NOT ADVERTISED"
+	StateCloudFault  = "CLOUD FAULT"
 	StateWarning     = "WARNING"
 	StateDeleting    = "DELETING"
 	StateNotOurs     = "NOT OURS"
@@ -134,6 +135,8 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 		out.Pool, out.Type = binding.ID, binding.Kind
 		if len(svc.Status.LoadBalancer.Ingress) == 0 {
 			s.checkPending(svc, &out)
+		} else if fault := marks.CloudFault(svc); fault != nil {
+			out.add(StateCloudFault, finding(fault.Reason, "", "%s", fault.Message))
 		}
 	default:
 		out.add(StateNotOurs, notOurs(svc))

@@ -89,6 +89,11 @@ func TestCloudServicesAreShown(t *testing.T) {
 		}
 	}
 
+	svc.Status.Conditions = *marks.WithCloudFault(svc, "CloudSyncFailed", "no listener", time.Now())
+	if got := inspectWith(t, snapshotOf(svc, true)); got.Status != StateCloudFault || got.Problems[0].Message != "no listener" {
+		t.Errorf("with a fault: %+v", got)
+	}
+
 	pending := snapshotOf(balancer("", nil), true)
 	if got := pending.Services(); len(got) != 1 || got[0].Status != StatePending {
 		t.Errorf("without a load balancer: %+v", got)

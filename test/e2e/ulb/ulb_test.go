@@ -199,6 +199,22 @@ func TestCloudServices(t *testing.T) {
 		l.waitBackends(t, "web", at(b, 80))
 	})
 
+	t.Run("a fault shows in status until it is mended", func(t *testing.T) {
+		waitStatus := func(red bool) {
+			lab.Eventually(t, "status", func() error {
+				if r := l.CLI(t, "status"); strings.Contains(r.Stdout, "default/web (CLOUD FAULT)") != red {
+					return fmt.Errorf("got %s", r)
+				}
+				return nil
+			})
+		}
+		l.Kubectl(t, "annotate", "service", "web", prefix+"vserver-method=fastest")
+		waitStatus(true)
+		lab.WantText(t, l.CLI(t, "inspect", "web").Stdout, "CLOUD FAULT", "fastest")
+		l.Kubectl(t, "annotate", "service", "web", prefix+"vserver-method-")
+		waitStatus(false)
+	})
+
 	t.Run("an ALB sends to node ports", func(t *testing.T) {
 		svc := l.CreateService(t, lab.Service{Name: "app", Annotations: map[string]string{prefix + "listentype": "application", prefix + "typo": "x"}})
 		port := svc.Spec.Ports[0].NodePort
