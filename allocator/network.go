@@ -69,8 +69,11 @@ func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
 			continue // Not a node's Lease, or a bad one, which the agents report.
 		}
 		alive := c.Alive(obj)
+		notes[lease.Node] = marks.ReadNodeNotes(obj)
 		for _, p := range lease.Subnets {
-			n.subnets[p.Prefix] = n.subnets[p.Prefix] || alive
+			for _, open := range openToServices(p.Prefix, notes[lease.Node].ControlPlane) {
+				n.subnets[open] = n.subnets[open] || alive
+			}
 			if !p.Bare() {
 				n.addressed[p.Prefix] = true
 			}
@@ -82,7 +85,6 @@ func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
 				n.owners[p.Addr] = lease.Node
 			}
 		}
-		notes[lease.Node] = marks.ReadNodeNotes(obj)
 		withoutProxy[lease.Node] = alive && notes[lease.Node].Proxy.Unfit()
 		for _, conflict := range notes[lease.Node].Conflicts {
 			if alive && !n.conflicts[conflict.Addr].Served {
@@ -94,6 +96,15 @@ func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
 	n.nodes, n.ports = readNodes(c.Nodes, notes, withoutProxy), n.portsInUse(cfg, c, notes)
 	maps.Copy(n.infrastructure, surelyNodes)
 	return n
+}
+
+// openToServices returns a node's subnet. Of one that the node keeps for the API server's addresses it returns only
+// those, which Services may share.
+func openToServices(subnet netip.Prefix, floating *marks.ControlPlane) []netip.Prefix {
+	if floating == nil || !slices.Contains(floating.Reserved, subnet) {
+		return []netip.Prefix{subnet}
+	}
+	return base.Map(floating.Addresses, func(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) })
 }
 
 // covers reports whether some node's subnet contains addr, and whether a live node's does.

@@ -23,6 +23,39 @@ func (t *Table) onControlPlane(addr netip.Addr, sharers []sharer) *Local {
 	return l
 }
 
+// ReservedSubnets returns the subnets that the node has only on [Link.Reserved] links.
+func (ls Links) ReservedSubnets() (subnets []netip.Prefix) {
+	for _, l := range ls.Usable {
+		for _, own := range l.Own {
+			if l.Reserved && !slices.ContainsFunc(ls.Usable, func(other Link) bool { return !other.Reserved && other.Contains(own.Addr()) }) {
+				subnets = append(subnets, own.Masked())
+			}
+		}
+	}
+	return subnets
+}
+
+// reserves reports whether a node keeps the subnet of addr for the API server's address, which addr is not.
+func (t *Table) reserves(name string, addr netip.Addr) bool {
+	var subnets []netip.Prefix
+	if name == t.self {
+		subnets = t.links.ReservedSubnets()
+	} else if notes := t.notes[name].ControlPlane; notes != nil {
+		subnets = notes.Reserved
+	}
+	return slices.ContainsFunc(subnets, func(p netip.Prefix) bool { return p.Contains(addr) }) && !t.infrastructure[addr].Floating()
+}
+
+// anyReserves reports whether that is so of any node.
+func (t *Table) anyReserves(addr netip.Addr) bool {
+	for name := range t.notes {
+		if t.reserves(name, addr) {
+			return true
+		}
+	}
+	return t.reserves(t.self, addr)
+}
+
 // Reach reports whether a usable link's subnet has addr.
 func (ls Links) Reach(addr netip.Addr) bool {
 	return slices.ContainsFunc(ls.Usable, func(l Link) bool { return l.Contains(addr) })

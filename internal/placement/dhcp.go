@@ -14,7 +14,7 @@ import (
 func (ls Links) ForDHCP(r dhcp.Record) (dhcp.Link, error) {
 	var found *Link
 	for _, l := range ls.Usable {
-		fits := slices.ContainsFunc(l.Own, func(p netip.Prefix) bool { return p.Addr().Is4() }) &&
+		fits := !l.Reserved && slices.ContainsFunc(l.Own, func(p netip.Prefix) bool { return p.Addr().Is4() }) &&
 			(r.Interface == "" || r.Interface == l.Name) && (!r.Bound() || l.Contains(r.Lease.Addr))
 		if fits && (found == nil || l.Default && !found.Default) {
 			found = &l

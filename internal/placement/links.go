@@ -75,6 +75,8 @@ type Link struct {
 	Own []netip.Prefix
 	// Chosen is set if the node's settings select the link. If not, a pool does.
 	Chosen bool
+	// Reserved is set if only the API server's floating address asks for the link. No other address may use it.
+	Reserved bool
 	// Named is set if a range names the link. Bare has the subnets of those ranges in which the node
 	// has no address, and Gateway is the gateway of one of them.
 	Named   bool
@@ -101,12 +103,13 @@ func (ls Links) Find(index int) (Link, bool) {
 // SameUsable reports whether the same links are usable, with the same addresses.
 func (ls Links) SameUsable(other Links) bool {
 	return slices.EqualFunc(ls.Usable, other.Usable, func(x, y Link) bool {
-		return x.Index == y.Index && x.Name == y.Name && x.Chosen == y.Chosen && slices.Equal(x.Own, y.Own) && slices.Equal(x.Bare, y.Bare)
+		return x.Index == y.Index && x.Name == y.Name && x.Chosen == y.Chosen && x.Reserved == y.Reserved &&
+			slices.Equal(x.Own, y.Own) && slices.Equal(x.Bare, y.Bare)
 	})
 }
 
-// Links picks the usable links: those that the node's settings select, and then those that pools ask
-// for. wasDefault holds the links that count as having the default route although they have lost it.
+// Links picks the usable links: those that the node's settings select, then those that pools ask for,
+// and then those of the API server's addresses. wasDefault holds the links that count as having the default route although they have lost it.
 func (s Settings) Links(all announcer.Links, wasDefault map[int]bool) Links {
 	choice := announcer.Choice{Pattern: s.LocalInterface, Names: slices.Clone(s.Interfaces), NodeAddresses: s.listed}
 	for _, l := range all {
@@ -115,9 +118,10 @@ func (s Settings) Links(all announcer.Links, wasDefault map[int]bool) Links {
 		}
 	}
 	chosen, out := all.Choose(choice), Links{All: all}
-	for i, l := range slices.Concat(chosen, all.Choose(announcer.Choice{Pattern: NoLinks, Names: s.poolLinks(all)})) {
+	forServices := slices.Concat(chosen, all.Choose(announcer.Choice{Pattern: NoLinks, Names: s.poolLinks(all)}))
+	for i, l := range slices.Concat(forServices, all.Choose(announcer.Choice{Pattern: NoLinks, Names: s.controlPlaneLinks(all)})) {
 		if _, listed := out.Find(l.Index); !listed && l.Name != s.DummyInterface {
-			out.Usable = append(out.Usable, Link{Link: &l, Own: s.ownOn(&l), Chosen: i < len(chosen)})
+			out.Usable = append(out.Usable, Link{Link: &l, Own: s.ownOn(&l), Chosen: i < len(chosen), Reserved: i >= len(forServices)})
 		}
 	}
 	for _, l := range all {
@@ -131,14 +135,19 @@ func (s Settings) Links(all announcer.Links, wasDefault map[int]bool) Links {
 	return out
 }
 
-// poolLinks names the links that pools and the API server's addresses ask for, whatever the node's settings.
-func (s Settings) poolLinks(all announcer.Links) (names []string) {
+// controlPlaneLinks names the links in whose subnets the API server's addresses are.
+func (s Settings) controlPlaneLinks(all announcer.Links) (names []string) {
 	for _, l := range all {
 		reaches := func(subnet netip.Prefix) bool { return slices.ContainsFunc(s.ControlPlane, subnet.Contains) }
 		if len(s.ControlPlane) > 0 && l.External() && slices.ContainsFunc(s.ownOn(&l), reaches) {
 			names = append(names, l.Name)
 		}
 	}
+	return names
+}
+
+// poolLinks names the links that pools ask for, whatever the node's settings.
+func (s Settings) poolLinks(all announcer.Links) (names []string) {
 	for _, r := range s.Named {
 		names = append(names, r.Interfaces...)
 	}

@@ -56,7 +56,7 @@ func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local
 	l.Link = t.pinnedLink(addr, rules, inSomeSubnet)
 
 	byEndpoints := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy || s.affinity || s.idle() })
-	byRules := slices.ContainsFunc(rules, func(r model.LocalRule) bool { return len(r.Nodes)+len(r.Interfaces)+len(r.Preferred) > 0 })
+	byRules := t.anyReserves(addr) || slices.ContainsFunc(rules, func(r model.LocalRule) bool { return len(r.Nodes)+len(r.Interfaces)+len(r.Preferred) > 0 })
 	byCordons, upToDate := t.AnyCordoned(), len(t.Outdated()) == 0
 	if !byEndpoints && !byRules && !byCordons && l.Wish.isZero() && len(t.shadowed) == 0 {
 		return l
@@ -104,6 +104,9 @@ func (t *Table) rulePreference(addr netip.Addr, rules []model.LocalRule, node st
 			// PureLB's Leases name no interface.
 			return (p.Link == "" || slices.Contains(rule.Interfaces, p.Link)) && (rule.AnySubnet || p.Prefix.Contains(addr))
 		}
+		if !rule.AnySubnet && t.reserves(node, addr) {
+			continue
+		}
 		if !rule.Nodes.Match(labels) || len(rule.Interfaces) > 0 && !slices.ContainsFunc(t.presences(node), onInterface) {
 			continue
 		}
@@ -124,7 +127,7 @@ func (t *Table) pinnedLink(addr netip.Addr, rules []model.LocalRule, inSomeSubne
 	fallback := 0
 	for i, l := range t.links.Usable {
 		for _, rule := range rules {
-			if len(l.Own) == 0 && !l.Contains(addr) || !rule.Nodes.Match(t.nodes[t.self].labels) {
+			if l.Reserved || len(l.Own) == 0 && !l.Contains(addr) || !rule.Nodes.Match(t.nodes[t.self].labels) {
 				continue
 			}
 			named, anyLink := slices.Contains(rule.Interfaces, l.Name), len(rule.Interfaces) == 0

@@ -19,6 +19,7 @@ type node struct {
 	internal      []netip.Addr
 	hasPeers      bool
 	unschedulable bool
+	noNetwork     bool
 }
 
 // SetNode adds or changes a Node, or with nil removes it.
@@ -29,9 +30,10 @@ func (t *Table) SetNode(name string, obj *corev1.Node) {
 		t.allAffected = t.allAffected || known
 		return
 	}
-	n := node{obj, obj.Labels, marks.NodeState(obj), internalAddresses(obj), len(t.cfg.BGP.ForNode(obj).Peers) > 0, obj.Spec.Unschedulable}
+	n := node{obj, obj.Labels, marks.NodeState(obj), internalAddresses(obj), len(t.cfg.BGP.ForNode(obj).Peers) > 0, obj.Spec.Unschedulable, marks.NetworkUnavailable(obj)}
 	t.nodes[name] = n
-	same := known && n.state == before.state && n.unschedulable == before.unschedulable && maps.Equal(n.labels, before.labels) && slices.Equal(n.internal, before.internal)
+	same := known && n.state == before.state && n.unschedulable == before.unschedulable && n.noNetwork == before.noNetwork &&
+		maps.Equal(n.labels, before.labels) && slices.Equal(n.internal, before.internal)
 	t.allAffected = t.allAffected || !same
 }
 
@@ -145,8 +147,11 @@ func (t *Table) presences(name string) (all []election.Presence) {
 	return all
 }
 
-// InSubnetOf reports whether a node has a subnet that contains addr.
+// InSubnetOf reports whether a node has a subnet that contains addr, and in which it may hold addr.
 func (t *Table) InSubnetOf(name string, addr netip.Addr) bool {
+	if t.reserves(name, addr) {
+		return false
+	}
 	if name == t.self {
 		return t.links.Reach(addr)
 	}

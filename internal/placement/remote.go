@@ -80,23 +80,24 @@ func (t *Table) mayRoute(sharers []sharer, name string) bool {
 }
 
 // outdone reports whether a node cannot serve the address, or should leave it to nodes that serve it
-// better: with a working service proxy, with ready endpoints against terminating ones, with more of its
+// better: with a working service proxy and pod network, with ready endpoints against terminating ones, with more of its
 // Services, or as well but with neither the exclusion label nor a cordon.
 func (t *Table) outdone(addr netip.Addr, sharers []sharer, name string) bool {
 	self, mine := t.nodes[name], t.servicePreference(addr, sharers, name)
-	if mine.Barred || mine.Tier == 0 && !self.state.Excluded && !t.noProxy[name] {
+	broken := t.cannotForward(name)
+	if mine.Barred || mine.Tier == 0 && !self.state.Excluded && !broken {
 		return mine.Barred
 	}
 	for otherName, other := range t.nodes {
 		theirs := t.servicePreference(addr, sharers, otherName)
-		if theirs.Barred || !t.mayRoute(sharers, otherName) || t.noProxy[otherName] && !t.noProxy[name] {
+		if theirs.Barred || !t.mayRoute(sharers, otherName) || t.cannotForward(otherName) && !broken {
 			continue
 		}
 		canStandIn := !other.state.NotReady && (other.hasPeers || !self.hasPeers) && t.HasAgent(otherName)
 		if !canStandIn && mine.Tier >= shadowedTier {
 			continue // The Services' other ports still work here.
 		}
-		if canStandIn && t.noProxy[name] && !t.noProxy[otherName] {
+		if canStandIn && broken && !t.cannotForward(otherName) {
 			return true
 		}
 		if theirs.Tier < mine.Tier || theirs.Tier == mine.Tier && canStandIn && self.state.Excluded && !other.state.Excluded && !t.Cordoned(otherName) {
@@ -104,4 +105,10 @@ func (t *Table) outdone(addr netip.Addr, sharers []sharer, name string) bool {
 		}
 	}
 	return false
+}
+
+// cannotForward reports whether a node's service proxy or pod network is not working. An outdated agent ignores the
+// latter, and could leave its routes to the very node that leaves them to it.
+func (t *Table) cannotForward(name string) bool {
+	return t.noProxy[name] || t.nodes[name].noNetwork && len(t.Outdated()) == 0
 }

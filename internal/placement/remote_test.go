@@ -38,6 +38,8 @@ func TestWhichNodesRoute(t *testing.T) {
 	b := node{labels: map[string]string{"rack": "b"}}
 	plain := map[string]node{"a": {}, "b": b}
 	excludedA := map[string]node{"a": {state: election.Node{Excluded: true}}, "b": {}}
+	cutOff := node{state: election.Node{NotReady: true}, noNetwork: true}
+	cutOffA := map[string]node{"a": cutOff, "b": {}}
 	for _, tc := range []struct {
 		name    string
 		sharers []sharer
@@ -56,6 +58,11 @@ func TestWhichNodesRoute(t *testing.T) {
 		{"terminating beats none", []sharer{local(endingA)}, plain, "a/32"},
 		{"terminating beats ready on a drained node", []sharer{local(endingA, readyB)}, map[string]node{"a": {}}, "a/32"},
 		{"the node that serves both sharers", []sharer{local(readyA, readyB), local(readyB)}, plain, "b/32"},
+		{"a node without a pod network", []sharer{{Placement: wide}}, cutOffA, "b/24"},
+		{"no node with a pod network", []sharer{{Placement: wide}}, map[string]node{"a": cutOff, "b": cutOff}, "a/24 b/24"},
+		{"the only endpoint has no pod network", []sharer{local(readyA)}, cutOffA, "a/32"},
+		{"the better endpoint has no pod network", []sharer{local(readyA, base.Endpoint{Node: "b"})}, cutOffA, "b/32"},
+		{"a node that is merely NotReady", []sharer{{Placement: wide}}, map[string]node{"a": {state: cutOff.state}, "b": {}}, "a/24 b/24"},
 		{"an excluded node", []sharer{{Placement: wide}}, excludedA, "b/24"},
 		{"an excluded node with the only endpoint", []sharer{local(readyA)}, excludedA, "a/32"},
 	} {

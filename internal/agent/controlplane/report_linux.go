@@ -36,7 +36,7 @@ func (f *Feed) Report(now time.Time) time.Time {
 		return f.reportAt
 	}
 	f.reportAt = now.Add(time.Second)
-	notes := &marks.ControlPlane{Addresses: f.applied.Addresses, Ports: f.applied.Ports}
+	notes := &marks.ControlPlane{Addresses: f.applied.Addresses, Ports: f.applied.Ports, Reserved: f.loop.Links().ReservedSubnets()}
 	notes.Held = base.Filter(f.applied.Addresses, func(addr netip.Addr) bool { return f.loop.HeldOn(addr) != "" })
 	f.reportHolders()
 	f.holding.Store(len(notes.Held) > 0)

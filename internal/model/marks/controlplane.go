@@ -12,6 +12,8 @@ type ControlPlane struct {
 	Ports []uint16 `json:"ports"`
 	// Held are the Addresses that this node holds.
 	Held []netip.Addr `json:"held,omitempty"`
+	// Reserved are the node's subnets that are in its Lease only for the Addresses' sake. It holds no other address there.
+	Reserved []netip.Prefix `json:"reserved,omitempty"`
 	// APIServer is empty on a node that takes no part. Detail says why it is unready.
 	APIServer APIServerState `json:"apiServer,omitempty"`
 	Detail    string         `json:"detail,omitempty"`
@@ -34,5 +36,5 @@ func (c *ControlPlane) Equal(o *ControlPlane) bool {
 		return c == o
 	}
 	return slices.Equal(c.Addresses, o.Addresses) && slices.Equal(c.Ports, o.Ports) && slices.Equal(c.Held, o.Held) &&
-		c.APIServer == o.APIServer && c.Detail == o.Detail
+		slices.Equal(c.Reserved, o.Reserved) && c.APIServer == o.APIServer && c.Detail == o.Detail
 }

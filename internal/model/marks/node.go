@@ -33,16 +33,21 @@ func NodeState(node *corev1.Node) election.Node {
 	state := election.Node{Drained: node.Annotations[AnnotationDrained] == "true", Cordoned: node.Spec.Unschedulable}
 	_, state.Excluded = node.Labels[corev1.LabelNodeExcludeBalancers]
 	for _, c := range node.Status.Conditions {
-		switch {
-		case c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue:
+		if c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue {
 			state.NotReady = true
 			// kubelet's words during a graceful shutdown of the host.
 			state.Drained = state.Drained || strings.Contains(c.Message, "node is shutting down")
-		case c.Type == corev1.NodeNetworkUnavailable && c.Status == corev1.ConditionTrue:
-			state.NotReady = true
 		}
 	}
+	state.NotReady = state.NotReady || NetworkUnavailable(node)
 	return state
+}
+
+// NetworkUnavailable reports whether the pod network says that it does not work on the node.
+func NetworkUnavailable(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeNetworkUnavailable && c.Status == corev1.ConditionTrue
+	})
 }
 
 // NodeNotes is what an agent reports on its Lease, for those who read only the API.

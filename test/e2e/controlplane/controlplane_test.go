@@ -93,6 +93,7 @@ func TestAddressForTheAPIServer(t *testing.T) {
 	lab.Step(t, "ports", s.ports)
 	lab.Step(t, "a copy on another node", s.staleCopy)
 	lab.Step(t, "an API server hangs", s.hang)
+	lab.Step(t, "the IPv6 address moves too", s.hangOverIPv6)
 	lab.Step(t, "etcd stops", s.noQuorum)
 	lab.Step(t, "a kubeconfig arrives", s.kubeconfigArrives)
 	lab.Step(t, "a Service shares the address", s.share)
@@ -167,6 +168,32 @@ func (s *site) hang(t *testing.T) {
 	s.stays(t, func(*lab.Node) {
 		s.APIServers[holder].Resume(t)
 		s.waitReady(t, 3)
+	})
+}
+
+func (s *site) hangOverIPv6(t *testing.T) {
+	holder := s.WaitHolder(t, address6, s.worker)
+	s.waitAPI(t, address6) // The client now has the holder's MAC.
+	s.APIServers[holder].Pause(t)
+	s.WaitHolder(t, address6, holder, s.worker)
+	s.waitAPI(t, address6)
+	s.holder(t, holder)
+	s.APIServers[holder].Resume(t)
+	s.waitReady(t, 3)
+}
+
+// waitAPI waits until the client completes a handshake with an API server at addr.
+func (s *site) waitAPI(t *testing.T, addr netip.Addr) {
+	t.Helper()
+	lab.Eventually(t, "an API server at "+addr.String(), func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		defer cancel()
+		conn, err := s.Client.Dial(ctx, "tcp", netip.AddrPortFrom(addr, 6443).String())
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return tls.Client(conn, &tls.Config{InsecureSkipVerify: true}).HandshakeContext(ctx)
 	})
 }
 
