@@ -63,7 +63,11 @@ var (
 	counter = rule{&expr.Counter{}}
 	// tracked is "ct state established,related".
 	tracked = stateIn(expr.CtStateBitESTABLISHED | expr.CtStateBitRELATED)
+	// translated is "ct status dnat".
+	translated = join(rule{&expr.Ct{Key: expr.CtKeySTATUS, Register: register}}, bitsAre(expr.CmpOpNeq, hostOrder(statusDNAT)...))
 )
+
+const statusDNAT = 0x20 // IPS_DST_NAT
 
 func goTo(chain string) rule { return rule{&expr.Verdict{Kind: expr.VerdictGoto, Chain: chain}} }
 

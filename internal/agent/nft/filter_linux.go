@@ -5,14 +5,21 @@ import (
 	"time"
 
 	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
 )
 
 // filterPriority is after connection tracking (-200), and before the ring and any DNAT (-100). So NodePorts and
 // hostPorts are closed like the node's own ports, and the rules see the address that the client chose.
 const filterPriority = -160
 
+// inputPriority is after kube-proxy's refusals, and after IPVS (99), which takes its packets without a DNAT.
+const inputPriority = 200
+
+// Cilium gives this mark to the packets that it hands to its own proxy on the node, without a DNAT.
+const ciliumMarkMask, ciliumToProxy = 0xf00, 0x200
+
 // filter lets only the Services' ports through on the addresses that the agent has put on this node.
-// Its table reads as follows, with the last three rules again for IPv6:
+// Its table reads as follows, with each chain's last three rules again for IPv6:
 //
 //	chain prerouting {
 //		ct state established,related accept
@@ -20,12 +27,25 @@ const filterPriority = -160
 //		ip daddr . meta l4proto . th dport @ports4 accept
 //		ip daddr @held4 counter drop
 //	}
+//	chain input {
+//		ct state established,related accept
+//		ct status dnat accept
+//		tcp flags & syn == 0 accept
+//		meta mark & 0xf00 == 0x200 accept
+//		meta l4proto icmp accept
+//		ip daddr . meta l4proto . th dport @own-ports4 accept
+//		ip daddr @held4 counter drop
+//	}
+//
+// The second chain is for a Service's port that no service proxy has taken, which would lead to whatever program of
+// the node has that port. Conntrack forgets a dropped packet, so the client's next attempt meets any new rules.
 //
 // The ports of every service address are in the table beforehand, so a failover adds only the address. No other
 // address is ever filtered, so no status can lock an administrator out, or cut pods off from another host.
 type filter struct {
 	*table
-	ports, held [len(families)]*set
+	// ports has every port that is open, and ownPorts those of them that lead to the node itself.
+	ports, ownPorts, held [len(families)]*set
 
 	// portsKnown is set once every address's ports have been given. Until then, hasPorts says for which
 	// addresses they are known, and postponed holds the guards of the others.
@@ -42,6 +62,7 @@ func newFilter() *filter {
 	for i, family := range families {
 		// Ports are written first, so that a new Service is never cut off.
 		f.ports[i] = f.addSet(nftables.Set{Name: "ports" + family.suffix, KeyType: family.portType(), Concatenation: true})
+		f.ownPorts[i] = f.addSet(nftables.Set{Name: "own-ports" + family.suffix, KeyType: family.portType(), Concatenation: true})
 		f.held[i] = f.addSet(nftables.Set{Name: "held" + family.suffix, KeyType: family.addressType, HasTimeout: true})
 	}
 	return f
@@ -49,14 +70,27 @@ func newFilter() *filter {
 
 func (f *filter) enable() {
 	// The kernel may choose a service address as the source of the node's own connections.
-	rules := []rule{join(tracked, accept)}
+	arriving := []rule{join(tracked, accept)}
+	delivered := []rule{
+		join(tracked, accept),
+		join(translated, accept),
+		join(protocolIs(TCP), noFlag(tcpSYN), accept), // It opens nothing, and its sender needs the reset.
+		join(loadMeta(expr.MetaKeyMARK), setBits(^uint32(ciliumMarkMask), 0), equals(hostOrder(ciliumToProxy)...), accept),
+	}
+	f.setChains(
+		chain{"prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, filterPriority, append(arriving, f.allowOnly(f.ports)...)},
+		chain{"input", nftables.ChainTypeFilter, nftables.ChainHookInput, inputPriority, append(delivered, f.allowOnly(f.ownPorts)...)})
+}
+
+// allowOnly drops what is sent to a held address, except ICMP and the given ports.
+func (f *filter) allowOnly(ports [len(families)]*set) (rules []rule) {
 	for i, family := range families {
 		rules = append(rules,
 			join(protocolIs(family.icmp), accept), // for ping, neighbour discovery and path MTU discovery
-			join(family.matches(), family.loadAddressAndPort(), in(f.ports[i]), accept),
+			join(family.matches(), family.loadAddressAndPort(), in(ports[i]), accept),
 			join(family.matches(), family.loadAddress(), in(f.held[i]), counter, drop))
 	}
-	f.setChains(chain{"prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, filterPriority, rules})
+	return rules
 }
 
 // adopt takes over the last process's table.
@@ -66,6 +100,7 @@ func (f *filter) adopt(conn *nftables.Conn, now time.Time) {
 		for key := range f.ports[i].wanted {
 			f.hasPorts[family.addressIn(key)] = true
 		}
+		f.ownPorts[i].adopt(conn, now)
 		f.held[i].adopt(conn, now)
 	}
 }
@@ -94,6 +129,7 @@ func (f *filter) allPortsGiven(now time.Time) {
 	onNode := nodeAddresses()
 	for i, family := range families {
 		f.ports[i].dropAdopted()
+		f.ownPorts[i].dropAdopted()
 		for key := range f.held[i].adopted {
 			if !onNode[family.addressIn(key)] {
 				f.held[i].remove(key)

@@ -150,13 +150,15 @@ func (r *Rules) SetPorts(addr netip.Addr, ports []Port) {
 func (r *Rules) OpenOwnPorts(addr netip.Addr, numbers []uint16) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	ports, notPassed := base.Map(numbers, func(n uint16) Port { return Port{Protocol: TCP, Number: n} }), r.rings[familyOf(addr)].ownPorts
+	ports := base.Map(numbers, func(n uint16) Port { return Port{Protocol: TCP, Number: n} })
 	r.filter.setPorts(addr, r.ownPorts[addr], slices.Concat(ports, r.services[addr]))
-	for _, port := range r.ownPorts[addr] {
-		notPassed.remove(portKey(addr, port))
-	}
-	for _, port := range ports {
-		notPassed.put(portKey(addr, port), element{})
+	for _, own := range []*set{r.filter.ownPorts[familyOf(addr)], r.rings[familyOf(addr)].ownPorts} {
+		for _, port := range r.ownPorts[addr] {
+			own.remove(portKey(addr, port))
+		}
+		for _, port := range ports {
+			own.put(portKey(addr, port), element{})
+		}
 	}
 	r.ownPorts[addr] = ports
 	r.wake.Notify()

@@ -83,25 +83,39 @@ func waitListed(t *testing.T, want ...string) {
 }
 
 func TestAGuardedAddressAnswersOnlyOnItsPorts(t *testing.T) {
-	for _, port := range []string{":80", ":22"} {
+	for _, port := range []string{":80", ":22", ":81", ":82", ":6443", ":8080"} {
 		listener, err := net.Listen("tcp", port)
 		lab.Must(t, err)
 		defer listener.Close()
 	}
 	r := start(t, true)
 	putOnLoopback(t, web4, web6)
+	// A proxy sends port 80 to a backend on the node's network, Cilium takes port 82, and nothing takes port 81.
+	run(t, "nft", `table inet proxy {
+		chain translate { type nat hook output priority -100; tcp dport 80 dnat to :8080; }
+		chain take { type filter hook prerouting priority -150; tcp dport 82 meta mark set 0x1f900200; }
+	}`)
 	for _, addr := range []netip.Addr{web4, web6} {
 		answers := func(port uint16, patience time.Duration) bool {
 			conn, err := net.DialTimeout("tcp", netip.AddrPortFrom(addr, port).String(), patience)
 			return err == nil && conn.Close() == nil
 		}
-		r.SetPorts(addr, http)
+		// On loopback the DNAT comes before the filter, which then sees the backend's port.
+		r.SetPorts(addr, []Port{{Protocol: TCP, Number: 8080}, {Protocol: TCP, Number: 81}, {Protocol: TCP, Number: 82}})
+		r.OpenOwnPorts(addr, []uint16{6443})
 		if !answers(22, lab.Patience) {
 			t.Errorf("%s is filtered, though another program has put it on the node", addr)
 		}
 		r.Guard(time.Minute, addr)
-		if answers(22, 200*time.Millisecond) || !answers(80, lab.Patience) {
-			t.Errorf("when Guard has returned, port 80 is not the only one that answers on %s", addr)
+		for _, port := range []uint16{22, 81} {
+			if answers(port, 200*time.Millisecond) {
+				t.Errorf("when Guard has returned, the node's own port %d answers on %s", port, addr)
+			}
+		}
+		for _, port := range []uint16{80, 82, 6443} {
+			if !answers(port, lab.Patience) {
+				t.Errorf("port %d does not answer on %s", port, addr)
+			}
 		}
 	}
 }

@@ -176,6 +176,17 @@ func TestOnlyAServicesPortsAnswer(t *testing.T) {
 			t.Error("SSH answered on the new address")
 		}
 	})
+	t.Run("a Service's port never leads to the node's own program", func(t *testing.T) {
+		l.CreateService(t, lab.Service{Name: "git", Families: lab.DualStack, Edit: func(s *corev1.Service) {
+			s.Labels, s.Spec.Ports[0].Port = map[string]string{"service.kubernetes.io/service-proxy-name": "absent"}, ssh
+		}})
+		defer l.DeleteService(t, "git")
+		addrs := l.WaitAddresses(t, "git", 2)
+		waitHeldBy(t, l, a, addrs...)
+		wantClosed(t, l.Client, ssh, addrs...)
+		l.EditService(t, "git", func(s *corev1.Service) { s.Labels = nil })
+		waitAnswers(t, l.Client, true, ssh, addrs...)
+	})
 	t.Run("wiped annotations and a Node's status open nothing", func(t *testing.T) {
 		l.Kubectl(t, "patch", "node", a.Name, "--subresource=status", "--type=json", "-p",
 			fmt.Sprintf(`[{"op": "add", "path": "/status/addresses/-", "value": {"type": "InternalIP", "address": %q}}]`, vips[0]))
