@@ -49,10 +49,13 @@ type revision struct {
 	cluster       clusterID
 	uid, provider string
 	generation    int64
+	// mistakes names its unknown annotations.
+	mistakes string
 }
 
 func revisionOf(c *kaasv1alpha1.MetalLBConfig) *revision {
-	return &revision{clusterOf(c), string(c.UID), c.Labels[marks.LabelProvider], c.Generation}
+	mistakes := fmt.Sprint(marks.CheckAnnotations("MetalLBConfig", c.Annotations))
+	return &revision{clusterOf(c), string(c.UID), c.Labels[marks.LabelProvider], c.Generation, mistakes}
 }
 
 // Run works until ctx ends. Each target has a goroutine of its own, so that a
@@ -135,8 +138,10 @@ func (w *worker) pass(ctx context.Context) (*target, error) {
 	for i := len(configs) - 1; i >= 0; i-- {
 		c := configs[i]
 		var o outcome
-		if _, problems := read.MetalLBConfig(c); len(problems) > 0 {
+		if _, problems := read.MetalLBConfig(c); model.FirstError(problems) != nil {
 			o.update = errors.New(model.Summary(problems))
+		} else if len(problems) > 0 { // Scripts match the status's words for success, so a warning cannot go there.
+			w.Cluster.Events.Warn(kube.FromController, kinds.MetalLBConfigs.Ref(c), "UnknownAnnotation", model.Summary(problems))
 		}
 		if i > 0 && w.id.name != "" {
 			o.update = fmt.Errorf("%s %q also names cluster %q, and wins: merge the two, or delete one", lostTo, configs[0].Name, w.id.name)

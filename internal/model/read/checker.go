@@ -39,11 +39,8 @@ func newChecker[T any](kind kube.Kind[T], obj *T) *checker {
 	if bad := kube.BadFieldOf(metaOf(obj)); bad != nil {
 		k.fail(bad.Field, bad.Fix, "%s", bad.Message)
 	}
-	// A MetalLBConfig has no place for warnings: any problem stops its propagation.
-	if k.object.Kind != "MetalLBConfig" {
-		for _, mistake := range marks.CheckAnnotations(k.object.Kind, metaOf(obj).GetAnnotations()) {
-			k.report(model.ReasonNoEffect, mistake.Field, &mistake)
-		}
+	for _, mistake := range marks.CheckAnnotations(k.object.Kind, metaOf(obj).GetAnnotations()) {
+		k.report(model.ReasonNoEffect, mistake.Field, &mistake)
 	}
 	return k
 }

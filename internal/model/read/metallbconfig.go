@@ -22,7 +22,7 @@ import (
 // maxTemplates bounds the objects of one MetalLBConfig.
 const maxTemplates = 500
 
-// MetalLBConfig returns c's valid pools, and the errors that keep it from being
+// MetalLBConfig returns c's valid pools, and its problems. An error keeps it from being
 // propagated. The templates get the checks that the target would give the objects.
 func MetalLBConfig(c *kaasv1alpha1.MetalLBConfig) ([]*model.Pool, []model.Problem) {
 	k := &configChecker{checker: newChecker(kinds.MetalLBConfigs, c), config: c, paths: map[string]string{}}

@@ -142,6 +142,17 @@ func TestPropagation(t *testing.T) {
 		holder.CableIn(t)
 	})
 
+	t.Run("an unknown annotation is reported, and stops nothing", func(t *testing.T) {
+		f.Kubectl(t, "-n", project, "annotate", "metallbconfig", "managed-l2", "purelb.io/cluster=shop")
+		lab.Eventually(t, "an Event", func() error {
+			if events := f.Kubectl(t, "-n", project, "get", "events", "--field-selector=reason=UnknownAnnotation"); !strings.Contains(events, "purelb.io/cluster") {
+				return fmt.Errorf("the Events are %s", events)
+			}
+			return nil
+		})
+		f.wait(t, "managed-l2", updated, propagated)
+	})
+
 	t.Run("drift is repaired", func(t *testing.T) {
 		l.Kubectl(t, "-n", namespace, "patch", "ipaddresspool", "services", "--type=merge", "-p", `{"metadata":{"labels":{"a":"b"}},"spec":{"autoAssign":false}}`)
 		l.Kubectl(t, "-n", namespace, "delete", "l2advertisement", "services", "--wait=false")
