@@ -4,9 +4,11 @@ import (
 	"context"
 	"math"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"purelb/internal/controller"
@@ -41,9 +43,7 @@ func (d *daemon) runController(ctx context.Context) error {
 		return err
 	}
 	loop.Ready()
-	if d.Agent != nil {
-		d.awaitOwnAgent(ctx)
-	}
+	d.awaitAgent(ctx)
 	kube.Lead(ctx, d.cluster, d.Node, d.Lease, func(term context.Context) {
 		var wg sync.WaitGroup
 		for _, job := range jobs {
@@ -54,14 +54,24 @@ func (d *daemon) runController(ctx context.Context) error {
 	return nil
 }
 
-// awaitOwnAgent gives this process's agent a moment to put the node's gateways and API server in its Lease.
-// In a new install nothing else tells the controller of them, and it would hand them to the waiting Services.
-func (d *daemon) awaitOwnAgent(ctx context.Context) {
-	key := d.cluster.Namespace + "/" + marks.LeasePrefix + d.Node
-	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
-		lease := d.cluster.Leases().Get(key)
-		return lease != nil && len(marks.ReadNodeNotes(lease).APIServers) > 0, nil
-	}) // An agent that cannot start must not stop allocation.
+// awaitAgent gives an agent a moment to put its node's gateways and API server in its Lease. In a new install nothing
+// else tells the controller of them, and it would hand them to the waiting Services. A process that has an agent waits
+// for that one. Any other waits for the first, and only if it is the cluster's first controller.
+func (d *daemon) awaitAgent(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // An agent that cannot start must not stop allocation.
+	defer cancel()
+	leases, nodes := d.cluster.Leases(), d.cluster.Nodes()
+	reports := func(lease *coordinationv1.Lease) bool {
+		return lease != nil && len(marks.ReadNodeNotes(lease).APIServers) > 0
+	}
+	known := func(context.Context) (bool, error) {
+		if d.Agent != nil {
+			return reports(leases.Get(d.cluster.Namespace + "/" + marks.LeasePrefix + d.Node)), nil
+		}
+		ledBefore := leases.Get(d.cluster.Namespace+"/"+kube.LeaderLease) != nil
+		return ledBefore || slices.ContainsFunc(leases.List(), reports) || nodes.Wait(ctx) == nil && len(nodes.List()) == 0, nil
+	}
+	_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, known)
 }
 
 // leaderJobs prepares the work that only the leading controller does. Each job runs once for each

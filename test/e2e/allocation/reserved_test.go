@@ -38,6 +38,20 @@ func TestOthersAddresses(t *testing.T) {
 	}
 }
 
+func TestAFirstControllerWaitsForAnAgent(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.Options{Nodes: 1})
+	l.Apply(t, lab.Group(lab.Namespace, "default", "{local: {v4pools: [{pool: 192.168.1.1, subnet: 192.168.1.0/24}, {pool: 192.168.1.70, subnet: 192.168.1.0/24}]}}"))
+	l.CreateService(t, lab.Service{Name: "waiting"})
+	l.Control.Purelb.Start(t, "controller")
+	l.Control.Purelb.WaitReady(t)
+	l.Nodes[0].Purelb.Start(t, "agent")
+	l.WaitEvent(t, "waiting", "AddressAssigned", "192.168.1.70")
+	if log := l.Control.Purelb.Log(); strings.Contains(log, "AddressTaken") {
+		t.Errorf("the Service had the gateway's address first:\n%s", log)
+	}
+}
+
 func setStatus(t *testing.T, l *lab.Lab, name string, addrs ...string) {
 	t.Helper()
 	ingress := ""
