@@ -154,6 +154,9 @@ func (m *Machine) tight(l *link) bool {
 
 func (b *budget) backlog() bool { return len(b.queues[freeVIP])+len(b.queues[wantedVIP]) > 0 }
 
+// swamped reports whether clients are asking for more VIPs than a second's probes can check.
+func (b *budget) swamped() bool { return len(b.queues[wantedVIP]) > ceiling[wantedVIP] }
+
 // serveQueues sends the waiting probes and announcements that the budget now allows.
 func (m *Machine) serveQueues(l *link) {
 	b := &l.budget

@@ -192,6 +192,21 @@ func TestFramesThatLeaveLateCountFromThen(t *testing.T) {
 	s.wantPeak("on busy nodes", rate)
 }
 
+func TestAMonitorsQuestionsDoNotMakeAForeignAddressLookFree(t *testing.T) {
+	s := newStory(t, 3)
+	addrs := s.addVIPs(100)
+	s.foreign[addrs[99]] = 0
+	for range 30 {
+		s.advance(100 * ms)
+		for _, n := range s.nodes {
+			n.deliver(Packet{Kind: GotQuestion, Link: simLink, Addr: addrs[99], Asker: clientAddr, MAC: clientMAC}, 0)
+		}
+	}
+	if slices.ContainsFunc(s.actions(Hold), func(r record) bool { return r.Addr == addrs[99] }) {
+		t.Error("the foreign host's address was claimed")
+	}
+}
+
 func TestClientDoesNotWaitForTheBudget(t *testing.T) {
 	s := newStory(t, 3)
 	addrs := s.addVIPs(500)

@@ -34,7 +34,7 @@ func lock(path string) (*os.File, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o644)
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDONLY, 0o644)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,8 @@ func StandIn(ctx context.Context, dir string, s Settings, log *zap.Logger, run f
 	offer, err := lock(state.StandInPath(dir))
 	if err == nil {
 		defer offer.Close()
-		err = errors.Join(offer.Truncate(0), json.NewEncoder(offer).Encode(s))
+		data, _ := json.Marshal(s) // Addresses and numbers always encode.
+		err = os.WriteFile(offer.Name(), data, 0o644)
 	}
 	if err != nil {
 		return fmt.Errorf("%w: point --state-dir at a writable directory that outlives the process", err)

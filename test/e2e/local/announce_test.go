@@ -74,7 +74,7 @@ func (l site) wantServed(t *testing.T, s lab.Service) {
 		n := l.WaitHolder(t, vip)
 		a := n.Addresses(t)[vip]
 		if !a.IsSingleIP() || a.Link != "eth0" || a.Flags&(unix.IFA_F_PERMANENT|unix.IFA_F_TENTATIVE) != 0 ||
-			a.Flags&unix.IFA_F_NOPREFIXROUTE == 0 || a.Valid > 300*time.Second || a.Valid < 200*time.Second || vip.Is6() != (a.Preferred == 0) {
+			a.Flags&unix.IFA_F_NOPREFIXROUTE == 0 || a.Valid > 300*time.Second || a.Valid < 200*time.Second || a.Preferred != 0 {
 			t.Errorf("%s has %s on %s with flags %#x, valid for %s and preferred for %s", n.Name, a.Prefix, a.Link, a.Flags, a.Valid, a.Preferred)
 		}
 		l.waitAnnotation(t, s.Name, vip, n, "eth0")
