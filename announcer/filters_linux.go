@@ -42,7 +42,8 @@ var (
 	}
 )
 
-func attachFilter(fd int, program []bpf.Instruction) error {
+// AttachFilter gives a socket a filter, in place of any that it has.
+func AttachFilter(fd int, program []bpf.Instruction) error {
 	raw, err := bpf.Assemble(program)
 	if err != nil {
 		return err

@@ -56,7 +56,7 @@ func subscribe() (*os.File, error) {
 		return nil, fmt.Errorf("open a netlink socket: %w", err)
 	}
 	enlargeBuffer(fd)
-	err = errors.Join(attachFilter(fd, newsFilter), unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}))
+	err = errors.Join(AttachFilter(fd, newsFilter), unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}))
 	if err != nil {
 		_ = unix.Close(fd)
 		return nil, fmt.Errorf("subscribe to link changes: %w", err)

@@ -79,7 +79,7 @@ func (w *Wire) listen(etherType uint16, filter []bpf.Instruction, parse func([]b
 	enlargeBuffer(fd)
 	// A burst of announcements counts against the send buffer until it has left.
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, 2<<20)
-	err = attachFilter(fd, filter)
+	err = AttachFilter(fd, filter)
 	if err == nil {
 		err = unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: networkOrder(etherType)})
 	}
@@ -194,9 +194,9 @@ func (w *Wire) Overhear(on bool) error {
 	}
 	w.overhearing = on
 	if on {
-		return attachFilter(w.arp.fd, everything)
+		return AttachFilter(w.arp.fd, everything)
 	}
-	return attachFilter(w.arp.fd, arpFilter)
+	return AttachFilter(w.arp.fd, arpFilter)
 }
 
 func (w *Wire) send(port Port, f frame) error {

@@ -33,6 +33,8 @@ type engine struct {
 	// listening is whether any listener is open; listenProblem says why some are not.
 	listening     bool
 	listenProblem string
+	// barred holds the peers whose calls the listeners ignore.
+	barred []netip.Addr
 
 	// resumeUntil is how long peers may hold an earlier process's routes, and zero if they hold none.
 	resumeUntil time.Time

@@ -256,7 +256,9 @@ func (l *loop) converge(now time.Time) error {
 	}
 	replan := reread || sessionsChanged || l.newOutbidding
 	l.newOutbidding = false
-	if l.planSessions(replan) || l.table.newOffers {
+	newPolicy := l.planSessions(replan)
+	l.keepHeadStart(now)
+	if newPolicy || l.table.newOffers {
 		if err := l.installPolicy(); err != nil {
 			return err
 		}

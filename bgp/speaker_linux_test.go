@@ -39,11 +39,15 @@ func (s *testSpeaker) report(status *bgpv1.NodeStatus) {
 	}
 }
 
-func startTestSpeaker(t *testing.T) *testSpeaker {
+func startTestSpeaker(t *testing.T, edits ...func(*Options)) *testSpeaker {
 	t.Helper()
 	s := &testSpeaker{}
+	o := Options{Log: zap.NewNop(), Metrics: prometheus.NewRegistry(), Beat: func() {}, Report: s.report, Remember: func([]KernelRoute) {}}
+	for _, edit := range edits {
+		edit(&o)
+	}
 	var err error
-	s.Speaker, err = Start(Options{Log: zap.NewNop(), Metrics: prometheus.NewRegistry(), Beat: func() {}, Report: s.report, Remember: func([]KernelRoute) {}})
+	s.Speaker, err = Start(o)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
@@ -37,6 +38,7 @@ const (
 )
 
 func TestClusterWithBIRD(t *testing.T) {
+	t.Parallel()
 	c := &cluster{Lab: lab.New(t, lab.Options{KubeProxy: true})}
 	c.client = c.AddRemoteClient(t)
 	var peers []string
@@ -125,14 +127,18 @@ func (c *cluster) equalCost(t *testing.T) {
 			t.Errorf("route %+v has attributes that nobody asked for", r)
 		}
 	}
-	a := c.Nodes[0]
-	s := waitStatus(t, c.Lab, a, "both routes are sent", func(s *bgpv1.NodeStatus) bool {
-		return s.Healthy && s.Neighbors[0].PrefixesSent == 1 && s.Neighbors[1].PrefixesSent == 1
-	})
-	if s.RouterID != a.IPv4.String() || s.RouterIDSource != "node-ipv4" || s.NetlinkImport.TotalImported != 2 ||
-		!s.NetlinkImport.ImportedAddresses[0].InRIB || !slices.Equal(s.RIB.LocalRoutes[0].AdvertisedTo, []string{"192.168.1.1"}) {
-		t.Errorf("status %+v, imports %+v, RIB %+v", s, s.NetlinkImport, s.RIB)
+	// Each node must have written its last status before the cluster counts as idle.
+	for _, n := range c.Nodes {
+		s := waitStatus(t, c.Lab, n, "both routes are sent, and it outbids", func(s *bgpv1.NodeStatus) bool {
+			return s.Healthy && s.Neighbors[0].PrefixesSent == 1 && s.Neighbors[1].PrefixesSent == 1 &&
+				meta.IsStatusConditionTrue(s.Conditions, bgpv1.ConditionOutbidding) && s.RIB != nil && len(s.RIB.LocalRoutes) == 2 &&
+				slices.Equal(s.RIB.LocalRoutes[0].AdvertisedTo, []string{"192.168.1.1"}) && len(s.RIB.LocalRoutes[1].AdvertisedTo) == 1
+		})
+		if s.RouterID != n.IPv4.String() || s.RouterIDSource != "node-ipv4" || s.NetlinkImport.TotalImported != 2 || !s.NetlinkImport.ImportedAddresses[0].InRIB {
+			t.Errorf("status %+v, imports %+v", s, s.NetlinkImport)
+		}
 	}
+	a := c.Nodes[0]
 	if up, sent := a.Purelb.Metric(t, "purelb_bgp_session_up"), a.Purelb.Metric(t, "purelb_bgp_prefixes_sent"); up != 2 || sent != 2 {
 		t.Errorf("metrics count %v sessions and %v prefixes, want 2 and 2", up, sent)
 	}
@@ -280,7 +286,7 @@ func (c *cluster) policies(t *testing.T) {
 	c.CreateService(t, lab.Service{Name: "private"})
 	private := c.WaitAddresses(t, "private", 1)
 	waitThrough(t, c.Lab, private, c.Nodes...)
-	before := c.sessions(t)
+	before, med := c.sessions(t), c.bird.Routes(t, host(c.web[0]))[0].Attributes["med"]
 	configure(t, c.Lab, fmt.Sprintf(`
 global: {asn: 64600, gracefulRestart: {enabled: true}, applyPolicy: {exportPolicy: {policies: [everyone]}}}
 definedSets:
@@ -306,7 +312,11 @@ neighbors:
 
 	configure(t, c.Lab, gracefulGlobal, twoNeighbors)
 	waitThrough(t, c.Lab, private, c.Nodes...)
-	c.waitAttributes(t, c.web[0], map[string]string{"community": "", "as_path": "64600"})
+	// The MED returns too, and the next step must not see the router's routes follow it.
+	for _, addr := range c.web {
+		c.waitAttributes(t, addr, map[string]string{"community": "", "as_path": "64600", "med": med})
+	}
+	waitThrough(t, c.Lab, c.web, c.Nodes...)
 	if after := c.sessions(t); !slices.Equal(before, after) {
 		t.Errorf("a new policy or peer reset a session: %v became %v", before, after)
 	}

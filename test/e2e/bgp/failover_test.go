@@ -33,6 +33,7 @@ neighbors:
 )
 
 func TestFailover(t *testing.T) {
+	t.Parallel()
 	c := &failover{Lab: lab.New(t, lab.Options{})}
 	c.StartAll(t)
 	c.Apply(t, routedGroup)

@@ -45,6 +45,7 @@ func manualBlock(t *testing.T, language string) string {
 }
 
 func TestClusterWithFRR(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{KubeProxy: true})
 	client, a := l.AddRemoteClient(t), l.Nodes[0]
 	wire := l.AddNetwork(t, "wire", "10.5.0.0/24", "2001:db8:5::/64").Attach(t, a.Host, 11)

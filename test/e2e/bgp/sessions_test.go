@@ -41,6 +41,7 @@ func neighbor(config string, settings ...string) string {
 }
 
 func TestSessionsWithBIRD(t *testing.T) {
+	t.Parallel()
 	c := &single{Lab: lab.New(t, lab.Options{Nodes: 1})}
 	c.node, c.bird = c.Nodes[0], c.Router.StartBird(t)
 	c.StartAll(t)
@@ -59,6 +60,7 @@ func TestSessionsWithBIRD(t *testing.T) {
 	t.Run("malformed messages", c.malformed)
 	t.Run("dynamic neighbors", c.dynamic)
 	t.Run("an open range is no way round a password", c.openRange)
+	t.Run("a restart while both ends dial", c.bothDial)
 	t.Run("import", c.netlinkImport)
 	t.Run("export", c.netlinkExport)
 	t.Run("stopping and cleanup", c.stopAndCleanUp)
@@ -73,7 +75,8 @@ func (c *single) rivalDaemon(t *testing.T) {
 	second := netip.MustParseAddr("192.168.1.51")
 	c.node.Run(t, "ip", "address", "add", second.String()+"/24", "dev", "eth0")
 	const graceful = "graceful restart on;"
-	c.peerAt(t, c.node.IPv4, external+graceful, lab.BirdPeer("second", second, external))
+	// The router logs a restart only as an event, and does not dial, so that the two daemons never collide.
+	c.peerAt(t, c.node.IPv4, external+graceful+"passive on; debug { events };", lab.BirdPeer("second", second, external))
 	tor := lab.BirdPeer("tor", c.Router.IPv4, "local 192.168.1.11 as 64600; neighbor as 64700;"+graceful)
 	// With no BGPConfiguration, a site's own daemon advertises what is on the interface.
 	rival := c.node.StartBird(t, strings.ReplaceAll(tor, "source = RTS_STATIC", `ifname = "kube-lb0"`))

@@ -9,6 +9,7 @@ import (
 )
 
 func TestExcludedNodeRoutesWhileNoOtherAgentRuns(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Nodes: 2})
 	excluded, other := l.Nodes[0], l.Nodes[1]
 	for _, n := range l.Nodes {
