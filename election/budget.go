@@ -63,6 +63,8 @@ type budget struct {
 	routineAt time.Time
 	// queues hold the VIPs that wait to send. An entry is stale unless its VIP is still marked as waiting.
 	queues [priorities][]*vip
+	// swampedAt is when clients were last asking for more VIPs than a second's probes can check.
+	swampedAt time.Time
 	// repeatsFirst makes the two lowest priorities take turns.
 	repeatsFirst bool
 }
@@ -154,12 +156,12 @@ func (m *Machine) tight(l *link) bool {
 
 func (b *budget) backlog() bool { return len(b.queues[freeVIP])+len(b.queues[wantedVIP]) > 0 }
 
-// swamped reports whether clients are asking for more VIPs than a second's probes can check.
-func (b *budget) swamped() bool { return len(b.queues[wantedVIP]) > ceiling[wantedVIP] }
-
 // serveQueues sends the waiting probes and announcements that the budget now allows.
 func (m *Machine) serveQueues(l *link) {
 	b := &l.budget
+	if len(b.queues[wantedVIP]) > ceiling[wantedVIP] {
+		b.swampedAt = m.now
+	}
 	for p := movedVIP; p < routine; p++ {
 		for m.serve(l, p) {
 		}

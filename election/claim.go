@@ -79,7 +79,7 @@ func (m *Machine) claim(v *vip) {
 	case !m.needsCheck(v):
 		m.hold(v, false)
 		return
-	case c.tries == 0 && c.queued != 0 && m.demanded(v) && allListed(v) && v.standby.from == "" && v.link.budget.swamped():
+	case c.tries == 0 && c.queued != 0 && m.demanded(v) && allListed(v) && v.standby.from == "" && m.within(v.link.budget.swampedAt, maxAskGap):
 		// The client's unanswered questions stand in for our check, which would wait long for the budget.
 		// They are weaker evidence, since a monitor asks again even if a foreign host has answered.
 		m.holdUnverified(v)
