@@ -79,9 +79,7 @@ func (m *Machine) claim(v *vip) {
 	case !m.needsCheck(v):
 		m.hold(v, false)
 		return
-	case c.tries == 0 && c.queued != 0 && m.demanded(v) && allListed(v) && v.standby.from == "" && m.within(v.link.budget.swampedAt, maxAskGap):
-		// The client's unanswered questions stand in for our check, which would wait long for the budget.
-		// They are weaker evidence, since a monitor asks again even if a foreign host has answered.
+	case c.tries == 0 && c.queued != 0 && m.mayCheckLater(v):
 		m.holdUnverified(v)
 		return
 	case c.purpose != forClaim:
@@ -342,6 +340,12 @@ func (m *Machine) hold(v *vip, lookAgain bool) {
 	if lookAgain || !claimsAreKnown(v) {
 		m.checkBy(v, m.now.Add(secondLook))
 	}
+}
+
+// mayCheckLater reports whether a client's repeated questions may stand in for a check that would wait long
+// for the budget. They are weaker evidence, since a monitor asks again even if somebody has answered.
+func (m *Machine) mayCheckLater(v *vip) bool {
+	return m.demanded(v) && m.within(v.link.budget.swampedAt, maxAskGap) && allListed(v) && v.standby.from == "" && !v.MustCheck
 }
 
 // holdUnverified takes a VIP, but announces it only after the check that should have come first.

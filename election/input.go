@@ -78,6 +78,8 @@ type VIP struct {
 	Others Preference            `json:"others,omitzero"`
 	// SkipCheck claims a new VIP without waiting for a foreign host to answer.
 	SkipCheck bool `json:"skipCheck,omitempty"`
+	// MustCheck says that a node without a Lease probably has the VIP, so that no claim may come before the check.
+	MustCheck bool `json:"mustCheck,omitempty"`
 	// ControlPlane marks the API server's address, of which there is at most one in each family. Only
 	// the nodes that set it are candidates, and [Machine.SetHealth] takes the place of the other fields.
 	ControlPlane bool `json:"controlPlane,omitempty"`

@@ -207,6 +207,20 @@ func TestAMonitorsQuestionsDoNotMakeAForeignAddressLookFree(t *testing.T) {
 	}
 }
 
+func TestAddressesOfANodeWithoutAnAgentAreNeverClaimedUnchecked(t *testing.T) {
+	s := newStory(t, 1)
+	for i, addr := range s.addVIPs(50) {
+		s.vips[i].MustCheck, s.foreign[addr] = true, 0
+	}
+	for range 100 {
+		s.advance(100 * ms)
+		for _, v := range s.vips {
+			s.a.deliver(Packet{Kind: GotQuestion, Link: simLink, Addr: v.Addr, Asker: clientAddr, MAC: clientMAC}, 0)
+		}
+	}
+	s.wantMoves()
+}
+
 func TestClientDoesNotWaitForTheBudget(t *testing.T) {
 	s := newStory(t, 3)
 	addrs := s.addVIPs(500)

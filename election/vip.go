@@ -63,7 +63,7 @@ func (m *Machine) SetVIP(now time.Time, spec VIP) {
 }
 
 func (v *vip) same(o VIP) bool {
-	return v.Link == o.Link && v.Others == o.Others && v.SkipCheck == o.SkipCheck && v.ControlPlane == o.ControlPlane && maps.Equal(v.Nodes, o.Nodes)
+	return v.Link == o.Link && v.Others == o.Others && v.SkipCheck == o.SkipCheck && v.MustCheck == o.MustCheck && v.ControlPlane == o.ControlPlane && maps.Equal(v.Nodes, o.Nodes)
 }
 
 // RemoveVIP forgets a VIP, and releases it if held.

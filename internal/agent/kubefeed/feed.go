@@ -309,6 +309,7 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 	case vip.Pending:
 		f.local.ConfirmVIP(vip.Addr, a.Services)
 	default:
+		a.MustCheck = f.heldByNodeWithoutLease(vip.Addr)
 		f.local.SetVIP(a.VIP, a.Services)
 	}
 	if a.AffinityUnmet && !before.AffinityUnmet {
