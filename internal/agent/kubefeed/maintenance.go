@@ -79,11 +79,11 @@ func (f *Feed) judgeCordon(first bool) {
 	before := m.cordon
 	m.cordon = before.Next(cordoned, len(f.table.Outdated()) == 0)
 	f.table.SetCordon(f.Node, m.cordon, nil)
-	switch {
-	case m.cordon == before:
-	case m.cordon == marks.CordonHeeded:
+	switch m.cordon {
+	case before:
+	case marks.CordonHeeded:
 		f.Log.Info("this node is cordoned, and leaves to other nodes what they can serve")
-	case m.cordon == marks.CordonIgnored:
+	case marks.CordonIgnored:
 		f.Log.Warn("this node's cordon moves nothing, since it was made before every agent could heed it",
 			zap.String("fix", "run `purelb drain`, or uncordon and cordon again once every agent is upgraded"))
 	}
