@@ -15,7 +15,7 @@ RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cl
 # The lab builds purelb with the same flags, which it reads from the test binary. That records only one -gcflags.
 RACE = -race '-gcflags=github.com/osrg/gobgp/...=-race=false -d=ssa/intrinsics/off'
 # The end-to-end tests mostly wait, so more run at once than a small machine has cores.
-OVERLAP = -p 4 -parallel 3
+OVERLAP = -p 3 -parallel 3
 TOOL = go run ./test/lab/tools/tool
 
 .PHONY: build generate test test-arm test-system lint demo bench image chart dist $(BINARIES)

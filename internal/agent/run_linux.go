@@ -89,7 +89,8 @@ func Run(ctx context.Context, opts Options) error {
 		cluster = kubefeed.New(kubefeed.Options{
 			Node: opts.Node, Lease: opts.Lease, AwaitCluster: opts.AwaitCluster, Cluster: opts.Cluster, Config: opts.Config, Rules: rules,
 			ControlPlane: control.Notes, Troubles: []func() string{store.Trouble, control.Trouble, replies.Trouble}, Health: beat, Metrics: opts.Metrics, Log: opts.Log,
-			Impaired:  replies.Impaired,
+			Impaired:   replies.Impaired,
+			LastOutage: saved.OutageAt, SaveOutage: func(at time.Time) { store.Update(func(r *state.Record) { r.OutageAt = at }) },
 			SavedDHCP: saved.DHCP, SaveDHCP: func(leases []dhcp.Record) { store.Update(func(r *state.Record) { r.DHCP = leases }) },
 		}, localLoop)
 		reporter = cluster.RemoteReporter()

@@ -49,6 +49,9 @@ type Options struct {
 	Troubles []func() string
 	// Impaired names the interfaces that one of the Troubles keeps from serving addresses.
 	Impaired func() []string
+	// LastOutage is when the last agent last missed the API server, and SaveOutage records that for the next.
+	LastOutage time.Time
+	SaveOutage func(time.Time)
 	// Health is told when the agent can serve.
 	Health  *health.Loop
 	Metrics prometheus.Registerer
@@ -119,7 +122,7 @@ func New(opts Options, loop *local.Loop) *Feed {
 		peers:   peers{heartbeats: map[string]marks.Heartbeat{}},
 		reports: reports{deferredEvents: map[netip.Addr]event{}},
 	}
-	f.proxy.states = map[string]marks.ProxyState{}
+	f.proxy.states, f.proxy.outageAt = map[string]marks.ProxyState{}, opts.LastOutage
 	f.lease = newLeaseWriter(opts, f.metrics, f.inbox.setInTouch)
 	f.connections = newConnectionCounter(opts)
 	f.annotations = newAnnotator(opts, f.metrics)

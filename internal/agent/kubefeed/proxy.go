@@ -61,6 +61,7 @@ func (f *Feed) judgeProxy(now time.Time) {
 	w := &f.proxy
 	if outages := f.Cluster.Client.Outages(); outages != w.outages || !f.inTouch && !f.local.Starting() && f.wasInTouch {
 		w.outages, w.outageAt = outages, now
+		f.SaveOutage(now)
 	}
 	if !f.inTouch && !f.local.Starting() {
 		return // Peers would not hear of a new verdict, and the nodes would rank each other differently.

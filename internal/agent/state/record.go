@@ -37,6 +37,8 @@ type Record struct {
 	Remote Remote `json:"remote"`
 	// Exported holds the learned routes that we have put in the kernel.
 	Exported []bgp.KernelRoute `json:"exported,omitempty"`
+	// OutageAt is when the API server was last away. kube-proxy may take a while after that to catch up.
+	OutageAt time.Time `json:"outageAt,omitzero"`
 	// Outbidding is nil in the record of an agent that could not outbid.
 	Outbidding *outbid.State `json:"outbidding,omitempty"`
 	// DHCP holds the leases, which must be renewed without the API server too.

@@ -72,7 +72,7 @@ func Open(ctx context.Context, dir, node string, log *zap.Logger, beat func()) (
 	}
 	s.current = Record{Version: version, Node: node, BootID: bootID(), Exported: saved.Exported}
 	if !saved.Stale {
-		s.current = Record{Version: version, Node: node, BootID: bootID(), Local: saved.Local, Remote: saved.Remote, Exported: saved.Exported, Outbidding: saved.Outbidding, DHCP: saved.DHCP}
+		s.current = Record{Version: version, Node: node, BootID: bootID(), Local: saved.Local, Remote: saved.Remote, Exported: saved.Exported, OutageAt: saved.OutageAt, Outbidding: saved.Outbidding, DHCP: saved.DHCP}
 	}
 	return s, saved
 }

@@ -141,7 +141,9 @@ func (s site) testSettings(t *testing.T, vip netip.Addr) {
 		name, value, _ := strings.Cut(setting, "=")
 		s.a.Sysctl(t, "net/ipv4/conf/"+name, value)
 	}
+	// This stands in for kube-proxy and a pod.
 	s.a.Listen(t, 80)
+	s.a.Nft(t, fmt.Sprintf("table ip lab_proxy { chain in { type nat hook prerouting priority dstnat; ip daddr %s tcp dport 80 dnat to %s; }; }", vip, s.a.IPv4))
 	connect := func() error {
 		s.Client.IP(t, "neighbour flush all")
 		conn, err := s.Client.Dial(withTimeout(t), "tcp", netip.AddrPortFrom(vip, 80).String())

@@ -89,6 +89,9 @@ func TestPreferredNodes(t *testing.T) {
 	prefer("routed", "node-a")
 	s.WaitEvent(t, "routed", "PreferenceIgnored", "remote address")
 
+	// A busy machine may stall an agent as it starts, and for 5 s that counts against it as a cut-off port does.
+	lab.Consistently(t, 5*time.Second, "the addresses to stay where they are wanted", onA)
+
 	// Node a flaps: first its port, and then its Node.
 	onB := s.isOn(t, s.b, pinned...)
 	s.LAN.Partition(t, lab.Hosts(s.a), append(lab.Hosts(s.b, s.c), s.Router, s.Control, s.Client))
