@@ -17,8 +17,8 @@ type fault struct {
 	inject func()
 }
 
-// faults are in the order in which they come. After an API outage a dead kube-proxy goes unnoticed for over a
-// minute, so those two are far apart.
+// faults are in the order in which they come. After an API outage a dead kube-proxy goes unnoticed for over two
+// minutes, so those two are far apart.
 func (s *soak) faults() []fault {
 	return []fault{
 		{"a killed agent", s.killAgent},
@@ -59,7 +59,7 @@ func (s *soak) mustNotMove(disturb func()) {
 
 // waitEmptied waits until a node holds no local address.
 func (s *soak) waitEmptied(n *lab.Node) {
-	lab.Within(s.b, 2*lab.Patience, n.Name+" to hand over its addresses", func() error {
+	lab.Within(s.b, 3*lab.Patience, n.Name+" to hand over its addresses", func() error {
 		for addr, holders := range s.Holders(s.b, s.addresses()...) {
 			if slices.Contains(holders, n.Name) {
 				return fmt.Errorf("it has %s", addr)

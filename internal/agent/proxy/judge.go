@@ -22,8 +22,9 @@ const (
 	// it is unfit, if a peer still does. The gap keeps a fault that all nodes share from moving anything.
 	doubtAfter = 3 * time.Second
 	unfitAfter = 7 * time.Second
-	// outageGrace is how long kube-proxy may take to reconnect once the API server is back.
-	outageGrace = 75 * time.Second
+	// outageGrace is how long kube-proxy may take to reconnect once the API server is back. After repeated
+	// outages it waits up to a minute before it resumes its watch, and as long again before it lists afresh.
+	outageGrace = 135 * time.Second
 )
 
 // Health is what kube-proxy's health port says.
