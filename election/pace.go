@@ -11,7 +11,7 @@ import (
 
 const (
 	// quickInterval is the time between two rounds of the quick watch.
-	quickInterval = 30 * time.Millisecond
+	quickInterval = 60 * time.Millisecond
 	// quickGap spaces its tries, so that a burst outlasts the 50 ms for which a virtual machine may pause.
 	quickGap = 6500 * time.Microsecond
 	// controlPlaneGap spaces those to the holder of the API server's address, whose connections are never kept.

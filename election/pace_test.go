@@ -26,10 +26,10 @@ func TestWatchIsQuickOnlyWhereAMistakeCostsNothing(t *testing.T) {
 		setup        []func(*story)
 		pause, worst time.Duration
 	}{
-		"connections are kept":     {[]func(*story){keepingConnections}, 50 * ms, 92 * ms},
+		"connections are kept":     {[]func(*story){keepingConnections}, 50 * ms, 122 * ms},
 		"they are not":             {nil, 79 * ms, 195 * ms},
 		"the user chose the pace":  {[]func(*story){keepingConnections, chosenInterval}, 79 * ms, 195 * ms},
-		"the API server's address": {[]func(*story){keepingConnections, controlNodes}, 110 * ms, 160 * ms},
+		"the API server's address": {[]func(*story){keepingConnections, controlNodes}, 110 * ms, 190 * ms},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for offset := time.Duration(0); offset < 100*ms; offset += 7 * ms {

@@ -105,7 +105,7 @@ type AddressOptions struct {
 
 // FailoverConfig tunes the probes between nodes.
 type FailoverConfig struct {
-	// ProbeInterval is how often a node probes each peer, from "10ms" to "10s". By default it is 30ms
+	// ProbeInterval is how often a node probes each peer, from "10ms" to "10s". By default it is 60ms
 	// where connections are kept through a move, and otherwise 100ms. With 0 there are no probes, and the nodes' Leases alone decide.
 	ProbeInterval *intstr.IntOrString `json:"probeInterval,omitempty"`
 	// MaxARPRate caps the ARP and neighbour discovery frames that a node sends on each link in a second.

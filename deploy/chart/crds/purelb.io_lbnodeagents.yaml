@@ -135,7 +135,7 @@ spec:
                         - type: integer
                         - type: string
                         description: |-
-                          ProbeInterval is how often a node probes each peer, from "10ms" to "10s". By default it is 30ms
+                          ProbeInterval is how often a node probes each peer, from "10ms" to "10s". By default it is 60ms
                           where connections are kept through a move, and otherwise 100ms. With 0 there are no probes, and the nodes' Leases alone decide.
                         x-kubernetes-int-or-string: true
                     type: object
