@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"purelb/internal/base"
 )
 
 // Agents tell each other what they hold, in hellos, so that nobody has to ask by ARP. Each change is
@@ -158,7 +160,7 @@ func (m *Machine) sendHello(p *peer, entries []entry) {
 
 func (m *Machine) receiveHello(l *link, packet Packet) {
 	msg, ok := decodeHello(packet.Payload)
-	p := find(l.peers, func(p *peer) bool {
+	p := base.Find(l.peers, func(p *peer) bool {
 		return slices.ContainsFunc(p.member.attachments, func(a attachment) bool {
 			return (a.Addr == msg.from || a.LinkLocal == msg.from) && a.Link == p.listed.Link
 		})

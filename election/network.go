@@ -138,10 +138,10 @@ func (s *subnet) admit(mb *member, former []*peer) {
 	}
 	at, l := &mb.attachments[i], s.link
 	matches := func(p *peer) bool { return p.member == mb && p.listed.Link == at.Link }
-	p := find(l.peers, matches)
+	p := base.Find(l.peers, matches)
 	switch {
 	case p == nil:
-		p = find(former, matches)
+		p = base.Find(former, matches)
 		if p == nil {
 			p = &peer{member: mb, link: l}
 		}
@@ -155,14 +155,6 @@ func (s *subnet) admit(mb *member, former []*peer) {
 	}
 	at.Heard = p.heard()
 	s.peers = append(s.peers, subnetPeer{p, at})
-}
-
-// find returns the first peer that matches, or nil.
-func find(peers []*peer, matches func(*peer) bool) *peer {
-	if i := slices.IndexFunc(peers, matches); i >= 0 {
-		return peers[i]
-	}
-	return nil
 }
 
 // subnetFor returns the subnet whose nodes share a VIP, or nil if we have none.
@@ -208,7 +200,7 @@ func (s *subnet) peerNamed(name string) *peer {
 }
 
 func (l *link) peerWith(mac MAC) *peer {
-	return find(l.peers, func(p *peer) bool { return p.has(mac) })
+	return base.Find(l.peers, func(p *peer) bool { return p.has(mac) })
 }
 
 func (l *link) anyHeard() bool { return slices.ContainsFunc(l.peers, (*peer).heard) }

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"purelb/internal/base"
 )
 
 // An ARP reply counts only if it answers a unicast probe of ours. Switches with
@@ -143,7 +145,7 @@ func (m *Machine) Dropped(link int) {
 }
 
 func (m *Machine) receiveForHost(l *link, reply Packet) {
-	p := find(l.peers, func(p *peer) bool { return p.listed.Addr == reply.Addr })
+	p := base.Find(l.peers, func(p *peer) bool { return p.listed.Addr == reply.Addr })
 	if p == nil {
 		if l.peerWith(reply.MAC) == nil {
 			m.receiveFromHost(l, reply.Addr)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"purelb/internal/base"
 	"purelb/internal/base/timers"
 )
 
@@ -315,7 +316,7 @@ func (p *peer) fallSilent(state peerState) {
 
 func (m *Machine) receiveEchoReply(packet Packet) {
 	for _, l := range m.links { // The peer's routes choose the way back.
-		p := find(l.peers, func(p *peer) bool { return p.listed.Addr == packet.Addr })
+		p := base.Find(l.peers, func(p *peer) bool { return p.listed.Addr == packet.Addr })
 		// A node's VLANs share a link-local address, whose replies never change links.
 		if p == nil || p.echo.sentAt.IsZero() || packet.Addr == p.listed.LinkLocal && packet.Link != l.Index {
 			continue

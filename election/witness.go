@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"purelb/internal/base"
 )
 
 // A peer's silence means its death only if somebody else still answers: another peer, the gateway, or
@@ -96,7 +98,7 @@ func (m *Machine) askWitnesses(silent *peer, tryGap time.Duration) {
 		return
 	}
 	if !m.askHosts(l, liveness) {
-		if p := find(l.peers, func(p *peer) bool { return p != silent && p.state == alive && p.echo.lost }); p != nil {
+		if p := base.Find(l.peers, func(p *peer) bool { return p != silent && p.state == alive && p.echo.lost }); p != nil {
 			m.askPeer(p, p.mac, liveness)
 		}
 	}
