@@ -175,33 +175,28 @@ func TestDuplicatesEnd(t *testing.T) {
 			c.LAN.Thaw(t)
 		})
 	})
-	c.try(t, "a holder's agent is paused while its link goes for a second", func(t *testing.T) {
+	// flap takes the busiest holder's link away for a second, between stop and resume.
+	flap := func(t *testing.T, stop, resume func(*lab.Daemon)) {
 		before := c.settled(t, addrs)
 		c.wantResolved(t, addrs)
 		capture, holder := c.Client.Capture(t), c.busiest(before)
-		holder.Purelb.Pause(t)
+		stop(holder.Purelb)
 		holder.CableOut(t)
 		time.Sleep(time.Second)
 		holder.CableIn(t)
 		time.Sleep(2 * time.Second)
-		holder.Purelb.Resume(t)
+		resume(holder.Purelb)
 		after := c.settled(t, addrs)
 		wantLastWord(t, capture, after)
 		lab.Must(t, c.clientKnows(after))
+	}
+	c.try(t, "a holder's agent is paused while its link goes for a second", func(t *testing.T) {
+		flap(t, func(d *lab.Daemon) { d.Pause(t) }, func(d *lab.Daemon) { d.Resume(t) })
 	})
 	c.try(t, "a holder's agent is dead while its link goes for a second", func(t *testing.T) {
-		before := c.settled(t, addrs)
-		c.wantResolved(t, addrs)
-		capture, holder := c.Client.Capture(t), c.busiest(before)
-		holder.Purelb.Kill(t)
-		holder.CableOut(t)
-		time.Sleep(time.Second)
-		holder.CableIn(t)
-		time.Sleep(2 * time.Second)
-		holder.Purelb.Start(t)
-		holder.Purelb.WaitReady(t)
-		after := c.settled(t, addrs)
-		wantLastWord(t, capture, after)
-		lab.Must(t, c.clientKnows(after))
+		flap(t, func(d *lab.Daemon) { d.Kill(t) }, func(d *lab.Daemon) {
+			d.Start(t)
+			d.WaitReady(t)
+		})
 	})
 }
