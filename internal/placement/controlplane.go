@@ -4,8 +4,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"go4.org/netipx"
-
 	"purelb/election"
 	"purelb/internal/base"
 )
@@ -77,7 +75,7 @@ func (ls Links) ControlPlaneMisfit(addr netip.Addr) *base.Problem {
 				what = "this node's own address"
 			case slices.Contains(l.Gateways, addr):
 				what = "this node's gateway"
-			case subnet.Bits() < addr.BitLen()-1 && (addr == subnet.Addr() || addr.Is4() && addr == netipx.PrefixLastIP(subnet)):
+			case slices.Contains(base.Edges(subnet), addr):
 				what = "the network or broadcast address of " + subnet.String()
 			}
 		}

@@ -187,7 +187,7 @@ func (k *checker) rangeLink(r *model.Range, p *model.Pool, path string, entry pu
 		return
 	}
 	gateway, ok := base.ParseAddr(entry.Gateway)
-	isEdge := gateway.Is4() && r.Subnet.Bits() < 31 && (gateway == r.Subnet.Addr() || gateway == netipx.PrefixLastIP(r.Subnet))
+	isEdge := gateway.Is4() && slices.Contains(base.Edges(r.Subnet), gateway) // The edge of an IPv6 subnet is its routers' address.
 	switch {
 	case !ok:
 		k.fail(path+".gateway", "write one address, without a length", "%s is not an address", safetext.Quote(entry.Gateway))
