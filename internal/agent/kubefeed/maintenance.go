@@ -35,15 +35,12 @@ type fitness struct {
 	cordon marks.Cordon
 }
 
-// maxAdvertised keeps the Lease well within the size that annotations may have. A cordoned node keeps any further routes.
-const maxAdvertised = 2000
-
 // speakerChanged may be called from any goroutine.
 func (m *maintenance) speakerChanged(status *bgpv1.NodeStatus) {
 	var sent []netip.Prefix
 	if status != nil && status.RIB != nil {
 		for _, route := range status.RIB.LocalRoutes {
-			if prefix, err := netip.ParsePrefix(route.Prefix); err == nil && len(route.AdvertisedTo) > 0 && len(sent) < maxAdvertised {
+			if prefix, err := netip.ParsePrefix(route.Prefix); err == nil && len(route.AdvertisedTo) > 0 && len(sent) < marks.MaxAdvertised {
 				sent = append(sent, prefix)
 			}
 		}

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+
 	"purelb/crds/bgpv1"
 	"purelb/internal/base/wake"
+	"purelb/internal/model/marks"
 )
 
 func TestLeaseHasMoreRoutesThanTheStatus(t *testing.T) {
@@ -24,5 +27,10 @@ func TestLeaseHasMoreRoutesThanTheStatus(t *testing.T) {
 	m.speakerChanged(status)
 	if sent := *m.sent.Load(); len(sent) != 1000 {
 		t.Errorf("the Lease would have %d routes, want 1000", len(sent))
+	}
+	var lease coordinationv1.Lease
+	marks.NodeNotes{Advertised: *m.sent.Load()}.Bounded().Encode(&lease)
+	if read := marks.ReadNodeNotes(&lease).Advertised; len(read) != 1000 {
+		t.Errorf("a cordoned node reads %d routes from the Lease, want 1000", len(read))
 	}
 }

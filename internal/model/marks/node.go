@@ -21,8 +21,8 @@ const (
 	annotationNotes = "purelb.io/notes"
 
 	maxNotes = 32
-	// maxAdvertised is as many routes as a speaker's status lists.
-	maxAdvertised = 500
+	// MaxAdvertised keeps a Lease well within the size that annotations may have. A cordoned node keeps any further routes.
+	MaxAdvertised = 2000
 )
 
 // NodeState reads what bears on a node's fitness to announce. A nil Node is a deleted one.
@@ -142,7 +142,7 @@ func (n NodeNotes) Bounded() NodeNotes {
 	conflicts := slices.SortedFunc(slices.Values(n.Conflicts), func(a, b Conflict) int { return a.Addr.Compare(b.Addr) })
 	n.Conflicts, n.Warnings, n.Gateways, n.APIServers = first(conflicts), first(n.Warnings), first(n.Gateways), first(n.APIServers)
 	n.Shadowed, n.Idle = first(n.Shadowed), first(n.Idle)
-	n.Advertised = n.Advertised[:min(len(n.Advertised), maxAdvertised)]
+	n.Advertised = n.Advertised[:min(len(n.Advertised), MaxAdvertised)]
 	return n
 }
 
