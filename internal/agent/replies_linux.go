@@ -18,8 +18,13 @@ import (
 	"purelb/internal/base/wake"
 )
 
-// repairReplies is the time between two comparisons with the kernel, while there are routes to keep.
-const repairReplies = 2 * time.Second
+const (
+	// repairReplies is the time between two comparisons with the kernel, while there are routes to keep.
+	repairReplies = 2 * time.Second
+	// retryRemoval is the wait after a failure to remove the last routes. It is long, since a kernel
+	// without policy routing may fail every time.
+	retryRemoval = time.Minute
+)
 
 // replyKeeper keeps the routes for replies on links that ranges name. It hears of them on the local loop's goroutine,
 // and changes the kernel on its own, so that no failover waits for it. Stopping removes nothing.
@@ -89,28 +94,27 @@ func (k *replyKeeper) Impaired() []string {
 	return slices.Compact(base.Map(k.loop.Links().Replies, func(r announcer.ReplyRoute) string { return r.Name }))
 }
 
-func (k *replyKeeper) run(ctx context.Context, kernel *announcer.Replies) {
-	var repair <-chan time.Time
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-k.wake:
-		case <-repair:
-		}
+func (k *replyKeeper) run(ctx context.Context, syncKernel func([]announcer.ReplyRoute, []announcer.NextHop) (changed bool, err error)) {
+	var repairAt time.Time
+	for k.wake.WaitUntil(ctx, repairAt) {
 		k.mu.Lock()
 		known, routes, hops := k.known, k.routes, k.hops
 		k.mu.Unlock()
 		if !known {
 			continue
 		}
-		changed, err := kernel.Sync(routes, hops)
+		changed, err := syncKernel(routes, hops)
 		if changed && err == nil {
 			k.log.Info("updated the routes for replies", zap.Int("subnets", len(routes)))
 		}
 		k.noteFailure(err)
-		if repair = nil; len(routes)+len(hops) > 0 {
-			repair = time.After(repairReplies)
+		switch {
+		case len(routes)+len(hops) > 0:
+			repairAt = time.Now().Add(repairReplies)
+		case err != nil:
+			repairAt = time.Now().Add(retryRemoval)
+		default:
+			repairAt = time.Time{}
 		}
 	}
 }

@@ -128,7 +128,7 @@ func Run(ctx context.Context, opts Options) error {
 	defer stop()
 	workers.Go(func() { store.Run(background) })
 	workers.Go(func() { rules.Run(background, localLoop.Wake) })
-	workers.Go(func() { replies.run(background, replyRoutes) })
+	workers.Go(func() { replies.run(background, replyRoutes.Sync) })
 	workers.Go(func() { remoteLoop.Run(background) })
 	for _, f := range feeds {
 		localLoop.AddSource(f)
