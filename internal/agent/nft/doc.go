@@ -9,11 +9,14 @@
 //	replies_linux.go    inet, arp purelb-replies  replies leave by the link that a range names
 //
 // Package ring decides which nodes pass packets to which. table_linux.go makes one table match what is wanted,
-// rules_linux.go holds the API and the loop, and host_linux.go ties the filter to the node's addresses.
+// rules_linux.go holds the API, loop_linux.go the loop, and host_linux.go ties the filter to the node's addresses.
+// kubeproxy_linux.go and others_linux.go read the rules of other programs.
 //
 // The tables outlive the process, as the addresses do, and the next process adopts their contents. No other
 // program's table is ever changed.
 package nft
+
+import "net/netip"
 
 // IANA's numbers for the protocols that a Service can have.
 const (
@@ -50,4 +53,13 @@ type Report struct {
 	AwaitsProxy bool
 	// Joined is unset while the node is about to join a ring. Traffic drawn to it before then loses its connections.
 	Joined bool
+}
+
+// ProxyRules is what kube-proxy's rules say.
+type ProxyRules struct {
+	// IPv4 and IPv6 are set if kube-proxy has rules for that family. Addrs are the addresses in them, in order.
+	IPv4, IPv6 bool
+	Addrs      []netip.Addr
+	// IPVS is set in that mode, in which the addresses are on a link, and change without any rule.
+	IPVS bool
 }

@@ -2,16 +2,15 @@ package nft
 
 import (
 	"encoding/binary"
-	"net/netip"
 	"slices"
 
-	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
-// This file names the pieces of which rules are made. The comment on each gives the words that nft prints for it.
+// This file has the words of which rules are made, named as nft prints them. A rule loads a value into the register,
+// and then tests it or stores it: join(f.daddr(), in(held), drop) is "ip daddr @held drop".
 
 // rule is a sequence of the kernel's expressions: a whole rule, or a part of one.
 type rule []expr.Any
@@ -21,203 +20,169 @@ func join(parts ...rule) rule { return slices.Concat(parts...) }
 // register is the first of the kernel's four-byte registers. A longer value fills the following ones too.
 const register = unix.NFT_REG32_00
 
-// family holds what differs between IPv4 and IPv6.
-type family struct {
-	suffix      string
-	nfproto     nftables.TableFamily
-	addressType nftables.SetDatatype
-	icmp        byte
-	// tooBig is how the ICMP message "packet too big" starts: its type and, for IPv4, its code.
-	tooBig                       []byte
-	destinationOffset, ttlOffset uint32
-	// trackedDestination is conntrack's key for the destination address.
-	trackedDestination uint32
-}
-
-var families = [2]family{
-	{"4", nftables.TableFamilyIPv4, nftables.TypeIPAddr, unix.IPPROTO_ICMP, []byte{3, 4}, 16, 8, unix.NFT_CT_DST_IP},
-	{"6", nftables.TableFamilyIPv6, nftables.TypeIP6Addr, unix.IPPROTO_ICMPV6, []byte{2}, 24, 7, unix.NFT_CT_DST_IP6},
-}
-
-// familyOf returns the address's index in families.
-func familyOf(addr netip.Addr) int {
-	if addr.Is4() {
-		return 0
-	}
-	return 1
-}
-
-func (f family) has(addr netip.Addr) bool { return families[familyOf(addr)].nfproto == f.nfproto }
-
 const (
 	ipv4ChecksumOffset = 10
 	portOffset         = 2 // of the destination port, in TCP, UDP and SCTP alike
-	tcpFlagsOffset     = 13
 
 	tcpFIN, tcpSYN, tcpRST = 1, 2, 4
+	statusDNAT             = 0x20 // IPS_DST_NAT
 )
-
-var (
-	accept  = rule{&expr.Verdict{Kind: expr.VerdictAccept}}
-	drop    = rule{&expr.Verdict{Kind: expr.VerdictDrop}}
-	counter = rule{&expr.Counter{}}
-	// tracked is "ct state established,related".
-	tracked = stateIn(expr.CtStateBitESTABLISHED | expr.CtStateBitRELATED)
-	// translated is "ct status dnat".
-	translated = join(rule{&expr.Ct{Key: expr.CtKeySTATUS, Register: register}}, bitsAre(expr.CmpOpNeq, hostOrder(statusDNAT)...))
-)
-
-const statusDNAT = 0x20 // IPS_DST_NAT
-
-func goTo(chain string) rule { return rule{&expr.Verdict{Kind: expr.VerdictGoto, Chain: chain}} }
 
 func hostOrder(n uint32) []byte { return binary.NativeEndian.AppendUint32(nil, n) }
 
-func equals(value ...byte) rule { return rule{&expr.Cmp{Register: register, Data: value}} }
+// These load a value.
 
-// bitsAre compares the register's bits under mask with zero.
-func bitsAre(op expr.CmpOp, mask ...byte) rule {
-	zero := make([]byte, len(mask))
-	return rule{
-		&expr.Bitwise{SourceRegister: register, DestRegister: register, Len: uint32(len(mask)), Mask: mask, Xor: zero},
-		&expr.Cmp{Op: op, Register: register, Data: zero},
-	}
-}
+func meta(key expr.MetaKey) rule { return rule{&expr.Meta{Key: key, Register: register}} }
 
-// stateIn is "ct state".
-func stateIn(states uint32) rule {
-	return join(rule{&expr.Ct{Key: expr.CtKeySTATE, Register: register}}, bitsAre(expr.CmpOpNeq, hostOrder(states)...))
-}
+func ct(key expr.CtKey) rule { return rule{&expr.Ct{Key: key, Register: register}} }
 
-func loadMeta(key expr.MetaKey) rule { return rule{&expr.Meta{Key: key, Register: register}} }
+func constant(value ...byte) rule { return rule{&expr.Immediate{Register: register, Data: value}} }
 
-// protocolIs is "meta l4proto".
-func protocolIs(protocol byte) rule { return join(loadMeta(expr.MetaKeyL4PROTO), equals(protocol)) }
-
-// arrivesOn is "iif".
-func arrivesOn(link int) rule {
-	return join(loadMeta(expr.MetaKeyIIF), equals(hostOrder(uint32(link))...))
-}
-
-func loadTransport(offset, length uint32) rule {
-	return rule{&expr.Payload{Base: expr.PayloadBaseTransportHeader, Offset: offset, Len: length, DestRegister: register}}
-}
-
-// anyFlag is "tcp flags & mask != 0", and noFlag is "tcp flags & mask == 0".
-func anyFlag(mask byte) rule {
-	return join(loadTransport(tcpFlagsOffset, 1), bitsAre(expr.CmpOpNeq, mask))
-}
-
-func noFlag(mask byte) rule {
-	return join(loadTransport(tcpFlagsOffset, 1), bitsAre(expr.CmpOpEq, mask))
-}
-
-// in is "@set" for the loaded value, and notIn is "!= @set".
-func in(s *set) rule { return rule{&expr.Lookup{SetName: s.Name, SourceRegister: register}} }
-
-func notIn(s *set) rule {
-	return rule{&expr.Lookup{SetName: s.Name, SourceRegister: register, Invert: true}}
-}
-
-// mapped is "map @set": it replaces the loaded value by the one that the map has for it.
-func mapped(s *set) rule {
-	return rule{&expr.Lookup{SetName: s.Name, SourceRegister: register, DestRegister: register, IsDestRegSet: true}}
-}
-
-func loadValue(value ...byte) rule { return rule{&expr.Immediate{Register: register, Data: value}} }
-
-// matches is "meta nfproto", for a table that sees both families.
-func (f family) matches() rule { return join(loadMeta(expr.MetaKeyNFPROTO), equals(byte(f.nfproto))) }
-
-func (f family) loadHeader(offset, length uint32) rule {
+func networkHeader(offset, length uint32) rule {
 	return rule{&expr.Payload{Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: length, DestRegister: register}}
 }
 
-// loadAddress is "ip daddr".
-func (f family) loadAddress() rule { return f.loadHeader(f.destinationOffset, f.addressType.Bytes) }
+func transportHeader(offset, length uint32) rule {
+	return rule{&expr.Payload{Base: expr.PayloadBaseTransportHeader, Offset: offset, Len: length, DestRegister: register}}
+}
+
+var tcpFlags = transportHeader(13, 1)
+
+func (f family) ttl() rule { return networkHeader(f.ttlOffset, 1) }
+
+func (f family) saddr() rule {
+	return networkHeader(f.destinationOffset-f.addressType.Bytes, f.addressType.Bytes)
+}
+
+func (f family) daddr() rule { return networkHeader(f.destinationOffset, f.addressType.Bytes) }
+
+// originalDaddr is "ct original ip daddr".
+func (f family) originalDaddr() rule {
+	return rule{rawExpr{name: "ct", attributes: []netlink.Attribute{
+		number(unix.NFTA_CT_KEY, f.trackedDestination), number(unix.NFTA_CT_DREG, register), {Type: unix.NFTA_CT_DIRECTION, Data: []byte{0}},
+	}}}
+}
 
 // afterAddress is the first register that a loaded address leaves free.
 func (f family) afterAddress() uint32 { return register + f.addressType.Bytes/4 }
 
-// loadAddressAndPort is "ip daddr . meta l4proto . th dport", the key of a set of portType.
-func (f family) loadAddressAndPort() rule { return join(f.loadAddress(), f.appendPort()) }
-
-// appendPort is ". meta l4proto . th dport", after a loaded address.
-func (f family) appendPort() rule {
+// andPort is ". meta l4proto . th dport". With the address before it, that is a key of a portSet.
+func (f family) andPort() rule {
 	return rule{
 		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: f.afterAddress()},
 		&expr.Payload{Base: expr.PayloadBaseTransportHeader, Offset: portOffset, Len: 2, DestRegister: f.afterAddress() + 1},
 	}
 }
 
-func (f family) portType() nftables.SetDatatype {
-	return nftables.MustConcatSetType(f.addressType, nftables.TypeInetProto, nftables.TypeInetService)
+// These change the loaded value.
+
+// mapped is "map @set".
+func mapped(s *set) rule {
+	return rule{&expr.Lookup{SetName: s.Name, SourceRegister: register, DestRegister: register, IsDestRegSet: true}}
 }
 
-func addressKey(addr netip.Addr) string { return string(addr.AsSlice()) }
-
-// portKey is a key of portType. Each part is padded to four bytes, as the registers are.
-func portKey(addr netip.Addr, port Port) string {
-	key := append(addr.AsSlice(), port.Protocol, 0, 0, 0)
-	return string(append(binary.BigEndian.AppendUint16(key, port.Number), 0, 0))
+// bitwise is "& mask ^ xor".
+func bitwise(mask, xor []byte) rule {
+	return rule{&expr.Bitwise{SourceRegister: register, DestRegister: register, Len: uint32(len(mask)), Mask: mask, Xor: xor}}
 }
 
-// addressIn returns the address with which a key starts.
-func (f family) addressIn(key string) netip.Addr {
-	addr, _ := netip.AddrFromSlice([]byte(key[:min(len(key), int(f.addressType.Bytes))]))
-	return addr
+// withBits is "& ~mask | value", for a mark.
+func withBits(mask, value uint32) rule { return bitwise(hostOrder(^mask), hostOrder(value)) }
+
+// These test the loaded value.
+
+func is(value ...byte) rule { return rule{&expr.Cmp{Register: register, Data: value}} }
+
+func isNumber(n uint32) rule { return is(hostOrder(n)...) }
+
+// hasAny is "& mask != 0", and hasNone is "& mask == 0".
+func hasAny(mask ...byte) rule {
+	zero := make([]byte, len(mask))
+	return append(bitwise(mask, zero), &expr.Cmp{Op: expr.CmpOpNeq, Register: register, Data: zero})
 }
 
-// ttlIs is "ip ttl from-to" with CmpOpEq, and "ip ttl != from-to" with CmpOpNeq.
-func (f family) ttlIs(op expr.CmpOp, from, to int) rule {
-	return join(f.loadHeader(f.ttlOffset, 1), rule{&expr.Range{Op: op, Register: register, FromData: []byte{byte(from)}, ToData: []byte{byte(to)}}})
+func hasNone(mask byte) rule { return join(bitwise([]byte{mask}, []byte{0}), is(0)) }
+
+// in is "@set", and notIn is "!= @set".
+func in(s *set) rule { return rule{&expr.Lookup{SetName: s.Name, SourceRegister: register}} }
+
+func notIn(s *set) rule {
+	return rule{&expr.Lookup{SetName: s.Name, SourceRegister: register, Invert: true}}
 }
+
+// inRange is "first-last" with CmpOpEq, and "!= first-last" with CmpOpNeq.
+func inRange(op expr.CmpOp, first, last []byte) rule {
+	return rule{&expr.Range{Op: op, Register: register, FromData: first, ToData: last}}
+}
+
+// These load a value and test it.
+
+func ctState(states uint32) rule { return join(ct(expr.CtKeySTATE), hasAny(hostOrder(states)...)) }
+
+// tracked is "ct state established,related".
+var tracked = ctState(expr.CtStateBitESTABLISHED | expr.CtStateBitRELATED)
+
+func l4proto(protocol byte) rule { return join(meta(expr.MetaKeyL4PROTO), is(protocol)) }
+
+// midstream is "tcp flags & syn == 0".
+var midstream = join(l4proto(TCP), tcpFlags, hasNone(tcpSYN))
+
+func iif(link int) rule { return join(meta(expr.MetaKeyIIF), isNumber(uint32(link))) }
+
+// matches is "meta nfproto", for a table that sees both families.
+func (f family) matches() rule { return join(meta(expr.MetaKeyNFPROTO), is(byte(f.nfproto))) }
+
+func (f family) ttlIn(op expr.CmpOp, first, last int) rule {
+	return join(f.ttl(), inRange(op, []byte{byte(first)}, []byte{byte(last)}))
+}
+
+// These store the loaded value.
+
+var (
+	setMark   = rule{&expr.Meta{Key: expr.MetaKeyMARK, Register: register, SourceRegister: true}}
+	setCtMark = rule{&expr.Ct{Key: expr.CtKeyMARK, Register: register, SourceRegister: true}}
+	// fixTransportSum and fixIPv4Sum have setField correct those checksums.
+	fixTransportSum = []netlink.Attribute{number(unix.NFTA_PAYLOAD_CSUM_FLAGS, unix.NFT_PAYLOAD_L4CSUM_PSEUDOHDR)}
+	fixIPv4Sum      = []netlink.Attribute{number(unix.NFTA_PAYLOAD_CSUM_TYPE, unix.NFT_PAYLOAD_CSUM_INET), number(unix.NFTA_PAYLOAD_CSUM_OFFSET, ipv4ChecksumOffset)}
+	setDport        = setField(unix.NFT_PAYLOAD_TRANSPORT_HEADER, portOffset, 2, fixTransportSum)
+)
+
+func setField(header, offset, length uint32, checksums []netlink.Attribute) rule {
+	return rule{rawExpr{name: "payload", attributes: append([]netlink.Attribute{
+		number(unix.NFTA_PAYLOAD_SREG, register), number(unix.NFTA_PAYLOAD_BASE, header), number(unix.NFTA_PAYLOAD_OFFSET, offset), number(unix.NFTA_PAYLOAD_LEN, length),
+	}, checksums...)}}
+}
+
+func (f family) setDaddr() rule {
+	checksums := fixTransportSum
+	if !f.is6() {
+		checksums = slices.Concat(fixIPv4Sum, fixTransportSum)
+	}
+	return setField(unix.NFT_PAYLOAD_NETWORK_HEADER, f.destinationOffset, f.addressType.Bytes, checksums)
+}
+
+// These are whole statements.
+
+var (
+	accept  = rule{&expr.Verdict{Kind: expr.VerdictAccept}}
+	drop    = rule{&expr.Verdict{Kind: expr.VerdictDrop}}
+	counter = rule{&expr.Counter{}}
+)
+
+func goTo(chain string) rule { return rule{&expr.Verdict{Kind: expr.VerdictGoto, Chain: chain}} }
 
 // setTTL is "ip ttl set", or "ip6 hoplimit set".
 func (f family) setTTL(ttl int) rule {
-	write := &expr.Payload{
-		OperationType: expr.PayloadWrite, SourceRegister: register,
-		Base: expr.PayloadBaseNetworkHeader, Offset: f.ttlOffset, Len: 1,
-	}
-	if f.nfproto == nftables.TableFamilyIPv6 {
-		return join(loadValue(byte(ttl)), rule{write})
+	if f.is6() {
+		return join(constant(byte(ttl)), setField(unix.NFT_PAYLOAD_NETWORK_HEADER, f.ttlOffset, 1, nil))
 	}
 	// The kernel corrects a checksum by whole 16-bit words, so the byte after the TTL is written back as it is.
-	write.Len, write.CsumType, write.CsumOffset = 2, expr.CsumTypeInet, ipv4ChecksumOffset
-	return join(f.loadHeader(f.ttlOffset, 2), rule{
-		&expr.Bitwise{SourceRegister: register, DestRegister: register, Len: 2, Mask: []byte{0, 0xff}, Xor: []byte{byte(ttl), 0}}, write,
-	})
+	return join(networkHeader(f.ttlOffset, 2), bitwise([]byte{0, 0xff}, []byte{byte(ttl), 0}), setField(unix.NFT_PAYLOAD_NETWORK_HEADER, f.ttlOffset, 2, fixIPv4Sum))
 }
 
-// storeAddress is "ip daddr set", with the loaded value.
-func (f family) storeAddress() rule {
-	if f.nfproto == nftables.TableFamilyIPv6 {
-		return store(unix.NFT_PAYLOAD_NETWORK_HEADER, f.destinationOffset, f.addressType.Bytes)
-	}
-	return store(unix.NFT_PAYLOAD_NETWORK_HEADER, f.destinationOffset, f.addressType.Bytes,
-		number(unix.NFTA_PAYLOAD_CSUM_TYPE, unix.NFT_PAYLOAD_CSUM_INET), number(unix.NFTA_PAYLOAD_CSUM_OFFSET, ipv4ChecksumOffset))
-}
-
-// storePort is "th dport set", with the loaded value.
-func storePort() rule { return store(unix.NFT_PAYLOAD_TRANSPORT_HEADER, portOffset, 2) }
-
-// store writes a field of the packet, and corrects the TCP or UDP checksum.
-func store(base, offset, length uint32, more ...netlink.Attribute) rule {
-	return rule{rawExpr{name: "payload", attributes: append(more,
-		number(unix.NFTA_PAYLOAD_SREG, register), number(unix.NFTA_PAYLOAD_BASE, base), number(unix.NFTA_PAYLOAD_OFFSET, offset),
-		number(unix.NFTA_PAYLOAD_LEN, length), number(unix.NFTA_PAYLOAD_CSUM_FLAGS, unix.NFT_PAYLOAD_L4CSUM_PSEUDOHDR))}}
-}
-
-// loadOriginalAddress is "ct original ip daddr".
-func (f family) loadOriginalAddress() rule {
-	return rule{rawExpr{name: "ct", attributes: []netlink.Attribute{
-		number(unix.NFTA_CT_KEY, f.trackedDestination), number(unix.NFTA_CT_DREG, register), {Type: unix.NFTA_CT_DIRECTION, Data: []byte{0}},
-	}}}
-}
-
-// sendCopy is "dup to iif map @next device iif". The kernel lowers the copy's TTL by one, and changes nothing else.
-func (f family) sendCopy(next *set) rule {
-	return join(loadMeta(expr.MetaKeyIIF), mapped(next), rule{
+// dupTo is "dup to iif map @next device iif". The kernel lowers the copy's TTL by one, and changes nothing else.
+func (f family) dupTo(next *set) rule {
+	return join(meta(expr.MetaKeyIIF), mapped(next), rule{
 		&expr.Meta{Key: expr.MetaKeyIIF, Register: f.afterAddress()},
 		&expr.Dup{RegAddr: register, RegDev: f.afterAddress(), IsRegDevSet: true},
 	})

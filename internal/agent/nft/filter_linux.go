@@ -47,11 +47,10 @@ type filter struct {
 	// ports has every port that is open, and ownPorts those of them that lead to the node itself.
 	ports, ownPorts, held [len(families)]*set
 
-	// portsKnown is set once every address's ports have been given. Until then, hasPorts says for which
-	// addresses they are known, and postponed holds the guards of the others.
-	portsKnown bool
-	hasPorts   map[netip.Addr]bool
-	postponed  map[netip.Addr]time.Duration
+	// Until every address's ports have been given, hasPorts says for which addresses they are known, and
+	// postponed holds the guards of the others. Then both are nil.
+	hasPorts  map[netip.Addr]bool
+	postponed map[netip.Addr]time.Duration
 }
 
 func newFilter() *filter {
@@ -61,8 +60,8 @@ func newFilter() *filter {
 	}
 	for i, family := range families {
 		// Ports are written first, so that a new Service is never cut off.
-		f.ports[i] = f.addSet(nftables.Set{Name: "ports" + family.suffix, KeyType: family.portType(), Concatenation: true})
-		f.ownPorts[i] = f.addSet(nftables.Set{Name: "own-ports" + family.suffix, KeyType: family.portType(), Concatenation: true})
+		f.ports[i] = f.addSet(family.portSet("ports" + family.suffix))
+		f.ownPorts[i] = f.addSet(family.portSet("own-ports" + family.suffix))
 		f.held[i] = f.addSet(nftables.Set{Name: "held" + family.suffix, KeyType: family.addressType, HasTimeout: true})
 	}
 	return f
@@ -73,9 +72,9 @@ func (f *filter) enable() {
 	arriving := []rule{join(tracked, accept)}
 	delivered := []rule{
 		join(tracked, accept),
-		join(translated, accept),
-		join(protocolIs(TCP), noFlag(tcpSYN), accept), // It opens nothing, and its sender needs the reset.
-		join(loadMeta(expr.MetaKeyMARK), setBits(^uint32(ciliumMarkMask), 0), equals(hostOrder(ciliumToProxy)...), accept),
+		join(ct(expr.CtKeySTATUS), hasAny(hostOrder(statusDNAT)...), accept),
+		join(midstream, accept), // It opens nothing, and its sender needs the reset.
+		join(meta(expr.MetaKeyMARK), withBits(^uint32(ciliumMarkMask), 0), isNumber(ciliumToProxy), accept),
 	}
 	f.setChains(
 		chain{"prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, filterPriority, append(arriving, f.allowOnly(f.ports)...)},
@@ -86,38 +85,28 @@ func (f *filter) enable() {
 func (f *filter) allowOnly(ports [len(families)]*set) (rules []rule) {
 	for i, family := range families {
 		rules = append(rules,
-			join(protocolIs(family.icmp), accept), // for ping, neighbour discovery and path MTU discovery
-			join(family.matches(), family.loadAddressAndPort(), in(ports[i]), accept),
-			join(family.matches(), family.loadAddress(), in(f.held[i]), counter, drop))
+			join(l4proto(family.icmp), accept), // for ping, neighbour discovery and path MTU discovery
+			join(family.matches(), family.daddr(), family.andPort(), in(ports[i]), accept),
+			join(family.matches(), family.daddr(), in(f.held[i]), counter, drop))
 	}
 	return rules
 }
 
 // adopt takes over the last process's table.
 func (f *filter) adopt(conn *nftables.Conn, now time.Time) {
+	f.table.adopt(conn, now)
 	for i, family := range families {
-		f.ports[i].adopt(conn, now)
 		for key := range f.ports[i].wanted {
 			f.hasPorts[family.addressIn(key)] = true
 		}
-		f.ownPorts[i].adopt(conn, now)
-		f.held[i].adopt(conn, now)
 	}
 }
 
+func (f *filter) portsKnown() bool { return f.hasPorts == nil }
+
 func (f *filter) setPorts(addr netip.Addr, before, after []Port) {
-	ports := f.ports[familyOf(addr)]
-	open := map[string]bool{}
-	for _, port := range after {
-		open[portKey(addr, port)] = true
-		ports.put(portKey(addr, port), element{})
-	}
-	for _, port := range before {
-		if key := portKey(addr, port); !open[key] {
-			ports.remove(key)
-		}
-	}
-	if !f.portsKnown {
+	f.ports[familyOf(addr)].setPorts(addr, before, after)
+	if !f.portsKnown() {
 		f.hasPorts[addr] = true
 	}
 }
@@ -125,7 +114,7 @@ func (f *filter) setPorts(addr netip.Addr, before, after []Port) {
 // allPortsGiven ends the start-up: an address that has no ports now has no Service.
 func (f *filter) allPortsGiven(now time.Time) {
 	postponed := f.postponed
-	f.portsKnown, f.hasPorts, f.postponed = true, nil, nil
+	f.hasPorts, f.postponed = nil, nil
 	onNode := nodeAddresses()
 	for i, family := range families {
 		f.ports[i].dropAdopted()
@@ -147,7 +136,7 @@ func (f *filter) allPortsGiven(now time.Time) {
 func (f *filter) guard(now time.Time, addr netip.Addr, valid time.Duration) (urgent bool) {
 	held, key := f.held[familyOf(addr)], addressKey(addr)
 	old, present := held.wanted[key]
-	if !present && !f.portsKnown && !f.hasPorts[addr] {
+	if !present && !f.portsKnown() && !f.hasPorts[addr] {
 		f.postponed[addr] = valid // Filtering it now would close the Service's ports too.
 		return false
 	}

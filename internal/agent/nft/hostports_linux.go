@@ -37,7 +37,9 @@ type hostPortBypass struct {
 func newHostPortBypass(f family) *hostPortBypass {
 	b := &hostPortBypass{table: newTable(f.nfproto, "purelb-hostports"), family: f}
 	addMap := func(name string) *set {
-		return b.addSet(nftables.Set{Name: name, KeyType: f.portType(), Concatenation: true, IsMap: true, DataType: nftables.TypeInetService})
+		kernel := f.portSet(name)
+		kernel.IsMap, kernel.DataType = true, nftables.TypeInetService
+		return b.addSet(kernel)
 	}
 	b.ports, b.nodePorts = addMap("ports"), addMap("nodeports")
 	return b
@@ -93,12 +95,12 @@ func (b *hostPortBypass) shadowed() (ports []Port) {
 }
 
 func (b *hostPortBypass) makeChains() []chain {
-	isLocal := join(rule{&expr.Fib{Register: register, FlagDADDR: true, ResultADDRTYPE: true}}, equals(hostOrder(unix.RTN_LOCAL)...))
-	rewrite := join(isLocal, b.loadAddressAndPort(), mapped(b.nodePorts), storePort())
+	isLocal := join(rule{&expr.Fib{Register: register, FlagDADDR: true, ResultADDRTYPE: true}}, isNumber(unix.RTN_LOCAL))
+	rewrite := join(isLocal, b.daddr(), b.andPort(), mapped(b.nodePorts), setDport)
 	if b.node.IsValid() {
-		rewrite = join(rewrite, loadValue(b.node.AsSlice()...), b.storeAddress())
+		rewrite = join(rewrite, constant(b.node.AsSlice()...), b.setDaddr())
 	}
-	undo := join(b.loadOriginalAddress(), b.appendPort(), mapped(b.ports), storePort(), b.loadOriginalAddress(), b.storeAddress())
+	undo := join(b.originalDaddr(), b.andPort(), mapped(b.ports), setDport, b.originalDaddr(), b.setDaddr())
 	// Only a connection's first packet meets a chain of the type nat, and none does after a DNAT.
 	dnat := *nftables.ChainPriorityNATDest
 	return []chain{

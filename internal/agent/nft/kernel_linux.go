@@ -47,6 +47,14 @@ func (k *kernel) do(fn func(*nftables.Conn) error) error {
 	return err
 }
 
+// try is do for work that has no error of its own. Without nftables, fn is not called.
+func (k *kernel) try(fn func(*nftables.Conn)) {
+	_ = k.do(func(conn *nftables.Conn) error {
+		fn(conn)
+		return nil
+	})
+}
+
 func (k *kernel) prepare(socket *netlink.Conn) error {
 	k.socket = socket
 	raw, err := socket.SyscallConn()
@@ -86,25 +94,24 @@ type change struct {
 	kind int
 }
 
-// changeListener hears of every change to nftables in this network namespace.
-type changeListener struct{ socket *netlink.Conn }
-
-func listenForChanges() (*changeListener, error) {
+// listenForChanges returns a socket that hears of every change to nftables in this network namespace, or nil.
+// Without nftables, making the tables fails too, and that is reported.
+func listenForChanges() *netlink.Conn {
 	socket, err := netlink.Dial(unix.NETLINK_NETFILTER, &netlink.Config{Groups: 1 << (unix.NFNLGRP_NFTABLES - 1)})
 	if err != nil {
-		return nil, err
+		return nil
 	}
 	// kube-proxy's changes come in bursts. If the buffer stays small, an overflow costs only a repair.
 	_ = socket.SetReadBuffer(1 << 20)
-	return &changeListener{socket}, nil
+	return socket
 }
 
-// run calls changed for each change that ours did not make, until ctx ends. The library's monitor would not do:
+// followChanges calls changed for each change that k did not make, until ctx ends. The library's monitor would not do:
 // it does not say who made a change, nor which table an element is in.
-func (l *changeListener) run(ctx context.Context, ours *kernel, changed func(change)) {
-	context.AfterFunc(ctx, func() { _ = l.socket.Close() })
+func (k *kernel) followChanges(ctx context.Context, listener *netlink.Conn, changed func(change)) {
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	for {
-		messages, err := l.socket.Receive()
+		messages, err := listener.Receive()
 		if err != nil {
 			if !wake.Sleep(ctx, 100*time.Millisecond) {
 				return
@@ -112,7 +119,7 @@ func (l *changeListener) run(ctx context.Context, ours *kernel, changed func(cha
 			changed(change{})
 		}
 		for _, m := range messages {
-			if c, ok := parseChange(m); ok && m.Header.PID != ours.sender.Load() {
+			if c, ok := parseChange(m); ok && m.Header.PID != k.sender.Load() {
 				changed(c)
 			}
 		}

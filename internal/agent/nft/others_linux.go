@@ -3,22 +3,16 @@ package nft
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
-	"io/fs"
 	"net/netip"
 	"os"
 	"slices"
 	"strings"
-	"unsafe"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/google/nftables/xt"
 	"golang.org/x/sys/unix"
 )
-
-// kubeProxyTable is the table of kube-proxy's nftables mode. Its iptables and IPVS modes make kubeProxyChain.
-const kubeProxyTable, kubeProxyChain = "kube-proxy", "KUBE-SERVICES"
 
 // otherRules is what other programs' rules say about one family. Reading them changes nothing.
 type otherRules struct {
@@ -55,40 +49,16 @@ func readOtherRules(conn *nftables.Conn, f family) otherRules {
 	proxy, err := conn.ListTableOfFamily(kubeProxyTable, f.nfproto)
 	if err != nil {
 		_, err = conn.ListChain(&nftables.Table{Family: f.nfproto, Name: "nat"}, kubeProxyChain)
-		found.kubeProxy = err == nil || bytes.Contains(legacyNATRules(f), []byte(kubeProxyChain))
+		found.kubeProxy = err == nil || f.hasLegacyChain(kubeProxyChain)
 		return found
 	}
 	found.kubeProxy = true
 	found.hostPorts = readHostPorts(conn, f)
-	found.hiddenHostPorts = bytes.Contains(legacyNATRules(f), []byte("CNI-DN-")) // how portmap names a pod's chain
+	found.hiddenHostPorts = f.hasLegacyChain("CNI-DN-") // how portmap names a pod's chain
 	if len(found.hostPorts) > 0 || found.hiddenHostPorts {
 		found.nodePortAddress, found.servesNodePorts = readNodePortAddress(conn, proxy)
 	}
 	return found
-}
-
-// readNodePortAddress is strict, since kube-proxy does not promise to keep these names: if they are not as we
-// know them, no packet is rewritten.
-func readNodePortAddress(conn *nftables.Conn, proxy *nftables.Table) (addr netip.Addr, served bool) {
-	if _, err := conn.GetSetByName(proxy, "service-nodeports"); err != nil {
-		return netip.Addr{}, false
-	}
-	const limitingSet = "nodeport-ips"
-	if _, err := conn.GetSetByName(proxy, limitingSet); err != nil {
-		rules, _ := conn.GetRules(proxy, &nftables.Chain{Name: "services"})
-		return netip.Addr{}, slices.ContainsFunc(rules, func(r *nftables.Rule) bool {
-			return slices.ContainsFunc(r.Exprs, func(e expr.Any) bool { _, ok := e.(*expr.Fib); return ok })
-		})
-	}
-	elements, _ := conn.GetSetElements(&nftables.Set{Table: proxy, Name: limitingSet})
-	onNode := nodeAddresses()
-	for _, e := range elements {
-		candidate, _ := netip.AddrFromSlice(e.Key)
-		if onNode[candidate] && (!addr.IsValid() || candidate.Less(addr)) {
-			addr = candidate
-		}
-	}
-	return addr, addr.IsValid()
 }
 
 // readHostPorts reads every table, other than kube-proxy's and ours, that can make a DNAT before kube-proxy does.
@@ -124,12 +94,12 @@ func (f family) hostPortOf(r rule) (port Port, ok bool) {
 	for _, e := range r {
 		switch e := e.(type) {
 		case *expr.Cmp:
-			meta, _ := previous.(*expr.Meta)
+			loaded, _ := previous.(*expr.Meta)
 			field, _ := previous.(*expr.Payload)
 			const ipv4ProtocolOffset = 9
 			switch {
 			case e.Op != expr.CmpOpEq:
-			case meta != nil && meta.Key == expr.MetaKeyL4PROTO && len(e.Data) == 1:
+			case loaded != nil && loaded.Key == expr.MetaKeyL4PROTO && len(e.Data) == 1:
 				port.Protocol = e.Data[0]
 			case field == nil:
 			case field.Base == expr.PayloadBaseTransportHeader && field.Offset == portOffset && len(e.Data) == 2:
@@ -154,49 +124,4 @@ func (f family) hostPortOf(r rule) (port Port, ok bool) {
 		previous = e
 	}
 	return port, ok && port.Protocol != 0 && port.Number != 0
-}
-
-// legacyNATRules returns legacy iptables' nat table in the kernel's own form, in which the names of chains are
-// plain text. It returns nil if there is none.
-func legacyNATRules(f family) []byte {
-	domain, level, names, module := unix.AF_INET, unix.SOL_IP, "ip_tables_names", "iptable_nat"
-	if f.nfproto == nftables.TableFamilyIPv6 {
-		domain, level, names, module = unix.AF_INET6, unix.SOL_IPV6, "ip6_tables_names", "ip6table_nat"
-	}
-	// Asking for a table that does not exist would create it. Only root may read the list of tables.
-	tables, err := os.ReadFile("/proc/net/" + names)
-	exists := slices.Contains(strings.Fields(string(tables)), "nat")
-	if errors.Is(err, fs.ErrPermission) {
-		_, err = os.Stat("/sys/module/" + module)
-		exists = err == nil
-	}
-	if !exists {
-		return nil
-	}
-	fd, err := unix.Socket(domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	defer unix.Close(fd)
-	get := func(option uintptr, request []byte) bool {
-		copy(request, "nat")
-		length := uint32(len(request))
-		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), uintptr(level), option,
-			uintptr(unsafe.Pointer(&request[0])), uintptr(unsafe.Pointer(&length)), 0)
-		return errno == 0
-	}
-	// These are IPT_SO_GET_INFO with struct ipt_getinfo, which ends with the table's size, and
-	// IPT_SO_GET_ENTRIES with struct ipt_get_entries, in which the size follows the table's name.
-	const getInfo, infoLength, getEntries, nameLength, entriesHeader = 64, 84, 65, 32, 40
-	info := make([]byte, infoLength)
-	if !get(getInfo, info) {
-		return nil
-	}
-	size := info[infoLength-4:]
-	entries := make([]byte, entriesHeader+binary.NativeEndian.Uint32(size))
-	copy(entries[nameLength:], size)
-	if !get(getEntries, entries) {
-		return nil
-	}
-	return entries
 }

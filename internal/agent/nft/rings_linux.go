@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/google/nftables"
@@ -38,7 +39,8 @@ type rings struct {
 
 // received is a ring's message with the way that it came.
 type received struct {
-	family, link int
+	to   *rings
+	link int
 	ring.Message
 }
 
@@ -51,15 +53,33 @@ func (r *rings) setPeers(now time.Time, peers []ring.Peer) {
 	}
 	maps.DeleteFunc(r.byLink, func(link int, _ *ring.Ring) bool { return byLink[link] == nil })
 	for link, peers := range byLink {
-		isNew := r.byLink[link] == nil
-		if isNew {
-			r.byLink[link] = ring.New(r.node, rand.Uint32())
+		if known := r.byLink[link]; known != nil {
+			known.SetPeers(now, peers)
+			continue
 		}
+		r.byLink[link] = ring.New(r.node, rand.Uint32())
 		r.byLink[link].SetPeers(now, peers)
-		if isNew {
-			r.byLink[link].Resume(now, func(peer netip.Addr) bool { return r.wasMember(link, peer) })
-		}
+		r.byLink[link].Resume(now, func(peer netip.Addr) bool { return r.wasMember(link, peer) })
 	}
+}
+
+// listen opens the family's socket once there is a peer, and sends what it receives to messages.
+func (r *rings) listen(readers *sync.WaitGroup, messages chan<- received) {
+	if r.socket != nil || len(r.byLink) == 0 {
+		return
+	}
+	r.socket, r.socketErr = ring.Listen(r.is6())
+	if r.socketErr != nil {
+		return
+	}
+	readers.Go(func() {
+		r.socket.Receive(func(link int, m ring.Message) {
+			select {
+			case messages <- received{r, link, m}:
+			default: // The peer asks again.
+			}
+		})
+	})
 }
 
 // step advances the rings, writes the rules that they call for, and then sends their messages.
@@ -69,10 +89,7 @@ func (r *rings) step(k *kernel, now time.Time, keep bool, others otherRules) (ne
 	needed = needed && !r.noProxy && r.socket != nil
 	if needed && len(r.written) > 0 && !now.Before(r.pollAt) {
 		r.pollAt = now.Add(pollPassed)
-		_ = k.do(func(conn *nftables.Conn) error { // Without nftables there is nothing to poll.
-			r.notePackets(now, r.readCounters(conn))
-			return nil
-		})
+		k.try(func(conn *nftables.Conn) { r.notePackets(now, r.readCounters(conn)) })
 	}
 	if retryAt := r.firewalledAt.Add(retryFirewall); now.Before(retryAt) {
 		needed, next = false, retryAt
@@ -145,19 +162,16 @@ func keptOn(all []*rings) []int {
 
 // problem says why this family's connections are not kept, or is empty.
 func (r *rings) problem(whyNot string) string {
-	if len(r.byLink) == 0 || len(r.services.wanted) == 0 {
+	switch err := cmp.Or(r.socketErr, r.err); {
+	case len(r.byLink) == 0 || len(r.services.wanted) == 0:
 		return ""
-	}
-	if whyNot != "" {
+	case whyNot != "":
 		return whyNot
-	}
-	if r.noProxy {
+	case r.noProxy:
 		return "the node has no rules of kube-proxy, so netfilter's conntrack may not have the Services' connections"
-	}
-	if !r.firewalledAt.IsZero() {
+	case !r.firewalledAt.IsZero():
 		return "the node's firewall drops the packets that it passes on: accept untracked packets to service addresses in the output chain"
-	}
-	if err := cmp.Or(r.socketErr, r.err); err != nil {
+	case err != nil:
 		return "the kernel refuses the rules, which need nf_tables, nft_ct, nft_dup_ipv" + r.suffix + " and no user namespace: " + err.Error()
 	}
 	for _, link := range slices.Sorted(maps.Keys(r.byLink)) {

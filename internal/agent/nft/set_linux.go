@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -31,12 +32,6 @@ type set struct {
 	adopted map[string]bool
 }
 
-func newSet(kernel nftables.Set) *set {
-	// Rules name our sets. Without an ID the library would draw one from a global that has no lock.
-	kernel.ID = 1
-	return &set{Set: &kernel, wanted: map[string]element{}, unwritten: map[string]*element{}, adopted: map[string]bool{}}
-}
-
 func (s *set) put(key string, e element) {
 	delete(s.adopted, key)
 	if old, ok := s.wanted[key]; !ok || old != e {
@@ -62,6 +57,21 @@ func (s *set) replace(elements map[string]element) {
 	}
 	for key, e := range elements {
 		s.put(key, e)
+	}
+}
+
+// setPorts replaces one address's ports in a portSet.
+func (s *set) setPorts(addr netip.Addr, before, after []Port) {
+	open := map[string]bool{}
+	for _, port := range after {
+		key := portKey(addr, port)
+		open[key] = true
+		s.put(key, element{})
+	}
+	for _, port := range before {
+		if key := portKey(addr, port); !open[key] {
+			s.remove(key)
+		}
 	}
 }
 
@@ -100,6 +110,7 @@ func (s *set) dropAdopted() {
 	for key := range s.adopted {
 		s.remove(key)
 	}
+	s.adopted = nil // An emptied map would keep its memory.
 }
 
 // compare reads the kernel's set, so that the next write makes up for every difference.

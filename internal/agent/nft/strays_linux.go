@@ -88,7 +88,7 @@ type packets struct{ passed, left uint64 }
 func newStrays(f family) *strays {
 	s := &strays{table: newTable(f.nfproto, "purelb-ring"), family: f}
 	s.services = s.addSet(nftables.Set{Name: "services", KeyType: f.addressType})
-	s.ownPorts = s.addSet(nftables.Set{Name: "own-ports", KeyType: f.portType(), Concatenation: true})
+	s.ownPorts = s.addSet(f.portSet("own-ports"))
 	s.next = s.addSet(nftables.Set{
 		Name: "next", KeyType: nftables.TypeIFIndex, KeyByteOrder: binaryutil.NativeEndian, IsMap: true, DataType: f.addressType, HasTimeout: true,
 	})
@@ -97,12 +97,6 @@ func newStrays(f family) *strays {
 }
 
 func linkKey(link int) string { return string(hostOrder(uint32(link))) }
-
-func (s *strays) adopt(conn *nftables.Conn, now time.Time) {
-	for _, set := range s.sets {
-		set.adopt(conn, now)
-	}
-}
 
 // wasMember reports whether the last process's rules, which are still in force, had the peer in a link's ring.
 func (s *strays) wasMember(link int, peer netip.Addr) bool {
@@ -127,8 +121,8 @@ func (s *strays) setRings(now time.Time, rings map[int][]netip.Addr, picksUp boo
 	s.members.replace(members)
 	if changed {
 		// A passed packet that no DNAT has taken would be routed back to where it came from.
-		forward := join(s.ttlIs(expr.CmpOpEq, lastTTL-1, firstTTL), s.loadAddress(), in(s.services), drop)
-		left := join(stateIn(expr.CtStateBitUNTRACKED), s.ttlIs(expr.CmpOpEq, lastTTL, firstTTL), s.loadAddress(), in(s.services), counter)
+		forward := join(s.ttlIn(expr.CmpOpEq, lastTTL-1, firstTTL), s.daddr(), in(s.services), drop)
+		left := join(ctState(expr.CtStateBitUNTRACKED), s.ttlIn(expr.CmpOpEq, lastTTL, firstTTL), s.daddr(), in(s.services), counter)
 		s.counted = packets{}
 		s.setChains(
 			chain{"prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, straysPriority, s.findRules()},
@@ -152,27 +146,26 @@ func (s *strays) disable() {
 // "invalid" if it is out of its window, and that one must stay here, since another node would answer with a reset.
 // An unknown connection's FIN or RST is "invalid" too, so these two are always passed.
 func (s *strays) findRules() []rule {
-	isNew, isInvalid := stateIn(expr.CtStateBitNEW), stateIn(expr.CtStateBitINVALID)
-	midstream := join(protocolIs(TCP), noFlag(tcpSYN))
-	unknownButInvalid := join(midstream, anyFlag(tcpFIN|tcpRST))
+	isNew, isInvalid := ctState(expr.CtStateBitNEW), ctState(expr.CtStateBitINVALID)
+	unknownButInvalid := join(midstream, tcpFlags, hasAny(tcpFIN|tcpRST))
 	if !s.picksUp {
 		unknownButInvalid = midstream
 	}
 	return []rule{
 		join(tracked, accept),
-		join(s.loadAddress(), notIn(s.services), accept),
-		join(s.loadAddressAndPort(), in(s.ownPorts), accept),
+		join(s.daddr(), notIn(s.services), accept),
+		join(s.daddr(), s.andPort(), in(s.ownPorts), accept),
 		join(isNew, midstream, goTo(passChain)),
 		join(isInvalid, unknownButInvalid, goTo(passChain)),
 		// Without this message, a kept download would stall on a path with a smaller MTU.
-		join(isInvalid, protocolIs(s.icmp), loadTransport(0, uint32(len(s.tooBig))), equals(s.tooBig...), goTo(passChain)),
-		join(isInvalid, s.ttlIs(expr.CmpOpEq, lastTTL, firstTTL), drop),
+		join(isInvalid, l4proto(s.icmp), transportHeader(0, uint32(len(s.tooBig))), is(s.tooBig...), goTo(passChain)),
+		join(isInvalid, s.ttlIn(expr.CmpOpEq, lastTTL, firstTTL), drop),
 	}
 }
 
 func (s *strays) passRules() []rule {
 	// Only the end has a limit, since all of a kept upload is strays.
-	atEnd := join(s.loadHeader(s.ttlOffset, 1), equals(lastTTL))
+	atEnd := join(s.ttl(), is(lastTTL))
 	overLimit := rule{&expr.Limit{Type: expr.LimitTypePkts, Over: true, Rate: unknownPerSecond, Unit: expr.LimitTimeSecond, Burst: unknownPerSecond}}
 	rules := []rule{join(atEnd, overLimit, drop), join(atEnd, accept)}
 	links := slices.Sorted(maps.Keys(s.written))
@@ -181,9 +174,9 @@ func (s *strays) passRules() []rule {
 	}
 	for _, link := range links {
 		start := lastTTL + len(s.written[link]) + 1
-		rules = append(rules, join(arrivesOn(link), s.ttlIs(expr.CmpOpNeq, lastTTL, start), s.setTTL(start)))
+		rules = append(rules, join(iif(link), s.ttlIn(expr.CmpOpNeq, lastTTL, start), s.setTTL(start)))
 	}
-	return append(rules, join(s.sendCopy(s.next), counter, drop))
+	return append(rules, join(s.dupTo(s.next), counter, drop))
 }
 
 // readCounters returns the packets since the last call.

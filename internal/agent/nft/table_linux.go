@@ -50,9 +50,18 @@ func newTable(family nftables.TableFamily, name string) *table {
 }
 
 func (t *table) addSet(kernel nftables.Set) *set {
-	kernel.Table = t.Table
-	t.sets = append(t.sets, newSet(kernel))
-	return t.sets[len(t.sets)-1]
+	// Rules name our sets. Without an ID the library would draw one from a global that has no lock.
+	kernel.Table, kernel.ID = t.Table, 1
+	s := &set{Set: &kernel, wanted: map[string]element{}, unwritten: map[string]*element{}, adopted: map[string]bool{}}
+	t.sets = append(t.sets, s)
+	return s
+}
+
+// adopt takes over what the last process left in the sets.
+func (t *table) adopt(conn *nftables.Conn, now time.Time) {
+	for _, s := range t.sets {
+		s.adopt(conn, now)
+	}
 }
 
 // setChains replaces the table's rules. Without chains the table is deleted.
@@ -92,13 +101,13 @@ func (t *table) sync(k *kernel, now time.Time) {
 		return
 	}
 	start := time.Now()
-	t.err = k.do(func(conn *nftables.Conn) error { return t.repair(k, conn, now) })
+	repair := func(conn *nftables.Conn) error { return t.repair(k, conn, now) }
+	t.err = k.do(repair)
 	if t.err != nil && len(t.chains) > 0 {
-		// A chain or set of another kind may have one of our names. If the kernel lacks something, the half-made
-		// table goes too.
-		_ = k.do(t.delete)
-		if t.err = k.do(func(conn *nftables.Conn) error { return t.repair(k, conn, now) }); t.err != nil {
-			_ = k.do(t.delete)
+		_ = k.do(t.delete) // A chain or set of another kind may have one of our names.
+		t.err = k.do(repair)
+		if t.err != nil {
+			_ = k.do(t.delete) // The kernel lacks something, so the half-made table goes too.
 		}
 	}
 	t.needsRepair = t.err != nil

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"purelb/internal/agent/nft"
 	"purelb/internal/model/marks"
 )
 
@@ -43,9 +44,7 @@ const (
 
 // Observation is what an [Observer] sees.
 type Observation struct {
-	// IPv4 and IPv6 are set if kube-proxy has rules for that family. Addrs are the addresses in them, in order.
-	IPv4, IPv6 bool
-	Addrs      []netip.Addr
+	nft.ProxyRules
 	// Hidden is set if there may be rules that we cannot read, as under legacy iptables.
 	Hidden bool
 	// Replaced is set if another program seems to do kube-proxy's work on this node.
@@ -53,8 +52,6 @@ type Observation struct {
 	Health   Health
 	// DeadSince is set once the port has stopped answering, for as long as the rules have not changed since.
 	DeadSince time.Time
-
-	ipvs bool
 }
 
 func (o Observation) hasRules() bool { return o.IPv4 || o.IPv6 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"purelb/internal/agent/nft"
 	"purelb/internal/model/marks"
 )
 
@@ -14,7 +15,8 @@ func TestJudge(t *testing.T) {
 	start := time.Unix(1e9, 0)
 	old, added, v6 := netip.MustParseAddr("192.0.2.10"), netip.MustParseAddr("192.0.2.11"), netip.MustParseAddr("2001:db8::1")
 	healthy := Evidence{
-		Observation: Observation{IPv4: true, Addrs: []netip.Addr{old}, Health: Synced}, Wanted: slices.Values([]netip.Addr{old, v6}), PeerWorks: true,
+		Observation: Observation{ProxyRules: nft.ProxyRules{IPv4: true, Addrs: []netip.Addr{old}}, Health: Synced},
+		Wanted:      slices.Values([]netip.Addr{old, v6}), PeerWorks: true,
 	}
 	type change func(*Evidence)
 	none := func(*Evidence) {}

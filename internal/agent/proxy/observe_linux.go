@@ -3,22 +3,16 @@ package proxy
 import (
 	"context"
 	"encoding/json"
-	"hash/crc32"
 	"io"
-	"net"
 	"net/http"
-	"net/netip"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/google/nftables"
-	"github.com/google/nftables/expr"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
-	"purelb/announcer"
+	"purelb/internal/agent/nft"
 )
 
 // Observer looks at this node's kube-proxy. It is for one goroutine.
@@ -55,17 +49,16 @@ func (o *Observer) Close() {
 func (o *Observer) Observe(ctx context.Context) Observation {
 	generation := o.readGeneration()
 	changed := generation != o.generation
-	// In IPVS mode the addresses are on a link, and change without any rule.
-	if generation != "" && (changed || o.last.ipvs) {
-		o.readRules(generation)
+	if generation != "" && (changed || o.last.IPVS) {
+		o.last.ProxyRules, o.last.Hidden, o.generation = nft.ReadProxyRules(), false, generation
 	}
 	o.last.Health = o.askHealth(ctx)
 	switch {
 	case o.last.Health != Silent:
 		o.answered, o.last.DeadSince = true, time.Time{}
 	case o.answered && o.last.DeadSince.IsZero():
-		o.last.DeadSince, o.chains = time.Now(), sumChains()
-	case o.answered && changed && o.chains != sumChains():
+		o.last.DeadSince, o.chains = time.Now(), nft.SumProxyChains()
+	case o.answered && changed && o.chains != nft.SumProxyChains():
 		o.answered, o.last.DeadSince = false, time.Time{} // kube-proxy works on, with its port moved or turned off.
 	}
 	if !o.last.hasRules() {
@@ -119,73 +112,4 @@ func (o *Observer) readGeneration() string {
 		return ""
 	}
 	return string(replies[0].Data[:4])
-}
-
-// readRules finds the addresses that kube-proxy has rules for, in its nftables, iptables and IPVS modes.
-func (o *Observer) readRules(generation string) {
-	found := Observation{DeadSince: o.last.DeadSince}
-	conn := &nftables.Conn{}
-	for family, present := range map[nftables.TableFamily]*bool{nftables.TableFamilyIPv4: &found.IPv4, nftables.TableFamilyIPv6: &found.IPv6} {
-		size := map[nftables.TableFamily]int{nftables.TableFamilyIPv4: net.IPv4len, nftables.TableFamilyIPv6: net.IPv6len}[family]
-		add := func(key []byte) {
-			if addr, ok := netip.AddrFromSlice(key[:min(size, len(key))]); ok {
-				found.Addrs = append(found.Addrs, addr)
-			}
-		}
-		// A table, chain or set that is missing reads as empty.
-		rules := func(table, chain string) []*nftables.Rule {
-			all, _ := conn.GetRules(&nftables.Table{Name: table, Family: family}, &nftables.Chain{Name: chain})
-			return all
-		}
-		if len(rules("kube-proxy", "services")) > 0 {
-			*present = true
-			for _, name := range []string{"service-ips", "no-endpoint-services"} {
-				elements, _ := conn.GetSetElements(&nftables.Set{Table: &nftables.Table{Name: "kube-proxy", Family: family}, Name: name})
-				for _, element := range elements {
-					add(element.Key)
-				}
-			}
-		} else if services := rules("nat", "KUBE-SERVICES"); len(services) > 0 {
-			*present = true
-			for _, rule := range slices.Concat(services, rules("filter", "KUBE-EXTERNAL-SERVICES")) {
-				for _, e := range rule.Exprs {
-					if compare, ok := e.(*expr.Cmp); ok {
-						add(compare.Data)
-					}
-				}
-			}
-			found.ipvs = hasLink(announcer.IPVSLink)
-		}
-	}
-	if found.ipvs {
-		found.Addrs = append(found.Addrs, ipvsAddresses()...)
-	}
-	slices.SortFunc(found.Addrs, netip.Addr.Compare)
-	found.Addrs = slices.Clone(slices.Compact(found.Addrs))
-	o.last, o.generation = found, generation
-}
-
-func ipvsAddresses() (addrs []netip.Addr) {
-	link, err := net.InterfaceByName(announcer.IPVSLink)
-	if err != nil {
-		return nil
-	}
-	listed, _ := link.Addrs()
-	for _, x := range listed {
-		if prefix, err := netip.ParsePrefix(x.String()); err == nil {
-			addrs = append(addrs, prefix.Addr())
-		}
-	}
-	return addrs
-}
-
-// sumChains changes when kube-proxy adds or removes a chain. It has one for each port and each endpoint.
-func sumChains() (sum uint32) {
-	chains, _ := (&nftables.Conn{}).ListChains()
-	for _, chain := range chains {
-		if chain.Table.Name == "kube-proxy" || strings.HasPrefix(chain.Name, "KUBE-S") {
-			sum += crc32.ChecksumIEEE([]byte(chain.Name))
-		}
-	}
-	return sum
 }
