@@ -70,6 +70,11 @@ func (p *ProxyRules) add(f family) bool {
 	return true
 }
 
+// ProxyUsesLegacy reports whether kube-proxy has rules in legacy iptables.
+func ProxyUsesLegacy() bool {
+	return families[0].hasLegacyChain(kubeProxyChain) || families[1].hasLegacyChain(kubeProxyChain)
+}
+
 // SumProxyChains changes when kube-proxy adds or removes a chain. It has one for each port and each endpoint.
 func SumProxyChains() (sum uint32) {
 	chains, _ := (&nftables.Conn{}).ListChains()

@@ -18,22 +18,30 @@ func (f family) hasLegacyChain(name string) bool {
 	return bytes.Contains(legacyNATRules(f), []byte(name))
 }
 
+// hasLegacyNAT reports whether legacy iptables has a nat table, by the files under root. Only the user root may read
+// the list of tables, so for any other user the table's kernel module stands for the table.
+func (f family) hasLegacyNAT(root fs.FS) bool {
+	names, module := "ip_tables_names", "iptable_nat"
+	if f.is6() {
+		names, module = "ip6_tables_names", "ip6table_nat"
+	}
+	tables, err := fs.ReadFile(root, "proc/net/"+names)
+	if errors.Is(err, fs.ErrPermission) {
+		_, err = fs.Stat(root, "sys/module/"+module)
+		return err == nil
+	}
+	return slices.Contains(strings.Fields(string(tables)), "nat")
+}
+
 // legacyNATRules returns legacy iptables' nat table in the kernel's own form, in which the names of chains are
 // plain text. It returns nil if there is none.
 func legacyNATRules(f family) []byte {
-	domain, level, names, module := unix.AF_INET, unix.SOL_IP, "ip_tables_names", "iptable_nat"
+	if !f.hasLegacyNAT(os.DirFS("/")) {
+		return nil // Asking for a table that does not exist would create it.
+	}
+	domain, level := unix.AF_INET, unix.SOL_IP
 	if f.is6() {
-		domain, level, names, module = unix.AF_INET6, unix.SOL_IPV6, "ip6_tables_names", "ip6table_nat"
-	}
-	// Asking for a table that does not exist would create it. Only root may read the list of tables.
-	tables, err := os.ReadFile("/proc/net/" + names)
-	exists := slices.Contains(strings.Fields(string(tables)), "nat")
-	if errors.Is(err, fs.ErrPermission) {
-		_, err = os.Stat("/sys/module/" + module)
-		exists = err == nil
-	}
-	if !exists {
-		return nil
+		domain, level = unix.AF_INET6, unix.SOL_IPV6
 	}
 	fd, err := unix.Socket(domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
@@ -24,6 +23,8 @@ type Observer struct {
 	last Observation
 	// generation is that of the kernel's rules when last was read from them.
 	generation string
+	// legacy is set once kube-proxy has had rules in legacy iptables.
+	legacy bool
 	// answered is set while the health port has answered, and nothing shows that kube-proxy runs on without it.
 	answered bool
 	// chains sums up the names of kube-proxy's chains, as they were when the port fell silent.
@@ -62,8 +63,9 @@ func (o *Observer) Observe(ctx context.Context) Observation {
 		o.answered, o.last.DeadSince = false, time.Time{} // kube-proxy works on, with its port moved or turned off.
 	}
 	if !o.last.hasRules() {
-		legacyTables, _ := os.ReadFile("/proc/net/ip_tables_names")
-		o.last.Hidden = generation == "" || strings.Contains(string(legacyTables), "nat")
+		// Legacy iptables can only be read whole, so once kube-proxy has been found there it is not read again.
+		o.legacy = o.legacy || nft.ProxyUsesLegacy()
+		o.last.Hidden = generation == "" || o.legacy
 	}
 	// These links belong to CNIs that can do kube-proxy's work.
 	o.last.Replaced = (o.last.Health == Silent || !o.last.hasRules()) && (hasLink("cilium_host") || hasLink("bpfin.cali"))
