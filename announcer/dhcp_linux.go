@@ -8,6 +8,7 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
+	"purelb/internal/base/ether"
 	"purelb/internal/base/wake"
 )
 
@@ -64,7 +65,7 @@ func (w *Wire) SendDHCP(port Port, from, to netip.Addr, via [6]byte, message []b
 }
 
 // parseDHCP leaves the UDP checksum alone, since a virtual link delivers it unfinished.
-func parseDHCP(b []byte, p *Packet) bool {
+func parseDHCP(b []byte, p *ether.Packet) bool {
 	if len(b) < ipv4HeaderLen {
 		return false
 	}
@@ -76,6 +77,6 @@ func parseDHCP(b []byte, p *Packet) bool {
 	if size < udpHeaderLen || size > len(udp) {
 		return false
 	}
-	p.Kind, p.Payload = DHCPReply, udp[udpHeaderLen:size]
+	p.Kind, p.Payload = ether.DHCPReply, udp[udpHeaderLen:size]
 	return true
 }

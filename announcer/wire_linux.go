@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
+	"purelb/internal/base/ether"
 	"purelb/internal/base/wake"
 )
 
@@ -35,7 +36,7 @@ type socket struct {
 	// fd is file's descriptor. We read it ourselves; file only tells us when.
 	fd    int
 	file  *os.File
-	parse func([]byte, *Packet) bool
+	parse func([]byte, *ether.Packet) bool
 }
 
 // OpenWire opens the packet sockets, which needs CAP_NET_RAW.
@@ -43,7 +44,7 @@ func OpenWire() (*Wire, error) {
 	w := &Wire{readable: wake.NewSignal()}
 	var err error
 	w.ip, err = openIPSockets()
-	open := func(etherType uint16, filter []bpf.Instruction, parse func([]byte, *Packet) bool) (s *socket) {
+	open := func(etherType uint16, filter []bpf.Instruction, parse func([]byte, *ether.Packet) bool) (s *socket) {
 		if err == nil {
 			s, err = w.listen(etherType, filter, parse)
 		}
@@ -69,7 +70,7 @@ func OpenWire() (*Wire, error) {
 	return nil, fmt.Errorf("open a packet socket: %w", err)
 }
 
-func (w *Wire) listen(etherType uint16, filter []bpf.Instruction, parse func([]byte, *Packet) bool) (*socket, error) {
+func (w *Wire) listen(etherType uint16, filter []bpf.Instruction, parse func([]byte, *ether.Packet) bool) (*socket, error) {
 	// Protocol 0 receives nothing until the filter is in place.
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
@@ -211,7 +212,7 @@ func (w *Wire) Readable() <-chan struct{} { return w.readable }
 // Receive passes on the packets that are waiting in the kernel. A caller that
 // does so before it judges a probe unanswered cannot mistake its own delay for
 // silence.
-func (w *Wire) Receive(each func(Packet)) {
+func (w *Wire) Receive(each func(ether.Packet)) {
 	// The limit keeps a flood from holding the caller for ever.
 	const limit = 16384
 	for _, s := range w.sockets {
@@ -222,16 +223,16 @@ func (w *Wire) Receive(each func(Packet)) {
 			if !ok {
 				break
 			}
-			p := Packet{Link: int(sender.Ifindex), MAC: [6]byte(sender.Addr[:6])}
+			p := ether.Packet{Link: int(sender.Ifindex), MAC: [6]byte(sender.Addr[:6])}
 			// A bridge or a promiscuous link also shows frames meant for others.
 			if sender.Pkttype == unix.PACKET_OTHERHOST || !s.parse(w.buf[:n], &p) {
 				continue
 			}
 			direct := sender.Pkttype == unix.PACKET_HOST
-			if direct && p.Kind == Question {
-				p.Kind = DirectQuestion
+			if direct && p.Kind == ether.Question {
+				p.Kind = ether.DirectQuestion
 			}
-			if direct || p.Kind == Question || p.Kind == Announcement || p.Kind == DHCPReply || p.Kind == Hello {
+			if direct || p.Kind == ether.Question || p.Kind == ether.Announcement || p.Kind == ether.DHCPReply || p.Kind == ether.Hello {
 				each(p)
 			}
 		}

@@ -11,18 +11,20 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"purelb/internal/base/ether"
 )
 
 // received waits for packets of one kind. The kernels send others of their own.
-func (m *machine) received(kind PacketKind, count int) []Packet {
+func (m *machine) received(kind ether.Kind, count int) []ether.Packet {
 	m.t.Helper()
-	var got []Packet
+	var got []ether.Packet
 	for len(got) < count {
 		select {
 		case <-m.wire.Readable():
-			m.wire.Receive(func(p Packet) {
+			m.wire.Receive(func(p ether.Packet) {
 				p.Payload = slices.Clone(p.Payload)
-				if p.Kind == kind && (kind != Question || p.Addr.Is4()) {
+				if p.Kind == kind && (kind != ether.Question || p.Addr.Is4()) {
 					got = append(got, p)
 				}
 			})
@@ -33,9 +35,9 @@ func (m *machine) received(kind PacketKind, count int) []Packet {
 	return got
 }
 
-func (m *machine) wantPacket(want Packet) {
+func (m *machine) wantPacket(want ether.Packet) {
 	m.t.Helper()
-	if got := m.received(want.Kind, 1); !reflect.DeepEqual(got, []Packet{want}) {
+	if got := m.received(want.Kind, 1); !reflect.DeepEqual(got, []ether.Packet{want}) {
 		m.t.Errorf("got %+v, want %+v", got, want)
 	}
 }
@@ -53,7 +55,7 @@ func TestProbe(t *testing.T) {
 			check(t, a.wire.Probe(us, vip.Next(), to))
 			check(t, a.wire.Probe(us, vip, [6]byte{2, 0, 0, 0, 0, 9}))
 			check(t, a.wire.Probe(us, vip, to))
-			a.wantPacket(Packet{Kind: Answer, Link: us.index, MAC: them.MAC, Addr: vip})
+			a.wantPacket(ether.Packet{Kind: ether.Answer, Link: us.index, MAC: them.MAC, Addr: vip})
 		}
 	}
 }
@@ -64,7 +66,7 @@ func TestAnnouncementUpdatesANeighbour(t *testing.T) {
 	for i, vip := range []netip.Addr{vips[0], vips[0].Next(), vips[1]} {
 		b.ip("neigh add " + vip.String() + " lladdr 02:00:00:00:00:09 nud reachable dev eth0")
 		check(t, a.wire.Announce(port, vip, i == 1))
-		b.wantPacket(Packet{Kind: Announcement, Link: b.eth0().Index, MAC: port.MAC, Addr: vip})
+		b.wantPacket(ether.Packet{Kind: ether.Announcement, Link: b.eth0().Index, MAC: port.MAC, Addr: vip})
 		eventually(t, "the new MAC for "+vip.String(), func() bool {
 			return strings.Contains(b.ip("neigh show "+vip.String()), net.HardwareAddr(port.MAC[:]).String())
 		})
@@ -92,7 +94,7 @@ func TestBurstIsKeptOrCounted(t *testing.T) {
 		}
 	}
 	burst()
-	a.received(Answer, 400)
+	a.received(ether.Answer, 400)
 	if n := a.wire.Dropped(); n != 0 {
 		t.Errorf("dropped %d", n)
 	}
@@ -100,8 +102,8 @@ func TestBurstIsKeptOrCounted(t *testing.T) {
 	burst()
 	received, dropped := 0, 0
 	eventually(t, "every reply to be received or counted", func() bool {
-		a.wire.Receive(func(p Packet) {
-			if p.Kind == Answer {
+		a.wire.Receive(func(p ether.Packet) {
+			if p.Kind == ether.Answer {
 				received++
 			}
 		})
@@ -140,10 +142,10 @@ func TestEchoAndHello(t *testing.T) {
 	none := func(netip.Addr) bool { return false }
 	for i, target := range them.Own(none) {
 		check(t, a.wire.Echo(us.Port(), us.Own(none)[i].Addr(), target.Addr(), them.MAC))
-		a.wantPacket(Packet{Kind: EchoReply, Link: us.Index, MAC: them.MAC, Addr: target.Addr()})
+		a.wantPacket(ether.Packet{Kind: ether.EchoReply, Link: us.Index, MAC: them.MAC, Addr: target.Addr()})
 	}
 	check(t, a.wire.Hello(us.Port(), []byte("hello"), them.MAC))
-	b.wantPacket(Packet{Kind: Hello, Link: them.Index, MAC: us.MAC, Payload: []byte("hello")})
+	b.wantPacket(ether.Packet{Kind: ether.Hello, Link: them.Index, MAC: us.MAC, Payload: []byte("hello")})
 }
 
 func TestConfirmSparesTheKernelItsOwnProbe(t *testing.T) {
@@ -169,7 +171,7 @@ func TestOverhearingClients(t *testing.T) {
 	question, err := arpFrame(broadcast, 1, client.MAC, asker, [6]byte{}, vips[0])
 	check(t, err)
 	check(t, b.wire.send(client, question))
-	a.wantPacket(Packet{Kind: Question, Link: us.Index, MAC: client.MAC, Addr: vips[0], Asker: asker})
+	a.wantPacket(ether.Packet{Kind: ether.Question, Link: us.Index, MAC: client.MAC, Addr: vips[0], Asker: asker})
 
 	for _, step := range []struct{ on, joined bool }{{true, true}, {true, true}, {false, true}, {false, false}} {
 		check(t, a.wire.Listen(us.Index, vips[1], step.on))
@@ -192,7 +194,7 @@ func FuzzParse(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if p := new(Packet); (parseARP(b, p) || parseIPv4(b, p) || parseIPv6(b, p)) && !p.Addr.IsValid() {
+		if p := new(ether.Packet); (parseARP(b, p) || parseIPv4(b, p) || parseIPv6(b, p)) && !p.Addr.IsValid() {
 			t.Errorf("accepted %x without an address", b)
 		}
 	})

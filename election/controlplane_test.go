@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"purelb/internal/base/ether"
 )
 
 // controlNodes gives every node vip4 as the API server's address, a ready server, and no kubeconfig.
@@ -163,7 +165,7 @@ func TestControlPlaneMovesWhenANodeKeepsAskingForIt(t *testing.T) {
 		s.advance(2 * time.Second)
 		ask := func(asker netip.Addr) {
 			for range 2 {
-				left[0].deliver(Packet{Kind: GotQuestion, Link: simLink, Addr: addr, Asker: asker, MAC: left[1].mac}, 0)
+				left[0].deliver(ether.Packet{Kind: ether.Question, Link: simLink, Addr: addr, Asker: asker, MAC: left[1].mac}, 0)
 				s.advance(time.Second)
 			}
 		}
@@ -262,7 +264,7 @@ func TestBeaconsSurviveEncodingAndDamage(t *testing.T) {
 	for range 5000 {
 		damaged := slices.Clone(data)
 		damaged[random.IntN(len(damaged))] = byte(random.Uint32())
-		s.a.agent.Receive(s.time(), Packet{Kind: GotHello, Link: simLink, MAC: foreignMAC, Payload: damaged[:len(damaged)-random.IntN(2)*random.IntN(len(damaged))]})
+		s.a.agent.Receive(s.time(), ether.Packet{Kind: ether.Hello, Link: simLink, MAC: foreignMAC, Payload: damaged[:len(damaged)-random.IntN(2)*random.IntN(len(damaged))]})
 	}
 	s.advance(time.Minute)
 	s.wantMoves()

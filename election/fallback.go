@@ -164,7 +164,7 @@ func (m *Machine) whyVacant(v *vip) (Reason, time.Time) {
 	byLease := v.byLeases() || !p.heard() && !v.ControlPlane
 	switch why := m.ownStanding(v).displaces(m.peerStanding(v, p)); {
 	case byLease && p.member.expired:
-		return LeaseExpired, p.member.agesFrom
+		return LeaseExpired, p.member.heartbeat.RenewedAt
 	case why != "":
 		return why, m.now
 	case byLease:

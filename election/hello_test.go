@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"testing"
 	"time"
+
+	"purelb/internal/base/ether"
 )
 
 // Agents of different releases exchange these bytes.
@@ -39,7 +41,7 @@ func TestClusterRecoversFromDamagedHellos(t *testing.T) {
 		for range 3 {
 			b[random.IntN(len(b))] = byte(random.Uint32())
 		}
-		s.a.deliver(Packet{Kind: GotHello, Link: simLink, MAC: s.b.mac, Payload: b}, 0)
+		s.a.deliver(ether.Packet{Kind: ether.Hello, Link: simLink, MAC: s.b.mac, Payload: b}, 0)
 		s.advance(5 * ms)
 	}
 	s.settle(addrs)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"purelb/internal/base"
+	"purelb/internal/base/ether"
 )
 
 // Agents tell each other what they hold, in hellos, so that nobody has to ask by ARP. Each change is
@@ -158,7 +159,7 @@ func (m *Machine) sendHello(p *peer, entries []entry) {
 	}
 }
 
-func (m *Machine) receiveHello(l *link, packet Packet) {
+func (m *Machine) receiveHello(l *link, packet ether.Packet) {
 	msg, ok := decodeHello(packet.Payload)
 	p := base.Find(l.peers, func(p *peer) bool {
 		return slices.ContainsFunc(p.member.attachments, func(a attachment) bool {

@@ -118,35 +118,3 @@ type Settings struct {
 	Rounds                      int
 	InitialDelay, RoundInterval time.Duration
 }
-
-// Packet is a frame from another host.
-type Packet struct {
-	Kind PacketKind
-	Link int
-	// MAC is the sender's.
-	MAC MAC
-	// Addr is the address that the sender has or, in a question, asks for.
-	Addr netip.Addr
-	// Asker is the address of a question's sender. It is unspecified in a probe.
-	Asker netip.Addr
-	// Payload is the body of a hello. The machine does not keep it.
-	Payload []byte
-}
-
-// PacketKind says what a [Packet] is.
-type PacketKind uint8
-
-const (
-	// GotAnswer is an ARP reply to 0.0.0.0 or a solicited neighbour advertisement, sent to this node.
-	GotAnswer PacketKind = iota + 1
-	// GotAnnouncement is a gratuitous ARP or an unsolicited advertisement.
-	GotAnnouncement
-	// GotQuestion is an ARP request or a neighbour solicitation, sent to everyone.
-	GotQuestion
-	// GotDirectQuestion is the same, sent to this node alone.
-	GotDirectQuestion
-	// GotEchoReply answers an Echo.
-	GotEchoReply
-	// GotHello is another agent's Hello.
-	GotHello
-)

@@ -32,10 +32,11 @@ type member struct {
 	attachments []attachment
 	// proven says that we saw the Lease being written. One that was merely listed
 	// may be a dead node's.
-	proven    bool
+	proven bool
+	// heartbeat ages the Lease. The Lease counts as expired only once [Machine.ownRenewal] has confirmed that.
+	heartbeat timers.Heartbeat
 	expired   bool
-	renewedAt time.Time // When we last saw the Lease change.
-	agesFrom  time.Time
+	writtenAt time.Time // When we last saw the Lease change.
 	expiresAt time.Time // Set once the Lease is overdue although the API server works.
 	forgetAt  time.Time // Set while there is no Lease.
 	control   controlNode
@@ -89,7 +90,9 @@ func (m *Machine) SetLease(now time.Time, l Lease) {
 		m.dropAliases(l)
 		mb.control.places = nil
 	}
-	*mb = member{lease: l, attachments: mb.attachments, control: mb.control, proven: mb.proven || m.api.inTouch, renewedAt: m.now, agesFrom: m.now}
+	mb.lease, mb.writtenAt, mb.proven = l, m.now, mb.proven || m.api.inTouch
+	mb.heartbeat = mb.heartbeat.Observe(m.now, l.Renewed, l.Duration)
+	mb.expired, mb.expiresAt, mb.forgetAt = false, time.Time{}, time.Time{}
 	if material {
 		mb.updateAttachments()
 		m.rebuild()
@@ -176,7 +179,7 @@ func (mb *member) hasMAC(mac MAC) bool {
 
 // ownRenewal takes note that one of our own renewals came back. Leases are renewed at
 // half their duration, so one that is three quarters old is overdue. Its writer
-// gets at least the last quarter from now, in case the API server had stalled
+// gets one more quarter from now, in case the API server had stalled
 // and our request merely got through first.
 func (m *Machine) ownRenewal(own Lease) {
 	if own.Renewed.Equal(m.api.renewed) {
@@ -192,9 +195,9 @@ func (m *Machine) ownRenewal(own Lease) {
 		return
 	}
 	for _, mb := range m.members {
-		d := mb.lease.Duration
-		if !mb.expired && mb.expiresAt.IsZero() && !m.within(mb.agesFrom, d*3/4) {
-			mb.expiresAt = later(mb.agesFrom.Add(d), m.now.Add(d/4))
+		lastChance := m.now.Add(mb.lease.Duration / 4)
+		if !mb.expired && mb.expiresAt.IsZero() && !mb.heartbeat.Alive(lastChance) {
+			mb.expiresAt = lastChance
 		}
 	}
 }
@@ -204,7 +207,7 @@ func (m *Machine) ownRenewal(own Lease) {
 func (m *Machine) restartAgeing() {
 	for _, mb := range m.members {
 		if !mb.expired {
-			mb.agesFrom, mb.expiresAt = m.now, time.Time{}
+			mb.heartbeat.RenewedAt, mb.expiresAt = m.now, time.Time{}
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"purelb/internal/base/ether"
 )
 
 // These tests run on networks that police ARP, stop, or pass frames one way only.
@@ -199,7 +201,7 @@ func TestAMonitorsQuestionsDoNotMakeAForeignAddressLookFree(t *testing.T) {
 	for range 30 {
 		s.advance(100 * ms)
 		for _, n := range s.nodes {
-			n.deliver(Packet{Kind: GotQuestion, Link: simLink, Addr: addrs[99], Asker: clientAddr, MAC: clientMAC}, 0)
+			n.deliver(ether.Packet{Kind: ether.Question, Link: simLink, Addr: addrs[99], Asker: clientAddr, MAC: clientMAC}, 0)
 		}
 	}
 	if slices.ContainsFunc(s.actions(Hold), func(r record) bool { return r.Addr == addrs[99] }) {
@@ -215,7 +217,7 @@ func TestAddressesOfANodeWithoutAnAgentAreNeverClaimedUnchecked(t *testing.T) {
 	for range 100 {
 		s.advance(100 * ms)
 		for _, v := range s.vips {
-			s.a.deliver(Packet{Kind: GotQuestion, Link: simLink, Addr: v.Addr, Asker: clientAddr, MAC: clientMAC}, 0)
+			s.a.deliver(ether.Packet{Kind: ether.Question, Link: simLink, Addr: v.Addr, Asker: clientAddr, MAC: clientMAC}, 0)
 		}
 	}
 	s.wantMoves()

@@ -1,5 +1,7 @@
 package election
 
+import "slices"
+
 // Silence names the nodes that do not answer on the links that are watched, each once for every subnet.
 type Silence struct {
 	// Dead are those that this agent saw fall silent.
@@ -8,6 +10,11 @@ type Silence struct {
 	Lost []string
 	// Strangers are running, but have never answered, as on a switch that isolates its ports.
 	Strangers []string
+}
+
+// Equal reports whether two Silences name the same nodes.
+func (s Silence) Equal(o Silence) bool {
+	return slices.Equal(s.Dead, o.Dead) && slices.Equal(s.Lost, o.Lost) && slices.Equal(s.Strangers, o.Strangers)
 }
 
 // Silence may change with time alone. It does not wait out the grace in which a missing peer keeps its VIPs.

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"purelb/internal/base/ether"
 )
 
 // lan is the simulated switch, with the gateway, a client and any foreign hosts.
@@ -118,7 +120,9 @@ func (s *sim) probe(from *simNode, a Action) {
 	if !s.sendARP(from) || broadcast && (s.noBroadcasts || s.noProbeBeforeClaim && !from.has(a.Addr) && a.Addr != gateway) {
 		return
 	}
-	answer := func(mac MAC) Packet { return Packet{Kind: GotAnswer, Link: simLink, Addr: a.Addr, MAC: mac} }
+	answer := func(mac MAC) ether.Packet {
+		return ether.Packet{Kind: ether.Answer, Link: simLink, Addr: a.Addr, MAC: mac}
+	}
 	hostAnswers := func(mac MAC, delay time.Duration) {
 		if probeLost, replyLost := s.lost(), s.lost(); !probeLost && !replyLost && s.receives(from) {
 			from.deliver(answer(mac), delay)
@@ -141,7 +145,7 @@ func (s *sim) probe(from *simNode, a Action) {
 		if n == from || !broadcast && a.MAC != n.mac || !s.arrives(from, n) {
 			continue
 		}
-		n.deliver(Packet{Kind: GotDirectQuestion, Link: simLink, Addr: a.Addr, Asker: netip.IPv4Unspecified(), MAC: from.mac}, 0)
+		n.deliver(ether.Packet{Kind: ether.DirectQuestion, Link: simLink, Addr: a.Addr, Asker: netip.IPv4Unspecified(), MAC: from.mac}, 0)
 		if n.answers(a.Addr) && s.sendARP(n) && s.arrives(n, from) {
 			from.deliver(answer(n.mac), s.delay()+s.delay())
 		}
@@ -155,7 +159,7 @@ func (s *sim) announce(from *simNode, addr netip.Addr) {
 	s.client[addr] = from
 	for _, n := range s.nodes {
 		if n != from && !s.noHints && s.arrives(from, n) {
-			n.deliver(Packet{Kind: GotAnnouncement, Link: simLink, Addr: addr, MAC: from.mac}, 0)
+			n.deliver(ether.Packet{Kind: ether.Announcement, Link: simLink, Addr: addr, MAC: from.mac}, 0)
 		}
 	}
 }
@@ -164,7 +168,7 @@ func (s *sim) echo(from *simNode, a Action) {
 	from.port.others++
 	to := s.nodeAt(a.MAC)
 	if to != nil && s.arrives(from, to) && !to.dropsEcho && to.answers(a.Addr) && to.resolve(from) && s.arrives(to, from) {
-		from.deliver(Packet{Kind: GotEchoReply, Link: simLink, Addr: a.Addr, MAC: to.mac}, s.delay()+s.delay())
+		from.deliver(ether.Packet{Kind: ether.EchoReply, Link: simLink, Addr: a.Addr, MAC: to.mac}, s.delay()+s.delay())
 	}
 }
 
@@ -173,7 +177,7 @@ func (s *sim) hello(from *simNode, a Action) {
 	for _, to := range s.nodes {
 		meant := to.mac == a.MAC || a.MAC == MAC{} && to != from && !s.noBroadcasts
 		if meant && !s.noHellos && s.arrives(from, to) {
-			to.deliver(Packet{Kind: GotHello, Link: simLink, MAC: from.mac, Payload: a.Payload}, s.delay())
+			to.deliver(ether.Packet{Kind: ether.Hello, Link: simLink, MAC: from.mac, Payload: a.Payload}, s.delay())
 		}
 	}
 }
@@ -187,7 +191,7 @@ func (s *sim) clientAsks(addr netip.Addr) {
 			if s.client[addr] != nil || !s.receives(n) || s.noBroadcasts {
 				continue
 			}
-			n.deliver(Packet{Kind: GotQuestion, Link: simLink, Addr: addr, Asker: clientAddr, MAC: clientMAC}, 0)
+			n.deliver(ether.Packet{Kind: ether.Question, Link: simLink, Addr: addr, Asker: clientAddr, MAC: clientMAC}, 0)
 			if n.answers(addr) && s.admit(n) {
 				s.client[addr] = n
 			}

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"purelb/internal/base/ether"
 )
 
 // simNode is a host, and the objects that the API server has for it.
@@ -173,11 +175,11 @@ func (n *simNode) start() {
 	a.run()
 }
 
-func (n *simNode) deliver(p Packet, delay time.Duration) {
+func (n *simNode) deliver(p ether.Packet, delay time.Duration) {
 	s, a := n.sim, n.agent
 	switch {
-	case a == nil || s.noDuplicateRule && (n.has(p.Addr) || p.Kind == GotHello):
-	case p.Kind == GotQuestion && p.Addr.Is4() && !p.Asker.IsUnspecified() && !a.Overhearing():
+	case a == nil || s.noDuplicateRule && (n.has(p.Addr) || p.Kind == ether.Hello):
+	case p.Kind == ether.Question && p.Addr.Is4() && !p.Asker.IsUnspecified() && !a.Overhearing():
 	case delay > 0:
 		s.after(delay, func() { n.deliver(p, 0) })
 	default:
@@ -191,7 +193,7 @@ func (n *simNode) deliver(p Packet, delay time.Duration) {
 type simAgent struct {
 	*Machine
 	node         *simNode
-	inbox        []Packet
+	inbox        []ether.Packet
 	vips         map[netip.Addr]bool
 	stalledUntil time.Duration
 	wakeAt       time.Duration
@@ -216,7 +218,7 @@ func (a *simAgent) run() {
 	if a.syncDue && a.synced && n.hasAPI() {
 		a.sync()
 	}
-	slices.SortStableFunc(a.inbox, func(x, y Packet) int { return falseFirst(x.Kind != GotEchoReply, y.Kind != GotEchoReply) })
+	slices.SortStableFunc(a.inbox, func(x, y ether.Packet) int { return falseFirst(x.Kind != ether.EchoReply, y.Kind != ether.EchoReply) })
 	for _, p := range a.inbox {
 		a.Receive(s.time(), p)
 	}

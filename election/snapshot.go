@@ -70,7 +70,8 @@ func (m *Machine) Restore(now time.Time, s Snapshot) {
 			continue
 		}
 		saved := s.Memory.Peers[l.Node]
-		mb := &member{lease: l, attachments: saved.Attachments, proven: saved.Proven, expired: saved.Expired, agesFrom: m.now}
+		mb := &member{lease: l, attachments: saved.Attachments, proven: saved.Proven, expired: saved.Expired}
+		mb.heartbeat = mb.heartbeat.Observe(m.now, l.Renewed, l.Duration)
 		mb.updateAttachments()
 		m.members[l.Node] = mb
 	}

@@ -74,7 +74,7 @@ func (m *Machine) troubleWith(v *vip) (kind TroubleKind, peer string) {
 	case t.takenFrom != "":
 		for _, st := range v.subnet.peers {
 			if st.name() == t.takenFrom && st.state == dead && st.live() && st.member.lease.Instance == st.death.instance &&
-				st.member.renewedAt.Sub(st.death.at) > lasting && !m.standingIn(v, st).Barred {
+				st.member.writtenAt.Sub(st.death.at) > lasting && !m.standingIn(v, st).Barred {
 				return Split, st.name()
 			}
 		}

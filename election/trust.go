@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"purelb/internal/base"
+	"purelb/internal/base/ether"
 )
 
 // An ARP reply counts only if it answers a unicast probe of ours. Switches with
@@ -98,7 +99,7 @@ func (m *Machine) weigh(q *question, from MAC) verdict {
 // Receive reports a packet. Before each Step, pass in every packet that the
 // sockets hold, echo replies first. Read them without blocking, in the goroutine
 // that calls Step, or a stalled reader would look like a dead peer.
-func (m *Machine) Receive(now time.Time, p Packet) {
+func (m *Machine) Receive(now time.Time, p ether.Packet) {
 	m.advance(now)
 	l := m.link(p.Link)
 	ours := slices.ContainsFunc(m.links, func(l *link) bool { return l.MAC == p.MAC })
@@ -113,18 +114,18 @@ func (m *Machine) Receive(now time.Time, p Packet) {
 		l.heardAt = m.now
 	}
 	switch v := m.vips[p.Addr]; {
-	case p.Kind == GotEchoReply:
+	case p.Kind == ether.EchoReply:
 		m.receiveEchoReply(p)
-	case l == nil || p.MAC == (MAC{}):
-	case p.Kind == GotHello:
+	case l == nil || p.MAC == MAC{}:
+	case p.Kind == ether.Hello:
 		if b, ok := decodeBeacon(p.Payload); ok {
 			m.receiveBeacon(l, p.MAC, b)
 		} else {
 			m.receiveHello(l, p)
 		}
-	case p.Kind == GotQuestion || p.Kind == GotDirectQuestion:
+	case p.Kind == ether.Question || p.Kind == ether.DirectQuestion:
 		m.receiveQuestion(l, p)
-	case p.Kind == GotAnnouncement:
+	case p.Kind == ether.Announcement:
 		m.overhear(l, v, p.MAC)
 	case v == nil:
 		m.receiveForHost(l, p)
@@ -144,7 +145,7 @@ func (m *Machine) Dropped(link int) {
 	}
 }
 
-func (m *Machine) receiveForHost(l *link, reply Packet) {
+func (m *Machine) receiveForHost(l *link, reply ether.Packet) {
 	p := base.Find(l.peers, func(p *peer) bool { return p.listed.Addr == reply.Addr })
 	if p == nil {
 		if l.peerWith(reply.MAC) == nil {

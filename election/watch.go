@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"purelb/internal/base"
+	"purelb/internal/base/ether"
 	"purelb/internal/base/timers"
 )
 
@@ -314,7 +315,7 @@ func (p *peer) fallSilent(state peerState) {
 	p.holdings.forget()
 }
 
-func (m *Machine) receiveEchoReply(packet Packet) {
+func (m *Machine) receiveEchoReply(packet ether.Packet) {
 	for _, l := range m.links { // The peer's routes choose the way back.
 		p := base.Find(l.peers, func(p *peer) bool { return p.listed.Addr == packet.Addr })
 		// A node's VLANs share a link-local address, whose replies never change links.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"purelb/internal/base"
+	"purelb/internal/base/ether"
 )
 
 // A peer's silence means its death only if somebody else still answers: another peer, the gateway, or
@@ -215,7 +216,7 @@ func (l *link) wantsWitness() bool {
 }
 
 // receiveQuestion handles another host's ARP request.
-func (m *Machine) receiveQuestion(l *link, packet Packet) {
+func (m *Machine) receiveQuestion(l *link, packet ether.Packet) {
 	v := m.vips[packet.Addr]
 	if p := l.peerWith(packet.MAC); p != nil {
 		if v != nil && v.ControlPlane && !packet.Asker.IsUnspecified() && !packet.Asker.IsLinkLocalUnicast() {
@@ -247,11 +248,11 @@ func (m *Machine) receiveQuestion(l *link, packet Packet) {
 	}
 }
 
-func (m *Machine) clientAsks(l *link, v *vip, packet Packet) {
-	s, client := &v.standby, packet.MAC
+func (m *Machine) clientAsks(l *link, v *vip, packet ether.Packet) {
+	s, client := &v.standby, MAC(packet.MAC)
 	d := &s.demand
 	switch {
-	case packet.Kind != GotQuestion || v.link != l || v.tenure != nil || v.byLeases():
+	case packet.Kind != ether.Question || v.link != l || v.tenure != nil || v.byLeases():
 		return
 	case s.holder != nil && s.holder.state == alive && m.speaks(s.holder):
 		return

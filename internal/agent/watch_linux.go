@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"reflect"
 	"time"
 
 	"purelb/election"
@@ -40,7 +39,7 @@ func (w *peerWatch) Report(time.Time) time.Time {
 }
 
 func (w *peerWatch) tellSilence() {
-	if silence := w.election.Silence(); !reflect.DeepEqual(silence, w.silence) {
+	if silence := w.election.Silence(); !silence.Equal(w.silence) {
 		w.silence = silence
 		w.outbidder.SetSilence(silence)
 	}

@@ -14,6 +14,7 @@ import (
 	"purelb/announcer"
 	"purelb/dhcp"
 	"purelb/internal/agent/state"
+	"purelb/internal/base/ether"
 	"purelb/internal/base/metric"
 	"purelb/internal/base/timers"
 	"purelb/internal/model/marks"
@@ -101,12 +102,12 @@ func (g *leasing) finishStartup() {
 // turn does what is due, and returns when to turn again; zero for never.
 func (g *leasing) turn(now time.Time) time.Time {
 	if g.wire != nil {
-		g.wire.Receive(func(p announcer.Packet) {
+		g.wire.Receive(func(p ether.Packet) {
 			switch p.Kind {
-			case announcer.DHCPReply:
+			case ether.DHCPReply:
 				g.client.Receive(now, p.Link, p.MAC, p.Payload)
 				g.due = true
-			case announcer.Answer, announcer.Announcement:
+			case ether.Answer, ether.Announcement:
 				g.due = g.client.Answered(p.Link, p.Addr) || g.due
 			}
 		})

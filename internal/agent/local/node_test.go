@@ -19,6 +19,7 @@ import (
 	"purelb/announcer"
 	"purelb/election"
 	"purelb/internal/agent/state"
+	"purelb/internal/base/ether"
 	"purelb/internal/base/wake"
 	"purelb/internal/model"
 	"purelb/internal/placement"
@@ -249,7 +250,7 @@ func (w *fakeWire) Confirm(int, netip.Addr)                                     
 func (w *fakeWire) Listen(int, netip.Addr, bool) error                           { return nil }
 func (w *fakeWire) Overhear(bool) error                                          { return nil }
 func (w *fakeWire) Readable() <-chan struct{}                                    { return w.readable }
-func (w *fakeWire) Receive(func(announcer.Packet))                               {}
+func (w *fakeWire) Receive(func(ether.Packet))                                   {}
 func (w *fakeWire) Dropped() int                                                 { return 0 }
 
 func (w *fakeWire) WakeAfter(d time.Duration) {

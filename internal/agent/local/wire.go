@@ -12,6 +12,7 @@ import (
 
 	"purelb/announcer"
 	"purelb/election"
+	"purelb/internal/base/ether"
 )
 
 // Wire is the part of [announcer.Wire] that the loop uses.
@@ -26,24 +27,18 @@ type Wire interface {
 	Overhear(on bool) error
 	WakeAfter(time.Duration)
 	Readable() <-chan struct{}
-	Receive(each func(announcer.Packet))
+	Receive(each func(ether.Packet))
 	Dropped() int
-}
-
-var packetKinds = [...]election.PacketKind{
-	announcer.Answer: election.GotAnswer, announcer.Announcement: election.GotAnnouncement,
-	announcer.Question: election.GotQuestion, announcer.DirectQuestion: election.GotDirectQuestion,
-	announcer.EchoReply: election.GotEchoReply, announcer.Hello: election.GotHello,
 }
 
 // receive passes every waiting packet to the machine.
 func (l *Loop) receive() {
 	now, heard := time.Now(), false
-	l.opts.Wire.Receive(func(p announcer.Packet) {
+	l.opts.Wire.Receive(func(p ether.Packet) {
 		heard = true
 		// A second link on the same LAN hears, and may answer, what this node sends.
 		if !l.links.ownMACs[p.MAC] {
-			l.Election.Receive(now, election.Packet{Kind: packetKinds[p.Kind], Link: p.Link, MAC: p.MAC, Addr: p.Addr, Asker: p.Asker, Payload: p.Payload})
+			l.Election.Receive(now, p)
 		}
 	})
 	if heard && l.opts.Wire.Dropped() > 0 {

@@ -5,26 +5,16 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+
+	"purelb/internal/base/timers"
 )
 
-// Heartbeat answers "is this Lease alive?": it is for one duration after its last renewal. A renewal is
-// dated by the reader's own clock where possible, since the writer's may be wrong. The zero value has
-// seen no Lease, and is not alive.
-//
-// Only the election ages Leases itself: it knows no Kubernetes type, and must allow for its own outages.
-type Heartbeat struct {
-	renewTime time.Time // As written in the Lease.
-	renewedAt time.Time // By the reader's clock.
-	duration  time.Duration
-}
+// Heartbeat applies the rule for "is this Lease alive?" to Lease objects.
+type Heartbeat struct{ timers.Heartbeat }
 
-// Observe returns h after reading lease at now. A Lease that is new, or has a new renewTime, was renewed now.
+// Observe returns h after reading lease at now.
 func (h Heartbeat) Observe(now time.Time, lease *coordinationv1.Lease) Heartbeat {
-	if h.renewedAt.IsZero() || !h.renewTime.Equal(renewTime(lease)) {
-		h.renewTime, h.renewedAt = renewTime(lease), now
-	}
-	h.duration = duration(lease)
-	return h
+	return Heartbeat{h.Heartbeat.Observe(now, renewTime(lease), duration(lease))}
 }
 
 // FoundHeartbeat is for a Lease that was there before the reader looked. Only its timestamps can tell
@@ -33,17 +23,11 @@ func FoundHeartbeat(now time.Time, lease *coordinationv1.Lease) Heartbeat {
 	h := Heartbeat{}.Observe(now, lease)
 	written := lastWrite(lease)
 	// The API server notes times in whole seconds.
-	if !written.IsZero() && now.Sub(written) > h.duration+time.Second {
-		h.renewedAt = written
+	if !written.IsZero() && now.Sub(written) > h.Duration+time.Second {
+		h.RenewedAt = written
 	}
 	return h
 }
-
-// Alive reports whether the Lease has not run out by now.
-func (h Heartbeat) Alive(now time.Time) bool { return now.Before(h.Expiry()) }
-
-// Expiry returns when the Lease runs out, unless it is renewed.
-func (h Heartbeat) Expiry() time.Time { return h.renewedAt.Add(h.duration) }
 
 // LeaseAge returns the time since the last renewal by the Lease's timestamps, for display.
 func LeaseAge(now time.Time, lease *coordinationv1.Lease) time.Duration {

@@ -8,6 +8,7 @@ import (
 
 	"purelb/announcer"
 	"purelb/dhcp"
+	"purelb/internal/base/ether"
 	"purelb/internal/model"
 	"purelb/internal/ops/validate"
 	"purelb/internal/placement"
@@ -76,7 +77,7 @@ func awaitOffer(ctx context.Context, r dhcp.Record, link dhcp.Link, port announc
 			d := r.Discover(link, xid)
 			resend, err = time.After(offerWait), wire.SendDHCP(port, d.From, d.To, d.Via, d.Payload)
 		case <-wire.Readable():
-			wire.Receive(func(p announcer.Packet) {
+			wire.Receive(func(p ether.Packet) {
 				if reply, ok := dhcp.ParseReply(p.Payload); ok && reply.Transaction == xid && reply.Addr.IsValid() {
 					offer = &reply
 				}
