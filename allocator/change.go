@@ -65,6 +65,15 @@ func (c *Change) unlessEmpty() *Change {
 	return c
 }
 
+// withoutOurAnnotations returns the argument of annotationChange that removes all that we write on a Service.
+func withoutOurAnnotations() map[string]string {
+	return map[string]string{
+		marks.AnnotationAllocatedBy: "", marks.AnnotationAllocatedFrom: "", marks.AnnotationAllocation: "",
+		marks.AnnotationPoolType: "", marks.AnnotationSkipDAD: "", marks.AnnotationMetalLBPool: "",
+		marks.AnnotationAnnouncing + "IPv4": "", marks.AnnotationAnnouncing + "IPv6": "",
+	}
+}
+
 // releaseChange takes our marks off a Service that is no LoadBalancer any more. The API server has
 // already cleared its status.
 func releaseChange(svc *corev1.Service) (change *Change, released []netip.Addr) {
@@ -74,11 +83,7 @@ func releaseChange(svc *corev1.Service) (change *Change, released []netip.Addr) 
 	if record := marks.ReadAllocation(svc); record != nil {
 		released = record.Addresses
 	}
-	change = annotationChange(svc, map[string]string{
-		marks.AnnotationAllocatedBy: "", marks.AnnotationAllocatedFrom: "", marks.AnnotationAllocation: "",
-		marks.AnnotationPoolType: "", marks.AnnotationSkipDAD: "", marks.AnnotationMetalLBPool: "",
-		marks.AnnotationAnnouncing + "IPv4": "", marks.AnnotationAnnouncing + "IPv6": "",
-	})
+	change = annotationChange(svc, withoutOurAnnotations())
 	change.Conditions = marks.WithoutAddresses(svc)
 	return change, released
 }
@@ -86,9 +91,7 @@ func releaseChange(svc *corev1.Service) (change *Change, released []netip.Addr) 
 // serveChange returns what gives a Service the addresses of d, or nil if it has them.
 func (l *Ledger) serveChange(now time.Time, a *Account, d *Decision, request string) *Change {
 	want := map[string]string{}
-	if a.Service.Annotations[marks.AnnotationReevaluate] == "true" && !a.keepsReevaluate() {
-		want[marks.AnnotationReevaluate] = ""
-	}
+	a.consumeReevaluate(want)
 	if len(d.addrs) == 0 {
 		if len(d.Removed) == 0 {
 			return l.unservedChange(a, want)
@@ -112,6 +115,13 @@ func (l *Ledger) serveChange(now time.Time, a *Account, d *Decision, request str
 // would make the Service differ from its manifest. Such an annotation acts once.
 func (a *Account) keepsReevaluate() bool {
 	return a.Service.Annotations[marks.AnnotationReevaluate] == "true" && marks.InManifest(a.Service, marks.AnnotationReevaluate)
+}
+
+// consumeReevaluate adds to want the removal of a re-evaluate annotation, unless that must stay.
+func (a *Account) consumeReevaluate(want map[string]string) {
+	if a.Service.Annotations[marks.AnnotationReevaluate] == "true" && !a.keepsReevaluate() {
+		want[marks.AnnotationReevaluate] = ""
+	}
 }
 
 // unservedChange is serveChange for a Service that gets no address.
@@ -166,7 +176,7 @@ func (l *Ledger) newRecord(a *Account, d *Decision, request string) marks.Alloca
 		} else if at := slices.IndexFunc(a.routes, func(p netip.Prefix) bool { return p.Addr() == addr }); at >= 0 {
 			route = a.routes[at]
 		}
-		if source := l.sources[l.sourceOf(addr)]; source != nil {
+		if source := l.sources[l.originOf(addr).source]; source != nil {
 			bits, warnings := source.Describe(addr, &record)
 			d.Warnings = append(d.Warnings, warnings...)
 			if pool := l.poolOf(a, addr); bits > 0 && pool != nil && pool.External() {
@@ -178,7 +188,7 @@ func (l *Ledger) newRecord(a *Account, d *Decision, request string) marks.Alloca
 		}
 	}
 	a.routes = record.Routes
-	d.needsFinalizer = record.HasSourceMarks()
+	d.hasSourceMarks = record.HasSourceMarks()
 	return record
 }
 

@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -32,8 +34,7 @@ func familiesOf(svc *corev1.Service) []corev1.IPFamily {
 }
 
 func needsBoth(svc *corev1.Service) bool {
-	policy := svc.Spec.IPFamilyPolicy
-	return policy != nil && *policy == corev1.IPFamilyPolicyRequireDualStack
+	return ptr.Deref(svc.Spec.IPFamilyPolicy, "") == corev1.IPFamilyPolicyRequireDualStack
 }
 
 func missingFamilies(svc *corev1.Service, addrs []netip.Addr) []corev1.IPFamily {
@@ -102,7 +103,7 @@ func (l *Ledger) complete(a *Account, req marks.Request, pool *model.Pool, have 
 			c.addrs = append(c.addrs, addr)
 		} else if awaitsSource(err) {
 			awaited = err
-		} else if firstErr == nil || asRefusal(firstErr).Cause == causeFamily {
+		} else if firstErr == nil || asRefusal(firstErr).Cause == CauseFamily {
 			firstErr = err // "The pool is full" helps more than "it lacks the other family".
 		}
 	}
@@ -117,7 +118,7 @@ func (l *Ledger) complete(a *Account, req marks.Request, pool *model.Pool, have 
 	if len(c.addrs) == 0 || needsBoth(a.Service) {
 		return choice{addrs: have, Pool: pool}, firstErr
 	}
-	c.Short = asRefusal(firstErr).Cause != causeFamily
+	c.Short = asRefusal(firstErr).Cause != CauseFamily
 	return c, nil
 }
 
@@ -147,7 +148,7 @@ func (l *Ledger) chooseRequested(a *Account, req marks.Request) (choice, error) 
 func (l *Ledger) grantRequested(a *Account, req marks.Request, addr netip.Addr) (*model.Pool, error) {
 	family := model.FamilyOf(addr)
 	if !slices.Contains(familiesOf(a.Service), family) {
-		return nil, refuse(causeFamily, "", "%s is %s, which is not in spec.ipFamilies, so nothing would forward it: add that family, or ask for another address", addr, family)
+		return nil, refuse(CauseFamily, "", "%s is %s, which is not in spec.ipFamilies, so nothing would forward it: add that family, or ask for another address", addr, family)
 	}
 	pool, _ := l.cfg.Find(addr)
 	switch {
@@ -156,7 +157,7 @@ func (l *Ledger) grantRequested(a *Account, req marks.Request, addr netip.Addr) 
 	case pool == nil:
 		return l.grantFromSource(a, req, addr)
 	case req.PoolBindsAddresses && pool.Name != req.Pool:
-		return nil, refuse(causeBadRequest, pool.Name, "%s is in pool %q, but %s names %q: change one of them", addr, pool.Name, req.PoolField, req.Pool)
+		return nil, refuse(CauseBadRequest, pool.Name, "%s is in pool %q, but %s names %q: change one of them", addr, pool.Name, req.PoolField, req.Pool)
 	}
 	if err := l.cfg.Permits(pool, a.Service); err != nil {
 		return nil, err
@@ -168,10 +169,10 @@ func (l *Ledger) grantRequested(a *Account, req marks.Request, addr netip.Addr) 
 func (l *Ledger) grantFromSource(a *Account, req marks.Request, addr netip.Addr) (*model.Pool, error) {
 	pool := l.externalPoolFor(a, addr)
 	if pool == nil {
-		return nil, refuse(causeBadRequest, "", "%s is in no pool: ask for an address from a pool, or add it to one", addr)
+		return nil, refuse(CauseBadRequest, "", "%s is in no pool: ask for an address from a pool, or add it to one", addr)
 	}
 	if req.PoolBindsAddresses && pool.Name != req.Pool {
-		return nil, refuse(causeBadRequest, pool.Name, "%s is not in pool %q, which %s names: change one of them", addr, req.Pool, req.PoolField)
+		return nil, refuse(CauseBadRequest, pool.Name, "%s is not in pool %q, which %s names: change one of them", addr, req.Pool, req.PoolField)
 	}
 	if pool.DHCP != nil && !addr.Is4() {
 		return nil, onlyIPv4(pool)
@@ -181,4 +182,28 @@ func (l *Ledger) grantFromSource(a *Account, req marks.Request, addr netip.Addr)
 		_, err = l.pickFromSource(a, pool, model.FamilyOf(addr), addr)
 	}
 	return pool, err
+}
+
+// firstChoice returns the pool that a names or gets by default, or nil.
+func (l *Ledger) firstChoice(a *Account) *model.Pool {
+	req, _ := marks.ReadRequest(a.Service) // The pool is read even when the addresses are bad.
+	if tiers, _ := l.cfg.Choices(a.Service, req); len(tiers) > 0 {
+		return tiers[0][0]
+	}
+	return nil
+}
+
+// externalPoolFor returns the external pool to ask for a requested address that is in no range, or nil.
+// The caller checks that the pool permits the Service.
+func (l *Ledger) externalPoolFor(a *Account, addr netip.Addr) *model.Pool {
+	var holderPool *model.Pool
+	if holders := l.holders[addr]; len(holders) > 0 {
+		holderPool = l.poolOf(holders[0], addr)
+	}
+	likely := base.Filter([]*model.Pool{holderPool, l.firstChoice(a)}, func(p *model.Pool) bool { return p != nil && p.External() })
+	byPrefix := base.Find(slices.Concat(likely, l.cfg.Pools), func(p *model.Pool) bool { return p.InExternalPrefix(addr) })
+	if byPrefix == nil && len(likely) > 0 {
+		return likely[0]
+	}
+	return byPrefix
 }

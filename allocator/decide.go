@@ -47,8 +47,8 @@ type Decision struct {
 	Refusal *Refusal
 	// Warnings last until their cause is mended. Advice goes out once, with a new address.
 	Warnings, Advice []model.Problem
-	// needsFinalizer is set if a Source must be told when the Service goes.
-	needsFinalizer bool
+	// hasSourceMarks is set if the Service's record shows that a Source must be told when the Service goes.
+	hasSourceMarks bool
 }
 
 // Waits reports whether a freed address might change the decision.
@@ -56,6 +56,12 @@ func (d *Decision) Waits() bool { return d.Refusal != nil || d.Short }
 
 func (d *Decision) warn(reason, format string, args ...any) {
 	d.Warnings = append(d.Warnings, model.Reasonf(reason, format, args...))
+}
+
+func (d *Decision) warnOfUnknownAnnotations() {
+	for _, mistake := range marks.CheckService(d.Service) {
+		d.warn(reasonUnknownAnnotation, "%s", mistake)
+	}
 }
 
 // Decide works out one Service's addresses, and books them.
@@ -98,8 +104,8 @@ func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 	if a.grant != nil && l.keepOnNodes(now, a, req, reqErr, d) {
 		return
 	}
-	have, record := l.current(a), marks.ReadAllocation(a.Service)
-	if len(have) == 0 && len(a.Service.Status.LoadBalancer.Ingress) > 0 && record == nil && a.grant == nil && !req.Reevaluate && !l.leftByServiceLB(a) && !l.leftByKubeVIP(a, req) {
+	have := l.current(a)
+	if len(have) == 0 && !req.Reevaluate && l.servedByAnother(a, req) {
 		d.warn(ReasonForeign, "its status has an address from another load balancer, which is left as it is: "+
 			"stop that one (in k3s, --disable=servicelb), and if the address still stays, set %s to \"true\" to get one from a pool", marks.AnnotationReevaluate)
 		return
@@ -126,9 +132,7 @@ func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 		err = l.topUp(a, req, d)
 		l.replaceForeign(a, req, d)
 	}
-	if err != nil {
-		d.Refusal = asRefusal(err)
-	}
+	d.Refusal = asRefusal(err)
 
 	d.Added, d.Removed = without(d.addrs, have), without(have, d.addrs)
 	l.noteUnserved(a, req, d)
@@ -141,11 +145,11 @@ func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 
 // settledRequest returns the Fingerprint of the request that the Service's addresses answer, or reevaluating.
 func (a *Account) settledRequest(req marks.Request) string {
-	switch {
-	case req.Reevaluate && (a.record == nil || !a.record.Reevaluated || !a.keepsReevaluate()):
+	switch record := a.lastRecord(); {
+	case req.Reevaluate && (record == nil || !record.Reevaluated || !a.keepsReevaluate()):
 		return reevaluating
-	case a.record != nil && !req.UnreadByFirstRelease(a.Service):
-		return a.record.Request
+	case record != nil && !req.UnreadByFirstRelease(a.Service):
+		return record.Request
 	}
 	// A request that was there when we first met the Service is not an edit, so it moves nothing.
 	return req.Fingerprint()
@@ -167,12 +171,11 @@ func (l *Ledger) current(a *Account) []netip.Addr {
 		rival := func(other *Account) bool {
 			return other != a && (a.sharingKey == "" || other.sharingKey != a.sharingKey)
 		}
-		if _, isNode := l.net.owners[addr]; isNode || slices.ContainsFunc(l.holders[addr], rival) {
+		if l.IsNodeAddress(addr) || slices.ContainsFunc(l.holders[addr], rival) {
 			return a.ours
 		}
 		pool, _ := l.cfg.Find(addr)
-		leased, _ := l.lessor.Lease(addr)
-		pooled = pooled || pool != nil || l.sourceOf(addr) != "" || leased != ""
+		pooled = pooled || pool != nil || l.originOf(addr).pool != ""
 	}
 	if !pooled {
 		return a.ours
@@ -182,8 +185,8 @@ func (l *Ledger) current(a *Account) []netip.Addr {
 
 // withoutDroppedFamilies releases the address of a family that the owner took off the Service.
 func withoutDroppedFamilies(svc *corev1.Service, req marks.Request, have []netip.Addr) []netip.Addr {
-	kept := slices.DeleteFunc(slices.Clone(have), func(addr netip.Addr) bool {
-		return !slices.Contains(familiesOf(svc), model.FamilyOf(addr)) && !slices.Contains(req.Addresses, addr)
+	kept := base.Filter(have, func(addr netip.Addr) bool {
+		return slices.Contains(familiesOf(svc), model.FamilyOf(addr)) || slices.Contains(req.Addresses, addr)
 	})
 	if len(kept) == 0 {
 		return have
@@ -191,22 +194,27 @@ func withoutDroppedFamilies(svc *corev1.Service, req marks.Request, have []netip
 	return kept
 }
 
+// isNewRequest reports whether the owner has edited the Service to ask for a pool or for addresses. Removing a request moves nothing.
+func isNewRequest(req marks.Request, settled string) bool {
+	asked := req.Fingerprint()
+	return asked != "" && asked != settled
+}
+
 // mustMove reports whether the owner has asked for something that the Service's addresses are not.
 func (l *Ledger) mustMove(a *Account, req marks.Request, settled string, have []netip.Addr) bool {
 	if settled != reevaluating {
-		asked := req.Fingerprint()
-		return asked != "" && asked != settled && !l.agrees(a, req, have)
+		return isNewRequest(req, settled) && !l.agrees(a, req, have)
 	}
 	return !l.agrees(a, req, have) || slices.ContainsFunc(have, func(addr netip.Addr) bool {
 		return l.poolOf(a, addr) == nil || l.mayJoin(a, "", addr) != nil
 	})
 }
 
+// agrees reports whether the addresses in have are what req asks for.
 func (l *Ledger) agrees(a *Account, req marks.Request, have []netip.Addr) bool {
 	if req.DHCP && req.Pool == "" {
 		return !slices.ContainsFunc(have, func(addr netip.Addr) bool {
-			pool, _ := l.lessor.Lease(addr)
-			return pool == "" && !marks.Leased(a.Service, addr)
+			return l.originOf(addr).source != DHCPSource && !marks.Leased(a.Service, addr)
 		})
 	}
 	if len(req.Addresses) == 0 {
@@ -256,9 +264,7 @@ func (l *Ledger) addWarnings(a *Account, req marks.Request, d *Decision) {
 	if len(d.addrs) > 0 && d.Refusal == nil && !orphaned && !l.agrees(a, req, d.addrs) {
 		d.warn(reasonMismatch, "the Service keeps %s, although it asks for %s: %s", base.JoinAddrs(d.addrs, ", "), req.Fingerprint(), move)
 	}
-	for _, mistake := range marks.CheckService(a.Service) {
-		d.warn(reasonUnknownAnnotation, "%s", mistake)
-	}
+	d.warnOfUnknownAnnotations()
 	if req.FromSpec {
 		d.Advice = append(d.Advice, model.Reasonf(reasonDeprecation, "spec.loadBalancerIP is deprecated: use the annotation %s", marks.AnnotationAddresses))
 	}

@@ -35,7 +35,7 @@ func TestLowestFreeAddressButFreedOnesLast(t *testing.T) {
 	w.gets("e", "10.0.2.1")
 	w.gets("f", "10.0.2.2")
 	w.gets("g", "10.0.0.1")
-	w.refused(w.gets("h", ""), causeExhausted, `"default"`, "IPv4")
+	w.refused(w.gets("h", ""), CauseExhausted, `"default"`, "IPv4")
 	w.gets("g", "", clusterIP)
 	w.gets("h", "10.0.0.1")
 	if left := w.services["g"].Annotations; len(left) != 0 {
@@ -47,9 +47,9 @@ func TestReservedAddressesAreNeverHandedOut(t *testing.T) {
 	w := withDefault(t, "10.0.0.0-10.0.0.2", "10.0.0.255", "fd00::/127")
 	w.nodes("10.0.0.1/24")
 	w.gets("a", "10.0.0.2 fd00::1", families(require, v4, v6))
-	w.refused(w.gets("b", ""), causeExhausted)
-	w.refused(w.gets("b", "", asks("10.0.0.1")), causeReserved, "node-0")
-	w.refused(w.gets("b", "", asks("10.0.0.255")), causeReserved, "broadcast")
+	w.refused(w.gets("b", ""), CauseExhausted)
+	w.refused(w.gets("b", "", asks("10.0.0.1")), CauseReserved, "node-0")
+	w.refused(w.gets("b", "", asks("10.0.0.255")), CauseReserved, "broadcast")
 	if u := w.ledger.Usage(w.ledger.cfg.Pool("default"), v4); u.Used != 1 || *u.Free() != 0 {
 		t.Errorf("usage = %d used, %d free; want 1, 0", u.Used, *u.Free())
 	}
@@ -72,15 +72,15 @@ func TestRequestsAndMoves(t *testing.T) {
 	w.gets("a", "10.0.0.5", func(s *corev1.Service) { s.Spec.LoadBalancerIP = "10.0.0.5" })
 	w.gets("a", "10.0.0.6", asks("10.0.0.6"))
 	w.gets("b", "10.0.0.1")
-	w.refused(w.gets("b", "10.0.0.1", asks("10.0.0.6")), causeSharingKey, "Service a")
-	w.refused(w.gets("b", "10.0.0.1", asks("10.7.7.7")), causeBadRequest, "in no pool")
-	w.refused(w.gets("b", "10.0.0.1", asks("10.0.0.x")), causeBadRequest, "10.0.0.x")
-	w.refused(w.gets("b", "10.0.0.1", asks("10.0.0.6")), causeSharingKey)
+	w.refused(w.gets("b", "10.0.0.1", asks("10.0.0.6")), CauseSharingKey, "Service a")
+	w.refused(w.gets("b", "10.0.0.1", asks("10.7.7.7")), CauseBadRequest, "in no pool")
+	w.refused(w.gets("b", "10.0.0.1", asks("10.0.0.x")), CauseBadRequest, "10.0.0.x")
+	w.refused(w.gets("b", "10.0.0.1", asks("10.0.0.6")), CauseSharingKey)
 	w.newLeader()
 	w.delete("a")
 	w.gets("b", "10.0.0.6")
 	w.gets("b", "10.0.0.6", asks(""))
-	w.refused(w.gets("b", "10.0.0.6", inGroup("typo")), causeBadRequest, `"typo"`, "default, other")
+	w.refused(w.gets("b", "10.0.0.6", inGroup("typo")), CauseBadRequest, `"typo"`, "default, other")
 	w.gets("b", "10.0.1.1", inGroup("other"))
 	w.gets("b", "10.0.0.2 10.0.0.3", asks("10.0.0.2, 10.0.0.3"))
 	if got := w.services["b"].Annotations[marks.AnnotationAllocatedFrom]; got != "default, default" {
@@ -94,7 +94,7 @@ func TestAServiceFirstMetKeepsItsAddress(t *testing.T) {
 	w.newLeader()
 	w.noted(w.gets("a", "10.0.0.3"), reasonMismatch)
 	w.gets("b", "10.0.0.8", asks("10.0.0.8"))
-	w.refused(w.gets("a", "10.0.0.3", reevaluate), causeSharingKey)
+	w.refused(w.gets("a", "10.0.0.3", reevaluate), CauseSharingKey)
 	w.delete("b")
 	w.noted(w.gets("a", "10.0.0.8"))
 	w.gets("a", "10.0.0.8", reevaluate)
@@ -121,7 +121,7 @@ func TestAnAddressOutlivesItsPool(t *testing.T) {
 func TestDualStack(t *testing.T) {
 	w := withDefault(t, "10.0.0.1-10.0.0.9")
 	w.gets("prefer", "10.0.0.1", families(prefer, v6, v4))
-	w.refused(w.gets("require", "", families(require, v4, v6)), causeFamily, "IPv6")
+	w.refused(w.gets("require", "", families(require, v4, v6)), CauseFamily, "IPv6")
 	w.gets("single", "10.0.0.2")
 	w.group("default", local("", "10.0.0.1-10.0.0.9", "fd00::1-fd00::9"))
 	w.gets("prefer", "10.0.0.1 fd00::1")
@@ -130,7 +130,7 @@ func TestDualStack(t *testing.T) {
 	w.gets("single", "10.0.0.2 fd00::4", families(prefer, v4, v6))
 	w.gets("single", "10.0.0.2", families(corev1.IPFamilyPolicySingleStack, v4))
 	w.gets("half-asked", "10.0.0.9 fd00::5", families(require, v4, v6), asks("10.0.0.9"))
-	w.refused(w.gets("wrong", "", asks("fd00::9")), causeFamily, "ipFamilies")
+	w.refused(w.gets("wrong", "", asks("fd00::9")), CauseFamily, "ipFamilies")
 }
 
 func TestSharing(t *testing.T) {
@@ -140,15 +140,15 @@ func TestSharing(t *testing.T) {
 	w.delete("alone")
 	w.newLeader()
 	w.gets("udp", "10.0.0.2", shares("dns"), port(53, "UDP"))
-	w.refused(w.gets("again", "", shares("dns"), port(53, "")), causePorts, "53/TCP", "Service tcp")
-	w.refused(w.gets("again", "", port(80, ""), localPolicy("x")), causeTraffic, "externalTrafficPolicy")
+	w.refused(w.gets("again", "", shares("dns"), port(53, "")), CausePorts, "53/TCP", "Service tcp")
+	w.refused(w.gets("again", "", port(80, ""), localPolicy("x")), CauseTraffic, "externalTrafficPolicy")
 	w.delete("tcp")
-	w.refused(w.gets("thief", "", asks("10.0.0.2")), causeSharingKey)
+	w.refused(w.gets("thief", "", asks("10.0.0.2")), CauseSharingKey)
 
 	w.gets("ns/x1", "10.0.0.1", shares("web"), localPolicy("x"))
 	w.gets("ns/x2", "10.0.0.1", shares("web"), localPolicy("x"), port(443, ""))
-	w.refused(w.gets("ns/y", "", shares("web"), localPolicy("y"), port(22, "")), causeTraffic)
-	w.refused(w.gets("far/x", "", shares("web"), localPolicy("x"), port(22, "")), causeTraffic)
+	w.refused(w.gets("ns/y", "", shares("web"), localPolicy("y"), port(22, "")), CauseTraffic)
+	w.refused(w.gets("far/x", "", shares("web"), localPolicy("x"), port(22, "")), CauseTraffic)
 	w.noted(w.gets("ns/x2", "10.0.0.1", shares("")), reasonSharing)
 	w.gets("ns/x2", "10.0.0.3", reevaluate)
 }
@@ -156,14 +156,14 @@ func TestSharing(t *testing.T) {
 func TestMultiPoolAndBalance(t *testing.T) {
 	w := newWorld(t)
 	w.group("default", local("multiPool: true", "10.0.0.5-10.0.0.9", "10.0.1.5", "10.0.2.5-10.0.2.9"))
-	w.refused(w.gets("a", ""), causeExhausted, "live node")
+	w.refused(w.gets("a", ""), CauseExhausted, "live node")
 	w.nodes("10.0.0.1/24", "10.0.1.1/24")
 	w.gets("a", "10.0.0.5 10.0.1.5")
 	if d := w.gets("b", "10.0.0.6"); !d.Short {
 		t.Error("a full range was not noticed")
 	}
 	w.gets("single", "10.0.0.7", annotate(marks.AnnotationMultiPool, "false"))
-	w.refused(w.gets("shared", "", shares("k")), causeBadRequest, "cannot share")
+	w.refused(w.gets("shared", "", shares("k")), CauseBadRequest, "cannot share")
 	w.nodes("10.0.2.1/24")
 	w.gets("a", "10.0.0.5 10.0.1.5 10.0.2.5")
 
@@ -181,9 +181,9 @@ func TestNamespaceBinding(t *testing.T) {
 	w.group("shop2", local("", "10.0.2.1-10.0.2.9")+"\nnamespaces: [shop]")
 	w.gets("shop/b", "10.0.0.1")
 	w.group("shop2", local("", "10.0.2.1-10.0.2.9")+"\nnamespaces: [shop]\nenforceNamespaces: true")
-	w.refused(w.gets("shop/c", ""), causeBadRequest, "namespaceDefault")
-	w.refused(w.gets("shop/d", "", asks("10.0.0.9")), causeBadRequest, "only pools that list it")
-	w.refused(w.gets("blog/b", "", inGroup("shop2")), causeBadRequest, "kept for other namespaces")
+	w.refused(w.gets("shop/c", ""), CauseBadRequest, "namespaceDefault")
+	w.refused(w.gets("shop/d", "", asks("10.0.0.9")), CauseBadRequest, "only pools that list it")
+	w.refused(w.gets("blog/b", "", inGroup("shop2")), CauseBadRequest, "kept for other namespaces")
 	w.gets("shop/b", "10.0.0.1")
 	w.group("shop", local("", "10.0.1.1-10.0.1.9")+"\nnamespaces: [shop]\nnamespaceDefault: true")
 	w.gets("shop/c", "10.0.1.3")
@@ -253,7 +253,7 @@ func TestAFormerLeadersLateWriteIsUndone(t *testing.T) {
 	w.gets("owner", "10.0.0.1")
 	land()
 	w.gets("owner", "10.0.0.1")
-	w.refused(w.gets("late", ""), causeExhausted)
+	w.refused(w.gets("late", ""), CauseExhausted)
 
 	w.group("default", local("", "10.0.0.1-10.0.0.9"))
 	w.gets("late", "10.0.0.2")
@@ -261,7 +261,7 @@ func TestAFormerLeadersLateWriteIsUndone(t *testing.T) {
 	land = w.lateWrite("late")
 	w.gets("quick", "10.0.0.5", asks("10.0.0.5"))
 	land()
-	w.refused(w.gets("late", "10.0.0.2"), causeSharingKey)
+	w.refused(w.gets("late", "10.0.0.2"), CauseSharingKey)
 	w.delete("quick")
 	w.gets("late", "10.0.0.5")
 
@@ -270,7 +270,7 @@ func TestAFormerLeadersLateWriteIsUndone(t *testing.T) {
 	land = w.lateWrite("second")
 	w.gets("third", "10.0.0.3", shares("k"))
 	land()
-	w.refused(w.gets("second", ""), causePorts)
+	w.refused(w.gets("second", ""), CausePorts)
 
 	w.store("harmless", asks("10.0.0.9"))
 	w.lateWrite("harmless")()
@@ -304,7 +304,7 @@ func TestReplacingAServiceWithAnotherRequestMovesIt(t *testing.T) {
 func TestReevaluateOverAnothersAddressWaitsForAFreeOne(t *testing.T) {
 	w := withDefault(t, "10.0.0.1")
 	w.gets("owner", "10.0.0.1")
-	w.refused(w.gets("k3s", "192.0.2.1", status("192.0.2.1"), reevaluate), causeExhausted)
+	w.refused(w.gets("k3s", "192.0.2.1", status("192.0.2.1"), reevaluate), CauseExhausted)
 	w.delete("owner")
 	w.gets("k3s", "10.0.0.1")
 }
@@ -336,7 +336,7 @@ func TestEveryWriteThatCanStillLandKeepsItsAddressBooked(t *testing.T) {
 	w.group("default", local("", "10.0.0.2"))
 	w.ledger.Decide(w.now, w.ledger.accounts["a"])
 	w.group("other", local("", "10.0.0.1"))
-	w.refused(w.gets("b", "", inGroup("other")), causeExhausted)
+	w.refused(w.gets("b", "", inGroup("other")), CauseExhausted)
 	w.apply("a", inDoubt)
 	w.gets("a", "10.0.0.1")
 	w.gets("c", "10.0.0.2")

@@ -233,7 +233,7 @@ func (w *world) gets(key, want string, edits ...edit) Decision {
 	return d
 }
 
-func (w *world) refused(d Decision, why cause, words ...string) {
+func (w *world) refused(d Decision, why Cause, words ...string) {
 	w.t.Helper()
 	if d.Refusal == nil || d.Refusal.Cause != why {
 		w.t.Fatalf("refusal is %+v, want cause %s", d.Refusal, why)

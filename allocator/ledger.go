@@ -2,7 +2,7 @@
 // internal/controller tells the Ledger of every Service, and writes the Ledger's decisions to the API.
 //
 // Service status is the only database, and the Ledger is a view of it. Addresses come from a pool's own
-// ranges, or from a Source such as NetBox, or from DHCP through the Lessor.
+// ranges, or from a Source: NetBox or DHCP.
 //
 // Two rules keep an address from going to two Services. The address is booked from the moment that a
 // write is planned until the API shows that the write cannot land any more. And every write carries the
@@ -40,9 +40,8 @@ type Ledger struct {
 
 	cfg *model.Config
 	net Network
-	// sources has the Source of each external pool, by the pool's name.
+	// sources serve the external pools. The key is a sourceName.
 	sources map[string]Source
-	lessor  Lessor
 
 	accounts map[string]*Account
 	holders  map[netip.Addr][]*Account
@@ -61,6 +60,7 @@ type Ledger struct {
 	// portHolders lists the accounts that have each port on the nodes' addresses.
 	portHolders map[marks.HostPort][]*Account
 
+	// taken has the keys of holders, in a form that is quick to count and to search.
 	taken, takenOrResting addrSet
 	// resting says when each address was freed, for restPeriod.
 	resting map[netip.Addr]time.Time
@@ -88,8 +88,9 @@ type Account struct {
 	// planned are the addresses of writes that were planned on version plannedOn.
 	planned   []netip.Addr
 	plannedOn string
-	// record is the last one that the Service carried. `kubectl replace` drops it in the very edit that asks for a move.
-	record *marks.Allocation
+	// recorded is the last version that carried an allocation record, and so nearly always Service itself.
+	// `kubectl replace` drops the record in the very edit that asks for a move.
+	recorded *corev1.Service
 	// routes are those that we last recorded, or that the Service had when we first saw it.
 	routes []netip.Prefix
 	claims []*Claim
@@ -104,10 +105,18 @@ type Account struct {
 
 func (a *Account) booked() []netip.Addr { return union(a.shown, a.ours, a.planned, a.granted()) }
 
+// lastRecord returns the last allocation record that the Service carried, or nil.
+func (a *Account) lastRecord() *marks.Allocation {
+	if a.recorded == nil {
+		return nil
+	}
+	return marks.ReadAllocation(a.recorded)
+}
+
 // New returns an empty Ledger.
 func New(cfg *model.Config, net Network) *Ledger {
 	return &Ledger{
-		cfg: cfg, net: net, sources: map[string]Source{}, lessor: noLessor{},
+		cfg: cfg, net: net, sources: map[string]Source{},
 		accounts: map[string]*Account{}, holders: map[netip.Addr][]*Account{}, sharers: map[string][]*Account{},
 		busy: map[*Account]bool{}, resting: map[netip.Addr]time.Time{}, externalIPs: map[netip.Addr][]*Account{},
 		unserved: map[netip.Addr]bool{}, foreign: map[netip.Addr]foreignHost{}, promised: map[netip.Addr]*Account{},
@@ -135,87 +144,6 @@ func (l *Ledger) Holders(addr netip.Addr) []*Account { return l.holders[addr] }
 // Frees counts the changes that may let a waiting Service have an address.
 func (l *Ledger) Frees() uint64 { return l.frees }
 
-// Observe records a Service as the API shows it, or its deletion if svc is nil. Versions must come in order.
-func (l *Ledger) Observe(now time.Time, key string, svc *corev1.Service) {
-	a := l.accounts[key]
-	if a != nil && (svc == nil || svc.UID != a.Service.UID) {
-		l.rebook(now, a, func() { a.shown, a.ours, a.planned = nil, nil, nil })
-		l.leaveSources(now, a)
-		l.setSharingKey(a, "")
-		l.bookPorts(a, nil)
-		l.indexExternalIPs(a, a.Service, nil)
-		delete(l.accounts, key)
-		a = nil
-	}
-	if svc == nil {
-		return
-	}
-	known := a != nil
-	if !known {
-		a = &Account{Key: key}
-		l.accounts[key] = a
-	} else if a.sharingKey != "" && !sameTerms(a.Service, svc) {
-		l.frees++
-	}
-	l.indexExternalIPs(a, a.Service, svc)
-	a.Service = svc
-	req, _ := marks.ReadRequest(svc) // The key is read even when the addresses are bad.
-	l.setSharingKey(a, req.SharingKey)
-	a.grant = marks.ReadNodeGrant(svc)
-	if a.grant == nil && slices.ContainsFunc(marks.StatusAddresses(svc), l.IsNodeAddress) {
-		a.grant = marks.LastNodeGrant(svc) // No pool gives out a node's address, whatever an annotation says.
-	}
-	l.observePorts(a)
-	l.rebook(now, a, func() {
-		if svc.Spec.Type != corev1.ServiceTypeLoadBalancer {
-			a.shown, a.ours, a.planned, a.record = nil, nil, nil, nil
-			return
-		}
-		a.shown = marks.StatusAddresses(svc)
-		if a.grant != nil {
-			a.shown = nil
-		}
-		record := marks.ReadAllocation(svc)
-		ours := stillOurs(a, record)
-		unplanned := without(ours, union(a.ours, a.planned))
-		// A former leader's late write may bring an address that has since gone to another.
-		if known && slices.ContainsFunc(unplanned, func(addr netip.Addr) bool { return l.contested(a, addr) }) {
-			return
-		}
-		a.ours, a.record = ours, cmp.Or(record, a.record)
-	})
-	for _, holder := range marks.Holders(svc) {
-		if slices.Contains(a.ours, holder.Addr) {
-			l.markServed(holder.Addr)
-		}
-	}
-	if !known {
-		for _, addr := range a.ours {
-			a.routes = append(a.routes, l.routeOf(a, addr))
-		}
-	}
-}
-
-// contested reports whether addr belongs to a node, or to a Service that a cannot share it with.
-func (l *Ledger) contested(a *Account, addr netip.Addr) bool {
-	_, isNode := l.net.owners[addr]
-	return isNode || l.mayJoin(a, "", addr) != nil
-}
-
-// stillOurs returns the addresses that count as given by us. It never trusts an annotation alone,
-// since whoever can edit a Service can write one.
-func stillOurs(a *Account, record *marks.Allocation) []netip.Addr {
-	if record == nil {
-		if len(a.ours) == 0 && marks.Marked(a.Service) {
-			return a.shown // The original PureLB leaves its mark, but no record.
-		}
-		return a.ours
-	}
-	return slices.DeleteFunc(union(a.shown, a.ours), func(addr netip.Addr) bool {
-		return !slices.Contains(record.Addresses, addr) && (!slices.Contains(a.ours, addr) || !slices.Contains(a.shown, addr))
-	})
-}
-
 // book keeps addrs for a write that is about to be made on the account's current version.
 func (l *Ledger) book(now time.Time, a *Account, addrs []netip.Addr) {
 	l.rebook(now, a, func() {
@@ -241,12 +169,13 @@ func (l *Ledger) rebook(now time.Time, a *Account, change func()) {
 	}
 	for _, addr := range before {
 		if !slices.Contains(after, addr) {
-			l.drop(now, a, addr, slices.Contains(wasUsed, addr))
+			l.unbook(now, a, addr, slices.Contains(wasUsed, addr))
 		}
 	}
 }
 
-func (l *Ledger) drop(now time.Time, a *Account, addr netip.Addr, wasUsed bool) {
+// unbook takes a off the holders of addr. An address that was in use, and has no holder left, begins its rest.
+func (l *Ledger) unbook(now time.Time, a *Account, addr netip.Addr, wasUsed bool) {
 	l.frees++
 	if removeFrom(l.holders, addr, a) {
 		return
@@ -273,20 +202,6 @@ func (l *Ledger) endRests(now time.Time) {
 	}
 }
 
-func (l *Ledger) setSharingKey(a *Account, key string) {
-	if a.sharingKey == key {
-		return
-	}
-	removeFrom(l.sharers, a.sharingKey, a)
-	a.sharingKey = key
-	if key != "" {
-		l.sharers[key] = append(l.sharers[key], a)
-	}
-	if len(a.booked()) > 0 {
-		l.frees++
-	}
-}
-
 // ReserveInTurn books addresses for the Services that have none, so that the order of InTurn decides and
 // not a race between workers. A Service whose status was wiped while no controller ran thus gets its
 // address back. It returns every account, in that order.
@@ -302,10 +217,7 @@ func (l *Ledger) ReserveInTurn(now time.Time) []*Account {
 
 // InTurn orders Services for allocation: those that had an address first, then the oldest.
 func (l *Ledger) InTurn(keys iter.Seq[string]) []*Account {
-	var accounts []*Account
-	for key := range keys {
-		accounts = append(accounts, l.accounts[key])
-	}
+	accounts := base.Map(slices.Collect(keys), l.Account)
 	slices.SortFunc(accounts, compareTurns)
 	return accounts
 }
@@ -341,4 +253,9 @@ func union(lists ...[]netip.Addr) []netip.Addr {
 // without returns a new list of the addresses that are not in others.
 func without(addrs, others []netip.Addr) []netip.Addr {
 	return slices.DeleteFunc(slices.Clone(addrs), func(addr netip.Addr) bool { return slices.Contains(others, addr) })
+}
+
+// common returns a new list of the addresses that are in others too.
+func common(addrs, others []netip.Addr) []netip.Addr {
+	return base.Filter(addrs, func(addr netip.Addr) bool { return slices.Contains(others, addr) })
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"go4.org/netipx"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -137,7 +136,7 @@ func (n Network) reserved(pool *model.Pool, r *model.Range, addr netip.Addr) str
 		return "left out by avoidBuggyIPs"
 	}
 	for subnet := range n.localSubnets(pool, r) {
-		if slices.Contains(edgesOf(subnet), addr) {
+		if slices.Contains(base.Edges(subnet), addr) {
 			return "the network or broadcast address of " + subnet.String()
 		}
 	}
@@ -151,18 +150,5 @@ func (n Network) localSubnets(pool *model.Pool, r *model.Range) iter.Seq[netip.P
 			return
 		}
 		maps.Keys(n.addressed)(yield)
-	}
-}
-
-// edgesOf returns a subnet's network and broadcast addresses. IPv6 has only the first, as its routers'
-// anycast address, and a point-to-point subnet has neither.
-func edgesOf(subnet netip.Prefix) []netip.Addr {
-	switch first := subnet.Addr(); {
-	case subnet.Bits() >= first.BitLen()-1:
-		return nil
-	case first.Is4():
-		return []netip.Addr{first, netipx.PrefixLastIP(subnet)}
-	default:
-		return []netip.Addr{first}
 	}
 }

@@ -84,12 +84,6 @@ func (n Network) portUser(port marks.HostPort) string {
 	return wellKnownPorts[port]
 }
 
-func portsOf(svc *corev1.Service) []marks.HostPort {
-	return base.Map(svc.Spec.Ports, func(p corev1.ServicePort) marks.HostPort {
-		return marks.HostPort{Protocol: protocolOf(p), Number: uint16(p.Port)}
-	})
-}
-
 // TakesUngrantedPort reports whether an edit has given the Service a new port while it lists the nodes' addresses.
 // kube-proxy diverts that port at once, so the decision is urgent.
 func (a *Account) TakesUngrantedPort() bool {
@@ -137,11 +131,11 @@ func (l *Ledger) portRival(a *Account, port marks.HostPort) *Account {
 func (l *Ledger) mayHavePorts(a *Account, pool *model.Pool, addrs []netip.Addr) error {
 	for _, port := range portsOf(a.Service) {
 		if user := l.net.portUser(port); user != "" && !slices.Contains(pool.OnNodes.AllowPorts, port.Number) {
-			return refuse(causePorts, pool.Name, "the nodes need port %s for %s, and the Service would take it from them: use another port, "+
+			return refuse(CausePorts, pool.Name, "the nodes need port %s for %s, and the Service would take it from them: use another port, "+
 				"or, if it is free there, add %d to spec.nodeAddresses.allowPorts of pool %q", port, user, port.Number, pool.Name)
 		}
 		if rival := l.portRival(a, port); rival != nil {
-			return refuse(causePorts, pool.Name, "Service %s has port %s on the nodes' addresses: use another port, or another pool", rival.Key, port)
+			return refuse(CausePorts, pool.Name, "Service %s has port %s on the nodes' addresses: use another port, or another pool", rival.Key, port)
 		}
 	}
 	// Other Services reach a node's address through spec.externalIPs, or through another load balancer. They take no port that a has.
@@ -149,7 +143,7 @@ func (l *Ledger) mayHavePorts(a *Account, pool *model.Pool, addrs []netip.Addr) 
 		for _, other := range slices.Concat(l.holders[addr], l.externalIPs[addr]) {
 			for _, port := range portsOf(other.Service) {
 				if other != a && slices.Contains(portsOf(a.Service), port) && !slices.Contains(a.ports, port) {
-					return refuse(causePorts, pool.Name, "Service %s has port %s on %s, a node's address: use another port, or another pool", other.Key, port, addr)
+					return refuse(CausePorts, pool.Name, "Service %s has port %s on %s, a node's address: use another port, or another pool", other.Key, port, addr)
 				}
 			}
 		}

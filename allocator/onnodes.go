@@ -22,11 +22,11 @@ const reasonNoFitNode = "NoFitNode"
 // mayUseNodes says why a cannot be served on the nodes of a pool, or returns nil.
 func (l *Ledger) mayUseNodes(a *Account, pool *model.Pool) error {
 	if p := l.nodesTrouble(pool); p != nil {
-		return refuse(causeExhausted, pool.Name, "pool %q: %s", pool.Name, p)
+		return refuse(CauseExhausted, pool.Name, "pool %q: %s", pool.Name, p)
 	}
 	addrs := l.NodeAddresses(pool)
 	if missing := missingFamilies(a.Service, addrs); len(missing) == len(familiesOf(a.Service)) || len(missing) > 0 && needsBoth(a.Service) {
-		return refuse(causeFamily, pool.Name, "no node of pool %q has an %s address in its status: give kubelet one with --node-ip, or change spec.ipFamilies", pool.Name, missing[0])
+		return refuse(CauseFamily, pool.Name, "no node of pool %q has an %s address in its status: give kubelet one with --node-ip, or change spec.ipFamilies", pool.Name, missing[0])
 	}
 	return l.mayHavePorts(a, pool, addrs)
 }
@@ -36,7 +36,7 @@ func (l *Ledger) keepOnNodes(now time.Time, a *Account, req marks.Request, reqEr
 	pool, settled := l.cfg.Pool(a.grant.Pool), a.settledRequest(req)
 	orphaned := pool == nil || pool.OnNodes == nil
 	agrees := !orphaned && len(req.Addresses) == 0 && !req.DHCP && cmp.Or(req.Pool, pool.Name) == pool.Name
-	asked := settled == reevaluating || req.Fingerprint() != "" && req.Fingerprint() != settled
+	asked := settled == reevaluating || isNewRequest(req, settled)
 	err := reqErr
 	if err == nil && !agrees && (asked || len(a.Service.Status.LoadBalancer.Ingress) == 0) {
 		var c choice
@@ -49,11 +49,10 @@ func (l *Ledger) keepOnNodes(now time.Time, a *Account, req marks.Request, reqEr
 	}
 	if err == nil {
 		settled = req.Fingerprint()
-	} else {
-		d.Refusal = asRefusal(err)
 	}
+	d.Refusal = asRefusal(err)
 	if orphaned {
-		// It keeps what it has, and gains neither a node nor a port that nodes need.
+		// The Service keeps what it has, and gains neither a node nor a port that nodes need.
 		pool = &model.Pool{Name: a.grant.Pool, OnNodes: &model.OnNodes{
 			Nodes: labels.Everything(), AllowPorts: base.Map(a.ports, func(p marks.HostPort) uint16 { return p.Number }),
 		}}
@@ -76,15 +75,10 @@ func (l *Ledger) serveOnNodes(now time.Time, a *Account, pool *model.Pool, reque
 		l.bookPorts(a, portsOf(svc))
 		list = l.listNodes(a, pool, d)
 	}
-	want := map[string]string{
-		marks.AnnotationAllocatedFrom: pool.Name, marks.AnnotationPoolType: model.TypeNodes,
-		marks.AnnotationAllocation:  marks.Allocation{Request: request, Reevaluated: a.keepsReevaluate()}.String(),
-		marks.AnnotationAllocatedBy: "", marks.AnnotationSkipDAD: "", marks.AnnotationMetalLBPool: "",
-		marks.AnnotationAnnouncing + "IPv4": "", marks.AnnotationAnnouncing + "IPv6": "",
-	}
-	if svc.Annotations[marks.AnnotationReevaluate] == "true" && !a.keepsReevaluate() {
-		want[marks.AnnotationReevaluate] = ""
-	}
+	want := withoutOurAnnotations()
+	want[marks.AnnotationAllocatedFrom], want[marks.AnnotationPoolType] = pool.Name, model.TypeNodes
+	want[marks.AnnotationAllocation] = marks.Allocation{Request: request, Reevaluated: a.keepsReevaluate()}.String()
+	a.consumeReevaluate(want)
 	change, withoutRoutes := annotationChange(svc, want), marks.WithoutAddresses(svc)
 	grant := &marks.NodeGrant{Pool: pool.Name, Ports: a.ports}
 	change.Conditions = cmp.Or(marks.WithNodeGrant(*cmp.Or(withoutRoutes, &svc.Status.Conditions), grant, now), withoutRoutes)
@@ -101,9 +95,7 @@ func (l *Ledger) serveOnNodes(now time.Time, a *Account, pool *model.Pool, reque
 			d.warn(reasonConfiguration, "%s has no effect on the nodes' own addresses: use the pool's nodeSelector, or externalTrafficPolicy: Local", key)
 		}
 	}
-	for _, mistake := range marks.CheckService(svc) {
-		d.warn(reasonUnknownAnnotation, "%s", mistake)
-	}
+	d.warnOfUnknownAnnotations()
 }
 
 // listNodes returns the addresses that a's status should have.
@@ -114,11 +106,11 @@ func (l *Ledger) listNodes(a *Account, pool *model.Pool, d *Decision) (list []ne
 		var known bool
 		endpoints, known = l.Endpoints(a.Key)
 		if !known {
-			return without(shown, without(shown, l.NodeAddresses(pool)))
+			return common(shown, l.NodeAddresses(pool))
 		}
 	}
-	if l.cfg.Pool(pool.Name) != pool {
-		nodes = base.Filter(nodes, func(n node) bool { return len(without(n.addrs, shown)) < len(n.addrs) })
+	if l.cfg.Pool(pool.Name) != pool { // The pool is gone, so the Service gains no node.
+		nodes = base.Filter(nodes, func(n node) bool { return len(common(n.addrs, shown)) > 0 })
 	}
 	for _, family := range familiesOf(a.Service) {
 		addrs, least := fittest(a.Service, family, nodes, endpoints)
@@ -133,7 +125,7 @@ func (l *Ledger) listNodes(a *Account, pool *model.Pool, d *Decision) (list []ne
 // leaveNodes takes the grant off a Service that has got other addresses, or needs none.
 func (l *Ledger) leaveNodes(now time.Time, a *Account, d *Decision) {
 	if a.grant == nil {
-		l.bookPorts(a, nil) // Otherwise that waits until the write has landed.
+		l.bookPorts(a, nil) // Ports that the status still grants stay booked until the write has landed.
 	}
 	change := cmp.Or(d.Change, annotationChange(a.Service, nil))
 	if conditions := marks.WithNodeGrant(*cmp.Or(change.Conditions, &a.Service.Status.Conditions), nil, now); conditions != nil {

@@ -54,7 +54,7 @@ func TestOnNodesListsTheFittest(t *testing.T) {
 	w.group("default", "nodeAddresses: {nodeSelector: {matchLabels: {name: node-2}}}")
 	w.noted(w.gets("a/web", "10.0.0.3"), reasonNoFitNode)
 	w.group("default", "nodeAddresses: {nodeSelector: {matchLabels: {name: none}}}")
-	w.refused(w.gets("a/web", ""), causeExhausted, "selects no node")
+	w.refused(w.gets("a/web", ""), CauseExhausted, "selects no node")
 }
 
 func TestOnNodesFollowsEndpoints(t *testing.T) {
@@ -68,7 +68,7 @@ func TestOnNodesFollowsEndpoints(t *testing.T) {
 	w.gets("a/web", "10.0.0.1")
 	known = true
 	w.gets("a/web", "")
-	w.refused(w.gets("a/other", ""), causePorts, "Service a/web has port 80/TCP")
+	w.refused(w.gets("a/other", ""), CausePorts, "Service a/web has port 80/TCP")
 }
 
 func TestOnNodesGivesEachPortOnce(t *testing.T) {
@@ -79,16 +79,16 @@ func TestOnNodesGivesEachPortOnce(t *testing.T) {
 	// The older Service takes nothing by an edit, not even from under a new leader, and keeps the port that it had.
 	w.store("a/old", ports(80, 443))
 	w.newLeader()
-	w.refused(w.gets("a/old", ""), causePorts, "Service a/new has port 443/TCP")
+	w.refused(w.gets("a/old", ""), CausePorts, "Service a/new has port 443/TCP")
 	w.gets("a/new", everyNode)
-	w.refused(w.gets("a/third", "", ports(80)), causePorts, "Service a/old")
+	w.refused(w.gets("a/third", "", ports(80)), CausePorts, "Service a/old")
 	w.gets("a/new", "", clusterIP)
 	w.gets("a/old", everyNode)
 
 	// A port is booked before the write lands, and through a wiped status.
 	w.store("a/x", ports(81))
 	w.ledger.Decide(w.now, w.ledger.accounts["a/x"])
-	w.refused(w.gets("a/y", "", ports(81)), causePorts, "Service a/x")
+	w.refused(w.gets("a/y", "", ports(81)), CausePorts, "Service a/x")
 	w.gets("a/x", everyNode)
 	w.store("a/x", func(s *corev1.Service) { s.Status = corev1.ServiceStatus{} })
 	w.gets("a/y", "")
@@ -97,7 +97,7 @@ func TestOnNodesGivesEachPortOnce(t *testing.T) {
 	w.gets("a/y", everyNode)
 
 	w.store("a/direct", clusterIP, ports(82), func(s *corev1.Service) { s.Spec.ExternalIPs = []string{"10.0.0.2"} })
-	w.refused(w.gets("a/z", "", ports(82)), causePorts, "Service a/direct")
+	w.refused(w.gets("a/z", "", ports(82)), CausePorts, "Service a/direct")
 }
 
 func TestOnNodesRefusesTheNodesPorts(t *testing.T) {
@@ -110,23 +110,23 @@ func TestOnNodesRefusesTheNodesPorts(t *testing.T) {
 	w.configure()
 	for number, user := range map[int32]string{22: "SSH", 6443: "API server", 8443: "API server", 10250: "kubelet", 2379: "etcd", 7472: "purelb", 9000: "purelb", 31000: "NodePorts"} {
 		w.gets("a/web", everyNode, ports(443))
-		w.refused(w.gets("a/web", "", ports(443, number)), causePorts, user, "allowPorts")
+		w.refused(w.gets("a/web", "", ports(443, number)), CausePorts, user, "allowPorts")
 	}
 	w.group("default", "nodeAddresses: {allowPorts: [22]}")
 	w.gets("a/web", everyNode, ports(22))
-	w.refused(w.gets("a/v6", "", families(corev1.IPFamilyPolicyRequireDualStack, corev1.IPv4Protocol, corev1.IPv6Protocol)), causeFamily, "IPv6")
+	w.refused(w.gets("a/v6", "", families(corev1.IPFamilyPolicyRequireDualStack, corev1.IPv4Protocol, corev1.IPv6Protocol)), CauseFamily, "IPv6")
 	w.notes(marks.NodeNotes{IPVS: true})
-	w.refused(w.gets("a/web", ""), causeExhausted, "IPVS")
+	w.refused(w.gets("a/web", ""), CauseExhausted, "IPVS")
 }
 
 func TestOnNodesMovesOnlyWhenAsked(t *testing.T) {
 	w := nodesWorld(t)
 	w.gets("a/web", everyNode)
 	w.gets("a/web", everyNode, func(s *corev1.Service) { s.Annotations = nil })
-	w.refused(w.gets("a/web", everyNode, inGroup("typo")), causeBadRequest, "typo")
+	w.refused(w.gets("a/web", everyNode, inGroup("typo")), CauseBadRequest, "typo")
 	w.gets("a/web", "10.0.0.50", inGroup("lan"))
 	w.gets("a/next", everyNode)
-	w.refused(w.gets("a/web", "10.0.0.50", inGroup("default")), causePorts, "a/next")
+	w.refused(w.gets("a/web", "10.0.0.50", inGroup("default")), CausePorts, "a/next")
 	w.gets("a/web", everyNode, ports(81))
 	if len(w.ledger.holders) > 0 || len(w.services["a/web"].Status.Conditions) != 1 {
 		t.Errorf("left behind: %v and %v", w.ledger.holders, w.services["a/web"].Status.Conditions)
@@ -145,7 +145,7 @@ func TestOnNodesTakesOverFromServiceLB(t *testing.T) {
 	w.cluster.Predecessors = Predecessors{Known: true, ServiceLB: true}
 	w.configure()
 	w.noted(w.gets("a/web", "10.0.0.1", status("10.0.0.1"), func(s *corev1.Service) { s.Finalizers = []string{marks.CloudFinalizer} }), ReasonForeign)
-	w.refused(w.gets("a/other", ""), causePorts, "a/web")
+	w.refused(w.gets("a/other", ""), CausePorts, "a/web")
 	w.cluster.Predecessors.ServiceLB = false
 	w.configure()
 	w.noted(w.gets("a/web", everyNode))
@@ -164,8 +164,8 @@ func TestOnNodesRefusesPortsOfThisCluster(t *testing.T) {
 	w.cluster.APIServers = []netip.AddrPort{netip.MustParseAddrPort("10.0.0.1:6443")}
 	w.cluster.Nodes[1].Status.DaemonEndpoints.KubeletEndpoint.Port = 11250
 	w.notes(marks.NodeNotes{APIServers: []netip.AddrPort{netip.MustParseAddrPort("10.0.0.1:8443")}})
-	w.refused(w.gets("a/web", "", ports(8443)), causePorts, "API server")
-	w.refused(w.gets("a/web", "", ports(11250)), causePorts, "kubelet")
+	w.refused(w.gets("a/web", "", ports(8443)), CausePorts, "API server")
+	w.refused(w.gets("a/web", "", ports(11250)), CausePorts, "kubelet")
 }
 
 func TestOnNodesLeavesOutTheFloatingAddress(t *testing.T) {
@@ -176,7 +176,7 @@ func TestOnNodesLeavesOutTheFloatingAddress(t *testing.T) {
 	w.notes(marks.NodeNotes{ControlPlane: &marks.ControlPlane{Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.9")}, Ports: []uint16{7443, 8132}}})
 	w.gets("a/web", everyNode)
 	for _, number := range []int32{7443, 8132} {
-		w.refused(w.gets("a/web", "", ports(number)), causePorts, "API server")
+		w.refused(w.gets("a/web", "", ports(number)), CausePorts, "API server")
 	}
 }
 

@@ -14,10 +14,7 @@ import (
 // poolOf returns the pool in force that one of a's addresses belongs to, or nil.
 func (l *Ledger) poolOf(a *Account, addr netip.Addr) *model.Pool {
 	// The Service's annotation does not yet name the pool of an address that is new from a Source.
-	if name := l.sourceOf(addr); name != "" {
-		return l.cfg.PoolAmong(name, addr)
-	}
-	if name, _ := l.lessor.Lease(addr); name != "" {
+	if name := l.originOf(addr).pool; name != "" {
 		return l.cfg.PoolAmong(name, addr)
 	}
 	return l.cfg.PoolOf(a.Service, addr)
@@ -31,7 +28,7 @@ func (l *Ledger) grantable(a *Account, pool *model.Pool, addr netip.Addr) error 
 	_, r := l.cfg.Find(addr)
 	// mayJoin judges the infrastructure's addresses, since their fronts may have them.
 	if why := l.net.reserved(pool, r, addr); why != "" && (why != l.net.infrastructure[addr].Name || l.IsNodeAddress(addr)) {
-		return refuse(causeReserved, pool.Name, "%s is %s: ask for another address", addr, why)
+		return refuse(CauseReserved, pool.Name, "%s is %s: ask for another address", addr, why)
 	}
 	return cmp.Or(l.externalIPClash(a, pool.Name, addr), l.mayJoin(a, pool.Name, addr))
 }
@@ -47,10 +44,10 @@ func (l *Ledger) pick(a *Account, pool *model.Pool, family corev1.IPFamily) (net
 		return netip.Addr{}, onlyIPv4(pool)
 	}
 	if !pool.HasFamily(family) {
-		return netip.Addr{}, refuse(causeFamily, pool.Name, "pool %q has no %s addresses: add an %s range to it, or change the Service's ipFamilies or ipFamilyPolicy", pool.Name, family, family)
+		return netip.Addr{}, refuse(CauseFamily, pool.Name, "pool %q has no %s addresses: add an %s range to it, or change the Service's ipFamilies or ipFamilyPolicy", pool.Name, family, family)
 	}
 	shared := l.shared(a, pool, family)
-	if a.sharingKey == marks.SharedByAddress {
+	if a.SharingKey() == "" {
 		shared = nil
 	}
 	if len(shared) > 0 && !pool.LooseSharing {
@@ -66,10 +63,14 @@ func (l *Ledger) pick(a *Account, pool *model.Pool, family corev1.IPFamily) (net
 	if addr, ok := l.pickFrom(a, pool, ranges, shared); ok {
 		return addr, nil
 	}
-	if p, useless := l.useless(pool, family); useless {
-		return netip.Addr{}, refuse(causeReserved, pool.Name, "%s", p)
+	if p := l.useless(pool, family); p != nil {
+		return netip.Addr{}, refuse(CauseReserved, pool.Name, "%s", p)
 	}
-	return netip.Addr{}, refuse(causeExhausted, pool.Name, "pool %q is exhausted: it has no free %s address; add a range to it, or delete a Service that has one", pool.Name, family)
+	return netip.Addr{}, refuse(CauseExhausted, pool.Name, "pool %q is exhausted: it has no free %s address; add a range to it, or delete a Service that has one", pool.Name, family)
+}
+
+func onlyIPv4(pool *model.Pool) error {
+	return refuse(CauseFamily, pool.Name, "pool %q leases only IPv4 addresses: change the Service's ipFamilies or ipFamilyPolicy, or use another pool", pool.Name)
 }
 
 // join returns the first of addrs that a can share, or the first refusal.
@@ -148,9 +149,9 @@ func (l *Ledger) lowestFree(pool *model.Pool, r *model.Range) (netip.Addr, bool)
 func (l *Ledger) pickEverywhere(a *Account, pool *model.Pool, have []netip.Addr) (addrs []netip.Addr, partial bool, err error) {
 	switch {
 	case a.sharingKey != "":
-		return have, false, refuse(causeBadRequest, pool.Name, "a multi-pool Service cannot share: remove %s, or set %s to \"false\"", marks.AnnotationSharing, marks.AnnotationMultiPool)
+		return have, false, refuse(CauseBadRequest, pool.Name, "a multi-pool Service cannot share: remove %s, or set %s to \"false\"", marks.AnnotationSharing, marks.AnnotationMultiPool)
 	case pool.Balance || pool.External():
-		return have, false, refuse(causeBadRequest, pool.Name, "pool %q balances its ranges or uses an IPAM such as NetBox, so it cannot give one address from each range: remove %s", pool.Name, marks.AnnotationMultiPool)
+		return have, false, refuse(CauseBadRequest, pool.Name, "pool %q balances its ranges or uses an IPAM such as NetBox, so it cannot give one address from each range: remove %s", pool.Name, marks.AnnotationMultiPool)
 	}
 	addrs = slices.Clone(have)
 	for _, family := range familiesOf(a.Service) {
@@ -167,7 +168,7 @@ func (l *Ledger) pickEverywhere(a *Account, pool *model.Pool, have []netip.Addr)
 		}
 	}
 	if missing := missingFamilies(a.Service, addrs); len(addrs) == 0 || (len(missing) > 0 && needsBoth(a.Service)) {
-		return have, partial, refuse(causeExhausted, pool.Name, "pool %q has no %s range with a free address in a subnet of a live node: add a range, or start an agent there", pool.Name, missing[0])
+		return have, partial, refuse(CauseExhausted, pool.Name, "pool %q has no %s range with a free address in a subnet of a live node: add a range, or start an agent there", pool.Name, missing[0])
 	}
 	return addrs, partial, nil
 }

@@ -7,23 +7,24 @@ import (
 	"purelb/internal/model"
 )
 
-// cause classes a refusal. It is the reason label of the metric that counts them.
-type cause string
+// Cause classes a refusal. It is the reason label of the metric that counts them.
+type Cause string
 
+// The classes of refusals. CauseUnavailable says that a Source has given neither a yes nor a no.
 const (
-	causeExhausted   cause = "exhausted"
-	causePorts       cause = "port_conflict"
-	causeSharingKey  cause = "sharing_key_conflict"
-	causeTraffic     cause = "traffic_policy_conflict"
-	causeReserved    cause = "reserved_address"
-	causeFamily      cause = "family"
-	causeBadRequest  cause = "invalid_request"
-	causeUnavailable cause = "unavailable"
+	CauseExhausted   Cause = "exhausted"
+	CausePorts       Cause = "port_conflict"
+	CauseSharingKey  Cause = "sharing_key_conflict"
+	CauseTraffic     Cause = "traffic_policy_conflict"
+	CauseReserved    Cause = "reserved_address"
+	CauseFamily      Cause = "family"
+	CauseBadRequest  Cause = "invalid_request"
+	CauseUnavailable Cause = "unavailable"
 )
 
 // Refusal says why a Service cannot have an address, and what to do.
 type Refusal struct {
-	Cause cause
+	Cause Cause
 	// Pool is empty if no pool was chosen.
 	Pool    string
 	Message string
@@ -38,37 +39,17 @@ func (r *Refusal) Error() string { return r.Message }
 // Problem returns the Refusal as it is reported.
 func (r *Refusal) Problem() model.Problem { return model.Reasonf(ReasonFailed, "%s", r.Message) }
 
-func refuse(why cause, pool, format string, args ...any) error {
+func refuse(why Cause, pool, format string, args ...any) error {
 	return &Refusal{Cause: why, Pool: pool, Message: fmt.Sprintf(format, args...)}
 }
 
+// asRefusal returns nil for nil. An error that is no Refusal is the fault of the Service's request.
 func asRefusal(err error) *Refusal {
-	if r, ok := errors.AsType[*Refusal](err); ok {
+	if r, ok := errors.AsType[*Refusal](err); ok || err == nil {
 		return r
 	}
-	return &Refusal{Cause: causeBadRequest, Message: err.Error()}
-}
-
-// A Source wraps these in its errors, or returns ErrPending itself. Any other error of a Source means that it does not work.
-var (
-	// ErrPending says that the Source has not answered yet, and that nothing is wrong.
-	ErrPending = errors.New("waiting for the pool's IPAM")
-	// ErrExhausted says that the Source has no free address.
-	ErrExhausted = errors.New("no free address")
-	// ErrNotFree says that the address that was asked for is someone else's.
-	ErrNotFree = errors.New("the address is not free")
-)
-
-// sourceRefusal turns the error of a pool's Source into a Refusal.
-func sourceRefusal(pool string, err error) *Refusal {
-	r := &Refusal{Cause: causeUnavailable, Pool: pool, Message: fmt.Sprintf("pool %q: %v", pool, err), Quiet: errors.Is(err, ErrPending)}
-	if errors.Is(err, ErrExhausted) {
-		r.Cause = causeExhausted
-	} else if errors.Is(err, ErrNotFree) {
-		r.Cause = causeReserved
-	}
-	return r
+	return &Refusal{Cause: CauseBadRequest, Message: err.Error()}
 }
 
 // awaitsSource reports whether err says that a Source has yet to give a yes or a no.
-func awaitsSource(err error) bool { return err != nil && asRefusal(err).Cause == causeUnavailable }
+func awaitsSource(err error) bool { return err != nil && asRefusal(err).Cause == CauseUnavailable }

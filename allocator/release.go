@@ -85,7 +85,7 @@ func (l *Ledger) newRelease(now time.Time, a *Account) *release {
 	r := &release{since: now, owed: map[string]bool{}}
 	names := strings.Fields(strings.ReplaceAll(a.Service.Annotations[marks.AnnotationAllocatedFrom], ",", " "))
 	for _, c := range a.claims {
-		names = append(names, c.pool)
+		names = append(names, c.Pool.Name)
 	}
 	// An earlier leader may have claimed an address and stopped before it wrote the Service.
 	if pool := l.firstChoice(a); pool != nil {

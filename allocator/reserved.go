@@ -22,7 +22,7 @@ type foreignHost struct {
 
 // forbidden says what addr is, if it has lost its lease, or is part of the infrastructure and a may not have it; or returns "".
 func (l *Ledger) forbidden(a *Account, addr netip.Addr) string {
-	if _, lost := l.lessor.Lease(addr); lost != "" {
+	if l.originOf(addr).lost != "" {
 		return "no longer leased"
 	}
 	role, ok := l.net.infrastructure[addr]
@@ -52,7 +52,7 @@ func (l *Ledger) isForeign(addr netip.Addr) bool { return !l.foreign[addr].seen.
 func (l *Ledger) externalIPClash(a *Account, pool string, addr netip.Addr) error {
 	for _, other := range l.externalIPs[addr] {
 		if port, clash := commonPort(a.Service, other.Service); clash && other != a {
-			return refuse(causePorts, pool, "%s is in spec.externalIPs of Service %s, which also uses port %d/%s: remove it there, or use another address", addr, other.Key, port.Port, protocolOf(port))
+			return refuse(CausePorts, pool, "%s is in spec.externalIPs of Service %s, which also uses port %s: remove it there, or use another address", addr, other.Key, port)
 		}
 	}
 	return nil
@@ -73,7 +73,8 @@ func (l *Ledger) indexExternalIPs(a *Account, before, after *corev1.Service) {
 // Only this leader knows them: the next one treats them as served, and so moves nothing.
 func (l *Ledger) noteUnserved(a *Account, req marks.Request, d *Decision) {
 	for _, addr := range d.Added {
-		restored := a.record != nil && slices.Contains(a.record.Addresses, addr)
+		record := a.lastRecord()
+		restored := record != nil && slices.Contains(record.Addresses, addr)
 		if !restored && !slices.ContainsFunc(l.holders[addr], func(other *Account) bool { return other != a }) {
 			l.unserved[addr] = true
 		}
@@ -106,7 +107,7 @@ func (l *Ledger) readConflicts(now time.Time) {
 func (l *Ledger) withoutForbidden(a *Account, d *Decision, addrs []netip.Addr) []netip.Addr {
 	return slices.DeleteFunc(slices.Clone(addrs), func(addr netip.Addr) bool {
 		what := l.forbidden(a, addr)
-		if _, lost := l.lessor.Lease(addr); lost != "" {
+		if lost := l.originOf(addr).lost; lost != "" {
 			d.warn(marks.ReasonLeaseLost, "%s, so the Service asks for a new address", lost)
 		} else if what != "" {
 			d.warn(reasonTaken, "%s is %s, so the Service cannot keep it: leave it out of the pool", addr, what)

@@ -35,10 +35,10 @@ func TestTheGatewayIsNeverAServices(t *testing.T) {
 	w.noted(w.ledger.Decide(w.now, w.ledger.accounts["a"]), reasonTaken)
 	w.gets("a", "10.0.0.2")
 	w.gets("a2", "10.0.0.2")
-	w.refused(w.gets("b", ""), causeExhausted)
-	w.refused(w.gets("b", "", asks("10.0.0.1")), causeReserved, "gateway")
-	w.refused(w.gets("taken-over", "", marked, status("10.0.0.1"), asks("10.0.0.1")), causeReserved, "gateway")
-	w.refused(w.gets("adopted", "", status("10.0.0.1")), causeExhausted)
+	w.refused(w.gets("b", ""), CauseExhausted)
+	w.refused(w.gets("b", "", asks("10.0.0.1")), CauseReserved, "gateway")
+	w.refused(w.gets("taken-over", "", marked, status("10.0.0.1"), asks("10.0.0.1")), CauseReserved, "gateway")
+	w.refused(w.gets("adopted", "", status("10.0.0.1")), CauseExhausted)
 	if holders := w.ledger.holders[ip("10.0.0.1")]; len(holders) > 0 {
 		t.Errorf("%s still has the gateway booked", holders[0].Key)
 	}
@@ -56,8 +56,8 @@ func TestOnlyTheAPIServersFrontHasItsAddress(t *testing.T) {
 	w.noted(w.gets("beside", "10.0.0.1"))
 	w.gets("web", "10.0.0.4")
 	w.gets("by-chance", "10.0.0.5", port(6443, ""))
-	w.refused(w.gets("new", "", asks("10.0.0.3")), causeReserved, "API server")
-	w.refused(w.gets("new", "", asks("10.0.0.2"), port(6443, "")), causeReserved, "API server")
+	w.refused(w.gets("new", "", asks("10.0.0.3")), CauseReserved, "API server")
+	w.refused(w.gets("new", "", asks("10.0.0.2"), port(6443, "")), CauseReserved, "API server")
 	w.gets("new", "10.0.0.3", asks("10.0.0.3"))
 }
 
@@ -97,7 +97,7 @@ func TestAnUnservedAddressGivesWayToAForeignHost(t *testing.T) {
 	w.gets("last", "10.0.0.2")
 
 	w.notes(marks.NodeNotes{})
-	w.refused(w.gets("later", ""), causeExhausted)
+	w.refused(w.gets("later", ""), CauseExhausted)
 	w.now = w.now.Add(2 * foreignPeriod)
 	w.configure()
 	w.gets("later", "10.0.0.4")
@@ -107,8 +107,8 @@ func TestExternalIPsAreNotHandedOut(t *testing.T) {
 	w := withDefault(t, "10.0.0.1-10.0.0.2")
 	w.gets("old", "", clusterIP, externalIP("10.0.0.1"))
 	w.gets("a", "10.0.0.2")
-	w.refused(w.gets("b", ""), causeExhausted)
-	w.refused(w.gets("b", "", asks("10.0.0.1")), causePorts, "spec.externalIPs of Service old")
+	w.refused(w.gets("b", ""), CauseExhausted)
+	w.refused(w.gets("b", "", asks("10.0.0.1")), CausePorts, "spec.externalIPs of Service old")
 	w.store("old", externalIP("10.0.0.2"))
 	w.noted(w.gets("a", "10.0.0.2"), reasonSharing)
 	w.gets("b", "10.0.0.1")
@@ -119,7 +119,7 @@ func TestAPoolOfOthersAddressesSaysSo(t *testing.T) {
 	w.nodes("10.0.0.2/24")
 	w.notes(gateway("10.0.0.1"))
 	d := w.gets("a", "")
-	w.refused(d, causeReserved, "10.0.0.1 is the nodes' gateway", "10.0.0.2 is the own address of node node-0")
+	w.refused(d, CauseReserved, "10.0.0.1 is the nodes' gateway", "10.0.0.2 is the own address of node node-0")
 	if got := w.ledger.Trouble(w.ledger.cfg.Pool("default")); got.Reason != reasonNoUsableAddress || strings.Contains(d.Refusal.Message, "delete a Service") {
 		t.Errorf("the pool's trouble is %v, and the refusal %v", got, d.Refusal)
 	}

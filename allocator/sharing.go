@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -15,7 +16,7 @@ import (
 // mayJoin says why a cannot be on addr, beside its other holders if any, or returns nil.
 func (l *Ledger) mayJoin(a *Account, pool string, addr netip.Addr) error {
 	if what := l.forbidden(a, addr); what != "" {
-		return refuse(causeReserved, pool, "%s is %s: ask for another address", addr, what)
+		return refuse(CauseReserved, pool, "%s is %s: ask for another address", addr, what)
 	}
 	others := l.holders[addr]
 	if next := l.promisedTo(addr); next != nil && !slices.Contains(others, a) {
@@ -36,33 +37,41 @@ func (l *Ledger) cannotShare(a, other *Account, pool string, addr netip.Addr) er
 	case other == a:
 		return nil
 	case !l.cfg.Claims(other.Service):
-		return refuse(causeSharingKey, pool, "%s is in use by Service %s, which another load balancer serves: ask for another address", addr, other.Key)
+		return refuse(CauseSharingKey, pool, "%s is in use by Service %s, which another load balancer serves: ask for another address", addr, other.Key)
 	case a.sharingKey == "" || a.sharingKey != other.sharingKey:
-		return refuse(causeSharingKey, pool, "%s is in use by Service %s: ask for another address, or give both the same %s", addr, other.Key, marks.AnnotationSharing)
+		return refuse(CauseSharingKey, pool, "%s is in use by Service %s: ask for another address, or give both the same %s", addr, other.Key, marks.AnnotationSharing)
 	}
 	if port, clash := commonPort(a.Service, other.Service); clash {
-		return refuse(causePorts, pool, "cannot share %s with Service %s, since both use port %d/%s: change a port or the sharing key", addr, other.Key, port.Port, protocolOf(port))
+		return refuse(CausePorts, pool, "cannot share %s with Service %s, since both use port %s: change a port or the sharing key", addr, other.Key, port)
 	}
 	if !sameReach(a.Service, other.Service) {
-		return refuse(causeTraffic, pool, "cannot share %s with Service %s, since the node that holds it might have no pod for one of them: "+
+		return refuse(CauseTraffic, pool, "cannot share %s with Service %s, since the node that holds it might have no pod for one of them: "+
 			"set externalTrafficPolicy to Cluster on both, or to Local with the same namespace and selector", addr, other.Key)
 	}
 	return nil
 }
 
-func protocolOf(p corev1.ServicePort) corev1.Protocol { return cmp.Or(p.Protocol, corev1.ProtocolTCP) }
-
-func samePort(p, q corev1.ServicePort) bool {
-	return p.Port == q.Port && protocolOf(p) == protocolOf(q)
+// SharingKey returns the key by which a's Service shares whatever address it gets, or "".
+func (a *Account) SharingKey() string {
+	if a.sharingKey == marks.SharedByAddress {
+		return ""
+	}
+	return a.sharingKey
 }
 
-func commonPort(a, b *corev1.Service) (corev1.ServicePort, bool) {
+func hostPort(p corev1.ServicePort) marks.HostPort {
+	return marks.HostPort{Protocol: cmp.Or(p.Protocol, corev1.ProtocolTCP), Number: uint16(p.Port)}
+}
+
+func portsOf(svc *corev1.Service) []marks.HostPort { return base.Map(svc.Spec.Ports, hostPort) }
+
+func commonPort(a, b *corev1.Service) (marks.HostPort, bool) {
 	for _, p := range a.Spec.Ports {
-		if slices.ContainsFunc(b.Spec.Ports, func(q corev1.ServicePort) bool { return samePort(p, q) }) {
-			return p, true
+		if slices.ContainsFunc(b.Spec.Ports, func(q corev1.ServicePort) bool { return hostPort(p) == hostPort(q) }) {
+			return hostPort(p), true
 		}
 	}
-	return corev1.ServicePort{}, false
+	return marks.HostPort{}, false
 }
 
 // sameReach reports whether any node that can serve one Service can serve the other.
@@ -77,7 +86,7 @@ func sameReach(a, b *corev1.Service) bool {
 // sameTerms reports whether two versions of a Service admit the same sharers.
 func sameTerms(a, b *corev1.Service) bool {
 	return a.Spec.ExternalTrafficPolicy == b.Spec.ExternalTrafficPolicy && maps.Equal(a.Spec.Selector, b.Spec.Selector) &&
-		slices.EqualFunc(a.Spec.Ports, b.Spec.Ports, samePort)
+		slices.Equal(portsOf(a), portsOf(b))
 }
 
 // shared lists the addresses in one pool and family of other Services with a's key, lowest first.

@@ -15,10 +15,16 @@ import (
 // fakeSource has the addresses that a test has granted, with their masks.
 type fakeSource map[netip.Addr]int
 
-func (fakeSource) Pending(*Claim) error       { return ErrPending }
-func (fakeSource) Track(*Account, netip.Addr) {}
-func (fakeSource) Trouble() model.Problem     { return model.Problem{} }
-func (s fakeSource) Has(addr netip.Addr) bool { return s[addr] != 0 }
+func (fakeSource) Pending(*Claim) (Cause, error)     { return CauseUnavailable, nil }
+func (fakeSource) Track(*Account, netip.Addr)        {}
+func (fakeSource) Trouble(*model.Pool) model.Problem { return model.Problem{} }
+
+func (s fakeSource) Origin(addr netip.Addr) (pool, lost string) {
+	if s[addr] == 0 {
+		return "", ""
+	}
+	return "default", ""
+}
 
 func (s fakeSource) Describe(addr netip.Addr, record *marks.Allocation) (int, []model.Problem) {
 	record.SetNetBoxRecord(netip.PrefixFrom(addr, s[addr]), 42)
@@ -82,9 +88,9 @@ func TestForgedMaskWidensNoRoute(t *testing.T) {
 
 func TestNetBoxIsNotAskedForAServiceThatIsRefusedAnyway(t *testing.T) {
 	w := netBoxWorld(t, "prefix: 192.0.2.0/24")
-	w.refused(w.gets("ns/both", "", families(corev1.IPFamilyPolicyRequireDualStack, corev1.IPv4Protocol, corev1.IPv6Protocol)), causeFamily, "IPv6")
-	w.refused(w.gets("ns/asks", "", asks("192.0.2.7,2001:db8::7")), causeFamily, "spec.ipFamilies")
-	w.refused(w.gets("ns/multi", "", annotate(marks.AnnotationMultiPool, "true")), causeBadRequest, "NetBox")
+	w.refused(w.gets("ns/both", "", families(corev1.IPFamilyPolicyRequireDualStack, corev1.IPv4Protocol, corev1.IPv6Protocol)), CauseFamily, "IPv6")
+	w.refused(w.gets("ns/asks", "", asks("192.0.2.7,2001:db8::7")), CauseFamily, "spec.ipFamilies")
+	w.refused(w.gets("ns/multi", "", annotate(marks.AnnotationMultiPool, "true")), CauseBadRequest, "NetBox")
 	for key, a := range w.ledger.accounts {
 		if len(a.claims) > 0 || a.hasFinalizer() {
 			t.Errorf("Service %s has a claim or the finalizer", key)

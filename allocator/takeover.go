@@ -49,6 +49,18 @@ func (l *Ledger) leftByServiceLB(a *Account) bool {
 	return onlyNodes && len(a.ours) == 0 && l.net.predecessors.haveStopped() && !marks.ServedByMetalLBOrKubeVIP(a.Service)
 }
 
+// leftByKubeVIP reports whether the Service's status holds a lease of kube-vip's, which a DHCP pool can replace.
+func (l *Ledger) leftByKubeVIP(a *Account, req marks.Request) bool {
+	pool := l.firstChoice(a)
+	return req.DHCP && pool != nil && pool.DHCP != nil && a.Service.Annotations[marks.AnnotationKubeVIPHost] != ""
+}
+
+// servedByAnother reports whether the status of a Service that has no address from us is another load balancer's, which may still run.
+func (l *Ledger) servedByAnother(a *Account, req marks.Request) bool {
+	untouched := len(a.Service.Status.LoadBalancer.Ingress) > 0 && a.grant == nil && marks.ReadAllocation(a.Service) == nil
+	return untouched && !l.leftByServiceLB(a) && !l.leftByKubeVIP(a, req)
+}
+
 // showsForeignAddress reports whether the status has an entry that is neither ours nor one that the Service names.
 func (a *Account) showsForeignAddress() bool {
 	req, _ := marks.ReadRequest(a.Service) // A request that cannot be read names no address.

@@ -65,10 +65,10 @@ func TestKubeVIPsServicesShareOnlyWhatTheyName(t *testing.T) {
 	names := func(addrs string) edit { return annotate("kube-vip.io/loadbalancerIPs", addrs) }
 	w.gets("a", "10.0.0.5 fd00::1", names("10.0.0.5"), families(require, v4, v6), func(s *corev1.Service) { s.Spec.LoadBalancerIP = "10.0.0.6" })
 	w.gets("b", "10.0.0.5 fd00::2", names("10.0.0.5"), families(require, v4, v6), port(443, ""))
-	w.refused(w.gets("c", "", names("10.0.0.5")), causePorts)
-	w.refused(w.gets("d", "", asks("10.0.0.5"), port(22, "")), causeSharingKey)
-	w.refused(w.gets("e", "", names("0.0.0.0")), causeBadRequest, "kube-vip.io/loadbalancerIPs", "DHCP")
-	w.refused(w.gets("f", "", names("shop.example.com")), causeBadRequest, "not an IP address")
+	w.refused(w.gets("c", "", names("10.0.0.5")), CausePorts)
+	w.refused(w.gets("d", "", asks("10.0.0.5"), port(22, "")), CauseSharingKey)
+	w.refused(w.gets("e", "", names("0.0.0.0")), CauseBadRequest, "kube-vip.io/loadbalancerIPs", "DHCP")
+	w.refused(w.gets("f", "", names("shop.example.com")), CauseBadRequest, "not an IP address")
 	w.gets("g", "10.0.0.7", names("10.0.0.8"), asks("10.0.0.7"))
 
 	// An upgrade moves nothing, and a later edit does.

@@ -1,6 +1,7 @@
 package allocator
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"math"
@@ -9,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/base"
@@ -63,14 +63,12 @@ func (l *Ledger) unusable(pool *model.Pool, r *model.Range) (n int64) {
 		candidates = slices.AppendSeq(candidates, more)
 	}
 	for subnet := range l.net.localSubnets(pool, r) {
-		candidates = append(candidates, edgesOf(subnet)...)
+		candidates = append(candidates, base.Edges(subnet)...)
 	}
 	if pool.SkipEdgeOctets && r.First.Is4() {
-		for block := netip.PrefixFrom(r.First, 24).Masked(); !r.Last.Less(block.Addr()); block = netip.PrefixFrom(netipx.PrefixLastIP(block).Next(), 24) {
-			candidates = append(candidates, edgesOf(block)...)
-			if !netipx.PrefixLastIP(block).Less(r.Last) {
-				break
-			}
+		for addr := r.First; r.Contains(addr); {
+			edges := base.Edges(netip.PrefixFrom(addr, 24))
+			candidates, addr = append(candidates, edges...), edges[1].Next()
 		}
 	}
 	slices.SortFunc(candidates, netip.Addr.Compare)
@@ -85,8 +83,8 @@ func (l *Ledger) unusable(pool *model.Pool, r *model.Range) (n int64) {
 // reasonNoUsableAddress is the Trouble of a pool whose addresses of one family are all someone else's.
 const reasonNoUsableAddress = "NoUsableAddress"
 
-// useless reports whether pool has ranges of a family, but no address in them that any Service could get.
-func (l *Ledger) useless(pool *model.Pool, family corev1.IPFamily) (base.Problem, bool) {
+// useless returns a Problem if pool has ranges of a family, but no address in them that any Service could get.
+func (l *Ledger) useless(pool *model.Pool, family corev1.IPFamily) *base.Problem {
 	const listed = 3
 	var causes []string
 	ranges := rangesOf(pool, family)
@@ -94,40 +92,34 @@ func (l *Ledger) useless(pool *model.Pool, family corev1.IPFamily) (base.Problem
 		for addr := r.First; r.Contains(addr); addr = addr.Next() {
 			why := l.neverChosen(pool, r, addr)
 			if why == "" || slices.ContainsFunc(l.holders[addr], func(a *Account) bool { return slices.Contains(a.ours, addr) && l.forbidden(a, addr) == "" }) {
-				return base.Problem{}, false
+				return nil
 			}
 			causes = append(causes, addr.String()+" is "+why)
 		}
 	}
 	if len(causes) == 0 {
-		return base.Problem{}, false
+		return nil
 	}
 	if len(causes) > listed {
 		causes = append(causes[:listed], "and so on")
 	}
-	return base.Problemf("give the pool addresses that nothing else uses", "pool %q has no %s address that a Service can have: %s",
-		pool.Name, family, strings.Join(causes, ", ")).At(ranges[0].Field), true
+	return new(base.Problemf("give the pool addresses that nothing else uses", "pool %q has no %s address that a Service can have: %s",
+		pool.Name, family, strings.Join(causes, ", ")).At(ranges[0].Field))
 }
 
 // Trouble says why a valid pool does not work. Its Reason is empty if the pool works.
 func (l *Ledger) Trouble(pool *model.Pool) model.Problem {
-	if pool.DHCP != nil {
-		return l.lessor.Trouble(pool)
+	if source := l.sources[sourceName(pool)]; source != nil && pool.External() {
+		return source.Trouble(pool)
 	}
-	if source := l.sources[pool.Name]; source != nil && pool.External() {
-		return source.Trouble()
-	}
+	unusable := cmp.Or(l.useless(pool, corev1.IPv4Protocol), l.useless(pool, corev1.IPv6Protocol))
 	if pool.OnNodes != nil {
-		if p := l.nodesTrouble(pool); p != nil {
-			return model.Problem{Reason: reasonNoUsableAddress, Problem: *p}
-		}
+		unusable = l.nodesTrouble(pool)
 	}
-	for _, family := range []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol} {
-		if p, useless := l.useless(pool, family); useless {
-			return model.Problem{Reason: reasonNoUsableAddress, Problem: p}
-		}
+	if unusable != nil {
+		return model.Problem{Reason: reasonNoUsableAddress, Problem: *unusable}
 	}
-	dead := slices.DeleteFunc(slices.Clone(pool.Ranges), func(r model.Range) bool { return !l.net.noNodeInSubnet(pool, r.First) })
+	dead := base.Filter(pool.Ranges, func(r model.Range) bool { return l.net.noNodeInSubnet(pool, r.First) })
 	// A multi-pool group is meant to list subnets that have no node yet.
 	if len(dead) == 0 || (pool.MultiPool && len(dead) < len(pool.Ranges)) {
 		return model.Problem{}

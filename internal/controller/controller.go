@@ -105,6 +105,7 @@ func (c *Controller) Run(ctx context.Context) {
 		Options: c.ipam, Cluster: c.cluster, Log: c.log, Operations: c.metrics.ipam,
 		Lock: &t.mu, Ledger: t.ledger, Requeue: t.requeue, Changed: t.ledgerChanged,
 	}
+	t.sources.Init()
 	writer := &status.Writer{Cluster: c.cluster, Log: c.log, Metrics: c.metrics.pools, Due: t.statusDue, Snapshot: t.snapshot}
 	c.metrics.leader.Set(1)
 	defer c.metrics.leader.Set(0)

@@ -22,7 +22,7 @@ import (
 // reasonNoAsker is the reason of a DHCP pool's condition while no node has its link.
 const reasonNoAsker = "DHCPNoNode"
 
-// dhcpSource is the allocator.Lessor. It sends no packet, since the controller may run far from the LAN: it
+// dhcpSource is the allocator.Source of all DHCP pools. It sends no packet, since the controller may run far from the LAN: it
 // puts a record in the Service's status for each lease that should exist, and the agents fill those in.
 type dhcpSource struct {
 	*Sources
@@ -53,6 +53,10 @@ type request struct {
 	handOnAt time.Time
 }
 
+func newDHCPSource(s *Sources) *dhcpSource {
+	return &dhcpSource{Sources: s, wake: wake.NewSignal(), published: map[string][]dhcp.Record{}, leases: map[netip.Addr]dhcp.Record{}}
+}
+
 // observe takes in a version of a Service, which is nil if that is gone.
 func (d *dhcpSource) observe(key string, svc *corev1.Service) {
 	records := marks.ReadDHCP(svc)
@@ -74,7 +78,7 @@ func (d *dhcpSource) observe(key string, svc *corev1.Service) {
 	}
 }
 
-func (d *dhcpSource) Lease(addr netip.Addr) (pool, lost string) {
+func (d *dhcpSource) Origin(addr netip.Addr) (pool, lost string) {
 	r := d.leases[addr]
 	if r.Ended != "" {
 		lost = fmt.Sprintf("the lease of %s from the DHCP server %s %s", addr, r.Lease.Server, r.Ended)
@@ -82,14 +86,20 @@ func (d *dhcpSource) Lease(addr netip.Addr) (pool, lost string) {
 	return r.Pool, lost
 }
 
-func (d *dhcpSource) Pending(c *allocator.Claim) error {
-	if p := d.obstacle(d.Ledger.Config().Pool(c.Pool())); p.Reason != "" {
-		return errors.New(p.Message)
+// Track and Describe have nothing to do, since a lease's record is in the Service's status.
+func (*dhcpSource) Track(*allocator.Account, netip.Addr) {}
+
+func (*dhcpSource) Describe(netip.Addr, *marks.Allocation) (int, []model.Problem) { return 0, nil }
+
+func (d *dhcpSource) Pending(c *allocator.Claim) (allocator.Cause, error) {
+	problem := d.obstacle(c.Pool).Message
+	if r := d.requests[c]; r != nil {
+		problem = cmp.Or(problem, r.Problem)
 	}
-	if r := d.requests[c]; r != nil && r.Problem != "" {
-		return errors.New(r.Problem)
+	if problem == "" {
+		return allocator.CauseUnavailable, nil
 	}
-	return allocator.ErrPending
+	return allocator.CauseUnavailable, errors.New(problem)
 }
 
 // obstacle says why nothing can be asked for a pool.

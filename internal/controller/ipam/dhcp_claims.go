@@ -32,7 +32,10 @@ func (d *dhcpSource) followClaims(now time.Time) {
 		}
 		cluster := cmp.Or(pool.DHCP.ClusterName, d.clusterID)
 		byIdentity := map[dhcp.Key]*request{}
-		for _, c := range d.Ledger.Unanswered(pool) {
+		for _, c := range d.Ledger.Unanswered(allocator.DHCPSource) {
+			if c.Pool.Name != pool.Name {
+				continue
+			}
 			if cluster == "" {
 				if d.readID.err != nil && d.readID.failures == 1 {
 					d.Requeue(c.Account)

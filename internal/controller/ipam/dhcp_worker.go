@@ -3,7 +3,6 @@ package ipam
 import (
 	"cmp"
 	"context"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"purelb/dhcp"
 	"purelb/election"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
@@ -24,17 +22,6 @@ import (
 
 // planPause lets one plan cover a burst of changes.
 const planPause = 50 * time.Millisecond
-
-// Observe follows Ledger.Observe. The caller holds Lock.
-func (s *Sources) Observe(key string, svc *corev1.Service) { s.leasing().observe(key, svc) }
-
-func (s *Sources) leasing() *dhcpSource {
-	if s.dhcp == nil {
-		s.dhcp = &dhcpSource{Sources: s, wake: wake.NewSignal(), published: map[string][]dhcp.Record{}, leases: map[netip.Addr]dhcp.Record{}}
-		s.Ledger.SetLessor(s.dhcp)
-	}
-	return s.dhcp
-}
 
 // follow takes in the live agents, and starts the worker once there is a use for it.
 func (d *dhcpSource) follow(ctx context.Context, live []*coordinationv1.Lease) {

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"purelb/allocator"
 	"purelb/internal/base/metric"
@@ -48,9 +49,18 @@ type Sources struct {
 	workers  sync.WaitGroup
 }
 
+// Init must come before any other method, and before the Ledger's first decision.
+func (s *Sources) Init() {
+	s.netBoxes, s.dhcp = map[string]*netBoxSource{}, newDHCPSource(s)
+	s.Ledger.SetSource(allocator.DHCPSource, s.dhcp)
+}
+
+// Observe follows Ledger.Observe. The caller holds Lock.
+func (s *Sources) Observe(key string, svc *corev1.Service) { s.dhcp.observe(key, svc) }
+
 // Follow starts and stops Sources to match the Ledger's configuration. live has the Leases of the running agents. The caller holds Lock.
 func (s *Sources) Follow(ctx context.Context, live []*coordinationv1.Lease) {
-	s.leasing().follow(ctx, live)
+	s.dhcp.follow(ctx, live)
 	cfg := s.Ledger.Config()
 	for _, pool := range cfg.Pools {
 		switch old := s.netBoxes[pool.Name]; {
@@ -76,7 +86,7 @@ func (s *Sources) Follow(ctx context.Context, live []*coordinationv1.Lease) {
 
 // Wake has every Source look for work in the Ledger. The caller holds Lock.
 func (s *Sources) Wake() {
-	s.leasing().wake.Notify()
+	s.dhcp.wake.Notify()
 	for _, source := range s.netBoxes {
 		source.wake.Notify()
 	}

@@ -71,9 +71,6 @@ func (s *Sources) replaceNetBox(pool *model.Pool, stop context.CancelFunc) *netB
 		n.records = old.records
 		n.eachRetry(func(r *retry) { *r = retry{} })
 	}
-	if s.netBoxes == nil {
-		s.netBoxes = map[string]*netBoxSource{}
-	}
 	s.netBoxes[pool.Name] = n
 	s.Ledger.SetSource(pool.Name, n)
 	return n
@@ -83,25 +80,17 @@ func serviceOf(a *allocator.Account) netbox.Service {
 	return netbox.Service{UID: string(a.Service.UID), Namespace: a.Service.Namespace, Name: a.Service.Name}
 }
 
-// classified is an error of NetBox's that also matches one of the allocator's.
-type classified struct {
-	error
-	class error
-}
-
-func (e classified) Is(target error) bool { return target == e.class }
-
-func (n *netBoxSource) Pending(c *allocator.Claim) error {
+func (n *netBoxSource) Pending(c *allocator.Claim) (allocator.Cause, error) {
 	err := cmp.Or(n.claims[c], &retry{}).err
 	switch {
 	case n.down():
-		return n.check.err
+		return allocator.CauseUnavailable, n.check.err
 	case netbox.ReasonOf(err) == netbox.PoolEmpty:
-		return classified{err, allocator.ErrExhausted}
+		return allocator.CauseExhausted, err
 	case netbox.ReasonOf(err) == netbox.NotFree:
-		return classified{err, allocator.ErrNotFree}
+		return allocator.CauseReserved, err
 	}
-	return cmp.Or(err, allocator.ErrPending)
+	return allocator.CauseUnavailable, err
 }
 
 func (n *netBoxSource) Track(a *allocator.Account, addr netip.Addr) {
@@ -115,7 +104,12 @@ func (n *netBoxSource) Track(a *allocator.Account, addr netip.Addr) {
 	}
 }
 
-func (n *netBoxSource) Has(addr netip.Addr) bool { return n.records[addr] != nil }
+func (n *netBoxSource) Origin(addr netip.Addr) (pool, lost string) {
+	if n.records[addr] == nil {
+		return "", ""
+	}
+	return n.name, ""
+}
 
 func (n *netBoxSource) Describe(addr netip.Addr, saved *marks.Allocation) (routeBits int, warnings []model.Problem) {
 	r := n.records[addr]
@@ -139,7 +133,7 @@ func (r *record) warnings() []model.Problem {
 var troubles = []netbox.Reason{netbox.Unreachable, netbox.TokenRefused, netbox.UnknownTenant, netbox.UnknownPrefix, netbox.Rejected, netbox.PoolEmpty}
 
 // Trouble goes by every job that is still failing, since a token that may only read passes the check.
-func (n *netBoxSource) Trouble() model.Problem {
+func (n *netBoxSource) Trouble(*model.Pool) model.Problem {
 	switch {
 	case n.check == retry{}:
 		return model.Reasonf(allocator.ReasonUnchecked, "NetBox has not answered yet")

@@ -52,6 +52,7 @@ func newWorkerWorld(t *testing.T) *workerWorld {
 		Log: zap.NewNop(), Operations: NewMetrics(prometheus.NewRegistry()),
 		Lock: &sync.Mutex{}, Ledger: w.ledger, Requeue: func(...*allocator.Account) {}, Changed: func() {},
 	}
+	sources.Init()
 	w.worker = sources.replaceNetBox(cfg.Pool("default"), func() {})
 	if err := w.worker.connect(t.Context()); err != nil {
 		t.Fatal(err)
@@ -72,7 +73,7 @@ func TestForgedMarksAdoptNoRecordOfANode(t *testing.T) {
 	forged := map[string]string{marks.AnnotationAllocatedBy: marks.Brand, marks.AnnotationAllocatedFrom: "default"}
 	for address, want := range map[string]bool{nodeAddress: false, "192.0.2.10": true} {
 		w.decide(address, forged, corev1.LoadBalancerIngress{IP: address})
-		if addr := netip.MustParseAddr(address); (w.worker.Has(addr) && w.worker.adoptable(addr)) != want {
+		if addr := netip.MustParseAddr(address); (w.worker.records[addr] != nil && w.worker.adoptable(addr)) != want {
 			t.Errorf("%s: adoptable should be %t", addr, want)
 		}
 	}
