@@ -221,6 +221,26 @@ func TestAStandbyWithAnOldCopy(t *testing.T) {
 	}
 }
 
+func TestAnotherHostsLeaseRevivesNoExpiredOne(t *testing.T) {
+	for _, useNodeMAC := range []bool{false, true} {
+		n := holder(t)
+		r := n.web()
+		r.UseNodeMAC = useNodeMAC
+		n.Set(r)
+		ack, _ := dhcpv4.FromBytes(n.lastReply)
+		n.silent = true
+		n.run(2 * time.Hour)
+
+		// The server gives the address to another host, and echoes no client identifier.
+		ack.TransactionID, ack.ClientHWAddr = NewTransaction(), []byte{2, 9, 9, 9, 9, 9}
+		ack.DeleteOption(dhcpv4.OptionClientIdentifier)
+		n.Receive(n.now, 1, [6]byte{2}, ack.ToBytes())
+		if n.web().Ended != Expired {
+			t.Errorf("useNodeMAC=%v: %+v", useNodeMAC, n.web())
+		}
+	}
+}
+
 func TestOffersThatAreNeitherTakenNorDeclined(t *testing.T) {
 	for offered, want := range map[string]string{"10.0.0.2": "own address of node a", "10.9.0.5": "subnet", "10.0.255.255": "subnet", "10.0.1.1": "has given to"} {
 		n := holder(t)

@@ -93,11 +93,22 @@ func (c *Client) renewalAnswered(now time.Time, l *lease, reply Reply, via [6]by
 	}
 }
 
+// isRenewedBy reports whether a reply with r's address, to a request that this node did not send, extends r's lease.
+func (r Record) isRenewedBy(reply Reply) bool {
+	if reply.kind != dhcpv4.MessageTypeAck || reply.Server != r.Lease.Server || !r.mayBeFor(reply) {
+		return false
+	}
+	if r.UseNodeMAC {
+		// The MAC is that of any node, so it proves nothing. Once the lease has ended, another host may have the address.
+		return reply.clientID != nil || r.Ended == ""
+	}
+	return bytes.Equal(reply.hardwareAddr, r.MAC())
+}
+
 // overhear learns of another node's renewal, which the API server may be unable to pass on.
 func (c *Client) overhear(now time.Time, reply Reply, via [6]byte) {
 	l := c.byAddr[reply.Addr]
-	if l == nil || l.held && l.Ended == "" || l.Ended == Refused || reply.kind != dhcpv4.MessageTypeAck || reply.Server != l.Lease.Server ||
-		!l.mayBeFor(reply) || !l.UseNodeMAC && !bytes.Equal(reply.hardwareAddr, l.MAC()) {
+	if l == nil || l.held && l.Ended == "" || l.Ended == Refused || !l.isRenewedBy(reply) {
 		return
 	}
 	heard := reply.lease(now, via)
