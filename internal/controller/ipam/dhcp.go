@@ -38,23 +38,15 @@ type dhcpSource struct {
 	// published holds the records in each Service's status, by the Service's key.
 	published map[string][]dhcp.Record
 	// leases has the latest record of each address that a Service has booked.
-	leases map[netip.Addr]dhcp.Record
-	// requests has what is being asked for each claim. Sharers have one request between them.
-	requests map[*allocator.Claim]*request
-}
-
-// request is a record that awaits its lease.
-type request struct {
-	dhcp.Record
-	// owner is the Service that carries the record, and base its identity before any suffix.
-	owner *allocator.Account
-	base  dhcp.Key
-	// handOnAt is when another node gets to try.
-	handOnAt time.Time
+	leases   map[netip.Addr]dhcp.Record
+	requests map[requestKey]*request
 }
 
 func newDHCPSource(s *Sources) *dhcpSource {
-	return &dhcpSource{Sources: s, wake: wake.NewSignal(), published: map[string][]dhcp.Record{}, leases: map[netip.Addr]dhcp.Record{}}
+	return &dhcpSource{
+		Sources: s, wake: wake.NewSignal(),
+		published: map[string][]dhcp.Record{}, leases: map[netip.Addr]dhcp.Record{}, requests: map[requestKey]*request{},
+	}
 }
 
 // observe takes in a version of a Service, which is nil if that is gone.
@@ -93,7 +85,7 @@ func (*dhcpSource) Describe(netip.Addr, *marks.Allocation) (int, []model.Problem
 
 func (d *dhcpSource) Pending(c *allocator.Claim) (allocator.Cause, error) {
 	problem := d.obstacle(c.Pool).Message
-	if r := d.requests[c]; r != nil {
+	if r := d.requests[d.keyOf(c)]; r != nil {
 		problem = cmp.Or(problem, r.Problem)
 	}
 	if problem == "" {
@@ -135,7 +127,8 @@ func (d *dhcpSource) Trouble(pool *model.Pool) model.Problem {
 	return slices.MinFunc(found, func(a, b model.Problem) int { return cmp.Compare(a.Message, b.Message) })
 }
 
-// askers names the live nodes that can ask on a link, which is the default one if empty, for addr, if that is valid.
+// askers names the live nodes that can ask for a lease on a link; "" is the default link. If addr is valid, a node
+// must also be in its subnet.
 func (d *dhcpSource) askers(link string, addr netip.Addr) (names []string) {
 	for _, node := range d.nodes {
 		if slices.ContainsFunc(node.Subnets, func(p election.Presence) bool {
@@ -156,17 +149,16 @@ func (d *dhcpSource) plan(now time.Time) map[string][]dhcp.Record {
 	for key := range d.published {
 		want[key] = nil
 	}
-	cfg := d.Ledger.Config()
 	for _, addr := range slices.SortedFunc(maps.Keys(d.leases), netip.Addr.Compare) {
 		r := d.leases[addr]
-		holders := slices.DeleteFunc(slices.Clone(d.Ledger.Holders(addr)), func(a *allocator.Account) bool { return !cfg.Claims(a.Service) })
+		holders := d.servedHolders(addr)
 		if len(holders) == 0 {
 			continue
 		}
 		if askers := d.askers(r.Interface, addr); len(askers) > 0 && !slices.Contains(askers, r.Node) {
 			r.Node = askers[0]
 		}
-		if pool := cfg.Pool(r.Pool); pool != nil && pool.DHCP != nil {
+		if pool := d.Ledger.Config().Pool(r.Pool); pool != nil && pool.DHCP != nil {
 			r.UseNodeMAC = pool.DHCP.UseNodeMAC
 		}
 		r.Hostname = d.hostname(holders...)
@@ -174,28 +166,25 @@ func (d *dhcpSource) plan(now time.Time) map[string][]dhcp.Record {
 			want[a.Key] = append(want[a.Key], r)
 		}
 	}
-	for c, r := range d.requests {
-		if r.owner == c.Account {
-			want[r.owner.Key] = append(want[r.owner.Key], r.Record)
-		}
+	for _, r := range d.requests {
+		key := r.claim.Account.Key
+		want[key] = append(want[key], r.Record)
 	}
 	// What agents have written stays as it is.
 	for key, records := range want {
 		for i, r := range records {
-			if published, ok := d.publishedAs(key, r); ok {
-				records[i] = r.WithOutcome(published)
-			}
+			records[i] = d.withPublishedOutcome(key, r)
 		}
 	}
 	return want
 }
 
-// publishedAs returns the version of r that a Service carries.
-func (d *dhcpSource) publishedAs(key string, r dhcp.Record) (dhcp.Record, bool) {
+// withPublishedOutcome returns r with what agents have written in the version of r that a Service carries, if it carries one.
+func (d *dhcpSource) withPublishedOutcome(key string, r dhcp.Record) dhcp.Record {
 	for _, published := range d.published[key] {
 		if published.Key == r.Key && published.Serial == r.Serial {
-			return published, true
+			return r.WithOutcome(published)
 		}
 	}
-	return dhcp.Record{}, false
+	return r
 }

@@ -3,14 +3,13 @@ package ipam
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"purelb/allocator"
 	"purelb/dhcp"
-	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
@@ -18,76 +17,82 @@ import (
 // server, or run an earlier release. Each later node gets as long as all before it together.
 const firstHandOn = 30 * time.Second
 
+// request is a record that awaits its lease.
+type request struct {
+	dhcp.Record
+	// claim is the one that the lease will answer. Its Service carries the record.
+	claim *allocator.Claim
+	// handOnAt is when another node gets to try.
+	handOnAt time.Time
+}
+
+// requestKey is the same for all sharers, which have one request between them.
+type requestKey struct {
+	pool string
+	// Key has the identity before any suffix.
+	dhcp.Key
+}
+
+// keyOf gives a Service that is made again the same identity. The key is zero while the cluster's name is unknown.
+func (d *dhcpSource) keyOf(c *allocator.Claim) requestKey {
+	const longestSharingKey = 253 // An annotation can be far longer than a condition.
+	cluster, name := cmp.Or(c.Pool.DHCP.ClusterName, d.clusterID), c.Account.Key
+	switch key := c.Account.SharingKey(); {
+	case cluster == "":
+		return requestKey{}
+	case len(key) > longestSharingKey:
+		name = "/" + dhcp.Key{Identity: key}.MAC().String()
+	case key != "":
+		name = "/" + key
+	}
+	return requestKey{c.Pool.Name, dhcp.Key{Identity: cluster + "/" + name, Interface: c.Pool.DHCP.Interface}}
+}
+
 // followClaims gives each open claim a request, and grants those whose request has got a lease.
 func (d *dhcpSource) followClaims(now time.Time) {
-	before := d.requests
-	d.requests = map[*allocator.Claim]*request{}
+	waiting := map[requestKey][]*allocator.Claim{}
+	for _, c := range d.Ledger.Unanswered(allocator.DHCPSource) {
+		key := d.keyOf(c)
+		waiting[key] = append(waiting[key], c)
+	}
+	delete(waiting, requestKey{})
+	maps.DeleteFunc(d.requests, func(key requestKey, r *request) bool { return !slices.Contains(waiting[key], r.claim) })
 	taken := map[dhcp.Key]dhcp.Record{}
 	for _, r := range d.leases {
 		taken[r.Key] = r
 	}
-	for _, pool := range d.Ledger.Config().Pools {
-		if pool.DHCP == nil {
+	for _, r := range d.requests {
+		taken[r.Key] = r.Record
+	}
+	for key, claims := range waiting {
+		r := d.requests[key]
+		if r == nil {
+			r = d.newRequest(now, claims[0], key.Key, taken)
+		}
+		if r == nil {
 			continue
 		}
-		cluster := cmp.Or(pool.DHCP.ClusterName, d.clusterID)
-		byIdentity := map[dhcp.Key]*request{}
-		for _, c := range d.Ledger.Unanswered(allocator.DHCPSource) {
-			if c.Pool.Name != pool.Name {
-				continue
-			}
-			if cluster == "" {
-				if d.readID.err != nil && d.readID.failures == 1 {
-					d.Requeue(c.Account)
-				}
-				continue
-			}
-			base := dhcp.Key{Identity: identityOf(cluster, c.Account), Interface: pool.DHCP.Interface}
-			r, told := byIdentity[base], cmp.Or(before[c], &request{})
-			problem := told.Problem
-			if r == nil {
-				if r = told; r.owner != c.Account || r.base != base {
-					r = d.newRequest(now, pool, c, base, taken)
-				}
-				if r == nil {
-					continue
-				}
-				byIdentity[base], taken[r.Key] = r, r.Record
-				d.advance(now, pool, c, r)
-			} else {
-				r = &request{Record: r.Record} // A copy without an owner, to pass on what becomes of it.
-			}
-			if _, granted := d.leases[r.Lease.Addr]; granted && r.Problem == "" || r.Problem != problem {
-				d.Requeue(c.Account)
-			}
-			if !r.Bound() || r.Problem != "" {
-				d.requests[c] = r
-			}
+		d.requests[key], taken[r.Key] = r, r.Record
+		reported := r.Problem
+		leased := d.advance(now, r)
+		if leased {
+			delete(d.requests, key)
+		}
+		if leased || r.Problem != reported {
+			d.requeueClaims(claims)
 		}
 	}
-}
-
-// identityOf is the same for all sharers, and for a Service that is made again.
-func identityOf(cluster string, a *allocator.Account) string {
-	if key := a.SharingKey(); key != "" {
-		const longest = 253 // An annotation can be far longer than a condition.
-		if len(key) > longest {
-			key = dhcp.Key{Identity: key}.MAC().String()
-		}
-		return cluster + "//" + key
-	}
-	return cluster + "/" + a.Key
 }
 
 // newRequest returns nil while the lease that the claim replaces is still being taken off its Services.
-func (d *dhcpSource) newRequest(now time.Time, pool *model.Pool, c *allocator.Claim, base dhcp.Key, taken map[dhcp.Key]dhcp.Record) *request {
-	r := &request{Record: dhcp.Record{Key: base, Serial: now.UnixMilli(), Pool: pool.Name, Want: c.Want}, owner: c.Account, base: base}
+func (d *dhcpSource) newRequest(now time.Time, c *allocator.Claim, key dhcp.Key, taken map[dhcp.Key]dhcp.Record) *request {
+	r := dhcp.Record{Key: key, Serial: now.UnixMilli(), Pool: c.Pool.Name, Want: c.Want}
 	// An identity stays with its address, also after an edit of the sharing key.
 	for n := 2; taken[r.Key].Key == r.Key; n++ {
 		if taken[r.Key].Ended != "" {
 			return nil
 		}
-		r.Identity = fmt.Sprintf("%s#%d", base.Identity, n)
+		r.Identity = fmt.Sprintf("%s#%d", key.Identity, n)
 	}
 	if addr, ok := c.Preferred(); ok {
 		r.Prefer = addr
@@ -98,41 +103,47 @@ func (d *dhcpSource) newRequest(now time.Time, pool *model.Pool, c *allocator.Cl
 		switch {
 		case old.Key != r.Key:
 		case old.Ended == "" && old.Pool == r.Pool && old.Want == r.Want:
-			r.Record = old // An earlier leader's.
+			r = old.WithOutcome(dhcp.Record{}) // Go on with an earlier leader's request. Its outcome is news to this leader.
 		default:
 			r.Prefer, r.Serial = old.Lease.Addr, max(r.Serial, old.Serial+1)
 		}
 	}
-	r.handOnAt = now.Add(firstHandOn)
-	return r
+	return &request{r, c, now.Add(firstHandOn)}
 }
 
-// advance reads what the agent has made of a request, and grants the claim if that is a lease.
-func (d *dhcpSource) advance(now time.Time, pool *model.Pool, c *allocator.Claim, r *request) {
-	if published, ok := d.publishedAs(c.Account.Key, r.Record); ok {
-		r.Record = r.WithOutcome(published)
-	}
-	r.Hostname, r.UseNodeMAC = d.hostname(c.Account), pool.DHCP.UseNodeMAC
+// advance reads what the agent has made of a request. If that is a lease which the Service can use, it grants the claim and reports true.
+func (d *dhcpSource) advance(now time.Time, r *request) bool {
+	c := r.claim
+	r.Record = d.withPublishedOutcome(c.Account.Key, r.Record)
+	r.Hostname, r.UseNodeMAC = d.hostname(c.Account), c.Pool.DHCP.UseNodeMAC
 	switch addr := r.Lease.Addr; {
 	case r.Ended != "":
 		r.Record, r.Serial = r.WithOutcome(dhcp.Record{}), r.Serial+1
-	case r.Bound() && d.leases[addr].Key == r.Key: // The status showed it already, so the Ledger adopts it.
-	case r.Bound() && d.Ledger.MayTake(pool, addr, r.Want.IsValid()):
+	case !r.Bound():
+	case d.leases[addr].Key == r.Key:
+		return true // The status shows the address already, so the Ledger adopts it.
+	case d.Ledger.MayTake(c.Pool, addr, r.Want.IsValid()):
 		r.Problem = ""
 		d.leases[addr] = r.Record
 		d.Ledger.Grant(now, c, addr)
 		d.Changed()
-	case r.Bound():
-		r.Problem = fmt.Sprintf("the DHCP server %s gave %s, for which the cluster has another use: take it out of the server's range", r.Lease.Server, addr)
+		return true
 	default:
-		askers := d.askers(r.Interface, netip.Addr{})
-		if r.Node == "" {
-			r.Node = d.lastAnswered(r.Interface)
-		}
-		if at := slices.Index(askers, r.Node); len(askers) > 0 && (at < 0 || now.After(r.handOnAt)) {
-			r.Node = askers[(at+1)%len(askers)]
-			r.handOnAt = now.Add(min(max(firstHandOn, now.Sub(time.UnixMilli(r.Serial))), time.Hour))
-		}
+		r.Problem = fmt.Sprintf("the DHCP server %s gave %s, for which the cluster has another use: take it out of the server's range", r.Lease.Server, addr)
+	}
+	d.chooseNode(now, r)
+	return false
+}
+
+// chooseNode hands a request on to the next node, if its own is gone or has had its time.
+func (d *dhcpSource) chooseNode(now time.Time, r *request) {
+	askers := d.askers(r.Interface, r.Lease.Addr)
+	if r.Node == "" {
+		r.Node = d.lastAnswered(r.Interface)
+	}
+	if at := slices.Index(askers, r.Node); len(askers) > 0 && (at < 0 || now.After(r.handOnAt)) {
+		r.Node = askers[(at+1)%len(askers)]
+		r.handOnAt = now.Add(min(max(firstHandOn, now.Sub(time.UnixMilli(r.Serial))), time.Hour))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/allocator"
 	"purelb/election"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
@@ -70,9 +71,12 @@ func (d *dhcpSource) readClusterID(ctx context.Context) {
 	ns, err := kube.Namespaces.In(d.Cluster.Client, "").Get(ctx, "kube-system")
 	d.Lock.Lock()
 	defer d.Lock.Unlock()
-	if d.readID.record(time.Now(), err, time.Minute); err == nil {
-		d.clusterID = string(ns.UID)
+	d.readID.record(time.Now(), err, time.Minute)
+	if err != nil {
+		d.requeueClaims(d.Ledger.Claims(allocator.DHCPSource))
+		return
 	}
+	d.clusterID = string(ns.UID)
 }
 
 // changes returns the new conditions of each Service whose records are not as planned.

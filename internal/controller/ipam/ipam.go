@@ -4,6 +4,7 @@ package ipam
 
 import (
 	"context"
+	"net/netip"
 	"reflect"
 	"sync"
 
@@ -13,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/allocator"
+	"purelb/internal/base"
 	"purelb/internal/base/metric"
 	"purelb/internal/kube"
 )
@@ -89,6 +91,17 @@ func (s *Sources) Wake() {
 	s.dhcp.wake.Notify()
 	for _, source := range s.netBoxes {
 		source.wake.Notify()
+	}
+}
+
+// servedHolders returns the Services that have addr booked, without those of other load balancers.
+func (s *Sources) servedHolders(addr netip.Addr) []*allocator.Account {
+	return base.Filter(s.Ledger.Holders(addr), func(a *allocator.Account) bool { return s.Ledger.Config().Claims(a.Service) })
+}
+
+func (s *Sources) requeueClaims(claims []*allocator.Claim) {
+	for _, c := range claims {
+		s.Requeue(c.Account)
 	}
 }
 

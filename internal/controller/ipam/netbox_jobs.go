@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/allocator"
+	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 	"purelb/netbox"
@@ -92,9 +93,7 @@ func (n *netBoxSource) checkJob(s *schedule) *job {
 			n.retryAll()
 		}
 		if isOutage(before) || isOutage(err) {
-			for _, c := range n.readLedger() {
-				n.Requeue(c.Account)
-			}
+			n.requeueClaims(n.readLedger())
 		}
 	}}
 }
@@ -310,12 +309,7 @@ func (n *netBoxSource) holdJob(s *schedule) *job {
 		if r.confirmed && n.named(addr, r) || !s.due(&r.hold) {
 			continue
 		}
-		holding := netbox.Holding{Address: addr, Adopt: n.adoptable(addr)}
-		for _, a := range n.Ledger.Holders(addr) {
-			if n.Ledger.Config().Claims(a.Service) {
-				holding.Services = append(holding.Services, serviceOf(a))
-			}
-		}
+		holding := netbox.Holding{Address: addr, Services: base.Map(n.servedHolders(addr), serviceOf), Adopt: n.adoptable(addr)}
 		if len(holding.Services) == 0 {
 			continue
 		}
