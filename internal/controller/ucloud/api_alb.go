@@ -2,7 +2,6 @@ package ucloud
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -16,23 +15,27 @@ import (
 // maxTargets is how many targets one call may add or remove.
 const maxTargets = 20
 
-// albAPI is the product for ALB.
-type albAPI struct{ *cloud }
+// albAPI is the balancerAPI of an ALB.
+type albAPI struct {
+	*cloud
+	lb string
+}
 
-func (a albAPI) list(ctx context.Context, id string) ([]*balancer, error) {
+// albs returns the ALB with this ID, or all if id is empty.
+func (c *cloud) albs(ctx context.Context, id string) ([]*balancer, error) {
 	const action = "DescribeLoadBalancers"
 	return listAll(action, func(b *balancer) string { return b.id }, func(offset int) ([]*balancer, int, error) {
 		var resp sdk.DescribeLoadBalancersResponse
-		err := a.call(ctx, action, &sdk.DescribeLoadBalancersRequest{
+		err := c.call(ctx, action, &sdk.DescribeLoadBalancersRequest{
 			LoadBalancerIds: []string{id}, Type: new(albType), Offset: new(strconv.Itoa(offset)), Limit: new(strconv.Itoa(pageSize)),
 		}, &resp)
-		return base.Map(resp.LoadBalancers, fromALB), resp.TotalCount, err
+		return base.Map(resp.LoadBalancers, c.fromALB), resp.TotalCount, err
 	})
 }
 
-func fromALB(l sdk.LoadBalancer) *balancer {
+func (c *cloud) fromALB(l sdk.LoadBalancer) *balancer {
 	b := &balancer{
-		id: l.LoadBalancerId, cloudMarks: cloudMarks{l.Name, l.Remark}, kind: ALB,
+		balancerAPI: albAPI{c, l.LoadBalancerId}, id: l.LoadBalancerId, cloudMarks: cloudMarks{l.Name, l.Remark}, kind: ALB,
 		vpc: l.VPCId, subnet: l.SubnetId, chargeType: l.ChargeType, created: time.Unix(int64(l.CreateTime), 0),
 	}
 	for _, ip := range l.IPInfos {
@@ -46,31 +49,28 @@ func fromALB(l sdk.LoadBalancer) *balancer {
 	return b
 }
 
-func (a albAPI) create(ctx context.Context, o order) (string, error) {
-	req := &sdk.CreateLoadBalancerRequest{
-		Name: &o.name, Remark: &o.remark, Type: new(albType), VPCId: &a.vpc, SubnetId: &o.subnet, ChargeType: &o.chargeType,
-	}
-	if o.quantity > 0 {
-		req.Quantity = &o.quantity
-	}
+func (c *cloud) createALB(ctx context.Context, o order) (string, error) {
 	var resp sdk.CreateLoadBalancerResponse
-	err := a.call(ctx, "CreateLoadBalancer", req, &resp)
+	err := c.call(ctx, "CreateLoadBalancer", &sdk.CreateLoadBalancerRequest{
+		Name: &o.name, Remark: &o.remark, Type: new(albType), VPCId: &c.vpc, SubnetId: &o.subnet,
+		ChargeType: &o.chargeType, Quantity: nonZero(o.quantity),
+	}, &resp)
 	return createdID("CreateLoadBalancer", resp.LoadBalancerId, err)
 }
 
-func (a albAPI) mark(ctx context.Context, lb string, m cloudMarks) error {
-	return a.write(ctx, "UpdateLoadBalancerAttribute", &sdk.UpdateLoadBalancerAttributeRequest{LoadBalancerId: &lb, Name: &m.name, Remark: &m.remark})
+func (a albAPI) mark(ctx context.Context, m cloudMarks) error {
+	return a.write(ctx, "UpdateLoadBalancerAttribute", &sdk.UpdateLoadBalancerAttributeRequest{LoadBalancerId: &a.lb, Name: &m.name, Remark: &m.remark})
 }
 
-func (a albAPI) remove(ctx context.Context, lb string) error {
-	return a.write(ctx, "DeleteLoadBalancer", &sdk.DeleteLoadBalancerRequest{LoadBalancerId: &lb})
+func (a albAPI) remove(ctx context.Context) error {
+	return a.write(ctx, "DeleteLoadBalancer", &sdk.DeleteLoadBalancerRequest{LoadBalancerId: &a.lb})
 }
 
-func (a albAPI) listeners(ctx context.Context, lb string) ([]listener, error) {
+func (a albAPI) listeners(ctx context.Context) ([]listener, error) {
 	const action = "DescribeListeners"
 	return listAll(action, func(l listener) string { return l.id }, func(offset int) ([]listener, int, error) {
 		var resp sdk.DescribeListenersResponse
-		err := a.call(ctx, action, &sdk.DescribeListenersRequest{LoadBalancerId: &lb, Offset: &offset, Limit: new(pageSize)}, &resp)
+		err := a.call(ctx, action, &sdk.DescribeListenersRequest{LoadBalancerId: &a.lb, Offset: &offset, Limit: new(pageSize)}, &resp)
 		return base.Map(resp.Listeners, fromListener), resp.TotalCount, err
 	})
 }
@@ -78,16 +78,11 @@ func (a albAPI) listeners(ctx context.Context, lb string) ([]listener, error) {
 func fromListener(v sdk.Listener) listener {
 	check, sticky := &v.HealthCheckConfig, &v.StickinessConfig
 	l := listener{
-		id: v.ListenerId, name: v.Name,
+		id: v.ListenerId, name: v.Name, alb: &v,
 		frontend: frontend{protocol: v.ListenerProtocol, port: v.ListenerPort, options: options{
 			method: v.Scheduler, timeout: v.IdleTimeout, persistence: persistNone, persistenceInfo: sticky.CookieName,
 			monitor: check.Type, domain: check.Domain, path: rooted(check.Path),
 		}},
-		extras: extras{
-			compression: v.CompressionEnabled, http2: v.HTTP2Enabled,
-			redirect: v.RedirectEnabled, redirectPort: v.RedirectPort, securityPolicy: v.SecurityPolicyId,
-			targetProtocol: v.TargetProtocol, check: *check,
-		},
 	}
 	if sticky.Enabled {
 		l.persistence = sticky.Type
@@ -119,15 +114,9 @@ func healthCheck(o options) *sdk.CreateListenerParamHealthCheckConfig {
 
 // tunedCheck is healthCheck with what was set in the console and has no annotation.
 func tunedCheck(o options, old *sdk.HealthCheckConfigSet) *sdk.UpdateListenerAttributeParamHealthCheckConfig {
-	ifSet := func(n int) *int {
-		if n == 0 {
-			return nil
-		}
-		return &n
-	}
 	check := healthCheck(o)
-	check.Port, check.Interval, check.TimeOut = ifSet(old.Port), ifSet(old.Interval), ifSet(old.TimeOut)
-	check.UpCounts, check.DownCounts = ifSet(old.UpCounts), ifSet(old.DownCounts)
+	check.Port, check.Interval, check.TimeOut = nonZero(old.Port), nonZero(old.Interval), nonZero(old.TimeOut)
+	check.UpCounts, check.DownCounts = nonZero(old.UpCounts), nonZero(old.DownCounts)
 	if o.monitor == monitorPath && old.Type == protoHTTP {
 		check.Method, check.HTTPVersion, check.ResponseCode = &old.Method, &old.HTTPVersion, &old.ResponseCode
 	}
@@ -141,10 +130,10 @@ func stickiness(o options) *sdk.CreateListenerParamStickinessConfig {
 	return &sdk.CreateListenerParamStickinessConfig{Enabled: new(true), Type: &o.persistence, CookieName: &o.persistenceInfo}
 }
 
-func (a albAPI) addListener(ctx context.Context, lb string, _ Kind, name string, f frontend) error {
+func (a albAPI) addListener(ctx context.Context, _ Kind, name string, f frontend) error {
 	var resp sdk.CreateListenerResponse
 	err := a.call(ctx, "CreateListener", &sdk.CreateListenerRequest{
-		LoadBalancerId: &lb, Name: &name, ListenerProtocol: &f.protocol, ListenerPort: &f.port,
+		LoadBalancerId: &a.lb, Name: &name, ListenerProtocol: &f.protocol, ListenerPort: &f.port,
 		Scheduler: &f.method, IdleTimeout: &f.timeout, Certificates: []string{f.cert},
 		HealthCheckConfig: healthCheck(f.options), StickinessConfig: stickiness(f.options),
 	}, &resp)
@@ -152,46 +141,28 @@ func (a albAPI) addListener(ctx context.Context, lb string, _ Kind, name string,
 	return err
 }
 
-func (a albAPI) updateListener(ctx context.Context, lb string, l listener, o options) error {
+func (a albAPI) updateListener(ctx context.Context, l listener, o options) error {
 	if !l.differs(o) && (o.cert == "" || slices.Contains(l.certs, o.cert)) {
 		return nil
 	}
 	req := &sdk.UpdateListenerAttributeRequest{
-		LoadBalancerId: &lb, ListenerId: &l.id, Name: &l.name,
+		LoadBalancerId: &a.lb, ListenerId: &l.id, Name: &l.name,
 		Scheduler: &o.method, IdleTimeout: &o.timeout, Certificates: []string{o.cert},
-		HealthCheckConfig:  tunedCheck(o, &l.extras.check),
+		HealthCheckConfig:  tunedCheck(o, &l.alb.HealthCheckConfig),
 		StickinessConfig:   (*sdk.UpdateListenerAttributeParamStickinessConfig)(stickiness(o)),
-		CompressionEnabled: &l.extras.compression, TargetProtocol: &l.extras.targetProtocol,
+		CompressionEnabled: &l.alb.CompressionEnabled, TargetProtocol: &l.alb.TargetProtocol,
 	}
 	if l.protocol == protoHTTPS {
-		req.HTTP2Enabled, req.SecurityPolicyId = &l.extras.http2, &l.extras.securityPolicy
-	} else if l.extras.redirect {
-		req.RedirectEnabled, req.RedirectPort = new(true), &l.extras.redirectPort
+		req.HTTP2Enabled, req.SecurityPolicyId = &l.alb.HTTP2Enabled, &l.alb.SecurityPolicyId
+	} else if l.alb.RedirectEnabled {
+		req.RedirectEnabled, req.RedirectPort = new(true), &l.alb.RedirectPort
 	}
 	return a.write(ctx, "UpdateListenerAttribute", req)
 }
 
-// removeListener fails while a user's listener redirects here, rather than change that one.
-func (a albAPI) removeListener(ctx context.Context, lb, id string) error {
-	return a.write(ctx, "DeleteListener", &sdk.DeleteListenerRequest{LoadBalancerId: &lb, ListenerId: &id, RelatedRedirectDisabled: new(false)})
-}
-
-// inBatches sends items maxTargets at a time. It halves a batch that the cloud
-// objects to, so that one bad item holds back no other.
-func inBatches[T any](items []T, send func([]T) error) error {
-	var errs []error
-	for batches := slices.Collect(slices.Chunk(items, maxTargets)); len(batches) > 0; batches = batches[1:] {
-		batch := batches[0]
-		switch err := send(batch); {
-		case nextWouldFail(err):
-			return errors.Join(append(errs, err)...)
-		case objected(err) && len(batch) > 1:
-			batches = append(batches, batch[:len(batch)/2], batch[len(batch)/2:])
-		default:
-			errs = append(errs, err)
-		}
-	}
-	return errors.Join(errs...)
+// removeListener fails while a user's listener redirects here, rather than change the user's listener.
+func (a albAPI) removeListener(ctx context.Context, id string) error {
+	return a.write(ctx, "DeleteListener", &sdk.DeleteListenerRequest{LoadBalancerId: &a.lb, ListenerId: &id, RelatedRedirectDisabled: new(false)})
 }
 
 // batchName names a batch in a message.
@@ -202,17 +173,14 @@ func batchName[T fmt.Stringer](batch []T) string {
 	return "targets"
 }
 
-func (a albAPI) addBackends(ctx context.Context, lb string, l listener, targets []target) error {
-	return inBatches(targets, func(batch []target) error {
-		if err := a.addTargets(ctx, lb, l, batch); err != nil {
-			return fmt.Errorf("add %s to port %d: %w", batchName(batch), l.port, err)
-		}
-		return nil
+func (a albAPI) addBackends(ctx context.Context, l listener, targets []target) error {
+	return inBatches(targets, maxTargets, func(batch []target) error {
+		return wrap(a.addTargets(ctx, l, batch), "add %s to port %d", batchName(batch), l.port)
 	})
 }
 
-func (a albAPI) addTargets(ctx context.Context, lb string, l listener, targets []target) error {
-	req := &sdk.AddTargetsRequest{LoadBalancerId: &lb, ListenerId: &l.id}
+func (a albAPI) addTargets(ctx context.Context, l listener, targets []target) error {
+	req := &sdk.AddTargetsRequest{LoadBalancerId: &a.lb, ListenerId: &l.id}
 	for _, t := range targets {
 		param := sdk.AddTargetsParamTargets{ResourceType: new(t.resourceType()), ResourceId: &t.host, Port: &t.port}
 		if t.host == "" {
@@ -228,12 +196,9 @@ func (a albAPI) addTargets(ctx context.Context, lb string, l listener, targets [
 	return err
 }
 
-func (a albAPI) removeBackends(ctx context.Context, lb string, l listener, backends []backend) error {
-	return inBatches(backends, func(batch []backend) error {
-		req := &sdk.RemoveTargetsRequest{LoadBalancerId: &lb, ListenerId: &l.id, Ids: base.Map(batch, func(b backend) string { return b.id })}
-		if err := a.write(ctx, "RemoveTargets", req); err != nil {
-			return fmt.Errorf("remove %s from port %d: %w", batchName(batch), l.port, err)
-		}
-		return nil
+func (a albAPI) removeBackends(ctx context.Context, l listener, backends []backend) error {
+	return inBatches(backends, maxTargets, func(batch []backend) error {
+		req := &sdk.RemoveTargetsRequest{LoadBalancerId: &a.lb, ListenerId: &l.id, Ids: base.Map(batch, func(b backend) string { return b.id })}
+		return wrap(a.write(ctx, "RemoveTargets", req), "remove %s from port %d", batchName(batch), l.port)
 	})
 }

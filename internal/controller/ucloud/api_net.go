@@ -28,7 +28,7 @@ type eip struct {
 
 func (e *eip) free() bool { return e.boundTo == "" && e.status == "free" }
 
-// eips returns the EIP with this ID, or all if it is empty, oldest first.
+// eips returns the EIP with this ID, or all if id is empty, oldest first.
 func (c *cloud) eips(ctx context.Context, id string) ([]*eip, error) {
 	const action = "DescribeEIP"
 	all, err := listAll(action, func(e *eip) string { return e.id }, func(offset int) ([]*eip, int, error) {
@@ -57,15 +57,11 @@ func (c *cloud) eip(ctx context.Context, id string) (*eip, error) {
 }
 
 func (c *cloud) allocateEIP(ctx context.Context, m cloudMarks, s eipSpec) (string, error) {
-	req := &unet.AllocateEIPRequest{
-		Name: &m.name, Remark: &m.remark, OperatorName: &s.operator, Bandwidth: &s.bandwidth,
-		PayMode: &s.payMode, ChargeType: &s.chargeType, ShareBandwidthId: &s.share,
-	}
-	if s.quantity > 0 {
-		req.Quantity = &s.quantity
-	}
 	var resp unet.AllocateEIPResponse
-	err := c.call(ctx, "AllocateEIP", req, &resp)
+	err := c.call(ctx, "AllocateEIP", &unet.AllocateEIPRequest{
+		Name: &m.name, Remark: &m.remark, OperatorName: &s.operator, Bandwidth: &s.bandwidth,
+		PayMode: &s.payMode, ChargeType: &s.chargeType, Quantity: nonZero(s.quantity), ShareBandwidthId: &s.share,
+	}, &resp)
 	var id string
 	if len(resp.EIPSet) > 0 {
 		id = resp.EIPSet[0].EIPId

@@ -3,7 +3,6 @@ package ucloud
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -13,25 +12,29 @@ import (
 	"purelb/internal/base"
 )
 
-// parallelAdds is how many backends are added to a ULB at once. It takes one per call.
+// parallelAdds is how many backends are added to a ULB at once. The API takes one backend per call.
 const parallelAdds = 4
 
-// ulbAPI is the product for ULB4 and ULB7.
-type ulbAPI struct{ *cloud }
+// ulbAPI is the balancerAPI of a ULB4 or a ULB7.
+type ulbAPI struct {
+	*cloud
+	lb string
+}
 
-func (a ulbAPI) list(ctx context.Context, id string) ([]*balancer, error) {
+// ulbs returns the ULB with this ID, or all if id is empty.
+func (c *cloud) ulbs(ctx context.Context, id string) ([]*balancer, error) {
 	const action = "DescribeULBSimple"
 	return listAll(action, func(b *balancer) string { return b.id }, func(offset int) ([]*balancer, int, error) {
 		var resp sdk.DescribeULBSimpleResponse
-		err := a.call(ctx, action, &sdk.DescribeULBSimpleRequest{ULBId: &id, Offset: &offset, Limit: new(pageSize)}, &resp)
-		return base.Map(resp.DataSet, fromULB), resp.TotalCount, err
+		err := c.call(ctx, action, &sdk.DescribeULBSimpleRequest{ULBId: &id, Offset: &offset, Limit: new(pageSize)}, &resp)
+		return base.Map(resp.DataSet, c.fromULB), resp.TotalCount, err
 	})
 }
 
-func fromULB(u sdk.ULBSimpleSet) *balancer {
+func (c *cloud) fromULB(u sdk.ULBSimpleSet) *balancer {
 	b := &balancer{
-		id: u.ULBId, cloudMarks: cloudMarks{u.Name, u.Remark}, kind: kindOfListenType[u.ListenType], internal: u.ULBType == "InnerMode",
-		vpc: u.VPCId, subnet: u.SubnetId, created: time.Unix(int64(u.CreateTime), 0),
+		balancerAPI: ulbAPI{c, u.ULBId}, id: u.ULBId, cloudMarks: cloudMarks{u.Name, u.Remark}, kind: kindOfListenType[u.ListenType],
+		internal: u.ULBType == "InnerMode", vpc: u.VPCId, subnet: u.SubnetId, created: time.Unix(int64(u.CreateTime), 0),
 	}
 	b.addPrivate(u.PrivateIP)
 	for _, ip := range u.IPSet {
@@ -50,10 +53,10 @@ func listenType(kind Kind) *string {
 	return new(proxying)
 }
 
-func (a ulbAPI) create(ctx context.Context, o order) (string, error) {
+func (c *cloud) createULB(ctx context.Context, o order) (string, error) {
 	req := &sdk.CreateULBRequest{
 		ULBName: &o.name, Remark: &o.remark, ListenType: listenType(o.kind),
-		VPCId: &a.vpc, SubnetId: &o.subnet, FirewallId: &o.firewall,
+		VPCId: &c.vpc, SubnetId: &o.subnet, FirewallId: &o.firewall,
 	}
 	if o.internal {
 		req.InnerMode = new("Yes")
@@ -61,39 +64,35 @@ func (a ulbAPI) create(ctx context.Context, o order) (string, error) {
 		req.OuterMode = new("Yes")
 	}
 	var resp sdk.CreateULBResponse
-	err := a.call(ctx, "CreateULB", req, &resp)
+	err := c.call(ctx, "CreateULB", req, &resp)
 	return createdID("CreateULB", resp.ULBId, err)
 }
 
-func (a ulbAPI) mark(ctx context.Context, lb string, m cloudMarks) error {
-	return a.write(ctx, "UpdateULBAttribute", &sdk.UpdateULBAttributeRequest{ULBId: &lb, Name: &m.name, Remark: &m.remark})
+func (a ulbAPI) mark(ctx context.Context, m cloudMarks) error {
+	return a.write(ctx, "UpdateULBAttribute", &sdk.UpdateULBAttributeRequest{ULBId: &a.lb, Name: &m.name, Remark: &m.remark})
 }
 
 // remove leaves the EIPs alone: ReleaseEip would release a user's too.
-func (a ulbAPI) remove(ctx context.Context, lb string) error {
-	return a.write(ctx, "DeleteULB", &sdk.DeleteULBRequest{ULBId: &lb, ReleaseEip: new(false)})
+func (a ulbAPI) remove(ctx context.Context) error {
+	return a.write(ctx, "DeleteULB", &sdk.DeleteULBRequest{ULBId: &a.lb, ReleaseEip: new(false)})
 }
 
-func (a ulbAPI) listeners(ctx context.Context, lb string) ([]listener, error) {
+func (a ulbAPI) listeners(ctx context.Context) ([]listener, error) {
 	const action = "DescribeVServer"
 	return listAll(action, func(l listener) string { return l.id }, func(offset int) ([]listener, int, error) {
 		var resp sdk.DescribeVServerResponse
-		err := a.call(ctx, action, &sdk.DescribeVServerRequest{ULBId: &lb, Offset: &offset, Limit: new(pageSize)}, &resp)
+		err := a.call(ctx, action, &sdk.DescribeVServerRequest{ULBId: &a.lb, Offset: &offset, Limit: new(pageSize)}, &resp)
 		return base.Map(resp.DataSet, fromVServer), resp.TotalCount, err
 	})
 }
 
 func fromVServer(v sdk.ULBVServerSet) listener {
 	l := listener{
-		id: v.VServerId, name: v.VServerName,
+		id: v.VServerId, name: v.VServerName, vserver: &v,
 		frontend: frontend{protocol: v.Protocol, port: v.FrontendPort, options: options{
 			method: v.Method, timeout: v.ClientTimeout, persistence: v.PersistenceType, persistenceInfo: v.PersistenceInfo,
 			monitor: v.MonitorType, domain: v.Domain, path: rooted(v.Path), request: v.RequestMsg, response: v.ResponseMsg,
 		}},
-		extras: extras{
-			compression: v.EnableCompression != 0, http2: v.EnableHTTP2 != 0,
-			redirectPort: v.ForwardPort, securityPolicy: v.SecurityPolicy.SecurityPolicyId,
-		},
 	}
 	for i := range v.SSLSet {
 		l.certs = append(l.certs, v.SSLSet[i].SSLId)
@@ -105,10 +104,10 @@ func fromVServer(v sdk.ULBVServerSet) listener {
 }
 
 // addListener leaves the certificate to updateListener, since binding it is a call of its own.
-func (a ulbAPI) addListener(ctx context.Context, lb string, kind Kind, name string, f frontend) error {
+func (a ulbAPI) addListener(ctx context.Context, kind Kind, name string, f frontend) error {
 	var resp sdk.CreateVServerResponse
 	err := a.call(ctx, "CreateVServer", &sdk.CreateVServerRequest{
-		ULBId: &lb, VServerName: &name, ListenType: listenType(kind), Protocol: &f.protocol, FrontendPort: &f.port,
+		ULBId: &a.lb, VServerName: &name, ListenType: listenType(kind), Protocol: &f.protocol, FrontendPort: &f.port,
 		Method: &f.method, ClientTimeout: &f.timeout, PersistenceType: &f.persistence, PersistenceInfo: &f.persistenceInfo,
 		MonitorType: &f.monitor, Domain: &f.domain, Path: &f.path, RequestMsg: &f.request, ResponseMsg: &f.response,
 	}, &resp)
@@ -116,34 +115,26 @@ func (a ulbAPI) addListener(ctx context.Context, lb string, kind Kind, name stri
 	return err
 }
 
-func (a ulbAPI) updateListener(ctx context.Context, lb string, l listener, o options) error {
+func (a ulbAPI) updateListener(ctx context.Context, l listener, o options) error {
 	if l.differs(o) {
 		req := &sdk.UpdateVServerAttributeRequest{
-			ULBId: &lb, VServerId: &l.id, VServerName: &l.name,
+			ULBId: &a.lb, VServerId: &l.id, VServerName: &l.name,
 			Method: &o.method, ClientTimeout: &o.timeout, PersistenceType: &o.persistence, PersistenceInfo: &o.persistenceInfo,
 			MonitorType: &o.monitor, Domain: &o.domain, Path: &o.path, RequestMsg: &o.request, ResponseMsg: &o.response,
-			SecurityPolicyId: &l.extras.securityPolicy,
-		}
-		if l.extras.compression {
-			req.EnableCompression = new(1)
-		}
-		if l.extras.http2 {
-			req.EnableHTTP2 = new(1)
-		}
-		if l.extras.redirectPort != 0 {
-			req.ForwardPort = &l.extras.redirectPort
+			SecurityPolicyId: &l.vserver.SecurityPolicy.SecurityPolicyId, ForwardPort: nonZero(l.vserver.ForwardPort),
+			EnableCompression: nonZero(l.vserver.EnableCompression), EnableHTTP2: nonZero(l.vserver.EnableHTTP2),
 		}
 		if err := a.write(ctx, "UpdateVServerAttribute", req); err != nil {
 			return err
 		}
 	}
-	return a.setCertificate(ctx, lb, l, o.cert)
+	return a.setCertificate(ctx, l, o.cert)
 }
 
 // setCertificate binds before it unbinds, so a wrong ID leaves the old certificate serving.
-func (a ulbAPI) setCertificate(ctx context.Context, lb string, l listener, cert string) error {
+func (a ulbAPI) setCertificate(ctx context.Context, l listener, cert string) error {
 	if cert != "" && !slices.Contains(l.certs, cert) {
-		if err := a.write(ctx, "BindSSL", &sdk.BindSSLRequest{ULBId: &lb, VServerId: &l.id, SSLId: &cert}); err != nil {
+		if err := a.write(ctx, "BindSSL", &sdk.BindSSLRequest{ULBId: &a.lb, VServerId: &l.id, SSLId: &cert}); err != nil {
 			return err
 		}
 	}
@@ -151,24 +142,24 @@ func (a ulbAPI) setCertificate(ctx context.Context, lb string, l listener, cert 
 		if old == cert {
 			continue
 		}
-		if err := a.write(ctx, "UnbindSSL", &sdk.UnbindSSLRequest{ULBId: &lb, VServerId: &l.id, SSLId: &old}); err != nil {
+		if err := a.write(ctx, "UnbindSSL", &sdk.UnbindSSLRequest{ULBId: &a.lb, VServerId: &l.id, SSLId: &old}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (a ulbAPI) removeListener(ctx context.Context, lb, id string) error {
-	return unlessGone(a.write(ctx, "DeleteVServer", &sdk.DeleteVServerRequest{ULBId: &lb, VServerId: &id}))
+func (a ulbAPI) removeListener(ctx context.Context, id string) error {
+	return unlessGone(a.write(ctx, "DeleteVServer", &sdk.DeleteVServerRequest{ULBId: &a.lb, VServerId: &id}))
 }
 
-func (a ulbAPI) addBackends(ctx context.Context, lb string, l listener, targets []target) error {
+func (a ulbAPI) addBackends(ctx context.Context, l listener, targets []target) error {
 	var all []error
 	for batch := range slices.Chunk(targets, parallelAdds) {
 		errs := make([]error, len(batch))
 		var wg sync.WaitGroup
 		for i, t := range batch {
-			wg.Go(func() { errs[i] = a.addBackend(ctx, lb, l, t) })
+			wg.Go(func() { errs[i] = a.addBackend(ctx, l, t) })
 		}
 		wg.Wait()
 		all = append(all, errs...)
@@ -179,31 +170,21 @@ func (a ulbAPI) addBackends(ctx context.Context, lb string, l listener, targets 
 	return errors.Join(all...)
 }
 
-func (a ulbAPI) addBackend(ctx context.Context, lb string, l listener, t target) error {
+func (a ulbAPI) addBackend(ctx context.Context, l listener, t target) error {
 	err := a.write(ctx, "AllocateBackend", &sdk.AllocateBackendRequest{
-		ULBId: &lb, VServerId: &l.id, ResourceType: new(t.resourceType()), ResourceId: &t.host, Port: &t.port,
+		ULBId: &a.lb, VServerId: &l.id, ResourceType: new(t.resourceType()), ResourceId: &t.host, Port: &t.port,
 	})
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("add %s to port %d: %w", t, l.port, err)
+	return wrap(err, "add %s to port %d", t, l.port)
 }
 
 // movePort changes a backend's port in place, since a VServer takes each host once.
-func (a ulbAPI) movePort(ctx context.Context, lb string, b backend, port int) error {
-	return a.write(ctx, "UpdateBackendAttribute", &sdk.UpdateBackendAttributeRequest{ULBId: &lb, BackendId: &b.id, Port: &port})
+func (a ulbAPI) movePort(ctx context.Context, b backend, port int) error {
+	return a.write(ctx, "UpdateBackendAttribute", &sdk.UpdateBackendAttributeRequest{ULBId: &a.lb, BackendId: &b.id, Port: &port})
 }
 
-func (a ulbAPI) removeBackends(ctx context.Context, lb string, l listener, backends []backend) error {
-	var errs []error
-	for _, b := range backends {
-		err := unlessGone(a.write(ctx, "ReleaseBackend", &sdk.ReleaseBackendRequest{ULBId: &lb, BackendId: &b.id}))
-		if err != nil {
-			errs = append(errs, fmt.Errorf("remove %s from port %d: %w", b.target, l.port, err))
-		}
-		if nextWouldFail(err) {
-			break
-		}
-	}
-	return errors.Join(errs...)
+func (a ulbAPI) removeBackends(ctx context.Context, l listener, backends []backend) error {
+	return inBatches(backends, 1, func(one []backend) error {
+		err := a.write(ctx, "ReleaseBackend", &sdk.ReleaseBackendRequest{ULBId: &a.lb, BackendId: &one[0].id})
+		return wrap(unlessGone(err), "remove %s from port %d", one[0].target, l.port)
+	})
 }

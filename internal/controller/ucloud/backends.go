@@ -103,14 +103,13 @@ func diffBackends(have []backend, want []target, unknown []netip.Addr) (d backen
 // applyBackends adds before it removes, so the listener is never left empty,
 // unless the quota leaves no room for that.
 func (p *pass) applyBackends(ctx context.Context, lb *balancer, l listener, d backendDiff, used int) error {
-	api := p.cloud.productOf(lb.id)
 	var errs []error
-	if ulb, ok := api.(ulbAPI); ok {
-		errs = append(errs, movePorts(ctx, ulb, lb.id, l, &d))
+	if ulb, ok := lb.balancerAPI.(ulbAPI); ok {
+		errs = append(errs, movePorts(ctx, ulb, l, &d))
 	}
 	if limit, ok := maxBackends[p.rec.Kind]; ok && used+len(d.add) > limit && !unavailable(errors.Join(errs...)) {
 		n := min(used+len(d.add)-limit, len(d.remove))
-		errs = append(errs, api.removeBackends(ctx, lb.id, l, d.remove[:n]))
+		errs = append(errs, lb.removeBackends(ctx, l, d.remove[:n]))
 		d.remove = d.remove[n:]
 	}
 	if err := errors.Join(errs...); unavailable(err) {
@@ -118,7 +117,7 @@ func (p *pass) applyBackends(ctx context.Context, lb *balancer, l listener, d ba
 	}
 	// "Already a backend" is an earlier call of ours that does not show yet, or
 	// the same machine under another name, which is then among those to remove.
-	all := causes(api.addBackends(ctx, lb.id, l, d.add))
+	all := causes(lb.addBackends(ctx, l, d.add))
 	failed := slices.DeleteFunc(slices.Clone(all), func(err error) bool { return codeOf(err) == codeIsBackend })
 	errs = append(errs, failed...)
 	if len(failed) > 0 && d.staying == 0 && !overQuota(errors.Join(failed...)) {
@@ -127,11 +126,11 @@ func (p *pass) applyBackends(ctx context.Context, lb *balancer, l listener, d ba
 	if len(failed) < len(all) && len(d.remove) > 0 {
 		errs = append(errs, wait("a new backend of port %d may have clashed with an old one; reading them again", l.port))
 	}
-	return errors.Join(append(errs, api.removeBackends(ctx, lb.id, l, d.remove))...)
+	return errors.Join(append(errs, lb.removeBackends(ctx, l, d.remove))...)
 }
 
 // movePorts turns a removal and an addition of one host into a change of port.
-func movePorts(ctx context.Context, api ulbAPI, lb string, l listener, d *backendDiff) error {
+func movePorts(ctx context.Context, api ulbAPI, l listener, d *backendDiff) error {
 	var add []target
 	var errs []error
 	for _, t := range d.add {
@@ -140,7 +139,7 @@ func movePorts(ctx context.Context, api ulbAPI, lb string, l listener, d *backen
 			add = append(add, t)
 			continue
 		}
-		err := api.movePort(ctx, lb, d.remove[i], t.port)
+		err := api.movePort(ctx, d.remove[i], t.port)
 		d.remove = slices.Delete(d.remove, i, i+1)
 		if err == nil {
 			d.staying++

@@ -33,85 +33,7 @@ const (
 	// maxListed ends a listing that would never end.
 	maxListed = 100_000
 	maxReply  = 16 << 20
-
-	codeThrottled = 153
-	codeNoBalance = 4018
-	codeNoCredit  = 4057
-	codePortInUse = 4107
-	codeIsBackend = 4109
-	codeQuota     = 4207
-	// firstObjection is where the gateway's faults end. No ALB code is published,
-	// so any code from here up may be about one parameter.
-	firstObjection = 200
 )
-
-// accountCodes refuse every call, whatever it asks.
-var accountCodes = []int{292, 294, 299}
-
-// goneCodes say that a listener or a backend does not exist, which is what a delete wants.
-var goneCodes = []int{4088, 4143, 4093, 4148}
-
-// refusedCodes are known to mean that a create did nothing. After any other
-// code its outcome is unknown.
-var refusedCodes = []int{
-	codeThrottled, 160, 161, 170, 171, 172, 292, 294, 299,
-	codeNoBalance, codeNoCredit, codeQuota, 4002, 4011, 4114, 4993, 4997,
-}
-
-// callError is a failed call. Its text is safe to log and to put in an Event.
-type callError struct {
-	action, text string
-	// code is the RetCode, or 0 if no answer came.
-	code int
-	// unsent means that the request never left.
-	unsent bool
-}
-
-func (e *callError) Error() string {
-	if e.code != 0 {
-		return fmt.Sprintf("%s: code %d: %s", e.action, e.code, e.text)
-	}
-	return e.action + ": " + e.text
-}
-
-func codeOf(err error) int {
-	if e, ok := errors.AsType[*callError](err); ok {
-		return e.code
-	}
-	return 0
-}
-
-// didNothing reports whether a failed call is certain to have had no effect.
-func didNothing(err error) bool {
-	e, ok := errors.AsType[*callError](err)
-	return ok && (e.unsent || slices.Contains(refusedCodes, e.code))
-}
-
-// objected reports whether the product answered, and objects to this call in particular.
-func objected(err error) bool {
-	code := codeOf(err)
-	return code >= firstObjection && !slices.Contains(accountCodes, code)
-}
-
-// unavailable reports whether err holds a call that failed for a reason that any call would meet.
-func unavailable(err error) bool {
-	return slices.ContainsFunc(causes(err), func(cause error) bool { return is[*callError](cause) && !objected(cause) })
-}
-
-func overQuota(err error) bool {
-	return slices.ContainsFunc(causes(err), func(cause error) bool { return codeOf(cause) == codeQuota })
-}
-
-// nextWouldFail reports whether the next call of the same sort would fail too.
-func nextWouldFail(err error) bool { return unavailable(err) || overQuota(err) }
-
-// unlessGone drops the error of a delete whose object is already gone.
-func unlessGone(err error) error {
-	if slices.Contains(goneCodes, codeOf(err)) {
-		return nil
-	}
-	return err
-}
 
 // gateway is the connection to the API that every pass shares.
 type gateway struct {
@@ -210,6 +132,12 @@ func (c *cloud) call(ctx context.Context, action string, req request.Common, res
 	return err
 }
 
+// write makes a call whose reply holds nothing of use.
+func (c *cloud) write(ctx context.Context, action string, req request.Common) error {
+	return c.call(ctx, action, req, new(response.CommonBase))
+}
+
+// explain turns an error of the SDK into a callError.
 func (c *cloud) explain(action string, err error) error {
 	if err == nil {
 		return nil
@@ -294,10 +222,37 @@ func listAll[T any](action string, id func(T) string, page func(offset int) ([]T
 	}
 }
 
-// createdID guards against a reply that claims success and names nothing.
+// createdID returns the ID from the reply to a create. A reply that claims success and names nothing is an error.
 func createdID(action, id string, err error) (string, error) {
 	if err == nil && id == "" {
 		return "", &callError{action: action, text: "the reply has no ID"}
 	}
 	return id, err
+}
+
+// inBatches sends items size at a time. It halves a batch that the cloud
+// rejects, so that one bad item holds back no other.
+func inBatches[T any](items []T, size int, send func([]T) error) error {
+	var errs []error
+	for batches := slices.Collect(slices.Chunk(items, size)); len(batches) > 0; batches = batches[1:] {
+		batch := batches[0]
+		switch err := send(batch); {
+		case nextWouldFail(err):
+			return errors.Join(append(errs, err)...)
+		case rejected(err) && len(batch) > 1:
+			batches = append(batches, batch[:len(batch)/2], batch[len(batch)/2:])
+		default:
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// nonZero returns nil for the zero value, which leaves the field out of a request.
+func nonZero[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
 }

@@ -113,7 +113,7 @@ func (p *pass) syncEIP(ctx context.Context, lb *balancer) error {
 	if p.rec.Internal || !slices.ContainsFunc(eipAnnotations, p.spec.has) {
 		return nil
 	}
-	if !slices.ContainsFunc(lb.public, func(a publicAddr) bool { return a.eip == p.rec.EIP.ID }) {
+	if !lb.hasEIP(p.rec.EIP.ID) {
 		for _, name := range eipAnnotations {
 			if p.spec.has(name) {
 				p.warn(reasonIgnored, "%s has no effect: the EIP of %s is yours, so change it in the console", p.spec.quote(name), lb.id)

@@ -127,7 +127,7 @@ func (p *pass) isOn(ctx context.Context, lb *balancer) (bool, error) {
 	if lb.of(p.svc.UID) || p.showsAddressOf(lb) {
 		return true, nil
 	}
-	all, err := p.cloud.productOf(lb.id).listeners(ctx, lb.id)
+	all, err := lb.listeners(ctx)
 	return len(p.own(all)) > 0, err
 }
 
@@ -207,13 +207,12 @@ func (p *pass) create(ctx context.Context) (*balancer, error) {
 		cloudMarks: marksFor(p.svc, p.cloud.cluster), kind: s.impliedKind(), internal: s.internal,
 		subnet: cmp.Or(s.subnet, p.cloud.subnet), firewall: s.firewall, chargeType: cmp.Or(s.chargeType, chargeMonth),
 	}
+	create := p.cloud.createULB
 	if o.kind == ALB {
-		o.quantity = periods(o.chargeType, s.quantity)
+		create, o.quantity = p.cloud.createALB, periods(o.chargeType, s.quantity)
 	}
 	p.rec = record{Kind: o.kind, Internal: o.internal, Tenure: made, LB: tracked{Quantity: o.quantity}, EIP: p.rec.EIP}
-	err := p.createOnce(ctx, &p.rec.LB, string(o.kind), func(ctx context.Context) (string, error) {
-		return p.cloud.product(o.kind == ALB).create(ctx, o)
-	})
+	err := p.createOnce(ctx, &p.rec.LB, string(o.kind), func(ctx context.Context) (string, error) { return create(ctx, o) })
 	if err != nil {
 		return nil, err
 	}
@@ -298,7 +297,7 @@ func (p *pass) checkNamed(ctx context.Context, lb *balancer, rec record) error {
 	if err != nil {
 		return err
 	}
-	all, err := p.cloud.productOf(lb.id).listeners(ctx, lb.id)
+	all, err := lb.listeners(ctx)
 	if err != nil {
 		return err
 	}

@@ -85,13 +85,13 @@ func (p *pass) dismantle(ctx context.Context, lb *balancer) error {
 	if err := p.save(ctx); err != nil {
 		return err
 	}
-	if err := p.cloud.productOf(lb.id).remove(ctx, lb.id); err != nil {
+	if err := lb.remove(ctx); err != nil {
 		return err
 	}
 	// The cloud has agreed to the removal, so an empty answer is proof enough.
-	left, err := p.cloud.productOf(lb.id).list(ctx, lb.id)
-	if objected(err) {
-		left, err = p.cloud.productOf(lb.id).list(ctx, "")
+	left, err := p.cloud.listingOf(lb.id)(ctx, lb.id)
+	if rejected(err) {
+		left, err = p.cloud.listingOf(lb.id)(ctx, "")
 	}
 	if err != nil {
 		return err
@@ -142,7 +142,7 @@ func (p *pass) keep(ctx context.Context, lb *balancer) error {
 func (p *pass) giveUp(ctx context.Context, lb *balancer, why string) error {
 	what := lb.id
 	if m := keptMarks(p.svc); lb.cloudMarks != m {
-		if err := p.cloud.productOf(lb.id).mark(ctx, lb.id, m); err != nil {
+		if err := lb.mark(ctx, m); err != nil {
 			return err
 		}
 	}
@@ -172,14 +172,14 @@ func (p *pass) reclaim(ctx context.Context, lb *balancer) error {
 		return p.save(ctx)
 	}
 	ours := marksFor(p.svc, p.cloud.cluster)
-	if id := p.rec.EIP.ID; !slices.ContainsFunc(lb.public, func(a publicAddr) bool { return a.eip == id }) {
+	if !lb.hasEIP(p.rec.EIP.ID) {
 		p.rec.EIP = tracked{}
-	} else if err := p.cloud.markEIP(ctx, id, ours); err != nil {
+	} else if err := p.cloud.markEIP(ctx, p.rec.EIP.ID, ours); err != nil {
 		return err
 	}
 	p.rec.Tenure = made
 	if err := p.save(ctx); err != nil {
 		return err
 	}
-	return p.cloud.productOf(lb.id).mark(ctx, lb.id, ours)
+	return lb.mark(ctx, ours)
 }

@@ -3,7 +3,6 @@ package ucloud
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -39,8 +38,7 @@ func (p *pass) checkPorts(lb *balancer, all []listener, want []frontend) error {
 // passes no health check until the status has its address, so nothing waits for health.
 func (p *pass) syncListeners(ctx context.Context, lb *balancer, want []frontend) error {
 	defer p.writers.lock(lb.id)()
-	api := p.cloud.productOf(lb.id)
-	all, err := api.listeners(ctx, lb.id)
+	all, err := lb.listeners(ctx)
 	if err != nil {
 		return err
 	}
@@ -50,7 +48,7 @@ func (p *pass) syncListeners(ctx context.Context, lb *balancer, want []frontend)
 	changed, err := p.replaceListeners(ctx, lb, p.own(all), want)
 	if changed {
 		var readErr error
-		all, readErr = api.listeners(ctx, lb.id)
+		all, readErr = lb.listeners(ctx)
 		if readErr != nil {
 			return errors.Join(err, readErr)
 		}
@@ -81,12 +79,11 @@ func (p *pass) syncListeners(ctx context.Context, lb *balancer, want []frontend)
 
 // replaceListeners removes before it adds, since a port takes one listener.
 func (p *pass) replaceListeners(ctx context.Context, lb *balancer, own []listener, want []frontend) (changed bool, _ error) {
-	api := p.cloud.productOf(lb.id)
 	var errs []error
 	for i := range own {
 		if l := &own[i]; !slices.ContainsFunc(want, l.same) || indexOf(own, l.frontend) != i {
 			changed = true
-			errs = append(errs, portError("remove", l.frontend, api.removeListener(ctx, lb.id, l.id)))
+			errs = append(errs, portError("remove", l.frontend, lb.removeListener(ctx, l.id)))
 		}
 	}
 	missing := base.Filter(want, func(f frontend) bool { return indexOf(own, f) < 0 })
@@ -98,7 +95,7 @@ func (p *pass) replaceListeners(ctx context.Context, lb *balancer, own []listene
 	}
 	for _, f := range missing {
 		changed = true
-		err := api.addListener(ctx, lb.id, p.rec.Kind, listenerName(f, p.svc.UID), f)
+		err := lb.addListener(ctx, p.rec.Kind, listenerName(f, p.svc.UID), f)
 		if codeOf(err) == codePortInUse { // The next read shows whose it is.
 			continue
 		}
@@ -123,26 +120,22 @@ func (p *pass) updateListener(ctx context.Context, lb *balancer, l listener, f f
 		stuck(annMonitorRequest, l.request, f.request)
 		stuck(annMonitorResponse, l.response, f.response)
 	}
-	return portError("update", f, p.cloud.productOf(lb.id).updateListener(ctx, lb.id, l, f.options))
+	return portError("update", f, lb.updateListener(ctx, l, f.options))
 }
 
 func portError(verb string, f frontend, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s the %s listener on port %d: %w", verb, f.protocol, f.port, err)
+	return wrap(err, "%s the %s listener on port %d", verb, f.protocol, f.port)
 }
 
 // removeListeners returns nil once a read shows none of ours, and counts the others.
 func (p *pass) removeListeners(ctx context.Context, lb *balancer) (others int, _ error) {
-	api := p.cloud.productOf(lb.id)
-	all, err := api.listeners(ctx, lb.id)
+	all, err := lb.listeners(ctx)
 	if err != nil {
 		return 0, err
 	}
 	changed, err := p.replaceListeners(ctx, lb, p.own(all), nil)
 	if err == nil && changed {
-		all, err = api.listeners(ctx, lb.id)
+		all, err = lb.listeners(ctx)
 	}
 	switch {
 	case err != nil:

@@ -257,20 +257,6 @@ func (l *loop) setFailing(s *state, failing bool) {
 	s.failing = failing
 }
 
-// causes flattens joined errors.
-func causes(err error) (all []error) {
-	joined, ok := err.(interface{ Unwrap() []error })
-	switch {
-	case ok:
-		for _, e := range joined.Unwrap() {
-			all = append(all, causes(e)...)
-		}
-	case err != nil:
-		all = []error{err}
-	}
-	return all
-}
-
 // delay is the time until the next pass, if nothing changes before.
 func (l *loop) delay(s *state, err error) time.Duration {
 	if err == nil {

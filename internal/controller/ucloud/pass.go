@@ -155,7 +155,7 @@ func (p *pass) keepServing(ctx context.Context, lb *balancer) error {
 		p.spec.removeCordoned = p.rec.RemoveCordoned
 	}
 	defer p.writers.lock(lb.id)()
-	all, err := p.cloud.productOf(lb.id).listeners(ctx, lb.id)
+	all, err := lb.listeners(ctx)
 	if err != nil {
 		return err
 	}

@@ -45,3 +45,25 @@ func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok
 }
+
+// causes flattens joined errors.
+func causes(err error) (all []error) {
+	joined, ok := err.(interface{ Unwrap() []error })
+	switch {
+	case ok:
+		for _, e := range joined.Unwrap() {
+			all = append(all, causes(e)...)
+		}
+	case err != nil:
+		all = []error{err}
+	}
+	return all
+}
+
+// wrap says what was being done when err happened. It returns nil if err is nil.
+func wrap(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err)
+}

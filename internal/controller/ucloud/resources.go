@@ -8,8 +8,6 @@ import (
 	"time"
 
 	sdk "github.com/ucloud/ucloud-sdk-go/services/ulb"
-	"github.com/ucloud/ucloud-sdk-go/ucloud/request"
-	"github.com/ucloud/ucloud-sdk-go/ucloud/response"
 	"k8s.io/apimachinery/pkg/types"
 
 	"purelb/internal/base"
@@ -17,6 +15,7 @@ import (
 
 // balancer is a load balancer as the cloud reports it.
 type balancer struct {
+	balancerAPI
 	id string
 	cloudMarks
 	// kind is empty for an old ULB that takes both kinds of listener.
@@ -43,6 +42,10 @@ func (b *balancer) addresses(internal bool) []netip.Addr {
 	return base.Map(b.public, func(p publicAddr) netip.Addr { return p.addr })
 }
 
+func (b *balancer) hasEIP(id string) bool {
+	return slices.ContainsFunc(b.public, func(p publicAddr) bool { return p.eip == id })
+}
+
 func (b *balancer) addPublic(eip, text string) {
 	if addr, ok := ipv4(text); ok {
 		b.public = append(b.public, publicAddr{eip, addr})
@@ -66,22 +69,23 @@ type listener struct {
 	frontend
 	certs    []string
 	backends []backend
-	extras   extras
-}
-
-// extras are settings that no annotation governs. An update must send them
-// back, or the API would reset them.
-type extras struct {
-	compression, http2 bool
-	redirectPort       int
-	redirect           bool
-	securityPolicy     string
-	// targetProtocol and check are an ALB's.
-	targetProtocol string
-	check          sdk.HealthCheckConfigSet
+	// One of vserver and alb is the listener as the API gave it. An update must send back
+	// the settings that no annotation governs, or the API would reset them.
+	vserver *sdk.ULBVServerSet
+	alb     *sdk.Listener
 }
 
 func (l listener) of(uid types.UID) bool { return strings.HasSuffix(l.name, string(uid)) }
+
+// differs reports whether an update would change the listener. The API cannot
+// clear text, so text that is no longer wanted is no difference.
+func (l listener) differs(want options) bool {
+	changed := func(have, want string) bool { return want != "" && have != want }
+	return !strings.EqualFold(l.method, want.method) || l.timeout != want.timeout ||
+		!strings.EqualFold(l.persistence, want.persistence) || !strings.EqualFold(l.monitor, want.monitor) ||
+		changed(l.persistenceInfo, want.persistenceInfo) || changed(l.domain, want.domain) || changed(l.path, want.path) ||
+		changed(l.request, want.request) || changed(l.response, want.response)
+}
 
 // transport is the protocol on the wire, which decides whether two ports clash.
 func (f frontend) transport() string {
@@ -141,74 +145,55 @@ type order struct {
 	quantity         int
 }
 
-// product is what the ULB and ALB halves of the API have in common.
-type product interface {
-	// list returns the load balancer with this ID, or all if it is empty.
-	list(ctx context.Context, id string) ([]*balancer, error)
-	create(ctx context.Context, o order) (string, error)
-	mark(ctx context.Context, lb string, m cloudMarks) error
-	remove(ctx context.Context, lb string) error
+// balancerAPI makes the calls about one load balancer. They differ between a ULB and an ALB.
+type balancerAPI interface {
+	mark(ctx context.Context, m cloudMarks) error
+	remove(ctx context.Context) error
 
-	listeners(ctx context.Context, lb string) ([]listener, error)
-	addListener(ctx context.Context, lb string, kind Kind, name string, f frontend) error
-	// updateListener gives l the options o. It makes no call if it has them.
-	updateListener(ctx context.Context, lb string, l listener, o options) error
-	removeListener(ctx context.Context, lb, id string) error
+	listeners(ctx context.Context) ([]listener, error)
+	addListener(ctx context.Context, kind Kind, name string, f frontend) error
+	// updateListener gives l the options o. It makes no call if l has them.
+	updateListener(ctx context.Context, l listener, o options) error
+	removeListener(ctx context.Context, id string) error
 
-	// addBackends and removeBackends go on past a target that the cloud objects to.
-	addBackends(ctx context.Context, lb string, l listener, targets []target) error
-	removeBackends(ctx context.Context, lb string, l listener, backends []backend) error
-}
-
-func (c *cloud) productOf(id string) product { return c.product(isALB(id)) }
-
-func (c *cloud) product(alb bool) product {
-	if alb {
-		return albAPI{c}
-	}
-	return ulbAPI{c}
+	// addBackends and removeBackends go on past a target that the cloud rejects.
+	addBackends(ctx context.Context, l listener, targets []target) error
+	removeBackends(ctx context.Context, l listener, backends []backend) error
 }
 
 // lookUp asks for one resource by its ID. It returns nil only if a complete
 // listing lacks the resource: an empty answer and the "not found" codes also mean "try later".
 func lookUp[T any](ctx context.Context, list func(context.Context, string) ([]*T, error), id string, hasID func(*T) bool) (*T, error) {
 	found, err := list(ctx, id)
-	if objected(err) || err == nil && !slices.ContainsFunc(found, hasID) {
+	if rejected(err) || err == nil && !slices.ContainsFunc(found, hasID) {
 		found, err = list(ctx, "")
 	}
 	return base.Find(found, hasID), err
 }
 
+// listingOf returns c.albs or c.ulbs, whichever would show the load balancer with this ID.
+func (c *cloud) listingOf(id string) func(context.Context, string) ([]*balancer, error) {
+	if isALB(id) {
+		return c.albs
+	}
+	return c.ulbs
+}
+
 func (c *cloud) balancer(ctx context.Context, id string) (*balancer, error) {
-	return lookUp(ctx, c.productOf(id).list, id, func(b *balancer) bool { return b.id == id })
+	return lookUp(ctx, c.listingOf(id), id, func(b *balancer) bool { return b.id == id })
 }
 
 // balancers lists every ULB and ALB of the project, oldest first.
 func (c *cloud) balancers(ctx context.Context) ([]*balancer, error) {
-	ulbs, err := ulbAPI{c}.list(ctx, "")
+	ulbs, err := c.ulbs(ctx, "")
 	if err != nil {
 		return nil, err
 	}
-	albs, err := albAPI{c}.list(ctx, "")
+	albs, err := c.albs(ctx, "")
 	if err != nil {
 		return nil, err
 	}
 	all := slices.Concat(ulbs, albs)
 	slices.SortStableFunc(all, func(a, b *balancer) int { return a.created.Compare(b.created) })
 	return all, nil
-}
-
-// write makes a call whose reply holds nothing of use.
-func (c *cloud) write(ctx context.Context, action string, req request.Common) error {
-	return c.call(ctx, action, req, new(response.CommonBase))
-}
-
-// differs reports whether an update would change the listener. The API cannot
-// clear text, so text that is no longer wanted is no difference.
-func (l listener) differs(want options) bool {
-	changed := func(have, want string) bool { return want != "" && have != want }
-	return !strings.EqualFold(l.method, want.method) || l.timeout != want.timeout ||
-		!strings.EqualFold(l.persistence, want.persistence) || !strings.EqualFold(l.monitor, want.monitor) ||
-		changed(l.persistenceInfo, want.persistenceInfo) || changed(l.domain, want.domain) || changed(l.path, want.path) ||
-		changed(l.request, want.request) || changed(l.response, want.response)
 }

@@ -122,8 +122,7 @@ func (p *pass) removeTwins(ctx context.Context) error {
 }
 
 func (p *pass) removeTwin(ctx context.Context, lb *balancer) error {
-	api := p.cloud.productOf(lb.id)
-	listeners, err := api.listeners(ctx, lb.id)
+	listeners, err := lb.listeners(ctx)
 	if err != nil {
 		return err
 	}
@@ -131,7 +130,7 @@ func (p *pass) removeTwin(ctx context.Context, lb *balancer) error {
 		p.warn(reasonKept, "%s also has this Service's UID and may be in use: delete it in the console if it is not", lb.id)
 		return nil
 	}
-	if err := api.remove(ctx, lb.id); err != nil {
+	if err := lb.remove(ctx); err != nil {
 		return err
 	}
 	p.inform(reasonDeleted, "deleted the duplicate load balancer %s", lb.id)
