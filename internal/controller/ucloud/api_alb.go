@@ -24,7 +24,7 @@ type albAPI struct {
 // albs returns the ALB with this ID, or all if id is empty.
 func (c *cloud) albs(ctx context.Context, id string) ([]*balancer, error) {
 	const action = "DescribeLoadBalancers"
-	return listAll(action, func(b *balancer) string { return b.id }, func(offset int) ([]*balancer, int, error) {
+	return listAll(action, (*balancer).resourceID, func(offset int) ([]*balancer, int, error) {
 		var resp sdk.DescribeLoadBalancersResponse
 		err := c.call(ctx, action, &sdk.DescribeLoadBalancersRequest{
 			LoadBalancerIds: []string{id}, Type: new(albType), Offset: new(strconv.Itoa(offset)), Limit: new(strconv.Itoa(pageSize)),

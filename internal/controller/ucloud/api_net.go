@@ -31,7 +31,7 @@ func (e *eip) free() bool { return e.boundTo == "" && e.status == "free" }
 // eips returns the EIP with this ID, or all if id is empty, oldest first.
 func (c *cloud) eips(ctx context.Context, id string) ([]*eip, error) {
 	const action = "DescribeEIP"
-	all, err := listAll(action, func(e *eip) string { return e.id }, func(offset int) ([]*eip, int, error) {
+	all, err := listAll(action, (*eip).resourceID, func(offset int) ([]*eip, int, error) {
 		var resp unet.DescribeEIPResponse
 		err := c.call(ctx, action, &unet.DescribeEIPRequest{EIPIds: []string{id}, Offset: &offset, Limit: new(pageSize)}, &resp)
 		return base.Map(resp.EIPSet, fromEIP), resp.TotalCount, err
@@ -53,7 +53,7 @@ func fromEIP(s unet.UnetEIPSet) *eip {
 }
 
 func (c *cloud) eip(ctx context.Context, id string) (*eip, error) {
-	return lookUp(ctx, c.eips, id, func(e *eip) bool { return e.id == id })
+	return lookUp(ctx, c.eips, id)
 }
 
 func (c *cloud) allocateEIP(ctx context.Context, m cloudMarks, s eipSpec) (string, error) {

@@ -24,7 +24,7 @@ type ulbAPI struct {
 // ulbs returns the ULB with this ID, or all if id is empty.
 func (c *cloud) ulbs(ctx context.Context, id string) ([]*balancer, error) {
 	const action = "DescribeULBSimple"
-	return listAll(action, func(b *balancer) string { return b.id }, func(offset int) ([]*balancer, int, error) {
+	return listAll(action, (*balancer).resourceID, func(offset int) ([]*balancer, int, error) {
 		var resp sdk.DescribeULBSimpleResponse
 		err := c.call(ctx, action, &sdk.DescribeULBSimpleRequest{ULBId: &id, Offset: &offset, Limit: new(pageSize)}, &resp)
 		return base.Map(resp.DataSet, c.fromULB), resp.TotalCount, err

@@ -9,8 +9,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"purelb/internal/kube"
 )
 
 // maxBackends is the published quota of each kind, counted over all listeners.
@@ -56,7 +54,7 @@ func (p *pass) targets(l listener, hosts []string) (want []target, ok bool) {
 	}
 	port := p.svc.Spec.Ports[i]
 	if p.spec.toPods(p.rec.Kind) {
-		return podTargets(p.cluster.endpoints(kube.Key(p.svc)), port.Name), true
+		return p.podTargets(port.Name), true
 	}
 	number := int(port.NodePort)
 	if p.rec.Kind == ULB4 { // A ULB4 rewrites only the MAC address, so packets arrive at the Service's own port.

@@ -248,7 +248,7 @@ func inBatches[T any](items []T, size int, send func([]T) error) error {
 	return errors.Join(errs...)
 }
 
-// nonZero returns nil for the zero value, which leaves the field out of a request.
+// nonZero returns nil for the zero value, which leaves a field out of a request, or removes it in a patch.
 func nonZero[T comparable](value T) *T {
 	var zero T
 	if value == zero {

@@ -2,11 +2,9 @@ package ucloud
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/base/wake"
@@ -16,20 +14,18 @@ import (
 
 // cluster is what passes need of Kubernetes. Keys are "namespace/name".
 type cluster interface {
-	// These three read caches.
+	// services, nodes and endpoints read caches. Nodes come in the order of their names.
 	services() []*corev1.Service
 	nodes() []*corev1.Node
-	endpoints(service string) []*discoveryv1.EndpointSlice
+	endpoints(service string) []*podSlice
 	// pooled reports whether the Service gets its address from a pool.
 	pooled(svc *corev1.Service) bool
 
 	// service reads from the API server. It returns nil if there is none.
 	service(ctx context.Context, key string) (*corev1.Service, error)
 	listServices(ctx context.Context) ([]*corev1.Service, error)
-	// saveMetadata writes our annotations and the finalizers, and saveStatus
-	// the addresses. Both fail with a conflict if svc is out of date.
-	saveMetadata(ctx context.Context, svc *corev1.Service) (*corev1.Service, error)
-	saveStatus(ctx context.Context, svc *corev1.Service) (*corev1.Service, error)
+	// patch fails with a conflict if svc is out of date.
+	patch(ctx context.Context, svc *corev1.Service, patch kube.ServicePatch) (*corev1.Service, error)
 	// saveConditions fails in the same way.
 	saveConditions(ctx context.Context, svc *corev1.Service, conditions []metav1.Condition) error
 	// secret and configMap return nil if there is none.
@@ -43,8 +39,8 @@ type cluster interface {
 // Lead serves cloud Services until ctx ends. Only the leader may call it.
 func (c *Controller) Lead(ctx context.Context, k *kube.Cluster, live *model.Live) {
 	// The shared cache of endpoints drops the pods' addresses, which an ALB can send to.
-	slices := kube.Watch(ctx, kube.SlicesOfServices(k.Client), trimSlice)
-	c.cluster = &apiCluster{Cluster: k, live: live, slices: kube.NewIndex(slices, kube.ServiceOf)}
+	slices := kube.Watch(ctx, kube.SlicesOfServices(k.Client), podsOf)
+	c.cluster = &apiCluster{Cluster: k, live: live, slices: kube.NewIndex(slices, func(s *podSlice) string { return s.service })}
 	// An empty cache would read as "no backends".
 	if !wake.Await(ctx, k.Services().Ready(), k.Nodes().Ready(), slices.Ready(), live.Ready()) {
 		return
@@ -52,10 +48,10 @@ func (c *Controller) Lead(ctx context.Context, k *kube.Cluster, live *model.Live
 	l := newLoop(c)
 	defer k.Services().Subscribe(func(_ string, before, after *corev1.Service) { l.serviceChanged(before, after) })()
 	defer k.Nodes().Subscribe(func(_ string, before, after *corev1.Node) { l.nodeChanged(before, after) })()
-	defer slices.Subscribe(func(_ string, before, after *discoveryv1.EndpointSlice) {
-		for _, slice := range []*discoveryv1.EndpointSlice{before, after} {
+	defer slices.Subscribe(func(_ string, before, after *podSlice) {
+		for _, slice := range []*podSlice{before, after} {
 			if slice != nil {
-				l.endpointsChanged(kube.ServiceOf(slice))
+				l.endpointsChanged(slice.service)
 			}
 		}
 	})()
@@ -63,34 +59,17 @@ func (c *Controller) Lead(ctx context.Context, k *kube.Cluster, live *model.Live
 	l.run(ctx)
 }
 
-func trimSlice(s *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
-	if s.AddressType != discoveryv1.AddressTypeIPv4 {
-		return nil
-	}
-	s.ObjectMeta = metav1.ObjectMeta{
-		Namespace: s.Namespace, Name: s.Name,
-		Labels: map[string]string{discoveryv1.LabelServiceName: s.Labels[discoveryv1.LabelServiceName]},
-	}
-	for i, e := range s.Endpoints {
-		s.Endpoints[i] = discoveryv1.Endpoint{Addresses: e.Addresses, Conditions: e.Conditions, NodeName: e.NodeName}
-	}
-	return s
-}
-
 // apiCluster is the cluster behind an API server.
 type apiCluster struct {
 	*kube.Cluster
 	live   *model.Live
-	slices *kube.Index[discoveryv1.EndpointSlice]
+	slices *kube.Index[podSlice]
 }
 
-func (a *apiCluster) services() []*corev1.Service     { return a.Services().List() }
-func (a *apiCluster) nodes() []*corev1.Node           { return a.Nodes().List() }
-func (a *apiCluster) pooled(svc *corev1.Service) bool { return a.live.Current().Claims(svc) }
-
-func (a *apiCluster) endpoints(service string) []*discoveryv1.EndpointSlice {
-	return a.slices.Of(service)
-}
+func (a *apiCluster) services() []*corev1.Service          { return a.Services().List() }
+func (a *apiCluster) nodes() []*corev1.Node                { return a.Nodes().List() }
+func (a *apiCluster) pooled(svc *corev1.Service) bool      { return a.live.Current().Claims(svc) }
+func (a *apiCluster) endpoints(service string) []*podSlice { return a.slices.Of(service) }
 
 // get returns nil if there is no such object.
 func get[T any](ctx context.Context, c *kube.Client, kind kube.Kind[T], key string) (*T, error) {
@@ -107,21 +86,8 @@ func (a *apiCluster) listServices(ctx context.Context) ([]*corev1.Service, error
 	return kube.Services.In(a.Client, "").List(ctx)
 }
 
-func (a *apiCluster) saveMetadata(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
-	meta := kube.Meta{ResourceVersion: svc.ResourceVersion, Finalizers: &svc.Finalizers, Annotations: map[string]*string{}}
-	for _, key := range writtenAnnotations {
-		meta.Annotations[key] = nil
-		if value, ok := svc.Annotations[key]; ok {
-			meta.Annotations[key] = &value
-		}
-	}
-	return kube.Services.In(a.Client, svc.Namespace).PatchStatus(ctx, svc.Name, kube.MetaPatch{Metadata: meta})
-}
-
-func (a *apiCluster) saveStatus(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
-	patch := kube.ServicePatch{Status: &kube.IngressPatch{}}
+func (a *apiCluster) patch(ctx context.Context, svc *corev1.Service, patch kube.ServicePatch) (*corev1.Service, error) {
 	patch.Metadata.ResourceVersion = svc.ResourceVersion
-	patch.Status.LoadBalancer.Ingress = svc.Status.LoadBalancer.Ingress
 	return kube.Services.In(a.Client, svc.Namespace).PatchStatus(ctx, svc.Name, patch)
 }
 
@@ -158,11 +124,4 @@ func (a *apiCluster) record(svc *corev1.Service, eventType string, e event) (new
 
 func (a *apiCluster) resolve(svc *corev1.Service, e event) {
 	a.Events.ResolvedAbout(e.message, kube.Services.Ref(svc), e.reason)
-}
-
-func checkKey(flag, key string) error {
-	if namespace, name, _ := strings.Cut(key, "/"); key != "" && (namespace == "" || name == "" || strings.Contains(name, "/")) {
-		return fmt.Errorf("%s %q: write NAMESPACE/NAME", flag, key)
-	}
-	return nil
 }

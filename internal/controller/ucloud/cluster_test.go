@@ -6,13 +6,16 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
+	"purelb/internal/base"
 	"purelb/internal/kube"
 )
 
@@ -46,13 +49,13 @@ func (m *memoryCluster) services() []*corev1.Service {
 func (m *memoryCluster) nodes() []*corev1.Node {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.Collect(maps.Values(m.nodeSet))
+	return slices.SortedFunc(maps.Values(m.nodeSet), func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
 }
 
-func (m *memoryCluster) endpoints(service string) []*discoveryv1.EndpointSlice {
+func (m *memoryCluster) endpoints(service string) []*podSlice {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.slices[service]
+	return base.Map(m.slices[service], podsOf)
 }
 
 func (m *memoryCluster) pooled(svc *corev1.Service) bool {
@@ -69,12 +72,20 @@ func (m *memoryCluster) listServices(context.Context) ([]*corev1.Service, error)
 	return m.services(), nil
 }
 
-func (m *memoryCluster) saveMetadata(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
-	return m.save(ctx, svc, func(stored *corev1.Service) { stored.ObjectMeta = *svc.ObjectMeta.DeepCopy() })
-}
-
-func (m *memoryCluster) saveStatus(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
-	return m.save(ctx, svc, func(stored *corev1.Service) { stored.Status = *svc.Status.DeepCopy() })
+func (m *memoryCluster) patch(ctx context.Context, svc *corev1.Service, patch kube.ServicePatch) (*corev1.Service, error) {
+	return m.save(ctx, svc, func(stored *corev1.Service) {
+		for key, value := range patch.Metadata.Annotations {
+			delete(stored.Annotations, key)
+			if value != nil {
+				metav1.SetMetaDataAnnotation(&stored.ObjectMeta, key, *value)
+			}
+		}
+		stored.Finalizers = ptr.Deref(patch.Metadata.Finalizers, stored.Finalizers)
+		if status := patch.Status; status != nil {
+			stored.Status.LoadBalancer.Ingress = status.LoadBalancer.Ingress
+			stored.Status.Conditions = ptr.Deref(status.Conditions, stored.Status.Conditions)
+		}
+	})
 }
 
 func (m *memoryCluster) saveConditions(ctx context.Context, svc *corev1.Service, conditions []metav1.Condition) error {

@@ -29,7 +29,8 @@ const (
 	settingsLife = time.Minute
 )
 
-var writtenAnnotations = []string{recordAnnotation, annotationPrefix + annProvisioned}
+// writtenAnnotations are the annotations that passes write.
+var writtenAnnotations = []string{recordAnnotation, provisionedAnnotation}
 
 // timing holds the waits that run on the real clock.
 type timing struct {
@@ -62,8 +63,9 @@ type Controller struct {
 	now     func() time.Time
 	cluster cluster
 	gateway *gateway
-	hosts   hostCache
 	writers locks
+	// hosts is nil until it is needed, and after nodes change.
+	hosts atomic.Pointer[hostList]
 	// noIPMode is set once the API server is seen to drop ipMode.
 	noIPMode atomic.Bool
 
@@ -150,7 +152,7 @@ func (c *Controller) wants(svc *corev1.Service) bool {
 func (c *Controller) concerns(svc *corev1.Service) bool {
 	rec, recorded := readRecord(svc)
 	// Other controllers use the same finalizer, so it is not enough alone.
-	named := svc.Annotations[annotationPrefix+annProvisioned] != "" || svc.Annotations[annotationPrefix+annID] != ""
+	named := svc.Annotations[provisionedAnnotation] != "" || svc.Annotations[annotationPrefix+annID] != ""
 	held := slices.Contains(svc.Finalizers, finalizer)
 	return recorded && (held || rec.Tenure != kept) ||
 		held && named && svc.Spec.LoadBalancerClass == nil ||
@@ -183,27 +185,20 @@ func (c *Controller) report(svc *corev1.Service, eventType string, e event) {
 
 // locks gives each load balancer one writer at a time.
 type locks struct {
-	mu   sync.Mutex
-	held map[string]chan struct{}
+	// held maps an ID to a channel that is closed when its writer has finished.
+	held sync.Map
 }
 
 func (l *locks) lock(id string) (unlock func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for l.held[id] != nil {
-		released := l.held[id]
-		l.mu.Unlock()
-		<-released
-		l.mu.Lock()
-	}
-	if l.held == nil {
-		l.held = map[string]chan struct{}{}
-	}
-	l.held[id] = make(chan struct{})
-	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		close(l.held[id])
-		delete(l.held, id)
+	finished := make(chan struct{})
+	for {
+		other, held := l.held.LoadOrStore(id, finished)
+		if !held {
+			return func() {
+				l.held.Delete(id)
+				close(finished)
+			}
+		}
+		<-other.(chan struct{})
 	}
 }

@@ -22,20 +22,12 @@ func (p *pass) ensureAddress(ctx context.Context, lb *balancer) (*balancer, erro
 	case p.rec.Internal:
 		return nil, wait("%s has no address yet", lb.id)
 	}
-	e, err := p.ownEIP(ctx)
+	e, err := p.usableEIP(ctx, lb.id)
+	if err == nil && e == nil {
+		err = p.allocateEIP(ctx)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if e != nil && e.boundTo != "" && e.boundTo != lb.id {
-		if err := p.giveUpEIP(ctx, e, "it is bound to "+e.boundTo); err != nil {
-			return nil, err
-		}
-		e = nil
-	}
-	if e == nil {
-		if err := p.allocateEIP(ctx); err != nil {
-			return nil, err
-		}
 	}
 	if e == nil || e.boundTo == "" {
 		if err := p.cloud.bindEIP(ctx, p.rec.EIP.ID, lb.id); err != nil {
@@ -91,6 +83,15 @@ func (p *pass) ownEIP(ctx context.Context) (*eip, error) {
 	return e, p.save(ctx)
 }
 
+// usableEIP is ownEIP, but gives up an EIP that the user has bound to something other than this load balancer.
+func (p *pass) usableEIP(ctx context.Context, lbID string) (*eip, error) {
+	e, err := p.ownEIP(ctx)
+	if err == nil && e != nil && e.boundTo != "" && e.boundTo != lbID {
+		return nil, p.giveUpEIP(ctx, e, "it is bound to "+e.boundTo)
+	}
+	return e, err
+}
+
 func (p *pass) allocateEIP(ctx context.Context) error {
 	s := p.spec.eip
 	s.payMode = cmp.Or(s.payMode, payBandwidth)
@@ -114,11 +115,7 @@ func (p *pass) syncEIP(ctx context.Context, lb *balancer) error {
 		return nil
 	}
 	if !lb.hasEIP(p.rec.EIP.ID) {
-		for _, name := range eipAnnotations {
-			if p.spec.has(name) {
-				p.warn(reasonIgnored, "%s has no effect: the EIP of %s is yours, so change it in the console", p.spec.quote(name), lb.id)
-			}
-		}
+		p.ignore(p.spec, "the EIP of "+lb.id+" is yours, so change it in the console", eipAnnotations...)
 		return nil
 	}
 	e, err := p.ownEIP(ctx)
@@ -136,7 +133,7 @@ func (p *pass) syncEIP(ctx context.Context, lb *balancer) error {
 		p.compareFixed(annEIPPayMode, want.payMode, e.id, e.payMode)
 		p.compareFixed(annEIPShare, want.share, e.id, e.share)
 		if want.payMode != payShared && want.bandwidth != 0 {
-			p.warn(reasonIgnored, "%s has no effect: %s has the bandwidth of its pool", p.spec.quote(annEIPBandwidth), e.id)
+			p.ignore(p.spec, e.id+" has the bandwidth of its pool", annEIPBandwidth)
 		}
 	case want.payMode != "" && want.payMode != e.payMode:
 		return p.cloud.setEIPPayMode(ctx, e.id, want.payMode, cmp.Or(want.bandwidth, e.bandwidth))
@@ -165,12 +162,9 @@ func (p *pass) unmarkEIP(ctx context.Context, e *eip) error {
 
 // releaseEIP returns nil once a read shows that our EIP is gone, or is the user's.
 func (p *pass) releaseEIP(ctx context.Context, lbID string) error {
-	e, err := p.ownEIP(ctx)
-	switch {
-	case e == nil || err != nil:
+	e, err := p.usableEIP(ctx, lbID)
+	if e == nil || err != nil {
 		return err
-	case e.boundTo != "" && e.boundTo != lbID:
-		return p.giveUpEIP(ctx, e, "it is bound to "+e.boundTo)
 	}
 	p.rec.EIP.Deleting = true
 	if err := p.save(ctx); err != nil {
@@ -184,10 +178,8 @@ func (p *pass) releaseEIP(ctx context.Context, lbID string) error {
 	if err := p.cloud.releaseEIP(ctx, e.id); err != nil {
 		return err
 	}
-	if left, err := p.cloud.eips(ctx, e.id); err != nil {
+	if err := confirmRemoved(ctx, p.cloud.eips, e.id, "released"); err != nil {
 		return err
-	} else if slices.ContainsFunc(left, func(other *eip) bool { return other.id == e.id }) {
-		return wait("%s is not released yet", e.id)
 	}
 	p.inform(reasonDeleted, "released EIP %s (%s)", e.id, e.addr)
 	p.rec.EIP = tracked{}

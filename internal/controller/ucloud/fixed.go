@@ -36,8 +36,8 @@ func (p *pass) checkFixed(lb *balancer) {
 	}
 	if subnet := cmp.Or(lb.subnet, p.rec.LB.Subnet); subnet != "" {
 		p.compareFixed(annSubnet, s.subnet, lb.id, subnet)
-	} else if s.has(annSubnet) {
-		p.warn(reasonIgnored, "%s has no effect: %s is yours, and stays in its subnet", s.quote(annSubnet), lb.id)
+	} else {
+		p.ignore(s, lb.id+" is yours, and stays in its subnet", annSubnet)
 	}
 	if p.rec.Kind == ALB {
 		p.compareFixed(annPayMode, s.chargeType, lb.id, lb.chargeType)

@@ -2,14 +2,13 @@ package ucloud
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
 // leave ends the cloud's part in a Service. If the Service is being deleted, so
-// is what was made for it. If it only changed its type, or asked for a pool,
-// that is kept: people change the type to hold on to an address.
+// is what was made for it. If the Service only changed its type, or asked for a pool,
+// the load balancer is kept: people change the type to hold on to an address.
 func (p *pass) leave(ctx context.Context) error {
 	lb, err := p.current(ctx)
 	if err != nil {
@@ -54,6 +53,7 @@ func (p *pass) unpublish(ctx context.Context, lb *balancer) error {
 	return nil
 }
 
+// dismantle removes the Service's listeners, and then lb and its EIP if they were made for the Service alone.
 func (p *pass) dismantle(ctx context.Context, lb *balancer) error {
 	defer p.writers.lock(lb.id)()
 	others, err := p.removeListeners(ctx, lb)
@@ -74,8 +74,9 @@ func (p *pass) dismantle(ctx context.Context, lb *balancer) error {
 			return err
 		}
 	}
-	if lb.kind == ALB { // Deleting an ALB is not known to spare a user's EIP, as deleting a ULB does.
-		for _, bound := range slices.DeleteFunc(slices.Clone(lb.public), func(a publicAddr) bool { return a.eip == ownID }) {
+	for _, bound := range lb.public {
+		// Deleting an ALB is not known to spare a user's EIP, as deleting a ULB does.
+		if lb.kind == ALB && bound.eip != ownID {
 			if err := p.cloud.unbindEIP(ctx, bound.eip, lb.id); err != nil {
 				return err
 			}
@@ -88,16 +89,8 @@ func (p *pass) dismantle(ctx context.Context, lb *balancer) error {
 	if err := lb.remove(ctx); err != nil {
 		return err
 	}
-	// The cloud has agreed to the removal, so an empty answer is proof enough.
-	left, err := p.cloud.listingOf(lb.id)(ctx, lb.id)
-	if rejected(err) {
-		left, err = p.cloud.listingOf(lb.id)(ctx, "")
-	}
-	if err != nil {
+	if err := confirmRemoved(ctx, p.cloud.listingOf(lb.id), lb.id, "deleted"); err != nil {
 		return err
-	}
-	if slices.ContainsFunc(left, func(b *balancer) bool { return b.id == lb.id }) {
-		return wait("%s is not deleted yet", lb.id)
 	}
 	p.inform(reasonDeleted, "deleted %s %s", p.rec.Kind, lb.id)
 	return nil
@@ -161,7 +154,7 @@ func (p *pass) giveUp(ctx context.Context, lb *balancer, why string) error {
 }
 
 // reclaim takes back what giveUp handed over, for a Service that returns.
-// If the user has since changed the remark, it stays theirs.
+// If the user has since changed the remark, the load balancer stays the user's.
 func (p *pass) reclaim(ctx context.Context, lb *balancer) error {
 	given := keptMarks(p.svc).remark
 	switch {

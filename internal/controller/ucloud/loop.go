@@ -29,7 +29,6 @@ type loop struct {
 	*Controller
 	timing       timing
 	queue        workqueue.TypedDelayingInterface[string]
-	nodesChanged wake.Signal
 	poolsChanged wake.Signal
 
 	mu     sync.Mutex
@@ -38,8 +37,10 @@ type loop struct {
 
 // state is what the loop remembers of a Service that concerns it.
 type state struct {
-	// followsPods, stale and audit are guarded by the loop's mutex.
-	followsPods, stale, audit bool
+	// The loop's mutex guards these three.
+	followsPods bool // Its backends depend on its endpoints.
+	stale       bool // Its endpoints have changed, and the pass waits for the next batch period.
+	audit       bool // A sweep has seen a duplicate of one of its resources.
 
 	// The rest belongs to the pass that is running.
 	retries int
@@ -51,7 +52,7 @@ type state struct {
 func newLoop(c *Controller) *loop {
 	return &loop{
 		Controller: c, timing: c.gateway.timing, queue: workqueue.NewTypedDelayingQueue[string](),
-		nodesChanged: wake.NewSignal(), poolsChanged: wake.NewSignal(), states: map[string]*state{},
+		poolsChanged: wake.NewSignal(), states: map[string]*state{},
 	}
 }
 
@@ -75,6 +76,7 @@ func (l *loop) run(ctx context.Context) {
 	l.orphans.Set(0)
 }
 
+// watch queues the passes that a batch period or a change of pools makes due.
 func (l *loop) watch(ctx context.Context) {
 	defer l.queue.ShutDown()
 	batches := time.Tick(l.timing.batch)
@@ -84,9 +86,6 @@ func (l *loop) watch(ctx context.Context) {
 			return
 		case <-batches:
 			l.enqueue(func(s *state) bool { return s.stale })
-		case <-l.nodesChanged:
-			l.hosts.forget()
-			l.enqueue(func(*state) bool { return true })
 		case <-l.poolsChanged:
 			for _, svc := range l.cluster.services() {
 				l.mu.Lock()
@@ -111,13 +110,14 @@ func (l *loop) enqueue(due func(*state) bool) {
 	}
 }
 
+// sweeps runs a sweep in each resync period.
 func (l *loop) sweeps(ctx context.Context) {
 	for {
-		suspects, err := l.sweep(ctx)
+		duplicated, err := l.sweep(ctx)
 		if err != nil && ctx.Err() == nil {
 			l.log.Warn("cannot look for leaked cloud resources", zap.Error(err))
 		}
-		for _, key := range suspects {
+		for _, key := range duplicated {
 			l.update(key, func(s *state) { s.audit = true })
 			l.queue.Add(key)
 		}
@@ -138,7 +138,7 @@ func (l *loop) update(key string, change func(*state)) *state {
 	return l.states[key]
 }
 
-// serviceChanged ignores our own notes on a Service, or a failing pass would start the next at once.
+// serviceChanged ignores our own writes to a Service, or a failing pass would start the next at once.
 func (l *loop) serviceChanged(before, after *corev1.Service) {
 	switch {
 	case before != nil && l.concerns(before) && (after == nil || !l.concerns(after)):
@@ -148,6 +148,7 @@ func (l *loop) serviceChanged(before, after *corev1.Service) {
 	}
 }
 
+// differ reports whether a Service has changed in a way that a pass's own writes do not explain.
 func differ(before, after *corev1.Service) bool {
 	theirs := func(svc *corev1.Service) map[string]string {
 		m := maps.Clone(svc.Annotations)
@@ -163,8 +164,9 @@ func differ(before, after *corev1.Service) bool {
 }
 
 func (l *loop) nodeChanged(before, after *corev1.Node) {
-	if before == nil || after == nil || !slices.Equal(eligibleNodes([]*corev1.Node{before}), eligibleNodes([]*corev1.Node{after})) {
-		l.nodesChanged.Notify()
+	if asBackend(before) != asBackend(after) {
+		l.hosts.Store(nil)
+		l.enqueue(func(*state) bool { return true })
 	}
 }
 
@@ -180,6 +182,7 @@ func (l *loop) endpointsChanged(key string) {
 	}
 }
 
+// process makes one pass, reports its outcome and schedules the next.
 func (l *loop) process(ctx context.Context, key string) {
 	if ctx.Err() != nil {
 		return

@@ -1,21 +1,18 @@
 package ucloud
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/utils/ptr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"purelb/internal/kube"
+	"purelb/internal/base"
 	"purelb/internal/model/marks"
 )
 
@@ -33,22 +30,16 @@ type node struct {
 	cordoned bool
 }
 
-// eligibleNodes returns the Ready workers, by name.
-func eligibleNodes(all []*corev1.Node) (nodes []node) {
-	for _, n := range all {
-		ready := slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		})
-		excluded := slices.ContainsFunc(excludingLabels, func(label string) bool {
-			_, ok := n.Labels[label]
-			return ok
-		})
-		if ready && !excluded {
-			nodes = append(nodes, node{name: n.Name, host: hostOf(n), addr: internalAddr(n), cordoned: n.Spec.Unschedulable})
-		}
+// asBackend returns the zero node unless n is a Ready worker. n may be nil.
+func asBackend(n *corev1.Node) node {
+	ready := func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	}
-	slices.SortFunc(nodes, func(a, b node) int { return cmp.Compare(a.name, b.name) })
-	return nodes
+	excluded := func(label string) bool { return metav1.HasLabel(n.ObjectMeta, label) }
+	if n == nil || !slices.ContainsFunc(n.Status.Conditions, ready) || slices.ContainsFunc(excludingLabels, excluded) {
+		return node{}
+	}
+	return node{name: n.Name, host: hostOf(n), addr: internalAddr(n), cordoned: n.Spec.Unschedulable}
 }
 
 // hostOf returns the node's resource ID, if the node shows it. On UK8S the
@@ -77,25 +68,25 @@ func internalAddr(n *corev1.Node) netip.Addr {
 // hostSet is the nodes that a Service's listeners should send to.
 type hostSet struct {
 	ids []string
-	// unknown has the addresses of those whose ID could not be found.
+	// unknown has the addresses of the nodes whose ID could not be found.
 	unknown []netip.Addr
 }
 
-// backendHosts returns a usable set even with an error.
+// backendHosts returns the nodes that the Service should send to. The set is usable even with an error.
 func (p *pass) backendHosts(ctx context.Context) (set hostSet, err error) {
 	local := marks.LocalPolicy(p.svc)
 	running := map[string]bool{}
 	if local {
-		for _, e := range usableEndpoints(p.cluster.endpoints(kube.Key(p.svc))) {
-			running[ptr.Deref(e.NodeName, "")] = true
+		for _, pod := range p.usablePods() {
+			running[pod.node] = true
 		}
 	}
-	for _, n := range eligibleNodes(p.cluster.nodes()) {
-		if local && !running[n.name] || n.cordoned && p.spec.removeCordoned {
+	for _, n := range base.Map(p.cluster.nodes(), asBackend) {
+		if n == (node{}) || local && !running[n.name] || n.cordoned && p.spec.removeCordoned {
 			continue
 		}
 		if n.host == "" && n.addr.IsValid() && err == nil {
-			n.host, err = p.hosts.lookup(ctx, p.cloud, n.addr, p.now())
+			n.host, err = p.hostAt(ctx, n.addr)
 		}
 		if n.host != "" {
 			set.ids = append(set.ids, n.host)
@@ -111,82 +102,25 @@ func (p *pass) backendHosts(ctx context.Context) (set hostSet, err error) {
 	return set, err
 }
 
-// hostCache remembers which host has which address.
-type hostCache struct {
-	mu   sync.Mutex
+// hostList says which host had which address when the cloud was last read.
+type hostList struct {
 	ids  map[netip.Addr]string
 	read time.Time
 }
 
-// hostCacheLife bounds how long a new host stays unknown, and a reused address wrong.
-const hostCacheLife = time.Minute
+// hostListLife bounds how long a new host stays unknown, and a reused address wrong.
+const hostListLife = time.Minute
 
-// forget makes the next lookup read the cloud. It is called when nodes change.
-func (h *hostCache) forget() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.ids = nil
-}
-
-func (h *hostCache) lookup(ctx context.Context, c *cloud, addr netip.Addr, now time.Time) (string, error) {
-	h.mu.Lock()
-	ids, read := h.ids, h.read
-	h.mu.Unlock()
-	if ids == nil || now.Sub(read) > hostCacheLife {
-		// No lock is held meanwhile, so that a slow listing delays only its own Service.
-		var err error
-		ids, err = c.hostsByAddress(ctx)
+// hostAt returns the ID of the host that has addr, or "". It takes no lock, so a slow listing delays only this Service.
+func (p *pass) hostAt(ctx context.Context, addr netip.Addr) (string, error) {
+	list, now := p.hosts.Load(), p.now()
+	if list == nil || now.Sub(list.read) > hostListLife {
+		ids, err := p.cloud.hostsByAddress(ctx)
 		if err != nil {
 			return "", fmt.Errorf("find the host at %s: %w", addr, err)
 		}
-		h.mu.Lock()
-		h.ids, h.read = ids, now
-		h.mu.Unlock()
+		list = &hostList{ids, now}
+		p.hosts.Store(list)
 	}
-	return ids[addr], nil
-}
-
-// endpoint is an endpoint with the ports of its slice.
-type endpoint struct {
-	discoveryv1.Endpoint
-	ports []discoveryv1.EndpointPort
-}
-
-// usableEndpoints returns the ready IPv4 endpoints or, as kube-proxy does when
-// there is none, those that still serve while they terminate.
-func usableEndpoints(all []*discoveryv1.EndpointSlice) []endpoint {
-	var ready, serving []endpoint
-	for _, slice := range all {
-		if slice.AddressType != discoveryv1.AddressTypeIPv4 {
-			continue
-		}
-		for _, e := range slice.Endpoints {
-			switch c := e.Conditions; {
-			case c.Ready == nil || *c.Ready:
-				ready = append(ready, endpoint{e, slice.Ports})
-			case c.Serving != nil && *c.Serving:
-				serving = append(serving, endpoint{e, slice.Ports})
-			}
-		}
-	}
-	if len(ready) == 0 {
-		return serving
-	}
-	return ready
-}
-
-// podTargets returns the pods behind the Service port of this name.
-func podTargets(all []*discoveryv1.EndpointSlice, portName string) (targets []target) {
-	for _, e := range usableEndpoints(all) {
-		for _, port := range e.ports {
-			if port.Port == nil || ptr.Deref(port.Name, "") != portName || len(e.Addresses) == 0 {
-				continue
-			}
-			if addr, ok := ipv4(e.Addresses[0]); ok {
-				targets = append(targets, target{pod: addr, port: int(*port.Port)})
-			}
-		}
-	}
-	slices.SortFunc(targets, func(a, b target) int { return a.pod.Compare(b.pod) })
-	return targets
+	return list.ids[addr], nil
 }

@@ -25,10 +25,7 @@ type frontend struct {
 // plan is what a Service asks of one kind of load balancer.
 type plan struct {
 	frontends []frontend
-	// ignored has a sentence for each setting that has no effect.
-	ignored []string
-	// exposed says why every client can connect to a Service that asks for some only.
-	exposed string
+	warnings
 }
 
 // planner checks a spec against a kind. A setting that would expose or break
@@ -38,8 +35,8 @@ type planner struct {
 	svc      *corev1.Service
 	kind     Kind
 	internal bool
-	plan     plan
-	errs     []error
+	plan
+	errs []error
 }
 
 // planFor decides the listeners of svc on a load balancer of this kind and mode.
@@ -62,17 +59,7 @@ func (p *planner) refuse(name, fix string) {
 	p.errs = append(p.errs, refuse("%s: %s", p.quote(name), fix))
 }
 
-func (p *planner) ignore(why string, names ...string) {
-	for _, name := range names {
-		if p.has(name) {
-			p.note("%s has no effect: %s", p.quote(name), why)
-		}
-	}
-}
-
-func (p *planner) note(format string, args ...any) {
-	p.plan.ignored = append(p.plan.ignored, fmt.Sprintf(format, args...))
-}
+func (p *planner) ignore(why string, names ...string) { p.warnings.ignore(p.spec, why, names...) }
 
 func (p *planner) layer7() bool { return p.kind == ALB || p.kind == ULB7 && p.wantsHTTP() }
 
@@ -83,23 +70,23 @@ func (p *planner) checkService() {
 	case len(spec.IPFamilies) == 1:
 		p.errs = append(p.errs, refuse("spec.ipFamilies=[IPv6]: cloud load balancers are IPv4 only; add IPv4, or name an address pool"))
 	default:
-		p.note("IPv6 in spec.ipFamilies has no effect: cloud load balancers are IPv4 only")
+		p.warn(reasonIgnored, "IPv6 in spec.ipFamilies has no effect: cloud load balancers are IPv4 only")
 	}
 	if p.kind != ULB4 && len(spec.Ports) > maxListeners {
 		p.errs = append(p.errs, refuse("spec.ports has %d ports and %s takes %d: split the Service", len(spec.Ports), p.kind, maxListeners))
 	}
 	if req, _ := marks.ReadRequest(p.svc); req.Pool != "" || len(req.Addresses) > 0 && !req.FromSpec {
-		p.note("the annotation that names a pool or an address has no effect while the Service has a cloud address: set spec.type to ClusterIP and back to move it")
+		p.warn(reasonIgnored, "the annotation that names a pool or an address has no effect while the Service has a cloud address: set spec.type to ClusterIP and back to move it")
 	}
 	if spec.LoadBalancerIP != "" {
-		p.note("spec.loadBalancerIP=%s has no effect: bind that address to a load balancer and name it in %s", safetext.Quote(spec.LoadBalancerIP), annotationPrefix+annID)
+		p.warn(reasonIgnored, "spec.loadBalancerIP=%s has no effect: bind that address to a load balancer and name it in %s", safetext.Quote(spec.LoadBalancerIP), annotationPrefix+annID)
 	}
 	p.checkSourceRanges()
 	for _, mistake := range marks.CheckAnnotations("Service", p.svc.Annotations) {
-		p.note("%s", mistake)
+		p.warn(reasonIgnored, "%s", mistake)
 	}
 	for _, name := range p.unknown {
-		p.note("annotation %s%s has no effect: it is unknown, or an old spelling of one that is also set", annotationPrefix, name)
+		p.warn(reasonIgnored, "annotation %s%s has no effect: it is unknown, or an old spelling of one that is also set", annotationPrefix, name)
 	}
 }
 
@@ -117,9 +104,9 @@ func (p *planner) checkSourceRanges() {
 	}
 	switch {
 	case p.firewall != "" || p.id != "":
-		p.note("%s", problem)
+		p.warn(reasonIgnored, "%s", problem)
 	case len(p.svc.Status.LoadBalancer.Ingress) > 0:
-		p.plan.exposed = fmt.Sprintf("every client can connect, since %s, or remove the ranges", problem)
+		p.warn(reasonExposed, "every client can connect, since %s, or remove the ranges", problem)
 	default:
 		p.errs = append(p.errs, refuse("every client could connect, since %s, or remove the ranges", problem))
 	}
@@ -149,7 +136,7 @@ func (p *planner) checkTLS() {
 	}
 	for _, n := range p.sslPorts {
 		if !slices.ContainsFunc(p.svc.Spec.Ports, func(port corev1.ServicePort) bool { return int(port.Port) == n }) {
-			p.note("port %d in %s has no effect: spec.ports does not have it", n, p.quote(annSSLPorts))
+			p.warn(reasonIgnored, "port %d in %s has no effect: spec.ports does not have it", n, p.quote(annSSLPorts))
 		}
 	}
 }
@@ -256,12 +243,12 @@ func (p *planner) addPort(port corev1.ServicePort, o options) {
 	case f.protocol == protoUDP && p.options.monitor == monitorCustom:
 		f.monitor, f.request, f.response = monitorCustom, p.options.request, p.options.response
 	}
-	p.plan.frontends = append(p.plan.frontends, f)
+	p.frontends = append(p.frontends, f)
 }
 
 func (p *planner) checkMonitor() {
 	uses := func(monitor string) bool {
-		return slices.ContainsFunc(p.plan.frontends, func(f frontend) bool { return f.monitor == monitor })
+		return slices.ContainsFunc(p.frontends, func(f frontend) bool { return f.monitor == monitor })
 	}
 	if m := p.options.monitor; m != "" && m != monitorPort && !uses(m) {
 		p.ignore("path checks are for HTTP ports and customize is for UDP ports; the port is checked instead", annMonitor)

@@ -3,6 +3,7 @@ package ucloud
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Reasons of Events.
@@ -24,6 +25,27 @@ const (
 
 // faultReasons are those of the warnings that say that a Service is not served as it asks, the gravest first.
 var faultReasons = []string{reasonExposed, reasonRefused, reasonFailed, reasonNoHost, reasonWaiting}
+
+// event is an Event about the Service of a pass.
+type event struct{ reason, message string }
+
+// warnings is a list of events without repeats.
+type warnings []event
+
+func (w *warnings) warn(reason, format string, args ...any) {
+	if e := (event{reason, fmt.Sprintf(format, args...)}); !slices.Contains(*w, e) {
+		*w = append(*w, e)
+	}
+}
+
+// ignore warns that these annotations have no effect, if s has them.
+func (w *warnings) ignore(s *spec, why string, names ...string) {
+	for _, name := range names {
+		if s.has(name) {
+			w.warn(reasonIgnored, "%s has no effect: %s", s.quote(name), why)
+		}
+	}
+}
 
 // refusal is an error that only the user can mend. The pass makes no change
 // for it, and a load balancer that already serves the Service keeps doing so.

@@ -18,6 +18,9 @@ const (
 	recordAnnotation = marks.AnnotationCloudRecord
 	recordVersion    = 1
 
+	// provisionedAnnotation names the load balancer that was made for the Service, as UK8S's own plugin does.
+	provisionedAnnotation = annotationPrefix + annProvisioned
+
 	// finalizer is the one that UK8S's own plugin uses, so adopted Services
 	// are not left with a finalizer that nobody removes.
 	finalizer = marks.CloudFinalizer

@@ -161,9 +161,19 @@ type balancerAPI interface {
 	removeBackends(ctx context.Context, l listener, backends []backend) error
 }
 
+// listed is a *balancer or an *eip.
+type listed interface{ resourceID() string }
+
+func (b *balancer) resourceID() string { return b.id }
+func (e *eip) resourceID() string      { return e.id }
+
+// A listing returns the resource with this ID, or all if id is empty.
+type listing[T listed] = func(ctx context.Context, id string) ([]T, error)
+
 // lookUp asks for one resource by its ID. It returns nil only if a complete
 // listing lacks the resource: an empty answer and the "not found" codes also mean "try later".
-func lookUp[T any](ctx context.Context, list func(context.Context, string) ([]*T, error), id string, hasID func(*T) bool) (*T, error) {
+func lookUp[T listed](ctx context.Context, list listing[T], id string) (T, error) {
+	hasID := func(r T) bool { return r.resourceID() == id }
 	found, err := list(ctx, id)
 	if rejected(err) || err == nil && !slices.ContainsFunc(found, hasID) {
 		found, err = list(ctx, "")
@@ -171,8 +181,21 @@ func lookUp[T any](ctx context.Context, list func(context.Context, string) ([]*T
 	return base.Find(found, hasID), err
 }
 
+// confirmRemoved returns nil once a resource is no longer listed. The cloud has agreed
+// to the removal, so an empty answer is proof enough.
+func confirmRemoved[T listed](ctx context.Context, list listing[T], id, removed string) error {
+	left, err := list(ctx, id)
+	if rejected(err) {
+		left, err = list(ctx, "")
+	}
+	if slices.ContainsFunc(left, func(r T) bool { return r.resourceID() == id }) {
+		return wait("%s is not %s yet", id, removed)
+	}
+	return err
+}
+
 // listingOf returns c.albs or c.ulbs, whichever would show the load balancer with this ID.
-func (c *cloud) listingOf(id string) func(context.Context, string) ([]*balancer, error) {
+func (c *cloud) listingOf(id string) listing[*balancer] {
 	if isALB(id) {
 		return c.albs
 	}
@@ -180,7 +203,7 @@ func (c *cloud) listingOf(id string) func(context.Context, string) ([]*balancer,
 }
 
 func (c *cloud) balancer(ctx context.Context, id string) (*balancer, error) {
-	return lookUp(ctx, c.listingOf(id), id, func(b *balancer) bool { return b.id == id })
+	return lookUp(ctx, c.listingOf(id), id)
 }
 
 // balancers lists every ULB and ALB of the project, oldest first.

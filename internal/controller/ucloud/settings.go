@@ -89,3 +89,11 @@ func (s settings) defaultOperator() string {
 	}
 	return "International"
 }
+
+// checkKey checks a flag that names an object.
+func checkKey(flag, key string) error {
+	if namespace, name, _ := strings.Cut(key, "/"); key != "" && (namespace == "" || name == "" || strings.Contains(name, "/")) {
+		return fmt.Errorf("%s %q: write NAMESPACE/NAME", flag, key)
+	}
+	return nil
+}

@@ -18,8 +18,8 @@ const orphanAge = 10 * time.Minute
 
 // sweep looks for this cluster's marks on what no record names: the result of
 // a create that landed very late, or of a finalizer removed by hand. It returns
-// the living Services that have such a twin.
-func (c *Controller) sweep(ctx context.Context) (suspects []string, _ error) {
+// the keys of the Services that still exist and have such a duplicate.
+func (c *Controller) sweep(ctx context.Context) (duplicated []string, _ error) {
 	cloud, err := c.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -33,7 +33,7 @@ func (c *Controller) sweep(ctx context.Context) (suspects []string, _ error) {
 		return nil, err
 	}
 	living := byUID(c.cluster.services())
-	// orphaned notes a twin on the way.
+	// orphaned reports whether a resource of this cluster has lost its Service. It also fills duplicated.
 	orphaned := func(m cloudMarks, id string) bool {
 		if !m.inCluster(cloud.cluster) || m.owner() == "" {
 			return false
@@ -41,7 +41,7 @@ func (c *Controller) sweep(ctx context.Context) (suspects []string, _ error) {
 		svc, ok := living[m.owner()]
 		if ok {
 			if r, _ := readRecord(svc); r.LB.ID != id && r.EIP.ID != id {
-				suspects = append(suspects, kube.Key(svc))
+				duplicated = append(duplicated, kube.Key(svc))
 			}
 		}
 		return !ok
@@ -54,7 +54,7 @@ func (c *Controller) sweep(ctx context.Context) (suspects []string, _ error) {
 	eips = slices.DeleteFunc(eips, func(e *eip) bool {
 		return !orphaned(e.cloudMarks, e.id) || !e.free() || c.now().Sub(e.created) < orphanAge
 	})
-	return suspects, c.releaseOrphans(ctx, cloud, eips)
+	return duplicated, c.releaseOrphans(ctx, cloud, eips)
 }
 
 // releaseOrphans asks the API server first, because a cache may be behind.
@@ -89,8 +89,8 @@ func byUID(services []*corev1.Service) map[types.UID]*corev1.Service {
 	return m
 }
 
-// removeTwins deletes what has the Service's UID, is not on its record, and is unused.
-func (p *pass) removeTwins(ctx context.Context) error {
+// removeDuplicates deletes what has the Service's UID, is not on its record, and is unused.
+func (p *pass) removeDuplicates(ctx context.Context) error {
 	if !p.audit {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (p *pass) removeTwins(ctx context.Context) error {
 	var errs []error
 	for _, lb := range balancers {
 		if lb.of(p.svc.UID) && lb.id != p.rec.LB.ID {
-			errs = append(errs, p.removeTwin(ctx, lb))
+			errs = append(errs, p.removeDuplicate(ctx, lb))
 		}
 	}
 	eips, err := p.cloud.eips(ctx, "")
@@ -121,7 +121,7 @@ func (p *pass) removeTwins(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-func (p *pass) removeTwin(ctx context.Context, lb *balancer) error {
+func (p *pass) removeDuplicate(ctx context.Context, lb *balancer) error {
 	listeners, err := lb.listeners(ctx)
 	if err != nil {
 		return err
