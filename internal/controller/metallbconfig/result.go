@@ -73,12 +73,10 @@ func (o outcome) status(c *kaasv1alpha1.MetalLBConfig, now metav1.Time) kaasv1al
 	return s
 }
 
-// localEnd is our side of a connection, whose port differs at every attempt.
-var localEnd = regexp.MustCompile(`\S+:\d+->`)
-
 func nextResult(last *kaasv1alpha1.Result, err error, success string, news bool, now metav1.Time) *kaasv1alpha1.Result {
 	next := &kaasv1alpha1.Result{Success: true, Message: success, Time: now}
 	if err != nil {
+		localEnd := regexp.MustCompile(`\S+:\d+->`) // Our side of a connection has another port at every attempt.
 		message := localEnd.ReplaceAllString(strings.ReplaceAll(err.Error(), "\n", ". "), "")
 		next.Success, next.Message = false, safetext.Clip(message, 4096)
 	}

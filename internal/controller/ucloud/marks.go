@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,7 +18,10 @@ const (
 	remarkSuffix = ".purelb"
 )
 
-var remarkUID = regexp.MustCompile(`UID-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})`)
+// remarkUID is compiled at its first use, which most processes never reach.
+var remarkUID = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`UID-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})`)
+})
 
 // cloudMarks are the name and remark of a load balancer or an EIP.
 type cloudMarks struct{ name, remark string }
@@ -41,13 +45,14 @@ func keptMarks(svc *corev1.Service) cloudMarks {
 
 func clusterSuffix(clusterID string) string { return ".svc." + clusterID }
 
+// of reports whether the remark names the Service with this UID.
 func (m cloudMarks) of(uid types.UID) bool {
 	return uid != "" && strings.Contains(m.remark, string(uid))
 }
 
 // owner returns the UID of the Service that the remark names, if any.
 func (m cloudMarks) owner() types.UID {
-	if match := remarkUID.FindStringSubmatch(m.remark); match != nil {
+	if match := remarkUID().FindStringSubmatch(m.remark); match != nil {
 		return types.UID(match[1])
 	}
 	return ""

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"strings"
 
 	"purelb/internal/base"
@@ -24,8 +23,8 @@ const (
 
 var settingKeys = []string{keyPublic, keyPrivate, keyEndpoint, keyProject, keyRegion, keyVPC, keySubnet, keyCluster}
 
-// clusterIDForm leaves room in a name for part of the Service's name and a hash.
-var clusterIDForm = regexp.MustCompile(`^[A-Za-z0-9_-]{1,30}$`)
+// maxClusterID leaves room in a resource's name for part of the Service's name and a hash.
+const maxClusterID = 30
 
 // settings say which cloud to call, and as whom. None has a default.
 type settings struct {
@@ -61,7 +60,7 @@ func (v values) check() error {
 			return errors.New(keyEndpoint + " is not a plain URL: write http://HOST or https://HOST, with no user or query")
 		}
 	}
-	if id := v[keyCluster]; id != "" && !clusterIDForm.MatchString(id) {
+	if !isID(v[keyCluster], maxClusterID) {
 		return errors.New(keyCluster + " is not a cluster ID: use up to 30 letters, digits and dashes, as in uk8s-abc123")
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -83,10 +82,13 @@ const (
 
 const maxText = 255
 
-var (
-	kindOfListenType = map[string]Kind{forwarding: ULB4, proxying: ULB7, albType: ALB}
-	resourceID       = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
-)
+var kindOfListenType = map[string]Kind{forwarding: ULB4, proxying: ULB7, albType: ALB}
+
+// isID reports whether text has only the characters of the cloud's IDs, and at most limit of them.
+func isID(text string, limit int) bool {
+	const allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
+	return len(text) <= limit && strings.Trim(text, allowed) == ""
+}
 
 // spec is a Service's annotations in the API's spelling. A field is zero where
 // its annotation is absent, empty or invalid.
@@ -244,7 +246,7 @@ func (r *reader) number(name string, lowest, highest int) int {
 
 func (r *reader) id(name string) string {
 	value := r.word(name)
-	if value != "" && !resourceID.MatchString(value) {
+	if value != "" && (!isID(value, 64) || value[0] == '_' || value[0] == '-') {
 		r.fail(name, "use one resource ID, as the console shows it")
 		return ""
 	}
