@@ -2,7 +2,6 @@ package metallbconfig
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -40,14 +39,9 @@ func (o *object) owner() string { return o.Annotations[ownerAnnotation] }
 
 // render turns templates into the objects that the target should have. Pools
 // come before the advertisements that name them.
-func render(templates kaasv1alpha1.Objects, owner string) ([]*object, error) {
-	var objects []*object
-	var firstErr error
+func render(templates kaasv1alpha1.Objects, owner string) (objects []*object) {
 	add := func(kind string, meta kaasv1alpha1.TemplateMeta, value any) {
-		spec, err := json.Marshal(value)
-		if err != nil && firstErr == nil {
-			firstErr = fmt.Errorf("encoding %s %q: %w", kind, meta.Name, err)
-		}
+		spec, _ := json.Marshal(value) // What was decoded from JSON encodes.
 		objects = append(objects, &object{
 			TypeMeta: metav1.TypeMeta{APIVersion: metallbv1beta1.APIVersion, Kind: kind},
 			ObjectMeta: metav1.ObjectMeta{
@@ -66,7 +60,7 @@ func render(templates kaasv1alpha1.Objects, owner string) ([]*object, error) {
 	for _, t := range templates.L2Advertisements {
 		add(kindL2Advertisement, t.TemplateMeta, ptr.Deref(t.Spec, metallbv1beta1.L2AdvertisementSpec{}))
 	}
-	return objects, firstErr
+	return objects
 }
 
 const (
@@ -174,7 +168,7 @@ func overlapsAny(pool *object, others []*object) bool {
 // ranges returns the addresses of a valid pool of either kind, which spell them alike.
 func (o *object) ranges() []model.Range {
 	pool := &metallbv1beta1.IPAddressPool{ObjectMeta: metav1.ObjectMeta{Name: o.Name}}
-	_ = json.Unmarshal(o.Spec, &pool.Spec) // What is no pool has no addresses.
+	_ = json.Unmarshal(o.Spec, &pool.Spec) // An object that is not a pool gives no addresses.
 	objects := model.MetalLBObjects{IPAddressPools: []*metallbv1beta1.IPAddressPool{pool}}
 	if p := read.Build(model.Objects{MetalLB: objects}, model.Options{}).Pool(o.Name); p != nil {
 		return p.Ranges

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"purelb/crds/kaasv1alpha1"
@@ -70,10 +72,9 @@ func (p *Propagator) Run(ctx context.Context) {
 		if after != nil {
 			w := workers[after.cluster]
 			if w == nil {
-				w = &worker{Propagator: p, id: after.cluster, wake: wake.NewSignal()}
-				workers[w.id] = w
 				work, stop := context.WithCancel(ctx)
-				w.stop = stop
+				w = &worker{Propagator: p, id: after.cluster, wake: wake.NewSignal(), stop: stop}
+				workers[w.id] = w
 				running.Go(func() { w.run(work) })
 			}
 			w.configs++
@@ -98,7 +99,7 @@ type worker struct {
 	*Propagator
 	id   clusterID
 	wake wake.Signal
-	// stop and configs belong to Run.
+	// Only Run uses stop, and configs, which counts the target's MetalLBConfigs.
 	stop    context.CancelFunc
 	configs int
 
@@ -134,9 +135,8 @@ func (w *worker) pass(ctx context.Context) (*target, error) {
 	}
 	var synced *target
 	var failure error
-	// The winner is last, since its target may keep it waiting.
-	for i := len(configs) - 1; i >= 0; i-- {
-		c := configs[i]
+	// The winning config is served last, so that a slow target does not delay the status of the others.
+	for i, c := range slices.Backward(configs) {
 		var o outcome
 		if _, problems := read.MetalLBConfig(c); model.FirstError(problems) != nil {
 			o.update = errors.New(model.Summary(problems))
@@ -164,24 +164,21 @@ func (w *worker) readConfigs(ctx context.Context) ([]*kaasv1alpha1.MetalLBConfig
 	return rank(all, w.id), err
 }
 
+// propagate returns the target if it now matches c.
 func (w *worker) propagate(ctx context.Context, c *kaasv1alpha1.MetalLBConfig) (synced *target, changed bool, err error) {
-	owner := w.id.String() + "/" + c.Name
-	want, err := render(c.Spec.Objects, owner)
-	if err != nil {
-		return nil, false, err
-	}
 	client, err := w.connect(ctx)
 	if err != nil {
 		return nil, false, err
 	}
-	t := &target{client: client}
-	changed, err = t.sync(ctx, want, owner)
+	t, owner := &target{client: client}, w.id.String()+"/"+c.Name
+	changed, err = t.sync(ctx, render(c.Spec.Objects, owner), owner)
 	if err != nil {
 		return nil, changed, err
 	}
 	return t, changed, nil
 }
 
+// connect returns a client for the target, with the kubeconfig that its Secret has now.
 func (w *worker) connect(ctx context.Context) (*kube.Client, error) {
 	if w.id.String() == w.Local {
 		return w.Cluster.Client, nil
@@ -192,12 +189,8 @@ func (w *worker) connect(ctx context.Context) (*kube.Client, error) {
 		return nil, fmt.Errorf("there is no Secret %s/%s: create it with the target cluster's kubeconfig, or run with --metallb-config-local-cluster=%s if the target is this cluster",
 			w.id.namespace, name, w.id)
 	}
-	var data []byte
 	if err == nil {
-		data, err = kubeconfigIn(secret)
-	}
-	if err == nil && !bytes.Equal(data, w.kubeconfig) {
-		err = w.useKubeconfig(data)
+		err = w.useKubeconfig(secret)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot use Secret %s/%s: %w", w.id.namespace, name, err)
@@ -205,7 +198,12 @@ func (w *worker) connect(ctx context.Context) (*kube.Client, error) {
 	return w.remote, nil
 }
 
-func (w *worker) useKubeconfig(data []byte) error {
+// useKubeconfig replaces w.remote if the Secret's kubeconfig has changed.
+func (w *worker) useKubeconfig(secret *corev1.Secret) error {
+	data, err := kubeconfigIn(secret)
+	if err != nil || bytes.Equal(data, w.kubeconfig) {
+		return err
+	}
 	cfg, err := untrustedConfig(data)
 	if err != nil {
 		return err

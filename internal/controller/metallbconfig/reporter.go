@@ -78,9 +78,9 @@ func (r *Reporter) warn(object corev1.ObjectReference, reason string, problems [
 	}
 }
 
-// save lets a process that starts while the object is bad use its last good spec, as the others do.
+// save stores an object's last good spec on it, for the processes that start while the object is bad.
 func (r *Reporter) save(ctx context.Context, record *model.MetalLBRecord) error {
-	var value *string
+	var value *string // nil removes the annotation.
 	if record.ToSave != "" {
 		value = &record.ToSave
 	}

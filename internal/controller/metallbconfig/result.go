@@ -30,8 +30,8 @@ const lostTo = "the older MetalLBConfig"
 var errNotPropagated = errors.New("nothing is propagated, and the target cluster is left as it was, until the error in updateResult is mended")
 
 // rank returns the configs for one cluster, oldest first. Creation times count
-// whole seconds, so within one the earlier verdict stands, and before there is
-// a verdict the order of the writes decides.
+// whole seconds, so within one second the config whose status shows that it won stays first.
+// If none has a status yet, the order of the writes decides.
 func rank(configs []*kaasv1alpha1.MetalLBConfig, id clusterID) []*kaasv1alpha1.MetalLBConfig {
 	configs = slices.DeleteFunc(configs, func(c *kaasv1alpha1.MetalLBConfig) bool { return clusterOf(c) != id })
 	standing := func(c *kaasv1alpha1.MetalLBConfig) int {
@@ -86,6 +86,7 @@ func nextResult(last *kaasv1alpha1.Result, err error, success string, news bool,
 	return next
 }
 
+// report writes c's status, if it has changed.
 func (w *worker) report(ctx context.Context, c *kaasv1alpha1.MetalLBConfig, o outcome) error {
 	status := o.status(c, metav1.Now())
 	if equality.Semantic.DeepEqual(status, c.Status) {

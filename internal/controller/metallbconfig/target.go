@@ -150,6 +150,7 @@ func (t *target) write(ctx context.Context, o *object) error {
 	return nil
 }
 
+// create makes the namespace too, if it is missing.
 func (t *target) create(ctx context.Context, o *object) (*object, error) {
 	stored, err := t.api(o.Kind).Create(ctx, o)
 	if !apierrors.IsNotFound(err) {

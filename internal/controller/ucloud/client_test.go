@@ -115,8 +115,8 @@ func TestPrivateKeyReachesNoLogOrEvent(t *testing.T) {
 		want(t, "the pass fails", w.pass("web") != nil, true)
 	}
 	w.sync("web")
-	want(t, "Events with the key cut out", len(w.told("[private key]")), 2)
-	all := fmt.Sprint(w.told(""), w.get("web"), w.sim.TakeCalls())
+	want(t, "Events with the key cut out", len(w.eventsWith("[private key]")), 2)
+	all := fmt.Sprint(w.eventsWith(""), w.get("web"), w.sim.TakeCalls())
 	for _, entry := range logs.All() {
 		all += fmt.Sprint(entry.Message, entry.ContextMap())
 	}

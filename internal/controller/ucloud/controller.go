@@ -151,7 +151,7 @@ func (c *Controller) wants(svc *corev1.Service) bool {
 // concerns reports whether the Service needs a pass: it wants a load balancer, or may still have one.
 func (c *Controller) concerns(svc *corev1.Service) bool {
 	rec, recorded := readRecord(svc)
-	// Other controllers use the same finalizer, so it is not enough alone.
+	// Other controllers use the same finalizer, so the finalizer alone is not enough.
 	named := svc.Annotations[provisionedAnnotation] != "" || svc.Annotations[annotationPrefix+annID] != ""
 	held := slices.Contains(svc.Finalizers, finalizer)
 	return recorded && (held || rec.Tenure != kept) ||

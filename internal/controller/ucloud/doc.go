@@ -9,7 +9,7 @@
 //     unknown, passes only search.
 //   - A resource is absent only if a complete listing lacks it. One that was
 //     known must stay absent for a while before it counts as gone.
-//   - Only what has our mark, or what a record with our seal says we made, is changed.
+//   - A resource is changed only if it has our mark, or a record with our seal says that we made it.
 //
 // A pass may therefore stop between any two calls, and the next one finishes.
 package ucloud

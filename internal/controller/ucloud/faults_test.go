@@ -14,19 +14,19 @@ import (
 	"purelb/test/ulbsim"
 )
 
-// mishap is what goes wrong with one call, to the cloud or to the API server.
-type mishap struct {
+// failure is what goes wrong with one call, to the cloud or to the API server.
+type failure struct {
 	name  string
 	fault ulbsim.Fault
 	// acts says whether a write to the API server takes effect before it fails.
 	acts bool
 	// crash ends the pass there, and a new controller takes over.
 	crash bool
-	// mild marks a milder form of another mishap. To save time it is tried once on each half of the API.
+	// mild marks a milder form of another failure. To save time it is tried once on each half of the API.
 	mild bool
 }
 
-var mishaps = []mishap{
+var failures = []failure{
 	{name: "refused", fault: ulbsim.Fault{Code: 4103}},
 	{name: "throttled", fault: ulbsim.Fault{Code: codeThrottled}, mild: true},
 	{name: "reply lost", fault: ulbsim.Fault{Drop: true}, acts: true, mild: true},
@@ -34,32 +34,33 @@ var mishaps = []mishap{
 	{name: "acts late", fault: ulbsim.Fault{Late: 90 * time.Second}, crash: true},
 }
 
-// mortal is the context of a controller that can crash. No call leaves after that. Done stays open, so the
+// crashableContext is the context of a controller that can crash. No call leaves after that. Done stays open, so the
 // pass waits for the calls under way, and only a Fault makes one act after the pass has ended.
-type mortal struct {
+type crashableContext struct {
 	context.Context
 	crashed atomic.Bool
 }
 
-func (m *mortal) crash() { m.crashed.Store(true) }
+func (m *crashableContext) crash() { m.crashed.Store(true) }
 
-func (m *mortal) Err() error {
+func (m *crashableContext) Err() error {
 	if m.crashed.Load() {
 		return context.Canceled
 	}
 	return m.Context.Err()
 }
 
-// stumble settles a Service while its nth call has the mishap. It reports whether there were that many.
-func (w *world) stumble(name string, n int, m mishap) bool {
+// settleWithFailure settles a Service while its nth call has the failure. It reports whether there were that many.
+func (w *world) settleWithFailure(name string, n int, m failure) bool {
 	w.Helper()
-	ctx := &mortal{Context: w.Context()}
+	ctx := &crashableContext{Context: w.Context()}
 	var mu sync.Mutex
 	calls := 0
 	hit := func() bool {
 		mu.Lock()
 		defer mu.Unlock()
-		if calls++; calls == n && m.crash {
+		calls++
+		if calls == n && m.crash {
 			ctx.crash()
 		}
 		return calls == n
@@ -100,20 +101,20 @@ func (w *world) stumble(name string, n int, m mishap) bool {
 	return reached
 }
 
-// TestFaultAtEveryCall gives each mishap to the first call of a create, an
+// TestFaultAtEveryCall gives each failure to the first call of a create, an
 // update and a delete, then to the second, and so on until none is left.
 func TestFaultAtEveryCall(t *testing.T) {
 	t.Parallel()
 	tls := func(kind string) ann {
 		return ann{annListenType: kind, annProtocol: "https", annSSLPorts: "80", annSSLCert: "ssl-1"}
 	}
-	for _, s := range []faultStory{
+	for _, s := range []faultScenario{
 		{"ULB4", nil, ann{annMethod: "source"}, "TCP/80 uhost-2:80; TCP/82 uhost-2:82"},
 		{"ULB7", tls("requestproxy"), ann{annSSLCert: "ssl-2"}, "HTTP/82 uhost-2:30082; HTTPS/80 uhost-2:30080"},
 		{"ALB", tls("application"), ann{annSSLCert: "ssl-2", annEIPBandwidth: "9"}, "HTTP/82 uhost-2:30082; HTTPS/80 uhost-2:30080"},
 		{"named", nil, ann{annMethod: "source"}, "TCP/80 uhost-2:80; TCP/82 uhost-2:82"},
 	} {
-		for _, m := range mishaps {
+		for _, m := range failures {
 			if m.mild && s.name != "ULB4" && s.name != "ALB" {
 				continue
 			}
@@ -125,7 +126,7 @@ func TestFaultAtEveryCall(t *testing.T) {
 					s.create = ann{annID: id}
 				}
 				n := 1
-				for s.tell(w, n, m) {
+				for s.run(w, n, m) {
 					n++
 				}
 				if n < 10 {
@@ -136,14 +137,14 @@ func TestFaultAtEveryCall(t *testing.T) {
 	}
 }
 
-type faultStory struct {
+type faultScenario struct {
 	name           string
 	create, update ann
 	updated        string
 }
 
-// tell lives through one Service, and reports whether any step had an nth call.
-func (s faultStory) tell(w *world, n int, m mishap) bool {
+// run creates, updates and deletes one Service, and reports whether any step had an nth call.
+func (s faultScenario) run(w *world, n int, m failure) bool {
 	name, foreign := fmt.Sprint("at-call-", n), w.inventory()
 	w.editNode(1, func(n *corev1.Node) { n.Status.Conditions[0].Status = corev1.ConditionTrue })
 	total := 2
@@ -152,7 +153,7 @@ func (s faultStory) tell(w *world, n int, m mishap) bool {
 	}
 
 	w.create(name, s.create, 80, 81)
-	created := w.stumble(name, n, m)
+	created := w.settleWithFailure(name, n, m)
 	w.wantCounts(total, total)
 	address := w.inventory().eips[total-1].IP
 	want(w, name+": address", w.address(name), address)
@@ -160,7 +161,7 @@ func (s faultStory) tell(w *world, n int, m mishap) bool {
 	w.annotate(name, s.update)
 	w.edit(name, func(svc *corev1.Service) { setPorts(svc, 80, 82) })
 	w.editNode(1, notReady)
-	updated := w.stumble(name, n, m)
+	updated := w.settleWithFailure(name, n, m)
 	w.wantCounts(total, total)
 	want(w, name+": address after the update", w.address(name), address)
 	want(w, name+": listeners", w.listening(name), s.updated)
@@ -171,7 +172,7 @@ func (s faultStory) tell(w *world, n int, m mishap) bool {
 	}
 
 	w.delete(name)
-	deleted := w.stumble(name, n, m)
+	deleted := w.settleWithFailure(name, n, m)
 	want(w, name+": the Service is gone", w.get(name) == nil, true)
 	want(w, name+": the cloud", w.inventory(), foreign)
 	return created || updated || deleted
@@ -275,7 +276,9 @@ func TestServicesRaceForAPort(t *testing.T) {
 		w.create(fmt.Sprint("rival-", n), shared, 80, int32(100+n))
 	}
 	w.run()
-	w.eventually("one to win", func() bool { return len(w.told("port 80 is taken")) == rivals-1 && len(w.told(reasonReady)) == 1 })
+	w.eventually("one to win", func() bool {
+		return len(w.eventsWith("port 80 is taken")) == rivals-1 && len(w.eventsWith(reasonReady)) == 1
+	})
 	want(t, "listeners", len(w.inventory().balancers[0].Listeners), 3)
 }
 

@@ -86,7 +86,7 @@ func (p *pass) search(ctx context.Context) (*balancer, error) {
 			}
 			continue
 		}
-		// Annotations get copied with manifests, so the cloud must bear them out.
+		// Annotations get copied with manifests, so the cloud or the status must confirm them.
 		if on, err := p.isOn(ctx, lb); err != nil {
 			return nil, err
 		} else if on {
@@ -131,6 +131,7 @@ func (p *pass) isOn(ctx context.Context, lb *balancer) (bool, error) {
 	return len(p.own(all)) > 0, err
 }
 
+// showsAddressOf reports whether the status has an address of lb, and no other Service owns lb.
 func (p *pass) showsAddressOf(lb *balancer) bool {
 	return !lb.ofAnother(p.svc.UID) && (p.showsAny(lb, false) || lb.vpc == p.cloud.vpc && p.showsAny(lb, true))
 }
@@ -142,7 +143,7 @@ func (p *pass) showsAny(lb *balancer, internal bool) bool {
 // adopt records a load balancer that search found.
 func (p *pass) adopt(ctx context.Context, lb *balancer) error {
 	ours := lb.of(p.svc.UID)
-	// What was stored with the intent to create holds for what that create made.
+	// If our own create made lb, the record still has the settings that were stored before that call.
 	intended := ours && !p.rec.LB.Creating.IsZero()
 	rec := record{Kind: cmp.Or(lb.kind, p.spec.impliedKind()), Internal: lb.internal, Tenure: found, LB: tracked{ID: lb.id}, EIP: p.rec.EIP}
 	switch {
@@ -219,6 +220,7 @@ func (p *pass) create(ctx context.Context) (*balancer, error) {
 	return p.reread(ctx, p.rec.LB.ID)
 }
 
+// periods returns how many months or years to buy.
 func periods(chargeType string, quantity int) int {
 	if chargeType == chargeHourly {
 		return 0
@@ -279,6 +281,7 @@ func (p *pass) moveTo(ctx context.Context, old *balancer, id string) (*balancer,
 	return lb, nil
 }
 
+// checkNamed refuses a load balancer that the user names if the Service does not fit on it.
 func (p *pass) checkNamed(ctx context.Context, lb *balancer, rec record) error {
 	s := p.spec
 	switch {

@@ -285,7 +285,7 @@ func TestSweep(t *testing.T) {
 	})
 
 	w.run()
-	w.eventually("the twins to go", func() bool { return len(w.told("duplicate")) == 2 })
+	w.eventually("the twins to go", func() bool { return len(w.eventsWith("duplicate")) == 2 })
 	w.wantCounts(2, 5) // The orphan is too young.
 	want(t, "orphaned load balancers", testutil.ToFloat64(w.ctl.orphans), 1)
 	w.advance(orphanAge)

@@ -62,7 +62,7 @@ type record struct {
 	// Listening is when a listener that no read has shown yet was last asked
 	// for on a load balancer that outlives the Service.
 	Listening time.Time `json:"listening,omitzero"`
-	// Relistened means that it was asked for twice, so a call may still be
+	// Relistened means that the listener was asked for twice, so a call may still be
 	// under way after the listener shows.
 	Relistened bool `json:"relistened,omitempty"`
 	// Direct and RemoveCordoned are the last good values of the annotations that choose the backends.
@@ -98,7 +98,7 @@ func readRecord(svc *corev1.Service) (record, bool) {
 func isALB(id string) bool { return strings.HasPrefix(id, "alb-") }
 
 // sealed is a record as its annotation holds it. Whoever can edit a Service can
-// write that, so only the seal shows that we did.
+// write the annotation, so only the seal shows that we wrote it.
 type sealed struct {
 	record
 
@@ -107,7 +107,7 @@ type sealed struct {
 
 // seal is keyed by the private key, whose holder can change the cloud anyway.
 func (s settings) seal(r record) []byte {
-	text, _ := json.Marshal(r) // What was decoded, or stamped by us, encodes.
+	text, _ := json.Marshal(r) // A record always encodes.
 	mac := hmac.New(sha256.New, []byte(s.privateKey))
 	mac.Write(append([]byte(recordAnnotation), text...))
 	return mac.Sum(nil)
@@ -119,9 +119,9 @@ func (s settings) wrote(svc *corev1.Service) bool {
 	return json.Unmarshal([]byte(svc.Annotations[recordAnnotation]), &stored) == nil && hmac.Equal(stored.Seal, s.seal(stored.record))
 }
 
-// verifyRecord cuts a record that was edited, or sealed with an earlier key, down to what
-// the cloud bears out. It must come before any save, which would seal the rest.
-// What no listing shows stays on record, since a new resource may be hidden.
+// verifyRecord checks a record that was edited, or sealed with an earlier key, and drops each claim
+// that the marks in the cloud contradict. It must come before any save, which would seal those claims.
+// A resource that no listing shows stays on record, since a new one can be unlisted for minutes.
 func (p *pass) verifyRecord(ctx context.Context) error {
 	if p.cloud.wrote(p.svc) {
 		return nil

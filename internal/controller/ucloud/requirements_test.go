@@ -21,7 +21,7 @@ func Test01RestartAtAnyPointKeepsOneBalancerAndItsAddress(t *testing.T) {
 	address := ""
 	// Each life is one call longer than the last, until one is long enough.
 	for life, done := 1, false; !done; life++ {
-		ctx := &mortal{Context: t.Context()}
+		ctx := &crashableContext{Context: t.Context()}
 		calls := 0
 		w.sim.Inject(func(ulbsim.Call) ulbsim.Fault {
 			if calls++; calls == life {

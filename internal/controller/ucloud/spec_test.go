@@ -28,7 +28,7 @@ func TestListenerOptionsAreSentAndChangeInPlace(t *testing.T) {
 		expected.Method, expected.Timeout, expected.Persistence, expected.PersistenceInfo = "Leastconn", 300, "UserDefined", "session"
 		expected.Monitor, expected.Domain, expected.Path, expected.Certificates = monitor, "example.com", "/health/ready", []string{"ssl-2"}
 		want(t, "listener", *w.balancer("web").Listeners[0], expected)
-		want(t, "warnings", len(w.told("CloudSetting")), 0)
+		want(t, "warnings", len(w.eventsWith("CloudSetting")), 0)
 		w.wantQuiet("web")
 
 		w.annotate("web", ann{annMonitorDomain: "-"})
@@ -106,7 +106,7 @@ func TestFixedSettingsThatTheCloudDoesNotReportAreRemembered(t *testing.T) {
 	alb := w.pluginService("alb", ann{annListenType: "application", annQuantity: "2"})
 	w.sync("ulb")
 	w.sync("alb")
-	want(t, "Events before a change", len(w.told(reasonImmutable)), 0)
+	want(t, "Events before a change", len(w.eventsWith(reasonImmutable)), 0)
 
 	w.restart()
 	w.annotate("ulb", ann{annSubnet: "subnet-2", annEIPQuantity: "5"})
@@ -335,6 +335,6 @@ func TestAFaultOfAServedServiceIsInItsStatus(t *testing.T) {
 	w.annotate("web", ann{annProtocol: "https", annSSLPorts: "80", annSSLCert: "ssl-unknown"})
 	w.ctl.process(w.ctx, keyFor("web"))
 	if marks.CloudFault(w.get("web")) == nil {
-		t.Errorf("a call has failed, and the status does not say so; the Events are %q", w.told(""))
+		t.Errorf("a call has failed, and the status does not say so; the Events are %q", w.eventsWith(""))
 	}
 }

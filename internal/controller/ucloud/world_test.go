@@ -102,7 +102,7 @@ func (w *world) eventually(what string, holds func() bool) {
 	w.Helper()
 	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			w.Fatalf("gave up waiting for %s; Events: %q", what, w.told(""))
+			w.Fatalf("gave up waiting for %s; Events: %q", what, w.eventsWith(""))
 		}
 	}
 }
@@ -213,9 +213,10 @@ func (w *world) create(name string, annotations ann, ports ...int32) {
 		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer},
 	}
 	setAnnotations(svc, annotations)
-	if setPorts(svc, ports...); len(ports) == 0 {
-		setPorts(svc, 80)
+	if len(ports) == 0 {
+		ports = []int32{80}
 	}
+	setPorts(svc, ports...)
 	w.put(svc)
 }
 
@@ -328,7 +329,8 @@ func (w *world) setPods(name string, nodes ...int) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.slices[keyFor(name)] = []*discoveryv1.EndpointSlice{slice}; w.loop != nil {
+	w.slices[keyFor(name)] = []*discoveryv1.EndpointSlice{slice}
+	if w.loop != nil {
 		w.loop.endpointsChanged(keyFor(name))
 	}
 }
@@ -417,8 +419,8 @@ func (w *world) listening(name string) string {
 	return strings.Join(lines, "; ")
 }
 
-// told returns the Events that have all these words.
-func (w *world) told(words ...string) []string {
+// eventsWith returns the Events that have all these words.
+func (w *world) eventsWith(words ...string) []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(w.events), func(e string) bool {
@@ -428,8 +430,8 @@ func (w *world) told(words ...string) []string {
 
 func (w *world) wantEvent(reason string, words ...string) {
 	w.Helper()
-	if len(w.told(append(words, reason+":")...)) == 0 {
-		w.Fatalf("no %s Event with %q in %q", reason, words, w.told(""))
+	if len(w.eventsWith(append(words, reason+":")...)) == 0 {
+		w.Fatalf("no %s Event with %q in %q", reason, words, w.eventsWith(""))
 	}
 }
 

@@ -77,7 +77,8 @@ func (l *cloudLab) waitBackends(t *testing.T, name string, want ...string) {
 				}
 			}
 		})
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("got %v, want %v", got, want)
 		}
 		return nil
