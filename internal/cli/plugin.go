@@ -231,7 +231,7 @@ func inspectionForScripts(v view, in *overview.Inspection) inspectionJSON {
 		}
 		for _, m := range v.Members {
 			if m.Node == a.Holder || slices.Contains(a.RoutedBy, m.Node) {
-				out.Announcements = append(out.Announcements, announcementJSON{a.IP, m.Node, a.Interface, m.Live(), fmt.Sprint(int(m.Age.Seconds()), "s")})
+				out.Announcements = append(out.Announcements, announcementJSON{a.IP, m.Node, a.Interface, m.Live, fmt.Sprint(int(m.Age.Seconds()), "s")})
 			}
 		}
 	}

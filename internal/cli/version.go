@@ -72,7 +72,7 @@ func readVersions(c *cli.Context) (*clusterVersions, error) {
 	v := &clusterVersions{Controller: found.Controller.Version, Agents: map[string]string{}, CRDs: "none"}
 	v.Consistent = v.Controller == "" || v.Controller == version()
 	for _, m := range found.Members {
-		if m.Live() {
+		if m.Live {
 			v.Agents[m.Node] = cmp.Or(m.Version, "original PureLB")
 			v.Consistent = v.Consistent && m.Version == version()
 		}

@@ -3,6 +3,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
+	"purelb/internal/ops/overview"
 )
 
 // confirmLimit is how long a running agent may take to show the mark in its Lease.
@@ -119,9 +121,9 @@ func (r Request) heldIn(services []*corev1.Service) map[netip.Addr]string {
 func (r Request) follow(ctx context.Context, pending map[netip.Addr]string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var reasons map[netip.Addr]string
-	explained := make(chan map[netip.Addr]string)
-	go r.explain(ctx, explained)
+	whyStays := explainer(func(netip.Addr) string { return "" })
+	explainers := make(chan explainer)
+	go r.explain(ctx, explainers)
 	services := kube.Watch(ctx, kube.Services.In(r.Client, ""), kube.TrimService)
 	changed := wake.NewSignal()
 	defer kube.NotifyOn(changed, services)()
@@ -136,17 +138,17 @@ func (r Request) follow(ctx context.Context, pending map[netip.Addr]string) erro
 			}
 		}
 		pending = held
-		if allExplained(pending, reasons) {
+		if whyStays.explainsAll(pending) {
 			break
 		}
 		select {
 		case <-changed:
-		case reasons = <-explained:
+		case whyStays = <-explainers:
 		case <-ctx.Done():
-			return r.stuck(ctx, pending, reasons)
+			return r.stuck(ctx, pending, whyStays)
 		}
 	}
-	return r.stuck(ctx, pending, reasons)
+	return r.stuck(ctx, pending, whyStays)
 }
 
 func describeMove(svc *corev1.Service, addr netip.Addr) string {
@@ -161,20 +163,21 @@ func describeMove(svc *corev1.Service, addr netip.Addr) string {
 	return "has no holder now"
 }
 
-// confirm waits for the node's Lease to agree. That is no condition for success:
-// its peers read the mark themselves, and a node may be drained while it is off.
-func (r Request) confirm(ctx context.Context, drained bool) {
-	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, confirmLimit, true, func(ctx context.Context) (bool, error) {
-		obj, err := kube.Leases.In(r.Client, r.Namespace).Get(ctx, marks.LeasePrefix+r.Node)
+// awaitAgent reads the node's Lease until done accepts it. It gives up after limit, and at once if the API server refuses.
+func (r Request) awaitAgent(ctx context.Context, limit time.Duration, done func(*overview.Member) bool) error {
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, limit, true, func(ctx context.Context) (bool, error) {
+		agent, err := overview.ReadMember(ctx, r.Client, r.Namespace, r.Node)
 		if kube.Answered(err) {
 			return false, err
-		} else if err != nil {
-			return false, nil
 		}
-		lease, err := marks.DecodeLease(obj)
-		return err == nil && lease.Drained == drained, nil
+		return err == nil && done(agent), nil
 	})
-	if err != nil {
+}
+
+// confirm waits for the node's Lease to agree with the mark. That is no condition for success:
+// the other agents read the mark themselves, and a node may be drained while it is off.
+func (r Request) confirm(ctx context.Context, drained bool) {
+	if r.awaitAgent(ctx, confirmLimit, func(agent *overview.Member) bool { return agent.Drained == drained }) != nil {
 		fmt.Fprintf(r.Out, "%s: no agent has confirmed this in namespace %s; one that starts will follow it\n", r.Node, r.Namespace)
 	}
 }
@@ -183,18 +186,11 @@ func (r Request) confirm(ctx context.Context, drained bool) {
 func (r Request) awaitControlPlane(ctx context.Context) error {
 	var held []netip.Addr
 	// The agent's connection to the API server may have ended with the move, so its Lease can be a few seconds late.
-	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 3*confirmLimit, true, func(ctx context.Context) (bool, error) {
-		lease, err := kube.Leases.In(r.Client, r.Namespace).Get(ctx, marks.LeasePrefix+r.Node)
-		if err != nil {
-			return kube.Answered(err), nil
-		}
-		held = nil
-		if notes := marks.ReadNodeNotes(lease).ControlPlane; notes != nil && marks.FoundHeartbeat(time.Now(), lease).Alive(time.Now()) {
-			held = notes.Held
-		}
-		return len(held) == 0, nil
+	err := r.awaitAgent(ctx, 3*confirmLimit, func(agent *overview.Member) bool {
+		held = cmp.Or(agent.Notes.ControlPlane, &marks.ControlPlane{}).Held
+		return len(held) == 0 || !agent.Live
 	})
-	if err == nil || len(held) == 0 {
+	if !wait.Interrupted(err) || len(held) == 0 {
 		return nil
 	}
 	return fmt.Errorf("%s still holds the API server's address %s, which goes only to a node that is neither drained nor cordoned "+

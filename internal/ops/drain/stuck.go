@@ -18,14 +18,26 @@ import (
 // explainInterval is how often a drain that drags on looks again for a reason.
 const explainInterval = 2 * time.Second
 
-// explain keeps sending the reason for each address that no node can take, until ctx ends.
-// It sends nothing to one who may not read the whole cluster, whose drain then waits out its time.
-func (r Request) explain(ctx context.Context, reasons chan<- map[netip.Addr]string) {
+// explainer says why no node can take an address from the drained one. It returns "" if one can, or if that is unknown.
+type explainer func(netip.Addr) string
+
+func (whyStays explainer) explainsAll(pending map[netip.Addr]string) bool {
+	for addr := range pending {
+		if whyStays(addr) == "" {
+			return false
+		}
+	}
+	return true
+}
+
+// explain keeps sending an explainer for the cluster's latest state, until ctx ends.
+// It sends none to a user who may not read the whole cluster, whose drain then waits out its time.
+func (r Request) explain(ctx context.Context, explainers chan<- explainer) {
 	reader := &overview.Reader{Client: r.Client, Namespace: r.Namespace}
 	for again := true; again; again = wake.Sleep(ctx, explainInterval) {
 		if s, err := reader.Snapshot(ctx); err == nil {
 			select {
-			case reasons <- s.WhyStuck(r.Node):
+			case explainers <- func(addr netip.Addr) string { return s.Table.WhyStays(addr, r.Node) }:
 			case <-ctx.Done():
 			}
 		}
@@ -37,39 +49,31 @@ func (r Request) explain(ctx context.Context, reasons chan<- map[netip.Addr]stri
 func (r Request) warnOfStranded(ctx context.Context) {
 	s, err := (&overview.Reader{Client: r.Client, Namespace: r.Namespace}).Snapshot(ctx)
 	if err != nil {
-		return // As in explain.
+		return // The user may not read the whole cluster.
 	}
-	if addrs := s.Stranded(r.Node); len(addrs) > 0 {
+	addrs := base.Filter(s.Table.Addresses(), func(addr netip.Addr) bool { return s.Table.Stranded(addr, r.Node) })
+	if len(addrs) > 0 {
 		fmt.Fprintf(r.Out, "%[1]s: WARNING: no other node can advertise %[2]s, so this cluster has no route there until `purelb undrain %[1]s`\n",
 			r.Node, base.JoinAddrs(addrs, ", "))
 	}
 }
 
-func allExplained(pending, reasons map[netip.Addr]string) bool {
-	for addr := range pending {
-		if reasons[addr] == "" {
-			return false
-		}
-	}
-	return true
-}
-
 // stuck prints the addresses that the node still holds, and returns the drain's error.
-func (r Request) stuck(ctx context.Context, pending, reasons map[netip.Addr]string) error {
+func (r Request) stuck(ctx context.Context, pending map[netip.Addr]string, whyStays explainer) error {
 	if len(pending) == 0 {
 		return nil
 	}
 	for _, addr := range slices.SortedFunc(maps.Keys(pending), netip.Addr.Compare) {
-		why := ""
-		if reasons[addr] != "" {
-			why = ", and cannot: " + safetext.Printable(reasons[addr])
+		why := whyStays(addr)
+		if why != "" {
+			why = ", and cannot: " + safetext.Printable(why)
 		}
 		fmt.Fprintf(r.Out, "  %s (%s) has not moved%s\n", addr, pending[addr], why)
 	}
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return fmt.Errorf("stopped waiting; %[1]s stays drained until `purelb undrain %[1]s`", r.Node)
-	case allExplained(pending, reasons):
+	case whyStays.explainsAll(pending):
 		return fmt.Errorf("no other node can take %d address(es) of %s. It stays drained, serves them meanwhile, and hands them over when one can", len(pending), r.Node)
 	}
 	return fmt.Errorf("%s still holds %d address(es) after %s: see `purelb status`, or wait longer with --timeout. It stays drained", r.Node, len(pending), r.Timeout)

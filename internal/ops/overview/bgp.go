@@ -46,22 +46,18 @@ func (x Session) problem() (Finding, bool) {
 		"the BGP session from %s to %s is %s: %s", x.Node, x.Address, x.State, cmp.Or(x.LastError, "no answer yet")), !x.Up() && !x.AdminDown
 }
 
-// stale goes by the node's Lease, since a status may rest for a long heartbeat.
-func (s *Snapshot) stale(b *bgpv1.BGPNodeStatus) bool {
-	m := s.member(b.Name)
-	return m == nil || !m.Live()
+// bgpStatuses returns the status of one node, or of all if only is empty.
+func (s *Snapshot) bgpStatuses(only string) []*bgpv1.BGPNodeStatus {
+	return base.Filter(s.BGP, func(b *bgpv1.BGPNodeStatus) bool { return only == "" || only == b.Name })
 }
 
 // Sessions reports on the sessions of one node, or of all if only is empty.
 func (s *Snapshot) Sessions(only string) Sessions {
 	out := Sessions{Sessions: []Session{}, Problems: []Finding{}}
-	for _, b := range s.BGP {
-		if only != "" && only != b.Name {
-			continue
-		}
+	for _, b := range s.bgpStatuses(only) {
 		for _, n := range b.Status.Neighbors {
 			x := Session{b.Name, b.Status.RouterID, n}
-			if s.stale(b) {
+			if !s.HasAgent(b.Name) { // The status cannot tell that itself, since it is rewritten so seldom.
 				x.State, x.SessionUpSince = stateStale, nil
 			}
 			out.Sessions = append(out.Sessions, x)
@@ -82,8 +78,7 @@ func (s *Snapshot) Sessions(only string) Sessions {
 		out.Problems = append(out.Problems, finding(p.Reason, p.Fix, "%s", p.Message))
 	}
 	for _, node := range s.Nodes {
-		reports := slices.ContainsFunc(s.BGP, func(b *bgpv1.BGPNodeStatus) bool { return b.Name == node.Name })
-		if !reports && (only == "" || only == node.Name) && s.member(node.Name) != nil && len(s.Config.BGP.ForNode(node).Peers) > 0 {
+		if (only == "" || only == node.Name) && len(s.bgpStatuses(node.Name)) == 0 && s.Member(node.Name) != nil && len(s.Config.BGP.ForNode(node).Peers) > 0 {
 			out.Problems = append(out.Problems, finding("NoBGPStatus", "read its agent's log, and check that global.nodeStatus.enabled is not false",
 				"%s has BGP peers, but no BGPNodeStatus", node.Name))
 		}
@@ -132,12 +127,9 @@ type Received struct {
 // Dataplane reports on the nodes and directions that are asked for. An empty node means all.
 func (s *Snapshot) Dataplane(node string, imports, exports bool) Dataplane {
 	d := Dataplane{Imported: []Imported{}, Advertised: []Advertised{}, Received: []Received{}, Problems: []Finding{}}
-	for _, b := range s.BGP {
+	for _, b := range s.bgpStatuses(node) {
 		rib := cmp.Or(b.Status.RIB, &bgpv1.RIBStatus{})
-		if node != "" && node != b.Name {
-			continue
-		}
-		if s.stale(b) {
+		if !s.HasAgent(b.Name) {
 			d.Problems = append(d.Problems, finding("NoAgent", "start the agent there", "the routes of %s are out of date: its Lease has expired", b.Name))
 		}
 		if rib.Truncated {
@@ -167,8 +159,8 @@ func (s *Snapshot) addAdvertised(d *Dataplane, node string, rib *bgpv1.RIBStatus
 	for _, r := range rib.LocalRoutes {
 		route := Advertised{node, r, []string{}}
 		prefix, _ := netip.ParsePrefix(r.Prefix) // An invalid one contains nothing.
-		for _, addr := range base.Filter(s.table.Addresses(), prefix.Contains) {
-			for _, svc := range s.table.Sharers(addr) {
+		for _, addr := range base.Filter(s.Table.Addresses(), prefix.Contains) {
+			for _, svc := range s.Table.Sharers(addr) {
 				route.Services = append(route.Services, kube.Key(svc))
 			}
 		}

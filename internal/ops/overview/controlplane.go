@@ -43,14 +43,14 @@ func (in *Install) ControlPlane() (all []ControlPlane, problems []Finding) {
 		notes := cmp.Or(m.Notes.ControlPlane, &marks.ControlPlane{})
 		node := ControlNode{m.Node, notes.APIServer, notes.Detail}
 		switch {
-		case !m.Live() && notes.APIServer != "":
+		case !m.Live && notes.APIServer != "":
 			node = ControlNode{Name: m.Node, APIServer: "NoAgent"}
 		case notes.APIServer == marks.APIServerUnready:
 			problems = append(problems, finding("APIServerNotReady", "look at its log there", "the API server on %s is not ready: %s", m.Node, notes.Detail))
 		}
 		for _, addr := range notes.Addresses {
 			i := slices.IndexFunc(all, func(c ControlPlane) bool { return c.Address == addr })
-			if i < 0 && !m.Live() {
+			if i < 0 && !m.Live {
 				continue // The flag may have gone since.
 			} else if i < 0 {
 				i, all = len(all), append(all, ControlPlane{Address: addr, Nodes: []ControlNode{}})
@@ -58,7 +58,7 @@ func (in *Install) ControlPlane() (all []ControlPlane, problems []Finding) {
 			if node.APIServer != "" {
 				all[i].Nodes = append(all[i].Nodes, node)
 			}
-			if m.Live() && slices.Contains(notes.Held, addr) {
+			if m.Live && slices.Contains(notes.Held, addr) {
 				all[i].Holder = m.Node
 			}
 		}

@@ -87,7 +87,7 @@ func (s *Snapshot) checkOnNodes(svc *corev1.Service, out *Service) {
 	}
 	switch {
 	case len(out.Addresses) > 0 || out.Status == StatePending:
-	case marks.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) == 0:
+	case marks.LocalPolicy(svc) && !s.hasEndpoints(svc):
 		out.add(StateNoEndpoints, noEndpoints)
 	case marks.LocalPolicy(svc) && s.Controller.Leader != "":
 		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run a pod on a node that the pool selects, or set externalTrafficPolicy to Cluster",
@@ -127,7 +127,7 @@ func (s *Snapshot) checkPending(svc *corev1.Service, out *Service) {
 }
 
 func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Service) {
-	for _, other := range s.table.Sharers(a.IP) {
+	for _, other := range s.Table.Sharers(a.IP) {
 		if other != svc {
 			a.SharedWith = append(a.SharedWith, kube.Key(other))
 		}
@@ -135,11 +135,10 @@ func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Servi
 	how := s.Config.Placement(svc, a.IP)
 	a.Local, a.Routed = len(how.Local) > 0, len(how.Routes) > 0
 	if how.BySubnet {
-		a.Local = s.table.InSomeSubnet(a.IP)
+		a.Local = s.Table.InSomeSubnet(a.IP)
 		a.Routed = !a.Local
 	}
-	served := func(sharer *corev1.Service) bool { return len(s.Endpoints[kube.Key(sharer)]) > 0 }
-	if how.NeedsEndpoint && (a.Local || a.Routed) && !slices.ContainsFunc(s.table.Sharers(a.IP), served) {
+	if how.NeedsEndpoint && (a.Local || a.Routed) && !slices.ContainsFunc(s.Table.Sharers(a.IP), s.hasEndpoints) {
 		out.add(StateNoEndpoints, noEndpoints) // The pool announces no address without an endpoint.
 		return
 	}
@@ -147,7 +146,7 @@ func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Servi
 		s.checkLocal(svc, a, out)
 	}
 	if len(how.Routes) > 0 {
-		a.RoutedBy = s.table.Routers(a.IP)
+		a.RoutedBy = s.Table.Routers(a.IP)
 	}
 	if a.Routed {
 		s.checkRouted(svc, a, out)
@@ -161,43 +160,25 @@ func (s *Snapshot) checkAnnouncement(svc *corev1.Service, a *Address, out *Servi
 }
 
 func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
-	a.Candidates = s.table.Candidates(a.IP)
-	for _, h := range marks.Holders(svc) {
-		if h.Addr == a.IP {
-			a.Holder, a.Interface = safetext.Clip(h.Node, validation.DNS1123SubdomainMaxLength), safetext.Short(h.Interface)
-		}
-	}
+	a.Candidates = s.Table.Candidates(a.IP)
+	holder := holderIn(a.IP, svc)
+	a.Holder, a.Interface = safetext.Clip(holder.Node, validation.DNS1123SubdomainMaxLength), safetext.Short(holder.Interface)
 	for _, m := range s.Members {
 		if slices.ContainsFunc(slices.Concat(m.Subnets, m.Unplugged), func(p election.Presence) bool { return p.Addr == a.IP }) {
 			out.add(StateConflict, finding("AddressConflict", "give the Service another with "+marks.AnnotationAddresses+", or the node another",
 				"%s is the own address of node %s, so no node announces it", a.IP, m.Node))
 			return
 		}
-		if i := slices.IndexFunc(m.Notes.Conflicts, func(c marks.Conflict) bool { return c.Addr == a.IP }); i >= 0 && m.Live() {
+		if i := slices.IndexFunc(m.Notes.Conflicts, func(c marks.Conflict) bool { return c.Addr == a.IP }); i >= 0 && m.Live {
 			out.add(StateConflict, finding("AddressConflict", "take the address off that host, or take it out of the pool and set "+marks.AnnotationReevaluate,
 				"another host, with MAC %s, answers for %s", m.Notes.Conflicts[i].MAC, a.IP))
 			return
 		}
 	}
 	s.checkNetwork(a, out)
-	holder := s.member(a.Holder)
 	switch {
-	case a.Holder != "" && (holder == nil || !holder.Live()):
-		out.add(StateUnhealthy, finding("NoAgent", "start the agent on "+a.Holder+", or run `purelb doctor` there",
-			"the agent on %s, which holds %s, has no live Lease; if it is not back, the address lapses or moves", a.Holder, a.IP))
-	case a.Holder != "" && marks.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && !s.hasEndpoint(svc, a.Holder, a.IP):
-		out.add(StateNoAnnouncer, noLocalEndpoint(a.Holder, "holds", a.IP))
-	case a.Holder != "" && holder.Notes.Proxy.Unfit():
-		out.add(StateUnhealthy, noProxy(a.Holder, "holds", a.IP))
-	case a.Holder != "" && slices.Contains(holder.Notes.Impaired, a.Interface):
-		out.add(StateUnhealthy, finding("HostSetting", "`purelb status` gives the setting and its fix",
-			"a setting of %s on %s, which holds %s, keeps clients from it", a.Interface, a.Holder, a.IP))
-	case a.Holder != "" && len(holder.Notes.Idle) > 0 && s.table.LinkGuessed(a.IP):
-		problem := placement.LinkUnknown(a.IP, a.Holder, a.Interface, base.Map(holder.Notes.Idle, safetext.Short))
-		out.add(StateWarning, finding("InterfaceNotNamed", problem.Fix, "%s", problem.Message))
 	case a.Holder != "":
-	case len(s.Leases) == 0:
-		out.add(StateNoAnnouncer, noAgent)
+		s.checkHolder(svc, a, out)
 	case len(a.Candidates) > 0:
 		out.add(StateNoAnnouncer, finding("NoHolder", "if that lasts, run `purelb doctor` on "+a.Candidates[0], "no node has claimed %s yet", a.IP))
 	default:
@@ -205,13 +186,32 @@ func (s *Snapshot) checkLocal(svc *corev1.Service, a *Address, out *Service) {
 	}
 }
 
+// checkHolder says why the node that holds a local address may not be serving it.
+func (s *Snapshot) checkHolder(svc *corev1.Service, a *Address, out *Service) {
+	switch holder := s.Member(a.Holder); {
+	case !s.HasAgent(a.Holder):
+		out.add(StateUnhealthy, finding("NoAgent", "start the agent on "+a.Holder+", or run `purelb doctor` there",
+			"the agent on %s, which holds %s, has no live Lease; if it is not back, the address lapses or moves", a.Holder, a.IP))
+	case marks.LocalPolicy(svc) && s.hasEndpoints(svc) && !s.hasEndpointOn(svc, a.Holder, a.IP):
+		out.add(StateNoAnnouncer, noLocalEndpoint(a.Holder, "holds", a.IP))
+	case holder.Notes.Proxy.Unfit():
+		out.add(StateUnhealthy, noProxy(a.Holder, "holds", a.IP))
+	case slices.Contains(holder.Notes.Impaired, a.Interface):
+		out.add(StateUnhealthy, finding("HostSetting", "`purelb status` gives the setting and its fix",
+			"a setting of %s on %s, which holds %s, keeps clients from it", a.Interface, a.Holder, a.IP))
+	case len(holder.Notes.Idle) > 0 && s.Table.LinkGuessed(a.IP):
+		problem := placement.LinkUnknown(a.IP, a.Holder, a.Interface, base.Map(holder.Notes.Idle, safetext.Short))
+		out.add(StateWarning, finding("InterfaceNotNamed", problem.Fix, "%s", problem.Message))
+	}
+}
+
 // checkNetwork adds the faults that agents report of a local address, or of ARP to and from its holder.
 func (s *Snapshot) checkNetwork(a *Address, out *Service) {
-	for _, m := range s.Members {
+	for _, m := range s.live {
 		for _, t := range m.Notes.Network {
 			f, known := troubleFinding(m.Node, t)
 			switch {
-			case !known || !m.Live() || slices.ContainsFunc(out.Problems, func(old Finding) bool { return old == f }):
+			case !known:
 			case t.Addr == a.IP && f.Code == marks.ReasonDuplicated:
 				out.add(StateConflict, f)
 			case t.Addr == a.IP || !t.Addr.IsValid() && t.Peer == a.Holder:
@@ -221,14 +221,16 @@ func (s *Snapshot) checkNetwork(a *Address, out *Service) {
 	}
 }
 
-// checkCandidates says why an address has none.
+// checkCandidates says why no node may announce an address.
 func (s *Snapshot) checkCandidates(svc *corev1.Service, addr netip.Addr, out *Service) {
 	switch {
+	case len(s.live) == 0:
+		out.add(StateNoAnnouncer, noAgent)
 	case slices.ContainsFunc(out.Problems, func(f Finding) bool { return f.Code == codeStranded }):
 		out.Status = StateNoAnnouncer
-	case marks.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) == 0:
+	case marks.LocalPolicy(svc) && !s.hasEndpoints(svc):
 		out.add(StateNoEndpoints, noEndpoints)
-	case marks.LocalPolicy(svc) && s.table.InSomeSubnet(addr):
+	case marks.LocalPolicy(svc) && s.Table.InSomeSubnet(addr):
 		out.add(StateNoAnnouncer, finding("NoLocalEndpoint", "run a pod on a node in that subnet, or set externalTrafficPolicy to Cluster",
 			"externalTrafficPolicy is Local, and no node that can announce %s has an endpoint", addr))
 	default:
@@ -237,23 +239,23 @@ func (s *Snapshot) checkCandidates(svc *corev1.Service, addr netip.Addr, out *Se
 	}
 }
 
-func (s *Snapshot) hasEndpoint(svc *corev1.Service, node string, addr netip.Addr) bool {
+func (s *Snapshot) hasEndpoints(svc *corev1.Service) bool { return len(s.Endpoints[kube.Key(svc)]) > 0 }
+
+func (s *Snapshot) hasEndpointOn(svc *corev1.Service, node string, addr netip.Addr) bool {
 	return slices.ContainsFunc(s.Endpoints[kube.Key(svc)], func(e base.Endpoint) bool { return e.Node == node && e.IPv6 == addr.Is6() })
 }
 
 func (s *Snapshot) checkRouted(svc *corev1.Service, a *Address, out *Service) {
-	unserved := slices.DeleteFunc(slices.Clone(a.RoutedBy), func(node string) bool { return s.hasEndpoint(svc, node, a.IP) })
-	if marks.LocalPolicy(svc) && len(s.Endpoints[kube.Key(svc)]) > 0 && len(unserved) > 0 {
+	unserved := slices.DeleteFunc(slices.Clone(a.RoutedBy), func(node string) bool { return s.hasEndpointOn(svc, node, a.IP) })
+	if marks.LocalPolicy(svc) && s.hasEndpoints(svc) && len(unserved) > 0 {
 		out.add(StateNoAnnouncer, noLocalEndpoint(unserved[0], "routes", a.IP))
 	}
 	for _, node := range a.RoutedBy {
-		if s.member(node).Notes.Proxy.Unfit() {
+		if s.Member(node).Notes.Proxy.Unfit() {
 			out.add(StateUnhealthy, noProxy(node, "routes", a.IP))
 		}
 	}
 	switch {
-	case len(s.Leases) == 0:
-		out.add(StateNoAnnouncer, noAgent)
 	case len(a.RoutedBy) == 0:
 		s.checkCandidates(svc, a.IP, out)
 	case len(s.Config.BGP.Peers) > 0: // Without peers, the site's own routing daemon advertises.
@@ -283,7 +285,7 @@ func (s *Snapshot) checkAdvertised(a *Address, out *Service) {
 	}
 }
 
-// advertised gives a truncated list the benefit of the doubt.
+// advertised reports whether one of the nodes that route an address sends it to a peer. A truncated list of routes counts as yes.
 func (s *Snapshot) advertised(a *Address) bool {
 	for _, b := range s.BGP {
 		rib := b.Status.RIB

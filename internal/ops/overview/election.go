@@ -45,8 +45,8 @@ type Subnet struct {
 // Election reports on every node that has a Lease.
 func (s *Snapshot) Election() Election {
 	held := map[string][]netip.Addr{}
-	for _, addr := range s.table.Addresses() {
-		holder := s.holderOf(addr)
+	for _, addr := range s.Table.Addresses() {
+		holder := s.HolderOf(addr)
 		held[holder] = append(held[holder], addr)
 	}
 	out := Election{[]Node{}, []Subnet{}, []Finding{}}
@@ -54,7 +54,7 @@ func (s *Snapshot) Election() Election {
 	for _, m := range s.Members {
 		node := Node{
 			Name: m.Node, Subnets: []netip.Prefix{}, RenewedAgo: int(m.Age.Seconds()), ExpiresIn: int((m.Duration - m.Age).Seconds()),
-			Healthy: m.Live(), Drained: m.Drained, Announcing: append([]netip.Addr{}, held[m.Node]...),
+			Healthy: m.Live, Drained: m.Drained || s.Table.NodeState(m.Node).Drained, Announcing: append([]netip.Addr{}, held[m.Node]...),
 		}
 		for _, p := range m.Subnets {
 			node.Subnets = append(node.Subnets, p.Prefix)
@@ -62,21 +62,19 @@ func (s *Snapshot) Election() Election {
 				node.Failover = cmp.Or(p.Mode, node.Failover)
 			}
 			subnets[p.Prefix] = append([]string{}, subnets[p.Prefix]...) // So that a subnet without a live node is listed too.
-			if m.Live() {
+			if m.Live {
 				subnets[p.Prefix] = append(subnets[p.Prefix], m.Node)
 			}
 		}
-		for _, n := range s.Nodes {
-			if n.Name == m.Node {
-				node.Drained, node.Config = node.Drained || marks.NodeState(n).Drained, s.Config.AgentFor(n.Labels).Object.Name
-			}
+		if n := s.node(m.Node); n != nil {
+			node.Config = s.Config.AgentFor(n.Labels).Object.Name
 		}
 		out.Nodes, out.Problems = append(out.Nodes, node), append(out.Problems, m.problems()...)
 	}
 	for _, prefix := range slices.SortedFunc(maps.Keys(subnets), netip.Prefix.Compare) {
 		out.Subnets = append(out.Subnets, Subnet{prefix, slices.Compact(subnets[prefix])})
 	}
-	if len(s.Leases) == 0 {
+	if len(s.live) == 0 {
 		out.Problems = append(out.Problems, noAgent)
 	}
 	for _, pool := range s.Config.Pools {
@@ -85,9 +83,9 @@ func (s *Snapshot) Election() Election {
 	return out
 }
 
-func (m Member) problems() []Finding {
+func (m *Member) problems() []Finding {
 	switch {
-	case !m.Live():
+	case !m.Live:
 		return []Finding{finding("NoAgent", "start the agent there, or delete the Node if it is gone", "the Lease of %s has expired", m.Node)}
 	case m.Plain:
 		return []Finding{finding("Rival", "stop PureLB's lbnodeagent there", "%s still runs PureLB's agent, so failover goes by Leases", m.Node)}
@@ -112,24 +110,13 @@ func troubleFinding(node string, t election.Trouble) (f Finding, known bool) {
 // uncovered finds the local ranges of a pool in which no live node could announce.
 func (s *Snapshot) uncovered(pool *model.Pool) (found []Finding) {
 	for _, r := range pool.Ranges {
-		if len(s.Leases) > 0 && pool.Type == model.TypeLocal && r.Subnet.IsValid() && !pool.MultiPool && !s.table.InSomeSubnet(r.First) {
+		if len(s.live) > 0 && pool.Type == model.TypeLocal && r.Subnet.IsValid() && !pool.MultiPool && !s.Table.InSomeSubnet(r.First) {
 			found = append(found, finding(codeStranded,
 				"correct the pool, start an agent in that subnet, add its interface to the LBNodeAgent, or use spec.remote for routed addresses",
 				"no live node is in the subnet of %s, of pool %q", r, pool.Name))
 		}
 	}
 	return found
-}
-
-func (s *Snapshot) holderOf(addr netip.Addr) (node string) {
-	for _, svc := range s.table.Sharers(addr) {
-		for _, h := range marks.Holders(svc) {
-			if h.Addr == addr {
-				node = h.Node
-			}
-		}
-	}
-	return node
 }
 
 // Move is what a drain would do to one address of one Service.
@@ -156,7 +143,7 @@ func (s *Snapshot) SimulateDrain(node string) []Move {
 			}
 			move := Move{Service: svc.Namespace + "/" + svc.Name, IP: a.IP, From: node}
 			move.To = base.Find(a.Candidates, func(c string) bool { return !drained[c] })
-			for _, p := range cmp.Or(s.member(node), &Member{}).Subnets {
+			for _, p := range cmp.Or(s.Member(node), &Member{}).Subnets {
 				if p.Prefix.Contains(a.IP) {
 					move.Subnet = p.Prefix
 				}

@@ -73,8 +73,7 @@ func (r *Reader) Snapshot(ctx context.Context) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{Install: in}
-	s.Config = cfg
+	s := &Snapshot{Install: in, Config: cfg}
 	var endpoints []*discoveryv1.EndpointSlice
 	var group errgroup.Group
 	group.Go(fill(ctx, r, kube.Services.In(r.Client, ""), &s.services))

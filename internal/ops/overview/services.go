@@ -122,11 +122,11 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 		if marks.ReadNodeGrant(svc) != nil {
 			s.checkOnNodes(svc, &out)
 		}
-		if p := s.table.WishProblem(kube.Key(svc)); p != nil {
+		if p := s.Table.WishProblem(kube.Key(svc)); p != nil {
 			out.add(StateWarning, finding("PreferenceIgnored", p.Fix, "%s: %s", p.Field, p.Message))
 		}
 		for i := range out.Addresses {
-			if a := &out.Addresses[i]; slices.Contains(s.table.Sharers(a.IP), svc) {
+			if a := &out.Addresses[i]; slices.Contains(s.Table.Sharers(a.IP), svc) {
 				s.checkAnnouncement(svc, a, &out)
 			}
 		}
@@ -143,7 +143,7 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 		return out
 	}
 	out.Pool, out.Type, out.SharingKey = safetext.Clip(out.Pool, maxMessage/4), safetext.Short(out.Type), safetext.Short(out.SharingKey)
-	if len(out.Addresses) > 0 && len(s.Endpoints[kube.Key(svc)]) == 0 {
+	if len(out.Addresses) > 0 && !s.hasEndpoints(svc) {
 		out.add(StateNoEndpoints, noEndpoints)
 	}
 	return out

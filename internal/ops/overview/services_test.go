@@ -41,7 +41,7 @@ func snapshotOf(svc *corev1.Service, cloud bool) *Snapshot {
 		{Prefix: netip.MustParsePrefix("192.0.2.0/24"), Addr: netip.MustParseAddr("192.0.2.1")},
 	}}
 	opts := model.Options{ServeClassless: true, Cloud: cloud}
-	s := &Snapshot{Install: &Install{Options: opts, Controller: Controller{Leader: "node-a"}, Members: []Member{{Lease: lease, alive: true}}}}
+	s := &Snapshot{Install: &Install{Options: opts, Controller: Controller{Leader: "node-a"}, Members: []*Member{{Lease: lease, Live: true}}}}
 	s.Config, s.services = read.Build(model.Objects{}, opts), []*corev1.Service{svc}
 	s.Nodes = []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node-a"}}}
 	s.index(nil)
@@ -153,9 +153,9 @@ func TestRoutersFollowTheAgentsRules(t *testing.T) {
 		s := &Snapshot{Install: &Install{Options: model.Options{ServeClassless: true}}}
 		s.Config = read.Build(model.Objects{}, s.Options)
 		for _, node := range []string{"a", "b"} {
-			m, n := Member{Lease: election.Lease{Node: node, Duration: time.Minute}, alive: true}, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}
+			m, n := &Member{Lease: election.Lease{Node: node, Duration: time.Minute}, Live: true}, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}
 			if node == tc.expired {
-				m.alive = false
+				m.Live = false
 			}
 			if node == tc.excluded {
 				n.Labels = map[string]string{corev1.LabelNodeExcludeBalancers: ""}

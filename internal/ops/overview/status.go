@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"purelb/election"
+	"purelb/internal/base"
+	"purelb/internal/model/marks"
 )
 
 // Status sums the cluster up.
@@ -50,43 +52,29 @@ type Count struct {
 
 func (c Count) String() string { return fmt.Sprintf("%d/%d", c.Good, c.Total) }
 
-func countOf[T any](all []T, good func(T) bool) Count {
-	return Count{len(slices.DeleteFunc(slices.Clone(all), func(v T) bool { return !good(v) })), len(all)}
-}
-
 // Status sums up the other reports. rivals come from FindRivals.
 func (s *Snapshot) Status(rivals []Finding) Status {
 	pools, agents, sessions, services := s.Pools(), s.Election(), s.Sessions(""), s.Services()
 	// An application that is scaled to nothing is no fault of the load balancer.
-	well := func(svc Service) bool { return svc.Status == StateOK || svc.Status == StateNoEndpoints }
+	bad := base.Filter(services, func(svc Service) bool { return svc.Status != StateOK && svc.Status != StateNoEndpoints })
 	out := Status{
-		Controller: s.Controller, Agents: countOf(s.Members, Member.Live), Sessions: countOf(sessions.Sessions, Session.Up),
-		Services: countOf(services, well), Pools: len(s.Config.Pools), Subnets: len(agents.Subnets), Problems: []Finding{},
-		NoOutbidding: sessions.NoOutbidding, Connections: s.connections(), ConnectionsNotKept: s.notKept(),
+		Controller: s.Controller, Pools: len(s.Config.Pools), Subnets: len(agents.Subnets),
+		Agents:       Count{len(s.live), len(s.Members)},
+		Sessions:     Count{len(base.Filter(sessions.Sessions, Session.Up)), len(sessions.Sessions)},
+		Services:     Count{len(services) - len(bad), len(services)},
+		NoOutbidding: sessions.NoOutbidding, Connections: map[string]int{}, ConnectionsNotKept: s.notKept(),
 	}
-	out.CordonedNodes, out.IgnoredCordons = s.cordons()
+	s.addAgents(&out, agents.Nodes)
 	for _, r := range pools.Ranges {
 		out.Addresses += r.Used
 	}
-	for _, n := range agents.Nodes {
-		if n.Healthy && n.Failover.ByLeases() {
-			out.LeaseOnlyNodes = append(out.LeaseOnlyNodes, n.Name)
-		}
-		if n.Healthy && n.Failover == election.NoEcho {
-			out.NoEchoNodes = append(out.NoEchoNodes, n.Name)
-		}
-		if n.Drained {
-			out.DrainedNodes = append(out.DrainedNodes, n.Name)
-		}
-	}
-	addresses, problems := s.ControlPlane()
-	out.ControlPlane, out.Problems = addresses, append(out.Problems, problems...)
+	out.ControlPlane, out.Problems = s.ControlPlane()
 	if s.Controller.Leader == "" {
 		out.Problems = append(out.Problems, noController)
 	}
 	switch {
 	case out.Pools > 0:
-	case len(addresses) > 0 && len(services) == 0 && len(pools.Problems) == 0: // The API server's address is all that is wanted.
+	case len(out.ControlPlane) > 0 && len(services) == 0 && len(pools.Problems) == 0: // The API server's address is all that is wanted.
 	case s.Options.Cloud:
 		agents.Problems = nil // Without pools there is nothing for agents to do.
 	case len(pools.Problems) > 0:
@@ -101,7 +89,7 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 		}
 	}
 	out.Problems = slices.Concat(out.Problems, rivals, pools.Problems, agents.Problems, sessions.Problems)
-	if bad := slices.DeleteFunc(services, well); len(bad) > 0 {
+	if len(bad) > 0 {
 		out.Problems = append(out.Problems, servicesAtFault(bad)...)
 	}
 	out.Problems, out.OK = append([]Finding{}, out.Problems...), len(out.Problems) == 0
@@ -128,22 +116,36 @@ func servicesAtFault(bad []Service) []Finding {
 	return found
 }
 
-// connections returns the counts of the running agents that give one.
-func (s *Snapshot) connections() map[string]int {
-	counts := map[string]int{}
-	for _, m := range s.Members {
-		if m.Live() && m.Notes.Connections != nil {
-			counts[m.Node] = *m.Notes.Connections
+// addAgents notes which nodes fail over slowly, and which are out of service.
+func (s *Snapshot) addAgents(out *Status, nodes []Node) {
+	for _, n := range nodes {
+		if n.Healthy && n.Failover.ByLeases() {
+			out.LeaseOnlyNodes = append(out.LeaseOnlyNodes, n.Name)
+		}
+		if n.Healthy && n.Failover == election.NoEcho {
+			out.NoEchoNodes = append(out.NoEchoNodes, n.Name)
+		}
+		if n.Drained {
+			out.DrainedNodes = append(out.DrainedNodes, n.Name)
 		}
 	}
-	return counts
+	for _, m := range s.live {
+		if m.Notes.Connections != nil {
+			out.Connections[m.Node] = *m.Notes.Connections
+		}
+		if s.Table.Cordoned(m.Node) {
+			out.CordonedNodes = append(out.CordonedNodes, m.Node)
+		} else if s.Table.NodeState(m.Node).Cordoned && (m.cordon() == marks.CordonIgnored || len(s.Table.Outdated()) > 0) {
+			out.IgnoredCordons = append(out.IgnoredCordons, m.Node)
+		}
+	}
 }
 
 // notKept lists the reasons why a move would break connections, each with the nodes that it concerns.
 func (s *Snapshot) notKept() (reasons []string) {
 	nodesFor := map[string][]string{}
-	for _, m := range s.Members {
-		if m.Live() && m.Notes.NotKept != "" {
+	for _, m := range s.live {
+		if m.Notes.NotKept != "" {
 			nodesFor[m.Notes.NotKept] = append(nodesFor[m.Notes.NotKept], m.Node)
 		}
 	}
@@ -151,10 +153,10 @@ func (s *Snapshot) notKept() (reasons []string) {
 		reasons = append(reasons, fmt.Sprintf("on %s: %s", strings.Join(nodesFor[reason], ", "), reason))
 	}
 	// A local address moves only within its subnet, but a router may move a connection to any node that has the route.
-	for _, addr := range s.table.Addresses() {
-		routers := s.table.Routers(addr)
+	for _, addr := range s.Table.Addresses() {
+		routers := s.Table.Routers(addr)
 		for _, other := range routers {
-			if other != routers[0] && !shareSubnet(s.member(routers[0]), s.member(other)) {
+			if other != routers[0] && !shareSubnet(s.Member(routers[0]), s.Member(other)) {
 				return append(reasons, fmt.Sprintf("between %s and %s: they share no link", routers[0], other))
 			}
 		}

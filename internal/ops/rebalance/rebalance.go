@@ -6,25 +6,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"purelb/internal/base"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 	"purelb/internal/ops/overview"
+	"purelb/internal/placement"
 )
 
 // Plan is what a rebalance does. Its JSON is what the command prints.
 type Plan struct {
 	Moves []Move `json:"moves"`
 	Nodes []Load `json:"nodes"`
+
+	table *placement.Table
 }
 
 // Move sends one address to another node.
@@ -33,8 +36,6 @@ type Move struct {
 	Services []string   `json:"services"`
 	From     string     `json:"from"`
 	To       string     `json:"to"`
-
-	sharers []*corev1.Service
 }
 
 // Load counts the local addresses of one node.
@@ -46,39 +47,29 @@ type Load struct {
 
 // NewPlan finds the fewest moves. An address that only one node suits stays there, and counts towards its load.
 func NewPlan(s *overview.Snapshot) (Plan, error) {
-	if outdated := s.Outdated(); len(outdated) > 0 {
+	if outdated := s.Table.Outdated(); len(outdated) > 0 {
 		return Plan{}, fmt.Errorf("the agents on %s are too old to rebalance: upgrade them first", strings.Join(outdated, ", "))
 	}
-	holdings := s.Holdings()
-	var names []string
-	for _, h := range holdings {
-		names = append(append(names, h.Holder), h.Fittest...)
-	}
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	items := make([]item, len(holdings))
-	for i, h := range holdings {
-		it := &items[i]
-		it.holder = slices.Index(names, h.Holder)
-		for _, name := range h.Fittest {
-			it.allowed = append(it.allowed, slices.Index(names, name))
-		}
-		if len(it.allowed) == 0 {
-			it.allowed = []int{it.holder}
+	addrs := base.Filter(s.Table.Addresses(), func(addr netip.Addr) bool { return s.HolderOf(addr) != "" })
+	holders, fittest := base.Map(addrs, s.HolderOf), base.Map(addrs, s.Table.Fittest)
+	names := sets.List(sets.New(holders...).Insert(slices.Concat(fittest...)...))
+	number := func(name string) int { return slices.Index(names, name) }
+	items := make([]item, len(addrs))
+	for i := range items {
+		items[i] = item{number(holders[i]), base.Map(fittest[i], number)}
+		if len(fittest[i]) == 0 {
+			items[i].allowed = []int{items[i].holder}
 		}
 	}
-	plan := Plan{[]Move{}, []Load{}}
+	plan := Plan{[]Move{}, []Load{}, s.Table}
 	for _, name := range names {
 		plan.Nodes = append(plan.Nodes, Load{Node: name})
 	}
 	for i, to := range spread(items, len(names)) {
 		plan.Nodes[items[i].holder].Before++
 		plan.Nodes[to].After++
-		if h := holdings[i]; to != items[i].holder {
-			move := Move{IP: h.Addr, From: h.Holder, To: names[to], sharers: h.Services}
-			for _, svc := range h.Services {
-				move.Services = append(move.Services, kube.Key(svc))
-			}
-			plan.Moves = append(plan.Moves, move)
+		if to != items[i].holder {
+			plan.Moves = append(plan.Moves, Move{addrs[i], s.Table.VIP(addrs[i]).Services, holders[i], names[to]})
 		}
 	}
 	return plan, nil
@@ -86,19 +77,17 @@ func NewPlan(s *overview.Snapshot) (Plan, error) {
 
 // Start asks for the moves. The agents then make them, whether or not anybody waits.
 func (p Plan) Start(ctx context.Context, client *kube.Client) error {
-	homes, services, now := map[netip.Addr]marks.Home{}, map[string]*corev1.Service{}, time.Now()
+	homes, services, now := map[netip.Addr]marks.Home{}, sets.New[string](), time.Now()
 	for _, move := range p.Moves {
 		homes[move.IP] = marks.Home{Addr: move.IP, Node: move.To, At: now}
-		for _, svc := range move.sharers {
-			services[kube.Key(svc)] = svc
-		}
+		services.Insert(move.Services...)
 	}
-	for _, key := range slices.Sorted(maps.Keys(services)) {
-		svc := services[key]
+	for _, key := range sets.List(services) {
+		svc := p.table.Service(key)
 		patch := kube.MetaPatch{Metadata: kube.Meta{Annotations: map[string]*string{marks.AnnotationRebalanced: new(marks.EncodeHomes(svc, homes))}}}
 		// Through the status, as the agents do, so that a node's own credentials are enough.
 		_, err := kube.Services.In(client, svc.Namespace).PatchStatus(ctx, svc.Name, patch)
-		if err != nil && !apierrors.IsNotFound(err) {
+		if kube.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("cannot annotate Service %s: %w; run the command again for the moves that are left", key, err)
 		}
 	}
@@ -110,7 +99,8 @@ func (p Plan) Wait(ctx context.Context, client *kube.Client) error {
 	services := kube.Watch(ctx, kube.Services.In(client, ""), kube.TrimService)
 	pending := slices.Clone(p.Moves)
 	for ok := services.Wait(ctx) == nil; ok; ok = wake.Sleep(ctx, 50*time.Millisecond) {
-		if pending = slices.DeleteFunc(pending, func(m Move) bool { return m.done(services.Get) }); len(pending) == 0 {
+		pending = slices.DeleteFunc(pending, func(m Move) bool { return m.done(services) })
+		if len(pending) == 0 {
 			return nil
 		}
 	}
@@ -121,9 +111,10 @@ func (p Plan) Wait(ctx context.Context, client *kube.Client) error {
 		len(pending), len(p.Moves), pending[0].IP, pending[0].To)
 }
 
-func (m Move) done(service func(key string) *corev1.Service) bool {
+// done reports whether each Service that still has the address names the new holder.
+func (m Move) done(services *kube.Cache[corev1.Service]) bool {
 	return !slices.ContainsFunc(m.Services, func(key string) bool {
-		svc := service(key)
+		svc := services.Get(key)
 		return svc != nil && slices.Contains(marks.StatusAddresses(svc), m.IP) &&
 			!slices.ContainsFunc(marks.Holders(svc), func(h marks.Holder) bool { return h.Addr == m.IP && h.Node == m.To })
 	})
