@@ -36,10 +36,7 @@ func runDoctor(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	checks := doctor.Run(c.Context, doctor.Options{
-		Node: node, Namespace: c.String("namespace"),
-		Connect: func() (*kube.Client, error) { return connect(c) },
-	})
+	checks := doctor.Run(c.Context, node, c.String("namespace"), func() (*kube.Client, error) { return connect(c) })
 	failed := slices.ContainsFunc(checks, func(check doctor.Check) bool { return check.Level == validate.Fail })
 	return show(c, doctorReport{!failed, checks}, failed, func(s screen) {
 		for _, check := range checks {

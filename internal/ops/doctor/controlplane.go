@@ -11,8 +11,8 @@ import (
 
 const topicControlPlane = "Control plane"
 
-// controlPlane reports on the API server's address as the Leases tell of it, and returns false if they do not.
-func (e *exam) controlPlane(in *overview.Install) bool {
+// controlPlane reports on the API server's address as the Leases tell of it.
+func (e *exam) controlPlane(in *overview.Install) {
 	addresses, problems := in.ControlPlane()
 	for _, c := range addresses {
 		if c.Holder != "" {
@@ -22,7 +22,6 @@ func (e *exam) controlPlane(in *overview.Install) bool {
 	for _, p := range problems {
 		e.add(validate.Fail, topicControlPlane, p.Fix, "%s", p.Message)
 	}
-	return len(addresses) > 0
 }
 
 var (
@@ -31,7 +30,7 @@ var (
 	someProblems = regexp.MustCompile(`(?m)^purelb_control_plane_problems [1-9]`)
 )
 
-// localControlPlane asks this node's daemon instead, which knows even while there is no API server or no kubeconfig.
+// localControlPlane is for when the Leases tell nothing. It asks this node's daemon, which knows even while there is no API server or no kubeconfig.
 func (e *exam) localControlPlane(ctx context.Context) {
 	page := localPage(ctx, "http://127.0.0.1:7472/metrics", 16<<20) // Most nodes have no such address, and nothing is then said.
 	if someProblems.Match(page) {

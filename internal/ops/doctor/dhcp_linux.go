@@ -18,11 +18,7 @@ import (
 const offerWait = 4 * time.Second
 
 // dhcp asks for an offer on behalf of each DHCP pool, and takes no lease.
-func (e *exam) dhcp(ctx context.Context, all announcer.Links) {
-	if e.cfg == nil {
-		return
-	}
-	links := placement.SettingsFor(e.cfg, e.node).Links(all, nil)
+func (e *exam) dhcp(ctx context.Context, links placement.Links) {
 	for _, pool := range e.cfg.Pools {
 		if pool.DHCP == nil {
 			continue
@@ -51,7 +47,7 @@ func (e *exam) dhcp(ctx context.Context, all announcer.Links) {
 
 func (e *exam) ownerOf(links placement.Links, addr netip.Addr) string {
 	if slices.Contains(links.Own, addr) {
-		return e.Node
+		return e.nodeName
 	}
 	for _, node := range e.nodes {
 		if slices.Contains(model.NodeAddresses(node), addr) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
+	"purelb/internal/model/read"
 	"purelb/internal/ops/overview"
 	"purelb/internal/ops/validate"
 )
@@ -26,26 +28,20 @@ type Check struct {
 	base.Problem
 }
 
-// Options say what to examine.
-type Options struct {
-	Node, Namespace string
-	Connect         func() (*kube.Client, error)
-}
-
+// exam gathers what is known of one node, and the results.
 type exam struct {
-	Options
-	checks []Check
-	// node, nodes and cfg stay nil if the API does not give them.
-	node     *corev1.Node
-	nodes    []*corev1.Node
-	cfg      *model.Config
-	services []*corev1.Service
-	// server is the API server's URL.
+	nodeName string
+	checks   []Check
+	// cfg has only the defaults unless configured is set. node and nodes stay nil if the API does not give them.
+	cfg        *model.Config
+	configured bool
+	node       *corev1.Node
+	nodes      []*corev1.Node
+	services   []*corev1.Service
+	// server is the host in the API server's URL.
 	server string
 	// proxy is what this node's agent, if it runs, has found out about kube-proxy.
 	proxy marks.ProxyState
-	// toldOfControlPlane is set if the Leases have described the API server's address.
-	toldOfControlPlane bool
 }
 
 func (e *exam) add(level validate.Level, topic, fix, format string, args ...any) {
@@ -56,41 +52,53 @@ func (e *exam) pass(topic, format string, args ...any) {
 	e.add(validate.Pass, topic, "", format, args...)
 }
 
+// passIfClean passes a topic about which there has been nothing to say.
+func (e *exam) passIfClean(topic, message string) {
+	if !e.covers(topic) {
+		e.pass(topic, "%s", message)
+	}
+}
+
+func (e *exam) covers(topic string) bool {
+	return slices.ContainsFunc(e.checks, func(c Check) bool { return c.Topic == topic })
+}
+
 // Run makes every check. Without the API it still examines the host, by the default settings.
-func Run(ctx context.Context, opts Options) []Check {
-	e := &exam{Options: opts}
-	e.cluster(ctx)
-	if !e.toldOfControlPlane {
+func Run(ctx context.Context, node, namespace string, connect func() (*kube.Client, error)) []Check {
+	e := &exam{nodeName: node, cfg: read.Build(model.Objects{}, model.Options{})}
+	client, err := connect()
+	if err == nil {
+		_, err = kinds.ServiceGroups.Serves(ctx, client)
+	}
+	if err != nil {
+		e.add(validate.Fail, "API", "pass the --kubeconfig that the daemon uses, and check that this node reaches its server", "%v", err)
+	} else {
+		e.cluster(ctx, client, namespace)
+	}
+	if !e.covers(topicControlPlane) {
 		e.localControlPlane(ctx)
 	}
 	e.host(ctx)
 	return e.checks
 }
 
-func (e *exam) cluster(ctx context.Context) {
-	client, err := e.Connect()
-	if err == nil {
-		_, err = kinds.ServiceGroups.Serves(ctx, client)
-	}
-	if err != nil {
-		e.add(validate.Fail, "API", "pass the --kubeconfig that the daemon uses, and check that this node reaches its server", "%v", err)
-		return
-	}
+func (e *exam) cluster(ctx context.Context, client *kube.Client, namespace string) {
 	e.pass("API", "%s answers", client.Host())
-
 	e.nodes, _ = kube.Nodes.In(client, "").List(ctx) // The check of rights reports a refusal.
-	e.node = base.Find(e.nodes, func(n *corev1.Node) bool { return n.Name == e.Node })
-	if !e.rights(ctx, client) {
+	e.node = base.Find(e.nodes, func(n *corev1.Node) bool { return n.Name == e.nodeName })
+	if !e.rights(ctx, client, namespace) {
 		return // The other checks would only fail for lack of the same rights.
 	}
-	var install *overview.Install
-	install, e.cfg, err = overview.NewReader(ctx, client, e.Namespace).Config(ctx)
-	if err != nil {
+	if install, cfg, err := overview.NewReader(ctx, client, namespace).Config(ctx); err != nil {
 		e.add(validate.Fail, "Configuration", "", "%v", err)
 	} else {
-		e.proxy = base.Find(install.Members, func(m overview.Member) bool { return m.Node == e.Node && m.Live() }).Notes.Proxy
+		e.cfg, e.configured = cfg, true
+		if install.HasAgent(e.nodeName) {
+			e.proxy = install.Member(e.nodeName).Notes.Proxy
+		}
+		e.controlPlane(install)
 	}
-	e.server, e.toldOfControlPlane = client.Host(), install != nil && e.controlPlane(install)
+	e.server = client.REST().Get().URL().Hostname()
 	e.services, _ = kube.Services.In(client, "").List(ctx) // The right to list them has been checked.
 	rivals, err := overview.FindRivals(ctx, client)
 	for _, r := range rivals {
@@ -99,9 +107,8 @@ func (e *exam) cluster(ctx context.Context) {
 	if err != nil {
 		reason, _, _ := strings.Cut(err.Error(), ";")
 		e.add(validate.Warn, "Rivals", "run `purelb status` as an administrator", "cannot look for other load balancers: %s", reason)
-	} else if len(rivals) == 0 {
-		e.pass("Rivals", "no MetalLB, kube-vip, ServiceLB or original PureLB serves Services")
 	}
+	e.passIfClean("Rivals", "no MetalLB, kube-vip, ServiceLB or original PureLB serves Services")
 }
 
 // localPage returns the start of a page from a program on this node, or nil if the program does not give it.

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -19,46 +18,39 @@ func (e *exam) host(ctx context.Context) {
 	} else {
 		e.pass("Capabilities", "this process has CAP_NET_ADMIN and CAP_NET_RAW")
 	}
-	links, err := readLinks()
+	all, err := readLinks()
 	if err != nil {
 		e.add(validate.Fail, "Interfaces", "", "cannot read them: %v", err)
 		return
 	}
-	e.nodeName(links)
-	usable := e.choose(links)
-	chosen := usable.InUse()
-	e.interfaces(usable)
-	e.pools(chosen)
+	settings := placement.SettingsFor(e.cfg, e.node)
+	links := settings.Links(all, nil) // As the agent would choose them.
+	e.identity(links)
+	e.interfaces(links)
+	e.pools(links)
 	e.dhcp(ctx, links)
-	e.leftovers(links)
-	e.nodePorts(links)
-	var routers []netip.Addr
-	if e.cfg != nil {
-		routers = placement.SettingsFor(e.cfg, e.node).Routers
-	}
-	findings := links.Check(chosen, routers)
-	for _, f := range findings {
+	e.leftovers(all)
+	e.nodePorts(all)
+	for _, f := range all.Check(links.InUse(), settings.Routers) {
 		e.add(validate.Fail, "Settings", f.Fix, "%s", f.Message)
 	}
-	if len(findings) == 0 {
-		e.pass("Settings", "no sysctl stands in the way")
-	}
-	e.kubeProxy(ctx, links, chosen)
+	e.passIfClean("Settings", "no sysctl stands in the way")
+	e.kubeProxy(ctx, all, links.InUse())
 }
 
-func (e *exam) nodeName(all announcer.Links) {
+// identity checks that this machine is the Node that it takes itself for.
+func (e *exam) identity(links placement.Links) {
 	if e.nodes == nil {
 		return
 	}
 	hostname, _ := os.Hostname() // Without it, the addresses alone decide.
-	links := placement.Settings{Agent: model.DefaultAgent()}.Links(all, nil)
-	switch problem := placement.CheckNodeName(e.Node, hostname, e.nodes, links); {
+	switch problem := placement.CheckNodeName(e.nodeName, hostname, e.nodes, links); {
 	case problem != nil:
 		e.add(validate.Fail, "Node", problem.Fix, "%s", problem.Message)
 	case slices.ContainsFunc(model.NodeAddresses(e.node), links.Has):
-		e.pass("Node", "this machine is Node %s", e.Node)
+		e.pass("Node", "this machine is Node %s", e.nodeName)
 	default:
-		e.add(validate.Warn, "Node", "check --node-name, and kubelet's --node-ip", "none of the addresses of Node %s is on this machine", e.Node)
+		e.add(validate.Warn, "Node", "check --node-name, and kubelet's --node-ip", "none of the addresses of Node %s is on this machine", e.nodeName)
 	}
 }
 

@@ -1,11 +1,9 @@
 package doctor
 
 import (
-	"net/netip"
 	"slices"
 	"strings"
 
-	"purelb/announcer"
 	"purelb/internal/model"
 	"purelb/internal/ops/validate"
 	"purelb/internal/placement"
@@ -13,58 +11,40 @@ import (
 
 const chooseAnother = "set localInterface or interfaces in the LBNodeAgent"
 
-// choose returns the links on which the agent would put local addresses: those that the node's
-// settings select, and those that pools ask for.
-func (e *exam) choose(links announcer.Links) placement.Links {
-	if e.node == nil || e.cfg == nil {
-		return placement.Settings{Agent: model.DefaultAgent()}.Links(links, nil)
-	}
-	return placement.SettingsFor(e.cfg, e.node).Links(links, nil)
-}
-
-func subnetsOf(l announcer.Link) []netip.Prefix { return l.Own(func(netip.Addr) bool { return false }) }
-
 func (e *exam) interfaces(links placement.Links) {
 	for _, problem := range links.Problems() {
 		e.add(validate.Fail, "Interfaces", problem.Fix, "%s", problem.Message)
 	}
-	onlyNodes := e.cfg != nil && len(e.cfg.Pools) > 0 && !slices.ContainsFunc(e.cfg.Pools, func(p *model.Pool) bool { return p.OnNodes == nil })
+	onlyNodes := len(e.cfg.Pools) > 0 && !slices.ContainsFunc(e.cfg.Pools, func(p *model.Pool) bool { return p.OnNodes == nil })
 	if len(links.Usable) == 0 && !onlyNodes {
 		e.add(validate.Fail, "Interfaces", chooseAnother, "none is chosen for local addresses")
 	}
 	for _, l := range links.Usable {
-		switch addrs := l.Own; {
+		switch {
 		case !l.Carrier:
 			e.add(validate.Fail, "Interfaces", "check its cable, and `ip link set "+l.Name+" up`", "%s has no carrier", l.Name)
 		case len(l.Bare) > 0 && !l.LinkLocal().IsValid():
 			e.add(validate.Warn, "Interfaces", "turn IPv6 on there, which gives it one", "%s has no link-local address, so a failover in %v waits for a Lease", l.Name, l.Bare)
 		case len(l.Bare) > 0:
 			e.pass("Interfaces", "%s serves %v without an address there", l.Name, l.Bare)
-		case len(addrs) == 0:
+		case len(l.Own) == 0:
 			e.add(validate.Warn, "Interfaces", "give it an address in the pool's subnet, or name it in the range's interface", "%s has no address", l.Name)
 		default:
-			e.pass("Interfaces", "%s is chosen, with %v", l.Name, addrs)
+			e.pass("Interfaces", "%s is chosen, with %v", l.Name, l.Own)
 		}
 	}
 }
 
-// pools warns of those that no chosen link can announce.
-func (e *exam) pools(chosen announcer.Links) {
-	if e.cfg == nil {
-		return
-	}
-	var own []netip.Prefix
-	for _, l := range chosen {
-		own = append(own, subnetsOf(l)...)
-	}
+// pools warns of the pools that no usable link can announce.
+func (e *exam) pools(links placement.Links) {
+	chosen := links.InUse()
 	for _, pool := range e.cfg.Pools {
 		for _, r := range pool.Ranges {
-			reachable := slices.ContainsFunc(own, func(p netip.Prefix) bool { return p.Contains(r.First) })
 			switch {
 			case r.Interface != "" && chosen.Named(r.Interface) == nil:
 				e.add(validate.Warn, "Interfaces", "if this node should announce it, correct the range's interface",
 					"%s, of pool %q, is on %s, and this node has no such interface that can answer ARP", r, pool.Name, r.Interface)
-			case r.Interface == "" && pool.Type == model.TypeLocal && r.Subnet.IsValid() && !reachable:
+			case r.Interface == "" && pool.Type == model.TypeLocal && r.Subnet.IsValid() && !links.Reach(r.First):
 				e.add(validate.Warn, "Interfaces", "if this node should announce it, "+chooseAnother, "no chosen interface is in the subnet of %s, of pool %q", r, pool.Name)
 			}
 		}

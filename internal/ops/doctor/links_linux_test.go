@@ -11,6 +11,7 @@ import (
 	"purelb/announcer"
 	"purelb/internal/model"
 	"purelb/internal/model/read"
+	"purelb/internal/placement"
 )
 
 func TestLinksOfAdvertisements(t *testing.T) {
@@ -36,9 +37,9 @@ L2Advertisements: [{metadata: {name: lan}, spec: `+spec+`}]`), &objects.MetalLB)
 			t.Fatal(err)
 		}
 		e := &exam{node: &corev1.Node{}, cfg: read.Build(objects, model.Options{MetalLB: model.MetalLBOptions{Watch: true}})}
-		chosen := e.choose(links)
+		chosen := placement.SettingsFor(e.cfg, e.node).Links(links, nil)
 		e.interfaces(chosen)
-		e.pools(chosen.InUse())
+		e.pools(chosen)
 		var got []string
 		for _, c := range e.checks {
 			got = append(got, string(c.Level)+" "+c.Message)

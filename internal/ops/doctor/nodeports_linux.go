@@ -19,10 +19,10 @@ import (
 // refuses the well-known ports, but cannot see, say, an SSH server on another.
 func (e *exam) nodePorts(links announcer.Links) {
 	const topic = "Node addresses"
-	if e.cfg == nil || e.node == nil || !slices.ContainsFunc(e.cfg.Pools, func(p *model.Pool) bool { return p.OnNodes != nil }) {
+	if e.node == nil || !slices.ContainsFunc(e.cfg.Pools, func(p *model.Pool) bool { return p.OnNodes != nil }) {
 		return
 	}
-	before, listeners := len(e.checks), readListeners()
+	listeners := readListeners()
 	if links.Named(announcer.IPVSLink) != nil {
 		e.add(validate.Fail, topic, "run kube-proxy in nftables or iptables mode, and delete "+announcer.IPVSLink, "a nodeAddresses pool cannot work with kube-proxy's IPVS mode")
 	}
@@ -44,9 +44,7 @@ func (e *exam) nodePorts(links announcer.Links) {
 			}
 		}
 	}
-	if len(e.checks) == before {
-		e.pass(topic, "no Service takes a port on which this node listens")
-	}
+	e.passIfClean(topic, "no Service takes a port on which this node listens")
 }
 
 // readListeners returns the addresses on which this host listens, by port.

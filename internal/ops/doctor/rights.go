@@ -81,8 +81,8 @@ func neededRights(namespace string) ([]right, error) {
 }
 
 // rights checks the credentials for all that `purelb all` needs, and reports whether they do for an agent.
-func (e *exam) rights(ctx context.Context, client *kube.Client) bool {
-	needed, err := neededRights(e.Namespace)
+func (e *exam) rights(ctx context.Context, client *kube.Client, namespace string) bool {
+	needed, err := neededRights(namespace)
 	var missing []string
 	forAgent := true
 	for i := 0; err == nil && i < len(needed); i++ {
