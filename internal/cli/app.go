@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -89,12 +90,22 @@ func usageError(c *cli.Context, err error) error {
 	return fmt.Errorf("%w; see `%s --help`", err, c.Command.HelpName)
 }
 
+// withoutArguments refuses arguments, with a fix, and otherwise runs the action.
+func withoutArguments(fix string, action cli.ActionFunc) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if c.Args().Present() {
+			return usageError(c, fmt.Errorf("unexpected argument %q: %s", c.Args().First(), fix))
+		}
+		return action(c)
+	}
+}
+
 // examples formats pairs of a comment and a command for --help.
 func examples(pairs ...string) string {
 	var b strings.Builder
 	b.WriteString("Examples:")
-	for i := 0; i+1 < len(pairs); i += 2 {
-		fmt.Fprintf(&b, "\n\n  # %s\n  %s", pairs[i], pairs[i+1])
+	for pair := range slices.Chunk(pairs, 2) {
+		fmt.Fprintf(&b, "\n\n  # %s\n  %s", pair[0], pair[1])
 	}
 	return b.String()
 }

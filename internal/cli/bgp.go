@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/base"
 	"purelb/internal/ops/overview"
 )
 
@@ -46,16 +47,15 @@ func bgpSessions(v view) error {
 }
 
 func printSessions(s screen, report overview.Sessions, now time.Time) {
-	t := newTable("NODE", "ROUTER ID", "NEIGHBOR", "PEER ASN", "STATE", "UPTIME", "PREFIXES", "BFD", "SELECTOR")
-	for _, x := range report.Sessions {
+	headings := row{"NODE", "ROUTER ID", "NEIGHBOR", "PEER ASN", "STATE", "UPTIME", "PREFIXES", "BFD", "SELECTOR"}
+	s.table(headings, base.Map(report.Sessions, func(x overview.Session) row {
 		bfd := verdict{"off", true}
 		if x.BFD != nil {
 			bfd = verdict{x.BFD.State, x.BFD.State == bgpv1.BFDUp}
 		}
-		t.row(x.Node, x.RouterID, x.Address, x.PeerASN, verdict{x.State, x.Up()}, orBlank(x.Uptime(now)),
-			fmt.Sprintf("%d sent, %d received", x.PrefixesSent, x.PrefixesReceived), bfd, x.Selector)
-	}
-	s.table(t)
+		prefixes := fmt.Sprintf("%d sent, %d received", x.PrefixesSent, x.PrefixesReceived)
+		return row{x.Node, x.RouterID, x.Address, x.PeerASN, verdict{x.State, x.Up()}, orBlank(x.Uptime(now)), prefixes, bfd, x.Selector}
+	}))
 	for _, why := range report.NoOutbidding {
 		s.printLine("No outbidding: %s.", why)
 	}
@@ -72,13 +72,15 @@ func bgpDataplane(v view) error {
 	d := v.Dataplane(v.String("node"), imports, exports)
 	return show(v.Context, d, v.Bool("check") && len(d.Problems) > 0, func(s screen) {
 		if imports {
-			printOwnRoutes(s, d)
+			s.table(row{"NODE", "INTERFACE", "ADDRESS", "IN RIB?"}, base.Map(d.Imported, importedRow))
+			s.printLine("")
+			s.table(row{"NODE", "ROUTE", "ADVERTISED TO", "SERVICE"}, base.Map(d.Advertised, advertisedRow))
 		}
 		if imports && exports {
 			s.printLine("")
 		}
 		if exports {
-			printReceivedRoutes(s, d)
+			s.table(row{"NODE", "RECEIVED ROUTE", "IN KERNEL?", "TABLE", "METRIC"}, base.Map(d.Received, receivedRow))
 		}
 		if len(d.Truncated) > 0 {
 			s.printLine("There are more routes than these on %s.", joined(d.Truncated))
@@ -87,28 +89,15 @@ func bgpDataplane(v view) error {
 	})
 }
 
-func printOwnRoutes(s screen, d overview.Dataplane) {
-	imported := newTable("NODE", "INTERFACE", "ADDRESS", "IN RIB?")
-	for _, a := range d.Imported {
-		imported.row(a.Node, a.Interface, a.Address, yesNo(a.InRIB))
-	}
-	s.table(imported)
-	s.printLine("")
-	advertised := newTable("NODE", "ROUTE", "ADVERTISED TO", "SERVICE")
-	for _, r := range d.Advertised {
-		advertised.row(r.Node, r.Prefix, joined(r.AdvertisedTo), joined(r.Services))
-	}
-	s.table(advertised)
+func importedRow(a overview.Imported) row { return row{a.Node, a.Interface, a.Address, yesNo(a.InRIB)} }
+
+func advertisedRow(r overview.Advertised) row {
+	return row{r.Node, r.Prefix, joined(r.AdvertisedTo), joined(r.Services)}
 }
 
-func printReceivedRoutes(s screen, d overview.Dataplane) {
-	t := newTable("NODE", "RECEIVED ROUTE", "IN KERNEL?", "TABLE", "METRIC")
-	for _, r := range d.Received {
-		if k := r.Kernel; k != nil {
-			t.row(r.Node, r.Prefix, yesNo(k.Installed), k.Table, k.Metric)
-		} else {
-			t.row(r.Node, r.Prefix, "no", "", "")
-		}
+func receivedRow(r overview.Received) row {
+	if r.Kernel == nil {
+		return row{r.Node, r.Prefix, "no", "", ""}
 	}
-	s.table(t)
+	return row{r.Node, r.Prefix, yesNo(r.Kernel.Installed), r.Kernel.Table, r.Kernel.Metric}
 }

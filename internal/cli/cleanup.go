@@ -1,9 +1,6 @@
 package cli
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/urfave/cli/v2"
 
 	"purelb/internal/ops/cleanup"
@@ -16,18 +13,13 @@ func cleanupCommand() *cli.Command {
 		Usage:    "remove all that purelb has put on this node, and nothing else",
 		Description: "Run it on the node, as root, once its agent has stopped. It needs no API server.\n\n" + examples(
 			"Take a node out for good", "purelb drain edge-1 && sudo systemctl disable --now purelb && sudo purelb cleanup"),
-		Flags: slices.DeleteFunc(daemonFlags(), func(f cli.Flag) bool {
-			return !slices.Contains([]string{"node-name", "state-dir"}, f.Names()[0])
-		}),
-		Action: func(c *cli.Context) error {
-			if c.Args().Present() {
-				return usageError(c, fmt.Errorf("unexpected argument %q: cleanup works on the machine that runs it", c.Args().First()))
-			}
+		Flags: []cli.Flag{nodeNameFlag(), stateDirFlag()},
+		Action: withoutArguments("cleanup works on the machine that runs it", func(c *cli.Context) error {
 			node, err := nodeName(c)
 			if err != nil {
 				return err
 			}
 			return cleanup.Run(c.App.Writer, c.String("state-dir"), node)
-		},
+		}),
 	}
 }

@@ -13,7 +13,7 @@ func connectFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "kubeconfig", EnvVars: env("KUBECONFIG"), Usage: "kubeconfig `FILE`", DefaultText: "~/.kube/config, else k3s's or RKE2's"},
 		&cli.StringFlag{Name: "context", Usage: "`NAME` of a context in that file"},
-		&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, EnvVars: env("PURELB_NAMESPACE"), Value: defaultNamespace, Usage: "install `NAMESPACE`"},
+		namespaceFlag(),
 	}
 }
 

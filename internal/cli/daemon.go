@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -22,7 +21,7 @@ func allCommand() *cli.Command {
 			"On each node of a bare cluster, as root", "purelb all --kubeconfig /etc/kubernetes/admin.conf",
 			"Where the Node's name is not the host name", "purelb all --node-name edge-1"),
 		Flags:  slices.Concat(daemonFlags(), controllerFlags(), agentFlags()),
-		Action: runDaemon,
+		Action: daemonAction,
 	}
 }
 
@@ -35,7 +34,7 @@ func controllerCommand() *cli.Command {
 			"Anywhere that reaches the API server; it needs no privileges", "purelb controller --kubeconfig ~/.kube/config",
 			"Serve only Services whose loadBalancerClass is purelb.io/purelbv2", "purelb controller --default-announcer none"),
 		Flags:  slices.Concat(daemonFlags(), controllerFlags()),
-		Action: runDaemon,
+		Action: daemonAction,
 	}
 }
 
@@ -48,14 +47,13 @@ func agentCommand() *cli.Command {
 			"On each node, with CAP_NET_ADMIN and CAP_NET_RAW", "purelb agent --kubeconfig /etc/purelb/kubeconfig",
 			"On each control node, even before Kubernetes runs", "purelb agent --control-plane-address 192.168.1.10"),
 		Flags:  slices.Concat(daemonFlags(), agentFlags()),
-		Action: runDaemon,
+		Action: daemonAction,
 	}
 }
 
+var daemonAction = withoutArguments("write flags as --name=value", runDaemon)
+
 func runDaemon(c *cli.Context) error {
-	if c.Args().Present() {
-		return fmt.Errorf("unexpected argument %q: write flags as --name=value", c.Args().First())
-	}
 	o := daemon.Options{
 		Command: c.Command.Name, Version: version(), Kubeconfig: c.String("kubeconfig"), DefaultAnnouncer: c.String("default-announcer"),
 		MetricsAddress: cmp.Or(c.String("metrics-address"), net.JoinHostPort(c.String("host"), strconv.Itoa(c.Int("port")))),

@@ -30,7 +30,7 @@ func daemonFlags() []cli.Flag {
 		&cli.StringFlag{Name: "kubeconfig", EnvVars: env("KUBECONFIG"), Usage: "kubeconfig `FILE`", DefaultText: "the pod's service account, else ~/.kube/config, else k3s's or RKE2's"},
 		nodeNameFlag(),
 		&cli.StringFlag{Name: "namespace", EnvVars: env("PURELB_NAMESPACE"), Value: defaultNamespace, Usage: "install `NAMESPACE`"},
-		&cli.StringFlag{Name: "state-dir", EnvVars: env("PURELB_STATE_DIR"), Value: "/run/purelb", Usage: "`DIR` for the agent's state file"},
+		stateDirFlag(),
 		&cli.StringFlag{Name: "metrics-address", EnvVars: env("PURELB_METRICS_ADDRESS"), Usage: "`HOST:PORT` for /metrics, /healthz and /readyz, or \"off\"", DefaultText: ":7472"},
 		&cli.StringFlag{Name: "host", EnvVars: env("PURELB_HOST"), Usage: "`HOST` part of the default --metrics-address"},
 		&cli.IntFlag{Name: "port", EnvVars: env("PURELB_PORT"), Value: 7472, Usage: "`PORT` part of the default --metrics-address"},
@@ -75,6 +75,10 @@ func controlPlaneFlags() []cli.Flag {
 
 func controlPlaneSettings(c *cli.Context) (controlplane.Settings, error) {
 	return controlplane.Parse(c.StringSlice("control-plane-address"), c.IntSlice("control-plane-port"))
+}
+
+func stateDirFlag() cli.Flag {
+	return &cli.StringFlag{Name: "state-dir", EnvVars: env("PURELB_STATE_DIR"), Value: "/run/purelb", Usage: "`DIR` for the agent's state file"}
 }
 
 func nodeNameFlag() cli.Flag {

@@ -19,7 +19,7 @@ func doctorCommand() *cli.Command {
 		Usage:       "check that purelb can work on this node, changing nothing; exits with 1 on a FAIL",
 		Description: examples("On a node, with the daemon's own credentials", "sudo purelb doctor --kubeconfig /etc/purelb/kubeconfig"),
 		Flags:       viewFlags(nodeNameFlag()),
-		Action:      runDoctor,
+		Action:      withoutArguments("doctor examines the machine that runs it", runDoctor),
 	}
 }
 
@@ -29,9 +29,6 @@ type doctorReport struct {
 }
 
 func runDoctor(c *cli.Context) error {
-	if c.Args().Present() {
-		return usageError(c, fmt.Errorf("unexpected argument %q: doctor examines the machine that runs it", c.Args().First()))
-	}
 	node, err := nodeName(c)
 	if err != nil {
 		return err

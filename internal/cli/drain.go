@@ -1,11 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -23,7 +22,7 @@ func drainCommand() *cli.Command {
 			"Before work on a node", "purelb drain edge-1",
 			"Before a reboot, let long connections end", "purelb drain edge-1 --wait-connections --timeout 10m",
 			"Without waiting", "purelb drain edge-1 --timeout 0"),
-		Flags: append(drainFlags(),
+		Flags: append(connectFlags(), timeoutFlag(),
 			&cli.BoolFlag{Name: "wait-connections", Usage: "also wait, within --timeout, until no connection passes through the node"}),
 		Action: func(c *cli.Context) error { return runDrain(c, drain.Drain) },
 	}
@@ -37,34 +36,26 @@ func undrainCommand() *cli.Command {
 		ArgsUsage: "NODE",
 		Description: "Healthy holders keep what they have.\n\n" + examples(
 			"After work on a node", "purelb undrain edge-1"),
-		Flags:  drainFlags(),
+		Flags:  append(connectFlags(), timeoutFlag()),
 		Action: func(c *cli.Context) error { return runDrain(c, drain.Undrain) },
 	}
 }
 
-func drainFlags() []cli.Flag {
-	return append(connectFlags(),
-		&cli.DurationFlag{Name: "timeout", Value: 30 * time.Second, Usage: "how long to wait for the agents; 0 does not wait"})
-}
-
 func runDrain(c *cli.Context, run func(context.Context, drain.Request) error) error {
-	args := c.Args().Slice()
-	if len(args) != 1 || nodeArg(args[0]) == "" {
+	node := nodeArg(c.Args().First())
+	if c.NArg() != 1 || node == "" {
 		return usageError(c, errors.New("give the name of one node"))
-	}
-	if c.Duration("timeout") < 0 {
-		return fmt.Errorf("--timeout %s is negative: use 0 to skip the wait", c.Duration("timeout"))
 	}
 	if c.Bool("wait-connections") && c.Duration("timeout") == 0 {
 		return errors.New("--wait-connections needs time to wait: give a --timeout such as 10m")
 	}
 	client, err := connect(c)
-	if err != nil {
+	if err := cmp.Or(checkWait(c, "timeout"), err); err != nil {
 		return err
 	}
 	namespace := overview.FindNamespace(c.Context, client, c.String("namespace"))
 	return run(c.Context, drain.Request{
-		Client: client, Namespace: namespace, Node: nodeArg(args[0]), Timeout: c.Duration("timeout"), Out: c.App.Writer,
+		Client: client, Namespace: namespace, Node: node, Timeout: c.Duration("timeout"), Out: c.App.Writer,
 		WaitConnections: c.Bool("wait-connections"),
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"purelb/internal/base"
 	"purelb/internal/ops/overview"
 )
 
@@ -18,38 +19,34 @@ func electionCommand() *cli.Command {
 		Description: examples("Where would this node's addresses go?", "purelb election --simulate-drain node-a"),
 		Flags: viewFlags(nodeFlag(), checkFlag(),
 			&cli.StringFlag{Name: "simulate-drain", Usage: "show where this `NODE`'s addresses would go; with --check, fail if one has nowhere"}),
-		Action: viewAction(func(v view) error {
-			if node := v.String("simulate-drain"); node != "" {
-				return simulateDrain(v, nodeArg(node))
-			}
-			e := v.Election()
-			if node := v.String("node"); node != "" {
-				e.Nodes = slices.DeleteFunc(e.Nodes, func(n overview.Node) bool { return n.Name != node })
-			}
-			return show(v.Context, electionForScripts(v, e), v.Bool("check") && len(e.Problems) > 0, func(s screen) { printElection(s, e) })
-		}),
+		Action: viewAction(showElection),
 	}
 }
 
-func printElection(s screen, e overview.Election) {
-	nodes := newTable("NODE", "SUBNETS", "RENEWED", "EXPIRES", "HEALTHY", "ANNOUNCING", "FAILOVER", "CONFIG")
-	for _, n := range e.Nodes {
-		expires, healthy := fmt.Sprintf("in %ds", max(n.ExpiresIn, 0)), yesNo(n.Healthy)
-		if !n.Healthy {
-			expires = "expired"
-		} else if n.Drained {
-			healthy.word = "drained"
-		}
-		nodes.row(n.Name, joined(n.Subnets), fmt.Sprintf("%ds ago", n.RenewedAgo), expires, healthy, len(n.Announcing), n.Failover, n.Config)
+func showElection(v view) error {
+	if node := v.String("simulate-drain"); node != "" {
+		return simulateDrain(v, nodeArg(node))
 	}
-	s.table(nodes)
-	subnets := newTable("SUBNET", "HEALTHY NODES")
-	for _, subnet := range e.Subnets {
-		subnets.row(subnet.Prefix, joined(subnet.Nodes))
+	e := v.Election()
+	if node := v.String("node"); node != "" {
+		e.Nodes = slices.DeleteFunc(e.Nodes, func(n overview.Node) bool { return n.Name != node })
 	}
-	s.printLine("")
-	s.table(subnets)
-	s.problems(e.Problems)
+	return show(v.Context, electionForScripts(v, e), v.Bool("check") && len(e.Problems) > 0, func(s screen) {
+		s.table(row{"NODE", "SUBNETS", "RENEWED", "EXPIRES", "HEALTHY", "ANNOUNCING", "FAILOVER", "CONFIG"}, base.Map(e.Nodes, nodeRow))
+		s.printLine("")
+		s.table(row{"SUBNET", "HEALTHY NODES"}, base.Map(e.Subnets, func(n overview.Subnet) row { return row{n.Prefix, joined(n.Nodes)} }))
+		s.problems(e.Problems)
+	})
+}
+
+func nodeRow(n overview.Node) row {
+	expires, healthy := fmt.Sprintf("in %ds", max(n.ExpiresIn, 0)), yesNo(n.Healthy)
+	if !n.Healthy {
+		expires = "expired"
+	} else if n.Drained {
+		healthy.word = "drained"
+	}
+	return row{n.Name, joined(n.Subnets), fmt.Sprintf("%ds ago", n.RenewedAgo), expires, healthy, len(n.Announcing), n.Failover, n.Config}
 }
 
 func simulateDrain(v view, node string) error {
@@ -59,10 +56,8 @@ func simulateDrain(v view, node string) error {
 	moves := v.SimulateDrain(node)
 	stuck := slices.ContainsFunc(moves, func(m overview.Move) bool { return m.To == "" })
 	return show(v.Context, moves, v.Bool("check") && stuck, func(s screen) {
-		t := newTable("SERVICE", "IP", "CURRENT", "NEW WINNER", "SUBNET")
-		for _, m := range moves {
-			t.row(m.Service, m.IP, m.From, verdict{cmp.Or(m.To, "none"), m.To != ""}, orBlank(m.Subnet))
-		}
-		s.table(t)
+		s.table(row{"SERVICE", "IP", "CURRENT", "NEW WINNER", "SUBNET"}, base.Map(moves, func(m overview.Move) row {
+			return row{m.Service, m.IP, m.From, verdict{cmp.Or(m.To, "none"), m.To != ""}, orBlank(m.Subnet)}
+		}))
 	})
 }

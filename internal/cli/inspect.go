@@ -26,15 +26,14 @@ func inspectCommand() *cli.Command {
 }
 
 func inspect(c *cli.Context) error {
-	args := c.Args().Slice()
-	if len(args) != 1 {
+	if c.NArg() != 1 {
 		return usageError(c, errors.New("name one Service, as NAMESPACE/NAME"))
 	}
 	v, err := openView(c)
 	if err != nil {
 		return err
 	}
-	namespace, name, err := serviceNamed(c, args[0])
+	namespace, name, err := serviceNamed(c, c.Args().First())
 	if err != nil {
 		return err
 	}
@@ -68,7 +67,7 @@ func printInspection(s screen, in *overview.Inspection, now time.Time) {
 			s.printLine("  %s", line)
 		}
 	}
-	fmt.Fprintf(s, "Service %s/%s: %s\n", in.Namespace, in.Name, s.paint(verdict{in.Status, in.Status == overview.StateOK}))
+	fmt.Fprintf(s, "Service %s/%s: %s\n", in.Namespace, in.Name, s.paint(statusOf(in.Service)))
 	section("Allocation", allocationLines(in))
 	for _, lease := range in.DHCP {
 		section("DHCP", leaseLines(lease, now))

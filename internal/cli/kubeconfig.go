@@ -40,14 +40,11 @@ func kubeconfigCommand() *cli.Command {
 			&cli.DurationFlag{Name: "duration", Value: 10 * 365 * 24 * time.Hour, DefaultText: "ten years", Usage: "how long it is valid"},
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "`FILE` to write, readable only by its owner", DefaultText: "standard output"},
 		),
-		Action: writeKubeconfig,
+		Action: withoutArguments("name the node with --node-name", writeKubeconfig),
 	}
 }
 
 func writeKubeconfig(c *cli.Context) error {
-	if c.Args().Present() {
-		return fmt.Errorf("unexpected argument %q: name the node with --node-name", c.Args().First())
-	}
 	namespace, life := c.String("namespace"), c.Duration("duration")
 	if life < 10*time.Minute {
 		return fmt.Errorf("--duration %v: the API server issues no token for less than 10m", life)

@@ -2,7 +2,7 @@ package cli
 
 import (
 	"errors"
-	"fmt"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -18,38 +18,34 @@ func manifestsCommand() *cli.Command {
 			"Install or upgrade", "purelb manifests --image registry.example/purelb:1.0.0 | kubectl apply -f -",
 			"Upgrade the CRDs and roles of nodes that run the systemd unit", "purelb manifests --no-daemonset | kubectl apply -f -",
 			"Before kubeadm, on each control node", "purelb manifests --static-pod --image registry.example/purelb:1.0.0 --control-plane-address 192.168.1.10"),
-		Flags: append(append(installFlags(), controlPlaneFlags()...),
+		Flags: slices.Concat(installFlags(), controlPlaneFlags(), []cli.Flag{
 			&cli.BoolFlag{Name: "static-pod", Usage: "print only a static pod that holds the --control-plane-address"},
 			&cli.StringFlag{Name: "image", Usage: "`REF` of the image that the DaemonSet runs"},
 			&cli.BoolFlag{Name: "no-daemonset", Usage: "print only the namespace, the CRDs and the roles"},
 			&cli.BoolFlag{Name: "foreign-crds", Usage: "add the CRDs and namespace that enabled features share with MetalLB or a management cluster; leave this out where those exist"},
-		),
-		Action: printManifests,
+		}),
+		Action: withoutArguments("give the image as --image REF", printManifests),
 	}
 }
 
 func printManifests(c *cli.Context) error {
-	if c.Args().Present() {
-		return fmt.Errorf("unexpected argument %q: give the image as --image REF", c.Args().First())
-	}
-	if (c.String("image") == "") != c.Bool("no-daemonset") && !c.Bool("static-pod") {
-		return errors.New("give either --image REF, or --no-daemonset where systemd runs purelb")
-	}
+	image, staticPod := c.String("image"), c.Bool("static-pod")
 	controlPlane, err := controlPlaneSettings(c)
 	render := install.Manifests
 	switch {
 	case err != nil:
 		return err
-	case c.Bool("no-daemonset") && !controlPlane.IsZero() && !c.Bool("static-pod"):
-		return errors.New("--control-plane-address has no effect with --no-daemonset: set PURELB_CONTROL_PLANE_ADDRESS in /etc/purelb/purelb.env")
-	case !c.Bool("static-pod"):
-	case controlPlane.IsZero() || c.String("image") == "" || c.IsSet("enable") || c.Bool("foreign-crds"):
+	case staticPod && (controlPlane.IsZero() || image == "" || c.IsSet("enable") || c.Bool("foreign-crds")):
 		return errors.New("--static-pod needs --image and --control-plane-address, and takes neither --enable nor --foreign-crds")
-	default:
+	case staticPod:
 		render = install.StaticPod
+	case (image == "") != c.Bool("no-daemonset"):
+		return errors.New("give either --image REF, or --no-daemonset where systemd runs purelb")
+	case image == "" && !controlPlane.IsZero():
+		return errors.New("--control-plane-address has no effect with --no-daemonset: set PURELB_CONTROL_PLANE_ADDRESS in /etc/purelb/purelb.env")
 	}
 	manifests, err := render(install.Options{
-		Namespace: c.String("namespace"), Image: c.String("image"),
+		Namespace: c.String("namespace"), Image: image,
 		Enable: c.StringSlice("enable"), ForeignCRDs: c.Bool("foreign-crds"), ControlPlaneFlags: controlPlane.Flags(),
 	})
 	if err == nil {

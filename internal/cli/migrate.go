@@ -2,9 +2,11 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"slices"
@@ -46,16 +48,13 @@ func migrateCommand() *cli.Command {
 }
 
 // migrateModes lists, for the flags that only some forms of the command take, those forms.
-var migrateModes = []struct {
-	flag  string
-	modes []string
-}{
-	{"offline", []string{"-f"}},
-	{"node-subnet", []string{"-f", "--cluster"}},
-	{"backup", []string{"--cluster"}},
-	{"image", []string{"--cluster"}},
-	{"wait", []string{"--cluster"}},
-	{"metallb-namespace", []string{"--cluster"}},
+var migrateModes = map[string][]string{
+	"offline":           {"-f"},
+	"node-subnet":       {"-f", "--cluster"},
+	"backup":            {"--cluster"},
+	"image":             {"--cluster"},
+	"wait":              {"--cluster"},
+	"metallb-namespace": {"--cluster"},
 }
 
 func runMigrate(c *cli.Context) error {
@@ -74,15 +73,19 @@ func runMigrate(c *cli.Context) error {
 	default:
 		return usageError(c, errors.New("give one of -f PATH, --cluster and --rollback BACKUP"))
 	}
-	for _, m := range migrateModes {
-		if c.IsSet(m.flag) && !slices.Contains(m.modes, mode) {
-			return fmt.Errorf("--%s has no effect with %s: it goes with %s", m.flag, mode, strings.Join(m.modes, " or "))
+	for _, flag := range slices.Sorted(maps.Keys(migrateModes)) {
+		if modes := migrateModes[flag]; c.IsSet(flag) && !slices.Contains(modes, mode) {
+			return fmt.Errorf("--%s has no effect with %s: it goes with %s", flag, mode, strings.Join(modes, " or "))
 		}
 	}
-	if mode == "-f" {
-		return migrateFiles(c, paths)
+	subnets, err := nodeSubnets(c)
+	if err != nil {
+		return err
 	}
-	plan, err := planMigration(c)
+	if mode == "-f" {
+		return migrateFiles(c, paths, subnets)
+	}
+	plan, err := planMigration(c, subnets)
 	if err != nil {
 		return err
 	}
@@ -96,19 +99,9 @@ func runMigrate(c *cli.Context) error {
 	return plan.Run(c.Context, c.App.Writer)
 }
 
-func planMigration(c *cli.Context) (*migrate.Plan, error) {
-	subnets, err := nodeSubnets(c)
-	if err != nil {
-		return nil, err
-	}
-	if c.Duration("wait") < 0 {
-		return nil, fmt.Errorf("--wait %s is negative: use 0 to skip the wait", c.Duration("wait"))
-	}
-	if err := checkNamespace(c, "namespace", defaultNamespace); err != nil {
-		return nil, err
-	}
+func planMigration(c *cli.Context, subnets []netip.Prefix) (*migrate.Plan, error) {
 	client, err := connect(c)
-	if err != nil {
+	if err := cmp.Or(checkWait(c, "wait"), checkNamespace(c, "namespace", defaultNamespace), err); err != nil {
 		return nil, err
 	}
 	if c.IsSet("rollback") {
@@ -148,20 +141,13 @@ func nodeSubnets(c *cli.Context) ([]netip.Prefix, error) {
 	return subnets, nil
 }
 
-func migrateFiles(c *cli.Context, paths []string) error {
-	subnets, err := nodeSubnets(c)
-	if err != nil {
-		return err
-	}
+func migrateFiles(c *cli.Context, paths []string, subnets []netip.Prefix) error {
 	var surveyErr error
 	network := sync.OnceValue(func() (n *convert.Network) {
 		if len(subnets) == 0 && !c.Bool("offline") {
 			n, surveyErr = surveyIfPossible(c)
 		}
-		if n == nil {
-			n = &convert.Network{Subnets: subnets}
-		}
-		return n
+		return cmp.Or(n, &convert.Network{Subnets: subnets})
 	})
 	documents, problems := readFiles(c, paths)
 	conversion := migrate.Files(documents, problems, paths, c.String("namespace"), network)

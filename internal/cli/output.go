@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"regexp"
 	"unicode/utf16"
 
@@ -18,10 +19,13 @@ func outputFlag() cli.Flag {
 
 // show prints a report as --output says, and then fails if the command is one that checks and found something.
 func show[T any](c *cli.Context, report T, failed bool, print func(screen)) (err error) {
-	if c.String("output") == "table" {
+	switch format := c.String("output"); format {
+	case "table":
 		print(newScreen(c.App.Writer))
-	} else {
-		err = writeData(c, report)
+	case "json", "yaml":
+		err = writeData(c.App.Writer, format, report)
+	default:
+		err = fmt.Errorf("--output %q is not known: use table, json or yaml", format)
 	}
 	if err == nil && failed {
 		return cli.Exit("", 1) // The report has said what is wrong.
@@ -30,11 +34,7 @@ func show[T any](c *cli.Context, report T, failed bool, print func(screen)) (err
 }
 
 // writeData writes value as JSON or YAML.
-func writeData[T any](c *cli.Context, value T) error {
-	format := c.String("output")
-	if format != "json" && format != "yaml" {
-		return fmt.Errorf("--output %q is not known: use table, json or yaml", format)
-	}
+func writeData[T any](w io.Writer, format string, value T) error {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", "  ")
@@ -46,7 +46,7 @@ func writeData[T any](c *cli.Context, value T) error {
 		text, err = yaml.JSONToYAML(text)
 	}
 	if err == nil {
-		_, err = c.App.Writer.Write(text)
+		_, err = w.Write(text)
 	}
 	return err
 }

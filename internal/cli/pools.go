@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"purelb/internal/base"
 	"purelb/internal/ops/overview"
 )
 
@@ -38,24 +39,23 @@ func poolsCommand() *cli.Command {
 }
 
 func printPools(s screen, pools overview.Pools) {
-	t := newTable("SERVICEGROUP", "TYPE", "POOL RANGE", "SUBNET", "FAMILY", "SIZE", "USED", "AVAIL", "UTIL%")
-	for _, r := range pools.Ranges {
+	headings := row{"SERVICEGROUP", "TYPE", "POOL RANGE", "SUBNET", "FAMILY", "SIZE", "USED", "AVAIL", "UTIL%"}
+	s.table(headings, base.Map(pools.Ranges, func(r overview.Range) row {
 		used := verdict{"-", true}
 		if percent := r.Percent(); percent >= 0 {
 			used = verdict{fmt.Sprintf("%.0f", percent), percent < 90}
 		}
-		t.row(r.Pool, r.Type, r.Range, orBlank(r.Subnet), r.Family, orBlank(r.Size), r.Used, orBlank(r.Available), used)
-	}
-	s.table(t)
+		return row{r.Pool, r.Type, r.Range, orBlank(r.Subnet), r.Family, orBlank(r.Size), r.Used, orBlank(r.Available), used}
+	}))
 }
 
 func printUses(s screen, pools overview.Pools) {
-	t := newTable("SERVICEGROUP", "IP", "SERVICE")
+	var rows []row
 	for _, r := range pools.Ranges {
 		for _, use := range r.Services {
-			t.row(r.Pool, use.IP, use.Service)
+			rows = append(rows, row{r.Pool, use.IP, use.Service})
 		}
 	}
 	s.printLine("")
-	s.table(t)
+	s.table(row{"SERVICEGROUP", "IP", "SERVICE"}, rows)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"purelb/internal/base"
 	"purelb/internal/ops/rebalance"
 )
 
@@ -18,19 +19,16 @@ func rebalanceCommand() *cli.Command {
 		Description: "Addresses move without a gap, and then stay. Those that only one node suits, or that are pinned, count but do not move.\n\n" + examples(
 			"What would move?", "purelb rebalance --dry-run",
 			"After a power cut, or a round of patching", "purelb rebalance"),
-		Flags: viewFlags(
-			&cli.BoolFlag{Name: "dry-run", Usage: "show the moves, and make none"},
-			&cli.DurationFlag{Name: "timeout", Value: 30 * time.Second, Usage: "how long to wait for the agents; 0 does not wait"}),
+		Flags:  viewFlags(&cli.BoolFlag{Name: "dry-run", Usage: "show the moves, and make none"}, timeoutFlag()),
 		Action: viewAction(runRebalance),
 	}
 }
 
 func runRebalance(v view) error {
-	timeout := v.Duration("timeout")
-	switch {
-	case timeout < 0:
-		return fmt.Errorf("--timeout %s is negative: use 0 to skip the wait", timeout)
-	case v.Only != "":
+	if err := checkWait(v.Context, "timeout"); err != nil {
+		return err
+	}
+	if v.Only != "" {
 		return fmt.Errorf("purelb is not installed in namespace %q, and a rebalance covers the Services of every namespace: leave --namespace out", v.Only)
 	}
 	plan, err := rebalance.NewPlan(v.Snapshot)
@@ -40,7 +38,7 @@ func runRebalance(v view) error {
 	if err := show(v.Context, plan, false, func(s screen) { printPlan(s, plan) }); err != nil {
 		return err
 	}
-	outcome, err := carryOut(v, plan, timeout)
+	outcome, err := carryOut(v, plan, v.Duration("timeout"))
 	if err == nil && v.String("output") == "table" {
 		newScreen(v.App.Writer).printLine("%s", outcome)
 	}
@@ -65,19 +63,11 @@ func carryOut(v view, plan rebalance.Plan, timeout time.Duration) (outcome strin
 
 func printPlan(s screen, plan rebalance.Plan) {
 	if len(plan.Moves) > 0 {
-		moves := newTable("IP", "SERVICES", "FROM", "TO")
-		for _, m := range plan.Moves {
-			moves.row(m.IP, joined(m.Services), m.From, m.To)
-		}
-		s.table(moves)
+		s.table(row{"IP", "SERVICES", "FROM", "TO"}, base.Map(plan.Moves, func(m rebalance.Move) row { return row{m.IP, joined(m.Services), m.From, m.To} }))
 		s.printLine("")
 	}
 	if len(plan.Nodes) > 0 {
-		loads := newTable("NODE", "BEFORE", "AFTER")
-		for _, n := range plan.Nodes {
-			loads.row(n.Node, n.Before, n.After)
-		}
-		s.table(loads)
+		s.table(row{"NODE", "BEFORE", "AFTER"}, base.Map(plan.Nodes, func(n rebalance.Load) row { return row{n.Node, n.Before, n.After} }))
 		s.printLine("")
 	}
 }

@@ -60,41 +60,30 @@ func (s screen) printLine(format string, args ...any) {
 	fmt.Fprintln(s, safetext.Printable(fmt.Sprintf(format, args...)))
 }
 
-// table is rows of values, as fmt prints them.
-type table struct {
-	cells    [][]string
-	verdicts map[[2]int]verdict
-}
+// row is one line of a table. Its values are shown as fmt prints them, and a verdict in its colour.
+type row []any
 
-func newTable(headings ...string) *table { return &table{[][]string{headings}, map[[2]int]verdict{}} }
-
-func (t *table) row(values ...any) {
-	cells := make([]string, len(values))
-	for i, value := range values {
-		if v, ok := value.(verdict); ok {
-			t.verdicts[[2]int{len(t.cells), i}] = v
-		}
-		cells[i] = cmp.Or(safetext.Printable(fmt.Sprint(value)), "-")
-	}
-	t.cells = append(t.cells, cells)
+func (r row) cells() []string {
+	return base.Map(r, func(value any) string { return cmp.Or(safetext.Printable(fmt.Sprint(value)), "-") })
 }
 
 // maxColumnWidth keeps one long cell from widening every row.
 const maxColumnWidth = 80
 
 // table lines the columns up itself, since text/tabwriter would count the colour codes.
-func (s screen) table(t *table) {
-	widths := make([]int, len(t.cells[0]))
-	for _, row := range t.cells {
-		for i, cell := range row {
+func (s screen) table(headings row, body []row) {
+	rows := append([]row{headings}, body...)
+	cells, widths := base.Map(rows, row.cells), make([]int, len(headings))
+	for _, line := range cells {
+		for i, cell := range line {
 			widths[i] = max(widths[i], min(utf8.RuneCountInString(cell), maxColumnWidth))
 		}
 	}
-	for r, row := range t.cells {
+	for r, line := range cells {
 		var b strings.Builder
-		for i, cell := range row {
+		for i, cell := range line {
 			padding := strings.Repeat(" ", max(widths[i]-utf8.RuneCountInString(cell), 0)+3)
-			if v, ok := t.verdicts[[2]int{r, i}]; ok {
+			if v, ok := rows[r][i].(verdict); ok {
 				cell = s.paint(v)
 			}
 			b.WriteString(cell + padding)

@@ -53,9 +53,12 @@ func ipsOf(svc overview.Service) []netip.Addr {
 }
 
 func printServices(s screen, services []overview.Service) {
-	t := newTable("NAMESPACE", "SERVICE", "IPS", "POOL", "TYPE", "ANNOUNCING", "SHARING", "STATUS")
-	for _, svc := range services {
-		t.row(svc.Namespace, svc.Name, joined(ipsOf(svc)), svc.Pool, svc.Type, joined(svc.Nodes()), svc.SharingKey, verdict{svc.Status, svc.Status == overview.StateOK})
-	}
-	s.table(t)
+	headings := row{"NAMESPACE", "SERVICE", "IPS", "POOL", "TYPE", "ANNOUNCING", "SHARING", "STATUS"}
+	s.table(headings, base.Map(services, func(svc overview.Service) row {
+		return row{svc.Namespace, svc.Name, joined(ipsOf(svc)), svc.Pool, svc.Type, joined(svc.Nodes()), svc.SharingKey, statusOf(svc)}
+	}))
+}
+
+func statusOf(svc overview.Service) verdict {
+	return verdict{svc.Status, svc.Status == overview.StateOK}
 }

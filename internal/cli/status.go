@@ -31,24 +31,19 @@ func statusCommand() *cli.Command {
 
 func printStatus(s screen, status overview.Status) {
 	remarks := ""
-	if len(status.LeaseOnlyNodes) > 0 {
-		remarks = "; failover by Leases alone on " + joined(status.LeaseOnlyNodes)
+	remark := func(format string, nodes []string) {
+		if len(nodes) > 0 {
+			remarks += "; " + fmt.Sprintf(format, joined(nodes))
+		}
 	}
-	if len(status.NoEchoNodes) > 0 {
-		remarks += "; failover takes seconds on " + joined(status.NoEchoNodes) + ", whose ICMP echo to other nodes is dropped"
-	}
-	if len(status.DrainedNodes) > 0 {
-		remarks += "; drained: " + joined(status.DrainedNodes)
-	}
-	if len(status.CordonedNodes) > 0 {
-		remarks += "; cordoned: " + joined(status.CordonedNodes)
-	}
+	remark("failover by Leases alone on %s", status.LeaseOnlyNodes)
+	remark("failover takes seconds on %s, whose ICMP echo to other nodes is dropped", status.NoEchoNodes)
+	remark("drained: %s", status.DrainedNodes)
+	remark("cordoned: %s", status.CordonedNodes)
 	for _, node := range slices.Sorted(maps.Keys(status.Connections)) {
 		remarks += fmt.Sprintf("; %d connection(s) still pass through %s", status.Connections[node], node)
 	}
-	if len(status.IgnoredCordons) > 0 {
-		remarks += "; the cordon of " + joined(status.IgnoredCordons) + " moves nothing, as it was made before every agent was upgraded"
-	}
+	remark("the cordon of %s moves nothing, as it was made before every agent was upgraded", status.IgnoredCordons)
 	bgp := "no peers"
 	if status.Sessions.Total > 0 {
 		bgp = status.Sessions.String() + " sessions established"

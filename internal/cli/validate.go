@@ -2,12 +2,12 @@ package cli
 
 import (
 	"fmt"
-	"io"
 
 	"github.com/urfave/cli/v2"
 
-	"purelb/internal/base/safetext"
+	"purelb/internal/base"
 	"purelb/internal/kube"
+	"purelb/internal/model"
 	"purelb/internal/ops/manifest"
 	"purelb/internal/ops/overview"
 	"purelb/internal/ops/validate"
@@ -80,35 +80,31 @@ func validateFiles(c *cli.Context, paths []string) error {
 		report.Problems = append(report.Problems, problemReport{p.File, p.Line, p.Object, p.Field, p.Message, p.Fix})
 	}
 	for _, pool := range r.Pools {
-		ranges := []string{}
-		for _, addresses := range pool.Ranges {
-			ranges = append(ranges, addresses.String())
-		}
+		ranges := append([]string{}, base.Map(pool.Ranges, model.Range.String)...)
 		report.Pools = append(report.Pools, poolReport{pool.Name, ranges})
 	}
 	return show(c, report, !report.Valid, func(s screen) { printFileReport(s, r) })
 }
 
-func printFileReport(w io.Writer, r *validate.Result) {
+func printFileReport(s screen, r *validate.Result) {
 	for _, pool := range r.Pools {
-		if pool.DHCP != nil {
-			fmt.Fprintf(w, "pool %s: from DHCP on %s\n", pool.Name, safetext.Printable(pool.DHCP.Link()))
-		}
-		if pool.NetBox != nil {
-			fmt.Fprintf(w, "pool %s: from NetBox\n", pool.Name)
-		}
-		if pool.OnNodes != nil {
-			fmt.Fprintf(w, "pool %s: the nodes' own addresses\n", safetext.Printable(pool.Name))
+		switch {
+		case pool.DHCP != nil:
+			s.printLine("pool %s: from DHCP on %s", pool.Name, pool.DHCP.Link())
+		case pool.NetBox != nil:
+			s.printLine("pool %s: from NetBox", pool.Name)
+		case pool.OnNodes != nil:
+			s.printLine("pool %s: the nodes' own addresses", pool.Name)
 		}
 		for _, addresses := range pool.Ranges {
-			fmt.Fprintf(w, "pool %s: %s (%s)\n", safetext.Printable(pool.Name), addresses, count(addresses.Size().String(), "address", "addresses"))
+			s.printLine("pool %s: %s (%s)", pool.Name, addresses, count(addresses.Size().String(), "address", "addresses"))
 		}
 	}
-	printProblems(w, "", r.Problems)
+	printProblems(s, "", r.Problems)
 	if len(r.Problems) > 0 {
-		fmt.Fprintf(w, "Not valid: %s\n", count(fmt.Sprint(len(r.Problems)), "problem", "problems"))
+		s.printLine("Not valid: %s", count(fmt.Sprint(len(r.Problems)), "problem", "problems"))
 	} else {
-		fmt.Fprintf(w, "Valid: %s\n", count(fmt.Sprint(len(r.Documents)), "object", "objects"))
+		s.printLine("Valid: %s", count(fmt.Sprint(len(r.Documents)), "object", "objects"))
 	}
 }
 

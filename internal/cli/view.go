@@ -26,12 +26,9 @@ func checkFlag() cli.Flag {
 
 func nodeFlag() cli.Flag { return &cli.StringFlag{Name: "node", Usage: "show only this `NODE`"} }
 
-// viewAction runs show on a fresh snapshot, for a command without arguments.
-func viewAction(show func(view) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
-		if c.Args().Present() {
-			return usageError(c, fmt.Errorf("unexpected argument %q", c.Args().First()))
-		}
+// viewAction runs an action on a fresh snapshot, for a command without arguments.
+func viewAction(action func(view) error) cli.ActionFunc {
+	return withoutArguments("this command takes only flags", func(c *cli.Context) error {
 		v, err := openView(c)
 		if err != nil {
 			return err
@@ -39,8 +36,8 @@ func viewAction(show func(view) error) cli.ActionFunc {
 		if v.Only != "" && len(v.Services()) == 0 {
 			fmt.Fprintf(c.App.ErrWriter, "Warning: namespace %q has no Service that purelb serves, and no install; leave --namespace out to see every Service.\n", v.Only)
 		}
-		return show(v)
-	}
+		return action(v)
+	})
 }
 
 // openView finds the install by itself. A --namespace that holds none limits the Services shown instead.
