@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
@@ -26,8 +25,6 @@ type cluster interface {
 	listServices(ctx context.Context) ([]*corev1.Service, error)
 	// patch fails with a conflict if svc is out of date.
 	patch(ctx context.Context, svc *corev1.Service, patch kube.ServicePatch) (*corev1.Service, error)
-	// saveConditions fails in the same way.
-	saveConditions(ctx context.Context, svc *corev1.Service, conditions []metav1.Condition) error
 	// secret and configMap return nil if there is none.
 	secret(ctx context.Context, key string) (values, error)
 	configMap(ctx context.Context, key string) (values, error)
@@ -89,10 +86,6 @@ func (a *apiCluster) listServices(ctx context.Context) ([]*corev1.Service, error
 func (a *apiCluster) patch(ctx context.Context, svc *corev1.Service, patch kube.ServicePatch) (*corev1.Service, error) {
 	patch.Metadata.ResourceVersion = svc.ResourceVersion
 	return kube.Services.In(a.Client, svc.Namespace).PatchStatus(ctx, svc.Name, patch)
-}
-
-func (a *apiCluster) saveConditions(ctx context.Context, svc *corev1.Service, conditions []metav1.Condition) error {
-	return kube.SetConditions(ctx, a.Client, svc, conditions)
 }
 
 func (a *apiCluster) secret(ctx context.Context, key string) (values, error) {

@@ -88,11 +88,6 @@ func (m *memoryCluster) patch(ctx context.Context, svc *corev1.Service, patch ku
 	})
 }
 
-func (m *memoryCluster) saveConditions(ctx context.Context, svc *corev1.Service, conditions []metav1.Condition) error {
-	_, err := m.save(ctx, svc, func(stored *corev1.Service) { stored.Status.Conditions = conditions })
-	return err
-}
-
 func (m *memoryCluster) save(ctx context.Context, svc *corev1.Service, change func(*corev1.Service)) (*corev1.Service, error) {
 	if err := errors.Join(ctx.Err(), m.beforeWrite()); err != nil {
 		return nil, err
@@ -115,7 +110,7 @@ func (m *memoryCluster) put(svc *corev1.Service) {
 	m.version++
 	svc.ResourceVersion = strconv.Itoa(m.version)
 	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer {
-		svc.Status = corev1.ServiceStatus{}
+		svc.Status.LoadBalancer = corev1.LoadBalancerStatus{}
 	}
 	m.byKey[key] = svc
 	if svc.DeletionTimestamp != nil && len(svc.Finalizers) == 0 {

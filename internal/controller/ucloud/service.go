@@ -54,6 +54,8 @@ func (p *pass) store(ctx context.Context, finalize bool) error {
 	patch.Metadata.Annotations = map[string]*string{recordAnnotation: nonZero(string(text)), provisionedAnnotation: nonZero(provisioned)}
 	if !finalize {
 		patch.Metadata.Finalizers = new(base.Filter(p.svc.Finalizers, func(f string) bool { return f != finalizer }))
+		// No pass follows this write, so it must also remove the fault's condition.
+		patch.Status = p.faultStatus(event{})
 	} else if !held {
 		patch.Metadata.Finalizers = new(append(slices.Clone(p.svc.Finalizers), finalizer))
 	}
@@ -117,9 +119,19 @@ func (p *pass) saveFault(ctx context.Context, finished bool) error {
 	} else if fault == (event{}) && !finished {
 		return nil
 	}
-	conditions := marks.WithCloudFault(p.svc, fault.reason, fault.message, p.now())
-	if conditions == nil {
+	status := p.faultStatus(fault)
+	if status == nil {
 		return nil
 	}
-	return p.cluster.saveConditions(ctx, p.svc, *conditions)
+	return kube.IgnoreNotFound(p.patch(ctx, "write the Service's condition", kube.ServicePatch{Status: status}))
+}
+
+// faultStatus returns the status with this fault, or with none for the zero event. It returns nil if nothing would change.
+func (p *pass) faultStatus(fault event) *kube.IngressPatch {
+	status := &kube.IngressPatch{Conditions: marks.WithCloudFault(p.svc, fault.reason, fault.message, p.now())}
+	if status.Conditions == nil {
+		return nil
+	}
+	status.LoadBalancer.Ingress = p.svc.Status.LoadBalancer.Ingress
+	return status
 }

@@ -2,6 +2,7 @@ package ucloud
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"strings"
 	"testing"
@@ -337,4 +338,24 @@ func TestAFaultOfAServedServiceIsInItsStatus(t *testing.T) {
 	if marks.CloudFault(w.get("web")) == nil {
 		t.Errorf("a call has failed, and the status does not say so; the Events are %q", w.eventsWith(""))
 	}
+}
+
+// No pass comes after the one that removes the finalizer, so the condition must not wait for a later write.
+func TestFaultLeavesTheStatusWhenTheServiceLeavesTheCloud(t *testing.T) {
+	w := parallelWorld(t)
+	w.serve("web", nil)
+	w.annotate("web", ann{annMethod: "fastest"})
+	w.ctl.process(w.ctx, keyFor("web"))
+	want(t, "there is a fault", marks.CloudFault(w.get("web")) != nil, true)
+
+	w.edit("web", func(svc *corev1.Service) { svc.Spec.Type = corev1.ServiceTypeClusterIP })
+	w.beforeWrite = func() error {
+		if len(w.get("web").Finalizers) == 0 {
+			return errors.New("the API server went away")
+		}
+		return nil
+	}
+	w.ctl.process(w.ctx, keyFor("web"))
+	want(t, "the finalizers", len(w.get("web").Finalizers), 0)
+	want(t, "the fault", marks.CloudFault(w.get("web")), nil)
 }
