@@ -10,10 +10,12 @@ import (
 
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/kaasv1alpha1"
 	"purelb/internal/base/safetext"
+	"purelb/internal/controller/status"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
 )
@@ -88,20 +90,26 @@ func nextResult(last *kaasv1alpha1.Result, err error, success string, news bool,
 
 // report writes c's status, if it has changed.
 func (w *worker) report(ctx context.Context, c *kaasv1alpha1.MetalLBConfig, o outcome) error {
-	status := o.status(c, metav1.Now())
-	if equality.Semantic.DeepEqual(status, c.Status) {
+	next := o.status(c, metav1.Now())
+	if equality.Semantic.DeepEqual(next, c.Status) {
 		return nil
 	}
-	c.Status = status
+	c.Status = next
+	log, ref := w.Log.With(zap.String("metallbconfig", kube.Key(c)), zap.String("cluster", w.id.name)), kinds.MetalLBConfigs.Ref(c)
 	if _, err := kinds.MetalLBConfigs.In(w.Cluster.Client, c.Namespace).UpdateStatus(ctx, c); err != nil {
+		message := "cannot write the status, so what it shows is out of date; trying again: " + err.Error()
+		refused := kube.Answered(err) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err)
+		if refused && w.Cluster.Events.Warn(kube.FromController, ref, status.ReasonWriteFailed, message) {
+			log.Warn(message)
+		}
 		return err
 	}
-	log := w.Log.With(zap.String("metallbconfig", kube.Key(c)), zap.String("cluster", w.id.name))
+	w.Cluster.Events.Resolved(ref, status.ReasonWriteFailed)
 	switch {
 	case o.update != nil:
-		log.Warn("a MetalLBConfig is refused", zap.String("reason", status.UpdateResult.Message))
+		log.Warn("a MetalLBConfig is refused", zap.String("reason", next.UpdateResult.Message))
 	case o.propagate != nil:
-		log.Warn("cannot propagate a MetalLBConfig; trying again", zap.String("reason", status.PropagateResult.Message))
+		log.Warn("cannot propagate a MetalLBConfig; trying again", zap.String("reason", next.PropagateResult.Message))
 	default:
 		log.Info("propagated a MetalLBConfig", zap.Bool("changed", o.changed))
 	}

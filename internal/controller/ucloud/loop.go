@@ -205,10 +205,11 @@ func (l *loop) process(ctx context.Context, key string) {
 	default:
 		l.update(key, func(s *state) { s.followsPods = marks.LocalPolicy(p.svc) || p.spec != nil && p.spec.direct })
 		l.conclude(s, p, err)
-		if unsaved := p.saveFault(ctx, err == nil); unsaved != nil {
-			l.log.Debug("cannot write a Service's condition; trying again", zap.String("service", key), zap.Error(unsaved))
-			err = errors.Join(err, unsaved)
+		unsaved := p.saveFault(ctx, err == nil)
+		if kube.Answered(unsaved) && !apierrors.IsConflict(unsaved) {
+			l.report(p.svc, corev1.EventTypeWarning, event{reasonFailed, unsaved.Error() + "; will retry"})
 		}
+		err = errors.Join(err, unsaved)
 	}
 	l.queue.AddAfter(key, l.delay(s, err))
 }

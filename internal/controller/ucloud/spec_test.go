@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"pgregory.net/rapid"
 
 	"purelb/internal/model/marks"
@@ -358,4 +359,14 @@ func TestFaultLeavesTheStatusWhenTheServiceLeavesTheCloud(t *testing.T) {
 	w.ctl.process(w.ctx, keyFor("web"))
 	want(t, "the finalizers", len(w.get("web").Finalizers), 0)
 	want(t, "the fault", marks.CloudFault(w.get("web")), nil)
+}
+
+func TestRefusedWriteOfAFaultIsAWarning(t *testing.T) {
+	w := parallelWorld(t)
+	w.serve("web", nil)
+	w.annotate("web", ann{annMethod: "fastest"})
+	w.beforeWrite = func() error { return apierrors.NewBadRequest("a webhook says no") }
+	w.ctl.process(w.ctx, keyFor("web"))
+	w.ctl.process(w.ctx, keyFor("web"))
+	want(t, "warnings", len(w.eventsWith(reasonFailed, "a webhook says no")), 1)
 }
