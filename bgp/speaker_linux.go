@@ -55,14 +55,12 @@ type inbox struct {
 }
 
 // Start starts a speaker with no sessions.
-func Start(o Options) (*Speaker, error) {
+func Start(o Options) *Speaker {
 	s := &Speaker{wake: wake.NewSignal(), stop: make(chan struct{}), done: make(chan struct{})}
 	l := newLoop(o, s.wake.Notify)
-	if err := o.Metrics.Register(l.metrics); err != nil {
-		return nil, err
-	}
+	o.Metrics.MustRegister(l.metrics)
 	go s.run(l)
-	return s, nil
+	return s
 }
 
 // Configure sets the wanted sessions; nil ends them all. Announce the known

@@ -46,11 +46,7 @@ func startTestSpeaker(t *testing.T, edits ...func(*Options)) *testSpeaker {
 	for _, edit := range edits {
 		edit(&o)
 	}
-	var err error
-	s.Speaker, err = Start(o)
-	if err != nil {
-		t.Fatal(err)
-	}
+	s.Speaker = Start(o)
 	t.Cleanup(func() {
 		s.Configure(nil)
 		s.Close()

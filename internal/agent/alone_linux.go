@@ -8,6 +8,7 @@ import (
 	"purelb/crds/bgpv1"
 	"purelb/internal/agent/local"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // noCluster is the Feed of an agent that has no kubeconfig. It keeps the Services' addresses that the node's last
@@ -33,10 +34,11 @@ func (n *noCluster) Report(time.Time) time.Time { return n.until }
 func (*noCluster) Observe(local.Event)          {}
 func (*noCluster) Run(context.Context)          {}
 
-// unheard is the remote loop's reporter in such an agent. The loop logs what it does.
-type unheard struct{}
+// noReporter is the remote loop's reporter in such an agent. The loop logs what it does.
+type noReporter struct{}
 
-func (unheard) Routed(netip.Prefix, []string)               {}
-func (unheard) OnInterface(netip.Addr, []string)            {}
-func (unheard) Refused(netip.Addr, []string, string, error) {}
-func (unheard) SpeakerChanged(*bgpv1.NodeStatus)            {}
+func (noReporter) Routed(netip.Prefix, []string)     {}
+func (noReporter) OnInterface(netip.Addr, []string)  {}
+func (noReporter) Refused(netip.Addr, string, error) {}
+func (noReporter) BidChanged(marks.Bid)              {}
+func (noReporter) SpeakerChanged(*bgpv1.NodeStatus)  {}

@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"purelb/announcer"
-	"purelb/dhcp"
 	"purelb/internal/agent/controlplane"
 	"purelb/internal/agent/kubefeed"
 	"purelb/internal/agent/local"
@@ -20,7 +19,7 @@ import (
 )
 
 // Feed tells the local loop which addresses exist, who the peers are, and whether this node is in touch
-// with them, and reports the outcome to wherever it has that from.
+// with them. It reports the outcome to the same source.
 type Feed interface {
 	local.Source
 	local.Reporter
@@ -84,30 +83,24 @@ func Run(ctx context.Context, opts Options) error {
 		OpenPorts: rules.OpenOwnPorts, Health: opts.Health, Metrics: opts.Metrics, Log: opts.Log,
 	}, localLoop)
 	var cluster *kubefeed.Feed
-	var reporter remote.Reporter = unheard{}
+	var reporter remote.Reporter = noReporter{}
 	if opts.Cluster != nil {
 		cluster = kubefeed.New(kubefeed.Options{
-			Node: opts.Node, Lease: opts.Lease, AwaitCluster: opts.AwaitCluster, Cluster: opts.Cluster, Config: opts.Config, Rules: rules,
-			ControlPlane: control.Notes, Troubles: []func() string{store.Trouble, control.Trouble, replies.Trouble}, Health: beat, Metrics: opts.Metrics, Log: opts.Log,
-			Impaired:   replies.Impaired,
-			LastOutage: saved.OutageAt, SaveOutage: func(at time.Time) { store.Update(func(r *state.Record) { r.OutageAt = at }) },
-			SavedDHCP: saved.DHCP, SaveDHCP: func(leases []dhcp.Record) { store.Update(func(r *state.Record) { r.DHCP = leases }) },
-		}, localLoop)
+			Node: opts.Node, Lease: opts.Lease, AwaitCluster: opts.AwaitCluster, Cluster: opts.Cluster, Config: opts.Config, Rules: rules, Store: store,
+			ControlPlane: control.Notes, Troubles: []func() string{store.Trouble, control.Trouble, replies.Trouble}, Impaired: replies.Impaired,
+			Health: beat, Metrics: opts.Metrics, Log: opts.Log,
+		}, localLoop, saved)
 		reporter = cluster.RemoteReporter()
 	} else if err := control.Misfit(); err != nil {
 		return err // There is nothing else to do.
 	}
-	remoteLoop, err := remote.New(remote.Options{
-		Node: opts.Node, WatchChanged: localLoop.Wake.Notify,
-		Kernel: rules.Guarded(remoteHost), Store: store, Reporter: reporter, AddressChanged: countChange,
+	remoteLoop := remote.New(remote.Options{
+		Node: opts.Node, Kernel: rules.Guarded(remoteHost), Store: store, Reporter: reporter, AddressChanged: countChange,
 		Health: opts.Health, Metrics: opts.Metrics, Log: opts.Log,
 	}, saved)
-	if err != nil {
-		return err
-	}
 	feeds := []Feed{control}
 	if cluster != nil {
-		cluster.FeedRemote(remoteLoop, saved.Remote.BGP)
+		cluster.FeedRemote(remoteLoop)
 		feeds = append(feeds, cluster)
 	} else {
 		feeds = append(feeds, newNoCluster(func() {

@@ -26,21 +26,13 @@ func (w *peerWatch) Update(now time.Time) {
 }
 
 // Observe implements [local.Reporter].
-func (w *peerWatch) Observe(e local.Event) {
-	if e.Kind == local.ElectionChanged {
-		w.tellSilence()
-	}
-}
+func (w *peerWatch) Observe(local.Event) {}
 
-// Report implements [local.Reporter]. No event tells of a silence that time alone has confirmed.
-func (w *peerWatch) Report(time.Time) time.Time {
-	w.tellSilence()
-	return time.Time{}
-}
-
-func (w *peerWatch) tellSilence() {
+// Report implements [local.Reporter]. It looks on each turn, since no event tells of a silence that time alone has confirmed.
+func (w *peerWatch) Report(time.Time) (never time.Time) {
 	if silence := w.election.Silence(); !silence.Equal(w.silence) {
 		w.silence = silence
 		w.outbidder.SetSilence(silence)
 	}
+	return never
 }

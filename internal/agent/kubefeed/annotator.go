@@ -39,7 +39,7 @@ type annotator struct {
 
 	mu   sync.Mutex
 	held map[netip.Addr]announcement
-	// routed holds the Services of each remote address on the dummy interface, for the metric alone.
+	// routed holds the Services of each remote address on the dummy interface. They get no annotation.
 	routed map[netip.Addr][]string
 }
 
@@ -91,7 +91,13 @@ func (n *annotator) setRouted(addr netip.Addr, services []string) {
 	}
 }
 
-// check arranges to correct a Service that has changed, if it needs that.
+func (n *annotator) routedServices(addr netip.Addr) []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.routed[addr]
+}
+
+// check queues a changed Service if its annotations need correcting.
 func (n *annotator) check(key string, svc *corev1.Service) {
 	if patch, _ := n.patchFor(svc); len(patch.Annotations) > 0 {
 		n.queue.AddAfter(key, correctDelay)

@@ -98,11 +98,13 @@ func (w *bgpStatusWriter) run(ctx context.Context) {
 		next, err = w.sync(ctx, writes)
 		if err != nil {
 			w.known, next = false, time.Second
-			if apierrors.IsConflict(err) {
+			switch {
+			case apierrors.IsConflict(err):
 				next = 0
-			} else if kube.Answered(err) && err.Error() == reported {
+			case !kube.Answered(err): // The client logs an outage.
+			case err.Error() == reported:
 				next = 10 * time.Second
-			} else if kube.Answered(err) {
+			default:
 				reported = err.Error()
 				w.log.Warn("cannot write this node's BGPNodeStatus; trying again", zap.Error(err))
 			}

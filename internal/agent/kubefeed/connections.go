@@ -32,10 +32,7 @@ type connectionCounter struct {
 	forLease atomic.Pointer[leaseCount]
 	wake     wake.Signal
 
-	// grants holds the ports of each Service that is on the nodes' own addresses. Its lock is never held for long.
-	grantsMu sync.Mutex
-	grants   map[string][]marks.HostPort
-
+	// mu is held during a count. Until goodUntil, last and err stand in for a new one.
 	mu        sync.Mutex
 	last      int
 	err       error
@@ -46,12 +43,6 @@ type connectionCounter struct {
 type leaseCount struct {
 	count    int
 	interval time.Duration
-}
-
-func newConnectionCounter(opts Options) *connectionCounter {
-	c := &connectionCounter{Options: opts, wake: wake.NewSignal(), grants: map[string][]marks.HostPort{}}
-	opts.Metrics.MustRegister(c)
-	return c
 }
 
 var connectionsMetric = prometheus.NewDesc("purelb_lbnodeagent_service_connections",
@@ -79,24 +70,15 @@ func (c *connectionCounter) count() (count int, ok bool) {
 	return c.last, c.err == nil
 }
 
-// setService takes a changed Service, or nil for a deleted one.
-func (c *connectionCounter) setService(key string, svc *corev1.Service) {
-	c.grantsMu.Lock()
-	defer c.grantsMu.Unlock()
-	if delete(c.grants, key); svc == nil {
-		return
-	}
-	if grant := marks.ReadNodeGrant(svc); grant != nil {
-		c.grants[key] = grant.Ports
-	}
-}
-
+// portsOnNode returns the TCP ports that Services have on the nodes' own addresses.
 func (c *connectionCounter) portsOnNode() map[uint16]bool {
-	c.grantsMu.Lock()
-	defer c.grantsMu.Unlock()
 	numbers := map[uint16]bool{}
-	for _, ports := range c.grants {
-		for _, port := range ports {
+	for _, svc := range c.Cluster.Services().List() {
+		grant := marks.ReadNodeGrant(svc)
+		if grant == nil {
+			continue
+		}
+		for _, port := range grant.Ports {
 			if port.Protocol == corev1.ProtocolTCP {
 				numbers[port.Number] = true
 			}
@@ -105,8 +87,8 @@ func (c *connectionCounter) portsOnNode() map[uint16]bool {
 	return numbers
 }
 
-// note asks for a count at each interval, or for none if that is 0. It returns the last, or nil, and never blocks.
-func (c *connectionCounter) note(interval time.Duration) *int {
+// latest asks for a count at each interval, or for none if the interval is 0. It returns the last count, or nil, and never blocks.
+func (c *connectionCounter) latest(interval time.Duration) *int {
 	if c.interval.Swap(int64(interval)) != int64(interval) {
 		c.wake.Notify()
 	}
@@ -143,7 +125,7 @@ func (c *connectionCounter) run(ctx context.Context, counted wake.Signal) {
 
 // countInterval returns how often the Lease needs a new count, or 0 if it needs none.
 func (f *Feed) countInterval() time.Duration {
-	drained := f.table != nil && f.table.NodeState(f.Node).Drained
+	drained := f.table.NodeState(f.Node).Drained
 	switch {
 	case drained && f.local.Election.Held() == 0:
 		return recountAfter

@@ -20,9 +20,9 @@ import (
 	"purelb/internal/model/marks"
 )
 
-// leasing joins the node's DHCP client to the Services, the local loop and the wire. It runs at the end of the
+// dhcpHost joins the node's DHCP client to the Services, the local loop and the wire. It runs at the end of the
 // loop's turns and never blocks, so a failover waits for none of it.
-type leasing struct {
+type dhcpHost struct {
 	*Feed
 	client *dhcp.Client
 	writer *dhcpWriter
@@ -40,179 +40,181 @@ type leasing struct {
 	sent    *prometheus.CounterVec
 }
 
-func newLeasing(f *Feed) *leasing {
-	g := &leasing{
+func newDHCPHost(f *Feed, saved []dhcp.Record) *dhcpHost {
+	h := &dhcpHost{
 		Feed: f, writer: newDHCPWriter(f.Options), byService: map[string][]dhcp.Record{}, byKey: map[dhcp.Key]map[string]dhcp.Record{},
 		overdue: metric.Gauge(f.Metrics, "purelb_dhcp_leases_overdue", "Leases that this node is trying in vain to renew."),
 		sent:    metric.Counters(f.Metrics, "purelb_dhcp_messages_total", "DHCP messages sent, by their type.", "type"),
 	}
-	g.client = dhcp.NewClient(f.Node, g)
-	for _, r := range f.SavedDHCP {
-		g.client.Set(r)
+	h.client = dhcp.NewClient(f.Node, h)
+	for _, r := range saved {
+		h.client.Set(r)
 	}
-	return g
+	return h
 }
 
 // setService takes in a version of a Service, which is nil if that is gone.
-func (g *leasing) setService(key string, svc *corev1.Service) {
-	before, after := g.byService[key], marks.ReadDHCP(svc)
+func (h *dhcpHost) setService(key string, svc *corev1.Service) {
+	before, after := h.byService[key], marks.ReadDHCP(svc)
 	if len(before)+len(after) == 0 {
 		return
 	}
-	delete(g.byService, key)
+	delete(h.byService, key)
 	for _, r := range before {
-		delete(g.byKey[r.Key], key)
+		delete(h.byKey[r.Key], key)
 	}
 	for _, r := range after {
-		if g.byKey[r.Key] == nil {
-			g.byKey[r.Key] = map[string]dhcp.Record{}
+		if h.byKey[r.Key] == nil {
+			h.byKey[r.Key] = map[string]dhcp.Record{}
 		}
-		g.byService[key], g.byKey[r.Key][key] = after, r
+		h.byService[key], h.byKey[r.Key][key] = after, r
 	}
 	for _, r := range slices.Concat(after, before) {
-		newest := g.byKey[r.Key][key]
-		for _, other := range g.byKey[r.Key] {
+		newest := h.byKey[r.Key][key]
+		for _, other := range h.byKey[r.Key] {
 			if other.Supersedes(newest) {
 				newest = other
 			}
 		}
-		if len(g.byKey[r.Key]) > 0 {
-			g.client.Set(newest)
+		if len(h.byKey[r.Key]) > 0 {
+			h.client.Set(newest)
 			continue
 		}
-		delete(g.byKey, r.Key)
-		if !g.local.Starting() {
-			g.client.Drop(time.Now(), r.Key)
+		delete(h.byKey, r.Key)
+		if !h.local.Starting() {
+			h.client.Drop(time.Now(), r.Key)
 		}
 	}
-	g.writer.queue.Add(key)
-	g.due = true
+	h.writer.queue.Add(key)
+	h.due = true
 }
 
 // finishStartup drops the leases whose Services went while no agent ran.
-func (g *leasing) finishStartup() {
-	for _, r := range g.writer.records() {
-		if len(g.byKey[r.Key]) == 0 {
-			g.client.Drop(time.Now(), r.Key)
+func (h *dhcpHost) finishStartup() {
+	for _, r := range h.writer.records() {
+		if len(h.byKey[r.Key]) == 0 {
+			h.client.Drop(time.Now(), r.Key)
 		}
 	}
-	g.due = true
+	h.due = true
 }
 
 // turn does what is due, and returns when to turn again; zero for never.
-func (g *leasing) turn(now time.Time) time.Time {
-	if g.wire != nil {
-		g.wire.Receive(func(p ether.Packet) {
+func (h *dhcpHost) turn(now time.Time) time.Time {
+	if h.wire != nil {
+		h.wire.Receive(func(p ether.Packet) {
 			switch p.Kind {
 			case ether.DHCPReply:
-				g.client.Receive(now, p.Link, p.MAC, p.Payload)
-				g.due = true
+				h.client.Receive(now, p.Link, p.MAC, p.Payload)
+				h.due = true
 			case ether.Answer, ether.Announcement:
-				g.due = g.client.Answered(p.Link, p.Addr) || g.due
+				h.due = h.client.Answered(p.Link, p.Addr) || h.due
 			}
 		})
 	}
-	if g.due || !g.stepAt.IsZero() && !now.Before(g.stepAt) {
-		g.due, g.stepAt = false, g.client.Step(now)
-		g.overdue.Set(float64(g.client.Overdue()))
+	if h.due || !h.stepAt.IsZero() && !now.Before(h.stepAt) {
+		h.due, h.stepAt = false, h.client.Step(now)
+		h.overdue.Set(float64(h.client.Overdue()))
 	}
-	if g.unsaved && now.Before(g.saveAt) {
-		return timers.Earliest(g.stepAt, g.saveAt)
+	if h.unsaved && now.Before(h.saveAt) {
+		return timers.Earliest(h.stepAt, h.saveAt)
 	}
-	if g.unsaved {
-		records := g.writer.records()
-		g.SaveDHCP(records)
-		g.unsaved, g.saveAt = false, now.Add(state.SavePause(len(records)))
+	if h.unsaved {
+		records := h.writer.records()
+		h.Store.Update(func(r *state.Record) { r.DHCP = records })
+		h.unsaved, h.saveAt = false, now.Add(state.SavePause(len(records)))
 	}
-	return g.stepAt
+	return h.stepAt
 }
 
 // Changed implements [dhcp.Host].
-func (g *leasing) Changed(before, after dhcp.Record) {
-	g.due, g.unsaved = true, true
-	g.open()
-	g.writer.set(before.Key, after)
+func (h *dhcpHost) Changed(before, after dhcp.Record) {
+	h.due, h.unsaved = true, true
+	h.open()
+	h.writer.set(before.Key, after)
 	var services []string
-	for key := range g.byKey[after.Key] {
+	for key := range h.byKey[after.Key] {
 		services = append(services, key)
-		g.writer.queue.Add(key)
+		h.writer.queue.Add(key)
 	}
 	addr := after.Lease.Addr
 	if before.Ended != "" && after.Ended == "" {
-		g.local.Withhold(before.Lease.Addr, false)
+		h.local.Withhold(before.Lease.Addr, false)
 	}
 	fields := []zap.Field{zap.Stringer("address", addr), zap.String("identity", after.Identity), zap.Stringer("server", after.Lease.Server)}
 	switch {
 	case after.Ended != "" && before.Ended == "":
-		g.Log.Warn("a DHCP lease "+string(after.Ended)+"; not announcing its address", fields...)
-		g.local.Withhold(addr, true)
+		h.Log.Warn("a DHCP lease "+string(after.Ended)+"; not announcing its address", fields...)
+		h.local.Withhold(addr, true)
 	case before.Identity == "":
 	case after.Problem != "" && after.Problem != before.Problem:
-		g.Log.Warn("trouble with DHCP", zap.String("identity", after.Identity), zap.String("problem", after.Problem))
+		h.Log.Warn("trouble with DHCP", zap.String("identity", after.Identity), zap.String("problem", after.Problem))
 		if after.Bound() {
-			g.warnServices(services, addr, marks.ReasonNotRenewed, after.Problem)
+			h.warnServices(services, addr, marks.ReasonNotRenewed, after.Problem)
 		}
-	case after.Lease.By == g.Node && after.Lease.Version != before.Lease.Version:
-		g.Log.Debug("got a DHCP lease", append(fields, zap.Time("expires", after.Lease.Expires))...)
-		if after.UseNodeMAC && before.Lease.By != g.Node && g.Holds(addr) {
-			g.local.Election.Reannounce(time.Now(), addr) // Until now, ARP inspection dropped what this node announced.
-			g.local.Wake.Notify()
+	case after.Lease.By == h.Node && after.Lease.Version != before.Lease.Version:
+		h.Log.Debug("got a DHCP lease", append(fields, zap.Time("expires", after.Lease.Expires))...)
+		if after.UseNodeMAC && before.Lease.By != h.Node && h.Holds(addr) {
+			h.local.Election.Reannounce(time.Now(), addr) // Until now, ARP inspection dropped what this node announced.
+			h.local.Wake.Notify()
 		}
 	}
 }
 
-func (g *leasing) open() bool {
-	if g.wire == nil {
+// open opens the wire if that is still to do, and reports whether the wire is usable.
+func (h *dhcpHost) open() bool {
+	if h.wire == nil {
 		var err error
-		if g.wire, err = announcer.OpenDHCPWire(g.local.Wake); err != nil {
-			g.Log.Error("cannot use DHCP", zap.Error(err))
+		h.wire, err = announcer.OpenDHCPWire(h.local.Wake)
+		if err != nil {
+			h.Log.Error("cannot use DHCP", zap.Error(err))
 		}
 	}
-	return g.wire != nil
+	return h.wire != nil
 }
 
 // Link implements [dhcp.Host].
-func (g *leasing) Link(r dhcp.Record) (dhcp.Link, error) { return g.local.Links().ForDHCP(r) }
+func (h *dhcpHost) Link(r dhcp.Record) (dhcp.Link, error) { return h.local.Links().ForDHCP(r) }
 
 // Holds implements [dhcp.Host].
-func (g *leasing) Holds(addr netip.Addr) bool { return g.local.HeldOn(addr) != "" }
+func (h *dhcpHost) Holds(addr netip.Addr) bool { return h.local.HeldOn(addr) != "" }
 
 // Owner implements [dhcp.Host].
-func (g *leasing) Owner(addr netip.Addr) string {
+func (h *dhcpHost) Owner(addr netip.Addr) string {
 	switch {
-	case slices.Contains(g.local.Links().Own, addr):
-		return g.Node
-	case g.table == nil:
+	case slices.Contains(h.local.Links().Own, addr):
+		return h.Node
+	case h.table == nil:
 		return ""
 	}
-	return g.table.OwnerOf(addr)
+	return h.table.OwnerOf(addr)
 }
 
 // Used implements [dhcp.Host].
-func (g *leasing) Used(addr netip.Addr) bool {
-	if g.table == nil {
+func (h *dhcpHost) Used(addr netip.Addr) bool {
+	if h.table == nil {
 		return false
 	}
-	pool, _ := g.cfg.Find(addr)
-	return pool != nil || len(g.table.Sharers(addr)) > 0
+	pool, _ := h.cfg.Find(addr)
+	return pool != nil || len(h.table.Sharers(addr)) > 0
 }
 
 // Send implements [dhcp.Host].
-func (g *leasing) Send(link dhcp.Link, d dhcp.Datagram) {
-	g.sent.WithLabelValues(d.Type).Inc()
-	g.onLink(link, func(port announcer.Port) error { return g.wire.SendDHCP(port, d.From, d.To, d.Via, d.Payload) })
+func (h *dhcpHost) Send(link dhcp.Link, d dhcp.Datagram) {
+	h.sent.WithLabelValues(d.Type).Inc()
+	h.onLink(link, func(port announcer.Port) error { return h.wire.SendDHCP(port, d.From, d.To, d.Via, d.Payload) })
 }
 
 // Probe implements [dhcp.Host].
-func (g *leasing) Probe(link dhcp.Link, addr netip.Addr) {
-	g.onLink(link, func(port announcer.Port) error { return g.wire.Probe(port, addr, [6]byte{}) })
+func (h *dhcpHost) Probe(link dhcp.Link, addr netip.Addr) {
+	h.onLink(link, func(port announcer.Port) error { return h.wire.Probe(port, addr, [6]byte{}) })
 }
 
 // onLink treats a packet that cannot be sent as one that is lost.
-func (g *leasing) onLink(link dhcp.Link, send func(announcer.Port) error) {
-	if found, ok := g.local.Links().Find(link.Index); ok && g.open() {
+func (h *dhcpHost) onLink(link dhcp.Link, send func(announcer.Port) error) {
+	if found, ok := h.local.Links().Find(link.Index); ok && h.open() {
 		if err := send(found.Port()); err != nil {
-			g.Log.Debug("cannot send for DHCP", zap.String("interface", link.Name), zap.Error(err))
+			h.Log.Debug("cannot send for DHCP", zap.String("interface", link.Name), zap.Error(err))
 		}
 	}
 }

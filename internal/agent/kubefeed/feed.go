@@ -16,11 +16,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"purelb/bgp"
-	"purelb/dhcp"
 	"purelb/internal/agent/local"
 	"purelb/internal/agent/nft"
 	"purelb/internal/agent/remote"
+	"purelb/internal/agent/state"
 	"purelb/internal/base"
 	"purelb/internal/base/health"
 	"purelb/internal/base/metric"
@@ -40,18 +39,13 @@ type Options struct {
 	Cluster      *kube.Cluster
 	Config       *model.Live
 	Rules        *nft.Rules
+	Store        *state.Store
 	// ControlPlane returns what the Lease should say of the API server's floating address.
 	ControlPlane func() *marks.ControlPlane
-	// SavedDHCP holds the leases that the last agent knew, and SaveDHCP keeps them for the next.
-	SavedDHCP []dhcp.Record
-	SaveDHCP  func([]dhcp.Record)
 	// Troubles each say what is wrong with another part of the agent, and the fix, or else nothing.
 	Troubles []func() string
 	// Impaired names the interfaces that one of the Troubles keeps from serving addresses.
 	Impaired func() []string
-	// LastOutage is when the last agent last missed the API server, and SaveOutage records that for the next.
-	LastOutage time.Time
-	SaveOutage func(time.Time)
 	// Health is told when the agent can serve.
 	Health  *health.Loop
 	Metrics prometheus.Registerer
@@ -70,7 +64,7 @@ type Feed struct {
 	annotations *annotator
 	connections *connectionCounter
 	peering     *peering
-	leasing     *leasing
+	dhcp        *dhcpHost
 
 	// apiServers is where this node reaches the API server. Run sets it before the inbox has any news.
 	apiServers []netip.AddrPort
@@ -88,7 +82,8 @@ type Feed struct {
 	// syncedAt is when the local loop first knew every address.
 	syncedAt time.Time
 	// remoteStarted is set once the remote loop knows every route.
-	remoteStarted       bool
+	remoteStarted bool
+	// inTouch is set while renewals of the node's Lease work, and wasInTouch once one has.
 	inTouch, wasInTouch bool
 
 	peers       peers
@@ -97,46 +92,26 @@ type Feed struct {
 	maintenance maintenance
 }
 
-// address is what is kept of a local address, for reports.
-type address struct {
-	*placement.Local
-	// owner is the node whose own address this is, if any.
-	owner string
-	// role says what the address is, if it is part of the infrastructure.
-	role string
-	// decided is unset until the endpoints that the address depends on are known.
-	decided bool
-	// failed is set if this node has tried to add the address, and could not.
-	failed bool
-	// warned is set once the address has had a warning. Most never do, and have none to resolve.
-	warned bool
-	// noHolder is why no node could hold the address at the last survey.
-	noHolder string
-}
-
-// New returns a feed for the loop. Call [Feed.FeedRemote] next.
-func New(opts Options, loop *local.Loop) *Feed {
+// New returns a feed for the loop, which carries on from the last agent's record. Call [Feed.FeedRemote] next.
+func New(opts Options, loop *local.Loop, saved state.Record) *Feed {
 	f := &Feed{
-		Options: opts, local: loop, metrics: newMetrics(opts.Metrics), inbox: newInbox(loop.Wake), peering: newPeering(opts),
+		Options: opts, local: loop, metrics: newMetrics(opts.Metrics), inbox: newInbox(loop.Wake),
 		addresses: map[netip.Addr]*address{}, routed: map[netip.Addr]bool{},
-		peers:   peers{heartbeats: map[string]marks.Heartbeat{}},
-		reports: reports{deferredEvents: map[netip.Addr]event{}},
+		peering:     &peering{Options: opts, status: newBGPStatusWriter(opts), changed: wake.NewSignal(), wakeLocal: loop.Wake, current: saved.Remote.BGP},
+		connections: &connectionCounter{Options: opts, wake: wake.NewSignal()},
+		peers:       peers{leases: map[string]peerLease{}},
+		proxy:       proxyWatch{outageAt: saved.OutageAt},
+		reports:     reports{deferredEvents: map[netip.Addr]event{}},
 	}
-	f.proxy.states, f.proxy.outageAt = map[string]marks.ProxyState{}, opts.LastOutage
 	f.lease = newLeaseWriter(opts, f.metrics, f.inbox.setInTouch)
-	f.connections = newConnectionCounter(opts)
 	f.annotations = newAnnotator(opts, f.metrics)
-	opts.Metrics.MustRegister(f.annotations)
-	f.leasing = newLeasing(f)
+	f.dhcp = newDHCPHost(f, saved.DHCP)
+	opts.Metrics.MustRegister(f.connections, f.annotations)
 	return f
 }
 
-// FeedRemote names the remote loop, and the BGP configuration with which it started.
-func (f *Feed) FeedRemote(loop *remote.Loop, current *bgp.Config) {
-	f.remote, f.peering.apply, f.peering.current = loop, loop.SetPeering, current
-	f.peering.setView = loop.Outbidder.SetView
-	loop.Outbidder.PublishTo(f.lease.setBid)
-}
+// FeedRemote names the remote loop, which cannot be made before [Feed.RemoteReporter] exists.
+func (f *Feed) FeedRemote(loop *remote.Loop) { f.remote, f.peering.remote = loop, loop }
 
 // Run watches and writes until ctx ends.
 func (f *Feed) Run(ctx context.Context) {
@@ -144,7 +119,7 @@ func (f *Feed) Run(ctx context.Context) {
 	defer workers.Wait()
 	workers.Go(func() { f.lease.run(ctx) })
 	workers.Go(func() { f.annotations.run(ctx) })
-	workers.Go(func() { f.leasing.writer.run(ctx) })
+	workers.Go(func() { f.dhcp.writer.run(ctx) })
 	workers.Go(func() { f.connections.run(ctx, f.local.Wake) })
 	workers.Go(func() { f.peering.status.run(ctx) })
 	workers.Go(func() { f.peering.run(ctx) })
@@ -162,6 +137,7 @@ func (f *Feed) Update(now time.Time) {
 	if !ok {
 		return
 	}
+	f.proxy.changedAt = news.changedAt
 	cfg := f.Config.Current()
 	first := f.table == nil
 	if first {
@@ -177,7 +153,11 @@ func (f *Feed) Update(now time.Time) {
 		}
 	}
 	for _, change := range news.leases {
-		f.leaseChanged(now, change)
+		if change.object == nil {
+			f.leaseDeleted(now, change.node)
+		} else {
+			f.leaseChanged(now, change.node, change.object)
+		}
 	}
 	if first || ownNodeChanged {
 		f.judgeCordon(first)
@@ -186,7 +166,7 @@ func (f *Feed) Update(now time.Time) {
 		f.configure(cfg)
 	}
 	if first {
-		f.proxy.judge.State, f.proxy.outages = f.proxy.states[f.Node], f.Cluster.Client.Outages()
+		f.proxy.outages = f.Cluster.Client.Outages()
 		f.judgeProxy(now)
 	}
 	f.followMaintenance(now)
@@ -199,7 +179,7 @@ func (f *Feed) Update(now time.Time) {
 	if !f.local.Starting() {
 		f.inTouch, f.wasInTouch = news.inTouch, f.wasInTouch || news.inTouch
 		f.local.Election.SetAPI(now, f.inTouch)
-		f.leasing.writer.setInTouch(f.inTouch)
+		f.dhcp.writer.setInTouch(f.inTouch)
 	}
 	if f.inTouch {
 		f.Health.Ready()
@@ -216,7 +196,7 @@ func (f *Feed) configure(cfg *model.Config) {
 }
 
 func (f *Feed) endpoints(service string) ([]base.Endpoint, bool) {
-	f.inbox.wantEndpoints()
+	f.inbox.endpointsWanted.Notify()
 	if !f.Cluster.Endpoints().Synced() {
 		return nil, false
 	}
@@ -244,7 +224,7 @@ func (f *Feed) catchUp() bool {
 		f.feedRules(vip)
 		f.feedLocal(vip)
 		f.feedRemote(vip)
-		f.checkWish(vip)
+		f.checkPreferredNodes(vip)
 	}
 	return false
 }
@@ -252,8 +232,7 @@ func (f *Feed) catchUp() bool {
 func (f *Feed) serviceChanged(key string) {
 	svc := f.Cluster.Services().Get(key)
 	f.table.SetService(key, svc)
-	f.connections.setService(key, svc)
-	f.leasing.setService(key, svc)
+	f.dhcp.setService(key, svc)
 	if svc == nil {
 		f.metrics.winnerChanges.DeleteLabelValues(key)
 	} else {
@@ -261,12 +240,12 @@ func (f *Feed) serviceChanged(key string) {
 	}
 }
 
-// finishStartup lets each loop drop what it recalled and the API server does not confirm.
+// finishStartup lets each loop drop the addresses that the last agent left, and that the API server does not confirm.
 func (f *Feed) finishStartup() {
 	if f.local.Starting() {
 		f.local.FinishStartup(f.peers.hasLease)
 		f.Rules.Synced()
-		f.leasing.finishStartup()
+		f.dhcp.finishStartup()
 		f.syncedAt = time.Now()
 		f.reports.unpublished = true
 		clear(f.reports.deferredEvents)
@@ -281,71 +260,4 @@ func (f *Feed) finishStartup() {
 	}
 	f.remoteStarted = true
 	f.remote.FinishStartup()
-}
-
-func (f *Feed) feedLocal(vip placement.VIP) {
-	f.reports.surveyAll()
-	a := f.addresses[vip.Addr]
-	if vip.Local == nil {
-		delete(f.addresses, vip.Addr)
-		f.maintenance.patience.Forget(vip.Addr)
-		f.local.RemoveVIP(vip.Addr)
-		return
-	}
-	if a == nil {
-		a = &address{Local: &placement.Local{}}
-		f.addresses[vip.Addr] = a
-		if vip.Role == "" && !vip.Local.ControlPlane {
-			f.adoptByAnnotation(vip)
-		}
-	}
-	f.maintenance.patience.Apply(time.Now(), f.Node, vip.Local, !f.local.Starting())
-	f.adoptFromKubeVIP(vip)
-	before := a.Local
-	a.Local, a.owner, a.role, a.decided = vip.Local, vip.Owner, vip.Role, !vip.Pending
-	switch {
-	case vip.Owner != "" || vip.Role != "":
-		f.local.RemoveVIP(vip.Addr)
-	case a.ControlPlane: // The loop keeps it if this is a control node.
-		f.local.RemoveVIP(vip.Addr)
-		f.local.ConfirmVIP(vip.Addr, a.Services)
-	case vip.Pending:
-		f.local.ConfirmVIP(vip.Addr, a.Services)
-	default:
-		a.MustCheck = f.heldByNodeWithoutLease(vip.Addr)
-		f.local.SetVIP(a.VIP, a.Services)
-	}
-	if a.AffinityUnmet && !before.AffinityUnmet {
-		f.metrics.affinityFallbacks.Inc()
-	}
-	f.sharersChanged(vip.Addr, before.Services)
-}
-
-// adoptByAnnotation offers the loop an address that a Service says this node announces.
-// That is how PureLB's addresses are taken over in place. If the Service names another node for an address
-// that this one has, that node claimed it while no agent ran here, and clients must hear from this one again.
-func (f *Feed) adoptByAnnotation(vip placement.VIP) {
-	for _, key := range vip.Local.Services {
-		for _, holder := range marks.Holders(f.table.Service(key)) {
-			if holder.Node == f.Node && holder.Addr == vip.Addr {
-				f.local.Adopt(vip.Addr, holder.Interface)
-			} else if holder.Addr == vip.Addr && f.local.Starting() {
-				f.local.Election.Reannounce(time.Now(), vip.Addr)
-			}
-		}
-	}
-}
-
-func (f *Feed) feedRemote(vip placement.VIP) {
-	_, wasRouted := f.routed[vip.Addr]
-	switch {
-	case vip.Remote != nil:
-		f.routed[vip.Addr] = !vip.Pending
-		if !vip.Pending {
-			f.remote.Set(vip.Addr, vip.Remote)
-		}
-	case wasRouted:
-		delete(f.routed, vip.Addr)
-		f.remote.Set(vip.Addr, nil)
-	}
 }

@@ -23,23 +23,23 @@ import (
 // inbox collects what other goroutines have to tell the feed.
 type inbox struct {
 	wake wake.Signal
-	// endpointsWanted is closed when the first Service needs its endpoints. Most
-	// clusters have none that does, and are spared the watch.
-	endpointsWanted chan struct{}
-	wantEndpoints   func()
+	// endpointsWanted starts the watch of endpoints. Most clusters have no Service that needs them.
+	endpointsWanted wake.Signal
 
 	mu     sync.Mutex
 	news   news
 	synced bool
-	// changedAt is when a Service last changed in a way that kube-proxy must follow.
-	changedAt time.Time
 }
 
 type news struct {
 	services, nodes []string
 	// leases are in the order of the watch, which the election relies on.
-	leases  []leaseChange
+	leases []leaseChange
+
+	// The fields below are states, and last from one take to the next.
 	inTouch bool
+	// changedAt is when a Service last changed in a way that kube-proxy must follow.
+	changedAt time.Time
 }
 
 // leaseChange has no object if the Lease was deleted.
@@ -49,9 +49,7 @@ type leaseChange struct {
 }
 
 func newInbox(signal wake.Signal) *inbox {
-	in := &inbox{wake: signal, endpointsWanted: make(chan struct{})}
-	in.wantEndpoints = sync.OnceFunc(func() { close(in.endpointsWanted) })
-	return in
+	return &inbox{wake: signal, endpointsWanted: wake.NewSignal()}
 }
 
 func (in *inbox) post(change func()) {
@@ -67,16 +65,11 @@ func (in *inbox) serviceChanged(key string) {
 	in.post(func() { in.news.services = append(in.news.services, key) })
 }
 
+// noteChange does not wake the loop, since only the next survey needs the time.
 func (in *inbox) noteChange() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.changedAt = time.Now()
-}
-
-func (in *inbox) lastChange() time.Time {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.changedAt
+	in.news.changedAt = time.Now()
 }
 
 // take returns the news, or false until every cache has been read: what is
@@ -86,7 +79,7 @@ func (in *inbox) take() (news, bool) {
 	defer in.mu.Unlock()
 	taken := in.news
 	if in.synced {
-		in.news = news{inTouch: taken.inTouch}
+		in.news = news{inTouch: taken.inTouch, changedAt: taken.changedAt}
 	}
 	return taken, in.synced
 }

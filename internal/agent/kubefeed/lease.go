@@ -9,17 +9,19 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/election"
+	"purelb/internal/base/metric"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 )
 
-// stretchedLease spares an edge cluster's flash two writes in three.
+// stretchedLease is the Lease's duration while no failover depends on it. It saves two writes in three to etcd's flash.
 const stretchedLease = 30 * time.Second
 
 // leaseWriter keeps the node's Lease written.
@@ -36,8 +38,9 @@ type leaseWriter struct {
 	wake wake.Signal
 	// last is the object as we last wrote it, or nil if it must be read first.
 	last *coordinationv1.Lease
-	// rivalSeen keeps the warning about another writer to one a minute.
-	rivalSeen time.Time
+	// written is set once this process has written the Lease. rivalWarning reports any other writer after that.
+	written      bool
+	rivalWarning rate.Sometimes
 }
 
 type leaseContent struct {
@@ -46,7 +49,7 @@ type leaseContent struct {
 }
 
 func newLeaseWriter(opts Options, m *metrics, inTouch func(bool)) *leaseWriter {
-	return &leaseWriter{Options: opts, instance: rand.Text(), metrics: m, inTouch: inTouch, wake: wake.NewSignal()}
+	return &leaseWriter{Options: opts, instance: rand.Text(), metrics: m, inTouch: inTouch, wake: wake.NewSignal(), rivalWarning: rate.Sometimes{Interval: time.Minute}}
 }
 
 // publish sets what the Lease says. A change is written at once, except that a
@@ -77,35 +80,28 @@ func (w *leaseWriter) rewrite() {
 }
 
 func (w *leaseWriter) run(ctx context.Context) {
-	if !wake.Await(ctx, w.wake) {
-		return
-	}
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for failing := false; ; {
-		want, start := w.want.Load(), time.Now()
+	var renewAt time.Time // The first write waits for publish.
+	for failing := false; w.wake.WaitUntil(ctx, renewAt); {
+		want := w.want.Load()
+		renewAt = time.Now().Add(want.Duration / 2)
 		err := w.renew(ctx, want)
 		if ctx.Err() != nil {
 			return
 		}
 		w.inTouch(err == nil)
-		w.metrics.leaseRenewed(err)
-		timer.Reset(want.Duration/2 - time.Since(start))
-		if err != nil {
-			timer.Reset(w.Lease.RetryPeriod)
-			if !failing && kube.Answered(err) {
-				w.Log.Warn("cannot renew the node's Lease; trying again, and keeping the addresses that are up", zap.Error(err))
-			}
+		w.metrics.leaseHealthy.Set(metric.OneIf(err == nil))
+		if err == nil {
+			w.metrics.leaseRenewals.Inc()
+		} else {
+			w.metrics.leaseFailures.Inc()
+			renewAt = time.Now().Add(w.Lease.RetryPeriod)
+		}
+		if !failing && kube.Answered(err) {
+			w.Log.Warn("cannot renew the node's Lease; trying again, and keeping the addresses that are up", zap.Error(err))
 		}
 		failing = err != nil
 		// A link that flaps must not become a stream of writes.
 		wake.Sleep(ctx, 50*time.Millisecond)
-		select {
-		case <-timer.C:
-		case <-w.wake:
-		case <-ctx.Done():
-			return
-		}
 	}
 }
 
@@ -147,18 +143,17 @@ func (w *leaseWriter) write(ctx context.Context, want *leaseContent) (err error)
 		obj.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}
 	}
 	w.last, err = send(ctx, obj)
-	if err == nil && w.rivalSeen.IsZero() {
-		w.rivalSeen = time.Now().Add(-time.Hour)
-	}
+	w.written = w.written || err == nil
 	return err
 }
 
 // checkRival warns if another agent has written the Lease since we first did.
 func (w *leaseWriter) checkRival(obj *coordinationv1.Lease) {
 	other, err := marks.DecodeLease(obj)
-	if err == nil && other.Instance != w.instance && !w.rivalSeen.IsZero() && time.Since(w.rivalSeen) > time.Minute {
-		w.rivalSeen = time.Now()
-		w.Log.Error("another agent writes this node's Lease", zap.String("lease", obj.Name),
-			zap.String("fix", "run one agent on each node, each with its own --node-name"))
+	if err == nil && other.Instance != w.instance && w.written {
+		w.rivalWarning.Do(func() {
+			w.Log.Error("another agent writes this node's Lease", zap.String("lease", obj.Name),
+				zap.String("fix", "run one agent on each node, each with its own --node-name"))
+		})
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/crds/bgpv1"
@@ -25,9 +24,8 @@ type maintenance struct {
 	// fitness is what patience last heard of this node.
 	fitness  fitness
 	patience placement.Patience
-	// sent holds the routes that the speaker sends on established sessions. advertised is what the Lease should say of them.
-	sent       atomic.Pointer[[]netip.Prefix]
-	advertised []netip.Prefix
+	// sent holds the routes that the speaker sends on established sessions.
+	sent atomic.Pointer[[]netip.Prefix]
 }
 
 type fitness struct {
@@ -46,24 +44,6 @@ func (m *maintenance) speakerChanged(status *bgpv1.NodeStatus) {
 		}
 	}
 	m.sent.Store(&sent)
-}
-
-// readCordon takes from a Lease what it says about cordons. Call it before the Lease's heartbeat is observed.
-func (f *Feed) readCordon(now time.Time, lease election.Lease, obj *coordinationv1.Lease) {
-	var notes marks.NodeNotes
-	if !lease.Plain {
-		notes = marks.ReadNodeNotes(obj)
-	}
-	switch {
-	case lease.Node == f.Node:
-		if f.cfg == nil { // Our last agent wrote it.
-			f.maintenance.cordon = notes.Cordon
-		}
-	case notes.Cordon == "" && !f.peers.hasLease(lease.Node) && !marks.FoundHeartbeat(now, obj).Alive(now):
-		// An outdated agent that is long dead holds nothing up. The other agents know that, and this one must agree.
-	default:
-		f.table.SetCordon(lease.Node, notes.Cordon, notes.Advertised)
-	}
 }
 
 // judgeCordon decides whether this node heeds its cordon.
@@ -103,19 +83,21 @@ func (f *Feed) followMaintenance(now time.Time) {
 	for addr, ok := m.patience.Next(now); ok; addr, ok = m.patience.Next(now) {
 		f.table.Recheck(addr)
 	}
-	m.advertised = nil
 	if m.cordon == marks.CordonHeeded {
 		f.table.SetStopped(machine.Stopped())
-	} else if sent := m.sent.Load(); sent != nil && f.table.AnyCordoned() {
-		m.advertised = *sent
-	}
-	if notes := &f.reports.notes; notes.Cordon != m.cordon || !slices.Equal(notes.Advertised, m.advertised) {
-		notes.Cordon, notes.Advertised, f.reports.unpublished = m.cordon, m.advertised, true
 	}
 }
 
-// checkWish warns of preferred nodes that have no effect. The first agent by name does that.
-func (f *Feed) checkWish(vip placement.VIP) {
+// advertised returns the routes for the Lease to list. Only a cordoned node reads them, to learn which of its own it may withdraw.
+func (f *Feed) advertised() []netip.Prefix {
+	if sent := f.maintenance.sent.Load(); sent != nil && f.maintenance.cordon != marks.CordonHeeded && f.table.AnyCordoned() {
+		return *sent
+	}
+	return nil
+}
+
+// checkPreferredNodes warns of preferred nodes that have no effect. The first agent by name does that.
+func (f *Feed) checkPreferredNodes(vip placement.VIP) {
 	for _, key := range vip.Services {
 		svc := f.table.Service(key)
 		if svc.Annotations[marks.AnnotationPreferredNodes] == "" {

@@ -37,12 +37,3 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 		winnerChanges: metric.Counters(reg, "purelb_election_winner_changes_total", "Moves to this node, by Service.", "service"),
 	}
 }
-
-func (m *metrics) leaseRenewed(err error) {
-	m.leaseHealthy.Set(metric.OneIf(err == nil))
-	if err != nil {
-		m.leaseFailures.Inc()
-	} else {
-		m.leaseRenewals.Inc()
-	}
-}

@@ -8,19 +8,20 @@ import (
 	"slices"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+
 	"purelb/election"
 	"purelb/internal/agent/outbid"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
-
-	coordinationv1 "k8s.io/api/coordination/v1"
 )
 
 // updateOutbidding tells the outbidder what the configuration and the Leases say, if that has changed.
 func (p *peering) updateOutbidding(cfg *model.BGP) {
 	if view := p.outbiddingView(cfg, time.Now()); !reflect.DeepEqual(view, p.view) {
 		p.view = view
-		p.setView(view)
+		p.remote.Outbidder.SetView(view)
+		p.wakeLocal.Notify() // The local loop may have to start or stop watching the other nodes.
 	}
 }
 
@@ -40,7 +41,7 @@ func (p *peering) outbiddingView(cfg *model.BGP, now time.Time) *outbid.View {
 	for _, peer := range cfg.Peers {
 		view.RouteLife = max(view.RouteLife, peer.RouteLife())
 	}
-	// While our own Lease is missing, so is the news of which subnets we share.
+	// While this node's Lease is missing, the subnets of its last version count.
 	if lease := p.lease(p.Node); lease != nil {
 		own, _ := marks.DecodeLease(lease)
 		p.subnets = slices.Concat(own.Subnets, own.Unplugged)

@@ -4,37 +4,33 @@ package kubefeed
 
 import (
 	"context"
-	"errors"
 	"reflect"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
 	"purelb/bgp"
 	"purelb/election"
 	"purelb/internal/agent/outbid"
+	"purelb/internal/agent/remote"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 )
 
-// secretPatience is how long a new configuration waits for its Secrets to be read.
-const secretPatience = 3 * time.Second
-
-// leasePatience is how long the first configuration waits for the node's first Lease.
-const leasePatience = 2 * time.Second
+// leaseWait is how long the first configuration waits for the node's first Lease.
+const leaseWait = 2 * time.Second
 
 // peering works out the node's BGP configuration, from the model, the Node and the Secrets that hold passwords.
 type peering struct {
 	Options
-	apply   func(*bgp.Config)
-	setView func(*outbid.View)
-	status  *bgpStatusWriter
-	changed wake.Signal
-	input   atomic.Pointer[peeringInput]
+	remote    *remote.Loop
+	wakeLocal wake.Signal
+	status    *bgpStatusWriter
+	changed   wake.Signal
+	input     atomic.Pointer[peeringInput]
 
 	// current is what the speaker has, and applied is set once that came from the API server.
 	current  *bgp.Config
@@ -49,19 +45,6 @@ type peering struct {
 type peeringInput struct {
 	cfg  *model.Config
 	node *corev1.Node
-}
-
-type secretName struct{ namespace, name string }
-
-type secretWatch struct {
-	cache *kube.Cache[map[string][]byte]
-	stop  context.CancelFunc
-	// settled is closed once the Secret has been read, or has been waited for long enough.
-	settled <-chan struct{}
-}
-
-func newPeering(opts Options) *peering {
-	return &peering{Options: opts, status: newBGPStatusWriter(opts), changed: wake.NewSignal()}
 }
 
 // set names the model and this node's Node, which may be nil. It does not block.
@@ -80,10 +63,10 @@ func (p *peering) run(ctx context.Context) {
 	defer kube.NotifyOn(othersChanged, p.Cluster.Nodes())()
 	defer kube.NotifyOn(othersChanged, p.Cluster.Leases())()
 	// A new node's own Lease tells which subnets it shares, and so whether its sessions get graceful restart.
-	patience, cancel := context.WithTimeout(ctx, leasePatience)
+	limited, cancel := context.WithTimeout(ctx, leaseWait)
 	defer cancel()
 	for waiting := true; waiting; {
-		waiting = p.lease(p.Node) == nil && wake.Await(patience, othersChanged)
+		waiting = p.lease(p.Node) == nil && wake.Await(limited, othersChanged)
 	}
 	for {
 		select {
@@ -111,7 +94,7 @@ func (p *peering) configure(ctx context.Context, cfg *model.Config, node *corev1
 	next, problems := settings.Speaker(p.password, p.current)
 	if !p.applied || !reflect.DeepEqual(next, p.current) {
 		p.current, p.applied = next, true
-		p.apply(next)
+		p.remote.SetPeering(next)
 	}
 	p.report(problems)
 	want := bgpStatusRequest{node: node, problems: problems}
@@ -133,54 +116,4 @@ func (p *peering) report(problems []model.Problem) {
 		p.Cluster.Events.Warn(kube.FromAgent, problem.Object, problem.Reason, problem.String())
 	}
 	p.problems = problems
-}
-
-// watchSecrets watches the Secrets that peers name, each by its name, and no others. It waits a little for new ones.
-func (p *peering) watchSecrets(ctx context.Context, peers []model.BGPPeer) {
-	old := p.secrets
-	p.secrets = map[secretName]*secretWatch{}
-	for _, peer := range peers {
-		name := secretName{peer.Secret.Namespace, peer.Secret.Name}
-		if name.name == "" || p.secrets[name] != nil {
-			continue
-		}
-		p.secrets[name] = old[name]
-		if old[name] == nil {
-			p.secrets[name] = p.watchSecret(ctx, name)
-		}
-		delete(old, name)
-	}
-	for _, w := range old {
-		w.stop()
-	}
-	for _, w := range p.secrets {
-		<-w.settled
-	}
-}
-
-func (p *peering) watchSecret(ctx context.Context, name secretName) *secretWatch {
-	ctx, stop := context.WithCancel(ctx)
-	source := kube.Secrets.In(p.Cluster.Client, name.namespace).Where(fields.OneTermEqualSelector("metadata.name", name.name).String())
-	cache := kube.Watch(ctx, source, func(s *corev1.Secret) *map[string][]byte { return &s.Data })
-	kube.NotifyOn(p.changed, cache)
-	patience, settle := context.WithTimeout(ctx, secretPatience)
-	go func() {
-		defer settle()
-		if wake.Await(ctx, cache.Ready()) {
-			p.changed.Notify()
-		}
-	}()
-	return &secretWatch{cache, stop, patience.Done()}
-}
-
-func (p *peering) password(key model.SecretKey) (string, error) {
-	cache := p.secrets[secretName{key.Namespace, key.Name}].cache
-	data := cache.Get(key.Namespace + "/" + key.Name)
-	switch {
-	case data != nil:
-		return string((*data)[key.Key]), nil
-	case cache.Synced():
-		return "", errors.New("does not exist")
-	}
-	return "", errors.New("cannot be read")
 }

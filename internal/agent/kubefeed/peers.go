@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/model/marks"
@@ -17,21 +18,27 @@ import (
 
 // peers is what the feed knows of the nodes, this one included, beside what is in the table.
 type peers struct {
-	heartbeats map[string]marks.Heartbeat
-	// self is this machine's Node. It is nil while wrongName is set, and nodeSeen says whether it ever was not.
+	leases map[string]peerLease
+	// self is this machine's Node. It is nil while wrongName is set. nodeSeen is set once the Node has been found.
 	self                *corev1.Node
 	nodeSeen, wrongName bool
 }
 
+// peerLease is what is kept of a node's Lease.
+type peerLease struct {
+	heartbeat marks.Heartbeat
+	proxy     marks.ProxyState
+}
+
 func (p *peers) hasLease(node string) bool {
-	_, ok := p.heartbeats[node]
+	_, ok := p.leases[node]
 	return ok
 }
 
 // live names, in order, the nodes whose Leases have not run out. It serves reports
 // only: the election has its own, more careful, idea of who is alive.
 func (p *peers) live(now time.Time) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.heartbeats)), func(node string) bool { return !p.heartbeats[node].Alive(now) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.leases)), func(node string) bool { return !p.leases[node].heartbeat.Alive(now) })
 }
 
 func (f *Feed) setNode(now time.Time, name string, node *corev1.Node) {
@@ -65,35 +72,40 @@ func (f *Feed) identify(now time.Time) bool {
 	return true
 }
 
-func (f *Feed) leaseChanged(now time.Time, change leaseChange) {
-	if change.object == nil {
-		delete(f.peers.heartbeats, change.node)
-		delete(f.proxy.states, change.node)
-		f.table.RemoveLease(change.node)
-		f.local.Election.RemoveLease(now, change.node)
-		if change.node == f.Node {
-			f.lease.rewrite()
-		}
-		return
+func (f *Feed) leaseDeleted(now time.Time, node string) {
+	delete(f.peers.leases, node)
+	f.table.RemoveLease(node)
+	f.local.Election.RemoveLease(now, node)
+	if node == f.Node {
+		f.lease.rewrite()
 	}
-	lease, err := marks.DecodeLease(change.object)
+}
+
+func (f *Feed) leaseChanged(now time.Time, node string, obj *coordinationv1.Lease) {
+	lease, err := marks.DecodeLease(obj)
 	if err != nil {
 		f.Log.Warn("cannot read a node's Lease; its last good version stays in force", zap.Error(err))
 		return
 	}
-	f.readCordon(now, lease, change.object)
-	f.peers.heartbeats[change.node] = f.peers.heartbeats[change.node].Observe(now, change.object)
+	notes := marks.ReadNodeNotes(obj)
+	if lease.Plain { // Its writer knows nothing of these, so they are left over from another agent.
+		notes.Cordon, notes.Advertised, notes.Proxy = "", nil, ""
+	}
+	switch {
+	case node != f.Node:
+		f.table.SetNotes(node, notes)
+		// An outdated agent that is long dead must not keep cordons from being heeded: the agents that saw it die heed them.
+		if notes.Cordon != "" || f.peers.hasLease(node) || marks.FoundHeartbeat(now, obj).Alive(now) {
+			f.table.SetCordon(node, notes.Cordon, notes.Advertised)
+		}
+	case f.cfg == nil: // This node's last agent wrote the Lease.
+		f.maintenance.cordon, f.proxy.judge.State = notes.Cordon, notes.Proxy
+	default: // The Lease may lag behind what this agent knows.
+		notes.Proxy = f.proxy.judge.State
+	}
+	f.peers.leases[node] = peerLease{f.peers.leases[node].heartbeat.Observe(now, obj), notes.Proxy}
 	f.table.SetLease(lease)
-	f.table.SetShadowed(change.node, marks.ReadNodeNotes(change.object).Shadowed)
-	if change.node != f.Node { // This node's own notes may be newer than its Lease.
-		f.table.SetNotes(change.node, marks.ReadNodeNotes(change.object))
-	}
+	f.table.SetShadowed(node, notes.Shadowed)
 	f.local.Election.SetLease(now, lease)
-	var state marks.ProxyState
-	if change.node == f.Node && f.cfg != nil {
-		state = f.proxy.judge.State // The Lease may lag.
-	} else if !lease.Plain {
-		state = marks.ReadNodeNotes(change.object).Proxy
-	}
-	f.setProxyState(now, change.node, state)
+	f.setProxyState(now, node, notes.Proxy)
 }

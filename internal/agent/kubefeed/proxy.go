@@ -14,17 +14,18 @@ import (
 	"k8s.io/utils/ptr"
 
 	"purelb/internal/agent/proxy"
+	"purelb/internal/agent/state"
 	"purelb/internal/base/wake"
 	"purelb/internal/model/marks"
 )
 
-// proxyWatch is what the feed knows of the nodes' kube-proxies.
+// proxyWatch is what the feed knows of this node's kube-proxy.
 type proxyWatch struct {
 	observed atomic.Pointer[proxy.Observation]
 	judge    proxy.Judge
-	// states holds what each node's Lease says.
-	states map[string]marks.ProxyState
-	// outages is the client's count when outageAt was last set.
+	// changedAt is when a Service last changed in a way that kube-proxy must follow.
+	changedAt time.Time
+	// outageAt is when the API server was last away, and outages is the client's count of outages at that time.
 	outages  uint64
 	outageAt time.Time
 	// rulesSeenAt is when kube-proxy's rules appeared, while the node is still unfit for lack of them.
@@ -61,20 +62,20 @@ func (f *Feed) judgeProxy(now time.Time) {
 	w := &f.proxy
 	if outages := f.Cluster.Client.Outages(); outages != w.outages || !f.inTouch && !f.local.Starting() && f.wasInTouch {
 		w.outages, w.outageAt = outages, now
-		f.SaveOutage(now)
+		f.Store.Update(func(r *state.Record) { r.OutageAt = now })
 	}
 	if !f.inTouch && !f.local.Starting() {
 		return // Peers would not hear of a new verdict, and the nodes would rank each other differently.
 	}
-	evidence := proxy.Evidence{Observation: *w.observed.Load(), Wanted: f.proxiedAddresses, ChangedAt: f.inbox.lastChange(), OutageAt: w.outageAt}
+	evidence := proxy.Evidence{Observation: *w.observed.Load(), Wanted: f.proxiedAddresses, ChangedAt: w.changedAt, OutageAt: w.outageAt}
 	if f.joiningLate(now, evidence.Observation) {
 		return
 	}
-	for node, state := range w.states {
-		evidence.PeerWorks = evidence.PeerWorks || node != f.Node && state == marks.ProxyWorking && f.table.HasAgent(node)
+	for node, lease := range f.peers.leases {
+		evidence.PeerWorks = evidence.PeerWorks || node != f.Node && lease.proxy == marks.ProxyWorking && f.table.HasAgent(node)
 	}
 	if !evidence.DeadSince.IsZero() {
-		f.inbox.wantEndpoints()
+		f.inbox.endpointsWanted.Notify()
 	}
 	before, worked := w.judge.Fault, w.judge.State == marks.ProxyWorking
 	w.judge.Step(now, evidence)
@@ -89,9 +90,8 @@ func (f *Feed) judgeProxy(now time.Time) {
 	f.setProxyState(now, f.Node, w.judge.State)
 }
 
-func (f *Feed) setProxyState(now time.Time, node string, state marks.ProxyState) {
-	f.proxy.states[node] = state
-	f.table.SetNoProxy(node, state.Unfit())
+func (f *Feed) setProxyState(now time.Time, node string, s marks.ProxyState) {
+	f.table.SetNoProxy(node, s.Unfit())
 	f.local.Election.SetNode(now, node, f.table.NodeState(node))
 }
 

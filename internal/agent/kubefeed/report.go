@@ -22,11 +22,11 @@ import (
 
 // reports is the state of what the feed tells the API server.
 type reports struct {
+	// notes are for the Lease, and unpublished is set when the Lease may need writing.
+	notes       marks.NodeNotes
+	unpublished bool
 	// linkUnknown warns of a held address that may be on the wrong link.
 	linkUnknown string
-	// unpublished is set when the Lease may need writing.
-	unpublished bool
-	notes       marks.NodeNotes
 	// hostWarnings are the settings of this host that get in the way, and interfaceWarnings the names that no node has.
 	hostWarnings, interfaceWarnings []string
 	// impaired names the links that those settings concern.
@@ -37,8 +37,8 @@ type reports struct {
 	network []election.Trouble
 	// rules is the nftables rules' last report.
 	rules nft.Report
-	// connections is the count that the Lease has.
-	connections *int
+	// conflicts are those that the last survey found.
+	conflicts []marks.Conflict
 	// deferredEvents holds the Events of addresses that were claimed before their Services were known.
 	deferredEvents map[netip.Addr]event
 
@@ -55,7 +55,7 @@ func (r *reports) surveyAll() { r.fullSurveyAt = time.Time{} }
 // Observe turns what the local loop does into annotations, Events and notes on the Lease.
 func (f *Feed) Observe(e local.Event) {
 	addr := e.Action.Addr
-	f.leasing.due = f.leasing.due || e.Kind == local.Claimed || e.Kind == local.Released
+	f.dhcp.due = f.dhcp.due || e.Kind == local.Claimed || e.Kind == local.Released
 	switch e.Kind {
 	case local.Claimed:
 		f.claimed(e)
@@ -99,10 +99,7 @@ func (f *Feed) Observe(e local.Event) {
 // Report surveys the addresses when that is due, and has the Lease written if it has changed.
 func (f *Feed) Report(now time.Time) time.Time {
 	r, machine := &f.reports, f.local.Election
-	f.followRules()
-	if f.table != nil && !f.ControlPlane().Equal(r.notes.ControlPlane) {
-		f.setNotes(r.notes.Conflicts)
-	}
+	f.followNotes()
 	if !now.Before(r.surveyAt) {
 		r.surveyAt = now.Add(surveyInterval)
 		f.survey(now)
@@ -110,16 +107,15 @@ func (f *Feed) Report(now time.Time) time.Time {
 	// A mistyped node name must leave no Lease behind. A node that holds
 	// addresses needs one even without a Node, so that its peers know its MAC.
 	if r.unpublished && !f.local.Starting() && (f.peers.nodeSeen || machine.Held() > 0 && f.Cluster.Nodes().Get(f.Node) == nil) {
-		r.notes.Proxy = f.proxy.judge.State
 		// A cordoned node that cannot hear this one learns only from the Lease that the advertised routes are gone.
 		f.lease.publish(machine.Lease(), machine.MayStretch() && len(r.notes.Advertised) == 0, r.notes)
 	}
 	r.unpublished = false
-	leasesAt := f.leasing.turn(now)
+	dhcpAt := f.dhcp.turn(now)
 	if f.table != nil && !f.table.Settled() {
 		return now
 	}
-	return timers.Earliest(r.surveyAt, leasesAt)
+	return timers.Earliest(r.surveyAt, dhcpAt)
 }
 
 func (f *Feed) claimed(e local.Event) {

@@ -12,8 +12,6 @@ import (
 	"go.uber.org/zap"
 
 	"purelb/election"
-	"purelb/internal/base"
-	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 	"purelb/internal/placement"
 )
@@ -33,8 +31,7 @@ func (f *Feed) survey(now time.Time) {
 	if !now.Before(r.fullSurveyAt) {
 		addresses, r.fullSurveyAt = f.addresses, now.Add(fullSurveyInterval)
 	}
-	r.troubled, r.linkUnknown = map[netip.Addr]*address{}, ""
-	var conflicts []marks.Conflict
+	r.troubled, r.linkUnknown, r.conflicts = map[netip.Addr]*address{}, "", nil
 	withoutHolder := 0
 	for addr, a := range addresses {
 		status := f.local.Election.Status(addr)
@@ -43,7 +40,7 @@ func (f *Feed) survey(now time.Time) {
 		}
 		inConflict := status.Conflict != election.MAC{} && !f.heldByNodeWithoutLease(addr)
 		if inConflict {
-			conflicts = append(conflicts, marks.Conflict{Addr: addr, MAC: status.Conflict, Served: status.Holder != ""})
+			r.conflicts = append(r.conflicts, marks.Conflict{Addr: addr, MAC: status.Conflict, Served: status.Holder != ""})
 		}
 		if status.Holder != "" {
 			a.failed = false
@@ -68,7 +65,7 @@ func (f *Feed) survey(now time.Time) {
 		}
 	}
 	f.metrics.withoutHolder.Set(float64(withoutHolder))
-	f.metrics.inConflict.Set(float64(len(conflicts)))
+	f.metrics.inConflict.Set(float64(len(r.conflicts)))
 	f.metrics.members.Set(float64(len(live)))
 	if f.table != nil {
 		f.metrics.subnets.Set(float64(f.table.CountSubnets(live)))
@@ -77,79 +74,7 @@ func (f *Feed) survey(now time.Time) {
 			f.checkInterfaces(live)
 		}
 		f.surveyNetwork()
-		f.setNotes(conflicts)
-	}
-}
-
-// setNotes puts the node's troubles and what it depends on in its Lease, and the troubles in an Event on its Node.
-func (f *Feed) setNotes(conflicts []marks.Conflict) {
-	notes := marks.NodeNotes{Conflicts: conflicts, Network: f.reports.network, Warnings: slices.Concat(f.reports.hostWarnings, f.reports.interfaceWarnings)}
-	notes.Impaired, notes.Proxy = slices.Concat(f.reports.impaired, f.Impaired()), f.proxy.judge.State
-	notes.Gateways, notes.APIServers = f.table.Gateways(), f.apiServers
-	notes.Idle = f.local.Links().Idle()
-	notes.ControlPlane = f.ControlPlane()
-	for _, trouble := range append([]func() string{f.proxy.problem}, f.Troubles...) {
-		if text := trouble(); text != "" {
-			notes.Warnings = append(notes.Warnings, text)
-		}
-	}
-	if node := f.peers.self; node != nil {
-		notes.Warnings = append(notes.Warnings, base.Map(marks.CheckAnnotations("Node", node.Annotations), base.Problem.String)...)
-	}
-	notes.IPVS = f.table.HasIPVS()
-	if guessed := f.reports.linkUnknown; guessed != "" {
-		notes.Warnings = append(notes.Warnings, guessed)
-	}
-	f.addRulesNotes(&notes)
-	notes.Cordon, notes.Advertised = f.maintenance.cordon, f.maintenance.advertised
-	notes = notes.Bounded()
-	f.metrics.problems.Set(float64(len(notes.Warnings)))
-	f.table.SetNotes(f.Node, notes)
-	if !notes.Equal(f.reports.notes) {
-		f.reports.notes, f.reports.unpublished = notes, true
-	}
-	if node := f.peers.self; node != nil && len(notes.Warnings) > 0 {
-		f.Cluster.Events.Warn(kube.FromAgent, kube.Nodes.Ref(node), reasonHost, strings.Join(notes.Warnings, ". "))
-	}
-}
-
-// checkHost looks for settings that would defeat us on the links in use.
-func (f *Feed) checkHost() {
-	var warnings, impaired []string
-	links := f.local.Links()
-	for _, problem := range append(f.table.NodeProblems(), links.All.Check(links.InUse(), f.routers)...) {
-		warnings = append(warnings, problem.Message+": "+problem.Fix)
-		if problem.Field != "" {
-			impaired = append(impaired, problem.Field)
-		}
-	}
-	slices.Sort(warnings)
-	warnings = slices.Compact(warnings)
-	for _, warning := range warnings {
-		if !slices.Contains(f.reports.hostWarnings, warning) {
-			f.Log.Warn("a setting of this host gets in the way", zap.String("problem", warning))
-		}
-	}
-	f.reports.hostWarnings, f.reports.impaired = warnings, impaired
-	f.setNotes(f.reports.notes.Conflicts)
-}
-
-// checkInterfaces reports the interfaces that objects name and no node has. The first agent by name does that, once
-// two surveys agree: after an edit, the nodes take a moment to list their links.
-func (f *Feed) checkInterfaces(live []string) {
-	r, before := &f.reports, f.reports.unknownInterfaces
-	r.unknownInterfaces, r.interfaceWarnings = nil, nil
-	if len(live) > 0 && live[0] == f.Node {
-		r.unknownInterfaces = f.table.UnknownInterfaces()
-	}
-	for _, unknown := range r.unknownInterfaces {
-		if slices.Contains(before, unknown) {
-			text := unknown.Message + ": " + unknown.Fix
-			r.interfaceWarnings = append(r.interfaceWarnings, text)
-			if f.Cluster.Events.WarnAbout(unknown.Message, kube.FromAgent, unknown.Object, reasonInterface, text) {
-				f.Log.Warn("no node has an interface that the configuration names", zap.String("problem", text))
-			}
-		}
+		f.updateNotes()
 	}
 }
 
@@ -211,35 +136,4 @@ func (f *Feed) reportLinkUnknown(addr netip.Addr, a *address) {
 	text := problem.Message + ": " + problem.Fix
 	f.warn(addr, reasonLinkUnknown, text)
 	f.reports.linkUnknown = max(f.reports.linkUnknown, text) // One will do for the Lease, and always the same.
-}
-
-// surveyNetwork reports the faults of the network that the election has found: in Events, the log and
-// metrics here, and on the Lease through setNotes.
-func (f *Feed) surveyNetwork() {
-	before, node := f.reports.network, f.Cluster.Nodes().Get(f.Node)
-	f.reports.network = f.local.Election.Troubles()
-	counts := map[string]float64{}
-	for _, t := range f.reports.network {
-		reason, problem := marks.ExplainTrouble(f.Node, t)
-		counts[reason]++
-		if t.Addr.IsValid() {
-			f.warn(t.Addr, reason, problem.String())
-		} else if node != nil {
-			f.Cluster.Events.WarnAbout(t.Peer, kube.FromAgent, kube.Nodes.Ref(node), reason, problem.String())
-		}
-		if !slices.Contains(before, t) {
-			f.Log.Warn("the network gets in the way", zap.String("problem", problem.Message), zap.String("fix", problem.Fix))
-		}
-	}
-	for _, t := range slices.DeleteFunc(slices.Clone(before), func(t election.Trouble) bool { return slices.Contains(f.reports.network, t) }) {
-		reason, _ := marks.ExplainTrouble(f.Node, t)
-		if t.Addr.IsValid() {
-			f.resolve(t.Addr, reason)
-		} else if node != nil {
-			f.Cluster.Events.ResolvedAbout(t.Peer, kube.Nodes.Ref(node), reason)
-		}
-	}
-	f.metrics.duplicated.Set(counts[marks.ReasonDuplicated])
-	f.metrics.unanswered.Set(counts[marks.ReasonUnanswered])
-	f.metrics.arpDropped.Set(min(counts[marks.ReasonARPDropped], 1))
 }

@@ -93,7 +93,7 @@ func (l *Loop) put(addr netip.Addr) {
 
 func (l *Loop) refused(addr netip.Addr, err error) {
 	l.logFailure(cmp.Or(errors.Unwrap(err), err)) // The cause alone, which is the same for every address.
-	l.opts.Reporter.Refused(addr, l.services[addr], l.dummy.name, err)
+	l.opts.Reporter.Refused(addr, l.dummy.name, err)
 }
 
 // addressChanged hears what the keeper does by itself.

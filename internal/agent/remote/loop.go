@@ -26,6 +26,7 @@ import (
 	"purelb/internal/base/timers"
 	"purelb/internal/base/wake"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 	"purelb/internal/placement"
 )
 
@@ -35,18 +36,17 @@ type Reporter interface {
 	Routed(p netip.Prefix, services []string)
 	// OnInterface names the Services for which an address is on the dummy interface; none once it has left.
 	OnInterface(addr netip.Addr, services []string)
-	// Refused says that an address cannot be put on the interface. The loop tries again.
-	Refused(addr netip.Addr, services []string, link string, err error)
+	// Refused says that an address cannot be put on the interface after all. The loop tries again.
+	Refused(addr netip.Addr, link string, err error)
+	// BidChanged is given what the node's Lease should say of outbidding. It is called from any goroutine, and may repeat itself.
+	BidChanged(marks.Bid)
 	// SpeakerChanged is [bgp.Options].Report, and is called from the speaker's goroutine.
 	SpeakerChanged(*bgpv1.NodeStatus)
 }
 
 // Options are what a Loop needs.
 type Options struct {
-	Node string
-	// WatchChanged is called when [Outbidder.NeedsWatch] has a new answer, and must not block.
-	WatchChanged func()
-
+	Node     string
 	Kernel   Kernel
 	Store    *state.Store
 	Reporter Reporter
@@ -65,7 +65,7 @@ type Loop struct {
 	keeper        *announcer.Keeper
 	speaker       *bgp.Speaker
 	speakerHealth *health.Loop
-	// recalled never changes.
+	// recalled holds the addresses that the last agent routed. It never changes, so any goroutine may read it.
 	recalled map[netip.Addr]bool
 
 	mu       sync.Mutex
@@ -76,31 +76,25 @@ type Loop struct {
 	startup *startup
 	leaving bool
 	held    map[netip.Addr]*state.Routed
-	// services lists the Services of each held address, once they are known.
-	services map[netip.Addr][]string
-	dummy    dummyLink
-	peering  *bgp.Config
-	unsaved  bool
-	saveAt   time.Time
+	dummy   dummyLink
+	peering *bgp.Config
+	unsaved bool
+	saveAt  time.Time
 }
 
 // New returns a loop that carries on where the last agent of this boot stopped, and starts the speaker.
-func New(opts Options, saved state.Record) (*Loop, error) {
-	l := &Loop{opts: opts, wake: wake.NewSignal(), held: map[netip.Addr]*state.Routed{}, services: map[netip.Addr][]string{}}
+func New(opts Options, saved state.Record) *Loop {
+	l := &Loop{opts: opts, wake: wake.NewSignal(), held: map[netip.Addr]*state.Routed{}}
 	l.keeper = announcer.NewKeeper(opts.Kernel, l.addressChanged)
 	l.restore(saved)
 	l.speakerHealth = opts.Health.Loop("bgp", 2*time.Minute)
 	l.speakerHealth.Ready()
-	var err error
-	l.speaker, err = bgp.Start(bgp.Options{
+	l.speaker = bgp.Start(bgp.Options{
 		Log: opts.Log, Metrics: opts.Metrics, Report: opts.Reporter.SpeakerChanged, Beat: l.speakerHealth.Beat,
 		Resume:   l.peering != nil || len(l.held) > 0,
 		Exported: saved.Exported,
 		Remember: func(routes []bgp.KernelRoute) { opts.Store.Update(func(r *state.Record) { r.Exported = routes }) },
 	})
-	if err != nil {
-		return nil, err
-	}
 	l.Outbidder = newOutbidder(opts, l.speaker, saved)
 	for addr := range l.held {
 		l.advertise(addr)
@@ -108,7 +102,7 @@ func New(opts Options, saved state.Record) (*Loop, error) {
 	if l.peering != nil {
 		l.speaker.Configure(l.peering)
 	}
-	return l, nil
+	return l
 }
 
 // Run works until ctx ends, and leaves everything in place for the next agent.
@@ -180,14 +174,11 @@ func (l *Loop) Set(addr netip.Addr, want *placement.Remote) {
 	l.post(func() {
 		l.confirm(addr, want != nil)
 		before, after := l.held[addr], routed(want)
-		if after != nil {
-			l.services[addr] = want.Services
+		if after != nil && !after.RouteOnly {
+			l.opts.Reporter.OnInterface(addr, want.Services) // First, so that a refusal reaches these Services.
 		}
 		if after == nil || !reflect.DeepEqual(before, after) {
 			l.set(addr, after)
-		}
-		if after != nil && !after.RouteOnly {
-			l.opts.Reporter.OnInterface(addr, want.Services)
 		}
 		if before == nil && after != nil {
 			l.opts.Reporter.Routed(netip.PrefixFrom(addr, after.Bits), want.Services)
@@ -243,7 +234,6 @@ func (l *Loop) set(addr netip.Addr, r *state.Routed) {
 	l.held[addr], l.unsaved = r, true
 	if r == nil {
 		delete(l.held, addr)
-		delete(l.services, addr)
 	}
 	l.advertise(addr)
 	if r == nil || r.RouteOnly {

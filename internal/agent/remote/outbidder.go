@@ -17,7 +17,6 @@ import (
 	"purelb/internal/agent/state"
 	"purelb/internal/base/timers"
 	"purelb/internal/base/wake"
-	"purelb/internal/model/marks"
 )
 
 // A node tells its peers of its MED at once, and again after pauses that grow fourfold from the first to the last.
@@ -32,8 +31,6 @@ type Outbidder struct {
 
 	mu     sync.Mutex
 	bidder *outbid.Bidder
-	// publish is told of the bid for the Lease.
-	publish func(marks.Bid)
 	// applied and saved are what the speaker and the state file have.
 	applied bgp.Outbidding
 	saved   outbid.State
@@ -43,31 +40,30 @@ type Outbidder struct {
 }
 
 func newOutbidder(opts Options, speaker *bgp.Speaker, saved state.Record) *Outbidder {
-	o := &Outbidder{opts: opts, speaker: speaker, wake: wake.NewSignal(), publish: func(marks.Bid) {}}
-	o.bidder = outbid.New(time.Now(), saved.Outbidding, saved.Remote.BGP != nil)
-	o.update(func(time.Time) bool { return false })
+	o := &Outbidder{opts: opts, speaker: speaker, wake: wake.NewSignal(), bidder: outbid.New(time.Now(), saved.Outbidding, saved.Remote.BGP != nil)}
+	o.apply(false)
 	return o
 }
 
-// PublishTo names the function that puts the node's bid in its Lease. It must not block.
-func (o *Outbidder) PublishTo(publish func(marks.Bid)) {
-	o.update(func(time.Time) bool {
-		o.publish = publish
-		return false
-	})
-}
-
-// SetView passes on what the API server says. Call it before [Loop.SetPeering].
+// SetView passes on what the API server says. Call it before [Loop.SetPeering]. Only this changes [Outbidder.NeedsWatch].
 func (o *Outbidder) SetView(v *outbid.View) {
-	o.update(func(now time.Time) bool {
-		o.bidder.SetView(now, v)
-		return false
-	})
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.bidder.SetView(time.Now(), v)
+	o.apply(false)
 }
 
 // SetSilence passes on which nodes do not answer.
 func (o *Outbidder) SetSilence(s election.Silence) {
-	o.update(func(now time.Time) bool { return o.bidder.SetSilence(now, s) })
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.apply(o.bidder.SetSilence(time.Now(), s))
+}
+
+func (o *Outbidder) hear(m medMessage) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.apply(o.bidder.Hear(time.Now(), m.Node, m.MED))
 }
 
 // NeedsWatch reports whether the other nodes must be watched.
@@ -77,12 +73,8 @@ func (o *Outbidder) NeedsWatch() bool {
 	return o.bidder.Wanted()
 }
 
-// update changes the bidder, and passes the outcome on. change reports whether some peer may not know our MED.
-func (o *Outbidder) update(change func(now time.Time) (tell bool)) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	now, wanted := time.Now(), o.bidder.Wanted()
-	tell := change(now)
+// apply passes on the bidder's state, with mu held. tell says that some peer may not know our MED.
+func (o *Outbidder) apply(tell bool) {
 	next := o.bidder.Outbidding()
 	if next != o.applied {
 		o.speaker.SetOutbidding(next)
@@ -91,19 +83,16 @@ func (o *Outbidder) update(change func(now time.Time) (tell bool)) {
 		}
 	}
 	if tell || next.MED != o.applied.MED {
-		o.tellAt, o.pause = now, firstPause
+		o.tellAt, o.pause = time.Now(), firstPause
 		if next.MED == o.applied.MED { // A flood of messages must not draw a flood of answers.
 			o.tellAt = o.toldAt.Add(firstPause)
 		}
 	}
 	o.applied = next
-	o.publish(o.bidder.Bid())
+	o.opts.Reporter.BidChanged(o.bidder.Bid())
 	if current := o.bidder.State; !reflect.DeepEqual(current, o.saved) {
 		o.saved = current
 		o.opts.Store.Update(func(r *state.Record) { r.Outbidding = &current })
-	}
-	if o.bidder.Wanted() != wanted {
-		o.opts.WatchChanged()
 	}
 	o.wake.Notify()
 }
@@ -112,20 +101,8 @@ func (o *Outbidder) update(change func(now time.Time) (tell bool)) {
 func (o *Outbidder) run(ctx context.Context) {
 	var conn *medConn
 	defer func() { conn.close() }()
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for failed := false; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-o.wake:
-		case <-timer.C:
-			o.update(func(now time.Time) bool {
-				o.bidder.Step(now)
-				return false
-			})
-		}
-		needed, message, to, next := o.due(time.Now())
+	for failed := false; ctx.Err() == nil; {
+		needed, message, to, next := o.step(time.Now())
 		if !needed {
 			conn.close()
 			conn = nil
@@ -138,17 +115,18 @@ func (o *Outbidder) run(ctx context.Context) {
 			failed = err != nil
 		}
 		conn.send(message, to)
-		timer.Stop()
-		if !next.IsZero() {
-			timer.Reset(time.Until(next))
-		}
+		o.wake.WaitUntil(ctx, next)
 	}
 }
 
-// due says whether the socket is needed, what to send now and to whom, and when to ask again.
-func (o *Outbidder) due(now time.Time) (needed bool, m medMessage, to []netip.Addr, next time.Time) {
+// step does what time has made due. It says whether the socket is needed, what to send now and to whom, and when to step again.
+func (o *Outbidder) step(now time.Time) (needed bool, m medMessage, to []netip.Addr, next time.Time) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if due := o.bidder.NextStep(); !due.IsZero() && !now.Before(due) {
+		o.bidder.Step(now)
+		o.apply(false)
+	}
 	if !o.tellAt.IsZero() && !now.Before(o.tellAt) {
 		m, to = medMessage{Node: o.opts.Node, MED: o.applied.MED}, o.bidder.Listeners()
 		o.toldAt, o.tellAt, o.pause = now, now.Add(o.pause), 4*o.pause
@@ -157,8 +135,4 @@ func (o *Outbidder) due(now time.Time) (needed bool, m medMessage, to []netip.Ad
 		}
 	}
 	return o.bidder.Wanted() && len(o.bidder.View.Peers) > 0, m, to, timers.Earliest(o.tellAt, o.bidder.NextStep())
-}
-
-func (o *Outbidder) hear(m medMessage) {
-	o.update(func(now time.Time) bool { return o.bidder.Hear(now, m.Node, m.MED) })
 }

@@ -69,11 +69,9 @@ func Open(ctx context.Context, dir, node string, log *zap.Logger, beat func()) (
 	}
 	if saved.Stale {
 		log.Warn("the state file may be out of date; keeping the addresses that are up, and taking no other until the API server is reached")
+		s.current = Record{Exported: saved.Exported}
 	}
-	s.current = Record{Version: version, Node: node, BootID: bootID(), Exported: saved.Exported}
-	if !saved.Stale {
-		s.current = Record{Version: version, Node: node, BootID: bootID(), Local: saved.Local, Remote: saved.Remote, Exported: saved.Exported, OutageAt: saved.OutageAt, Outbidding: saved.Outbidding, DHCP: saved.DHCP}
-	}
+	s.current.Version, s.current.Node, s.current.BootID = version, node, bootID()
 	return s, saved
 }
 

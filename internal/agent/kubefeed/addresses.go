@@ -1,0 +1,102 @@
+//go:build linux
+
+package kubefeed
+
+import (
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/agent/nft"
+	"purelb/internal/placement"
+)
+
+// address is what is kept of a local address, for reports.
+type address struct {
+	*placement.Local
+	// owner is the node whose own address this is, if any.
+	owner string
+	// role says what the address is, if it is part of the infrastructure.
+	role string
+	// decided is unset until the endpoints that the address depends on are known.
+	decided bool
+	// failed is set if this node has tried to add the address, and could not.
+	failed bool
+	// warned is set once the address has had a warning. Most never do, and have none to resolve.
+	warned bool
+	// noHolder is why no node could hold the address at the last survey.
+	noHolder string
+}
+
+// feedLocal hands a changed address to the local loop.
+func (f *Feed) feedLocal(vip placement.VIP) {
+	f.reports.surveyAll()
+	a := f.addresses[vip.Addr]
+	if vip.Local == nil {
+		delete(f.addresses, vip.Addr)
+		f.maintenance.patience.Forget(vip.Addr)
+		f.local.RemoveVIP(vip.Addr)
+		return
+	}
+	if a == nil {
+		a = &address{Local: &placement.Local{}}
+		f.addresses[vip.Addr] = a
+		if vip.Role == "" && !vip.Local.ControlPlane {
+			f.adoptByAnnotation(vip)
+		}
+	}
+	f.maintenance.patience.Apply(time.Now(), f.Node, vip.Local, !f.local.Starting())
+	f.adoptFromKubeVIP(vip)
+	before := a.Local
+	a.Local, a.owner, a.role, a.decided = vip.Local, vip.Owner, vip.Role, !vip.Pending
+	switch {
+	case vip.Owner != "" || vip.Role != "":
+		f.local.RemoveVIP(vip.Addr)
+	case a.ControlPlane: // The loop keeps it if this is a control node.
+		f.local.RemoveVIP(vip.Addr)
+		f.local.ConfirmVIP(vip.Addr, a.Services)
+	case vip.Pending:
+		f.local.ConfirmVIP(vip.Addr, a.Services)
+	default:
+		a.MustCheck = f.heldByNodeWithoutLease(vip.Addr)
+		f.local.SetVIP(a.VIP, a.Services)
+	}
+	if a.AffinityUnmet && !before.AffinityUnmet {
+		f.metrics.affinityFallbacks.Inc()
+	}
+	f.sharersChanged(vip.Addr, before.Services)
+}
+
+// feedRemote hands a changed address to the remote loop.
+func (f *Feed) feedRemote(vip placement.VIP) {
+	_, wasRouted := f.routed[vip.Addr]
+	switch {
+	case vip.Remote != nil:
+		f.routed[vip.Addr] = !vip.Pending
+		if !vip.Pending {
+			f.remote.Set(vip.Addr, vip.Remote)
+		}
+	case wasRouted:
+		delete(f.routed, vip.Addr)
+		f.remote.Set(vip.Addr, nil)
+	}
+}
+
+var protocolNumbers = map[corev1.Protocol]uint8{corev1.ProtocolTCP: nft.TCP, corev1.ProtocolUDP: nft.UDP, corev1.ProtocolSCTP: nft.SCTP}
+
+// feedRules gives the nftables rules an address's ports. It comes before the loops hear of the address.
+func (f *Feed) feedRules(vip placement.VIP) {
+	var ports []nft.Port
+	for _, p := range vip.Ports {
+		ports = append(ports, nft.Port{Protocol: protocolNumbers[p.Protocol], Number: p.Number, NodePort: p.NodePort})
+	}
+	f.Rules.SetPorts(vip.Addr, ports)
+}
+
+func (f *Feed) servicesOf(addr netip.Addr) []string {
+	if a := f.addresses[addr]; a != nil {
+		return a.Services
+	}
+	return nil
+}
