@@ -1,7 +1,6 @@
 package bgp
 
 import (
-	"cmp"
 	"net/netip"
 	"time"
 
@@ -32,7 +31,7 @@ func (l *loop) syncBFD() {
 			addr, _ := netip.ParseAddr(key)
 			state, known := before[key]
 			if !known || established(peers[key]) {
-				state.path = s.bfdPath(addr, peers[key], l.engine.asn)
+				state.path = s.bfdPath(addr, peers[key], l.engine.internal(s))
 			}
 			status, _ := l.bfd.Status(addr)
 			if known && status.Failures > state.failures && established(peers[key]) {
@@ -40,18 +39,16 @@ func (l *loop) syncBFD() {
 				_ = l.engine.ResetPeer(background, &api.ResetPeerRequest{Address: key, Communication: "BFD is down"})
 			}
 			s.bfd[key] = bfdState{state.path, status.Failures}
-			wanted[addr] = bfd.Peer{Settings: *s.BFD, Path: state.path, Resume: time.Now().Before(l.engine.resumeUntil), Pause: restartTime(&s.Params)}
-			l.report.sessions = true
+			wanted[addr] = bfd.Peer{Settings: *s.BFD, Path: state.path, Resume: time.Now().Before(l.engine.resumeUntil), Pause: s.RestartTime}
+			l.report.recheck = true
 		}
 	}
 	l.bfd.Set(wanted)
 }
 
 // bfdPath makes BFD go the way of the BGP session, since a router matches the two by their addresses.
-func (s *session) bfdPath(addr netip.Addr, p *api.Peer, ownAS uint32) bfd.Path {
-	internal := s.PeerASN == cmp.Or(s.LocalASN, ownAS)
-	route := routeTo(addr)
-	path := bfd.Path{Multihop: s.MultihopTTL > 1 || internal && route.gateway.IsValid(), Source: s.Source, Device: s.BindDevice}
+func (s *session) bfdPath(addr netip.Addr, p *api.Peer, internal bool) bfd.Path {
+	path := bfd.Path{Multihop: s.MultihopTTL > 1 || internal && routeTo(addr).gateway.IsValid(), Source: s.Source, Device: s.BindDevice}
 	if local, err := netip.ParseAddr(p.GetTransport().GetLocalAddress()); err == nil && established(p) {
 		path.Source = local
 	}

@@ -3,14 +3,11 @@ package bgp
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/netip"
 	"reflect"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +15,6 @@ import (
 	"github.com/osrg/gobgp/v4/pkg/apiutil"
 	"github.com/osrg/gobgp/v4/pkg/server"
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 )
 
 // background is the context for GoBGP's calls, none of which waits for the network.
@@ -35,6 +31,8 @@ type engine struct {
 	listenProblem string
 	// barred holds the peers whose calls the listeners ignore.
 	barred []netip.Addr
+	// med is the MED that the installed policy gives our routes.
+	med uint32
 
 	// resumeUntil is how long peers may hold an earlier process's routes, and zero if they hold none.
 	resumeUntil time.Time
@@ -70,23 +68,6 @@ func (l *loop) ensureEngine() error {
 	}
 	l.engine, l.hostStale = e, true
 	return nil
-}
-
-// canStartListening reports whether a port that a session needs has come free.
-// Only a new GoBGP can open the port, so the answer is no while another session would end.
-// A port that no session needs is left for the program that had it.
-func (l *loop) canStartListening() bool {
-	e := l.engine
-	if e.listening || e.listenProblem == "" || !slices.ContainsFunc(l.sorted(), func(s *session) bool { return s.waitsForPeer() && !s.AdminDown }) {
-		return false
-	}
-	for _, p := range e.peers() {
-		if p.GetState().GetSessionState() > api.PeerState_SESSION_STATE_ACTIVE {
-			return false
-		}
-	}
-	usable, _ := usableListeners(e.identity)
-	return len(usable) > 0
 }
 
 func (l *loop) stopEngine() {
@@ -139,56 +120,6 @@ func startEngine(c *Config, resume bool, log *zap.Logger, wake func()) (*engine,
 	return e, nil
 }
 
-// usableListeners tries each address, since GoBGP refuses to start, and leaks
-// the other listeners, if one fails.
-func usableListeners(id Identity) (usable []string, problem string) {
-	if id.ListenPort == 0 {
-		return nil, ""
-	}
-	if id.ListenDevice != "" {
-		if _, err := net.InterfaceByName(id.ListenDevice); err != nil {
-			return nil, fmt.Sprintf("sessions are only dialled out: global.bindToDevice is %q, and the node has no such interface", id.ListenDevice)
-		}
-	}
-	addrs := id.ListenAddresses
-	if len(addrs) == 0 {
-		addrs = []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}
-	}
-	var failures []string
-	for _, a := range addrs {
-		network := "tcp6"
-		if a.Is4() {
-			network = "tcp4"
-		}
-		ln, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(netip.AddrPortFrom(a, id.ListenPort)))
-		if err == nil {
-			_ = ln.Close()
-			usable = append(usable, a.String())
-		} else if why := listenFailure(err); why != "" {
-			failures = append(failures, fmt.Sprintf("%s (%s)", netip.AddrPortFrom(a, id.ListenPort), why))
-		}
-	}
-	if len(failures) > 0 {
-		problem = "cannot listen on " + strings.Join(failures, " or ") + "; sessions are dialled out, and passive ones need another global.listenPort"
-	}
-	return usable, problem
-}
-
-// listenFailure is empty for a family that the kernel lacks, which is no fault.
-func listenFailure(err error) string {
-	switch {
-	case errors.Is(err, unix.EAFNOSUPPORT):
-		return ""
-	case errors.Is(err, unix.EADDRINUSE):
-		return "another program has the port"
-	case errors.Is(err, unix.EACCES):
-		return "the agent lacks the NET_BIND_SERVICE capability"
-	case errors.Is(err, unix.EADDRNOTAVAIL):
-		return "the node has no such address"
-	}
-	return err.Error()
-}
-
 // watch notes every change to the sessions, and to the routes that peers have sent.
 func (e *engine) watch(ctx context.Context, wake func()) error {
 	onPaths := func(paths []*apiutil.Path, _ time.Time) {
@@ -212,7 +143,7 @@ const placeholder = "192.0.0.8"
 func (e *engine) beginRestart(sessions []Session) error {
 	var longest time.Duration
 	for _, s := range sessions {
-		longest = max(longest, restartTime(&s.Params))
+		longest = max(longest, e.withDefaults(s.Params).RestartTime)
 	}
 	e.resumeUntil = time.Now().Add(longest)
 	return e.AddPeer(background, &api.AddPeerRequest{Peer: &api.Peer{
@@ -220,13 +151,6 @@ func (e *engine) beginRestart(sessions []Session) error {
 		GracefulRestart: &api.GracefulRestart{Enabled: true, LocalRestarting: true, DeferralTime: uint32(seconds(longest))},
 		AfiSafis:        []*api.AfiSafi{{Config: &api.AfiSafiConfig{Family: &api.Family{Afi: api.Family_AFI_IP, Safi: api.Family_SAFI_MULTICAST}, Enabled: true}}},
 	}})
-}
-
-// takeChanges reports what has happened since the last call.
-func (e *engine) takeChanges() (sessions, routes bool) {
-	sessions = e.histories.changed.Swap(false)
-	// No event tells of the paths, other than the best, that go with a lost session.
-	return sessions, e.routesChanged.Swap(false) || sessions
 }
 
 // stop sends every peer a NOTIFICATION and closes the listeners.

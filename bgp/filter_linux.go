@@ -17,14 +17,14 @@ func (c *compiler) filter(f Filter, scope []netip.Prefix, passed uint32) {
 			scope = intersect(scope, m.Members)
 		}
 		for _, when := range c.prefixTests(s.Prefixes) {
-			when.LargeCommunitySet = c.tagSet(passed, api.MatchSet_TYPE_INVERT)
+			when.LargeCommunitySet = c.lacksTags(passed)
 			when.AsPathSet = c.patternTest(api.DefinedType_DEFINED_TYPE_AS_PATH, s.ASPaths)
 			when.CommunitySet = c.patternTest(api.DefinedType_DEFINED_TYPE_COMMUNITY, s.Communities)
 			c.emitFor(scope, when, c.actions(s, passed))
 		}
 	}
 	if f.RejectByDefault {
-		c.emitFor(scope, &api.Conditions{LargeCommunitySet: c.tagSet(passed, api.MatchSet_TYPE_INVERT)}, reject)
+		c.emitFor(scope, &api.Conditions{LargeCommunitySet: c.lacksTags(passed)}, reject)
 	}
 }
 
@@ -84,10 +84,10 @@ func (c *compiler) actions(s Statement, passed uint32) *api.Actions {
 	if op, ok := communityOps[s.CommunityOp]; ok {
 		then.Community = change(op, s.CommunityArgs...)
 	}
-	if s.MED != nil && !s.AddMED {
-		then.Med = &api.MedAction{Type: api.MedAction_TYPE_REPLACE, Value: *s.MED}
-	} else if s.MED != nil {
+	if s.MED != nil && s.AddMED {
 		then.Med = &api.MedAction{Type: api.MedAction_TYPE_MOD, Value: *s.MED}
+	} else if s.MED != nil {
+		then.Med = &api.MedAction{Type: api.MedAction_TYPE_REPLACE, Value: *s.MED}
 	}
 	if s.PrependCount > 0 {
 		then.AsPrepend = &api.AsPrependAction{Asn: s.PrependASN, Repeat: uint32(s.PrependCount)}

@@ -27,7 +27,7 @@ func (l *loop) keepHeadStart(now time.Time) {
 	e := l.engine
 	var barred []netip.Addr
 	for _, s := range l.sessions {
-		until := e.started.Add(min(headStart, restartTime(&s.Params)/3))
+		until := e.started.Add(min(headStart, s.RestartTime/3))
 		if s.resume && !s.Passive && s.addr.IsValid() && now.Before(until) {
 			barred = append(barred, s.addr)
 			l.runAgainBy(until)

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/base/metric"
 )
 
 var (
@@ -33,8 +34,6 @@ type sample struct {
 // dropCounts counts the lost sessions with one peer.
 type dropCounts struct{ bgp, bfd int }
 
-func (m *metrics) set(s *sample) { m.last.Store(s) }
-
 func (m *metrics) Describe(ch chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{sessionUp, sessionDrops, prefixesSent, prefixesReceived, bfdUp, bfdDrops, outbiddingMED, localRoutes, exportedRoutes} {
 		ch <- d
@@ -46,8 +45,8 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	if s == nil {
 		return
 	}
-	gauge := func(d *prometheus.Desc, v int64, labels ...string) {
-		ch <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(v), labels...)
+	gauge := func(d *prometheus.Desc, v float64, labels ...string) {
+		ch <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, v, labels...)
 	}
 	// A neighbor that is held back can come in through a range with a password, and a repeated series would fail the scrape.
 	byAddress := map[string]bgpv1.NeighborStatus{}
@@ -57,22 +56,21 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 			byAddress[n.Address] = n
 		}
 	}
-	oneIf := map[bool]int64{true: 1}
 	for _, n := range byAddress {
-		gauge(sessionUp, oneIf[n.State == bgpv1.StateEstablished], n.Address)
-		gauge(prefixesSent, n.PrefixesSent, n.Address)
-		gauge(prefixesReceived, n.PrefixesReceived, n.Address)
+		gauge(sessionUp, metric.OneIf(n.State == bgpv1.StateEstablished), n.Address)
+		gauge(prefixesSent, float64(n.PrefixesSent), n.Address)
+		gauge(prefixesReceived, float64(n.PrefixesReceived), n.Address)
 		ch <- prometheus.MustNewConstMetric(sessionDrops, prometheus.CounterValue, float64(s.drops[n.Address].bgp), n.Address)
 		if n.BFD != nil {
-			gauge(bfdUp, oneIf[n.BFD.State == bgpv1.BFDUp], n.Address)
+			gauge(bfdUp, metric.OneIf(n.BFD.State == bgpv1.BFDUp), n.Address)
 			ch <- prometheus.MustNewConstMetric(bfdDrops, prometheus.CounterValue, float64(s.drops[n.Address].bfd), n.Address)
 		}
 	}
-	gauge(outbiddingMED, int64(s.med))
+	gauge(outbiddingMED, float64(s.med))
 	if rib := s.status.RIB; rib != nil {
-		gauge(localRoutes, int64(rib.LocalRouteCount))
+		gauge(localRoutes, float64(rib.LocalRouteCount))
 	}
 	if exports := s.status.NetlinkExport; exports != nil {
-		gauge(exportedRoutes, int64(exports.TotalExported))
+		gauge(exportedRoutes, float64(exports.TotalExported))
 	}
 }

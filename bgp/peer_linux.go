@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
-	"reflect"
 	"time"
 
 	"github.com/osrg/gobgp/v4/api"
@@ -38,61 +37,57 @@ func familyOf(a netip.Addr) string {
 
 func seconds(d time.Duration) uint64 { return uint64(d / time.Second) }
 
-func restartTime(w *Params) time.Duration {
-	return min(cmp.Or(w.RestartTime, w.HoldTime, defaultHoldTime), maxRestartTime)
-}
-
-// sameSettings reports whether two sessions differ at most in spelling out a default.
-func (e *engine) sameSettings(a, b Params) bool {
-	for _, w := range []*Params{&a, &b} {
-		if e.identity.Confederation == 0 { // Otherwise the default depends on the peer.
-			w.LocalASN = cmp.Or(w.LocalASN, e.asn)
-		}
-		w.Port = cmp.Or(w.Port, bgpPort)
-		w.HoldTime, w.ConnectRetry = cmp.Or(w.HoldTime, defaultHoldTime), cmp.Or(w.ConnectRetry, defaultConnectRetry)
-		w.Keepalive, w.RestartTime = cmp.Or(w.Keepalive, w.HoldTime/3), restartTime(w)
+// withDefaults gives each default one spelling, so that sessions can be compared: spelling out a default ends none.
+func (e *engine) withDefaults(p Params) Params {
+	if e.identity.Confederation == 0 { // Otherwise GoBGP chooses by the peer.
+		p.LocalASN = cmp.Or(p.LocalASN, e.asn)
 	}
-	return reflect.DeepEqual(a, b)
+	p.Port, p.ConnectRetry = cmp.Or(p.Port, bgpPort), cmp.Or(p.ConnectRetry, defaultConnectRetry)
+	p.HoldTime = cmp.Or(p.HoldTime, defaultHoldTime)
+	p.RestartTime = min(cmp.Or(p.RestartTime, p.HoldTime), maxRestartTime)
+	if p.Keepalive == p.HoldTime/3 {
+		p.Keepalive = 0 // GoBGP's default, which is not rounded to seconds.
+	}
+	return p
 }
 
-// apiPeer describes a session with the peer at addr to GoBGP.
-func apiPeer(w *Params, addr netip.Addr, resume bool) *api.Peer {
+// internal reports whether a session's peer is in the AS that the session shows it.
+func (e *engine) internal(s *session) bool { return s.PeerASN == cmp.Or(s.LocalASN, e.asn) }
+
+// apiPeer describes the session to GoBGP.
+func (s *session) apiPeer() *api.Peer {
 	p := &api.Peer{
-		Conf: &api.PeerConf{PeerAsn: w.PeerASN, LocalAsn: w.LocalASN, AuthPassword: w.Password, AdminDown: w.AdminDown},
+		Conf: &api.PeerConf{NeighborAddress: s.addr.String(), PeerAsn: s.PeerASN, LocalAsn: s.LocalASN, AuthPassword: s.Password, AdminDown: s.AdminDown},
 		Timers: &api.Timers{Config: &api.TimersConfig{
-			HoldTime:               seconds(cmp.Or(w.HoldTime, defaultHoldTime)),
-			KeepaliveInterval:      seconds(w.Keepalive),
-			ConnectRetry:           seconds(cmp.Or(w.ConnectRetry, defaultConnectRetry)),
+			HoldTime:               seconds(s.HoldTime),
+			KeepaliveInterval:      seconds(s.Keepalive),
+			ConnectRetry:           seconds(s.ConnectRetry),
 			IdleHoldTimeAfterReset: 1,
 		}},
-		Transport:      &api.Transport{RemotePort: uint32(w.Port), PassiveMode: w.Passive, BindInterface: w.BindDevice},
-		EbgpMultihop:   &api.EbgpMultihop{Enabled: w.MultihopTTL > 0, MultihopTtl: uint32(w.MultihopTTL)},
-		RouteReflector: &api.RouteReflector{RouteReflectorClient: w.ReflectorClient},
+		Transport:      &api.Transport{RemotePort: uint32(s.Port), PassiveMode: s.Passive, BindInterface: cmp.Or(s.addr.Zone(), s.BindDevice)},
+		EbgpMultihop:   &api.EbgpMultihop{Enabled: s.MultihopTTL > 0, MultihopTtl: uint32(s.MultihopTTL)},
+		RouteReflector: &api.RouteReflector{RouteReflectorClient: s.ReflectorClient},
 	}
-	if w.Source.IsValid() {
-		p.Transport.LocalAddress = w.Source.String()
+	if s.Source.IsValid() {
+		p.Transport.LocalAddress = s.Source.String()
 	}
-	if w.ClusterID.IsValid() {
-		p.RouteReflector.RouteReflectorClusterId = w.ClusterID.String()
+	if s.ClusterID.IsValid() {
+		p.RouteReflector.RouteReflectorClusterId = s.ClusterID.String()
 	}
-	if zone := addr.Zone(); zone != "" {
-		p.Transport.BindInterface = zone
-	}
-	p.Conf.NeighborAddress = addr.String()
-	if w.GracefulRestart {
+	if s.GracefulRestart {
 		p.GracefulRestart = &api.GracefulRestart{
 			Enabled:         true,
-			HelperOnly:      w.HelperOnly,
-			RestartTime:     uint32(seconds(restartTime(w))),
+			HelperOnly:      s.HelperOnly,
+			RestartTime:     uint32(seconds(s.RestartTime)),
 			DeferralTime:    uint32(seconds(deferralTime)),
-			LocalRestarting: resume,
+			LocalRestarting: s.resume,
 		}
 	}
-	for _, f := range w.Families {
+	for _, f := range s.Families {
 		family := families[f.Name]
 		p.AfiSafis = append(p.AfiSafis, &api.AfiSafi{
 			Config:            &api.AfiSafiConfig{Family: family, Enabled: true},
-			MpGracefulRestart: &api.MpGracefulRestart{Config: &api.MpGracefulRestartConfig{Enabled: w.GracefulRestart}},
+			MpGracefulRestart: &api.MpGracefulRestart{Config: &api.MpGracefulRestartConfig{Enabled: s.GracefulRestart}},
 			PrefixLimits:      &api.PrefixLimit{Family: family, MaxPrefixes: f.MaxPrefixes, ShutdownThresholdPct: f.WarnPercent},
 			AddPaths:          &api.AddPaths{Config: &api.AddPathsConfig{Receive: f.ReceivePaths, SendMax: uint32(f.SendPaths)}},
 		})
@@ -102,7 +97,7 @@ func apiPeer(w *Params, addr netip.Addr, resume bool) *api.Peer {
 
 // add gives a session to GoBGP, and returns the name by which GoBGP knows it.
 func (e *engine) add(s *session) (key string, err error) {
-	p := apiPeer(&s.Params, s.addr, s.resume)
+	p := s.apiPeer()
 	if s.Range.IsValid() {
 		key, err = s.Peer(), e.addRange(s, p)
 	} else {

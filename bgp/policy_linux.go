@@ -36,18 +36,17 @@ const (
 
 func tag(n uint32) string { return fmt.Sprintf("0:%d:%d", tagSpace, n) }
 
-// policyInputs is everything that decides which routes a session gives and gets.
+// policyInputs is everything that decides which routes a session gives and gets, except the MED, which all share.
 type policyInputs struct {
 	Name          string
 	Addr          netip.Addr
 	Global, Own   Policy
 	OwnRoutesOnly bool
 	Hops          nextHops
-	MED           uint32
 }
 
 func (l *loop) policyInputs(s *session) *policyInputs {
-	return &policyInputs{s.Name, s.addr, l.config.Policy, s.Policy, s.OwnRoutesOnly, s.hops, l.outbidding.MED}
+	return &policyInputs{s.Name, s.addr, l.config.Policy, s.Policy, s.OwnRoutesOnly, s.hops}
 }
 
 // assignPolicies puts the two policies in force. Replacing them keeps them so.
@@ -67,36 +66,34 @@ func (e *engine) assignPolicies() error {
 // installPolicy replaces the policy, and runs the routes of the sessions whose
 // policy has changed through it again.
 func (l *loop) installPolicy() error {
-	refresh := map[string]api.ResetPeerRequest_Direction{}
-	peers := l.engine.peers()
-	for _, s := range l.sessions {
-		if s.key == "" || reflect.DeepEqual(s.policyInputs, l.policyInputs(s)) {
-			continue
-		}
-		// A new MED is urgent, and must not wait for the peer's routes to pass the import policy again.
-		direction, rest := api.ResetPeerRequest_DIRECTION_BOTH, l.policyInputs(s)
-		if s.policyInputs != nil {
-			rest.MED = s.policyInputs.MED
-		}
-		if reflect.DeepEqual(s.policyInputs, rest) {
-			direction = api.ResetPeerRequest_DIRECTION_OUT
-		}
-		for _, key := range s.members(peers) {
-			refresh[key] = direction
-		}
-	}
 	if err := l.engine.SetPolicies(background, l.compile()); err != nil {
 		return fmt.Errorf("install the policy: %w", err)
 	}
-	for addr, direction := range refresh {
-		// It fails only for a dynamic peer that has just left.
-		_ = l.engine.ResetPeer(background, &api.ResetPeerRequest{Address: addr, Soft: true, Direction: direction})
-	}
+	peers := l.engine.peers()
 	for _, s := range l.sessions {
-		s.policyInputs = l.policyInputs(s)
+		inputs := l.policyInputs(s)
+		if !reflect.DeepEqual(s.policyInputs, inputs) {
+			l.engine.refresh(s, peers, api.ResetPeerRequest_DIRECTION_BOTH)
+		} else if l.engine.med != l.outbidding.MED {
+			// A new MED is urgent, and must not wait for the peer's routes to pass the import policy again.
+			l.engine.refresh(s, peers, api.ResetPeerRequest_DIRECTION_OUT)
+		}
+		s.policyInputs = inputs
 	}
+	l.engine.med = l.outbidding.MED
 	l.table.newOffers, l.report.urgent, l.report.stale = false, true, true
 	return nil
+}
+
+// refresh runs a session's routes through the policy again.
+func (e *engine) refresh(s *session, peers map[string]*api.Peer, direction api.ResetPeerRequest_Direction) {
+	if s.key == "" {
+		return
+	}
+	for _, key := range s.members(peers) {
+		// It fails only for a dynamic peer that has just left.
+		_ = e.ResetPeer(background, &api.ResetPeerRequest{Address: key, Soft: true, Direction: direction})
+	}
 }
 
 // compile builds both policies.
@@ -126,18 +123,17 @@ func (l *loop) compile() *api.SetPoliciesRequest {
 			// A peer in our own AS is up for a moment before we end its session. Only towards such a peer is the AS path empty.
 			c.emitFor(s.scope, &api.Conditions{AsPathSet: c.patternTest(api.DefinedType_DEFINED_TYPE_AS_PATH, &Match[string]{Members: []string{"^$"}})}, reject)
 		}
-		c.nextHop(s, cmp.Or(s.LocalASN, l.engine.asn) == s.PeerASN)
+		c.nextHop(s, l.engine.internal(s))
 		if s.OwnRoutesOnly {
-			c.emitFor(s.scope, &api.Conditions{LargeCommunitySet: c.tagSet(tagOffered, api.MatchSet_TYPE_INVERT)}, reject)
+			c.emitFor(s.scope, &api.Conditions{LargeCommunitySet: c.lacksTags(tagOffered)}, reject)
 		}
 	}
 	c.filter(l.config.Policy.Out, everyone, tagPassedGlobal)
 	for _, s := range sessions {
 		c.filter(s.Policy.Out, s.scope, tagPassedPeer)
-		if s.PeerASN != cmp.Or(s.LocalASN, l.engine.asn) && !slices.Contains(l.config.Identity.ConfederationMembers, s.PeerASN) {
+		if !l.engine.internal(s) && !slices.Contains(l.config.Identity.ConfederationMembers, s.PeerASN) {
 			// A node carries traffic between external peers only if a statement has accepted the route.
-			unasked := c.define(&api.DefinedSet{DefinedType: api.DefinedType_DEFINED_TYPE_LARGE_COMMUNITY, List: []string{tag(tagPassedGlobal), tag(tagPassedPeer)}}, api.MatchSet_TYPE_INVERT)
-			c.emitFor(s.scope, &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_EXTERNAL, LargeCommunitySet: unasked}, reject)
+			c.emitFor(s.scope, &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_EXTERNAL, LargeCommunitySet: c.lacksTags(tagPassedGlobal, tagPassedPeer)}, reject)
 		}
 	}
 	c.stripTags()
@@ -178,8 +174,17 @@ func (c *compiler) define(set *api.DefinedSet, how api.MatchSet_Type) *api.Match
 	return &api.MatchSet{Name: set.Name, Type: how}
 }
 
-func (c *compiler) tagSet(n uint32, how api.MatchSet_Type) *api.MatchSet {
-	return c.define(&api.DefinedSet{DefinedType: api.DefinedType_DEFINED_TYPE_LARGE_COMMUNITY, List: []string{tag(n)}}, how)
+func (c *compiler) hasTag(n uint32) *api.Conditions {
+	return &api.Conditions{LargeCommunitySet: c.define(tagSet(n), api.MatchSet_TYPE_ANY)}
+}
+
+// lacksTags matches the routes that have none of the tags.
+func (c *compiler) lacksTags(tags ...uint32) *api.MatchSet {
+	return c.define(tagSet(tags...), api.MatchSet_TYPE_INVERT)
+}
+
+func tagSet(tags ...uint32) *api.DefinedSet {
+	return &api.DefinedSet{DefinedType: api.DefinedType_DEFINED_TYPE_LARGE_COMMUNITY, List: base.Map(tags, tag)}
 }
 
 func (c *compiler) stripTags() {
@@ -210,28 +215,18 @@ func (c *compiler) offers(t *table, sessions []*session) {
 				}
 			}
 		}
-		var standard, large []string
-		for _, community := range o.Communities {
-			if IsLargeCommunity(community) {
-				large = append(large, community)
-			} else {
-				standard = append(standard, community)
-			}
-		}
-		tagged := func() *api.Conditions {
-			return &api.Conditions{LargeCommunitySet: c.tagSet(o.tag, api.MatchSet_TYPE_ANY)}
-		}
+		large, standard := base.Filter(o.Communities, IsLargeCommunity), slices.DeleteFunc(slices.Clone(o.Communities), IsLargeCommunity)
 		if len(o.Communities) > 0 {
 			// Another offer may have added the same ones.
-			c.emitFor(scope, tagged(), &api.Actions{Community: change(api.CommunityAction_TYPE_REMOVE, standard...), LargeCommunity: change(api.CommunityAction_TYPE_REMOVE, large...)})
+			c.emitFor(scope, c.hasTag(o.tag), &api.Actions{Community: change(api.CommunityAction_TYPE_REMOVE, standard...), LargeCommunity: change(api.CommunityAction_TYPE_REMOVE, large...)})
 		}
-		c.emitFor(scope, tagged(), &api.Actions{
+		c.emitFor(scope, c.hasTag(o.tag), &api.Actions{
 			Community:      change(api.CommunityAction_TYPE_ADD, standard...),
 			LargeCommunity: change(api.CommunityAction_TYPE_ADD, append(large, tag(tagOffered))...),
 			LocalPref:      localPref(o.LocalPref),
 		})
 	}
-	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL, LargeCommunitySet: c.tagSet(tagOffered, api.MatchSet_TYPE_INVERT)}, reject)
+	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL, LargeCommunitySet: c.lacksTags(tagOffered)}, reject)
 }
 
 func localPref(n uint32) *api.LocalPrefAction {

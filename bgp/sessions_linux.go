@@ -17,6 +17,7 @@ import (
 
 // session is a configured session and how far it has got.
 type session struct {
+	// Session has been through withDefaults.
 	Session
 	// addr is the peer's address, once known. A range has none.
 	addr   netip.Addr
@@ -88,6 +89,7 @@ func (l *loop) planSessions(stale bool) (changed bool) {
 	l.sessions = make(map[string]*session, len(old))
 	for _, want := range l.config.Sessions {
 		s := old[want.Peer()]
+		want.Params = l.engine.withDefaults(want.Params)
 		if want.DefaultRestart {
 			want.GracefulRestart = want.BFD != nil || l.outbidding.Reason != "" && !l.outbidding.Uncovered
 			// A change of the default is no reason to end a session, so it waits for the next one.
@@ -95,7 +97,7 @@ func (l *loop) planSessions(stale bool) (changed bool) {
 				want.GracefulRestart = s.GracefulRestart
 			}
 		}
-		if s != nil && l.engine.sameSettings(s.Params, want.Params) {
+		if s != nil && reflect.DeepEqual(s.Params, want.Params) {
 			delete(old, want.Peer())
 			s.Session = want
 		} else {
@@ -231,14 +233,14 @@ func (l *loop) startOrBlock(s *session, p *api.Peer, connections func() []connec
 		if idle >= limitPause {
 			l.removeSession(s)
 		}
-	case idle >= cmp.Or(s.ConnectRetry, defaultConnectRetry):
+	case idle >= s.ConnectRetry:
 		// After each refusal GoBGP doubles its pause, up to two minutes. A reset ends the pause.
 		_ = l.engine.ResetPeer(background, &api.ResetPeerRequest{Address: s.key})
 		s.idleSince = time.Time{}
 	}
 	s.blocked = blocked
 	// The cause may have changed with time alone.
-	l.report.sessions = true
+	l.report.recheck = true
 }
 
 // whyBlocked says why a session must not or cannot run, if anything does.
@@ -253,7 +255,7 @@ func (l *loop) whyBlocked(s *session, connections func() []connection, now time.
 	if s.AdminDown || s.Blocked != "" {
 		return s.Blocked
 	}
-	if now.Sub(s.wrongAS) < cmp.Or(s.ConnectRetry, defaultConnectRetry) {
+	if now.Sub(s.wrongAS) < s.ConnectRetry {
 		return inOwnAS
 	}
 	if s.Password != "" {

@@ -134,34 +134,34 @@ type Params struct {
 const GatewayPeer = "${GATEWAY}"
 
 // Peer names the other end. No two sessions of a node have the same.
-func (w *Params) Peer() string {
+func (p *Params) Peer() string {
 	switch {
-	case w.Address.IsValid():
-		return w.Address.String()
-	case w.Range.IsValid():
-		return w.Range.String()
-	case w.Gateway:
+	case p.Address.IsValid():
+		return p.Address.String()
+	case p.Range.IsValid():
+		return p.Range.String()
+	case p.Gateway:
 		return GatewayPeer
 	}
-	return w.Interface
+	return p.Interface
 }
 
 const defaultHoldTime = 90 * time.Second
 
 // RouteLife is the longest that the peer keeps our routes after we have died: for the hold time, and then for a restart.
-func (w *Params) RouteLife() time.Duration {
-	hold := cmp.Or(w.HoldTime, defaultHoldTime)
-	return hold + cmp.Or(w.RestartTime, hold)
+func (p *Params) RouteLife() time.Duration {
+	hold := cmp.Or(p.HoldTime, defaultHoldTime)
+	return hold + cmp.Or(p.RestartTime, hold)
 }
 
 // Carries reports whether the session is set up for a family.
-func (w *Params) Carries(name string) bool {
-	return slices.ContainsFunc(w.Families, func(f Family) bool { return f.Name == name })
+func (p *Params) Carries(name string) bool {
+	return slices.ContainsFunc(p.Families, func(f Family) bool { return f.Name == name })
 }
 
 // DefaultFamilies returns the family of the peer's address, or both if only the node knows that address.
-func (w *Params) DefaultFamilies() []Family {
-	switch peer := cmp.Or(w.Address, w.Range.Addr()); {
+func (p *Params) DefaultFamilies() []Family {
+	switch peer := cmp.Or(p.Address, p.Range.Addr()); {
 	case peer.Is4():
 		return []Family{{Name: IPv4Unicast}}
 	case peer.Is6():

@@ -1,7 +1,6 @@
 package bgp
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -50,9 +49,8 @@ func tcpConnections() (all []connection) {
 // that s would use. Dialling would harm it: a router with graceful restart takes
 // a second connection for a restart of the first, and closes that one.
 func collision(s *session, connections []connection) string {
-	port := cmp.Or(s.Port, bgpPort)
 	for _, c := range connections {
-		if c.remote.Addr() != s.addr.WithZone("") || c.remote.Port() != port && c.local.Port() != bgpPort {
+		if c.remote.Addr() != s.addr.WithZone("") || c.remote.Port() != s.Port && c.local.Port() != bgpPort {
 			continue
 		}
 		source := s.Source

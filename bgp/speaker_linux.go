@@ -2,16 +2,12 @@ package bgp
 
 import (
 	"net/netip"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"purelb/announcer"
-	"purelb/bgp/bfd"
 	"purelb/crds/bgpv1"
 	"purelb/internal/base/wake"
 )
@@ -67,30 +63,23 @@ func Start(o Options) *Speaker {
 // addresses first: a peer that held our routes over a restart drops those that
 // are missing when its session comes back.
 func (s *Speaker) Configure(c *Config) {
-	s.mu.Lock()
-	s.inbox.configured, s.inbox.config = true, c
-	s.mu.Unlock()
-	s.wake.Notify()
+	s.post(func(in *inbox) { in.configured, in.config = true, c })
 }
 
 // Announce sets the routes for one of our addresses; nil withdraws them. The
 // speaker keeps a, which must not change afterwards.
 func (s *Speaker) Announce(addr netip.Addr, a *Announcement) {
-	s.mu.Lock()
-	if s.inbox.addresses == nil {
-		s.inbox.addresses = map[netip.Addr]*Announcement{}
-	}
-	s.inbox.addresses[addr] = a
-	s.mu.Unlock()
-	s.wake.Notify()
+	s.post(func(in *inbox) {
+		if in.addresses == nil {
+			in.addresses = map[netip.Addr]*Announcement{}
+		}
+		in.addresses[addr] = a
+	})
 }
 
 // SetOutbidding sets the MED of our routes. Call it before Configure, so that no route goes out with another.
 func (s *Speaker) SetOutbidding(o Outbidding) {
-	s.mu.Lock()
-	s.inbox.outbidding = &o
-	s.mu.Unlock()
-	s.wake.Notify()
+	s.post(func(in *inbox) { in.outbidding = &o })
 }
 
 // Close applies what has been asked for and stops, ahead of the process's
@@ -100,6 +89,13 @@ func (s *Speaker) SetOutbidding(o Outbidding) {
 func (s *Speaker) Close() {
 	close(s.stop)
 	<-s.done
+}
+
+func (s *Speaker) post(change func(*inbox)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.inbox)
+	s.wake.Notify()
 }
 
 func (s *Speaker) take() inbox {
@@ -133,173 +129,4 @@ func (s *Speaker) run(l *loop) {
 		l.Beat()
 		timer.Reset(time.Until(l.next))
 	}
-}
-
-const (
-	// retryInterval paces the work that waits for something we are not told of.
-	retryInterval = time.Second
-	// exportRetry paces the attempts to remove a learned route from the kernel.
-	exportRetry = 5 * time.Second
-	// resyncInterval bounds the life of a mistake, such as a missed route change.
-	resyncInterval = 30 * time.Second
-)
-
-// loop is the state of the speaker's goroutine.
-type loop struct {
-	Options
-	wake    func()
-	metrics *metrics
-	// next is when pass must run again, if nothing wakes it sooner.
-	next time.Time
-	// resyncAt is when the host is next read, and rereadAt the earliest that it may be.
-	resyncAt, rereadAt time.Time
-
-	config   *Config
-	own      map[netip.Addr]*Announcement
-	table    *table
-	sessions map[string]*session // by Session.Peer
-	exporter *exporter
-	bfd      *bfd.Server
-	// bfdChanged is set by the BFD server.
-	bfdChanged atomic.Bool
-	outbidding Outbidding
-	// newOutbidding is set until the sessions have been planned for it.
-	newOutbidding bool
-	report        reporter
-
-	// The fields below are set only while there are sessions.
-	engine    *engine
-	failure   string // why there is no engine
-	host      *announcer.Host
-	links     announcer.Links
-	hostStale bool
-	imports   imports
-	// sessionsPending is set while some session that should be up is not.
-	sessionsPending bool
-}
-
-func newLoop(o Options, wake func()) *loop {
-	l := &loop{
-		Options:  o,
-		wake:     wake,
-		metrics:  &metrics{},
-		own:      map[netip.Addr]*Announcement{},
-		table:    newTable(),
-		sessions: map[string]*session{},
-		exporter: newExporter(o),
-	}
-	l.bfd = bfd.NewServer(func() {
-		l.bfdChanged.Store(true)
-		wake()
-	})
-	return l
-}
-
-// pass makes everything match what is wanted. The order matters: a route's
-// policy goes in before the route, and every route before a new session.
-func (l *loop) pass(in inbox) {
-	now := time.Now()
-	if !now.Before(l.resyncAt) {
-		l.resyncAt, l.hostStale, l.report.sessions = now.Add(resyncInterval), true, true
-	}
-	l.next = l.resyncAt
-	for addr, a := range in.addresses {
-		l.setOwn(addr, a)
-	}
-	if in.outbidding != nil && *in.outbidding != l.outbidding {
-		l.outbidding, l.newOutbidding, l.report.urgent = *in.outbidding, true, true
-	}
-	if in.configured {
-		l.config, l.hostStale = in.config, true
-		l.report.urgent, l.report.stale = true, true
-		if l.config == nil || len(l.config.Sessions) == 0 {
-			l.shutDown()
-		}
-	}
-	defer func() {
-		if l.exporter.failed {
-			l.runAgainBy(time.Now().Add(exportRetry))
-		}
-	}()
-	if l.config == nil {
-		if l.exporter.failed {
-			l.exporter.sync(nil, false)
-		}
-		return
-	}
-	if err := l.converge(now); err != nil {
-		if l.failure != err.Error() {
-			l.Log.Error("BGP is not fully configured", zap.Error(err))
-			l.failure, l.report.urgent = err.Error(), true
-		}
-		l.hostStale = true
-		l.runAgainBy(now.Add(retryInterval))
-	} else if l.failure != "" {
-		l.failure, l.report.urgent = "", true
-	}
-	l.publish(now)
-}
-
-func (l *loop) converge(now time.Time) error {
-	if err := l.ensureEngine(); err != nil {
-		return err
-	}
-	sessionsChanged, routesChanged := l.engine.takeChanges()
-	l.report.urgent = l.report.urgent || sessionsChanged
-	reread := l.hostStale
-	if reread {
-		if err := l.readHost(); err != nil {
-			return err
-		}
-	}
-	replan := reread || sessionsChanged || l.newOutbidding
-	l.newOutbidding = false
-	newPolicy := l.planSessions(replan)
-	l.keepHeadStart(now)
-	if newPolicy || l.table.newOffers {
-		if err := l.installPolicy(); err != nil {
-			return err
-		}
-	}
-	changed, err := l.table.flush(l.engine)
-	if err != nil {
-		return err
-	}
-	l.startSessions(now)
-	if l.bfdChanged.Swap(false) || replan || l.report.urgent {
-		l.syncBFD()
-	}
-	exported := l.export(now, routesChanged || reread)
-	l.report.stale = l.report.stale || changed || routesChanged || exported
-	return nil
-}
-
-// runAgainBy asks for another pass no later than t.
-func (l *loop) runAgainBy(t time.Time) {
-	if t.Before(l.next) {
-		l.next = t
-	}
-}
-
-// shutDown ends every session and removes the kernel routes.
-func (l *loop) shutDown() {
-	l.config, l.Resume = nil, false
-	l.stopEngine()
-	l.bfd.Set(nil)
-	l.exporter.sync(nil, false)
-	if l.host != nil {
-		l.host.Close()
-		l.host, l.links = nil, nil
-	}
-	l.metrics.set(nil)
-	l.Report(nil)
-	l.report = reporter{}
-}
-
-func (l *loop) stopForExit() {
-	if !slices.ContainsFunc(l.sorted(), (*session).restartable) {
-		l.stopEngine()
-		l.bfd.Set(nil)
-	}
-	l.bfd.Pause()
 }

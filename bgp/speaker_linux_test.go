@@ -345,7 +345,7 @@ func TestASlowPassDoesNotPutOffTheNextReport(t *testing.T) {
 func TestAnAddressHasOneSeries(t *testing.T) {
 	m, registry := &metrics{}, prometheus.NewRegistry()
 	registry.MustRegister(m)
-	m.set(&sample{status: &bgpv1.NodeStatus{Neighbors: []bgpv1.NeighborStatus{
+	m.last.Store(&sample{status: &bgpv1.NodeStatus{Neighbors: []bgpv1.NeighborStatus{
 		{Address: "192.0.2.1", State: bgpv1.StateEstablished}, {Address: "192.0.2.1", State: "Idle"},
 	}}})
 	if families, err := registry.Gather(); err != nil || len(families) != 5 {

@@ -4,25 +4,16 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/netip"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/osrg/gobgp/v4/api"
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
-)
-
-// The limits on the lists in a status.
-const (
-	maxListed   = 500
-	maxReceived = 100
 )
 
 // maxRoutesPause keeps one read that was held up from leaving the routes in a status stale for minutes.
@@ -32,8 +23,10 @@ const maxRoutesPause = 20 * time.Second
 // Routes are not, so a change to them alone is reported a little later: the
 // longer they take to read, the later.
 type reporter struct {
-	// urgent asks for a report now, and sessions for one without fresh routes.
-	urgent, sessions bool
+	// urgent is set when a session or its settings have changed. The same pass then starts sessions, updates BFD and reports.
+	urgent bool
+	// recheck asks only for a report, since a session's status may have changed.
+	recheck bool
 	// stale is set when the routes have changed since they were read.
 	stale     bool
 	notBefore time.Time
@@ -43,20 +36,10 @@ type reporter struct {
 	last   *bgpv1.NodeStatus
 }
 
-type routeReport struct {
-	imports *bgpv1.ImportStatus
-	rib     *bgpv1.RIBStatus
-	exports *bgpv1.ExportStatus
-	// sent counts prefixes by GoBGP's name for the peer.
-	sent     map[string]int64
-	hasIPv6  bool
-	problems []string
-}
-
 func (l *loop) publish(now time.Time) {
 	r := &l.report
 	due := r.stale && !now.Before(r.notBefore)
-	if r.urgent || r.sessions || due {
+	if r.urgent || r.recheck || due {
 		var peers map[string]*api.Peer
 		if l.engine != nil {
 			peers = l.engine.peers()
@@ -71,7 +54,7 @@ func (l *loop) publish(now time.Time) {
 			r.stale = now.Before(l.engine.resumeUntil) && slices.ContainsFunc(up, func(key string) bool { return r.routes.sent[key] == 0 })
 			r.notBefore = time.Now().Add(min(max(time.Second, 50*time.Since(start)), maxRoutesPause))
 		}
-		r.urgent, r.sessions = false, false
+		r.urgent, r.recheck = false, false
 		if status := l.status(peers, now); !reflect.DeepEqual(status, r.last) {
 			l.logChanges(r.last, status)
 			r.last = status
@@ -131,7 +114,7 @@ func (l *loop) status(peers map[string]*api.Peer, now time.Time) *bgpv1.NodeStat
 		}
 		status.Conditions = append(status.Conditions, outbidding)
 	}
-	l.metrics.set(&sample{status, drops, l.outbidding.MED})
+	l.metrics.last.Store(&sample{status, drops, l.outbidding.MED})
 	return status
 }
 
@@ -165,14 +148,7 @@ func (l *loop) neighbor(s *session, key string, p *api.Peer, now time.Time) bgpv
 	case s.AdminDown:
 		n.LastError = "shut by adminDown"
 	case !established(p):
-		n.LastError = cmp.Or(s.blocked, l.engine.histories.of(key).cause(now, s.Password != ""))
-		if n.LastError == "" && !s.wrongAS.IsZero() {
-			n.LastError = inOwnAS
-		} else if n.LastError == "" && s.Passive && s.Password != "" {
-			n.LastError = "waiting for the peer to connect; if it is trying, likely password mismatch"
-		} else if n.LastError == "" && s.Passive {
-			n.LastError = "waiting for the peer to connect"
-		}
+		n.LastError = cmp.Or(s.blocked, l.engine.histories.of(key).cause(now, s.Password != ""), s.likelyCause())
 	default:
 		n.SessionUpSince = &metav1.Time{Time: p.GetTimers().GetState().GetUptime().AsTime()}
 		n.PrefixesSent = l.report.routes.sent[key]
@@ -186,14 +162,27 @@ func (l *loop) neighbor(s *session, key string, p *api.Peer, now time.Time) bgpv
 	return n
 }
 
-func (l *loop) logChanges(old, now *bgpv1.NodeStatus) {
+// likelyCause explains a session that is down although GoBGP has recorded no failure. It may be empty.
+func (s *session) likelyCause() string {
+	switch {
+	case !s.wrongAS.IsZero():
+		return inOwnAS
+	case s.Passive && s.Password != "":
+		return "waiting for the peer to connect; if it is trying, likely password mismatch"
+	case s.Passive:
+		return "waiting for the peer to connect"
+	}
+	return ""
+}
+
+func (l *loop) logChanges(old, current *bgpv1.NodeStatus) {
 	before := map[string]bgpv1.NeighborStatus{}
 	if old != nil {
 		for _, n := range old.Neighbors {
 			before[n.Address] = n
 		}
 	}
-	for _, n := range now.Neighbors {
+	for _, n := range current.Neighbors {
 		if n.State == bgpv1.StateEstablished && before[n.Address].State != n.State {
 			l.Log.Info("BGP session is up", zap.String("peer", n.Address))
 		}
@@ -204,93 +193,4 @@ func (l *loop) logChanges(old, now *bgpv1.NodeStatus) {
 			l.Log.Warn("BGP session has a problem", zap.String("peer", n.Address), zap.String("cause", n.LastError))
 		}
 	}
-}
-
-func (l *loop) readRoutes(peers map[string]*api.Peer, up []string) routeReport {
-	r := routeReport{sent: map[string]int64{}, imports: l.importStatus()}
-	advertisedTo := map[netip.Prefix][]string{}
-	for _, key := range up {
-		for _, p := range l.engine.sentTo(key, peers[key]) {
-			r.sent[key]++
-			advertisedTo[p] = append(advertisedTo[p], key)
-		}
-	}
-	local, learned := slices.SortedFunc(maps.Keys(l.table.sent), netip.Prefix.Compare), l.engine.learned()
-	r.hasIPv6 = len(local) > 0 && local[len(local)-1].Addr().Is6()
-	r.rib = &bgpv1.RIBStatus{LocalRouteCount: len(local), ReceivedRouteCount: len(learned), Truncated: len(learned) > maxReceived}
-	for _, p := range local {
-		route := bgpv1.Route{Prefix: p.String(), NextHop: "0.0.0.0", AdvertisedTo: advertisedTo[p]}
-		if p.Addr().Is6() {
-			route.NextHop = "::"
-		}
-		for o := range l.table.wanted[p] {
-			route.Communities = append(route.Communities, o.Communities...)
-		}
-		slices.Sort(route.Communities)
-		route.Communities = slices.Compact(route.Communities)
-		r.rib.LocalRoutes = append(r.rib.LocalRoutes, route)
-	}
-	for _, route := range learned[:min(len(learned), maxReceived)] {
-		best := route.paths[0]
-		r.rib.ReceivedRoutes = append(r.rib.ReceivedRoutes, bgpv1.Route{Prefix: route.prefix.String(), NextHop: best.nextHop.String(), FromPeer: best.peer.WithZone("").String(), Communities: best.communities})
-	}
-	r.exports = l.exportStatus()
-	if r.exports != nil && r.exports.TotalExported < len(l.exporter.results) {
-		first := r.exports.ExportedRoutes[0]
-		r.problems = append(r.problems, fmt.Sprintf("%d learned routes are not in the kernel, such as %s: %s", len(l.exporter.results)-r.exports.TotalExported, first.Prefix, first.Reason))
-	}
-	return r
-}
-
-func (l *loop) importStatus() *bgpv1.ImportStatus {
-	status := &bgpv1.ImportStatus{Enabled: l.config.ImportRemote || len(l.config.Import) > 0, Interfaces: slices.Clone(l.imports.interfaces)}
-	all := map[netip.Prefix]bgpv1.ImportedAddress{}
-	for p, name := range l.imports.foreign {
-		all[p] = bgpv1.ImportedAddress{Interface: name, InRIB: l.table.sent[p.Masked()] != nil}
-	}
-	for addr, a := range l.own {
-		if !l.imports.ours[a.Interface] {
-			continue
-		}
-		missing := slices.ContainsFunc(a.Routes, func(r Route) bool { return l.table.sent[r.Prefix] == nil })
-		all[netip.PrefixFrom(addr, a.Bits)] = bgpv1.ImportedAddress{Interface: a.Interface, InRIB: !missing}
-		if !slices.ContainsFunc(status.Interfaces, func(i bgpv1.InterfaceStatus) bool { return i.Name == a.Interface }) {
-			status.Interfaces = append(status.Interfaces, interfaceStatus(a.Interface, l.links.Named(a.Interface)))
-		}
-	}
-	status.TotalImported, status.Truncated = len(all), len(all) > maxListed
-	for _, p := range slices.SortedFunc(maps.Keys(all), netip.Prefix.Compare)[:min(len(all), maxListed)] {
-		a := all[p]
-		a.Address = p.String()
-		status.ImportedAddresses = append(status.ImportedAddresses, a)
-	}
-	return status
-}
-
-var tableNames = map[int]string{unix.RT_TABLE_MAIN: "main", unix.RT_TABLE_DEFAULT: "default", unix.RT_TABLE_LOCAL: "local"}
-
-func (l *loop) exportStatus() *bgpv1.ExportStatus {
-	c := l.config.Export
-	if c == nil {
-		return nil
-	}
-	status := &bgpv1.ExportStatus{Enabled: true, Protocol: int32(c.Protocol), Truncated: len(l.exporter.results) > maxListed}
-	for _, rule := range c.Rules {
-		status.Rules = append(status.Rules, bgpv1.ExportRuleStatus{Name: rule.Name, Metric: int64(rule.Metric), TableID: int32(rule.Table)})
-	}
-	for _, installed := range []bool{false, true} {
-		for _, w := range l.exporter.results {
-			if installed != (w.problem == "") {
-				continue
-			}
-			if installed {
-				status.TotalExported++
-			}
-			if len(status.ExportedRoutes) < maxListed {
-				table := cmp.Or(tableNames[w.Table], strconv.Itoa(w.Table))
-				status.ExportedRoutes = append(status.ExportedRoutes, bgpv1.ExportedRoute{Prefix: w.Prefix.String(), Table: table, Metric: int64(w.Metric), Installed: installed, Reason: w.problem})
-			}
-		}
-	}
-	return status
 }

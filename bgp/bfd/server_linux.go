@@ -1,6 +1,7 @@
 package bfd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -159,24 +160,18 @@ func (s *Server) Pause() {
 	}
 }
 
-func (s *Server) run(kick <-chan struct{}) {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
+// run steps until no session is left.
+func (s *Server) run(kick wake.Signal) {
 	for {
-		select {
-		case <-kick:
-		case <-timer.C:
-		}
 		s.mu.Lock()
-		timer.Reset(time.Until(s.step(time.Now())))
-		idle := len(s.peers) == 0
-		if idle {
+		next := s.step(time.Now())
+		if len(s.peers) == 0 {
 			s.kick = nil
-		}
-		s.mu.Unlock()
-		if idle {
+			s.mu.Unlock()
 			return
 		}
+		s.mu.Unlock()
+		kick.WaitUntil(context.Background(), next)
 	}
 }
 
@@ -215,7 +210,7 @@ func (s *Server) step(now time.Time) time.Time {
 	}
 	for key, l := range s.listeners {
 		if !used[key] {
-			l.close()
+			_ = l.conn.Close()
 			delete(s.listeners, key)
 		}
 	}
@@ -280,7 +275,7 @@ func (s *Server) connect(key listenKey, addr netip.Addr, p *peer) (err error) {
 	first := crc32.ChecksumIEEE(addr.AsSlice())
 	for i := range uint32(100) {
 		port := uint16(firstSourcePort + (first+i)%sourcePorts)
-		p.conn, err = openSender(key, netip.AddrPortFrom(p.Source, port), p.Device)
+		p.conn, err = open(key, netip.AddrPortFrom(p.Source, port), p.Device)
 		if !errors.Is(err, unix.EADDRINUSE) {
 			break
 		}

@@ -9,6 +9,8 @@ package bfd
 import (
 	"math/rand/v2"
 	"time"
+
+	"purelb/internal/base/timers"
 )
 
 // Settings are what a user chooses for a session. They are stored as JSON.
@@ -167,8 +169,8 @@ func (s *session) step(now time.Time) (out []packet, next time.Time) {
 		out, s.sentAt, s.share = append(out, p), now, 0.75+0.15*s.jitter.Float64()
 	}
 	s.sendNow, s.answerPoll = false, false
-	if periodic && (next.IsZero() || s.nextPeriodic().Before(next)) {
-		next = s.nextPeriodic()
+	if periodic {
+		next = timers.Earliest(next, s.nextPeriodic())
 	}
 	return out, next
 }

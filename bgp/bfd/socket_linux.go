@@ -12,37 +12,31 @@ import (
 	"purelb/internal/base/wake"
 )
 
-// open binds a UDP socket, and sets integer options at the level of its IP version.
-func open(key listenKey, local netip.AddrPort, options4, options6 map[int]int) (*net.UDPConn, syscall.RawConn, error) {
+// The options of a socket, by IP version. A socket that sends and one that receives can have the same.
+var (
+	options4 = map[int]int{unix.IP_TTL: fullTTL, unix.IP_TOS: networkControl, unix.IP_RECVTTL: 1}
+	options6 = map[int]int{unix.IPV6_UNICAST_HOPS: fullTTL, unix.IPV6_TCLASS: networkControl, unix.IPV6_RECVHOPLIMIT: 1}
+)
+
+// open binds a UDP socket to a local address, and to a device unless that is empty.
+func open(key listenKey, local netip.AddrPort, device string) (*net.UDPConn, error) {
 	network, level, options := "udp4", unix.IPPROTO_IP, options4
 	if key.ipv6 {
 		network, level, options = "udp6", unix.IPPROTO_IPV6, options6
 	}
 	conn, err := net.ListenUDP(network, net.UDPAddrFromAddrPort(local))
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	raw, _ := conn.SyscallConn() // It fails only for a nil conn.
 	_ = raw.Control(func(fd uintptr) {
+		if device != "" {
+			err = unix.BindToDevice(int(fd), device)
+		}
 		for name, value := range options {
 			err = errors.Join(err, unix.SetsockoptInt(int(fd), level, name, value))
 		}
 	})
-	if err != nil {
-		_ = conn.Close()
-		return nil, nil, err
-	}
-	return conn, raw, nil
-}
-
-func openSender(key listenKey, local netip.AddrPort, device string) (*net.UDPConn, error) {
-	conn, raw, err := open(key, local,
-		map[int]int{unix.IP_TTL: fullTTL, unix.IP_TOS: networkControl},
-		map[int]int{unix.IPV6_UNICAST_HOPS: fullTTL, unix.IPV6_TCLASS: networkControl})
-	if err != nil || device == "" {
-		return conn, err
-	}
-	_ = raw.Control(func(fd uintptr) { err = unix.BindToDevice(int(fd), device) })
 	if err != nil {
 		_ = conn.Close()
 		return nil, err
@@ -60,10 +54,11 @@ type listener struct {
 }
 
 func listen(key listenKey, kick wake.Signal) (*listener, error) {
-	conn, raw, err := open(key, netip.AddrPortFrom(netip.Addr{}, key.port()), map[int]int{unix.IP_RECVTTL: 1}, map[int]int{unix.IPV6_RECVHOPLIMIT: 1})
+	conn, err := open(key, netip.AddrPortFrom(netip.Addr{}, key.port()), "")
 	if err != nil {
 		return nil, err
 	}
+	raw, _ := conn.SyscallConn() // It fails only for a nil conn.
 	go func() {
 		// The function is called whenever a packet has come, until the socket is closed.
 		_ = raw.Read(func(uintptr) bool {
@@ -73,8 +68,6 @@ func listen(key listenKey, kick wake.Signal) (*listener, error) {
 	}()
 	return &listener{conn, raw, map[uint32]string{}}, nil
 }
-
-func (l *listener) close() { _ = l.conn.Close() }
 
 // drainLimit keeps a flood from holding up our own packets. It exceeds what a socket's default buffer holds.
 const drainLimit = 1024
