@@ -33,7 +33,10 @@ type replyKeeper struct {
 	rules *nft.Rules
 	log   *zap.Logger
 	wake  wake.Signal
+	// current is unset when the links have been read since the last look at their routes.
+	current bool
 
+	// The local loop alone writes known and routes, so it may read them without mu.
 	mu sync.Mutex
 	// known is unset while the last agent's routes should stay.
 	known  bool
@@ -43,25 +46,25 @@ type replyKeeper struct {
 	failure string
 }
 
-// Observe implements [local.Reporter]. A link that has been down has lost its routes.
-func (k *replyKeeper) Observe(e local.Event) {
-	if e.Kind == local.LinksRead && len(k.loop.Links().Replies) > 0 {
-		k.wake.Notify()
-	}
-}
+// Observe implements [local.Reporter].
+func (k *replyKeeper) Observe(e local.Event) { k.current = k.current && e.Kind != local.LinksRead }
 
 // Report implements [local.Reporter].
 func (k *replyKeeper) Report(time.Time) (never time.Time) {
 	routes := k.loop.Links().Replies
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	unchanged := len(routes) == len(k.routes) && (len(routes) == 0 || reflect.DeepEqual(routes, k.routes))
-	if unchanged && (k.known || k.loop.Starting()) {
+	if k.current || !k.known && len(routes) == 0 && k.loop.Starting() {
 		return never
 	}
-	k.known, k.routes = true, routes
-	k.rules.SetReplyRoutes(routes)
-	k.wake.Notify()
+	k.current = true
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !k.known || !reflect.DeepEqual(routes, k.routes) {
+		k.known, k.routes = true, routes
+		k.rules.SetReplyRoutes(routes)
+		k.wake.Notify()
+	} else if len(routes) > 0 {
+		k.wake.Notify() // A link that has been down has lost its routes.
+	}
 	return never
 }
 
