@@ -163,11 +163,11 @@ func describeMove(svc *corev1.Service, addr netip.Addr) string {
 	return "has no holder now"
 }
 
-// awaitAgent reads the node's Lease until done accepts it. It gives up after limit, and at once if the API server refuses.
+// awaitAgent reads the node's Lease until done accepts it. It gives up after limit, and at once if there is no Lease that it may read.
 func (r Request) awaitAgent(ctx context.Context, limit time.Duration, done func(*overview.Member) bool) error {
 	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, limit, true, func(ctx context.Context) (bool, error) {
 		agent, err := overview.ReadMember(ctx, r.Client, r.Namespace, r.Node)
-		if kube.Answered(err) {
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 			return false, err
 		}
 		return err == nil && done(agent), nil

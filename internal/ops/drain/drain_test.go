@@ -1,31 +1,87 @@
 package drain
 
 import (
+	"context"
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/zap"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"purelb/election"
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 )
 
-func TestRefusalAsksForAnAdministratorsKubeconfig(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "not for you", http.StatusForbidden)
-	}))
-	defer server.Close()
+func requestTo(t *testing.T, api http.HandlerFunc) Request {
+	t.Helper()
+	server := httptest.NewServer(api)
+	t.Cleanup(server.Close)
 	client, err := kube.NewClient(&rest.Config{Host: server.URL}, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := Request{Client: client, Node: "edge-1", Out: io.Discard}
+	return Request{Client: client, Namespace: "purelb-system", Node: "edge-1", Out: io.Discard}
+}
+
+// leaseServer answers with the Lease of a drained node, just renewed by a clock that is some time behind ours.
+func leaseServer(t *testing.T, behind time.Duration, notes marks.NodeNotes) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		now := time.Now().Add(-behind)
+		lease := &coordinationv1.Lease{TypeMeta: metav1.TypeMeta{APIVersion: "coordination.k8s.io/v1", Kind: "Lease"}}
+		if err := marks.EncodeLease(election.Lease{Node: "edge-1", Drained: true, Renewed: now, Duration: time.Minute}, lease); err != nil {
+			t.Error(err)
+		}
+		notes.Encode(lease)
+		w.Header().Set("Date", now.UTC().Format(http.TimeFormat))
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(lease)
+	}
+}
+
+func TestRefusalAsksForAnAdministratorsKubeconfig(t *testing.T) {
+	r := requestTo(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "not for you", http.StatusForbidden) })
 	for _, err := range []error{Drain(t.Context(), r), Undrain(t.Context(), r)} {
 		if err == nil || !strings.Contains(err.Error(), "not for you") || !strings.Contains(err.Error(), "administrator's") || strings.Contains(err.Error(), "grant") {
 			t.Errorf("got %v, want the server's words, and no advice to widen a node's rights", err)
 		}
+	}
+}
+
+func TestConnectionsAreCountedWhateverOurClockSays(t *testing.T) {
+	var out strings.Builder
+	r := requestTo(t, leaseServer(t, time.Hour, marks.NodeNotes{Connections: new(3)}))
+	r.Out = &out
+	if err := r.reportConnections(t.Context()); err != nil || !strings.Contains(out.String(), "3 connection(s) still pass") {
+		t.Errorf("got %q, %v", out.String(), err)
+	}
+}
+
+func TestTheWaitForTheAPIServersAddressOutlastsAServerError(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	holding := leaseServer(t, time.Hour, marks.NodeNotes{ControlPlane: &marks.ControlPlane{Held: []netip.Addr{netip.MustParseAddr("192.0.2.10")}}})
+	var reads atomic.Int32
+	r := requestTo(t, func(w http.ResponseWriter, req *http.Request) {
+		if req.URL.Path != "/version" && reads.Add(1) == 3 {
+			cancel()
+		}
+		if reads.Load() == 1 {
+			http.Error(w, "shutting down", http.StatusServiceUnavailable)
+		} else {
+			holding(w, req)
+		}
+	})
+	if err := r.awaitControlPlane(ctx); err == nil || !strings.Contains(err.Error(), "still holds the API server's address 192.0.2.10") {
+		t.Errorf("got %v", err)
 	}
 }

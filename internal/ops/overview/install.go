@@ -97,7 +97,8 @@ func ReadMember(ctx context.Context, client *kube.Client, namespace, node string
 	if err != nil {
 		return nil, err
 	}
-	return decodeMember(time.Now(), lease)
+	now, _ := serverTime(ctx, client) // This machine's clock may be far from the cluster's, so it is only the last resort.
+	return decodeMember(now, lease)
 }
 
 func decodeMember(now time.Time, obj *coordinationv1.Lease) (*Member, error) {
