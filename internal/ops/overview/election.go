@@ -132,17 +132,15 @@ type Move struct {
 // SimulateDrain predicts where a node's addresses would go.
 func (s *Snapshot) SimulateDrain(node string) []Move {
 	moves := []Move{}
-	drained := map[string]bool{node: true}
-	for _, n := range s.Election().Nodes {
-		drained[n.Name] = drained[n.Name] || n.Drained
-	}
 	for _, svc := range s.Services() {
 		for _, a := range svc.Addresses {
 			if a.Holder != node {
 				continue
 			}
 			move := Move{Service: svc.Namespace + "/" + svc.Name, IP: a.IP, From: node}
-			move.To = base.Find(a.Candidates, func(c string) bool { return !drained[c] })
+			if s.Table.WhyStays(a.IP, node) == "" {
+				move.To = base.Find(a.Candidates, func(c string) bool { return c != node })
+			}
 			for _, p := range cmp.Or(s.Member(node), &Member{}).Subnets {
 				if p.Prefix.Contains(a.IP) {
 					move.Subnet = p.Prefix
