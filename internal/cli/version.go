@@ -77,10 +77,12 @@ func readVersions(c *cli.Context) (*clusterVersions, error) {
 			v.Consistent = v.Consistent && m.Version == version()
 		}
 	}
-	current, err := install.CheckVersion(ctx, client)
-	if errors.Is(err, install.ErrV1Cluster) {
+	switch current, err := install.CheckVersion(ctx, client); {
+	case errors.Is(err, install.ErrV1Cluster):
 		v.CRDs, v.Consistent = "purelb.io/v1", false
-	} else if current {
+	case err != nil:
+		return nil, err
+	case current:
 		v.CRDs = "purelb.io/v2"
 	}
 	return v, nil
