@@ -115,13 +115,9 @@ func printInspection(s screen, in *overview.Inspection, now time.Time) {
 }
 
 func allocationLines(in *overview.Inspection) (lines []string) {
-	var sharers []string
-	for _, a := range in.Addresses {
-		sharers = append(sharers, a.SharedWith...)
-	}
 	for _, fact := range [][2]string{
 		{"Addresses", joined(ipsOf(in.Service))}, {"Pool", in.Pool}, {"Type", in.Type}, {"Asks for", in.Request},
-		{"Sharing key", in.SharingKey}, {"Shared with", joined(sharers)}, {"Traffic policy", in.TrafficPolicy},
+		{"Sharing key", in.SharingKey}, {"Shared with", joined(in.Sharers())}, {"Traffic policy", in.TrafficPolicy},
 	} {
 		if fact[1] != "" {
 			lines = append(lines, fmt.Sprintf("%-15s %s", fact[0]+":", fact[1]))

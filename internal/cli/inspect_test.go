@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/urfave/cli/v2"
+
+	"purelb/internal/ops/overview"
 )
 
 func writeContexts(t *testing.T) string {
@@ -36,5 +40,15 @@ func TestInspectLooksWhereKubectlDoes(t *testing.T) {
 		if err := run(t.Context(), app, strings.Fields("purelb inspect "+line)); err != nil || got != want {
 			t.Errorf("inspect %s: got %q, %v; want %q", line, got, err, want)
 		}
+	}
+}
+
+func TestInspectNamesADualStackSharerOnce(t *testing.T) {
+	in := &overview.Inspection{Service: overview.Service{Addresses: []overview.Address{
+		{IP: netip.MustParseAddr("192.0.2.9"), SharedWith: []string{"shop/dns", "shop/mail"}},
+		{IP: netip.MustParseAddr("2001:db8::9"), SharedWith: []string{"shop/dns"}},
+	}}}
+	if got := allocationLines(in); !slices.Contains(got, "Shared with:    shop/dns,shop/mail") {
+		t.Errorf("got %q", got)
 	}
 }

@@ -218,14 +218,13 @@ type diagnosisJSON struct {
 }
 
 func inspectionForScripts(v view, in *overview.Inspection) inspectionJSON {
-	out := inspectionJSON{Inspection: in, Key: in.Namespace + "/" + in.Name, Sharing: sharingJSON{Key: in.SharingKey}}
+	out := inspectionJSON{Inspection: in, Key: in.Namespace + "/" + in.Name, Sharing: sharingJSON{in.SharingKey, in.Sharers()}}
 	for _, a := range in.Addresses {
 		allocation := allocationJSON{IP: a.IP, Pool: in.Pool, PoolType: in.Type}
 		if pool, r := v.Config.Find(a.IP); pool != nil {
 			allocation.Range, allocation.Subnet = r.String(), r.Subnet
 		}
 		out.Families, out.Allocations = append(out.Families, model.FamilyOf(a.IP)), append(out.Allocations, allocation)
-		out.Sharing.CoTenants = append(out.Sharing.CoTenants, a.SharedWith...)
 		if a.Local {
 			out.Elections = append(out.Elections, candidatesJSON{a.IP, a.Candidates, allocation.Subnet, a.Holder, a.Holder != ""})
 		}

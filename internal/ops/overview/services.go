@@ -2,10 +2,12 @@ package overview
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
@@ -71,6 +73,15 @@ func (s Service) Nodes() []string {
 	}
 	slices.Sort(nodes)
 	return slices.Compact(nodes)
+}
+
+// Sharers returns the other Services on any of its addresses.
+func (s Service) Sharers() []string {
+	sharers := sets.New[string]()
+	for _, a := range s.Addresses {
+		sharers.Insert(a.SharedWith...)
+	}
+	return slices.Sorted(maps.Keys(sharers))
 }
 
 // maxMessage bounds a finding, which may quote whatever a Service's owner wrote.
