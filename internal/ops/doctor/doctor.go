@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"purelb/internal/base"
 	"purelb/internal/kinds"
@@ -84,7 +85,7 @@ func Run(ctx context.Context, node, namespace string, connect func() (*kube.Clie
 
 func (e *exam) cluster(ctx context.Context, client *kube.Client, namespace string) {
 	e.pass("API", "%s answers", client.Host())
-	e.nodes, _ = kube.Nodes.In(client, "").List(ctx) // The check of rights reports a refusal.
+	e.nodes = list(ctx, e, kube.Nodes.In(client, ""), "Nodes")
 	e.node = base.Find(e.nodes, func(n *corev1.Node) bool { return n.Name == e.nodeName })
 	if !e.rights(ctx, client, namespace) {
 		return // The other checks would only fail for lack of the same rights.
@@ -99,7 +100,7 @@ func (e *exam) cluster(ctx context.Context, client *kube.Client, namespace strin
 		e.controlPlane(install)
 	}
 	e.server = client.REST().Get().URL().Hostname()
-	e.services, _ = kube.Services.In(client, "").List(ctx) // The right to list them has been checked.
+	e.services = list(ctx, e, kube.Services.In(client, ""), "Services")
 	rivals, err := overview.FindRivals(ctx, client)
 	for _, r := range rivals {
 		e.add(validate.Fail, "Rivals", r.Fix, "%s", r.Message)
@@ -109,6 +110,15 @@ func (e *exam) cluster(ctx context.Context, client *kube.Client, namespace strin
 		e.add(validate.Warn, "Rivals", "run `purelb status` as an administrator", "cannot look for other load balancers: %s", reason)
 	}
 	e.passIfClean("Rivals", "no MetalLB, kube-vip, ServiceLB or original PureLB serves Services")
+}
+
+// list reports a failure, except a refusal, which is for the check of rights.
+func list[T any](ctx context.Context, e *exam, api kube.Resource[T], plural string) []*T {
+	all, err := api.List(ctx)
+	if err != nil && !apierrors.IsForbidden(err) {
+		e.add(validate.Fail, "API", "", "cannot list the %s: %v", plural, err)
+	}
+	return all
 }
 
 // localPage returns the start of a page from a program on this node, or nil if the program does not give it.
