@@ -23,6 +23,14 @@ type RouterIDRule struct {
 	Pool        netip.Prefix
 }
 
+// ParseRouterID returns an invalid address unless text is an IPv4 address other than 0.0.0.0.
+func ParseRouterID(text string) netip.Addr {
+	if id, _ := base.ParseAddr(text); id.Is4() && !id.IsUnspecified() {
+		return id
+	}
+	return netip.Addr{}
+}
+
 // resolve returns a node's router ID and where it came from. preferred, if
 // valid, is used when the rule leaves the choice open.
 func (rule RouterIDRule) resolve(node *corev1.Node, preferred netip.Addr) (id netip.Addr, source string, err error) {
@@ -31,8 +39,8 @@ func (rule RouterIDRule) resolve(node *corev1.Node, preferred netip.Addr) (id ne
 		return rule.Explicit, "explicit", nil
 	case rule.Annotation != "":
 		text := node.Annotations[rule.Annotation]
-		id, _ = base.ParseAddr(text)
-		if !id.Is4() || id.IsUnspecified() {
+		id = ParseRouterID(text)
+		if !id.IsValid() {
 			err = base.Errorf("set it to an IPv4 address", "annotation %s of node %s is %s", safetext.Quote(rule.Annotation), node.Name, safetext.Quote(text))
 		}
 		return id, "template", err
@@ -57,12 +65,7 @@ func (rule RouterIDRule) resolve(node *corev1.Node, preferred netip.Addr) (id ne
 }
 
 func nodeIPv4(node *corev1.Node, kind corev1.NodeAddressType) netip.Addr {
-	for _, a := range node.Status.Addresses {
-		if addr, _ := base.ParseAddr(a.Address); a.Type == kind && addr.Is4() && addr.IsGlobalUnicast() {
-			return addr
-		}
-	}
-	return netip.Addr{}
+	return base.Find(NodeAddresses(node, kind), func(addr netip.Addr) bool { return addr.Is4() && addr.IsGlobalUnicast() })
 }
 
 // SharedRouterID returns a warning if two of the nodes that have a peer have one router ID, or else nil.

@@ -66,10 +66,12 @@ func (c *Config) Choices(svc *corev1.Service, req marks.Request) ([][]*Pool, err
 func (c *Config) dhcpChoice(svc *corev1.Service, req marks.Request) ([][]*Pool, error) {
 	err := fmt.Errorf("%s asks for an address from DHCP, and no ServiceGroup gets its addresses that way: create one with `dhcp: {}` as its spec", req.AddressField)
 	for _, p := range slices.Concat([]*Pool{c.NamespacePool(svc.Namespace), c.Pool("default")}, c.Pools) {
-		if p != nil && p.DHCP != nil {
-			if err = c.Permits(p, svc); err == nil {
-				return [][]*Pool{{p}}, nil
-			}
+		if p == nil || p.DHCP == nil {
+			continue
+		}
+		err = c.Permits(p, svc)
+		if err == nil {
+			return [][]*Pool{{p}}, nil
 		}
 	}
 	return nil, err

@@ -50,26 +50,27 @@ type span struct {
 	pool *Pool
 }
 
-// Candidate is one object's pool, which Admit puts in force unless it clashes.
-type Candidate struct {
+// Versions holds what could be read of one object.
+type Versions[T any] struct {
 	// Current is nil if the object has an error. LastGood is nil if no valid version is known.
-	Current, LastGood *Pool
+	Current, LastGood *T
 }
 
-func (o Candidate) pool() *Pool { return cmp.Or(o.Current, o.LastGood) }
+// Best returns the newest valid version, or nil.
+func (v Versions[T]) Best() *T { return cmp.Or(v.Current, v.LastGood) }
 
 // Admit sets the pools in force. In a clash of names or ranges the install namespace wins, then the older object.
-func (c *Config) Admit(candidates []Candidate) {
+func (c *Config) Admit(candidates []Versions[Pool]) {
 	c.byName = map[string]*Pool{}
-	candidates = slices.DeleteFunc(candidates, func(o Candidate) bool { return o.pool() == nil })
+	candidates = slices.DeleteFunc(candidates, func(o Versions[Pool]) bool { return o.Best() == nil })
 	elsewhere := func(p *Pool) int {
 		if p.Object.Namespace == c.Options.Namespace {
 			return 0
 		}
 		return 1
 	}
-	slices.SortStableFunc(candidates, func(x, y Candidate) int {
-		a, b := x.pool(), y.pool()
+	slices.SortStableFunc(candidates, func(x, y Versions[Pool]) int {
+		a, b := x.Best(), y.Best()
 		return cmp.Or(elsewhere(a)-elsewhere(b), a.Created.Compare(b.Created),
 			strings.Compare(a.Object.Namespace, b.Object.Namespace), strings.Compare(a.Name, b.Name))
 	})

@@ -146,6 +146,11 @@ func (s Selectors) Match(set map[string]string) bool {
 	return len(s) == 0 || slices.ContainsFunc(s, func(sel labels.Selector) bool { return sel.Matches(labels.Set(set)) })
 }
 
+// String shows the selectors as alternatives.
+func (s Selectors) String() string {
+	return strings.Join(base.Map(s, labels.Selector.String), " or ")
+}
+
 // External reports whether the pool's addresses come from another system, and not from Ranges.
 func (p *Pool) External() bool { return p.NetBox != nil || p.DHCP != nil }
 
@@ -171,11 +176,6 @@ func FamilyOf(addr netip.Addr) corev1.IPFamily {
 		return corev1.IPv4Protocol
 	}
 	return corev1.IPv6Protocol
-}
-
-// String shows the selectors as alternatives.
-func (s Selectors) String() string {
-	return strings.Join(base.Map(s, labels.Selector.String), " or ")
 }
 
 // RouteBits returns the length of the route to addr. mask is that of its record, or less than 1 if unknown.

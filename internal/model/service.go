@@ -58,11 +58,10 @@ func (c *Config) Announced(svc *corev1.Service) []netip.Addr {
 	return addrs
 }
 
-// NodeAddresses returns the IP addresses in a Node's status.
-func NodeAddresses(node *corev1.Node) []netip.Addr {
-	var addrs []netip.Addr
+// NodeAddresses returns the IP addresses in a Node's status: those of some types, or without types all.
+func NodeAddresses(node *corev1.Node, types ...corev1.NodeAddressType) (addrs []netip.Addr) {
 	for _, address := range node.Status.Addresses {
-		if addr, err := netip.ParseAddr(address.Address); err == nil {
+		if addr, err := netip.ParseAddr(address.Address); err == nil && (len(types) == 0 || slices.Contains(types, address.Type)) {
 			addrs = append(addrs, addr)
 		}
 	}

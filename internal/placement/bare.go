@@ -15,8 +15,8 @@ import (
 // A range that names its link needs no address of the node's own there. Its subnet is then bare, as package
 // election calls it, and replies need routes of ours to find the link.
 
-// placeNamedRanges gives the usable links their bare subnets and gateways, and works out the routes for replies.
-func (s Settings) placeNamedRanges(ls *Links) {
+// addNamedRanges gives the usable links their bare subnets and gateways, and works out the routes for replies.
+func (s Settings) addNamedRanges(ls *Links) {
 	for _, r := range s.Named {
 		var named []*Link
 		for _, name := range r.Interfaces {
@@ -33,14 +33,14 @@ func (s Settings) placeNamedRanges(ls *Links) {
 		switch {
 		case len(named) == 0:
 		case !slices.ContainsFunc(named, addressed):
-			s.placeBare(ls, named[0], r)
+			s.addBareSubnet(ls, named[0], r)
 		case r.Gateway.IsValid():
 			ls.routeReplies(named[0], r, r.Subnet)
 		}
 	}
 }
 
-func (s Settings) placeBare(ls *Links, l *Link, r model.NamedRange) {
+func (s Settings) addBareSubnet(ls *Links, l *Link, r model.NamedRange) {
 	subnet, clients := r.Subnet, r.Subnet
 	if !subnet.IsValid() {
 		subnet, clients = r.Range().Enclosing(r.First.BitLen()), r.Range().GuessSubnet()

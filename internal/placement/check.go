@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -39,40 +38,22 @@ func CheckNodeName(name, hostname string, nodes []*corev1.Node, links Links) *ba
 	}
 	switch {
 	case named == nil:
-		return &base.Problem{Message: fmt.Sprintf("there is no Node %q", name), Fix: fix}
+		return new(base.Problemf(fix, "there is no Node %q", name))
 	case fitting == "" || strings.EqualFold(name, hostname) || slices.ContainsFunc(model.NodeAddresses(named), links.Has):
 		return nil
 	}
-	return &base.Problem{Message: fmt.Sprintf("Node %s is another machine: none of its addresses is on this one", name), Fix: fix}
-}
-
-// Has reports whether any link has an address that is not one of ours.
-func (ls Links) Has(addr netip.Addr) bool {
-	return slices.ContainsFunc(ls.All, func(l announcer.Link) bool {
-		return slices.ContainsFunc(l.Addresses, func(x announcer.Address) bool { return !x.Ours && x.Prefix.Addr() == addr })
-	})
+	return new(base.Problemf(fix, "Node %s is another machine: none of its addresses is on this one", name))
 }
 
 // HasIPVS reports whether this node has the interface of kube-proxy's IPVS mode.
 func (t *Table) HasIPVS() bool { return t.links.All.Named(announcer.IPVSLink) != nil }
 
-// InUse returns the usable links in the announcer's terms.
-func (ls Links) InUse() announcer.Links {
-	return base.Map(ls.Usable, func(l Link) announcer.Link {
-		link := *l.Link
-		link.RoutesReplies = slices.ContainsFunc(ls.Replies, func(r announcer.ReplyRoute) bool {
-			return r.Link == l.Index && r.Subnet.Addr().Is4() && !r.Guessed
-		})
-		return link
-	})
-}
-
 // NodeProblems names what is wrong with this node's links and its Node.
-func (t *Table) NodeProblems() (problems []base.Problem) {
+func (t *Table) NodeProblems() []base.Problem {
+	problems := slices.Clone(t.links.problems)
 	add := func(fix, format string, args ...any) {
 		problems = append(problems, base.Problemf(fix, format, args...))
 	}
-	problems = slices.Clone(t.links.problems)
 	for _, l := range t.links.Usable {
 		if !l.Chosen && !l.Named && l.Carrier && len(l.Own) == 0 {
 			add("give it one on each node", "a pool without ranges names %s, which has no address of its own and so holds no service address", l.Name)
@@ -110,7 +91,7 @@ type UnknownInterface struct {
 // UnknownInterfaces goes by the Leases, in which each node lists the named interfaces that it can
 // use. Nodes' links may well be named differently, so only a name that none has counts.
 func (t *Table) UnknownInterfaces() (unknown []UnknownInterface) {
-	var known, spellings []string
+	var known []string
 	for name, lease := range t.leases {
 		if lease.Plain {
 			return nil // PureLB's Leases name no interface.
@@ -122,16 +103,13 @@ func (t *Table) UnknownInterfaces() (unknown []UnknownInterface) {
 	for _, l := range t.links.All {
 		known = append(known, l.Name)
 	}
-	spellings = slices.Compact(slices.Sorted(slices.Values(known)))
+	known = slices.Compact(slices.Sorted(slices.Values(known)))
 	check := func(object corev1.ObjectReference, what, name string, matches func(string) bool) {
-		if slices.ContainsFunc(spellings, matches) {
+		if slices.ContainsFunc(known, matches) {
 			return
 		}
-		found := UnknownInterface{object, base.Problemf("write a name that `ip -brief link` shows on a node",
-			"%s %s names the interface %s, which no node can use", what, object.Name, safetext.Quote(name))}
-		if nearest, ok := base.Nearest(strings.Trim(name, "^$"), spellings); ok {
-			found.Fix = fmt.Sprintf("did you mean %q?", nearest)
-		}
+		fix := base.Suggest("", strings.Trim(name, "^$"), known, "write a name that `ip -brief link` shows on a node")
+		found := UnknownInterface{object, base.Problemf(fix, "%s %s names the interface %s, which no node can use", what, object.Name, safetext.Quote(name))}
 		if !slices.Contains(unknown, found) {
 			unknown = append(unknown, found)
 		}
@@ -142,7 +120,8 @@ func (t *Table) UnknownInterfaces() (unknown []UnknownInterface) {
 		}
 	}
 	seen := map[corev1.ObjectReference]bool{}
-	for _, name := range slices.Sorted(maps.Keys(t.leases)) {
+	nodes := slices.Sorted(maps.Keys(t.leases))
+	for _, name := range nodes {
 		if agent := t.cfg.AgentFor(t.nodes[name].labels); !seen[agent.Object] {
 			seen[agent.Object] = true
 			checkNames(agent.Object, "LBNodeAgent", agent.Interfaces)
@@ -158,11 +137,8 @@ func (t *Table) UnknownInterfaces() (unknown []UnknownInterface) {
 			}
 		}
 		for _, rule := range pool.Local {
-			for name := range t.leases {
-				if len(rule.Interfaces) > 0 && rule.Nodes.Match(t.nodes[name].labels) {
-					checkNames(pool.Object, "an L2Advertisement of pool", rule.Interfaces)
-					break
-				}
+			if slices.ContainsFunc(nodes, func(name string) bool { return rule.Nodes.Match(t.nodes[name].labels) }) {
+				checkNames(pool.Object, "an L2Advertisement of pool", rule.Interfaces)
 			}
 		}
 	}

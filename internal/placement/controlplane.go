@@ -44,7 +44,7 @@ func (t *Table) reserves(name string, addr netip.Addr) bool {
 	return slices.ContainsFunc(subnets, func(p netip.Prefix) bool { return p.Contains(addr) }) && !t.infrastructure[addr].Floating()
 }
 
-// anyReserves reports whether that is so of any node.
+// anyReserves reports whether any node keeps the subnet of addr for the API server's address.
 func (t *Table) anyReserves(addr netip.Addr) bool {
 	for name := range t.notes {
 		if t.reserves(name, addr) {
@@ -52,16 +52,6 @@ func (t *Table) anyReserves(addr netip.Addr) bool {
 		}
 	}
 	return t.reserves(t.self, addr)
-}
-
-// Reach reports whether a usable link's subnet has addr.
-func (ls Links) Reach(addr netip.Addr) bool {
-	return slices.ContainsFunc(ls.Usable, func(l Link) bool { return l.Contains(addr) })
-}
-
-// HaveFamilyOf reports whether the node has an address of the same family as addr.
-func (ls Links) HaveFamilyOf(addr netip.Addr) bool {
-	return slices.ContainsFunc(ls.Own, func(own netip.Addr) bool { return own.Is4() == addr.Is4() })
 }
 
 // ControlPlaneMisfit says why this node cannot hold addr as the API server's address, or returns nil.

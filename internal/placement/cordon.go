@@ -9,8 +9,8 @@ import (
 	"purelb/internal/model/marks"
 )
 
-// agent is what a node's Lease says about cordons.
-type agent struct {
+// cordonNotes is what a node's Lease says about cordons.
+type cordonNotes struct {
 	cordon     marks.Cordon
 	advertised []netip.Prefix
 }
@@ -18,7 +18,7 @@ type agent struct {
 // SetCordon says what a node's agent makes of its cordon, and which routes it sends on established sessions.
 func (t *Table) SetCordon(name string, cordon marks.Cordon, advertised []netip.Prefix) {
 	before, known := t.agents[name]
-	t.agents[name] = agent{cordon, advertised}
+	t.agents[name] = cordonNotes{cordon, advertised}
 	t.allAffected = t.allAffected || !known || cordon != before.cordon || !slices.Equal(advertised, before.advertised)
 }
 
@@ -43,7 +43,7 @@ func (t *Table) Outdated() (names []string) {
 
 // Cordoned reports whether a node has a cordon that the agents heed.
 func (t *Table) Cordoned(name string) bool {
-	return t.nodes[name].unschedulable && t.agents[name].cordon == marks.CordonHeeded && len(t.Outdated()) == 0
+	return t.nodes[name].state.Cordoned && t.agents[name].cordon == marks.CordonHeeded && len(t.Outdated()) == 0
 }
 
 // AnyCordoned reports whether any node is [Table.Cordoned].
@@ -56,24 +56,21 @@ func (t *Table) AnyCordoned() bool {
 	return false
 }
 
-// relieves reports whether a node may take work from a cordoned one. A cordon that its agent has yet to see counts
+// canTakeOver reports whether a node may take work from a cordoned one. A cordon that its agent has yet to see counts
 // already, or two nodes that are cordoned together would each leave the work to the other.
-func (t *Table) relieves(name string) bool {
+func (t *Table) canTakeOver(name string) bool {
 	n, exists := t.nodes[name]
-	return exists && (!n.unschedulable || t.agents[name].cordon == marks.CordonIgnored) && !n.state.NotReady && !n.state.Drained && !t.noProxy[name]
+	return exists && (!n.state.Cordoned || t.agents[name].cordon == marks.CordonIgnored) && !n.state.NotReady && !n.state.Drained && !t.noProxy[name]
 }
 
 // applyCordons marks the cordoned nodes whose work on a local address another node can do. A node that alone has
 // ready endpoints keeps the address, but one that merely suits its node-affinity does not.
 func (t *Table) applyCordons(l *Local, sharers []sharer) {
-	needs := slices.Clone(sharers)
-	for i := range needs {
-		needs[i].affinity = false
-	}
+	needs := withoutAffinity(slices.Clone(sharers))
 	var tiers []int
 	for name := range t.nodes {
 		inReach := l.OffSubnet || slices.ContainsFunc(t.presences(name), func(p election.Presence) bool { return p.Prefix.Contains(l.Addr) })
-		if inReach && t.relieves(name) && !l.Preference(name).Barred {
+		if inReach && t.canTakeOver(name) && !l.Preference(name).Barred {
 			tiers = append(tiers, t.servicePreference(l.Addr, needs, name).Tier)
 		}
 	}
@@ -86,16 +83,16 @@ func (t *Table) applyCordons(l *Local, sharers []sharer) {
 	}
 }
 
-// relieved reports whether a node is cordoned, and each of its routes for an address is one that another node
+// routesTakenOver reports whether a node is cordoned, and each of its routes for an address is one that another node
 // both should advertise and does.
-func (t *Table) relieved(addr netip.Addr, sharers []sharer, name string, routes []model.Route) bool {
+func (t *Table) routesTakenOver(addr netip.Addr, sharers []sharer, name string, routes []model.Route) bool {
 	if !t.Cordoned(name) {
 		return false
 	}
 	for other, a := range t.agents {
 		sendsAll := !slices.ContainsFunc(routes, func(r model.Route) bool { return !slices.Contains(a.advertised, r.Prefix.Masked()) })
 		running := t.HasAgent(other) && !slices.Contains(t.stopped, other)
-		if sendsAll && running && t.relieves(other) && t.mayRoute(sharers, other) && !t.outdone(addr, sharers, other) {
+		if sendsAll && running && t.canTakeOver(other) && t.mayRoute(sharers, other) && !t.leavesToOthers(addr, sharers, other) {
 			return true
 		}
 	}

@@ -17,7 +17,7 @@ func (t *Table) Candidates(addr netip.Addr) []string { return t.rankWith(electio
 // Fittest returns the nodes among which a local address may move freely: the equally best candidates, unless
 // even those are unwell or out of service.
 func (t *Table) Fittest(addr netip.Addr) []string {
-	return slices.DeleteFunc(t.rankWith(election.Equals, addr), func(name string) bool { return !t.relieves(name) || t.leases[name].Drained })
+	return slices.DeleteFunc(t.rankWith(election.Equals, addr), func(name string) bool { return !t.canTakeOver(name) || t.leases[name].Drained })
 }
 
 func (t *Table) rankWith(rank func(election.VIP, []election.Lease, map[string]election.Node) []string, addr netip.Addr) []string {

@@ -92,12 +92,36 @@ func (l Link) Contains(addr netip.Addr) bool {
 
 // Find returns the usable link with that index.
 func (ls Links) Find(index int) (Link, bool) {
-	for _, l := range ls.Usable {
-		if l.Index == index {
-			return l, true
-		}
-	}
-	return Link{}, false
+	found := base.Find(ls.Usable, func(l Link) bool { return l.Index == index })
+	return found, found.Link != nil
+}
+
+// Reach reports whether a usable link's subnet has addr.
+func (ls Links) Reach(addr netip.Addr) bool {
+	return slices.ContainsFunc(ls.Usable, func(l Link) bool { return l.Contains(addr) })
+}
+
+// HaveFamilyOf reports whether the node has an address of the same family as addr.
+func (ls Links) HaveFamilyOf(addr netip.Addr) bool {
+	return slices.ContainsFunc(ls.Own, func(own netip.Addr) bool { return own.Is4() == addr.Is4() })
+}
+
+// Has reports whether any link has an address that is not one of ours.
+func (ls Links) Has(addr netip.Addr) bool {
+	return slices.ContainsFunc(ls.All, func(l announcer.Link) bool {
+		return slices.ContainsFunc(l.Addresses, func(x announcer.Address) bool { return !x.Ours && x.Prefix.Addr() == addr })
+	})
+}
+
+// InUse returns the usable links in the announcer's terms.
+func (ls Links) InUse() announcer.Links {
+	return base.Map(ls.Usable, func(l Link) announcer.Link {
+		link := *l.Link
+		link.RoutesReplies = slices.ContainsFunc(ls.Replies, func(r announcer.ReplyRoute) bool {
+			return r.Link == l.Index && r.Subnet.Addr().Is4() && !r.Guessed
+		})
+		return link
+	})
 }
 
 // SameUsable reports whether the same links are usable, with the same addresses.
@@ -109,7 +133,8 @@ func (ls Links) SameUsable(other Links) bool {
 }
 
 // Links picks the usable links: those that the node's settings select, then those that pools ask for,
-// and then those of the API server's addresses. wasDefault holds the links that count as having the default route although they have lost it.
+// and then those of the API server's addresses. wasDefault holds the links that count as having the
+// default route although they have lost it.
 func (s Settings) Links(all announcer.Links, wasDefault map[int]bool) Links {
 	choice := announcer.Choice{Pattern: s.LocalInterface, Names: slices.Clone(s.Interfaces), NodeAddresses: s.listed}
 	for _, l := range all {
@@ -119,7 +144,12 @@ func (s Settings) Links(all announcer.Links, wasDefault map[int]bool) Links {
 	}
 	chosen, out := all.Choose(choice), Links{All: all}
 	forServices := slices.Concat(chosen, all.Choose(announcer.Choice{Pattern: NoLinks, Names: s.poolLinks(all)}))
-	for i, l := range slices.Concat(forServices, all.Choose(announcer.Choice{Pattern: NoLinks, Names: s.controlPlaneLinks(all)})) {
+	var forControlPlane announcer.Links
+	if len(s.ControlPlane) > 0 {
+		reaches := func(subnet netip.Prefix) bool { return slices.ContainsFunc(s.ControlPlane, subnet.Contains) }
+		forControlPlane = all.Choose(announcer.Choice{Pattern: NoLinks, Names: s.linksWith(all, reaches)})
+	}
+	for i, l := range slices.Concat(forServices, forControlPlane) {
 		if _, listed := out.Find(l.Index); !listed && l.Name != s.DummyInterface {
 			out.Usable = append(out.Usable, Link{Link: &l, Own: s.ownOn(&l), Chosen: i < len(chosen), Reserved: i >= len(forServices)})
 		}
@@ -131,15 +161,14 @@ func (s Settings) Links(all announcer.Links, wasDefault map[int]bool) Links {
 			}
 		}
 	}
-	s.placeNamedRanges(&out)
+	s.addNamedRanges(&out)
 	return out
 }
 
-// controlPlaneLinks names the links in whose subnets the API server's addresses are.
-func (s Settings) controlPlaneLinks(all announcer.Links) (names []string) {
+// linksWith names the external links on which one of the node's subnets is wanted.
+func (s Settings) linksWith(all announcer.Links, wanted func(netip.Prefix) bool) (names []string) {
 	for _, l := range all {
-		reaches := func(subnet netip.Prefix) bool { return slices.ContainsFunc(s.ControlPlane, subnet.Contains) }
-		if len(s.ControlPlane) > 0 && l.External() && slices.ContainsFunc(s.ownOn(&l), reaches) {
+		if l.External() && slices.ContainsFunc(s.ownOn(&l), wanted) {
 			names = append(names, l.Name)
 		}
 	}
@@ -160,10 +189,8 @@ func (s Settings) poolLinks(all announcer.Links) (names []string) {
 				continue
 			}
 			names = append(names, rule.Interfaces...)
-			for _, l := range all {
-				if rule.AnySubnet && len(rule.Interfaces) == 0 && l.External() && slices.ContainsFunc(s.ownOn(&l), hasPoolAddresses) {
-					names = append(names, l.Name)
-				}
+			if rule.AnySubnet && len(rule.Interfaces) == 0 {
+				names = append(names, s.linksWith(all, hasPoolAddresses)...)
 			}
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"purelb/election"
 	"purelb/internal/base"
 	"purelb/internal/model"
@@ -22,7 +24,8 @@ type Local struct {
 	NoEndpoints, AffinityUnmet bool
 	// Unserved are the sharers that have endpoints, but none on this node.
 	Unserved []string
-	Wish     Wish
+	// wish is nil for most addresses.
+	wish *wish
 }
 
 // Preference says how well a node suits the address.
@@ -35,22 +38,24 @@ func (l *Local) Preference(node string) election.Preference {
 
 func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local {
 	inSomeSubnet := t.InSomeSubnet(addr)
-	sharers, keys := pick(all, func(s sharer) bool { return len(s.Local) > 0 && (!s.BySubnet || inSomeSubnet) })
+	sharers := localSharers(all, inSomeSubnet)
 	if len(sharers) == 0 {
 		return nil
 	}
-	l := &Local{VIP: election.VIP{Addr: addr}, Services: keys, Wish: wishOf(sharers)}
+	l := &Local{VIP: election.VIP{Addr: addr}, Services: keysOf(sharers)}
 	var rules []model.LocalRule
 	for _, s := range sharers {
 		rules = append(rules, s.Local...)
 	}
-	_, l.Wish.Weight = t.rulePreference(addr, rules, t.self)
+	wish := wishOf(sharers)
+	_, wish.weight = t.rulePreference(addr, rules, t.self)
+	if len(wish.preferred) > 0 || wish.weight > 0 || wish.home.Node != "" {
+		l.wish = new(wish)
+	}
 	if !endpointsKnown {
 		return l
 	}
-	for _, s := range sharers {
-		l.SkipCheck = l.SkipCheck || s.SkipDAD && addr.Is6()
-	}
+	l.SkipCheck = addr.Is6() && slices.ContainsFunc(sharers, func(s sharer) bool { return s.SkipDAD })
 	l.OffSubnet = !inSomeSubnet && slices.ContainsFunc(rules, func(r model.LocalRule) bool { return r.AnySubnet })
 	l.LinkGuessed = l.OffSubnet && slices.ContainsFunc(rules, func(r model.LocalRule) bool { return len(r.Interfaces) == 0 })
 	l.Link = t.pinnedLink(addr, rules, inSomeSubnet)
@@ -58,7 +63,7 @@ func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local
 	byEndpoints := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy || s.affinity || s.idle() })
 	byRules := t.anyReserves(addr) || slices.ContainsFunc(rules, func(r model.LocalRule) bool { return len(r.Nodes)+len(r.Interfaces)+len(r.Preferred) > 0 })
 	byCordons, upToDate := t.AnyCordoned(), len(t.Outdated()) == 0
-	if !byEndpoints && !byRules && !byCordons && l.Wish.isZero() && len(t.shadowed) == 0 {
+	if !byEndpoints && !byRules && !byCordons && l.wish == nil && len(t.shadowed) == 0 {
 		return l
 	}
 	preference := func(node string) election.Preference {
@@ -66,7 +71,7 @@ func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local
 		allowed, weight := t.rulePreference(addr, rules, node)
 		pref.Barred, pref.Weight = pref.Barred || !allowed, weight
 		if upToDate {
-			return l.Wish.apply(pref, node)
+			return wish.apply(pref, node)
 		}
 		return pref
 	}
@@ -98,7 +103,7 @@ func (l *Local) noteEndpoints(sharers []sharer, self string) {
 // rulePreference reports whether a rule lets the node hold the address, and the
 // sum of the weights of those that do.
 func (t *Table) rulePreference(addr netip.Addr, rules []model.LocalRule, node string) (allowed bool, weight int) {
-	labels := t.nodes[node].labels
+	nodeLabels := labels.Set(t.nodes[node].labels)
 	for _, rule := range rules {
 		onInterface := func(p election.Presence) bool {
 			// PureLB's Leases name no interface.
@@ -107,12 +112,12 @@ func (t *Table) rulePreference(addr netip.Addr, rules []model.LocalRule, node st
 		if !rule.AnySubnet && t.reserves(node, addr) {
 			continue
 		}
-		if !rule.Nodes.Match(labels) || len(rule.Interfaces) > 0 && !slices.ContainsFunc(t.presences(node), onInterface) {
+		if !rule.Nodes.Match(nodeLabels) || len(rule.Interfaces) > 0 && !slices.ContainsFunc(t.presences(node), onInterface) {
 			continue
 		}
 		allowed = true
 		for _, preferred := range rule.Preferred {
-			if (model.Selectors{preferred.Nodes}).Match(labels) {
+			if preferred.Nodes.Matches(nodeLabels) {
 				weight += preferred.Weight
 			}
 		}

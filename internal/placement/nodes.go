@@ -8,18 +8,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
+	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
 // node is a Node, with what is read from it for every address.
 type node struct {
 	*corev1.Node
-	labels        map[string]string
-	state         election.Node
-	internal      []netip.Addr
-	hasPeers      bool
-	unschedulable bool
-	noNetwork     bool
+	labels    map[string]string
+	state     election.Node
+	internal  []netip.Addr
+	hasPeers  bool
+	noNetwork bool
 }
 
 // SetNode adds or changes a Node, or with nil removes it.
@@ -30,22 +30,19 @@ func (t *Table) SetNode(name string, obj *corev1.Node) {
 		t.allAffected = t.allAffected || known
 		return
 	}
-	n := node{obj, obj.Labels, marks.NodeState(obj), internalAddresses(obj), len(t.cfg.BGP.ForNode(obj).Peers) > 0, obj.Spec.Unschedulable, marks.NetworkUnavailable(obj)}
+	n := node{
+		Node: obj, labels: obj.Labels, state: marks.NodeState(obj), internal: internalAddresses(obj),
+		hasPeers: len(t.cfg.BGP.ForNode(obj).Peers) > 0, noNetwork: marks.NetworkUnavailable(obj),
+	}
 	t.nodes[name] = n
-	same := known && n.state == before.state && n.unschedulable == before.unschedulable && n.noNetwork == before.noNetwork &&
+	same := known && n.state == before.state && n.noNetwork == before.noNetwork &&
 		maps.Equal(n.labels, before.labels) && slices.Equal(n.internal, before.internal)
 	t.allAffected = t.allAffected || !same
 }
 
 // internalAddresses leaves out ExternalIP, which may be a service address on purpose.
-func internalAddresses(node *corev1.Node) (addrs []netip.Addr) {
-	for _, address := range node.Status.Addresses {
-		addr, err := netip.ParseAddr(address.Address)
-		if err == nil && address.Type == corev1.NodeInternalIP {
-			addrs = append(addrs, addr)
-		}
-	}
-	return addrs
+func internalAddresses(node *corev1.Node) []netip.Addr {
+	return model.NodeAddresses(node, corev1.NodeInternalIP)
 }
 
 // SetNoProxy says whether a node is unfit because its service proxy is not working.

@@ -16,8 +16,9 @@ const (
 	watchSkew = 2 * time.Second
 )
 
-// Patience decides when this node may take an address from a fit holder. By weight it may once it has been steady
-// for [SteadyTime], or at once if the wish has changed. As the address's home it may only right after a rebalance.
+// Patience decides when this node may take an address from a fit holder. A preferred node may do so once its
+// fitness has been steady for [SteadyTime], or at once if users have just changed their preference. The node that a
+// rebalance has chosen may do so only right after that rebalance.
 // Only this node's own view matters, so nodes have nothing to agree on. The zero value is ready for use.
 type Patience struct {
 	// disturbedAt is when the node's fitness last changed.
@@ -27,7 +28,7 @@ type Patience struct {
 }
 
 type wishHistory struct {
-	Wish
+	wish
 	preferredAt, homeAt time.Time
 	// fitness says how well this node serves the address, and has since fitSince.
 	fitness  election.Preference
@@ -51,7 +52,7 @@ func (p *Patience) Disturb(at time.Time) {
 // Apply sets this node's [election.Preference].Due in a freshly worked out address. isNews is unset while the
 // agent reads what was there before it started.
 func (p *Patience) Apply(now time.Time, self string, l *Local, isNews bool) {
-	if l.Wish.isZero() {
+	if l.wish == nil {
 		p.Forget(l.Addr)
 		return
 	}
@@ -68,13 +69,13 @@ func (p *Patience) Apply(now time.Time, self string, l *Local, isNews bool) {
 	if fitness != h.fitness {
 		h.fitness, h.fitSince = fitness, now
 	}
-	if isNews && (!slices.Equal(l.Wish.Preferred, h.Preferred) || l.Wish.Weight != h.Weight) {
+	if isNews && (!slices.Equal(l.wish.preferred, h.preferred) || l.wish.weight != h.weight) {
 		h.preferredAt = now
 	}
-	if isNews && l.Wish.Home != h.Home {
+	if isNews && l.wish.home != h.home {
 		h.homeAt = now
 	}
-	h.Wish = l.Wish
+	h.wish = *l.wish
 	if until := p.judge(now, h); until.IsZero() {
 		p.reviews.Cancel(l.Addr)
 	} else {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"purelb/internal/base"
 	"purelb/internal/model"
 )
 
@@ -41,15 +42,13 @@ func (t *Table) Stranded(addr netip.Addr, drained string) bool {
 }
 
 func (t *Table) remote(addr netip.Addr, all []sharer, name string, endpointsKnown bool) *Remote {
-	sharers, keys := pick(all, func(s sharer) bool { return len(s.Routes) > 0 && (!s.BySubnet || !t.InSubnetOf(name, addr)) })
+	sharers := base.Filter(all, func(s sharer) bool { return len(s.Routes) > 0 && (!s.BySubnet || !t.InSubnetOf(name, addr)) })
 	if len(sharers) == 0 {
 		return nil
 	}
-	for i := range sharers {
-		sharers[i].affinity = false // Affinity chooses one holder, and a routed address has none.
-	}
-	r := &Remote{Services: keys}
-	if !endpointsKnown || !t.mayRoute(sharers, name) || t.outdone(addr, sharers, name) {
+	r := &Remote{Services: keysOf(sharers)}
+	sharers = withoutAffinity(sharers) // Affinity chooses one holder, and a routed address has none.
+	if !endpointsKnown || !t.mayRoute(sharers, name) || t.leavesToOthers(addr, sharers, name) {
 		return r
 	}
 	// Under the Local policy a wider route would also draw the traffic of addresses that this node cannot serve.
@@ -65,8 +64,8 @@ func (t *Table) remote(addr netip.Addr, all []sharer, name string, endpointsKnow
 			}
 		}
 	}
-	if t.relieved(addr, sharers, name, r.Routes) {
-		return &Remote{Services: keys}
+	if t.routesTakenOver(addr, sharers, name, r.Routes) {
+		return &Remote{Services: r.Services}
 	}
 	return r
 }
@@ -79,10 +78,10 @@ func (t *Table) mayRoute(sharers []sharer, name string) bool {
 	})
 }
 
-// outdone reports whether a node cannot serve the address, or should leave it to nodes that serve it
+// leavesToOthers reports whether a node cannot serve the address, or should leave it to nodes that serve it
 // better: with a working service proxy and pod network, with ready endpoints against terminating ones, with more of its
 // Services, or as well but with neither the exclusion label nor a cordon.
-func (t *Table) outdone(addr netip.Addr, sharers []sharer, name string) bool {
+func (t *Table) leavesToOthers(addr netip.Addr, sharers []sharer, name string) bool {
 	self, mine := t.nodes[name], t.servicePreference(addr, sharers, name)
 	broken := t.cannotForward(name)
 	if mine.Barred || mine.Tier == 0 && !self.state.Excluded && !broken {

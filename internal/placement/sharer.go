@@ -57,14 +57,21 @@ func NeedsEndpoints(cfg *model.Config, svc *corev1.Service) bool {
 		slices.ContainsFunc(marks.StatusAddresses(svc), func(addr netip.Addr) bool { return cfg.Placement(svc, addr).NeedsEndpoint })
 }
 
-// pick returns the sharers for which wanted is true, and their keys.
-func pick(sharers []sharer, wanted func(sharer) bool) (picked []sharer, keys []string) {
-	for _, s := range sharers {
-		if wanted(s) {
-			picked, keys = append(picked, s), append(keys, s.key)
-		}
+func keysOf(sharers []sharer) []string {
+	return base.Map(sharers, func(s sharer) string { return s.key })
+}
+
+// localSharers returns the sharers that want one node to hold their address.
+func localSharers(all []sharer, inSomeSubnet bool) []sharer {
+	return base.Filter(all, func(s sharer) bool { return len(s.Local) > 0 && (!s.BySubnet || inSomeSubnet) })
+}
+
+// withoutAffinity changes the sharers as if none had the annotation node-affinity, and returns them.
+func withoutAffinity(sharers []sharer) []sharer {
+	for i := range sharers {
+		sharers[i].affinity = false
 	}
-	return picked, keys
+	return sharers
 }
 
 // idle reports whether the Service wants no traffic anywhere, for lack of an

@@ -40,7 +40,7 @@ type Table struct {
 	expired  []string
 	noProxy  map[string]bool
 	shadowed map[string][]marks.HostPort
-	agents   map[string]agent
+	agents   map[string]cordonNotes
 	stopped  []string
 	links    Links
 	// notes has what each node depends on, and infrastructure joins that with the BGP peers.
@@ -55,7 +55,7 @@ type Table struct {
 
 type service struct {
 	*corev1.Service
-	addrs, borrowed []netip.Addr
+	addrs []netip.Addr
 }
 
 // VIP is all that is known of one address.
@@ -89,7 +89,7 @@ func New(self string, cfg *model.Config) *Table {
 	t := &Table{
 		self: self, services: map[string]service{}, sharers: map[netip.Addr][]string{}, borrowers: map[netip.Addr][]string{},
 		nodes: map[string]node{}, leases: map[string]election.Lease{}, noProxy: map[string]bool{}, shadowed: map[string][]marks.HostPort{},
-		notes: map[string]marks.NodeNotes{}, agents: map[string]agent{},
+		notes: map[string]marks.NodeNotes{}, agents: map[string]cordonNotes{},
 	}
 	t.SetConfig(cfg)
 	return t
@@ -111,24 +111,24 @@ func (t *Table) SetConfig(cfg *model.Config) {
 	}
 }
 
-// SetService adds or changes a Service, or with nil removes it.
+// SetService adds or changes a Service, or with nil removes it. The caller must not change svc afterwards.
 func (t *Table) SetService(key string, svc *corev1.Service) {
 	before, after := t.services[key], service{Service: svc}
 	delete(t.services, key)
 	if svc != nil {
 		after.addrs = t.announced(svc, before.addrs)
-		after.borrowed = proxiedExternalIPs(svc)
 		t.services[key] = after
 	}
+	borrowedBefore, borrowed := proxiedExternalIPs(before.Service), proxiedExternalIPs(svc)
 	reindex(t.sharers, key, before.addrs, after.addrs)
-	reindex(t.borrowers, key, before.borrowed, after.borrowed)
-	t.changed.add(slices.Concat(before.addrs, after.addrs, before.borrowed, after.borrowed)...)
+	reindex(t.borrowers, key, borrowedBefore, borrowed)
+	t.changed.add(slices.Concat(before.addrs, after.addrs, borrowedBefore, borrowed)...)
 }
 
 // proxiedExternalIPs leaves out the externalIPs that kube-proxy ignores. A port that was opened on one of those
 // would lead to the node's own programs.
 func proxiedExternalIPs(svc *corev1.Service) []netip.Addr {
-	if svc.Spec.ClusterIP == corev1.ClusterIPNone || svc.Spec.Type == corev1.ServiceTypeExternalName {
+	if svc == nil || svc.Spec.ClusterIP == corev1.ClusterIPNone || svc.Spec.Type == corev1.ServiceTypeExternalName {
 		return nil
 	}
 	return base.Filter(marks.ExternalIPs(svc), func(addr netip.Addr) bool {

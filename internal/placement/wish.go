@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"fmt"
 	"slices"
 
 	"purelb/election"
@@ -12,36 +11,34 @@ import (
 // preferredWeight is the step between two preferred nodes. It outweighs any sum of MetalLB's weights.
 const preferredWeight = 1 << 20
 
-// Wish is where users want a local address, among the nodes that serve it equally well.
-type Wish struct {
-	// Preferred names nodes, best first.
-	Preferred []string
-	// Weight is this node's by MetalLB's preferredNodeSelectors.
-	Weight int
-	Home   marks.Home
+// wish is where users want a local address, among the nodes that serve it equally well.
+type wish struct {
+	// preferred names nodes, best first.
+	preferred []string
+	// weight is this node's by MetalLB's preferredNodeSelectors.
+	weight int
+	home   marks.Home
 }
 
-func (w Wish) isZero() bool { return len(w.Preferred) == 0 && w.Weight == 0 && w.Home.Node == "" }
-
 // wishOf takes the preferred nodes of the first sharer that has some, and the newest home.
-func wishOf(sharers []sharer) (w Wish) {
+func wishOf(sharers []sharer) (w wish) {
 	for _, s := range sharers {
-		if len(w.Preferred) == 0 {
-			w.Preferred = s.preferred
+		if len(w.preferred) == 0 {
+			w.preferred = s.preferred
 		}
-		if s.home.At.After(w.Home.At) {
-			w.Home = s.home
+		if s.home.At.After(w.home.At) {
+			w.home = s.home
 		}
 	}
 	return w
 }
 
 // apply adds the wish to a node's preference.
-func (w Wish) apply(pref election.Preference, node string) election.Preference {
-	if i := slices.Index(w.Preferred, node); i >= 0 {
-		pref.Weight += (len(w.Preferred) - i) * preferredWeight
+func (w wish) apply(pref election.Preference, node string) election.Preference {
+	if i := slices.Index(w.preferred, node); i >= 0 {
+		pref.Weight += (len(w.preferred) - i) * preferredWeight
 	}
-	pref.Home = node != "" && node == w.Home.Node
+	pref.Home = node != "" && node == w.home.Node
 	pref.Draws = pref.Weight > 0 || pref.Home
 	return pref
 }
@@ -50,7 +47,7 @@ func (w Wish) apply(pref election.Preference, node string) election.Preference {
 // placement does not show that: it is the same as if those nodes were merely unfit.
 func (t *Table) WishProblem(key string) *base.Problem {
 	s := t.services[key]
-	if s.Service == nil || len(s.addrs) == 0 {
+	if len(s.addrs) == 0 {
 		return nil
 	}
 	names, _ := marks.PreferredNodes(s.Annotations) // marks.CheckService reports the syntax.
@@ -62,13 +59,13 @@ func (t *Table) WishProblem(key string) *base.Problem {
 	}
 	for _, name := range names {
 		if _, exists := t.nodes[name]; !exists {
-			return problem(t.fixNodeName(name), "there is no node %q", name)
+			return problem(base.Suggest("", name, t.nodeNames(), "write names that `kubectl get nodes` shows"), "there is no node %q", name)
 		}
 	}
 	anyLocal := false
 	for _, addr := range s.addrs {
 		sharers, _ := t.readSharers(addr)
-		sharers, _ = pick(sharers, func(s sharer) bool { return len(s.Local) > 0 && (!s.BySubnet || t.InSomeSubnet(addr)) })
+		sharers = localSharers(sharers, t.InSomeSubnet(addr))
 		anyLocal = anyLocal || len(sharers) > 0
 		if i := slices.IndexFunc(sharers, func(s sharer) bool { return len(s.preferred) > 0 }); i >= 0 && !slices.Equal(sharers[i].preferred, names) {
 			return problem("give every Service on the address the same list", "the shared address %s follows the list of %s", addr, sharers[i].key)
@@ -78,11 +75,4 @@ func (t *Table) WishProblem(key string) *base.Problem {
 		return problem("remove it, or use a local pool", "it has no effect, since the Service has no local address; no single node holds a remote address")
 	}
 	return nil
-}
-
-func (t *Table) fixNodeName(name string) string {
-	if meant, ok := base.Nearest(name, t.nodeNames()); ok {
-		return fmt.Sprintf("did you mean %q?", meant)
-	}
-	return "write names that `kubectl get nodes` shows"
 }

@@ -43,13 +43,11 @@ var onService = known{
 	},
 }
 
-var onNode = known{byUsers: map[string][]string{AnnotationDrained: {"true", "false"}}}
-
 // byKind has the kinds that users annotate. onOthers is for the rest.
 var (
 	byKind = map[string]known{
 		"Service":      onService,
-		"Node":         onNode,
+		"Node":         {byUsers: map[string][]string{AnnotationDrained: {"true", "false"}}},
 		"ServiceGroup": {byUsers: map[string][]string{AnnotationAutoAssign: {"true", "false"}}},
 	}
 	onOthers = known{accepted: []string{AnnotationLastGood, AnnotationPropagatedBy}}

@@ -3,7 +3,6 @@ package marks
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 	"strings"
 	"time"
 
@@ -70,17 +69,10 @@ func CloudFault(svc *corev1.Service) *metav1.Condition {
 // WithCloudFault returns the conditions of svc with this fault, or with none if reason is empty. It returns nil
 // if they say that already.
 func WithCloudFault(svc *corev1.Service, reason, message string, now time.Time) *[]metav1.Condition {
-	conditions := slices.Clone(svc.Status.Conditions)
-	var changed bool
 	if reason == "" {
-		changed = meta.RemoveStatusCondition(&conditions, conditionCloudFault)
-	} else {
-		changed = meta.SetStatusCondition(&conditions, metav1.Condition{
-			Type: conditionCloudFault, Status: metav1.ConditionTrue, Reason: reason, Message: safetext.Clip(message, 2000), LastTransitionTime: metav1.NewTime(now),
-		})
+		return withoutConditions(svc.Status.Conditions, conditionCloudFault)
 	}
-	if !changed {
-		return nil
-	}
-	return &conditions
+	return withCondition(svc.Status.Conditions, metav1.Condition{
+		Type: conditionCloudFault, Status: metav1.ConditionTrue, Reason: reason, Message: safetext.Clip(message, 2000), LastTransitionTime: metav1.NewTime(now),
+	})
 }

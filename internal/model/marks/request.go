@@ -125,10 +125,9 @@ func parseAddrList(text string) ([]netip.Addr, error) {
 
 // Fingerprint changes when the owner asks for other addresses or another pool, however it is spelt.
 func (r Request) Fingerprint() string {
-	if len(r.Addresses) > 0 {
-		return base.JoinAddrs(slices.SortedFunc(slices.Values(r.Addresses), netip.Addr.Compare), ",")
-	}
 	switch {
+	case len(r.Addresses) > 0:
+		return base.JoinAddrs(slices.SortedFunc(slices.Values(r.Addresses), netip.Addr.Compare), ",")
 	case r.DHCP:
 		return "dhcp"
 	case r.Pool == "":

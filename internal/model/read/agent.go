@@ -2,7 +2,6 @@ package read
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -16,43 +15,36 @@ import (
 	"purelb/internal/model"
 )
 
+// readAgents puts the agents that select some nodes before those that select all, and orders each kind by name.
 func (c *builder) readAgents(objects []*purelbv2.LBNodeAgent) {
-	for _, obj := range objects {
-		k := newChecker(kinds.LBNodeAgents, obj)
-		if !k.inNamespace(c.Options.Namespace, "an LBNodeAgent") {
-			c.Problems = append(c.Problems, k.problems...)
-			continue
-		}
-		a := k.agent(&obj.Spec)
-		c.Problems = append(c.Problems, k.problems...)
-		if good := obj.Status.LastGoodSpec; a == nil && good != nil {
-			a = (&checker{object: k.object}).agent(good)
-			if a != nil {
-				a.Stale = true
-			}
-		}
-		if a != nil {
-			c.Agents = append(c.Agents, a)
-		}
-	}
-	catchAll := func(a *model.Agent) int {
-		if a.Nodes.Empty() {
-			return 1
-		}
-		return 0
-	}
-	slices.SortStableFunc(c.Agents, func(a, b *model.Agent) int {
-		return cmp.Or(catchAll(a)-catchAll(b), strings.Compare(a.Object.Name, b.Object.Name))
-	})
-	if first := slices.IndexFunc(c.Agents, func(a *model.Agent) bool { return a.Nodes.Empty() }); first >= 0 {
-		for _, a := range c.Agents[first+1:] {
-			err := base.Errorf("give this one a nodeSelector, or delete one of them", "%s also selects every node, and comes first by name", model.Describe(c.Agents[first].Object))
-			c.Problems = append(c.Problems, model.NewProblem(a.Object, model.ReasonConflict, "spec.nodeSelector", err))
-		}
+	agents := slices.DeleteFunc(base.Map(objects, c.readAgent), func(a *model.Agent) bool { return a == nil })
+	slices.SortStableFunc(agents, func(a, b *model.Agent) int { return strings.Compare(a.Object.Name, b.Object.Name) })
+	selectsAll := func(a *model.Agent) bool { return a.Nodes.Empty() }
+	catchAlls := base.Filter(agents, selectsAll)
+	c.Agents = append(slices.DeleteFunc(agents, selectsAll), catchAlls...)
+	for _, a := range catchAlls[min(1, len(catchAlls)):] {
+		err := base.Errorf("give this one a nodeSelector, or delete one of them", "%s also selects every node, and comes first by name", model.Describe(catchAlls[0].Object))
+		c.Problems = append(c.Problems, model.NewProblem(a.Object, model.ReasonConflict, "spec.nodeSelector", err))
 	}
 }
 
-// agent returns nil if spec has an error.
+// readAgent returns nil if no version of obj is in force.
+func (c *builder) readAgent(obj *purelbv2.LBNodeAgent) *model.Agent {
+	k := newChecker(kinds.LBNodeAgents, obj)
+	defer c.collect(k)
+	if !k.inNamespace(c.Options.Namespace, "an LBNodeAgent") {
+		return nil
+	}
+	if a := k.agent(&obj.Spec); k.ok() {
+		return a
+	}
+	good := readValid(k.quiet(), obj.Status.LastGoodSpec, (*checker).agent)
+	if good != nil {
+		good.Stale = true
+	}
+	return good
+}
+
 func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *model.Agent {
 	a := model.DefaultAgent()
 	a.Object = k.object
@@ -83,9 +75,6 @@ func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *model.Agent {
 			k.fail("spec.local.failover.probeInterval", `write a duration from "10ms" to "10s", or 0 for no probes`, "%s is not a usable interval", safetext.Quote(text))
 		}
 	}
-	if !k.ok() {
-		return nil
-	}
 	return a
 }
 
@@ -97,8 +86,8 @@ func (k *checker) interfaces(a *model.Agent, s *purelbv2.AgentSettings) {
 	a.DummyInterface = cmp.Or(s.DummyInterface, a.DummyInterface)
 	k.check("spec.local.dummyInterface", checkLinkName(a.DummyInterface))
 	a.Interfaces = s.Interfaces
-	for i, name := range s.Interfaces {
-		k.check(fmt.Sprintf("spec.local.interfaces[%d]", i), checkLinkName(name))
+	for field, name := range entries("spec.local.interfaces", s.Interfaces) {
+		k.check(field, checkLinkName(name))
 	}
 }
 

@@ -20,15 +20,9 @@ import (
 	"purelb/internal/model"
 )
 
-const (
-	defaultHeartbeat = 60 * time.Second
-	// maxBGPList bounds every list in a BGPConfiguration, since some checks compare all pairs.
-	maxBGPList = 1000
-)
-
 func defaultBGP() *model.BGP {
 	return &model.BGP{
-		Global:   bgp.Global{ImportRemote: true, Heartbeat: defaultHeartbeat},
+		Global:   bgp.Global{ImportRemote: true, Heartbeat: time.Minute},
 		RouterID: model.RouterIDRule{Pool: netip.MustParsePrefix("10.255.0.0/16")},
 	}
 }
@@ -37,45 +31,35 @@ func defaultBGP() *model.BGP {
 func (c *builder) readBGP(objects []*bgpv1.BGPConfiguration) {
 	c.BGP = defaultBGP()
 	var winner *corev1.ObjectReference
-	for _, obj := range slices.SortedStableFunc(slices.Values(objects), func(a, b *bgpv1.BGPConfiguration) int {
+	objects = base.Filter(objects, func(obj *bgpv1.BGPConfiguration) bool { return obj.DeletionTimestamp == nil })
+	slices.SortStableFunc(objects, func(a, b *bgpv1.BGPConfiguration) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
-	}) {
-		if obj.DeletionTimestamp != nil {
-			continue
-		}
+	})
+	for _, obj := range objects {
 		k := newChecker(kinds.BGPConfigurations, obj)
-		if !k.inNamespace(c.Options.Namespace, "a BGPConfiguration") {
-			c.Problems = append(c.Problems, k.problems...)
-			continue
-		}
-		if winner != nil {
+		switch {
+		case !k.inNamespace(c.Options.Namespace, "a BGPConfiguration"):
+		case winner == nil:
+			winner, c.BGP = &k.object, k.bgpInForce(obj)
+		default:
 			k.report(model.ReasonConflict, "metadata.name", base.Errorf("move the peers there, and delete this one",
 				"only one BGPConfiguration counts, and %s is older", model.Describe(*winner)))
+			k.bgp(&obj.Spec) // Only to report its other problems too.
 		}
-		b := k.bgp(&obj.Spec)
-		c.Problems = append(c.Problems, k.problems...)
-		if winner != nil {
-			continue
-		}
-		winner = &k.object
-		if k.ok() {
-			c.BGP = b
-		} else if good := lastGoodBGP(k.object, obj.Status.LastGoodSpec, b); good != nil {
-			c.BGP = good
-		}
+		c.collect(k)
 	}
 }
 
-// lastGoodBGP reads a stored spec. For each hidden password it notes the one in
-// what could be read of the current spec.
-func lastGoodBGP(object corev1.ObjectReference, spec *bgpv1.BGPConfigurationSpec, current *model.BGP) *model.BGP {
-	if spec == nil {
-		return nil
+// bgpInForce returns obj's spec, else its last good one, else the defaults. For each password that the last good
+// spec hides, it notes the one in what could be read of the current spec.
+func (k *checker) bgpInForce(obj *bgpv1.BGPConfiguration) *model.BGP {
+	current := k.bgp(&obj.Spec)
+	if k.ok() {
+		return current
 	}
-	k := &checker{object: object}
-	b := k.bgp(spec)
-	if !k.ok() {
-		return nil
+	b := readValid(k.quiet(), obj.Status.LastGoodSpec, (*checker).bgp)
+	if b == nil {
+		return defaultBGP()
 	}
 	b.Stale = true
 	for i := range b.Peers {
@@ -154,7 +138,7 @@ func (r *bgpReader) global(b *model.BGP, g *bgpv1.Global) {
 		slices.Sort(id.ConfederationMembers) // A new order is no reason to reset every session.
 	}
 	b.NoOutbidding = !ptr.Deref(g.Outbidding, true)
-	r.gracefulRestart(&bgp.Session{}, "spec.global.gracefulRestart", g.GracefulRestart)
+	r.checkRestart("spec.global.gracefulRestart", g.GracefulRestart)
 	if s := g.NodeStatus; s != nil {
 		if s.HeartbeatSeconds != 0 {
 			b.Heartbeat = time.Duration(r.inRange("spec.global.nodeStatus.heartbeatSeconds", int64(s.HeartbeatSeconds), 10, math.MaxInt32)) * time.Second
@@ -178,54 +162,23 @@ func plainListeners(addrs []netip.Addr) []netip.Addr {
 	})
 }
 
-func (r *bgpReader) asn(field string, n, least int64) uint32 {
-	return uint32(r.inRange(field, n, least, math.MaxUint32))
-}
-
-func (r *bgpReader) ipAddress(field, text string) netip.Addr {
-	addr, ok := base.ParseAddr(text)
-	if r.check(field, base.CheckFilledIn(text)) && !ok {
-		r.fail(field, "write an address without a mask, as in 192.0.2.1 or 2001:db8::1", "%s is not an IP address", safetext.Quote(text))
-	}
-	return addr.Unmap()
-}
-
-// device checks the name of an interface, which may be empty.
-func (r *bgpReader) device(field, name string) string {
-	if name != "" {
-		r.check(field, checkLinkName(name))
-	}
-	return name
-}
-
 func (r *bgpReader) family(field, text string) string {
 	return r.oneOf(field, text, bgp.IPv4Unicast, bgp.IPv6Unicast, bgp.L2VPNEVPN)
-}
-
-// oneOf returns the choice that text spells, in any case.
-func (r *bgpReader) oneOf(field, text string, choices ...string) string {
-	word := strings.ToLower(strings.TrimSpace(text))
-	if !slices.Contains(choices, word) {
-		r.fail(field, "write one of "+strings.Join(choices, ", "), "%s is not known", safetext.Quote(text))
-	}
-	return word
 }
 
 var annotationTemplate = regexp.MustCompile(`^\$\{node\.annotations\['([^']+)'\]\}$`)
 
 func (r *bgpReader) routerIDRule(rule *model.RouterIDRule, g *bgpv1.Global) {
 	text := strings.TrimSpace(g.RouterID)
-	addr, _ := base.ParseAddr(text)
+	rule.Explicit = model.ParseRouterID(text)
 	switch key := annotationTemplate.FindStringSubmatch(text); {
-	case text == "":
+	case text == "", rule.Explicit.IsValid():
 	case text == "${NODE_IP}", text == "${NODE_IPV4}":
 		rule.AddressType = corev1.NodeInternalIP
 	case text == "${NODE_EXTERNAL_IP}":
 		rule.AddressType = corev1.NodeExternalIP
 	case key != nil && len(key[1]) <= 253:
 		rule.Annotation = key[1]
-	case addr.Is4() && !addr.IsUnspecified():
-		rule.Explicit = addr
 	default:
 		r.fail("spec.global.routerID", "write an IPv4 address, ${NODE_IP}, ${NODE_EXTERNAL_IP} or ${node.annotations['KEY']}, or leave it out",
 			"%s is not a router ID", safetext.Quote(g.RouterID))

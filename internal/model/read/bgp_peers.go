@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"purelb/bgp"
@@ -60,9 +59,9 @@ func (r *bgpReader) peers() (peers []model.BGPPeer) {
 	for field, d := range items(r.checker, "spec.dynamicNeighbors", r.spec.DynamicNeighbors) {
 		p, found := member(field+".peerGroup", d.PeerGroup)
 		r.check(field+".peerGroup", base.CheckFilledIn(d.PeerGroup))
-		var err error
-		p.Range, err = parseSubnet(d.Prefix)
-		r.gracefulRestart(&p.Session, "", r.spec.Global.GracefulRestart)
+		prefix, err := parseSubnet(d.Prefix)
+		p.Range = prefix
+		r.setRestart(&p.Session, nil)
 		if p.Range.Addr().Is6() && p.Range.Addr().IsLinkLocalUnicast() {
 			r.warn(field+".prefix", "add a neighbor with neighborInterface for each link", "link-local range %s has no effect", p.Range)
 		} else if r.check(field+".prefix", err) && found && r.finishPeer(&p, field) {
@@ -77,11 +76,8 @@ func (r *bgpReader) neighbor(p *model.BGPPeer, field string, n *bgpv1.Neighbor) 
 	r.peerSettings(p, field, &n.PeerSettings)
 	r.peerAddress(p, field+".config", &n.Config)
 	p.AdminDown = n.Config.AdminDown
-	if n.GracefulRestart != nil {
-		r.gracefulRestart(&p.Session, field+".gracefulRestart", n.GracefulRestart)
-	} else {
-		r.gracefulRestart(&p.Session, "", r.spec.Global.GracefulRestart)
-	}
+	r.checkRestart(field+".gracefulRestart", n.GracefulRestart)
+	r.setRestart(&p.Session, n.GracefulRestart)
 	if m := n.EbgpMultihop; m != nil && m.Enabled {
 		p.MultihopTTL = cmp.Or(uint8(r.inRange(field+".ebgpMultihop.multihopTtl", m.MultihopTTL, 0, math.MaxUint8)), math.MaxUint8)
 	}
@@ -146,9 +142,7 @@ func (r *bgpReader) peerConfig(p *model.BGPPeer, field string, peerASN int64, c 
 		}
 	case c.AuthPassword != "":
 		p.Password, p.Secret = c.AuthPassword, (model.SecretKey{})
-		if len(p.Password) > model.MaxPassword {
-			r.fail(field+".authPassword", "shorten it on both sides", "it has %d bytes, and TCP MD5 allows %d", len(p.Password), model.MaxPassword)
-		}
+		r.check(field+".authPassword", checkPassword(p.Password))
 	case ref != nil && ref.Key != "":
 		r.fail(field+".authPasswordSecretRef.name", "name the Secret, or remove authPasswordSecretRef", "the value is empty")
 	}
@@ -157,7 +151,7 @@ func (r *bgpReader) peerConfig(p *model.BGPPeer, field string, peerASN int64, c 
 func (r *bgpReader) peerSettings(p *model.BGPPeer, field string, s *bgpv1.PeerSettings) {
 	if s.NodeSelector != nil {
 		selector := r.selector(field+".nodeSelector", s.NodeSelector)
-		p.Nodes, p.Selector = model.Selectors{selector}, joinSelectors(p.Selector, selector)
+		p.Nodes, p.Selector = model.Selectors{selector}, strings.Trim(p.Selector+","+selector.String(), ",")
 	}
 	if len(s.AfiSafis) > 0 {
 		p.Families = r.afiSafis(field+".afiSafis", s.AfiSafis)
@@ -179,10 +173,7 @@ func (r *bgpReader) peerSettings(p *model.BGPPeer, field string, s *bgpv1.PeerSe
 	}
 	if t := s.Transport; t != nil {
 		if t.LocalAddress != "" {
-			p.Source = r.ipAddress(field+".transport.localAddress", t.LocalAddress)
-			if p.Source.IsUnspecified() {
-				p.Source = netip.Addr{}
-			}
+			p.Source = r.sourceAddress(field+".transport.localAddress", t.LocalAddress)
 		}
 		p.Passive = p.Passive || t.PassiveMode
 		p.BindDevice = cmp.Or(r.device(field+".transport.bindInterface", t.BindInterface), p.BindDevice)
@@ -212,10 +203,6 @@ func (r *bgpReader) bfd(field string, b *bgpv1.BFD) *bfd.Settings {
 		Passive:    b.PassiveMode,
 		MinimumTTL: uint8(r.inRange(field+".minimumTtl", b.MinimumTTL, 0, math.MaxUint8)),
 	}
-}
-
-func joinSelectors(text string, more labels.Selector) string {
-	return strings.Trim(text+","+more.String(), ",")
 }
 
 // afiSafis never returns nil, which would mean the default families.
@@ -258,17 +245,18 @@ func (r *bgpReader) timers(w *bgp.Params, field string, t *bgpv1.TimersConfig) {
 	}
 }
 
-// gracefulRestart checks g only if it is given a field.
-func (r *bgpReader) gracefulRestart(w *bgp.Session, field string, g *bgpv1.GracefulRestart) {
-	g = cmp.Or(g, &bgpv1.GracefulRestart{})
-	if !ptr.Deref(g.Enabled, true) {
-		return
-	}
-	w.DefaultRestart = g.Enabled == nil
-	if field != "" {
+func (r *bgpReader) checkRestart(field string, g *bgpv1.GracefulRestart) {
+	if g != nil && ptr.Deref(g.Enabled, true) {
 		r.inRange(field+".restartTime", g.RestartTime, 0, 4095)
 	}
-	w.GracefulRestart, w.HelperOnly, w.RestartTime = !w.DefaultRestart, g.HelperOnly, time.Duration(g.RestartTime)*time.Second
+}
+
+// setRestart gives a session its own settings for graceful restart, or the global ones if own is nil.
+func (r *bgpReader) setRestart(s *bgp.Session, own *bgpv1.GracefulRestart) {
+	if g := cmp.Or(own, r.spec.Global.GracefulRestart, &bgpv1.GracefulRestart{}); ptr.Deref(g.Enabled, true) {
+		s.GracefulRestart, s.DefaultRestart = g.Enabled != nil, g.Enabled == nil
+		s.HelperOnly, s.RestartTime = g.HelperOnly, time.Duration(g.RestartTime)*time.Second
+	}
 }
 
 func (r *bgpReader) clusterID(field, text string) netip.Addr {

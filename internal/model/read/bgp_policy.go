@@ -208,8 +208,8 @@ func (r *bgpReader) assignment(field string, a *bgpv1.PolicyAssignment) (f bgp.F
 			r.fail(field, "add it to spec.policyDefinitions, or correct the name", "there is no policy %s", safetext.Quote(name))
 		}
 		f.Statements = append(f.Statements, statements...)
-		if len(f.Statements) > maxBGPList {
-			r.fail(field, "list fewer", "the policies have more than %d statements in all", maxBGPList)
+		if len(f.Statements) > maxList {
+			r.fail(field, "list fewer", "the policies have more than %d statements in all", maxList)
 			break
 		}
 	}

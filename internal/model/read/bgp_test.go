@@ -87,7 +87,7 @@ func TestBGPProblemsNameFieldAndValue(t *testing.T) {
 		{"netlinkImport: {interfaceList: [kube-lb0]}", "netlinkImport.enabled", "nothing is advertised", true},
 		{"netlinkImport: {enabled: true, interfaceList: ['eth[']}", "netlinkImport.interfaceList[0]", "eth[", false},
 		{"netlinkExport: {enabled: true, rules: [{name: r, vrf: red}]}", "netlinkExport.rules[0].vrf", "tableId", true},
-		{"vrfs: [" + strings.Repeat("{name: v},", maxBGPList+1) + "]", "vrfs", "limit is 1000", false},
+		{"vrfs: [" + strings.Repeat("{name: v},", maxList+1) + "]", "vrfs", "limit is 1000", false},
 	} {
 		problems := buildBGP(bgpObject(t, tc.spec)).Problems
 		if len(problems) != 1 || problems[0].Field != "spec."+tc.field || problems[0].Warning != tc.warning || !strings.Contains(problems[0].String(), tc.words) {

@@ -2,28 +2,19 @@ package read
 
 import (
 	"fmt"
-	"strings"
+	"iter"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
-
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
-// checkSecretName never quotes the name, which may be the secret itself, pasted into the wrong field.
-func checkSecretName(name, where string) error {
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return base.Errorf("write the name of a Secret in "+where, "it is not a Secret's name")
-	}
-	return nil
-}
+// maxList bounds every list in a BGPConfiguration, and a pool's ports, since some checks compare all pairs.
+const maxList = 1000
 
 // checker collects the problems of one object.
 type checker struct {
@@ -79,13 +70,23 @@ func (k *checker) inNamespace(namespace, what string) bool {
 
 func (k *checker) ok() bool { return model.FirstError(k.problems) == nil }
 
-// items ranges over a list with each entry's field path, unless the list is too long.
-func items[T any](k *checker, field string, list []T) func(func(string, T) bool) {
+// quiet returns a checker of the same object whose problems nobody collects, for its last good version.
+func (k *checker) quiet() *checker { return &checker{object: k.object} }
+
+// readValid returns what read makes of spec, or nil if spec is nil or the object has an error.
+func readValid[Spec, T any](k *checker, spec *Spec, read func(*checker, *Spec) *T) *T {
+	if spec == nil {
+		return nil
+	}
+	if result := read(k, spec); k.ok() {
+		return result
+	}
+	return nil
+}
+
+// entries ranges over a list with each entry's field path.
+func entries[T any](field string, list []T) iter.Seq2[string, T] {
 	return func(yield func(string, T) bool) {
-		if len(list) > maxBGPList {
-			k.fail(field, "shorten it", "it has %d entries, and the limit is %d", len(list), maxBGPList)
-			return
-		}
 		for i, item := range list {
 			if !yield(fmt.Sprintf("%s[%d]", field, i), item) {
 				return
@@ -94,36 +95,18 @@ func items[T any](k *checker, field string, list []T) func(func(string, T) bool)
 	}
 }
 
-func (k *checker) inRange(field string, n, least, most int64) int64 {
-	if n < least || n > most {
-		k.fail(field, fmt.Sprintf("write a number from %d to %d", least, most), "%d is out of range", n)
+// items is entries, but it refuses a list that has more than maxList.
+func items[T any](k *checker, field string, list []T) iter.Seq2[string, T] {
+	if !k.fits(field, "shorten it", len(list), maxList) {
+		list = nil
 	}
-	return n
+	return entries(field, list)
 }
 
-// selector matches nothing if spec has an error.
-func (k *checker) selector(field string, spec *metav1.LabelSelector) labels.Selector {
-	sel, err := metav1.LabelSelectorAsSelector(spec)
-	if err != nil {
-		k.fail(field, "use label keys and values, with the operators In, NotIn, Exists or DoesNotExist", "%s", safetext.Excerpt(err.Error()))
-		return labels.Nothing()
+// fits reports whether a list's length is within its limit.
+func (k *checker) fits(field, fix string, length, limit int) bool {
+	if length > limit {
+		k.fail(field, fix, "it has %d entries, and the limit is %d", length, limit)
 	}
-	return sel
-}
-
-func checkLinkName(name string) error {
-	forbidden := func(r rune) bool { return r <= ' ' || strings.ContainsRune("/:%*\x7f", r) }
-	if name == "" || name == "." || name == ".." || len(name) > 15 || strings.ContainsFunc(name, forbidden) {
-		return base.Errorf("write the exact name that `ip link` shows, of 15 characters at most", "%s is not an interface name", safetext.Quote(name))
-	}
-	return nil
-}
-
-// selectors reads a list in which any one selector may match.
-func (k *checker) selectors(field string, specs []metav1.LabelSelector) model.Selectors {
-	var all model.Selectors
-	for i := range specs {
-		all = append(all, k.selector(fmt.Sprintf("%s[%d]", field, i), &specs[i]))
-	}
-	return all
+	return length <= limit
 }

@@ -10,78 +10,49 @@ import (
 
 	"purelb/crds/metallbv1beta2"
 	"purelb/internal/base"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
-// metalLBRecord adds what only the builder needs to know of an object.
-type metalLBRecord struct {
-	model.MetalLBRecord
-	// current is the spec as JSON, or empty if it could not be decoded.
-	current string
-	// secret is set if the spec holds a password, which is never copied into an annotation.
-	secret bool
-}
-
-// metalLB is the dialect's part of a builder.
-type metalLB struct {
-	// remembered holds the last good specs of the previous model.
-	remembered map[corev1.ObjectReference]string
-	records    []*metalLBRecord
-	aliases    map[string]string
-	local      []versions[advertisement]
-	routed     []versions[advertisement]
-}
-
-// versions holds an object's valid readings: current is nil if its spec has an error.
-type versions[R any] struct{ current, lastGood *R }
-
-func (v versions[R]) inForce() *R { return cmp.Or(v.current, v.lastGood) }
-
-// readVersions reads the spec of one MetalLB object, and the last good one if that differs. read may
+// readMetalLBObject reads the spec of one MetalLB object, and the last good one if that differs. read may
 // rewrite its copy of the spec into the form that is worth remembering.
-func readVersions[T, S, R any](c *builder, kind kube.Kind[T], obj *T, spec S, read func(*checker, *S) *R) (v versions[R]) {
+func readMetalLBObject[T, S, R any](c *builder, kind kube.Kind[T], obj *T, spec S, read func(*checker, *S) *R) (v model.Versions[R]) {
 	k := newChecker(kind, obj)
+	defer c.collect(k)
 	decoded := k.ok()
-	record := &metalLBRecord{}
-	record.Object, record.Saved = k.object, metaOf(obj).GetAnnotations()[marks.AnnotationLastGood]
-	c.metalLB.records = append(c.metalLB.records, record)
-	defer func() { c.Problems = append(c.Problems, k.problems...) }()
+	record := &model.MetalLBRecord{Object: k.object, Saved: metaOf(obj).GetAnnotations()[marks.AnnotationLastGood]}
+	c.MetalLBRecords = append(c.MetalLBRecords, record)
 	if ns := c.Options.MetalLB.Namespace; ns != "" && k.object.Namespace != ns {
 		k.report(model.ReasonOutOfScope, "metadata.namespace", base.Errorf(
 			fmt.Sprintf("create it in %q, or run with --metallb-namespace=%s", ns, k.object.Namespace),
 			"MetalLB's objects count only in namespace %q, and this one is in %q", ns, k.object.Namespace))
 		return v
 	}
-	if r := read(k, &spec); k.ok() {
-		v.current = r
-	}
-	c.noteRefused(k)
+	v.Current = readValid(k, &spec, read)
 	if decoded { // A spec that lost a field in decoding must not become the last good one.
 		text, _ := json.Marshal(spec) // It came from JSON.
-		record.current = string(text)
+		c.current[k.object] = string(text)
 	}
-	record.LastGood = cmp.Or(c.metalLB.remembered[k.object], record.Saved)
+	record.LastGood = cmp.Or(c.remembered[k.object], record.Saved)
 	var good S
-	if record.LastGood == record.current || json.Unmarshal([]byte(record.LastGood), &good) != nil {
-		return v
-	}
-	if peer, ok := any(good).(metallbv1beta2.BGPPeerSpec); ok {
-		record.secret = peer.Password != ""
-	}
-	unreported := &checker{object: k.object}
-	if r := read(unreported, &good); unreported.ok() {
-		v.lastGood = r
+	if record.LastGood != c.current[k.object] && json.Unmarshal([]byte(record.LastGood), &good) == nil {
+		v.LastGood = readValid(k.quiet(), &good, read)
 	}
 	return v
 }
 
 // readMetalLB returns MetalLB's pools, each with the rules of its advertisements.
-func (c *builder) readMetalLB() []model.Candidate {
+func (c *builder) readMetalLB() []model.Versions[model.Pool] {
 	objects := c.Objects.MetalLB
 	c.readCommunities(objects.Communities)
-	c.readAdvertisements(objects)
+	for _, o := range objects.L2Advertisements {
+		c.local = append(c.local, readMetalLBObject(c, kinds.L2Advertisements, o, o.Spec, c.l2Advertisement))
+	}
+	for _, o := range objects.BGPAdvertisements {
+		c.routed = append(c.routed, readMetalLBObject(c, kinds.BGPAdvertisements, o, o.Spec, c.bgpAdvertisement))
+	}
 	return slices.Concat(base.Map(objects.IPAddressPools, c.readIPAddressPool), base.Map(objects.AddressPools, c.readAddressPool))
 }
 
@@ -92,12 +63,18 @@ func (c *builder) chooseLastGoodMetalLB() {
 	for _, p := range c.Problems {
 		bad[p.Object] = bad[p.Object] || !p.Warning
 	}
-	for _, r := range c.metalLB.records {
+	for _, r := range c.MetalLBRecords {
 		if !bad[r.Object] {
-			r.LastGood = r.current
-		} else if !r.secret && r.LastGood != r.current {
+			r.LastGood = c.current[r.Object]
+		} else if r.LastGood != c.current[r.Object] && !holdsPassword(r.LastGood) {
 			r.ToSave = r.LastGood
 		}
-		c.MetalLBRecords = append(c.MetalLBRecords, &r.MetalLBRecord)
 	}
+}
+
+// holdsPassword reports whether a spec, as JSON, must never be copied into an annotation.
+func holdsPassword(spec string) bool {
+	var peer metallbv1beta2.BGPPeerSpec
+	_ = json.Unmarshal([]byte(spec), &peer) // The spec of another kind has no password.
+	return peer.Password != ""
 }

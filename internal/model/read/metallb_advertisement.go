@@ -9,6 +9,7 @@ import (
 
 	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"purelb/bgp"
 	mlb "purelb/crds/metallbv1beta1"
@@ -29,28 +30,16 @@ type advertisement struct {
 }
 
 func (a *advertisement) covers(pool string, labels map[string]string) bool {
-	if a == nil {
-		return false
-	}
 	if len(a.pools) > 0 && len(a.selectors) == 0 {
 		return slices.Contains(a.pools, pool)
 	}
 	return slices.Contains(a.pools, pool) || a.selectors.Match(labels)
 }
 
-func (c *builder) readAdvertisements(objects model.MetalLBObjects) {
-	for _, o := range objects.L2Advertisements {
-		c.metalLB.local = append(c.metalLB.local, readVersions(c, kinds.L2Advertisements, o, o.Spec, c.l2Advertisement))
-	}
-	for _, o := range objects.BGPAdvertisements {
-		c.metalLB.routed = append(c.metalLB.routed, readVersions(c, kinds.BGPAdvertisements, o, o.Spec, c.bgpAdvertisement))
-	}
-}
-
 func (c *builder) coverage(k *checker, s mlb.Coverage) (a *advertisement, nodes, services model.Selectors) {
-	for i, name := range s.IPAddressPools {
+	for field, name := range entries("spec.ipAddressPools", s.IPAddressPools) {
 		if !slices.ContainsFunc(c.Objects.MetalLB.IPAddressPools, func(p *mlb.IPAddressPool) bool { return p.Name == name }) {
-			k.warn(fmt.Sprintf("spec.ipAddressPools[%d]", i), "create it, or correct the name", "there is no IPAddressPool named %s", safetext.Quote(name))
+			k.warn(field, "create it, or correct the name", "there is no IPAddressPool named %s", safetext.Quote(name))
 		}
 	}
 	a = &advertisement{object: k.object, pools: s.IPAddressPools, selectors: k.selectors("spec.ipAddressPoolSelectors", s.IPAddressPoolSelectors)}
@@ -60,11 +49,10 @@ func (c *builder) coverage(k *checker, s mlb.Coverage) (a *advertisement, nodes,
 func (c *builder) l2Advertisement(k *checker, s *mlb.L2AdvertisementSpec) *advertisement {
 	a, nodes, services := c.coverage(k, s.Coverage)
 	a.local = model.LocalRule{Nodes: nodes, Services: services, Interfaces: s.Interfaces, AnySubnet: true}
-	for i, name := range s.Interfaces {
-		k.check(fmt.Sprintf("spec.interfaces[%d]", i), checkLinkName(name))
+	for field, name := range entries("spec.interfaces", s.Interfaces) {
+		k.check(field, checkLinkName(name))
 	}
-	for i, p := range s.PreferredNodeSelectors {
-		path := fmt.Sprintf("spec.preferredNodeSelectors[%d]", i)
+	for path, p := range entries("spec.preferredNodeSelectors", s.PreferredNodeSelectors) {
 		a.local.Preferred = append(a.local.Preferred, model.Preference{
 			Nodes: k.selector(path+".preference", &p.Preference), Weight: int(k.inRange(path+".weight", p.Weight, 1, 100)),
 		})
@@ -74,14 +62,14 @@ func (c *builder) l2Advertisement(k *checker, s *mlb.L2AdvertisementSpec) *adver
 
 func (c *builder) bgpAdvertisement(k *checker, s *mlb.BGPAdvertisementSpec) *advertisement {
 	a, nodes, services := c.coverage(k, s.Coverage)
-	a.route = k.routeRule("spec", &s.RouteAttributes, c.metalLB.aliases)
+	a.route = k.routeRule("spec", &s.RouteAttributes, c.aliases)
 	a.route.Nodes, a.route.Services, a.route.Peers = nodes, services, s.Peers
 	if len(services) > 0 && (a.route.Bits4 != 32 || a.route.Bits6 != 128) {
 		k.fail("spec.serviceSelectors", "remove it, or the aggregation lengths", "an aggregate would also carry the Services that are not selected")
 	}
-	for i, name := range s.Peers {
+	for field, name := range entries("spec.peers", s.Peers) {
 		if !slices.ContainsFunc(c.Objects.MetalLB.BGPPeers, func(p *metallbv1beta2.BGPPeer) bool { return p.Name == name }) {
-			k.warn(fmt.Sprintf("spec.peers[%d]", i), "create it, or correct the name", "there is no BGPPeer named %s", safetext.Quote(name))
+			k.warn(field, "create it, or correct the name", "there is no BGPPeer named %s", safetext.Quote(name))
 		}
 	}
 	return a
@@ -89,12 +77,10 @@ func (c *builder) bgpAdvertisement(k *checker, s *mlb.BGPAdvertisementSpec) *adv
 
 // routeRule replaces the aliases in s by their values, so that the remembered spec outlives them.
 func (k *checker) routeRule(path string, s *mlb.RouteAttributes, aliases map[string]string) model.RouteRule {
-	rule := model.RouteRule{Bits4: 32, Bits6: 128, LocalPref: uint32(k.inRange(path+".localPref", s.LocalPref, 0, math.MaxUint32))}
-	if n := s.AggregationLength; n != nil {
-		rule.Bits4 = int(k.inRange(path+".aggregationLength", *n, 1, 32))
-	}
-	if n := s.AggregationLengthV6; n != nil {
-		rule.Bits6 = int(k.inRange(path+".aggregationLengthV6", *n, 1, 128))
+	rule := model.RouteRule{
+		LocalPref: uint32(k.inRange(path+".localPref", s.LocalPref, 0, math.MaxUint32)),
+		Bits4:     int(k.inRange(path+".aggregationLength", ptr.Deref(s.AggregationLength, 32), 1, 32)),
+		Bits6:     int(k.inRange(path+".aggregationLengthV6", ptr.Deref(s.AggregationLengthV6, 128), 1, 128)),
 	}
 	s.Communities = slices.Clone(s.Communities)
 	for i, text := range s.Communities {
@@ -115,11 +101,9 @@ func (k *checker) routeRule(path string, s *mlb.RouteAttributes, aliases map[str
 // this pool. An advertisement that does not suit one pool still serves the others.
 func (c *builder) advertise(p *model.Pool, labels map[string]string) (problems []model.Problem) {
 	var applied []*advertisement
-	for _, v := range c.metalLB.routed {
-		for _, a := range []*advertisement{v.current, v.lastGood} {
-			if a == nil {
-				continue
-			}
+	for _, v := range c.routed {
+		// If the current version does not suit the pool, the last good one stands in.
+		for _, a := range slices.DeleteFunc([]*advertisement{v.Current, v.LastGood}, func(a *advertisement) bool { return a == nil }) {
 			if !a.covers(p.Name, labels) {
 				break
 			}
@@ -127,18 +111,18 @@ func (c *builder) advertise(p *model.Pool, labels map[string]string) (problems [
 			k.checkAggregate("spec", a.route, p)
 			if k.ok() {
 				k.checkLocalPref(a, applied)
-				applied, p.Routes = append(applied, a), append(p.Routes, a.route)
 			}
-			if a == v.current {
+			if a == v.Current {
 				problems = append(problems, k.problems...)
 			}
 			if k.ok() {
+				applied, p.Routes = append(applied, a), append(p.Routes, a.route)
 				break
 			}
 		}
 	}
-	for _, v := range c.metalLB.local {
-		if a := v.inForce(); a.covers(p.Name, labels) {
+	for _, v := range c.local {
+		if a := v.Best(); a != nil && a.covers(p.Name, labels) {
 			p.Local = append(p.Local, a.local)
 		}
 	}
@@ -199,12 +183,11 @@ const communityForms = "write A:B with numbers up to 65535, or large:A:B:C"
 
 // readCommunities collects the aliases. The older object keeps a name that two define.
 func (c *builder) readCommunities(objects []*mlb.Community) {
-	c.metalLB.aliases = map[string]string{}
 	byAge := func(a, b *mlb.Community) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
 	for _, o := range slices.SortedStableFunc(slices.Values(objects), byAge) {
-		if spec := readVersions(c, kinds.Communities, o, o.Spec, c.community).inForce(); spec != nil {
+		if spec := readMetalLBObject(c, kinds.Communities, o, o.Spec, c.community).Best(); spec != nil {
 			for _, alias := range spec.Communities {
-				c.metalLB.aliases[alias.Name] = alias.Value
+				c.aliases[alias.Name] = alias.Value
 			}
 		}
 	}
@@ -212,9 +195,8 @@ func (c *builder) readCommunities(objects []*mlb.Community) {
 
 func (c *builder) community(k *checker, s *mlb.CommunitySpec) *mlb.CommunitySpec {
 	seen := map[string]bool{}
-	for i, alias := range s.Communities {
-		path := fmt.Sprintf("spec.communities[%d]", i)
-		if _, taken := c.metalLB.aliases[alias.Name]; taken || seen[alias.Name] {
+	for path, alias := range entries("spec.communities", s.Communities) {
+		if _, taken := c.aliases[alias.Name]; taken || seen[alias.Name] {
 			k.report(model.ReasonConflict, path+".name", base.Errorf("define each alias once", "%s is already defined", safetext.Quote(alias.Name)))
 		}
 		seen[alias.Name] = true

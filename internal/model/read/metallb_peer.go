@@ -3,20 +3,18 @@ package read
 import (
 	"cmp"
 	"math"
-	"net/netip"
 	"strings"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"purelb/bgp"
 	"purelb/bgp/bfd"
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/metallbv1beta2"
-	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
 	"purelb/internal/model"
-
-	"k8s.io/utils/ptr"
 )
 
 // readBGPPeers puts MetalLB's peers first, so that a BGPConfiguration wins a
@@ -24,14 +22,14 @@ import (
 func (c *builder) readBGPPeers() {
 	profiles := map[string]*bfd.Settings{}
 	for _, o := range c.Objects.MetalLB.BFDProfiles {
-		if settings := readVersions(c, kinds.BFDProfiles, o, o.Spec, readBFDProfile).inForce(); settings != nil {
+		if settings := readMetalLBObject(c, kinds.BFDProfiles, o, o.Spec, readBFDProfile).Best(); settings != nil {
 			profiles[o.Name] = settings
 		}
 	}
 	read := func(k *checker, s *metallbv1beta2.BGPPeerSpec) *model.BGPPeer { return readBGPPeer(k, s, profiles) }
 	var peers []model.BGPPeer
 	for _, o := range c.Objects.MetalLB.BGPPeers {
-		if p := readVersions(c, kinds.BGPPeers, o, o.Spec, read).inForce(); p != nil {
+		if p := readMetalLBObject(c, kinds.BGPPeers, o, o.Spec, read).Best(); p != nil {
 			peers = append(peers, *p)
 		}
 	}
@@ -59,7 +57,7 @@ func readBFDProfile(k *checker, s *mlb.BFDProfileSpec) *bfd.Settings {
 
 // peerReader reads one BGPPeer.
 type peerReader struct {
-	*bgpReader
+	*checker
 	s *metallbv1beta2.BGPPeerSpec
 	p *model.BGPPeer
 }
@@ -69,7 +67,7 @@ func readBGPPeer(k *checker, s *metallbv1beta2.BGPPeerSpec, profiles map[string]
 	// MetalLB only announces: it learns no route, and so passes none on.
 	p.Name, p.Description, p.OwnRoutesOnly = k.object.Name, model.Describe(k.object), true
 	p.Selector, p.GracefulRestart, p.DefaultRestart = p.Nodes.String(), ptr.Deref(s.EnableGracefulRestart, false), s.EnableGracefulRestart == nil
-	r := peerReader{&bgpReader{checker: k}, s, p}
+	r := peerReader{k, s, p}
 	r.numbers()
 	r.addresses()
 	r.durations()
@@ -131,18 +129,14 @@ func (r peerReader) addresses() {
 		}
 	}
 	if s.SourceAddress != "" {
-		p.Source = r.ipAddress("spec.sourceAddress", s.SourceAddress)
-		if p.Source.IsUnspecified() {
-			p.Source = netip.Addr{}
-		} else if r.ok() && p.Source.Is4() != p.Address.Is4() {
+		p.Source = r.sourceAddress("spec.sourceAddress", s.SourceAddress)
+		if r.ok() && p.Source.IsValid() && p.Source.Is4() != p.Address.Is4() {
 			r.fail("spec.sourceAddress", "use an address of the peer's family", "%s cannot reach %s", p.Source, p.Peer())
 		}
 	}
-	if s.RouterID != "" {
-		p.RouterID, _ = base.ParseAddr(s.RouterID)
-		if !p.RouterID.Is4() || p.RouterID.IsUnspecified() {
-			r.fail("spec.routerID", "write an IPv4 address, or leave it out", "%s is not a router ID", safetext.Quote(s.RouterID))
-		}
+	p.RouterID = model.ParseRouterID(s.RouterID)
+	if s.RouterID != "" && !p.RouterID.IsValid() {
+		r.fail("spec.routerID", "write an IPv4 address, or leave it out", "%s is not a router ID", safetext.Quote(s.RouterID))
 	}
 	if s.VRF != "" {
 		r.warn("spec.vrf", "remove it to peer in the default VRF", "VRFs are not supported: the session is bound to device %s, but nothing else is kept apart", safetext.Quote(s.VRF))
@@ -174,8 +168,7 @@ func (r peerReader) credentials() {
 	secret := r.s.PasswordSecret
 	r.p.Password = r.s.Password
 	switch {
-	case len(r.s.Password) > model.MaxPassword:
-		r.fail("spec.password", "shorten it on both sides", "it has %d bytes, and TCP MD5 allows %d", len(r.s.Password), model.MaxPassword)
+	case !r.check("spec.password", checkPassword(r.s.Password)):
 	case secret.Name == "":
 	case r.s.Password != "":
 		r.fail("spec.password", "remove one of them", "it is set, and so is passwordSecret")

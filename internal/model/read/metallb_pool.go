@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/internal/base/safetext"
@@ -15,28 +16,28 @@ import (
 	"purelb/internal/model/marks"
 )
 
-func (c *builder) readIPAddressPool(o *mlb.IPAddressPool) model.Candidate {
-	v := readVersions(c, kinds.IPAddressPools, o, o.Spec, func(k *checker, s *mlb.IPAddressPoolSpec) *model.Pool {
+func (c *builder) readIPAddressPool(o *mlb.IPAddressPool) model.Versions[model.Pool] {
+	v := readMetalLBObject(c, kinds.IPAddressPools, o, o.Spec, func(k *checker, s *mlb.IPAddressPoolSpec) *model.Pool {
 		p := k.metalLBPool(&o.ObjectMeta, s.Addresses, s.AutoAssign)
-		p.SkipEdgeOctets = s.AvoidBuggyIPs != nil && *s.AvoidBuggyIPs
+		p.SkipEdgeOctets = ptr.Deref(s.AvoidBuggyIPs, false)
 		p.Limit = k.limit(s.ServiceAllocation, c.Objects.MetalLB.Namespaces)
 		return p
 	})
-	if v.lastGood != nil {
-		c.advertise(v.lastGood, o.Labels)
+	if v.LastGood != nil {
+		c.advertise(v.LastGood, o.Labels)
 	}
-	if p := v.current; p != nil {
+	if p := v.Current; p != nil {
 		c.Problems = append(c.Problems, c.advertise(p, o.Labels)...)
 		if p.Type == model.TypeNone {
 			c.Problems = append(c.Problems, model.Warningf(p.Object, model.ReasonNoEffect, "metadata.name", "create an L2Advertisement or a BGPAdvertisement for it",
 				"no advertisement covers %q, so its addresses are handed out but not announced", p.Name))
 		}
 	}
-	return model.Candidate{Current: v.current, LastGood: v.lastGood}
+	return v
 }
 
-func (c *builder) readAddressPool(o *mlb.AddressPool) model.Candidate {
-	v := readVersions(c, kinds.AddressPools, o, o.Spec, func(k *checker, s *mlb.AddressPoolSpec) *model.Pool {
+func (c *builder) readAddressPool(o *mlb.AddressPool) model.Versions[model.Pool] {
+	return readMetalLBObject(c, kinds.AddressPools, o, o.Spec, func(k *checker, s *mlb.AddressPoolSpec) *model.Pool {
 		p := k.metalLBPool(&o.ObjectMeta, s.Addresses, s.AutoAssign)
 		switch s.Protocol {
 		case mlb.ProtocolLayer2:
@@ -51,7 +52,6 @@ func (c *builder) readAddressPool(o *mlb.AddressPool) model.Candidate {
 		}
 		return p
 	})
-	return model.Candidate{Current: v.current, LastGood: v.lastGood}
 }
 
 func (c *builder) ownRoutes(k *checker, p *model.Pool, s *mlb.AddressPoolSpec) []model.RouteRule {
@@ -62,7 +62,7 @@ func (c *builder) ownRoutes(k *checker, p *model.Pool, s *mlb.AddressPoolSpec) [
 	s.BGPAdvertisements = slices.Clone(s.BGPAdvertisements)
 	for i := range s.BGPAdvertisements {
 		path := fmt.Sprintf("spec.bgpAdvertisements[%d]", i)
-		rule := k.routeRule(path, &s.BGPAdvertisements[i], c.metalLB.aliases)
+		rule := k.routeRule(path, &s.BGPAdvertisements[i], c.aliases)
 		if k.ok() {
 			k.checkAggregate(path, rule, p)
 		}
@@ -74,20 +74,17 @@ func (c *builder) ownRoutes(k *checker, p *model.Pool, s *mlb.AddressPoolSpec) [
 func (k *checker) metalLBPool(meta *metav1.ObjectMeta, addresses []string, autoAssign *bool) *model.Pool {
 	p := &model.Pool{
 		Name: meta.Name, Object: k.object, Created: meta.CreationTimestamp.Time,
-		Auto: autoAssign == nil || *autoAssign, LooseSharing: true, NeedsEndpoint: true, RecordAs: marks.AnnotationMetalLBPool,
+		Auto: ptr.Deref(autoAssign, true), LooseSharing: true, NeedsEndpoint: true, RecordAs: marks.AnnotationMetalLBPool,
 	}
-	switch n := len(addresses); {
-	case n == 0:
+	if len(addresses) == 0 {
 		k.fail("spec.addresses", "add an entry such as 192.0.2.10-192.0.2.20", "the pool is empty")
-	case n > maxRanges:
-		k.fail("spec.addresses", "split the pool", "it has %d entries, and the limit is %d", n, maxRanges)
+	}
+	if !k.fits("spec.addresses", "split the pool", len(addresses), maxRanges) {
 		return p
 	}
-	for i, text := range addresses {
-		r, err := parseRange(text, wholeBlock)
-		r.Field = fmt.Sprintf("spec.addresses[%d]", i)
-		if k.check(r.Field, err) {
-			r.Bits = r.First.BitLen()
+	for field, text := range entries("spec.addresses", addresses) {
+		if r, err := parseRange(text, wholeBlock); k.check(field, err) {
+			r.Field, r.Bits = field, r.First.BitLen()
 			p.Ranges = append(p.Ranges, r)
 		}
 	}

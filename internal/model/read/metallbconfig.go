@@ -2,7 +2,6 @@ package read
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -28,23 +27,22 @@ func MetalLBConfig(c *kaasv1alpha1.MetalLBConfig) ([]*model.Pool, []model.Proble
 	k := &configChecker{checker: newChecker(kinds.MetalLBConfigs, c), config: c, paths: map[string]string{}}
 	k.labels()
 	k.bareMetalFields()
-	if n := len(c.Spec.AddressPools) + len(c.Spec.IPAddressPools) + len(c.Spec.L2Advertisements); n > maxTemplates {
-		k.fail("spec", "merge some pools", "it has %d entries, and the limit is %d", n, maxTemplates)
+	if !k.fits("spec", "merge some pools", len(c.Spec.AddressPools)+len(c.Spec.IPAddressPools)+len(c.Spec.L2Advertisements), maxTemplates) {
 		return nil, k.problems
 	}
 	var objects model.MetalLBObjects
-	for i, t := range c.Spec.AddressPools {
-		if meta, ok := k.template("AddressPool", "addressPools", i, t.TemplateMeta); ok {
+	for path, t := range entries("spec.addressPools", c.Spec.AddressPools) {
+		if meta, ok := k.template("AddressPool", path, t.TemplateMeta); ok {
 			objects.AddressPools = append(objects.AddressPools, &mlb.AddressPool{ObjectMeta: meta, Spec: t.Spec})
 		}
 	}
-	for i, t := range c.Spec.IPAddressPools {
-		if meta, ok := k.template("IPAddressPool", "ipAddressPools", i, t.TemplateMeta); ok {
+	for path, t := range entries("spec.ipAddressPools", c.Spec.IPAddressPools) {
+		if meta, ok := k.template("IPAddressPool", path, t.TemplateMeta); ok {
 			objects.IPAddressPools = append(objects.IPAddressPools, &mlb.IPAddressPool{ObjectMeta: meta, Spec: t.Spec})
 		}
 	}
-	for i, t := range c.Spec.L2Advertisements {
-		if meta, ok := k.template("L2Advertisement", "l2Advertisements", i, t.TemplateMeta); ok {
+	for path, t := range entries("spec.l2Advertisements", c.Spec.L2Advertisements) {
+		if meta, ok := k.template("L2Advertisement", path, t.TemplateMeta); ok {
 			objects.L2Advertisements = append(objects.L2Advertisements, &mlb.L2Advertisement{ObjectMeta: meta, Spec: *cmp.Or(t.Spec, &mlb.L2AdvertisementSpec{})})
 		}
 	}
@@ -94,8 +92,8 @@ func (k *configChecker) bareMetalFields() {
 }
 
 // template checks a template's metadata, and reports false if it has no name of its own.
-func (k *configChecker) template(kind, list string, index int, t kaasv1alpha1.TemplateMeta) (metav1.ObjectMeta, bool) {
-	path, key := fmt.Sprintf("spec.%s[%d]", list, index), kind+" "+t.Name
+func (k *configChecker) template(kind, path string, t kaasv1alpha1.TemplateMeta) (metav1.ObjectMeta, bool) {
+	key := kind + " " + t.Name
 	for _, name := range slices.Sorted(maps.Keys(t.Labels)) {
 		if faults := append(content.IsLabelKey(name), content.IsLabelValue(t.Labels[name])...); len(faults) > 0 {
 			k.fail(path+".labels", "use up to 63 letters, digits, '-', '_' and '.'", "%s is not a label", safetext.Quote(name+"="+t.Labels[name]))

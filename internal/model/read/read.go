@@ -20,7 +20,12 @@ import (
 // builder is a Config under construction.
 type builder struct {
 	*model.Config
-	metalLB metalLB
+	// remembered holds the last good spec of each MetalLB object in the previous model, and current its spec now,
+	// unless that could not be decoded. Both are JSON.
+	remembered, current map[corev1.ObjectReference]string
+	// aliases are MetalLB's names for communities.
+	aliases       map[string]string
+	local, routed []model.Versions[advertisement]
 }
 
 // Build checks objects and joins them into one model.
@@ -31,7 +36,10 @@ func Build(objects model.Objects, opts model.Options) *model.Config {
 // Rebuild is Build for a process that follows the objects. It takes their last good versions from its
 // previous model, which may be nil: old CRDs cannot store them, and the stored ones lack passwords.
 func Rebuild(previous *model.Config, objects model.Objects, opts model.Options) *model.Config {
-	c := &builder{Config: &model.Config{Options: opts, Objects: objects}}
+	c := &builder{
+		Config:     &model.Config{Options: opts, Objects: objects},
+		remembered: map[corev1.ObjectReference]string{}, current: map[corev1.ObjectReference]string{}, aliases: map[string]string{},
+	}
 	if previous != nil {
 		c.recallLastGood(previous)
 	}
@@ -52,9 +60,8 @@ func (c *builder) recallLastGood(previous *model.Config) {
 		func(o *purelbv2.LBNodeAgent, good *purelbv2.LBNodeAgentSpec) { o.Status.LastGoodSpec = good })
 	now.BGPConfigurations = withLastGood(now.BGPConfigurations, old.BGPConfigurations, previous.LastGoodBGP,
 		func(o *bgpv1.BGPConfiguration, good *bgpv1.BGPConfigurationSpec) { o.Status.LastGoodSpec = good })
-	c.metalLB.remembered = map[corev1.ObjectReference]string{}
 	for _, r := range previous.MetalLBRecords {
-		c.metalLB.remembered[r.Object] = r.LastGood
+		c.remembered[r.Object] = r.LastGood
 	}
 }
 
@@ -76,9 +83,10 @@ func withLastGood[T, Spec any](objects, old []*T, lastGood func(*T) *Spec, set f
 
 func metaOf[T any](obj *T) metav1.Object { return any(obj).(metav1.Object) }
 
-// noteRefused keeps the ranges that k could read, if its object has an error.
-func (c *builder) noteRefused(k *checker) {
-	if !k.ok() {
+// collect takes over an object's problems. Of a pool with an error, it keeps the ranges that could be read.
+func (c *builder) collect(k *checker) {
+	c.Problems = append(c.Problems, k.problems...)
+	if len(k.ranges) > 0 && !k.ok() {
 		c.Refused = append(c.Refused, &model.Pool{Object: k.object, Ranges: k.ranges})
 	}
 }

@@ -22,18 +22,15 @@ import (
 // maxRanges bounds the ranges of one family in one object.
 const maxRanges = 1024
 
-func (c *builder) readServiceGroup(sg *purelbv2.ServiceGroup) model.Candidate {
+func (c *builder) readServiceGroup(sg *purelbv2.ServiceGroup) model.Versions[model.Pool] {
 	k := newChecker(kinds.ServiceGroups, sg)
-	candidate := model.Candidate{Current: k.serviceGroup(sg, &sg.Spec, c.Options)}
-	c.Problems = append(c.Problems, k.problems...)
-	c.noteRefused(k)
-	if good := sg.Status.LastGoodSpec; good != nil {
-		candidate.LastGood = (&checker{object: k.object}).serviceGroup(sg, good, c.Options)
+	defer c.collect(k)
+	read := func(k *checker, spec *purelbv2.ServiceGroupSpec) *model.Pool {
+		return k.serviceGroup(sg, spec, c.Options)
 	}
-	return candidate
+	return model.Versions[model.Pool]{Current: readValid(k, &sg.Spec, read), LastGood: readValid(k.quiet(), sg.Status.LastGoodSpec, read)}
 }
 
-// serviceGroup returns nil if spec has an error.
 func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.ServiceGroupSpec, opts model.Options) *model.Pool {
 	p := &model.Pool{
 		Name: sg.Name, Object: k.object, Created: sg.CreationTimestamp.Time, Default: sg.Name == "default",
@@ -61,9 +58,6 @@ func (k *checker) serviceGroup(sg *purelbv2.ServiceGroup, spec *purelbv2.Service
 		k.nodeAddresses(p, spec.NodeAddresses)
 	}
 	k.namespaces(spec, opts)
-	if !k.ok() {
-		return nil
-	}
 	return p
 }
 
@@ -89,8 +83,7 @@ func (k *checker) namespaces(spec *purelbv2.ServiceGroupSpec, opts model.Options
 			k.fail("spec.enforceNamespaces", "list the namespaces in spec.namespaces", "it is true, but no namespace is listed")
 		}
 	}
-	for i, ns := range spec.Namespaces {
-		field := fmt.Sprintf("spec.namespaces[%d]", i)
+	for field, ns := range entries("spec.namespaces", spec.Namespaces) {
 		own := k.object.Namespace
 		if len(validation.IsDNS1123Label(ns)) > 0 {
 			k.fail(field, "write a namespace's exact name", "%s is not a namespace name", safetext.Quote(ns))
@@ -107,32 +100,26 @@ func (k *checker) pools(p *model.Pool, path string, spec *purelbv2.PoolsSpec) {
 	if p.MultiPool && p.Balance {
 		k.fail(path+".balancePools", "turn one of them off", "it is true, and so is multiPool, which takes from every range")
 	}
-	families := []struct {
-		field string
-		bits  int
-		list  []purelbv2.AddressPool
-		last  *purelbv2.AddressPool
-	}{{path + ".v4pool", 32, spec.V4Pools, spec.V4Pool}, {path + ".v6pool", 128, spec.V6Pools, spec.V6Pool}}
-	written := 0
-	for _, f := range families {
-		if len(f.list) > maxRanges {
-			k.fail(f.field+"s", "split the pool", "it has %d entries, and the limit is %d", len(f.list), maxRanges)
-			return
-		}
-		for i, entry := range f.list {
-			k.addressPool(p, fmt.Sprintf("%ss[%d]", f.field, i), f.bits, entry)
-			written++
-		}
-		if f.last != nil {
-			k.addressPool(p, f.field, f.bits, *f.last)
-			written++
-		}
-	}
-	if written == 0 {
+	if len(spec.V4Pools)+len(spec.V6Pools) == 0 && spec.V4Pool == nil && spec.V6Pool == nil {
 		k.fail(path, "add a range to v4pools or v6pools", "the pool is empty")
 	}
+	k.familyPools(p, path+".v4pool", 32, spec.V4Pools, spec.V4Pool)
+	k.familyPools(p, path+".v6pool", 128, spec.V6Pools, spec.V6Pool)
 	k.checkDisjoint(p.Ranges)
 	p.Ranges = slices.Clip(p.Ranges)
+}
+
+// familyPools reads the list of one family's ranges, such as v4pools, and then the single one, v4pool.
+func (k *checker) familyPools(p *model.Pool, field string, familyBits int, list []purelbv2.AddressPool, single *purelbv2.AddressPool) {
+	if !k.fits(field+"s", "split the pool", len(list), maxRanges) {
+		return
+	}
+	for field, entry := range entries(field+"s", list) {
+		k.addressPool(p, field, familyBits, entry)
+	}
+	if single != nil {
+		k.addressPool(p, field, familyBits, *single)
+	}
 }
 
 func (k *checker) addressPool(p *model.Pool, path string, familyBits int, entry purelbv2.AddressPool) {
@@ -156,11 +143,8 @@ func (k *checker) addressPool(p *model.Pool, path string, familyBits int, entry 
 		k.fail(path+".pool", "shrink the pool or correct the subnet", "%s is not inside subnet %s (%s-%s)", r, subnet, subnet.Addr(), netipx.PrefixLastIP(subnet))
 		return
 	}
-	r.Subnet, r.Bits, r.Field = subnet, bits, path+".pool"
+	r.Subnet, r.Bits, r.Field = subnet, cmp.Or(bits, subnet.Bits()), path+".pool"
 	k.rangeLink(&r, p, path, entry)
-	if bits == 0 {
-		r.Bits = subnet.Bits()
-	}
 	if p.Type == model.TypeRemote && r.Bits == 0 {
 		k.fail(path+".aggregation", fmt.Sprintf(`write "/%d"`, familyBits), "with subnet %s it would advertise a default route", subnet)
 	}
@@ -180,7 +164,8 @@ func (k *checker) rangeLink(r *model.Range, p *model.Pool, path string, entry pu
 		return
 	}
 	k.check(path+".interface", checkLinkName(entry.Interface))
-	if r.Interface = entry.Interface; r.Subnet.Bits() < 8 {
+	r.Interface = entry.Interface
+	if r.Subnet.Bits() < 8 {
 		k.fail(path+".subnet", "write the subnet that the hosts on the link have", "%s is too wide for one link", r.Subnet)
 	}
 	if entry.Gateway == "" || !k.check(path+".gateway", base.CheckFilledIn(entry.Gateway)) {
@@ -208,13 +193,12 @@ func (k *checker) netBox(spec *purelbv2.NetboxSpec) *model.NetBox {
 			k.fail("spec.netbox."+p.Field, p.Fix, "%s", p.Message)
 		}
 	}
-	var err error
 	if n.VRF != "" {
 		k.check("spec.netbox.vrf", base.CheckFilledIn(spec.VRF))
 	}
-	n.Bits, err = parseAggregation(spec.Aggregation, 128)
+	bits, err := parseAggregation(spec.Aggregation, 128)
 	k.check("spec.netbox.aggregation", err)
-	n.RecordMask = spec.Aggregation != nil && strings.TrimSpace(spec.Aggregation.String()) == "default"
+	n.Bits, n.RecordMask = bits, spec.Aggregation != nil && strings.TrimSpace(spec.Aggregation.String()) == "default"
 	if spec.Prefix != "" {
 		for text := range strings.SplitSeq(spec.Prefix, ",") {
 			prefix, err := parseSubnet(text)

@@ -42,6 +42,7 @@ func TestNodeAddresses(t *testing.T) {
 	s.c.Purelb.Binary = tools.Released
 	s.c.Purelb.Start(t, "agent")
 	s.group(t, "{}")
+	t.Run("specs that are refused", s.badSpecs)
 	lab.Step(t, "every node serves, and announces nothing", s.serves)
 	lab.Step(t, "the list follows the nodes", s.followsNodes)
 	lab.Step(t, "the list follows the endpoints", s.followsEndpoints)
@@ -230,12 +231,15 @@ func (s site) oldController(t *testing.T) {
 	}
 }
 
-func (s site) badGroups(t *testing.T) {
+func (s site) badSpecs(t *testing.T) {
 	for spec, words := range map[string]string{"{nodeAddresses: {}, remote: {}}": "exactly one", "{nodeAddresses: {allowPorts: [0]}}": "allowPorts"} {
 		group := lab.Group(lab.Namespace, "bad", spec)
 		lab.WantText(t, s.TryApply(t, group).Stderr, words)
 		s.waitSays(t, 1, "validate -f "+s.WriteFile(t, "bad.yaml", group), "Not valid")
 	}
+}
+
+func (s site) badGroups(t *testing.T) {
 	notReady := func(c *metav1.Condition) bool { return c.Status == metav1.ConditionFalse }
 	s.Apply(t, lab.Group("default", "tenant", "{nodeAddresses: {allowPorts: [22]}}"))
 	s.WaitGroupCondition(t, "default/tenant", "be out of scope", notReady, "counts only in namespace")
