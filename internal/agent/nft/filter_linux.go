@@ -144,9 +144,9 @@ func (f *filter) guard(now time.Time, addr netip.Addr, valid time.Duration) (urg
 	delete(held.adopted, key)
 	switch {
 	case valid == 0:
-		held.put(key, element{})
-	case old.expires.Before(now.Add(valid + time.Second)):
-		held.put(key, element{expires: now.Add(2 * valid)})
+		held.put(key, plain)
+	case !present || old.expires.Before(now.Add(valid+time.Second)):
+		held.put(key, &element{expires: now.Add(2 * valid)})
 	}
 	const goodTime = 10 * time.Second
 	if present && !old.expires.IsZero() && old.expires.Before(now.Add(goodTime)) {

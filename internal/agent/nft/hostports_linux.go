@@ -45,13 +45,13 @@ func newHostPortBypass(f family) *hostPortBypass {
 	return b
 }
 
-func portValue(number uint16) element {
-	return element{value: string(binary.BigEndian.AppendUint16(nil, number))}
+func portValue(number uint16) *element {
+	return &element{value: string(binary.BigEndian.AppendUint16(nil, number))}
 }
 
 func (b *hostPortBypass) update(services map[netip.Addr][]Port, others otherRules) {
 	b.conflicts = map[Port]bool{}
-	there, back := map[string]element{}, map[string]element{}
+	there, back := map[string]*element{}, map[string]*element{}
 	if len(others.hostPorts) == 0 && !others.hiddenHostPorts {
 		services = nil
 	}

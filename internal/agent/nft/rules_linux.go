@@ -166,7 +166,7 @@ func (r *Rules) SetPorts(addr netip.Addr, ports []Port) {
 		services := r.rings[familyOf(addr)].services
 		if len(ports) > 0 {
 			r.services[addr] = ports
-			services.put(addressKey(addr), element{})
+			services.put(addressKey(addr), plain)
 		} else {
 			delete(r.services, addr)
 			services.remove(addressKey(addr))

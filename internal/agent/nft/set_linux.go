@@ -14,7 +14,7 @@ import (
 // keysPerWrite keeps a message under netlink's limit of 64 KiB for one attribute.
 const keysPerWrite = 500
 
-// element is what a set holds for one key.
+// element is what a set holds for one key. It is never changed, so keys may share one.
 type element struct {
 	// value is empty unless the set is a map.
 	value string
@@ -22,22 +22,25 @@ type element struct {
 	expires time.Time
 }
 
+// plain is the element of every key that has no value and no expiry.
+var plain = &element{}
+
 // set is what one of the kernel's sets should hold. A change costs the same however many elements there are.
 type set struct {
 	*nftables.Set
-	wanted map[string]element
+	wanted map[string]*element
 	// unwritten has the keys that changed since the last write, each with what the kernel was given before, or nil.
 	unwritten map[string]*element
 	// adopted has the keys that the last process left, and that this one has not asked for yet.
 	adopted map[string]bool
 }
 
-func (s *set) put(key string, e element) {
+func (s *set) put(key string, e *element) {
 	delete(s.adopted, key)
-	if old, ok := s.wanted[key]; !ok || old != e {
+	if old := s.wanted[key]; old == nil || *old != *e {
 		s.noteChange(key)
-		s.wanted[key] = e
 	}
+	s.wanted[key] = e
 }
 
 func (s *set) remove(key string) {
@@ -49,7 +52,7 @@ func (s *set) remove(key string) {
 }
 
 // replace makes elements the set's whole contents.
-func (s *set) replace(elements map[string]element) {
+func (s *set) replace(elements map[string]*element) {
 	for key := range s.wanted {
 		if _, ok := elements[key]; !ok {
 			s.remove(key)
@@ -66,7 +69,7 @@ func (s *set) setPorts(addr netip.Addr, before, after []Port) {
 	for _, port := range after {
 		key := portKey(addr, port)
 		open[key] = true
-		s.put(key, element{})
+		s.put(key, plain)
 	}
 	for _, port := range before {
 		if key := portKey(addr, port); !open[key] {
@@ -76,12 +79,8 @@ func (s *set) setPorts(addr netip.Addr, before, after []Port) {
 }
 
 func (s *set) noteChange(key string) {
-	if _, ok := s.unwritten[key]; ok {
-		return
-	}
-	s.unwritten[key] = nil
-	if old, ok := s.wanted[key]; ok {
-		s.unwritten[key] = &old
+	if _, noted := s.unwritten[key]; !noted {
+		s.unwritten[key] = s.wanted[key]
 	}
 }
 
@@ -95,7 +94,7 @@ func (s *set) forgetChanges() {
 func (s *set) adopt(conn *nftables.Conn, now time.Time) {
 	present, _ := conn.GetSetElements(s.Set)
 	for _, p := range present {
-		e := element{value: string(p.Val)}
+		e := &element{value: string(p.Val)}
 		if p.Timeout > 0 {
 			e.expires = now.Add(p.Expires)
 		}
@@ -124,9 +123,9 @@ func (s *set) compare(conn *nftables.Conn) error {
 		s.unwritten[key] = nil
 	}
 	for _, p := range present {
-		key, found := string(p.Key), element{value: string(p.Val)}
-		s.unwritten[key] = &found
-		if e, ok := s.wanted[key]; ok && e == found && p.Timeout == 0 {
+		key, found := string(p.Key), &element{value: string(p.Val)}
+		s.unwritten[key] = found
+		if e, ok := s.wanted[key]; ok && *e == *found && p.Timeout == 0 {
 			delete(s.unwritten, key)
 		}
 	}
@@ -147,14 +146,12 @@ func (s *set) write(conn *nftables.Conn, now time.Time) error {
 				before = append(before, nftables.SetElement{Key: []byte(key), Val: []byte(old.value)})
 				beforeKeys = append(beforeKeys, nftables.SetElement{Key: []byte(key)})
 			}
-			e, ok := s.wanted[key]
-			added := nftables.SetElement{Key: []byte(key), Val: []byte(e.value)}
-			if !e.expires.IsZero() {
-				added.Timeout = e.expires.Sub(now)
-				ok = added.Timeout >= time.Millisecond
-			}
-			if ok {
-				after = append(after, added)
+			switch e := s.wanted[key]; {
+			case e == nil:
+			case e.expires.IsZero():
+				after = append(after, nftables.SetElement{Key: []byte(key), Val: []byte(e.value)})
+			case e.expires.Sub(now) >= time.Millisecond:
+				after = append(after, nftables.SetElement{Key: []byte(key), Val: []byte(e.value), Timeout: e.expires.Sub(now)})
 			}
 		}
 		var err error

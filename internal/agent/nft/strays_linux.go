@@ -110,11 +110,11 @@ func (s *strays) setRings(now time.Time, rings map[int][]netip.Addr, picksUp boo
 		return
 	}
 	s.written, s.picksUp, s.renewedAt = rings, picksUp, now
-	next, members := map[string]element{}, map[string]element{}
+	next, members := map[string]*element{}, map[string]*element{}
 	for link, addrs := range rings {
-		next[linkKey(link)] = element{value: addressKey(addrs[0]), expires: now.Add(rulesLast)}
+		next[linkKey(link)] = &element{value: addressKey(addrs[0]), expires: now.Add(rulesLast)}
 		for _, addr := range addrs {
-			members[addressKey(addr)] = element{}
+			members[addressKey(addr)] = plain
 		}
 	}
 	s.next.replace(next)

@@ -52,7 +52,7 @@ func newTable(family nftables.TableFamily, name string) *table {
 func (t *table) addSet(kernel nftables.Set) *set {
 	// Rules name our sets. Without an ID the library would draw one from a global that has no lock.
 	kernel.Table, kernel.ID = t.Table, 1
-	s := &set{Set: &kernel, wanted: map[string]element{}, unwritten: map[string]*element{}, adopted: map[string]bool{}}
+	s := &set{Set: &kernel, wanted: map[string]*element{}, unwritten: map[string]*element{}, adopted: map[string]bool{}}
 	t.sets = append(t.sets, s)
 	return s
 }
