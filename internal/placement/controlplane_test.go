@@ -36,3 +36,18 @@ func TestTheAPIServersAddressOpensNoLinkToServices(t *testing.T) {
 		t.Error("the node is barred from a link that its settings select")
 	}
 }
+
+// The Services that share the API server's address have no say in who holds it, even under the Local policy.
+func TestWhyTheAPIServersAddressStays(t *testing.T) {
+	s := newSite()
+	s.localPolicy("a")
+	control := marks.NodeNotes{ControlPlane: &marks.ControlPlane{Addresses: []netip.Addr{testVIP}, Ports: []uint16{6443}, APIServer: marks.APIServerReady}}
+	s.SetNotes("a", control)
+	if got, want := s.WhyStays(testVIP, "a"), "b, c: not a control node with an API server"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	s.SetNotes("b", control)
+	if got := s.WhyStays(testVIP, "a"); got != "" {
+		t.Errorf("b can take the address, but got %q", got)
+	}
+}

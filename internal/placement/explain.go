@@ -70,7 +70,9 @@ func (t *Table) obstacle(l *Local, sharers []sharer, name, holder string) string
 		return "no agent is running (start it)"
 	case !l.OffSubnet && !t.InSubnetOf(name, l.Addr):
 		return "no working interface in the address's subnet"
-	case endpointPreference(l.Addr, sharers, name).Barred:
+	case l.ControlPlane && l.Preference(name).Barred:
+		return "not a control node with an API server"
+	case !l.ControlPlane && endpointPreference(l.Addr, sharers, name).Barred:
 		return "no endpoint, which externalTrafficPolicy: Local needs (run a pod there)"
 	case l.Preference(name).Barred:
 		return "not selected by the address's L2Advertisement"
