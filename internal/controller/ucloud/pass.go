@@ -102,31 +102,6 @@ func (p *pass) serve(ctx context.Context, lb *balancer) error {
 	return errors.Join(settingsErr, err, p.syncEIP(ctx, lb), p.removeDuplicates(ctx))
 }
 
-// choose returns the load balancer that the Service is to be on, and moves it there.
-func (p *pass) choose(ctx context.Context, lb *balancer) (*balancer, error) {
-	id := p.spec.id
-	switch {
-	case lb != nil && id == lb.id:
-		if p.rec.Tenure != made {
-			p.rec.Tenure, p.rec.EIP = named, tracked{}
-		}
-		return lb, nil
-	case id != "":
-		return p.moveTo(ctx, lb, id)
-	case lb != nil && p.rec.Tenure != named:
-		return lb, p.reclaim(ctx, lb)
-	}
-	if _, err := p.spec.planFor(p.svc, p.spec.impliedKind(), p.spec.internal); err != nil {
-		return nil, err
-	}
-	if lb != nil {
-		if err := p.vacate(ctx, lb); err != nil {
-			return nil, err
-		}
-	}
-	return p.create(ctx)
-}
-
 // keepServing lets the backends of a refused Service follow the cluster, and changes nothing else.
 func (p *pass) keepServing(ctx context.Context, lb *balancer) error {
 	if p.spec.invalid[annDirect] {
