@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"context"
 	"maps"
 	"reflect"
 	"slices"
@@ -14,22 +13,13 @@ import (
 // Cache holds the trimmed objects of one watch, by Key. Values are shared: never change them.
 // While the API server is away it keeps what it has.
 type Cache[V any] struct {
+	*watcher
 	// deliver orders changes and their notifications, and guards subscribers.
 	deliver     sync.Mutex
 	subscribers []*func(string, *V, *V)
 
-	mu      sync.RWMutex
-	items   map[string]*V
-	synced  chan struct{}
-	refresh chan chan struct{}
-}
-
-func newCache[V any]() *Cache[V] {
-	return &Cache[V]{
-		items:   map[string]*V{},
-		synced:  make(chan struct{}),
-		refresh: make(chan chan struct{}),
-	}
+	mu    sync.RWMutex
+	items map[string]*V
 }
 
 // Get returns one value, or nil.
@@ -46,28 +36,6 @@ func (c *Cache[V]) List() []*V {
 	return base.Map(slices.Sorted(maps.Keys(c.items)), func(key string) *V { return c.items[key] })
 }
 
-// Ready is closed once the first full list is in and subscribers have seen it. Until then a missing
-// key means "unknown".
-func (c *Cache[V]) Ready() <-chan struct{} { return c.synced }
-
-// Synced reports whether Ready is closed.
-func (c *Cache[V]) Synced() bool {
-	select {
-	case <-c.synced:
-		return true
-	default:
-		return false
-	}
-}
-
-// Wait blocks until Ready, or until ctx ends.
-func (c *Cache[V]) Wait(ctx context.Context) error {
-	if !wake.Await(ctx, c.synced) {
-		return ctx.Err()
-	}
-	return nil
-}
-
 // Subscribe calls changed for every value now present and then for every change, in order; before is
 // nil for an addition and after for a removal. changed must not block, subscribe or cancel.
 func (c *Cache[V]) Subscribe(changed func(key string, before, after *V)) (cancel func()) {
@@ -82,19 +50,6 @@ func (c *Cache[V]) Subscribe(changed func(key string, before, after *V)) (cancel
 		defer c.deliver.Unlock()
 		c.subscribers = slices.DeleteFunc(c.subscribers, func(f *func(string, *V, *V)) bool { return f == &changed })
 	}
-}
-
-// Refresh reads everything again, and returns once the cache is no older than the call.
-func (c *Cache[V]) Refresh(ctx context.Context) error {
-	done := make(chan struct{})
-	select {
-	case c.refresh <- done:
-		if wake.Await(ctx, done) {
-			return nil
-		}
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }
 
 // set stores v, or removes the key if v is nil. Subscribers hear only of real changes.
@@ -126,9 +81,6 @@ func (c *Cache[V]) replace(all map[string]*V) {
 		if all[key] == nil {
 			c.set(key, nil)
 		}
-	}
-	if !c.Synced() {
-		close(c.synced)
 	}
 }
 

@@ -4,11 +4,9 @@ import (
 	"context"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // CRD is the part of a CustomResourceDefinition that we read.
@@ -42,15 +40,11 @@ func (c *CRD) Established() bool {
 }
 
 // Serves reports whether the server offers the kind. It asks discovery, which needs no RBAC rule.
-func (k Kind[T]) Serves(ctx context.Context, c *Client) (bool, error) { return c.serves(ctx, k.gvr) }
-
-func (c *Client) serves(ctx context.Context, gvr schema.GroupVersionResource) (bool, error) {
-	req := c.rest.Get().AbsPath("/apis", gvr.Group, gvr.Version).SetHeader("Accept", "application/json")
-	list, err := decodeReply[metav1.APIResourceList](req.Timeout(requestTimeout).Do(ctx))
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	} else if err != nil {
+func (k kindInfo) Serves(ctx context.Context, c *Client) (bool, error) {
+	req := c.rest.Get().AbsPath("/apis", k.gvr.Group, k.gvr.Version).SetHeader("Accept", "application/json")
+	var list metav1.APIResourceList
+	if err := IgnoreNotFound(readJSON(req.Timeout(requestTimeout).Do(ctx), &list)); err != nil {
 		return false, c.explain(err, "get", "API discovery")
 	}
-	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == gvr.Resource }), nil
+	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == k.gvr.Resource }), nil
 }

@@ -29,16 +29,16 @@ func BadFieldOf(obj metav1.Object) *base.Problem {
 	return &bad
 }
 
-// decode reads as much of an object as fits T, so that one bad field fails neither a list nor the write
+// decode reads as much of an object as fits its type, so that one bad field fails neither a list nor the write
 // of the status that reports it.
-func decode[T any](raw []byte) (*T, error) {
-	obj := new(T)
+func decode(raw []byte, newObject func() any) (any, error) {
+	obj := newObject()
 	err := kjson.Unmarshal(raw, obj)
 	if err == nil {
 		return obj, nil
 	}
-	obj = new(T)
-	if m, ok := any(obj).(metav1.Object); ok && salvage(raw, m, func(part []byte) bool { return kjson.Unmarshal(part, new(T)) == nil }) {
+	obj = newObject()
+	if m, ok := obj.(metav1.Object); ok && salvage(raw, m, func(part []byte) bool { return kjson.Unmarshal(part, newObject()) == nil }) {
 		return obj, nil
 	}
 	return nil, fmt.Errorf("decoding the API server's reply: %w", err)

@@ -11,7 +11,7 @@ import (
 
 func mustDecode[T any](t *testing.T, text string) *T {
 	t.Helper()
-	obj, err := decode[T]([]byte(text))
+	obj, err := as[T](decode([]byte(text), func() any { return new(T) }))
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)
 	}

@@ -67,10 +67,8 @@ type endpointSlice struct {
 }
 
 func watchEndpoints(ctx context.Context, c *Client) *Endpoints {
-	w := &watcher[discoveryv1.EndpointSlice, endpointSlice]{resource: SlicesOfServices(c).at, trim: trimEndpointSlice, cache: newCache[endpointSlice]()}
-	e := &Endpoints{w.cache, NewIndex(w.cache, func(s *endpointSlice) string { return s.service })}
-	go w.run(ctx)
-	return e
+	all := Watch(ctx, SlicesOfServices(c), trimEndpointSlice)
+	return &Endpoints{all, NewIndex(all, func(s *endpointSlice) string { return s.service })}
 }
 
 func trimEndpointSlice(s *discoveryv1.EndpointSlice) *endpointSlice {

@@ -7,7 +7,7 @@ import (
 )
 
 func TestIndexFollowsItsCacheAndLooksAtNoOtherGroup(t *testing.T) {
-	c, looks := newCache[string](), 0
+	c, looks := &Cache[string]{items: map[string]*string{}}, 0
 	for i := range 1000 {
 		c.set(strconv.Itoa(i), new("other"))
 	}
