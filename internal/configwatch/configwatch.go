@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"go.uber.org/zap"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -32,23 +33,27 @@ type watcher struct {
 func Start(ctx context.Context, cluster *kube.Cluster, opts model.Options) *model.Live {
 	live := model.NewLive()
 	go func() {
-		if awaitMigration(ctx, cluster.Client) == nil {
+		if AwaitV2(ctx, cluster.Client, zap.NewNop()) {
 			newWatcher(ctx, cluster, opts).run(ctx, live, opts)
 		}
 	}()
 	return live
 }
 
-// awaitMigration waits for as long as the cluster has PureLB's v1 CRDs. Its pools exist, but cannot be
-// read yet, and a watch would report that there are none.
-func awaitMigration(ctx context.Context, client *kube.Client) error {
+// AwaitV2 waits until the API server answers, and for as long as the cluster has PureLB's v1 CRDs. It reports false if ctx
+// ended first. In such a cluster a watch would find no pools, and an agent would fight PureLB's agents over their addresses.
+func AwaitV2(ctx context.Context, client *kube.Client, log *zap.Logger) bool {
 	sawV1 := false
-	return wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		served, err := install.CheckVersion(ctx, client)
-		sawV1 = sawV1 || errors.Is(err, install.ErrV1Cluster)
+		if errors.Is(err, install.ErrV1Cluster) && !sawV1 {
+			sawV1 = true
+			log.Warn("announcing nothing", zap.Error(err))
+		}
 		// In the middle of a migration, discovery may list no version at all.
 		return err == nil && (served || !sawV1), nil
 	})
+	return err == nil
 }
 
 // newWatcher watches every namespace, so that an object in the wrong one can be told so.

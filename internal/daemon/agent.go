@@ -2,10 +2,8 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
 	"time"
 
@@ -14,7 +12,7 @@ import (
 
 	"purelb/internal/agent"
 	"purelb/internal/agent/controlplane"
-	"purelb/internal/ops/install"
+	"purelb/internal/configwatch"
 )
 
 // AgentOptions are the flags that only the agent takes.
@@ -29,23 +27,10 @@ func (d *daemon) runAgent(ctx context.Context) error {
 	signal.Notify(handOver, syscall.SIGUSR1)
 	return agent.Run(ctx, agent.Options{
 		Node: d.Node, StateDir: d.Agent.StateDir, Lease: d.Lease, ProtectHostPorts: d.Agent.ProtectHostPorts,
-		ControlPlane: d.Agent.ControlPlane, Credentials: d.credentials, HandOver: handOver, AwaitCluster: d.awaitV2,
-		Cluster: d.cluster, Config: d.config, Health: d.health, Metrics: d.metrics, Log: d.log,
+		ControlPlane: d.Agent.ControlPlane, Credentials: d.credentials, HandOver: handOver,
+		AwaitCluster: func(ctx context.Context) bool { return configwatch.AwaitV2(ctx, d.cluster.Client, d.log) },
+		Cluster:      d.cluster, Config: d.config, Health: d.health, Metrics: d.metrics, Log: d.log,
 	})
-}
-
-// awaitV2 waits until the API server answers, and for as long as it has only PureLB's v1 CRDs.
-// In such a cluster the agent would see no pools, and fight PureLB's agents over their addresses.
-func (d *daemon) awaitV2(ctx context.Context) bool {
-	warn := sync.OnceFunc(func() { d.log.Warn("announcing nothing", zap.Error(install.ErrV1Cluster)) })
-	err := wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		_, err := install.CheckVersion(ctx, d.cluster.Client)
-		if errors.Is(err, install.ErrV1Cluster) {
-			warn()
-		}
-		return err == nil, nil
-	})
-	return err == nil
 }
 
 // runAlone holds the API server's address until there is a kubeconfig to connect with. cause is why there is none now.
