@@ -1,6 +1,7 @@
-// Package convert turns the objects and Helm values of PureLB's v1 API into v2.
+// Package convert turns the objects and Helm values of PureLB's v1 API into v2. It also has what the converters
+// for MetalLB and kube-vip share: the nodes' subnets, and the making of v2 objects.
 //
-// It edits the user's document instead of writing a new one, so comments, order
+// For v1 it edits the user's document instead of writing a new one, so comments, order
 // and line numbers survive. It checks only what is peculiar to v1; the result
 // goes through the same validation as any v2 object.
 package convert
@@ -23,17 +24,22 @@ type Result struct {
 	Problems []manifest.Problem
 	// Notes are the guesses made and the changes in behaviour.
 	Notes []manifest.Problem
+	// Moves lead from the fields of Document back to those that the user wrote.
+	Moves Moves
 
 	original *manifest.Document
-	// moves holds the old and new path of each field that moved, in order.
-	moves [][2]string
 }
 
-// Original returns the path that a field of the converted document had in v1.
-func (r *Result) Original(field string) string {
-	for _, move := range slices.Backward(r.moves) {
-		if manifest.Within(field, move[1]) {
-			field = move[0] + field[len(move[1]):]
+// Moves lists the fields that have moved, in order.
+type Moves []move
+
+type move struct{ from, to string }
+
+// Original returns the path that a field had before the moves.
+func (moves Moves) Original(field string) string {
+	for _, m := range slices.Backward(moves) {
+		if manifest.Within(field, m.to) {
+			field = m.from + field[len(m.to):]
 		}
 	}
 	return field
@@ -41,19 +47,19 @@ func (r *Result) Original(field string) string {
 
 func (r *Result) rename(parent, from, to string) {
 	if renamed := r.Document.Renamed(parent+"."+from, to); renamed != r.Document {
-		r.Document, r.moves = renamed, append(r.moves, [2]string{parent + "." + from, parent + "." + to})
+		r.Document, r.Moves = renamed, append(r.Moves, move{parent + "." + from, parent + "." + to})
 	}
 }
 
 // begin reads d as a T, and starts its result from all that could be read.
 func begin[T any](d *manifest.Document) (*T, *Result) {
-	object, problems := manifest.Decode[T](d, nil)
+	object, mended, problems := manifest.DecodeAndMend[T](d)
 	for i, p := range problems {
 		if name := p.Field[strings.LastIndex(p.Field, ".")+1:]; v2Only[name] && strings.HasPrefix(p.Message, "unknown field") {
 			problems[i].Fix = "it is a v2 field: use v2 names throughout, with apiVersion " + v2
 		}
 	}
-	return object, &Result{Document: manifest.Mended[T](d).WithText("apiVersion", v2), Problems: problems, original: d}
+	return object, &Result{Document: mended.WithText("apiVersion", v2), Problems: problems, original: d}
 }
 
 var v2Only = map[string]bool{
@@ -75,13 +81,22 @@ func (r *Result) note(field, message, fix string) {
 	r.Notes = append(r.Notes, r.original.Problem(field, message, fix))
 }
 
-// LBNodeAgent converts a v1 LBNodeAgent.
-func LBNodeAgent(d *manifest.Document) *Result {
-	agent, r := begin[purelbv1.LBNodeAgent](d)
-	if agent.Spec.Local != nil {
-		r.agentSettings("spec.local", agent.Spec.Local.SendGARP)
+// Object converts a v1 ServiceGroup or LBNodeAgent, and returns nil for any other document.
+//
+// v1 chose between local and routed on each node, from its interfaces. network stands in for those, and is
+// called only if there is a range to classify. If network is nil, a ServiceGroup is only checked.
+func Object(d *manifest.Document, network func() *Network) *Result {
+	switch {
+	case d.APIVersion == purelbv1.APIVersion && d.Kind == "ServiceGroup":
+		return serviceGroup(d, network)
+	case d.APIVersion == purelbv1.APIVersion && d.Kind == "LBNodeAgent":
+		agent, r := begin[purelbv1.LBNodeAgent](d)
+		if agent.Spec.Local != nil {
+			r.agentSettings("spec.local", agent.Spec.Local.SendGARP)
+		}
+		return r
 	}
-	return r
+	return nil
 }
 
 // agentSettings renames the settings under path, which objects and Helm values share.

@@ -22,10 +22,7 @@ type entry struct {
 	aggregation int
 }
 
-// ServiceGroup converts a v1 ServiceGroup. v1 chose between local and routed on each node, from its
-// interfaces; network stands in for those, and is called only if there is a range to classify. If it is
-// nil, the group is only checked.
-func ServiceGroup(d *manifest.Document, network func() *Network) *Result {
+func serviceGroup(d *manifest.Document, network func() *Network) *Result {
 	group, r := begin[purelbv1.ServiceGroup](d)
 	local, netbox := group.Spec.Local, group.Spec.Netbox
 	if local == nil {
@@ -114,7 +111,7 @@ func (r *Result) oldestForm(local *purelbv1.Local) {
 		r.fail("spec.local.pool", "v1 allows no other range of the same family beside this one", "make pool, subnet and aggregation an item of "+list)
 	default:
 		r.Document = r.Document.Gathered("spec.local", []string{"pool", "subnet", "aggregation"}, list)
-		r.moves = append(r.moves, [2]string{"spec.local", "spec.local." + list + "[0]"})
+		r.Moves = append(r.Moves, move{"spec.local", "spec.local." + list + "[0]"})
 		return
 	}
 	r.Document = r.Document.Without("spec.local.pool", "spec.local.subnet", "spec.local.aggregation")

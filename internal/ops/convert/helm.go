@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -92,46 +93,30 @@ func (r *Result) groupValues(network func() *Network) []*manifest.Document {
 		return nil
 	}
 	name := cmp.Or(section.Text("name"), "default")
-	group := ServiceGroup(section.Without("create", "name").WithTexts(map[string]string{
+	group := serviceGroup(section.Without("create", "name").WithTexts(map[string]string{
 		"apiVersion": purelbv1.APIVersion, "kind": "ServiceGroup", "metadata.name": name,
 	}), network)
 	r.adopt(group, "serviceGroup.")
-	r.replace("serviceGroup.spec", group.Document.Section("spec"))
+	// Values that stay the same are left untouched, so that they are printed as written.
+	if spec := group.Document.Section("spec"); !bytes.Equal(spec.JSON(), section.Section("spec").JSON()) {
+		r.Document = r.Document.WithParts(map[string]*manifest.Document{"serviceGroup.spec": spec})
+	}
 	return []*manifest.Document{group.Document}
 }
 
 func (r *Result) extraObjects(network func() *Network) []*manifest.Document {
 	var objects []*manifest.Document
-	changed, texts := map[string]*manifest.Document{}, r.original.Texts("extraObjects")
+	changed := map[string]*manifest.Document{}
 	for field, object := range r.original.Items("extraObjects") {
-		var converted *Result
-		switch {
-		case object == nil:
-			if strings.Contains(texts[field], purelbv1.APIVersion) {
-				r.fail(field, "it is a v1 object inside a template, which cannot be converted", "write it as a mapping, or convert it by hand")
-			}
-			continue
-		case object.APIVersion == purelbv1.APIVersion && object.Kind == "ServiceGroup":
-			converted = ServiceGroup(object, network)
-		case object.APIVersion == purelbv1.APIVersion && object.Kind == "LBNodeAgent":
-			converted = LBNodeAgent(object)
-		default:
-			continue
+		if strings.Contains(object.Text(""), purelbv1.APIVersion) {
+			r.fail(field, "it is a v1 object inside a template, which cannot be converted", "write it as a mapping, or convert it by hand")
+		} else if converted := Object(object, network); converted != nil {
+			r.adopt(converted, field+".")
+			changed[field], objects = converted.Document, append(objects, converted.Document)
 		}
-		r.adopt(converted, field+".")
-		changed[field], objects = converted.Document, append(objects, converted.Document)
 	}
-	if len(changed) > 0 {
-		r.Document = r.Document.WithItems("extraObjects", changed)
-	}
+	r.Document = r.Document.WithParts(changed)
 	return objects
-}
-
-// replace leaves the document untouched if the value is the same, so that it is printed as written.
-func (r *Result) replace(field string, value *manifest.Document) {
-	if string(r.Document.Section(field).JSON()) != string(value.JSON()) {
-		r.Document = r.Document.WithDocument(field, value)
-	}
 }
 
 // adopt takes over the findings about a part of the values.

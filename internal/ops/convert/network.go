@@ -112,22 +112,17 @@ func (n *Network) classify(e entry, s *split) bool {
 	return true
 }
 
+// cut adds the parts of r inside the subnets to s as local, and the rest as remote.
 func (n *Network) cut(r model.Range, s *split) {
-	for _, subnet := range slices.SortedFunc(slices.Values(n.Subnets), func(a, b netip.Prefix) int { return a.Masked().Addr().Compare(b.Masked().Addr()) }) {
-		inside := model.Range{First: subnet.Masked().Addr(), Last: netipx.PrefixLastIP(subnet)}
-		if !r.Overlaps(inside) {
-			continue
-		}
-		if r.First.Less(inside.First) {
-			s.add(model.Range{First: r.First, Last: inside.First.Prev()}, true)
-			r.First = inside.First
-		}
-		if !inside.Last.Less(r.Last) {
-			s.add(r, false)
-			return
-		}
-		s.add(model.Range{First: r.First, Last: inside.Last}, false)
-		r.First = inside.Last.Next()
+	var local, remote netipx.IPSetBuilder
+	remote.AddRange(netipx.IPRangeFrom(r.First, r.Last))
+	for _, subnet := range n.Subnets {
+		remote.RemovePrefix(subnet)
 	}
-	s.add(r, true)
+	local.AddRange(netipx.IPRangeFrom(r.First, r.Last))
+	for _, outside := range RangesOf(&remote) {
+		s.add(outside, true)
+		local.RemoveRange(netipx.IPRangeFrom(outside.First, outside.Last))
+	}
+	s.local = append(s.local, RangesOf(&local)...)
 }

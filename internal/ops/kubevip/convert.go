@@ -16,6 +16,7 @@ import (
 
 	"purelb/crds/purelbv2"
 	"purelb/internal/model/marks"
+	"purelb/internal/ops/convert"
 	"purelb/internal/ops/manifest"
 )
 
@@ -57,8 +58,8 @@ func Class(env map[string]string) string { return cmp.Or(env["lb_class_name"], m
 
 // IsConfiguration reports whether Convert reads d.
 func IsConfiguration(d *manifest.Document) bool {
-	_, _, isAgent := agentOf(d)
-	return isAgent || d.APIVersion == "v1" && (d.Kind == "ConfigMap" && d.Name == ConfigMapName || hasPool(d))
+	_, path := agentOf(d)
+	return path != "" || d.APIVersion == "v1" && (d.Kind == "ConfigMap" && d.Name == ConfigMapName || hasPool(d))
 }
 
 var poolEntry = regexp.MustCompile(`"(cidr|range)-[a-z0-9-]+":"[0-9a-fA-F]*([.:][0-9a-fA-F]*){2,}[-/]`)
@@ -69,14 +70,8 @@ func hasPool(d *manifest.Document) bool {
 	return data != nil && poolEntry.Match(data.JSON())
 }
 
-// Conversion is kube-vip's configuration in purelb's objects. Documents count only if there are no Problems.
-type Conversion struct {
-	Documents       []*manifest.Document
-	Problems, Notes []manifest.Problem
-}
-
 type converter struct {
-	Conversion
+	manifest.Outcome
 	namespace string
 	subnets   []netip.Prefix
 	// routed is set if kube-vip announced by BGP or a routing table.
@@ -89,11 +84,11 @@ type converter struct {
 
 // Convert converts the documents for which IsConfiguration is true. The addresses that services name outside
 // every pool get a group too. subnets are the nodes' own, where they are known.
-func Convert(sources []*manifest.Document, services []*corev1.Service, namespace string, subnets []netip.Prefix) Conversion {
+func Convert(sources []*manifest.Document, services []*corev1.Service, namespace string, subnets []netip.Prefix) manifest.Outcome {
 	c := &converter{namespace: namespace, subnets: subnets, class: marks.KubeVIPClass}
 	for _, d := range sources {
-		if _, _, isAgent := agentOf(d); isAgent {
-			c.readSettings(d)
+		if container, path := agentOf(d); path != "" {
+			c.readSettings(d, container, path)
 		} else {
 			c.readPools(d)
 		}
@@ -103,37 +98,18 @@ func Convert(sources []*manifest.Document, services []*corev1.Service, namespace
 		c.add(g.source, c.serviceGroup(g))
 	}
 	if c.agent.LocalInterface != "" || len(c.agent.Interfaces) > 0 {
-		c.add(sources[0], &purelbv2.LBNodeAgent{
-			TypeMeta: ownType("LBNodeAgent"), ObjectMeta: c.named("default"), Spec: purelbv2.LBNodeAgentSpec{Local: &c.agent},
-		})
+		c.add(sources[0], convert.NewLBNodeAgent(c.namespace, c.agent))
 	}
-	return c.Conversion
-}
-
-func ownType(kind string) metav1.TypeMeta {
-	return metav1.TypeMeta{APIVersion: purelbv2.Group + "/" + purelbv2.Version, Kind: kind}
-}
-
-func (c *converter) named(name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: name, Namespace: c.namespace}
+	return c.Outcome
 }
 
 func (c *converter) add(source *manifest.Document, object metav1.Object) {
-	d, err := manifest.FromValue(object)
-	if err != nil {
-		c.fail(source, "", err.Error(), "report this as a bug")
-		return
-	}
-	d = d.Declared()
+	d := manifest.FromObjects(object)[0].Declared()
 	d.File = source.File
 	// Each control node has a static pod with the same settings.
 	if !slices.ContainsFunc(c.Documents, func(other *manifest.Document) bool { return bytes.Equal(other.JSON(), d.JSON()) }) {
 		c.Documents = append(c.Documents, d)
 	}
-}
-
-func (c *converter) fail(d *manifest.Document, field, message, fix string) {
-	c.Problems = append(c.Problems, d.Problem(field, message, fix))
 }
 
 func (c *converter) note(d *manifest.Document, field, message, fix string) {

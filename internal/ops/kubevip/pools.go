@@ -18,8 +18,8 @@ import (
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 	"purelb/internal/model/read"
+	"purelb/internal/ops/convert"
 	"purelb/internal/ops/manifest"
-	"purelb/internal/ops/metallb"
 )
 
 // global stands in a key for every namespace.
@@ -47,7 +47,7 @@ func (c *converter) readPools(d *manifest.Document) {
 		Data map[string]string `json:"data"`
 	}
 	if err := json.Unmarshal(d.JSON(), &configMap); err != nil || len(configMap.Data) > maxKeys {
-		c.fail(d, "data", fmt.Sprintf("it is not a mapping of at most %d texts", maxKeys), `write "key: value" lines, with true and numbers in quotes`)
+		c.Fail(d, "data", fmt.Sprintf("it is not a mapping of at most %d texts", maxKeys), `write "key: value" lines, with true and numbers in quotes`)
 		return
 	}
 	data := configMap.Data
@@ -98,12 +98,12 @@ func (c *converter) parseRanges(d *manifest.Document, field, text string, skipEn
 			}
 		}
 		if err != nil {
-			c.fail(d, field, err.Error(), "separate several by commas")
+			c.Fail(d, field, err.Error(), "separate several by commas")
 			return nil
 		}
 		ranges = append(ranges, r)
 	}
-	if cut, ok := metallb.WithoutEdgeOctets(ranges); ok {
+	if cut, ok := convert.WithoutEdgeOctets(ranges); ok {
 		return cut
 	}
 	if len(ranges) > 0 {
@@ -150,30 +150,20 @@ func (c *converter) addNamedAddresses(source *manifest.Document, services []*cor
 	if wantsDHCP && !slices.ContainsFunc(c.groups, func(g *group) bool { return g.dhcp }) {
 		c.groups = append(c.groups, &group{name: "dhcp", source: source, dhcp: true})
 	}
-	set, _ := named.IPSet() // Every range that went in is valid.
-	g := &group{name: "named-addresses", source: source}
-	for _, r := range set.Ranges() {
-		g.ranges = append(g.ranges, model.Range{First: r.From(), Last: r.To()})
-	}
-	if len(g.ranges) > 0 {
-		c.groups = append(c.groups, g)
+	if ranges := convert.RangesOf(&named); len(ranges) > 0 {
+		c.groups = append(c.groups, &group{name: "named-addresses", source: source, ranges: ranges})
 	}
 }
 
 func (c *converter) serviceGroup(g *group) *purelbv2.ServiceGroup {
-	var pools purelbv2.PoolsSpec
-	for _, r := range g.ranges {
+	pools := convert.Pools(g.ranges, func(r model.Range) []purelbv2.AddressPool {
 		entry := purelbv2.AddressPool{Pool: r.String(), Subnet: c.subnetOf(g, r).String()}
 		if c.routed {
 			entry.Aggregation = new(intstr.FromString(fmt.Sprint("/", r.First.BitLen())))
 		}
-		if r.First.Is4() {
-			pools.V4Pools = append(pools.V4Pools, entry)
-		} else {
-			pools.V6Pools = append(pools.V6Pools, entry)
-		}
-	}
-	sg := &purelbv2.ServiceGroup{TypeMeta: ownType("ServiceGroup"), ObjectMeta: c.named(g.name)}
+		return []purelbv2.AddressPool{entry}
+	})
+	sg := convert.NewServiceGroup(c.namespace, g.name)
 	sg.Spec.Namespaces = g.namespaces
 	switch {
 	case g.dhcp:

@@ -10,27 +10,28 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/crds/bgpv1"
 	"purelb/internal/base/safetext"
 	"purelb/internal/model/marks"
+	"purelb/internal/ops/convert"
 	"purelb/internal/ops/manifest"
 )
 
-// agentOf finds kube-vip's container in a DaemonSet or a static pod, and returns its path too.
-func agentOf(d *manifest.Document) (container corev1.Container, field string, found bool) {
-	list := map[string]string{"DaemonSet": "spec.template.spec.containers", "Pod": "spec.containers"}[d.Kind]
-	if list == "" {
-		return container, "", false
-	}
-	for field, item := range d.Items(list) {
-		var c corev1.Container
-		if item != nil && json.Unmarshal(item.JSON(), &c) == nil && IsContainer(c) {
-			return c, field, true
+// containerLists has the path of the containers in each kind that kube-vip runs as.
+var containerLists = map[string]string{"DaemonSet": "spec.template.spec.containers", "Pod": "spec.containers"}
+
+// agentOf finds kube-vip's container in a DaemonSet or a static pod. The path is empty if there is none.
+func agentOf(d *manifest.Document) (container corev1.Container, path string) {
+	if list, ok := containerLists[d.Kind]; ok {
+		for path, item := range d.Items(list) {
+			var c corev1.Container
+			if json.Unmarshal(item.JSON(), &c) == nil && IsContainer(c) {
+				return c, path
+			}
 		}
 	}
-	return container, "", false
+	return container, ""
 }
 
 // needless are the variables that are converted, or whose work purelb does in its own way.
@@ -38,8 +39,7 @@ var needless = strings.Fields(`svc_enable svc_election svc_leasename vip_arp vip
 	vip_nodename vip_loglevel vip_leaderelection vip_leasename vip_leaseduration vip_renewdeadline vip_retryperiod prometheus_server dns_mode
 	address vip_address port cp_namespace bgp_enable bgp_as bgp_peers bgp_peeraddress bgp_peeras bgp_peerpass`)
 
-func (c *converter) readSettings(d *manifest.Document) {
-	container, path, _ := agentOf(d)
+func (c *converter) readSettings(d *manifest.Document, container corev1.Container, path string) {
 	env := map[string]string{}
 	for _, v := range container.Env {
 		env[v.Name] = v.Value
@@ -87,8 +87,6 @@ func (c *converter) readBGP(d *manifest.Document, field string, env map[string]s
 	}
 	var spec bgpv1.BGPConfigurationSpec
 	spec.Global.ASN = asn(env["bgp_as"])
-	// kube-vip learns no routes, so it never passes one router's on to another.
-	spec.Global.ApplyPolicy = &bgpv1.ApplyPolicy{ImportPolicy: &bgpv1.PolicyAssignment{DefaultAction: "reject"}}
 	addPeer := func(address, as, password string, multihop bool) {
 		n := bgpv1.Neighbor{Config: bgpv1.NeighborConfig{NeighborAddress: address, PeerAsn: asn(as)}}
 		n.Config.AuthPassword = password
@@ -100,7 +98,7 @@ func (c *converter) readBGP(d *manifest.Document, field string, env map[string]s
 	for i, text := range splitList(env["bgp_peers"]) {
 		parts := bgpPeer.FindStringSubmatch(strings.TrimSpace(text))
 		if parts == nil { // The text may hold a password, so it is not quoted.
-			c.fail(d, field, fmt.Sprintf("peer %d of bgp_peers cannot be read", i+1), "write it as ADDRESS:AS:PASSWORD:MULTIHOP")
+			c.Fail(d, field, fmt.Sprintf("peer %d of bgp_peers cannot be read", i+1), "write it as ADDRESS:AS:PASSWORD:MULTIHOP")
 			return
 		}
 		addPeer(parts[1]+parts[2], parts[3], parts[4], IsOn(parts[5]))
@@ -109,8 +107,8 @@ func (c *converter) readBGP(d *manifest.Document, field string, env map[string]s
 		addPeer(env["bgp_peeraddress"], env["bgp_peeras"], env["bgp_peerpass"], false)
 	}
 	if len(spec.Neighbors) == 0 {
-		c.fail(d, field, "BGP is on, but neither bgp_peers nor bgp_peeraddress has a value here", "write the peers into one of them, and convert that file")
+		c.Fail(d, field, "BGP is on, but neither bgp_peers nor bgp_peeraddress has a value here", "write the peers into one of them, and convert that file")
 		return
 	}
-	c.add(d, &bgpv1.BGPConfiguration{TypeMeta: metav1.TypeMeta{APIVersion: bgpv1.APIVersion, Kind: "BGPConfiguration"}, ObjectMeta: c.named("default"), Spec: spec})
+	c.add(d, convert.NewBGPConfiguration(c.namespace, spec))
 }

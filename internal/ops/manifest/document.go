@@ -2,13 +2,15 @@ package manifest
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "sigs.k8s.io/json"
 
 	"purelb/internal/base"
@@ -42,7 +44,7 @@ func (d *Document) with(value any, l layout) *Document {
 	}
 }
 
-// encode is for a value that was decoded from JSON, and so always encodes.
+// encode is for API objects and decoded JSON, which always encode.
 func encode(value any) []byte {
 	data, _ := json.Marshal(value)
 	return data
@@ -50,22 +52,25 @@ func encode(value any) []byte {
 
 // decoded returns a copy of the content, which the caller may change.
 func (d *Document) decoded() (value any) {
-	_ = kjson.UnmarshalCaseSensitivePreserveInts(d.data, &value) // We encoded it.
+	_ = kjson.UnmarshalCaseSensitivePreserveInts(d.data, &value) // It came from encode.
 	return value
 }
 
-// FromValue returns the Document for an object that did not come from a file,
-// given as anything that encodes to a JSON object. It has no file or lines.
-func FromValue[T any](object T) (*Document, error) {
-	data, err := json.Marshal(object)
-	if err != nil {
-		return nil, err
-	}
-	if data[0] != '{' {
-		return nil, errors.New("the value is not an object")
-	}
-	d := &Document{data: data}
-	return d.with(d.decoded(), new(treeCache).layoutOf(string(data), 1).onLine(0)), nil
+func (d *Document) valueAt(field string) any { return lookUp(d.decoded(), steps(field)) }
+
+// FromObjects returns the Documents for objects that did not come from a file. They have no file or lines.
+func FromObjects[T metav1.Object](objects ...T) []*Document {
+	trees := &treeCache{}
+	return base.Map(objects, func(object T) *Document {
+		d := &Document{data: encode(object)}
+		return d.with(d.decoded(), trees.layoutOf(string(d.data), 1).onLine(0))
+	})
+}
+
+// Object returns the document as an API object.
+func (d *Document) Object() *unstructured.Unstructured {
+	mapping, _ := d.decoded().(map[string]any)
+	return &unstructured.Unstructured{Object: mapping}
 }
 
 // String names the object, as in "ServiceGroup purelb-system/default".
@@ -81,30 +86,13 @@ func (d *Document) String() string {
 func (d *Document) JSON() []byte { return d.data }
 
 // Has reports whether the field is there and not null.
-func (d *Document) Has(field string) bool {
-	value, _ := lookUp(d.decoded(), steps(field))
-	return value != nil
-}
+func (d *Document) Has(field string) bool { return d.valueAt(field) != nil }
 
 // Text returns a scalar field as text, or "" if there is none.
 func (d *Document) Text(field string) string { return textAt(d.decoded(), field) }
 
-// Texts returns the strings in the list at field, by their paths.
-func (d *Document) Texts(field string) map[string]string {
-	value, _ := lookUp(d.decoded(), steps(field))
-	list, _ := value.([]any)
-	texts := map[string]string{}
-	for i, item := range list {
-		if text, ok := item.(string); ok {
-			texts[index(field, i)] = text
-		}
-	}
-	return texts
-}
-
 func textAt(root any, field string) string {
-	value, _ := lookUp(root, steps(field))
-	switch value.(type) {
+	switch value := lookUp(root, steps(field)).(type) {
 	case string, bool, int64, float64:
 		return fmt.Sprint(value)
 	}
@@ -113,9 +101,42 @@ func textAt(root any, field string) string {
 
 // Keys returns the keys of the mapping at field ("" for the top), sorted.
 func (d *Document) Keys(field string) []string {
-	value, _ := lookUp(d.decoded(), steps(field))
-	mapping, _ := value.(map[string]any)
+	mapping, _ := d.valueAt(field).(map[string]any)
 	return slices.Sorted(maps.Keys(mapping))
+}
+
+// Section returns the mapping at field as a document of its own, or nil.
+func (d *Document) Section(field string) *Document {
+	if mapping, ok := d.valueAt(field).(map[string]any); ok {
+		return d.part(field, mapping)
+	}
+	return nil
+}
+
+// Items yields the path of each item of the list at field, and the item as a document of its own.
+// An item that is a scalar has its Text at "".
+func (d *Document) Items(field string) iter.Seq2[string, *Document] {
+	return func(yield func(string, *Document) bool) {
+		list, _ := d.valueAt(field).([]any)
+		for i, item := range list {
+			if !yield(index(field, i), d.part(index(field, i), item)) {
+				return
+			}
+		}
+	}
+}
+
+// part returns the document for value, which is what d has at field.
+func (d *Document) part(field string, value any) *Document {
+	out := d.with(value, d.layout.below(steps(field)))
+	out.repeats = nil
+	for _, p := range d.repeats {
+		if field == "" || Within(p.Field, field) && p.Field != field {
+			p.Field = strings.TrimPrefix(p.Field[len(field):], ".")
+			out.repeats = append(out.repeats, p)
+		}
+	}
+	return out
 }
 
 // Problem puts a problem on the line of field or, if the field is missing, on
@@ -128,9 +149,8 @@ func (d *Document) Problem(field, message, fix string) Problem {
 // in the result name the outer object and the lines of the outer file.
 func (d *Document) Embedded(field string) (*Document, []Problem) {
 	at := d.layout(steps(field))
-	p := newParser()
-	p.file = d.File
-	p.parse(d.Text(field), at.line+1)
+	p := parser{trees: &treeCache{}}
+	p.parse(d.File, d.Text(field), at.line+1)
 	// Only a literal block keeps its lines apart in the file.
 	literal := at.node != nil && at.node.Style&yaml.LiteralStyle != 0
 	for i := range p.problems {

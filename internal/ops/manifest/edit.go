@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"iter"
 	"slices"
 	"strings"
 
@@ -58,26 +57,25 @@ func (d *Document) WithBool(field string, value bool) *Document {
 	return d.with(set(d.decoded(), steps(field), value), d.layout)
 }
 
-// WithDocument returns the document with field set to the whole of another.
-func (d *Document) WithDocument(field string, other *Document) *Document {
-	return d.with(set(d.decoded(), steps(field), other.decoded()), d.layout.grafted(steps(field), other.layout))
-}
-
-// WithItems returns the document with some items of the list at field replaced, at the cost of one copy.
-// items is keyed by the paths that Items yields.
-func (d *Document) WithItems(field string, items map[string]*Document) *Document {
-	value, list, layouts := d.decoded(), steps(field), map[string]layout{}
-	for path, item := range items {
-		at := steps(path)
-		value, layouts[at[len(list)]] = set(value, at, item.decoded()), item.layout
+// WithParts returns the document with each field set to the whole of another document.
+func (d *Document) WithParts(parts map[string]*Document) *Document {
+	if len(parts) == 0 {
+		return d
 	}
-	outer := d.layout.below(list)
-	return d.with(value, d.layout.grafted(list, func(path []string) position {
-		if len(path) > 0 && layouts[path[0]] != nil {
-			return layouts[path[0]](path[1:])
+	value, layouts := d.decoded(), map[string]layout{}
+	for field, part := range parts {
+		value = set(value, steps(field), part.decoded())
+		layouts[strings.Join(steps(field), ".")] = part.layout
+	}
+	// This is grafted for each part, without a chain that would grow with their number.
+	return d.with(value, func(path []string) position {
+		for n := range len(path) + 1 {
+			if inner := layouts[strings.Join(path[:n], ".")]; inner != nil {
+				return inner(path[n:])
+			}
 		}
-		return outer(path)
-	}))
+		return d.layout(path)
+	})
 }
 
 // Gathered returns the document with the given keys of the mapping at field
@@ -94,38 +92,4 @@ func (d *Document) Gathered(field string, keys []string, list string) *Document 
 		}
 	}
 	return d.with(set(value, steps(join(field, list)), []any{gathered}), l)
-}
-
-// Section returns the mapping at field as a document of its own, or nil.
-func (d *Document) Section(field string) *Document {
-	value, _ := lookUp(d.decoded(), steps(field))
-	return d.section(field, value)
-}
-
-func (d *Document) section(field string, value any) *Document {
-	if _, ok := value.(map[string]any); !ok {
-		return nil
-	}
-	out := d.with(value, d.layout.below(steps(field)))
-	out.repeats = nil
-	for _, p := range d.repeats {
-		if field == "" || Within(p.Field, field) && p.Field != field {
-			p.Field = strings.TrimPrefix(p.Field[len(field):], ".")
-			out.repeats = append(out.repeats, p)
-		}
-	}
-	return out
-}
-
-// Items yields the path and the Section of each item of the list at field.
-func (d *Document) Items(field string) iter.Seq2[string, *Document] {
-	return func(yield func(string, *Document) bool) {
-		value, _ := lookUp(d.decoded(), steps(field))
-		list, _ := value.([]any)
-		for i, item := range list {
-			if !yield(index(field, i), d.section(index(field, i), item)) {
-				return
-			}
-		}
-	}
 }

@@ -58,9 +58,9 @@ func (g *guard) check(n *yaml.Node, field string, depth int, aliased bool) *Prob
 	}
 	switch {
 	case depth > maxDepth:
-		return new(tooDeep(line))
+		return tooDeep(line)
 	case *g.aliasBudget < 0:
-		return new(ProblemAt("", line, fmt.Sprintf("aliases expand to more than the limit of %d MiB", maxAliasBytes>>20), "use fewer aliases of aliases"))
+		return lineProblem(line, fmt.Sprintf("aliases expand to more than the limit of %d MiB", maxAliasBytes>>20), "use fewer aliases of aliases")
 	case len(g.repeats) > MaxProblems:
 		return &g.repeats[0]
 	case n.Kind == yaml.AliasNode:
@@ -77,12 +77,12 @@ func (g *guard) check(n *yaml.Node, field string, depth int, aliased bool) *Prob
 		case target(item).Kind != yaml.ScalarNode: // "{{ x }}" parses as a mapping whose key is a mapping.
 			p := template(line)
 			p.Field = field
-			return &p
+			return p
 		case firstLines[item.Value] > 0 && item.Tag != "!!merge":
-			p := ProblemAt("", item.Line+g.lineOffset, fmt.Sprintf("the key is repeated (first on line %d), so one value would be lost", firstLines[item.Value]),
+			p := lineProblem(item.Line+g.lineOffset, fmt.Sprintf("the key is repeated (first on line %d), so one value would be lost", firstLines[item.Value]),
 				"remove one; in a list, start each item with a dash")
 			p.Field = join(field, item.Value)
-			g.repeats = append(g.repeats, p)
+			g.repeats = append(g.repeats, *p)
 		default:
 			firstLines[item.Value] = item.Line + g.lineOffset
 		}

@@ -21,7 +21,7 @@ import (
 // Parse returns the documents in one file's content, with Lists replaced by
 // their items. A broken document does not hide the others.
 func Parse(file string, data []byte) ([]*Document, []Problem) {
-	p := newParser()
+	p := parser{trees: &treeCache{}}
 	p.parseFile(file, data)
 	return p.documents, p.problems
 }
@@ -33,15 +33,18 @@ type parser struct {
 	// full is set once the input has passed a limit, and nothing more is read.
 	full bool
 
+	// These two are about the file that is being read.
 	file        string
 	aliasBudget int
 }
 
-func newParser() *parser { return &parser{trees: &treeCache{}, aliasBudget: maxAliasBytes} }
-
-func (p *parser) refuse(problem Problem) {
+// refuse records a problem of the current file, unless problem is nil.
+func (p *parser) refuse(problem *Problem) {
+	if problem == nil {
+		return
+	}
 	problem.File = p.file
-	p.problems = append(p.problems, problem)
+	p.problems = append(p.problems, *problem)
 	if len(p.problems) == MaxProblems {
 		p.problems, p.full = append(p.problems, TooManyProblems(p.file)), true
 	}
@@ -51,13 +54,13 @@ func (p *parser) refuse(problem Problem) {
 var lineEnds = strings.NewReplacer("\r\n\uFEFF", "\n", "\n\uFEFF", "\n", "\r\n", "\n", "\r", "\n")
 
 func (p *parser) parseFile(file string, data []byte) {
-	p.file, p.aliasBudget = file, maxAliasBytes
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // The parsers refuse what is not text.
-	p.parse(lineEnds.Replace(string(text)), 1)
+	p.parse(file, lineEnds.Replace(string(text)), 1)
 }
 
 // parse cuts text at each "---" line, as kubectl does, and parses the parts apart.
-func (p *parser) parse(text string, firstLine int) {
+func (p *parser) parse(file, text string, firstLine int) {
+	p.file, p.aliasBudget = file, maxAliasBytes
 	start, startLine, offset, line := 0, firstLine, 0, firstLine
 	for content := range strings.Lines(text) {
 		rest, isMarker := strings.CutPrefix(content, "---")
@@ -79,7 +82,7 @@ func (p *parser) parse(text string, firstLine int) {
 var directives = regexp.MustCompile(`(?m)^%(YAML|TAG) .*$`)
 
 func (p *parser) parsePart(text string, firstLine int) {
-	if strings.Contains(text, "%") {
+	if strings.Contains(text, "%") { // The search is slow, and copies the text.
 		text = directives.ReplaceAllString(text, "")
 	}
 	trimmed := strings.TrimSpace(text)
@@ -87,7 +90,7 @@ func (p *parser) parsePart(text string, firstLine int) {
 		return
 	}
 	if tooDense(text) {
-		p.refuse(ProblemAt("", firstLine, "the document has more values than the limit for its size", "leave out the objects that are not load balancer configuration, or split its lists"))
+		p.refuse(lineProblem(firstLine, "the document has more values than the limit for its size", "leave out the objects that are not load balancer configuration, or split its lists"))
 		return
 	}
 	var values []jsonValue
@@ -96,17 +99,17 @@ func (p *parser) parsePart(text string, firstLine int) {
 		values, notJSON = splitJSON(text, firstLine)
 	}
 	for _, v := range values {
-		p.add(layoutOfJSON.Replace(string(v.data)), v.line, v.data)
+		p.refuse(p.add(layoutOfJSON.Replace(string(v.data)), v.line, v.data))
 	}
 	if len(values) > 0 {
 		return
 	}
 	// Text in braces that is not JSON may be YAML. If it is neither, JSON is what was meant.
-	before := len(p.problems)
-	p.add(text, firstLine, nil)
-	if notJSON != nil && len(p.problems) > before && strings.HasPrefix(p.problems[before].Message, notYAML) {
-		p.problems[before].Line, p.problems[before].Problem = notJSON.Line, notJSON.Problem
+	problem := p.add(text, firstLine, nil)
+	if problem != nil && notJSON != nil && strings.HasPrefix(problem.Message, notYAML) {
+		problem = notJSON
 	}
+	p.refuse(problem)
 }
 
 type jsonValue struct {
@@ -129,10 +132,10 @@ func splitJSON(text string, line int) ([]jsonValue, *Problem) {
 		}
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			line += strings.Count(text[counted:max(counted, min(int(syntax.Offset), len(text)))], "\n")
-			return nil, new(ProblemAt("", line, "not valid JSON: "+err.Error(), "check the commas, quotes and brackets"))
+			return nil, lineProblem(line, "not valid JSON: "+err.Error(), "check the commas, quotes and brackets")
 		}
 		if err != nil {
-			return nil, new(ProblemAt("", line+strings.Count(text[counted:], "\n"), "not valid JSON: it ends too soon", "check that the file is complete"))
+			return nil, lineProblem(line+strings.Count(text[counted:], "\n"), "not valid JSON: it ends too soon", "check that the file is complete")
 		}
 		start := int(decoder.InputOffset()) - len(data)
 		line, counted = line+strings.Count(text[counted:start], "\n"), start
@@ -165,40 +168,38 @@ func parseTree(text string) (*yaml.Node, error) {
 }
 
 // add reads one YAML document or, if data is given, one JSON value whose layout is that of text.
-func (p *parser) add(text string, firstLine int, data []byte) {
+// It returns the problem that makes the whole of text unreadable, or nil.
+func (p *parser) add(text string, firstLine int, data []byte) *Problem {
 	if len(text) > 1<<20 { // The parsers hold 25 times a long List's text at once, so garbage must not add to that.
 		defer debug.SetGCPercent(debug.SetGCPercent(4))
 	}
 	root, err := parseTree(text)
 	if err != nil && data == nil {
-		p.refuse(syntaxProblem(text, firstLine, err))
-		return
+		return syntaxProblem(text, firstLine, err)
 	}
 	whole := &Document{File: p.file, layout: p.trees.layoutOf(text, firstLine)}
 	if root != nil {
 		g := guard{aliasBudget: &p.aliasBudget, lineOffset: firstLine - 1}
 		if problem := g.check(root, "", 0, false); problem != nil {
-			p.refuse(*problem)
-			return
+			return problem
 		}
 		whole.repeats = g.repeats
 		if root.Style&yaml.FlowStyle == 0 {
 			whole.source = text
 		}
 	}
-	err = nil
 	if data == nil {
 		data, err = kyaml.YAMLToJSON([]byte(text))
+		if err != nil {
+			return syntaxProblem(text, firstLine, err)
+		}
 	}
 	var value any
-	if err == nil {
-		err = kjson.UnmarshalCaseSensitivePreserveInts(data, &value)
-	}
-	if err != nil {
-		p.refuse(syntaxProblem(text, firstLine, err))
-		return
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(data, &value); err != nil {
+		return syntaxProblem(text, firstLine, err)
 	}
 	p.addObjects(whole, "", value)
+	return nil
 }
 
 // addObjects adds the objects in value, which is the part of whole at field.
@@ -216,13 +217,13 @@ func (p *parser) addObjects(whole *Document, field string, value any) {
 	if isList && hasItems {
 		delete(mapping, "items")
 	}
-	d := whole.section(field, mapping)
+	d := whole.part(field, mapping)
 	if field == "" {
 		d.source = whole.source
 	}
 	switch damage := d.damage(mapping); {
 	case damage != nil:
-		p.refuse(*damage)
+		p.refuse(damage)
 	case isList && hasItems:
 		for _, item := range items {
 			// The API server leaves the type off the items of a built-in kind's list.
@@ -232,7 +233,7 @@ func (p *parser) addObjects(whole *Document, field string, value any) {
 		}
 		p.addObjects(whole, join(field, "items"), items)
 	case len(p.documents) == maxDocuments:
-		p.refuse(ProblemAt("", 0, fmt.Sprintf("the input has more than the limit of %d objects", maxDocuments), "name only the files that hold load balancer configuration"))
+		p.refuse(lineProblem(0, fmt.Sprintf("the input has more than the limit of %d objects", maxDocuments), "name only the files that hold load balancer configuration"))
 		p.full = true
 	default:
 		p.documents = append(p.documents, d)
@@ -249,7 +250,7 @@ func (d *Document) damage(mapping map[string]any) *Problem {
 	}
 	for _, key := range slices.Sorted(maps.Keys(mapping)) {
 		if strings.Contains(key, "\u00a0") {
-			return new(noBreakSpace(d.layout([]string{key}).line))
+			return noBreakSpace(d.layout([]string{key}).line)
 		}
 	}
 	return nil

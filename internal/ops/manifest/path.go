@@ -42,20 +42,17 @@ func Within(field, outer string) bool {
 	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
-// lookUp returns the part of a decoded JSON value at path.
-func lookUp(value any, path []string) (any, bool) {
+// lookUp returns the part of a decoded JSON value at path, or nil.
+func lookUp(value any, path []string) any {
 	for _, step := range path {
 		list, _ := value.([]any)
 		mapping, _ := value.(map[string]any)
+		value = mapping[step]
 		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(list) {
 			value = list[i]
-		} else if item, ok := mapping[step]; ok {
-			value = item
-		} else {
-			return nil, false
 		}
 	}
-	return value, true
+	return value
 }
 
 // set puts item at path, and returns the new value. It makes mappings of the keys on the way
@@ -79,8 +76,7 @@ func set(value any, path []string, item any) any {
 
 // take removes the key at path from its mapping, and returns what it held.
 func take(value any, path []string) (any, bool) {
-	parent, _ := lookUp(value, path[:len(path)-1])
-	mapping, _ := parent.(map[string]any)
+	mapping, _ := lookUp(value, path[:len(path)-1]).(map[string]any)
 	item, ok := mapping[path[len(path)-1]]
 	delete(mapping, path[len(path)-1])
 	return item, ok

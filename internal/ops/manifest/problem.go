@@ -41,3 +41,16 @@ func (p Problem) String() string {
 }
 
 func (p Problem) Error() string { return p.String() }
+
+// An Outcome is what checking or converting some documents gave.
+type Outcome struct {
+	// Documents may be applied only if there are no Problems.
+	Documents []*Document
+	// Notes are the guesses made, and the changes in behaviour.
+	Problems, Notes []Problem
+}
+
+// Fail adds a problem with a field of d.
+func (o *Outcome) Fail(d *Document, field, message, fix string) {
+	o.Problems = append(o.Problems, d.Problem(field, message, fix))
+}

@@ -8,6 +8,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -30,26 +31,29 @@ var extensions = []string{".yaml", ".yml", ".json"}
 // Directories are searched recursively for YAML and JSON files, leaving out
 // hidden ones. A file that is named twice is read once.
 func Read(paths []string, stdin io.Reader) ([]*Document, []Problem) {
-	r := reader{parser: newParser(), seen: map[string]bool{}}
+	r := reader{parser: parser{trees: &treeCache{}}, seen: map[string]bool{}}
 	for _, path := range paths {
-		if path == Stdin {
-			r.readOnce(StdinName, path, io.NopCloser(stdin))
-		} else {
-			r.readPath(path)
+		switch info, err := os.Stat(path); {
+		case path == Stdin:
+			r.readOnce(StdinName, path, stdin)
+		case err == nil && info.IsDir():
+			r.readDir(path)
+		default:
+			r.readFile(path)
 		}
 	}
 	return r.documents, r.problems
 }
 
 type reader struct {
-	*parser
+	parser
 	seen  map[string]bool
 	bytes int
 }
 
 func (r *reader) refuseFile(file, message, fix string) {
 	r.file = file
-	r.refuse(ProblemAt(file, 0, message, fix))
+	r.refuse(lineProblem(0, message, fix))
 }
 
 func (r *reader) unreadable(file string, err error) {
@@ -57,18 +61,6 @@ func (r *reader) unreadable(file string, err error) {
 		err = pathErr.Err
 	}
 	r.refuseFile(file, "cannot be read: "+err.Error(), "name a readable file or directory, or - for standard input")
-}
-
-func (r *reader) readPath(path string) {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		r.unreadable(path, err)
-	case info.IsDir():
-		r.readDir(path)
-	default:
-		r.readFile(path)
-	}
 }
 
 func (r *reader) readDir(root string) {
@@ -105,18 +97,13 @@ func (r *reader) readFile(path string) {
 		r.unreadable(path, err)
 		return
 	}
-	identity := path
-	if abs, err := filepath.Abs(path); err == nil {
-		identity = abs
-	}
-	if target, err := filepath.EvalSymlinks(identity); err == nil {
-		identity = target
-	}
-	r.readOnce(path, identity, file)
+	defer file.Close()
+	absolute, _ := filepath.Abs(path)
+	target, _ := filepath.EvalSymlinks(absolute) // A pipe from the shell has none.
+	r.readOnce(path, cmp.Or(target, path), file)
 }
 
-func (r *reader) readOnce(name, identity string, in io.ReadCloser) {
-	defer func() { _ = in.Close() }()
+func (r *reader) readOnce(name, identity string, in io.Reader) {
 	if r.full || r.seen[identity] {
 		return
 	}

@@ -18,6 +18,7 @@ import (
 // A Schema is the part of a CRD's OpenAPI schema that can be checked without a
 // CEL interpreter, which is too large to link. The controller's own
 // validation repeats each CEL rule, as it must for clusters with an older CRD.
+// It has only the keywords that our CRDs use, and a test fails when they gain another.
 type Schema struct {
 	Type                 jsonType           `json:"type"`
 	Properties           map[string]*Schema `json:"properties"`
@@ -30,10 +31,7 @@ type Schema struct {
 	Maximum              *int64             `json:"maximum"`
 	MinLength            *int               `json:"minLength"`
 	MaxLength            *int               `json:"maxLength"`
-	MinItems             *int               `json:"minItems"`
 	MaxItems             *int               `json:"maxItems"`
-	MinProperties        *int               `json:"minProperties"`
-	MaxProperties        *int               `json:"maxProperties"`
 	Pattern              *regexp.Regexp     `json:"pattern"`
 	ListType             string             `json:"x-kubernetes-list-type"`
 	ListMapKeys          []string           `json:"x-kubernetes-list-map-keys"`
@@ -42,26 +40,13 @@ type Schema struct {
 // SchemaOf returns the schema of one version in a CustomResourceDefinition, or
 // nil if it lacks that version.
 func SchemaOf(crd *Document, version string) (*Schema, error) {
-	var definition struct {
-		Spec struct {
-			Versions []struct {
-				Name   string `json:"name"`
-				Schema struct {
-					OpenAPI *Schema `json:"openAPIV3Schema"`
-				} `json:"schema"`
-			} `json:"versions"`
-		} `json:"spec"`
-	}
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(crd.JSON(), &definition); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", crd, err)
-	}
-	var schema *Schema
-	for _, v := range definition.Spec.Versions {
-		if v.Name == version {
-			schema = v.Schema.OpenAPI
+	for _, v := range crd.Items("spec.versions") {
+		if v.Text("name") == version {
+			schema := &Schema{}
+			return schema, kjson.UnmarshalCaseSensitivePreserveInts(encode(v.valueAt("schema.openAPIV3Schema")), schema)
 		}
 	}
-	return schema, nil
+	return nil, nil
 }
 
 // A jsonType is the name that OpenAPI gives to a type of value.
@@ -144,14 +129,13 @@ func (s *Schema) checkObject(c *checker, mapping map[string]any, field string) {
 			c.report(join(field, name), "the field is required", "add "+name)
 		}
 	}
-	c.checkSize(field, len(mapping), s.MinProperties, s.MaxProperties, "keys")
 	for _, key := range slices.Sorted(maps.Keys(mapping)) {
 		cmp.Or(s.Properties[key], s.AdditionalProperties).check(c, mapping[key], join(field, key))
 	}
 }
 
 func (s *Schema) checkArray(c *checker, list []any, field string) {
-	c.checkSize(field, len(list), s.MinItems, s.MaxItems, "items")
+	c.checkSize(field, len(list), nil, s.MaxItems, "items")
 	seen := map[string]int{}
 	for i, item := range list {
 		s.Items.check(c, item, index(field, i))
@@ -160,7 +144,7 @@ func (s *Schema) checkArray(c *checker, list []any, field string) {
 			identity = jsonText(item)
 		}
 		for _, name := range s.ListMapKeys {
-			if key, ok := lookUp(item, []string{name}); ok {
+			if key := lookUp(item, []string{name}); key != nil {
 				identity += jsonText(key) + ","
 			}
 		}

@@ -15,7 +15,7 @@ const notYAML = "not valid YAML: "
 var errorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
 // syntaxProblem names the usual causes, which the YAML parser's own words hide.
-func syntaxProblem(text string, firstLine int, err error) Problem {
+func syntaxProblem(text string, firstLine int, err error) *Problem {
 	message, errLine := err.Error(), firstLine
 	if match := errorLine.FindStringSubmatch(message); match != nil {
 		number, _ := strconv.Atoi(match[1])
@@ -37,35 +37,40 @@ func syntaxProblem(text string, firstLine int, err error) Problem {
 		indent := content[:len(content)-len(body)]
 		switch {
 		case !utf8.ValidString(content), strings.ContainsFunc(content, func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' }):
-			return ProblemAt("", line, "the line has a control character, or is not UTF-8", "save the file as UTF-8, without colour codes")
+			return lineProblem(line, "the line has a control character, or is not UTF-8", "save the file as UTF-8, without colour codes")
 		case strings.HasPrefix(body, "#"):
 		case strings.Contains(indent, "\t"):
-			return ProblemAt("", line, "the line is indented with a tab, which YAML forbids", "indent with spaces")
+			return lineProblem(line, "the line is indented with a tab, which YAML forbids", "indent with spaces")
 		case strings.Contains(indent, "\u00a0"), strings.Contains(body, ":\u00a0"), strings.HasPrefix(body, "-\u00a0"):
 			return noBreakSpace(line)
 		case strings.HasPrefix(body, "{{"), strings.HasPrefix(body, "{%"), line == errLine && strings.Contains(body, "{{"):
 			return template(line)
 		case strings.HasPrefix(body, "<<<<<<< "):
-			return ProblemAt("", line, "the file has an unresolved merge conflict", "resolve it")
+			return lineProblem(line, "the file has an unresolved merge conflict", "resolve it")
 		case strings.HasPrefix(body, "//"), strings.HasPrefix(body, "/*"):
-			return ProblemAt("", line, "the line is a comment in a style that neither JSON nor YAML has", "remove it")
+			return lineProblem(line, "the line is a comment in a style that neither JSON nor YAML has", "remove it")
 		case strings.HasPrefix(body, "```"):
-			return ProblemAt("", line, "the line is a Markdown code fence", "remove it")
+			return lineProblem(line, "the line is a Markdown code fence", "remove it")
 		case strings.Contains(body, "<<:") && strings.HasPrefix(message, `"<<"`) && errLine == firstLine:
 			errLine = line
 		}
 	}
-	return ProblemAt("", errLine, notYAML+safetext.Short(message), fix)
+	return lineProblem(errLine, notYAML+safetext.Short(message), fix)
 }
 
-func tooDeep(line int) Problem {
-	return ProblemAt("", line, fmt.Sprintf("values are nested deeper than the limit of %d levels", maxDepth), "look for an unclosed bracket, or an alias inside its own anchor")
+// lineProblem returns a problem whose file the parser fills in.
+func lineProblem(line int, message, fix string) *Problem {
+	return new(ProblemAt("", line, message, fix))
 }
 
-func template(line int) Problem {
-	return ProblemAt("", line, "this looks like an unsubstituted variable of a template", "render the template first, as with helm template")
+func tooDeep(line int) *Problem {
+	return lineProblem(line, fmt.Sprintf("values are nested deeper than the limit of %d levels", maxDepth), "look for an unclosed bracket, or an alias inside its own anchor")
 }
 
-func noBreakSpace(line int) Problem {
-	return ProblemAt("", line, "the line has no-break spaces (U+00A0), as text copied from a web page does", "replace them with spaces")
+func template(line int) *Problem {
+	return lineProblem(line, "this looks like an unsubstituted variable of a template", "render the template first, as with helm template")
+}
+
+func noBreakSpace(line int) *Problem {
+	return lineProblem(line, "the line has no-break spaces (U+00A0), as text copied from a web page does", "replace them with spaces")
 }

@@ -14,21 +14,20 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"purelb/crds/bgpv1"
 	mlb "purelb/crds/metallbv1beta1"
 	"purelb/crds/purelbv2"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kinds"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
+	"purelb/internal/ops/convert"
 )
 
 // A Conversion is MetalLB's configuration in purelb's own objects.
 type Conversion struct {
-	Groups []*purelbv2.ServiceGroup
-	// BGP is nil if there are no peers.
-	BGP *bgpv1.BGPConfiguration
-	// Secrets hold passwords that BGP expects, under the same names, in the install namespace.
+	// Objects are the ServiceGroups and, if there are peers, a BGPConfiguration.
+	Objects []metav1.Object
+	// Secrets hold passwords that the BGPConfiguration expects, under the same names, in the install namespace.
 	Secrets []model.SecretKey
 	// Lost lists what has no equivalent, beyond the warnings of the objects themselves, and
 	// Guesses what the objects do not say.
@@ -45,15 +44,17 @@ type converter struct {
 	subnets   []netip.Prefix
 	// routed holds the pools that became remote groups.
 	routed []routedPool
+	// reported keeps repeats out of Lost.
+	reported map[model.Problem]bool
 }
 
 // Convert turns the MetalLB objects in force in cfg into objects for the install namespace.
 // subnets are the nodes' own, and are complete for each family that has one.
 func Convert(cfg *model.Config, namespace string, subnets []netip.Prefix) Conversion {
-	c := &converter{cfg: cfg, namespace: namespace, subnets: subnets}
+	c := &converter{cfg: cfg, namespace: namespace, subnets: subnets, reported: map[model.Problem]bool{}}
 	for _, pool := range cfg.Pools {
 		if pool.Object.APIVersion == mlb.APIVersion {
-			c.Groups = append(c.Groups, c.group(pool))
+			c.Objects = append(c.Objects, c.group(pool))
 		}
 	}
 	c.advertisements()
@@ -63,25 +64,22 @@ func Convert(cfg *model.Config, namespace string, subnets []netip.Prefix) Conver
 
 func (c *converter) lose(object corev1.ObjectReference, field, format string, args ...any) {
 	p := model.Warningf(object, model.ReasonNoEffect, field, stayWithMetalLB, "no equivalent: "+format, args...)
-	if !slices.Contains(c.Lost, p) {
-		c.Lost = append(c.Lost, p)
+	if !c.reported[p] {
+		c.Lost, c.reported[p] = append(c.Lost, p), true
 	}
 }
 
 func (c *converter) group(pool *model.Pool) *purelbv2.ServiceGroup {
-	sg := &purelbv2.ServiceGroup{
-		TypeMeta:   metav1.TypeMeta{APIVersion: purelbv2.Group + "/" + purelbv2.Version, Kind: "ServiceGroup"},
-		ObjectMeta: metav1.ObjectMeta{Name: c.groupName(pool), Namespace: c.namespace},
-	}
+	sg := convert.NewServiceGroup(c.namespace, c.groupName(pool))
 	if auto := c.scope(pool, &sg.Spec); auto != (sg.Name == "default") {
 		sg.Annotations = map[string]string{marks.AnnotationAutoAssign: fmt.Sprint(auto)}
 	}
 	if c.staysLocal(pool) {
-		spec := c.entries(pool, func(r model.Range) []purelbv2.AddressPool { return c.localEntries(pool, r) })
+		spec := convert.Pools(c.ranges(pool), func(r model.Range) []purelbv2.AddressPool { return c.localEntries(pool, r) })
 		sg.Spec.Local = &purelbv2.LocalSpec{PoolsSpec: spec}
 	} else {
 		routed := c.route(pool, sg.Name)
-		spec := c.entries(pool, func(r model.Range) []purelbv2.AddressPool { return c.remoteEntries(routed, r) })
+		spec := convert.Pools(c.ranges(pool), func(r model.Range) []purelbv2.AddressPool { return c.remoteEntries(routed, r) })
 		sg.Spec.Remote = &spec
 	}
 	return sg
@@ -95,7 +93,7 @@ func (c *converter) groupName(pool *model.Pool) string {
 		return pool.Name
 	}
 	name := cmp.Or(strings.Trim(safetext.Clip(notInNames.ReplaceAllString(strings.ToLower(pool.Name), "-"), 200), "-."), "pool")
-	for c.cfg.Pool(name) != nil || slices.ContainsFunc(c.Groups, func(sg *purelbv2.ServiceGroup) bool { return sg.Name == name }) {
+	for c.cfg.Pool(name) != nil || slices.ContainsFunc(c.Objects, func(o metav1.Object) bool { return o.GetName() == name }) {
 		name += "-2"
 	}
 	c.Lost = append(c.Lost, model.Warningf(pool.Object, "", "metadata.name", "change the Services that name the pool",
@@ -106,7 +104,9 @@ func (c *converter) groupName(pool *model.Pool) string {
 // scope converts who may use the pool, and reports whether any Service that names no pool may.
 // A limit that is lost keeps the group to those that name it, which errs on the closed side.
 func (c *converter) scope(pool *model.Pool, spec *purelbv2.ServiceGroupSpec) bool {
-	i := slices.IndexFunc(c.cfg.Objects.MetalLB.IPAddressPools, func(o *mlb.IPAddressPool) bool { return kinds.IPAddressPools.Ref(o) == pool.Object })
+	i := slices.IndexFunc(c.cfg.Objects.MetalLB.IPAddressPools, func(o *mlb.IPAddressPool) bool {
+		return o.Name == pool.Object.Name && kinds.IPAddressPools.Ref(o) == pool.Object
+	})
 	if i < 0 || pool.Limit == nil {
 		return pool.Auto
 	}
@@ -138,7 +138,7 @@ func (c *converter) staysLocal(pool *model.Pool) bool {
 		return true
 	case len(pool.Local) == 0 || len(pool.Routes) == 0:
 		return len(pool.Routes) == 0
-	case slices.ContainsFunc(pool.Ranges, func(r model.Range) bool { _, inside, known := c.subnetOf(r.First); return known && !inside }):
+	case slices.ContainsFunc(pool.Ranges, func(r model.Range) bool { _, inside, known := c.subnetOf(r); return known && !inside }):
 		c.lose(pool.Object, "metadata.name", "a group is announced one way: this one lies outside the nodes' subnets, so it keeps BGP and loses ARP and NDP")
 		return false
 	}
@@ -146,38 +146,32 @@ func (c *converter) staysLocal(pool *model.Pool) bool {
 	return true
 }
 
-func (c *converter) subnetOf(addr netip.Addr) (subnet netip.Prefix, inside, known bool) {
+// subnetOf returns the node's subnet that r starts inside, or else a guess. known is false if no subnet of r's family is known.
+func (c *converter) subnetOf(r model.Range) (subnet netip.Prefix, inside, known bool) {
 	for _, s := range c.subnets {
-		if s.Contains(addr) {
+		if s.Contains(r.First) {
 			return s.Masked(), true, true
 		}
-		known = known || s.Addr().Is4() == addr.Is4()
+		known = known || s.Addr().Is4() == r.First.Is4()
 	}
-	return netip.Prefix{}, false, known
+	return r.GuessSubnet(), false, known
 }
 
-func (c *converter) entries(pool *model.Pool, convert func(model.Range) []purelbv2.AddressPool) (spec purelbv2.PoolsSpec) {
-	ranges := pool.Ranges
-	if pool.SkipEdgeOctets {
-		if cut, ok := WithoutEdgeOctets(ranges); ok {
-			ranges = cut
-		} else {
-			c.lose(pool.Object, "spec.avoidBuggyIPs", "the pool cannot be written as %d ranges or fewer without .0 and .255, so those are handed out", maxEntries)
-		}
+// ranges returns the addresses that MetalLB would hand out from the pool.
+func (c *converter) ranges(pool *model.Pool) []model.Range {
+	if !pool.SkipEdgeOctets {
+		return pool.Ranges
 	}
-	for _, r := range ranges {
-		if r.First.Is4() {
-			spec.V4Pools = append(spec.V4Pools, convert(r)...)
-		} else {
-			spec.V6Pools = append(spec.V6Pools, convert(r)...)
-		}
+	if cut, ok := convert.WithoutEdgeOctets(pool.Ranges); ok {
+		return cut
 	}
-	return spec
+	c.lose(pool.Object, "spec.avoidBuggyIPs", "the pool cannot be written as %d ranges or fewer without .0 and .255, so those are handed out", convert.MaxRanges)
+	return pool.Ranges
 }
 
 // localEntries cuts r where it leaves a node's subnet, since an entry has one subnet.
 func (c *converter) localEntries(pool *model.Pool, r model.Range) []purelbv2.AddressPool {
-	subnet, inside, known := c.subnetOf(r.First)
+	subnet, inside, known := c.subnetOf(r)
 	switch {
 	case inside && !subnet.Contains(r.Last):
 		rest := r
@@ -185,14 +179,11 @@ func (c *converter) localEntries(pool *model.Pool, r model.Range) []purelbv2.Add
 		return append(c.localEntries(pool, r), c.localEntries(pool, rest)...)
 	case inside:
 	case linkOf(pool) != "":
-		subnet = r.GuessSubnet()
 		c.Guesses = append(c.Guesses, model.Warningf(pool.Object, "", r.Field, "check it, and add a gateway if clients come through a router",
 			"MetalLB's pools have no subnet, so %s is a guess at that of %s", subnet, linkOf(pool)))
 	case known:
-		subnet = r.GuessSubnet()
 		c.lose(pool.Object, r.Field, "%s is outside the nodes' subnets, where a local group is not announced", r)
 	default:
-		subnet = r.GuessSubnet()
 		c.Guesses = append(c.Guesses, model.Warningf(pool.Object, "", r.Field, "check it, or pass --node-subnet",
 			"MetalLB's pools have no subnet, so %s is a guess; a local group is announced only inside the nodes' subnets", subnet))
 	}
@@ -215,7 +206,7 @@ func linkOf(pool *model.Pool) string {
 }
 
 func (c *converter) remoteEntries(pool routedPool, r model.Range) []purelbv2.AddressPool {
-	if subnet, inside, _ := c.subnetOf(r.First); inside {
+	if subnet, inside, _ := c.subnetOf(r); inside {
 		c.lose(pool.Object, r.Field, "%s is inside the nodes' subnet %s, where a remote group is announced by ARP or NDP and not by BGP", r, subnet)
 	}
 	bits := pool.bits(r)

@@ -2,16 +2,20 @@ package metallb
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"go4.org/netipx"
 
 	"purelb/bgp"
 	"purelb/crds/bgpv1"
 	"purelb/crds/metallbv1beta2"
+	"purelb/internal/base"
 	"purelb/internal/kinds"
 	"purelb/internal/model"
+	"purelb/internal/ops/convert"
 )
 
 // shortestAggregation is the shortest prefix length that a ServiceGroup takes.
@@ -57,15 +61,8 @@ func (c *converter) bgp() {
 			c.addPeer(&spec, &c.cfg.BGP.Peers[i], &o.Spec)
 		}
 	}
-	if len(spec.Neighbors) == 0 {
-		return
-	}
-	// MetalLB learns no routes, so it never passes one router's on to another.
-	spec.Global.ApplyPolicy = &bgpv1.ApplyPolicy{ImportPolicy: &bgpv1.PolicyAssignment{DefaultAction: "reject"}}
-	c.BGP = &bgpv1.BGPConfiguration{
-		TypeMeta:   metav1.TypeMeta{APIVersion: bgpv1.APIVersion, Kind: "BGPConfiguration"},
-		ObjectMeta: metav1.ObjectMeta{Name: "default", Namespace: c.namespace},
-		Spec:       spec,
+	if len(spec.Neighbors) > 0 {
+		c.Objects = append(c.Objects, convert.NewBGPConfiguration(c.namespace, spec))
 	}
 }
 
@@ -181,7 +178,7 @@ func (c *converter) exportPolicy(spec *bgpv1.BGPConfigurationSpec, peer string) 
 // families returns the pool's ranges, grouped by family.
 func (p routedPool) families() (families [][]model.Range) {
 	for _, is4 := range []bool{true, false} {
-		if ranges := slices.DeleteFunc(slices.Clone(p.Ranges), func(r model.Range) bool { return r.First.Is4() != is4 }); len(ranges) > 0 {
+		if ranges := base.Filter(p.Ranges, func(r model.Range) bool { return r.First.Is4() == is4 }); len(ranges) > 0 {
 			families = append(families, ranges)
 		}
 	}
@@ -191,12 +188,12 @@ func (p routedPool) families() (families [][]model.Range) {
 // actions sums up the rules for one peer. Those for wider routes count only if the peer got
 // nothing else, so that it still reaches the pool.
 func (p routedPool) actions(peer string, family []model.Range) bgpv1.Actions {
-	rules := slices.DeleteFunc(slices.Clone(p.Routes), func(r model.RouteRule) bool { return len(r.Peers) > 0 && !slices.Contains(r.Peers, peer) })
+	rules := base.Filter(p.Routes, func(r model.RouteRule) bool { return len(r.Peers) == 0 || slices.Contains(r.Peers, peer) })
 	if len(rules) == 0 {
 		return bgpv1.Actions{RouteAction: "reject"}
 	}
-	wider := func(r model.RouteRule) bool { return lengthFor(family[0], r.Bits4, r.Bits6) != p.bits(family[0]) }
-	if kept := slices.DeleteFunc(slices.Clone(rules), wider); len(kept) > 0 {
+	narrowest := func(r model.RouteRule) bool { return lengthFor(family[0], r.Bits4, r.Bits6) == p.bits(family[0]) }
+	if kept := base.Filter(rules, narrowest); len(kept) > 0 {
 		rules = kept
 	}
 	actions := bgpv1.Actions{RouteAction: "accept"}
@@ -216,10 +213,7 @@ func (p routedPool) actions(peer string, family []model.Range) bgpv1.Actions {
 }
 
 func (p routedPool) prefixSet(family []model.Range) bgpv1.DefinedSet {
-	set := bgpv1.DefinedSet{Name: p.group + "-ipv6", Type: "prefix"}
-	if family[0].First.Is4() {
-		set.Name = p.group + "-ipv4"
-	}
+	set := bgpv1.DefinedSet{Name: p.group + "-" + strings.ToLower(string(model.FamilyOf(family[0].First))), Type: "prefix"}
 	bits := p.bits(family[0])
 	for _, r := range family {
 		for _, prefix := range cover(r, bits) {
@@ -229,4 +223,18 @@ func (p routedPool) prefixSet(family []model.Range) bgpv1.DefinedSet {
 		}
 	}
 	return set
+}
+
+// lengthFor picks the prefix length of r's family.
+func lengthFor(r model.Range, bits4, bits6 int) int {
+	if r.First.Is4() {
+		return bits4
+	}
+	return bits6
+}
+
+// cover returns the fewest prefixes that hold exactly the routes of that length to r's addresses.
+func cover(r model.Range, bits int) []netip.Prefix {
+	first, last := netip.PrefixFrom(r.First, bits).Masked().Addr(), netipx.PrefixLastIP(netip.PrefixFrom(r.Last, bits))
+	return netipx.IPRangeFrom(first, last).Prefixes()
 }

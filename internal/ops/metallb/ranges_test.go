@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"purelb/internal/model"
+	"purelb/internal/ops/convert"
 )
 
 func TestRangeArithmetic(t *testing.T) {
@@ -18,7 +19,7 @@ func TestRangeArithmetic(t *testing.T) {
 		last, bits := rapid.IntRange(first, 1023).Draw(t, "last"), rapid.IntRange(22, 32).Draw(t, "bits")
 		r := model.Range{First: addr(first), Last: addr(last)}
 		prefixes := cover(r, bits)
-		cut, _ := WithoutEdgeOctets([]model.Range{r})
+		cut, _ := convert.WithoutEdgeOctets([]model.Range{r})
 		for n := range 1024 {
 			a := addr(n)
 			route := netip.PrefixFrom(a, bits).Masked()

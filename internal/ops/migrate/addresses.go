@@ -41,19 +41,19 @@ func checkAddresses(ctx context.Context, client *kube.Client, before []serviceAd
 		return err
 	}
 	current := map[types.UID][]netip.Addr{}
-	for _, h := range now {
-		current[h.UID] = h.Addresses
+	for _, svc := range now {
+		current[svc.UID] = svc.Addresses
 	}
 	var changes []string
 	kept := 0
-	for _, h := range before {
-		addresses, exists := current[h.UID]
+	for _, svc := range before {
+		addresses, exists := current[svc.UID]
 		switch {
-		case len(h.Addresses) == 0:
+		case len(svc.Addresses) == 0:
 		case !exists:
-			fmt.Fprintf(out, "    Service %q has been deleted, or is no longer a LoadBalancer\n", h.Name)
-		case slices.ContainsFunc(h.Addresses, func(addr netip.Addr) bool { return !slices.Contains(addresses, addr) }):
-			changes = append(changes, fmt.Sprintf("%s had %v and has %v", h.Name, h.Addresses, addresses))
+			fmt.Fprintf(out, "    Service %q has been deleted, or is no longer a LoadBalancer\n", svc.Name)
+		case slices.ContainsFunc(svc.Addresses, func(addr netip.Addr) bool { return !slices.Contains(addresses, addr) }):
+			changes = append(changes, fmt.Sprintf("%s had %v and has %v", svc.Name, svc.Addresses, addresses))
 		default:
 			kept++
 		}

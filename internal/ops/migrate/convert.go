@@ -15,22 +15,19 @@ const oldNamespace = "purelb"
 
 // destination is the namespace in which a v1 object ends up. v1 read every object from every
 // namespace; what lay in the old install namespace follows the install.
-func (j *progress) destination(o *object, d *manifest.Document) string {
-	if installOnly(d) || o.GetNamespace() == oldNamespace || slices.Contains(namespacesOf(j.Backup.Installed), o.GetNamespace()) {
-		return j.Namespace
+func (p *progress) destination(o *object, d *manifest.Document) string {
+	if installOnly(d) || o.GetNamespace() == oldNamespace || slices.Contains(namespacesOf(p.Backup.Installed), o.GetNamespace()) {
+		return p.Namespace
 	}
 	return o.GetNamespace()
 }
 
-// convert sets j.Converted, or refuses if the result would not be valid. It returns the notes.
-func (j *progress) convert(network *convert.Network) ([]manifest.Problem, error) {
-	var documents []*manifest.Document
-	for _, o := range j.Backup.Objects {
-		d, err := manifest.FromValue(o)
-		if err != nil {
-			return nil, err
-		}
-		if to := j.destination(o, d); to != o.GetNamespace() {
+// convert sets p.Converted, or refuses if the result would not be valid. It returns the notes.
+func (p *progress) convert(network *convert.Network) ([]manifest.Problem, error) {
+	documents := manifest.FromObjects(p.Backup.Objects...)
+	for i, o := range p.Backup.Objects {
+		d := documents[i]
+		if to := p.destination(o, d); to != o.GetNamespace() {
 			// An owner cannot be in another namespace, and Helm adopts only what names its own.
 			d = d.Without("metadata.ownerReferences").WithText("metadata.namespace", to)
 			if field := "metadata.annotations[meta.helm.sh/release-namespace]"; d.Has(field) {
@@ -38,34 +35,28 @@ func (j *progress) convert(network *convert.Network) ([]manifest.Problem, error)
 			}
 		}
 		d.File = describe(o) // Problems must name the object as it is now.
-		documents = append(documents, d)
+		documents[i] = d
 	}
-	r := validate.Documents(documents, validate.Options{Namespace: j.Namespace, Network: func() *convert.Network { return network }})
+	r := validate.Documents(documents, validate.Options{Namespace: p.Namespace, Network: func() *convert.Network { return network }})
 	if len(r.Problems) > 0 {
 		for i := range r.Problems {
 			r.Problems[i].Object = ""
 		}
 		return nil, refusal("the v1 objects cannot be converted as they are", r.Problems)
 	}
-	for _, d := range r.Documents {
-		converted := &object{}
-		if err := converted.UnmarshalJSON(d.Declared().JSON()); err != nil {
-			return nil, err
-		}
-		j.Converted = append(j.Converted, converted)
-	}
-	return append(r.Notes, r.Warnings...), nil
+	p.Converted = base.Map(r.Documents, func(d *manifest.Document) *object { return d.Declared().Object() })
+	return slices.Concat(r.Notes, r.Warnings), nil
 }
 
 // changes says what becomes of each object. Converted is in the order of Backup.Objects.
-func (j *progress) changes() []string {
+func (p *progress) changes() []string {
 	var lines []string
-	for i, o := range j.Converted {
-		line := describe(j.Backup.Objects[i]) + " becomes " + purelbv2.Version
+	for i, o := range p.Converted {
+		line := describe(p.Backup.Objects[i]) + " becomes " + purelbv2.Version
 		if source := sourceOf(o); source != "" && o.GetKind() == "ServiceGroup" {
 			line += ", " + source
 		}
-		if o.GetNamespace() != j.Backup.Objects[i].GetNamespace() {
+		if o.GetNamespace() != p.Backup.Objects[i].GetNamespace() {
 			line += ", in namespace " + o.GetNamespace()
 		}
 		lines = append(lines, line)

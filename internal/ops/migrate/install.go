@@ -5,31 +5,17 @@ import (
 	"fmt"
 	"io"
 
-	"purelb/internal/kube"
 	"purelb/internal/ops/install"
 )
 
-// ensure creates those of the objects that are missing.
-func ensure(ctx context.Context, client *kube.Client, manifests ...[]byte) error {
-	_, err := install.CreateMissing(ctx, client, manifests...)
-	return err
-}
-
-// ensureNamespaceOf creates the namespace of o, if o has one and it is missing.
-func ensureNamespaceOf(ctx context.Context, client *kube.Client, o *object) error {
-	if o.GetNamespace() == "" {
-		return nil
-	}
-	return ensure(ctx, client, install.Namespace(o.GetNamespace(), false))
-}
-
-// addInstall plans our DaemonSet. The step changes nothing that exists, so an install from another image is refused.
-func (p *Plan) addInstall(ctx context.Context, client *kube.Client, namespace, image string, enable ...string) error {
+// planInstall adds our DaemonSet. The step changes nothing that exists, so an install from another image is refused.
+func (m *migration) planInstall(ctx context.Context, enable ...string) error {
+	namespace, image := m.Namespace, m.options.Image
 	manifests, err := install.Manifests(install.Options{Namespace: namespace, Image: image, Enable: enable})
 	if err != nil {
 		return err
 	}
-	ours, err := findWorkloads(ctx, client, isOurs)
+	ours, err := findWorkloads(ctx, m.client, isOurs)
 	if err != nil {
 		return err
 	}
@@ -44,8 +30,8 @@ func (p *Plan) addInstall(ctx context.Context, client *kube.Client, namespace, i
 			}
 		}
 	}
-	p.add(fmt.Sprintf("Install purelb in namespace %s, from %s", namespace, image), func(ctx context.Context, _ io.Writer) error {
-		return ensure(ctx, client, manifests)
+	m.add(fmt.Sprintf("Install purelb in namespace %s, from %s", namespace, image), func(ctx context.Context, _ io.Writer) error {
+		return ensure(ctx, m.client, manifests)
 	})
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -16,7 +17,6 @@ import (
 	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
-	"purelb/internal/ops/convert"
 	"purelb/internal/ops/kubevip"
 	"purelb/internal/ops/manifest"
 	"purelb/internal/ops/validate"
@@ -79,14 +79,7 @@ func surveyKubeVIP(ctx context.Context, client *kube.Client, options Options) (*
 	if err := errors.Join(installedErr, poolsErr, agentsErr); err != nil {
 		return nil, err
 	}
-	var sources []*manifest.Document
-	for _, o := range slices.Concat(configMaps, agents) {
-		d, err := manifest.FromValue(o)
-		if err != nil {
-			return nil, err
-		}
-		sources = append(sources, d)
-	}
+	sources := manifest.FromObjects(slices.Concat(configMaps, agents)...)
 	if len(sources) == 0 {
 		return nil, nil
 	}
@@ -95,12 +88,13 @@ func surveyKubeVIP(ctx context.Context, client *kube.Client, options Options) (*
 	if err := errors.Join(networkErr, servicesErr); err != nil {
 		return nil, err
 	}
-	p := &predecessor{backup: backup{From: fromKubeVIP, Installed: installed, Staying: slices.DeleteFunc(agents, isKubeVIPs)}}
-	p.addKubeVIP(sources, services, options.Namespace, network)
-	return p, nil
+	return &predecessor{
+		Outcome: convertKubeVIP(sources, services, options.Namespace, network.Subnets),
+		backup:  backup{From: fromKubeVIP, Installed: installed, Staying: slices.DeleteFunc(agents, isKubeVIPs)},
+	}, nil
 }
 
-// planReturnToKubeVIP keeps kube-vip from renumbering, or leaving dark, what purelb has served meanwhile.
+// planReturnToKubeVIP keeps kube-vip from renumbering the Services that purelb has served meanwhile, or leaving them unanswered.
 func (r *rollback) planReturnToKubeVIP(ctx context.Context) error {
 	serving, err := findKubeVIPAgents(ctx, r.client)
 	if err != nil {
@@ -124,11 +118,11 @@ func (r *rollback) planReturnToKubeVIP(ctx context.Context) error {
 	return nil
 }
 
-// addKubeVIP adds the objects that kube-vip's documents convert to, and checks them beside the others.
-func (c *Conversion) addKubeVIP(sources []*manifest.Document, services []*corev1.Service, namespace string, network *convert.Network) {
-	converted := kubevip.Convert(sources, services, namespace, network.Subnets)
-	c.Documents, c.Problems, c.Notes = append(c.Documents, converted.Documents...), append(c.Problems, converted.Problems...), append(c.Notes, converted.Notes...)
+// convertKubeVIP converts kube-vip's documents, and checks the result.
+func convertKubeVIP(sources []*manifest.Document, services []*corev1.Service, namespace string, subnets []netip.Prefix) manifest.Outcome {
+	c := kubevip.Convert(sources, services, namespace, subnets)
 	if len(c.Problems) == 0 {
 		c.Problems = validate.Documents(c.Documents, validate.Options{Namespace: namespace}).Problems
 	}
+	return c
 }

@@ -3,16 +3,22 @@ package migrate
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"purelb/crds/bgpv1"
 	"purelb/internal/base"
+	"purelb/internal/kinds"
 	"purelb/internal/kube"
+	"purelb/internal/ops/install"
 	"purelb/internal/ops/manifest"
 )
 
@@ -25,6 +31,9 @@ func kindOf[T any](apiVersion, kind string) kube.Kind[T] {
 }
 
 func apiFor(client *kube.Client, o *object) kube.Resource[object] {
+	if o.GetKind() == "BGPConfiguration" { // Its plural is irregular.
+		return kube.Custom[object](bgpv1.Group, bgpv1.Version, kinds.BGPConfigurations.Plural(), o.GetKind()).In(client, o.GetNamespace())
+	}
 	return kindOf[object](o.GetAPIVersion(), o.GetKind()).In(client, o.GetNamespace())
 }
 
@@ -94,4 +103,55 @@ func poll(ctx context.Context, limit time.Duration, check func() (done bool, err
 		return done, nil
 	})
 	return cmp.Or(ctx.Err(), last)
+}
+
+// create adds those of the objects that the cluster lacks, with their namespaces.
+func create(ctx context.Context, client *kube.Client, objects []*object) error {
+	for _, o := range objects {
+		if err := ensureNamespaceOf(ctx, client, o); err != nil {
+			return err
+		}
+		if err := retry(ctx, func() error { return ignoreExisting(apiFor(client, o).Create(ctx, creatable(o))) }); err != nil {
+			return fmt.Errorf("creating %s: %w", describe(o), err)
+		}
+	}
+	return nil
+}
+
+// remove deletes those of the objects that are still there and still match.
+func remove(ctx context.Context, client *kube.Client, objects []*object, match func(*object) bool) error {
+	for _, o := range objects {
+		live, err := get(ctx, apiFor(client, o), o.GetName())
+		if err == nil && live != nil && match(live) {
+			err = kube.IgnoreNotFound(apiFor(client, o).Delete(ctx, o.GetName(), live.GetUID()))
+		}
+		if err != nil {
+			return fmt.Errorf("deleting %s: %w", describe(o), err)
+		}
+	}
+	return nil
+}
+
+// ensure creates those of the objects that are missing.
+func ensure(ctx context.Context, client *kube.Client, manifests ...[]byte) error {
+	_, err := install.CreateMissing(ctx, client, manifests...)
+	return err
+}
+
+// ensureNamespaceOf creates the namespace of o, if o has one and it is missing.
+func ensureNamespaceOf(ctx context.Context, client *kube.Client, o *object) error {
+	if o.GetNamespace() == "" {
+		return nil
+	}
+	return ensure(ctx, client, install.Namespace(o.GetNamespace(), false))
+}
+
+// copySecret copies a Secret to a namespace that has none of its name, and returns the original.
+func copySecret(ctx context.Context, client *kube.Client, name, from, to string) (*corev1.Secret, error) {
+	secret, err := kube.Secrets.In(client, from).Get(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	copied := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Type: secret.Type, Data: secret.Data}
+	return secret, ignoreExisting(kube.Secrets.In(client, to).Create(ctx, copied))
 }

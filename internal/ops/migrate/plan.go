@@ -68,18 +68,6 @@ func (p *Plan) Run(ctx context.Context, out io.Writer) error {
 	return nil
 }
 
-// each returns a step's work that does one thing to every swap, in order.
-func each(swaps []swap, work func(swap, context.Context) error) func(context.Context, io.Writer) error {
-	return func(ctx context.Context, _ io.Writer) error {
-		for _, s := range swaps {
-			if err := work(s, ctx); err != nil {
-				return fmt.Errorf("%s: %w", s.target.GetName(), err)
-			}
-		}
-		return nil
-	}
-}
-
 func refusal(what string, problems []manifest.Problem) error {
 	lines := base.Map(problems, func(p manifest.Problem) string { return "  " + p.Error() })
 	return fmt.Errorf("%s; mend these and run again:\n%s", what, strings.Join(lines, "\n"))

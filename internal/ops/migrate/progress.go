@@ -63,11 +63,8 @@ func loadProgress(ctx context.Context, client *kube.Client) (*progress, error) {
 // reopenIfUndone calls for a new plan if a v1 CRD was put back by hand. The old plan would take
 // its conversion for done, and delete the old agents.
 func (p *progress) reopenIfUndone(ctx context.Context, client *kube.Client) error {
-	if p == nil {
-		return nil
-	}
 	for _, saved := range p.Backup.CRDs {
-		live, err := get(ctx, kube.WholeCRDs.In(client, ""), saved.GetName())
+		live, err := getCRD(ctx, client, saved.GetName())
 		if err != nil {
 			return err
 		}

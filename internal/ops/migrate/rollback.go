@@ -10,9 +10,10 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"purelb/internal/kube"
-	"purelb/internal/model/marks"
 )
 
 type rollback struct {
@@ -69,8 +70,7 @@ func PlanRollback(ctx context.Context, client *kube.Client, path string) (*Plan,
 	r.add("Check that every Service has the addresses that it had", func(ctx context.Context, out io.Writer) error {
 		return checkAddresses(ctx, client, services, out)
 	})
-	watch := agentWatch{client, map[string]marks.Heartbeat{}}
-	nodes, _, err := watch.running(ctx)
+	nodes, _, err := heartbeats{}.running(ctx, client)
 	if len(nodes) > 0 && len(ours) == 0 {
 		r.note("purelb still runs on %s; stop it there first, or it and %s will both hand out and announce addresses", strings.Join(nodes, ", "), b.from())
 	}
@@ -78,28 +78,9 @@ func PlanRollback(ctx context.Context, client *kube.Client, path string) (*Plan,
 	return &r.Plan, err
 }
 
-// current returns the objects of the kinds that the rollback replaces.
-func (r *rollback) current(ctx context.Context) ([]*object, error) {
-	var all []*object
-	for _, s := range r.swaps {
-		crd, err := s.live(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if served := versionWith(crd, "served"); served != "" {
-			objects, err := s.list(ctx, served)
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, objects...)
-		}
-	}
-	return all, nil
-}
-
 // planSaving keeps what the rollback overwrites, since the user may have edited or added objects.
 func (r *rollback) planSaving(ctx context.Context, ours []*object, path string) error {
-	current, err := r.current(ctx)
+	current, err := servedObjects(ctx, r.swaps)
 	if err != nil {
 		return err
 	}
@@ -109,17 +90,14 @@ func (r *rollback) planSaving(ctx context.Context, ours []*object, path string) 
 		}
 	}
 	r.add("Save what is replaced to "+path, func(ctx context.Context, _ io.Writer) error {
-		current, err := r.current(ctx)
+		current, err := servedObjects(ctx, r.swaps)
 		if err != nil {
 			return err
 		}
-		saved := struct {
-			APIVersion string    `json:"apiVersion"`
-			Kind       string    `json:"kind"`
-			Items      []*object `json:"items"`
-		}{"v1", "List", []*object{}}
+		saved := &unstructured.UnstructuredList{}
+		saved.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("List"))
 		for _, o := range slices.Concat(current, ours) {
-			saved.Items = append(saved.Items, creatable(o))
+			saved.Items = append(saved.Items, *creatable(o))
 		}
 		if err := writeYAML(path, saved); err != nil {
 			return fmt.Errorf("%w; copy the backup to a directory that you may write to", err)
@@ -152,15 +130,7 @@ func (r *rollback) planRestoring(ours []*object) {
 	}
 	if installed := slices.Concat(r.Rights, r.Hooks, r.Installed); len(installed) > 0 {
 		r.add("Restore what was deleted of "+r.from(), func(ctx context.Context, _ io.Writer) error {
-			for _, o := range installed {
-				if err := ensureNamespaceOf(ctx, r.client, o); err != nil {
-					return err
-				}
-				if err := ignoreExisting(apiFor(r.client, o).Create(ctx, creatable(o))); err != nil {
-					return fmt.Errorf("creating %s: %w", describe(o), err)
-				}
-			}
-			return nil
+			return create(ctx, r.client, installed)
 		}, describeEach(installed)...)
 	}
 }

@@ -3,73 +3,17 @@ package migrate
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
-	"purelb/crds"
 	"purelb/crds/purelbv2"
 	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/ops/install"
 )
-
-// convertedKinds are in the order in which they are unfrozen. The daemons start once ServiceGroups
-// are served, so those come last.
-var convertedKinds = []string{"LBNodeAgent", "ServiceGroup"}
-
-func crdName(kind string) string { return strings.ToLower(kind) + "s." + purelbv2.Group }
-
-func crdKind(crd *object) string {
-	kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
-	return kind
-}
-
-// shippedCRD returns our definition of one of convertedKinds.
-func shippedCRD(kind string) (*object, error) {
-	for _, text := range crds.Manifests(purelbv2.Group) {
-		crd := &object{}
-		if err := yaml.Unmarshal(text, crd); err != nil || crdKind(crd) == kind {
-			return crd, err
-		}
-	}
-	return nil, fmt.Errorf("there is no CRD for kind %q", kind)
-}
-
-// version is one entry of a CRD's spec.versions.
-type version = map[string]any
-
-func versionsOf(crd *object) []version {
-	if crd == nil {
-		return nil
-	}
-	entries, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
-	var versions []version
-	for _, entry := range entries {
-		if v, ok := entry.(version); ok {
-			versions = append(versions, v)
-		}
-	}
-	return versions
-}
-
-// versionWith returns the name of the first version that is "served" or "storage", or "".
-func versionWith(crd *object, flag string) string {
-	for _, v := range versionsOf(crd) {
-		if name, ok := v["name"].(string); ok && v[flag] == true {
-			return name
-		}
-	}
-	return ""
-}
-
-func isFrozen(crd *object) bool {
-	served := versionWith(crd, "served")
-	return served == install.MigratingVersion || served == install.RestoringVersion
-}
 
 // A swap takes one kind to another API version, in either direction: freeze, rewrite, unfreeze.
 //
@@ -94,10 +38,6 @@ func (s swap) interim() string {
 	return install.RestoringVersion
 }
 
-func (s swap) live(ctx context.Context) (*object, error) {
-	return get(ctx, kube.WholeCRDs.In(s.client, ""), s.target.GetName())
-}
-
 func (s swap) list(ctx context.Context, version string) (objects []*object, err error) {
 	err = retry(ctx, func() error {
 		objects, err = list(ctx, s.client, purelbv2.Group+"/"+version, crdKind(s.target), "")
@@ -109,7 +49,7 @@ func (s swap) list(ctx context.Context, version string) (objects []*object, err 
 // freeze serves only the interim version, which has no schema, and stores in the target's version.
 func (s swap) freeze(ctx context.Context) error {
 	err := retry(ctx, func() error {
-		live, err := s.live(ctx)
+		live, err := getCRD(ctx, s.client, s.target.GetName())
 		if err != nil {
 			return err
 		}
@@ -138,7 +78,7 @@ func (s swap) freeze(ctx context.Context) error {
 
 // rewrite makes a frozen kind hold exactly s.objects. It adds before it removes.
 func (s swap) rewrite(ctx context.Context) error {
-	crd, err := s.live(ctx)
+	crd, err := getCRD(ctx, s.client, s.target.GetName())
 	if err == nil && crd == nil {
 		err = s.freeze(ctx) // Somebody deleted the CRD, and its objects went with it.
 	}
@@ -164,10 +104,7 @@ func (s swap) rewrite(ctx context.Context) error {
 			}
 			delete(live, kube.Key(o))
 		}
-		for _, o := range found {
-			if live[kube.Key(o)] == nil {
-				continue
-			}
+		for _, o := range live {
 			if err := discard(ctx, kind.In(s.client, o.GetNamespace()), o); err != nil {
 				return fmt.Errorf("deleting %s: %w", describe(o), err)
 			}
@@ -191,7 +128,7 @@ func discard(ctx context.Context, api kube.Resource[object], o *object) error {
 func (s swap) unfreeze(ctx context.Context) error {
 	api := kube.WholeCRDs.In(s.client, "")
 	err := retry(ctx, func() error {
-		live, err := s.live(ctx)
+		live, err := getCRD(ctx, s.client, s.target.GetName())
 		if err != nil || !isFrozen(live) {
 			return err
 		}
@@ -223,4 +160,35 @@ func put(ctx context.Context, api kube.Resource[object], want, live *object) err
 	want.SetManagedFields([]metav1.ManagedFieldsEntry{{}})
 	_, err := api.Update(ctx, want)
 	return err
+}
+
+// servedObjects returns the objects of the swaps' kinds, in the version that each is served in now.
+func servedObjects(ctx context.Context, swaps []swap) ([]*object, error) {
+	var all []*object
+	for _, s := range swaps {
+		crd, err := getCRD(ctx, s.client, s.target.GetName())
+		if err != nil {
+			return nil, err
+		}
+		if served := versionWith(crd, "served"); served != "" {
+			objects, err := s.list(ctx, served)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, objects...)
+		}
+	}
+	return all, nil
+}
+
+// each returns a step's work that does one thing to every swap, in order.
+func each(swaps []swap, work func(swap, context.Context) error) func(context.Context, io.Writer) error {
+	return func(ctx context.Context, _ io.Writer) error {
+		for _, s := range swaps {
+			if err := work(s, ctx); err != nil {
+				return fmt.Errorf("%s: %w", s.target.GetName(), err)
+			}
+		}
+		return nil
+	}
 }

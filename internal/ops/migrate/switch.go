@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"purelb/crds/bgpv1"
 	"purelb/internal/base"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
@@ -27,48 +26,14 @@ import (
 // predecessor is a MetalLB or a kube-vip as it was found: its configuration in our objects, and the
 // parts of it that the switch removes.
 type predecessor struct {
-	Conversion
+	manifest.Outcome
 	secrets []model.SecretKey
 	backup  backup
 }
 
-// planSwitch plans the switch from MetalLB or kube-vip, or the rest of one. It returns nil if the cluster has neither.
-//
-// The order leaves no address unanswered, and no two programs handing out addresses: the old controller
-// stops, purelb starts, and only then do the old agents stop.
-func planSwitch(ctx context.Context, client *kube.Client, options Options, stored *progress) (*Plan, error) {
-	m := &migration{progress: stored, client: client, options: options}
-	var err error
-	if stored != nil {
-		err = m.resume()
-	} else {
-		err = m.beginSwitch(ctx)
-	}
-	if err != nil || m.summary == "" {
-		return nil, err
-	}
-	if m.progress == nil {
-		return &m.Plan, nil
-	}
-	m.add("Add namespace "+m.Namespace+" and purelb's CRDs, where they are missing", func(ctx context.Context, _ io.Writer) error {
-		return ensure(ctx, client, append(install.CRDs(), install.Namespace(m.Namespace, true))...)
-	})
-	for _, secret := range m.Secrets {
-		m.add(fmt.Sprintf("Copy the BGP password in Secret %s/%s to %s", secret.Namespace, secret.Name, m.Namespace),
-			func(ctx context.Context, _ io.Writer) error { return m.copySecret(ctx, secret) })
-	}
-	m.planUnhook()
-	m.planStopAllocators()
-	m.add("Create the new objects", func(ctx context.Context, _ io.Writer) error { return m.create(ctx, m.Converted) }, describeEach(m.Converted)...)
-	if err := m.planSuccession(ctx); err != nil {
-		return nil, err
-	}
-	m.planEnd()
-	return &m.Plan, nil
-}
-
-// beginSwitch leaves the summary empty if there is nothing to switch from, and the progress nil if all is done.
+// beginSwitch starts a switch from MetalLB or kube-vip. It leaves m.progress nil if there is nothing to do.
 func (m *migration) beginSwitch(ctx context.Context) error {
+	m.summary = fmt.Sprintf("Nothing to migrate: %s has no v1 CRDs, no workloads of PureLB and no configuration of MetalLB or kube-vip.", m.client.Host())
 	for _, survey := range []func(context.Context, *kube.Client, Options) (*predecessor, error){surveyMetalLB, surveyKubeVIP} {
 		p, err := survey(ctx, m.client, m.options)
 		if err != nil {
@@ -77,7 +42,7 @@ func (m *migration) beginSwitch(ctx context.Context) error {
 		if p == nil {
 			continue
 		}
-		b := &p.backup
+		b := p.backup
 		if len(p.Problems) > 0 {
 			return refusal(b.From+"'s configuration cannot be converted as it is", p.Problems)
 		}
@@ -93,13 +58,30 @@ func (m *migration) beginSwitch(ctx context.Context) error {
 		for _, note := range p.Notes {
 			m.note("%s", note)
 		}
-		if err := errors.Join(b.stamp(ctx, m.client), m.planBackup(b)); err != nil {
-			return err
-		}
-		m.Converted, m.Secrets = missing, p.secrets
-		break
+		return m.start(ctx, &progress{Backup: b, Converted: missing, Secrets: p.secrets})
+	}
+	if m.options.Image != "" {
+		m.note("--image has no effect; to install or upgrade, apply the output of `purelb manifests --image %s`", m.options.Image)
 	}
 	return nil
+}
+
+// planSwitch adds the steps of a switch from MetalLB or kube-vip.
+//
+// The order leaves no address unanswered, and no two programs handing out addresses: the old controller
+// stops, purelb starts, and only then do the old agents stop.
+func (m *migration) planSwitch(ctx context.Context) error {
+	m.add("Add namespace "+m.Namespace+" and purelb's CRDs, where they are missing", func(ctx context.Context, _ io.Writer) error {
+		return ensure(ctx, m.client, append(install.CRDs(), install.Namespace(m.Namespace, true))...)
+	})
+	for _, secret := range m.Secrets {
+		m.add(fmt.Sprintf("Copy the BGP password in Secret %s/%s to %s", secret.Namespace, secret.Name, m.Namespace),
+			func(ctx context.Context, _ io.Writer) error { return m.copyPassword(ctx, secret) })
+	}
+	m.planUnhook()
+	m.planStopAllocators()
+	m.add("Create the new objects", func(ctx context.Context, _ io.Writer) error { return create(ctx, m.client, m.Converted) }, describeEach(m.Converted)...)
+	return m.planSuccession(ctx)
 }
 
 // oldScope returns the loadBalancerClass that the old load balancer served, or "", and whether it served Services without one.
@@ -125,7 +107,7 @@ func (b *backup) oldServes(svc *corev1.Service) bool {
 	return svc.Spec.Type == corev1.ServiceTypeLoadBalancer && classless
 }
 
-// planSuccession starts purelb for the Services that the old load balancer served, and then stops that one's agents.
+// planSuccession starts purelb for the Services that the old load balancer served, and then stops the old agents.
 func (m *migration) planSuccession(ctx context.Context) error {
 	class, classless := m.Backup.oldScope()
 	services, err := kube.Services.In(m.client, "").List(ctx)
@@ -147,7 +129,7 @@ func (m *migration) planSuccession(ctx context.Context) error {
 	case len(flags) > 0 && class != marks.KubeVIPClass:
 		return fmt.Errorf("%s serves the class %s, and --image would not: leave --image out, and start purelb with %s", m.Backup.From, class, flags[0])
 	default:
-		if err := m.addInstall(ctx, m.client, m.Namespace, m.options.Image, features...); err != nil {
+		if err := m.planInstall(ctx, features...); err != nil {
 			return err
 		}
 	}
@@ -160,18 +142,14 @@ func (m *migration) planSuccession(ctx context.Context) error {
 	return nil
 }
 
-// documentsOf returns the objects of a kind as their authors would write them. A missing CRD has none.
+// documentsOf appends the objects of a kind, as their authors would write them. A missing CRD has none.
 func documentsOf[T any](ctx context.Context, api kube.Resource[T], into *[]*manifest.Document) error {
 	objects, err := api.List(ctx)
 	for _, o := range objects {
 		if err := api.CheckWhole(o); err != nil {
 			return err
 		}
-		d, err := manifest.FromValue(o)
-		if err != nil {
-			return err
-		}
-		*into = append(*into, d.Declared())
+		*into = append(*into, manifest.FromObjects(any(o).(metav1.Object))[0].Declared())
 	}
 	return kube.IgnoreNotFound(err)
 }
@@ -189,20 +167,14 @@ func (m *migration) missing(ctx context.Context, wanted []*manifest.Document) ([
 	var objects []*object
 	// Backwards puts the BGPConfiguration first, so that its policies are there before the routes.
 	for _, d := range slices.Backward(wanted) {
-		if i := slices.IndexFunc(present, func(p *manifest.Document) bool { return p.String() == d.String() }); i >= 0 {
-			spec := present[i].Section("spec")
-			if d.Kind == "LBNodeAgent" { // Every install has one, with defaults that the API server filled in.
-				m.note("%s exists and is kept; see that it has the settings %s", d, d.Section("spec").JSON())
-			} else if spec == nil || !bytes.Equal(spec.JSON(), d.Section("spec").JSON()) {
-				return nil, fmt.Errorf("%s exists, and differs from what the old configuration converts to: delete it, or merge in the output of `purelb migrate -f`", d)
-			}
-			continue
+		switch existing := base.Find(present, func(p *manifest.Document) bool { return p.String() == d.String() }); {
+		case existing == nil:
+			objects, together = append(objects, d.Object()), append(together, d)
+		case d.Kind == "LBNodeAgent": // Every install has one, with defaults that the API server filled in.
+			m.note("%s exists and is kept; see that it has the settings %s", d, d.Section("spec").JSON())
+		case !existing.Has("spec") || !bytes.Equal(existing.Section("spec").JSON(), d.Section("spec").JSON()):
+			return nil, fmt.Errorf("%s exists, and differs from what the old configuration converts to: delete it, or merge in the output of `purelb migrate -f`", d)
 		}
-		o := &object{}
-		if err := o.UnmarshalJSON(d.JSON()); err != nil {
-			return nil, err
-		}
-		objects, together = append(objects, o), append(together, d)
 	}
 	clashes := slices.DeleteFunc(validate.Documents(together, options).Problems, func(p manifest.Problem) bool { return slices.Contains(known, p) })
 	if len(clashes) > 0 {
@@ -211,31 +183,14 @@ func (m *migration) missing(ctx context.Context, wanted []*manifest.Document) ([
 	return objects, nil
 }
 
-func (m *migration) copySecret(ctx context.Context, key model.SecretKey) error {
-	secret, err := kube.Secrets.In(m.client, key.Namespace).Get(ctx, key.Name)
+func (m *migration) copyPassword(ctx context.Context, key model.SecretKey) error {
+	original, err := copySecret(ctx, m.client, key.Name, key.Namespace, m.Namespace)
 	if err != nil {
 		return err
 	}
-	api := kube.Secrets.In(m.client, m.Namespace)
-	if err := ignoreExisting(api.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: key.Name}, Type: secret.Type, Data: secret.Data})); err != nil {
-		return err
-	}
-	stored, err := api.Get(ctx, key.Name)
-	if err == nil && !bytes.Equal(stored.Data[key.Key], secret.Data[key.Key]) {
+	stored, err := kube.Secrets.In(m.client, m.Namespace).Get(ctx, key.Name)
+	if err == nil && !bytes.Equal(stored.Data[key.Key], original.Data[key.Key]) {
 		err = fmt.Errorf("%s already has a Secret %s, with another password: rename one of the two", m.Namespace, key.Name)
 	}
 	return err
-}
-
-func (m *migration) create(ctx context.Context, objects []*object) error {
-	for _, o := range objects {
-		api := apiFor(m.client, o)
-		if o.GetKind() == "BGPConfiguration" {
-			api = kube.Custom[object](bgpv1.Group, bgpv1.Version, "configs", o.GetKind()).In(m.client, o.GetNamespace())
-		}
-		if err := retry(ctx, func() error { return ignoreExisting(api.Create(ctx, o)) }); err != nil {
-			return fmt.Errorf("creating %s: %w", describe(o), err)
-		}
-	}
-	return nil
 }

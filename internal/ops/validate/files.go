@@ -19,6 +19,7 @@ import (
 	"purelb/internal/ops/convert"
 	"purelb/internal/ops/kubevip"
 	"purelb/internal/ops/manifest"
+	"purelb/internal/ops/metallb"
 )
 
 // Options say what the files themselves cannot.
@@ -31,32 +32,40 @@ type Options struct {
 
 // Result is what some documents amount to.
 type Result struct {
-	// Documents are ours, in input order, with those of v1 converted. Converted counts the latter.
-	Documents []*manifest.Document
+	// Outcome has our documents, in input order, with those of v1 converted. Converted counts the latter.
+	manifest.Outcome
 	Converted int
+	// Warnings are about settings without effect.
+	Warnings []manifest.Problem
 	// Skipped are other programs' documents.
 	Skipped []*manifest.Document
-	Objects model.Objects
 	Config  *model.Config
 	// Pools are those without a problem, in input order.
 	Pools []*model.Pool
-	// Problems make the input invalid. Warnings are about settings without effect, and Notes about conversion.
-	Problems, Warnings, Notes []manifest.Problem
 
 	options Options
+	objects model.Objects
+	// sources has an entry for each of Documents, and defined has each of them by its identity.
+	sources []*source
 	defined map[string]*manifest.Document
-	// faults holds the problems found in reading each document.
-	faults map[*manifest.Document][]manifest.Problem
-	// conversions holds the origin of each converted document.
-	conversions map[*manifest.Document]*convert.Result
+}
+
+// A source is a document, with what reading it has found.
+type source struct {
+	*manifest.Document
+	faults []manifest.Problem
+	// moves lead back to the fields in the user's file, if the document was converted.
+	moves convert.Moves
+}
+
+// isFaulty reports whether a problem was already found in reading the field, or one that holds it.
+func (s *source) isFaulty(field string) bool {
+	return slices.ContainsFunc(s.faults, func(fault manifest.Problem) bool { return manifest.Within(field, fault.Field) })
 }
 
 // Documents checks the documents together, as the one configuration of a cluster.
 func Documents(documents []*manifest.Document, options Options) *Result {
-	r := &Result{
-		options: options, conversions: map[*manifest.Document]*convert.Result{},
-		defined: map[string]*manifest.Document{}, faults: map[*manifest.Document][]manifest.Problem{},
-	}
+	r := &Result{options: options, defined: map[string]*manifest.Document{}}
 	for _, d := range documents {
 		if len(r.Problems) >= manifest.MaxProblems {
 			r.Problems = append(r.Problems, manifest.TooManyProblems(d.File))
@@ -64,7 +73,7 @@ func Documents(documents []*manifest.Document, options Options) *Result {
 		}
 		r.dispatch(d)
 	}
-	r.Config = read.Build(r.Objects, model.Options{Namespace: cmp.Or(options.Namespace, r.installNamespace())})
+	r.Config = read.Build(r.objects, model.Options{Namespace: cmp.Or(options.Namespace, r.installNamespace())})
 	for _, p := range slices.Concat(r.Config.Problems, r.Config.HiddenOverlaps()) {
 		if len(r.Problems) < manifest.MaxProblems {
 			r.addFromModel(p)
@@ -72,7 +81,7 @@ func Documents(documents []*manifest.Document, options Options) *Result {
 			r.Problems = append(r.Problems, manifest.TooManyProblems(r.source(p.Object.UID).File))
 		}
 	}
-	r.Pools = append(r.Pools, base.Filter(r.Config.Pools, func(p *model.Pool) bool { return len(r.faults[r.source(p.Object.UID)]) == 0 })...)
+	r.Pools = append(r.Pools, base.Filter(r.Config.Pools, func(p *model.Pool) bool { return len(r.source(p.Object.UID).faults) == 0 })...)
 	slices.SortStableFunc(r.Pools, func(a, b *model.Pool) int { return position(a.Object.UID) - position(b.Object.UID) })
 	sortProblems(r.Problems)
 	return r
@@ -118,10 +127,10 @@ func (r *Result) refuseFragment(d *manifest.Document) {
 	keys := d.Keys("")
 	switch {
 	case d.Kind == "" && len(keys) > 0:
-		r.fail(d, "kind", fmt.Sprintf("the document that holds %s has no kind, so it would be lost", safetext.Quote(keys[0])),
+		r.Fail(d, "kind", fmt.Sprintf("the document that holds %s has no kind, so it would be lost", safetext.Quote(keys[0])),
 			`add apiVersion and kind, spelt so, or remove a stray "---" above it; Helm values go in a file of their own`)
 	case d.Kind == "List" && (d.Has("items") || !slices.Contains(keys, "items")):
-		r.fail(d, "items", "the List has no list of items, so its objects would be lost", `write "items:", and start each object with "- "`)
+		r.Fail(d, "items", "the List has no list of items, so its objects would be lost", `write "items:", and start each object with "- "`)
 	}
 }
 
@@ -164,24 +173,21 @@ func sortProblems(problems []manifest.Problem) {
 	slices.SortStableFunc(problems, func(a, b manifest.Problem) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) })
 }
 
-func (r *Result) fail(d *manifest.Document, field, message, fix string) {
-	r.Problems = append(r.Problems, d.Problem(field, message, fix))
-}
-
-// register gives the object its position as its UID, by which the model's results lead back to d.
-func (r *Result) register(d *manifest.Document, object metav1.Object, faults []manifest.Problem) bool {
+// register gives the object its position as its UID, by which the model's results lead back to s.
+// It reports false for an object that was defined before.
+func (r *Result) register(s *source, object metav1.Object) bool {
+	d := s.Document
 	group, _, _ := strings.Cut(d.APIVersion, "/")
 	identity := strings.Join([]string{group, d.Kind, d.Namespace, d.Name}, " ")
 	if first := r.defined[identity]; first != nil && d.Name != "" {
 		at := first.Problem("metadata.name", "", "").Position()
-		r.fail(d, "metadata.name", fmt.Sprintf("the object is defined twice (first at %s), so one would replace the other", at),
+		r.Fail(d, "metadata.name", fmt.Sprintf("the object is defined twice (first at %s), so one would replace the other", at),
 			"rename or remove one, or check the files of each cluster separately")
 		return false
 	}
 	r.defined[identity] = d
 	object.SetUID(types.UID(strconv.Itoa(len(r.Documents))))
-	r.Documents = append(r.Documents, d)
-	r.faults[d] = append(r.faults[d], faults...)
+	r.Documents, r.sources = append(r.Documents, d), append(r.sources, s)
 	return true
 }
 
@@ -191,7 +197,7 @@ func position(uid types.UID) int {
 	return i
 }
 
-func (r *Result) source(uid types.UID) *manifest.Document { return r.Documents[position(uid)] }
+func (r *Result) source(uid types.UID) *source { return r.sources[position(uid)] }
 
 // installNamespace prefers the namespace of an object that counts only there.
 func (r *Result) installNamespace() string {
@@ -207,28 +213,23 @@ func (r *Result) installNamespace() string {
 	return cmp.Or(first, "purelb-system")
 }
 
-// asWritten returns the path that the user's file has for a field of d.
-func (r *Result) asWritten(d *manifest.Document, field string) string {
-	if c := r.conversions[d]; c != nil {
-		return c.Original(field)
+// Locate finds the file, the line and the field as written, for one of the model's problems.
+func (r *Result) Locate(p model.Problem) manifest.Problem {
+	if _, at, fromConfigMap := strings.Cut(string(p.Object.UID), " "); fromConfigMap {
+		p = metallb.Origin(at).Reword(p)
 	}
-	return field
-}
-
-// isFaulty reports whether a problem was already found in reading the field, or one that holds it.
-func (r *Result) isFaulty(d *manifest.Document, field string) bool {
-	return slices.ContainsFunc(r.faults[d], func(fault manifest.Problem) bool { return manifest.Within(field, fault.Field) })
+	s := r.source(p.Object.UID)
+	located := s.Problem(p.Field, p.Message, p.Fix)
+	located.Field = s.moves.Original(p.Field)
+	return located
 }
 
 // addFromModel adds one of the model's problems, unless it only follows from one found in reading.
 func (r *Result) addFromModel(p model.Problem) {
-	p = inOwnTerms(p)
-	d := r.source(p.Object.UID)
-	located := d.Problem(p.Field, p.Message, p.Fix)
-	located.Field = r.asWritten(d, p.Field)
+	s, located := r.source(p.Object.UID), r.Locate(p)
 	// What could not be read looks missing to the model.
 	encloses := func(fault manifest.Problem) bool { return manifest.Within(fault.Field, located.Field) }
-	if r.isFaulty(d, located.Field) || (p.Reason == model.ReasonInvalid && slices.ContainsFunc(r.faults[d], encloses)) {
+	if s.isFaulty(located.Field) || (p.Reason == model.ReasonInvalid && slices.ContainsFunc(s.faults, encloses)) {
 		return
 	}
 	if p.Warning || (p.Reason == model.ReasonOutOfScope && r.options.Namespace == "") {

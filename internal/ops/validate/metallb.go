@@ -37,7 +37,7 @@ var metalLBKinds = []kind{
 	{apiVersion: mlb.APIVersion, name: "ConfigurationState", read: skip},
 	// MetalLB's operator is configured by this.
 	{apiVersion: mlb.APIVersion, name: "MetalLB", read: skip},
-	{apiVersion: "v1", name: "ConfigMap", read: readConfigMap, match: isOldConfigMap},
+	{apiVersion: "v1", name: "ConfigMap", read: readConfigMap, match: IsOldConfigMap},
 	{apiVersion: kaasv1alpha1.Group + "/" + kaasv1alpha1.Version, name: "MetalLBConfig", read: readMetalLBConfig, match: func(*manifest.Document) bool { return true }},
 }
 
@@ -48,9 +48,10 @@ func IsMetalLB(d *manifest.Document) bool {
 
 var oldConfigWords = regexp.MustCompile(`address-pools|my-asn|peer-address|protocol"?: *"?(layer2|bgp)\b`)
 
-// isOldConfigMap goes by content as well as by name, since Helm names it after the release, and other
+// IsOldConfigMap recognises the ConfigMap that MetalLB read up to 0.12.
+// It goes by content as well as by name, since Helm names it after the release, and other
 // programs also have a ConfigMap named "config".
-func isOldConfigMap(d *manifest.Document) bool {
+func IsOldConfigMap(d *manifest.Document) bool {
 	return d.Has("data.config") && (strings.Contains(d.Name, "metallb") || (d.Name == "config" && strings.Contains(d.Namespace, "metallb")) ||
 		oldConfigWords.MatchString(d.Text("data.config")))
 }
@@ -68,7 +69,7 @@ func oldConfigField(d *manifest.Document) (field string, found bool) {
 	return "", d.Has("address-pools") || d.Has("peers") && oldConfigWords.Match(d.JSON())
 }
 
-func readConfigMap(r *Result, d *manifest.Document) { readOldConfig(r, d, "data.config") }
+func readConfigMap(r *Result, s *source) { readOldConfig(r, s.Document, "data.config") }
 
 // readOldConfig reads the mapping or the text at field. It gives each object a UID made of the document's UID and the object's Origin.
 func readOldConfig(r *Result, d *manifest.Document, field string) {
@@ -85,7 +86,7 @@ func readOldConfig(r *Result, d *manifest.Document, field string) {
 	old, problems := manifest.Decode[metallb.ConfigMap](inner, nil)
 	r.Problems = append(r.Problems, problems...)
 	var whole metav1.ObjectMeta
-	if !r.register(inner, &whole, problems) {
+	if !r.register(&source{Document: inner, faults: problems}, &whole) {
 		return
 	}
 	var order int64
@@ -93,34 +94,20 @@ func readOldConfig(r *Result, d *manifest.Document, field string) {
 		order++ // As with real objects, a clash is blamed on the later one.
 		return metav1.ObjectMeta{Name: name, Namespace: d.Namespace, UID: whole.UID + " " + types.UID(at), CreationTimestamp: metav1.Unix(order, 0)}
 	}
-	for _, p := range old.AddTo(&r.Objects.MetalLB, identify) {
+	for _, p := range old.AddTo(&r.objects.MetalLB, identify) {
 		p.Object.UID, p.Reason = whole.UID, model.ReasonInvalid
 		r.addFromModel(p)
 	}
 }
 
-// inOwnTerms rewords a problem of an object that came from a ConfigMap.
-func inOwnTerms(p model.Problem) model.Problem {
-	if _, at, ok := strings.Cut(string(p.Object.UID), " "); ok {
-		return metallb.Origin(at).Reword(p)
-	}
-	return p
-}
-
-// Locate finds the file and line of a problem with one of the Objects.
-func (r *Result) Locate(p model.Problem) manifest.Problem {
-	p = inOwnTerms(p)
-	return r.source(p.Object.UID).Problem(p.Field, p.Message, p.Fix)
-}
-
 // readMetalLBConfig checks a config apart from the other documents, since it describes another cluster.
-func readMetalLBConfig(r *Result, d *manifest.Document) {
-	if c := decode[kaasv1alpha1.MetalLBConfig](r, d); c != nil {
+func readMetalLBConfig(r *Result, s *source) {
+	if c := decode[kaasv1alpha1.MetalLBConfig](r, s); c != nil {
 		pools, problems := read.MetalLBConfig(c)
 		for _, p := range problems {
 			r.addFromModel(p)
 		}
-		if len(r.faults[d]) == 0 {
+		if len(s.faults) == 0 {
 			r.Pools = append(r.Pools, pools...)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,9 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"purelb/internal/base"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
-	"purelb/internal/ops/convert"
+	"purelb/internal/model"
 	"purelb/internal/ops/manifest"
 	"purelb/internal/ops/metallb"
 	"purelb/internal/ops/validate"
@@ -26,6 +28,23 @@ func isMetalLBs(o *object) bool {
 	labels := workloadOf(o).Template.Labels
 	named := func(name string) bool { return labels["app"] == name || labels["app.kubernetes.io/name"] == name }
 	return named("metallb") || o.GetKind() == "DaemonSet" && named("frr-k8s")
+}
+
+// replaceMetalLB puts into c ServiceGroups and a BGPConfiguration in the place of the MetalLB documents that r found
+// valid. It returns the Secrets that have to be copied to namespace.
+func replaceMetalLB(c *manifest.Outcome, r *validate.Result, namespace string, subnets []netip.Prefix) []model.SecretKey {
+	converted := metallb.Convert(r.Config, namespace, subnets)
+	c.Notes = append(c.Notes, base.Map(slices.Concat(converted.Guesses, converted.Lost), r.Locate)...)
+	c.Documents = slices.DeleteFunc(c.Documents, validate.IsMetalLB)
+	for _, d := range manifest.FromObjects(converted.Objects...) {
+		c.Documents = append(c.Documents, d.Declared())
+	}
+	if len(c.Documents) == 0 {
+		c.Fail(r.Documents[0], "", "there is no pool and no peer to convert", "name all of MetalLB's files together")
+	}
+	// The new objects may clash with ones that the files already had.
+	c.Problems = append(c.Problems, validate.Documents(c.Documents, validate.Options{}).Problems...)
+	return converted.Secrets
 }
 
 // surveyMetalLB returns nil if the cluster has no MetalLB configuration.
@@ -39,8 +58,10 @@ func surveyMetalLB(ctx context.Context, client *kube.Client, options Options) (*
 		return nil, err
 	}
 	r := validate.Documents(sources, validate.Options{Namespace: options.Namespace})
-	p := &predecessor{Conversion: Conversion{Problems: r.Problems, Notes: r.Warnings}, backup: backup{From: fromMetalLB}}
-	p.secrets = p.replaceMetalLB(r, options.Namespace, func() *convert.Network { return network }).Secrets
+	p := &predecessor{Outcome: manifest.Outcome{Problems: r.Problems, Notes: r.Warnings}, backup: backup{From: fromMetalLB}}
+	if len(p.Problems) == 0 {
+		p.secrets = replaceMetalLB(&p.Outcome, r, options.Namespace, network.Subnets)
+	}
 	all, err := findWorkloads(ctx, client, isMetalLBs)
 	if err != nil {
 		return nil, err
@@ -135,20 +156,14 @@ func metalLBDocuments(ctx context.Context, client *kube.Client, namespace string
 
 func oldConfigMaps(ctx context.Context, client *kube.Client, namespace string) (found []*manifest.Document, err error) {
 	for _, name := range []string{"config", "metallb", "metallb-config"} {
-		maps, err := kube.ConfigMaps.In(client, namespace).Where("metadata.name=" + name).List(ctx)
+		named, err := kube.ConfigMaps.In(client, namespace).Where("metadata.name=" + name).List(ctx)
 		if err != nil {
 			return nil, err
 		}
-		for _, stored := range maps {
+		for _, stored := range named {
 			stored.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}
-			d, err := manifest.FromValue(stored)
-			if err != nil {
-				return nil, err
-			}
-			if len(validate.Documents([]*manifest.Document{d}, validate.Options{}).Skipped) == 0 {
-				found = append(found, d)
-			}
 		}
+		found = append(found, manifest.FromObjects(named...)...)
 	}
-	return found, nil
+	return base.Filter(found, validate.IsOldConfigMap), nil
 }
