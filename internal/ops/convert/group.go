@@ -33,7 +33,7 @@ func serviceGroup(d *manifest.Document, network func() *Network) *Result {
 	}
 	if netbox != nil {
 		r.Document = r.Document.Without("spec.netbox")
-		r.note("spec.netbox", "it is left out, because v1 ignored it beside spec.local", "put it in a group of its own if you want it")
+		r.note("spec.netbox", "it is left out, because v1 ignored it beside spec.local", "put it in a pool of its own if you want it")
 	}
 	pools := poolsOf(local)
 	var entries []entry
@@ -136,7 +136,7 @@ func (r *Result) routed(entries []entry, network *Network) bool {
 			guess = "from its aggregation"
 		} else {
 			all.add(e.Range, len(known.remote) > 0)
-			guess = "from the group's other ranges"
+			guess = "from the pool's other ranges"
 		}
 	}
 	if len(all.local) > 0 && len(all.remote) > 0 {
@@ -155,8 +155,8 @@ func (r *Result) routed(entries []entry, network *Network) bool {
 }
 
 func (r *Result) refuseMixed(s split, guessed bool) {
-	message := "the group mixes local and routed addresses, which one v2 group cannot hold"
-	fix := fmt.Sprintf("split it into a local group with %s and a remote group with %s", list(s.local), list(s.remote))
+	message := "the pool mixes local and routed addresses, which one v2 pool cannot hold"
+	fix := fmt.Sprintf("split it into a local pool with %s and a remote pool with %s", list(s.local), list(s.remote))
 	if guessed {
 		message += " (guessed from aggregation)"
 		fix += "; " + giveSubnets

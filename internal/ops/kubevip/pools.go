@@ -60,11 +60,11 @@ func (c *converter) readPools(d *manifest.Document) {
 		switch {
 		case !present, key == "skip-end-ips-in-cidr":
 		case kind == "range" && (data["cidr-"+scope] != "" || data["cidr-global"] != ""):
-			c.note(d, field, "it is left out, because kube-vip ignored it: a cidr key wins over it", "add the range to a group if you want it")
+			c.note(d, field, "it is left out, because kube-vip ignored it: a cidr key wins over it", "add the range to a pool if you want it")
 		case kind == "cidr" && slices.ContainsFunc(splitList(value), func(entry string) bool { return strings.TrimSpace(entry) == dhcpPool }):
 			c.addGroup(&group{source: d, field: field, dhcp: true}, scope)
 			if len(splitList(value)) > 1 {
-				c.note(d, field, "only "+dhcpPool+" is converted, because a DHCP group has no other addresses", "put the rest in a group of their own")
+				c.note(d, field, "only "+dhcpPool+" is converted, because a DHCP pool has no other addresses", "put the rest in a pool of their own")
 			}
 		case kind == "cidr" || kind == "range":
 			c.addGroup(&group{source: d, field: field, ranges: c.parseRanges(d, field, value, IsOn(data["skip-end-ips-in-cidr"]))}, scope)
@@ -89,7 +89,7 @@ func (c *converter) parseRanges(d *manifest.Document, field, text string, skipEn
 		r, err := read.ParsePool(entry)
 		if block, blockErr := netip.ParsePrefix(strings.TrimSpace(entry)); blockErr == nil {
 			if block.Addr().IsUnspecified() && block.IsSingleIP() {
-				c.note(d, field, "it is left out, because "+block.String()+" asks for DHCPv6", "give these Services a group of free addresses")
+				c.note(d, field, "it is left out, because "+block.String()+" asks for DHCPv6", "give these Services a pool of free addresses")
 				continue
 			}
 			r, err = model.Range{First: block.Masked().Addr(), Last: netipx.PrefixLastIP(block)}, nil
@@ -184,7 +184,7 @@ func (c *converter) subnetOf(g *group, r model.Range) netip.Prefix {
 	}
 	guess := r.GuessSubnet()
 	if !c.routed {
-		c.note(g.source, g.field, fmt.Sprintf("kube-vip's addresses have no subnet, so %s is a guess; a local group is announced only inside the nodes' subnets", guess), "check it, or pass --node-subnet")
+		c.note(g.source, g.field, fmt.Sprintf("kube-vip's addresses have no subnet, so %s is a guess; a local pool is announced only inside the nodes' subnets", guess), "check it, or pass --node-subnet")
 	}
 	return guess
 }

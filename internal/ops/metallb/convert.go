@@ -97,7 +97,7 @@ func (c *converter) groupName(pool *model.Pool) string {
 		name += "-2"
 	}
 	c.Lost = append(c.Lost, model.Warningf(pool.Object, "", "metadata.name", "change the Services that name the pool",
-		"%s cannot be an object's name, so the group is %q", safetext.Quote(pool.Name), name))
+		"%s cannot be an object's name, so the pool is named %q", safetext.Quote(pool.Name), name))
 	return name
 }
 
@@ -110,10 +110,10 @@ func (c *converter) scope(pool *model.Pool, spec *purelbv2.ServiceGroupSpec) boo
 	if i < 0 || pool.Limit == nil {
 		return pool.Auto
 	}
-	const path, byName = "spec.serviceAllocation.", "only Services that name the group get its addresses, and any Service may"
+	const path, byName = "spec.serviceAllocation.", "only Services that name the pool get its addresses, and any Service may"
 	limit := cmp.Or(c.cfg.Objects.MetalLB.IPAddressPools[i].Spec.ServiceAllocation, &mlb.ServiceAllocation{})
 	if limit.Priority > 0 {
-		c.lose(pool.Object, path+"priority", "groups have no priority: \"default\" is tried first, then the others by age")
+		c.lose(pool.Object, path+"priority", "purelb's pools have no priority: \"default\" is tried first, then the others by age")
 	}
 	if len(limit.NamespaceSelectors) > 0 {
 		c.lose(pool.Object, path+"namespaceSelectors", "the namespaces are not chosen by label, so %s", byName)
@@ -123,9 +123,9 @@ func (c *converter) scope(pool *model.Pool, spec *purelbv2.ServiceGroupSpec) boo
 	}
 	if len(limit.Namespaces) > 0 && pool.Auto && len(limit.ServiceSelectors) == 0 {
 		spec.Namespaces = limit.Namespaces
-		c.lose(pool.Object, path+"namespaces", "these namespaces get this group and fall back on no other; other namespaces may name it, unless you add enforceNamespaces")
+		c.lose(pool.Object, path+"namespaces", "these namespaces get this pool and fall back on no other; other namespaces may name it, unless you add enforceNamespaces")
 	} else if len(limit.Namespaces) > 0 {
-		c.lose(pool.Object, path+"namespaces", "the group is not limited to namespaces, so %s", byName)
+		c.lose(pool.Object, path+"namespaces", "the new pool is not limited to namespaces, so %s", byName)
 	}
 	return pool.Auto && pool.Limit.Namespaces == nil && len(pool.Limit.Services) == 0
 }
@@ -134,15 +134,15 @@ func (c *converter) scope(pool *model.Pool, spec *purelbv2.ServiceGroupSpec) boo
 func (c *converter) staysLocal(pool *model.Pool) bool {
 	switch {
 	case len(pool.Local) == 0 && len(pool.Routes) == 0:
-		c.lose(pool.Object, "metadata.name", "no advertisement covers the pool, but every group is announced: it becomes a local one")
+		c.lose(pool.Object, "metadata.name", "no advertisement covers the pool, but purelb announces every pool: it becomes a local one")
 		return true
 	case len(pool.Local) == 0 || len(pool.Routes) == 0:
 		return len(pool.Routes) == 0
 	case slices.ContainsFunc(pool.Ranges, func(r model.Range) bool { _, inside, known := c.subnetOf(r); return known && !inside }):
-		c.lose(pool.Object, "metadata.name", "a group is announced one way: this one lies outside the nodes' subnets, so it keeps BGP and loses ARP and NDP")
+		c.lose(pool.Object, "metadata.name", "purelb announces a pool one way: this one lies outside the nodes' subnets, so it keeps BGP and loses ARP and NDP")
 		return false
 	}
-	c.lose(pool.Object, "metadata.name", "a group is announced one way: this one keeps ARP and NDP, and loses its BGP routes")
+	c.lose(pool.Object, "metadata.name", "purelb announces a pool one way: this one keeps ARP and NDP, and loses its BGP routes")
 	return true
 }
 
@@ -182,10 +182,10 @@ func (c *converter) localEntries(pool *model.Pool, r model.Range) []purelbv2.Add
 		c.Guesses = append(c.Guesses, model.Warningf(pool.Object, "", r.Field, "check it, and add a gateway if clients come through a router",
 			"MetalLB's pools have no subnet, so %s is a guess at that of %s", subnet, linkOf(pool)))
 	case known:
-		c.lose(pool.Object, r.Field, "%s is outside the nodes' subnets, where a local group is not announced", r)
+		c.lose(pool.Object, r.Field, "%s is outside the nodes' subnets, where a local pool is not announced", r)
 	default:
 		c.Guesses = append(c.Guesses, model.Warningf(pool.Object, "", r.Field, "check it, or pass --node-subnet",
-			"MetalLB's pools have no subnet, so %s is a guess; a local group is announced only inside the nodes' subnets", subnet))
+			"MetalLB's pools have no subnet, so %s is a guess; a local pool is announced only inside the nodes' subnets", subnet))
 	}
 	return []purelbv2.AddressPool{{Pool: r.String(), Subnet: subnet.String(), Interface: linkOf(pool)}}
 }
@@ -207,7 +207,7 @@ func linkOf(pool *model.Pool) string {
 
 func (c *converter) remoteEntries(pool routedPool, r model.Range) []purelbv2.AddressPool {
 	if subnet, inside, _ := c.subnetOf(r); inside {
-		c.lose(pool.Object, r.Field, "%s is inside the nodes' subnet %s, where a remote group is announced by ARP or NDP and not by BGP", r, subnet)
+		c.lose(pool.Object, r.Field, "%s is inside the nodes' subnet %s, where a remote pool is announced by ARP or NDP and not by BGP", r, subnet)
 	}
 	bits := pool.bits(r)
 	return []purelbv2.AddressPool{{
@@ -219,10 +219,10 @@ func (c *converter) remoteEntries(pool routedPool, r model.Range) []purelbv2.Add
 func (c *converter) advertisements() {
 	coverage := func(object corev1.ObjectReference, s mlb.Coverage) {
 		if len(s.NodeSelectors) > 0 {
-			c.lose(object, "spec.nodeSelectors", "any node may announce a group's addresses")
+			c.lose(object, "spec.nodeSelectors", "any node may announce the new pool's addresses")
 		}
 		if len(s.ServiceSelectors) > 0 {
-			c.lose(object, "spec.serviceSelectors", "all of a group's Services are announced alike")
+			c.lose(object, "spec.serviceSelectors", "all of the new pool's Services are announced alike")
 		}
 	}
 	for _, o := range c.cfg.Objects.MetalLB.L2Advertisements {
@@ -235,7 +235,7 @@ func (c *converter) advertisements() {
 			c.lose(object, "spec.interfaces", "a range names one interface at most, so an address goes on the link that has its subnet; list links without a default route in the LBNodeAgent's interfaces")
 		}
 		if len(o.Spec.PreferredNodeSelectors) > 0 {
-			c.lose(object, "spec.preferredNodeSelectors", "a group prefers no node")
+			c.lose(object, "spec.preferredNodeSelectors", "the new pool prefers no node")
 		}
 	}
 	for _, o := range c.cfg.Objects.MetalLB.BGPAdvertisements {

@@ -39,7 +39,7 @@ func (c *converter) route(pool *model.Pool, group string) routedPool {
 	for _, rule := range pool.Routes {
 		for _, r := range pool.Ranges {
 			if bits := lengthFor(r, rule.Bits4, rule.Bits6); bits != p.bits(r) {
-				c.lose(pool.Object, r.Field, "a group has one aggregationLength, so its /%d routes are kept, and its /%d routes are not", p.bits(r), bits)
+				c.lose(pool.Object, r.Field, "a remote pool has one aggregationLength, so its /%d routes are kept, and its /%d routes are not", p.bits(r), bits)
 			}
 		}
 		for _, community := range rule.Communities {
@@ -48,7 +48,7 @@ func (c *converter) route(pool *model.Pool, group string) routedPool {
 			}
 		}
 	}
-	c.lose(pool.Object, "metadata.name", "a group's routes are also sent for a Service without endpoints, unless its externalTrafficPolicy is Local")
+	c.lose(pool.Object, "metadata.name", "a remote pool's routes are also sent for a Service without endpoints, unless its externalTrafficPolicy is Local")
 	c.routed = append(c.routed, p)
 	return p
 }

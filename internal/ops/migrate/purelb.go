@@ -244,7 +244,7 @@ func (m *migration) advise() {
 		m.note("the old allocator left Services without a loadBalancerClass alone; to keep that, run purelb with --default-announcer=none")
 	}
 	for _, from := range m.netboxTokenSources() {
-		m.note("Secret %s/%s is copied to %s for the NetBox groups", from, netboxSecret, m.Namespace)
+		m.note("Secret %s/%s is copied to %s for the NetBox pools", from, netboxSecret, m.Namespace)
 	}
 	for _, namespace := range namespacesOf(m.Backup.Installed) {
 		if namespace != m.Namespace && len(m.Backup.CRDs) == 0 {

@@ -30,7 +30,7 @@ func (m *migration) resume() error {
 	if converts && len(m.options.Subnets) > 0 {
 		again := &progress{Backup: m.Backup, Namespace: m.Namespace}
 		if _, err := again.convert(&convert.Network{Subnets: m.options.Subnets}); err != nil || !reflect.DeepEqual(again.Converted, m.Converted) {
-			return fmt.Errorf("--node-subnet %v: the unfinished migration has made groups local or remote by other subnets; leave the flag out and edit the groups afterwards, %s", m.options.Subnets, startOver)
+			return fmt.Errorf("--node-subnet %v: the unfinished migration has made pools local or remote by other subnets; leave the flag out and edit the pools afterwards, %s", m.options.Subnets, startOver)
 		}
 	}
 	return m.findBackup()

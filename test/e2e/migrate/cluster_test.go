@@ -69,7 +69,7 @@ func TestV1Cluster(t *testing.T) {
 		c.wantFailure(t, []string{"migrate", "--cluster", "--backup", backup}, "Go ahead?", "nothing was changed")
 		c.wantFailure(t, []string{"migrate", "--cluster", "--yes", "--backup", dir + "/missing/backup.yaml"}, "stopped at step 1", "choose another place")
 		c.wantFailure(t, []string{"migrate", "--cluster", "--yes", "--backup", backup, "--node-subnet", "192.168.1.128/26"},
-			"ServiceGroup purelb/default: spec.local: the group mixes", "remote group with 192.168.1.192-192.168.1.250")
+			"ServiceGroup purelb/default: spec.local: the pool mixes", "remote pool with 192.168.1.192-192.168.1.250")
 		if _, err := os.Stat(backup); err == nil {
 			t.Error("a backup was written")
 		}
