@@ -266,7 +266,7 @@ func TestTakeoverFromV2(t *testing.T) {
 	lab.Must(t, err)
 	before, backup := c.state(t), c.WriteFile(t, "backup.yaml", "Not to be overwritten.")
 
-	lab.Step(t, "addresses and Leases are adopted in place", func(t *testing.T) {
+	t.Run("addresses and Leases are adopted in place", func(t *testing.T) {
 		c.Undisturbed(t, c.services, func() {
 			c.StartAll(t, "all")
 			lab.Eventually(t, "the addresses to be adopted", func() error { return c.adopted(t) })

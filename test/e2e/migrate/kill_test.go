@@ -142,8 +142,14 @@ func TestKilled(t *testing.T) {
 	run(t, rollback("whole.yaml"))
 	c.wantState(t, v1)
 
+	// fromV1 runs a subtest that starts on the v1 cluster. After a failure it rolls back, so that the next one can run.
+	fromV1 := func(name string, subtest func(*testing.T)) {
+		if !t.Run(name, subtest) {
+			run(t, rollback("whole.yaml"))
+		}
+	}
 	var steps []string
-	lab.Step(t, "a migration goes on after each write", func(t *testing.T) {
+	migrateThroughKills := func(t *testing.T) {
 		steps = wire.killThroughout(t, c, func(step string) {
 			if strings.HasPrefix(step, "Convert") {
 				c.wantRefusal(t, "all")
@@ -158,9 +164,8 @@ func TestKilled(t *testing.T) {
 		c.waitAnswering(t, false)
 		c.stopPurelb(t)
 		c.wantAddresses(t)
-	})
-
-	lab.Step(t, "a rollback goes on after each write", func(t *testing.T) {
+	}
+	rollBackThroughKills := func(t *testing.T) {
 		// This backup was taken by a run that found a CRD frozen.
 		steps := wire.killThroughout(t, c, func(step string) {
 			if step == "Restore the v1 objects" {
@@ -173,10 +178,14 @@ func TestKilled(t *testing.T) {
 		}
 		c.wantState(t, v1)
 		c.wantAddresses(t)
+	}
+	fromV1("there and back", func(t *testing.T) {
+		lab.Step(t, "a migration goes on after each write", migrateThroughKills)
+		t.Run("a rollback goes on after each write", rollBackThroughKills)
 	})
 
 	for _, name := range steps {
-		lab.Step(t, "a rollback from "+name, func(t *testing.T) {
+		fromV1("a rollback from "+name, func(t *testing.T) {
 			killIn(t, name, migrate(name+".yaml"))
 			run(t, rollback(name+".yaml"))
 			c.wantState(t, v1)
@@ -184,7 +193,7 @@ func TestKilled(t *testing.T) {
 		})
 	}
 
-	lab.Step(t, "CRDs that were deleted or put back by hand lose nothing", func(t *testing.T) {
+	fromV1("CRDs that were deleted or put back by hand lose nothing", func(t *testing.T) {
 		killIn(t, "Convert", migrate("hand.yaml"))
 		c.Kubectl(t, "delete", "crd", "servicegroups.purelb.io", "lbnodeagents.purelb.io")
 		c.Apply(t, lab.ReadFile(t, "testdata/crds-v1.yaml"))
@@ -196,7 +205,7 @@ func TestKilled(t *testing.T) {
 		run(t, rollback("hand.yaml"))
 	})
 
-	lab.Step(t, "an edit before the freeze is not lost", func(t *testing.T) {
+	fromV1("an edit before the freeze is not lost", func(t *testing.T) {
 		killIn(t, "Stop serving", migrate("edit.yaml")) // Only LBNodeAgents are frozen.
 		c.Kubectl(t, "patch", "servicegroups.v1.purelb.io", "routed", "--type=merge", "-p", `{"spec":{"local":{"pool":"172.31.0.1-172.31.0.200"}}}`)
 		run(t, migrate("edit.yaml"))
