@@ -113,7 +113,7 @@ func (x *exporter) sync(wanted []wantedRoute, keepInherited bool) {
 		switch {
 		case w.problem != "" || reflect.DeepEqual(have[w.slot()], w.KernelRoute):
 		case foreign[w.slot()]:
-			// A replacement might hit that route, and if it equals ours, a record would claim it.
+			// A replacement might overwrite the other program's route, and our record would claim one that equals ours.
 			wanted[i].problem, keep[w.slot()] = slotTaken, false
 		default:
 			changes, intended = append(changes, &wanted[i]), append(intended, w.KernelRoute)

@@ -40,7 +40,7 @@ type loop struct {
 	// bfdChanged is set by the BFD server.
 	bfdChanged atomic.Bool
 	outbidding Outbidding
-	// newOutbidding is set until the sessions have been planned for it.
+	// newOutbidding is set from a change of outbidding until the sessions have been planned again.
 	newOutbidding bool
 	report        reporter
 

@@ -103,7 +103,7 @@ func (e *engine) add(s *session) (key string, err error) {
 	} else {
 		key = p.Conf.NeighborAddress
 		if _, taken := e.peers()[key]; taken {
-			// It came in through a range with a password, while GoBGP did not have it.
+			// The peer connected through a range with a password, before GoBGP had this session.
 			e.drop(key)
 		}
 		err = e.AddPeer(background, &api.AddPeerRequest{Peer: p})

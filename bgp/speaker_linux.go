@@ -120,7 +120,7 @@ func (s *Speaker) run(l *loop) {
 			l.stopForExit()
 			return
 		case <-hostChanged:
-			// Reading costs more with every address, so it gets a bounded share of our time.
+			// Reading the links costs more with every address, so rereadAt bounds its share of the time.
 			l.resyncAt = l.rereadAt
 		case <-s.wake:
 		case <-timer.C:

@@ -53,7 +53,7 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 	switch {
 	case vip.Owner != "" || vip.Role != "":
 		f.local.RemoveVIP(vip.Addr)
-	case a.ControlPlane: // The loop keeps it if this is a control node.
+	case a.ControlPlane: // On a control node the address stays, as the API server's.
 		f.local.RemoveVIP(vip.Addr)
 		f.local.ConfirmVIP(vip.Addr, a.Services)
 	case vip.Pending:

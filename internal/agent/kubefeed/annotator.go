@@ -24,8 +24,8 @@ import (
 const (
 	// gatherDelay lets one write cover both families of a Service.
 	gatherDelay = 25 * time.Millisecond
-	// correctDelay comes before we remove our name or replace another's without
-	// having just claimed. In a hand-over the new holder's write is then the only one.
+	// correctDelay postpones every write that does not follow a claim by this node, such as the removal
+	// of its name. In a hand-over, only the new holder then writes.
 	correctDelay = 3 * time.Second
 )
 
@@ -52,7 +52,7 @@ func newAnnotator(opts Options, m *metrics) *annotator {
 	return &annotator{Options: opts, metrics: m, queue: newServiceQueue(), held: map[netip.Addr]announcement{}, routed: map[netip.Addr][]string{}}
 }
 
-// update records that we hold addr, and writes if that is news.
+// update is set, unless the link and the Services are as last recorded.
 func (n *annotator) update(addr netip.Addr, link string, services []string) {
 	n.mu.Lock()
 	old := n.held[addr]
@@ -62,7 +62,7 @@ func (n *annotator) update(addr netip.Addr, link string, services []string) {
 	}
 }
 
-// set records that we hold addr, and writes wherever a Service says otherwise.
+// set records that this node holds addr, and queues its Services, whose annotations may say otherwise.
 func (n *annotator) set(addr netip.Addr, link string, services []string) {
 	n.mu.Lock()
 	n.held[addr] = announcement{link, services}
@@ -142,7 +142,7 @@ func (n *annotator) patchFor(svc *corev1.Service) (patch kube.Meta, replaces boo
 	return patch, replaces
 }
 
-// run writes one Service at a time, and none in a rush, which leaves the API server to the allocator.
+// run writes one Service at a time. While many addresses arrive it waits, which leaves the API server to the allocator.
 func (n *annotator) run(ctx context.Context) {
 	writeEach(ctx, n.queue, n.Log, func(ctx context.Context, key string) error {
 		for n.rush.On(time.Now()) {

@@ -6,7 +6,7 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -36,10 +36,9 @@ type bgpStatusWriter struct {
 	log  *zap.Logger
 	wake wake.Signal
 
-	mu sync.Mutex
-	// request is nil until the configuration is known.
-	request *bgpStatusRequest
-	speaker *bgpv1.NodeStatus
+	// request is nil until the configuration is known, and speaker while there is no session.
+	request atomic.Pointer[bgpStatusRequest]
+	speaker atomic.Pointer[bgpv1.NodeStatus]
 
 	// stored is the object as last seen, or nil if there is none. It counts only if known is set.
 	stored *bgpv1.BGPNodeStatus
@@ -61,9 +60,7 @@ func newBGPStatusWriter(opts Options) *bgpStatusWriter {
 }
 
 func (w *bgpStatusWriter) setRequest(r bgpStatusRequest) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.request = &r
+	w.request.Store(&r)
 	w.wake.Notify()
 }
 
@@ -76,9 +73,7 @@ func (w *bgpStatusWriter) setSpeaker(s *bgpv1.NodeStatus) {
 		rib.LocalRoutes, rib.Truncated = rib.LocalRoutes[:maxLocalRoutes], true
 		short.RIB, s = &rib, &short
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.speaker = s
+	w.speaker.Store(s)
 	w.wake.Notify()
 }
 
@@ -112,11 +107,9 @@ func (w *bgpStatusWriter) run(ctx context.Context) {
 	}
 }
 
-// sync makes the object match, and returns when it is next due.
+// sync makes the object match the request and the speaker, and returns the time until its next heartbeat.
 func (w *bgpStatusWriter) sync(reads, writes context.Context) (time.Duration, error) {
-	w.mu.Lock()
-	request, speaker := w.request, w.speaker
-	w.mu.Unlock()
+	request, speaker := w.request.Load(), w.speaker.Load()
 	const never = 24 * time.Hour
 	if request == nil {
 		return never, nil

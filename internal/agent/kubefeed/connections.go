@@ -27,7 +27,7 @@ const (
 // scraped, and for the Lease while the node is drained or cordoned.
 type connectionCounter struct {
 	Options
-	// interval is the time between two counts for the Lease, or 0 for none. forLease holds the last.
+	// interval is the time between two counts for the Lease, or 0 for none. forLease holds the last such count.
 	interval atomic.Int64
 	forLease atomic.Pointer[leaseCount]
 	wake     wake.Signal

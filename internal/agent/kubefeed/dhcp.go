@@ -146,7 +146,7 @@ func (h *dhcpHost) Changed(before, after dhcp.Record) {
 	case after.Ended != "" && before.Ended == "":
 		h.Log.Warn("a DHCP lease "+string(after.Ended)+"; not announcing its address", fields...)
 		h.local.Withhold(addr, true)
-	case before.Identity == "":
+	case before.Identity == "": // The record is new to this agent, so nothing in it has changed.
 	case after.Problem != "" && after.Problem != before.Problem:
 		h.Log.Warn("trouble with DHCP", zap.String("identity", after.Identity), zap.String("problem", after.Problem))
 		if after.Bound() {

@@ -21,7 +21,7 @@ import (
 // maintenance is the feed's state for moves that users ask for: by a cordon, preferred nodes or a rebalance.
 type maintenance struct {
 	cordon marks.Cordon
-	// fitness is what patience last heard of this node.
+	// fitness is this node's state at the last turn. A change restarts the wait before preferred addresses return.
 	fitness  fitness
 	patience placement.Patience
 	// sent holds the routes that the speaker sends on established sessions.
@@ -51,7 +51,7 @@ func (f *Feed) judgeCordon(first bool) {
 	m := &f.maintenance
 	cordoned := f.peers.self != nil && f.peers.self.Spec.Unschedulable
 	if first && cordoned && !f.peers.hasLease(f.Node) && !f.namedAsHolder() {
-		m.cordon = marks.CordonNone // A new node has nothing that could move. PureLB, though, deletes its Lease when it stops.
+		m.cordon = marks.CordonNone // A new node has nothing that could move. A missing Lease alone does not prove it new: PureLB deletes its own.
 	}
 	before := m.cordon
 	m.cordon = before.Next(cordoned, len(f.table.Outdated()) == 0)

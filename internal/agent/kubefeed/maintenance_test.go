@@ -20,7 +20,7 @@ func TestLeaseHasMoreRoutesThanTheStatus(t *testing.T) {
 	}
 	writer := &bgpStatusWriter{wake: wake.NewSignal()}
 	writer.setSpeaker(status)
-	if rib := writer.speaker.RIB; len(rib.LocalRoutes) != 500 || !rib.Truncated {
+	if rib := writer.speaker.Load().RIB; len(rib.LocalRoutes) != 500 || !rib.Truncated {
 		t.Errorf("the status has %d routes, and Truncated is %t", len(rib.LocalRoutes), rib.Truncated)
 	}
 	var m maintenance

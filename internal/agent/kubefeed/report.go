@@ -44,7 +44,7 @@ type reports struct {
 
 	surveyAt time.Time
 	// troubled holds the addresses that the last survey did not find healthy. Until fullSurveyAt,
-	// the next looks at no others.
+	// surveys look at no other address.
 	troubled     map[netip.Addr]*address
 	fullSurveyAt time.Time
 }
@@ -76,7 +76,7 @@ func (f *Feed) Observe(e local.Event) {
 		f.Log.Warn("a host that is no node answers for an address", zap.Stringer("address", addr), zap.Stringer("mac", e.Action.MAC),
 			zap.String("interface", e.Interface), zap.Strings("services", f.servicesOf(addr)))
 		f.metrics.conflicts.Inc()
-		f.resolve(addr, reasonConflict) // The election reports only what is news.
+		f.resolve(addr, reasonConflict) // The election repeats no conflict, so each deserves an Event.
 		f.warn(addr, reasonConflict, fmt.Sprintf("%s is in use by %s, which is no node (seen from %s on %s). "+
 			"Free the address there, or take it out of the pool and give the Service another", addr, e.Action.MAC, f.Node, e.Interface))
 		f.reports.surveyAt = timers.Earliest(f.reports.surveyAt, time.Now().Add(100*time.Millisecond))

@@ -38,7 +38,7 @@ func writeEach(ctx context.Context, queue serviceQueue, log *zap.Logger, write f
 			log.Debug("could not write to a Service; trying again", zap.String("service", key), zap.Error(err))
 			queue.AddRateLimited(key)
 			if !kube.Answered(err) {
-				wake.Sleep(ctx, 500*time.Millisecond) // The next one would fail too.
+				wake.Sleep(ctx, 500*time.Millisecond) // The API server is away, so the next Service's write would fail too.
 			} else if queue.NumRequeues(key) > quietRetries && !apierrors.IsConflict(err) {
 				warn.Do(func() {
 					log.Warn("the API server keeps refusing a write to a Service's status; trying again", zap.String("service", key), zap.Error(err))

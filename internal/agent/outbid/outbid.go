@@ -150,8 +150,8 @@ func (b *Bidder) SetSilence(now time.Time, silence election.Silence) (returned b
 		case is <= was || !b.On || p.Drained:
 		case slices.Contains(silence.Dead, p.Node):
 			b.outbid(now, p.Node)
-		case cmp.Or(b.Heard[p.Node], firstMED) <= b.MED: // Otherwise it was outbid long ago, and a restart must change no route.
-			// It may have outbid us while we were cut off, with the MED of this very moment.
+		case cmp.Or(b.Heard[p.Node], firstMED) <= b.MED: // Otherwise the peer was outbid long ago, and our restart must change no route.
+			// The peer may have outbid us while we were cut off, with the MED of this very moment.
 			b.MED, b.adoptedAt = max(min(b.MED, medAt(now))-1, 1), time.Time{}
 		}
 		returned = returned || is < was
@@ -194,7 +194,7 @@ func (b *Bidder) adopt(now time.Time, node string, med uint32) {
 func (b *Bidder) outbid(now time.Time, dead string) {
 	theirs := b.MED
 	if now.Sub(b.adoptedAt) < sameDeath {
-		theirs = b.before // Lowering it again would send all the traffic here for a moment.
+		theirs = b.before // The MED just adopted answers this death. A lower one would draw all the traffic for a moment.
 	}
 	theirs = min(theirs, cmp.Or(b.Heard[dead], theirs))
 	b.MED, b.adoptedAt = max(min(b.MED, theirs-1, medAt(now)), 1), time.Time{}
@@ -251,7 +251,7 @@ func (b *Bidder) Step(now time.Time) {
 		b.On = true
 	case !b.On && b.waitingFor == "":
 		b.On = true
-		for node := range gone { // No node was there to outbid them.
+		for node := range gone { // These went while outbidding was off.
 			b.outbid(now, node)
 		}
 	}

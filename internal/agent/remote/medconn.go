@@ -72,7 +72,7 @@ func (c *medConn) send(m medMessage, to []netip.Addr) {
 	}
 	for _, addr := range to {
 		data, _ := json.Marshal(m)                                                // Plain values cannot fail.
-		_, _ = c.conn.WriteToUDPAddrPort(data, netip.AddrPortFrom(addr, medPort)) // The Lease makes up for a loss.
+		_, _ = c.conn.WriteToUDPAddrPort(data, netip.AddrPortFrom(addr, medPort)) // If the message is lost, the Lease carries the MED.
 	}
 }
 
