@@ -25,12 +25,12 @@ func (ls Links) Check(chosen Links, routers []netip.Addr) []base.Problem {
 	var found []base.Problem
 	for i := range ls {
 		c := linkCheck{all: ls, Link: &ls[i]}
-		isChosen := chosen.Named(c.Name) != nil
-		if isChosen {
+		asChosen := chosen.Named(c.Name)
+		if asChosen != nil {
 			c.checkARP()
 			c.checkForwarding()
 		}
-		if isChosen && !chosen.Named(c.Name).RoutesReplies || slices.ContainsFunc(routers, c.inSubnet) {
+		if asChosen != nil && !asChosen.RoutesReplies || slices.ContainsFunc(routers, c.inSubnet) {
 			c.checkReversePath()
 		}
 		if len(c.faults) > 0 {
@@ -52,7 +52,7 @@ type linkCheck struct {
 	alternative      string
 }
 
-// fault notes one. Each setting is an IPv4 one, as NAME=VALUE. It is given for "all" and for the link, since the greater counts.
+// fault notes a fault. Each setting is an IPv4 one, as NAME=VALUE. It is given for "all" and for the link, since the greater counts.
 func (c *linkCheck) fault(message string, settings ...string) {
 	c.faults = append(c.faults, message)
 	for _, setting := range settings {

@@ -2,7 +2,6 @@ package announcer
 
 import (
 	"encoding/binary"
-	"fmt"
 	"net/netip"
 
 	"golang.org/x/net/bpf"
@@ -26,42 +25,25 @@ var dhcpFilter = []bpf.Instruction{
 	bpf.LoadMemShift{Off: 0},
 	bpf.LoadIndirect{Off: 2, Size: 2},
 	bpf.JumpIf{Cond: bpf.JumpNotEqual, Val: dhcpClientPort, SkipTrue: 1},
-	bpf.RetConstant{Val: 0xffff},
-	bpf.RetConstant{},
+	accept,
+	drop,
 }
 
 // OpenDHCPWire returns a Wire for [Wire.SendDHCP] and IPv4 probes, which notifies readable. It binds no UDP
 // port, so the host's own DHCP client keeps port 68 and all that comes to it.
 func OpenDHCPWire(readable wake.Signal) (*Wire, error) {
 	w := &Wire{readable: readable, ip: ipSockets{v4: -1, v6: -1}}
-	replies, err := w.listen(etherTypeIPv4, dhcpFilter, parseDHCP)
-	if err == nil {
-		w.sockets = append(w.sockets, replies)
-		w.arp, err = w.listen(etherTypeARP, arpFilter, parseARP)
-	}
-	if err != nil {
-		w.Close()
-		return nil, fmt.Errorf("open a packet socket: %w", err)
-	}
-	w.sockets = append(w.sockets, w.arp)
-	return w, nil
+	return w.unlessFailed(w.openSocket(etherTypeIPv4, dhcpFilter, parseDHCP), w.openSocket(etherTypeARP, arpFilter, parseARP))
 }
 
 // SendDHCP sends a client's message to the host at MAC via. A zero MAC means everyone.
 func (w *Wire) SendDHCP(port Port, from, to netip.Addr, via [6]byte, message []byte) error {
 	const hops = 64
-	if via == [6]byte{} {
-		via = broadcast
-	}
-	addrs := append(from.AsSlice(), to.AsSlice()...)
 	size := udpHeaderLen + len(message)
 	udp := append([]byte{0, dhcpClientPort, 0, dhcpServerPort, byte(size >> 8), byte(size), 0, 0}, message...)
 	padded := append(udp[:size:size], make([]byte, size%2)...)
-	binary.BigEndian.PutUint16(udp[6:], checksum(addrs, []byte{0, unix.IPPROTO_UDP}, udp[4:6], padded))
-	size += ipv4HeaderLen
-	header := append([]byte{ipv4VersionAndLength, 0, byte(size >> 8), byte(size), 0, 0, 0, 0, hops, unix.IPPROTO_UDP, 0, 0}, addrs...)
-	binary.BigEndian.PutUint16(header[10:], checksum(header))
-	return w.send(port, frame{via, etherTypeIPv4, append(header, udp...)})
+	binary.BigEndian.PutUint16(udp[6:], checksum(from.AsSlice(), to.AsSlice(), []byte{0, unix.IPPROTO_UDP}, udp[4:6], padded))
+	return w.send(port, via, etherTypeIPv4, ipv4Packet(from, to, 0, hops, unix.IPPROTO_UDP, udp))
 }
 
 // parseDHCP leaves the UDP checksum alone, since a virtual link delivers it unfinished.

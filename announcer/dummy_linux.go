@@ -45,10 +45,7 @@ func (c *rtConn) setIPv4(link, setting int, value uint32) error {
 	msg.Index = int32(link)
 	spec := nl.NewRtAttr(unix.IFLA_AF_SPEC, nil)
 	spec.AddRtAttr(unix.AF_INET, nil).AddRtAttr(unix.IFLA_INET_CONF, nil).AddRtAttr(setting, nl.Uint32Attr(value))
-	req := nl.NewNetlinkRequest(unix.RTM_SETLINK, unix.NLM_F_ACK)
-	req.AddData(msg)
-	req.AddData(spec)
-	return c.do(req, func([]byte) {})
+	return c.do(request(unix.RTM_SETLINK, unix.NLM_F_ACK, msg, spec), func([]byte) {})
 }
 
 func (h *Host) createDummy(name string) (netlink.Link, error) {

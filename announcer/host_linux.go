@@ -19,12 +19,12 @@ import (
 // which it was opened. It is safe for concurrent use, but each loop should
 // open its own, so that each has its own [Host.Changed].
 type Host struct {
-	handle  *netlink.Handle
+	rtSockets
 	news    *os.File
 	changed wake.Signal
 
-	mu   sync.Mutex
-	conn *rtConn
+	// mu guards conn too.
+	mu sync.Mutex
 	// known is what the last Read found, amended by our own changes since. It
 	// answers questions of ownership without a listing.
 	known map[slot]kernelAddr
@@ -43,15 +43,12 @@ type slot struct {
 
 // Open connects to the kernel. It needs no privilege.
 func Open() (*Host, error) {
-	conn, err := dialRoute()
+	sockets, err := openRTSockets()
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{conn: conn, changed: make(chan struct{}, 1), podLinks: map[int]bool{}}
-	h.handle, err = netlink.NewHandle(unix.NETLINK_ROUTE)
-	if err == nil {
-		h.news, err = subscribe()
-	}
+	h := &Host{rtSockets: sockets, changed: wake.NewSignal(), podLinks: map[int]bool{}}
+	h.news, err = subscribe()
 	if err == nil {
 		go h.watch()
 		_, err = h.Read() // The first listing tells Put and Remove what is ours.
@@ -65,13 +62,8 @@ func Open() (*Host, error) {
 
 // Close releases the sockets. It leaves addresses and links as they are.
 func (h *Host) Close() {
-	if h.news != nil {
-		_ = h.news.Close()
-	}
-	if h.handle != nil {
-		h.handle.Close()
-	}
-	_ = unix.Close(h.conn.fd)
+	_ = h.news.Close() // A nil file only returns an error.
+	h.rtSockets.Close()
 }
 
 // Read lists the links with their addresses and default routes. Its cost does not depend on the

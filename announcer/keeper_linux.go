@@ -301,7 +301,7 @@ func (k *Keeper) Repair(links Links) {
 		at := slot{a.link, addr}
 		found, there := k.Lookup(a.link, addr)
 		switch {
-		case !listed[a.link]: // The caller learns of that from the same listing.
+		case !listed[a.link]: // The caller learns from the same listing that the link is gone.
 		case !there:
 			k.refresh(a, Restored)
 		case !found.Ours, foreign[at].IsValid() && foreign[at] != found.Prefix:

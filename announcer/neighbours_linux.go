@@ -18,11 +18,12 @@ type ipSockets struct {
 	groups map[unix.IPv6Mreq]int
 }
 
-func openIPSockets() (ipSockets, error) {
+func (s *ipSockets) open() (err error) {
 	const kind = unix.SOCK_RAW | unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK
-	v4, err := unix.Socket(unix.AF_INET, kind, unix.IPPROTO_RAW)
-	v6, _ := unix.Socket(unix.AF_INET6, kind, unix.IPPROTO_RAW)
-	return ipSockets{v4, v6, map[unix.IPv6Mreq]int{}}, err
+	s.groups = map[unix.IPv6Mreq]int{}
+	s.v4, err = unix.Socket(unix.AF_INET, kind, unix.IPPROTO_RAW)
+	s.v6, _ = unix.Socket(unix.AF_INET6, kind, unix.IPPROTO_RAW)
+	return err
 }
 
 // Confirm tells the kernel that a neighbour on a link is reachable. The kernel would otherwise verify that

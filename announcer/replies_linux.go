@@ -11,6 +11,8 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
+
+	"purelb/internal/base"
 )
 
 // Each ReplyRoute has a routing table and three rules, all with our protocol number:
@@ -39,31 +41,16 @@ const (
 var anchor = netip.MustParsePrefix("127.0.0.112/32")
 
 // Replies keeps the routes, rules and neighbours that [ReplyRoute] and [NextHop] stand for. It is for one goroutine.
-type Replies struct {
-	handle *netlink.Handle
-	conn   *rtConn
-}
+type Replies struct{ rtSockets }
 
 // OpenReplies connects to the kernel.
 func OpenReplies() (*Replies, error) {
-	conn, err := dialRoute()
+	sockets, err := openRTSockets()
 	if err != nil {
 		return nil, err
 	}
-	// With this, the kernel lists only the table that is asked for. Before Linux 4.20 it fails, and listing is slower.
-	_ = unix.SetsockoptInt(conn.fd, unix.SOL_NETLINK, unix.NETLINK_GET_STRICT_CHK, 1)
-	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
-	if err != nil {
-		_ = unix.Close(conn.fd)
-		return nil, fmt.Errorf("open a netlink socket: %w", err)
-	}
-	return &Replies{handle, conn}, nil
-}
-
-// Close leaves the kernel as it is.
-func (r *Replies) Close() {
-	r.handle.Close()
-	_ = unix.Close(r.conn.fd)
+	sockets.conn.filterListings()
+	return &Replies{sockets}, nil
 }
 
 // Sync makes the kernel match routes and hops, and removes all else of ours, whichever process made it.
@@ -78,6 +65,11 @@ func (r *Replies) Sync(routes []ReplyRoute, hops []NextHop) (changed bool, err e
 		changed, errs = changed || did, append(errs, err)
 	}
 	return changed, errors.Join(append(errs, r.syncHops(hops))...)
+}
+
+// without returns the items that are not among the others.
+func without[T comparable](items, others []T) []T {
+	return base.Filter(items, func(item T) bool { return !slices.Contains(others, item) })
 }
 
 func familyOf(addr netip.Addr) int {
@@ -198,20 +190,14 @@ func (r *Replies) syncFamily(family int, routes []ReplyRoute, hops []NextHop) (c
 		did, err := r.syncTable(family, table, wanted)
 		changed, errs = changed || did, append(errs, err)
 	}
-	for _, rule := range have {
-		if slices.Contains(want, rule) {
-			continue
-		}
+	for _, rule := range without(have, want) {
 		sameLink := func(o policyRule) bool { return o.link == rule.link }
 		if family == unix.AF_INET && rule.priority == inboundPriority && !slices.ContainsFunc(want, sameLink) {
 			errs = append(errs, r.restoreLink(rule.link))
 		}
 		changed, errs = true, append(errs, r.handle.RuleDel(rule.forKernel(family)))
 	}
-	for _, rule := range want {
-		if slices.Contains(have, rule) {
-			continue
-		}
+	for _, rule := range without(want, have) {
 		changed = true
 		if err := r.handle.RuleAdd(rule.forKernel(family)); err != nil {
 			errs = append(errs, fmt.Errorf("add a routing rule: %w", err))
@@ -251,20 +237,15 @@ func (r *Replies) syncTable(family, table int, want []tableRoute) (changed bool,
 	if err != nil {
 		return false, fmt.Errorf("list routing table %d: %w", table, err)
 	}
-	for _, route := range have {
-		if !slices.Contains(want, route) {
-			changed, err = true, errors.Join(err, r.handle.RouteDel(route.forKernel(table)))
-		}
+	for _, route := range without(have, want) {
+		changed, err = true, errors.Join(err, r.handle.RouteDel(route.forKernel(table)))
 	}
-	for _, route := range want {
-		if slices.Contains(have, route) {
-			continue
-		}
+	for _, route := range without(want, have) {
 		switch refusal := r.handle.RouteAdd(route.forKernel(table)); {
 		case refusal == nil:
 			changed = true
 		case errors.Is(refusal, unix.ENETDOWN), errors.Is(refusal, unix.ENODEV), errors.Is(refusal, unix.EACCES):
-			// The link is down or gone, or IPv6 is off there. So it can have no address that needs the route.
+			// The link is down or gone, or IPv6 is off there. So the link can have no address that needs the route.
 		default:
 			err = errors.Join(err, fmt.Errorf("add a route to %s in table %d: %w", route.prefix, table, explain(refusal, route.prefix.Addr())))
 		}
@@ -273,9 +254,8 @@ func (r *Replies) syncTable(family, table int, want []tableRoute) (changed bool,
 }
 
 func (c *rtConn) ourRoutes(family, table int) (ours []tableRoute, err error) {
-	req := nl.NewNetlinkRequest(unix.RTM_GETROUTE, unix.NLM_F_DUMP)
-	req.AddData(&nl.RtMsg{RtMsg: unix.RtMsg{Family: uint8(family)}})
-	req.AddData(nl.NewRtAttr(unix.RTA_TABLE, nl.Uint32Attr(uint32(table))))
+	req := request(unix.RTM_GETROUTE, unix.NLM_F_DUMP,
+		&nl.RtMsg{RtMsg: unix.RtMsg{Family: uint8(family)}}, nl.NewRtAttr(unix.RTA_TABLE, nl.Uint32Attr(uint32(table))))
 	err = c.do(req, func(body []byte) {
 		if r, ok := parseRoute(body); ok && r.table == uint32(table) && r.protocol == ourProto && len(r.hops) == 1 {
 			ours = append(ours, tableRoute{r.prefix, r.hops[0]})
@@ -290,7 +270,7 @@ func (c *rtConn) ourRoutes(family, table int) (ours []tableRoute, err error) {
 // syncHops knows our entries by their addresses, which follow from their MACs.
 func (r *Replies) syncHops(want []NextHop) error {
 	entries, err := consistent(func() ([]netlink.Neigh, error) { return r.handle.NeighList(0, unix.AF_INET) })
-	missing := slices.Clone(want)
+	var have []NextHop
 	for _, entry := range entries {
 		if len(entry.HardwareAddr) != len(NextHop{}.MAC) || entry.State != netlink.NUD_PERMANENT {
 			continue
@@ -298,12 +278,12 @@ func (r *Replies) syncHops(want []NextHop) error {
 		switch hop := (NextHop{entry.LinkIndex, [6]byte(entry.HardwareAddr)}); {
 		case !entry.IP.Equal(hop.Addr().AsSlice()):
 		case slices.Contains(want, hop):
-			missing = slices.DeleteFunc(missing, func(o NextHop) bool { return o == hop })
+			have = append(have, hop)
 		default:
 			err = errors.Join(err, r.handle.NeighDel(&entry))
 		}
 	}
-	for _, hop := range missing {
+	for _, hop := range without(want, have) {
 		entry := netlink.Neigh{LinkIndex: hop.Link, State: netlink.NUD_PERMANENT, IP: hop.Addr().AsSlice(), HardwareAddr: net.HardwareAddr(hop.MAC[:])}
 		if refusal := r.handle.NeighSet(&entry); !errors.Is(refusal, unix.ENODEV) {
 			err = errors.Join(err, refusal)

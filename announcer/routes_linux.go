@@ -83,10 +83,8 @@ func defaultRoutes4() ([]route, error) {
 		return nil, err
 	}
 	defer unix.Close(c.fd)
-	// Before Linux 4.20 this fails, and other tables may come first.
-	_ = unix.SetsockoptInt(c.fd, unix.SOL_NETLINK, unix.NETLINK_GET_STRICT_CHK, 1)
-	req := nl.NewNetlinkRequest(unix.RTM_GETROUTE, unix.NLM_F_DUMP)
-	req.AddData(&nl.RtMsg{RtMsg: unix.RtMsg{Family: unix.AF_INET, Table: unix.RT_TABLE_MAIN}})
+	c.filterListings()
+	req := request(unix.RTM_GETROUTE, unix.NLM_F_DUMP, &nl.RtMsg{RtMsg: unix.RtMsg{Family: unix.AF_INET, Table: unix.RT_TABLE_MAIN}})
 	var defaults []route
 	err = c.doWhile(req, func(body []byte) bool {
 		r, ok := parseRoute(body)
@@ -144,10 +142,8 @@ func (c *rtConn) onLinkRoute(link int, addr netip.Addr) (netip.Prefix, bool) {
 // for each reason why there is none, and the reason does not matter here.
 func (c *rtConn) lookUp(link int, addr netip.Addr) (found route, ok bool) {
 	msg := unix.RtMsg{Family: uint8(familyOf(addr)), Dst_len: uint8(addr.BitLen()), Flags: unix.RTM_F_FIB_MATCH}
-	req := nl.NewNetlinkRequest(unix.RTM_GETROUTE, unix.NLM_F_ACK)
-	req.AddData(&nl.RtMsg{RtMsg: msg})
-	req.AddData(nl.NewRtAttr(unix.RTA_DST, addr.AsSlice()))
-	req.AddData(nl.NewRtAttr(unix.RTA_OIF, nl.Uint32Attr(uint32(link))))
+	req := request(unix.RTM_GETROUTE, unix.NLM_F_ACK,
+		&nl.RtMsg{RtMsg: msg}, nl.NewRtAttr(unix.RTA_DST, addr.AsSlice()), nl.NewRtAttr(unix.RTA_OIF, nl.Uint32Attr(uint32(link))))
 	err := c.do(req, func(body []byte) { found, ok = parseRoute(body) })
 	return found, ok && err == nil
 }

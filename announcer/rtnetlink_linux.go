@@ -42,6 +42,43 @@ func dialRoute() (*rtConn, error) {
 	return &rtConn{fd: fd, buf: make([]byte, netlinkBuffer)}, nil
 }
 
+// filterListings has the kernel list only the routing table that a request names. Before Linux 4.20
+// that fails, and a listing has the other tables too.
+func (c *rtConn) filterListings() {
+	_ = unix.SetsockoptInt(c.fd, unix.SOL_NETLINK, unix.NETLINK_GET_STRICT_CHK, 1)
+}
+
+// rtSockets are the two ways to the kernel: the library's, and ours for what the library cannot do.
+type rtSockets struct {
+	handle *netlink.Handle
+	conn   *rtConn
+}
+
+func openRTSockets() (rtSockets, error) {
+	conn, err := dialRoute()
+	if err != nil {
+		return rtSockets{}, err
+	}
+	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
+		_ = unix.Close(conn.fd)
+		return rtSockets{}, fmt.Errorf("open a netlink socket: %w", err)
+	}
+	return rtSockets{handle, conn}, nil
+}
+
+// Close releases the sockets, and leaves the kernel as it is.
+func (s rtSockets) Close() {
+	s.handle.Close()
+	_ = unix.Close(s.conn.fd)
+}
+
+func request(kind, flags int, parts ...nl.NetlinkRequestData) *nl.NetlinkRequest {
+	req := nl.NewNetlinkRequest(kind, flags)
+	req.Data = parts
+	return req
+}
+
 // do sends req and passes the body of each answer to each, which must not keep it.
 func (c *rtConn) do(req *nl.NetlinkRequest, each func([]byte)) error {
 	return c.doWhile(req, func(body []byte) bool {
@@ -101,8 +138,7 @@ type kernelAddr struct {
 }
 
 func (c *rtConn) addresses() ([]kernelAddr, error) {
-	req := nl.NewNetlinkRequest(unix.RTM_GETADDR, unix.NLM_F_DUMP)
-	req.AddData(nl.NewIfAddrmsg(unix.AF_UNSPEC))
+	req := request(unix.RTM_GETADDR, unix.NLM_F_DUMP, nl.NewIfAddrmsg(unix.AF_UNSPEC))
 	var all []kernelAddr
 	now := time.Now()
 	err := c.do(req, func(body []byte) {
@@ -154,11 +190,8 @@ func addressRequest(kind, flags, link int, p netip.Prefix) *nl.NetlinkRequest {
 	if p.Addr().IsLoopback() {
 		msg.Scope = unix.RT_SCOPE_HOST // Or the kernel would take it for a source address.
 	}
-	req := nl.NewNetlinkRequest(kind, flags|unix.NLM_F_ACK)
-	req.AddData(msg)
-	req.AddData(nl.NewRtAttr(unix.IFA_LOCAL, p.Addr().AsSlice()))
-	req.AddData(nl.NewRtAttr(unix.IFA_ADDRESS, p.Addr().AsSlice()))
-	return req
+	addr := p.Addr().AsSlice()
+	return request(kind, flags|unix.NLM_F_ACK, msg, nl.NewRtAttr(unix.IFA_LOCAL, addr), nl.NewRtAttr(unix.IFA_ADDRESS, addr))
 }
 
 // put adds or updates an address. how is NLM_F_EXCL or NLM_F_REPLACE.

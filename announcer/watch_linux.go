@@ -1,7 +1,6 @@
 package announcer
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -33,20 +32,15 @@ func (h *Host) Follow(links ...int) {
 // newsFilter has the kernel drop the notifications of all routes but the main table's default routes, so
 // that a routing daemon at work neither wakes us nor overflows the socket.
 var newsFilter = []bpf.Instruction{
-	bpf.LoadAbsolute{Off: 4, Size: 2}, // The message's type.
-	bpf.JumpIf{Val: asLoaded(unix.RTM_NEWROUTE), SkipTrue: 1},
-	bpf.JumpIf{Val: asLoaded(unix.RTM_DELROUTE), SkipFalse: 4},
+	bpf.LoadAbsolute{Off: 4, Size: 2}, // The message's type, which a filter loads as if it were in network order.
+	bpf.JumpIf{Val: uint32(networkOrder(unix.RTM_NEWROUTE)), SkipTrue: 1},
+	bpf.JumpIf{Val: uint32(networkOrder(unix.RTM_DELROUTE)), SkipFalse: 4},
 	bpf.LoadAbsolute{Off: unix.SizeofNlMsghdr + 1, Size: 1}, // The prefix's length.
 	bpf.JumpIf{Val: 0, SkipFalse: 3},
 	bpf.LoadAbsolute{Off: unix.SizeofNlMsghdr + 4, Size: 1}, // The table.
 	bpf.JumpIf{Val: unix.RT_TABLE_MAIN, SkipFalse: 1},
-	bpf.RetConstant{Val: netlinkBuffer},
-	bpf.RetConstant{Val: 0},
-}
-
-// asLoaded returns a 16-bit field of netlink, which is in the host's byte order, as a filter loads it.
-func asLoaded(field uint16) uint32 {
-	return uint32(binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, field)))
+	accept,
+	drop,
 }
 
 func subscribe() (*os.File, error) {

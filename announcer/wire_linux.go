@@ -1,10 +1,10 @@
 package announcer
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"time"
 	"unsafe"
@@ -21,45 +21,39 @@ import (
 // Nothing blocks. It is for one goroutine.
 type Wire struct {
 	// sockets are read in order, so that an echo reply comes before any other answer that its sender gave later.
-	sockets     []*socket
-	arp         *socket
+	sockets []socket
+	// arp is the descriptor of the socket for ARP, which also sends every frame. alarm is that of a timer of the kernel's.
+	arp, alarm int
+	// files own the descriptors, and tell us when one is readable. We do the reading ourselves.
+	files       []*os.File
 	ip          ipSockets
 	overhearing bool
 	echoes      uint16
 	readable    wake.Signal
-	// alarm is a timer of the kernel's.
-	alarm *socket
-	buf   [1280]byte
+	buf         [1280]byte
 }
 
 type socket struct {
-	// fd is file's descriptor. We read it ourselves; file only tells us when.
 	fd    int
-	file  *os.File
 	parse func([]byte, *ether.Packet) bool
 }
 
 // OpenWire opens the packet sockets, which needs CAP_NET_RAW.
 func OpenWire() (*Wire, error) {
 	w := &Wire{readable: wake.NewSignal()}
-	var err error
-	w.ip, err = openIPSockets()
-	open := func(etherType uint16, filter []bpf.Instruction, parse func([]byte, *ether.Packet) bool) (s *socket) {
-		if err == nil {
-			s, err = w.listen(etherType, filter, parse)
-		}
-		if err == nil {
-			w.sockets = append(w.sockets, s)
-		}
-		return s
-	}
-	open(etherTypeIPv4, ipv4Filter, parseIPv4)
-	open(etherTypeIPv6, ipv6Filter, parseIPv6)
-	w.arp = open(etherTypeARP, arpFilter, parseARP)
-	open(etherTypeHello, everything, parseHello)
-	if err == nil {
-		err = w.openAlarm()
-	}
+	return w.unlessFailed(
+		w.ip.open(),
+		w.openAlarm(),
+		w.openSocket(etherTypeIPv4, ipv4Filter, parseIPv4),
+		w.openSocket(etherTypeIPv6, ipv6Filter, parseIPv6),
+		w.openSocket(etherTypeARP, arpFilter, parseARP),
+		w.openSocket(etherTypeHello, everything, parseHello),
+	)
+}
+
+// unlessFailed returns w if every step of opening it succeeded. Otherwise it closes w, and returns the first error.
+func (w *Wire) unlessFailed(steps ...error) (*Wire, error) {
+	err := cmp.Or(steps...)
 	if err == nil {
 		return w, nil
 	}
@@ -70,44 +64,38 @@ func OpenWire() (*Wire, error) {
 	return nil, fmt.Errorf("open a packet socket: %w", err)
 }
 
-func (w *Wire) listen(etherType uint16, filter []bpf.Instruction, parse func([]byte, *ether.Packet) bool) (*socket, error) {
+func (w *Wire) openSocket(etherType uint16, filter []bpf.Instruction, parse func([]byte, *ether.Packet) bool) error {
 	// Protocol 0 receives nothing until the filter is in place.
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s := &socket{fd, os.NewFile(uintptr(fd), "packet"), parse}
+	w.sockets = append(w.sockets, socket{fd, parse})
+	if etherType == etherTypeARP {
+		w.arp = fd
+	}
 	enlargeBuffer(fd)
 	// A burst of announcements counts against the send buffer until it has left.
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, 2<<20)
-	err = AttachFilter(fd, filter)
-	if err == nil {
-		err = unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: networkOrder(etherType)})
-	}
-	if err == nil {
-		err = w.wakeFor(s.file)
-	}
-	if err != nil {
-		_ = s.file.Close()
-		return nil, err
-	}
-	return s, nil
+	return cmp.Or(AttachFilter(fd, filter), unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: networkOrder(etherType)}), w.wakeFor(fd))
 }
 
-func (w *Wire) openAlarm() error {
-	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
+func (w *Wire) openAlarm() (err error) {
+	w.alarm, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	if err != nil {
 		return err
 	}
-	w.alarm = &socket{fd: fd, file: os.NewFile(uintptr(fd), "timer")}
-	return w.wakeFor(w.alarm.file)
+	return w.wakeFor(w.alarm)
 }
 
 // WakeAfter has [Wire.Readable] receive a value after some time, in place of any earlier wish. A timer
 // of Go's would wake several of the runtime's threads each time, and could be a millisecond late.
-func (w *Wire) WakeAfter(d time.Duration) { setTimer(w.alarm.fd, max(d, 1)) }
+func (w *Wire) WakeAfter(d time.Duration) { setTimer(w.alarm, max(d, 1)) }
 
-func (w *Wire) wakeFor(file *os.File) error {
+// wakeFor has [Wire.Readable] receive a value whenever fd is readable, until [Wire.Close] closes fd.
+func (w *Wire) wakeFor(fd int) error {
+	file := os.NewFile(uintptr(fd), "wire")
+	w.files = append(w.files, file)
 	raw, err := file.SyscallConn()
 	if err != nil {
 		return err
@@ -122,70 +110,18 @@ func (w *Wire) wakeFor(file *os.File) error {
 	return nil
 }
 
+// networkOrder converts between the host's byte order and the network's, in either direction.
 func networkOrder(v uint16) uint16 {
 	return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, v))
 }
 
 // Close releases the sockets.
 func (w *Wire) Close() {
-	for _, s := range w.sockets {
-		_ = s.file.Close()
-	}
-	if w.alarm != nil {
-		_ = w.alarm.file.Close()
+	for _, file := range w.files {
+		_ = file.Close()
 	}
 	_ = unix.Close(w.ip.v4)
 	_ = unix.Close(w.ip.v6)
-}
-
-// Probe asks the host at MAC "to" whether it has target. A zero MAC asks everyone.
-func (w *Wire) Probe(port Port, target netip.Addr, to [6]byte) error {
-	if target.Is6() && !port.source.IsValid() {
-		return fmt.Errorf("probe for %s: the interface has no IPv6 address", target)
-	}
-	f, err := probeFrame(port, target, to)
-	if err == nil {
-		err = w.send(port, f)
-	}
-	if err != nil {
-		return fmt.Errorf("probe for %s: %w", target, err)
-	}
-	return nil
-}
-
-// Announce sends one gratuitous ARP, a request or a reply, or one unsolicited neighbour advertisement.
-func (w *Wire) Announce(port Port, addr netip.Addr, asReply bool) error {
-	f, err := announceFrame(port, addr, asReply)
-	if err == nil {
-		err = w.send(port, f)
-	}
-	if err != nil {
-		return fmt.Errorf("announce %s: %w", addr, err)
-	}
-	return nil
-}
-
-// Answer replies to a question for addr that came before the kernel had it.
-func (w *Wire) Answer(port Port, addr, asker netip.Addr, to [6]byte) error {
-	f, err := answerFrame(port, addr, asker, to)
-	if err != nil {
-		return err
-	}
-	return w.send(port, f)
-}
-
-// Echo sends an echo request straight to a MAC. It passes neither this node's routes nor its firewall.
-func (w *Wire) Echo(port Port, source, target netip.Addr, to [6]byte) error {
-	w.echoes++
-	return w.send(port, echoFrame(source, target, to, w.echoes))
-}
-
-// Hello sends a message to the agent at a MAC. A zero MAC sends it to everyone.
-func (w *Wire) Hello(port Port, payload []byte, to [6]byte) error {
-	if to == ([6]byte{}) {
-		to = broadcast
-	}
-	return w.send(port, frame{to, etherTypeHello, payload})
 }
 
 // Overhear sets whether [Wire.Receive] also passes on other hosts' ordinary ARP requests.
@@ -195,15 +131,9 @@ func (w *Wire) Overhear(on bool) error {
 	}
 	w.overhearing = on
 	if on {
-		return AttachFilter(w.arp.fd, everything)
+		return AttachFilter(w.arp, everything)
 	}
-	return AttachFilter(w.arp.fd, arpFilter)
-}
-
-func (w *Wire) send(port Port, f frame) error {
-	to := &unix.RawSockaddrLinklayer{Family: unix.AF_PACKET, Protocol: networkOrder(f.etherType), Ifindex: int32(port.index), Halen: 6}
-	copy(to.Addr[:], f.to[:])
-	return sendPacket(w.arp.fd, f.payload, to)
+	return AttachFilter(w.arp, arpFilter)
 }
 
 // Readable receives a value when [Wire.Receive] may have something.

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mdlayher/arp"
+	"github.com/mdlayher/ndp"
 	"golang.org/x/sys/unix"
 
 	"purelb/internal/base/ether"
@@ -78,7 +80,7 @@ func TestAnswerEndsAClientsWait(t *testing.T) {
 	port, client := a.eth0().Port(), b.eth0()
 	for i, vip := range vips[:2] {
 		b.ip("neigh add " + vip.String() + " nud incomplete dev eth0")
-		check(t, a.wire.Answer(port, vip, client.Own(func(netip.Addr) bool { return false })[i].Addr(), client.MAC))
+		check(t, a.wire.Answer(port, vip, client.Own(noVIPs)[i].Addr(), client.MAC))
 		eventually(t, "an entry for "+vip.String(), func() bool {
 			return strings.Contains(b.ip("neigh show "+vip.String()+" nud reachable"), net.HardwareAddr(port.MAC[:]).String())
 		})
@@ -98,7 +100,7 @@ func TestBurstIsKeptOrCounted(t *testing.T) {
 	if n := a.wire.Dropped(); n != 0 {
 		t.Errorf("dropped %d", n)
 	}
-	check(t, unix.SetsockoptInt(a.wire.arp.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 4096))
+	check(t, unix.SetsockoptInt(a.wire.arp, unix.SOL_SOCKET, unix.SO_RCVBUF, 4096))
 	burst()
 	received, dropped := 0, 0
 	eventually(t, "every reply to be received or counted", func() bool {
@@ -139,9 +141,8 @@ func TestEchoAndHello(t *testing.T) {
 	a, b := pair(t)
 	us, them := a.eth0(), b.eth0()
 	b.sysctl("ipv4/conf/all/rp_filter", "1")
-	none := func(netip.Addr) bool { return false }
-	for i, target := range them.Own(none) {
-		check(t, a.wire.Echo(us.Port(), us.Own(none)[i].Addr(), target.Addr(), them.MAC))
+	for i, target := range them.Own(noVIPs) {
+		check(t, a.wire.Echo(us.Port(), us.Own(noVIPs)[i].Addr(), target.Addr(), them.MAC))
 		a.wantPacket(ether.Packet{Kind: ether.EchoReply, Link: us.Index, MAC: them.MAC, Addr: target.Addr()})
 	}
 	check(t, a.wire.Hello(us.Port(), []byte("hello"), them.MAC))
@@ -150,7 +151,7 @@ func TestEchoAndHello(t *testing.T) {
 
 func TestConfirmSparesTheKernelItsOwnProbe(t *testing.T) {
 	a, b := pair(t)
-	for _, peer := range b.eth0().Own(func(netip.Addr) bool { return false }) {
+	for _, peer := range b.eth0().Own(noVIPs) {
 		a.ip("neigh replace " + peer.Addr().String() + " lladdr 02:00:00:00:00:09 nud stale dev eth0")
 		// The second figure is the seconds since the entry was confirmed. A new one starts at a minute.
 		confirmed := func() bool {
@@ -168,9 +169,7 @@ func TestOverhearingClients(t *testing.T) {
 	us, client := a.eth0(), b.eth0().Port()
 	check(t, a.wire.Overhear(true))
 	asker := netip.MustParseAddr("192.0.2.99")
-	question, err := arpFrame(broadcast, 1, client.MAC, asker, [6]byte{}, vips[0])
-	check(t, err)
-	check(t, b.wire.send(client, question))
+	check(t, b.wire.sendARP(client, broadcast, arp.OperationRequest, asker, [6]byte{}, vips[0]))
 	a.wantPacket(ether.Packet{Kind: ether.Question, Link: us.Index, MAC: client.MAC, Addr: vips[0], Asker: asker})
 
 	for _, step := range []struct{ on, joined bool }{{true, true}, {true, true}, {false, true}, {false, false}} {
@@ -182,15 +181,19 @@ func TestOverhearingClients(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, vip := range vips {
-		announcement, err := announceFrame(Port{MAC: [6]byte{2}}, vip, false)
-		if err != nil {
-			f.Fatal(err)
-		}
-		for _, whole := range [][]byte{announcement.payload, echoFrame(vip, vip, broadcast, 1).payload} {
-			for n := range len(whole) + 1 {
-				f.Add(whole[:n])
-			}
+	port := Port{MAC: [6]byte{2}}
+	request, _ := (&arp.Packet{
+		HardwareAddrLength: 6, IPLength: 4, Operation: arp.OperationRequest, SenderHardwareAddr: port.MAC[:], SenderIP: vips[0], TargetIP: vips[0],
+	}).MarshalBinary()
+	advertisement, _ := ndp.MarshalMessage(&ndp.NeighborAdvertisement{TargetAddress: vips[1], Options: port.option(ndp.Target)})
+	for _, whole := range [][]byte{
+		request,
+		ipv6Packet(vips[1], vips[1], ndpHopLimit, advertisement),
+		ICMPPacket(vips[0], vips[0], []byte{icmpEchoReply, 0, 0, 0, 0, 0, 0, 1}),
+		ICMPPacket(vips[1], vips[1], []byte{icmp6EchoReply, 0, 0, 0, 0, 0, 0, 1}),
+	} {
+		for n := range len(whole) + 1 {
+			f.Add(whole[:n])
 		}
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
