@@ -116,8 +116,6 @@ type Status struct {
 	Reason Reason
 	// Holder is the node that holds the VIP, if known.
 	Holder string
-	// link is where this node holds the VIP, or would.
-	link int
 	// Conflict is the MAC of a host that is no node and answers for the VIP.
 	Conflict MAC
 	// Deaf says that the VIP has had to go without a holder because this node hears nothing on the link.

@@ -72,9 +72,9 @@ func (m *Machine) auditRound(l *link) {
 		return
 	}
 	holds := func(p *peer) bool { return p.state == alive && len(p.holds.vips) > 0 }
-	p := rotate(l.peers, &s.audited, func(p *peer) bool { return holds(p) && (!m.speaks(p) || m.audits(p)) })
+	p := rotate(l.peers, &s.audited, func(p *peer) bool { return holds(p) && (!m.hellosArrive(p) || m.audits(p)) })
 	s.auditAt = m.now.Add(auditGap)
-	if slices.ContainsFunc(l.peers, func(p *peer) bool { return holds(p) && !m.speaks(p) }) {
+	if slices.ContainsFunc(l.peers, func(p *peer) bool { return holds(p) && !m.hellosArrive(p) }) {
 		s.auditAt = m.now.Add(time.Duration(len(l.peers)) * lapseAuditGap)
 	}
 	if p == nil {
@@ -90,7 +90,7 @@ func (m *Machine) audits(holder *peer) bool {
 	from := holder.name()
 	return !slices.ContainsFunc(holder.link.peers, func(p *peer) bool {
 		after, before := p.name() > from, p.name() < m.self
-		return p != holder && p.state == alive && m.speaks(p) && (after && before || m.self < from && (after || before))
+		return p != holder && p.state == alive && m.hellosArrive(p) && (after && before || m.self < from && (after || before))
 	})
 }
 
@@ -144,9 +144,9 @@ func (m *Machine) startAudit(v *vip) {
 	case h.state != alive || h.holdings.rejoining:
 		v.checkAt = time.Time{}
 		return
-	case s.unanswered && m.speaks(h):
+	case s.unanswered && m.hellosArrive(h):
 		c.limit = 1
-	case m.speaks(h):
+	case m.hellosArrive(h):
 	case m.within(h.arp.letGoAt, lately):
 		c.limit, c.gap = 1, 3*m.tryGap() // The claim's own check catches a lost packet.
 	default:
@@ -192,11 +192,11 @@ func (m *Machine) concludeAudit(v *vip, c check) {
 	h := s.holder
 	switch {
 	case h.state != alive || h.holdings.rejoining:
-	case s.unanswered && m.speaks(h):
+	case s.unanswered && m.hellosArrive(h):
 		m.recheck(v)
 	case c.limit > 1 && !h.arp.answeredAt.After(c.began):
 		// ARP does not get through, so nothing is known about the VIP.
-	case m.speaks(h) && h.holdings.lists(v):
+	case m.hellosArrive(h) && h.holdings.lists(v):
 		// A move would not help if the cause is on every node, or in the switch.
 		s.unanswered = true
 		m.recheck(v)
@@ -205,7 +205,7 @@ func (m *Machine) concludeAudit(v *vip, c check) {
 		lapsing := m.within(h.arp.letGoAt, lately)
 		h.arp.letGoAt = m.now
 		m.vacate(v, HolderLetGo, c.began)
-		if !lapsing && !m.speaks(h) { // Addresses tend to lapse together.
+		if !lapsing && !m.hellosArrive(h) { // Addresses tend to lapse together.
 			m.auditSiblings(h, len(h.holds.vips), func(v *vip) { m.checkBy(v, m.now) })
 		}
 	}
@@ -214,7 +214,7 @@ func (m *Machine) concludeAudit(v *vip, c check) {
 // auditSiblings plans audits for up to limit of a holder's VIPs that have none planned.
 func (m *Machine) auditSiblings(h *peer, limit int, plan func(*vip)) {
 	for _, v := range h.holds.vips[:min(limit, len(h.holds.vips))] {
-		if v.checkAt.IsZero() && !v.check.running() && (m.speaks(h) || m.ahead(v) == 0) {
+		if v.checkAt.IsZero() && !v.check.running() && (m.hellosArrive(h) || m.ahead(v) == 0) {
 			plan(v)
 		}
 	}
@@ -223,7 +223,7 @@ func (m *Machine) auditSiblings(h *peer, limit int, plan func(*vip)) {
 // countAnnouncementsSent notes how many announcements a peer says that it has sent in all.
 func (m *Machine) countAnnouncementsSent(p *peer, total uint32) {
 	a := &p.arp
-	if m.speaks(p) && total >= a.announcements { // Else one of the two agents has just started.
+	if m.hellosArrive(p) && total >= a.announcements { // Else one of the two agents has just started.
 		a.unheardAnnouncements += int(min(total-a.announcements, maxListed))
 	}
 	a.announcements = total
@@ -237,7 +237,7 @@ func (m *Machine) judgeAnnouncements(p *peer) {
 		a.burstLostAt = m.now
 	}
 	a.overdue = missing && !a.overdue
-	if !a.overdue && (a.unheardAnnouncements > 0 || !m.within(p.holdings.helloAt, quietAfter)) {
+	if !a.overdue && (a.unheardAnnouncements > 0 || !m.hellosArrive(p)) {
 		a.unheardAnnouncements = 0
 	}
 }

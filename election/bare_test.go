@@ -21,7 +21,7 @@ func TestFailoverWithoutAddresses(t *testing.T) {
 	for _, first := range []netip.Addr{vip4, vip6} {
 		for _, size := range []struct{ nodes, bare int }{{2, 2}, {3, 1}, {3, 3}, {10, 5}, {10, 10}} {
 			t.Run(fmt.Sprint(first, size), func(t *testing.T) {
-				s := newStory(t, size.nodes, func(s *story) { s.takeAddressesFrom(s.nodes[:size.bare]...) })
+				s := newScenario(t, size.nodes, func(s *scenario) { s.takeAddressesFrom(s.nodes[:size.bare]...) })
 				addrs := s.gatherOn(s.a, first, smallFailover)
 				s.wantMode(s.b, Wire)
 				s.setAPIDown(true)
@@ -41,7 +41,7 @@ func TestFailoverWithoutAddresses(t *testing.T) {
 
 func TestLeasesDecideWithoutAnyAddress(t *testing.T) {
 	for _, bare := range []int{1, 3} {
-		s := newStory(t, 3, func(s *story) {
+		s := newScenario(t, 3, func(s *scenario) {
 			s.takeAddressesFrom(s.nodes[:bare]...)
 			s.c.linkLocal = netip.Addr{}
 		}).serve(VIP{Addr: vip4})
@@ -58,7 +58,7 @@ func TestLeasesDecideWithoutAnyAddress(t *testing.T) {
 }
 
 func TestALinkThatLosesItsLinkLocalAddress(t *testing.T) {
-	s := newStory(t, 3, func(s *story) { s.takeAddressesFrom(s.nodes...) }).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3, func(s *scenario) { s.takeAddressesFrom(s.nodes...) }).serve(VIP{Addr: vip4})
 	old := s.holders(vip4)[0]
 	old.setCarrier(false)
 	s.advance(2 * ms)

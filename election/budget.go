@@ -149,8 +149,8 @@ func (m *Machine) countAnswer(l *link) {
 	l.budget.routineAt = m.now.Add(time.Duration(len(l.peers)) * answerGap)
 }
 
-// tight reports whether probes for new VIPs are waiting, or soon will.
-func (m *Machine) tight(l *link) bool {
+// budgetIsTight reports whether probes for new VIPs are waiting, or soon will.
+func (m *Machine) budgetIsTight(l *link) bool {
 	return l.budget.backlog() || !m.reached(m.readyAt(l, repeat))
 }
 
@@ -199,7 +199,7 @@ func (m *Machine) serve(l *link, p priority) bool {
 	default:
 		send = m.sendTry
 	}
-	*queue = (*queue)[1:]
+	*queue = (*queue)[1:] // Before sendTry, which looks at whether others are waiting.
 	if send != nil {
 		send(v)
 	}

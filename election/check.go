@@ -90,7 +90,7 @@ func (m *Machine) sendTry(v *vip) {
 	c := &v.check
 	if c.tries == 0 {
 		c.began = m.now
-		if c.first == freeVIP && c.suspect == (MAC{}) && m.tight(v.link) {
+		if c.first == freeVIP && c.suspect == (MAC{}) && m.budgetIsTight(v.link) {
 			c.limit, c.gap = 1, 2*c.gap // A second try follows the claim.
 		}
 	}

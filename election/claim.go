@@ -235,14 +235,14 @@ func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
 	h.holds.remove(v)
 	h.holdings.remove(v.Addr)
 	s.holder, s.proven, s.unanswered, s.yieldedAt = nil, false, false, time.Time{}
-	if s.cause == "" { // Otherwise it was unfit, and is merely ahead of us.
+	if s.cause == "" { // Otherwise the holder was unfit, and has merely let go before our claim.
 		s.cause, s.lostAt = cause, since
 	}
 	if v.check.purpose == forAudit {
 		v.check = check{}
 	}
 	if cause == HolderLetGo && m.within(v.foreignAt, foreignMemory) {
-		v.foreign, v.checkAt = v.lastForeign, m.now // It has probably met the same host.
+		v.foreign, v.checkAt = v.lastForeign, m.now // The holder has probably backed out because of the same foreign host.
 	}
 	m.revision++
 	m.reviewNow(v)
@@ -251,7 +251,7 @@ func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
 // turn returns when we may claim a VIP, or zero if something else must happen first.
 func (m *Machine) turn(v *vip) time.Time {
 	s, l := &v.standby, v.link
-	if !m.open(v) {
+	if !m.claimable(v) {
 		s.openSince = time.Time{}
 		return time.Time{}
 	}
@@ -289,8 +289,8 @@ func (m *Machine) turn(v *vip) time.Time {
 	return at
 }
 
-// open reports whether a VIP is ours to claim, given our turn.
-func (m *Machine) open(v *vip) bool {
+// claimable reports whether a VIP is ours to claim, given our turn.
+func (m *Machine) claimable(v *vip) bool {
 	s := &v.standby
 	if s.holder != nil {
 		switch why := m.unfit(v, s.holder); {

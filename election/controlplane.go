@@ -1,6 +1,7 @@
 package election
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -54,8 +55,8 @@ const (
 type controlNode struct {
 	beacon
 	heardAt time.Time
-	// places are where beacons have come from, since the member's Lease last changed.
-	places []Presence
+	// presences are where beacons have come from, since the member's Lease last changed.
+	presences []Presence
 }
 
 // beacons schedules ours.
@@ -171,7 +172,7 @@ func (m *Machine) sendBeacons() {
 		m.beacons.dueAt = m.now.Add(heartbeat)
 	}
 	for _, l := range m.links {
-		if !m.controls(l) {
+		if !m.hasControlVIP(l) {
 			continue
 		}
 		m.sendBeacon(l, MAC{}, ask)
@@ -183,8 +184,8 @@ func (m *Machine) sendBeacons() {
 	}
 }
 
-// controls reports whether the API server's address belongs on a link.
-func (m *Machine) controls(l *link) bool {
+// hasControlVIP reports whether the API server's address belongs on a link.
+func (m *Machine) hasControlVIP(l *link) bool {
 	return slices.ContainsFunc(m.controlVIPs, func(v *vip) bool { return v.link == l })
 }
 
@@ -200,7 +201,7 @@ func (m *Machine) sendBeacon(l *link, to MAC, ask bool) {
 
 func (m *Machine) receiveBeacon(l *link, from MAC, b beacon) {
 	if !slices.ContainsFunc(m.controlVIPs, func(v *vip) bool { return v.link == l && slices.Contains(b.vips, v.Addr) }) {
-		return // Another cluster's.
+		return // The beacon is another cluster's.
 	}
 	if b.node == m.self {
 		m.namesake, m.namesakeAt = from, m.now
@@ -231,47 +232,46 @@ func (m *Machine) receiveBeacon(l *link, from MAC, b beacon) {
 // memberFor returns the member that has sent a beacon, which may be a new one; or nil if there are too many.
 // An agent without a kubeconfig may go by another name than its Node, so an address counts for more than a name.
 func (m *Machine) memberFor(b beacon) *member {
-	leaseless, named := 0, m.members[b.node]
-	for name, mb := range m.members {
-		switch {
-		case mb == named || !mb.hasAddress(b.own[0].Addr()):
-		case mb.leaseless():
-			delete(m.members, name)
-			m.rebuild()
-		case named == nil:
+	addr := b.own[0].Addr()
+	if m.dropAliases(b.node, addr) {
+		m.rebuild()
+	}
+	if named := m.members[b.node]; named != nil {
+		return named
+	}
+	leaseless := 0
+	for _, mb := range m.members {
+		if mb.hasAddress(addr) {
 			return mb
 		}
 		if mb.leaseless() {
 			leaseless++
 		}
 	}
-	if named == nil && leaseless < maxLeaseless {
-		named = &member{lease: Lease{Node: b.node}, expired: true, forgetAt: m.now.Add(forgetAfter)}
-		m.members[b.node] = named
+	if leaseless < maxLeaseless {
+		m.members[b.node] = &member{lease: Lease{Node: b.node}, expired: true, forgetAt: m.now.Add(forgetAfter)}
 	}
-	return named
+	return m.members[b.node]
 }
 
 func (mb *member) hasAddress(addr netip.Addr) bool {
 	return slices.ContainsFunc(mb.attachments, func(a attachment) bool { return a.Addr == addr })
 }
 
-// dropAliases forgets the members that beacons have introduced under another name than their Lease has.
-func (m *Machine) dropAliases(l Lease) {
-	for name, mb := range m.members {
-		if name != l.Node && mb.leaseless() && slices.ContainsFunc(l.Subnets, func(p Presence) bool { return mb.hasAddress(p.Addr) }) {
-			delete(m.members, name)
-		}
-	}
+// dropAliases forgets the members that beacons have introduced at a node's address under another name, and reports whether there were any.
+func (m *Machine) dropAliases(node string, addr netip.Addr) bool {
+	before := len(m.members)
+	maps.DeleteFunc(m.members, func(name string, mb *member) bool { return name != node && mb.leaseless() && mb.hasAddress(addr) })
+	return len(m.members) < before
 }
 
 // locate notes where a beacon puts its sender, and reports whether that is news.
 func (c *controlNode) locate(b beacon, mac MAC) (news bool) {
 	for _, own := range b.own {
 		at := Presence{Prefix: own.Masked(), Addr: own.Addr(), MAC: mac, Link: b.link}
-		if !slices.Contains(c.places, at) {
+		if !slices.Contains(c.presences, at) {
 			// There is one VIP of each family.
-			c.places = append(slices.DeleteFunc(c.places, func(p Presence) bool { return p.Addr.Is4() == at.Addr.Is4() }), at)
+			c.presences = append(slices.DeleteFunc(c.presences, func(p Presence) bool { return p.Addr.Is4() == at.Addr.Is4() }), at)
 			news = true
 		}
 	}

@@ -13,13 +13,13 @@ import (
 func TestControlPlaneUnderSingleFaults(t *testing.T) {
 	t.Parallel()
 	addrs := []netip.Addr{vip4, vip6}
-	during := func(s *story, fault *bool, d time.Duration) {
+	during := func(s *scenario, fault *bool, d time.Duration) {
 		*fault = true
 		s.advance(d)
 		*fault = false
 	}
-	replace := func(change func(*simNode)) func(*story, *simNode, *simNode) {
-		return func(s *story, _, idle *simNode) {
+	replace := func(change func(*simNode)) func(*scenario, *simNode, *simNode) {
+		return func(s *scenario, _, idle *simNode) {
 			idle.powerOff()
 			s.advance(lately)
 			change(idle)
@@ -28,14 +28,14 @@ func TestControlPlaneUnderSingleFaults(t *testing.T) {
 		}
 	}
 	for name, tc := range map[string]struct {
-		fault func(s *story, holder, idle *simNode)
+		fault func(s *scenario, holder, idle *simNode)
 		moves bool
 	}{
-		"a short freeze":  {fault: func(s *story, _, _ *simNode) { during(s, &s.frozen, 300*ms) }},
-		"a long freeze":   {fault: func(s *story, _, _ *simNode) { during(s, &s.frozen, 90*time.Second) }},
-		"a deaf standby":  {fault: func(s *story, _, idle *simNode) { during(s, &idle.deaf, 90*time.Second) }},
-		"a paused holder": {fault: func(s *story, holder, _ *simNode) { holder.stall(lately); s.advance(lately) }},
-		"a standby unplugged": {fault: func(s *story, _, idle *simNode) {
+		"a short freeze":  {fault: func(s *scenario, _, _ *simNode) { during(s, &s.frozen, 300*ms) }},
+		"a long freeze":   {fault: func(s *scenario, _, _ *simNode) { during(s, &s.frozen, 90*time.Second) }},
+		"a deaf standby":  {fault: func(s *scenario, _, idle *simNode) { during(s, &idle.deaf, 90*time.Second) }},
+		"a paused holder": {fault: func(s *scenario, holder, _ *simNode) { holder.stall(lately); s.advance(lately) }},
+		"a standby unplugged": {fault: func(s *scenario, _, idle *simNode) {
 			idle.setCarrier(false)
 			s.advance(lately)
 			idle.setCarrier(true)
@@ -44,11 +44,11 @@ func TestControlPlaneUnderSingleFaults(t *testing.T) {
 		"a new MAC":     {fault: replace(func(n *simNode) { n.mac[4] = 7 })},
 		"a new name":    {fault: replace(func(n *simNode) { n.name, n.lease = "node-new", nil })},
 		"a new address": {fault: replace(func(n *simNode) { n.addrs[0] = netip.MustParsePrefix("192.0.0.99/16") })},
-		"a deaf holder": {moves: true, fault: func(s *story, holder, _ *simNode) { during(s, &holder.deaf, 10*time.Second) }},
-		"a holder that is cut off": {moves: true, fault: func(s *story, holder, _ *simNode) {
+		"a deaf holder": {moves: true, fault: func(s *scenario, holder, _ *simNode) { during(s, &holder.deaf, 10*time.Second) }},
+		"a holder that is cut off": {moves: true, fault: func(s *scenario, holder, _ *simNode) {
 			during(s, &holder.cutOff, 10*time.Second)
 		}},
-		"a holder that dies while no other agent runs": {moves: true, fault: func(s *story, holder, _ *simNode) {
+		"a holder that dies while no other agent runs": {moves: true, fault: func(s *scenario, holder, _ *simNode) {
 			for _, n := range s.nodes {
 				n.kill()
 			}
@@ -59,7 +59,7 @@ func TestControlPlaneUnderSingleFaults(t *testing.T) {
 			}
 			s.advance(time.Second)
 		}},
-		"an address that lapses": {moves: true, fault: func(s *story, holder, _ *simNode) {
+		"an address that lapses": {moves: true, fault: func(s *scenario, holder, _ *simNode) {
 			holder.kill()
 			s.advance(simLifetime + 10*time.Second)
 			holder.start()
@@ -68,7 +68,7 @@ func TestControlPlaneUnderSingleFaults(t *testing.T) {
 		for _, nodes := range []int{3, 7} {
 			for _, leases := range []bool{false, true} {
 				t.Run(fmt.Sprint(name, nodes, leases), func(t *testing.T) {
-					s := newStory(t, nodes, controlNodes, func(s *story) {
+					s := newScenario(t, nodes, controlNodes, func(s *scenario) {
 						s.controlPlane = addrs
 						for i, n := range s.nodes {
 							n.alone, n.control = !leases, !leases || i < 3

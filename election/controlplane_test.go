@@ -12,33 +12,33 @@ import (
 )
 
 // controlNodes gives every node vip4 as the API server's address, a ready server, and no kubeconfig.
-func controlNodes(s *story) {
+func controlNodes(s *scenario) {
 	s.controlPlane = []netip.Addr{vip4}
 	for _, n := range s.nodes {
 		n.control, n.alone, n.health = true, true, Ready
 	}
 }
 
-func withKubeconfigs(s *story) {
+func withKubeconfigs(s *scenario) {
 	for _, n := range s.nodes {
 		n.alone = false
 	}
 }
 
-func newControlPlane(t *testing.T, setup ...func(*story)) *story {
+func newControlPlane(t *testing.T, setup ...func(*scenario)) *scenario {
 	t.Helper()
-	s := newStory(t, 3, append([]func(*story){controlNodes}, setup...)...)
+	s := newScenario(t, 3, append([]func(*scenario){controlNodes}, setup...)...)
 	s.wantHolder(vip4, s.c, 0)
 	s.wantMoves(unclaimed)
 	return s
 }
 
 func TestControlPlaneFailsOverWithoutKubernetes(t *testing.T) {
-	for name, setup := range map[string]func(*story){
-		"no kubeconfig":    func(*story) {},
+	for name, setup := range map[string]func(*scenario){
+		"no kubeconfig":    func(*scenario) {},
 		"with Leases":      withKubeconfigs,
-		"behind a policer": func(s *story) { s.policer = 15 },
-		"with probes off": func(s *story) {
+		"behind a policer": func(s *scenario) { s.policer = 15 },
+		"with probes off": func(s *scenario) {
 			withKubeconfigs(s)
 			for _, n := range s.nodes {
 				n.settings.ProbeInterval = 0
@@ -86,7 +86,7 @@ func TestControlPlaneFollowsHealth(t *testing.T) {
 }
 
 func TestControlPlaneLeavesADrainedNodeButNeverGoesToAWorker(t *testing.T) {
-	s := newControlPlane(t, withKubeconfigs, func(s *story) { s.b.control = false })
+	s := newControlPlane(t, withKubeconfigs, func(s *scenario) { s.b.control = false })
 	s.wantHandOver(s.a, Drained, func() { s.c.setNode(Node{Drained: true}) })
 	s.a.setNode(Node{Cordoned: true})
 	s.c.powerOff()
@@ -117,13 +117,13 @@ func TestControlPlaneRestartsMoveNothing(t *testing.T) {
 }
 
 func TestControlPlaneIsNotClaimedByTheDeafOrFromAForeignHost(t *testing.T) {
-	for name, tc := range map[string]struct{ fault, mend func(*story) }{
-		"a port that does not forward yet": {func(s *story) { s.frozen = true }, func(s *story) { s.frozen = false }},
-		"a deaf node":                      {func(s *story) { s.a.deaf = true }, func(s *story) { s.a.deaf = false }},
-		"a foreign host":                   {func(s *story) { s.foreign[vip4] = 0 }, func(s *story) { clear(s.foreign) }},
+	for name, tc := range map[string]struct{ fault, mend func(*scenario) }{
+		"a port that does not forward yet": {func(s *scenario) { s.frozen = true }, func(s *scenario) { s.frozen = false }},
+		"a deaf node":                      {func(s *scenario) { s.a.deaf = true }, func(s *scenario) { s.a.deaf = false }},
+		"a foreign host":                   {func(s *scenario) { s.foreign[vip4] = 0 }, func(s *scenario) { clear(s.foreign) }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStory(t, 1, controlNodes, tc.fault)
+			s := newScenario(t, 1, controlNodes, tc.fault)
 			s.advance(time.Minute)
 			s.wantMoves()
 			if status := s.a.agent.Status(vip4); status.Deaf == (status.Conflict == foreignMAC) {
@@ -155,7 +155,7 @@ func TestControlNodeBehindASlowPortMeetsTheHolderBeforeItAsks(t *testing.T) {
 // The API server's clients are mostly the nodes themselves.
 func TestControlPlaneMovesWhenANodeKeepsAskingForIt(t *testing.T) {
 	bothFamilies(t, func(t *testing.T, addr netip.Addr) {
-		s := newStory(t, 3, controlNodes, func(s *story) { s.controlPlane = []netip.Addr{addr} })
+		s := newScenario(t, 3, controlNodes, func(s *scenario) { s.controlPlane = []netip.Addr{addr} })
 		holder := s.holders(addr)[0]
 		left := slices.DeleteFunc(slices.Clone(s.nodes), func(n *simNode) bool { return n == holder })
 		holder.powerOff() // With the switch, on one power strip.
@@ -183,7 +183,7 @@ func TestControlPlaneMovesWhenANodeKeepsAskingForIt(t *testing.T) {
 
 func TestControlPlaneStaysThroughASwitchsReboot(t *testing.T) {
 	for i, pause := range slices.Repeat([]time.Duration{0, 700 * ms, 15 * time.Second}, 2) {
-		s := newControlPlane(t, []func(*story){controlNodes, withKubeconfigs}[i/3])
+		s := newControlPlane(t, []func(*scenario){controlNodes, withKubeconfigs}[i/3])
 		for _, n := range s.nodes {
 			n.setCarrier(false)
 		}
@@ -199,7 +199,7 @@ func TestControlPlaneStaysThroughASwitchsReboot(t *testing.T) {
 }
 
 func TestControlPlaneIsNeverAnotherNodesOwnAddress(t *testing.T) {
-	s := newStory(t, 2, controlNodes, withKubeconfigs, func(s *story) {
+	s := newScenario(t, 2, controlNodes, withKubeconfigs, func(s *scenario) {
 		s.controlPlane, s.b.control = []netip.Addr{s.b.addrs[0].Addr()}, false
 	})
 	s.b.powerOff()

@@ -24,9 +24,13 @@
 // Times must come from one monotonic clock. Each rule has a file:
 //
 //	watch.go      is a peer alive?
-//	pace.go       how long may it take to answer?
-//	witness.go    or is it this node that is cut off?
+//	pace.go       how long may a peer take to answer?
+//	meet.go       when to call a peer that has not answered yet
+//	witness.go    is this node the one that is cut off?
+//	member.go     when a peer's Lease has expired
+//	rank.go       which node suits a VIP best
 //	holdings.go   what each peer says it holds
+//	check.go      does anyone answer for a VIP?
 //	trust.go      which ARP replies count
 //	claim.go      when to take a VIP
 //	keep.go       when to give one up

@@ -37,30 +37,26 @@ func (m *Machine) settleByHello(v *vip) bool {
 		return false
 	}
 	if p == t.displaced && m.unfit(v, p) != "" {
-		return false // It lets go when it has our hello.
+		return false // That peer lets go when it has our hello.
 	}
 	m.noteRival(v, p)
-	if !m.within(p.holdings.helloAt, freshHello) {
-		if !v.check.running() {
-			m.checkBy(v, t.rivalSince.Add(helloWait)) // Its agent may be gone.
-		}
-		if !m.within(p.holdings.sentAt, helloWait) {
-			p.greet(flagAsk)
-		}
-		return false
-	}
+	fresh := m.within(p.holdings.helloAt, freshHello)
 	// If the two disagree on who should stay, the keeper by our account gives way in the end.
 	why, patience := m.patience(v, p, patienceSound)
-	if m.yieldsTo(v, p) || !m.within(t.rivalSince, patience) {
+	switch {
+	case fresh && (m.yieldsTo(v, p) || !m.within(t.rivalSince, patience)):
 		m.yield(v, p, why)
 		return true
+	case fresh:
+		v.check, v.checkAt = check{}, time.Time{}
+		m.reviewBy(v, m.now.Add(2*helloWait))
+	case !v.check.running():
+		m.checkBy(v, t.rivalSince.Add(helloWait)) // The rival's agent may be gone.
 	}
-	v.check, v.checkAt = check{}, time.Time{}
-	m.reviewBy(v, m.now.Add(2*helloWait))
 	if !m.within(p.holdings.sentAt, helloWait) {
 		p.greet(flagAsk)
 	}
-	return true
+	return fresh
 }
 
 // yieldsTo reports whether we, and not a peer, should give up a VIP that both agents list.
@@ -108,8 +104,8 @@ func (m *Machine) contest(v *vip, p *peer, from MAC) {
 	t := v.tenure
 	t.contested = true
 	switch {
-	case p != nil && m.speaks(p):
-		m.checkBy(v, m.now.Add(helloWait)) // Its hello is on the way.
+	case p != nil && m.hellosArrive(p):
+		m.checkBy(v, m.now.Add(helloWait)) // The peer's hello is on the way.
 	case t.rival == nil && v.foreign != from:
 		m.suspect(v, from)
 	}
@@ -189,7 +185,7 @@ func (m *Machine) lookForDuplicatesWith(p *peer) {
 		case m.mayBeDoubled(v, p):
 			m.startCheck(v, m.directCheck(p.mac, first))
 			first = routine
-		case p.member.mayHaveAgent(v) && !m.speaks(p):
+		case p.member.mayHaveAgent(v) && !m.hellosArrive(p):
 			m.checkBy(v, m.now)
 		}
 	}
@@ -204,7 +200,7 @@ func (m *Machine) mayBeDoubled(v *vip, p *peer) bool {
 func (m *Machine) rivalAnswers(v *vip, p *peer) {
 	t, c := v.tenure, v.check
 	if p == t.displaced && m.unfit(v, p) != "" {
-		// It has no agent to let go, so clients must hear from us until its address lapses.
+		// The peer has no agent to let go, so clients must hear from us until its address lapses.
 		if c.running() {
 			m.refresh(v)
 			m.recheck(v)
@@ -212,7 +208,7 @@ func (m *Machine) rivalAnswers(v *vip, p *peer) {
 		return
 	}
 	m.noteRival(v, p)
-	if m.speaks(p) && p.holdings.complete && !p.holdings.lists(v) {
+	if m.hellosArrive(p) && p.holdings.complete && !p.holdings.lists(v) {
 		m.recheck(v) // Another program has put the address there. Giving way would leave it in nobody's care.
 		return
 	}

@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// newDuplicate returns a story in which node-a has just announced vip4, which another node holds.
-func newDuplicate(t *testing.T, nodes int, setup ...func(*story)) *story {
-	s := newStory(t, nodes, setup...).serve(VIP{Addr: vip4})
+// newDuplicate returns a scenario in which node-a has just announced vip4, which another node holds.
+func newDuplicate(t *testing.T, nodes int, setup ...func(*scenario)) *scenario {
+	s := newScenario(t, nodes, setup...).serve(VIP{Addr: vip4})
 	s.a.kernel[vip4] = true
 	s.a.agent.Adopt(s.time(), vip4, simLink)
 	s.a.nudge()
@@ -16,12 +16,12 @@ func newDuplicate(t *testing.T, nodes int, setup ...func(*story)) *story {
 }
 
 // keeper waits until the duplicate ends.
-func (s *story) keeper() *simNode {
+func (s *scenario) keeper() *simNode {
 	s.until(time.Second, func() bool { return len(s.holders(vip4)) == 1 })
 	return s.holders(vip4)[0]
 }
 
-func (s *story) wantAnswer(within time.Duration) {
+func (s *scenario) wantAnswer(within time.Duration) {
 	s.t.Helper()
 	if gap := s.until(time.Second, func() bool { return len(s.holders(vip4)) > 0 }); gap > within {
 		s.t.Errorf("nobody answered for %v", gap)

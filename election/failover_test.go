@@ -7,7 +7,7 @@ import (
 )
 
 func TestNewVIPGoesToTheLowestHashQuickly(t *testing.T) {
-	s := newStory(t, 3)
+	s := newScenario(t, 3)
 	s.setVIP(VIP{Addr: vip4})
 	s.setVIP(VIP{Addr: vip6})
 	s.wantHolder(vip4, s.c, 30*ms) // Up to 15 ms of that is the watch.
@@ -16,7 +16,7 @@ func TestNewVIPGoesToTheLowestHashQuickly(t *testing.T) {
 	announcements := len(s.actions(Announce))
 	s.wantMoves(unclaimed, unclaimed)
 	s.wantMode(s.a, Wire)
-	if got, want := s.a.agent.Status(vip4), (Status{Reason: standingBy, Holder: "node-c", link: simLink}); got != want {
+	if got, want := s.a.agent.Status(vip4), (Status{Reason: standingBy, Holder: "node-c"}); got != want {
 		t.Errorf("node-a's status is %+v, want %+v", got, want)
 	}
 	if announcements != 9 {
@@ -25,14 +25,14 @@ func TestNewVIPGoesToTheLowestHashQuickly(t *testing.T) {
 }
 
 func TestPowerLoss(t *testing.T) {
-	for name, setup := range map[string]func(*story){
-		"plain":                   func(*story) {},
-		"without the API":         func(s *story) { s.setAPIDown(true); s.advance(10 * time.Minute) },
-		"behind ARP suppression":  func(s *story) { s.suppressing = true },
-		"after a restart, no API": func(s *story) { s.setAPIDown(true); s.b.kill(); s.b.start(); s.advance(time.Second) },
+	for name, setup := range map[string]func(*scenario){
+		"plain":                   func(*scenario) {},
+		"without the API":         func(s *scenario) { s.setAPIDown(true); s.advance(10 * time.Minute) },
+		"behind ARP suppression":  func(s *scenario) { s.suppressing = true },
+		"after a restart, no API": func(s *scenario) { s.setAPIDown(true); s.b.kill(); s.b.start(); s.advance(time.Second) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStory(t, 3).serve(VIP{Addr: vip4})
+			s := newScenario(t, 3).serve(VIP{Addr: vip4})
 			setup(s)
 			s.c.powerOff()
 			s.wantHolder(vip4, s.b, 210*ms)
@@ -47,7 +47,7 @@ func TestPowerLoss(t *testing.T) {
 }
 
 func TestNextInLineClaimsIfTheBestHasNoAgent(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.b.kill()
 	s.c.powerOff()
 	s.wantHolder(vip4, s.a, 400*ms)
@@ -69,7 +69,7 @@ func TestNodeThatComesAndGoesMovesTheVIPOnce(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStory(t, 3).serve(VIP{Addr: vip4})
+			s := newScenario(t, 3).serve(VIP{Addr: vip4})
 			s.onChange = func(r record) {
 				if r.node == s.b && r.Kind == Release {
 					t.Errorf("node-b let go: %s", r.Reason)
@@ -87,7 +87,7 @@ func TestNodeThatComesAndGoesMovesTheVIPOnce(t *testing.T) {
 }
 
 func TestShortLinkFlapMovesNothing(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.c.setCarrier(false)
 	s.advance(10 * ms)
 	s.c.setCarrier(true)
@@ -96,7 +96,7 @@ func TestShortLinkFlapMovesNothing(t *testing.T) {
 }
 
 func TestStandbyCutOffDuringAnOutageTakesNothing(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.c.powerOff()
 	s.advance(time.Second)
 	s.c.powerOn()
@@ -110,7 +110,7 @@ func TestStandbyCutOffDuringAnOutageTakesNothing(t *testing.T) {
 }
 
 func TestKilledAgentsKernelKeepsTheVIPUntilItLapses(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.c.kill()
 	s.advance(simLifetime - ms)
 	s.wantMoves()
@@ -121,7 +121,7 @@ func TestKilledAgentsKernelKeepsTheVIPUntilItLapses(t *testing.T) {
 func TestControlPlaneTroubleMovesNothing(t *testing.T) {
 	for name, interval := range map[string]time.Duration{"by wire": defaultSettings.ProbeInterval, "by Leases": 0} {
 		t.Run(name, func(t *testing.T) {
-			s := newStory(t, 3, func(s *story) {
+			s := newScenario(t, 3, func(s *scenario) {
 				s.a.skew, s.c.skew = time.Hour, -time.Hour
 				for _, n := range s.nodes {
 					n.settings.ProbeInterval = interval
@@ -142,7 +142,7 @@ func TestControlPlaneTroubleMovesNothing(t *testing.T) {
 }
 
 func TestHolderCutFromTheAPIKeepsItsVIPUntilItsNodeIsLost(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.c.apiCut = true
 	s.advance(time.Minute)
 	s.wantMoves()
@@ -153,7 +153,7 @@ func TestHolderCutFromTheAPIKeepsItsVIPUntilItsNodeIsLost(t *testing.T) {
 }
 
 func TestRebootedNodeClaimsNothingWithoutTheAPI(t *testing.T) {
-	s := newStory(t, 1).serve(VIP{Addr: vip4})
+	s := newScenario(t, 1).serve(VIP{Addr: vip4})
 	s.setAPIDown(true)
 	s.a.powerOff()
 	s.a.powerOn()
@@ -168,7 +168,7 @@ func TestRebootedNodeClaimsNothingWithoutTheAPI(t *testing.T) {
 }
 
 func TestDeadNodesStaleLeaseDoesNotBlockFailover(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.c.powerOff()
 	s.a.powerOff()
 	s.advance(time.Second)
@@ -180,7 +180,7 @@ func TestDeadNodesStaleLeaseDoesNotBlockFailover(t *testing.T) {
 }
 
 func TestPlannedMovesHaveNoGap(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.wantHandOver(s.b, Drained, func() { s.c.setNode(Node{Drained: true}) })
 	s.c.setNode(Node{})
 	s.advance(time.Second)
@@ -197,7 +197,7 @@ func TestPlannedMovesHaveNoGap(t *testing.T) {
 }
 
 func TestPreferencesThatMoveNothing(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4, Nodes: map[string]Preference{"node-a": {Weight: 1}}})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4, Nodes: map[string]Preference{"node-a": {Weight: 1}}})
 	s.wantHolder(vip4, s.a, 0)
 	s.setVIP(VIP{Addr: vip4, Nodes: map[string]Preference{"node-b": {Weight: 1}}})
 	s.a.setNode(Node{NotReady: true})
@@ -211,7 +211,7 @@ func TestPreferencesThatMoveNothing(t *testing.T) {
 }
 
 func TestNoEndpointMeansNoHolder(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.setVIP(onlyOn(nil))
 	s.advance(20 * ms)
 	if got := s.holders(vip4); len(got) > 0 {
@@ -220,7 +220,7 @@ func TestNoEndpointMeansNoHolder(t *testing.T) {
 }
 
 func TestShutdownWithoutTheAPI(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.setAPIDown(true)
 	s.c.agent.Leave(s.time())
 	s.c.nudge()
@@ -228,7 +228,7 @@ func TestShutdownWithoutTheAPI(t *testing.T) {
 }
 
 func TestDrainedHolderWithoutAnAgent(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.c.kill()
 	s.c.setNode(Node{Drained: true})
 	s.advance(time.Minute)
@@ -244,7 +244,7 @@ func TestDrainedHolderWithoutAnAgent(t *testing.T) {
 func TestForeignHost(t *testing.T) {
 	for name, delay := range map[string]time.Duration{"quick": 0, "slower than the check": 60 * ms} {
 		t.Run(name, func(t *testing.T) {
-			s := newStory(t, 3)
+			s := newScenario(t, 3)
 			s.foreign[vip4] = delay
 			s.setVIP(VIP{Addr: vip4})
 			s.advance(time.Minute)
@@ -271,7 +271,7 @@ func TestForeignHost(t *testing.T) {
 }
 
 func TestForeignHostDoesNotEvictAnEstablishedHolder(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.foreign[vip4], s.client[vip4] = 0, nil
 	s.advance(time.Minute)
 	if reports := s.actions(Conflict); len(reports) != 1 || reports[0].node != s.c {
@@ -283,7 +283,7 @@ func TestForeignHostDoesNotEvictAnEstablishedHolder(t *testing.T) {
 }
 
 func TestFailedHoldPassesToTheNextNode(t *testing.T) {
-	s := newStory(t, 3)
+	s := newScenario(t, 3)
 	s.onChange = func(r record) {
 		if r.Kind == Hold && r.node == s.c {
 			delete(s.c.kernel, r.Addr)
@@ -295,7 +295,7 @@ func TestFailedHoldPassesToTheNextNode(t *testing.T) {
 }
 
 func TestChangedMACIsNotDeath(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.setAPIDown(true)
 	s.c.mac[4] = 7
 	s.c.nudge()
@@ -306,7 +306,7 @@ func TestChangedMACIsNotDeath(t *testing.T) {
 }
 
 func TestOurOwnDropsAreNotSilence(t *testing.T) {
-	s := newStory(t, 2).serve(VIP{Addr: vip6})
+	s := newScenario(t, 2).serve(VIP{Addr: vip6})
 	s.a.cutOff = true
 	for range 300 {
 		s.a.agent.Dropped(simLink)
@@ -319,7 +319,7 @@ func TestOurOwnDropsAreNotSilence(t *testing.T) {
 
 func TestSubnetsAndPinning(t *testing.T) {
 	second, outside := netip.MustParseAddr("198.51.100.10"), netip.MustParseAddr("203.0.113.10")
-	s := newStory(t, 3, func(s *story) { s.a.addrs = append(s.a.addrs, netip.MustParsePrefix("198.51.100.2/24")) })
+	s := newScenario(t, 3, func(s *scenario) { s.a.addrs = append(s.a.addrs, netip.MustParsePrefix("198.51.100.2/24")) })
 	s.serve(VIP{Addr: second}).serve(VIP{Addr: outside})
 	s.wantHolder(second, s.a, 0)
 	if got := s.a.agent.Status(outside).Reason; got != noSubnet {
@@ -335,7 +335,7 @@ func TestSubnetsAndPinning(t *testing.T) {
 }
 
 func TestAHolderHasTimeToPutARemovedVIPBack(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	delete(s.c.kernel, vip4)
 	s.advance(600 * ms)
 	s.c.kernel[vip4] = true
@@ -345,7 +345,7 @@ func TestAHolderHasTimeToPutARemovedVIPBack(t *testing.T) {
 }
 
 func TestHolderThatDiesBeforeItIsNoticed(t *testing.T) {
-	s := newStory(t, 3, withoutHellos).serve(VIP{Addr: vip6})
+	s := newScenario(t, 3, withoutHellos).serve(VIP{Addr: vip6})
 	s.noHints = true
 	s.setVIP(VIP{Addr: vip4})
 	s.wantHolder(vip4, s.c, 30*ms)
@@ -357,13 +357,13 @@ func TestHolderThatDiesBeforeItIsNoticed(t *testing.T) {
 
 // A change to a VIP makes the standbys check it, out of step with their rounds.
 func TestACheckBetweenRoundsTellsDeathFromRemoval(t *testing.T) {
-	for name, fault := range map[string]func(*story){
-		"death": func(s *story) {
+	for name, fault := range map[string]func(*scenario){
+		"death": func(s *scenario) {
 			s.c.powerOff()
 			s.wantHolder(vip4, s.b, 210*ms)
 			s.wantMoves(HolderSilent)
 		},
-		"death with no grace to wait out": func(s *story) {
+		"death with no grace to wait out": func(s *scenario) {
 			s.c.kill()
 			s.advance(2 * simLease)
 			s.setVIP(VIP{Addr: vip4})
@@ -371,7 +371,7 @@ func TestACheckBetweenRoundsTellsDeathFromRemoval(t *testing.T) {
 			s.wantHolder(vip4, s.b, 210*ms)
 			s.wantMoves(HolderSilent)
 		},
-		"removal": func(s *story) {
+		"removal": func(s *scenario) {
 			delete(s.c.kernel, vip4)
 			s.advance(600 * ms)
 			s.c.kernel[vip4] = true
@@ -381,7 +381,7 @@ func TestACheckBetweenRoundsTellsDeathFromRemoval(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for phase := 0 * ms; phase < defaultSettings.ProbeInterval; phase += 3 * ms {
-				s := newStory(t, 3).serve(VIP{Addr: vip4.Next(), Nodes: map[string]Preference{"node-a": {Weight: 1}}}).serve(VIP{Addr: vip4})
+				s := newScenario(t, 3).serve(VIP{Addr: vip4.Next(), Nodes: map[string]Preference{"node-a": {Weight: 1}}}).serve(VIP{Addr: vip4})
 				s.advance(phase)
 				s.setVIP(VIP{Addr: vip4, Others: Preference{Weight: 1}})
 				fault(s)

@@ -1,6 +1,7 @@
 package election
 
 import (
+	"slices"
 	"time"
 
 	"purelb/internal/base/timers"
@@ -25,11 +26,8 @@ func (m *Machine) fallbackMode(s *subnet) Mode {
 		return AnswersAll
 	case s.lacksLinkLocal():
 		return NoIPv6
-	}
-	for _, st := range s.peers {
-		if st.leasesOnly() {
-			return peerLeasesOnly
-		}
+	case slices.ContainsFunc(s.peers, subnetPeer.leasesOnly):
+		return peerLeasesOnly
 	}
 	return ""
 }
@@ -117,7 +115,7 @@ func (m *Machine) deferToUnheard(v *vip) bool {
 		other := m.standingIn(v, st)
 		switch {
 		case st.state == untried:
-			// It may hold the VIP, or be about to. A failover does not wait for that.
+			// The peer may hold the VIP, or be about to. A failover does not wait for that.
 			wait = wait || s.cause == "" && (!s.fresh || !other.Barred && other.compare(me) < 0)
 		case !st.member.proven && v.link.anyHeard():
 			// The ports are not isolated, and nothing shows that this node is running.

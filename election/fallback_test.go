@@ -7,15 +7,15 @@ import (
 
 func TestLeasesAloneDecide(t *testing.T) {
 	for name, tc := range map[string]struct {
-		setup        func(*story)
+		setup        func(*scenario)
 		modeA, modeB Mode
 	}{
-		"isolated ports":         {func(s *story) { s.isolated = true }, PeerUnheard, PeerUnheard},
-		"probes off on one node": {func(s *story) { s.a.settings.ProbeInterval = 0 }, ProbesOff, peerLeasesOnly},
-		"IPVS":                   {func(s *story) { s.a.answersAll = true }, AnswersAll, peerLeasesOnly},
+		"isolated ports":         {func(s *scenario) { s.isolated = true }, PeerUnheard, PeerUnheard},
+		"probes off on one node": {func(s *scenario) { s.a.settings.ProbeInterval = 0 }, ProbesOff, peerLeasesOnly},
+		"IPVS":                   {func(s *scenario) { s.a.answersAll = true }, AnswersAll, peerLeasesOnly},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStory(t, 3, tc.setup).serve(VIP{Addr: vip4})
+			s := newScenario(t, 3, tc.setup).serve(VIP{Addr: vip4})
 			s.wantHolder(vip4, s.c, 0)
 			s.wantMode(s.a, tc.modeA)
 			s.wantMode(s.b, tc.modeB)
@@ -38,7 +38,7 @@ func TestLeasesAloneDecide(t *testing.T) {
 }
 
 func TestProbesOffOnlyAnnounces(t *testing.T) {
-	s := newStory(t, 2, func(s *story) { s.a.settings.ProbeInterval, s.b.settings.ProbeInterval = 0, 0 }).serve(VIP{Addr: vip4})
+	s := newScenario(t, 2, func(s *scenario) { s.a.settings.ProbeInterval, s.b.settings.ProbeInterval = 0, 0 }).serve(VIP{Addr: vip4})
 	s.advance(time.Minute)
 	if frames := len(s.a.port.sent) + len(s.b.port.sent) + s.a.port.others + s.b.port.others; frames != 6 {
 		t.Errorf("%d frames sent, want the three rounds of announcements", frames)
@@ -46,7 +46,7 @@ func TestProbesOffOnlyAnnounces(t *testing.T) {
 }
 
 func TestNewNodeBehindSpanningTreeTakesNothing(t *testing.T) {
-	s := newStory(t, 3, func(s *story) { s.c.apiCut = true }).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3, func(s *scenario) { s.c.apiCut = true }).serve(VIP{Addr: vip4})
 	s.c.cutOff, s.c.apiCut = true, false
 	s.advance(30 * time.Second)
 	s.c.cutOff = false
@@ -60,7 +60,7 @@ func TestNewNodeBehindSpanningTreeTakesNothing(t *testing.T) {
 }
 
 func TestSharingASubnetWithPureLB(t *testing.T) {
-	s := newStory(t, 3, func(s *story) { s.c.apiCut = true })
+	s := newScenario(t, 3, func(s *scenario) { s.c.apiCut = true })
 	s.c.kill()
 	s.c.lease = &Lease{Node: "node-c", Plain: true, Duration: time.Hour, Subnets: []Presence{
 		{Prefix: s.c.addrs[0].Masked()}, {Prefix: s.c.addrs[1].Masked()},

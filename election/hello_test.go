@@ -33,7 +33,7 @@ func TestHelloFormat(t *testing.T) {
 }
 
 func TestClusterRecoversFromDamagedHellos(t *testing.T) {
-	s := newStory(t, 3)
+	s := newScenario(t, 3)
 	addrs := s.spread(vip4, 6)
 	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // Must be reproducible.
 	for range 2000 {

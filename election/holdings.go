@@ -80,8 +80,8 @@ func (h *holdings) remove(addr netip.Addr) {
 // forget drops what a peer has said, because anything may happen while we cannot hear it.
 func (h *holdings) forget() { *h = holdings{returned: h.returned} }
 
-// speaks reports whether a peer's agent is running and its hellos reach us.
-func (m *Machine) speaks(p *peer) bool { return m.within(p.holdings.helloAt, quietAfter) }
+// hellosArrive reports whether a peer's agent is running and its hellos reach us.
+func (m *Machine) hellosArrive(p *peer) bool { return m.within(p.holdings.helloAt, quietAfter) }
 
 // greet has a hello sent to a peer in this Step.
 func (p *peer) greet(flags helloFlags) {
@@ -90,11 +90,9 @@ func (p *peer) greet(flags helloFlags) {
 }
 
 func (m *Machine) greetAll() {
-	for _, l := range m.links {
-		for _, p := range l.peers {
-			if p.state == alive {
-				p.greet(flagAsk)
-			}
+	for _, p := range m.peers {
+		if p.state == alive {
+			p.greet(flagAsk)
 		}
 	}
 }
@@ -103,14 +101,14 @@ func (m *Machine) greetAll() {
 func (m *Machine) keepInformed(p *peer) {
 	h := &p.holdings
 	switch {
-	case m.speaks(p) && (h.seen != p.link.outbox.digest || !h.complete || h.rejoining):
+	case m.hellosArrive(p) && (h.seen != p.link.outbox.digest || !h.complete || h.rejoining):
 		p.greet(flagAsk)
-	case !h.complete && m.within(p.link.newPeerAt, rejoinWait): // It may not have had our Lease at the first try.
+	case !h.complete && m.within(p.link.newPeerAt, rejoinWait): // The peer may not have had our Lease at the first try.
 		p.greet(flagAsk)
-	case p.echo.lost && m.speaks(p) && !m.within(p.heardAt, heartbeat): // Its answer spares us an ARP request.
+	case p.echo.lost && m.hellosArrive(p) && !m.within(p.heardAt, heartbeat): // The peer's answer spares us an ARP request.
 		p.greet(flagAsk)
 	case m.within(h.sentAt, heartbeat):
-	case !m.speaks(p):
+	case !m.hellosArrive(p):
 		p.greet(flagAsk)
 	default:
 		p.greet(0)
@@ -233,7 +231,7 @@ func (m *Machine) heardOf(v *vip, p *peer, kind entryKind) {
 		s.proven = false
 	case kind == passed && s.holder == p:
 		// If only one node fits, this spares it the replies to every standby's check.
-		quiet := slices.DeleteFunc(slices.Clone(v.subnet.peers), func(st subnetPeer) bool { return st.state != alive || m.speaks(st.peer) })
+		quiet := slices.DeleteFunc(slices.Clone(v.subnet.peers), func(st subnetPeer) bool { return st.state != alive || m.hellosArrive(st.peer) })
 		if len(quiet) == 1 {
 			m.follow(v, quiet[0].peer)
 			s.proven = true
@@ -266,7 +264,7 @@ func (s subnetPeer) unlisted() bool {
 
 // allListed reports whether we know what every live peer in a VIP's subnet holds.
 func allListed(v *vip) bool {
-	return !slices.ContainsFunc(v.subnet.peers, func(st subnetPeer) bool { return st.unlisted() })
+	return !slices.ContainsFunc(v.subnet.peers, subnetPeer.unlisted)
 }
 
 // claimsAreKnown reports whether we would know if a live peer had just claimed a VIP. One whose Lease

@@ -54,10 +54,11 @@ type Machine struct {
 
 	links   []*link
 	subnets []*subnet
+	peers   []*peer // Those of all links.
 	rounds  rounds
 
 	vips map[netip.Addr]*vip
-	all  []*vip // The same VIPs, in an order that does not depend on a map's.
+	all  vipList // The same VIPs, in an order that does not depend on a map's.
 	// reviews says when each VIP next needs a decision, so that a Step visits only those that do.
 	reviews timers.Heap[*vip]
 	// reviewDue asks the next Step to review every VIP.
@@ -78,6 +79,7 @@ func New(node string) *Machine {
 	return &Machine{
 		self:     node,
 		settings: defaultSettings,
+		all:      vipList{slot: slotInAll},
 		members:  map[string]*member{},
 		nodes:    map[string]Node{},
 		vips:     map[netip.Addr]*vip{},
@@ -93,7 +95,7 @@ func (m *Machine) Configure(now time.Time, s Settings) {
 	}
 }
 
-// WatchPeers has the peers watched in every subnet, for [Machine.Neighbours] and [Machine.Silent].
+// WatchPeers has the peers watched in every subnet, for [Machine.Neighbours] and [Machine.Silence].
 // Otherwise only subnets with a VIP are.
 func (m *Machine) WatchPeers(now time.Time, everywhere bool) {
 	m.advance(now)
@@ -128,7 +130,7 @@ func (m *Machine) Step(now time.Time) []Action {
 	m.watch()
 	if m.reviewDue {
 		m.reviewDue = false
-		for _, v := range m.all {
+		for _, v := range m.all.vips {
 			m.reviewNow(v)
 		}
 	}
@@ -207,9 +209,9 @@ func (m *Machine) advance(now time.Time) {
 	m.beaconSoon()
 	for _, l := range m.links {
 		l.cutOffAt = m.now
-		for _, p := range l.peers {
-			m.reunite(p)
-		}
+	}
+	for _, p := range m.peers {
+		m.reunite(p)
 	}
 }
 

@@ -99,7 +99,7 @@ func (m *Machine) sendCall(p *peer) {
 func (m *Machine) introduce(p *peer) {
 	const tries = 2
 	switch {
-	case p.listed.Mode == PeerUnheard: // It cannot hear someone, and may be giving way to us already.
+	case p.listed.Mode == PeerUnheard: // The peer cannot hear some node, and may be giving way to us already.
 		p.state = unheard
 		m.changed()
 	case m.within(p.firstAsk, time.Duration(p.pair%fewPeers+1)*introductionGap),
@@ -107,7 +107,7 @@ func (m *Machine) introduce(p *peer) {
 	case p.arpTries < tries && !p.member.expired:
 		to := p.mac
 		if p.arpTries > 0 {
-			to = MAC{} // Its MAC may have changed.
+			to = MAC{} // The peer's MAC may have changed.
 		}
 		if m.askPeer(p, to, followUp) {
 			p.arpTries++

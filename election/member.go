@@ -87,8 +87,10 @@ func (m *Machine) SetLease(now time.Time, l Lease) {
 	material := !same || mb.expired || m.api.inTouch && !mb.proven
 	m.api.news = m.now
 	if !same {
-		m.dropAliases(l)
-		mb.control.places = nil
+		for _, at := range l.Subnets {
+			m.dropAliases(l.Node, at.Addr)
+		}
+		mb.control.presences = nil
 	}
 	mb.lease, mb.writtenAt, mb.proven = l, m.now, mb.proven || m.api.inTouch
 	mb.heartbeat = mb.heartbeat.Observe(m.now, l.Renewed, l.Duration)
@@ -106,6 +108,15 @@ func (m *Machine) RemoveLease(now time.Time, node string) {
 		m.api.news = m.now
 		mb.expired, mb.expiresAt, mb.forgetAt = true, time.Time{}, m.now.Add(forgetAfter)
 		m.rebuild()
+	}
+}
+
+// RemoveLeasesBut is RemoveLease for each node that has no Lease, such as one that Restore loaded.
+func (m *Machine) RemoveLeasesBut(now time.Time, hasLease func(node string) bool) {
+	for node := range m.members {
+		if !hasLease(node) {
+			m.RemoveLease(now, node)
+		}
 	}
 }
 
@@ -144,12 +155,12 @@ func (mb *member) updateAttachments() {
 	}
 	for _, p := range mb.lease.Subnets {
 		// A node may have come back with another address while it cannot write its Lease.
-		if i := slices.IndexFunc(mb.control.places, func(o Presence) bool { return o.Prefix == p.Prefix }); i >= 0 {
-			p.Addr, p.MAC = mb.control.places[i].Addr, mb.control.places[i].MAC
+		if i := slices.IndexFunc(mb.control.presences, func(o Presence) bool { return o.Prefix == p.Prefix }); i >= 0 {
+			p.Addr, p.MAC = mb.control.presences[i].Addr, mb.control.presences[i].MAC
 		}
 		add(p, true)
 	}
-	for _, p := range mb.control.places {
+	for _, p := range mb.control.presences {
 		add(p, false)
 	}
 	for _, p := range mb.lease.Unplugged {
@@ -219,7 +230,7 @@ func (m *Machine) ageLeases() {
 		case m.reached(mb.expiresAt):
 			mb.expired, mb.expiresAt, changed = true, time.Time{}, true
 		case !m.reached(mb.forgetAt):
-		case m.holdsAny(mb):
+		case slices.ContainsFunc(m.peers, func(p *peer) bool { return p.member == mb && len(p.holds.vips) > 0 }):
 			mb.forgetAt = m.now.Add(forgetAfter)
 		default:
 			delete(m.members, name)
@@ -232,12 +243,6 @@ func (m *Machine) ageLeases() {
 	if changed {
 		m.rebuild()
 	}
-}
-
-func (m *Machine) holdsAny(mb *member) bool {
-	return slices.ContainsFunc(m.links, func(l *link) bool {
-		return slices.ContainsFunc(l.peers, func(p *peer) bool { return p.member == mb && len(p.holds.vips) > 0 })
-	})
 }
 
 func (m *Machine) nextExpiry() (at time.Time) {

@@ -27,7 +27,7 @@ type link struct {
 	takeoverAt time.Time
 
 	// held are the VIPs that we hold here, and vips counts all that belong here.
-	held ring
+	held vipList
 	vips int
 
 	contact
@@ -61,7 +61,8 @@ func (m *Machine) SetLinks(now time.Time, links []Link) {
 	if slices.EqualFunc(m.links, links, func(a *link, b Link) bool { return a.same(b) }) {
 		return
 	}
-	var next, returned []*link
+	first := m.links == nil // The carriers that we find at the start have not just returned.
+	next, returned := []*link{}, []*link{}
 	for _, spec := range links {
 		l := m.link(spec.Index)
 		if l == nil {
@@ -70,7 +71,7 @@ func (m *Machine) SetLinks(now time.Time, links []Link) {
 		if l.Carrier && !spec.Carrier {
 			l.downAt = m.now
 		}
-		if spec.Carrier && !l.Carrier && m.links != nil {
+		if spec.Carrier && !l.Carrier && !first {
 			returned = append(returned, l)
 		}
 		if spec.Gateway != l.Gateway {
@@ -80,7 +81,7 @@ func (m *Machine) SetLinks(now time.Time, links []Link) {
 		l.Addrs, l.Bare = slices.Clone(spec.Addrs), slices.Clone(spec.Bare)
 		next = append(next, l)
 	}
-	m.links = append([]*link{}, next...)
+	m.links = next
 	m.rebuild()
 	m.greetAll() // Our MAC may have changed.
 	m.beaconSoon()
@@ -103,7 +104,7 @@ func (m *Machine) link(index int) *link {
 // and keeps what the wire has told us of peers that remain.
 func (m *Machine) rebuild() {
 	names := slices.Sorted(maps.Keys(m.members))
-	m.subnets = nil
+	m.subnets, m.peers = nil, nil
 	for _, l := range m.links {
 		former := l.peers
 		l.peers, l.vips = nil, 0
@@ -120,9 +121,10 @@ func (m *Machine) rebuild() {
 			m.subnets = append(m.subnets, s)
 		}
 		m.numberPairs(l, len(former))
+		m.peers = append(m.peers, l.peers...)
 	}
-	for _, v := range m.all {
-		v.subnet = nil // It no longer counts towards any.
+	for _, v := range m.all.vips {
+		v.subnet = nil // The old subnet is gone, and its count of VIPs with it.
 		m.assignSubnet(v)
 	}
 	m.rounds.resume(m.now)
@@ -182,21 +184,11 @@ func (m *Machine) subnetFor(v VIP) *subnet {
 
 // peerWith returns the subnet's peer that has a MAC, or nil.
 func (s *subnet) peerWith(mac MAC) *peer {
-	for _, st := range s.peers {
-		if st.has(mac) {
-			return st.peer
-		}
-	}
-	return nil
+	return base.Find(s.peers, func(st subnetPeer) bool { return st.has(mac) }).peer
 }
 
 func (s *subnet) peerNamed(name string) *peer {
-	for _, st := range s.peers {
-		if st.name() == name {
-			return st.peer
-		}
-	}
-	return nil
+	return base.Find(s.peers, func(st subnetPeer) bool { return st.name() == name }).peer
 }
 
 func (l *link) peerWith(mac MAC) *peer {

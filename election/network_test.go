@@ -17,10 +17,10 @@ func bothFamilies(t *testing.T, test func(t *testing.T, first netip.Addr)) {
 	t.Run("IPv6", func(t *testing.T) { test(t, vip6) })
 }
 
-func withoutHellos(s *story) { s.noHellos = true }
+func withoutHellos(s *scenario) { s.noHellos = true }
 
 // spread creates VIPs and waits until each has a holder and all is quiet.
-func (s *story) spread(first netip.Addr, count int) []netip.Addr {
+func (s *scenario) spread(first netip.Addr, count int) []netip.Addr {
 	s.t.Helper()
 	addrs := s.addVIPsFrom(first, count)
 	s.settle(addrs)
@@ -28,7 +28,7 @@ func (s *story) spread(first netip.Addr, count int) []netip.Addr {
 }
 
 // gatherOn is spread with every VIP on one node.
-func (s *story) gatherOn(n *simNode, first netip.Addr, count int) []netip.Addr {
+func (s *scenario) gatherOn(n *simNode, first netip.Addr, count int) []netip.Addr {
 	s.t.Helper()
 	for _, other := range s.nodes {
 		other.setNode(Node{Drained: other != n})
@@ -45,7 +45,7 @@ func (s *story) gatherOn(n *simNode, first netip.Addr, count int) []netip.Addr {
 	return addrs
 }
 
-func (s *story) settle(addrs []netip.Addr) {
+func (s *scenario) settle(addrs []netip.Addr) {
 	s.t.Helper()
 	for end := s.now + 30*time.Minute; s.now < end; {
 		from := len(s.log)
@@ -59,11 +59,11 @@ func (s *story) settle(addrs []netip.Addr) {
 }
 
 // allServed reports whether each VIP has one holder, whose announcement was the last.
-func (s *story) allServed(addrs []netip.Addr) bool {
+func (s *scenario) allServed(addrs []netip.Addr) bool {
 	return !slices.ContainsFunc(addrs, func(a netip.Addr) bool { return !s.holds(s.client[a], a) })
 }
 
-func (s *story) layout(addrs []netip.Addr) string {
+func (s *scenario) layout(addrs []netip.Addr) string {
 	var all [][]*simNode
 	for _, addr := range addrs {
 		all = append(all, s.holders(addr))
@@ -72,7 +72,7 @@ func (s *story) layout(addrs []netip.Addr) string {
 }
 
 // wantPeak checks the busiest second of each port since the last call.
-func (s *story) wantPeak(when string, limit int) {
+func (s *scenario) wantPeak(when string, limit int) {
 	s.t.Helper()
 	for _, n := range s.nodes {
 		if peak := n.port.peak(); peak > limit {
@@ -82,7 +82,7 @@ func (s *story) wantPeak(when string, limit int) {
 	}
 }
 
-func (s *story) troubles() (all []Trouble) {
+func (s *scenario) troubles() (all []Trouble) {
 	for _, n := range s.nodes {
 		if n.agent != nil {
 			all = append(all, n.agent.Troubles()...)
@@ -91,7 +91,7 @@ func (s *story) troubles() (all []Trouble) {
 	return all
 }
 
-func (s *story) wantTrouble(within time.Duration, kind TroubleKind, addr netip.Addr) {
+func (s *scenario) wantTrouble(within time.Duration, kind TroubleKind, addr netip.Addr) {
 	s.t.Helper()
 	for end := s.now + within; s.now < end; s.advance(100 * ms) {
 		if slices.ContainsFunc(s.troubles(), func(t Trouble) bool { return t.Kind == kind && t.Addr == addr }) {
@@ -101,7 +101,7 @@ func (s *story) wantTrouble(within time.Duration, kind TroubleKind, addr netip.A
 	s.t.Fatalf("after %v the nodes report %v, want %s", within, s.troubles(), kind)
 }
 
-func (s *story) wantNoTrouble(within time.Duration) {
+func (s *scenario) wantNoTrouble(within time.Duration) {
 	s.t.Helper()
 	if s.advance(within); len(s.troubles()) > 0 {
 		s.t.Errorf("the nodes report %v", s.troubles())
@@ -113,7 +113,7 @@ func TestARPBudgetByClusterSize(t *testing.T) {
 	for _, nodes := range []int{2, 3, 7, 10, 16} {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
 			bothFamilies(t, func(t *testing.T, first netip.Addr) {
-				s := newStory(t, nodes, func(s *story) { s.addVIPsFrom(first.Next(), 3) })
+				s := newScenario(t, nodes, func(s *scenario) { s.addVIPsFrom(first.Next(), 3) })
 				s.spread(first, 1)
 				s.wantPeak("at the start", portLimit)
 
@@ -141,7 +141,7 @@ func TestARPBudgetByClusterSize(t *testing.T) {
 	}
 }
 
-func (s *story) removeAll() {
+func (s *scenario) removeAll() {
 	s.vips = nil
 	s.publish()
 	s.advance(time.Second)
@@ -150,7 +150,7 @@ func (s *story) removeAll() {
 func TestLargeFailoverAddsOneFrameForEachAddress(t *testing.T) {
 	t.Parallel()
 	bothFamilies(t, func(t *testing.T, first netip.Addr) {
-		s := newStory(t, 2)
+		s := newScenario(t, 2)
 		addrs := s.gatherOn(s.b, first, 500)
 		s.wantPeak("with 500 new Services", portLimit)
 		s.b.powerOff()
@@ -165,7 +165,7 @@ func TestLargeFailoverAddsOneFrameForEachAddress(t *testing.T) {
 
 func TestMaxARPRateCapsEveryFrame(t *testing.T) {
 	for _, rate := range []int{3, 10, 50} {
-		s := newStory(t, 3, func(s *story) {
+		s := newScenario(t, 3, func(s *scenario) {
 			for _, n := range s.nodes {
 				n.settings.MaxARPRate = rate
 			}
@@ -182,7 +182,7 @@ func TestMaxARPRateCapsEveryFrame(t *testing.T) {
 
 func TestFramesThatLeaveLateCountFromThen(t *testing.T) {
 	const rate = 12
-	s := newStory(t, 3, func(s *story) {
+	s := newScenario(t, 3, func(s *scenario) {
 		for _, n := range s.nodes {
 			n.settings.MaxARPRate = rate
 		}
@@ -195,7 +195,7 @@ func TestFramesThatLeaveLateCountFromThen(t *testing.T) {
 }
 
 func TestAMonitorsQuestionsDoNotMakeAForeignAddressLookFree(t *testing.T) {
-	s := newStory(t, 3)
+	s := newScenario(t, 3)
 	addrs := s.addVIPs(100)
 	s.foreign[addrs[99]] = 0
 	for range 30 {
@@ -210,7 +210,7 @@ func TestAMonitorsQuestionsDoNotMakeAForeignAddressLookFree(t *testing.T) {
 }
 
 func TestAddressesOfANodeWithoutAnAgentAreNeverClaimedUnchecked(t *testing.T) {
-	s := newStory(t, 1)
+	s := newScenario(t, 1)
 	for i, addr := range s.addVIPs(50) {
 		s.vips[i].MustCheck, s.foreign[addr] = true, 0
 	}
@@ -224,7 +224,7 @@ func TestAddressesOfANodeWithoutAnAgentAreNeverClaimedUnchecked(t *testing.T) {
 }
 
 func TestClientDoesNotWaitForTheBudget(t *testing.T) {
-	s := newStory(t, 3)
+	s := newScenario(t, 3)
 	addrs := s.addVIPs(500)
 	s.advance(200 * ms)
 	s.clientAsks(addrs[499])
@@ -250,7 +250,7 @@ func TestHostsThatDropEcho(t *testing.T) {
 	t.Parallel()
 	for _, hellos := range []bool{true, false} {
 		for phase := range 8 {
-			s := newStory(t, 6, func(s *story) {
+			s := newScenario(t, 6, func(s *scenario) {
 				s.noHellos = !hellos
 				for _, n := range s.nodes {
 					n.dropsEcho = true
@@ -273,7 +273,7 @@ func TestHostsThatDropEcho(t *testing.T) {
 
 func TestHolderThatBeginsToDropEchoKeepsItsVIP(t *testing.T) {
 	for _, agentRuns := range []bool{true, false} {
-		s := newStory(t, 10).serve(VIP{Addr: vip4})
+		s := newScenario(t, 10).serve(VIP{Addr: vip4})
 		holder := s.holders(vip4)[0]
 		if !agentRuns {
 			holder.kill()
@@ -295,7 +295,7 @@ func TestBehindAPolicer(t *testing.T) {
 		for _, hellos := range []bool{true, false} {
 			t.Run(fmt.Sprintf("%d a second, hellos %v", limit, hellos), func(t *testing.T) {
 				bothFamilies(t, func(t *testing.T, first netip.Addr) {
-					s := newStory(t, 3, func(s *story) { s.policer, s.noHellos = limit, !hellos })
+					s := newScenario(t, 3, func(s *scenario) { s.policer, s.noHellos = limit, !hellos })
 					addrs := s.spread(first, 150)
 					s.advance(2 * time.Minute)
 					s.frozen = true
@@ -322,7 +322,7 @@ func TestBehindAPolicer(t *testing.T) {
 func TestDeafNodeTakesNothing(t *testing.T) {
 	bothFamilies(t, func(t *testing.T, first netip.Addr) {
 		for _, nodes := range []int{2, 3, 10} {
-			s := newStory(t, nodes)
+			s := newScenario(t, nodes)
 			addrs := s.spread(first, 3*nodes)
 			s.a.deaf = true
 			if s.advance(500 * ms); slices.ContainsFunc(addrs, func(a netip.Addr) bool { return s.client[a] == s.a }) {
@@ -349,8 +349,8 @@ func TestDeafNodeTakesNothing(t *testing.T) {
 func TestFreezeMovesNothing(t *testing.T) {
 	t.Parallel()
 	for _, nodes := range []int{2, 3, 10} {
-		for _, setup := range []func(*story){func(*story) {}, withoutHellos} {
-			s := newStory(t, nodes, setup)
+		for _, setup := range []func(*scenario){func(*scenario) {}, withoutHellos} {
+			s := newScenario(t, nodes, setup)
 			addrs := append(s.spread(vip4, 15), s.spread(vip6, 15)...)
 			freeze := func(d time.Duration) {
 				s.frozen = true
@@ -376,7 +376,7 @@ func TestSwitchRebootMovesNothing(t *testing.T) {
 	t.Parallel()
 	for _, nodes := range []int{2, 3, 10} {
 		for _, pause := range []time.Duration{0, 700 * ms, 50 * time.Second / time.Duration(nodes)} {
-			s := newStory(t, nodes)
+			s := newScenario(t, nodes)
 			addrs := append(s.spread(vip4, 15), s.spread(vip6, 15)...)
 			before := s.layout(addrs)
 			s.setAPIDown(true)
@@ -401,7 +401,7 @@ func TestSwitchRebootMovesNothing(t *testing.T) {
 }
 
 func TestHolderThatDiesDuringAFreezeIsReplaced(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.frozen = true
 	s.c.powerOff()
 	s.advance(300 * ms)
@@ -412,7 +412,7 @@ func TestHolderThatDiesDuringAFreezeIsReplaced(t *testing.T) {
 
 func TestTwoNodesOnABareCableFailOver(t *testing.T) {
 	bothFamilies(t, func(t *testing.T, first netip.Addr) {
-		s := newStory(t, 2, func(s *story) { s.route = netip.Addr{} }).serve(VIP{Addr: first})
+		s := newScenario(t, 2, func(s *scenario) { s.route = netip.Addr{} }).serve(VIP{Addr: first})
 		if gap := s.failOver(s.holders(first)[0]); gap > 210*ms {
 			t.Errorf("the failover took %v", gap)
 		}
@@ -420,7 +420,7 @@ func TestTwoNodesOnABareCableFailOver(t *testing.T) {
 }
 
 func TestClientIsAWitnessWhereThereIsNoGateway(t *testing.T) {
-	s := newStory(t, 2, func(s *story) { s.route = netip.Addr{} }).serve(VIP{Addr: vip4})
+	s := newScenario(t, 2, func(s *scenario) { s.route = netip.Addr{} }).serve(VIP{Addr: vip4})
 	s.clientAsks(vip4)
 	s.advance(lately)
 	s.frozen = true
@@ -435,7 +435,7 @@ func TestClientIsAWitnessWhereThereIsNoGateway(t *testing.T) {
 
 func TestLastSurvivorTakesOverOnceAClientAsks(t *testing.T) {
 	bothFamilies(t, func(t *testing.T, first netip.Addr) {
-		s := newStory(t, 3)
+		s := newScenario(t, 3)
 		addrs := s.gatherOn(s.c, first, 3)
 		s.setAPIDown(true)
 		s.gatewayDown = true
@@ -453,18 +453,18 @@ func TestLastSurvivorTakesOverOnceAClientAsks(t *testing.T) {
 
 func TestDuplicatesEndWithTheLongerHolder(t *testing.T) {
 	t.Parallel()
-	for name, fault := range map[string]func(*story){
-		"both agents run":            func(*story) {},
-		"no broadcasts":              func(s *story) { s.noBroadcasts = true },
-		"behind a policer":           func(s *story) { s.policer = 15 },
+	for name, fault := range map[string]func(*scenario){
+		"both agents run":            func(*scenario) {},
+		"no broadcasts":              func(s *scenario) { s.noBroadcasts = true },
+		"behind a policer":           func(s *scenario) { s.policer = 15 },
 		"no hellos":                  withoutHellos,
-		"the holder's agent is down": func(s *story) { s.b.kill() },
-		"the taker restarts":         func(s *story) { s.a.kill(); s.a.start() },
-		"the holder restarts":        func(s *story) { s.b.kill(); s.b.start() },
+		"the holder's agent is down": func(s *scenario) { s.b.kill() },
+		"the taker restarts":         func(s *scenario) { s.a.kill(); s.a.start() },
+		"the holder restarts":        func(s *scenario) { s.b.kill(); s.b.start() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			bothFamilies(t, func(t *testing.T, first netip.Addr) {
-				s := newStory(t, 2)
+				s := newScenario(t, 2)
 				addrs := s.gatherOn(s.b, first, 500)
 				s.blocked[[2]*simNode{s.a, s.b}] = true
 				if s.advance(2 * time.Second); len(s.a.kernel) != 500 {
@@ -489,7 +489,7 @@ func TestDuplicatesEndWithTheLongerHolder(t *testing.T) {
 func TestPausedHolderAnnouncesWhatWasClaimedMeanwhile(t *testing.T) {
 	for name, stop := range map[string]func(*simNode){"paused": func(n *simNode) { n.stall(10 * time.Second) }, "killed": (*simNode).kill} {
 		t.Run(name, func(t *testing.T) {
-			s := newStory(t, 3).serve(VIP{Addr: vip6})
+			s := newScenario(t, 3).serve(VIP{Addr: vip6})
 			s.setAPIDown(true)
 			stop(s.b)
 			s.b.cutOff = true
@@ -504,7 +504,7 @@ func TestPausedHolderAnnouncesWhatWasClaimedMeanwhile(t *testing.T) {
 
 func TestTroublesAreReportedUntilTheyEnd(t *testing.T) {
 	bothFamilies(t, func(t *testing.T, addr netip.Addr) {
-		s := newStory(t, 3)
+		s := newScenario(t, 3)
 		s.gatherOn(s.c, addr, 1)
 		s.wantNoTrouble(time.Minute)
 
@@ -539,7 +539,7 @@ func TestTroublesAreReportedUntilTheyEnd(t *testing.T) {
 }
 
 func TestDroppedBurstIsReported(t *testing.T) {
-	s := newStory(t, 3)
+	s := newScenario(t, 3)
 	s.gatherOn(s.c, vip4, 100)
 	s.policer = 15
 	s.c.powerOff()
@@ -548,7 +548,7 @@ func TestDroppedBurstIsReported(t *testing.T) {
 }
 
 func TestNeighboursAreWatchedWithoutAVIP(t *testing.T) {
-	s := newStory(t, 3)
+	s := newScenario(t, 3)
 	for _, n := range s.nodes {
 		n.agent.WatchPeers(s.time(), true)
 		n.nudge()
@@ -557,13 +557,14 @@ func TestNeighboursAreWatchedWithoutAVIP(t *testing.T) {
 	s.frozen = true
 	s.advance(time.Second)
 	s.frozen = false
-	if s.advance(time.Second); len(s.a.agent.Silent()) > 0 {
-		t.Errorf("a freeze has left %v for dead", s.a.agent.Silent())
+	s.advance(time.Second)
+	if got := s.a.agent.Neighbours(); slices.ContainsFunc(got, func(n Neighbour) bool { return !n.Alive }) {
+		t.Errorf("a freeze has left one of %+v for dead", got)
 	}
 	s.c.powerOff()
 	s.advance(200 * ms)
 	got := s.a.agent.Neighbours()
-	if !slices.Equal(s.a.agent.Silent(), []string{"node-c"}) || len(got) != 2 || !got[0].Alive || got[0].MAC != s.b.mac || len(got[0].Addrs) != 2 {
+	if !slices.Equal(s.a.agent.Stopped(), []string{"node-c"}) || len(got) != 2 || !got[0].Alive || got[0].MAC != s.b.mac || got[1].Alive {
 		t.Errorf("the neighbours are %+v", got)
 	}
 }

@@ -46,12 +46,21 @@ func (m *Machine) quick(l *link) bool {
 	return m.settings.MayHurry && slices.Contains(m.keptOn, l.Index)
 }
 
-// roundInterval is the least time between two rounds. A link with a patient watch skips some.
+// roundInterval is the least time between two rounds.
 func (m *Machine) roundInterval() time.Duration {
 	if slices.ContainsFunc(m.links, m.quick) {
 		return quickInterval
 	}
 	return m.probeInterval()
+}
+
+// skipsRound reports whether a peer is left out of this round. One schedule serves all peers, so that an idle
+// node wakes once a round. While it runs at the quick pace, a peer that the quick watch does not cover is
+// probed only in the rounds that come about a probe interval after its last probe.
+func (m *Machine) skipsRound(p *peer) bool {
+	watchedQuickly := m.quick(p.link) && p.state == alive && !p.echo.lost
+	roundsAreQuick := m.rounds.period < m.probeInterval()
+	return roundsAreQuick && !watchedQuickly && m.within(p.probedAt, m.probeInterval()-quickInterval/2)
 }
 
 // echoGap is the time between the tries of a burst.

@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-func keepingConnections(s *story) { s.kept = true }
+func keepingConnections(s *scenario) { s.kept = true }
 
 // pause stops a node's whole machine, which loses what is sent to it meanwhile.
-func (s *story) pause(n *simNode, d time.Duration) {
+func (s *scenario) pause(n *simNode, d time.Duration) {
 	n.cutOff = true
 	n.stall(d)
 	s.advance(d)
@@ -17,23 +17,23 @@ func (s *story) pause(n *simNode, d time.Duration) {
 }
 
 func TestWatchIsQuickOnlyWhereAMistakeCostsNothing(t *testing.T) {
-	chosenInterval := func(s *story) {
+	chosenInterval := func(s *scenario) {
 		for _, n := range s.nodes {
 			n.settings.MayHurry = false
 		}
 	}
 	for name, tc := range map[string]struct {
-		setup        []func(*story)
+		setup        []func(*scenario)
 		pause, worst time.Duration
 	}{
-		"connections are kept":     {[]func(*story){keepingConnections}, 50 * ms, 122 * ms},
+		"connections are kept":     {[]func(*scenario){keepingConnections}, 50 * ms, 122 * ms},
 		"they are not":             {nil, 79 * ms, 195 * ms},
-		"the user chose the pace":  {[]func(*story){keepingConnections, chosenInterval}, 79 * ms, 195 * ms},
-		"the API server's address": {[]func(*story){keepingConnections, controlNodes}, 110 * ms, 190 * ms},
+		"the user chose the pace":  {[]func(*scenario){keepingConnections, chosenInterval}, 79 * ms, 195 * ms},
+		"the API server's address": {[]func(*scenario){keepingConnections, controlNodes}, 110 * ms, 190 * ms},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for offset := time.Duration(0); offset < 100*ms; offset += 7 * ms {
-				s := newStory(t, 3, tc.setup...)
+				s := newScenario(t, 3, tc.setup...)
 				if s.mark = len(s.log); len(s.controlPlane) == 0 {
 					s.serve(VIP{Addr: vip4})
 				}
@@ -53,7 +53,7 @@ func TestJitterAndLossMoveNothing(t *testing.T) {
 	for _, nodes := range []int{2, 3} {
 		for _, jitter := range []time.Duration{0, 30 * ms} {
 			t.Run(fmt.Sprint(nodes, " nodes, ", jitter), func(t *testing.T) {
-				s := newStory(t, nodes, keepingConnections).serve(VIP{Addr: vip4}).serve(VIP{Addr: vip6})
+				s := newScenario(t, nodes, keepingConnections).serve(VIP{Addr: vip4}).serve(VIP{Addr: vip6})
 				s.loss, s.jitter, s.a.port = 0.05, jitter, port{}
 				const seconds = 1800
 				for range seconds {

@@ -2,7 +2,6 @@ package election
 
 import (
 	"net/netip"
-	"slices"
 	"time"
 )
 
@@ -25,7 +24,7 @@ type peer struct {
 	source netip.Addr // Our address in that subnet.
 	mac    MAC        // Where it last answered.
 	// holds are the VIPs that we take it to hold.
-	holds ring
+	holds vipList
 	// holdings is what its agent says.
 	holdings holdings
 
@@ -69,48 +68,4 @@ func (p *peer) locate(at Presence, source netip.Addr) {
 		p.mac = at.MAC
 	}
 	p.listed, p.source = at, source
-}
-
-// Neighbour is a node that has answered on one of our links.
-type Neighbour struct {
-	Node string
-	Link int
-	MAC  MAC
-	// Addrs are the node's own addresses in the subnets that we share on the link.
-	Addrs []netip.Addr
-	// Alive is false once the node is taken for dead. SilentSince is then the time of that verdict.
-	Alive       bool
-	SilentSince time.Time
-}
-
-// Neighbours lists the peers that have ever answered, on the links that are watched.
-func (m *Machine) Neighbours() (all []Neighbour) {
-	for _, l := range m.links {
-		for _, p := range l.peers {
-			if !p.heard() || !l.watched {
-				continue
-			}
-			n := Neighbour{Node: p.name(), Link: l.Index, MAC: p.mac, Alive: p.state != dead, SilentSince: p.death.at}
-			for _, s := range m.subnets {
-				for _, st := range s.peers {
-					if st.peer == p {
-						n.Addrs = append(n.Addrs, st.attachment.Addr)
-					}
-				}
-			}
-			all = append(all, n)
-		}
-	}
-	return all
-}
-
-// Silent names, in order, the nodes that have stopped answering on some link while others still answered there.
-func (m *Machine) Silent() (nodes []string) {
-	for _, n := range m.Neighbours() {
-		if !n.Alive {
-			nodes = append(nodes, n.Node)
-		}
-	}
-	slices.Sort(nodes)
-	return slices.Compact(nodes)
 }

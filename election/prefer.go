@@ -1,10 +1,5 @@
 package election
 
-import (
-	"slices"
-	"time"
-)
-
 // Users may want a VIP on certain nodes. Such a wish moves a VIP away from a fit holder, but only the
 // node that would gain the VIP decides when. The holder merely gives way once that node has it too, so the
 // two need no common clock.
@@ -71,30 +66,4 @@ func Equals(v VIP, leases []Lease, nodes map[string]Node) (names []string) {
 		}
 	}
 	return names
-}
-
-// CutOffAt returns when this node was last paused, or cut off from a link that has VIPs.
-func (m *Machine) CutOffAt() (at time.Time) {
-	for _, l := range m.links {
-		if l.vips > 0 && l.isolated() {
-			return m.now
-		} else if l.vips > 0 {
-			at = later(at, l.cutOffAt)
-		}
-	}
-	return at
-}
-
-// Stopped names, in order, the nodes that are [Machine.Silent], or whose agents have stopped sending hellos.
-func (m *Machine) Stopped() []string {
-	nodes := m.Silent()
-	for _, l := range m.links {
-		for _, p := range l.peers {
-			if l.watched && !p.holdings.helloAt.IsZero() && !m.speaks(p) {
-				nodes = append(nodes, p.name())
-			}
-		}
-	}
-	slices.Sort(nodes)
-	return slices.Compact(nodes)
 }

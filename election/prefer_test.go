@@ -8,7 +8,7 @@ import (
 func wishing(prefs map[string]Preference) VIP { return VIP{Addr: vip4, Nodes: prefs} }
 
 func TestCordonsAndWishesMoveWithoutAGap(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	set := func(prefs map[string]Preference) func() { return func() { s.setVIP(wishing(prefs)) } }
 	stays := func(prefs map[string]Preference) {
 		t.Helper()
@@ -35,7 +35,7 @@ func TestALateViewBouncesNothing(t *testing.T) {
 		Rebalanced: {"node-b": {Home: true, Draws: true, Due: DueAtHome}},
 	} {
 		t.Run(string(why), func(t *testing.T) {
-			s := newStory(t, 3).serve(VIP{Addr: vip4})
+			s := newScenario(t, 3).serve(VIP{Addr: vip4})
 			s.a.apiCut, s.c.apiCut = true, true
 			s.setVIP(wishing(prefs))
 			s.wantHolder(vip4, s.b, time.Second)
@@ -54,7 +54,7 @@ func TestAPreferredNodeThatWasAwayYields(t *testing.T) {
 		"unplugged": func(n *simNode, away bool) { n.setCarrier(!away) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newStory(t, 3).serve(wishing(map[string]Preference{"node-a": {Weight: 1, Draws: true}}))
+			s := newScenario(t, 3).serve(wishing(map[string]Preference{"node-a": {Weight: 1, Draws: true}}))
 			s.wantHolder(vip4, s.a, 0)
 			for range 3 {
 				setAway(s.a, true)
@@ -72,7 +72,7 @@ func TestAPreferredNodeThatWasAwayYields(t *testing.T) {
 }
 
 func TestStoppedNamesDeadNodesAndDeadAgents(t *testing.T) {
-	s := newStory(t, 3).serve(VIP{Addr: vip4})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4})
 	s.a.powerOff()
 	s.b.kill()
 	s.advance(quietAfter + time.Second)

@@ -6,6 +6,8 @@ import (
 	"crypto/sha256"
 	"net/netip"
 	"slices"
+
+	"purelb/internal/base"
 )
 
 // standing is all that ranks one node for one VIP.
@@ -154,11 +156,8 @@ func order(live []standing) []standing {
 // Rank orders the candidates for a VIP, best first, given live Leases. It is for
 // tools that explain or predict the election. For a pinned VIP, pass only the
 // Leases of the nodes on its link.
-func Rank(v VIP, leases []Lease, nodes map[string]Node) (names []string) {
-	for _, s := range rank(v, leases, nodes) {
-		names = append(names, s.node)
-	}
-	return names
+func Rank(v VIP, leases []Lease, nodes map[string]Node) []string {
+	return base.Map(rank(v, leases, nodes), func(s standing) string { return s.node })
 }
 
 func rank(v VIP, leases []Lease, nodes map[string]Node) []standing {

@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-func (s *story) allHeldOnce(addrs []netip.Addr) bool {
+func (s *scenario) allHeldOnce(addrs []netip.Addr) bool {
 	return !slices.ContainsFunc(addrs, func(a netip.Addr) bool { return len(s.holders(a)) != 1 })
 }
 
 // failOver cuts a node's power, and returns how long its VIPs went unanswered.
-func (s *story) failOver(n *simNode) time.Duration {
+func (s *scenario) failOver(n *simNode) time.Duration {
 	s.t.Helper()
 	start, lost := s.now, len(n.kernel)
 	s.mark = len(s.log)
@@ -30,7 +30,7 @@ func TestFailoverAndProbeBudgetByClusterSize(t *testing.T) {
 	t.Parallel()
 	for nodes, limit := range map[int]time.Duration{2: 250 * ms, 10: 250 * ms, 25: 500 * ms, 50: time.Second} {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
-			s := newStory(t, nodes)
+			s := newScenario(t, nodes)
 			addrs := s.spread(vip4, 2*nodes)
 			s.advance(s.a.agent.links[0].cycle())
 			for _, n := range s.nodes {
@@ -63,7 +63,7 @@ func TestSlowSuccessorIsNotRaced(t *testing.T) { moveFiveHundred(t, 40*ms) }
 // moveFiveHundred fails a node over while node-b's agent runs only once in each lag.
 func moveFiveHundred(t *testing.T, lag time.Duration) time.Duration {
 	t.Helper()
-	s := newStory(t, 3)
+	s := newScenario(t, 3)
 	addrs := s.gatherOn(s.c, vip4, 500)
 	for at := time.Duration(0); lag > 0 && at < 1500*ms; at += lag + ms {
 		s.after(at, func() { s.b.stall(lag) })
@@ -76,7 +76,7 @@ func moveFiveHundred(t *testing.T, lag time.Duration) time.Duration {
 }
 
 func TestAddressesThatLapseOneByOneAreFound(t *testing.T) {
-	s := newStory(t, 2)
+	s := newScenario(t, 2)
 	addrs := s.gatherOn(s.b, vip4, 500)
 	s.b.kill()
 	s.advance(time.Minute)
@@ -92,7 +92,7 @@ func TestAddressesThatLapseOneByOneAreFound(t *testing.T) {
 }
 
 func TestStarvedStandbyStillTakesOver(t *testing.T) {
-	s := newStory(t, 2)
+	s := newScenario(t, 2)
 	addrs := s.gatherOn(s.b, vip4, 500)
 	s.b.powerOff()
 	for range 20 {
@@ -106,7 +106,7 @@ func TestStarvedStandbyStillTakesOver(t *testing.T) {
 
 func TestPacketLossMovesNothing(t *testing.T) {
 	t.Parallel()
-	s := newStory(t, 3).serve(VIP{Addr: vip4}).serve(VIP{Addr: vip6})
+	s := newScenario(t, 3).serve(VIP{Addr: vip4}).serve(VIP{Addr: vip6})
 	s.loss = 0.05
 	for range 1800 {
 		s.nodes[s.rand.IntN(3)].stall(s.between(0, 700*ms))
@@ -119,7 +119,7 @@ func TestPacketLossMovesNothing(t *testing.T) {
 }
 
 func TestIdleMachineIsQuiet(t *testing.T) {
-	s := newStory(t, 3)
+	s := newScenario(t, 3)
 	if wake := s.a.agent.NextWake(); !wake.IsZero() || len(s.a.port.sent)+s.a.port.others > 0 || !s.a.agent.MayStretch() {
 		t.Errorf("with no VIP, the machine wakes at %v and has sent %+v", wake, s.a.port)
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 func TestNodesThatDiedUnseenAreLost(t *testing.T) {
-	s := newStory(t, 3)
+	s := newScenario(t, 3)
 	watch := func(n *simNode) {
 		n.agent.WatchPeers(s.time(), true)
 		n.nudge()

@@ -220,7 +220,9 @@ func (a *simAgent) run() {
 	}
 	slices.SortStableFunc(a.inbox, func(x, y ether.Packet) int { return falseFirst(x.Kind != ether.EchoReply, y.Kind != ether.EchoReply) })
 	for _, p := range a.inbox {
-		a.Receive(s.time(), p)
+		if p.MAC != n.mac { // A switch that suppresses ARP may answer with our own MAC.
+			a.Receive(s.time(), p)
+		}
 	}
 	a.inbox = a.inbox[:0]
 	actions := a.Step(s.time())

@@ -46,7 +46,7 @@ func (m *Machine) Snapshot() Snapshot {
 		s.Leases = append(s.Leases, mb.lease)
 		s.Memory.Peers[name] = memberMemory{slices.Clone(mb.attachments), mb.proven, mb.expired}
 	}
-	for _, v := range m.all {
+	for _, v := range m.all.vips {
 		s.VIPs = append(s.VIPs, v.VIP)
 		if v.tenure != nil {
 			s.Memory.Holders[v.Addr] = m.self

@@ -1,8 +1,10 @@
 package election
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"purelb/internal/base"
 )
@@ -16,7 +18,7 @@ func (m *Machine) Status(addr netip.Addr) Status {
 	case v.subnet == nil:
 		return Status{Reason: noSubnet}
 	}
-	st := Status{Reason: waiting, link: v.link.Index}
+	st := Status{Reason: waiting}
 	if v.foreign != (MAC{}) && !m.ownedByAnother(v.foreign, nil) {
 		st.Conflict = v.foreign
 	}
@@ -68,6 +70,16 @@ func (s *subnet) status() SubnetStatus {
 	return out
 }
 
+// Leases returns the other nodes' Leases in the order of their names, including those that Restore loaded.
+func (m *Machine) Leases() (all []Lease) {
+	for _, name := range slices.Sorted(maps.Keys(m.members)) {
+		if mb := m.members[name]; !mb.leaseless() {
+			all = append(all, mb.lease)
+		}
+	}
+	return all
+}
+
 // Expired names, in order, the other nodes whose Leases have run out. None does
 // while this node is out of touch with the API server.
 func (m *Machine) Expired() (nodes []string) {
@@ -111,4 +123,16 @@ func (m *Machine) MayStretch() bool {
 		st := s.status()
 		return st.Mode.ByLeases() && s.vips > 0 && st.members > 1
 	})
+}
+
+// CutOffAt returns when this node was last paused, or cut off from a link that has VIPs.
+func (m *Machine) CutOffAt() (at time.Time) {
+	for _, l := range m.links {
+		if l.vips > 0 && l.isolated() {
+			return m.now
+		} else if l.vips > 0 {
+			at = later(at, l.cutOffAt)
+		}
+	}
+	return at
 }

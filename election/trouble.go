@@ -40,18 +40,16 @@ const (
 // Troubles lists what is wrong now, in a stable order. It looks at every VIP, and Revision does not
 // cover it: call it every few seconds.
 func (m *Machine) Troubles() (all []Trouble) {
-	for _, l := range m.links {
-		for _, p := range l.peers {
-			switch {
-			case p.state != alive || !l.watched:
-			case p.arp.dropped && len(p.holds.vips) > 0:
-				all = append(all, Trouble{Kind: RequestsDropped, Peer: p.name(), Link: l.Name})
-			case m.within(p.arp.burstLostAt, burstMemory):
-				all = append(all, Trouble{Kind: AnnouncementsDropped, Peer: p.name(), Link: l.Name})
-			}
+	for _, p := range m.peers {
+		switch {
+		case p.state != alive || !p.link.watched:
+		case p.arp.dropped && len(p.holds.vips) > 0:
+			all = append(all, Trouble{Kind: RequestsDropped, Peer: p.name(), Link: p.link.Name})
+		case m.within(p.arp.burstLostAt, burstMemory):
+			all = append(all, Trouble{Kind: AnnouncementsDropped, Peer: p.name(), Link: p.link.Name})
 		}
 	}
-	for _, v := range m.all {
+	for _, v := range m.all.vips {
 		if kind, peer := m.troubleWith(v); kind != "" {
 			all = append(all, Trouble{kind, v.Addr, peer, v.link.Name})
 		}

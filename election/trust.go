@@ -96,55 +96,6 @@ func (m *Machine) weigh(q *question, from MAC) verdict {
 	}
 }
 
-// Receive reports a packet. Before each Step, pass in every packet that the
-// sockets hold, echo replies first. Read them without blocking, in the goroutine
-// that calls Step, or a stalled reader would look like a dead peer.
-func (m *Machine) Receive(now time.Time, p ether.Packet) {
-	m.advance(now)
-	l := m.link(p.Link)
-	ours := slices.ContainsFunc(m.links, func(l *link) bool { return l.MAC == p.MAC })
-	if ours || m.settings.ProbeInterval == 0 && len(m.controlVIPs) == 0 {
-		return
-	}
-	if l != nil {
-		if l.heardAt.IsZero() {
-			m.reviewDue, l.firstHeardAt = m.reviewDue || l.vips > 0, m.now
-			m.beaconSoon() // The port may not have passed our first ones.
-		}
-		l.heardAt = m.now
-	}
-	switch v := m.vips[p.Addr]; {
-	case p.Kind == ether.EchoReply:
-		m.receiveEchoReply(p)
-	case l == nil || p.MAC == MAC{}:
-	case p.Kind == ether.Hello:
-		if b, ok := decodeBeacon(p.Payload); ok {
-			m.receiveBeacon(l, p.MAC, b)
-		} else {
-			m.receiveHello(l, p)
-		}
-	case p.Kind == ether.Question || p.Kind == ether.DirectQuestion:
-		m.receiveQuestion(l, p)
-	case p.Kind == ether.Announcement:
-		m.overhear(l, v, p.MAC)
-	case v == nil:
-		m.receiveForHost(l, p)
-	case v.link == l && !v.byLeases():
-		m.receiveForVIP(v, p.MAC)
-	}
-}
-
-// Dropped says that a packet could not be sent on a link, or that its socket
-// overflowed. Probes in flight then do not count as missed.
-func (m *Machine) Dropped(link int) {
-	if l := m.link(link); l != nil {
-		l.drops++
-		for _, p := range l.peers {
-			p.arp.unheardAnnouncements = 0
-		}
-	}
-}
-
 func (m *Machine) receiveForHost(l *link, reply ether.Packet) {
 	p := base.Find(l.peers, func(p *peer) bool { return p.listed.Addr == reply.Addr })
 	if p == nil {
@@ -212,7 +163,7 @@ func (m *Machine) overhear(l *link, v *vip, from MAC) {
 		l.takeoverAt = m.now
 	}
 	live := p != nil && p.state == alive && v.subnet.peerNamed(p.name()) == p
-	if live && !m.speaks(p) && !p.holdings.lists(v) {
+	if live && !m.hellosArrive(p) && !p.holdings.lists(v) {
 		p.holdings.complete = false // An agent that sends no hellos has taken over there.
 	}
 	switch {
@@ -220,7 +171,7 @@ func (m *Machine) overhear(l *link, v *vip, from MAC) {
 		m.contest(v, p, from)
 	case !live && v.check.purpose == forClaim:
 		m.suspect(v, from)
-	case live && p != s.holder && !m.speaks(p):
+	case live && p != s.holder && !m.hellosArrive(p):
 		// Every standby would make the sender answer if they all asked. An audit finds a mistake.
 		m.follow(v, p)
 	}

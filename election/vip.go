@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"purelb/internal/base/timers"
 )
 
 // unknownTenure is how long an adopted VIP counts as having been held, if no record says.
@@ -32,7 +34,7 @@ type vip struct {
 	standby standby // Used while we do not hold the VIP.
 	tenure  *tenure // Set while we do.
 
-	allSlot, ringSlot int
+	positions [2]int // See [vipList].
 }
 
 // SetVIP adds or changes a VIP. Pass every local VIP, also those that this node
@@ -42,8 +44,9 @@ func (m *Machine) SetVIP(now time.Time, spec VIP) {
 	v := m.vips[spec.Addr]
 	switch {
 	case v == nil:
-		v = &vip{allSlot: len(m.all)}
-		m.vips[spec.Addr], m.all = v, append(m.all, v)
+		v = &vip{}
+		m.vips[spec.Addr] = v
+		m.all.add(v)
 		v.standby.fresh = m.api.inTouch && !spec.ControlPlane
 	case v.same(spec):
 		return
@@ -80,11 +83,7 @@ func (m *Machine) RemoveVIP(now time.Time, addr netip.Addr) {
 	m.reviews.Cancel(v)
 	v.leaveSubnet()
 	m.setLink(v, nil)
-	last := len(m.all) - 1
-	moved := m.all[last]
-	m.all[v.allSlot], moved.allSlot = moved, v.allSlot
-	m.all[last] = nil
-	m.all = m.all[:last]
+	m.all.remove(v)
 	delete(m.vips, addr)
 	m.controlVIPs = slices.DeleteFunc(m.controlVIPs, func(o *vip) bool { return o == v })
 }
@@ -146,11 +145,11 @@ func (m *Machine) assignSubnet(v *vip) {
 	}
 	m.setLink(v, l)
 	if l != nil && v.lastForeign != (MAC{}) && v.subnet.peerWith(v.lastForeign) != nil {
-		v.foreign, v.lastForeign, v.foreignAt = MAC{}, MAC{}, time.Time{} // It is a node whose Lease we had not seen.
+		v.foreign, v.lastForeign, v.foreignAt = MAC{}, MAC{}, time.Time{} // The "foreign" host is a node whose Lease we had not seen.
 		m.checkBy(v, m.now)
 	}
 	if l == nil {
-		v.standby.fresh = false // Another node will have it by the time we can.
+		v.standby.fresh = false // Another node will have the VIP by the time we can.
 	}
 }
 
@@ -163,18 +162,16 @@ func (v *vip) leaveSubnet() {
 }
 
 func (m *Machine) setLink(v *vip, l *link) {
-	if v.Addr.Is6() && l != v.link {
-		if v.link != nil {
-			m.emit(Action{Kind: Unlisten, Addr: v.Addr, Link: v.link.Index})
-		}
-		if l != nil {
-			m.emit(Action{Kind: Listen, Addr: v.Addr, Link: l.Index})
-		}
+	if l == v.link {
+		return
 	}
-	if l != v.link {
-		v.onLinkAt = m.now
+	if v.Addr.Is6() && v.link != nil {
+		m.emit(Action{Kind: Unlisten, Addr: v.Addr, Link: v.link.Index})
 	}
-	v.link = l
+	if v.Addr.Is6() && l != nil {
+		m.emit(Action{Kind: Listen, Addr: v.Addr, Link: l.Index})
+	}
+	v.link, v.onLinkAt = l, m.now
 }
 
 // review takes the next decision about a VIP, and sets its timer.
@@ -201,9 +198,7 @@ func (m *Machine) reviewNow(v *vip) { m.reviewBy(v, m.now) }
 
 // checkBy plans a check for no later than at.
 func (m *Machine) checkBy(v *vip, at time.Time) {
-	if v.checkAt.IsZero() || at.Before(v.checkAt) {
-		v.checkAt = at
-	}
+	v.checkAt = timers.Earliest(v.checkAt, at)
 	m.reviewBy(v, at)
 }
 

@@ -111,24 +111,20 @@ func (m *Machine) watch() {
 	if m.reached(m.rounds.next) {
 		m.round()
 	}
-	for _, l := range m.links {
-		for _, p := range l.peers {
-			if m.reached(p.burst.due) {
-				m.retry(p)
-			}
-			if m.reached(p.reuniteAt) {
-				m.lookForDuplicatesWith(p)
-			}
+	for _, p := range m.peers {
+		if m.reached(p.burst.due) {
+			m.retry(p)
+		}
+		if m.reached(p.reuniteAt) {
+			m.lookForDuplicatesWith(p)
 		}
 	}
 }
 
 func (m *Machine) nextWatch() time.Time {
 	at := m.rounds.next
-	for _, l := range m.links {
-		for _, p := range l.peers {
-			at = timers.Earliest(at, p.burst.due, p.reuniteAt)
-		}
+	for _, p := range m.peers {
+		at = timers.Earliest(at, p.burst.due, p.reuniteAt)
 	}
 	return at
 }
@@ -182,8 +178,8 @@ func (m *Machine) probe(p *peer) {
 	l := p.link
 	switch {
 	case p.burst.running():
-	case (p.state != alive || p.echo.lost || !m.quick(l)) && m.within(p.probedAt, m.probeInterval()-quickInterval/2) && m.rounds.period < m.probeInterval():
-		return // Only the quick watch needs every round.
+	case m.skipsRound(p):
+		return
 	case p.state == missing && !l.isolated() && m.reached(l.graceUntil):
 		m.startBurst(p)
 	case p.state != alive:
@@ -222,7 +218,7 @@ func (m *Machine) watchWithoutEcho(p *peer) {
 	}
 	period := max(heartbeat+2*m.rounds.period, time.Duration(len(l.peers))*arpWatchGap)
 	if m.within(p.heardAt, period) || m.within(l.schedule.arpWatchAt, arpWatchGap*3/4) {
-		m.sendEcho(p) // It may answer again.
+		m.sendEcho(p) // The peer may have begun to answer echo again.
 		return
 	}
 	l.schedule.arpWatchAt = m.now
@@ -295,7 +291,7 @@ func (m *Machine) markDead(p *peer) {
 	p.death = death{at: m.now, byARP: p.burst.arpTries > 0, instance: p.member.lease.Instance}
 	unlisted := !p.holdings.complete
 	p.fallSilent(dead)
-	for _, v := range m.all {
+	for _, v := range m.all.vips {
 		s := &v.standby
 		switch {
 		case v.link != p.link:

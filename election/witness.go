@@ -66,15 +66,18 @@ type demand struct {
 
 func (c *contact) isolated() bool { return !c.isolatedAt.IsZero() }
 
+// hasWitnessHost reports whether a host that is no peer has answered us.
+func (c *contact) hasWitnessHost() bool { return c.gatewayAnswers || c.bystander.IsValid() }
+
 // deaf reports whether we have no evidence that a link works, where we should have some.
 func (m *Machine) deaf(l *link) bool {
-	return l.isolated() || l.heardAt.IsZero() && l.Gateway.IsValid() && (len(l.peers) > 0 || m.controls(l))
+	return l.isolated() || l.heardAt.IsZero() && l.Gateway.IsValid() && (len(l.peers) > 0 || m.hasControlVIP(l))
 }
 
 // hadWitness reports whether anyone but the given peer should answer. If not, as with two nodes on a
 // bare cable, that peer's silence is all that there is to go by.
 func (m *Machine) hadWitness(l *link, except *peer) bool {
-	return l.gatewayAnswers || l.bystander.IsValid() || m.deaf(l) ||
+	return l.hasWitnessHost() || m.deaf(l) ||
 		slices.ContainsFunc(l.peers, func(p *peer) bool { return p != except && p.heard() })
 }
 
@@ -98,25 +101,18 @@ func (m *Machine) askWitnesses(silent *peer, tryGap time.Duration) {
 	if first && asked > 0 || m.within(l.hostsAskedAt, 4*tryGap) && !l.hostsAskedAt.Before(b.witnessesAsked) {
 		return
 	}
-	if !m.askHosts(l, liveness) {
-		if p := base.Find(l.peers, func(p *peer) bool { return p != silent && p.state == alive && p.echo.lost }); p != nil {
-			m.askPeer(p, p.mac, liveness)
-		}
-	}
 	l.hostsAskedAt = m.now
-}
-
-// askHosts asks the hosts that have been witnesses before, and returns false if there is none.
-func (m *Machine) askHosts(l *link, p priority) bool {
 	if l.gatewayAnswers {
-		m.askHost(l, l.Gateway, p)
+		m.askHost(l, l.Gateway, liveness)
 	}
-	if l.bystander.IsValid() {
-		m.askHost(l, l.bystander, p)
+	m.askHost(l, l.bystander, liveness)
+	withoutEcho := base.Find(l.peers, func(p *peer) bool { return p != silent && p.state == alive && p.echo.lost })
+	if withoutEcho != nil && !l.hasWitnessHost() {
+		m.askPeer(withoutEcho, withoutEcho.mac, liveness)
 	}
-	return l.gatewayAnswers || l.bystander.IsValid()
 }
 
+// askHost asks for a host that is no peer, if addr is valid and the budget allows.
 func (m *Machine) askHost(l *link, addr netip.Addr, p priority) {
 	if addr.IsValid() && m.spend(l, p) {
 		m.emit(Action{Kind: Probe, Addr: addr, Link: l.Index})
@@ -203,7 +199,7 @@ func (m *Machine) Overhearing() bool {
 	return slices.ContainsFunc(m.links, func(l *link) bool {
 		accounted := len(l.held.vips)
 		for _, p := range l.peers {
-			if m.speaks(p) {
+			if m.hellosArrive(p) {
 				accounted += len(p.holds.vips)
 			}
 		}
@@ -211,9 +207,7 @@ func (m *Machine) Overhearing() bool {
 	})
 }
 
-func (l *link) wantsWitness() bool {
-	return len(l.peers) > 0 && !l.gatewayAnswers && !l.bystander.IsValid()
-}
+func (l *link) wantsWitness() bool { return len(l.peers) > 0 && !l.hasWitnessHost() }
 
 // receiveQuestion handles another host's ARP request.
 func (m *Machine) receiveQuestion(l *link, packet ether.Packet) {
@@ -233,7 +227,7 @@ func (m *Machine) receiveQuestion(l *link, packet ether.Packet) {
 			m.countReply(l)
 		}
 		if p.state != alive && p.met && l.watched && !m.within(p.calledAt, m.rounds.period) {
-			m.sendCall(p) // It is back, and its agent may be too old to say so in a hello.
+			m.sendCall(p) // The peer is back, and its agent may be too old to say so in a hello.
 		}
 		return
 	}
@@ -254,7 +248,7 @@ func (m *Machine) clientAsks(l *link, v *vip, packet ether.Packet) {
 	switch {
 	case packet.Kind != ether.Question || v.link != l || v.tenure != nil || v.byLeases():
 		return
-	case s.holder != nil && s.holder.state == alive && m.speaks(s.holder):
+	case s.holder != nil && s.holder.state == alive && m.hellosArrive(s.holder):
 		return
 	case !m.within(d.askedAt, maxAskGap):
 		d.asker, d.from, d.askedAt = client, packet.Asker, m.now

@@ -87,7 +87,7 @@ func New(opts Options, loop *local.Loop) *Feed {
 		problemCount: metric.Gauges(opts.Metrics, "purelb_control_plane_problems", "Problems with the API server's address that this node has found, and logged."),
 	}
 	if !opts.Settings.IsZero() {
-		dropOffer(opts.StateDir) // It may be of this very process, before its flags were changed.
+		dropOffer(opts.StateDir) // The offer may be from this very process, before its flags were changed.
 	}
 	f.latest.offer, _ = readOffer(opts.StateDir)
 	f.latest.settings = f.latest.offer.with(opts.Settings)
@@ -129,10 +129,11 @@ func (f *Feed) Run(ctx context.Context) {
 			f.loop.Wake.Notify()
 		}
 		readiness.Beat()
-		readiness.SetObstacle(nil)
+		var obstacle error
 		if len(problems) > 0 && f.Credentials == nil { // Otherwise the Lease has them, and the agent has other work.
-			readiness.SetObstacle(errors.New(problems[0]))
+			obstacle = errors.New(problems[0])
 		}
+		readiness.SetObstacle(obstacle)
 		wake.Sleep(ctx, pause-time.Since(start))
 	}
 }
@@ -148,7 +149,7 @@ func (f *Feed) findings() findings {
 func (f *Feed) Linger() {
 	f.stopping.Store(true)
 	letGo := func(context.Context) (bool, error) { return !f.holding.Load(), nil }
-	_ = wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, lingerFor, true, letGo) // Otherwise the next agent inherits it.
+	_ = wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, lingerFor, true, letGo) // After a timeout the next agent inherits the address.
 }
 
 // Update implements [local.Source].

@@ -98,7 +98,7 @@ func readOffer(dir string) (Settings, bool) {
 func followOffer(dir string, current Settings, offeredAt *time.Time) Settings {
 	if state.IsLocked(state.StandInPath(dir)) {
 		*offeredAt = time.Now()
-		if s, ok := readOffer(dir); ok { // Otherwise it is being written.
+		if s, ok := readOffer(dir); ok { // Otherwise the file is being written.
 			return s
 		}
 	} else if time.Since(*offeredAt) > offerLasts && !current.IsZero() {
@@ -111,6 +111,6 @@ func followOffer(dir string, current Settings, offeredAt *time.Time) Settings {
 // dropOffer removes the settings of a stand-in that has stopped.
 func dropOffer(dir string) {
 	if path := state.StandInPath(dir); !state.IsLocked(path) {
-		_ = os.Remove(path) // At worst a later agent keeps to it for a while.
+		_ = os.Remove(path) // At worst a later agent keeps to those settings for a while.
 	}
 }

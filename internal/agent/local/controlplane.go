@@ -13,13 +13,10 @@ import (
 // UseLinksOf makes the links whose subnets have the API server's addresses usable, whatever the settings say.
 // It drops any other that the last agent had as the API server's.
 func (l *Loop) UseLinksOf(addrs []netip.Addr) {
-	if l.Starting() {
-		for _, former := range l.startup.controlPlane {
-			if !slices.Contains(addrs, former) {
-				l.RemoveVIP(former)
-			}
+	for addr, v := range l.vips {
+		if v.unconfirmed && v.spec.ControlPlane && !slices.Contains(addrs, addr) {
+			l.RemoveVIP(addr)
 		}
-		l.startup.controlPlane = nil
 	}
 	l.controlPlane = addrs
 	l.chooseLinks()

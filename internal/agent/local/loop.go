@@ -64,8 +64,8 @@ type Loop struct {
 	sources   []Source
 	reporters []Reporter
 
-	// startup is nil once [Loop.FinishStartup] has been called.
-	startup  *startup
+	// started is set by [Loop.FinishStartup].
+	started  bool
 	leaving  bool
 	settings placement.Settings
 	links    links
@@ -213,7 +213,7 @@ func (l *Loop) leave() {
 // stop leaves the addresses for the next agent, unless the host is shutting down.
 func (l *Loop) stop() {
 	for addr, v := range l.vips {
-		if l.leaving && v.link != 0 {
+		if l.leaving {
 			l.release(addr, v.link, election.Drained)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"purelb/election"
+	"purelb/internal/base/metric"
 )
 
 type metrics struct {
@@ -18,28 +19,20 @@ type metrics struct {
 }
 
 func newMetrics(reg prometheus.Registerer) *metrics {
-	with := promauto.With(reg)
-	counter := func(name, help string) prometheus.Counter {
-		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
-	}
 	m := &metrics{
-		garps:        counter("purelb_lbnodeagent_garp_sent_total", "Rounds of gratuitous ARP sent."),
-		garpErrors:   counter("purelb_lbnodeagent_garp_errors_total", "Rounds of gratuitous ARP that could not be sent."),
-		adverts:      counter("purelb_lbnodeagent_na_sent_total", "Unsolicited neighbour advertisements sent."),
-		advertErrors: counter("purelb_lbnodeagent_na_errors_total", "Unsolicited neighbour advertisements that could not be sent."),
-		wins:         counter("purelb_lbnodeagent_election_wins_total", "Local addresses that this node claimed."),
-		losses:       counter("purelb_lbnodeagent_election_losses_total", "Local addresses that this node gave up although a Service still has them."),
-		probes:       counter("purelb_lbnodeagent_probes_sent_total", "ARP requests and neighbour solicitations sent."),
-		echoes:       counter("purelb_lbnodeagent_echoes_sent_total", "ICMP echo requests sent to other nodes."),
-		overflows:    counter("purelb_lbnodeagent_socket_overflows_total", "Times that replies were lost because the agent read them too late."),
-		localSubnets: with.NewGauge(prometheus.GaugeOpts{Name: "purelb_election_local_subnet_count", Help: "Subnets of this node."}),
-		leaseOnly: with.NewGauge(prometheus.GaugeOpts{
-			Name: "purelb_election_lease_only_subnets", Help: "Subnets of this node in which Leases alone decide, so that failover is slow.",
-		}),
-		moves: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "purelb_lbnodeagent_moves_total", Help: "Addresses that this node took over from another.",
-		}, []string{"cause"}),
-		moveSeconds: with.NewHistogram(prometheus.HistogramOpts{
+		garps:        metric.Counter(reg, "purelb_lbnodeagent_garp_sent_total", "Rounds of gratuitous ARP sent."),
+		garpErrors:   metric.Counter(reg, "purelb_lbnodeagent_garp_errors_total", "Rounds of gratuitous ARP that could not be sent."),
+		adverts:      metric.Counter(reg, "purelb_lbnodeagent_na_sent_total", "Unsolicited neighbour advertisements sent."),
+		advertErrors: metric.Counter(reg, "purelb_lbnodeagent_na_errors_total", "Unsolicited neighbour advertisements that could not be sent."),
+		wins:         metric.Counter(reg, "purelb_lbnodeagent_election_wins_total", "Local addresses that this node claimed."),
+		losses:       metric.Counter(reg, "purelb_lbnodeagent_election_losses_total", "Local addresses that this node gave up although a Service still has them."),
+		probes:       metric.Counter(reg, "purelb_lbnodeagent_probes_sent_total", "ARP requests and neighbour solicitations sent."),
+		echoes:       metric.Counter(reg, "purelb_lbnodeagent_echoes_sent_total", "ICMP echo requests sent to other nodes."),
+		overflows:    metric.Counter(reg, "purelb_lbnodeagent_socket_overflows_total", "Times that replies were lost because the agent read them too late."),
+		localSubnets: metric.Gauge(reg, "purelb_election_local_subnet_count", "Subnets of this node."),
+		leaseOnly:    metric.Gauge(reg, "purelb_election_lease_only_subnets", "Subnets of this node in which Leases alone decide, so that failover is slow."),
+		moves:        metric.Counters(reg, "purelb_lbnodeagent_moves_total", "Addresses that this node took over from another.", "cause"),
+		moveSeconds: promauto.With(reg).NewHistogram(prometheus.HistogramOpts{
 			Name: "purelb_lbnodeagent_move_duration_seconds", Help: "Time from the old holder's last answer, or its becoming unfit, to the takeover.",
 			Buckets: []float64{0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30},
 		}),

@@ -17,30 +17,24 @@ import (
 	"purelb/internal/placement"
 )
 
-// startup is the phase in which the loop goes by what the last agent of this boot left, in the state
-// file and in the kernel. Failover works meanwhile, and nothing is dropped for being unknown.
-type startup struct {
-	// unconfirmed holds the addresses that no source has named yet.
-	unconfirmed map[netip.Addr]bool
-	// peers names the nodes whose Leases came from the state file.
-	peers []string
-	// controlPlane has the addresses that were the API server's.
-	controlPlane []netip.Addr
-}
+// While it is starting, the loop goes by what the last agent of this boot left, in the state file and in
+// the kernel. Failover works meanwhile, and nothing is dropped for being unknown.
 
 // Starting reports whether [Loop.FinishStartup] is still to be called.
-func (l *Loop) Starting() bool { return l.startup != nil }
+func (l *Loop) Starting() bool { return !l.started }
 
 // Recalled reports whether the loop is starting, and knows of an address from the last agent.
-func (l *Loop) Recalled(addr netip.Addr) bool { return l.startup != nil && l.vips[addr] != nil }
+func (l *Loop) Recalled(addr netip.Addr) bool { return l.Starting() && l.vips[addr] != nil }
 
 func (l *Loop) save() {
 	s := l.settings
 	saved := state.Local{
 		Held: l.keeper.Owned(), WasDefault: maps.Clone(l.links.wasDefault), Election: new(l.Election.Snapshot()),
-		Settings: &state.Settings{ProbeInterval: s.ProbeInterval, MaxARPRate: s.MaxARPRate, GARP: state.GARP(s.GARP), Address: state.AddressOptions(s.Local), DummyInterface: s.DummyInterface},
+		Settings: &state.Settings{
+			ProbeInterval: s.ProbeInterval, MayHurry: s.MayHurry, MaxARPRate: s.MaxARPRate, NoRing: !s.KeepConnections,
+			GARP: state.GARP(s.GARP), Address: state.AddressOptions(s.Local), DummyInterface: s.DummyInterface,
+		},
 	}
-	saved.Settings.NoRing, saved.Settings.MayHurry = !s.KeepConnections, s.MayHurry
 	for _, link := range l.links.Usable {
 		saved.Links = append(saved.Links, link.Name)
 	}
@@ -57,7 +51,6 @@ func (l *Loop) restore(record state.Record) error {
 		agent.ProbeInterval, agent.GARP, agent.Local, agent.DummyInterface = s.ProbeInterval, model.GARP(s.GARP), model.AddressOptions(s.Address), s.DummyInterface
 		agent.MaxARPRate, agent.KeepConnections, agent.MayHurry = s.MaxARPRate, !s.NoRing, s.MayHurry
 	}
-	l.startup = &startup{unconfirmed: map[netip.Addr]bool{}}
 	l.settings.Agent, l.links.wasDefault = agent, saved.WasDefault
 	saved.Reclaim(l.keeper)
 	if err := l.readLinks(); err != nil {
@@ -82,13 +75,7 @@ func (l *Loop) restore(record state.Record) error {
 		}
 		l.Election.Restore(time.Now(), snapshot)
 		for _, spec := range snapshot.VIPs {
-			l.vips[spec.Addr], l.startup.unconfirmed[spec.Addr] = &vip{spec: spec}, true
-			if spec.ControlPlane {
-				l.startup.controlPlane = append(l.startup.controlPlane, spec.Addr)
-			}
-		}
-		for _, lease := range snapshot.Leases {
-			l.startup.peers = append(l.startup.peers, lease.Node)
+			l.vips[spec.Addr] = &vip{spec: spec, unconfirmed: true}
 		}
 	}
 	for _, link := range l.links.Usable {
@@ -108,7 +95,7 @@ func (l *Loop) leftOn(link *announcer.Link) (addrs []netip.Addr) {
 		return nil
 	}
 	for _, x := range link.Addresses {
-		if x.Ours && !x.Prefix.Addr().IsLoopback() { // That one is [announcer.Replies]'s.
+		if x.Ours && !x.Prefix.Addr().IsLoopback() { // A loopback address is the anchor of [announcer.Replies].
 			addrs = append(addrs, x.Prefix.Addr())
 		}
 	}
@@ -152,9 +139,7 @@ func (l *Loop) inherit(addr netip.Addr, link *announcer.Link) {
 			spec.Link = link.Index
 		}
 		l.SetVIP(spec, nil)
-		if l.Starting() {
-			l.startup.unconfirmed[addr] = true
-		}
+		l.vips[addr].unconfirmed = true
 	}
 	l.vips[addr].link, l.vips[addr].mac = link.Index, link.MAC
 	l.Election.Adopt(time.Now(), addr, link.Index)
@@ -164,13 +149,13 @@ func (l *Loop) inherit(addr netip.Addr, link *announcer.Link) {
 // FinishStartup says that the sources have named every address. It drops what the last
 // agent left and they have not confirmed. hasLease says whether a node still has a Lease.
 func (l *Loop) FinishStartup(hasLease func(node string) bool) {
-	for addr := range l.startup.unconfirmed {
-		l.RemoveVIP(addr)
+	for addr, v := range l.vips {
+		if v.unconfirmed {
+			l.RemoveVIP(addr)
+		}
 	}
-	for _, node := range slices.DeleteFunc(l.startup.peers, hasLease) {
-		l.Election.RemoveLease(time.Now(), node)
-	}
-	l.startup = nil
+	l.Election.RemoveLeasesBut(time.Now(), hasLease)
+	l.started = true
 	for _, link := range l.links.All {
 		for _, addr := range l.leftOn(&link) {
 			if !l.keeper.Keeps(link.Index, addr) {

@@ -23,18 +23,22 @@ type vip struct {
 	mac  [6]byte
 	// failure is the last one logged.
 	failure string
+	// unconfirmed is set for an address from the last agent that no source has named yet.
+	unconfirmed bool
 	// controlPlane is set while this node is a candidate for the address as the API server's.
 	controlPlane bool
 }
 
 // SetVIP adds or changes an address. users name what has it, such as its Services.
 func (l *Loop) SetVIP(spec election.VIP, users []string) {
-	if l.vips[spec.Addr] == nil {
-		l.vips[spec.Addr] = &vip{}
+	v := l.vips[spec.Addr]
+	if v == nil {
+		v = &vip{}
+		l.vips[spec.Addr] = v
 	}
-	l.ConfirmVIP(spec.Addr, users)
-	if !l.vips[spec.Addr].controlPlane {
-		l.vips[spec.Addr].spec = spec
+	v.users, v.unconfirmed = users, false
+	if !v.controlPlane {
+		v.spec = spec
 		if !l.withheld[spec.Addr] {
 			l.Election.SetVIP(time.Now(), spec)
 		}
@@ -45,25 +49,44 @@ func (l *Loop) SetVIP(spec election.VIP, users []string) {
 // should hold it. The election keeps what it was last told, if anything.
 func (l *Loop) ConfirmVIP(addr netip.Addr, users []string) {
 	if v := l.vips[addr]; v != nil {
-		v.users = users
-	}
-	if l.startup != nil {
-		delete(l.startup.unconfirmed, addr)
+		v.users, v.unconfirmed = users, false
 	}
 }
 
 // RemoveVIP forgets an address, and releases it if this node holds it.
 func (l *Loop) RemoveVIP(addr netip.Addr) {
-	switch v := l.vips[addr]; {
-	case v == nil:
-	case v.controlPlane:
+	if v := l.vips[addr]; v != nil && v.controlPlane {
 		v.users = nil
 		return
-	case v.link != 0:
+	}
+	l.withdraw(addr)
+	delete(l.vips, addr)
+}
+
+// withdraw takes an address off this node at once, and out of the election.
+func (l *Loop) withdraw(addr netip.Addr) {
+	if v := l.vips[addr]; v != nil {
 		l.release(addr, v.link, election.Removed)
 	}
-	delete(l.vips, addr)
 	l.Election.RemoveVIP(time.Now(), addr)
+}
+
+// Withhold keeps this node from holding an address, whatever the sources say, as when its DHCP lease has ended.
+// With false it lets the node hold the address again.
+func (l *Loop) Withhold(addr netip.Addr, withhold bool) {
+	if l.withheld[addr] == withhold {
+		return
+	}
+	l.Wake.Notify()
+	if withhold {
+		l.withheld[addr] = true
+		l.withdraw(addr)
+		return
+	}
+	delete(l.withheld, addr)
+	if v := l.vips[addr]; v != nil {
+		l.Election.SetVIP(time.Now(), v.spec)
+	}
 }
 
 // HeldOn names the interface on which this node holds an address. It is empty if the node does not.
@@ -110,6 +133,7 @@ func (l *Loop) hold(action election.Action) {
 	l.emitAction(Claimed, action)
 }
 
+// release does nothing unless this node holds the address on that link.
 func (l *Loop) release(addr netip.Addr, link int, reason election.Reason) {
 	if !l.keeper.Keeps(link, addr) {
 		return

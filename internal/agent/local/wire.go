@@ -79,7 +79,7 @@ func (l *Loop) send(a election.Action) {
 	if err == nil {
 		return
 	}
-	l.opts.Log.Debug("could not use the wire", zap.Error(err))
+	l.opts.Log.Debug("could not use the wire", zap.Stringer("address", a.Addr), zap.Error(err))
 	// A probe that the kernel refused makes silence on the link meaningless. One that could not be
 	// built does not: a link without IPv6 must not hold up IPv4.
 	if (a.Kind == election.Probe || a.Kind == election.Echo) && errors.As(err, new(syscall.Errno)) {

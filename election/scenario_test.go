@@ -7,18 +7,18 @@ import (
 	"time"
 )
 
-// story is a simulation that a test drives by hand.
-type story struct {
+// scenario is a simulation that a test drives by hand.
+type scenario struct {
 	*sim
 	t       *testing.T
 	a, b, c *simNode
 	mark    int // Where in the log wantMoves starts.
 }
 
-// newStory boots a cluster. Each setup function may change it first.
-func newStory(t *testing.T, nodes int, setup ...func(*story)) *story {
+// newScenario boots a cluster. Each setup function may change it first.
+func newScenario(t *testing.T, nodes int, setup ...func(*scenario)) *scenario {
 	t.Helper()
-	s := &story{sim: newSim(1, nodes), t: t}
+	s := &scenario{sim: newSim(1, nodes), t: t}
 	s.a, s.b, s.c = s.nodes[0], s.nodes[min(1, nodes-1)], s.nodes[min(2, nodes-1)]
 	t.Cleanup(func() {
 		if t.Failed() || s.violation != "" {
@@ -36,31 +36,31 @@ func newStory(t *testing.T, nodes int, setup ...func(*story)) *story {
 }
 
 // serve creates a VIP and lets things settle.
-func (s *story) serve(v VIP) *story {
+func (s *scenario) serve(v VIP) *scenario {
 	s.setVIP(v)
 	s.advance(lately)
 	s.mark = len(s.log)
 	return s
 }
 
-func (s *story) holds(n *simNode, addr netip.Addr) bool {
+func (s *scenario) holds(n *simNode, addr netip.Addr) bool {
 	return slices.Equal(s.holders(addr), []*simNode{n})
 }
 
 // wantHolder waits for n to be the only holder, and for the client to know.
-func (s *story) wantHolder(addr netip.Addr, n *simNode, within time.Duration) {
+func (s *scenario) wantHolder(addr netip.Addr, n *simNode, within time.Duration) {
 	s.t.Helper()
 	if s.until(within, func() bool { return s.holds(n, addr) && s.client[addr] == n }) > within {
 		s.t.Fatalf("after %v, %s is held by %v and the client sends to %v; want %s", within, addr, s.holders(addr), s.client[addr], n)
 	}
 }
 
-func (s *story) actions(kind Kind) []record {
+func (s *scenario) actions(kind Kind) []record {
 	return slices.DeleteFunc(slices.Clone(s.log[s.mark:]), func(r record) bool { return r.Kind != kind })
 }
 
 // wantMoves checks the causes of the claims since the last call.
-func (s *story) wantMoves(want ...Reason) {
+func (s *scenario) wantMoves(want ...Reason) {
 	s.t.Helper()
 	var got []Reason
 	for _, r := range s.actions(Hold) {
@@ -73,7 +73,7 @@ func (s *story) wantMoves(want ...Reason) {
 }
 
 // wantHandOver checks that a change moves vip4 without a moment of no holder.
-func (s *story) wantHandOver(to *simNode, why Reason, change func()) {
+func (s *scenario) wantHandOver(to *simNode, why Reason, change func()) {
 	s.t.Helper()
 	s.onChange = func(record) {
 		if len(s.holders(vip4)) == 0 {
@@ -87,7 +87,7 @@ func (s *story) wantHandOver(to *simNode, why Reason, change func()) {
 	s.wantMoves(why)
 }
 
-func (s *story) wantMode(n *simNode, want Mode) {
+func (s *scenario) wantMode(n *simNode, want Mode) {
 	s.t.Helper()
 	if got := n.agent.Subnets()[0].Mode; got != want || n.lease.Subnets[0].Mode != want {
 		s.t.Errorf("%s is in mode %s and its Lease says %s, want %s", n, got, n.lease.Subnets[0].Mode, want)

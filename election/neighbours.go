@@ -1,6 +1,41 @@
 package election
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
+
+// Neighbour is a node that has answered on one of our links.
+type Neighbour struct {
+	Node string
+	Link int
+	MAC  MAC
+	// Alive is false once the node is taken for dead. SilentSince is then the time of that verdict.
+	Alive       bool
+	SilentSince time.Time
+}
+
+// Neighbours lists the peers that have ever answered, on the links that are watched.
+func (m *Machine) Neighbours() (all []Neighbour) {
+	for _, p := range m.peers {
+		if p.heard() && p.link.watched {
+			all = append(all, Neighbour{Node: p.name(), Link: p.link.Index, MAC: p.mac, Alive: p.state != dead, SilentSince: p.death.at})
+		}
+	}
+	return all
+}
+
+// Stopped names, in order, the neighbours that are taken for dead on some link, or whose agents have stopped sending hellos.
+func (m *Machine) Stopped() (nodes []string) {
+	for _, p := range m.peers {
+		agentGone := !p.holdings.helloAt.IsZero() && !m.hellosArrive(p)
+		if p.link.watched && (p.state == dead || agentGone) {
+			nodes = append(nodes, p.name())
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
+}
 
 // Silence names the nodes that do not answer on the links that are watched, each once for every subnet.
 type Silence struct {
@@ -17,7 +52,7 @@ func (s Silence) Equal(o Silence) bool {
 	return slices.Equal(s.Dead, o.Dead) && slices.Equal(s.Lost, o.Lost) && slices.Equal(s.Strangers, o.Strangers)
 }
 
-// Silence may change with time alone. It does not wait out the grace in which a missing peer keeps its VIPs.
+// Silence reports the silent nodes. The result may change with time alone, and does not wait out the grace in which a missing peer keeps its VIPs.
 func (m *Machine) Silence() (out Silence) {
 	for _, s := range m.subnets {
 		l := s.link
