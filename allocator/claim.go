@@ -41,10 +41,12 @@ func (c *Claim) accepts(addr netip.Addr) bool {
 	return !c.granted.IsValid() && c.Family == model.FamilyOf(addr) && (!c.Want.IsValid() || c.Want == addr)
 }
 
-// Preferred returns the address to try first, if any: the one that a Service had before it was restored from a backup.
-func (c *Claim) Preferred() (netip.Addr, bool) {
-	addr := base.Find(c.Account.previous(), c.accepts)
-	return addr, addr.IsValid() && len(c.Account.ours) == 0 && !c.Want.IsValid()
+// Preferred returns the address to try first, which is invalid if there is none: the one that a Service had before it was restored from a backup.
+func (c *Claim) Preferred() netip.Addr {
+	if len(c.Account.ours) > 0 || c.Want.IsValid() {
+		return netip.Addr{}
+	}
+	return base.Find(c.Account.previous(), c.accepts)
 }
 
 func (a *Account) granted() []netip.Addr {

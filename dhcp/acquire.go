@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
+
+	"purelb/internal/base/timers"
 )
 
 const (
@@ -14,7 +16,7 @@ const (
 	probeWait = 300 * time.Millisecond
 	// maxRequests is how often an offer is requested before we start over.
 	maxRequests = 3
-	// declineWait is RFC 2131's. It doubles, so that a host which answers for every address cannot make us use up the server's.
+	// declineWait is RFC 2131's. It doubles, so that a host which answers for every address cannot make us use up the server's range.
 	declineWait = 10 * time.Second
 )
 
@@ -27,19 +29,19 @@ func (c *Client) acquire(now time.Time, l *lease, link Link) {
 			c.setProblem(l, l.Silence(link))
 		}
 		l.rejected = false
-		c.count(now, l, link, doubled(firstRetry, l.tries, time.Minute))
+		c.noteSend(now, l, link, timers.Backoff(firstRetry, l.tries, time.Minute))
 		c.host.Send(link, l.Discover(link, l.xid))
 	case l.phase == requesting && l.tries == maxRequests:
 		c.startOver(now, l, fmt.Sprintf("the DHCP server %s offers %s, but does not answer the request for it: read its log", offer.Server, offer.Addr))
 	case l.phase == requesting:
-		c.count(now, l, link, firstRetry)
+		c.noteSend(now, l, link, firstRetry)
 		c.host.Send(link, l.encode(link, message{kind: dhcpv4.MessageTypeRequest, xid: l.xid, requested: offer.Addr, server: offer.Server}))
 	case l.phase == probing && l.tries == probes:
 		c.bind(now, l, offer)
 	case l.phase == probing:
-		c.count(now, l, link, probeWait)
+		c.noteSend(now, l, link, probeWait)
 		c.host.Probe(link, offer.Addr)
-	default:
+	case l.phase == declining:
 		if c.host.Owner(offer.Addr) == "" {
 			c.host.Send(link, l.encode(link, message{kind: dhcpv4.MessageTypeDecline, xid: l.xid, requested: offer.Addr, server: offer.Server}))
 		}
@@ -47,10 +49,11 @@ func (c *Client) acquire(now time.Time, l *lease, link Link) {
 	}
 }
 
+// startOver gives up an offer, and asks for another after a while.
 func (c *Client) startOver(now time.Time, l *lease, problem string) {
-	c.begin(l, discovering)
-	l.retry = now.Add(doubled(declineWait, l.declines, 10*time.Minute))
-	l.declines++
+	c.endExchange(l)
+	l.retry = now.Add(timers.Backoff(declineWait, l.restarts, 10*time.Minute))
+	l.restarts++
 	c.setProblem(l, problem)
 }
 
@@ -59,26 +62,26 @@ func (c *Client) acquisitionAnswered(now time.Time, l *lease, reply Reply, via [
 	switch {
 	case l.phase == discovering && reply.kind == dhcpv4.MessageTypeOffer:
 		if problem := c.checkOffer(l, reply); problem != "" {
-			l.rejected = true // Another server may yet make a better one.
+			l.rejected = true // Another server may yet make a better offer.
 			c.setProblem(l, problem)
 			return
 		}
-		c.begin(l, requesting)
+		l.begin(requesting)
 		l.offer = reply.lease(now, via)
 	case fromChosen && reply.kind == dhcpv4.MessageTypeNak:
 		c.startOver(now, l, fmt.Sprintf("the DHCP server %s offered %s and then refused it: read its log", reply.Server, l.offer.Addr))
 	case fromChosen && reply.kind == dhcpv4.MessageTypeAck && reply.Addr == l.offer.Addr:
 		l.offer = reply.lease(l.firstSent, via)
-		c.begin(l, probing)
+		l.begin(probing)
 		if c.host.Used(reply.Addr) {
-			c.begin(l, declining)
+			l.begin(declining)
 		}
 	}
 }
 
 func (c *Client) checkOffer(l *lease, offer Reply) string {
 	for _, other := range c.leases {
-		// To decline this one would cancel the other's lease.
+		// To decline such an offer would cancel the other lease.
 		if other != l && (other.offer.Addr == offer.Addr || other.Lease.Addr == offer.Addr && other.Ended == "" && other.releaseAt.IsZero()) {
 			return fmt.Sprintf("the DHCP server %s offers %s, which it has given to %s: it has lost its leases, or goes by MAC and needs spec.dhcp.useNodeMAC off",
 				offer.Server, offer.Addr, other.Identity)
@@ -91,7 +94,7 @@ func (c *Client) checkOffer(l *lease, offer Reply) string {
 func (c *Client) Answered(link int, addr netip.Addr) bool {
 	for _, l := range c.byTransaction {
 		if l.phase == probing && l.offer.Addr == addr && l.link.Index == link {
-			c.begin(l, declining)
+			l.begin(declining)
 			return true
 		}
 	}

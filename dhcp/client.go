@@ -55,11 +55,12 @@ type Client struct {
 type lease struct {
 	Record
 	exchange
-	// held is set while this node holds the address. confirm is set from its claim until the server has heard of it.
+	// held is set while this node holds the address. confirm is set while the server has yet to hear that, or a new host name.
 	held, confirm bool
 	// expiredHere is set if this node has seen the lease expire, and goes on asking for it.
 	expiredHere bool
-	declines    int
+	// restarts counts the attempts to get a lease that failed after an offer.
+	restarts int
 	// releaseAt is set once no Service wants the lease.
 	releaseAt time.Time
 }
@@ -106,14 +107,14 @@ func (c *Client) Set(r Record) {
 	}
 	l.releaseAt = time.Time{}
 	if l.Key != r.Key || r.Supersedes(l.Record) {
-		c.begin(l, discovering)
+		c.endExchange(l)
 		l.expiredHere = false
 	} else {
 		r = r.WithOutcome(l.Record)
 		l.confirm = l.confirm || l.held && (r.Hostname != l.Hostname || r.UseNodeMAC != l.UseNodeMAC)
 	}
 	if r.Node != l.Node && !r.Bound() {
-		c.begin(l, discovering)
+		c.endExchange(l)
 	}
 	c.update(l, func(own *Record) { *own = r })
 }
@@ -123,7 +124,7 @@ func (c *Client) Drop(now time.Time, key Key) {
 	switch l := c.leases[key]; {
 	case l == nil || !l.releaseAt.IsZero():
 	case l.Lease.By == c.node && l.Ended == "":
-		c.begin(l, discovering)
+		c.endExchange(l)
 		l.releaseAt = now.Add(releaseDelay)
 	default:
 		c.forget(l)
@@ -141,7 +142,7 @@ func (c *Client) Overdue() (n int) {
 }
 
 func (c *Client) forget(l *lease) {
-	c.begin(l, discovering)
+	c.endExchange(l)
 	delete(c.leases, l.Key)
 	c.update(l, func(r *Record) { *r = Record{} })
 }
@@ -165,19 +166,19 @@ func (c *Client) setProblem(l *lease, text string) {
 	c.update(l, func(r *Record) { r.Problem = text })
 }
 
-// begin starts a phase, whose first packet is due at once. The first phase also ends the conversation.
-func (c *Client) begin(l *lease, p phase) {
-	l.phase, l.tries, l.retry = p, 0, time.Time{}
-	if p == discovering {
-		delete(c.byTransaction, l.xid)
-		l.exchange = exchange{}
-	}
+// endExchange abandons the conversation with the server, if there is one. The next one's first packet is due at once.
+func (c *Client) endExchange(l *lease) {
+	delete(c.byTransaction, l.xid)
+	l.exchange = exchange{}
 }
+
+// begin starts a phase, whose first packet is due at once.
+func (e *exchange) begin(p phase) { e.phase, e.tries, e.retry = p, 0, time.Time{} }
 
 // Step sends the most urgent packet that is due, and returns when to step again; zero for never. Call it also
 // after any other method, and when the node claims or releases an address.
 func (c *Client) Step(now time.Time) (next time.Time) {
-	awaited := 0
+	awaited := 0 // DISCOVERs that may still get an answer.
 	for _, l := range c.leases {
 		if until := l.sent.Add(firstRetry); !l.Bound() && l.phase == discovering && now.Before(until) {
 			awaited, next = awaited+1, timers.Earliest(next, until)
@@ -210,6 +211,7 @@ type turn struct {
 	due     time.Time
 }
 
+// urgency orders the packets that are due, the greatest first. toFinish is for a new lease that has had an offer.
 type urgency int
 
 const (
@@ -235,9 +237,10 @@ func (c *Client) turnOf(l *lease) turn {
 	return turn{toFinish, l.retry}
 }
 
+// act sends the packet that is due for l.
 func (c *Client) act(now time.Time, l *lease) {
 	link, err := c.host.Link(l.Record)
-	if err != nil || l.phase != probing { // The last step of probing sends nothing.
+	if err != nil || l.phase != probing { // A probe goes through noteSend, and the last step of probing sends nothing.
 		c.sendAt = now.Add(gap)
 	}
 	switch {
@@ -249,7 +252,7 @@ func (c *Client) act(now time.Time, l *lease) {
 	case l.Bound():
 		c.renew(now, l, link, err)
 	case err != nil:
-		c.begin(l, discovering)
+		c.endExchange(l)
 		l.retry = now.Add(firstRetry)
 		c.setProblem(l, err.Error())
 	default:
@@ -257,8 +260,8 @@ func (c *Client) act(now time.Time, l *lease) {
 	}
 }
 
-// count notes a packet that is about to leave, and gives the conversation a transaction if it has none.
-func (c *Client) count(now time.Time, l *lease, link Link, wait time.Duration) {
+// noteSend notes a packet that is about to leave, and gives the conversation a transaction if it has none.
+func (c *Client) noteSend(now time.Time, l *lease, link Link, wait time.Duration) {
 	for c.byTransaction[l.xid] != l {
 		if l.xid = NewTransaction(); c.byTransaction[l.xid] == nil {
 			c.byTransaction[l.xid] = l
@@ -269,11 +272,6 @@ func (c *Client) count(now time.Time, l *lease, link Link, wait time.Duration) {
 		l.firstSent = now
 	}
 	l.link, l.tries, l.sent, l.retry = link, l.tries+1, now, now.Add(wait)
-}
-
-// doubled returns first, doubled n times, and at most limit.
-func doubled(first time.Duration, n int, limit time.Duration) time.Duration {
-	return min(first<<min(n, 10), limit)
 }
 
 // Receive takes a UDP payload that came to port 68 on a link, in a frame from via.
@@ -302,7 +300,7 @@ func (r Record) mayBeFor(reply Reply) bool {
 // bind records a lease that this node has been granted.
 func (c *Client) bind(now time.Time, l *lease, granted Lease) {
 	granted.By, granted.Version = c.node, max(l.Lease.Version+1, now.UnixMilli())
-	c.begin(l, discovering)
+	c.endExchange(l)
 	l.confirm, l.expiredHere = false, false
 	c.update(l, func(r *Record) { r.Lease, r.Problem, r.Ended = granted, "", "" })
 }

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"go4.org/netipx"
+	"purelb/internal/base"
 )
 
 // Link is the interface on which a node asks.
@@ -22,7 +22,7 @@ type Link struct {
 func (r Record) CheckOffer(link Link, offer Reply, owner string) string {
 	offers := fmt.Sprintf("the DHCP server %s offers %s", offer.Server, offer.Addr)
 	usable := func(own netip.Prefix) bool {
-		return own.Contains(offer.Addr) && (own.Bits() >= 31 || offer.Addr != own.Masked().Addr() && offer.Addr != netipx.PrefixLastIP(own))
+		return own.Contains(offer.Addr) && !slices.Contains(base.Edges(own), offer.Addr)
 	}
 	switch {
 	case owner != "" && r.UseNodeMAC:

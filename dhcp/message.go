@@ -1,6 +1,8 @@
 package dhcp
 
 import (
+	"cmp"
+	"encoding/binary"
 	"math/rand/v2"
 	"net"
 	"net/netip"
@@ -24,9 +26,9 @@ type Datagram struct {
 type Transaction = dhcpv4.TransactionID
 
 // NewTransaction returns a random one.
-func NewTransaction() Transaction {
-	n := rand.Uint32()
-	return Transaction{byte(n), byte(n >> 8), byte(n >> 16), byte(n >> 24)}
+func NewTransaction() (xid Transaction) {
+	binary.BigEndian.PutUint32(xid[:], rand.Uint32())
+	return xid
 }
 
 // message is what differs between the messages of one client.
@@ -39,11 +41,7 @@ type message struct {
 
 // Discover returns the broadcast that asks for an offer. It binds nobody to anything.
 func (r Record) Discover(link Link, xid Transaction) Datagram {
-	m := message{kind: dhcpv4.MessageTypeDiscover, xid: xid, requested: r.Prefer}
-	if r.Want.IsValid() {
-		m.requested = r.Want
-	}
-	return r.encode(link, m)
+	return r.encode(link, message{kind: dhcpv4.MessageTypeDiscover, xid: xid, requested: cmp.Or(r.Want, r.Prefer)})
 }
 
 func (r Record) hardwareAddr(link Link) net.HardwareAddr {

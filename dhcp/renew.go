@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
+
+	"purelb/internal/base/timers"
 )
 
 const (
@@ -24,7 +26,7 @@ func (c *Client) watch(now time.Time, l *lease) time.Time {
 	if held := c.host.Holds(l.Lease.Addr); held != l.held {
 		// A switch that snoops lets the address through only on the port of the latest request.
 		l.held, l.confirm = held, held && l.Lease.By != c.node
-		c.begin(l, discovering)
+		c.endExchange(l)
 	}
 	if l.tries == 0 {
 		return time.Time{}
@@ -68,11 +70,11 @@ func (c *Client) renew(now time.Time, l *lease, link Link, noLink error) {
 		c.setProblem(l, fmt.Sprintf("the DHCP server %s does not renew the lease of %s, which ends at %s: check the server, and the way to it",
 			l.Lease.Server, l.Lease.Addr, l.Lease.Expires.UTC().Format(time.RFC3339)))
 	}
-	wait := doubled(firstRetry, l.tries, min(max(l.Lease.Expires.Sub(now)/4, time.Second), 10*time.Minute))
+	wait := timers.Backoff(firstRetry, l.tries, min(max(l.Lease.Expires.Sub(now)/4, time.Second), 10*time.Minute))
 	if l.Ended != "" {
 		wait = expiredRetry
 	}
-	c.count(now, l, link, wait)
+	c.noteSend(now, l, link, wait)
 	m := message{kind: dhcpv4.MessageTypeRequest, xid: l.xid, requested: l.Lease.Addr}
 	if l.tries%2 == 0 && c.host.Holds(l.Lease.Addr) {
 		m = message{kind: dhcpv4.MessageTypeRequest, xid: l.xid, current: l.Lease.Addr}
@@ -88,7 +90,7 @@ func (c *Client) renewalAnswered(now time.Time, l *lease, reply Reply, via [6]by
 		c.bind(now, l, reply.lease(l.sent, via))
 	// A second server on the LAN refuses what it never granted. It counts only once ours has been silent for long.
 	case reply.kind == dhcpv4.MessageTypeNak && (reply.Server == l.Lease.Server || l.tries > 2 && now.After(l.Lease.Rebind)):
-		c.begin(l, discovering)
+		c.endExchange(l)
 		c.update(l, func(r *Record) { r.Ended, r.Problem = Refused, "" })
 	}
 }
@@ -115,7 +117,7 @@ func (c *Client) overhear(now time.Time, reply Reply, via [6]byte) {
 	heard.Version = l.Lease.Version
 	// A second copy of the answer to this node's own request is no news.
 	if heard.Expires.After(l.Lease.Expires.Add(firstRetry)) {
-		c.begin(l, discovering)
+		c.endExchange(l)
 		l.expiredHere = false
 		c.update(l, func(r *Record) { r.Lease, r.Problem, r.Ended = heard, "", "" })
 	}

@@ -63,7 +63,7 @@ func (p *Pool) Claim(ctx context.Context, req Request) (Record, error) {
 	refused := map[int64]error{}
 	r, err := untilSettled(func() (record, error) {
 		// Look again in each round: the race may have been lost to a late write of our own.
-		if r, found, err := p.resume(ctx, req); found || err != nil {
+		if r, err := p.resume(ctx, req); r.ID != 0 || err != nil {
 			return r, err
 		}
 		switch {
@@ -78,32 +78,23 @@ func (p *Pool) Claim(ctx context.Context, req Request) (Record, error) {
 	if len(refused) > 0 && (ReasonOf(err) == PoolEmpty || errors.Is(err, errChanged)) {
 		err = refused[slices.Min(slices.Collect(maps.Keys(refused)))]
 	}
-	if err != nil {
-		return Record{}, err
-	}
-	return r.public(), nil
+	return r, err
 }
 
-// resume finds an earlier claim of the Service. It writes a new marker to it,
-// which defeats a release that may still be on its way.
-func (p *Pool) resume(ctx context.Context, req Request) (r record, found bool, err error) {
+// resume returns the record of an earlier claim of the Service, or zero. It writes a new
+// marker to that record, which defeats a release that may still be on its way.
+func (p *Pool) resume(ctx context.Context, req Request) (record, error) {
 	earlier, err := p.marked(ctx, p.tenantFilter(req.Family), req.Service.UID)
-	if err != nil {
-		return r, false, err
+	r := base.Find(earlier, func(r record) bool { return r.active() && p.inScope(r) && p.covers(r.addr()) && req.fits(r.addr()) })
+	if err != nil || r.ID == 0 {
+		return record{}, err
 	}
-	at := slices.IndexFunc(earlier, func(r record) bool {
-		return r.Status.Value == statusActive && p.inScope(r) && p.covers(r.addr()) && req.fits(r.addr())
-	})
-	if at < 0 {
-		return r, false, nil
-	}
-	if m, _ := p.ours(earlier[at]); m.origin == originCreated {
-		if err := p.yieldToOlder(ctx, earlier[at]); err != nil {
-			return r, true, err
+	if r.marker().origin == originCreated {
+		if err := p.yieldToOlder(ctx, r); err != nil {
+			return record{}, err
 		}
 	}
-	r, err = p.take(ctx, earlier[at], req.Service)
-	return r, true, err
+	return p.take(ctx, r, req.Service)
 }
 
 // free reports whether r is a reserved record that anyone may claim. One that
@@ -170,8 +161,7 @@ func (p *Pool) claimAddress(ctx context.Context, req Request) (record, error) {
 		records = slices.DeleteFunc(records, func(r record) bool { return r.VRF.id() != parent.VRF.id() })
 	}
 	for _, r := range records {
-		_, ours := p.ours(r)
-		if p.free(r) || ours && p.inScope(r) && r.Status.Value == statusActive && r.AssignedID == 0 {
+		if p.free(r) || p.ours(r) && p.inScope(r) && r.active() && r.AssignedID == 0 {
 			return p.take(ctx, r, req.Service)
 		}
 	}
@@ -182,9 +172,8 @@ func (p *Pool) claimAddress(ctx context.Context, req Request) (record, error) {
 		return record{}, fail(NotFree, "NetBox has no record of %s: add one with status reserved for %s", req.Address, p.scope())
 	case !parent.offers(req.Address):
 		return record{}, fail(NotFree, "%s is the network or broadcast address of %s: ask for another", req.Address, parent.Prefix)
-	}
-	if within, ok := parent.rangeOf(req.Address); ok {
-		return record{}, fail(NotFree, "%s is in NetBox's IP range %s: ask for another, or give it a record with status reserved for %s", req.Address, within, p.scope())
+	case parent.rangeOf(req.Address).IsValid():
+		return record{}, fail(NotFree, "%s is in NetBox's IP range %s: ask for another, or give it a record with status reserved for %s", req.Address, parent.rangeOf(req.Address), p.scope())
 	}
 	r, err := p.create(ctx, parent, req.Address, req.Service)
 	if errors.Is(err, errDuplicate) {

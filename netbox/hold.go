@@ -25,7 +25,7 @@ func (p *Pool) Hold(ctx context.Context, h Holding) (Record, error) {
 	if len(h.Services) == 0 || !h.Address.IsValid() {
 		return Record{}, errors.New("a holding needs an address and a Service")
 	}
-	r, err := untilSettled(func() (record, error) {
+	return untilSettled(func() (record, error) {
 		records, err := p.recordsAt(ctx, h.Address)
 		if err != nil {
 			return record{}, err
@@ -34,17 +34,12 @@ func (p *Pool) Hold(ctx context.Context, h Holding) (Record, error) {
 		if err != nil {
 			return record{}, err
 		}
-		m, ours := p.ours(r)
-		named := slices.ContainsFunc(h.Services, func(s Service) bool { return s.UID == m.service })
-		if ours && named && r.Status.Value == statusActive {
+		named := slices.ContainsFunc(h.Services, func(s Service) bool { return s.UID == r.marker().service })
+		if p.ours(r) && named && r.active() {
 			return r, nil
 		}
 		return p.take(ctx, r, h.Services[0])
 	})
-	if err != nil {
-		return Record{}, err
-	}
-	return r.public(), nil
 }
 
 // recordOf picks the record that stands for h among all those of its address.
@@ -54,12 +49,10 @@ func (p *Pool) recordOf(h Holding, records []record) (record, error) {
 	}
 	var candidates []record
 	for _, r := range records {
-		_, ours := p.ours(r)
-		active := r.Status.Value == statusActive
 		switch {
-		case ours && (active || p.free(r)):
+		case p.ours(r) && (r.active() || p.free(r)):
 			return r, nil
-		case p.free(r), h.Adopt && active && r.AssignedID == 0 && p.inScope(r) && !p.foreign(r):
+		case p.free(r), h.Adopt && r.active() && r.AssignedID == 0 && p.inScope(r) && !p.foreign(r):
 			candidates = append(candidates, r)
 		}
 	}

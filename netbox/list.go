@@ -90,10 +90,7 @@ func (p *Pool) marked(ctx context.Context, filter url.Values, uid string) ([]rec
 		start += uid + "/"
 	}
 	filter.Set("description__isw", start)
-	return p.collect(ctx, filter, func(r record) bool {
-		m, ok := p.ours(r)
-		return ok && (uid == "" || m.service == uid)
-	})
+	return p.collect(ctx, filter, func(r record) bool { return p.ours(r) && (uid == "" || r.marker().service == uid) })
 }
 
 // tenantFilter selects the tenant's records of one family, or of both for 0.

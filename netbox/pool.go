@@ -13,7 +13,6 @@ package netbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 
@@ -41,9 +40,6 @@ func NewPool(cfg Config) (*Pool, error) {
 	}
 	if err := CheckCluster(cfg.Cluster); err != nil {
 		return nil, err
-	}
-	if cfg.Token == nil {
-		return nil, errors.New("no source for the token: set Config.Token")
 	}
 	return &Pool{api: newClient(cfg), tenant: cfg.Tenant, vrf: cfg.VRF, cluster: cfg.Cluster, prefixes: base.Map(cfg.Prefixes, netip.Prefix.Masked)}, nil
 }

@@ -12,6 +12,8 @@ import (
 	"strconv"
 
 	"go4.org/netipx"
+
+	"purelb/internal/base"
 )
 
 // prefix is what we read of a NetBox prefix object.
@@ -25,18 +27,14 @@ type prefix struct {
 	ranges []netipx.IPRange
 }
 
-// rangeOf returns the IP range that contains addr, if any.
-func (x prefix) rangeOf(addr netip.Addr) (netipx.IPRange, bool) {
-	if at := slices.IndexFunc(x.ranges, func(r netipx.IPRange) bool { return r.Contains(addr) }); at >= 0 {
-		return x.ranges[at], true
-	}
-	return netipx.IPRange{}, false
+// rangeOf returns the IP range that contains addr, or an invalid one.
+func (x prefix) rangeOf(addr netip.Addr) netipx.IPRange {
+	return base.Find(x.ranges, func(r netipx.IPRange) bool { return r.Contains(addr) })
 }
 
 // suits reports whether a vacant address of the prefix would satisfy req.
 func (x prefix) suits(req Request, addr netip.Addr) bool {
-	_, inRange := x.rangeOf(addr)
-	return x.Prefix.Contains(addr) && !inRange && req.fits(addr)
+	return x.Prefix.Contains(addr) && !x.rangeOf(addr).IsValid() && req.fits(addr)
 }
 
 func (x prefix) availablePath() string {
@@ -45,10 +43,7 @@ func (x prefix) availablePath() string {
 
 // offers reports whether NetBox counts addr among the prefix's hosts.
 func (x prefix) offers(addr netip.Addr) bool {
-	if x.IsPool || x.Prefix.Bits() >= addr.BitLen()-1 {
-		return true
-	}
-	return addr != x.Prefix.Addr() && (addr.Is6() || x.Prefix.Contains(addr.Next()))
+	return x.IsPool || !slices.Contains(base.Edges(x.Prefix), addr)
 }
 
 // covers reports whether addr is in a configured prefix, if there are any.
@@ -199,7 +194,7 @@ func (p *Pool) vacancyPastRanges(ctx context.Context, parent prefix, req Request
 
 // claimAvailable creates a record for the next address of the prefixes.
 func (p *Pool) claimAvailable(ctx context.Context, req Request) (record, error) {
-	ofFamily := slices.DeleteFunc(slices.Clone(p.prefixes), func(cidr netip.Prefix) bool { return familyOf(cidr.Addr()) != req.Family })
+	ofFamily := base.Filter(p.prefixes, func(cidr netip.Prefix) bool { return familyOf(cidr.Addr()) == req.Family })
 	v, err := p.nextAvailable(ctx, req, ofFamily)
 	if err != nil {
 		return record{}, err

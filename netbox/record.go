@@ -88,11 +88,12 @@ func (c change) shownBy(r record) bool {
 
 func (r record) addr() netip.Addr { return r.Address.Addr() }
 
+func (r record) active() bool { return r.Status.Value == statusActive }
+
 func (r record) path() string { return addressesPath + strconv.FormatInt(r.ID, 10) + "/" }
 
 func (r record) public() Record {
-	m, _ := parseMarker(r.Description)
-	return Record{ID: r.ID, Address: r.Address, ServiceUID: m.service}
+	return Record{ID: r.ID, Address: r.Address, ServiceUID: r.marker().service}
 }
 
 // String says what state the record is in, for messages.
@@ -129,28 +130,24 @@ const (
 	originCreated  = 'c' // We created the record, and will delete it.
 )
 
-// parseMarker reports whether description is a marker of any cluster.
-func parseMarker(description string) (marker, bool) {
-	word, _, _ := strings.Cut(description, " ")
+// marker returns the zero value if r's description is no marker of any cluster.
+func (r record) marker() marker {
+	word, _, _ := strings.Cut(r.Description, " ")
 	parts := strings.Split(word, "/")
 	if len(parts) != 4 || parts[0] != "lb" || parts[3] == "" {
-		return marker{}, false
+		return marker{}
 	}
-	return marker{cluster: parts[1], service: parts[2], origin: parts[3][0]}, true
+	return marker{cluster: parts[1], service: parts[2], origin: parts[3][0]}
 }
 
-// ours returns r's marker if it is this cluster's.
-func (p *Pool) ours(r record) (marker, bool) {
-	m, ok := parseMarker(r.Description)
-	return m, ok && m.cluster == p.cluster && (m.origin == originReserved || m.origin == originCreated)
+// ours reports whether r has this cluster's marker.
+func (p *Pool) ours(r record) bool {
+	m := r.marker()
+	return m.cluster == p.cluster && (m.origin == originReserved || m.origin == originCreated)
 }
 
 // foreign reports whether r has a marker that is not this cluster's.
-func (p *Pool) foreign(r record) bool {
-	_, marked := parseMarker(r.Description)
-	_, ours := p.ours(r)
-	return marked && !ours
-}
+func (p *Pool) foreign(r record) bool { return r.marker() != marker{} && !p.ours(r) }
 
 // newMarker never returns the same text twice, so a delayed write that was
 // guarded by an earlier marker finds no match.

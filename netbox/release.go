@@ -24,14 +24,14 @@ func (p *Pool) ReleaseService(ctx context.Context, uid string, inUse func(Record
 }
 
 func (p *Pool) releaseAll(ctx context.Context, inUse func(Record) bool, find func() ([]record, error)) error {
-	_, err := untilSettled(func() (done struct{}, err error) {
+	_, err := untilSettled(func() (record, error) {
 		records, err := find()
 		for _, r := range records {
-			if _, ours := p.ours(r); ours && !inUse(r.public()) && err == nil {
+			if err == nil && p.ours(r) && !inUse(r.public()) {
 				err = p.giveBack(ctx, r)
 			}
 		}
-		return done, err
+		return record{}, err
 	})
 	return err
 }
@@ -54,14 +54,12 @@ func (p *Pool) Sweep(ctx context.Context, inUse func(Record) bool) (*SweepResult
 	if err != nil {
 		return nil, err
 	}
-	var (
-		result   SweepResult
-		failure  error
-		suspects = map[int64]string{}
-	)
+	var result SweepResult
+	var failure error
+	suspects := map[int64]string{}
 	for _, r := range records {
 		if inUse(r.public()) {
-			if r.Status.Value == statusActive {
+			if r.active() {
 				result.Held = append(result.Held, r.public())
 			}
 			continue

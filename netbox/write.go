@@ -20,14 +20,11 @@ const (
 
 // take marks r as svc's and makes it active.
 func (p *Pool) take(ctx context.Context, r record, svc Service) (record, error) {
-	c := change{Status: statusActive}
-	if m, ok := p.ours(r); ok {
-		c.Description = p.newMarker(svc, m.origin)
-	} else {
-		c.Description = p.newMarker(svc, originReserved)
-		if r.Description != "" {
-			c.Comments = new(saveDescription(r.Comments, r.Description))
-		}
+	c := change{Status: statusActive, Description: p.newMarker(svc, originReserved)}
+	if p.ours(r) {
+		c.Description = p.newMarker(svc, r.marker().origin)
+	} else if r.Description != "" {
+		c.Comments = new(saveDescription(r.Comments, r.Description))
 	}
 	return p.write(ctx, r, &c)
 }
@@ -40,9 +37,9 @@ func (p *Pool) giveBack(ctx context.Context, r record) error {
 	if comments != r.Comments {
 		c.Comments = &comments
 	}
-	if m, _ := p.ours(r); r.Status.Value == statusActive && r.AssignedID == 0 {
+	if r.active() && r.AssignedID == 0 {
 		c.Status = statusReserved
-		if m.origin == originCreated {
+		if r.marker().origin == originCreated {
 			c = nil
 		}
 	}
@@ -152,12 +149,13 @@ func (p *Pool) probeGuards(ctx context.Context, r record, hasETag bool) error {
 const maxRounds = 100
 
 // untilSettled repeats step, which reads and then writes, while it loses races.
-func untilSettled[T any](step func() (T, error)) (result T, err error) {
+func untilSettled(step func() (record, error)) (Record, error) {
 	for range maxRounds {
-		result, err = step()
-		if !errors.Is(err, errChanged) {
-			break
+		if r, err := step(); err == nil {
+			return r.public(), nil
+		} else if !errors.Is(err, errChanged) {
+			return Record{}, err
 		}
 	}
-	return result, err
+	return Record{}, errChanged
 }

@@ -16,7 +16,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
 	"purelb/allocator"
@@ -34,10 +33,8 @@ const (
 	workers = 4
 	// tick ages Leases and feeds the watchdog.
 	tick = 5 * time.Second
-	// reviewEvery looks at every Service again, which keeps the Events of lasting problems alive.
+	// reviewEvery is the longest time between two looks at a Service. They keep the Events of lasting problems alive.
 	reviewEvery = 21 * time.Minute
-	// writeGrace lets a write finish when the term ends, so that the next leader's first read includes it.
-	writeGrace = time.Second
 )
 
 // Controller allocates while its process leads.
@@ -71,6 +68,8 @@ type term struct {
 	predecessors predecessors
 	// heartbeats ages the nodes' Leases, by name. It is nil before the first look at them.
 	heartbeats map[string]marks.Heartbeat
+	// reviewAt is when to look at every Service again.
+	reviewAt time.Time
 
 	mu         sync.Mutex
 	ledger     *allocator.Ledger
@@ -88,12 +87,12 @@ type term struct {
 // Run allocates until ctx ends. Call it only while holding the leader Lease.
 func (c *Controller) Run(ctx context.Context) {
 	apiServers := kube.Watch(ctx, kube.APIServerSlices(c.cluster.Client), kube.Whole)
-	before := watchPredecessors(ctx, c.cluster.Client)
-	if c.readAfresh(ctx, apiServers.Wait, before.serviceLB.Wait, before.kubeVIP.Wait) != nil {
+	predecessors := watchPredecessors(ctx, c.cluster.Client)
+	if c.readAfresh(ctx, apiServers.Wait, predecessors.serviceLB.Wait, predecessors.kubeVIP.Wait) != nil {
 		return
 	}
 	t := &term{
-		Controller: c, predecessors: before, apiServers: apiServers, apiURLs: c.cluster.Client.ServerAddresses(ctx),
+		Controller: c, predecessors: predecessors, apiServers: apiServers, apiURLs: c.cluster.Client.ServerAddresses(ctx),
 		queue:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](20*time.Millisecond, 10*time.Second)),
 		urgent:    workqueue.NewTyped[string](),
 		statusDue: wake.NewSignal(), endpointsWanted: wake.NewSignal(),
@@ -112,12 +111,12 @@ func (c *Controller) Run(ctx context.Context) {
 
 	// Every address in use is in the ledger before the first decision.
 	defer c.cluster.Services().Subscribe(t.observe)()
-	t.follow(ctx, true)
+	t.follow(ctx)
 	var wg sync.WaitGroup
 	for range workers {
-		wg.Go(func() { t.work(ctx) })
+		wg.Go(func() { t.work(ctx, t.queue) })
 	}
-	wg.Go(func() { t.workUrgently(ctx) })
+	wg.Go(func() { t.work(ctx, t.urgent) })
 	wg.Go(func() { writer.Run(ctx) })
 	wg.Go(func() { t.followEndpoints(ctx) })
 	t.watchConfigAndNodes(ctx)
@@ -141,6 +140,7 @@ func (c *Controller) readAfresh(ctx context.Context, optional ...func(context.Co
 	return cmp.Or(err, ctx.Err())
 }
 
+// observe takes in a version of a Service, which is nil if the Service is gone.
 func (t *term) observe(key string, _, svc *corev1.Service) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -150,7 +150,7 @@ func (t *term) observe(key string, _, svc *corev1.Service) {
 	if svc == nil {
 		delete(t.waiting, key)
 		delete(t.overwritten, key)
-	} else if a := t.ledger.Account(key); a != nil && a.TakesUngrantedPort() {
+	} else if t.ledger.Account(key).TakesUngrantedPort() {
 		t.urgent.Add(key)
 	}
 	t.queue.Add(key)
@@ -197,26 +197,14 @@ func (t *term) watchConfigAndNodes(ctx context.Context) {
 	defer kube.NotifyOn(changed, t.predecessors.serviceLB)()
 	defer kube.NotifyOn(changed, t.predecessors.kubeVIP)()
 	defer kube.NotifyOn(changed, t.predecessors.olderKubeVIP)()
-	ticks, reviews := time.NewTicker(tick), time.NewTicker(reviewEvery)
-	defer ticks.Stop()
-	defer reviews.Stop()
-	for {
-		select {
-		case <-changed:
-			t.follow(ctx, false)
-		case <-ticks.C:
-			t.follow(ctx, false)
-		case <-reviews.C:
-			t.follow(ctx, true)
-		case <-ctx.Done():
-			return
-		}
+	for ; ctx.Err() == nil; changed.Wait(ctx, tick) {
+		t.follow(ctx)
 		loop.Beat()
 	}
 }
 
-// follow takes in the configuration and the nodes, and looks at every Service again if they changed.
-func (t *term) follow(ctx context.Context, force bool) {
+// follow takes in the configuration and the nodes, and looks at every Service again if they changed, or if a review is due.
+func (t *term) follow(ctx context.Context) {
 	now, leases := time.Now(), t.cluster.Leases().List()
 	t.observeLeases(now, leases)
 	alive := func(lease *coordinationv1.Lease) bool { return t.heartbeats[lease.Name].Alive(now) }
@@ -232,7 +220,8 @@ func (t *term) follow(ctx context.Context, force bool) {
 	changed := t.ledger.Configure(now, cfg, net)
 	t.sources.Follow(ctx, t.liveLeases)
 	t.requeue(t.ledger.Overdue(now)...)
-	if changed || force {
+	if changed || now.After(t.reviewAt) {
+		t.reviewAt = now.Add(reviewEvery)
 		t.requeue(t.ledger.ReserveInTurn(now)...)
 	}
 }
@@ -247,114 +236,4 @@ func (t *term) observeLeases(now time.Time, leases []*coordinationv1.Lease) {
 		}
 	}
 	t.heartbeats = heartbeats
-}
-
-func (t *term) work(ctx context.Context) {
-	for {
-		key, shutdown := t.queue.Get()
-		if shutdown {
-			return
-		}
-		if ctx.Err() == nil && t.reconcile(ctx, key) != nil {
-			t.queue.AddRateLimited(key)
-		} else {
-			t.queue.Forget(key)
-		}
-		t.queue.Done(key)
-	}
-}
-
-// workUrgently may decide for a Service while another worker does. Each write names the version that it was made for,
-// so only one lands.
-func (t *term) workUrgently(ctx context.Context) {
-	for key, shutdown := t.urgent.Get(); !shutdown; key, shutdown = t.urgent.Get() {
-		if ctx.Err() == nil && t.reconcile(ctx, key) != nil {
-			t.queue.AddRateLimited(key)
-		}
-		t.urgent.Done(key)
-	}
-}
-
-func (t *term) reconcile(ctx context.Context, key string) error {
-	d, backoff := t.decide(key)
-	if d == nil {
-		return nil
-	}
-	t.metrics.updates.Inc()
-	t.reportProblems(d)
-	if backoff > 0 {
-		t.warn(d, "", model.Reasonf(allocator.ReasonForeign, "another controller keeps rewriting this Service's status, so we back off and keep its address reserved: "+
-			"stop that controller (in k3s, --disable=servicelb), or give the Service a loadBalancerClass"))
-		t.queue.AddAfter(key, backoff)
-		return nil
-	}
-	if d.Change == nil {
-		return nil
-	}
-	switch err := t.write(ctx, d); {
-	case err == nil:
-		t.wrote(key, d)
-		t.reportChange(d)
-	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
-		// Someone else changed the Service first. The watch brings that version, and with it a new decision.
-	default:
-		t.metrics.updateErrors.Inc()
-		if kube.Answered(err) {
-			t.warn(d, "", model.Reasonf(status.ReasonWriteFailed, "cannot write the Service's status; trying again: %v", err))
-		}
-		return err
-	}
-	return nil
-}
-
-// decide returns nil if there is nothing to look at, and a positive time if the write must wait that long.
-func (t *term) decide(key string) (*allocator.Decision, time.Duration) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	a, now := t.ledger.Account(key), time.Now()
-	if a == nil || t.written[key] == a.Service.ResourceVersion {
-		return nil, 0
-	}
-	d := t.ledger.Decide(now, a)
-	delete(t.waiting, key)
-	if d.Waits() {
-		t.waiting[key] = d.Refusal != nil
-	}
-	t.ledgerChanged()
-	if d.Restores {
-		return &d, t.overwritten[key].wait(now)
-	}
-	return &d, 0
-}
-
-func (t *term) write(ctx context.Context, d *allocator.Decision) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	writing, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(writeGrace, cancel) })()
-	patch := kube.ServicePatch{}
-	patch.Metadata = kube.Meta{ResourceVersion: d.Change.Version, Annotations: d.Change.Annotations, Finalizers: d.Change.Finalizers}
-	if d.Change.Ingress != nil || d.Change.Conditions != nil {
-		patch.Status = &kube.IngressPatch{Conditions: d.Change.Conditions}
-		patch.Status.LoadBalancer.Ingress = *cmp.Or(d.Change.Ingress, &d.Service.Status.LoadBalancer.Ingress)
-	}
-	_, err := kube.Services.In(t.cluster.Client, d.Service.Namespace).PatchStatus(writing, d.Service.Name, patch)
-	return err
-}
-
-func (t *term) wrote(key string, d *allocator.Decision) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	a := t.ledger.Account(key)
-	if a == nil {
-		return
-	}
-	if a.Service == d.Service {
-		t.written[key] = d.Service.ResourceVersion
-	}
-	if d.Restores {
-		t.overwritten[key] = t.overwritten[key].restored(time.Now())
-	}
 }

@@ -38,9 +38,8 @@ func (c *Controller) reportChange(d *allocator.Decision) {
 
 // reportProblems gives an Event for each new problem of a Service.
 func (c *Controller) reportProblems(d *allocator.Decision) {
-	ref := kube.Services.Ref(d.Service)
 	if d.Refusal == nil {
-		c.cluster.Events.Resolved(ref, allocator.ReasonFailed)
+		c.cluster.Events.Resolved(kube.Services.Ref(d.Service), allocator.ReasonFailed)
 	} else if !d.Refusal.Quiet && c.warn(d, "", d.Refusal.Problem()) {
 		c.metrics.rejected.WithLabelValues(d.Refusal.Pool, string(d.Refusal.Cause)).Inc()
 	}

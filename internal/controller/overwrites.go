@@ -1,6 +1,10 @@
 package controller
 
-import "time"
+import (
+	"time"
+
+	"purelb/internal/base/timers"
+)
 
 const (
 	// quickRestores is how often we put a Service's addresses back at once. One wiped status is an
@@ -25,7 +29,7 @@ func (o overwrites) wait(now time.Time) time.Duration {
 }
 
 func (o overwrites) backoff() time.Duration {
-	return min(firstBackoff<<min(max(o.restores-quickRestores, 0), 10), longestBackoff)
+	return timers.Backoff(firstBackoff, o.restores-quickRestores, longestBackoff)
 }
 
 // restored counts a restore. If nobody rewrote the status for a good while, the count starts again.

@@ -66,18 +66,15 @@ func (w *Watcher) check(now time.Time, before map[string]agent) map[string]agent
 		heartbeat := before[name].heartbeat.Observe(now, lease)
 		a := agent{heartbeat, !heartbeat.Alive(now)}
 		agents[name] = a
-		ref, gauge := kube.Nodes.Ref(node), w.down.WithLabelValues(name)
+		w.down.WithLabelValues(name).Set(metric.OneIf(a.down))
+		ref := kube.Nodes.Ref(node)
 		if a.down {
-			gauge.Set(1)
 			message := fmt.Sprintf("the agent on %s has stopped renewing its Lease: if it is dead, the node takes over no address, and those that it holds "+
 				"lapse; start the agent, run `purelb doctor` there if it is running, or delete the Node if it is gone", name)
 			if w.cluster.Events.Warn(kube.FromController, ref, reasonDown, message) {
 				w.log.Warn(message, zap.String("reason", reasonDown))
 			}
-			continue
-		}
-		gauge.Set(0)
-		if before[name].down {
+		} else if before[name].down {
 			w.cluster.Events.Resolved(ref, reasonDown)
 			w.cluster.Events.Normal(kube.FromController, ref, reasonUp, "the agent on "+name+" renews its Lease again")
 		}

@@ -86,7 +86,7 @@ func (d *dhcpSource) followClaims(now time.Time) {
 
 // newRequest returns nil while the lease that the claim replaces is still being taken off its Services.
 func (d *dhcpSource) newRequest(now time.Time, c *allocator.Claim, key dhcp.Key, taken map[dhcp.Key]dhcp.Record) *request {
-	r := dhcp.Record{Key: key, Serial: now.UnixMilli(), Pool: c.Pool.Name, Want: c.Want}
+	r := dhcp.Record{Key: key, Serial: now.UnixMilli(), Pool: c.Pool.Name, Want: c.Want, Prefer: c.Preferred()}
 	// An identity stays with its address, also after an edit of the sharing key.
 	for n := 2; taken[r.Key].Key == r.Key; n++ {
 		if taken[r.Key].Ended != "" {
@@ -94,9 +94,7 @@ func (d *dhcpSource) newRequest(now time.Time, c *allocator.Claim, key dhcp.Key,
 		}
 		r.Identity = fmt.Sprintf("%s#%d", key.Identity, n)
 	}
-	if addr, ok := c.Preferred(); ok {
-		r.Prefer = addr
-	} else if addr, ok := marks.LeasedByKubeVIP(c.Account.Service); ok {
+	if addr, ok := marks.LeasedByKubeVIP(c.Account.Service); ok && !r.Prefer.IsValid() {
 		r.Prefer = addr
 	}
 	for _, old := range d.published[c.Account.Key] {

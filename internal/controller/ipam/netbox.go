@@ -162,7 +162,7 @@ func (n *netBoxSource) Trouble(*model.Pool) model.Problem {
 	return model.Reasonf(reasonOf(worst), "%v", worst)
 }
 
-// reasonOf classes a job's error. The only one that is not NetBox's comes from reading the cluster's ID.
+// reasonOf classes a job's error. The only error without a netbox.Reason comes from reading the cluster's ID.
 func reasonOf(err error) string { return cmp.Or(string(netbox.ReasonOf(err)), reasonNoClusterID) }
 
 // isOutage reports whether err is likely to meet every other request too.

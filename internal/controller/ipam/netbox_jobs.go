@@ -128,18 +128,13 @@ func (n *netBoxSource) newClaimJob(c *allocator.Claim, attempts *retry) *job {
 	if c.Family == corev1.IPv4Protocol {
 		req.Family = 4
 	}
-	tries := []netbox.Request{req}
-	if addr, ok := c.Preferred(); ok {
-		req.Address = addr
-		tries = slices.Insert(tries, 0, req)
-	}
+	first, preferred := req, c.Preferred()
+	first.Address = cmp.Or(preferred, c.Want)
 	var got netbox.Record
 	request := func(ctx context.Context) (err error) {
-		for _, req := range tries {
+		got, err = n.api.Claim(ctx, first)
+		if preferred.IsValid() && netbox.ReasonOf(err) == netbox.NotFree {
 			got, err = n.api.Claim(ctx, req)
-			if netbox.ReasonOf(err) != netbox.NotFree {
-				break
-			}
 		}
 		return err
 	}

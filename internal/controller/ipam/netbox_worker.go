@@ -27,9 +27,9 @@ func (n *netBoxSource) run(ctx context.Context) {
 		n.Lock.Unlock()
 		if j != nil {
 			n.perform(ctx, j)
-			continue
+		} else {
+			n.wake.WaitUntil(ctx, due)
 		}
-		n.wake.Wait(ctx, time.Until(due))
 	}
 	if n.api != nil {
 		n.api.Close()
@@ -72,7 +72,7 @@ func (n *netBoxSource) finish(now time.Time, j *job, err error) {
 	n.Changed()
 }
 
-// connect makes the client, once. Only its errors are not the netbox package's.
+// connect makes the client, once. Its errors have no netbox.Reason.
 func (n *netBoxSource) connect(ctx context.Context) (err error) {
 	if n.api != nil {
 		return nil

@@ -3,6 +3,8 @@ package ipam
 import (
 	"cmp"
 	"time"
+
+	"purelb/internal/base/timers"
 )
 
 const firstRetry = 500 * time.Millisecond
@@ -20,7 +22,7 @@ func (r *retry) record(now time.Time, err error, longest time.Duration) {
 		*r = retry{}
 		return
 	}
-	*r = retry{now.Add(min(firstRetry<<min(r.failures, 10), longest)), r.failures + 1, err}
+	*r = retry{now.Add(timers.Backoff(firstRetry, r.failures, longest)), r.failures + 1, err}
 }
 
 // dueBy makes the job due at t, unless it is due sooner.

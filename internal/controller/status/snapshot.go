@@ -83,7 +83,6 @@ func (s *Snapshot) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupS
 	if !inForce {
 		return status
 	}
-	status.IPAM = "Cluster"
 	switch {
 	case p.DHCP != nil:
 		status.IPAM, status.Announce = "DHCP", "Local"
@@ -93,9 +92,9 @@ func (s *Snapshot) groupStatus(sg *purelbv2.ServiceGroup) purelbv2.ServiceGroupS
 	case p.OnNodes != nil:
 		status.IPAM, status.Announce, status.Addresses = "Nodes", "None", base.Map(p.nodeAddresses, netip.Addr.String)
 	case p.Type == model.TypeLocal:
-		status.Announce = "Local"
+		status.IPAM, status.Announce = "Cluster", "Local"
 	default:
-		status.Announce = "Remote"
+		status.IPAM, status.Announce = "Cluster", "Remote"
 	}
 	status.Addresses = append(status.Addresses, base.Map(p.Ranges, model.Range.String)...)
 	status.AllocatedIPv4, status.AllocatedIPv6, status.AllocatedCount = p.v4.Used, p.v6.Used, p.v4.Used+p.v6.Used

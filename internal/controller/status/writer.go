@@ -53,12 +53,11 @@ type outcome struct {
 	generation int64
 	// status is a value of that kind's status type.
 	status any
-	// reported is set once the Events for that status are out.
-	reported bool
+	// reported is set once the Events for that status are out, and written once the API server has it.
+	reported, written bool
 	// failures counts the attempts in a row that the API server refused. No attempt is made before retryAt.
 	failures int
 	retryAt  time.Time
-	written  bool
 }
 
 // Run writes until ctx ends.
@@ -134,8 +133,9 @@ func putStatus[T, S any](ctx context.Context, w *Writer, kind kube.Kind[T], obj 
 		w.reportReady(ref, (*conditions)[0], meta.FindStatusCondition(earlier, "Ready"), w.last[ref].generation)
 	}
 	// PureLB's older CRDs have no status subresource. Their users get the Events alone.
-	o.reported, o.written = true, kube.IgnoreNotFound(err) == nil
-	return w.countFailure(ref, &o, kube.IgnoreNotFound(err))
+	err = kube.IgnoreNotFound(err)
+	o.reported, o.written = true, err == nil
+	return w.countFailure(ref, &o, err)
 }
 
 // countFailure returns err, and warns once the API server has refused several attempts in a row.
@@ -169,35 +169,34 @@ func stamped(conditions, earlier []metav1.Condition, generation int64) []metav1.
 
 // reportReady gives an Event for each new problem, and for each version of a pool that is accepted.
 func (w *Writer) reportReady(ref corev1.ObjectReference, ready metav1.Condition, stored *metav1.Condition, reportedGeneration int64) {
-	isAgent := ref.Kind == "LBNodeAgent"
-	var reason string
-	switch {
-	case ready.Status == metav1.ConditionUnknown:
-		return
-	case ready.Status == metav1.ConditionTrue:
+	switch ready.Status {
+	case metav1.ConditionFalse:
+		w.warn(ref, eventReason(ref.Kind, ready.Reason), ready.Message)
+	case metav1.ConditionTrue:
 		if stored != nil && stored.Reason == allocator.ReasonUnchecked {
 			reportedGeneration = 0
 		} else if stored != nil {
 			reportedGeneration = stored.ObservedGeneration
 		}
-		if !isAgent && reportedGeneration != ready.ObservedGeneration {
+		if ref.Kind != "LBNodeAgent" && reportedGeneration != ready.ObservedGeneration {
 			w.Cluster.Events.Normal(kube.FromController, ref, "Parsed", ready.Message)
 		}
-		return
-	case isAgent && ready.Reason == model.ReasonInvalid:
-		reason = "ConfigError"
-	case isAgent:
-		reason = "ConfigIgnored"
-	case ref.Kind == "BGPConfiguration":
-		reason = ready.Reason
-	case ready.Reason == model.ReasonOutOfScope && ref.Kind == "ServiceGroup":
-		reason = "ServiceGroupOutOfScope"
-	case ready.Reason == model.ReasonInvalid || ready.Reason == model.ReasonConflict || ready.Reason == model.ReasonOutOfScope:
-		reason = "ParseFailed"
-	default:
-		reason = ready.Reason
 	}
-	w.warn(ref, reason, ready.Message)
+}
+
+// eventReason returns PureLB's name, if it has one, for the Event on an object that is not Ready for this reason.
+func eventReason(kind, reason string) string {
+	switch {
+	case kind == "LBNodeAgent" && reason == model.ReasonInvalid:
+		return "ConfigError"
+	case kind == "LBNodeAgent":
+		return "ConfigIgnored"
+	case kind == "ServiceGroup" && reason == model.ReasonOutOfScope:
+		return "ServiceGroupOutOfScope"
+	case kind != "BGPConfiguration" && (reason == model.ReasonInvalid || reason == model.ReasonConflict || reason == model.ReasonOutOfScope):
+		return "ParseFailed"
+	}
+	return reason
 }
 
 // warn gives a warning Event, and logs it if it is news. An empty message says that the problem is over.
