@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/internal/base"
+	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
@@ -24,91 +26,81 @@ type Change struct {
 	Conditions  *[]metav1.Condition
 }
 
-// annotationChange returns the Change that gives svc these annotations, where "" means absent.
-func annotationChange(svc *corev1.Service, want map[string]string) *Change {
-	c := &Change{Version: svc.ResourceVersion, Annotations: map[string]*string{}}
-	for key, value := range want {
-		switch old, present := svc.Annotations[key]; {
-		case value == "" && present:
-			c.Annotations[key] = nil
-		case value != old:
-			c.Annotations[key] = &value
-		}
+// change returns the Change of d, and starts one if d has none yet.
+func (d *Decision) change() *Change {
+	if d.Change == nil {
+		d.Change = &Change{Version: d.Service.ResourceVersion, Annotations: map[string]*string{}}
 	}
-	return c
+	return d.Change
 }
 
-// withAddresses makes c replace the addresses in the status.
-func (c *Change) withAddresses(addrs []netip.Addr) *Change {
-	c.Ingress = new([]corev1.LoadBalancerIngress)
-	for _, addr := range addrs {
-		*c.Ingress = append(*c.Ingress, corev1.LoadBalancerIngress{IP: addr.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)})
+// annotate gives the Service an annotation, unless it has that already. An empty value removes the key.
+func (d *Decision) annotate(key, value string) {
+	switch old, present := d.Service.Annotations[key]; {
+	case value == "" && present:
+		d.change().Annotations[key] = nil
+	case value != old:
+		d.change().Annotations[key] = new(value)
 	}
-	return c
 }
 
-// withFinalizer adds or removes a finalizer, along with the rest of c, which may be nil.
-func (c *Change) withFinalizer(svc *corev1.Service, name string, present bool) *Change {
-	c = cmp.Or(c, annotationChange(svc, nil))
-	finalizers := slices.DeleteFunc(append([]string{}, *cmp.Or(c.Finalizers, &svc.Finalizers)...), func(f string) bool { return f == name })
+// setAddresses replaces the addresses in the status.
+func (d *Decision) setAddresses(addrs []netip.Addr) {
+	d.change().Ingress = new(base.Map(addrs, func(addr netip.Addr) corev1.LoadBalancerIngress {
+		return corev1.LoadBalancerIngress{IP: addr.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)}
+	}))
+}
+
+// setConditions replaces the conditions in the status. Nil leaves them as they are.
+func (d *Decision) setConditions(conditions *[]metav1.Condition) {
+	if conditions != nil {
+		d.change().Conditions = conditions
+	}
+}
+
+// setGrant records the Service's ports on the nodes' addresses, on top of any other change to the conditions. Nil removes the record.
+func (d *Decision) setGrant(now time.Time, grant *marks.NodeGrant) {
+	conditions := d.Service.Status.Conditions
+	if d.Change != nil && d.Change.Conditions != nil {
+		conditions = *d.Change.Conditions
+	}
+	d.setConditions(marks.WithNodeGrant(conditions, grant, now))
+}
+
+// setFinalizer adds or removes a finalizer.
+func (d *Decision) setFinalizer(name string, present bool) {
+	c := d.change()
+	// The list is never nil, since the patch must carry an empty one.
+	finalizers := slices.DeleteFunc(append([]string{}, *cmp.Or(c.Finalizers, &d.Service.Finalizers)...), func(f string) bool { return f == name })
 	if present {
 		finalizers = append(finalizers, name)
 	}
 	c.Finalizers = &finalizers
-	return c
 }
 
-func (c *Change) unlessEmpty() *Change {
-	if c.Ingress == nil && c.Conditions == nil && len(c.Annotations) == 0 {
-		return nil
+// removeAgentMarks takes off the annotations and conditions that only a Service with addresses of its own has.
+func (d *Decision) removeAgentMarks() {
+	for _, key := range []string{
+		marks.AnnotationAllocatedBy, marks.AnnotationSkipDAD, marks.AnnotationMetalLBPool,
+		marks.AnnotationAnnouncing + "IPv4", marks.AnnotationAnnouncing + "IPv6",
+	} {
+		d.annotate(key, "")
 	}
-	return c
+	d.setConditions(marks.WithoutAddresses(d.Service))
 }
 
-// withoutOurAnnotations returns the argument of annotationChange that removes all that we write on a Service.
-func withoutOurAnnotations() map[string]string {
-	return map[string]string{
-		marks.AnnotationAllocatedBy: "", marks.AnnotationAllocatedFrom: "", marks.AnnotationAllocation: "",
-		marks.AnnotationPoolType: "", marks.AnnotationSkipDAD: "", marks.AnnotationMetalLBPool: "",
-		marks.AnnotationAnnouncing + "IPv4": "", marks.AnnotationAnnouncing + "IPv6": "",
+// removeAllMarks is for a Service that is no LoadBalancer any more. The API server has already cleared its addresses.
+func (d *Decision) removeAllMarks() {
+	if !marks.Served(d.Service) {
+		return
 	}
-}
-
-// releaseChange takes our marks off a Service that is no LoadBalancer any more. The API server has
-// already cleared its status.
-func releaseChange(svc *corev1.Service) (change *Change, released []netip.Addr) {
-	if !marks.Served(svc) {
-		return nil, nil
+	if record := marks.ReadAllocation(d.Service); record != nil {
+		d.Removed = record.Addresses
 	}
-	if record := marks.ReadAllocation(svc); record != nil {
-		released = record.Addresses
+	d.removeAgentMarks()
+	for _, key := range []string{marks.AnnotationAllocatedFrom, marks.AnnotationPoolType, marks.AnnotationAllocation} {
+		d.annotate(key, "")
 	}
-	change = annotationChange(svc, withoutOurAnnotations())
-	change.Conditions = marks.WithoutAddresses(svc)
-	return change, released
-}
-
-// serveChange returns what gives a Service the addresses of d, or nil if it has them.
-func (l *Ledger) serveChange(now time.Time, a *Account, d *Decision, request string) *Change {
-	want := map[string]string{}
-	a.consumeReevaluate(want)
-	if len(d.addrs) == 0 {
-		if len(d.Removed) == 0 {
-			return l.unservedChange(a, want)
-		}
-		want[marks.AnnotationAllocation] = marks.Allocation{Request: request, Reevaluated: a.keepsReevaluate()}.String()
-		return annotationChange(a.Service, want).withAddresses(nil)
-	}
-	want[marks.AnnotationAllocatedBy] = marks.Brand
-	want[marks.AnnotationAllocation] = l.newRecord(a, d, request).String()
-	l.describePools(a, d.addrs, want)
-
-	change := annotationChange(a.Service, want)
-	change.Conditions = marks.WithRoutes(a.Service, a.routes, now)
-	if len(a.Service.Status.LoadBalancer.Ingress) != len(d.addrs) || len(without(d.addrs, a.shown)) > 0 {
-		return change.withAddresses(d.addrs)
-	}
-	return change.unlessEmpty()
 }
 
 // keepsReevaluate reports whether the Service has a re-evaluate annotation that must stay, since removing it
@@ -117,51 +109,60 @@ func (a *Account) keepsReevaluate() bool {
 	return a.Service.Annotations[marks.AnnotationReevaluate] == "true" && marks.InManifest(a.Service, marks.AnnotationReevaluate)
 }
 
-// consumeReevaluate adds to want the removal of a re-evaluate annotation, unless that must stay.
-func (a *Account) consumeReevaluate(want map[string]string) {
+// consumeReevaluate removes a re-evaluate annotation, unless that must stay.
+func (d *Decision) consumeReevaluate(a *Account) {
 	if a.Service.Annotations[marks.AnnotationReevaluate] == "true" && !a.keepsReevaluate() {
-		want[marks.AnnotationReevaluate] = ""
+		d.annotate(marks.AnnotationReevaluate, "")
 	}
 }
 
-// unservedChange is serveChange for a Service that gets no address.
-func (l *Ledger) unservedChange(a *Account, want map[string]string) *Change {
-	if marks.ReadAllocation(a.Service) != nil && len(l.cfg.Announced(a.Service)) > 0 {
-		// Agents would announce the address in its status, which is not the Service's to have.
-		want[marks.AnnotationAllocation] = ""
-		return annotationChange(a.Service, want).withAddresses(nil)
-	}
-	if len(a.Service.Status.LoadBalancer.Ingress) > 0 {
-		return nil // Keep re-evaluate: it is what lets us replace another controller's address once one of ours is free.
-	}
-	return annotationChange(a.Service, want).unlessEmpty()
-}
-
-// describePools adds the annotations that name the pools. While an address is in no pool they stay
-// as they are, since agents go by them.
-func (l *Ledger) describePools(a *Account, addrs []netip.Addr, want map[string]string) {
-	var names []string
-	for _, addr := range addrs {
-		pool := l.poolOf(a, addr)
-		if pool == nil {
-			return
+// writeAddresses makes the Change that gives a Service the addresses of d. request is the Fingerprint that they answer.
+func (l *Ledger) writeAddresses(now time.Time, a *Account, d *Decision, request string) {
+	switch {
+	case len(d.addrs) > 0:
+		d.annotate(marks.AnnotationAllocatedBy, marks.Brand)
+		d.annotate(marks.AnnotationAllocation, l.newRecord(a, d, request).String())
+		l.namePools(a, d)
+		d.setConditions(marks.WithRoutes(a.Service, a.routes, now))
+		if len(a.Service.Status.LoadBalancer.Ingress) != len(d.addrs) || len(without(d.addrs, a.shown)) > 0 {
+			d.setAddresses(d.addrs)
 		}
-		names = append(names, pool.Name)
+	case len(d.Removed) > 0:
+		d.annotate(marks.AnnotationAllocation, marks.Allocation{Request: request, Reevaluated: a.keepsReevaluate()}.String())
+		d.setAddresses(nil)
+	case marks.ReadAllocation(a.Service) != nil && len(l.cfg.Announced(a.Service)) > 0:
+		// Agents would announce the address in the status, which is not the Service's to have.
+		d.annotate(marks.AnnotationAllocation, "")
+		d.setAddresses(nil)
+	case len(a.Service.Status.LoadBalancer.Ingress) > 0:
+		return // Keep re-evaluate: it is what lets us replace another controller's address once one of ours is free.
+	}
+	d.consumeReevaluate(a)
+}
+
+// namePools sets the annotations that name the pools. While an address is in no pool they stay
+// as they are, since agents go by them.
+func (l *Ledger) namePools(a *Account, d *Decision) {
+	pools := base.Map(d.addrs, func(addr netip.Addr) *model.Pool { return l.poolOf(a, addr) })
+	if slices.Contains(pools, nil) {
+		return
 	}
 	// PureLB repeats the name for each requested address, and only then.
 	if req, _ := marks.ReadRequest(a.Service); len(req.Addresses) == 0 {
-		names = slices.Compact(names)
+		pools = slices.Compact(pools)
 	}
-	first := l.poolOf(a, addrs[0])
-	want[marks.AnnotationAllocatedFrom] = strings.Join(names, ", ")
-	want[marks.AnnotationPoolType] = first.Type
-	want[marks.AnnotationSkipDAD], want[marks.AnnotationMetalLBPool] = "", ""
+	first := pools[0]
+	d.annotate(marks.AnnotationAllocatedFrom, strings.Join(base.Map(pools, func(p *model.Pool) string { return p.Name }), ", "))
+	d.annotate(marks.AnnotationPoolType, first.Type)
+	var skipDAD, metalLBPool string
 	if first.SkipDAD {
-		want[marks.AnnotationSkipDAD] = "true"
+		skipDAD = "true"
 	}
-	if first.RecordAs != "" {
-		want[first.RecordAs] = first.Name
+	if first.RecordAs == marks.AnnotationMetalLBPool {
+		metalLBPool = first.Name
 	}
+	d.annotate(marks.AnnotationSkipDAD, skipDAD)
+	d.annotate(marks.AnnotationMetalLBPool, metalLBPool)
 }
 
 // newRecord returns the allocation record for the addresses of d, and adds their Sources' warnings to d.

@@ -107,18 +107,15 @@ func (l *Ledger) complete(a *Account, req marks.Request, pool *model.Pool, have 
 			firstErr = err // "The pool is full" helps more than "it lacks the other family".
 		}
 	}
-	// Wait for every answer, so that the addresses come together, unless the outcome is clear without it.
-	if awaited != nil && (needsBoth(a.Service) && firstErr == nil || !needsBoth(a.Service) && len(have) == 0) {
-		return choice{addrs: have, Pool: pool}, awaited
+	// A Service that could do with one family waits for every answer too, so that its first addresses come together.
+	if awaited != nil && len(have) == 0 && !needsBoth(a.Service) {
+		return choice{Pool: pool}, awaited
 	}
-	firstErr = cmp.Or(firstErr, awaited)
-	if firstErr == nil {
-		return c, nil
+	err := cmp.Or(firstErr, awaited)
+	if err != nil && (len(c.addrs) == 0 || needsBoth(a.Service)) {
+		return choice{addrs: have, Pool: pool}, err
 	}
-	if len(c.addrs) == 0 || needsBoth(a.Service) {
-		return choice{addrs: have, Pool: pool}, firstErr
-	}
-	c.Short = asRefusal(firstErr).Cause != CauseFamily
+	c.Short = err != nil && asRefusal(err).Cause != CauseFamily
 	return c, nil
 }
 

@@ -118,7 +118,7 @@ func (l *Ledger) settleClaims(now time.Time, a *Account, d *Decision) {
 	needed := d.hasSourceMarks || slices.ContainsFunc(a.claims, func(c *Claim) bool { return needsFinalizer(sourceName(c.Pool)) }) ||
 		slices.ContainsFunc(d.addrs, func(addr netip.Addr) bool { return needsFinalizer(l.originOf(addr).source) })
 	if needed != a.hasFinalizer() {
-		d.Change = d.Change.withFinalizer(a.Service, finalizer, needed)
+		d.setFinalizer(finalizer, needed)
 	}
 }
 

@@ -74,7 +74,7 @@ func (l *Ledger) Decide(now time.Time, a *Account) Decision {
 		l.giveBack(now, a, &d)
 	case !balancer:
 		l.leaveSources(now, a)
-		d.Change, d.Removed = releaseChange(a.Service)
+		d.removeAllMarks()
 	case l.cfg.Claims(a.Service) && !deleted:
 		a.release = nil
 		l.track(a)
@@ -83,7 +83,8 @@ func (l *Ledger) Decide(now time.Time, a *Account) Decision {
 	default:
 		l.leaveSources(now, a)
 		if a.TakesUngrantedPort() { // Nothing else checks the ports of a Service that is being deleted, or is no longer ours.
-			d.Change, d.Removed = annotationChange(a.Service, nil).withAddresses(nil), marks.StatusAddresses(a.Service)
+			d.setAddresses(nil)
+			d.Removed = marks.StatusAddresses(a.Service)
 		}
 	}
 	if !balancer || len(d.addrs) > 0 {
@@ -112,31 +113,29 @@ func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 	}
 	settled := a.settledRequest(req)
 	d.addrs = withoutDroppedFamilies(a.Service, req, l.withoutForbidden(a, d, have))
-	err, move := reqErr, len(d.addrs) == 0 || l.mustMove(a, req, settled, d.addrs)
-	if err == nil && move {
-		var c choice
-		c, err = l.choose(a, req)
-		if err == nil && c.onNodes() {
+	switch {
+	case reqErr != nil:
+		d.Refusal = asRefusal(reqErr)
+	case len(d.addrs) > 0 && !l.mustMove(a, req, settled, d.addrs):
+		settled, d.Refusal = req.Fingerprint(), asRefusal(l.topUp(a, req, d))
+		l.replaceForeign(a, req, d)
+	default:
+		c, err := l.choose(a, req)
+		d.Refusal = asRefusal(err)
+		switch {
+		case err == nil && c.onNodes():
 			l.serveOnNodes(now, a, c.Pool, req.Fingerprint(), d)
 			return
-		} else if err == nil {
-			d.choice = c
-		} else if asRefusal(err).taken {
+		case err == nil:
+			settled, d.choice = req.Fingerprint(), c
+		case d.Refusal.taken:
 			d.addrs = without(d.addrs, l.exchange(a))
 		}
 	}
-	if err == nil {
-		settled = req.Fingerprint()
-	}
-	if err == nil && !move {
-		err = l.topUp(a, req, d)
-		l.replaceForeign(a, req, d)
-	}
-	d.Refusal = asRefusal(err)
 
 	d.Added, d.Removed = without(d.addrs, have), without(have, d.addrs)
 	l.noteUnserved(a, req, d)
-	d.Change = l.serveChange(now, a, d, settled)
+	l.writeAddresses(now, a, d, settled)
 	// The status's entries are counted too, since another controller's entry may hold a host name and no address.
 	d.Restores = d.Change != nil && d.Change.Ingress != nil && (len(without(a.ours, a.shown)) > 0 ||
 		len(without(a.shown, have)) > 0 || len(a.Service.Status.LoadBalancer.Ingress) > len(a.shown))

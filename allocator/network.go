@@ -43,7 +43,7 @@ type Cluster struct {
 	// APIURLs are the addresses at which this process reaches the API server, and APIServers the servers' own.
 	APIURLs, APIServers []netip.AddrPort
 	Predecessors        Predecessors
-	// Endpoints becomes that of the Ledger in Explain.
+	// Endpoints is needed only by Explain: see Ledger.Endpoints.
 	Endpoints func(service string) ([]base.Endpoint, bool)
 }
 
@@ -61,22 +61,24 @@ func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
 	}
 	inStatus := maps.Clone(n.owners)
 	notes, surelyNodes := map[string]marks.NodeNotes{}, model.Infrastructure{}
-	withoutProxy := map[string]bool{}
 	for _, obj := range c.Leases {
 		lease, err := marks.DecodeLease(obj)
 		if err != nil {
 			continue // Not a node's Lease, or a bad one, which the agents report.
 		}
-		alive := c.Alive(obj)
-		notes[lease.Node] = marks.ReadNodeNotes(obj)
+		alive, noted := c.Alive(obj), marks.ReadNodeNotes(obj)
+		if !alive {
+			noted.Proxy, noted.Conflicts = "", nil // These change by the minute, so only a running agent's count.
+		}
+		notes[lease.Node] = noted
 		for _, p := range lease.Subnets {
-			for _, open := range openToServices(p.Prefix, notes[lease.Node].ControlPlane) {
+			for _, open := range openToServices(p.Prefix, noted.ControlPlane) {
 				n.subnets[open] = n.subnets[open] || alive
 			}
 			if !p.Bare() {
 				n.addressed[p.Prefix] = true
 			}
-			// kubelet may take a service address for the node's own, so it takes the agent's word too to end a Service's hold on one.
+			// kubelet may mistake a service address for the node's own. So a Service loses an address only if the agent agrees with kubelet.
 			if inStatus[p.Addr] == lease.Node && !p.Prefix.IsSingleIP() {
 				surelyNodes[p.Addr] = model.Role{Name: "the own address of node " + lease.Node}
 			}
@@ -84,21 +86,20 @@ func NewNetwork(now time.Time, cfg *model.Config, c Cluster) Network {
 				n.owners[p.Addr] = lease.Node
 			}
 		}
-		withoutProxy[lease.Node] = alive && notes[lease.Node].Proxy.Unfit()
-		for _, conflict := range notes[lease.Node].Conflicts {
-			if alive && !n.conflicts[conflict.Addr].Served {
+		for _, conflict := range noted.Conflicts {
+			if !n.conflicts[conflict.Addr].Served {
 				n.conflicts[conflict.Addr] = conflict
 			}
 		}
 	}
 	n.infrastructure = cfg.Infrastructure(notes, c.APIURLs, c.APIServers)
-	n.nodes, n.ports = readNodes(c.Nodes, notes, withoutProxy), n.portsInUse(cfg, c, notes)
+	n.nodes, n.ports = readNodes(c.Nodes, notes), n.portsInUse(cfg, c, notes)
 	maps.Copy(n.infrastructure, surelyNodes)
 	return n
 }
 
-// openToServices returns a node's subnet. Of one that the node keeps for the API server's addresses it returns only
-// those, which Services may share.
+// openToServices returns a node's subnet. If the node keeps that subnet for the API server's floating addresses,
+// it returns only those addresses, which Services may share.
 func openToServices(subnet netip.Prefix, floating *marks.ControlPlane) []netip.Prefix {
 	if floating == nil || !slices.Contains(floating.Reserved, subnet) {
 		return []netip.Prefix{subnet}

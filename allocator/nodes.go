@@ -44,7 +44,7 @@ func (f flaws) when(set bool) flaws {
 
 // readNodes returns the nodes in the order of their names. A node needs no agent to serve its own address,
 // so a stopped agent is no flaw.
-func readNodes(objects []*corev1.Node, notes map[string]marks.NodeNotes, withoutProxy map[string]bool) []node {
+func readNodes(objects []*corev1.Node, notes map[string]marks.NodeNotes) []node {
 	nodes := base.Map(objects, func(obj *corev1.Node) node {
 		state := marks.NodeState(obj)
 		return node{
@@ -52,7 +52,7 @@ func readNodes(objects []*corev1.Node, notes map[string]marks.NodeNotes, without
 			// The InternalIP is needed beside an ExternalIP, since behind NAT that is where the packets arrive.
 			addrs: base.Filter(model.NodeAddresses(obj), netip.Addr.IsGlobalUnicast),
 			flaws: excluded.when(state.Excluded) | cordoned.when(obj.Spec.Unschedulable) | drained.when(state.Drained) |
-				noProxy.when(withoutProxy[obj.Name]) | notReady.when(state.NotReady),
+				noProxy.when(notes[obj.Name].Proxy.Unfit()) | notReady.when(state.NotReady),
 		}
 	})
 	slices.SortFunc(nodes, func(a, b node) int { return strings.Compare(a.name, b.name) })

@@ -75,20 +75,19 @@ func (l *Ledger) serveOnNodes(now time.Time, a *Account, pool *model.Pool, reque
 		l.bookPorts(a, portsOf(svc))
 		list = l.listNodes(a, pool, d)
 	}
-	want := withoutOurAnnotations()
-	want[marks.AnnotationAllocatedFrom], want[marks.AnnotationPoolType] = pool.Name, model.TypeNodes
-	want[marks.AnnotationAllocation] = marks.Allocation{Request: request, Reevaluated: a.keepsReevaluate()}.String()
-	a.consumeReevaluate(want)
-	change, withoutRoutes := annotationChange(svc, want), marks.WithoutAddresses(svc)
-	grant := &marks.NodeGrant{Pool: pool.Name, Ports: a.ports}
-	change.Conditions = cmp.Or(marks.WithNodeGrant(*cmp.Or(withoutRoutes, &svc.Status.Conditions), grant, now), withoutRoutes)
+	d.removeAgentMarks()
+	d.annotate(marks.AnnotationAllocatedFrom, pool.Name)
+	d.annotate(marks.AnnotationPoolType, model.TypeNodes)
+	d.annotate(marks.AnnotationAllocation, marks.Allocation{Request: request, Reevaluated: a.keepsReevaluate()}.String())
+	d.consumeReevaluate(a)
+	d.setGrant(now, &marks.NodeGrant{Pool: pool.Name, Ports: a.ports})
 	if len(svc.Status.LoadBalancer.Ingress) == len(list) && len(without(list, shown)) == 0 {
 		a.listed = list
 	} else {
-		change.withAddresses(list)
+		d.setAddresses(list)
 		d.Restores = len(list) > 0 && slices.Equal(list, a.listed)
 	}
-	d.choice, d.Change = choice{Pool: pool}, change.unlessEmpty()
+	d.choice = choice{Pool: pool}
 	d.Added, d.Removed = without(list, shown), without(shown, list)
 	for _, key := range []string{marks.AnnotationPreferredNodes, marks.AnnotationNodeAffinity} {
 		if svc.Annotations[key] != "" {
@@ -127,8 +126,5 @@ func (l *Ledger) leaveNodes(now time.Time, a *Account, d *Decision) {
 	if a.grant == nil {
 		l.bookPorts(a, nil) // Ports that the status still grants stay booked until the write has landed.
 	}
-	change := cmp.Or(d.Change, annotationChange(a.Service, nil))
-	if conditions := marks.WithNodeGrant(*cmp.Or(change.Conditions, &a.Service.Status.Conditions), nil, now); conditions != nil {
-		change.Conditions, d.Change = conditions, change
-	}
+	d.setGrant(now, nil)
 }

@@ -62,7 +62,8 @@ func (l *Ledger) giveBack(now time.Time, a *Account, d *Decision) {
 	}
 	switch overdue := a.release.overdue(now); {
 	case !l.Withdrawn(a) && !overdue:
-		d.Change = annotationChange(a.Service, map[string]string{marks.AnnotationAllocation: marks.Allocation{}.String()}).withAddresses(nil)
+		d.annotate(marks.AnnotationAllocation, marks.Allocation{}.String())
+		d.setAddresses(nil)
 		d.Removed = a.ours
 		return
 	case len(a.release.owed) > 0 && !overdue:
@@ -74,9 +75,9 @@ func (l *Ledger) giveBack(now time.Time, a *Account, d *Decision) {
 		d.warn(reasonReleaseFailed, "pool %q is gone, so the Service's records stay in its IPAM: they are freed once a ServiceGroup names that IPAM again", a.release.lost)
 	}
 	if a.Service.Spec.Type != corev1.ServiceTypeLoadBalancer {
-		d.Change, d.Removed = releaseChange(a.Service)
+		d.removeAllMarks()
 	}
-	d.Change = d.Change.withFinalizer(a.Service, finalizer, false)
+	d.setFinalizer(finalizer, false)
 }
 
 // newRelease finds the pools from which a may have addresses. Asking every Source instead would let a

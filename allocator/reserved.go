@@ -20,7 +20,8 @@ type foreignHost struct {
 	seen time.Time
 }
 
-// forbidden says what addr is, if it has lost its lease, or is part of the infrastructure and a may not have it; or returns "".
+// forbidden says why a may not even keep addr, or returns "": the address has lost its lease, or is part of the
+// infrastructure. A Service that is how the nodes reach that infrastructure (its front) may, and so may its sharers.
 func (l *Ledger) forbidden(a *Account, addr netip.Addr) string {
 	if l.originOf(addr).lost != "" {
 		return "no longer leased"

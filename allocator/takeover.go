@@ -84,9 +84,9 @@ func (l *Ledger) dropDeadFinalizers(a *Account, d *Decision) {
 		dead = ending && (a.grant != nil || !a.showsForeignAddress())
 	}
 	if dead && slices.Contains(svc.Finalizers, marks.CloudFinalizer) {
-		d.Change = d.Change.withFinalizer(svc, marks.CloudFinalizer, false)
+		d.setFinalizer(marks.CloudFinalizer, false)
 	}
 	if slices.Contains(svc.Finalizers, serviceLBFinalizer) && (dead || ending) {
-		d.Change = d.Change.withFinalizer(svc, serviceLBFinalizer, false)
+		d.setFinalizer(serviceLBFinalizer, false)
 	}
 }

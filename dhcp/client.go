@@ -46,7 +46,6 @@ type Client struct {
 	leases map[Key]*lease
 	// byTransaction has the leases that await a reply.
 	byTransaction map[Transaction]*lease
-	byAddr        map[netip.Addr]*lease
 	// sendAt is the earliest time for the next packet.
 	sendAt time.Time
 }
@@ -91,7 +90,7 @@ const (
 
 // NewClient returns the Client of the named node.
 func NewClient(node string, host Host) *Client {
-	return &Client{node: node, host: host, leases: map[Key]*lease{}, byTransaction: map[Transaction]*lease{}, byAddr: map[netip.Addr]*lease{}}
+	return &Client{node: node, host: host, leases: map[Key]*lease{}, byTransaction: map[Transaction]*lease{}}
 }
 
 // Set adds or updates a record. What this node knows of the lease stays, unless r supersedes it.
@@ -151,12 +150,6 @@ func (c *Client) forget(l *lease) {
 func (c *Client) update(l *lease, change func(*Record)) {
 	before := l.Record
 	change(&l.Record)
-	if c.byAddr[before.Lease.Addr] == l {
-		delete(c.byAddr, before.Lease.Addr)
-	}
-	if l.Bound() {
-		c.byAddr[l.Lease.Addr] = l
-	}
 	if l.Record != before {
 		c.host.Changed(before, l.Record)
 	}

@@ -109,16 +109,18 @@ func (r Record) isRenewedBy(reply Reply) bool {
 
 // overhear learns of another node's renewal, which the API server may be unable to pass on.
 func (c *Client) overhear(now time.Time, reply Reply, via [6]byte) {
-	l := c.byAddr[reply.Addr]
-	if l == nil || l.held && l.Ended == "" || l.Ended == Refused || !l.isRenewedBy(reply) {
-		return
-	}
-	heard := reply.lease(now, via)
-	heard.Version = l.Lease.Version
-	// A second copy of the answer to this node's own request is no news.
-	if heard.Expires.After(l.Lease.Expires.Add(firstRetry)) {
-		c.endExchange(l)
-		l.expiredHere = false
-		c.update(l, func(r *Record) { r.Lease, r.Problem, r.Ended = heard, "", "" })
+	for _, l := range c.leases {
+		renewsItself := l.held && l.Ended == ""
+		if l.Lease.Addr != reply.Addr || renewsItself || l.Ended == Refused || !l.isRenewedBy(reply) {
+			continue
+		}
+		heard := reply.lease(now, via)
+		heard.Version = l.Lease.Version
+		// A second copy of the answer to this node's own request is no news.
+		if heard.Expires.After(l.Lease.Expires.Add(firstRetry)) {
+			c.endExchange(l)
+			l.expiredHere = false
+			c.update(l, func(r *Record) { r.Lease, r.Problem, r.Ended = heard, "", "" })
+		}
 	}
 }
