@@ -258,19 +258,24 @@ func testISC(t *testing.T, s *site, network *lab.Network) {
 	s.WaitAddresses(t, "idle", 1)
 	idle := marks.ReadDHCP(s.Service(t, "idle"))[0]
 	addr := s.serve(t, lab.Service{Name: "isc", Annotations: inGroup("second")})
-	other := s.WaitAddresses(t, "snooped", 1)[0]
-	s.Client.WaitFetch(t, other)
-	if !network.Subnet4.Contains(addr) || !network.Subnet4.Contains(other) || addr == other {
-		t.Fatalf("the Services have %s and %s", addr, other)
-	}
-	server.WaitLog(t, fmt.Sprintf("DHCPACK on %s to %s ", other, s.Node(marks.ReadDHCP(s.Service(t, "snooped"))[0].Lease.By).Ports[1].MAC))
-	doctor := s.Nodes[2].Exec(t, lab.Command{Args: []string{"purelb", "doctor", "--node-name", s.Nodes[2].Name}, Env: []string{"KUBECONFIG=" + s.Kubeconfig}})
-	lab.WantText(t, doctor.Stdout, `pool "default": the server 192.168.1.1 offers`, `pool "second": the server 192.168.2.1 offers`)
-	s.DeleteService(t, "snooped")
-	server.WaitLog(t, "DHCPRELEASE of "+other.String())
-
-	s.waitRecord(t, "idle", "the renewal of an address that no node holds", func(r dhcp.Record) bool { return r.Lease.Version > idle.Lease.Version })
-	s.DeleteService(t, "idle")
+	t.Run("with the node's MAC", func(t *testing.T) {
+		other := s.WaitAddresses(t, "snooped", 1)[0]
+		s.Client.WaitFetch(t, other)
+		if !network.Subnet4.Contains(addr) || !network.Subnet4.Contains(other) || addr == other {
+			t.Fatalf("the Services have %s and %s", addr, other)
+		}
+		server.WaitLog(t, fmt.Sprintf("DHCPACK on %s to %s ", other, s.Node(marks.ReadDHCP(s.Service(t, "snooped"))[0].Lease.By).Ports[1].MAC))
+		s.DeleteService(t, "snooped")
+		server.WaitLog(t, "DHCPRELEASE of "+other.String())
+	})
+	t.Run("doctor gets an offer from each server", func(t *testing.T) {
+		doctor := s.Nodes[2].Exec(t, lab.Command{Args: []string{"purelb", "doctor", "--node-name", s.Nodes[2].Name}, Env: []string{"KUBECONFIG=" + s.Kubeconfig}})
+		lab.WantText(t, doctor.Stdout, `pool "default": the server 192.168.1.1 offers`, `pool "second": the server 192.168.2.1 offers`)
+	})
+	t.Run("an address that no node holds is renewed", func(t *testing.T) {
+		s.waitRecord(t, "idle", "a renewal", func(r dhcp.Record) bool { return r.Lease.Version > idle.Lease.Version })
+		s.DeleteService(t, "idle")
+	})
 
 	server.Kill(t)
 	s.WaitEvent(t, "isc", "DHCPNotRenewed", addr.String(), "192.168.2.1")
