@@ -98,7 +98,8 @@ func (r *Result) groupValues(network func() *Network) []*manifest.Document {
 	}), network)
 	r.adopt(group, "serviceGroup.")
 	// Values that stay the same are left untouched, so that they are printed as written.
-	if spec := group.Document.Section("spec"); !bytes.Equal(spec.JSON(), section.Section("spec").JSON()) {
+	// There is no spec if the object is too large to be read.
+	if spec := group.Document.Section("spec"); spec != nil && !bytes.Equal(spec.JSON(), section.Section("spec").JSON()) {
 		r.Document = r.Document.WithParts(map[string]*manifest.Document{"serviceGroup.spec": spec})
 	}
 	return []*manifest.Document{group.Document}
