@@ -5,6 +5,7 @@ package maintenance
 import (
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -63,37 +64,51 @@ func TestPreferredNodes(t *testing.T) {
 	}
 	s.WaitStandbys(t, s.c, s.local...)
 
-	prefer := func(service, nodes string) {
-		s.Kubectl(t, "annotate", "--overwrite", "service", service, "purelb.io/preferred-nodes="+nodes)
-	}
-	pinned := s.local[:2]
 	weighted := s.CreateExpecting(t, lab.Service{Name: "weighted", Annotations: map[string]string{"metallb.io/address-pool": "weighted"}}, "192.168.1.90")[0]
 	s.WaitHolder(t, weighted)
 
+	pinned := s.local[:2]
+	moved := t.Run("a change moves at once", func(t *testing.T) { s.changePreferences(t, pinned, weighted) })
+	t.Run("a preference without effect is reported", s.ignoredPreferences)
+	if moved {
+		t.Run("a flapping node gets nothing back until it is steady", func(t *testing.T) { s.flap(t, pinned, weighted) })
+	}
+}
+
+func (s *site) prefer(t *testing.T, service, nodes string) {
+	t.Helper()
+	s.Kubectl(t, "annotate", "--overwrite", "service", service, "purelb.io/preferred-nodes="+nodes)
+}
+
+// changePreferences leaves the addresses on node a, with node b as the second choice for the pinned ones.
+func (s *site) changePreferences(t *testing.T, pinned []netip.Addr, weighted netip.Addr) {
 	// Neither node has been fit for long, so only the changes themselves explain a quick move.
 	start := time.Now()
-	prefer("web-0", "node-b")
+	s.prefer(t, "web-0", "node-b")
 	lab.Eventually(t, "the pinned addresses to move", s.isOn(t, s.b, pinned...))
-	prefer("web-0", "node-a, node-b")
+	s.prefer(t, "web-0", "node-a, node-b")
 	s.Kubectl(t, "label", "node", s.a.Name, "fast=yes")
-	onA := s.isOn(t, s.a, pinned[0], pinned[1], weighted)
-	lab.Eventually(t, "the pinned and the weighted addresses to move", onA)
+	lab.Eventually(t, "the pinned and the weighted addresses to move", s.isOn(t, s.a, pinned[0], pinned[1], weighted))
 	if took := time.Since(start); took > placement.SteadyTime*2/3 {
 		t.Errorf("the changes took %v", took)
 	}
 	s.WaitEvent(t, "web-0", "AddressMoved", "from node-b to node-a", "Preferred")
+}
 
-	prefer("web-1", "node-c,nodee-a")
+func (s *site) ignoredPreferences(t *testing.T) {
+	s.prefer(t, "web-1", "node-c,nodee-a")
 	s.WaitEvent(t, "web-1", "PreferenceIgnored", `no node "nodee-a"`, `did you mean "node-a"`)
 	s.waitSays(t, `no node "nodee-a"`, "inspect", "default/web-1")
-	prefer("routed", "node-a")
+	s.prefer(t, "routed", "node-a")
 	s.WaitEvent(t, "routed", "PreferenceIgnored", "remote address")
+}
 
+func (s *site) flap(t *testing.T, pinned []netip.Addr, weighted netip.Addr) {
+	onA, onB := s.isOn(t, s.a, pinned[0], pinned[1], weighted), s.isOn(t, s.b, pinned...)
 	// A busy machine may stall an agent as it starts, and for 5 s that counts against it as a cut-off port does.
 	lab.Consistently(t, 5*time.Second, "the addresses to stay where they are wanted", onA)
 
 	// Node a flaps: first its port, and then its Node.
-	onB := s.isOn(t, s.b, pinned...)
 	s.LAN.Partition(t, lab.Hosts(s.a), append(lab.Hosts(s.b, s.c), s.Router, s.Control, s.Client))
 	doubled := func() error {
 		if holders := s.Holders(t, pinned[0], pinned[1], weighted); len(holders[pinned[0]]) < 2 || len(holders[pinned[1]]) < 2 || len(holders[weighted]) < 2 {
@@ -109,7 +124,7 @@ func TestPreferredNodes(t *testing.T) {
 	lab.Consistently(t, 3*time.Second, "the addresses to stay off the flapping node", onB)
 	s.a.SetReady(t, corev1.ConditionFalse)
 	lab.Consistently(t, time.Second, "the addresses to stay off the flapping node", onB)
-	start = time.Now()
+	start := time.Now()
 	s.a.SetReady(t, corev1.ConditionTrue)
 	lab.Consistently(t, placement.SteadyTime-5*time.Second-time.Since(start), "the addresses to wait", onB)
 	lab.Eventually(t, "the addresses to return", onA)

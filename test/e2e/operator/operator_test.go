@@ -71,6 +71,7 @@ func TestCommands(t *testing.T) {
 	t.Run("a healthy cluster", func(t *testing.T) { c.healthy(t, vip) })
 	t.Run("the keys of PureLB's plugin", func(t *testing.T) { c.pluginKeys(t, vip) })
 	t.Run("filters and mistakes", c.filters)
+	t.Run("flags as kubectl reads them", c.flags)
 	t.Run("drain", func(t *testing.T) { c.drain(t, vip) })
 	t.Run("dashboard", c.dashboard)
 	t.Run("bgp", c.bgp)
@@ -142,20 +143,48 @@ func (c cluster) drain(t *testing.T, vip netip.Addr) {
 	}
 }
 
-// serviceLists returns how often the API server has listed Services for anyone.
-func (c cluster) serviceLists(t *testing.T) (total int) {
-	counters := regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="services".*verb="LIST".*\} (\d+)$`)
-	for _, match := range counters.FindAllStringSubmatch(c.Kubectl(t, "get", "--raw", "/metrics"), -1) {
-		n, err := strconv.Atoi(match[1])
-		lab.Must(t, err)
-		total += n
+// flags gives each command that has -o, -f or an argument the spellings that kubectl takes.
+func (c cluster) flags(t *testing.T) {
+	for _, command := range []string{
+		"status", "pools", "services", "election", "inspect -ndefault", "bgp sessions", "bgp dataplane", "dashboard", "rebalance --dry-run", "validate", "version",
+	} {
+		end := " --"
+		if strings.HasPrefix(command, "inspect") {
+			end = " -- web"
+		}
+		for _, line := range []string{command + " -ojson" + end, "-o=json " + command + end} {
+			if out := c.says(t, line, 0); !json.Valid([]byte(out)) {
+				t.Errorf("%s printed %s", line, out)
+			}
+		}
 	}
-	return total
+	c.doctorSays(t, 0, []string{"purelb", "doctor", "-ojson", "--"}, `"ok": true`)
+	file := c.WriteFile(t, "a.yaml", lab.DefaultGroup)
+	c.says(t, "validate -f"+file+" -ojson --", 0, `"valid": true`)
+	c.says(t, "migrate --offline -f"+file+" --", 0, "kind: ServiceGroup")
+	c.says(t, "undrain -npurelb-system -- node-a", 0, "node-a: may hold addresses again")
+	c.says(t, "drain -- --timeout", 1, `no Node "--timeout"`)
+	c.says(t, "inspect -- -ojson", 1, `no Service "-ojson"`)
+	c.says(t, "status -- -ojson", 1, `unexpected argument "-ojson"`)
+	c.says(t, "manifests -nother --no-daemonset --", 0, `name: "other"`)
+	c.says(t, "kubeconfig -o- --node-name node-a --", 0, "kind: Config")
+}
+
+// requests counts the lists, and the watches that have ended, that the API server has served to anyone, by resource.
+func (c cluster) requests(t *testing.T) map[string]int {
+	counts := map[string]int{}
+	counters := regexp.MustCompile(`(?m)^apiserver_request_total\{.*[{,]resource="(\w+)".*verb="(?:LIST|WATCH)".*\} (\d+)$`)
+	for _, match := range counters.FindAllStringSubmatch(c.Kubectl(t, "get", "--raw", "/metrics"), -1) {
+		n, err := strconv.Atoi(match[2])
+		lab.Must(t, err)
+		counts[match[1]] += n
+	}
+	return counts
 }
 
 // dashboard runs under script, which gives it a terminal.
 func (c cluster) dashboard(t *testing.T) {
-	before := c.serviceLists(t)
+	before := c.requests(t)
 	p := c.Client.Start(t, "script", "-qfc", "exec purelb dashboard --interval 100ms --kubeconfig "+c.Kubeconfig, "/dev/null")
 	p.WaitLog(t, "Overall:")
 	c.CreateService(t, lab.Service{Name: "later"})
@@ -166,8 +195,11 @@ func (c cluster) dashboard(t *testing.T) {
 		}
 		return nil
 	})
-	if lists := c.serviceLists(t) - before; lists < 1 || lists > 4 {
-		t.Errorf("twenty frames took %d lists of Services", lists)
+	after := c.requests(t)
+	for _, resource := range []string{"services", "nodes", "endpointslices", "leases", "servicegroups", "bgpnodestatuses"} {
+		if n := after[resource] - before[resource]; n < 1 || n > 4 {
+			t.Errorf("twenty frames took %d lists and watches of %s", n, resource)
+		}
 	}
 	p.Stop(t)
 	c.Kubectl(t, "delete", "service", "later")
