@@ -37,7 +37,7 @@ func dashboard(v view) error {
 	if interval < 100*time.Millisecond {
 		return fmt.Errorf("--interval %s is too short: use 100ms or more", interval)
 	}
-	rivals, _ := overview.FindRivals(ctx, v.reader.Client) // As in status.
+	rivals, _ := overview.FindRivals(ctx, v.reader.Client) // Few identities may list workloads, and the rest is shown without them.
 	report := func() dashboardReport {
 		return dashboardReport{v.Status(rivals), v.Services(), v.Pools(), v.Sessions("")}
 	}

@@ -153,19 +153,17 @@ func electionForScripts(v view, e overview.Election) electionJSON {
 		out.Nodes = append(out.Nodes, nodeJSON{n, fmt.Sprint(n.RenewedAgo, "s"), fmt.Sprint(n.ExpiresIn, "s")})
 	}
 	for _, subnet := range e.Subnets {
-		out.Coverage = append(out.Coverage, coverageJSON{subnet, []string{}})
+		coverage := coverageJSON{subnet, []string{}}
+		for _, pool := range v.Config.Pools {
+			if slices.ContainsFunc(pool.Ranges, func(r model.Range) bool { return subnet.Prefix.Contains(r.First) }) {
+				coverage.Pools = append(coverage.Pools, pool.Name)
+			}
+		}
+		out.Coverage = append(out.Coverage, coverage)
 	}
 	for _, pool := range v.Config.Pools {
-		for _, r := range pool.Ranges {
-			covered := false
-			for i, c := range out.Coverage {
-				if c.Prefix.Contains(r.First) {
-					out.Coverage[i].Pools, covered = slices.Compact(append(c.Pools, pool.Name)), covered || len(c.Nodes) > 0
-				}
-			}
-			if !covered && pool.Type == model.TypeLocal && r.Subnet.IsValid() {
-				out.Uncovered = append(out.Uncovered, uncoveredJSON{pool.Name, r.String(), r.Subnet})
-			}
+		for _, r := range v.UncoveredRanges(pool) {
+			out.Uncovered = append(out.Uncovered, uncoveredJSON{pool.Name, r.String(), r.Subnet})
 		}
 	}
 	return out

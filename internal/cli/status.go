@@ -19,7 +19,7 @@ func statusCommand() *cli.Command {
 		Description: examples("As a check in a script", "purelb status -o json"),
 		Flags:       viewFlags(),
 		Action: viewAction(func(v view) error {
-			rivals, _ := overview.FindRivals(v.Context.Context, v.reader.Client) // Few identities may list workloads; the rest stands without.
+			rivals, _ := overview.FindRivals(v.Context.Context, v.reader.Client) // Few identities may list workloads, and the rest is shown without them.
 			status := v.Status(rivals)
 			return show(v.Context, statusForScripts(status), !status.OK, func(s screen) {
 				printStatus(s, status)

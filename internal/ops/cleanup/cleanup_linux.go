@@ -26,7 +26,7 @@ func Run(out io.Writer, stateDir, node string) error {
 	if err := announcer.CheckCapabilities(); err != nil {
 		return err
 	}
-	if state.IsLocked(state.StandInPath(stateDir)) { // It takes the node's lock only some time after an agent has gone.
+	if state.IsLocked(state.StandInPath(stateDir)) { // The static pod takes the node's lock only some time after the node's agent has gone.
 		return errors.New("purelb is running on this node for the API server's address: first remove its static pod, or systemctl stop purelb")
 	}
 	path := state.Path(stateDir, node)
@@ -57,7 +57,7 @@ func Run(out io.Writer, stateDir, node string) error {
 		}
 	}
 	if len(saved.Exported) > 0 {
-		c.did(fmt.Sprintf("%d routes learned by BGP", len(saved.Exported)), bgp.RemoveKernelRoutes(saved.Exported))
+		c.record(fmt.Sprintf("%d routes learned by BGP", len(saved.Exported)), bgp.RemoveKernelRoutes(saved.Exported))
 	}
 	c.replyRoutes()
 	pureLBRuns := runsHere("lbnodeagent")
@@ -67,9 +67,9 @@ func Run(out io.Writer, stateDir, node string) error {
 		c.links(host, saved)
 	}
 	if removed, err := nft.Remove(); removed || err != nil {
-		c.did("nftables table inet purelb", err)
+		c.record("nftables table inet purelb", err)
 	}
-	if len(c.errs) == 0 && !pureLBRuns { // Otherwise the next attempt needs the record.
+	if len(c.errs) == 0 && !pureLBRuns { // Otherwise the next cleanup needs the state file.
 		c.files(append(privatefile.Drafts(path), path, state.StalePath(path), state.LockPath(stateDir), state.AgentMarkPath(stateDir), state.StandInPath(stateDir))...)
 		others, _ := filepath.Glob(filepath.Join(stateDir, "*.json"))
 		for _, other := range others {
@@ -89,8 +89,8 @@ type cleaner struct {
 	errs    []error
 }
 
-// did records the outcome of removing one thing.
-func (c *cleaner) did(what string, err error) {
+// record notes the outcome of removing one thing.
+func (c *cleaner) record(what string, err error) {
 	if err != nil {
 		c.errs = append(c.errs, err)
 		return
@@ -107,7 +107,7 @@ func (c *cleaner) replyRoutes() {
 	}
 	defer replies.Close()
 	if removed, err := replies.Sync(nil, nil); removed || err != nil {
-		c.did("the routes and rules for replies", err)
+		c.record("the routes and rules for replies", err)
 	}
 }
 
@@ -124,14 +124,14 @@ func (c *cleaner) links(host *announcer.Host, saved state.Record) {
 			case hadLifetimes && a.Expires.IsZero() && slices.Contains(saved.Local.Held[l.Index], a.Prefix.Addr()):
 				fmt.Fprintf(c.out, "kept address %s on %s, as another program has made it permanent\n", a.Prefix, l.Name)
 			default:
-				c.did(fmt.Sprintf("address %s from %s", a.Prefix, l.Name), host.Remove(l.Index, a.Prefix.Addr()))
+				c.record(fmt.Sprintf("address %s from %s", a.Prefix, l.Name), host.Remove(l.Index, a.Prefix.Addr()))
 			}
 		}
 		if !l.Created {
 			continue
 		}
 		if gone, err := host.RemoveDummy(l.Name); gone || err != nil {
-			c.did("interface "+l.Name, err)
+			c.record("interface "+l.Name, err)
 		} else {
 			fmt.Fprintf(c.out, "kept interface %s, as another program has an address on it\n", l.Name)
 		}
@@ -141,7 +141,7 @@ func (c *cleaner) links(host *announcer.Host, saved state.Record) {
 func (c *cleaner) files(paths ...string) {
 	for _, path := range paths {
 		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-			c.did("file "+path, err)
+			c.record("file "+path, err)
 		}
 	}
 }

@@ -20,7 +20,7 @@ import (
 	"purelb/deploy"
 )
 
-// What the rendered files say where the user has a choice.
+// The placeholders in the shipped files, which render replaces with the user's choices.
 const (
 	renderedNamespace = `"purelb-system"`
 	renderedImage     = `"localhost/purelb:VERSION"`

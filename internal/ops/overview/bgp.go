@@ -34,6 +34,7 @@ type Session struct {
 // Up reports whether the session is established.
 func (x Session) Up() bool { return x.State == bgpv1.StateEstablished }
 
+// problem returns false if the session is up, or was shut down on purpose.
 func (x Session) problem() (Finding, bool) {
 	if x.State == stateStale {
 		return finding("NoAgent", "start the agent there", "%s has stopped reporting on its BGP session with %s", x.Node, x.Address), true

@@ -73,7 +73,7 @@ func (s *Snapshot) checkAllocation(svc *corev1.Service, out *Service) {
 		}
 		out.add(state, finding(p.Reason, "", "%s", p.Message))
 	}
-	if len(s.Config.Announced(svc)) == 0 && marks.ReadNodeGrant(svc) == nil { // What it shows, if anything, is another load balancer's.
+	if len(s.Config.Announced(svc)) == 0 && marks.ReadNodeGrant(svc) == nil { // Any address in its status is another load balancer's.
 		s.checkPending(svc, out)
 	}
 }

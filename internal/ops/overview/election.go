@@ -107,16 +107,23 @@ func troubleFinding(node string, t election.Trouble) (f Finding, known bool) {
 	return finding(reason, p.Fix, "%s", p.Message), reason != ""
 }
 
-// uncovered finds the local ranges of a pool in which no live node could announce.
-func (s *Snapshot) uncovered(pool *model.Pool) (found []Finding) {
-	for _, r := range pool.Ranges {
-		if len(s.live) > 0 && pool.Type == model.TypeLocal && r.Subnet.IsValid() && !pool.MultiPool && !s.Table.InSomeSubnet(r.First) {
-			found = append(found, finding(codeStranded,
-				"correct the pool, start an agent in that subnet, add its interface to the LBNodeAgent, or use spec.remote for routed addresses",
-				"no live node is in the subnet of %s, of pool %q", r, pool.Name))
-		}
+// UncoveredRanges returns the local ranges of a pool that are in no subnet of a live node.
+func (s *Snapshot) UncoveredRanges(pool *model.Pool) []model.Range {
+	return base.Filter(pool.Ranges, func(r model.Range) bool {
+		return pool.Type == model.TypeLocal && r.Subnet.IsValid() && !s.Table.InSomeSubnet(r.First)
+	})
+}
+
+// uncovered has a finding for each such range, unless no agent runs at all, or the pool takes only from the ranges that have nodes.
+func (s *Snapshot) uncovered(pool *model.Pool) []Finding {
+	if len(s.live) == 0 || pool.MultiPool {
+		return nil
 	}
-	return found
+	return base.Map(s.UncoveredRanges(pool), func(r model.Range) Finding {
+		return finding(codeStranded,
+			"correct the pool, start an agent in that subnet, add its interface to the LBNodeAgent, or use spec.remote for routed addresses",
+			"no live node is in the subnet of %s, of pool %q", r, pool.Name)
+	})
 }
 
 // Move is what a drain would do to one address of one Service.

@@ -68,13 +68,12 @@ func (s *Snapshot) Pools() Pools {
 	out := Pools{[]Range{}, []Finding{}}
 	for _, pool := range s.Config.Pools {
 		slices.SortStableFunc(uses[pool], func(a, b Use) int { return a.IP.Compare(b.IP) })
-		if pool.DHCP != nil {
+		switch {
+		case pool.DHCP != nil:
 			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: "dhcp", Range: "on " + pool.DHCP.Link()}.with(uses[pool]))
-		}
-		if pool.NetBox != nil {
+		case pool.NetBox != nil:
 			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: "netbox", Range: "tenant " + pool.NetBox.Tenant}.with(uses[pool]))
-		}
-		if pool.OnNodes != nil {
+		case pool.OnNodes != nil:
 			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: pool.Type, Range: cmp.Or(pool.OnNodes.Nodes.String(), "every node")}.with(uses[pool]))
 		}
 		for _, r := range pool.Ranges {
@@ -93,7 +92,7 @@ func (s *Snapshot) Pools() Pools {
 	return out
 }
 
-// with takes uses in address order.
+// with returns the range with its uses, which must be in address order, and their counts.
 func (r Range) with(uses []Use) Range {
 	r.Services = append([]Use{}, uses...)
 	r.Used = len(slices.CompactFunc(slices.Clone(uses), func(a, b Use) bool { return a.IP == b.IP }))

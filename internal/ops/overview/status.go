@@ -83,7 +83,7 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 		out.Problems = append(out.Problems, finding("NoPool", `create a ServiceGroup named "default"`, "there is no pool"))
 	}
 	for _, pool := range s.Config.Pools {
-		// The election's report names each such range, and the controller only the first.
+		// The election's report names each range outside the nodes' subnets, so drop the controller's word on the first.
 		if trouble := s.poolTrouble(pool); len(s.uncovered(pool)) > 0 {
 			pools.Problems = slices.DeleteFunc(pools.Problems, func(f Finding) bool { return f.Code == codeStranded && slices.Contains(trouble, f) })
 		}
