@@ -15,37 +15,39 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// Categories in --help.
-const (
-	categoryRun     = "Run"
-	categoryOperate = "Operate"
-	categoryInstall = "Install"
-)
+// categoryRun heads the daemons in --help.
+const categoryRun = "Run"
 
+// commands lists the commands as --help shows them.
 func commands() []*cli.Command {
-	return []*cli.Command{
-		allCommand(),
-		controllerCommand(),
-		agentCommand(),
-		drainCommand(),
-		undrainCommand(),
-		rebalanceCommand(),
-		cleanupCommand(),
-		statusCommand(),
-		poolsCommand(),
-		servicesCommand(),
-		electionCommand(),
-		inspectCommand(),
-		bgpCommand(),
-		dashboardCommand(),
-		doctorCommand(),
-		validateCommand(),
-		migrateCommand(),
-		versionCommand(),
-		manifestsCommand(),
-		kubeconfigCommand(),
-		completionCommand(),
+	return slices.Concat(
+		category(categoryRun, allCommand(), controllerCommand(), agentCommand()),
+		category("Operate",
+			drainCommand(),
+			undrainCommand(),
+			rebalanceCommand(),
+			cleanupCommand(),
+			statusCommand(),
+			poolsCommand(),
+			servicesCommand(),
+			electionCommand(),
+			inspectCommand(),
+			bgpCommand(),
+			dashboardCommand(),
+			doctorCommand(),
+			validateCommand(),
+			migrateCommand(),
+			versionCommand(),
+		),
+		category("Install", manifestsCommand(), kubeconfigCommand(), completionCommand()),
+	)
+}
+
+func category(name string, commands ...*cli.Command) []*cli.Command {
+	for _, c := range commands {
+		c.Category = name
 	}
+	return commands
 }
 
 // Run runs a command line and returns the exit code. The first SIGINT or SIGTERM asks the command to

@@ -15,9 +15,8 @@ import (
 
 func bgpCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "bgp",
-		Category: categoryOperate,
-		Usage:    "show BGP sessions and routes",
+		Name:  "bgp",
+		Usage: "show BGP sessions and routes",
 		Subcommands: []*cli.Command{{
 			Name:        "sessions",
 			Usage:       "list each node's sessions, and why one is down",

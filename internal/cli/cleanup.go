@@ -8,9 +8,8 @@ import (
 
 func cleanupCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "cleanup",
-		Category: categoryOperate,
-		Usage:    "remove all that purelb has put on this node, and nothing else",
+		Name:  "cleanup",
+		Usage: "remove all that purelb has put on this node, and nothing else",
 		Description: "Run it on the node, as root, once its agent has stopped. It needs no API server.\n\n" + examples(
 			"Take a node out for good", "purelb drain edge-1 && sudo systemctl disable --now purelb && sudo purelb cleanup"),
 		Flags: []cli.Flag{nodeNameFlag(), stateDirFlag()},

@@ -16,7 +16,6 @@ import (
 func completionCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "completion",
-		Category:    categoryInstall,
 		Usage:       "print the completion script for bash or zsh",
 		ArgsUsage:   "SHELL",
 		Description: examples("For this shell; the .deb installs it for good", "source <(purelb completion bash)"),

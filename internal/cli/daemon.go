@@ -14,9 +14,8 @@ import (
 
 func allCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "all",
-		Category: categoryRun,
-		Usage:    "run the controller and the agent; do this on each node",
+		Name:  "all",
+		Usage: "run the controller and the agent; do this on each node",
 		Description: examples(
 			"On each node of a bare cluster, as root", "purelb all --kubeconfig /etc/kubernetes/admin.conf",
 			"Where the Node's name is not the host name", "purelb all --node-name edge-1"),
@@ -27,9 +26,8 @@ func allCommand() *cli.Command {
 
 func controllerCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "controller",
-		Category: categoryRun,
-		Usage:    "give Services their addresses; of several controllers, one leads",
+		Name:  "controller",
+		Usage: "give Services their addresses; of several controllers, one leads",
 		Description: examples(
 			"Anywhere that reaches the API server; it needs no privileges", "purelb controller --kubeconfig ~/.kube/config",
 			"Serve only Services whose loadBalancerClass is purelb.io/purelbv2", "purelb controller --default-announcer none"),
@@ -40,9 +38,8 @@ func controllerCommand() *cli.Command {
 
 func agentCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "agent",
-		Category: categoryRun,
-		Usage:    "announce addresses from this node; needs a controller somewhere",
+		Name:  "agent",
+		Usage: "announce addresses from this node; needs a controller somewhere",
 		Description: examples(
 			"On each node, with CAP_NET_ADMIN and CAP_NET_RAW", "purelb agent --kubeconfig /etc/purelb/kubeconfig",
 			"On each control node, even before Kubernetes runs", "purelb agent --control-plane-address 192.168.1.10"),

@@ -15,7 +15,6 @@ import (
 func dashboardCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "dashboard",
-		Category:    categoryOperate,
 		Usage:       "redraw status, Services, pools and BGP sessions until Ctrl-C; into a pipe, draw them once",
 		Description: examples("Watch a failover", "purelb dashboard"),
 		Flags: viewFlags(

@@ -15,7 +15,6 @@ import (
 func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "doctor",
-		Category:    categoryOperate,
 		Usage:       "check that purelb can work on this node, changing nothing; exits with 1 on a FAIL",
 		Description: examples("On a node, with the daemon's own credentials", "sudo purelb doctor --kubeconfig /etc/purelb/kubeconfig"),
 		Flags:       viewFlags(nodeNameFlag()),

@@ -15,7 +15,6 @@ import (
 func drainCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "drain",
-		Category:  categoryOperate,
 		Usage:     "move a node's addresses to other nodes, and keep them off it",
 		ArgsUsage: "NODE",
 		Description: "The node stays drained, through restarts and reboots, until `purelb undrain`. No pod is evicted.\n\n" + examples(
@@ -31,7 +30,6 @@ func drainCommand() *cli.Command {
 func undrainCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "undrain",
-		Category:  categoryOperate,
 		Usage:     "let a drained node hold addresses again",
 		ArgsUsage: "NODE",
 		Description: "Healthy holders keep what they have.\n\n" + examples(

@@ -14,7 +14,6 @@ import (
 func electionCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "election",
-		Category:    categoryOperate,
 		Usage:       "list the nodes' Leases and what each announces",
 		Description: examples("Where would this node's addresses go?", "purelb election --simulate-drain node-a"),
 		Flags: viewFlags(nodeFlag(), checkFlag(),

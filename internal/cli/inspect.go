@@ -15,7 +15,6 @@ import (
 func inspectCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "inspect",
-		Category:  categoryOperate,
 		Usage:     "say why a Service is pending or unreachable, and the fix; exits with 1 if it has a problem",
 		ArgsUsage: "[NAMESPACE/]NAME",
 		Description: "A bare NAME is looked for in --namespace if that is given, else in the namespace of the kubeconfig's context.\n\n" +

@@ -24,9 +24,8 @@ import (
 
 func kubeconfigCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "kubeconfig",
-		Category: categoryInstall,
-		Usage:    "write a node's kubeconfig, with only the rights that purelb needs",
+		Name:  "kubeconfig",
+		Usage: "write a node's kubeconfig, with only the rights that purelb needs",
 		Description: "Run it with an administrator's kubeconfig. It also creates the namespace, the CRDs and the roles\n" +
 			"where they are missing.\n\n" + examples(
 			"For this machine", "sudo purelb kubeconfig --output /etc/purelb/kubeconfig",

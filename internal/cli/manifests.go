@@ -11,9 +11,8 @@ import (
 
 func manifestsCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "manifests",
-		Category: categoryInstall,
-		Usage:    "print the objects that install purelb in a cluster",
+		Name:  "manifests",
+		Usage: "print the objects that install purelb in a cluster",
 		Description: examples(
 			"Install or upgrade", "purelb manifests --image registry.example/purelb:1.0.0 | kubectl apply -f -",
 			"Upgrade the CRDs and roles of nodes that run the systemd unit", "purelb manifests --no-daemonset | kubectl apply -f -",

@@ -23,9 +23,8 @@ import (
 
 func migrateCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "migrate",
-		Category: categoryOperate,
-		Usage:    "convert the files of PureLB v1, MetalLB or kube-vip, or take over a cluster",
+		Name:  "migrate",
+		Usage: "convert the files of PureLB v1, MetalLB or kube-vip, or take over a cluster",
 		Description: examples(
 			"Print the v2 form of objects or Helm values", "purelb migrate --node-subnet 192.168.1.0/24 -f old.yaml",
 			"See what migrating the cluster would do", "purelb migrate --cluster --dry-run",

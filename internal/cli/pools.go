@@ -13,7 +13,6 @@ import (
 func poolsCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "pools",
-		Category:    categoryOperate,
 		Usage:       "list the address ranges and their use",
 		Description: examples("Who has which address of one pool", "purelb pools --service-group default --show-services"),
 		Flags: viewFlags(

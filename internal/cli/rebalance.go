@@ -13,9 +13,8 @@ import (
 
 func rebalanceCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "rebalance",
-		Category: categoryOperate,
-		Usage:    "even out the local addresses among the fit nodes, with the fewest moves",
+		Name:  "rebalance",
+		Usage: "even out the local addresses among the fit nodes, with the fewest moves",
 		Description: "Addresses move without a gap, and then stay. Those that only one node suits, or that are pinned, count but do not move.\n\n" + examples(
 			"What would move?", "purelb rebalance --dry-run",
 			"After a power cut, or a round of patching", "purelb rebalance"),

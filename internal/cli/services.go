@@ -14,9 +14,8 @@ import (
 
 func servicesCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "services",
-		Category: categoryOperate,
-		Usage:    "list the Services, their addresses and who announces them",
+		Name:  "services",
+		Usage: "list the Services, their addresses and who announces them",
 		Description: examples(
 			"Only those with a problem", "purelb services --problems",
 			"Who has this address?", "purelb services --ip 192.168.1.240"),

@@ -14,7 +14,6 @@ import (
 func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "status",
-		Category:    categoryOperate,
 		Usage:       "sum up the load balancer's health; exits with 1 if something is wrong",
 		Description: examples("As a check in a script", "purelb status -o json"),
 		Flags:       viewFlags(),

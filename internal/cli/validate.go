@@ -15,9 +15,8 @@ import (
 
 func validateCommand() *cli.Command {
 	return &cli.Command{
-		Name:     "validate",
-		Category: categoryOperate,
-		Usage:    "check configuration, in files or in the cluster",
+		Name:  "validate",
+		Usage: "check configuration, in files or in the cluster",
 		Description: examples(
 			"Check files before applying them; no cluster is needed", "purelb validate -f pools.yaml -f config/",
 			"Check the cluster, and fail on warnings too", "purelb validate --strict"),

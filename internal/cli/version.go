@@ -19,7 +19,6 @@ import (
 func versionCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "version",
-		Category:    categoryOperate,
 		Usage:       "print this program's version, and those in the cluster if there is one",
 		Description: examples("Without asking a cluster", "purelb version --client"),
 		Flags:       viewFlags(&cli.BoolFlag{Name: "client", Usage: "print only this program's version"}),
