@@ -70,7 +70,7 @@ func (t *Table) applyCordons(l *Local, sharers []sharer) {
 	var tiers []int
 	for name := range t.nodes {
 		inReach := l.OffSubnet || slices.ContainsFunc(t.presences(name), func(p election.Presence) bool { return p.Prefix.Contains(l.Addr) })
-		if inReach && t.canTakeOver(name) && !l.Preference(name).Barred {
+		if inReach && (name == t.self || t.HasAgent(name)) && t.canTakeOver(name) && !l.Preference(name).Barred {
 			tiers = append(tiers, t.servicePreference(l.Addr, needs, name).Tier)
 		}
 	}

@@ -82,6 +82,7 @@ func TestWhatACordonedNodeGivesUp(t *testing.T) {
 		{"the others have just died", func(s *site) { s.SetStopped([]string{"b"}); s.SetExpired([]string{"c"}) }, true, false},
 		{"the only endpoint", func(s *site) { s.localPolicy("a") }, false, false},
 		{"the only ready endpoint", func(s *site) { s.localPolicy("a", "b-") }, false, false},
+		{"the only ready endpoint beside an agent", func(s *site) { s.localPolicy("a", "b", "c-"); s.SetExpired([]string{"b"}) }, false, false},
 		{"another ready endpoint", func(s *site) { s.localPolicy("a", "b") }, true, true},
 		{"mere affinity", func(s *site) { s.localPolicy("a"); s.annotate(marks.AnnotationNodeAffinity, "service-endpoints") }, true, true},
 		{"pinned", func(s *site) { s.annotate(marks.AnnotationPreferredNodes, "a") }, true, true},

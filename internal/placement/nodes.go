@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -18,8 +19,9 @@ type node struct {
 	labels    map[string]string
 	state     election.Node
 	internal  []netip.Addr
-	hasPeers  bool
 	noNetwork bool
+	// peers names its BGP peers.
+	peers []string
 }
 
 // SetNode adds or changes a Node, or with nil removes it.
@@ -32,7 +34,7 @@ func (t *Table) SetNode(name string, obj *corev1.Node) {
 	}
 	n := node{
 		Node: obj, labels: obj.Labels, state: marks.NodeState(obj), internal: internalAddresses(obj),
-		hasPeers: len(t.cfg.BGP.ForNode(obj).Peers) > 0, noNetwork: marks.NetworkUnavailable(obj),
+		peers: base.Map(t.cfg.BGP.ForNode(obj).Peers, func(p model.BGPPeer) string { return p.Name }), noNetwork: marks.NetworkUnavailable(obj),
 	}
 	t.nodes[name] = n
 	same := known && n.state == before.state && n.noNetwork == before.noNetwork &&

@@ -78,6 +78,14 @@ func (t *Table) mayRoute(sharers []sharer, name string) bool {
 	})
 }
 
+// hasPeerFor reports whether a sharer's rule has the node tell one of its BGP peers.
+func (n node) hasPeerFor(sharers []sharer) bool {
+	tellsPeer := func(r model.Route) bool {
+		return r.Nodes.Match(n.labels) && slices.ContainsFunc(n.peers, func(name string) bool { return len(r.Peers) == 0 || slices.Contains(r.Peers, name) })
+	}
+	return slices.ContainsFunc(sharers, func(s sharer) bool { return slices.ContainsFunc(s.Routes, tellsPeer) })
+}
+
 // leavesToOthers reports whether a node cannot serve the address, or should leave it to nodes that serve it
 // better: with a working service proxy and pod network, with ready endpoints against terminating ones, with more of its
 // Services, or as well but with neither the exclusion label nor a cordon.
@@ -92,14 +100,13 @@ func (t *Table) leavesToOthers(addr netip.Addr, sharers []sharer, name string) b
 		if theirs.Barred || !t.mayRoute(sharers, otherName) || t.cannotForward(otherName) && !broken {
 			continue
 		}
-		canStandIn := !other.state.NotReady && (other.hasPeers || !self.hasPeers) && t.HasAgent(otherName)
-		if !canStandIn && mine.Tier >= shadowedTier {
-			continue // The Services' other ports still work here.
+		if other.state.NotReady || !t.HasAgent(otherName) || self.hasPeerFor(sharers) && !other.hasPeerFor(sharers) {
+			continue // It may send no route, and a poor way to the address is better than none.
 		}
-		if canStandIn && broken && !t.cannotForward(otherName) {
+		if broken && !t.cannotForward(otherName) {
 			return true
 		}
-		if theirs.Tier < mine.Tier || theirs.Tier == mine.Tier && canStandIn && self.state.Excluded && !other.state.Excluded && !t.Cordoned(otherName) {
+		if theirs.Tier < mine.Tier || theirs.Tier == mine.Tier && self.state.Excluded && !other.state.Excluded && !t.Cordoned(otherName) {
 			return true
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"purelb/election"
@@ -74,6 +76,49 @@ func TestWhichNodesRoute(t *testing.T) {
 		}
 		if strings.Join(got, " ") != tc.want {
 			t.Errorf("%s: got %q, want %q", tc.name, got, tc.want)
+		}
+	}
+}
+
+func TestARouteIsLeftOnlyToANodeThatCanSendIt(t *testing.T) {
+	peerOn := func(node, name string) (p model.BGPPeer) {
+		p.Name, p.Nodes = name, model.Selectors{labels.SelectorFromSet(labels.Set{"name": node})}
+		p.RouterID = netip.MustParseAddr("192.0.2.1")
+		return p
+	}
+	withPeers := func(peers ...model.BGPPeer) func(*Table) {
+		return func(t *Table) { t.SetConfig(&model.Config{BGP: &model.BGP{Peers: peers}}) }
+	}
+	both := withPeers(peerOn("a", "edge"), peerOn("b", "edge"))
+	route := model.Placement{Routes: []model.Route{{Prefix: netip.PrefixFrom(routedVIP, 32), RouteRule: model.RouteRule{Peers: []string{"edge"}}}}}
+	on := func(nodes ...string) sharer {
+		s := localOn("", nodes...)
+		s.Placement = route
+		return s
+	}
+	for _, tc := range []struct {
+		name   string
+		change func(*Table)
+		leaves bool
+	}{
+		{"b is well", both, true},
+		{"another program speaks BGP for both", withPeers(), true},
+		{"b has no Lease", func(t *Table) { t.RemoveLease("b") }, false},
+		{"b's Lease has run out", func(t *Table) { t.SetExpired([]string{"b"}) }, false},
+		{"b is NotReady", func(t *Table) { t.nodes["b"] = node{state: election.Node{NotReady: true}} }, false},
+		{"b has no peer", withPeers(peerOn("a", "edge")), false},
+		{"b's peer is not told of this address", withPeers(peerOn("a", "edge"), peerOn("b", "storage")), false},
+	} {
+		for why, sharers := range map[string][]sharer{"is terminating": {on("a-", "b")}, "lacks a sharer": {on("a", "b"), on("b")}} {
+			table := emptyTable()
+			for _, name := range []string{"a", "b"} {
+				table.SetNode(name, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"name": name}}})
+				table.SetLease(election.Lease{Node: name})
+			}
+			tc.change(table)
+			if leaves := len(table.remote(routedVIP, sharers, "a", true).Routes) == 0; leaves != tc.leaves {
+				t.Errorf("a %s, and %s: a withdraws: %t, want %t", why, tc.name, leaves, tc.leaves)
+			}
 		}
 	}
 }
