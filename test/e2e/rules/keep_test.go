@@ -47,6 +47,21 @@ func wantReset(t *testing.T, connections []lab.Connection) {
 	}
 }
 
+// wantLateReset is wantReset for connections that may hang for a while first.
+func wantLateReset(t *testing.T, connections []lab.Connection) {
+	t.Helper()
+	for _, connection := range connections {
+		lab.Must(t, connection.SetDeadline(time.Now().Add(lab.Patience)))
+		_, err := connection.Write([]byte("hello"))
+		lab.Must(t, err)
+	}
+	for _, connection := range connections {
+		if _, err := connection.Read(make([]byte, 1)); !errors.Is(err, syscall.ECONNRESET) {
+			t.Errorf("the connection to %s gives %v, want a reset", connection.RemoteAddr(), err)
+		}
+	}
+}
+
 // keepBusy uses the connections all the time, until the returned function is called.
 func keepBusy(t *testing.T, connections []lab.Connection) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
@@ -305,7 +320,23 @@ func TestConnectionsSurviveAMove(t *testing.T) {
 		stop()
 		wantKept(t, connections)
 	})
+	t.Run("a death behind a stopped agent causes resets, and no long hang", func(t *testing.T) {
+		l.WaitRing(t, l.Nodes, vips...)
+		moveTo(t, l, c, vips...)
+		connections := connect(t, remote, vips...)
+		moveTo(t, l, a, vips...)
+		b.Purelb.Kill(t)
+		defer b.Purelb.Start(t)
+		wantKept(t, connections)
+		c.PowerOff(t)
+		defer func() {
+			c.PowerOn(t)
+			c.Purelb.Start(t)
+		}()
+		wantLateReset(t, connections)
+	})
 	t.Run("one field turns it off", func(t *testing.T) {
+		l.WaitRing(t, l.Nodes, vips...)
 		moveTo(t, l, a, vips...)
 		connections := connect(t, remote, vips...)
 		l.Apply(t, fmt.Sprintf(agentSettings, "keepConnections: false"))
@@ -338,16 +369,7 @@ func TestConnectionsSurviveAMove(t *testing.T) {
 		wantKept(t, connections)
 		l.LAN.Filter(t, fmt.Sprintf("ether saddr %s ip saddr != %s drop", b.MAC, l.LAN.Subnet4))
 		l.LAN.Filter(t, fmt.Sprintf("ether saddr %s ip6 saddr != { %s, fe80::/10 } drop", b.MAC, l.LAN.Subnet6))
-		for _, connection := range connections {
-			lab.Must(t, connection.SetDeadline(time.Now().Add(lab.Patience)))
-			_, err := connection.Write([]byte("hello"))
-			lab.Must(t, err)
-		}
-		for _, connection := range connections {
-			if _, err := connection.Read(make([]byte, 1)); !errors.Is(err, syscall.ECONNRESET) {
-				t.Errorf("the connection to %s gives %v, want a reset", connection.RemoteAddr(), err)
-			}
-		}
+		wantLateReset(t, connections)
 		waitStatus(t, l, true, "connections are not kept on node-b: the network drops packets")
 
 		b.Purelb.Stop(t)

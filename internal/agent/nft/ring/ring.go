@@ -26,6 +26,9 @@ const (
 	MaxMembers = 64
 	// Lapse is how long a member whose agent does not answer stays one. Its rules must last at least as long.
 	Lapse = 10 * time.Minute
+	// stuckLimit takes the place of Lapse once the member after such a member has left the ring, since its rules then
+	// pass packets into the void. Leaving it out breaks its own connections, so its agent gets the time for a restart.
+	stuckLimit = 10 * time.Second
 
 	// grace is how long a peer that is taken for dead is still offered packets, in case it is only paused. That
 	// makes at most a second since its last answer. A client whose connection died with it must get a reset within
@@ -104,6 +107,10 @@ type peer struct {
 	retestAt time.Time
 	// testSeen is the serial of the last test frame that came from the peer.
 	testSeen uint32
+
+	// formerNext is the member after this one, if that left the ring at stuckAt and this one has sent nothing since.
+	formerNext *peer
+	stuckAt    time.Time
 }
 
 // deadAt returns when a silent peer leaves the ring, or the zero time.
@@ -115,6 +122,14 @@ func (p *peer) deadAt() time.Time {
 }
 
 func (p *peer) dead(now time.Time) bool { return !p.SilentSince.IsZero() && !now.Before(p.deadAt()) }
+
+// lapsesAt returns when a peer leaves the ring unless its agent sends a message.
+func (p *peer) lapsesAt() time.Time {
+	if p.formerNext != nil {
+		return timers.Earliest(p.heard.Add(Lapse), p.stuckAt.Add(stuckLimit))
+	}
+	return p.heard.Add(Lapse)
+}
 
 // ignoresUs reports whether a question has been asked four times in vain.
 func (p *peer) ignoresUs() bool { return p.unanswered && p.retry > 8*firstRetry }
@@ -133,6 +148,8 @@ type Ring struct {
 	wasOn bool
 	// peers are in the ring's order, starting after this node.
 	peers []*peer
+	// lastMembers are the members as of the last step.
+	lastMembers []*peer
 	// firstSerial differs between processes, so that no peer takes an old test frame for a new one.
 	firstSerial uint32
 	// noTestUntil makes tests go one at a time, so that a blocked port sends only one verdict's frames.
@@ -172,6 +189,7 @@ func (r *Ring) Resume(now time.Time, wasMember func(netip.Addr) bool) {
 			p.path, p.retestAt = open, now.Add(idleRetest)
 		}
 	}
+	r.lastMembers = r.members()
 }
 
 // Receive takes a message that came from a peer's MAC. It ignores any other.
@@ -200,7 +218,7 @@ func (r *Ring) Receive(now time.Time, m Message) {
 			r.finishTest(now, p, m.sawTest)
 		}
 	}
-	p.state, p.heard = m.state, now
+	p.state, p.heard, p.formerNext = m.state, now, nil
 }
 
 func (r *Ring) finishTest(now time.Time, p *peer, arrived bool) {
@@ -230,7 +248,7 @@ func (r *Ring) PacketsPassed() {
 // [Ring.Members] before it sends the messages, since these may invite packets.
 func (r *Ring) Step(now time.Time, enabled bool) []Message {
 	for _, p := range r.peers {
-		if p.dead(now) || p.Unwatched && p.ignoresUs() || now.Sub(p.heard) >= Lapse {
+		if p.dead(now) || p.Unwatched && p.ignoresUs() || !now.Before(p.lapsesAt()) {
 			p.state = off // A peer that returns may have rebooted, and lost its rules.
 		}
 		if enabled && r.state == off {
@@ -243,6 +261,7 @@ func (r *Ring) Step(now time.Time, enabled bool) []Message {
 			p.askSoon(now)
 		}
 	}
+	r.findStuck(now)
 	if p := r.nextToTest(); p != nil && !now.Before(p.retestAt) && !now.Before(r.noTestUntil) {
 		p.askSoon(now)
 		p.testing, r.noTestUntil = true, now.Add(firstRetry)
@@ -263,6 +282,21 @@ func (r *Ring) Step(now time.Time, enabled bool) []Message {
 		out[i].state = r.state
 	}
 	return out
+}
+
+// findStuck questions each member whose next one has just left the ring. Only a running agent can change its rules.
+func (r *Ring) findStuck(now time.Time) {
+	members := r.members()
+	for i, p := range r.lastMembers {
+		if slices.Contains(members, p.formerNext) {
+			p.formerNext = nil
+		}
+		if p.formerNext == nil && i+1 < len(r.lastMembers) && slices.Contains(members, p) && !slices.Contains(members, r.lastMembers[i+1]) {
+			p.formerNext, p.stuckAt = r.lastMembers[i+1], now
+			p.askSoon(now)
+		}
+	}
+	r.lastMembers = members
 }
 
 // asks reports whether the peer gets questions. A node that goes off only tells its peers so.
@@ -334,7 +368,7 @@ func (r *Ring) NextStep(now time.Time) time.Time {
 		}
 		consider(p.deadAt())
 		consider(p.appeared.Add(patience))
-		consider(p.heard.Add(Lapse))
+		consider(p.lapsesAt())
 	}
 	if p := r.nextToTest(); p != nil {
 		consider(p.retestAt)

@@ -193,6 +193,44 @@ func TestARestartChangesNoRingAndTestsNoPath(t *testing.T) {
 	s.wantRing("ab")
 }
 
+func TestANodeThatCannotPassAroundADeadOneIsLeftOut(t *testing.T) {
+	for _, tc := range []struct {
+		name, stopped string
+		dies          byte
+		meanwhile     func(*sim)
+		want          string
+	}{
+		{name: "its next member dies", stopped: "b", dies: 'c', want: "ade"},
+		{name: "two agents in a row are stopped", stopped: "bc", dies: 'd', want: "ae"},
+		{name: "another member dies", stopped: "b", dies: 'd', want: "abce"},
+		{name: "the dead one returns", stopped: "b", dies: 'c', want: "abcde", meanwhile: func(s *sim) { s.powerOn('c'); s.start('c') }},
+		{name: "its agent returns", stopped: "b", dies: 'c', want: "abde", meanwhile: func(s *sim) {
+			s.start('b')
+			s.agents['b'].Resume(s.now, func(netip.Addr) bool { return true })
+		}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			s := newSim(t, "abcde")
+			s.run(time.Second)
+			for _, name := range []byte(tc.stopped) {
+				delete(s.agents, name)
+			}
+			s.run(2 * time.Minute)
+			s.powerOff(tc.dies)
+			s.run(5 * time.Second)
+			s.wantRing(strings.ReplaceAll(s.names, string(tc.dies), ""))
+			if tc.meanwhile != nil {
+				tc.meanwhile(s)
+			}
+			for _, wait := range []time.Duration{16 * time.Second, 5 * time.Minute} {
+				if s.run(wait); "a"+s.members('a') != tc.want {
+					t.Fatalf("after %v more, a passes packets along %q, want the ring %q", wait, s.members('a'), tc.want)
+				}
+			}
+		})
+	}
+}
+
 func TestAnAgentWithoutARingIsLeftOutAndGetsNoTestFrame(t *testing.T) {
 	s := newSim(t, "ab")
 	delete(s.agents, 'b')
