@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,12 +26,10 @@ func TestMain(m *testing.M) { lab.Main(m, append(lab.IPTables, tools.Released)..
 type site struct {
 	*lab.Lab
 	a, b, c *lab.Node
-	// whole is the test, for processes that must outlast a step.
-	whole *testing.T
 }
 
 func TestNodeAddresses(t *testing.T) {
-	s := site{whole: t, Lab: lab.New(t, lab.Options{KubeProxy: true, IPTablesOn: []string{"node-b"}})}
+	s := site{Lab: lab.New(t, lab.Options{KubeProxy: true, IPTablesOn: []string{"node-b"}})}
 	s.a, s.b, s.c = s.Nodes[0], s.Nodes[1], s.Nodes[2]
 	for _, n := range s.Nodes {
 		server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "sshd") })}
@@ -44,16 +43,34 @@ func TestNodeAddresses(t *testing.T) {
 	s.group(t, "{}")
 	t.Run("specs that are refused", s.badSpecs)
 	lab.Step(t, "every node serves, and announces nothing", s.serves)
-	lab.Step(t, "the list follows the nodes", s.followsNodes)
-	lab.Step(t, "the list follows the endpoints", s.followsEndpoints)
-	lab.Step(t, "ports", s.ports)
-	lab.Step(t, "a move to a pool and back", s.moves)
-	lab.Step(t, "an old controller leaves the list alone", s.oldController)
-	lab.Step(t, "groups that cannot work", s.badGroups)
+	t.Run("the list follows the nodes", s.followsNodes)
+	t.Run("the list follows the endpoints", s.followsEndpoints)
+	t.Run("ports", s.ports)
+	t.Run("a move to a pool and back", s.moves)
+	t.Run("an old controller leaves the list alone", s.oldController)
+	t.Run("groups that cannot work", s.badGroups)
 }
 
 func (s site) group(t *testing.T, spec string) {
 	s.Apply(t, lab.Group(lab.Namespace, "default", "{nodeAddresses: "+spec+"}"))
+}
+
+// create makes a dual-stack Service that lasts as long as the step. Each step undoes what it has done, even if it fails.
+func (s site) create(t *testing.T, svc lab.Service) {
+	svc.Families = lab.DualStack
+	s.CreateService(t, svc)
+	t.Cleanup(func() {
+		s.Kubectl(t, "delete", "service", svc.Name, "--ignore-not-found")
+		s.group(t, "{}")
+	})
+}
+
+// restoreController makes the controller run on node a alone, after a step that has failed without it.
+func (s site) restoreController(t *testing.T) {
+	if t.Failed() {
+		s.c.Purelb.Restart(t, "agent")
+		s.a.Purelb.Restart(t, "all")
+	}
 }
 
 // waitListed waits until a dual-stack Service lists exactly these nodes.
@@ -105,7 +122,7 @@ func onPort(number int32) func(*corev1.Service) {
 }
 
 func (s site) serves(t *testing.T) {
-	s.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
+	s.create(t, lab.Service{Name: "web"})
 	addrs := s.waitListed(t, "web", s.Nodes...)
 	for _, addr := range addrs {
 		s.Client.WaitFetch(t, addr)
@@ -135,56 +152,69 @@ func (s site) serves(t *testing.T) {
 }
 
 func (s site) followsNodes(t *testing.T) {
+	s.create(t, lab.Service{Name: "nodes"})
+	s.waitListed(t, "nodes", s.Nodes...)
+	s.Client.WaitFetch(t, s.b.IPv4)
+	makeFit := func() {
+		s.Kubectl(t, "uncordon", s.a.Name)
+		s.CLI(t, "undrain", s.b.Name).OK(t)
+		s.c.SetReady(t, corev1.ConditionTrue)
+		if !s.a.KubeProxy.Running() {
+			s.a.StartKubeProxy(t)
+		}
+	}
+	defer makeFit()
 	connection := s.Client.Connect(t, s.b.IPv4)
 	lab.Must(t, connection.Check())
 	s.Kubectl(t, "cordon", s.a.Name)
-	s.waitListed(t, "web", s.b, s.c)
+	s.waitListed(t, "nodes", s.b, s.c)
 	s.c.SetReady(t, corev1.ConditionUnknown)
-	s.waitListed(t, "web", s.b)
+	s.waitListed(t, "nodes", s.b)
 	s.CLI(t, "drain", s.b.Name, "--timeout=0").OK(t)
-	s.waitListed(t, "web", s.a)
+	s.waitListed(t, "nodes", s.a)
 	lab.Must(t, connection.Check())
 	s.waitSays(t, 0, "drain "+s.b.Name, "node-b: 1 connection(s) still pass through it")
-	s.Kubectl(t, "uncordon", s.a.Name)
-	s.CLI(t, "undrain", s.b.Name).OK(t)
-	s.c.SetReady(t, corev1.ConditionTrue)
+	makeFit()
 	s.group(t, "{nodeSelector: {matchLabels: {kubernetes.io/hostname: node-c}}}")
-	s.waitListed(t, "web", s.c)
+	s.waitListed(t, "nodes", s.c)
 	s.group(t, "{}")
-	s.waitListed(t, "web", s.Nodes...)
+	s.waitListed(t, "nodes", s.Nodes...)
 
 	s.a.KubeProxy.Kill(t)
 	s.a.Run(t, "nft", "delete table ip kube-proxy; delete table ip6 kube-proxy")
-	s.waitListed(t, "web", s.b, s.c)
-	s.a.StartKubeProxy(s.whole)
-	s.waitListed(t, "web", s.Nodes...)
+	s.waitListed(t, "nodes", s.b, s.c)
+	makeFit()
+	s.waitListed(t, "nodes", s.Nodes...)
 }
 
 func (s site) followsEndpoints(t *testing.T) {
-	s.DeleteService(t, "web")
-	s.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack, Local: true, NoEndpoints: true})
-	s.waitSays(t, 1, "inspect default/web", "no ready endpoint")
+	s.create(t, lab.Service{Name: "local", Local: true, NoEndpoints: true})
+	s.waitSays(t, 1, "inspect default/local", "no ready endpoint")
 	for _, n := range []*lab.Node{s.b, s.a} {
-		s.SetEndpoints(t, "web", n)
-		for _, addr := range s.waitListed(t, "web", n) {
+		s.SetEndpoints(t, "local", n)
+		for _, addr := range s.waitListed(t, "local", n) {
 			s.Client.WaitFetch(t, addr)
 		}
 	}
 }
 
 func (s site) ports(t *testing.T) {
-	s.CreateService(t, lab.Service{Name: "second", Families: lab.DualStack, Edit: onPort(80)})
-	s.WaitEvent(t, "second", "AllocationFailed", "Service default/web has port 80/TCP")
-	s.waitSays(t, 1, "inspect default/second", "PENDING", "Service default/web has port 80/TCP")
+	s.create(t, lab.Service{Name: "first"})
+	s.waitListed(t, "first", s.Nodes...)
+	s.create(t, lab.Service{Name: "second", Edit: onPort(80)})
+	s.WaitEvent(t, "second", "AllocationFailed", "Service default/first has port 80/TCP")
+	s.waitSays(t, 1, "inspect default/second", "PENDING", "Service default/first has port 80/TCP")
 	s.a.Purelb.Restart(t)
-	s.DeleteService(t, "web")
+	s.DeleteService(t, "first")
 	addrs := s.waitListed(t, "second", s.Nodes...)
 
 	// Were it the API server's port, the controller could open no new connection. It must not need one.
 	s.a.Nft(t, `table inet diverted { chain output { type filter hook output priority filter; oifname != lo tcp flags syn drop; }; }`)
+	unblock := sync.OnceFunc(func() { s.a.Nft(t, "delete table inet diverted") })
+	defer unblock()
 	s.EditService(t, "second", onPort(22))
 	s.waitListed(t, "second")
-	s.a.Nft(t, "delete table inet diverted")
+	unblock()
 	s.WaitEvent(t, "second", "AllocationFailed", "22/TCP for SSH", "allowPorts")
 	s.waitSSH(t, addrs...)
 	s.EditService(t, "second", onPort(9555))
@@ -205,12 +235,14 @@ func (s site) ports(t *testing.T) {
 }
 
 func (s site) moves(t *testing.T) {
+	s.create(t, lab.Service{Name: "moved"})
+	s.waitListed(t, "moved", s.Nodes...)
 	s.Apply(t, lab.Group(lab.Namespace, "lan", `{local: {v4pool: {subnet: 192.168.1.0/24, pool: 192.168.1.200/32}, v6pool: {subnet: "2001:db8:1::/64", pool: "2001:db8:1::200/128"}}}`))
-	s.Kubectl(t, "annotate", "service", "second", "purelb.io/service-group=lan")
-	vip := s.WaitAddresses(t, "second", 2)[0]
+	s.Kubectl(t, "annotate", "service", "moved", "purelb.io/service-group=lan")
+	vip := s.WaitAddresses(t, "moved", 2)[0]
 	s.Client.WaitFetch(t, vip)
-	s.Kubectl(t, "annotate", "--overwrite", "service", "second", "purelb.io/service-group=default")
-	s.Client.WaitFetch(t, s.waitListed(t, "second", s.Nodes...)[0])
+	s.Kubectl(t, "annotate", "--overwrite", "service", "moved", "purelb.io/service-group=default")
+	s.Client.WaitFetch(t, s.waitListed(t, "moved", s.Nodes...)[0])
 	lab.Eventually(t, "the pool's address to go", func() error {
 		if holders := s.Holders(t, vip)[vip]; len(holders) > 0 {
 			return fmt.Errorf("it is on %v", holders)
@@ -220,13 +252,16 @@ func (s site) moves(t *testing.T) {
 }
 
 func (s site) oldController(t *testing.T) {
-	before := s.Service(t, "second").Status
+	s.create(t, lab.Service{Name: "old"})
+	s.waitListed(t, "old", s.Nodes...)
+	defer s.restoreController(t)
+	before := s.Service(t, "old").Status
 	s.a.Purelb.Restart(t, "agent")
 	s.c.Purelb.Restart(t, "all")
-	s.WaitEvent(t, "second", "AllocationFailed", "is not in force")
+	s.WaitEvent(t, "old", "AllocationFailed", "is not in force")
 	s.c.Purelb.Restart(t, "agent")
 	s.a.Purelb.Restart(t, "all")
-	if svc := s.Service(t, "second"); !reflect.DeepEqual(svc.Status, before) {
+	if svc := s.Service(t, "old"); !reflect.DeepEqual(svc.Status, before) {
 		t.Errorf("the Service was rewritten: %v, %v", svc.Annotations, svc.Status)
 	}
 }
@@ -240,6 +275,8 @@ func (s site) badSpecs(t *testing.T) {
 }
 
 func (s site) badGroups(t *testing.T) {
+	s.create(t, lab.Service{Name: "last"})
+	s.waitListed(t, "last", s.Nodes...)
 	notReady := func(c *metav1.Condition) bool { return c.Status == metav1.ConditionFalse }
 	s.Apply(t, lab.Group("default", "tenant", "{nodeAddresses: {allowPorts: [22]}}"))
 	s.WaitGroupCondition(t, "default/tenant", "be out of scope", notReady, "counts only in namespace")
@@ -248,10 +285,10 @@ func (s site) badGroups(t *testing.T) {
 	s.WaitGroupCondition(t, "default", "have no node", notReady, "selects no node")
 	s.waitSays(t, 1, "validate", "selects no node")
 	s.group(t, "{}")
-	s.waitListed(t, "second", s.Nodes...)
+	s.waitListed(t, "last", s.Nodes...)
 
 	// The interface stands in for IPVS mode, which this kernel may lack.
 	s.b.IP(t, "link add kube-ipvs0 type bridge")
 	s.WaitGroupCondition(t, "default", "refuse IPVS mode", notReady, "node-b is in IPVS mode")
-	s.waitListed(t, "second")
+	s.waitListed(t, "last")
 }
