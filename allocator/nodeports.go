@@ -18,24 +18,8 @@ import (
 func tcp(number uint16) marks.HostPort {
 	return marks.HostPort{Protocol: corev1.ProtocolTCP, Number: number}
 }
-func udp(number uint16) marks.HostPort {
-	return marks.HostPort{Protocol: corev1.ProtocolUDP, Number: number}
-}
 
 const usedByAPIServer = "the API server"
-
-// wellKnownPorts names what nodes usually need each port for.
-var wellKnownPorts = map[marks.HostPort]string{
-	tcp(22):   "SSH",
-	tcp(6443): usedByAPIServer, tcp(16443): usedByAPIServer, tcp(9345): "RKE2's supervisor", tcp(50000): "Talos", tcp(50001): "Talos",
-	tcp(2379): "etcd", tcp(2380): "etcd", tcp(2381): "etcd",
-	tcp(10250): "kubelet", tcp(10255): "kubelet", tcp(10249): "kube-proxy", tcp(10256): "kube-proxy",
-	tcp(10257): "the controller manager", tcp(10259): "the scheduler",
-	tcp(7472): "purelb", udp(7472): "purelb", tcp(179): "BGP", udp(3784): "BFD", udp(4784): "BFD",
-	udp(68): "the DHCP client", udp(546): "the DHCP client",
-	udp(4789): "the pod network's VXLAN", udp(8472): "the pod network's VXLAN", udp(6081): "the pod network's Geneve",
-	udp(51820): "the pod network's WireGuard", udp(51821): "the pod network's WireGuard",
-}
 
 // The API server's default range of NodePorts.
 const firstNodePort, lastNodePort = 30000, 32767
@@ -81,7 +65,7 @@ func (n Network) portUser(port marks.HostPort) string {
 	if port.Number >= firstNodePort && port.Number <= lastNodePort {
 		return "NodePorts"
 	}
-	return wellKnownPorts[port]
+	return marks.WellKnownPorts[port]
 }
 
 // TakesUngrantedPort reports whether an edit has given the Service a new port while it lists the nodes' addresses.

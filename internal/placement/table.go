@@ -34,6 +34,8 @@ type Table struct {
 	// sharers lists the Services that have each address, and borrowers those that name it in
 	// spec.externalIPs. Each list is sorted, and is replaced rather than changed.
 	sharers, borrowers map[netip.Addr][]string
+	// awaitGrant has the Services with ports that the controller has yet to grant on the nodes' addresses.
+	awaitGrant map[string]bool
 
 	nodes    map[string]node
 	leases   map[string]election.Lease
@@ -89,7 +91,7 @@ func New(self string, cfg *model.Config) *Table {
 	t := &Table{
 		self: self, services: map[string]service{}, sharers: map[netip.Addr][]string{}, borrowers: map[netip.Addr][]string{},
 		nodes: map[string]node{}, leases: map[string]election.Lease{}, noProxy: map[string]bool{}, shadowed: map[string][]marks.HostPort{},
-		notes: map[string]marks.NodeNotes{}, agents: map[string]cordonNotes{},
+		notes: map[string]marks.NodeNotes{}, agents: map[string]cordonNotes{}, awaitGrant: map[string]bool{},
 	}
 	t.SetConfig(cfg)
 	return t
@@ -115,9 +117,13 @@ func (t *Table) SetConfig(cfg *model.Config) {
 func (t *Table) SetService(key string, svc *corev1.Service) {
 	before, after := t.services[key], service{Service: svc}
 	delete(t.services, key)
+	delete(t.awaitGrant, key)
 	if svc != nil {
 		after.addrs = t.announced(svc, before.addrs)
 		t.services[key] = after
+		if _, ungranted := splitPorts(svc); len(ungranted) > 0 {
+			t.awaitGrant[key] = true
+		}
 	}
 	borrowedBefore, borrowed := proxiedExternalIPs(before.Service), proxiedExternalIPs(svc)
 	reindex(t.sharers, key, before.addrs, after.addrs)

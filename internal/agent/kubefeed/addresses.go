@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/agent/nft"
+	"purelb/internal/base"
 	"purelb/internal/placement"
 )
 
@@ -85,13 +86,22 @@ func (f *Feed) feedRemote(vip placement.VIP) {
 
 var protocolNumbers = map[corev1.Protocol]uint8{corev1.ProtocolTCP: nft.TCP, corev1.ProtocolUDP: nft.UDP, corev1.ProtocolSCTP: nft.SCTP}
 
+func rulePort(p placement.Port) nft.Port {
+	return nft.Port{Protocol: protocolNumbers[p.Protocol], Number: p.Number, NodePort: p.NodePort}
+}
+
 // feedRules gives the nftables rules an address's ports. It comes before the loops hear of the address.
 func (f *Feed) feedRules(vip placement.VIP) {
-	var ports []nft.Port
-	for _, p := range vip.Ports {
-		ports = append(ports, nft.Port{Protocol: protocolNumbers[p.Protocol], Number: p.Number, NodePort: p.NodePort})
+	f.Rules.SetPorts(vip.Addr, base.Map(vip.Ports, rulePort))
+}
+
+// withholdPorts keeps the ports that the controller has yet to grant for the nodes.
+func (f *Feed) withholdPorts() {
+	withheld := map[netip.Addr][]nft.Port{}
+	for addr, ports := range f.table.Ungranted() {
+		withheld[addr] = base.Map(ports, rulePort)
 	}
-	f.Rules.SetPorts(vip.Addr, ports)
+	f.Rules.Withhold(withheld)
 }
 
 func (f *Feed) servicesOf(addr netip.Addr) []string {

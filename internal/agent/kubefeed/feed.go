@@ -213,7 +213,9 @@ func (f *Feed) catchUp() bool {
 	for start := time.Now(); time.Since(start) < local.TurnBudget; {
 		if len(f.changedServices) > 0 {
 			f.serviceChanged(f.changedServices[0])
-			f.changedServices = f.changedServices[1:]
+			if f.changedServices = f.changedServices[1:]; len(f.changedServices) == 0 {
+				f.withholdPorts()
+			}
 			continue
 		}
 		f.changedServices = nil
@@ -245,6 +247,7 @@ func (f *Feed) finishStartup() {
 	if f.local.Starting() {
 		f.local.FinishStartup(f.peers.hasLease)
 		f.Rules.Synced()
+		f.withholdPorts() // There may be no Service at all.
 		f.dhcp.finishStartup()
 		f.syncedAt = time.Now()
 		f.reports.unpublished = true

@@ -5,6 +5,7 @@
 //
 //	filter_linux.go     inet purelb               only a Service's ports answer on its address
 //	hostports_linux.go  ip[6] purelb-hostports    a pod's hostPort does not take a Service's connections
+//	withheld_linux.go   ip[6] purelb-withheld     an edit of a Service takes no port of the nodes' own addresses
 //	strays_linux.go     ip[6] purelb-ring         packets of another node's connections are passed to that node
 //	replies_linux.go    inet, arp purelb-replies  replies leave by the link that a range names
 //

@@ -82,6 +82,9 @@ func (r *Rules) step(message received) (time.Time, Report) {
 	next := now.Add(time.Minute)
 	r.runQueue(now)
 	r.filter.sync(&r.kernel, now)
+	for _, each := range r.withheld {
+		each.sync(&r.kernel, now)
+	}
 	r.replies.sync(&r.kernel, now)
 	r.arp.sync(&r.kernel, now)
 	if message.to != nil && message.to.byLink[message.link] != nil {

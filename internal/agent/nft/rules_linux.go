@@ -57,6 +57,7 @@ type Rules struct {
 	bypasses    [len(families)]*hostPortBypass
 	bypassesDue bool
 	rings       [len(families)]*rings
+	withheld    [len(families)]*withheld
 	replies     *table
 	arp         *table
 }
@@ -69,14 +70,17 @@ func newRules(options Options) *Rules {
 	}
 	r.report.Store(&Report{})
 	for i, f := range families {
-		r.bypasses[i] = newHostPortBypass(f)
+		r.bypasses[i], r.withheld[i] = newHostPortBypass(f), newWithheld(f)
 		r.rings[i] = &rings{strays: newStrays(f), node: options.Node, byLink: map[int]*ring.Ring{}}
 	}
 	return r
 }
 
 func (r *Rules) tables() []*table {
-	return []*table{r.filter.table, r.bypasses[0].table, r.bypasses[1].table, r.rings[0].table, r.rings[1].table, r.replies, r.arp}
+	return []*table{
+		r.filter.table, r.bypasses[0].table, r.bypasses[1].table, r.withheld[0].table, r.withheld[1].table,
+		r.rings[0].table, r.rings[1].table, r.replies, r.arp,
+	}
 }
 
 // Open reads what the last process left, and changes nothing yet. Call [Rules.Run], and in the end [Rules.Close].
@@ -184,6 +188,16 @@ func (r *Rules) OpenOwnPorts(addr netip.Addr, numbers []uint16) {
 		r.filter.setPorts(addr, before, slices.Concat(ports, r.services[addr]))
 		r.filter.ownPorts[familyOf(addr)].setPorts(addr, before, ports)
 		r.rings[familyOf(addr)].ownPorts.setPorts(addr, before, ports)
+	})
+}
+
+// Withhold keeps kube-proxy from diverting these ports of the nodes' own addresses, and no others. Until the first call,
+// the last process's stay withheld. It never blocks.
+func (r *Rules) Withhold(ports map[netip.Addr][]Port) {
+	r.enqueue(func(time.Time) {
+		for _, each := range r.withheld {
+			each.update(ports)
+		}
 	})
 }
 

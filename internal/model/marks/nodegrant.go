@@ -27,6 +27,22 @@ type NodeGrant struct {
 
 func (p HostPort) String() string { return fmt.Sprintf("%d/%s", p.Number, p.Protocol) }
 
+func tcp(number uint16) HostPort { return HostPort{corev1.ProtocolTCP, number} }
+func udp(number uint16) HostPort { return HostPort{corev1.ProtocolUDP, number} }
+
+// WellKnownPorts names what nodes usually need each port for.
+var WellKnownPorts = map[HostPort]string{
+	tcp(22):   "SSH",
+	tcp(6443): "the API server", tcp(16443): "the API server", tcp(9345): "RKE2's supervisor", tcp(50000): "Talos", tcp(50001): "Talos",
+	tcp(2379): "etcd", tcp(2380): "etcd", tcp(2381): "etcd",
+	tcp(10250): "kubelet", tcp(10255): "kubelet", tcp(10249): "kube-proxy", tcp(10256): "kube-proxy",
+	tcp(10257): "the controller manager", tcp(10259): "the scheduler",
+	tcp(7472): "purelb", udp(7472): "purelb", tcp(179): "BGP", udp(3784): "BFD", udp(4784): "BFD",
+	udp(68): "the DHCP client", udp(546): "the DHCP client",
+	udp(4789): "the pod network's VXLAN", udp(8472): "the pod network's VXLAN", udp(6081): "the pod network's Geneve",
+	udp(51820): "the pod network's WireGuard", udp(51821): "the pod network's WireGuard",
+}
+
 // ReadNodeGrant returns nil for a Service that is not on the nodes' addresses.
 func ReadNodeGrant(svc *corev1.Service) *NodeGrant {
 	grant := LastNodeGrant(svc)

@@ -46,6 +46,7 @@ func TestNodeAddresses(t *testing.T) {
 	t.Run("the list follows the nodes", s.followsNodes)
 	t.Run("the list follows the endpoints", s.followsEndpoints)
 	t.Run("ports", s.ports)
+	t.Run("without a controller, an edit takes no port of the nodes", s.noController)
 	t.Run("a move to a pool and back", s.moves)
 	t.Run("an old controller leaves the list alone", s.oldController)
 	t.Run("groups that cannot work", s.badGroups)
@@ -89,11 +90,11 @@ func (s site) waitListed(t *testing.T, name string, nodes ...*lab.Node) (want []
 	return want
 }
 
-func (s site) waitSSH(t *testing.T, addrs ...netip.Addr) {
+func waitSSH(t *testing.T, from *lab.Host, addrs ...netip.Addr) {
 	t.Helper()
 	for _, addr := range addrs {
-		lab.Eventually(t, fmt.Sprint("the node's own server on ", addr), func() error {
-			page, err := s.Client.Get("http://" + netip.AddrPortFrom(addr, 22).String())
+		lab.Eventually(t, fmt.Sprint(from.Name, " to reach the node's own server on ", addr), func() error {
+			page, err := from.Get("http://" + netip.AddrPortFrom(addr, 22).String())
 			if err == nil && page != "sshd" {
 				err = fmt.Errorf("port 22 says %q", page)
 			}
@@ -127,7 +128,7 @@ func (s site) serves(t *testing.T) {
 	for _, addr := range addrs {
 		s.Client.WaitFetch(t, addr)
 	}
-	s.waitSSH(t, addrs...)
+	waitSSH(t, s.Client, addrs...)
 	s.waitSays(t, 0, "status")
 	s.waitSays(t, 0, "inspect default/web", "nodeAddresses", "192.168.1.12 is the own address of node-b")
 	s.waitSays(t, 0, "pools", "nodeAddresses")
@@ -216,7 +217,7 @@ func (s site) ports(t *testing.T) {
 	s.waitListed(t, "second")
 	unblock()
 	s.WaitEvent(t, "second", "AllocationFailed", "22/TCP for SSH", "allowPorts")
-	s.waitSSH(t, addrs...)
+	waitSSH(t, s.Client, addrs...)
 	s.EditService(t, "second", onPort(9555))
 	s.WaitEvent(t, "second", "AllocationFailed", "9555/TCP for purelb")
 
@@ -232,6 +233,38 @@ func (s site) ports(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func (s site) noController(t *testing.T) {
+	addrs := []netip.Addr{s.a.IPv4, s.a.IPv6, s.b.IPv4, s.b.IPv6} // The first release's agent guards no port.
+	waitServed := func(port uint16, want bool) {
+		t.Helper()
+		for _, addr := range addrs {
+			url := "http://" + netip.AddrPortFrom(addr, port).String()
+			lab.Eventually(t, fmt.Sprintf("%s to answer: %t", url, want), func() error {
+				if page, err := s.Client.Get(url); (err == nil) != want {
+					return fmt.Errorf("it gives %q, %w", page, err)
+				}
+				return nil
+			})
+		}
+	}
+	s.create(t, lab.Service{Name: "edited", Edit: onPort(81)})
+	waitServed(81, true)
+	defer s.restoreController(t)
+	s.a.Purelb.Restart(t, "agent")
+	s.EditService(t, "edited", onPort(22))
+	waitServed(81, false) // kube-proxy has acted on the edit.
+	for _, from := range []*lab.Host{s.Client, s.a.Host, s.b.Host} {
+		waitSSH(t, from, addrs...)
+	}
+	s.b.Purelb.Stop(t)
+	t.Run("nor while the agent is stopped", func(t *testing.T) { waitSSH(t, s.Client, addrs...) })
+	s.b.Purelb.Start(t)
+
+	s.EditService(t, "edited", onPort(82))
+	s.a.Purelb.Restart(t, "all")
+	waitServed(82, true)
 }
 
 func (s site) moves(t *testing.T) {
