@@ -24,8 +24,8 @@ type Local struct {
 	NoEndpoints, AffinityUnmet bool
 	// Unserved are the sharers that have endpoints, but none on this node.
 	Unserved []string
-	// wish is nil for most addresses.
-	wish *wish
+	// userChoice is nil for most addresses.
+	userChoice *userChoice
 }
 
 // Preference says how well a node suits the address.
@@ -47,10 +47,10 @@ func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local
 	for _, s := range sharers {
 		rules = append(rules, s.Local...)
 	}
-	wish := wishOf(sharers)
-	_, wish.weight = t.rulePreference(addr, rules, t.self)
-	if len(wish.preferred) > 0 || wish.weight > 0 || wish.home.Node != "" {
-		l.wish = new(wish)
+	choice := userChoiceOf(sharers)
+	_, choice.weight = t.rulePreference(addr, rules, t.self)
+	if len(choice.preferred) > 0 || choice.weight > 0 || choice.home.Node != "" {
+		l.userChoice = new(choice)
 	}
 	if !endpointsKnown {
 		return l
@@ -63,7 +63,7 @@ func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local
 	byEndpoints := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy || s.affinity || s.idle() })
 	byRules := t.anyReserves(addr) || slices.ContainsFunc(rules, func(r model.LocalRule) bool { return len(r.Nodes)+len(r.Interfaces)+len(r.Preferred) > 0 })
 	byCordons, upToDate := t.AnyCordoned(), len(t.Outdated()) == 0
-	if !byEndpoints && !byRules && !byCordons && l.wish == nil && len(t.shadowed) == 0 {
+	if !byEndpoints && !byRules && !byCordons && l.userChoice == nil && len(t.shadowed) == 0 {
 		return l
 	}
 	preference := func(node string) election.Preference {
@@ -71,7 +71,7 @@ func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local
 		allowed, weight := t.rulePreference(addr, rules, node)
 		pref.Barred, pref.Weight = pref.Barred || !allowed, weight
 		if upToDate {
-			return wish.apply(pref, node)
+			return choice.apply(pref, node)
 		}
 		return pref
 	}

@@ -106,7 +106,7 @@ func TestPreferredNodes(t *testing.T) {
 		}
 	}
 	s.annotate(marks.AnnotationPreferredNodes, "a")
-	if local, routed := s.WishProblem("local"), s.WishProblem("routed"); local != nil || routed == nil {
+	if local, routed := s.PreferredNodesProblem("local"), s.PreferredNodesProblem("routed"); local != nil || routed == nil {
 		t.Errorf("the local address has the problem %v, and the routed one %v", local, routed)
 	}
 	s.SetCordon("c", "", nil)
@@ -115,9 +115,9 @@ func TestPreferredNodes(t *testing.T) {
 	}
 }
 
-func TestPatience(t *testing.T) {
+func TestMoveTimer(t *testing.T) {
 	s, now := newSite(), time.Unix(1_000_000, 0)
-	var p Patience
+	var p MoveTimer
 	var due election.Due
 	apply := func(isNews bool) {
 		l := s.VIP(testVIP).Local

@@ -36,7 +36,7 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 	a := f.addresses[vip.Addr]
 	if vip.Local == nil {
 		delete(f.addresses, vip.Addr)
-		f.maintenance.patience.Forget(vip.Addr)
+		f.maintenance.moveTimer.Forget(vip.Addr)
 		f.local.RemoveVIP(vip.Addr)
 		return
 	}
@@ -47,7 +47,7 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 			f.adoptByAnnotation(vip)
 		}
 	}
-	f.maintenance.patience.Apply(time.Now(), f.Node, vip.Local, !f.local.Starting())
+	f.maintenance.moveTimer.Apply(time.Now(), f.Node, vip.Local, !f.local.Starting())
 	f.adoptFromKubeVIP(vip)
 	before := a.Local
 	a.Local, a.owner, a.role, a.decided = vip.Local, vip.Owner, vip.Role, !vip.Pending

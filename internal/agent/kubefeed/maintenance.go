@@ -22,8 +22,8 @@ import (
 type maintenance struct {
 	cordon marks.Cordon
 	// fitness is this node's state at the last turn. A change restarts the wait before preferred addresses return.
-	fitness  fitness
-	patience placement.Patience
+	fitness   fitness
+	moveTimer placement.MoveTimer
 	// sent holds the routes that the speaker sends on established sessions.
 	sent atomic.Pointer[[]netip.Prefix]
 }
@@ -77,10 +77,10 @@ func (f *Feed) followMaintenance(now time.Time) {
 	m, machine := &f.maintenance, f.local.Election
 	if current := (fitness{f.table.NodeState(f.Node), m.cordon}); current != m.fitness {
 		m.fitness = current
-		m.patience.Disturb(now)
+		m.moveTimer.Disturb(now)
 	}
-	m.patience.Disturb(machine.CutOffAt())
-	for addr, ok := m.patience.Next(now); ok; addr, ok = m.patience.Next(now) {
+	m.moveTimer.Disturb(machine.CutOffAt())
+	for addr, ok := m.moveTimer.Next(now); ok; addr, ok = m.moveTimer.Next(now) {
 		f.table.Recheck(addr)
 	}
 	if m.cordon == marks.CordonHeeded {
@@ -103,7 +103,7 @@ func (f *Feed) checkPreferredNodes(vip placement.VIP) {
 		if svc.Annotations[marks.AnnotationPreferredNodes] == "" {
 			continue
 		}
-		if problem := f.table.WishProblem(key); problem == nil {
+		if problem := f.table.PreferredNodesProblem(key); problem == nil {
 			f.Cluster.Events.Resolved(kube.Services.Ref(svc), reasonPreference)
 		} else if live := f.peers.live(time.Now()); len(live) == 0 || live[0] == f.Node {
 			f.Cluster.Events.Warn(kube.FromAgent, kube.Services.Ref(svc), reasonPreference, problem.String())

@@ -96,8 +96,8 @@ func TestAGuardedAddressAnswersOnlyOnItsPorts(t *testing.T) {
 		chain take { type filter hook prerouting priority -150; tcp dport 82 meta mark set 0x1f900200; }
 	}`)
 	for _, addr := range []netip.Addr{web4, web6} {
-		answers := func(port uint16, patience time.Duration) bool {
-			conn, err := net.DialTimeout("tcp", netip.AddrPortFrom(addr, port).String(), patience)
+		answers := func(port uint16, timeout time.Duration) bool {
+			conn, err := net.DialTimeout("tcp", netip.AddrPortFrom(addr, port).String(), timeout)
 			return err == nil && conn.Close() == nil
 		}
 		// On loopback the DNAT comes before the filter, which then sees the backend's port.

@@ -133,7 +133,7 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 		if marks.ReadNodeGrant(svc) != nil {
 			s.checkOnNodes(svc, &out)
 		}
-		if p := s.Table.WishProblem(kube.Key(svc)); p != nil {
+		if p := s.Table.PreferredNodesProblem(kube.Key(svc)); p != nil {
 			out.add(StateWarning, finding("PreferenceIgnored", p.Fix, "%s: %s", p.Field, p.Message))
 		}
 		for i := range out.Addresses {

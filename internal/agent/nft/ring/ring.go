@@ -38,8 +38,8 @@ const (
 	// A question is repeated after firstRetry, and then ever less often. After an answer, the next comes after refresh.
 	firstRetry = 200 * time.Millisecond
 	refresh    = time.Minute
-	// patience is how long a joining node waits for a peer's answer.
-	patience = 2 * time.Second
+	// joinWait is how long a joining node waits for a peer's answer.
+	joinWait = 2 * time.Second
 
 	// testsPerVerdict is how many test frames must be lost in a row for a path to count as blocked.
 	testsPerVerdict = 3
@@ -321,7 +321,7 @@ func (r *Ring) nextState(now time.Time, enabled bool) state {
 // awaitsPeers reports whether a new peer has yet to answer, or its path to be tested.
 func (r *Ring) awaitsPeers(now time.Time) bool {
 	return slices.ContainsFunc(r.peers, func(p *peer) bool {
-		return p.SilentSince.IsZero() && p.path == untested && now.Sub(p.appeared) < patience && (p.heard.IsZero() || p.state != off)
+		return p.SilentSince.IsZero() && p.path == untested && now.Sub(p.appeared) < joinWait && (p.heard.IsZero() || p.state != off)
 	})
 }
 
@@ -367,7 +367,7 @@ func (r *Ring) NextStep(now time.Time) time.Time {
 			consider(p.askAt)
 		}
 		consider(p.deadAt())
-		consider(p.appeared.Add(patience))
+		consider(p.appeared.Add(joinWait))
 		consider(p.lapsesAt())
 	}
 	if p := r.nextToTest(); p != nil {

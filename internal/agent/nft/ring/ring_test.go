@@ -234,7 +234,7 @@ func TestANodeThatCannotPassAroundADeadOneIsLeftOut(t *testing.T) {
 func TestAnAgentWithoutARingIsLeftOutAndGetsNoTestFrame(t *testing.T) {
 	s := newSim(t, "ab")
 	delete(s.agents, 'b')
-	s.run(patience)
+	s.run(joinWait)
 	s.wantRing("")
 	s.wantProblem('a', "b does not answer")
 	if s.run(time.Hour); s.tests['a'] > 0 || s.agents['a'].Joining(s.now) {

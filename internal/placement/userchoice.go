@@ -11,8 +11,8 @@ import (
 // preferredWeight is the step between two preferred nodes. It outweighs any sum of MetalLB's weights.
 const preferredWeight = 1 << 20
 
-// wish is where users want a local address, among the nodes that serve it equally well.
-type wish struct {
+// userChoice is where users want a local address, among the nodes that serve it equally well.
+type userChoice struct {
 	// preferred names nodes, best first.
 	preferred []string
 	// weight is this node's by MetalLB's preferredNodeSelectors.
@@ -20,32 +20,32 @@ type wish struct {
 	home   marks.Home
 }
 
-// wishOf takes the preferred nodes of the first sharer that has some, and the newest home.
-func wishOf(sharers []sharer) (w wish) {
+// userChoiceOf takes the preferred nodes of the first sharer that has some, and the newest home.
+func userChoiceOf(sharers []sharer) (c userChoice) {
 	for _, s := range sharers {
-		if len(w.preferred) == 0 {
-			w.preferred = s.preferred
+		if len(c.preferred) == 0 {
+			c.preferred = s.preferred
 		}
-		if s.home.At.After(w.home.At) {
-			w.home = s.home
+		if s.home.At.After(c.home.At) {
+			c.home = s.home
 		}
 	}
-	return w
+	return c
 }
 
-// apply adds the wish to a node's preference.
-func (w wish) apply(pref election.Preference, node string) election.Preference {
-	if i := slices.Index(w.preferred, node); i >= 0 {
-		pref.Weight += (len(w.preferred) - i) * preferredWeight
+// apply adds the choice to a node's preference.
+func (c userChoice) apply(pref election.Preference, node string) election.Preference {
+	if i := slices.Index(c.preferred, node); i >= 0 {
+		pref.Weight += (len(c.preferred) - i) * preferredWeight
 	}
-	pref.Home = node != "" && node == w.home.Node
+	pref.Home = node != "" && node == c.home.Node
 	pref.Draws = pref.Weight > 0 || pref.Home
 	return pref
 }
 
-// WishProblem says why some of a Service's preferred nodes have no effect, or returns nil. An address's
+// PreferredNodesProblem says why some of a Service's preferred nodes have no effect, or returns nil. An address's
 // placement does not show that: it is the same as if those nodes were merely unfit.
-func (t *Table) WishProblem(key string) *base.Problem {
+func (t *Table) PreferredNodesProblem(key string) *base.Problem {
 	s := t.services[key]
 	if len(s.addrs) == 0 {
 		return nil

@@ -12,23 +12,23 @@ import (
 const (
 	// SteadyTime is how long a node must have been fit before a preferred address returns to it.
 	SteadyTime = 30 * time.Second
-	// watchSkew allows for a wish reaching us just before a change that was made earlier, such as an uncordon.
+	// watchSkew allows for a choice reaching us just before a change that was made earlier, such as an uncordon.
 	watchSkew = 2 * time.Second
 )
 
-// Patience decides when this node may take an address from a fit holder. A preferred node may do so once its
+// MoveTimer decides when this node may take an address from a fit holder. A preferred node may do so once its
 // fitness has been steady for [SteadyTime], or at once if users have just changed their preference. The node that a
 // rebalance has chosen may do so only right after that rebalance.
 // Only this node's own view matters, so nodes have nothing to agree on. The zero value is ready for use.
-type Patience struct {
+type MoveTimer struct {
 	// disturbedAt is when the node's fitness last changed.
 	disturbedAt time.Time
-	wishes      map[netip.Addr]*wishHistory
+	choices     map[netip.Addr]*choiceHistory
 	reviews     timers.Heap[netip.Addr]
 }
 
-type wishHistory struct {
-	wish
+type choiceHistory struct {
+	userChoice
 	preferredAt, homeAt time.Time
 	// fitness says how well this node serves the address, and has since fitSince.
 	fitness  election.Preference
@@ -37,49 +37,49 @@ type wishHistory struct {
 }
 
 // Disturb notes that the node's fitness changed at some time, for better or worse.
-func (p *Patience) Disturb(at time.Time) {
-	if !at.After(p.disturbedAt) {
+func (m *MoveTimer) Disturb(at time.Time) {
+	if !at.After(m.disturbedAt) {
 		return
 	}
-	p.disturbedAt = at
-	for addr, h := range p.wishes {
+	m.disturbedAt = at
+	for addr, h := range m.choices {
 		if h.due != election.NotDue {
-			p.reviews.Set(addr, at)
+			m.reviews.Set(addr, at)
 		}
 	}
 }
 
 // Apply sets this node's [election.Preference].Due in a freshly worked out address. isNews is unset while the
 // agent reads what was there before it started.
-func (p *Patience) Apply(now time.Time, self string, l *Local, isNews bool) {
-	if l.wish == nil {
-		p.Forget(l.Addr)
+func (m *MoveTimer) Apply(now time.Time, self string, l *Local, isNews bool) {
+	if l.userChoice == nil {
+		m.Forget(l.Addr)
 		return
 	}
-	pref, h := l.Preference(self), p.wishes[l.Addr]
+	pref, h := l.Preference(self), m.choices[l.Addr]
 	// Draws comes on when the last agent is upgraded. The wait lets that agent join the ring, which keeps the connections.
 	fitness := election.Preference{Barred: pref.Barred, Tier: pref.Tier, Draws: pref.Draws}
 	if h == nil {
-		if p.wishes == nil {
-			p.wishes = map[netip.Addr]*wishHistory{}
+		if m.choices == nil {
+			m.choices = map[netip.Addr]*choiceHistory{}
 		}
-		h = &wishHistory{fitness: fitness, fitSince: now}
-		p.wishes[l.Addr] = h
+		h = &choiceHistory{fitness: fitness, fitSince: now}
+		m.choices[l.Addr] = h
 	}
 	if fitness != h.fitness {
 		h.fitness, h.fitSince = fitness, now
 	}
-	if isNews && (!slices.Equal(l.wish.preferred, h.preferred) || l.wish.weight != h.weight) {
+	if isNews && (!slices.Equal(l.userChoice.preferred, h.preferred) || l.userChoice.weight != h.weight) {
 		h.preferredAt = now
 	}
-	if isNews && l.wish.home != h.home {
+	if isNews && l.userChoice.home != h.home {
 		h.homeAt = now
 	}
-	h.wish = *l.wish
-	if until := p.judge(now, h); until.IsZero() {
-		p.reviews.Cancel(l.Addr)
+	h.userChoice = *l.userChoice
+	if until := m.judge(now, h); until.IsZero() {
+		m.reviews.Cancel(l.Addr)
 	} else {
-		p.reviews.Set(l.Addr, until)
+		m.reviews.Set(l.Addr, until)
 	}
 	if pref.Draws {
 		pref.Due = h.due
@@ -88,10 +88,10 @@ func (p *Patience) Apply(now time.Time, self string, l *Local, isNews bool) {
 }
 
 // judge sets h.due, and returns when time alone will change it, if ever.
-func (p *Patience) judge(now time.Time, h *wishHistory) (until time.Time) {
+func (m *MoveTimer) judge(now time.Time, h *choiceHistory) (until time.Time) {
 	since := h.fitSince
-	if p.disturbedAt.After(since) {
-		since = p.disturbedAt
+	if m.disturbedAt.After(since) {
+		since = m.disturbedAt
 	}
 	asked := func(at time.Time) bool { return !at.IsZero() && since.Sub(at) < watchSkew }
 	switch {
@@ -106,10 +106,10 @@ func (p *Patience) judge(now time.Time, h *wishHistory) (until time.Time) {
 }
 
 // Forget drops an address.
-func (p *Patience) Forget(addr netip.Addr) {
-	delete(p.wishes, addr)
-	p.reviews.Cancel(addr)
+func (m *MoveTimer) Forget(addr netip.Addr) {
+	delete(m.choices, addr)
+	m.reviews.Cancel(addr)
 }
 
 // Next returns an address that must be worked out and applied again, or false if there is none yet.
-func (p *Patience) Next(now time.Time) (netip.Addr, bool) { return p.reviews.Take(now) }
+func (m *MoveTimer) Next(now time.Time) (netip.Addr, bool) { return m.reviews.Take(now) }
