@@ -18,9 +18,17 @@ func (p Presence) Bare() bool { return !p.Addr.IsValid() && p.MAC != MAC{} }
 // subnets lists the link's subnets: first with our address in each, and then the bare ones.
 func (l *link) subnets() []netip.Prefix { return slices.Concat(l.Addrs, l.Bare) }
 
+// usedLinkLocal returns the link-local address if peers may need it: some node may have no other on the link.
+func (l *link) usedLinkLocal() netip.Addr {
+	if l.Named || slices.ContainsFunc(l.peers, func(p *peer) bool { return p.source == l.LinkLocal }) {
+		return l.LinkLocal
+	}
+	return netip.Addr{}
+}
+
 // presence is this node's place in one of the link's subnets.
 func (l *link) presence(own netip.Prefix) Presence {
-	p := Presence{Prefix: own.Masked(), MAC: l.MAC, Link: l.Name, LinkLocal: l.LinkLocal}
+	p := Presence{Prefix: own.Masked(), MAC: l.MAC, Link: l.Name, LinkLocal: l.usedLinkLocal()}
 	if slices.Contains(l.Addrs, own) {
 		p.Addr = own.Addr()
 	}

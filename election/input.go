@@ -39,9 +39,11 @@ type Link struct {
 	// when a second NIC on the same LAN answers ARP for the first.
 	Addrs []netip.Prefix
 	// Bare are further subnets, in which the node has no address. LinkLocal is its IPv6 link-local address, by which
-	// it is probed wherever either node has a bare subnet. It may be left out on other links.
+	// it is probed wherever either node has a bare subnet.
 	Bare      []netip.Prefix
 	LinkLocal netip.Addr
+	// Named says that a range names the link, so that peers without an address are to be expected there.
+	Named bool
 	// Gateway is a router on this link, of either family, if there is one.
 	Gateway netip.Addr
 	// AnswersAll says that the kernel answers ARP on this link for VIPs that we

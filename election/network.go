@@ -93,7 +93,7 @@ func (m *Machine) SetLinks(now time.Time, links []Link) {
 func (l *link) same(o Link) bool {
 	return l.Index == o.Index && l.Name == o.Name && l.MAC == o.MAC && l.Carrier == o.Carrier &&
 		l.Gateway == o.Gateway && l.AnswersAll == o.AnswersAll && slices.Equal(l.Addrs, o.Addrs) &&
-		l.LinkLocal == o.LinkLocal && slices.Equal(l.Bare, o.Bare)
+		l.LinkLocal == o.LinkLocal && l.Named == o.Named && slices.Equal(l.Bare, o.Bare)
 }
 
 func (m *Machine) link(index int) *link {

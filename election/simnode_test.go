@@ -265,7 +265,7 @@ func (a *simAgent) readLinks() {
 		a.linksDue = false
 		l := Link{
 			Index: simLink, Name: "eth0", MAC: n.mac, Carrier: n.carrier, Addrs: n.addrs, Gateway: n.sim.route, AnswersAll: n.answersAll,
-			LinkLocal: n.linkLocal,
+			LinkLocal: n.linkLocal, Named: n.linkLocal.IsValid(),
 		}
 		if !n.carrier {
 			l.LinkLocal = netip.Addr{} // As when the link is set down.

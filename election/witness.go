@@ -216,7 +216,7 @@ func (m *Machine) receiveQuestion(l *link, packet ether.Packet) {
 		if v != nil && v.ControlPlane && !packet.Asker.IsUnspecified() && !packet.Asker.IsLinkLocalUnicast() {
 			m.clientAsks(l, v, packet) // The nodes are the API server's clients. An agent's probe has no such sender.
 		}
-		own := packet.Addr == l.LinkLocal || slices.ContainsFunc(l.Addrs, func(a netip.Prefix) bool { return a.Addr() == packet.Addr })
+		own := packet.Addr == l.usedLinkLocal() || slices.ContainsFunc(l.Addrs, func(a netip.Prefix) bool { return a.Addr() == packet.Addr })
 		if !own && (v == nil || v.tenure == nil) {
 			return
 		}

@@ -28,8 +28,7 @@ type links struct {
 	// wasDefault holds the links that have had the default route since boot. One that loses
 	// the route, to an LTE fallback or while DHCP renews, still reaches its LAN.
 	wasDefault map[int]bool
-	// carrierSince has the links with a carrier. The time is zero for those that had it at the start.
-	carrierSince map[int]time.Time
+	history    map[int]linkHistory
 }
 
 // Links returns the node's links as last read.
@@ -82,7 +81,7 @@ func (l *Loop) readLinks() error {
 			k.wasDefault[link.Index] = true
 		}
 	}
-	k.noteCarriers()
+	k.updateHistory()
 	return nil
 }
 
@@ -99,7 +98,7 @@ func (l *Loop) chooseLinks() {
 			Index: link.Index, Name: link.Name, MAC: link.MAC, Carrier: link.Carrier, Addrs: link.Own,
 			Gateway: gateway(link.Link), AnswersAll: k.All.AnswersForAll(link.Link),
 		})
-		l.addNamedRanges(&told[len(told)-1], link)
+		l.addBareSubnets(&told[len(told)-1], link)
 		if changed {
 			l.opts.Log.Info("local addresses may use this interface", zap.String("interface", link.Name), zap.Stringers("addresses", link.Own))
 		}

@@ -174,6 +174,7 @@ type fakeKernel struct {
 	addrs map[netip.Addr]announcer.Address
 	// refusal, if set, is the answer to every removal.
 	refusal error
+	down    bool
 }
 
 // edit changes the kernel as another program would.
@@ -190,7 +191,7 @@ func (k *fakeKernel) Follow(...int)            {}
 func (k *fakeKernel) Read() (announcer.Links, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	link := announcer.Link{Index: eth0, Name: "eth0", MAC: [6]byte{2, 0, 0, 0, 0, 1}, Carrier: true, Neighbours: true, Default: true}
+	link := announcer.Link{Index: eth0, Name: "eth0", MAC: [6]byte{2, 0, 0, 0, 0, 1}, Carrier: !k.down, Neighbours: true, Default: true}
 	for _, addr := range slices.SortedFunc(maps.Keys(k.addrs), netip.Addr.Compare) {
 		link.Addresses = append(link.Addresses, k.addrs[addr])
 	}
