@@ -84,7 +84,8 @@ func (r *Replies) prepareLink(route ReplyRoute) (err error) {
 	case route.Subnet.Addr().Is6():
 		return nil
 	case route.Anchor:
-		if err = r.conn.put(route.Link, anchor, Options{}, unix.NLM_F_EXCL); errors.Is(err, unix.EEXIST) {
+		err = r.conn.put(route.Link, anchor, Options{}, unix.NLM_F_EXCL)
+		if errors.Is(err, unix.EEXIST) {
 			err = nil
 		}
 	default:

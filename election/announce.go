@@ -19,7 +19,7 @@ type announcing struct {
 	sent int
 	// next is the priority of the next frame, and due its time.
 	next priority
-	due  time.Time
+	due  instant
 	// queued is set while that frame waits for the budget.
 	queued priority
 }
@@ -88,7 +88,7 @@ func (m *Machine) queueAnnouncement(v *vip) {
 // that hears nothing must not draw clients to itself; it announces everything when its peers return.
 func (m *Machine) skipAnnouncement(v *vip) bool {
 	a, l := &v.tenure.announcing, v.link
-	if l.isolated() && l.heardAt.Before(l.isolatedAt) || a.essential <= 0 && !m.within(a.due, lateRepeat) {
+	if l.isolated() && l.heardAt < l.isolatedAt || a.essential <= 0 && !m.within(a.due, lateRepeat) {
 		*a = announcing{}
 	}
 	return a.left == 0

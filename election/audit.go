@@ -32,43 +32,43 @@ const (
 
 // auditSchedule says when a link's routine probes are due.
 type auditSchedule struct {
-	tickAt, auditAt time.Time
+	tickAt, auditAt instant
 	ticks           int
 	// audited and searched rotate through the peers.
 	audited, searched int
 	// recheckAt is the last check planned for a standing problem.
-	recheckAt time.Time
+	recheckAt instant
 	// arpWatchAt is when a peer that drops echo was last probed.
-	arpWatchAt time.Time
+	arpWatchAt instant
 }
 
 // arpRecord is what we know of ARP between us and one peer.
 type arpRecord struct {
-	answeredAt time.Time
+	answeredAt instant
 	// misses counts the requests for its own address that went unanswered while it was alive, less those answered.
 	misses  int
 	dropped bool
 	// letGoAt is when it was last found to have lost a VIP without saying so.
-	letGoAt       time.Time
-	askedForAllAt time.Time
+	letGoAt       instant
+	askedForAllAt instant
 
 	// announcements is the count in its last hello. Of those since the last tick, we have yet to
 	// hear unheardAnnouncements. overdue says that many were missing at the last tick too.
 	announcements        uint32
 	unheardAnnouncements int
 	overdue              bool
-	burstLostAt          time.Time
+	burstLostAt          instant
 }
 
 // auditRound sends the routine probes of a link that are due.
 func (m *Machine) auditRound(l *link) {
 	s := &l.schedule
-	if !m.now.Before(s.tickAt) {
+	if m.now >= s.tickAt {
 		s.tickAt = m.now.Add(tick)
 		m.tick(l)
 		s.ticks++
 	}
-	if m.now.Before(s.auditAt) {
+	if m.now < s.auditAt {
 		return
 	}
 	holds := func(p *peer) bool { return p.state == alive && len(p.holds.vips) > 0 }
@@ -117,7 +117,7 @@ func (m *Machine) tick(l *link) {
 	case s.ticks%4 == 1:
 		m.search(l)
 	case s.ticks%4 != 3:
-		if v := l.held.next(); v != nil && !v.byLeases() && !v.check.running() && v.checkAt.IsZero() {
+		if v := l.held.next(); v != nil && !v.byLeases() && !v.check.running() && v.checkAt == 0 {
 			m.checkBy(v, m.now)
 		}
 	}
@@ -142,7 +142,7 @@ func (m *Machine) startAudit(v *vip) {
 	c := check{purpose: forAudit, suspect: h.mac, limit: 7, gap: 3 * slowAnswer, first: routine}
 	switch {
 	case h.state != alive || h.holdings.rejoining:
-		v.checkAt = time.Time{}
+		v.checkAt = 0
 		return
 	case s.unanswered && m.hellosArrive(h):
 		c.limit = 1
@@ -163,7 +163,7 @@ func (m *Machine) startAudit(v *vip) {
 // it did. That tells a VIP that is not answered from ARP that does not get through.
 func (m *Machine) auditOwnAddress(v *vip) bool {
 	c, h := &v.check, v.standby.holder
-	if c.tries == 0 || h.arp.answeredAt.After(c.began) {
+	if c.tries == 0 || h.arp.answeredAt > c.began {
 		return false
 	}
 	if c.tries%2 == 0 {
@@ -194,7 +194,7 @@ func (m *Machine) concludeAudit(v *vip, c check) {
 	case h.state != alive || h.holdings.rejoining:
 	case s.unanswered && m.hellosArrive(h):
 		m.recheck(v)
-	case c.limit > 1 && !h.arp.answeredAt.After(c.began):
+	case c.limit > 1 && h.arp.answeredAt <= c.began:
 		// ARP does not get through, so nothing is known about the VIP.
 	case m.hellosArrive(h) && h.holdings.lists(v):
 		// A move would not help if the cause is on every node, or in the switch.
@@ -214,7 +214,7 @@ func (m *Machine) concludeAudit(v *vip, c check) {
 // auditSiblings plans audits for up to limit of a holder's VIPs that have none planned.
 func (m *Machine) auditSiblings(h *peer, limit int, plan func(*vip)) {
 	for _, v := range h.holds.vips[:min(limit, len(h.holds.vips))] {
-		if v.checkAt.IsZero() && !v.check.running() && (m.hellosArrive(h) || m.ahead(v) == 0) {
+		if v.checkAt == 0 && !v.check.running() && (m.hellosArrive(h) || m.ahead(v) == 0) {
 			plan(v)
 		}
 	}

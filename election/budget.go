@@ -4,8 +4,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"purelb/internal/base/timers"
 )
 
 // Every ARP frame that we send on a link draws on one budget, and so do the replies that we owe our
@@ -58,21 +56,21 @@ var ceiling = [priorities]int{movedVIP: 13, liveness: 12, followUp: 9, wantedVIP
 
 type budget struct {
 	// sent has the times of all frames in the window. moves and replies have some of the same.
-	sent, moves, replies []time.Time
+	sent, moves, replies []instant
 	// routineAt is the earliest time for the next routine probe.
-	routineAt time.Time
+	routineAt instant
 	// queues hold the VIPs that wait to send. An entry is stale unless its VIP is still marked as waiting.
 	queues [priorities][]*vip
 	// swampedAt is when clients were last asking for more VIPs than a second's probes can check.
-	swampedAt time.Time
+	swampedAt instant
 	// repeatsFirst makes the two lowest priorities take turns.
 	repeatsFirst bool
 }
 
 // readyAt returns when a link may next send a frame of some priority.
-func (m *Machine) readyAt(l *link, p priority) time.Time {
+func (m *Machine) readyAt(l *link, p priority) instant {
 	b := &l.budget
-	for _, times := range []*[]time.Time{&b.sent, &b.moves, &b.replies} {
+	for _, times := range []*[]instant{&b.sent, &b.moves, &b.replies} {
 		for len(*times) > 0 && !m.within((*times)[0], window) {
 			*times = (*times)[1:]
 		}
@@ -98,10 +96,10 @@ func (m *Machine) readyAt(l *link, p priority) time.Time {
 		at = b.sent[len(b.sent)-limit].Add(window)
 	}
 	if p > followUp && len(b.queues[p]) > longQueue && len(b.sent) > 0 {
-		at = later(at, b.sent[len(b.sent)-1].Add(window/time.Duration(limit)))
+		at = max(at, b.sent[len(b.sent)-1].Add(window/time.Duration(limit)))
 	}
 	if p == routine {
-		at = later(at, b.routineAt)
+		at = max(at, b.routineAt)
 	}
 	return at
 }
@@ -115,7 +113,7 @@ func (m *Machine) spend(l *link, p priority) bool {
 	return true
 }
 
-func (b *budget) count(now time.Time, p priority) {
+func (b *budget) count(now instant, p priority) {
 	b.sent = append(b.sent, now)
 	if p == movedVIP {
 		b.moves = append(b.moves, now)
@@ -123,13 +121,14 @@ func (b *budget) count(now time.Time, p priority) {
 }
 
 // Sent tells the machine that the last Step's actions have been carried out. The frames among them count
-// from now: on a busy node they may have left so late that they would share a second with the next ones.
-func (m *Machine) Sent(now time.Time) {
+// from that time: on a busy node they may have left so late that they would share a second with the next ones.
+func (m *Machine) Sent(at time.Time) {
+	now := m.instantOf(at)
 	for _, l := range m.links {
 		b := &l.budget
-		for _, times := range [][]time.Time{b.sent, b.moves, b.replies} {
-			for i := len(times) - 1; i >= 0 && times[i].After(m.sentAt); i-- {
-				times[i] = later(times[i], now)
+		for _, times := range [][]instant{b.sent, b.moves, b.replies} {
+			for i := len(times) - 1; i >= 0 && times[i] > m.sentAt; i-- {
+				times[i] = max(times[i], now)
 			}
 		}
 	}
@@ -207,10 +206,10 @@ func (m *Machine) serve(l *link, p priority) bool {
 }
 
 // nextServe returns when the first of a link's queues may go on, or zero.
-func (m *Machine) nextServe(l *link) (at time.Time) {
+func (m *Machine) nextServe(l *link) (at instant) {
 	for p, queue := range l.budget.queues {
 		if len(queue) > 0 {
-			at = timers.Earliest(at, m.readyAt(l, priority(p)))
+			at = earliest(at, m.readyAt(l, priority(p)))
 		}
 	}
 	return at

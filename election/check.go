@@ -42,7 +42,7 @@ type check struct {
 
 func (m *Machine) startCheck(v *vip, c check) {
 	c.attempt = attempt{due: m.now, drops: v.link.drops}
-	v.check, v.checkAt = c, time.Time{}
+	v.check, v.checkAt = c, 0
 	m.reviewNow(v)
 }
 
@@ -66,7 +66,7 @@ func (m *Machine) runCheck(v *vip) (ended bool) {
 	}
 	if c.queued == 0 && c.missed(v.link) >= c.limit {
 		// Only once, or a caller that is always late would never claim.
-		if c.refreshed || m.lateAt.Before(c.due) {
+		if c.refreshed || m.lateAt < c.due {
 			return true
 		}
 		c.refreshed = true
@@ -149,7 +149,7 @@ func (m *Machine) conflict(v *vip, mac MAC) {
 // more problems there are, the less often each is checked.
 func (m *Machine) recheck(v *vip) {
 	s := &v.link.schedule
-	s.recheckAt = later(s.recheckAt, m.now).Add(recheckGap)
+	s.recheckAt = max(s.recheckAt, m.now).Add(recheckGap)
 	v.check, v.checkAt = check{}, s.recheckAt
 	m.reviewNow(v)
 }

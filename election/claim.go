@@ -1,10 +1,6 @@
 package election
 
-import (
-	"time"
-
-	"purelb/internal/base/timers"
-)
+import "time"
 
 // The best candidate takes a VIP that has no holder. The others wait their
 // turns, in case the best has no agent.
@@ -41,27 +37,27 @@ type standby struct {
 	// lostAt it describes the move, should we claim.
 	from   string
 	cause  Reason
-	lostAt time.Time
+	lostAt instant
 	// letGo says that the last holder gave the VIP up while it was alive and not leaving.
 	letGo bool
 	// deferring says that from holds the VIP by its Lease.
 	deferring bool
 	// openSince is when the VIP became ours to claim, given our turn.
-	openSince time.Time
+	openSince instant
 	fresh     bool // Nobody has had time to hold it.
 	wasOurs   bool // We lost it to a link flap, a restart or a rival that is gone, and go first.
 	// heldSince is when our last agent took it.
-	heldSince time.Time
-	retryAt   time.Time
+	heldSince instant
+	retryAt   instant
 	// yieldedAt is when we left it to the holder to end a duplicate. The holder may have done the same.
-	yieldedAt time.Time
+	yieldedAt instant
 	// newsNeeded is how recent our last word from the API server must be for us to
 	// call the holder unfit.
-	newsNeeded time.Time
+	newsNeeded instant
 
 	demand demand
 	// auditedAt is when the holder was last asked for it. unanswered says that it did not answer.
-	auditedAt  time.Time
+	auditedAt  instant
 	unanswered bool
 }
 
@@ -97,7 +93,7 @@ func (m *Machine) claim(v *vip) {
 	case v.foreign != MAC{}:
 		m.startCheck(v, foreignCheck(v.foreign))
 	default:
-		v.checkAt = time.Time{}
+		v.checkAt = 0
 	}
 }
 
@@ -137,7 +133,7 @@ func (m *Machine) needsCheck(v *vip) bool {
 			return true
 		}
 		// A holder from before our start may have died long ago, and a peer that has just returned may have a duplicate.
-		if from.heardAt.IsZero() || m.within(v.link.newPeerAt, probation) {
+		if from.heardAt == 0 || m.within(v.link.newPeerAt, probation) {
 			return !allListed(v)
 		}
 	}
@@ -196,11 +192,11 @@ func (m *Machine) holderAnswers(v *vip, p *peer) {
 		}
 		m.follow(v, p)
 	}
-	v.check, v.checkAt, v.foreign = check{}, time.Time{}, MAC{}
+	v.check, v.checkAt, v.foreign = check{}, 0, MAC{}
 	if unfit && c.purpose == forClaim {
 		v.check = c
 	}
-	s.proven, s.unanswered, s.yieldedAt, s.auditedAt = !p.holdings.lists(v), false, time.Time{}, m.now
+	s.proven, s.unanswered, s.yieldedAt, s.auditedAt = !p.holdings.lists(v), false, 0, m.now
 	m.reviewNow(v)
 }
 
@@ -211,14 +207,14 @@ func (m *Machine) follow(v *vip, p *peer) {
 	m.reset(v)
 	v.standby = standby{holder: p, from: p.name(), newsNeeded: old.newsNeeded}
 	if old.from != "" && old.from != p.name() {
-		v.standby.newsNeeded = later(old.newsNeeded, m.now.Add(-newsSlack))
+		v.standby.newsNeeded = max(old.newsNeeded, m.now.Add(-newsSlack))
 	}
 	p.holds.add(v)
 	m.reviewNow(v)
 }
 
 // vacate notes that the holder no longer has a VIP.
-func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
+func (m *Machine) vacate(v *vip, cause Reason, since instant) {
 	s := &v.standby
 	h := s.holder
 	switch {
@@ -226,15 +222,15 @@ func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
 		// If the rival gave way too, the lower hash goes first.
 		s.wasOurs = true
 		if cause == HolderLetGo && m.peerStanding(v, h).compareHash(m.ownStanding(v)) < 0 {
-			s.retryAt = later(s.retryAt, m.now.Add(2*turnStep))
+			s.retryAt = max(s.retryAt, m.now.Add(2*turnStep))
 		}
 	case cause == HolderLetGo && s.cause == "" && h.member.mayHaveAgent(v) && !h.holdings.leaving:
-		s.retryAt = later(s.retryAt, m.now.Add(putBackGrace))
+		s.retryAt = max(s.retryAt, m.now.Add(putBackGrace))
 	}
 	s.letGo = cause == HolderLetGo && !h.holdings.leaving
 	h.holds.remove(v)
 	h.holdings.remove(v.Addr)
-	s.holder, s.proven, s.unanswered, s.yieldedAt = nil, false, false, time.Time{}
+	s.holder, s.proven, s.unanswered, s.yieldedAt = nil, false, false, 0
 	if s.cause == "" { // Otherwise the holder was unfit, and has merely let go before our claim.
 		s.cause, s.lostAt = cause, since
 	}
@@ -249,28 +245,28 @@ func (m *Machine) vacate(v *vip, cause Reason, since time.Time) {
 }
 
 // turn returns when we may claim a VIP, or zero if something else must happen first.
-func (m *Machine) turn(v *vip) time.Time {
+func (m *Machine) turn(v *vip) instant {
 	s, l := &v.standby, v.link
 	if !m.claimable(v) {
-		s.openSince = time.Time{}
-		return time.Time{}
+		s.openSince = 0
+		return 0
 	}
-	if s.holder != nil && !s.holder.holdings.leaving && !v.ControlPlane && !m.api.news.After(s.newsNeeded) {
-		s.openSince = time.Time{}
+	if s.holder != nil && !s.holder.holdings.leaving && !v.ControlPlane && m.api.news <= s.newsNeeded {
+		s.openSince = 0
 		return m.now.Add(time.Second) // Look again; any renewal is news.
 	}
-	if s.openSince.IsZero() {
+	if s.openSince == 0 {
 		s.openSince = m.now
 	}
-	at := later(s.openSince, s.retryAt)
+	at := max(s.openSince, s.retryAt)
 	if s.from == "" && !s.fresh && !allListed(v) {
-		at = later(at, l.newPeerAt.Add(rejoinWait)) // A hello would spare us the check.
+		at = max(at, l.newPeerAt.Add(rejoinWait)) // A hello would spare us the check.
 	}
 	if v.ControlPlane && s.from == "" && !s.wasOurs {
-		at = later(at, later(v.onLinkAt, l.firstHeardAt).Add(listenWait))
+		at = max(at, max(v.onLinkAt, l.firstHeardAt).Add(listenWait))
 	}
 	if m.rejoining(l) {
-		at = later(at, l.rejoinUntil)
+		at = max(at, l.rejoinUntil)
 	}
 	if n := m.ahead(v); n > 0 && !s.wasOurs {
 		first, step := min(max(m.rounds.period, m.probeInterval()), maxSkew), turnStep
@@ -281,9 +277,9 @@ func (m *Machine) turn(v *vip) time.Time {
 			}
 		}
 		at = at.Add(first + time.Duration(n)*step)
-		at = later(at, timers.Earliest(l.takeoverAt.Add(courtesy), at.Add(maxCourtesy)))
+		at = max(at, earliest(l.takeoverAt.Add(courtesy), at.Add(maxCourtesy)))
 		if s.from == "" {
-			at = later(at, l.backlogAt.Add(2*heartbeat))
+			at = max(at, l.backlogAt.Add(2*heartbeat))
 		}
 	}
 	return at

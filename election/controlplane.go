@@ -54,14 +54,14 @@ const (
 // controlNode is what a member's last beacon said.
 type controlNode struct {
 	beacon
-	heardAt time.Time
+	heardAt instant
 	// presences are where beacons have come from, since the member's Lease last changed.
 	presences []Presence
 }
 
 // beacons schedules ours.
 type beacons struct {
-	dueAt time.Time
+	dueAt instant
 	// repeats counts those still to follow quickly. They ask for an answer.
 	repeats int
 }
@@ -105,7 +105,7 @@ func (mb *member) leaseless() bool { return mb.lease.Duration == 0 && mb.lease.R
 
 // mayHaveAgent reports whether an agent may be acting on a VIP there. For the API server's address it needs no Lease.
 func (mb *member) mayHaveAgent(v *vip) bool {
-	return !mb.expired || v.ControlPlane && !mb.control.heardAt.IsZero()
+	return !mb.expired || v.ControlPlane && mb.control.heardAt != 0
 }
 
 // byLeases reports whether Leases alone decide a VIP, which must have a subnet.
@@ -177,7 +177,7 @@ func (m *Machine) sendBeacons() {
 		}
 		m.sendBeacon(l, MAC{}, ask)
 		for _, p := range l.peers {
-			if p.state == alive && !p.member.control.heardAt.IsZero() {
+			if p.state == alive && p.member.control.heardAt != 0 {
 				m.sendBeacon(l, p.mac, false)
 			}
 		}
@@ -214,7 +214,7 @@ func (m *Machine) receiveBeacon(l *link, from MAC, b beacon) {
 	c := &mb.control
 	news := !m.within(c.heardAt, quietAfter) || c.Fitness != b.Fitness || c.leaving != b.leaving || !slices.Equal(c.vips, b.vips)
 	c.beacon, c.heardAt = b, m.now
-	if !mb.forgetAt.IsZero() {
+	if mb.forgetAt != 0 {
 		mb.forgetAt = m.now.Add(forgetAfter)
 	}
 	if c.locate(b, from) {

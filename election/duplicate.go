@@ -30,7 +30,7 @@ func (m *Machine) settleByHello(v *vip) bool {
 	t, p := v.tenure, m.listedBy(v, v.tenure.rival)
 	if p == nil {
 		for _, other := range []*peer{t.rival, t.displaced} {
-			if other != nil && other.holdings.complete && m.within(other.holdings.helloAt, freshHello) && !v.check.running() && v.checkAt.IsZero() {
+			if other != nil && other.holdings.complete && m.within(other.holdings.helloAt, freshHello) && !v.check.running() && v.checkAt == 0 {
 				m.endDuplicate(v, other)
 			}
 		}
@@ -48,7 +48,7 @@ func (m *Machine) settleByHello(v *vip) bool {
 		m.yield(v, p, why)
 		return true
 	case fresh:
-		v.check, v.checkAt = check{}, time.Time{}
+		v.check, v.checkAt = check{}, 0
 		m.reviewBy(v, m.now.Add(2*helloWait))
 	case !v.check.running():
 		m.checkBy(v, t.rivalSince.Add(helloWait)) // The rival's agent may be gone.
@@ -88,7 +88,7 @@ func (m *Machine) endDuplicate(v *vip, p *peer) {
 	t := v.tenure
 	switch {
 	case p == t.displaced && !t.contested && t.rival == nil && m.within(t.claimedAt, probation):
-		t.displaced, v.checkAt = nil, time.Time{} // A planned hand-over, whose announcements are still going out.
+		t.displaced, v.checkAt = nil, 0 // A planned hand-over, whose announcements are still going out.
 	case p == t.displaced || p == t.rival || t.rival == nil:
 		t.rival, t.displaced = nil, nil
 		m.defend(v, movedVIP)
@@ -133,7 +133,7 @@ func (m *Machine) lookForDuplicates(v *vip) {
 	case v.foreign != MAC{}:
 		m.startCheck(v, foreignCheck(v.foreign))
 	case t.adopted && allListed(v):
-		t.adopted, v.checkAt = false, time.Time{}
+		t.adopted, v.checkAt = false, 0
 	default:
 		t.adopted = false
 		m.startCheck(v, check{purpose: forOthers, limit: 1, gap: slowAnswer, first: routine})
@@ -165,7 +165,7 @@ func (m *Machine) concludeAlone(v *vip) {
 
 // reunite follows a time in which a peer may have taken our VIPs, or we its.
 func (m *Machine) reunite(p *peer) {
-	if p.reuniteAt.IsZero() {
+	if p.reuniteAt == 0 {
 		p.reuniteAt = m.now.Add(helloWait)
 	}
 }
@@ -173,7 +173,7 @@ func (m *Machine) reunite(p *peer) {
 // lookForDuplicatesWith announces our VIPs again, since the peer may have announced them and let go
 // before we could notice. If it has not said what it holds, it is asked: for one VIP at once.
 func (m *Machine) lookForDuplicatesWith(p *peer) {
-	p.reuniteAt = time.Time{}
+	p.reuniteAt = 0
 	first, listed := liveness, p.holdings.complete && m.within(p.holdings.helloAt, freshHello)
 	for _, v := range p.link.held.vips {
 		if v.byLeases() || p.state != alive {
@@ -193,7 +193,7 @@ func (m *Machine) lookForDuplicatesWith(p *peer) {
 
 // mayBeDoubled reports whether a peer probably has a VIP that we should leave to it.
 func (m *Machine) mayBeDoubled(v *vip, p *peer) bool {
-	return v.tenure.takenFrom == p.name() || m.wasCutOff(v.link) || v.tenure.unfitSince != time.Time{}
+	return v.tenure.takenFrom == p.name() || m.wasCutOff(v.link) || v.tenure.unfitSince != 0
 }
 
 // rivalAnswers handles a peer's answer for a VIP that we hold.

@@ -63,7 +63,8 @@ func TestNodeThatComesAndGoesMovesTheVIPOnce(t *testing.T) {
 		},
 		"dead port": func(n *simNode, on bool) { n.cutOff = on },
 		"paused virtual machine": func(n *simNode, on bool) {
-			if n.cutOff = on; on {
+			n.cutOff = on
+			if on {
 				n.stall(7 * time.Second)
 			}
 		},

@@ -3,8 +3,6 @@ package election
 import (
 	"slices"
 	"time"
-
-	"purelb/internal/base/timers"
 )
 
 // Where the wire cannot tell, the live Leases alone decide, as in PureLB: the
@@ -71,7 +69,7 @@ func (m *Machine) followLeases(v *vip) {
 	case best.node != m.self && best.node != "":
 		m.presume(v, best.node)
 	case !m.mayClaim(v):
-	case m.now.Before(s.retryAt):
+	case m.now < s.retryAt:
 		m.reviewBy(v, s.retryAt)
 	default:
 		m.hold(v, true)
@@ -154,7 +152,7 @@ func (m *Machine) outrankedByUnheard(v *vip) bool {
 
 // whyVacant explains a move from a holder that we knew only by its Lease, or
 // from before a restart, and says since when the move was due.
-func (m *Machine) whyVacant(v *vip) (Reason, time.Time) {
+func (m *Machine) whyVacant(v *vip) (Reason, instant) {
 	p := v.subnet.peerNamed(v.standby.from)
 	if p == nil {
 		return HolderLetGo, m.now
@@ -162,13 +160,13 @@ func (m *Machine) whyVacant(v *vip) (Reason, time.Time) {
 	byLease := v.byLeases() || !p.heard() && !v.ControlPlane
 	switch why := m.ownStanding(v).displaces(m.peerStanding(v, p)); {
 	case byLease && p.member.expired:
-		return LeaseExpired, p.member.heartbeat.RenewedAt
+		return LeaseExpired, m.instantOf(p.member.heartbeat.RenewedAt)
 	case why != "":
 		return why, m.now
 	case byLease:
 		return Outranked, m.now
-	case p.heardAt.IsZero():
-		return HolderSilent, timers.Earliest(p.firstAsk, m.now)
+	case p.heardAt == 0:
+		return HolderSilent, earliest(p.firstAsk, m.now)
 	case p.state >= missing:
 		return HolderSilent, p.heardAt
 	default:

@@ -29,7 +29,7 @@ const (
 type outbox struct {
 	digest        uint64
 	changes       []entry // Not yet sent.
-	changedAt     time.Time
+	changedAt     instant
 	announcements uint32
 }
 
@@ -41,11 +41,11 @@ func (o *outbox) record(e entry) {
 // holdings is what one peer's agent has told us, and what we owe it.
 type holdings struct {
 	// since says, by our clock, when the peer took each VIP that it lists.
-	since  map[netip.Addr]time.Time
+	since  map[netip.Addr]instant
 	digest uint64
 	// complete says that the list matched the digest in the last hello.
 	complete bool
-	helloAt  time.Time
+	helloAt  instant
 	// These are flags of the last hello.
 	cutOff, rejoining, leaving, echoLost bool
 	// seen is the digest that it has of our holdings.
@@ -54,24 +54,24 @@ type holdings struct {
 	// due says that it gets a hello in this Step, with these flags.
 	due            bool
 	flags          helloFlags
-	sentAt, listAt time.Time
+	sentAt, listAt instant
 	returned       []entry
 }
 
-func (h *holdings) lists(v *vip) bool { return !h.since[v.Addr].IsZero() }
+func (h *holdings) lists(v *vip) bool { return h.since[v.Addr] != 0 }
 
-func (h *holdings) set(addr netip.Addr, since time.Time) {
+func (h *holdings) set(addr netip.Addr, since instant) {
 	if h.since == nil {
-		h.since = map[netip.Addr]time.Time{}
+		h.since = map[netip.Addr]instant{}
 	}
-	if h.since[addr].IsZero() {
+	if h.since[addr] == 0 {
 		h.digest ^= fingerprint(addr)
 	}
 	h.since[addr] = since
 }
 
 func (h *holdings) remove(addr netip.Addr) {
-	if !h.since[addr].IsZero() {
+	if h.since[addr] != 0 {
 		h.digest ^= fingerprint(addr)
 		delete(h.since, addr)
 	}
@@ -236,7 +236,7 @@ func (m *Machine) heardOf(v *vip, p *peer, kind entryKind) {
 			m.follow(v, quiet[0].peer)
 			s.proven = true
 		}
-	case kind == held && !s.openSince.IsZero() && !s.fresh:
+	case kind == held && s.openSince != 0 && !s.fresh:
 		v.link.takeoverAt = m.now
 	}
 	m.reviewNow(v)

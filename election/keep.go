@@ -14,22 +14,22 @@ const (
 
 // tenure is the state of a VIP that we hold.
 type tenure struct {
-	since     time.Time
-	claimedAt time.Time // The same, but zero if adopted.
-	first     bool      // We knew of no holder before us.
+	since     instant
+	claimedAt instant // The same, but zero if adopted.
+	first     bool    // We knew of no holder before us.
 	// adopted says that an earlier agent took the VIP, and we have yet to see that nobody else has since.
 	adopted bool
 	// unverified says that we have yet to ask whether a foreign host has the VIP.
 	unverified bool
 	// takenFrom names the holder whose silence made us claim.
 	takenFrom  string
-	unfitSince time.Time
+	unfitSince instant
 
 	// displaced is the unfit holder that we claimed from, while it still has the VIP.
 	displaced *peer
 	// rival is any other peer that has it too. Either has had it since rivalSince.
 	rival      *peer
-	rivalSince time.Time
+	rivalSince instant
 	// deciding says that the next check of the rival ends our patience.
 	deciding bool
 	// contested says that another host has announced the VIP since we did.
@@ -56,7 +56,7 @@ func (m *Machine) keep(v *vip) {
 
 // handOver watches for a successor once we are unfit. It returns when we must
 // let go even without one, if ever.
-func (m *Machine) handOver(v *vip) (Reason, time.Time) {
+func (m *Machine) handOver(v *vip) (Reason, instant) {
 	t, me := v.tenure, m.ownStanding(v)
 	successor := false
 	for _, st := range v.subnet.peers {
@@ -66,10 +66,10 @@ func (m *Machine) handOver(v *vip) (Reason, time.Time) {
 	}
 	mustGo := me.Barred || m.leaving()
 	if !successor && !mustGo {
-		t.unfitSince = time.Time{}
-		return "", time.Time{}
+		t.unfitSince = 0
+		return "", 0
 	}
-	if t.unfitSince.IsZero() {
+	if t.unfitSince == 0 {
 		t.unfitSince = m.now
 		if !claimsAreKnown(v) {
 			m.checkBy(v, m.now.Add(secondLook)) // In case we miss the successor's announcement.
@@ -81,9 +81,9 @@ func (m *Machine) handOver(v *vip) (Reason, time.Time) {
 	}
 	switch {
 	case !mustGo:
-		return "", time.Time{}
+		return "", 0
 	case successor:
-		return why, later(t.unfitSince, m.leftAt).Add(handOverLimit)
+		return why, max(t.unfitSince, m.leftAt).Add(handOverLimit)
 	default:
 		return why, m.now
 	}

@@ -30,15 +30,17 @@ var defaultSettings = Settings{ProbeInterval: 100 * time.Millisecond, MayHurry: 
 // Methods only record what they are told; Step returns the resulting work.
 // Repeating what the machine already knows is cheap and changes nothing.
 type Machine struct {
-	self     string
-	now      time.Time
-	settings Settings
+	self string
+	// now is the latest time that the caller has given, which was callerNow.
+	now       instant
+	callerNow time.Time
+	settings  Settings
 	// watchAll has the peers watched even in subnets without a VIP.
 	watchAll bool
 	// keptOn has the links on which connections are kept.
 	keptOn []int
-	sentAt time.Time // When Sent was last called.
-	leftAt time.Time // When Leave was called.
+	sentAt instant // When Sent was last called.
+	leftAt instant // When Leave was called.
 
 	api     apiState
 	members map[string]*member
@@ -50,7 +52,7 @@ type Machine struct {
 	beacons     beacons
 	// namesake is a control node that used our name at namesakeAt.
 	namesake   MAC
-	namesakeAt time.Time
+	namesakeAt instant
 
 	links   []*link
 	subnets []*subnet
@@ -63,12 +65,12 @@ type Machine struct {
 	reviews timers.Heap[*vip]
 	// reviewDue asks the next Step to review every VIP.
 	reviewDue bool
-	nextBatch time.Time // Set while there is a backlog.
-	lateAt    time.Time // The last Step that came more than staleLimit late.
+	nextBatch instant // Set while there is a backlog.
+	lateAt    instant // The last Step that came more than staleLimit late.
 
 	out      []Action
-	stepAt   time.Time // The last Step.
-	wake     time.Time // What NextWake said after the last Step.
+	stepAt   instant // The last Step.
+	wake     instant // What NextWake said after the last Step.
 	revision uint64
 }
 
@@ -118,7 +120,7 @@ func (m *Machine) Leave(now time.Time) {
 	}
 }
 
-func (m *Machine) leaving() bool { return !m.leftAt.IsZero() }
+func (m *Machine) leaving() bool { return m.leftAt != 0 }
 
 // Step does what is due and returns the work for the caller. Batches are paced:
 // a Step claims a few dozen VIPs, or a few hundred if it is late.
@@ -141,21 +143,21 @@ func (m *Machine) Step(now time.Time) []Action {
 	}
 	out := m.out
 	m.out = nil
-	m.wake = m.NextWake()
+	m.wake = m.nextWake()
 	return out
 }
 
 func (m *Machine) runBatch() {
-	if m.now.Before(m.nextBatch) {
+	if m.now < m.nextBatch {
 		return
 	}
 	batches := 1
-	if !m.nextBatch.IsZero() {
+	if m.nextBatch != 0 {
 		batches = int(min(1+m.now.Sub(m.nextBatch)/batchPause, maxCatchUp))
 	}
-	m.nextBatch = time.Time{}
+	m.nextBatch = 0
 	for limit := len(m.out) + batches*batchSize; len(m.out) < limit; {
-		v, due := m.reviews.Take(m.now)
+		v, due := m.reviews.Take(m.callerNow)
 		if !due {
 			return
 		}
@@ -166,16 +168,18 @@ func (m *Machine) runBatch() {
 
 // NextWake returns when Step must next be called if nothing else happens. Ask
 // after each Step. Zero means never.
-func (m *Machine) NextWake() time.Time {
+func (m *Machine) NextWake() time.Time { return m.timeOf(m.nextWake()) }
+
+func (m *Machine) nextWake() instant {
 	if len(m.out) > 0 || m.reviewDue {
 		return m.now
 	}
-	wake := timers.Earliest(m.nextWatch(), m.nextExpiry(), m.beacons.dueAt)
+	wake := earliest(m.nextWatch(), m.nextExpiry(), m.beacons.dueAt)
 	for _, l := range m.links {
-		wake = timers.Earliest(wake, m.nextServe(l))
+		wake = earliest(wake, m.nextServe(l))
 	}
 	if m.reviews.Len() > 0 {
-		wake = timers.Earliest(wake, later(m.reviews.Next(), m.nextBatch))
+		wake = earliest(wake, max(m.instantOf(m.reviews.Next()), m.nextBatch))
 	}
 	return wake
 }
@@ -195,12 +199,14 @@ func (m *Machine) Held() (count int) {
 
 // advance moves the machine's clock, and notices if we have been paused.
 func (m *Machine) advance(now time.Time) {
-	m.now = later(m.now, now)
-	if m.wake.IsZero() || m.within(m.wake, staleLimit) {
+	if now.After(m.callerNow) {
+		m.now, m.callerNow = m.instantOf(now), now
+	}
+	if m.wake == 0 || m.within(m.wake, staleLimit) {
 		return
 	}
 	late := m.now.Sub(m.wake)
-	m.wake, m.lateAt = time.Time{}, m.now
+	m.wake, m.lateAt = 0, m.now
 	if late <= pauseLimit {
 		return
 	}
@@ -222,16 +228,3 @@ func (m *Machine) changed() {
 }
 
 func (m *Machine) emit(a Action) { m.out = append(m.out, a) }
-
-// reached reports whether t is set and has come.
-func (m *Machine) reached(t time.Time) bool { return !t.IsZero() && !m.now.Before(t) }
-
-// within reports whether t is set and less than d ago.
-func (m *Machine) within(t time.Time, d time.Duration) bool { return !t.IsZero() && m.now.Sub(t) < d }
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}

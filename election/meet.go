@@ -30,9 +30,9 @@ type meeting struct {
 	// pair is the number of our pair with the peer, which no other pair of either node has.
 	pair int
 	// callAt is the pair's next slot, or zero if no cycle of slots has begun.
-	callAt time.Time
+	callAt instant
 	// calledAt is when the peer was last sent an echo request while not alive.
-	calledAt time.Time
+	calledAt instant
 	// arpTries counts the ARP requests of the introduction.
 	arpTries int
 }
@@ -63,16 +63,16 @@ func (l *link) cycle() time.Duration {
 // call is one round's attempt to reach a peer that is not alive.
 func (m *Machine) call(p *peer) {
 	l := p.link
-	if p.firstAsk.IsZero() && len(l.peers) > 2 && m.within(l.joinedAt, joinWait) {
-		p.callAt = time.Time{}
+	if p.firstAsk == 0 && len(l.peers) > 2 && m.within(l.joinedAt, joinWait) {
+		p.callAt = 0
 		return
 	}
-	if p.callAt.IsZero() {
+	if p.callAt == 0 {
 		p.callAt = m.now.Add(time.Duration(p.pair/meetingsPerSlot) * slotLength)
 	}
-	introducing := p.state == untried && !p.firstAsk.IsZero()
+	introducing := p.state == untried && p.firstAsk != 0
 	switch {
-	case p.firstAsk.IsZero() && l.cycle() > 0 && !m.reached(m.readyAt(l, followUp)):
+	case p.firstAsk == 0 && l.cycle() > 0 && !m.reached(m.readyAt(l, followUp)):
 	case l.cycle() == 0 || introducing:
 		m.sendCall(p)
 	case m.reached(p.callAt):
@@ -87,7 +87,7 @@ func (m *Machine) call(p *peer) {
 }
 
 func (m *Machine) sendCall(p *peer) {
-	if p.firstAsk.IsZero() {
+	if p.firstAsk == 0 {
 		p.firstAsk = m.now
 	}
 	p.calledAt = m.now

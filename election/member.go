@@ -17,11 +17,11 @@ const forgetAfter = 10 * time.Minute
 type apiState struct {
 	reached bool // At some time since this node booted.
 	inTouch bool
-	since   time.Time // When the present contact began.
-	news    time.Time // When the API server last told us anything.
+	since   instant   // When the present contact began.
+	news    instant   // When the API server last told us anything.
 	renewed time.Time // The Renewed of our own Lease, as the watch last gave it.
 	// renewalOverdue is when the next of our own renewals should have come back.
-	renewalOverdue time.Time
+	renewalOverdue instant
 }
 
 // member is another node that has, or lately had, a Lease; or that sends beacons.
@@ -36,9 +36,9 @@ type member struct {
 	// heartbeat ages the Lease. The Lease counts as expired only once [Machine.ownRenewal] has confirmed that.
 	heartbeat timers.Heartbeat
 	expired   bool
-	writtenAt time.Time // When we last saw the Lease change.
-	expiresAt time.Time // Set once the Lease is overdue although the API server works.
-	forgetAt  time.Time // Set while there is no Lease.
+	writtenAt instant // When we last saw the Lease change.
+	expiresAt instant // Set once the Lease is overdue although the API server works.
+	forgetAt  instant // Set while there is no Lease.
 	control   controlNode
 }
 
@@ -93,8 +93,8 @@ func (m *Machine) SetLease(now time.Time, l Lease) {
 		mb.control.presences = nil
 	}
 	mb.lease, mb.writtenAt, mb.proven = l, m.now, mb.proven || m.api.inTouch
-	mb.heartbeat = mb.heartbeat.Observe(m.now, l.Renewed, l.Duration)
-	mb.expired, mb.expiresAt, mb.forgetAt = false, time.Time{}, time.Time{}
+	mb.heartbeat = mb.heartbeat.Observe(m.callerNow, l.Renewed, l.Duration)
+	mb.expired, mb.expiresAt, mb.forgetAt = false, 0, 0
 	if material {
 		mb.updateAttachments()
 		m.rebuild()
@@ -104,9 +104,9 @@ func (m *Machine) SetLease(now time.Time, l Lease) {
 // RemoveLease reports that a node's Lease was deleted.
 func (m *Machine) RemoveLease(now time.Time, node string) {
 	m.advance(now)
-	if mb := m.members[node]; mb != nil && mb.forgetAt.IsZero() {
+	if mb := m.members[node]; mb != nil && mb.forgetAt == 0 {
 		m.api.news = m.now
-		mb.expired, mb.expiresAt, mb.forgetAt = true, time.Time{}, m.now.Add(forgetAfter)
+		mb.expired, mb.expiresAt, mb.forgetAt = true, 0, m.now.Add(forgetAfter)
 		m.rebuild()
 	}
 }
@@ -207,7 +207,7 @@ func (m *Machine) ownRenewal(own Lease) {
 	}
 	for _, mb := range m.members {
 		lastChance := m.now.Add(mb.lease.Duration / 4)
-		if !mb.expired && mb.expiresAt.IsZero() && !mb.heartbeat.Alive(lastChance) {
+		if !mb.expired && mb.expiresAt == 0 && !mb.heartbeat.Alive(m.timeOf(lastChance)) {
 			mb.expiresAt = lastChance
 		}
 	}
@@ -218,7 +218,7 @@ func (m *Machine) ownRenewal(own Lease) {
 func (m *Machine) restartAgeing() {
 	for _, mb := range m.members {
 		if !mb.expired {
-			mb.heartbeat.RenewedAt, mb.expiresAt = m.now, time.Time{}
+			mb.heartbeat.RenewedAt, mb.expiresAt = m.callerNow, 0
 		}
 	}
 }
@@ -228,7 +228,7 @@ func (m *Machine) ageLeases() {
 	for name, mb := range m.members {
 		switch {
 		case m.reached(mb.expiresAt):
-			mb.expired, mb.expiresAt, changed = true, time.Time{}, true
+			mb.expired, mb.expiresAt, changed = true, 0, true
 		case !m.reached(mb.forgetAt):
 		case slices.ContainsFunc(m.peers, func(p *peer) bool { return p.member == mb && len(p.holds.vips) > 0 }):
 			mb.forgetAt = m.now.Add(forgetAfter)
@@ -245,9 +245,9 @@ func (m *Machine) ageLeases() {
 	}
 }
 
-func (m *Machine) nextExpiry() (at time.Time) {
+func (m *Machine) nextExpiry() (at instant) {
 	for _, mb := range m.members {
-		at = timers.Earliest(at, mb.expiresAt, mb.forgetAt)
+		at = earliest(at, mb.expiresAt, mb.forgetAt)
 	}
 	return at
 }

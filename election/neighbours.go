@@ -19,7 +19,7 @@ type Neighbour struct {
 func (m *Machine) Neighbours() (all []Neighbour) {
 	for _, p := range m.peers {
 		if p.heard() && p.link.watched {
-			all = append(all, Neighbour{Node: p.name(), Link: p.link.Index, MAC: p.mac, Alive: p.state != dead, SilentSince: p.death.at})
+			all = append(all, Neighbour{Node: p.name(), Link: p.link.Index, MAC: p.mac, Alive: p.state != dead, SilentSince: m.timeOf(p.death.at)})
 		}
 	}
 	return all
@@ -28,7 +28,7 @@ func (m *Machine) Neighbours() (all []Neighbour) {
 // Stopped names, in order, the neighbours that are taken for dead on some link, or whose agents have stopped sending hellos.
 func (m *Machine) Stopped() (nodes []string) {
 	for _, p := range m.peers {
-		agentGone := !p.holdings.helloAt.IsZero() && !m.hellosArrive(p)
+		agentGone := p.holdings.helloAt != 0 && !m.hellosArrive(p)
 		if p.link.watched && (p.state == dead || agentGone) {
 			nodes = append(nodes, p.name())
 		}
@@ -60,11 +60,11 @@ func (m *Machine) Silence() (out Silence) {
 		for _, st := range s.peers {
 			switch {
 			case !l.watched || st.state == alive:
-			case st.state == dead && !st.heardAt.IsZero():
+			case st.state == dead && st.heardAt != 0:
 				out.Dead = append(out.Dead, st.name())
 			case st.state == dead:
 				out.Lost = append(out.Lost, st.name())
-			case !settled || st.firstAsk.IsZero() || m.within(st.firstAsk, introduction):
+			case !settled || st.firstAsk == 0 || m.within(st.firstAsk, introduction):
 			case st.state == missing || st.member.expired:
 				out.Lost = append(out.Lost, st.name())
 			case st.state == unheard:

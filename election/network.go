@@ -18,13 +18,13 @@ type link struct {
 	// drops counts the times that we may have lost a packet ourselves.
 	drops uint
 	// joinedAt is when the peers last grew in number.
-	joinedAt time.Time
+	joinedAt instant
 	// newPeerAt is when a peer was last heard for the first time, or again.
-	newPeerAt time.Time
+	newPeerAt instant
 	// backlogAt is when a peer last said that it has new VIPs yet to claim.
-	backlogAt time.Time
+	backlogAt instant
 	// takeoverAt is when a peer last took a VIP that we were waiting to claim.
-	takeoverAt time.Time
+	takeoverAt instant
 
 	// held are the VIPs that we hold here, and vips counts all that belong here.
 	held vipList

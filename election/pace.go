@@ -28,7 +28,7 @@ const (
 // roundTrips has the longest times that a peer's answers took, in this period and in the last.
 type roundTrips struct {
 	current, last time.Duration
-	since         time.Time
+	since         instant
 }
 
 func (m *Machine) noteRoundTrip(p *peer, took time.Duration) {

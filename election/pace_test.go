@@ -34,7 +34,8 @@ func TestWatchIsQuickOnlyWhereAMistakeCostsNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for offset := time.Duration(0); offset < 100*ms; offset += 7 * ms {
 				s := newScenario(t, 3, tc.setup...)
-				if s.mark = len(s.log); len(s.controlPlane) == 0 {
+				s.mark = len(s.log)
+				if len(s.controlPlane) == 0 {
 					s.serve(VIP{Addr: vip4})
 				}
 				s.advance(offset)

@@ -1,9 +1,6 @@
 package election
 
-import (
-	"net/netip"
-	"time"
-)
+import "net/netip"
 
 type peerState uint8
 
@@ -29,8 +26,8 @@ type peer struct {
 	holdings holdings
 
 	state             peerState
-	firstAsk, heardAt time.Time
-	probedAt          time.Time
+	firstAsk, heardAt instant
+	probedAt          instant
 	round             uint // The last round that included it.
 	burst             burst
 	echo              echoState
@@ -38,9 +35,9 @@ type peer struct {
 	// death is set while it is dead.
 	death death
 	// reuniteAt is when to look for VIPs that both of us hold, after a time apart.
-	reuniteAt time.Time
+	reuniteAt instant
 	// confirmedAt is when our kernel was last told that the peer is reachable.
-	confirmedAt time.Time
+	confirmedAt instant
 	// linkLocal is where its neighbour solicitations come from, so our kernel has an entry for that too.
 	linkLocal netip.Addr
 
@@ -50,7 +47,7 @@ type peer struct {
 
 // death records how a peer was found dead.
 type death struct {
-	at time.Time
+	at instant
 	// byARP says that ARP went unanswered too.
 	byARP bool
 	// instance is the agent that ran there.

@@ -16,7 +16,7 @@ func (m *Machine) Receive(now time.Time, p ether.Packet) {
 	}
 	l := m.link(p.Link)
 	if l != nil {
-		if l.heardAt.IsZero() {
+		if l.heardAt == 0 {
 			m.reviewDue, l.firstHeardAt = m.reviewDue || l.vips > 0, m.now
 			m.beaconSoon() // The port may not have passed our first ones.
 		}

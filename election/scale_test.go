@@ -42,7 +42,7 @@ func TestFailoverAndProbeBudgetByClusterSize(t *testing.T) {
 			victim := s.holders(vip4)[0]
 			// The worst moment to die is just after answering.
 			watcher := s.nodes[(slices.Index(s.nodes, victim)+1)%nodes]
-			s.advance(watcher.agent.rounds.next.Sub(s.time()) + 15*ms)
+			s.advance(watcher.agent.timeOf(watcher.agent.rounds.next).Sub(s.time()) + 15*ms)
 			gap := s.failOver(victim)
 			t.Logf("%d echo requests and hellos a second, failover in %v", busiest, gap.Round(ms))
 			if busiest >= 150 || gap > limit || !s.allHeldOnce(addrs) {

@@ -129,7 +129,8 @@ func (n *simNode) kill() {
 	}
 	n.sim.note("%s's agent is killed", n)
 	var err error
-	if n.state, err = json.Marshal(n.agent.Snapshot()); err != nil {
+	n.state, err = json.Marshal(n.agent.Snapshot())
+	if err != nil {
 		n.sim.fail("saving state: %v", err)
 	}
 	n.agent = nil
@@ -183,7 +184,8 @@ func (n *simNode) deliver(p ether.Packet, delay time.Duration) {
 	case delay > 0:
 		s.after(delay, func() { n.deliver(p, 0) })
 	default:
-		if a.inbox = append(a.inbox, p); len(a.inbox) == 1 {
+		a.inbox = append(a.inbox, p)
+		if len(a.inbox) == 1 {
 			s.after(s.between(ms/10, ms), a.run)
 		}
 	}
@@ -239,7 +241,8 @@ func (a *simAgent) run() {
 	}
 	carryOut()
 	if a.seen != a.Revision() && a.synced && n.hasAPI() {
-		if a.seen = a.Revision(); n.lease == nil || !a.Lease().Same(*n.lease) {
+		a.seen = a.Revision()
+		if n.lease == nil || !a.Lease().Same(*n.lease) {
 			a.renewLater(5 * ms)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"purelb/internal/base"
 )
 
 // Snapshot is what a restarted agent needs to carry on without the API server.
@@ -46,11 +48,11 @@ func (m *Machine) Snapshot() Snapshot {
 		s.Leases = append(s.Leases, mb.lease)
 		s.Memory.Peers[name] = memberMemory{slices.Clone(mb.attachments), mb.proven, mb.expired}
 	}
+	s.VIPs = base.Map(m.all.vips, func(v *vip) VIP { return v.VIP })
 	for _, v := range m.all.vips {
-		s.VIPs = append(s.VIPs, v.VIP)
 		if v.tenure != nil {
 			s.Memory.Holders[v.Addr] = m.self
-			s.Memory.HeldSince[v.Addr] = v.tenure.since
+			s.Memory.HeldSince[v.Addr] = m.timeOf(v.tenure.since)
 		} else if v.standby.from != "" {
 			s.Memory.Holders[v.Addr] = v.standby.from
 		}
@@ -71,7 +73,7 @@ func (m *Machine) Restore(now time.Time, s Snapshot) {
 		}
 		saved := s.Memory.Peers[l.Node]
 		mb := &member{lease: l, attachments: saved.Attachments, proven: saved.Proven, expired: saved.Expired}
-		mb.heartbeat = mb.heartbeat.Observe(m.now, l.Renewed, l.Duration)
+		mb.heartbeat = mb.heartbeat.Observe(m.callerNow, l.Renewed, l.Duration)
 		mb.updateAttachments()
 		m.members[l.Node] = mb
 	}
@@ -83,7 +85,7 @@ func (m *Machine) Restore(now time.Time, s Snapshot) {
 		m.SetVIP(now, spec)
 		v := m.vips[spec.Addr]
 		if holder := s.Memory.Holders[spec.Addr]; holder == m.self {
-			v.standby.wasOurs, v.standby.heldSince = true, s.Memory.HeldSince[spec.Addr]
+			v.standby.wasOurs, v.standby.heldSince = true, m.instantOf(s.Memory.HeldSince[spec.Addr])
 		} else {
 			v.standby.from = holder
 		}

@@ -27,7 +27,7 @@ func (m *Machine) Status(addr netip.Addr) Status {
 		st.Reason, st.Holder = Holding, m.self
 	case s.holder != nil || s.deferring:
 		st.Reason, st.Holder = standingBy, s.from
-	case st.Conflict != MAC{} || m.now.Before(s.retryAt):
+	case st.Conflict != MAC{} || m.now < s.retryAt:
 		st.Reason = addressInUse
 	case !m.api.reached && !v.ControlPlane:
 		st.Reason = noAPI
@@ -126,13 +126,16 @@ func (m *Machine) MayStretch() bool {
 }
 
 // CutOffAt returns when this node was last paused, or cut off from a link that has VIPs.
-func (m *Machine) CutOffAt() (at time.Time) {
+func (m *Machine) CutOffAt() time.Time {
+	var at instant
 	for _, l := range m.links {
-		if l.vips > 0 && l.isolated() {
-			return m.now
-		} else if l.vips > 0 {
-			at = later(at, l.cutOffAt)
+		switch {
+		case l.vips == 0:
+		case l.isolated():
+			at = m.now
+		default:
+			at = max(at, l.cutOffAt)
 		}
 	}
-	return at
+	return m.timeOf(at)
 }

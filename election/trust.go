@@ -24,14 +24,14 @@ const (
 // question tracks our probes for one address. A reply does not say which probe
 // it answers, so each MAC's replies are first set against the broadcasts.
 type question struct {
-	askedAt, broadcastAt time.Time
+	askedAt, broadcastAt instant
 	broadcasts           int
 	respondents          []respondent
 }
 
 type respondent struct {
 	mac      MAC
-	askedAt  time.Time
+	askedAt  instant
 	setAside int // Replies that may have answered a broadcast.
 }
 
@@ -84,7 +84,7 @@ const (
 // weigh judges a reply. The window runs to our last Step, not to now: a reply
 // that waited out a stall of ours is as good as any.
 func (m *Machine) weigh(q *question, from MAC) verdict {
-	recent := func(t time.Time) bool { return !t.IsZero() && m.stepAt.Sub(t) < replyWindow }
+	recent := func(t instant) bool { return t != 0 && m.stepAt.Sub(t) < replyWindow }
 	switch r := q.respondent(from); {
 	case r.setAside < q.broadcasts && recent(q.broadcastAt):
 		r.setAside++
@@ -159,7 +159,7 @@ func (m *Machine) overhear(l *link, v *vip, from MAC) {
 		return
 	}
 	s := &v.standby
-	if !s.openSince.IsZero() && !s.fresh {
+	if s.openSince != 0 && !s.fresh {
 		l.takeoverAt = m.now
 	}
 	live := p != nil && p.state == alive && v.subnet.peerNamed(p.name()) == p

@@ -1,12 +1,11 @@
 package election
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
 	"time"
-
-	"purelb/internal/base/timers"
 )
 
 // unknownTenure is how long an adopted VIP counts as having been held, if no record says.
@@ -19,17 +18,17 @@ type vip struct {
 	subnet *subnet // Nil while we are not on its network.
 	link   *link
 	// onLinkAt is when link last changed.
-	onLinkAt time.Time
+	onLinkAt instant
 
 	question question
 	check    check
 	// checkAt is when to start a check for a reason other than a claim.
-	checkAt time.Time
+	checkAt instant
 	// foreign is a host that answers and is not one of the subnet's peers.
 	foreign MAC
 	// lastForeign outlives a change of holder. It last answered at foreignAt.
 	lastForeign MAC
-	foreignAt   time.Time
+	foreignAt   instant
 
 	standby standby // Used while we do not hold the VIP.
 	tenure  *tenure // Set while we do.
@@ -69,6 +68,14 @@ func (v *vip) same(o VIP) bool {
 	return v.Link == o.Link && v.Others == o.Others && v.SkipCheck == o.SkipCheck && v.MustCheck == o.MustCheck && v.ControlPlane == o.ControlPlane && maps.Equal(v.Nodes, o.Nodes)
 }
 
+// VIP returns what SetVIP or Restore last said of an address, or zero.
+func (m *Machine) VIP(addr netip.Addr) VIP {
+	if v := m.vips[addr]; v != nil {
+		return v.VIP
+	}
+	return VIP{}
+}
+
 // RemoveVIP forgets a VIP, and releases it if held.
 func (m *Machine) RemoveVIP(now time.Time, addr netip.Addr) {
 	m.advance(now)
@@ -99,11 +106,8 @@ func (m *Machine) Adopt(now time.Time, addr netip.Addr, link int) {
 	case v.link == nil || v.link.Index != link:
 		m.emit(Action{Kind: Release, Addr: addr, Link: link, Reason: noSubnet})
 	case v.tenure == nil:
-		since := m.now.Add(-unknownTenure)
-		if recorded := v.standby.heldSince; !recorded.IsZero() {
-			since = m.now.Add(-max(m.now.Sub(recorded), 0)) // The record is by the wall clock.
-		}
-		m.beginTenure(v, since)
+		since := cmp.Or(v.standby.heldSince, m.now.Add(-unknownTenure))
+		m.beginTenure(v, min(since, m.now)) // The record is by the wall clock, which may have been set back.
 		v.tenure.adopted = true
 		m.checkBy(v, m.now.Add(helloWait))
 	}
@@ -145,7 +149,7 @@ func (m *Machine) assignSubnet(v *vip) {
 	}
 	m.setLink(v, l)
 	if l != nil && v.lastForeign != (MAC{}) && v.subnet.peerWith(v.lastForeign) != nil {
-		v.foreign, v.lastForeign, v.foreignAt = MAC{}, MAC{}, time.Time{} // The "foreign" host is a node whose Lease we had not seen.
+		v.foreign, v.lastForeign, v.foreignAt = MAC{}, MAC{}, 0 // The "foreign" host is a node whose Lease we had not seen.
 		m.checkBy(v, m.now)
 	}
 	if l == nil {
@@ -191,14 +195,14 @@ func (m *Machine) review(v *vip) {
 }
 
 // reviewBy has a VIP reviewed no later than at. A zero time asks for nothing.
-func (m *Machine) reviewBy(v *vip, at time.Time) { m.reviews.SetIfEarlier(v, at) }
+func (m *Machine) reviewBy(v *vip, at instant) { m.reviews.SetIfEarlier(v, m.timeOf(at)) }
 
 // reviewNow has a VIP reviewed in the next batch.
 func (m *Machine) reviewNow(v *vip) { m.reviewBy(v, m.now) }
 
 // checkBy plans a check for no later than at.
-func (m *Machine) checkBy(v *vip, at time.Time) {
-	v.checkAt = timers.Earliest(v.checkAt, at)
+func (m *Machine) checkBy(v *vip, at instant) {
+	v.checkAt = earliest(v.checkAt, at)
 	m.reviewBy(v, at)
 }
 
@@ -211,11 +215,11 @@ func (m *Machine) reset(v *vip) {
 	if v.standby.holder != nil {
 		v.standby.holder.holds.remove(v)
 	}
-	v.standby, v.tenure, v.check, v.checkAt, v.foreign = standby{}, nil, check{}, time.Time{}, MAC{}
+	v.standby, v.tenure, v.check, v.checkAt, v.foreign = standby{}, nil, check{}, 0, MAC{}
 	m.revision++
 }
 
-func (m *Machine) beginTenure(v *vip, since time.Time) {
+func (m *Machine) beginTenure(v *vip, since instant) {
 	m.reset(v)
 	v.tenure = &tenure{since: since}
 	v.link.held.add(v)

@@ -7,7 +7,6 @@ import (
 
 	"purelb/internal/base"
 	"purelb/internal/base/ether"
-	"purelb/internal/base/timers"
 )
 
 // Each peer gets one echo request a round, and a miss starts a burst of further tries. The peer's
@@ -54,7 +53,7 @@ const triesAfterWitness = 3
 type burst struct {
 	attempt
 	// witnessesAsked is when they first were, and sinceWitness counts the tries since one answered.
-	witnessesAsked time.Time
+	witnessesAsked instant
 	sinceWitness   int
 	// arpTries counts the tries that went by ARP.
 	arpTries int
@@ -63,12 +62,12 @@ type burst struct {
 // attempt counts the tries of a burst or a check. We count tries, not time, and
 // each takes a Step of its own, so a stall of ours is not the other's silence.
 type attempt struct {
-	began, due  time.Time // Zero when idle.
+	began, due  instant // Zero when idle.
 	tries, void int
 	drops       uint
 }
 
-func (a *attempt) running() bool { return !a.due.IsZero() }
+func (a *attempt) running() bool { return a.due != 0 }
 
 // missed counts the tries so far, but for those during which we dropped a packet ourselves.
 func (a *attempt) missed(l *link) int {
@@ -81,10 +80,10 @@ func (a *attempt) missed(l *link) int {
 
 // echoState says whether a peer answers echo requests.
 type echoState struct {
-	sentAt, answeredAt time.Time
+	sentAt, answeredAt instant
 	// lost says that the peer answers other packets, but not these. It changed at changedAt.
 	lost      bool
-	changedAt time.Time
+	changedAt instant
 	// lastingLoss says that the loss has lasted long enough to report.
 	lastingLoss bool
 	// needed counts the answers in a row that end the loss, and streak those so far.
@@ -95,13 +94,13 @@ type echoState struct {
 // rounds schedules the routine probes. All go out together, so that an idle node
 // wakes once a round.
 type rounds struct {
-	next   time.Time
+	next   instant
 	count  uint
 	period time.Duration
 }
 
 // resume starts a round now, because there may be someone new to probe.
-func (r *rounds) resume(now time.Time) { r.next = now }
+func (r *rounds) resume(now instant) { r.next = now }
 
 // tryGap is the usual time between the tries of a burst or a check. It scales with the probe
 // interval, so that one setting also suits links with long round trips.
@@ -121,10 +120,10 @@ func (m *Machine) watch() {
 	}
 }
 
-func (m *Machine) nextWatch() time.Time {
+func (m *Machine) nextWatch() instant {
 	at := m.rounds.next
 	for _, p := range m.peers {
-		at = timers.Earliest(at, p.burst.due, p.reuniteAt)
+		at = earliest(at, p.burst.due, p.reuniteAt)
 	}
 	return at
 }
@@ -143,7 +142,7 @@ func (m *Machine) round() {
 		}
 	}
 	r.period = max(m.roundInterval(), time.Duration(peers)*time.Second/echoBudget)
-	r.next = time.Time{}
+	r.next = 0
 	for _, l := range m.links {
 		watched := slices.ContainsFunc(m.subnets, func(s *subnet) bool { return s.link == l && m.watches(s) })
 		if watched != l.watched {
@@ -152,7 +151,7 @@ func (m *Machine) round() {
 		}
 		if watched {
 			m.auditRound(l)
-			r.next = timers.Earliest(r.next, l.schedule.tickAt)
+			r.next = earliest(r.next, l.schedule.tickAt)
 		}
 	}
 	if peers > 0 {
@@ -172,7 +171,7 @@ func (m *Machine) probeInterval() time.Duration {
 
 // probe sends a peer its one probe of the round.
 func (m *Machine) probe(p *peer) {
-	if p.firstAsk.IsZero() && p.heard() {
+	if p.firstAsk == 0 && p.heard() {
 		p.firstAsk = m.now
 	}
 	l := p.link
@@ -201,7 +200,7 @@ func (m *Machine) startBurst(p *peer) {
 }
 
 func (m *Machine) sendEcho(p *peer) {
-	if p.echo.answeredAt.Before(p.echo.sentAt) {
+	if p.echo.answeredAt < p.echo.sentAt {
 		p.echo.streak = 0
 	}
 	p.echo.sentAt = m.now
@@ -234,7 +233,7 @@ func (m *Machine) retry(p *peer) {
 		plan, gap = arpBurst, max(arpTryGap, gap)
 	}
 	missed := b.missed(l)
-	witnessed := !b.witnessesAsked.IsZero() && !l.answeredAt.Before(b.witnessesAsked) || !m.hadWitness(l, p)
+	witnessed := b.witnessesAsked != 0 && l.answeredAt >= b.witnessesAsked || !m.hadWitness(l, p)
 	switch {
 	case !l.watched:
 		*b = burst{}
@@ -246,7 +245,7 @@ func (m *Machine) retry(p *peer) {
 		m.isolate(l, b.began)
 		return
 	}
-	b.due = later(b.due.Add(gap), m.now.Add(gap*3/4)) // A timer that is a little late each time must not add up.
+	b.due = max(b.due.Add(gap), m.now.Add(gap*3/4)) // A timer that is a little late each time must not add up.
 	if p.echo.lost && !m.askByARP(p, b.tries == plan.tries-2) {
 		return // The try waits for the budget.
 	}
@@ -296,9 +295,9 @@ func (m *Machine) markDead(p *peer) {
 		switch {
 		case v.link != p.link:
 		case s.holder == p:
-			m.vacate(v, HolderSilent, later(p.heardAt, p.firstAsk))
+			m.vacate(v, HolderSilent, max(p.heardAt, p.firstAsk))
 		case s.cause == HolderLetGo && s.from == p.name():
-			s.cause, s.retryAt = HolderSilent, time.Time{} // No need to wait for the holder to put the VIP back.
+			s.cause, s.retryAt = HolderSilent, 0 // No need to wait for the holder to put the VIP back.
 		case s.holder != nil && unlisted && !s.holder.holdings.complete && m.ahead(v) == 0:
 			m.checkBy(v, m.now) // The dead peer may have taken the VIP without our noticing.
 		}
@@ -307,7 +306,7 @@ func (m *Machine) markDead(p *peer) {
 }
 
 func (p *peer) fallSilent(state peerState) {
-	p.state, p.burst, p.callAt, p.arp = state, burst{}, time.Time{}, arpRecord{}
+	p.state, p.burst, p.callAt, p.arp = state, burst{}, 0, arpRecord{}
 	p.holdings.forget()
 }
 
@@ -315,7 +314,7 @@ func (m *Machine) receiveEchoReply(packet ether.Packet) {
 	for _, l := range m.links { // The peer's routes choose the way back.
 		p := base.Find(l.peers, func(p *peer) bool { return p.listed.Addr == packet.Addr })
 		// A node's VLANs share a link-local address, whose replies never change links.
-		if p == nil || p.echo.sentAt.IsZero() || packet.Addr == p.listed.LinkLocal && packet.Link != l.Index {
+		if p == nil || p.echo.sentAt == 0 || packet.Addr == p.listed.LinkLocal && packet.Link != l.Index {
 			continue
 		}
 		e := &p.echo
@@ -346,7 +345,7 @@ func (m *Machine) loseEcho(p *peer) {
 
 // hear notes proof that a peer lives, and that frames pass both ways.
 func (m *Machine) hear(p *peer) {
-	if p.burst.tries >= 3 && p.echo.answeredAt.Before(p.burst.began) {
+	if p.burst.tries >= 3 && p.echo.answeredAt < p.burst.began {
 		m.loseEcho(p)
 	}
 	p.heardAt, p.burst = m.now, burst{}

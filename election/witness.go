@@ -32,46 +32,46 @@ const (
 // contact is what we know of our own connection to a link.
 type contact struct {
 	// heardAt is the last frame from anyone, and answeredAt the last that answered one of ours.
-	heardAt, answeredAt time.Time
-	firstHeardAt        time.Time
+	heardAt, answeredAt instant
+	firstHeardAt        instant
 	// isolatedAt is set while nobody answers. carrierLost says that this began with a loss of carrier.
-	isolatedAt  time.Time
+	isolatedAt  instant
 	carrierLost bool
-	downAt      time.Time // The last loss of carrier.
+	downAt      instant // The last loss of carrier.
 	// cutOffAt is when we last came back from being cut off or paused.
-	cutOffAt time.Time
+	cutOffAt instant
 	// graceUntil is how long the missing peers keep their VIPs.
-	graceUntil time.Time
+	graceUntil instant
 	// rejoinUntil is when every peer has had the chance to tell us what it took while we were away.
-	rejoinUntil time.Time
+	rejoinUntil instant
 	// reclaimAt is when we last began to check a VIP that was ours, to take it back.
-	reclaimAt time.Time
+	reclaimAt instant
 
 	gatewayAnswers bool
 	// bystander is a host that has answered us, and candidate one that we have only overheard.
 	bystander, candidate netip.Addr
 	// sought is the last candidate that was asked.
 	sought       netip.Addr
-	hostsAskedAt time.Time
+	hostsAskedAt instant
 }
 
 // demand records clients' questions for a VIP.
 type demand struct {
 	asker   MAC
 	from    netip.Addr
-	askedAt time.Time
+	askedAt instant
 	// repeatedAt is when that client last asked again, so it has probably had no answer.
-	repeatedAt time.Time
+	repeatedAt instant
 }
 
-func (c *contact) isolated() bool { return !c.isolatedAt.IsZero() }
+func (c *contact) isolated() bool { return c.isolatedAt != 0 }
 
 // hasWitnessHost reports whether a host that is no peer has answered us.
 func (c *contact) hasWitnessHost() bool { return c.gatewayAnswers || c.bystander.IsValid() }
 
 // deaf reports whether we have no evidence that a link works, where we should have some.
 func (m *Machine) deaf(l *link) bool {
-	return l.isolated() || l.heardAt.IsZero() && l.Gateway.IsValid() && (len(l.peers) > 0 || m.hasControlVIP(l))
+	return l.isolated() || l.heardAt == 0 && l.Gateway.IsValid() && (len(l.peers) > 0 || m.hasControlVIP(l))
 }
 
 // hadWitness reports whether anyone but the given peer should answer. If not, as with two nodes on a
@@ -94,11 +94,11 @@ func (m *Machine) askWitnesses(silent *peer, tryGap time.Duration) {
 			}
 		}
 	}
-	first := b.witnessesAsked.IsZero()
+	first := b.witnessesAsked == 0
 	if first {
 		b.witnessesAsked = m.now
 	}
-	if first && asked > 0 || m.within(l.hostsAskedAt, 4*tryGap) && !l.hostsAskedAt.Before(b.witnessesAsked) {
+	if first && asked > 0 || m.within(l.hostsAskedAt, 4*tryGap) && l.hostsAskedAt >= b.witnessesAsked {
 		return
 	}
 	l.hostsAskedAt = m.now
@@ -144,7 +144,7 @@ func (m *Machine) receiveFromHost(l *link, addr netip.Addr) {
 }
 
 // isolate notes that nobody has answered on a link since some time.
-func (m *Machine) isolate(l *link, since time.Time) {
+func (m *Machine) isolate(l *link, since instant) {
 	if !l.isolated() {
 		l.isolatedAt = since
 	}
@@ -178,8 +178,8 @@ func (m *Machine) answered(l *link) {
 	if l.carrierLost {
 		grace, l.rejoinUntil = maxGrace, m.now.Add(l.cycle()+rejoinWait)
 	}
-	l.graceUntil = later(l.graceUntil, m.now.Add(grace))
-	l.isolatedAt, l.carrierLost, l.cutOffAt = time.Time{}, false, m.now
+	l.graceUntil = max(l.graceUntil, m.now.Add(grace))
+	l.isolatedAt, l.carrierLost, l.cutOffAt = 0, false, m.now
 	m.changed()
 }
 
@@ -188,7 +188,7 @@ func (m *Machine) wasCutOff(l *link) bool { return l.isolated() || m.within(l.cu
 
 // rejoining reports whether a link's carrier has returned, and some peer has yet to say what it holds.
 func (m *Machine) rejoining(l *link) bool {
-	return l.carrierLost || m.now.Before(l.rejoinUntil) && slices.ContainsFunc(l.peers, func(p *peer) bool {
+	return l.carrierLost || m.now < l.rejoinUntil && slices.ContainsFunc(l.peers, func(p *peer) bool {
 		return p.heard() && (p.state != alive || !p.holdings.complete)
 	})
 }
@@ -260,7 +260,7 @@ func (m *Machine) clientAsks(l *link, v *vip, packet ether.Packet) {
 	switch h := s.holder; {
 	case h == nil || !m.demanded(v):
 	case h.state == missing:
-		m.vacate(v, HolderSilent, later(h.heardAt, h.firstAsk))
+		m.vacate(v, HolderSilent, max(h.heardAt, h.firstAsk))
 	case !m.within(s.auditedAt, lately) && m.ahead(v) == 0:
 		m.checkBy(v, m.now)
 	}

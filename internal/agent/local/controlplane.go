@@ -14,7 +14,7 @@ import (
 // It drops any other that the last agent had as the API server's.
 func (l *Loop) UseLinksOf(addrs []netip.Addr) {
 	for addr, v := range l.vips {
-		if v.unconfirmed && v.spec.ControlPlane && !slices.Contains(addrs, addr) {
+		if v.unconfirmed && l.Election.VIP(addr).ControlPlane && !slices.Contains(addrs, addr) {
 			l.RemoveVIP(addr)
 		}
 	}

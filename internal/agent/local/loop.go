@@ -70,8 +70,8 @@ type Loop struct {
 	settings placement.Settings
 	links    links
 	vips     map[netip.Addr]*vip
-	// withheld has the addresses that the election must not know: see [Loop.Withhold].
-	withheld map[netip.Addr]bool
+	// withheld has the addresses that the election must not know, with what it would have been told: see [Loop.Withhold].
+	withheld map[netip.Addr]election.VIP
 	// controlPlane has the API server's addresses.
 	controlPlane []netip.Addr
 
@@ -85,7 +85,7 @@ type Loop struct {
 func New(opts Options, saved state.Record) (*Loop, error) {
 	l := &Loop{
 		Election: election.New(opts.Node), Wake: wake.NewSignal(),
-		opts: opts, metrics: newMetrics(opts.Metrics), vips: map[netip.Addr]*vip{}, withheld: map[netip.Addr]bool{},
+		opts: opts, metrics: newMetrics(opts.Metrics), vips: map[netip.Addr]*vip{}, withheld: map[netip.Addr]election.VIP{},
 	}
 	l.keeper = announcer.NewKeeper(opts.Kernel, l.addressChanged)
 	return l, l.restore(saved)

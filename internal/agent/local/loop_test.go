@@ -97,6 +97,14 @@ func TestHolding(t *testing.T) {
 		pass(time.Minute)
 		n.wantUp(vip1)
 	})
+	scenario(t, "a withheld address comes back as its source last described it", func(t *testing.T, n *node) {
+		n.sync(vip1, vip2)
+		n.do(func(l *Loop) { l.Withhold(vip1, true); l.Withhold(vip2, true) })
+		n.do(func(l *Loop) { l.SetVIP(election.VIP{Addr: vip2, Others: election.Preference{Barred: true}}, nil) })
+		n.wantUp()
+		n.do(func(l *Loop) { l.Withhold(vip1, false); l.Withhold(vip2, false) })
+		n.wantUp(vip1)
+	})
 	scenario(t, "a shutdown takes the addresses off", func(t *testing.T, n *node) {
 		n.sync(vip1)
 		n.handOver <- os.Interrupt

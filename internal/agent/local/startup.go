@@ -75,7 +75,7 @@ func (l *Loop) restore(record state.Record) error {
 		}
 		l.Election.Restore(time.Now(), snapshot)
 		for _, spec := range snapshot.VIPs {
-			l.vips[spec.Addr] = &vip{spec: spec, unconfirmed: true}
+			l.vips[spec.Addr] = &vip{unconfirmed: true}
 		}
 	}
 	for _, link := range l.links.Usable {

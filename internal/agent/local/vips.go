@@ -15,7 +15,6 @@ import (
 
 // vip is a local address that the election knows.
 type vip struct {
-	spec election.VIP
 	// users name what has the address, for the log.
 	users []string
 	// link is where this node holds the address, or 0. mac is what the neighbours were told.
@@ -37,11 +36,12 @@ func (l *Loop) SetVIP(spec election.VIP, users []string) {
 		l.vips[spec.Addr] = v
 	}
 	v.users, v.unconfirmed = users, false
-	if !v.controlPlane {
-		v.spec = spec
-		if !l.withheld[spec.Addr] {
-			l.Election.SetVIP(time.Now(), spec)
-		}
+	switch _, withheld := l.withheld[spec.Addr]; {
+	case v.controlPlane:
+	case withheld:
+		l.withheld[spec.Addr] = spec
+	default:
+		l.Election.SetVIP(time.Now(), spec)
 	}
 }
 
@@ -74,18 +74,19 @@ func (l *Loop) withdraw(addr netip.Addr) {
 // Withhold keeps this node from holding an address, whatever the sources say, as when its DHCP lease has ended.
 // With false it lets the node hold the address again.
 func (l *Loop) Withhold(addr netip.Addr, withhold bool) {
-	if l.withheld[addr] == withhold {
+	spec, withheld := l.withheld[addr]
+	if withheld == withhold {
 		return
 	}
 	l.Wake.Notify()
 	if withhold {
-		l.withheld[addr] = true
+		l.withheld[addr] = l.Election.VIP(addr)
 		l.withdraw(addr)
 		return
 	}
 	delete(l.withheld, addr)
-	if v := l.vips[addr]; v != nil {
-		l.Election.SetVIP(time.Now(), v.spec)
+	if l.vips[addr] != nil {
+		l.Election.SetVIP(time.Now(), spec)
 	}
 }
 
