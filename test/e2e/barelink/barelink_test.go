@@ -60,12 +60,13 @@ func TestLinkWithoutAddresses(t *testing.T) {
 	s.StartAll(t, "all", "--metallb")
 
 	lab.Step(t, "a range names the link", s.testServed)
-	lab.Step(t, "connections are kept", s.testKept)
-	lab.Step(t, "routes are repaired", s.testRepaired)
-	lab.Step(t, "the link goes down", s.testLinkDown)
-	lab.Step(t, "a MetalLB pool", s.testMetalLB)
-	lab.Step(t, "without IPv6", s.testWithoutIPv6)
-	lab.Step(t, "without the API server", s.testFailover)
+	t.Run("connections are kept", s.testKept)
+	t.Run("routes are repaired", s.testRepaired)
+	t.Run("the link goes down", s.testLinkDown)
+	if t.Run("a MetalLB pool", s.testMetalLB) {
+		t.Run("without IPv6", s.testWithoutIPv6)
+	}
+	t.Run("without the API server", s.testFailover)
 	t.Run("cleanup", func(t *testing.T) {
 		n := s.Nodes[0]
 		n.Purelb.Stop(t)

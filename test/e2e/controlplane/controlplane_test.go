@@ -88,19 +88,19 @@ func TestAddressForTheAPIServer(t *testing.T) {
 	c := lab.NewControlPlane(t, lab.Options{Nodes: 4, KubeProxy: true})
 	s := &site{ControlPlane: c, control: c.Nodes[:3], worker: c.Nodes[3]}
 	s.flags = []string{"--control-plane-address", c.Address.String(), "--control-plane-address", address6.String(), "--control-plane-port=6443", "--control-plane-port=9345"}
-	lab.Step(t, "bad input", s.badInput)
+	t.Run("bad input", s.badInput)
 	lab.Step(t, "before Kubernetes, in kube-vip's place", s.bootstrap)
-	lab.Step(t, "ports", s.ports)
-	lab.Step(t, "a copy on another node", s.staleCopy)
-	lab.Step(t, "an API server hangs", s.hang)
-	lab.Step(t, "the IPv6 address moves too", s.hangOverIPv6)
-	lab.Step(t, "etcd stops", s.noQuorum)
+	t.Run("ports", s.ports)
+	t.Run("a copy on another node", s.staleCopy)
+	t.Run("an API server hangs", s.hang)
+	t.Run("the IPv6 address moves too", s.hangOverIPv6)
+	t.Run("etcd stops", s.noQuorum)
 	lab.Step(t, "a kubeconfig arrives", s.kubeconfigArrives)
 	lab.Step(t, "a Service shares the address", s.share)
-	lab.Step(t, "a drain", s.drain)
-	lab.Step(t, "a static pod beside the agent", s.staticPod)
+	t.Run("a drain", s.drain)
+	t.Run("a static pod beside the agent", s.staticPod)
 	lab.Step(t, "a pod stops with its API server", s.podShutdown)
-	lab.Step(t, "a loss of power", s.powerLoss)
+	t.Run("a loss of power", s.powerLoss)
 }
 
 func (s *site) badInput(t *testing.T) {
@@ -163,6 +163,7 @@ func (s *site) staleCopy(t *testing.T) {
 func (s *site) hang(t *testing.T) {
 	holder := s.holder(t)
 	s.APIServers[holder].Pause(t)
+	defer s.APIServers[holder].Resume(t) // For the next test, if this one fails.
 	s.holder(t, holder).Purelb.WaitLog(t, "APIServerDown")
 	s.Kubectl(t, "get", "namespaces")
 	s.stays(t, func(*lab.Node) {
@@ -175,6 +176,7 @@ func (s *site) hangOverIPv6(t *testing.T) {
 	holder := s.WaitHolder(t, address6, s.worker)
 	s.waitAPI(t, address6) // The client now has the holder's MAC.
 	s.APIServers[holder].Pause(t)
+	defer s.APIServers[holder].Resume(t) // For the next test, if this one fails.
 	s.WaitHolder(t, address6, holder, s.worker)
 	s.waitAPI(t, address6)
 	s.holder(t, holder)
@@ -207,6 +209,7 @@ func (s *site) noQuorum(t *testing.T) {
 		s.holder(t, blind)
 		blind.Purelb.Stop(t)
 	}
+	defer s.Etcd.Resume(t) // For the next test, if this one fails.
 	s.stays(t, func(holder *lab.Node) {
 		s.Etcd.Pause(t)
 		holder.Purelb.WaitMetric(t, "purelb_control_plane_api_server_ready", 0)

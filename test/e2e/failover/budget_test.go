@@ -29,9 +29,9 @@ func TestARPBudget(t *testing.T) {
 			wantPeakBelow(t, shutPortAt, meter, since)
 		})
 	}
-	var addrs []netip.Addr
 	// gather moves every address to one of the pair, and leaves the other as its only standby.
-	gather := func(t *testing.T, n *lab.Node) {
+	gather := func(t *testing.T, n *lab.Node) []netip.Addr {
+		addrs := c.addresses(t)
 		for _, nodes := range [][]*lab.Node{{n}, pair} {
 			for _, name := range c.serviceNames(t) {
 				c.SetEndpoints(t, name, nodes...)
@@ -39,30 +39,37 @@ func TestARPBudget(t *testing.T) {
 			lab.Eventually(t, "every address to be on "+n.Name, func() error { return c.allOn(t, n, addrs) })
 		}
 		c.settled(t, addrs)
+		return addrs
+	}
+	parent := t
+	// gathered is for a subtest that needs what the last one did, and must not fail because that one has.
+	gathered := func(t *testing.T, n *lab.Node) []netip.Addr {
+		if parent.Failed() {
+			return gather(t, n)
+		}
+		return c.addresses(t)
 	}
 
+	for i := range 3 {
+		c.CreateService(t, lab.Service{Name: fmt.Sprint("early", i), Families: lab.DualStack, Local: true, On: pair[:1]})
+	}
 	withinBudget("a start", func(t *testing.T) {
-		for i := range 3 {
-			c.CreateService(t, lab.Service{Name: fmt.Sprint("early", i), Families: lab.DualStack, Local: true, On: pair[:1]})
-		}
 		c.StartAll(t)
-		for _, name := range c.serviceNames(t) {
-			addrs = append(addrs, c.WaitAddresses(t, name, 2)...)
-		}
-		c.settled(t, addrs)
+		c.settled(t, c.addresses(t))
 	})
 	withinBudget("a new Service", func(t *testing.T) {
-		addrs = append(addrs, c.serveMany(t, "new", 1, pair[0])...)
+		c.serveMany(t, "new", 1, pair[0])
 		gather(t, pair[0])
 	})
 	c.try(t, "idle", func(t *testing.T) {
-		since := time.Now()
+		addrs, since := gathered(t, pair[0]), time.Now()
 		c.stays(t, 6*time.Second, c.Holders(t, addrs...))
 		if rate := meter.Rate(since); rate > 3 {
 			t.Errorf("an idle node sent %.1f frames a second: %v", rate, meter.Peak(since))
 		}
 	})
 	withinBudget("a failover of eight addresses, and the node's return", func(t *testing.T) {
+		addrs := gathered(t, pair[0])
 		c.failOver(t, pair[0], addrs[:2], func() { pair[0].PowerOff(t) })
 		after := c.settled(t, addrs)
 		boot(t, pair[0])
@@ -70,16 +77,16 @@ func TestARPBudget(t *testing.T) {
 		c.stays(t, 3*time.Second, after)
 	})
 	withinBudget("a restart", func(t *testing.T) {
-		before := c.settled(t, addrs)
+		before := c.settled(t, c.addresses(t))
 		pair[1].Purelb.Restart(t)
 		c.stays(t, 2*time.Second, before)
 	})
 	withinBudget("many new Services", func(t *testing.T) {
-		addrs = append(addrs, c.serveMany(t, "many", 6, pair[1])...)
+		c.serveMany(t, "many", 6, pair[1])
 		gather(t, pair[1])
 	})
 	c.try(t, "a larger failover adds one frame for each address", func(t *testing.T) {
-		since := time.Now()
+		addrs, since := gathered(t, pair[1]), time.Now()
 		c.failOver(t, pair[1], addrs[:2], func() { pair[1].PowerOff(t) })
 		c.settled(t, addrs)
 		wantPeakBelow(t, shutPortAt+len(addrs), meter, since)
@@ -99,7 +106,7 @@ func TestARPBudget(t *testing.T) {
 		const limit = 12
 		c.Apply(t, agentConfig(fmt.Sprintf("failover: {maxARPRate: %d}", limit)))
 		waitMetric(t, "purelb_lbnodeagent_selector_state", 1, c.Nodes...)
-		gather(t, pair[0])
+		addrs := gather(t, pair[0])
 		capture, since := c.Client.Capture(t), time.Now()
 		pair[0].PowerOff(t)
 		lab.Eventually(t, "every address to be announced", func() error {
@@ -118,6 +125,15 @@ func (c *cluster) allOn(t *testing.T, n *lab.Node, addrs []netip.Addr) error {
 		want[addr] = names(n)
 	}
 	return c.isAt(t, want)
+}
+
+// addresses waits for those of every Service, each of which is dual-stack.
+func (c *cluster) addresses(t *testing.T) (addrs []netip.Addr) {
+	t.Helper()
+	for _, name := range c.serviceNames(t) {
+		addrs = append(addrs, c.WaitAddresses(t, name, 2)...)
+	}
+	return addrs
 }
 
 func (c *cluster) serviceNames(t *testing.T) (all []string) {

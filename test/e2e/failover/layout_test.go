@@ -57,7 +57,8 @@ func (c *cluster) settled(t *testing.T, addrs []netip.Addr) (now layout) {
 	t.Helper()
 	capture, since := c.Client.Capture(t), time.Now()
 	lab.Eventually(t, "each address to have one holder, and the announcements to end", func() (err error) {
-		if now, err = c.oneHolderEach(t, addrs); err != nil {
+		now, err = c.oneHolderEach(t, addrs)
+		if err != nil {
 			since = time.Now()
 			return err
 		}
