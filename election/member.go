@@ -17,7 +17,6 @@ const forgetAfter = 10 * time.Minute
 type apiState struct {
 	reached bool // At some time since this node booted.
 	inTouch bool
-	since   instant   // When the present contact began.
 	news    instant   // When the API server last told us anything.
 	renewed time.Time // The Renewed of our own Lease, as the watch last gave it.
 	// renewalOverdue is when the next of our own renewals should have come back.
@@ -58,10 +57,7 @@ func (m *Machine) SetAPI(now time.Time, inTouch bool) {
 	if inTouch == m.api.inTouch {
 		return
 	}
-	m.api.inTouch = inTouch
-	if inTouch {
-		m.api.reached, m.api.since = true, m.now
-	}
+	m.api.inTouch, m.api.reached = inTouch, m.api.reached || inTouch
 	m.restartAgeing()
 	m.changed()
 }
@@ -198,7 +194,6 @@ func (m *Machine) ownRenewal(own Lease) {
 	}
 	m.api.renewed = own.Renewed
 	if m.reached(m.api.renewalOverdue) {
-		m.api.since = m.now
 		m.restartAgeing()
 	}
 	m.api.news, m.api.renewalOverdue = m.now, m.now.Add(own.Duration*3/4)
