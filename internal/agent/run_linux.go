@@ -111,9 +111,7 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	watch := &peerWatch{election: localLoop.Election, outbidder: remoteLoop.Outbidder, rules: rules}
 	localLoop.AddSource(watch)
-	localLoop.Subscribe(watch)
-	localLoop.Subscribe(replies)
-	localLoop.Subscribe(&ringPeers{loop: localLoop, rules: rules, setHops: replies.setHops})
+	localLoop.Subscribe(watch, replies, &ringPeers{loop: localLoop, rules: rules, setHops: replies.setHops})
 
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
@@ -127,6 +125,9 @@ func Run(ctx context.Context, opts Options) error {
 		localLoop.AddSource(f)
 		localLoop.Subscribe(f)
 		workers.Go(func() { f.Run(background) })
+	}
+	if cluster != nil {
+		localLoop.Subscribe(cluster.Reporters()...)
 	}
 	// With the last agent's record this one can serve at once. Otherwise the feed says when.
 	if cluster == nil || !saved.Stale && saved.Local.Election != nil && len(saved.Local.Election.Leases) > 0 {

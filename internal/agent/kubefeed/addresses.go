@@ -32,7 +32,7 @@ type address struct {
 
 // feedLocal hands a changed address to the local loop.
 func (f *Feed) feedLocal(vip placement.VIP) {
-	f.reports.surveyAll()
+	f.addressReporter.surveyAll()
 	a := f.addresses[vip.Addr]
 	if vip.Local == nil {
 		delete(f.addresses, vip.Addr)
@@ -66,7 +66,7 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 	if a.AffinityUnmet && !before.AffinityUnmet {
 		f.metrics.affinityFallbacks.Inc()
 	}
-	f.sharersChanged(vip.Addr, before.Services)
+	f.addressReporter.sharersChanged(vip.Addr, before.Services)
 }
 
 // feedRemote hands a changed address to the remote loop.

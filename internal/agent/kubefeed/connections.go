@@ -122,15 +122,3 @@ func (c *connectionCounter) run(ctx context.Context, counted wake.Signal) {
 		}
 	}
 }
-
-// countInterval returns how often the Lease needs a new count, or 0 if it needs none.
-func (f *Feed) countInterval() time.Duration {
-	drained := f.table.NodeState(f.Node).Drained
-	switch {
-	case drained && f.local.Election.Held() == 0:
-		return recountAfter
-	case !drained && f.maintenance.cordon == marks.CordonHeeded:
-		return recountCordoned
-	}
-	return 0
-}

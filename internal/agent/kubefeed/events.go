@@ -49,18 +49,3 @@ func (o Options) warnServices(services []string, addr netip.Addr, reason, messag
 	})
 	return news
 }
-
-// warn is warnServices for the Services of a local address.
-func (f *Feed) warn(addr netip.Addr, reason, message string) bool {
-	if a := f.addresses[addr]; a != nil {
-		a.warned = true
-	}
-	return f.warnServices(f.servicesOf(addr), addr, reason, message)
-}
-
-// resolve forgets a warning about a local address, so that the warning is recorded again if the problem returns.
-func (f *Feed) resolve(addr netip.Addr, reason string) {
-	if a := f.addresses[addr]; a != nil && a.warned {
-		f.eachService(a.Services, func(ref corev1.ObjectReference) { f.Cluster.Events.ResolvedAbout(addr.String(), ref, reason) })
-	}
-}

@@ -3,8 +3,8 @@
 // Package kubefeed is the agent's contact with the API server.
 //
 // Inwards, it keeps the node's [placement.Table] up to date and hands each change to the local and the
-// remote loop. Outwards, it writes the node's Lease, the Services' annotations and DHCP leases, Events and the
-// BGPNodeStatus, each from a goroutine of its own, so that no loop waits for the server.
+// remote loop. Outwards, its reporters subscribe to the loops, and have the node's Lease, the Services' annotations and DHCP
+// leases, Events and the BGPNodeStatus written, each from a goroutine of its own, so that no loop waits for the server.
 package kubefeed
 
 import (
@@ -29,6 +29,9 @@ import (
 	"purelb/internal/model/marks"
 	"purelb/internal/placement"
 )
+
+// joinLimit is the longest that a node puts off serving in order to join the rings first.
+const joinLimit = 5 * time.Second
 
 // Options are what a Feed needs.
 type Options struct {
@@ -66,6 +69,9 @@ type Feed struct {
 	peering     *peering
 	dhcp        *dhcpHost
 
+	addressReporter *addressReporter
+	nodeReporter    *nodeReporter
+
 	// apiServers is where this node reaches the API server. Run sets it before the inbox has any news.
 	apiServers []netip.AddrPort
 
@@ -87,8 +93,7 @@ type Feed struct {
 	inTouch, wasInTouch bool
 
 	peers       peers
-	proxy       proxyWatch
-	reports     reports
+	proxy       *proxyWatch
 	maintenance maintenance
 }
 
@@ -100,14 +105,20 @@ func New(opts Options, loop *local.Loop, saved state.Record) *Feed {
 		peering:     &peering{Options: opts, status: newBGPStatusWriter(opts), changed: wake.NewSignal(), wakeLocal: loop.Wake, current: saved.Remote.BGP},
 		connections: &connectionCounter{Options: opts, wake: wake.NewSignal()},
 		peers:       peers{leases: map[string]peerLease{}},
-		proxy:       proxyWatch{outageAt: saved.OutageAt},
-		reports:     reports{deferredEvents: map[netip.Addr]event{}},
 	}
+	f.proxy = &proxyWatch{Feed: f, outageAt: saved.OutageAt}
+	f.nodeReporter = &nodeReporter{Feed: f}
+	f.addressReporter = &addressReporter{Feed: f, node: f.nodeReporter, deferredEvents: map[netip.Addr]event{}}
 	f.lease = newLeaseWriter(opts, f.metrics, f.inbox.setInTouch)
 	f.annotations = newAnnotator(opts, f.metrics)
 	f.dhcp = newDHCPHost(f, saved.DHCP)
 	opts.Metrics.MustRegister(f.connections, f.annotations)
 	return f
+}
+
+// Reporters returns the reporters for the local loop. They must subscribe after the feed itself.
+func (f *Feed) Reporters() []local.Reporter {
+	return []local.Reporter{f.addressReporter, f.nodeReporter}
 }
 
 // FeedRemote names the remote loop, which cannot be made before [Feed.RemoteReporter] exists.
@@ -167,7 +178,7 @@ func (f *Feed) Update(now time.Time) {
 	}
 	if first {
 		f.proxy.outages = f.Cluster.Client.Outages()
-		f.judgeProxy(now)
+		f.proxy.check(now)
 	}
 	f.followMaintenance(now)
 	f.changedServices = append(f.changedServices, news.services...)
@@ -185,6 +196,23 @@ func (f *Feed) Update(now time.Time) {
 		f.Health.Ready()
 	}
 }
+
+// Observe passes on what the table, the DHCP client and the remote loop need to know of the local loop.
+func (f *Feed) Observe(e local.Event) {
+	switch {
+	case e.Kind == local.Claimed || e.Kind == local.Released:
+		f.dhcp.due = true
+	case e.Kind == local.LinksRead && f.cfg != nil:
+		f.table.SetLinks(f.local.Links())
+	case e.Kind == local.ElectionChanged && f.table != nil:
+		f.table.SetExpired(f.local.Election.Expired())
+	case e.Kind == local.Leaving:
+		f.remote.Leave()
+	}
+}
+
+// Report gives the DHCP client its turn.
+func (f *Feed) Report(now time.Time) time.Time { return f.dhcp.turn(now) }
 
 func (f *Feed) configure(cfg *model.Config) {
 	settings := placement.SettingsFor(cfg, f.peers.self)
@@ -250,8 +278,8 @@ func (f *Feed) finishStartup() {
 		f.withholdPorts() // There may be no Service at all.
 		f.dhcp.finishStartup()
 		f.syncedAt = time.Now()
-		f.reports.unpublished = true
-		clear(f.reports.deferredEvents)
+		f.nodeReporter.unpublished = true
+		clear(f.addressReporter.deferredEvents)
 	}
 	if f.remoteStarted || !f.joinedRings() {
 		return
@@ -263,4 +291,10 @@ func (f *Feed) finishStartup() {
 	}
 	f.remoteStarted = true
 	f.remote.FinishStartup()
+}
+
+// joinedRings reports whether this node may begin to draw routed traffic. A router spreads the connections that exist
+// over a new next hop too, and the node must be able to pass those on.
+func (f *Feed) joinedRings() bool {
+	return f.Rules.Report().Joined || time.Since(f.syncedAt) > joinLimit
 }

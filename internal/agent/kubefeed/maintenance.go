@@ -88,14 +88,6 @@ func (f *Feed) followMaintenance(now time.Time) {
 	}
 }
 
-// advertised returns the routes for the Lease to list. Only a cordoned node reads them, to learn which of its own it may withdraw.
-func (f *Feed) advertised() []netip.Prefix {
-	if sent := f.maintenance.sent.Load(); sent != nil && f.maintenance.cordon != marks.CordonHeeded && f.table.AnyCordoned() {
-		return *sent
-	}
-	return nil
-}
-
 // checkPreferredNodes warns of preferred nodes that have no effect. The first agent by name does that.
 func (f *Feed) checkPreferredNodes(vip placement.VIP) {
 	for _, key := range vip.Services {

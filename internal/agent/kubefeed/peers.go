@@ -68,7 +68,7 @@ func (f *Feed) identify(now time.Time) bool {
 	}
 	p.self, p.nodeSeen, p.wrongName = node, p.nodeSeen || node != nil, wrongName != nil
 	f.setNode(now, f.Node, node)
-	f.reports.unpublished = true
+	f.nodeReporter.unpublished = true
 	return true
 }
 
@@ -108,4 +108,9 @@ func (f *Feed) leaseChanged(now time.Time, node string, obj *coordinationv1.Leas
 	f.table.SetShadowed(node, notes.Shadowed)
 	f.local.Election.SetLease(now, lease)
 	f.setProxyState(now, node, notes.Proxy)
+}
+
+func (f *Feed) setProxyState(now time.Time, node string, s marks.ProxyState) {
+	f.table.SetNoProxy(node, s.Unfit())
+	f.local.Election.SetNode(now, node, f.table.NodeState(node))
 }

@@ -21,6 +21,7 @@ import (
 
 // proxyWatch is what the feed knows of this node's kube-proxy.
 type proxyWatch struct {
+	*Feed
 	observed atomic.Pointer[proxy.Observation]
 	judge    proxy.Judge
 	// changedAt is when a Service last changed in a way that kube-proxy must follow.
@@ -57,47 +58,57 @@ func (w *proxyWatch) problem() string {
 	return proxyProblems[w.judge.Fault] + ", so it serves addresses only if no other node can: restart kube-proxy there, and read its log"
 }
 
-// judgeProxy decides whether this node's kube-proxy works.
-func (f *Feed) judgeProxy(now time.Time) {
-	w := &f.proxy
-	if outages := f.Cluster.Client.Outages(); outages != w.outages || !f.inTouch && !f.local.Starting() && f.wasInTouch {
+// check decides whether this node's kube-proxy works.
+func (w *proxyWatch) check(now time.Time) {
+	if outages := w.Cluster.Client.Outages(); outages != w.outages || !w.inTouch && !w.local.Starting() && w.wasInTouch {
 		w.outages, w.outageAt = outages, now
-		f.Store.Update(func(r *state.Record) { r.OutageAt = now })
+		w.Store.Update(func(r *state.Record) { r.OutageAt = now })
 	}
-	if !f.inTouch && !f.local.Starting() {
+	if !w.inTouch && !w.local.Starting() {
 		return // Peers would not hear of a new verdict, and the nodes would rank each other differently.
 	}
-	evidence := proxy.Evidence{Observation: *w.observed.Load(), Wanted: f.proxiedAddresses, ChangedAt: w.changedAt, OutageAt: w.outageAt}
-	if f.joiningLate(now, evidence.Observation) {
+	evidence := proxy.Evidence{Observation: *w.observed.Load(), Wanted: w.proxiedAddresses, ChangedAt: w.changedAt, OutageAt: w.outageAt}
+	if w.joiningLate(now, evidence.Observation) {
 		return
 	}
-	for node, lease := range f.peers.leases {
-		evidence.PeerWorks = evidence.PeerWorks || node != f.Node && lease.proxy == marks.ProxyWorking && f.table.HasAgent(node)
+	for node, lease := range w.peers.leases {
+		evidence.PeerWorks = evidence.PeerWorks || node != w.Node && lease.proxy == marks.ProxyWorking && w.table.HasAgent(node)
 	}
 	if !evidence.DeadSince.IsZero() {
-		f.inbox.endpointsWanted.Notify()
+		w.inbox.endpointsWanted.Notify()
 	}
 	before, worked := w.judge.Fault, w.judge.State == marks.ProxyWorking
 	w.judge.Step(now, evidence)
 	if !worked && w.judge.State == marks.ProxyWorking {
-		f.Rules.ProxyStarted()
+		w.Rules.ProxyStarted()
 	}
 	if w.judge.Fault != before && w.judge.Fault != "" {
-		f.Log.Warn("this node's service proxy is not working", zap.String("problem", w.problem()))
+		w.Log.Warn("this node's service proxy is not working", zap.String("problem", w.problem()))
 	} else if w.judge.Fault != before {
-		f.Log.Info("this node's service proxy is no longer at fault")
+		w.Log.Info("this node's service proxy is no longer at fault")
 	}
-	f.setProxyState(now, f.Node, w.judge.State)
+	w.setProxyState(now, w.Node, w.judge.State)
 }
 
-func (f *Feed) setProxyState(now time.Time, node string, s marks.ProxyState) {
-	f.table.SetNoProxy(node, s.Unfit())
-	f.local.Election.SetNode(now, node, f.table.NodeState(node))
+// joiningLate reports whether the node should stay unfit for a moment although kube-proxy has now written its rules.
+// After a boot that is often later than the agent's start, and only then can the node join the rings.
+func (w *proxyWatch) joiningLate(now time.Time, seen proxy.Observation) bool {
+	hadNoRules := w.judge.Fault == marks.ProxyNotStarted || w.judge.Fault == marks.ProxyRulesGone
+	if !hadNoRules || !seen.IPv4 && !seen.IPv6 && !seen.Hidden {
+		w.rulesSeenAt = time.Time{}
+		return false
+	}
+	if w.rulesSeenAt.IsZero() {
+		w.rulesSeenAt = now
+		w.Rules.ProxyStarted()
+	}
+	report := w.Rules.Report()
+	return (report.AwaitsProxy || !report.Joined) && now.Sub(w.rulesSeenAt) < joinLimit
 }
 
 // proxiedAddresses yields the addresses that kube-proxy should have rules for.
-func (f *Feed) proxiedAddresses(yield func(netip.Addr) bool) {
-	for addr, svc := range f.table.All() {
+func (w *proxyWatch) proxiedAddresses(yield func(netip.Addr) bool) {
+	for addr, svc := range w.table.All() {
 		_, otherProxy := svc.Labels["service.kubernetes.io/service-proxy-name"]
 		bypassed := slices.ContainsFunc(svc.Status.LoadBalancer.Ingress, func(in corev1.LoadBalancerIngress) bool {
 			return ptr.Deref(in.IPMode, "") == corev1.LoadBalancerIPModeProxy

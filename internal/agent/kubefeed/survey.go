@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"purelb/election"
+	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 	"purelb/internal/placement"
 )
@@ -25,37 +26,36 @@ const (
 )
 
 // survey looks over the addresses and the node for lasting trouble.
-func (f *Feed) survey(now time.Time) {
-	r, live := &f.reports, f.peers.live(now)
-	addresses := r.troubled
+func (r *addressReporter) survey(now time.Time) {
+	addresses, live, node := r.troubled, r.peers.live(now), r.node
 	if !now.Before(r.fullSurveyAt) {
-		addresses, r.fullSurveyAt = f.addresses, now.Add(fullSurveyInterval)
+		addresses, r.fullSurveyAt = r.addresses, now.Add(fullSurveyInterval)
 	}
-	r.troubled, r.linkUnknown, r.conflicts = map[netip.Addr]*address{}, "", nil
+	r.troubled, node.linkUnknown, node.conflicts = map[netip.Addr]*address{}, "", nil
 	withoutHolder := 0
 	for addr, a := range addresses {
-		status := f.local.Election.Status(addr)
+		status := r.local.Election.Status(addr)
 		if a.ControlPlane && status.Reason != election.Holding {
 			continue // Only the control nodes know of it, and their own feed reports on it.
 		}
-		inConflict := status.Conflict != election.MAC{} && !f.heldByNodeWithoutLease(addr)
+		inConflict := status.Conflict != election.MAC{} && !r.heldByNodeWithoutLease(addr)
 		if inConflict {
-			r.conflicts = append(r.conflicts, marks.Conflict{Addr: addr, MAC: status.Conflict, Served: status.Holder != ""})
+			node.conflicts = append(node.conflicts, marks.Conflict{Addr: addr, MAC: status.Conflict, Served: status.Holder != ""})
 		}
 		if status.Holder != "" {
 			a.failed = false
-			f.resolve(addr, reasonNoHolder)
+			r.resolve(addr, reasonNoHolder)
 		}
 		if status.Reason == election.Holding {
-			f.reportUnserved(addr, a)
-			f.reportLinkUnknown(addr, a)
+			r.reportUnserved(addr, a)
+			r.reportLinkUnknown(addr, a)
 		}
 		if a.owner != "" {
-			f.reportOwned(addr, a, live)
+			r.reportOwned(addr, a, live)
 		} else if a.role != "" {
-			f.warn(addr, reasonConflict, fmt.Sprintf("%s is %s, so no node announces it. The controller gives the Service another; leave this one out of the pool", addr, a.role))
-		} else if f.inTouch && a.decided {
-			f.reportNoHolder(addr, a, status, live)
+			r.warn(addr, reasonConflict, fmt.Sprintf("%s is %s, so no node announces it. The controller gives the Service another; leave this one out of the pool", addr, a.role))
+		} else if r.inTouch && a.decided {
+			r.reportNoHolder(addr, a, status, live)
 		}
 		if status.Holder == "" && (a.noHolder != "" || a.owner != "" || a.role != "" || a.failed || inConflict) {
 			withoutHolder++
@@ -64,29 +64,29 @@ func (f *Feed) survey(now time.Time) {
 			r.troubled[addr] = a
 		}
 	}
-	f.metrics.withoutHolder.Set(float64(withoutHolder))
-	f.metrics.inConflict.Set(float64(len(r.conflicts)))
-	f.metrics.members.Set(float64(len(live)))
-	if f.table != nil {
-		f.metrics.subnets.Set(float64(f.table.CountSubnets(live)))
-		if !f.local.Starting() {
-			f.judgeProxy(now)
-			f.checkInterfaces(live)
+	r.metrics.withoutHolder.Set(float64(withoutHolder))
+	r.metrics.inConflict.Set(float64(len(node.conflicts)))
+	r.metrics.members.Set(float64(len(live)))
+	if r.table != nil {
+		r.metrics.subnets.Set(float64(r.table.CountSubnets(live)))
+		if !r.local.Starting() {
+			r.proxy.check(now)
+			node.checkInterfaces(live)
 		}
-		f.surveyNetwork()
-		f.updateNotes()
+		r.surveyNetwork()
+		node.updateNotes()
 	}
 }
 
 // reportNoHolder explains an address that no node can hold. Of the nodes that can
 // tell, the first by name writes the Event.
-func (f *Feed) reportNoHolder(addr netip.Addr, a *address, status election.Status, live []string) {
+func (r *addressReporter) reportNoHolder(addr netip.Addr, a *address, status election.Status, live []string) {
 	before := a.noHolder
 	a.noHolder = ""
 	if status.Holder != "" || len(live) == 0 {
 		return
 	}
-	inReach := slices.DeleteFunc(slices.Clone(live), func(node string) bool { return !a.OffSubnet && a.Link == 0 && !f.table.InSubnetOf(node, addr) })
+	inReach := slices.DeleteFunc(slices.Clone(live), func(node string) bool { return !a.OffSubnet && a.Link == 0 && !r.table.InSubnetOf(node, addr) })
 	switch {
 	case slices.ContainsFunc(inReach, func(node string) bool { return !a.Preference(node).Barred }):
 		return
@@ -98,42 +98,74 @@ func (f *Feed) reportNoHolder(addr netip.Addr, a *address, status election.Statu
 	default:
 		a.noHolder = "no node in its subnet has both a ready endpoint, where the Local policy needs one, and the labels and interfaces that its advertisement asks for"
 	}
-	if a.noHolder == before && inReach[0] == f.Node && f.warn(addr, reasonNoHolder, fmt.Sprintf("No node announces %s: %s", addr, a.noHolder)) {
-		f.Log.Warn("no node can announce an address", zap.Stringer("address", addr), zap.Strings("services", a.Services), zap.String("cause", a.noHolder))
+	if a.noHolder == before && inReach[0] == r.Node && r.warn(addr, reasonNoHolder, fmt.Sprintf("No node announces %s: %s", addr, a.noHolder)) {
+		r.Log.Warn("no node can announce an address", zap.Stringer("address", addr), zap.Strings("services", a.Services), zap.String("cause", a.noHolder))
 	}
 }
 
 // reportOwned explains why a node's own address is left alone. The owner's agent writes the
 // Event if it runs, and otherwise the first agent by name.
-func (f *Feed) reportOwned(addr netip.Addr, a *address, live []string) {
-	if a.owner != f.Node && (slices.Contains(live, a.owner) || len(live) == 0 || live[0] != f.Node) {
+func (r *addressReporter) reportOwned(addr netip.Addr, a *address, live []string) {
+	if a.owner != r.Node && (slices.Contains(live, a.owner) || len(live) == 0 || live[0] != r.Node) {
 		return
 	}
-	if f.warn(addr, reasonConflict, fmt.Sprintf("%s is the own address of node %s, so no node announces it. "+
+	if r.warn(addr, reasonConflict, fmt.Sprintf("%s is the own address of node %s, so no node announces it. "+
 		"Give the Service another with %s, or the node another", addr, a.owner, marks.AnnotationAddresses)) {
-		f.metrics.conflicts.Inc()
-		f.Log.Warn("a Service has a node's own address", zap.Stringer("address", addr), zap.String("owner", a.owner), zap.Strings("services", a.Services))
+		r.metrics.conflicts.Inc()
+		r.Log.Warn("a Service has a node's own address", zap.Stringer("address", addr), zap.String("owner", a.owner), zap.Strings("services", a.Services))
 	}
 }
 
-func (f *Feed) reportUnserved(addr netip.Addr, a *address) {
+func (r *addressReporter) reportUnserved(addr netip.Addr, a *address) {
 	if len(a.Unserved) == 0 {
-		f.resolve(addr, reasonUnserved)
+		r.resolve(addr, reasonUnserved)
 	} else {
-		f.warn(addr, reasonUnserved, fmt.Sprintf("Node %s holds the shared address %s but has no endpoint of %s, whose policy is Local. "+
-			"Run pods of every sharer on one node, or use the Cluster policy", f.Node, addr, strings.Join(a.Unserved, ", ")))
+		r.warn(addr, reasonUnserved, fmt.Sprintf("Node %s holds the shared address %s but has no endpoint of %s, whose policy is Local. "+
+			"Run pods of every sharer on one node, or use the Cluster policy", r.Node, addr, strings.Join(a.Unserved, ", ")))
 	}
 }
 
 // reportLinkUnknown warns of a held address whose clients may well be on another link.
-func (f *Feed) reportLinkUnknown(addr netip.Addr, a *address) {
-	idle := f.reports.notes.Idle
+func (r *addressReporter) reportLinkUnknown(addr netip.Addr, a *address) {
+	idle := r.node.notes.Idle
 	if !a.LinkGuessed || len(idle) == 0 {
-		f.resolve(addr, reasonLinkUnknown)
+		r.resolve(addr, reasonLinkUnknown)
 		return
 	}
-	problem := placement.LinkUnknown(addr, f.Node, f.local.HeldOn(addr), idle)
+	problem := placement.LinkUnknown(addr, r.Node, r.local.HeldOn(addr), idle)
 	text := problem.Message + ": " + problem.Fix
-	f.warn(addr, reasonLinkUnknown, text)
-	f.reports.linkUnknown = max(f.reports.linkUnknown, text) // One will do for the Lease, and always the same.
+	r.warn(addr, reasonLinkUnknown, text)
+	r.node.linkUnknown = max(r.node.linkUnknown, text) // One will do for the Lease, and always the same.
+}
+
+// surveyNetwork reports the faults of the network that the election has found: in Events, the log and
+// metrics here, and on the Lease through updateNotes.
+func (r *addressReporter) surveyNetwork() {
+	before, node := r.node.network, r.Cluster.Nodes().Get(r.Node)
+	r.node.network = r.local.Election.Troubles()
+	counts := map[string]float64{}
+	for _, t := range r.node.network {
+		reason, problem := marks.ExplainTrouble(r.Node, t)
+		counts[reason]++
+		if t.Addr.IsValid() {
+			r.warn(t.Addr, reason, problem.String())
+		} else if node != nil {
+			r.Cluster.Events.WarnAbout(t.Peer, kube.FromAgent, kube.Nodes.Ref(node), reason, problem.String())
+		}
+		if !slices.Contains(before, t) {
+			r.Log.Warn("the network gets in the way", zap.String("problem", problem.Message), zap.String("fix", problem.Fix))
+		}
+	}
+	for _, t := range before {
+		switch reason, _ := marks.ExplainTrouble(r.Node, t); {
+		case slices.Contains(r.node.network, t):
+		case t.Addr.IsValid():
+			r.resolve(t.Addr, reason)
+		case node != nil:
+			r.Cluster.Events.ResolvedAbout(t.Peer, kube.Nodes.Ref(node), reason)
+		}
+	}
+	r.metrics.duplicated.Set(counts[marks.ReasonDuplicated])
+	r.metrics.unanswered.Set(counts[marks.ReasonUnanswered])
+	r.metrics.arpDropped.Set(min(counts[marks.ReasonARPDropped], 1))
 }

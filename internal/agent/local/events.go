@@ -25,8 +25,8 @@ type Reporter interface {
 // AddSource adds a source. Call it before [Loop.Run].
 func (l *Loop) AddSource(s Source) { l.sources = append(l.sources, s) }
 
-// Subscribe adds a reporter. Call it before [Loop.Run].
-func (l *Loop) Subscribe(r Reporter) { l.reporters = append(l.reporters, r) }
+// Subscribe adds reporters, which hear of each event in that order. Call it before [Loop.Run].
+func (l *Loop) Subscribe(r ...Reporter) { l.reporters = append(l.reporters, r...) }
 
 // Event is something that has happened in the loop.
 type Event struct {

@@ -1,0 +1,147 @@
+//go:build linux
+
+package kubefeed
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+
+	"purelb/announcer"
+	"purelb/internal/agent/local"
+	"purelb/internal/base/timers"
+)
+
+// addressReporter turns what happens to the local addresses into annotations, Events and metrics.
+type addressReporter struct {
+	*Feed
+	node *nodeReporter
+
+	// deferredEvents holds the Events of addresses that were claimed before their Services were known.
+	deferredEvents map[netip.Addr]event
+
+	surveyAt time.Time
+	// troubled holds the addresses that the last survey did not find healthy. Until fullSurveyAt,
+	// surveys look at no other address.
+	troubled     map[netip.Addr]*address
+	fullSurveyAt time.Time
+}
+
+// surveyAll makes the next survey look at every address.
+func (r *addressReporter) surveyAll() { r.fullSurveyAt = time.Time{} }
+
+// Observe implements [local.Reporter].
+func (r *addressReporter) Observe(e local.Event) {
+	addr := e.Action.Addr
+	switch e.Kind {
+	case local.Claimed:
+		r.claimed(e)
+	case local.Reannounced:
+		r.annotations.set(addr, e.Interface, r.servicesOf(addr))
+	case local.Released:
+		r.annotations.clear(addr)
+		delete(r.deferredEvents, addr)
+	case local.HoldFailed:
+		r.holdFailed(e)
+	case local.UpkeepFailed:
+		r.warn(addr, reasonFailed, fmt.Sprintf("Node %s cannot %s", r.Node, e.Err))
+	case local.Conflict:
+		if r.heldByNodeWithoutLease(addr) {
+			r.Log.Info("a node whose agent has not started answers for an address", zap.Stringer("address", addr))
+			return
+		}
+		r.Log.Warn("a host that is no node answers for an address", zap.Stringer("address", addr), zap.Stringer("mac", e.Action.MAC),
+			zap.String("interface", e.Interface), zap.Strings("services", r.servicesOf(addr)))
+		r.metrics.conflicts.Inc()
+		r.resolve(addr, reasonConflict) // The election repeats no conflict, so each deserves an Event.
+		r.warn(addr, reasonConflict, fmt.Sprintf("%s is in use by %s, which is no node (seen from %s on %s). "+
+			"Free the address there, or take it out of the pool and give the Service another", addr, e.Action.MAC, r.Node, e.Interface))
+		r.surveyAt = timers.Earliest(r.surveyAt, time.Now().Add(100*time.Millisecond))
+	case local.ElectionChanged:
+		r.surveyAll()
+	}
+}
+
+// Report implements [local.Reporter].
+func (r *addressReporter) Report(now time.Time) time.Time {
+	if !now.Before(r.surveyAt) {
+		r.surveyAt = now.Add(surveyInterval)
+		r.survey(now)
+	}
+	return r.surveyAt
+}
+
+func (r *addressReporter) claimed(e local.Event) {
+	action, a := e.Action, r.addresses[e.Action.Addr]
+	told := r.announcing(action.Addr, e.Interface)
+	if action.From != "" {
+		told = event{reasonMoved, fmt.Sprintf("%s moved from %s to %s (interface %s) in %s: %s",
+			action.Addr, action.From, r.Node, e.Interface, action.Took.Round(time.Millisecond), action.Reason)}
+	}
+	if a == nil {
+		r.deferredEvents[action.Addr] = told
+		return
+	}
+	for _, key := range a.Services {
+		if action.From != "" {
+			r.metrics.winnerChanges.WithLabelValues(key).Inc()
+		}
+	}
+	a.failed = false
+	r.resolve(action.Addr, reasonFailed)
+	r.resolve(action.Addr, reasonConflict)
+	r.annotations.update(action.Addr, e.Interface, a.Services)
+	r.tell(a.Services, told)
+}
+
+func (r *addressReporter) announcing(addr netip.Addr, link string) event {
+	return event{reasonAnnouncing, fmt.Sprintf("Node %s announcing %s on interface %s", r.Node, addr, link)}
+}
+
+// sharersChanged brings the annotations and Events of a held address up to date with its Services.
+func (r *addressReporter) sharersChanged(addr netip.Addr, before []string) {
+	link, services := r.local.HeldOn(addr), r.servicesOf(addr)
+	if link == "" {
+		return
+	}
+	r.annotations.update(addr, link, services)
+	if told, waiting := r.deferredEvents[addr]; waiting {
+		delete(r.deferredEvents, addr)
+		r.tell(services, told)
+	} else if len(before) > 0 {
+		newcomers := slices.DeleteFunc(slices.Clone(services), func(key string) bool { return slices.Contains(before, key) })
+		r.tell(newcomers, r.announcing(addr, link))
+	}
+}
+
+func (r *addressReporter) holdFailed(e local.Event) {
+	if a := r.addresses[e.Action.Addr]; a != nil {
+		a.failed = true
+	}
+	message := fmt.Sprintf("Node %s, interface %s: cannot %s", r.Node, e.Interface, e.Err)
+	if !errors.Is(e.Err, announcer.ErrForeign) {
+		r.warn(e.Action.Addr, reasonFailed, message)
+	} else if r.warn(e.Action.Addr, reasonConflict, message+fixForeign) {
+		r.metrics.conflicts.Inc()
+	}
+}
+
+// warn is warnServices for the Services of a local address.
+func (r *addressReporter) warn(addr netip.Addr, reason, message string) bool {
+	if a := r.addresses[addr]; a != nil {
+		a.warned = true
+	}
+	return r.warnServices(r.servicesOf(addr), addr, reason, message)
+}
+
+// resolve forgets a warning about a local address, so that the warning is recorded again if the problem returns.
+func (r *addressReporter) resolve(addr netip.Addr, reason string) {
+	if a := r.addresses[addr]; a != nil && a.warned {
+		r.eachService(a.Services, func(ref corev1.ObjectReference) { r.Cluster.Events.ResolvedAbout(addr.String(), ref, reason) })
+	}
+}

@@ -1,0 +1,171 @@
+//go:build linux
+
+package kubefeed
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/utils/ptr"
+
+	"purelb/election"
+	"purelb/internal/agent/local"
+	"purelb/internal/agent/nft"
+	"purelb/internal/base"
+	"purelb/internal/kube"
+	"purelb/internal/model/marks"
+	"purelb/internal/placement"
+)
+
+// nodeReporter has the node's Lease written, with notes on the node's troubles and on what it depends on.
+type nodeReporter struct {
+	*Feed
+
+	// notes are for the Lease, and unpublished is set when the Lease may need writing.
+	notes       marks.NodeNotes
+	unpublished bool
+
+	// hostWarnings are the settings of this host that get in the way, and impaired names the links that they concern.
+	hostWarnings, impaired []string
+	// rules is the nftables rules' last report.
+	rules nft.Report
+
+	// The fields below are what the last survey found.
+	conflicts []marks.Conflict
+	network   []election.Trouble
+	// linkUnknown warns of a held address that may be on the wrong link.
+	linkUnknown string
+	// unknownInterfaces are named by the configuration and missing from every node. Those that last get interfaceWarnings.
+	unknownInterfaces []placement.UnknownInterface
+	interfaceWarnings []string
+}
+
+// Observe implements [local.Reporter].
+func (r *nodeReporter) Observe(e local.Event) {
+	r.unpublished = r.unpublished || e.Kind == local.ElectionChanged
+	if e.Kind == local.LinksRead && r.cfg != nil {
+		r.checkHost()
+	}
+}
+
+// Report implements [local.Reporter].
+func (r *nodeReporter) Report(now time.Time) (next time.Time) {
+	machine := r.local.Election
+	r.followNotes()
+	// A mistyped node name must leave no Lease behind. A node that holds
+	// addresses needs one even without a Node, so that its peers know its MAC.
+	if r.unpublished && !r.local.Starting() && (r.peers.nodeSeen || machine.Held() > 0 && r.Cluster.Nodes().Get(r.Node) == nil) {
+		// A cordoned node that cannot hear this one learns only from the Lease that the advertised routes are gone.
+		r.lease.publish(machine.Lease(), machine.MayStretch() && len(r.notes.Advertised) == 0, r.notes)
+	}
+	r.unpublished = false
+	if r.table != nil && !r.table.Settled() {
+		return now // The notes, or another part of this turn, have changed the table.
+	}
+	return next
+}
+
+// followNotes brings the Lease's notes up to date with the changes that should not wait for the next survey.
+// It runs on each turn.
+func (r *nodeReporter) followNotes() {
+	rulesChanged, notes := r.followRules(), &r.notes
+	if r.table == nil {
+		return
+	}
+	same := notes.Cordon == r.maintenance.cordon && slices.Equal(notes.Advertised, r.advertised()) && notes.Proxy == r.proxy.judge.State &&
+		ptr.Equal(notes.Connections, r.connectionCount()) && r.ControlPlane().Equal(notes.ControlPlane)
+	if rulesChanged || !same {
+		r.updateNotes()
+	}
+}
+
+// followRules logs what the nftables rules have newly failed to do, and reports whether the notes must follow.
+func (r *nodeReporter) followRules() (changed bool) {
+	before, after := r.rules, r.Rules.Report()
+	r.rules = after
+	if after.NotKept != before.NotKept && after.NotKept != "" {
+		r.Log.Info("a move to or from this node will break connections", zap.String("cause", after.NotKept))
+	}
+	if after.Unfiltered != "" && before.Unfiltered == "" {
+		r.Log.Warn("the node's own ports answer on service addresses", zap.String("cause", after.Unfiltered))
+	}
+	return after.NotKept != before.NotKept || after.InRing != before.InRing || after.Unfiltered != before.Unfiltered ||
+		after.Unmarked != before.Unmarked || !slices.Equal(after.Shadowed, before.Shadowed)
+}
+
+// updateNotes puts the node's troubles and what it depends on in its Lease, and the troubles in an Event on its Node.
+func (r *nodeReporter) updateNotes() {
+	notes := marks.NodeNotes{
+		Cordon: r.maintenance.cordon, Advertised: r.advertised(), Connections: r.connectionCount(),
+		Conflicts: r.conflicts, Network: r.network, Warnings: r.warnings(), Impaired: slices.Concat(r.impaired, r.Impaired()),
+		Proxy: r.proxy.judge.State, IPVS: r.table.HasIPVS(), Idle: r.local.Links().Idle(),
+		Gateways: r.table.Gateways(), APIServers: r.apiServers, ControlPlane: r.ControlPlane(),
+	}
+	r.addRulesNotes(&notes)
+	notes = notes.Bounded()
+	r.metrics.problems.Set(float64(len(notes.Warnings)))
+	r.table.SetNotes(r.Node, notes)
+	if !notes.Equal(r.notes) {
+		r.notes, r.unpublished = notes, true
+	}
+	if node := r.peers.self; node != nil && len(notes.Warnings) > 0 {
+		r.Cluster.Events.Warn(kube.FromAgent, kube.Nodes.Ref(node), reasonHost, strings.Join(notes.Warnings, ". "))
+	}
+}
+
+// warnings lists the node's problems, except those of the nftables rules.
+func (r *nodeReporter) warnings() []string {
+	all := slices.Concat(r.hostWarnings, r.interfaceWarnings, []string{r.proxy.problem()})
+	for _, trouble := range r.Troubles {
+		all = append(all, trouble())
+	}
+	if node := r.peers.self; node != nil {
+		all = append(all, base.Map(marks.CheckAnnotations("Node", node.Annotations), base.Problem.String)...)
+	}
+	return slices.DeleteFunc(append(all, r.linkUnknown), func(text string) bool { return text == "" })
+}
+
+func (r *nodeReporter) addRulesNotes(notes *marks.NodeNotes) {
+	report := r.rules
+	notes.NotKept = cmp.Or(report.NotKept, r.linkWithoutRing(), r.peerOutOfReach(time.Now()))
+	notes.SomeKept = notes.NotKept != "" && report.InRing
+	if report.Unfiltered != "" {
+		notes.Warnings = append(notes.Warnings, fmt.Sprintf("the node's own ports, such as SSH, answer on service addresses, since nftables does not work (%s): "+
+			"use a kernel with nf_tables and nft_ct, or close the ports yourself and pass --protect-host-ports=false", report.Unfiltered))
+	}
+	for _, port := range report.Shadowed {
+		for protocol, number := range protocolNumbers {
+			if number != port.Protocol {
+				continue
+			}
+			notes.Shadowed = append(notes.Shadowed, marks.HostPort{Protocol: protocol, Number: port.Number})
+			notes.Warnings = append(notes.Warnings, fmt.Sprintf("a hostPort would take the connections to a Service's port %d/%s, so the node ranks last for Services with that port: "+
+				"give each a nodePort (spec.allocateLoadBalancerNodePorts), or give the hostPort a hostIP", port.Number, protocol))
+		}
+	}
+}
+
+// connectionCount returns the last count of connections, or nil if the Lease needs none.
+func (r *nodeReporter) connectionCount() *int {
+	drained := r.table.NodeState(r.Node).Drained
+	switch {
+	case drained && r.local.Election.Held() == 0:
+		return r.connections.latest(recountAfter)
+	case !drained && r.maintenance.cordon == marks.CordonHeeded:
+		return r.connections.latest(recountCordoned)
+	}
+	return r.connections.latest(0)
+}
+
+// advertised returns the routes for the Lease to list. Only a cordoned node reads them, to learn which of its own it may withdraw.
+func (r *nodeReporter) advertised() []netip.Prefix {
+	if sent := r.maintenance.sent.Load(); sent != nil && r.maintenance.cordon != marks.CordonHeeded && r.table.AnyCordoned() {
+		return *sent
+	}
+	return nil
+}
