@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -36,6 +37,8 @@ type dummyLink struct {
 	index   int
 	missing error
 	options model.AddressOptions
+	// former names the links that are still to be deleted.
+	former []string
 	// logged keeps a lasting failure to one log line.
 	logged string
 	// restored counts the addresses put back since the last log line about that.
@@ -55,9 +58,21 @@ func (l *Loop) useDummy(name string, options model.AddressOptions) {
 		l.set(addr, r)
 	}
 	if old != "" {
-		_, err := l.opts.Kernel.RemoveDummy(old)
-		l.logFailure(err)
+		l.dummy.former = append(l.dummy.former, old)
+		l.deleteFormerLinks()
 	}
+}
+
+// deleteFormerLinks deletes the links that the settings named before. If that fails, repair tries again.
+func (l *Loop) deleteFormerLinks() {
+	l.dummy.former = slices.DeleteFunc(l.dummy.former, func(name string) bool {
+		if name == l.dummy.name {
+			return true
+		}
+		_, err := l.opts.Kernel.RemoveDummy(name)
+		l.logFailure(err)
+		return err == nil
+	})
 }
 
 func (l *Loop) ensureDummy() {
@@ -121,6 +136,7 @@ func (l *Loop) repair() {
 		l.ensureDummy()
 	}
 	links, err := l.keeper.ReadLinks(rereadAfter)
+	l.deleteFormerLinks()
 	link := links.Named(d.name)
 	if link == nil {
 		l.logFailure(err)
