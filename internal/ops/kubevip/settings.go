@@ -43,7 +43,7 @@ var needless = strings.Fields(`svc_enable svc_election svc_leasename vip_arp vip
 var bgpVariables = []string{"bgp_as", "bgp_peers", "bgp_peeraddress", "bgp_peeras", "bgp_peerpass"}
 
 // needlessFlags are the flags that need no note.
-var needlessFlags = []string{"--services", "--arp", "--leaderElection"}
+var needlessFlags = []string{"--services", "--controlplane", "--arp", "--leaderElection"}
 
 func (c *converter) readSettings(d *manifest.Document, container corev1.Container, path string) {
 	env := map[string]string{}

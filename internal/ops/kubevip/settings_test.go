@@ -19,6 +19,7 @@ func TestSettingsThatAreNotReadAreNamed(t *testing.T) {
 		{env: "{name: bgp_as, " + secret + "}", note: "bgp_as is left out"},
 		{env: "{name: vip_interface, " + secret + "}", note: "env[0]: vip_interface is left out"},
 		{env: "{name: vip_nodename, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}"},
+		{args: "--controlplane"},
 		{args: "--bgp", note: "the flag --bgp is not read"},
 		{args: "--peerPass=hush", note: "the flag --peerPass is not read"},
 	} {
