@@ -2,6 +2,7 @@ package dhcp
 
 import (
 	"bytes"
+	"cmp"
 	"net/netip"
 	"time"
 
@@ -56,12 +57,15 @@ type lease struct {
 	exchange
 	// held is set while this node holds the address. confirm is set while the server has yet to hear that, or a new host name.
 	held, confirm bool
+	// answered is set once this process has had the lease granted. Until then the record may be one that was released.
+	answered bool
 	// expiredHere is set if this node has seen the lease expire, and goes on asking for it.
 	expiredHere bool
 	// restarts counts the attempts to get a lease that failed after an offer.
 	restarts int
-	// releaseAt is set once no Service wants the lease.
+	// releaseAt is set once no Service wants the lease. unwanted is what to give back then.
 	releaseAt time.Time
+	unwanted  Lease
 }
 
 // exchange is the state of one conversation with the server.
@@ -118,13 +122,14 @@ func (c *Client) Set(r Record) {
 	c.update(l, func(own *Record) { *own = r })
 }
 
-// Drop says that no Service wants a lease any more. The node that renewed it last gives it back.
+// Drop says that no Service wants a lease any more. The node that requested it last gives it back, even
+// if it had yet to hear the answer, or to finish probing.
 func (c *Client) Drop(now time.Time, key Key) {
 	switch l := c.leases[key]; {
 	case l == nil || !l.releaseAt.IsZero():
-	case l.Lease.By == c.node && l.Ended == "":
+	case l.Lease.By == c.node && l.Ended == "", l.phase != discovering:
+		l.releaseAt, l.unwanted = now.Add(releaseDelay), cmp.Or(l.offer, l.Lease)
 		c.endExchange(l)
-		l.releaseAt = now.Add(releaseDelay)
 	default:
 		c.forget(l)
 	}
@@ -238,8 +243,10 @@ func (c *Client) act(now time.Time, l *lease) {
 	}
 	switch {
 	case !l.releaseAt.IsZero():
-		if err == nil && c.host.Owner(l.Lease.Addr) == "" {
-			c.host.Send(link, l.encode(link, message{kind: dhcpv4.MessageTypeRelease, xid: NewTransaction(), current: l.Lease.Addr, server: l.Lease.Server}))
+		// A Service whose record was wiped still uses the address.
+		if addr := l.unwanted.Addr; err == nil && c.host.Owner(addr) == "" && !c.host.Used(addr) {
+			r := l.WithOutcome(Record{Lease: l.unwanted})
+			c.host.Send(link, r.encode(link, message{kind: dhcpv4.MessageTypeRelease, xid: NewTransaction(), current: addr, server: r.Lease.Server}))
 		}
 		c.forget(l)
 	case l.Bound():
@@ -294,6 +301,6 @@ func (r Record) mayBeFor(reply Reply) bool {
 func (c *Client) bind(now time.Time, l *lease, granted Lease) {
 	granted.By, granted.Version = c.node, max(l.Lease.Version+1, now.UnixMilli())
 	c.endExchange(l)
-	l.confirm, l.expiredHere = false, false
+	l.confirm, l.expiredHere, l.answered = false, false, true
 	c.update(l, func(r *Record) { r.Lease, r.Problem, r.Ended = granted, "", "" })
 }

@@ -24,7 +24,8 @@ type node struct {
 	*Client
 	now     time.Time
 	records map[Key]Record
-	holding bool
+	// holding and used are the answers of Holds and Used.
+	holding, used bool
 	// sent has the type of each packet, and sentAt its time.
 	sent   []string
 	sentAt []time.Time
@@ -51,7 +52,7 @@ func (n *node) Link(Record) (Link, error) {
 	return Link{Index: 1, Name: "eth0", Own: []netip.Prefix{netip.PrefixFrom(nodeAddr, 16)}}, nil
 }
 func (n *node) Holds(netip.Addr) bool   { return n.holding }
-func (n *node) Used(netip.Addr) bool    { return false }
+func (n *node) Used(netip.Addr) bool    { return n.used }
 func (n *node) Changed(_, after Record) { n.records[after.Key] = after }
 func (n *node) Owner(addr netip.Addr) string {
 	if addr == nodeAddr {
@@ -275,6 +276,41 @@ func TestAWipedRecordThatReturnsIsNotReleased(t *testing.T) {
 	n.run(time.Minute)
 	if n.count("RELEASE") > 0 {
 		t.Error("released")
+	}
+}
+
+func TestAWipedRecordsAddressIsNotReleasedWhileInUse(t *testing.T) {
+	n := holder(t)
+	n.used = true
+	n.Drop(n.now, web.Key)
+	n.run(time.Minute)
+	if n.count("RELEASE") > 0 {
+		t.Error("released")
+	}
+}
+
+func TestARecordThatReturnsAfterItsReleaseIsRequestedAgain(t *testing.T) {
+	n := holder(t)
+	r := n.web()
+	n.sent = nil
+	n.Drop(n.now, web.Key)
+	n.run(time.Minute)
+	n.Set(r)
+	n.run(time.Minute)
+	if !slices.Equal(n.sent, []string{"RELEASE", "REQUEST"}) {
+		t.Errorf("sent %v", n.sent)
+	}
+}
+
+func TestAnAddressThatWasRequestedIsReleased(t *testing.T) {
+	for after := gap; after < 2*time.Second; after += gap / 2 {
+		n := newNode("a", web)
+		n.run(after)
+		n.Drop(n.now, web.Key)
+		n.run(time.Minute)
+		if n.count("REQUEST") != 1 || n.count("RELEASE") != 1 {
+			t.Errorf("dropped after %v: sent %v", after, n.sent)
+		}
 	}
 }
 

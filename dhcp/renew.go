@@ -25,7 +25,7 @@ func (c *Client) watch(now time.Time, l *lease) time.Time {
 	}
 	if held := c.host.Holds(l.Lease.Addr); held != l.held {
 		// A switch that snoops lets the address through only on the port of the latest request.
-		l.held, l.confirm = held, held && l.Lease.By != c.node
+		l.held, l.confirm = held, held && (l.Lease.By != c.node || !l.answered)
 		c.endExchange(l)
 	}
 	if l.tries == 0 {
