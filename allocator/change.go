@@ -92,6 +92,7 @@ func (d *Decision) removeAgentMarks() {
 // removeAllMarks is for a Service that is no LoadBalancer any more. The API server has already cleared its addresses.
 func (d *Decision) removeAllMarks() {
 	if !marks.Served(d.Service) {
+		d.setConditions(marks.WithoutAddresses(d.Service)) // A Service that waits for a lease has a condition, and no other mark.
 		return
 	}
 	if record := marks.ReadAllocation(d.Service); record != nil {

@@ -18,6 +18,9 @@ func TrimService(svc *corev1.Service) *corev1.Service {
 	for key := range svc.Annotations {
 		marked = marked || marks.IsServedKey(key)
 	}
+	for _, c := range svc.Status.Conditions {
+		marked = marked || c.Type == marks.ConditionDHCP
+	}
 	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer && !marked && len(svc.Spec.ExternalIPs) == 0 {
 		return nil
 	}
