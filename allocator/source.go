@@ -21,7 +21,7 @@ type Source interface {
 	// Origin names the pool for which the Source has addr, or returns "". If the other system has taken the
 	// address back, lost says so, and the Services must give the address up.
 	Origin(addr netip.Addr) (pool, lost string)
-	// Track says that a Service has addr from this Source. After a change of leader, that may be news to the Source.
+	// Track says that a Service has addr from this Source, or may have. After a change of leader, that may be news to the Source.
 	Track(a *Account, addr netip.Addr)
 	// Describe adds to a Service's record what the agents and a later leader must know of addr. It returns the
 	// length of the address's route, or 0 until the other system has confirmed the address; and what is wrong with the address.
@@ -110,7 +110,11 @@ func (l *Ledger) originOf(addr netip.Addr) origin {
 func (l *Ledger) track(a *Account) {
 	for _, addr := range a.ours {
 		name := l.originOf(addr).source
-		if pool := l.poolOf(a, addr); name == "" && pool != nil && pool.External() && l.cfg.Claims(a.Service) {
+		switch pool := l.poolOf(a, addr); {
+		case name != "" || !l.cfg.Claims(a.Service):
+		case pool == nil:
+			name = DHCPSource // It may be a lease whose record is lost.
+		case pool.External():
 			name = sourceName(pool)
 		}
 		if s := l.sources[name]; s != nil {

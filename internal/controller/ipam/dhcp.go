@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"purelb/allocator"
 	"purelb/dhcp"
@@ -37,7 +38,7 @@ type dhcpSource struct {
 	nodeNames map[string]bool
 	// published holds the records in each Service's status, by the Service's key.
 	published map[string][]dhcp.Record
-	// leases has the latest record of each address that a Service has booked.
+	// leases has the latest record of each address that a Service has booked. One that Track made has no Key at first.
 	leases   map[netip.Addr]dhcp.Record
 	requests map[requestKey]*request
 }
@@ -78,10 +79,26 @@ func (d *dhcpSource) Origin(addr netip.Addr) (pool, lost string) {
 	return r.Pool, lost
 }
 
-// Track and Describe have nothing to do, since a lease's record is in the Service's status.
-func (*dhcpSource) Track(*allocator.Account, netip.Addr) {}
+// Track makes a new record for a lease that no Service's status has any more. The record is due to expire, so
+// the holder asks the server at once, and gives the address up unless the server agrees.
+func (d *dhcpSource) Track(a *allocator.Account, addr netip.Addr) {
+	if d.leases[addr].Bound() {
+		return
+	}
+	from := cmp.Or(marks.ReadAllocation(a.Service), &marks.Allocation{}).DHCP[addr]
+	if addr.Is4() && from.Server.Is4() && len(validation.IsDNS1123Subdomain(from.Pool)) == 0 {
+		now := time.Now()
+		d.leases[addr] = dhcp.Record{Pool: from.Pool, Lease: dhcp.Lease{Addr: addr, Server: from.Server, Renew: now, Rebind: now, Expires: now}}
+	}
+}
 
-func (*dhcpSource) Describe(netip.Addr, *marks.Allocation) (int, []model.Problem) { return 0, nil }
+func (d *dhcpSource) Describe(addr netip.Addr, record *marks.Allocation) (int, []model.Problem) {
+	if record.DHCP == nil {
+		record.DHCP = map[netip.Addr]marks.Lessor{}
+	}
+	record.DHCP[addr] = marks.Lessor{Pool: d.leases[addr].Pool, Server: d.leases[addr].Lease.Server}
+	return 0, nil
+}
 
 func (d *dhcpSource) Pending(c *allocator.Claim) (allocator.Cause, error) {
 	problem := d.obstacle(c.Pool).Message
@@ -143,6 +160,7 @@ func (d *dhcpSource) askers(link string, addr netip.Addr) (names []string) {
 // plan grants the claims that have got a lease, and returns the records that each Service should carry.
 func (d *dhcpSource) plan(now time.Time) map[string][]dhcp.Record {
 	maps.DeleteFunc(d.leases, func(addr netip.Addr, _ dhcp.Record) bool { return len(d.Ledger.Holders(addr)) == 0 })
+	d.identifyTracked(now)
 	d.followClaims(now)
 
 	want := map[string][]dhcp.Record{}
@@ -152,7 +170,7 @@ func (d *dhcpSource) plan(now time.Time) map[string][]dhcp.Record {
 	for _, addr := range slices.SortedFunc(maps.Keys(d.leases), netip.Addr.Compare) {
 		r := d.leases[addr]
 		holders := d.servedHolders(addr)
-		if len(holders) == 0 {
+		if len(holders) == 0 || r.Identity == "" {
 			continue
 		}
 		if askers := d.askers(r.Interface, addr); len(askers) > 0 && !slices.Contains(askers, r.Node) {

@@ -10,6 +10,7 @@ import (
 
 	"purelb/allocator"
 	"purelb/dhcp"
+	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
@@ -33,19 +34,62 @@ type requestKey struct {
 	dhcp.Key
 }
 
-// keyOf gives a Service that is made again the same identity. The key is zero while the cluster's name is unknown.
 func (d *dhcpSource) keyOf(c *allocator.Claim) requestKey {
+	return requestKey{c.Pool.Name, d.identify(c.Account, c.Pool.DHCP)}
+}
+
+// identify gives a Service that is made again the same identity. The key is zero while the cluster's name is unknown.
+func (d *dhcpSource) identify(a *allocator.Account, settings *model.DHCP) dhcp.Key {
 	const longestSharingKey = 253 // An annotation can be far longer than a condition.
-	cluster, name := cmp.Or(c.Pool.DHCP.ClusterName, d.clusterID), c.Account.Key
-	switch key := c.Account.SharingKey(); {
+	cluster, name := cmp.Or(settings.ClusterName, d.clusterID), a.Key
+	switch key := a.SharingKey(); {
 	case cluster == "":
-		return requestKey{}
+		return dhcp.Key{}
 	case len(key) > longestSharingKey:
 		name = "/" + dhcp.Key{Identity: key}.MAC().String()
 	case key != "":
 		name = "/" + key
 	}
-	return requestKey{c.Pool.Name, dhcp.Key{Identity: cluster + "/" + name, Interface: c.Pool.DHCP.Interface}}
+	return dhcp.Key{Identity: cluster + "/" + name, Interface: settings.Interface}
+}
+
+// takenKeys has the record of each lease and request.
+type takenKeys map[dhcp.Key]dhcp.Record
+
+func (d *dhcpSource) takenKeys() takenKeys {
+	taken := takenKeys{}
+	for _, r := range d.leases {
+		taken[r.Key] = r
+	}
+	for _, r := range d.requests {
+		taken[r.Key] = r.Record
+	}
+	return taken
+}
+
+// unused adds a suffix to a key that is taken: an identity stays with its address, also after an edit of the sharing key.
+// It reports false for the zero key, and while an ended lease with the key is still being taken off its Services.
+func (taken takenKeys) unused(key dhcp.Key) (dhcp.Key, bool) {
+	plain := key.Identity
+	for n := 2; taken[key].Identity != "" && taken[key].Ended == ""; n++ {
+		key.Identity = fmt.Sprintf("%s#%d", plain, n)
+	}
+	return key, plain != "" && taken[key].Ended == ""
+}
+
+// identifyTracked gives each record that Track made the identity which its Service would ask with.
+func (d *dhcpSource) identifyTracked(now time.Time) {
+	taken := d.takenKeys()
+	for addr, r := range d.leases {
+		if r.Identity != "" {
+			continue
+		}
+		pool := cmp.Or(d.Ledger.Config().Pool(r.Pool), &model.Pool{}) // A lease outlives its pool.
+		if key, ok := taken.unused(d.identify(d.Ledger.Holders(addr)[0], cmp.Or(pool.DHCP, &model.DHCP{}))); ok {
+			r.Key, r.Serial = key, now.UnixMilli()
+			d.leases[addr], taken[key] = r, r
+		}
+	}
 }
 
 // followClaims gives each open claim a request, and grants those whose request has got a lease.
@@ -55,22 +99,16 @@ func (d *dhcpSource) followClaims(now time.Time) {
 		key := d.keyOf(c)
 		waiting[key] = append(waiting[key], c)
 	}
-	delete(waiting, requestKey{})
 	maps.DeleteFunc(d.requests, func(key requestKey, r *request) bool { return !slices.Contains(waiting[key], r.claim) })
-	taken := map[dhcp.Key]dhcp.Record{}
-	for _, r := range d.leases {
-		taken[r.Key] = r
-	}
-	for _, r := range d.requests {
-		taken[r.Key] = r.Record
-	}
+	taken := d.takenKeys()
 	for key, claims := range waiting {
 		r := d.requests[key]
 		if r == nil {
-			r = d.newRequest(now, claims[0], key.Key, taken)
-		}
-		if r == nil {
-			continue
+			unused, ok := taken.unused(key.Key)
+			if !ok {
+				continue
+			}
+			r = d.newRequest(now, claims[0], unused)
 		}
 		d.requests[key], taken[r.Key] = r, r.Record
 		reported := r.Problem
@@ -84,16 +122,8 @@ func (d *dhcpSource) followClaims(now time.Time) {
 	}
 }
 
-// newRequest returns nil while the lease that the claim replaces is still being taken off its Services.
-func (d *dhcpSource) newRequest(now time.Time, c *allocator.Claim, key dhcp.Key, taken map[dhcp.Key]dhcp.Record) *request {
+func (d *dhcpSource) newRequest(now time.Time, c *allocator.Claim, key dhcp.Key) *request {
 	r := dhcp.Record{Key: key, Serial: now.UnixMilli(), Pool: c.Pool.Name, Want: c.Want, Prefer: c.Preferred()}
-	// An identity stays with its address, also after an edit of the sharing key.
-	for n := 2; taken[r.Key].Key == r.Key; n++ {
-		if taken[r.Key].Ended != "" {
-			return nil
-		}
-		r.Identity = fmt.Sprintf("%s#%d", key.Identity, n)
-	}
 	if addr, ok := marks.LeasedByKubeVIP(c.Account.Service); ok && !r.Prefer.IsValid() {
 		r.Prefer = addr
 	}

@@ -162,3 +162,33 @@ func TestAnUnusableLeaseOutlivesTheNodeThatGotIt(t *testing.T) {
 		t.Errorf("the lease is left to node %q, which is gone", node)
 	}
 }
+
+func TestANewLeaderRecoversAWipedLease(t *testing.T) {
+	const addr = "192.0.2.10"
+	for note, identity := range map[string]string{
+		`{"pool": "default", "server": "192.0.2.254"}`: "site/web",
+		`{"pool": "gone", "server": "192.0.2.254"}`:    "uid/web",
+		`{"pool": "default", "server": "2001:db8::1"}`: "",
+		`{}`: "", // The group had ranges when it gave the address, which no server must take away.
+	} {
+		w := newLeaseWorld(t)
+		w.dhcp.clusterID = "uid"
+		svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: map[string]string{
+			marks.AnnotationAllocatedBy: marks.Brand, marks.AnnotationAllocatedFrom: "default",
+			marks.AnnotationAllocation: `{"v": 1, "addresses": ["` + addr + `"], "dhcp": {"` + addr + `": ` + note + `}}`,
+		}}}
+		svc.Spec.Type, svc.Status.LoadBalancer.Ingress = corev1.ServiceTypeLoadBalancer, []corev1.LoadBalancerIngress{{IP: addr}}
+		w.store("web", svc)
+		if d := w.decide("web"); len(d.Removed) > 0 {
+			t.Errorf("%s: the Service loses %v", note, d.Removed)
+		}
+		w.plan()
+		if identity == "" {
+			if records := marks.ReadDHCP(w.Ledger.Account("web").Service); len(records) > 0 {
+				t.Errorf("%s: got %+v", note, records)
+			}
+		} else if r := w.record("web"); r.Identity != identity || r.Lease.Addr.String() != addr || r.Node != "a" || r.Lease.Expires.After(time.Now()) {
+			t.Errorf("%s: got %+v", note, r)
+		}
+	}
+}

@@ -27,7 +27,7 @@ const planPause = 50 * time.Millisecond
 // follow takes in the live agents, and starts the worker once there is a use for it.
 func (d *dhcpSource) follow(ctx context.Context, live []*coordinationv1.Lease) {
 	hasPool := slices.ContainsFunc(d.Ledger.Config().Pools, func(p *model.Pool) bool { return p.DHCP != nil })
-	if !hasPool && len(d.published) == 0 {
+	if !hasPool && len(d.published) == 0 && len(d.leases) == 0 {
 		return
 	}
 	if d.nodeNames == nil {

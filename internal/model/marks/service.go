@@ -47,6 +47,14 @@ type Allocation struct {
 	Routes []netip.Prefix `json:"routes,omitempty"`
 	// NetBox holds the ID of each address's record, by the address with the record's mask.
 	NetBox map[netip.Prefix]int64 `json:"netbox,omitempty"`
+	// DHCP tells of each leased address, for a leader that finds ConditionDHCP wiped.
+	DHCP map[netip.Addr]Lessor `json:"dhcp,omitempty"`
+}
+
+// Lessor says where a leased address is from. It names no identity, since whoever may edit a Service could write another's.
+type Lessor struct {
+	Pool   string     `json:"pool"`
+	Server netip.Addr `json:"server"`
 }
 
 // ReadAllocation returns nil if the Service has no readable record, as after a takeover.

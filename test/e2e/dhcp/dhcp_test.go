@@ -56,8 +56,8 @@ func newSite(t *testing.T) (s *site, second *lab.Network) {
 	}
 	second.Attach(t, s.Client, 100)
 	a, b, c := s.Nodes[0], s.Nodes[1], s.Nodes[2]
-	s.hosts = s.WriteFile(t, "hosts", fmt.Sprintf("%s,%s\n%s,%s\n%s,192.168.1.170\n%s,%s\n",
-		a.MAC, a.IPv4, c.MAC, c.IPv4, macOf("site/default/web"), macOf("site/default/taken"), s.Client.IPv4))
+	s.hosts = s.WriteFile(t, "hosts", fmt.Sprintf("%s,%s\n%s,%s\n%s,192.168.1.170\n%s,192.168.1.172\n%s,%s\n",
+		a.MAC, a.IPv4, c.MAC, c.IPv4, macOf("site/default/web"), macOf("site/default/brief"), macOf("site/default/taken"), s.Client.IPv4))
 	s.leases = s.WriteFile(t, "leases", fmt.Sprintf("%d %s %s node-b *\n", time.Now().Add(time.Hour).Unix(), b.MAC, b.IPv4))
 	s.startDnsmasq(t)
 	s.Apply(t, group("default", "clusterName: site")+group("second", "interface: eth1")+
@@ -174,7 +174,22 @@ func TestDHCP(t *testing.T) {
 		s.CreateService(t, lab.Service{Name: "by-mac", Annotations: inGroup("by-mac")})
 		s.WaitEvent(t, "by-mac", "AllocationFailed", "own address of node", "useNodeMAC")
 		lab.WantText(t, s.CLI(t, "inspect", "default/by-mac").Stdout, "PENDING", "goes by MAC")
-		s.DeleteService(t, "by-mac")
+	})
+	t.Run("a waiting Service that becomes a ClusterIP loses its condition", func(t *testing.T) {
+		s.EditService(t, "by-mac", func(svc *corev1.Service) { svc.Spec.Type = corev1.ServiceTypeClusterIP })
+		lab.Eventually(t, "the condition to go", func() error {
+			if conditions := s.Service(t, "by-mac").Status.Conditions; len(conditions) > 0 {
+				return fmt.Errorf("it has %v", conditions)
+			}
+			return nil
+		})
+	})
+	t.Run("a Service that goes while its address is probed gives that back", func(t *testing.T) {
+		brief := netip.MustParseAddr("192.168.1.172")
+		s.CreateService(t, lab.Service{Name: "brief", NoEndpoints: true})
+		s.dnsmasq.WaitLog(t, s.logged("ACK", brief))
+		s.DeleteService(t, "brief")
+		s.dnsmasq.WaitLog(t, s.logged("RELEASE", brief))
 	})
 	t.Run("kube-vip's Service keeps its address, until it asks for a pool's", func(t *testing.T) {
 		old := netip.MustParseAddr("192.168.1.190")
@@ -213,6 +228,26 @@ func TestDHCP(t *testing.T) {
 		}
 	})
 	meanwhile.Wait()
+	t.Run("a condition that is wiped between two leaders comes back, with the lease", func(t *testing.T) {
+		s.controller.Purelb.Stop(t)
+		s.Kubectl(t, "patch", "service", "web", "--subresource=status", "--type=merge", "-p", `{"status": {"conditions": null}}`)
+		for range 2 { // Time enough for a RELEASE.
+			s.waitRenewal(t, netip.MustParseAddr("192.168.1.171"))
+		}
+		if leases := lab.ReadFile(t, s.leases); !strings.Contains(leases, web.String()) {
+			t.Errorf("%s is in use, and the server has only\n%s", web, leases)
+		}
+		s.controller.Purelb.Start(t, "controller")
+		s.waitRecord(t, "web", "a renewed lease", func(r dhcp.Record) bool {
+			return r.Identity == "site/default/web" && r.Lease.Addr == web && r.Lease.By != ""
+		})
+		s.Client.WaitFetch(t, web)
+		for _, e := range s.Events(t, "web") {
+			if e.Reason == "AddressOutsidePool" || e.Reason == "DHCPLeaseLost" {
+				t.Errorf("web got %s: %s", e.Reason, e.Message)
+			}
+		}
+	})
 	lab.Step(t, "renewal and failover need no API server, and failover no DHCP server", func(t *testing.T) {
 		s.controller.Purelb.Restart(t)
 		holder := s.WaitHolder(t, web)
