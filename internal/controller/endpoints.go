@@ -11,10 +11,7 @@ import (
 // endpoints is the Ledger's view of a Service's endpoints. Few clusters need it, so the first call starts the watch.
 func (t *term) endpoints(service string) ([]base.Endpoint, bool) {
 	t.endpointsWanted.Notify()
-	if !t.cluster.Endpoints().Synced() {
-		return nil, false
-	}
-	return t.cluster.Endpoints().Of(service), true
+	return t.cluster.Endpoints().Of(service)
 }
 
 // followEndpoints looks at a Service again when its endpoints change, from when the Ledger first asks for any.

@@ -57,7 +57,7 @@ func UsableEndpoints(s *discoveryv1.EndpointSlice) []base.Endpoint {
 
 // Endpoints follows the EndpointSlices of all Services.
 type Endpoints struct {
-	slices    *Cache[endpointSlice]
+	*Cache[endpointSlice]
 	byService *Index[endpointSlice]
 }
 
@@ -79,24 +79,20 @@ func trimEndpointSlice(s *discoveryv1.EndpointSlice) *endpointSlice {
 	return &endpointSlice{ServiceOf(s), usable}
 }
 
-// Of returns the usable endpoints of the Service with this Key.
-func (e *Endpoints) Of(service string) []base.Endpoint {
-	var all []base.Endpoint
+// Of returns the usable endpoints of the Service with this Key. They are unknown until all slices have been read.
+func (e *Endpoints) Of(service string) (all []base.Endpoint, known bool) {
+	if !e.Synced() {
+		return nil, false
+	}
 	for _, s := range e.byService.Of(service) {
 		all = append(all, s.usable...)
 	}
-	return all
+	return all, true
 }
-
-// Ready is closed once all slices have been read.
-func (e *Endpoints) Ready() <-chan struct{} { return e.slices.Ready() }
-
-// Synced reports whether Ready is closed.
-func (e *Endpoints) Synced() bool { return e.slices.Synced() }
 
 // Subscribe calls changed with the Key of each Service whose usable endpoints change. It must not block.
 func (e *Endpoints) Subscribe(changed func(service string)) (cancel func()) {
-	return e.slices.Subscribe(func(_ string, before, after *endpointSlice) {
+	return e.Cache.Subscribe(func(_ string, before, after *endpointSlice) {
 		if before != nil && (after == nil || after.service != before.service) {
 			changed(before.service)
 		}

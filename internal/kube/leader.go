@@ -13,6 +13,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
 	"purelb/internal/base/wake"
@@ -178,22 +179,18 @@ func (l *leader) renew(ctx context.Context) {
 func (l *leader) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseLimit)
 	defer cancel()
-	err := l.clearHolder(ctx)
-	if apierrors.IsConflict(err) {
-		err = l.clearHolder(ctx) // A renewal that timed out here has reached the server after all.
-	}
+	// A conflict means that a renewal which timed out here has reached the server after all.
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		lease, err := l.api.Get(ctx, LeaderLease)
+		if err == nil && holderOf(lease) == l.identity {
+			lease.Spec.HolderIdentity = nil
+			_, err = l.api.Update(ctx, lease)
+		}
+		return err
+	})
 	if err != nil {
 		l.log.Debug("could not release the leader Lease; it will expire", zap.Error(err))
 	}
-}
-
-func (l *leader) clearHolder(ctx context.Context) error {
-	lease, err := l.api.Get(ctx, LeaderLease)
-	if err == nil && holderOf(lease) == l.identity {
-		lease.Spec.HolderIdentity = nil
-		_, err = l.api.Update(ctx, lease)
-	}
-	return err
 }
 
 // term is a context that checks the clock itself. After a pause of the whole process, a worker may

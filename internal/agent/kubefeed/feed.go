@@ -225,10 +225,7 @@ func (f *Feed) configure(cfg *model.Config) {
 
 func (f *Feed) endpoints(service string) ([]base.Endpoint, bool) {
 	f.inbox.endpointsWanted.Notify()
-	if !f.Cluster.Endpoints().Synced() {
-		return nil, false
-	}
-	return f.Cluster.Endpoints().Of(service), true
+	return f.Cluster.Endpoints().Of(service)
 }
 
 func (f *Feed) recalled(addr netip.Addr) bool {

@@ -50,3 +50,14 @@ func (s Signal) Wait(ctx context.Context, limit time.Duration) {
 	case <-ctx.Done():
 	}
 }
+
+// WaitUntil returns once s is notified or the deadline has come; a zero deadline never comes.
+// It reports false if ctx has ended.
+func (s Signal) WaitUntil(ctx context.Context, deadline time.Time) bool {
+	if deadline.IsZero() {
+		Await(ctx, s)
+	} else {
+		s.Wait(ctx, time.Until(deadline))
+	}
+	return ctx.Err() == nil
+}

@@ -52,7 +52,7 @@ func encode(value any) []byte {
 
 // decoded returns a copy of the content, which the caller may change.
 func (d *Document) decoded() (value any) {
-	_ = kjson.UnmarshalCaseSensitivePreserveInts(d.data, &value) // It came from encode.
+	_ = kjson.UnmarshalCaseSensitivePreserveInts(d.data, &value) // data came from encode, so it decodes.
 	return value
 }
 

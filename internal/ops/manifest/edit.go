@@ -67,7 +67,7 @@ func (d *Document) WithParts(parts map[string]*Document) *Document {
 		value = set(value, steps(field), part.decoded())
 		layouts[strings.Join(steps(field), ".")] = part.layout
 	}
-	// This is grafted for each part, without a chain that would grow with their number.
+	// One lookup serves all parts. Calling grafted for each would make a chain that grows with their number.
 	return d.with(value, func(path []string) position {
 		for n := range len(path) + 1 {
 			if inner := layouts[strings.Join(path[:n], ".")]; inner != nil {

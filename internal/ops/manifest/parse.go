@@ -50,7 +50,8 @@ func (p *parser) refuse(problem *Problem) {
 	}
 }
 
-// Concatenated files leave a byte-order mark at the start of a later line.
+// lineEnds gives every line the same ending, so that lines can be counted. It also drops the byte-order
+// marks that joining files with cat leaves at the start of later lines.
 var lineEnds = strings.NewReplacer("\r\n\uFEFF", "\n", "\n\uFEFF", "\n", "\r\n", "\n", "\r", "\n")
 
 func (p *parser) parseFile(file string, data []byte) {
@@ -240,7 +241,7 @@ func (p *parser) addObjects(whole *Document, field string, value any) {
 	}
 }
 
-// damage finds faults that leave even the kind of a document in doubt.
+// damage finds the faults that leave even the kind of a document in doubt.
 func (d *Document) damage(mapping map[string]any) *Problem {
 	for _, p := range d.repeats {
 		if len(steps(p.Field)) == 1 {
