@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"purelb/election"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
@@ -32,13 +34,18 @@ func (t *Table) SetStopped(names []string) {
 // Outdated names, in order, the nodes whose running agents know nothing of cordons, preferred nodes and rebalancing.
 // While there is one, no agent acts on those: the two kinds would rank the nodes differently.
 func (t *Table) Outdated() (names []string) {
-	for name, a := range t.agents {
-		if a.cordon == "" && t.HasAgent(name) {
+	for name := range t.agents {
+		if t.isOutdated(name) {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
 	return names
+}
+
+func (t *Table) isOutdated(name string) bool {
+	notes, known := t.agents[name]
+	return known && notes.cordon == "" && t.HasAgent(name)
 }
 
 // Cordoned reports whether a node has a cordon that the agents heed.
@@ -70,7 +77,9 @@ func (t *Table) applyCordons(l *Local, sharers []sharer) {
 	var tiers []int
 	for name := range t.nodes {
 		inReach := l.OffSubnet || slices.ContainsFunc(t.presences(name), func(p election.Presence) bool { return p.Prefix.Contains(l.Addr) })
-		if inReach && (name == t.self || t.HasAgent(name)) && t.canTakeOver(name) && !l.Preference(name).Barred {
+		// A node without an agent takes no address, but goes on serving one that it holds.
+		canServe := name == t.self || t.HasAgent(name) || t.namedAsHolder(l.Addr, name)
+		if inReach && canServe && t.canTakeOver(name) && !l.Preference(name).Barred {
 			tiers = append(tiers, t.servicePreference(l.Addr, needs, name).Tier)
 		}
 	}
@@ -81,6 +90,13 @@ func (t *Table) applyCordons(l *Local, sharers []sharer) {
 			l.Nodes[name] = pref
 		}
 	}
+}
+
+// namedAsHolder reports whether the annotations of an address's Services say that a node holds it.
+func (t *Table) namedAsHolder(addr netip.Addr, name string) bool {
+	return slices.ContainsFunc(t.Sharers(addr), func(svc *corev1.Service) bool {
+		return slices.ContainsFunc(marks.Holders(svc), func(h marks.Holder) bool { return h.Addr == addr && h.Node == name })
+	})
 }
 
 // routesTakenOver reports whether a node is cordoned, and each of its routes for an address is one that another node

@@ -97,6 +97,50 @@ func TestWhatACordonedNodeGivesUp(t *testing.T) {
 	}
 }
 
+// A holder without an agent cannot let go, so a cordoned node that took its address back would answer beside it.
+func TestACordonedNodeTakesNothingFromAHolderWithoutAnAgent(t *testing.T) {
+	for holder, wantCordoned := range map[string]bool{"a": false, "b": true} {
+		s := newSite()
+		s.cordon("a", marks.CordonHeeded)
+		s.SetExpired([]string{"b", "c"})
+		s.editServices(func(svc *corev1.Service) {
+			svc.Annotations[marks.AnnotationPreferredNodes] = "a"
+			svc.Annotations[marks.AnnotationAnnouncing+"IPv4"] = marks.Holder{Node: holder, Interface: "eth0", Addr: testVIP}.String()
+		})
+		if got := s.VIP(testVIP).Local.Preference("a").Cordoned; got != wantCordoned {
+			t.Errorf("while %s holds the address, a ranks as cordoned: %t, want %t", holder, got, wantCordoned)
+		}
+	}
+}
+
+// An outdated agent on b withdraws its route for a, whatever is wrong with a's proxy or hostPorts.
+func TestARouteIsNotLeftToAnOutdatedAgentThatLeavesItToUs(t *testing.T) {
+	for fault, afflict := range map[string]func(*site){
+		"no proxy":   func(s *site) { s.SetNoProxy("a", true) },
+		"a hostPort": func(s *site) { s.SetShadowed("a", []marks.HostPort{{Protocol: corev1.ProtocolTCP, Number: 80}}) },
+	} {
+		for _, tc := range []struct {
+			name          string
+			change        func(*site)
+			outdatedSends bool
+		}{
+			{"is as good", func(s *site) { s.localPolicy("a", "b") }, true},
+			{"is terminating", func(s *site) { s.localPolicy("a", "b-") }, false},
+			{"is excluded", func(s *site) { s.localPolicy("a", "b"); s.setState(election.Node{Excluded: true}, "b") }, false},
+		} {
+			for cordon, want := range map[marks.Cordon]bool{marks.CordonNone: true, "": tc.outdatedSends} {
+				s := newSite()
+				afflict(s)
+				tc.change(s)
+				s.SetCordon("b", cordon, nil)
+				if withdraws := len(s.VIP(routedVIP).Remote.Routes) == 0; withdraws != want {
+					t.Errorf("a has %s; b %s, and is outdated: %t; a withdraws: %t, want %t", fault, tc.name, cordon == "", withdraws, want)
+				}
+			}
+		}
+	}
+}
+
 func TestPreferredNodes(t *testing.T) {
 	s := newSite()
 	for text, want := range map[string]string{"a,b": "a b c", " c , a,": "c a b", "b\nc": "b c a", "gone,B,b,a,b": "b a c"} {

@@ -100,7 +100,8 @@ func (t *Table) leavesToOthers(addr netip.Addr, sharers []sharer, name string) b
 		if theirs.Barred || !t.mayRoute(sharers, otherName) || t.cannotForward(otherName) && !broken {
 			continue
 		}
-		if other.state.NotReady || !t.HasAgent(otherName) || self.hasPeerFor(sharers) && !other.hasPeerFor(sharers) {
+		if other.state.NotReady || !t.HasAgent(otherName) || self.hasPeerFor(sharers) && !other.hasPeerFor(sharers) ||
+			t.outdatedLeavesTo(addr, sharers, otherName, name) {
 			continue // It may send no route, and a poor way to the address is better than none.
 		}
 		if broken && !t.cannotForward(otherName) {
@@ -111,6 +112,16 @@ func (t *Table) leavesToOthers(addr netip.Addr, sharers []sharer, name string) b
 		}
 	}
 	return false
+}
+
+// outdatedLeavesTo reports whether a node has an outdated agent, and that agent withdraws its route for another
+// node. It goes by endpoints and the exclusion label alone, and sees no fault of the other's proxy or hostPorts.
+func (t *Table) outdatedLeavesTo(addr netip.Addr, sharers []sharer, name, other string) bool {
+	if !t.isOutdated(name) {
+		return false
+	}
+	own, others := endpointPreference(addr, sharers, name).Tier, endpointPreference(addr, sharers, other).Tier
+	return others < own || others == own && t.nodes[name].state.Excluded && !t.nodes[other].state.Excluded
 }
 
 // cannotForward reports whether a node's service proxy or pod network is not working. An outdated agent ignores the
