@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/base"
 	"purelb/internal/base/wake"
+	"purelb/internal/controller/status"
 	"purelb/internal/kube"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
@@ -58,24 +58,16 @@ func (r *Reporter) pass(ctx context.Context, cfg *model.Config) error {
 	var errs []error
 	for _, record := range cfg.MetalLBRecords {
 		problems := cfg.ProblemsOf(record.Object)
-		r.warn(record.Object, model.ReasonNoEffect, base.Filter(problems, func(p model.Problem) bool { return p.Warning }))
+		status.Warn(r.Cluster, r.Log, record.Object, model.ReasonNoEffect, model.Summary(base.Filter(problems, func(p model.Problem) bool { return p.Warning })))
 		// Package status reports an IPAddressPool's errors, along with its status.
 		if record.Object.Kind != kindIPAddressPool {
-			r.warn(record.Object, reasonParseFailed, base.Filter(problems, func(p model.Problem) bool { return !p.Warning }))
+			status.Warn(r.Cluster, r.Log, record.Object, reasonParseFailed, model.Summary(base.Filter(problems, func(p model.Problem) bool { return !p.Warning })))
 		}
 		if record.Saved != record.ToSave {
 			errs = append(errs, r.save(ctx, record))
 		}
 	}
 	return errors.Join(errs...)
-}
-
-func (r *Reporter) warn(object corev1.ObjectReference, reason string, problems []model.Problem) {
-	if len(problems) == 0 {
-		r.Cluster.Events.Resolved(object, reason)
-	} else if message := model.Summary(problems); r.Cluster.Events.Warn(kube.FromController, object, reason, message) {
-		r.Log.Warn(message, zap.String("object", model.Describe(object)), zap.String("reason", reason))
-	}
 }
 
 // save stores an object's last good spec on it, for the processes that start while the object is bad.

@@ -109,7 +109,7 @@ func (w *Writer) bgpStatus(s *Snapshot, obj *bgpv1.BGPConfiguration) bgpv1.BGPCo
 	if len(warnings) > 0 {
 		supported.Status, supported.Reason, supported.Message = metav1.ConditionFalse, model.ReasonNoEffect, model.Summary(warnings)
 	}
-	w.warn(ref, model.ReasonPeerGroupMissing, model.Summary(slices.DeleteFunc(warnings, func(p model.Problem) bool { return p.Reason != model.ReasonPeerGroupMissing })))
+	Warn(w.Cluster, w.Log, ref, model.ReasonPeerGroupMissing, model.Summary(slices.DeleteFunc(warnings, func(p model.Problem) bool { return p.Reason != model.ReasonPeerGroupMissing })))
 	status.Conditions = slices.Concat([]metav1.Condition{ready, supported}, resolved)
 	return status
 }
@@ -148,14 +148,14 @@ func (w *Writer) sumSpeakers(cfg *model.Config, status *bgpv1.BGPConfigurationSt
 		shared = p.String()
 		resolved.Status, resolved.Reason, resolved.Message = metav1.ConditionFalse, p.Reason, shared
 	}
-	w.warn(cfg.BGP.Object, model.ReasonRouterIDShared, shared)
+	Warn(w.Cluster, w.Log, cfg.BGP.Object, model.ReasonRouterIDShared, shared)
 	slices.Sort(sources)
 	status.RouterIDSource = strings.Join(slices.Compact(sources), ",")
 	unused := ""
 	if !peering && len(cfg.BGP.Peers) > 0 {
 		unused = "No node has a peer: check each nodeSelector against `kubectl get nodes --show-labels`"
 	}
-	w.warn(cfg.BGP.Object, "NoMatchingNeighbors", unused)
+	Warn(w.Cluster, w.Log, cfg.BGP.Object, "NoMatchingNeighbors", unused)
 	if !peering {
 		return trouble, nil
 	}

@@ -3,6 +3,7 @@ package status
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"reflect"
 	"time"
@@ -51,8 +52,8 @@ type Writer struct {
 // outcome is what came of the last attempt to write one object's status.
 type outcome struct {
 	generation int64
-	// status is a value of that kind's status type.
-	status any
+	// statusJSON is the status that was to be written, in a form that all kinds share.
+	statusJSON string
 	// reported is set once the Events for that status are out, and written once the API server has it.
 	reported, written bool
 	// failures counts the attempts in a row that the API server refused. No attempt is made before retryAt.
@@ -104,8 +105,9 @@ func putStatus[T, S any](ctx context.Context, w *Writer, kind kube.Kind[T], obj 
 	ref, generation := kind.Ref(obj), any(obj).(metav1.Object).GetGeneration()
 	o := w.last[ref]
 	defer func() { w.next[ref] = o }()
-	if o.generation != generation || !reflect.DeepEqual(o.status, any(want)) {
-		o.generation, o.status, o.reported, o.written = generation, want, false, false
+	text, _ := json.Marshal(want) // An API type always encodes.
+	if o.generation != generation || o.statusJSON != string(text) {
+		o.generation, o.statusJSON, o.reported, o.written = generation, string(text), false, false
 	}
 	if o.written || o.reported && time.Now().Before(o.retryAt) {
 		return nil
@@ -148,7 +150,7 @@ func (w *Writer) countFailure(ref corev1.ObjectReference, o *outcome, err error)
 		o.failures++
 		if o.failures >= lastingFailures {
 			o.retryAt = time.Now().Add(slowRetry)
-			w.warn(ref, ReasonWriteFailed, "cannot write the status, so what it shows is out of date; trying again: "+err.Error())
+			Warn(w.Cluster, w.Log, ref, ReasonWriteFailed, "cannot write the status, so what it shows is out of date; trying again: "+err.Error())
 		}
 	}
 	return err
@@ -171,7 +173,7 @@ func stamped(conditions, earlier []metav1.Condition, generation int64) []metav1.
 func (w *Writer) reportReady(ref corev1.ObjectReference, ready metav1.Condition, stored *metav1.Condition, reportedGeneration int64) {
 	switch ready.Status {
 	case metav1.ConditionFalse:
-		w.warn(ref, eventReason(ref.Kind, ready.Reason), ready.Message)
+		Warn(w.Cluster, w.Log, ref, eventReason(ref.Kind, ready.Reason), ready.Message)
 	case metav1.ConditionTrue:
 		if stored != nil && stored.Reason == allocator.ReasonUnchecked {
 			reportedGeneration = 0
@@ -199,12 +201,12 @@ func eventReason(kind, reason string) string {
 	return reason
 }
 
-// warn gives a warning Event, and logs it if it is news. An empty message says that the problem is over.
-func (w *Writer) warn(ref corev1.ObjectReference, reason, message string) {
+// Warn gives a warning Event, and logs it if it is news. An empty message says that the problem is over.
+func Warn(cluster *kube.Cluster, log *zap.Logger, ref corev1.ObjectReference, reason, message string) {
 	if message == "" {
-		w.Cluster.Events.Resolved(ref, reason)
-	} else if w.Cluster.Events.Warn(kube.FromController, ref, reason, message) {
-		w.Log.Warn(message, zap.String("object", model.Describe(ref)), zap.String("reason", reason))
+		cluster.Events.Resolved(ref, reason)
+	} else if cluster.Events.Warn(kube.FromController, ref, reason, message) {
+		log.Warn(message, zap.String("object", model.Describe(ref)), zap.String("reason", reason))
 	}
 }
 
