@@ -11,6 +11,7 @@ import (
 
 	"purelb/internal/base"
 	"purelb/internal/model"
+	"purelb/internal/model/marks"
 )
 
 // Claim is a Service's wish for one address from a Source. It lasts for as long as each decision repeats it.
@@ -118,7 +119,7 @@ func (l *Ledger) settleClaims(now time.Time, a *Account, d *Decision) {
 	needed := d.hasSourceMarks || slices.ContainsFunc(a.claims, func(c *Claim) bool { return needsFinalizer(sourceName(c.Pool)) }) ||
 		slices.ContainsFunc(d.addrs, func(addr netip.Addr) bool { return needsFinalizer(l.originOf(addr).source) })
 	if needed != a.hasFinalizer() {
-		d.setFinalizer(finalizer, needed)
+		d.setFinalizer(marks.SourceFinalizer, needed)
 	}
 }
 

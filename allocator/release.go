@@ -11,12 +11,8 @@ import (
 	"purelb/internal/model/marks"
 )
 
-const (
-	// finalizer is on a Service from before its first Claim until its Sources have their addresses back.
-	finalizer = "purelb.io/netbox"
-	// releaseLimit is how long a Source may hold up a deletion: time for two requests to time out.
-	releaseLimit = 20 * time.Second
-)
+// releaseLimit is how long a Source may hold up a deletion: time for two requests to time out.
+const releaseLimit = 20 * time.Second
 
 // release is the state of a Service that has our finalizer and needs no address any more.
 type release struct {
@@ -29,7 +25,9 @@ type release struct {
 
 func (r *release) overdue(now time.Time) bool { return now.Sub(r.since) >= releaseLimit }
 
-func (a *Account) hasFinalizer() bool { return slices.Contains(a.Service.Finalizers, finalizer) }
+func (a *Account) hasFinalizer() bool {
+	return slices.Contains(a.Service.Finalizers, marks.SourceFinalizer)
+}
 
 // Releasing returns the Services that wait for a pool's Source to take back all that it has given them.
 // The Source must leave alone any address that is InUse.
@@ -77,7 +75,7 @@ func (l *Ledger) giveBack(now time.Time, a *Account, d *Decision) {
 	if a.Service.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		d.removeAllMarks()
 	}
-	d.setFinalizer(finalizer, false)
+	d.setFinalizer(marks.SourceFinalizer, false)
 }
 
 // newRelease finds the pools from which a may have addresses. Asking every Source instead would let a

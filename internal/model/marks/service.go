@@ -30,6 +30,8 @@ const (
 	AnnotationCloudRecord = "purelb.io/ucloud-record"
 	// CloudFinalizer is on a Service while it has a cloud load balancer.
 	CloudFinalizer = "service.kubernetes.io/load-balancer-cleanup"
+	// SourceFinalizer is on a Service from before it asks an IPAM for an address until the IPAM has its addresses back.
+	SourceFinalizer = "purelb.io/netbox"
 
 	Brand = "PureLB"
 )
