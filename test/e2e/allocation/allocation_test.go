@@ -56,14 +56,6 @@ func leader(t *testing.T, l *lab.Lab) (node *lab.Node) {
 	return node
 }
 
-func annotated(name string, pairs ...string) lab.Service {
-	s := lab.Service{Name: name, NoEndpoints: true, Annotations: map[string]string{}}
-	for pair := range slices.Chunk(pairs, 2) {
-		s.Annotations["purelb.io/"+pair[0]] = pair[1]
-	}
-	return s
-}
-
 func checkMarks(t *testing.T, l *lab.Lab) {
 	for i, class := range []string{"purelb.io/purelb", "purelb.io/purelbv2"} {
 		name := fmt.Sprint("class-", i)
@@ -127,7 +119,7 @@ func leaderDies(t *testing.T, l *lab.Lab) {
 	}
 	victim := leader(t, l)
 	for i := range 50 {
-		l.CreateService(t, annotated(fmt.Sprint("burst-", i)))
+		l.CreateService(t, lab.Annotated(fmt.Sprint("burst-", i)))
 		if i == 25 {
 			victim.Purelb.Kill(t)
 		}
@@ -151,18 +143,18 @@ func leaderDies(t *testing.T, l *lab.Lab) {
 }
 
 func waiting(t *testing.T, l *lab.Lab) {
-	l.CreateService(t, annotated("owner", "service-group", "tiny"))
+	l.CreateService(t, lab.Annotated("owner", "service-group", "tiny"))
 	l.WaitEvent(t, "owner", "AllocationFailed", `no pool named "tiny"`)
 	l.Apply(t, lanGroup("tiny", "192.168.1.200"))
 	wantAddress(t, l, "owner", "192.168.1.200")
 
-	l.CreateService(t, annotated("aaa", "service-group", "tiny"))
+	l.CreateService(t, lab.Annotated("aaa", "service-group", "tiny"))
 	l.WaitEvent(t, "aaa", "AllocationFailed", "exhausted")
 	for range 3 {
 		leader(t, l).Purelb.Restart(t)
 	}
 	leader(t, l)
-	l.CreateService(t, annotated("picky", "addresses", "192.168.1.200"))
+	l.CreateService(t, lab.Annotated("picky", "addresses", "192.168.1.200"))
 	l.WaitEvent(t, "picky", "AllocationFailed", "in use by Service default/owner")
 	wantAddress(t, l, "aaa", "")
 	l.DeleteService(t, "picky")
@@ -170,7 +162,7 @@ func waiting(t *testing.T, l *lab.Lab) {
 	wantAddress(t, l, "aaa", "192.168.1.200")
 
 	l.Apply(t, lanGroup("nodes", "192.168.1.11-192.168.1.14"))
-	l.CreateService(t, annotated("beside-nodes", "service-group", "nodes"))
+	l.CreateService(t, lab.Annotated("beside-nodes", "service-group", "nodes"))
 	wantAddress(t, l, "beside-nodes", "192.168.1.14")
 }
 
@@ -203,11 +195,11 @@ func badGroup(t *testing.T, l *lab.Lab) {
 	for _, n := range l.Nodes {
 		n.Purelb.Restart(t)
 	}
-	l.CreateService(t, annotated("from-last-decoded", "service-group", "undecodable"))
+	l.CreateService(t, lab.Annotated("from-last-decoded", "service-group", "undecodable"))
 	wantAddress(t, l, "from-last-decoded", "10.9.0.1")
-	l.CreateService(t, annotated("from-last-good", "service-group", "edited"))
+	l.CreateService(t, lab.Annotated("from-last-good", "service-group", "edited"))
 	wantAddress(t, l, "from-last-good", "192.168.1.210")
-	l.CreateService(t, annotated("unlucky", "service-group", "never-good"))
+	l.CreateService(t, lab.Annotated("unlucky", "service-group", "never-good"))
 	l.WaitEvent(t, "unlucky", "AllocationFailed", "never-good is not in force")
 
 	l.Kubectl(t, "delete", "sg", "-n", lab.Namespace, "edited")
@@ -220,13 +212,13 @@ func rivals(t *testing.T, l *lab.Lab) {
 	l.Apply(t, lanGroup("contested", "192.168.1.220-192.168.1.229"))
 	l.CreateService(t, lab.Service{Name: "theirs", Edit: func(s *corev1.Service) { s.Spec.LoadBalancerClass = new("example.com/other") }})
 	setStatus(t, l, "theirs", "192.168.1.220")
-	l.CreateService(t, annotated("ours", "service-group", "contested"))
+	l.CreateService(t, lab.Annotated("ours", "service-group", "contested"))
 	for range 4 {
 		wantAddress(t, l, "ours", "192.168.1.221")
 		setStatus(t, l, "ours", "192.168.1.11")
 	}
 	l.WaitEvent(t, "ours", "ForeignController", "keeps rewriting")
-	l.CreateService(t, annotated("next", "service-group", "contested"))
+	l.CreateService(t, lab.Annotated("next", "service-group", "contested"))
 	wantAddress(t, l, "next", "192.168.1.222")
 	wantAddress(t, l, "ours", "192.168.1.11")
 	for _, w := range l.Writes(t, start) {
@@ -248,7 +240,7 @@ func handOver(t *testing.T, l *lab.Lab) {
 	paused := leader(t, l)
 	wantAddress(t, l, "ours", "192.168.1.221") // A write that is under way at the pause would still go out.
 	paused.Purelb.Pause(t)
-	l.CreateService(t, annotated("during-pause", "service-group", "contested"))
+	l.CreateService(t, lab.Annotated("during-pause", "service-group", "contested"))
 	l.WaitAddresses(t, "during-pause", 1)
 	start := time.Now()
 	paused.Purelb.Resume(t)

@@ -63,7 +63,7 @@ func setStatus(t *testing.T, l *lab.Lab, name string, addrs ...string) {
 
 func gatewayAtInstall(t *testing.T, l *lab.Lab) {
 	l.Apply(t, lab.Group(lab.Namespace, "first", "{local: {v4pools: [{pool: 192.168.1.1, subnet: 192.168.1.0/24}, {pool: 192.168.1.70, subnet: 192.168.1.0/24}]}}"))
-	l.CreateService(t, annotated("waiting", "service-group", "first"))
+	l.CreateService(t, lab.Annotated("waiting", "service-group", "first"))
 	daemon := l.Nodes[0].Purelb
 	daemon.Start(t, "all")
 	defer daemon.Stop(t)
@@ -79,7 +79,7 @@ func gatewayAtInstall(t *testing.T, l *lab.Lab) {
 func gatewayAndAPIServer(t *testing.T, l *lab.Lab) {
 	l.Apply(t, lab.Group(lab.Namespace, "low", "{local: {v4pools: [{pool: 192.168.1.1-192.168.1.2, subnet: 192.168.1.0/24}, {pool: 192.168.1.5-192.168.1.7, subnet: 192.168.1.0/24}]}}"))
 	for name, addr := range map[string]string{"had-gateway": "192.168.1.1", "had-api": "192.168.1.2"} {
-		l.CreateService(t, annotated(name, "service-group", "low", "allocated-by", "PureLB"))
+		l.CreateService(t, lab.Annotated(name, "service-group", "low", "allocated-by", "PureLB"))
 		setStatus(t, l, name, addr)
 	}
 
@@ -104,9 +104,9 @@ func gatewayAndAPIServer(t *testing.T, l *lab.Lab) {
 	l.WaitEvent(t, "had-api", "AddressTaken", "192.168.1.2 is the API server's address")
 	l.WaitHolder(t, netip.MustParseAddr("192.168.1.5"))
 	l.WaitHolder(t, netip.MustParseAddr("192.168.1.6"))
-	l.CreateService(t, annotated("after", "service-group", "low"))
+	l.CreateService(t, lab.Annotated("after", "service-group", "low"))
 	wantAddress(t, l, "after", "192.168.1.7")
-	l.CreateService(t, annotated("wants-gateway", "addresses", "192.168.1.1"))
+	l.CreateService(t, lab.Annotated("wants-gateway", "addresses", "192.168.1.1"))
 	l.WaitEvent(t, "wants-gateway", "AllocationFailed", "gateway")
 }
 
@@ -114,7 +114,7 @@ func bgpPeer(t *testing.T, l *lab.Lab) {
 	l.Apply(t, `{apiVersion: bgp.purelb.io/v1, kind: BGPConfiguration, metadata: {namespace: purelb-system, name: default},
   spec: {global: {asn: 65000}, neighbors: [{config: {neighborAddress: 192.168.1.30, peerAsn: 65001}}]}}`)
 	l.Apply(t, lanGroup("peered", "192.168.1.30-192.168.1.31"))
-	l.CreateService(t, annotated("beside-peer", "service-group", "peered"))
+	l.CreateService(t, lab.Annotated("beside-peer", "service-group", "peered"))
 	wantAddress(t, l, "beside-peer", "192.168.1.31")
 	l.Kubectl(t, "delete", "configs.bgp.purelb.io", "-n", lab.Namespace, "default")
 }
@@ -122,11 +122,11 @@ func bgpPeer(t *testing.T, l *lab.Lab) {
 func foreignHost(t *testing.T, l *lab.Lab) {
 	l.LAN.AddHost(t, "printer", 40)
 	l.Apply(t, lanGroup("printed", "192.168.1.40-192.168.1.41"))
-	l.CreateService(t, annotated("unlucky", "service-group", "printed"))
+	l.CreateService(t, lab.Annotated("unlucky", "service-group", "printed"))
 	l.WaitEvent(t, "unlucky", "AddressTaken", "192.168.1.40 is in use by the host with MAC")
 	wantAddress(t, l, "unlucky", "192.168.1.41")
 	l.WaitHolder(t, netip.MustParseAddr("192.168.1.41"))
-	l.CreateService(t, annotated("too-late", "service-group", "printed"))
+	l.CreateService(t, lab.Annotated("too-late", "service-group", "printed"))
 	l.WaitEvent(t, "too-late", "AllocationFailed", "exhausted")
 }
 
@@ -135,9 +135,9 @@ func externalIPs(t *testing.T, l *lab.Lab) {
 		s.Spec.Type, s.Spec.ExternalIPs = corev1.ServiceTypeClusterIP, []string{"192.168.1.50"}
 	}})
 	l.Apply(t, lanGroup("external", "192.168.1.50-192.168.1.51"))
-	l.CreateService(t, annotated("beside-external", "service-group", "external"))
+	l.CreateService(t, lab.Annotated("beside-external", "service-group", "external"))
 	wantAddress(t, l, "beside-external", "192.168.1.51")
-	l.CreateService(t, annotated("wants-external", "addresses", "192.168.1.50"))
+	l.CreateService(t, lab.Annotated("wants-external", "addresses", "192.168.1.50"))
 	l.WaitEvent(t, "wants-external", "AllocationFailed", "spec.externalIPs of Service default/by-hand")
 	l.DeleteService(t, "by-hand")
 	wantAddress(t, l, "wants-external", "192.168.1.50")
@@ -146,7 +146,7 @@ func externalIPs(t *testing.T, l *lab.Lab) {
 func poolOfANode(t *testing.T, l *lab.Lab) {
 	const cause = "192.168.1.11 is the own address of node node-a"
 	l.Apply(t, lanGroup("own", "192.168.1.11"))
-	l.CreateService(t, annotated("on-node", "service-group", "own"))
+	l.CreateService(t, lab.Annotated("on-node", "service-group", "own"))
 	l.WaitEvent(t, "on-node", "AllocationFailed", cause)
 	waitReady(t, l, "own", metav1.ConditionFalse, cause)
 	r := l.CLI(t, "validate")
@@ -157,9 +157,9 @@ func poolOfANode(t *testing.T, l *lab.Lab) {
 
 func exchange(t *testing.T, l *lab.Lab) {
 	l.Apply(t, lanGroup("pair", "192.168.1.60-192.168.1.61"))
-	l.CreateExpecting(t, annotated("blue", "addresses", "192.168.1.60"), "192.168.1.60")
-	l.CreateExpecting(t, annotated("green", "addresses", "192.168.1.61"), "192.168.1.61")
-	l.CreateService(t, annotated("bystander", "service-group", "pair"))
+	l.CreateExpecting(t, lab.Annotated("blue", "addresses", "192.168.1.60"), "192.168.1.60")
+	l.CreateExpecting(t, lab.Annotated("green", "addresses", "192.168.1.61"), "192.168.1.61")
+	l.CreateService(t, lab.Annotated("bystander", "service-group", "pair"))
 	l.Kubectl(t, "annotate", "--overwrite", "service", "blue", marks.AnnotationAddresses+"=192.168.1.61")
 	l.WaitEvent(t, "blue", "AllocationFailed", "default/green")
 	l.Kubectl(t, "annotate", "--overwrite", "service", "green", marks.AnnotationAddresses+"=192.168.1.60")
@@ -170,7 +170,7 @@ func exchange(t *testing.T, l *lab.Lab) {
 
 func routeLength(t *testing.T, l *lab.Lab) {
 	l.Apply(t, lab.Group(lab.Namespace, "routed", "{remote: {v4pool: {pool: 10.9.0.1, subnet: 10.9.0.0/24}}}"))
-	addr := l.CreateExpecting(t, annotated("orphan", "service-group", "routed"), "10.9.0.1")[0]
+	addr := l.CreateExpecting(t, lab.Annotated("orphan", "service-group", "routed"), "10.9.0.1")[0]
 	l.Kubectl(t, "delete", "sg", "-n", lab.Namespace, "routed")
 	l.WaitEvent(t, "orphan", "AddressOutsidePool")
 	for _, n := range l.Nodes {

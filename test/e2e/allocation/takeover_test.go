@@ -62,12 +62,12 @@ func wantFinalizerKept(t *testing.T, l *lab.Lab, names ...string) {
 
 func leaveServiceLB(t *testing.T, l *lab.Lab) func(*testing.T) {
 	nodes := []string{l.Nodes[0].IPv4.String(), l.Nodes[1].IPv4.String()}
-	for _, s := range []lab.Service{annotated("left"), annotated("asking", "addresses", "192.168.1.135"), annotated("stuck")} {
+	for _, s := range []lab.Service{lab.Annotated("left"), lab.Annotated("asking", "addresses", "192.168.1.135"), lab.Annotated("stuck")} {
 		l.CreateService(t, withCloudFinalizer(s))
 		setStatus(t, l, s.Name, nodes...)
 	}
 	l.Apply(t, workload("DaemonSet", "svclb-asking", "svccontroller.k3s.cattle.io/svcnamespace: default, svccontroller.k3s.cattle.io/svcname: asking"))
-	l.CreateService(t, withCloudFinalizer(annotated("was-cloud", "re-evaluate", "true", "addresses", "192.168.1.136")))
+	l.CreateService(t, withCloudFinalizer(lab.Annotated("was-cloud", "re-evaluate", "true", "addresses", "192.168.1.136")))
 	setStatus(t, l, "was-cloud", "198.51.100.1")
 
 	return func(t *testing.T) {

@@ -24,7 +24,7 @@ import (
 func leftByPureLB(t *testing.T, l *lab.Lab, s *site, name, group, address string) netboxsim.Record {
 	r := netboxsim.Record{Address: netip.MustParsePrefix(address), Status: "active", Tenant: "shop", Description: "shop front"}
 	r.ID = s.Put(r)
-	l.CreateService(t, service(name, group, marks.AnnotationAllocatedBy, marks.Brand, marks.AnnotationAllocatedFrom, group))
+	l.CreateService(t, lab.InGroup(name, group, marks.AnnotationAllocatedBy, marks.Brand, marks.AnnotationAllocatedFrom, group))
 	status := fmt.Sprintf(`{"status": {"loadBalancer": {"ingress": [{"ip": %q}]}}}`, r.Address.Addr())
 	_, err := kube.Services.In(l.Kube, corev1.NamespaceDefault).PatchStatus(t.Context(), name, json.RawMessage(status))
 	lab.Must(t, err)
@@ -38,16 +38,16 @@ func beginOutage(t *testing.T, l *lab.Lab) func(*testing.T) {
 	s.reserve("192.168.1.90/24", 3)
 	setGroup(t, l.Cluster, "outage", s.spec())
 	waitReason(t, l.Cluster, "outage", "Valid") // A Service that outruns its group gets a warning of its own.
-	working := service("working", "outage")
+	working := lab.InGroup("working", "outage")
 	working.NoEndpoints = false
 	kept := l.CreateExpecting(t, working, "192.168.1.90")[0]
-	l.CreateExpecting(t, service("ending", "outage"), "192.168.1.91")
+	l.CreateExpecting(t, lab.InGroup("ending", "outage"), "192.168.1.91")
 	connection := l.Client.Connect(t, kept)
 
 	back := make(chan struct{})
 	var hanging atomic.Bool
 	s.always(netboxsim.Fault{Before: func() { hanging.Store(true); <-back }, Instead: netboxsim.HangUp})
-	l.CreateService(t, service("pending", "outage"))
+	l.CreateService(t, lab.InGroup("pending", "outage"))
 	l.DeleteService(t, "ending")
 	lab.Eventually(t, "a request to hang", func() error {
 		if !hanging.Load() {
@@ -55,7 +55,7 @@ func beginOutage(t *testing.T, l *lab.Lab) func(*testing.T) {
 		}
 		return nil
 	})
-	l.CreateExpecting(t, service("elsewhere", "default"), "192.168.1.128")
+	l.CreateExpecting(t, lab.InGroup("elsewhere", "default"), "192.168.1.128")
 	if failed := l.Control.Purelb.Metric(t, "purelb_netbox_operations_total", `result="Unreachable"`); failed > 0 {
 		t.Error("another pool's Service waited for a request to NetBox to time out")
 	}
@@ -95,7 +95,7 @@ func restart(t *testing.T, l *lab.Lab) {
 	setGroup(t, l.Cluster, "restart", s.spec())
 	addrs := map[string]netip.Addr{}
 	for i, name := range []string{"unchanged", "deleted", "reset", "reused", "wiped"} {
-		addrs[name] = l.CreateExpecting(t, service(name, "restart"), fmt.Sprint("10.11.0.", 10+i))[0]
+		addrs[name] = l.CreateExpecting(t, lab.InGroup(name, "restart"), fmt.Sprint("10.11.0.", 10+i))[0]
 	}
 	crash(t, l)
 
@@ -114,9 +114,9 @@ func restart(t *testing.T, l *lab.Lab) {
 	// This one was restored from a backup, with its annotations and without its status.
 	s.reserve("10.11.0.30/24", 2)
 	addrs["restored"] = netip.MustParseAddr("10.11.0.31")
-	l.CreateService(t, service("restored", "restart", marks.AnnotationAllocation, marks.Allocation{Addresses: []netip.Addr{addrs["restored"]}}.String()))
+	l.CreateService(t, lab.InGroup("restored", "restart", marks.AnnotationAllocation, marks.Allocation{Addresses: []netip.Addr{addrs["restored"]}}.String()))
 	// The last controller claimed a record for this one, and died before it could write the status.
-	unwritten := service("unwritten", "restart")
+	unwritten := lab.InGroup("unwritten", "restart")
 	unwritten.Edit = func(svc *corev1.Service) { svc.Finalizers = []string{"purelb.io/netbox"} }
 	marker := strings.Replace(records[0].Description, string(l.Service(t, "unchanged").UID), string(l.CreateService(t, unwritten).UID), 1)
 	s.Put(netboxsim.Record{Address: netip.MustParsePrefix("10.11.0.40/24"), Status: "active", Tenant: "shop", Description: marker})

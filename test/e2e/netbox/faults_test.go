@@ -101,7 +101,7 @@ func cutEachStep(t *testing.T, l *lab.Lab, kind string) {
 		}
 	}
 
-	cut(func(tr *trial) { l.CreateService(t, service(tr.name, tr.name)) },
+	cut(func(tr *trial) { l.CreateService(t, lab.InGroup(tr.name, tr.name)) },
 		func(tr *trial) bool { return len(lab.Addresses(l.Service(t, tr.name))) > 0 })
 	for _, tr := range trials {
 		addr := l.WaitAddresses(t, tr.name, 1)[0]
@@ -154,7 +154,7 @@ func race(t *testing.T, l *lab.Lab) {
 			return netboxsim.Fault{Before: func() { <-both }}
 		})
 		for i := range 2 * each {
-			clusters[i%2].CreateService(t, service(fmt.Sprint(name, i), name))
+			clusters[i%2].CreateService(t, lab.InGroup(fmt.Sprint(name, i), name))
 		}
 		for _, c := range clusters {
 			setGroup(t, c, name, spec)
@@ -188,7 +188,7 @@ func beginManyRecords(t *testing.T, l *lab.Lab) func(*testing.T) {
 		addr = addr.Next()
 	}
 	setGroup(t, l.Cluster, "many", purelbv2.NetboxSpec{URL: s.url, Tenant: "shop", VRF: "blue"})
-	l.CreateService(t, service("last", "many"))
+	l.CreateService(t, lab.InGroup("last", "many"))
 	return func(t *testing.T) {
 		got := l.WaitAddresses(t, "last", 1)[0]
 		if got != addr.Prev() {
@@ -218,7 +218,7 @@ func beginLateWrite(t *testing.T, l *lab.Lab) func(*testing.T) {
 		return netboxsim.Fault{}
 	})
 	setGroup(t, l.Cluster, "late", s.spec("10.40.0.0/24"))
-	l.CreateService(t, service("late", "late"))
+	l.CreateService(t, lab.InGroup("late", "late"))
 	return func(t *testing.T) {
 		addrs := l.WaitAddresses(t, "late", 1)
 		l.WaitEvent(t, lab.Namespace+"/late", "RecordSwept", "10.40.0.2")

@@ -76,7 +76,7 @@ func reachAndRelease(t *testing.T, l *lab.Lab, fromPrefix bool) {
 	var addrs []netip.Addr
 	for i, group := range []string{name + "-near", name + "-far"} {
 		setGroup(t, l.Cluster, group, []purelbv2.NetboxSpec{near, far}[i])
-		svc := service(group, group)
+		svc := lab.InGroup(group, group)
 		svc.Families, svc.NoEndpoints = lab.DualStack, false
 		for _, addr := range l.CreateExpecting(t, svc, want[2*i:2*i+2]...) {
 			s.waitNamed(t, l.Cluster, addr, group)
@@ -129,11 +129,11 @@ func requests(t *testing.T, l *lab.Lab) {
 	s.AddPrefix("10.2.0.0/24", vrf)
 	setGroup(t, l.Cluster, "blue", blue)
 
-	a := l.CreateExpecting(t, service("ask-reserved", "asked", marks.AnnotationAddresses, "10.1.0.12"), "10.1.0.12")
-	b := l.CreateExpecting(t, service("ask-prefix", "", marks.AnnotationAddresses, "10.2.0.77"), "10.2.0.77")
-	l.CreateService(t, service("ask-printer", "asked", marks.AnnotationAddresses, "10.1.0.1"))
+	a := l.CreateExpecting(t, lab.InGroup("ask-reserved", "asked", marks.AnnotationAddresses, "10.1.0.12"), "10.1.0.12")
+	b := l.CreateExpecting(t, lab.InGroup("ask-prefix", "", marks.AnnotationAddresses, "10.2.0.77"), "10.2.0.77")
+	l.CreateService(t, lab.InGroup("ask-printer", "asked", marks.AnnotationAddresses, "10.1.0.1"))
 	l.WaitEvent(t, "ask-printer", "AllocationFailed", "10.1.0.1 is not free", "printer")
-	l.CreateService(t, service("ask-again", "asked", marks.AnnotationAddresses, "10.1.0.12"))
+	l.CreateService(t, lab.InGroup("ask-again", "asked", marks.AnnotationAddresses, "10.1.0.12"))
 	l.WaitEvent(t, "ask-again", "AllocationFailed", "in use by Service default/ask-reserved")
 	s.waitTaken(t, a[0], b[0])
 	if created := s.taken()[1]; created.VRF != vrf || created.Tenant != "shop" {
@@ -149,7 +149,7 @@ func requests(t *testing.T, l *lab.Lab) {
 func sharing(t *testing.T, l *lab.Lab) {
 	s := newSite(t, l, netboxsim.V40)
 	sharer := func(i int) lab.Service {
-		svc := service(fmt.Sprint("sharer-", i), "shared", marks.AnnotationSharing, "key")
+		svc := lab.InGroup(fmt.Sprint("sharer-", i), "shared", marks.AnnotationSharing, "key")
 		svc.Edit = func(svc *corev1.Service) { svc.Spec.Ports = []corev1.ServicePort{{Port: int32(8000 + i)}} }
 		return svc
 	}
@@ -180,7 +180,7 @@ func missingFamily(t *testing.T, l *lab.Lab) {
 	s.reserve("10.4.0.1/24", 2)
 	setGroup(t, l.Cluster, "four", s.spec())
 	dual := func(name string, policy corev1.IPFamilyPolicy) lab.Service {
-		svc := service(name, "four")
+		svc := lab.InGroup(name, "four")
 		svc.Families, svc.Edit = lab.DualStack, func(svc *corev1.Service) { svc.Spec.IPFamilyPolicy = &policy }
 		return svc
 	}
@@ -200,7 +200,7 @@ func moves(t *testing.T, l *lab.Lab) {
 	first.reserve("10.5.0.1/24", 2)
 	setGroup(t, l.Cluster, "first", first.spec())
 	setGroup(t, l.Cluster, "second", second.spec("10.6.0.0/24"))
-	l.CreateExpecting(t, service("mover", "first"), "10.5.0.1")
+	l.CreateExpecting(t, lab.InGroup("mover", "first"), "10.5.0.1")
 	moveTo := func(group, want string) []netip.Addr {
 		l.EditService(t, "mover", func(svc *corev1.Service) { svc.Annotations[marks.AnnotationServiceGroup] = group })
 		lab.Eventually(t, "the move to "+group, func() error {
@@ -227,7 +227,7 @@ func moves(t *testing.T, l *lab.Lab) {
 		return nil
 	})
 
-	l.CreateExpecting(t, service("outlives", "second"), "10.6.0.2")
+	l.CreateExpecting(t, lab.InGroup("outlives", "second"), "10.6.0.2")
 	lab.Must(t, kinds.ServiceGroups.In(l.Kube, lab.Namespace).Delete(t.Context(), "second", ""))
 	l.WaitEvent(t, "outlives", "AddressOutsidePool")
 	remove(t, l.Cluster, "outlives")
@@ -255,11 +255,11 @@ func conditions(t *testing.T, l *lab.Lab) {
 	}
 	for name, g := range groups {
 		setGroup(t, l.Cluster, name, g.spec)
-		l.CreateService(t, service("in-"+name, name))
+		l.CreateService(t, lab.InGroup("in-"+name, name))
 	}
 	l.Apply(t, lab.Group("default", "outsider", fmt.Sprintf("{netbox: {url: %q, tenant: shop}}", elsewhere.url)))
 	setGroup(t, l.Cluster, "unguarded", unguarded.spec())
-	l.CreateExpecting(t, service("in-unguarded", "unguarded"), "10.9.0.1")
+	l.CreateExpecting(t, lab.InGroup("in-unguarded", "unguarded"), "10.9.0.1")
 	l.WaitEvent(t, lab.Namespace+"/unguarded", "UnguardedWrites")
 	for name, g := range groups {
 		waitReason(t, l.Cluster, name, g.reason, g.word)
@@ -298,7 +298,7 @@ func tokenAndCA(t *testing.T, l *lab.Lab) {
 	}
 
 	setGroup(t, l.Cluster, "secure", spec)
-	l.CreateService(t, service("in-secure", "secure"))
+	l.CreateService(t, lab.InGroup("in-secure", "secure"))
 	waitReason(t, l.Cluster, "secure", "TokenRefused", "no Secret purelb-system/nb")
 	setToken(netboxsim.Token)
 	waitReason(t, l.Cluster, "secure", "Unreachable", "caBundle")
@@ -334,8 +334,8 @@ func othersAddresses(t *testing.T, l *lab.Lab) {
 	l.Kubectl(t, "-n", lab.Namespace, "create", "secret", "generic", "pasted", "--from-literal=user-token=Bearer "+netboxsim.TokenV2)
 	spec.TokenSecretRef = &purelbv2.SecretKeyRef{Name: "pasted"}
 	setGroup(t, l.Cluster, "low", spec)
-	s.waitTaken(t, l.CreateExpecting(t, service("past-others", "low"), "192.168.1.6")...)
-	l.CreateService(t, service("none-left", "low"))
+	s.waitTaken(t, l.CreateExpecting(t, lab.InGroup("past-others", "low"), "192.168.1.6")...)
+	l.CreateService(t, lab.InGroup("none-left", "low"))
 	l.WaitEvent(t, "none-left", "AllocationFailed", "no free IPv4 address")
 	remove(t, l.Cluster, "none-left", "past-others")
 	s.waitTaken(t)

@@ -20,7 +20,6 @@ import (
 	"purelb/crds/purelbv2"
 	"purelb/internal/kinds"
 	"purelb/internal/kube"
-	"purelb/internal/model/marks"
 	"purelb/test/lab"
 	"purelb/test/netboxsim"
 )
@@ -154,15 +153,6 @@ func waitReason(t *testing.T, c *lab.Cluster, group, reason string, words ...str
 	c.WaitGroupCondition(t, group, reason, func(ready *metav1.Condition) bool {
 		return ready.Reason == reason && (ready.Status == metav1.ConditionTrue) == (reason == "Valid")
 	}, words...)
-}
-
-// service describes a Service in a group, with more annotations as key and value in turn.
-func service(name, group string, annotations ...string) lab.Service {
-	s := lab.Service{Name: name, NoEndpoints: true, Annotations: map[string]string{marks.AnnotationServiceGroup: group}}
-	for pair := range slices.Chunk(annotations, 2) {
-		s.Annotations[pair[0]] = pair[1]
-	}
-	return s
 }
 
 func remove(t *testing.T, c *lab.Cluster, names ...string) {
