@@ -190,13 +190,13 @@ func (w *Writer) reportReady(ref corev1.ObjectReference, ready metav1.Condition,
 func eventReason(kind, reason string) string {
 	switch {
 	case kind == "LBNodeAgent" && reason == model.ReasonInvalid:
-		return "ConfigError"
+		reason = "ConfigError"
 	case kind == "LBNodeAgent":
-		return "ConfigIgnored"
+		reason = "ConfigIgnored"
 	case kind == "ServiceGroup" && reason == model.ReasonOutOfScope:
-		return "ServiceGroupOutOfScope"
+		reason = "ServiceGroupOutOfScope"
 	case kind != "BGPConfiguration" && (reason == model.ReasonInvalid || reason == model.ReasonConflict || reason == model.ReasonOutOfScope):
-		return "ParseFailed"
+		reason = "ParseFailed"
 	}
 	return reason
 }
