@@ -101,7 +101,7 @@ func (f *Feed) withholdPorts() {
 	for addr, ports := range f.table.Ungranted() {
 		withheld[addr] = base.Map(ports, rulePort)
 	}
-	f.Rules.Withhold(withheld)
+	f.Rules.WithholdPorts(withheld)
 }
 
 func (f *Feed) servicesOf(addr netip.Addr) []string {

@@ -238,7 +238,8 @@ func (f *Feed) catchUp() bool {
 	for start := time.Now(); time.Since(start) < local.TurnBudget; {
 		if len(f.changedServices) > 0 {
 			f.serviceChanged(f.changedServices[0])
-			if f.changedServices = f.changedServices[1:]; len(f.changedServices) == 0 {
+			f.changedServices = f.changedServices[1:]
+			if len(f.changedServices) == 0 {
 				f.withholdPorts()
 			}
 			continue
@@ -272,7 +273,6 @@ func (f *Feed) finishStartup() {
 	if f.local.Starting() {
 		f.local.FinishStartup(f.peers.hasLease)
 		f.Rules.Synced()
-		f.withholdPorts() // There may be no Service at all.
 		f.dhcp.finishStartup()
 		f.syncedAt = time.Now()
 		f.nodeReporter.unpublished = true

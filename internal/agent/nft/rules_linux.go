@@ -191,9 +191,8 @@ func (r *Rules) OpenOwnPorts(addr netip.Addr, numbers []uint16) {
 	})
 }
 
-// Withhold keeps kube-proxy from diverting these ports of the nodes' own addresses, and no others. Until the first call,
-// the last process's stay withheld. It never blocks.
-func (r *Rules) Withhold(ports map[netip.Addr][]Port) {
+// WithholdPorts keeps kube-proxy from diverting these ports of the nodes' own addresses, and no others. It never blocks.
+func (r *Rules) WithholdPorts(ports map[netip.Addr][]Port) {
 	r.enqueue(func(time.Time) {
 		for _, each := range r.withheld {
 			each.update(ports)
@@ -201,13 +200,18 @@ func (r *Rules) Withhold(ports map[netip.Addr][]Port) {
 	})
 }
 
-// Synced says that SetPorts has been called for every service address. Until then, those of the last process stay.
+// Synced says that SetPorts and WithholdPorts have been told of every Service. Until then, the last process's ports stay.
 func (r *Rules) Synced() {
 	r.enqueue(func(now time.Time) {
 		r.filter.allPortsGiven(now)
 		for _, each := range r.rings {
 			each.services.dropAdopted()
 			each.ownPorts.dropAdopted()
+		}
+		for _, each := range r.withheld {
+			if !each.decided {
+				each.update(nil)
+			}
 		}
 	})
 }

@@ -120,6 +120,31 @@ func TestAGuardedAddressAnswersOnlyOnItsPorts(t *testing.T) {
 	}
 }
 
+func TestAWithheldPortOutlivesOnlyARestart(t *testing.T) {
+	for name, end := range map[string]func(*testing.T){
+		"the next agent has no Service": func(t *testing.T) { start(t, false).Synced() },
+		"the port is granted":           func(t *testing.T) { start(t, false).WithholdPorts(nil) },
+		"a cleanup": func(t *testing.T) {
+			_, err := Remove()
+			lab.Must(t, err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, false)
+			r.WithholdPorts(map[netip.Addr][]Port{web4: http, web6: http})
+			r.Synced()
+			waitListed(t, "192.0.2.1 . tcp . 80", "2001:db8::1 . tcp . 80")
+			r.stop()
+			r = start(t, false)
+			r.step(received{})
+			r.stop()
+			waitListed(t, "192.0.2.1 . tcp . 80", "2001:db8::1 . tcp . 80")
+			end(t)
+			waitListed(t)
+		})
+	}
+}
+
 func TestTheFilterLastsAsLongAsTheAddress(t *testing.T) {
 	r := start(t, true)
 	r.Synced()
