@@ -29,8 +29,8 @@ type engine struct {
 	// listening is whether any listener is open; listenProblem says why some are not.
 	listening     bool
 	listenProblem string
-	// barred holds the peers whose calls the listeners ignore.
-	barred []netip.Addr
+	// ignoredPeers holds the peers whose connections the listeners ignore.
+	ignoredPeers []netip.Addr
 	// med is the MED that the installed policy gives our routes.
 	med uint32
 

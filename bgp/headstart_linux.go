@@ -16,7 +16,7 @@ import (
 	"purelb/announcer"
 )
 
-// headStart is how long after a restart only we dial. It ends, since a firewall may let only the peer's calls through.
+// headStart is how long after a restart only we dial. It ends, since a firewall may let only the peer's connections through.
 const headStart = 5 * time.Second
 
 // keepHeadStart keeps the peers that hold an earlier process's routes from dialling while we do.
@@ -25,27 +25,27 @@ const headStart = 5 * time.Second
 // with the other, GoBGP may close it for that other. To the peer this is a second restart, and it drops the old routes.
 func (l *loop) keepHeadStart(now time.Time) {
 	e := l.engine
-	var barred []netip.Addr
+	var ignoredPeers []netip.Addr
 	for _, s := range l.sessions {
 		until := e.started.Add(min(headStart, s.RestartTime/3))
 		if s.resume && !s.Passive && s.addr.IsValid() && now.Before(until) {
-			barred = append(barred, s.addr)
+			ignoredPeers = append(ignoredPeers, s.addr)
 			l.runAgainBy(until)
 		}
 	}
-	slices.SortFunc(barred, netip.Addr.Compare)
-	if slices.Equal(barred, e.barred) {
+	slices.SortFunc(ignoredPeers, netip.Addr.Compare)
+	if slices.Equal(ignoredPeers, e.ignoredPeers) {
 		return
 	}
-	e.barred = barred
-	if err := e.ignoreCalls(barred); err != nil {
+	e.ignoredPeers = ignoredPeers
+	if err := e.ignoreConnectionsFrom(ignoredPeers); err != nil {
 		l.Log.Warn("cannot filter the BGP listener; a peer that dials during a restart may drop this node's routes for a moment", zap.Error(err))
 	}
 }
 
-// ignoreCalls makes the listeners drop the SYNs of these peers, and of no others. GoBGP can neither refuse a peer
+// ignoreConnectionsFrom makes the listeners drop the SYNs of these peers, and of no others. GoBGP can neither refuse a peer
 // that it dials nor hand out its listeners, so they are found among the process's files.
-func (e *engine) ignoreCalls(peers []netip.Addr) error {
+func (e *engine) ignoreConnectionsFrom(peers []netip.Addr) error {
 	self, err := procfs.Self()
 	if err != nil {
 		return err

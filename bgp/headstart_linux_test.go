@@ -14,7 +14,7 @@ func TestOnlyTheBarredPeersCallsAreIgnored(t *testing.T) {
 	_, to, listener := routerConfig(t, 2, 65002)
 	e := &engine{identity: Identity{ListenPort: to.Port}}
 	call := func(patience time.Duration, barred ...netip.Addr) error {
-		if err := e.ignoreCalls(barred); err != nil {
+		if err := e.ignoreConnectionsFrom(barred); err != nil {
 			t.Fatal(err)
 		}
 		dialer := net.Dialer{Timeout: patience, LocalAddr: &net.TCPAddr{IP: self.AsSlice()}}

@@ -117,11 +117,13 @@ func (e *engine) add(s *session) (key string, err error) {
 
 // remove undoes add. GoBGP refuses only what is not there.
 func (e *engine) remove(s *session, key string) {
-	if s.Range.IsValid() {
-		e.removeRange(s)
-	} else {
+	if !s.Range.IsValid() {
 		e.drop(key)
+		return
 	}
+	e.setGroupPrefixes(key, s.admitted(), nil)
+	e.dropMembers(key, nil)
+	_ = e.DeletePeerGroup(background, &api.DeletePeerGroupRequest{Name: key})
 }
 
 // drop removes a peer. GoBGP panics unless key is an address.

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"purelb/crds/bgpv1"
+	"purelb/internal/base"
 )
 
 // The limits on the lists in a status.
@@ -103,19 +104,12 @@ func (l *loop) exportStatus() *bgpv1.ExportStatus {
 	for _, rule := range c.Rules {
 		status.Rules = append(status.Rules, bgpv1.ExportRuleStatus{Name: rule.Name, Metric: int64(rule.Metric), TableID: int32(rule.Table)})
 	}
-	for _, installed := range []bool{false, true} {
-		for _, w := range l.exporter.results {
-			if installed != (w.problem == "") {
-				continue
-			}
-			if installed {
-				status.TotalExported++
-			}
-			if len(status.ExportedRoutes) < maxListed {
-				table := cmp.Or(tableNames[w.Table], strconv.Itoa(w.Table))
-				status.ExportedRoutes = append(status.ExportedRoutes, bgpv1.ExportedRoute{Prefix: w.Prefix.String(), Table: table, Metric: int64(w.Metric), Installed: installed, Reason: w.problem})
-			}
-		}
+	failed := base.Filter(l.exporter.results, func(w wantedRoute) bool { return w.problem != "" })
+	installed := base.Filter(l.exporter.results, func(w wantedRoute) bool { return w.problem == "" })
+	status.TotalExported = len(installed)
+	for _, w := range append(failed, installed...)[:min(len(l.exporter.results), maxListed)] {
+		table := cmp.Or(tableNames[w.Table], strconv.Itoa(w.Table))
+		status.ExportedRoutes = append(status.ExportedRoutes, bgpv1.ExportedRoute{Prefix: w.Prefix.String(), Table: table, Metric: int64(w.Metric), Installed: w.problem == "", Reason: w.problem})
 	}
 	return status
 }

@@ -21,7 +21,7 @@ type session struct {
 	Session
 	// addr is the peer's address, once known. A range has none.
 	addr   netip.Addr
-	finder *finder
+	finder *neighbourFinder
 	hops   nextHops
 	// scope holds the peer addresses that belong to this session, and to no narrower one.
 	scope []netip.Prefix
@@ -168,7 +168,7 @@ func (l *loop) followGateway(s *session) {
 func (l *loop) newSession(c Session) *session {
 	s := &session{Session: c, addr: c.Address}
 	if c.Interface != "" {
-		s.finder = startFinder(c.Interface, l.wake)
+		s.finder = startNeighbourFinder(c.Interface, l.wake)
 	}
 	s.resume = l.Resume && s.restartable() && !c.Range.IsValid() && !c.AdminDown
 	return s

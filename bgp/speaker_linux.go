@@ -2,7 +2,6 @@ package bgp
 
 import (
 	"net/netip"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -33,12 +32,8 @@ type Options struct {
 
 // Speaker advertises a node's addresses to its peers.
 type Speaker struct {
-	wake wake.Signal
-	stop chan struct{}
-	done chan struct{}
-
-	mu    sync.Mutex
-	inbox inbox
+	inbox      wake.Mailbox[inbox]
+	stop, done chan struct{}
 }
 
 // inbox holds what has been asked for since the loop last looked.
@@ -52,8 +47,8 @@ type inbox struct {
 
 // Start starts a speaker with no sessions.
 func Start(o Options) *Speaker {
-	s := &Speaker{wake: wake.NewSignal(), stop: make(chan struct{}), done: make(chan struct{})}
-	l := newLoop(o, s.wake.Notify)
+	s := &Speaker{inbox: wake.Mailbox[inbox]{Signal: wake.NewSignal()}, stop: make(chan struct{}), done: make(chan struct{})}
+	l := newLoop(o, s.inbox.Notify)
 	o.Metrics.MustRegister(l.metrics)
 	go s.run(l)
 	return s
@@ -63,13 +58,13 @@ func Start(o Options) *Speaker {
 // addresses first: a peer that held our routes over a restart drops those that
 // are missing when its session comes back.
 func (s *Speaker) Configure(c *Config) {
-	s.post(func(in *inbox) { in.configured, in.config = true, c })
+	s.inbox.Post(func(in *inbox) { in.configured, in.config = true, c })
 }
 
 // Announce sets the routes for one of our addresses; nil withdraws them. The
 // speaker keeps a, which must not change afterwards.
 func (s *Speaker) Announce(addr netip.Addr, a *Announcement) {
-	s.post(func(in *inbox) {
+	s.inbox.Post(func(in *inbox) {
 		if in.addresses == nil {
 			in.addresses = map[netip.Addr]*Announcement{}
 		}
@@ -79,7 +74,7 @@ func (s *Speaker) Announce(addr netip.Addr, a *Announcement) {
 
 // SetOutbidding sets the MED of our routes. Call it before Configure, so that no route goes out with another.
 func (s *Speaker) SetOutbidding(o Outbidding) {
-	s.post(func(in *inbox) { in.outbidding = &o })
+	s.inbox.Post(func(in *inbox) { in.outbidding = &o })
 }
 
 // Close applies what has been asked for and stops, ahead of the process's
@@ -89,21 +84,6 @@ func (s *Speaker) SetOutbidding(o Outbidding) {
 func (s *Speaker) Close() {
 	close(s.stop)
 	<-s.done
-}
-
-func (s *Speaker) post(change func(*inbox)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change(&s.inbox)
-	s.wake.Notify()
-}
-
-func (s *Speaker) take() inbox {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	in := s.inbox
-	s.inbox = inbox{}
-	return in
 }
 
 func (s *Speaker) run(l *loop) {
@@ -116,16 +96,16 @@ func (s *Speaker) run(l *loop) {
 		}
 		select {
 		case <-s.stop:
-			l.pass(s.take())
+			l.pass(s.inbox.Take())
 			l.stopForExit()
 			return
 		case <-hostChanged:
 			// Reading the links costs more with every address, so rereadAt bounds its share of the time.
 			l.resyncAt = l.rereadAt
-		case <-s.wake:
+		case <-s.inbox.Signal:
 		case <-timer.C:
 		}
-		l.pass(s.take())
+		l.pass(s.inbox.Take())
 		l.Beat()
 		timer.Reset(time.Until(l.next))
 	}

@@ -23,9 +23,9 @@ const (
 	advertInterval = 10 * time.Second
 )
 
-// finder learns the link-local address of the one neighbour on a link, and
+// neighbourFinder learns the link-local address of the one neighbour on a link, and
 // tells the neighbour ours. A nil finder finds nothing.
-type finder struct {
+type neighbourFinder struct {
 	cancel context.CancelFunc
 
 	mu   sync.Mutex
@@ -33,9 +33,9 @@ type finder struct {
 	why  string
 }
 
-func startFinder(name string, changed func()) *finder {
+func startNeighbourFinder(name string, changed func()) *neighbourFinder {
 	ctx, cancel := context.WithCancel(background)
-	f := &finder{cancel: cancel, why: "looking for a neighbour on " + name}
+	f := &neighbourFinder{cancel: cancel, why: "looking for a neighbour on " + name}
 	go func() {
 		for pause := time.Duration(0); wake.Sleep(ctx, pause); {
 			pause = retryInterval
@@ -49,14 +49,14 @@ func startFinder(name string, changed func()) *finder {
 	return f
 }
 
-func (f *finder) stop() {
+func (f *neighbourFinder) stop() {
 	if f != nil {
 		f.cancel()
 	}
 }
 
 // result returns the neighbour that was last found, or else why there is none.
-func (f *finder) result() (netip.Addr, string) {
+func (f *neighbourFinder) result() (netip.Addr, string) {
 	if f == nil {
 		return netip.Addr{}, ""
 	}
@@ -67,7 +67,7 @@ func (f *finder) result() (netip.Addr, string) {
 
 // update reports whether the peer answered. A known peer is kept through
 // silence: whether it is alive is for BGP to say.
-func (f *finder) update(name string, neighbours []netip.Addr, err error) bool {
+func (f *neighbourFinder) update(name string, neighbours []netip.Addr, err error) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
@@ -122,12 +122,12 @@ func discoverNeighbours(name string) ([]netip.Addr, error) {
 	if err := raw.SetReadDeadline(time.Now().Add(replyTime)); err != nil {
 		return nil, err
 	}
-	return answerers(raw, name), nil
+	return responders(raw, name), nil
 }
 
-// answerers returns the routers that answer, or if there is none, anyone who
+// responders returns the routers that answer, or if there is none, anyone who
 // does. A switch on the link may have an address too.
-func answerers(conn net.PacketConn, link string) []netip.Addr {
+func responders(conn net.PacketConn, link string) []netip.Addr {
 	by := map[ipv6.ICMPType][]netip.Addr{}
 	for buf := make([]byte, 1500); ; {
 		n, from, err := conn.ReadFrom(buf)

@@ -29,8 +29,8 @@ const (
 
 	// retryInterval paces the attempts to open a socket.
 	retryInterval = time.Second
-	// farewellTime is how long a removed session says AdminDown.
-	farewellTime = 3 * time.Second
+	// adminDownTime is how long a removed session says AdminDown.
+	adminDownTime = 3 * time.Second
 	// pauseLimit is how long Pause waits for the peers' consent.
 	pauseLimit = 2 * time.Second
 )
@@ -72,8 +72,8 @@ type Server struct {
 	mu        sync.Mutex
 	peers     map[netip.Addr]*peer
 	listeners map[listenKey]*listener
-	// kick makes the goroutine step again. It is nil while there is no goroutine.
-	kick wake.Signal
+	// wakeUp makes the goroutine step again. It is nil while there is no goroutine.
+	wakeUp wake.Signal
 }
 
 type peer struct {
@@ -103,7 +103,7 @@ func (s *Server) Set(wanted map[netip.Addr]Peer) {
 	now := time.Now()
 	for addr, p := range s.peers {
 		if _, ok := wanted[addr]; !ok && p.removeAt.IsZero() {
-			p.removeAt = now.Add(farewellTime)
+			p.removeAt = now.Add(adminDownTime)
 			p.session.listenUntil = time.Time{}
 			p.session.setState(AdminDown, diagnosticAdmin)
 		}
@@ -123,11 +123,11 @@ func (s *Server) Set(wanted map[netip.Addr]Peer) {
 		p.Peer, p.session.settings = want, want.Settings
 		p.session.updateIntervals()
 	}
-	if s.kick == nil && len(s.peers) > 0 {
-		s.kick = wake.NewSignal()
-		go s.run(s.kick)
+	if s.wakeUp == nil && len(s.peers) > 0 {
+		s.wakeUp = wake.NewSignal()
+		go s.run(s.wakeUp)
 	}
-	s.kick.Notify()
+	s.wakeUp.Notify()
 }
 
 // Status describes the session with a peer, if there is one.
@@ -152,7 +152,7 @@ func (s *Server) Pause() {
 			done = done && (p.session.state != Up || p.session.paused())
 		}
 		s.step(time.Now())
-		s.kick.Notify()
+		s.wakeUp.Notify()
 		s.mu.Unlock()
 		if done {
 			return
@@ -161,17 +161,17 @@ func (s *Server) Pause() {
 }
 
 // run steps until no session is left.
-func (s *Server) run(kick wake.Signal) {
+func (s *Server) run(wakeUp wake.Signal) {
 	for {
 		s.mu.Lock()
 		next := s.step(time.Now())
 		if len(s.peers) == 0 {
-			s.kick = nil
+			s.wakeUp = nil
 			s.mu.Unlock()
 			return
 		}
 		s.mu.Unlock()
-		kick.WaitUntil(context.Background(), next)
+		wakeUp.WaitUntil(context.Background(), next)
 	}
 }
 
@@ -265,7 +265,7 @@ func (k listenKey) port() uint16 {
 // disturb the session of the program that has the port.
 func (s *Server) connect(key listenKey, addr netip.Addr, p *peer) (err error) {
 	if s.listeners[key] == nil {
-		l, err := listen(key, s.kick)
+		l, err := listen(key, s.wakeUp)
 		if err != nil {
 			return err
 		}

@@ -53,7 +53,7 @@ type listener struct {
 	zones map[uint32]string
 }
 
-func listen(key listenKey, kick wake.Signal) (*listener, error) {
+func listen(key listenKey, wakeUp wake.Signal) (*listener, error) {
 	conn, err := open(key, netip.AddrPortFrom(netip.Addr{}, key.port()), "")
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func listen(key listenKey, kick wake.Signal) (*listener, error) {
 	go func() {
 		// The function is called whenever a packet has come, until the socket is closed.
 		_ = raw.Read(func(uintptr) bool {
-			kick.Notify()
+			wakeUp.Notify()
 			return false
 		})
 	}()

@@ -26,13 +26,13 @@ type address struct {
 	failed bool
 	// warned is set once the address has had a warning. Most never do, and have none to resolve.
 	warned bool
-	// noHolder is why no node could hold the address at the last survey.
+	// noHolder is why no node could hold the address at the last periodic check.
 	noHolder string
 }
 
 // feedLocal hands a changed address to the local loop.
 func (f *Feed) feedLocal(vip placement.VIP) {
-	f.addressReporter.surveyAll()
+	f.addressReporter.checkAllNext()
 	a := f.addresses[vip.Addr]
 	if vip.Local == nil {
 		delete(f.addresses, vip.Addr)
@@ -90,12 +90,7 @@ func rulePort(p placement.Port) nft.Port {
 	return nft.Port{Protocol: protocolNumbers[p.Protocol], Number: p.Number, NodePort: p.NodePort}
 }
 
-// feedRules gives the nftables rules an address's ports. It comes before the loops hear of the address.
-func (f *Feed) feedRules(vip placement.VIP) {
-	f.Rules.SetPorts(vip.Addr, base.Map(vip.Ports, rulePort))
-}
-
-// withholdPorts keeps the ports that the controller has yet to grant for the nodes.
+// withholdPorts keeps kube-proxy off the ports of the nodes' own addresses that the controller has yet to grant.
 func (f *Feed) withholdPorts() {
 	withheld := map[netip.Addr][]nft.Port{}
 	for addr, ports := range f.table.Ungranted() {

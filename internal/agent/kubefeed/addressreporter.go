@@ -25,17 +25,16 @@ type addressReporter struct {
 	// deferredEvents holds the Events of addresses that were claimed before their Services were known.
 	deferredEvents map[netip.Addr]event
 
-	surveyAt time.Time
-	// troubled holds the addresses that the last survey did not find healthy. Until fullSurveyAt,
-	// surveys look at no other address.
-	troubled     map[netip.Addr]*address
-	fullSurveyAt time.Time
+	checkAt time.Time
+	// troubled holds the addresses that the last periodic check did not find healthy. Until fullCheckAt,
+	// periodic checks look at no other address.
+	troubled    map[netip.Addr]*address
+	fullCheckAt time.Time
 }
 
-// surveyAll makes the next survey look at every address.
-func (r *addressReporter) surveyAll() { r.fullSurveyAt = time.Time{} }
+// checkAllNext makes the next periodic check look at every address.
+func (r *addressReporter) checkAllNext() { r.fullCheckAt = time.Time{} }
 
-// Observe implements [local.Reporter].
 func (r *addressReporter) Observe(e local.Event) {
 	addr := e.Action.Addr
 	switch e.Kind {
@@ -61,34 +60,33 @@ func (r *addressReporter) Observe(e local.Event) {
 		r.resolve(addr, reasonConflict) // The election repeats no conflict, so each deserves an Event.
 		r.warn(addr, reasonConflict, fmt.Sprintf("%s is in use by %s, which is no node (seen from %s on %s). "+
 			"Free the address there, or take it out of the pool and give the Service another", addr, e.Action.MAC, r.Node, e.Interface))
-		r.surveyAt = timers.Earliest(r.surveyAt, time.Now().Add(100*time.Millisecond))
+		r.checkAt = timers.Earliest(r.checkAt, time.Now().Add(100*time.Millisecond))
 	case local.ElectionChanged:
-		r.surveyAll()
+		r.checkAllNext()
 	}
 }
 
-// Report implements [local.Reporter].
 func (r *addressReporter) Report(now time.Time) time.Time {
-	if !now.Before(r.surveyAt) {
-		r.surveyAt = now.Add(surveyInterval)
-		r.survey(now)
+	if !now.Before(r.checkAt) {
+		r.checkAt = now.Add(checkInterval)
+		r.check(now)
 	}
-	return r.surveyAt
+	return r.checkAt
 }
 
 func (r *addressReporter) claimed(e local.Event) {
 	action, a := e.Action, r.addresses[e.Action.Addr]
-	told := r.announcing(action.Addr, e.Interface)
+	claim := r.announcing(action.Addr, e.Interface)
 	if action.From != "" {
-		told = event{reasonMoved, fmt.Sprintf("%s moved from %s to %s (interface %s) in %s: %s",
+		claim = event{reasonMoved, fmt.Sprintf("%s moved from %s to %s (interface %s) in %s: %s",
 			action.Addr, action.From, r.Node, e.Interface, action.Took.Round(time.Millisecond), action.Reason)}
 	}
 	if a == nil {
-		r.deferredEvents[action.Addr] = told
+		r.deferredEvents[action.Addr] = claim
 		return
 	}
-	for _, key := range a.Services {
-		if action.From != "" {
+	if action.From != "" {
+		for _, key := range a.Services {
 			r.metrics.winnerChanges.WithLabelValues(key).Inc()
 		}
 	}
@@ -96,7 +94,7 @@ func (r *addressReporter) claimed(e local.Event) {
 	r.resolve(action.Addr, reasonFailed)
 	r.resolve(action.Addr, reasonConflict)
 	r.annotations.update(action.Addr, e.Interface, a.Services)
-	r.tell(a.Services, told)
+	r.recordEvent(a.Services, claim)
 }
 
 func (r *addressReporter) announcing(addr netip.Addr, link string) event {
@@ -110,12 +108,12 @@ func (r *addressReporter) sharersChanged(addr netip.Addr, before []string) {
 		return
 	}
 	r.annotations.update(addr, link, services)
-	if told, waiting := r.deferredEvents[addr]; waiting {
+	if claim, waiting := r.deferredEvents[addr]; waiting {
 		delete(r.deferredEvents, addr)
-		r.tell(services, told)
+		r.recordEvent(services, claim)
 	} else if len(before) > 0 {
 		newcomers := slices.DeleteFunc(slices.Clone(services), func(key string) bool { return slices.Contains(before, key) })
-		r.tell(newcomers, r.announcing(addr, link))
+		r.recordEvent(newcomers, r.announcing(addr, link))
 	}
 }
 

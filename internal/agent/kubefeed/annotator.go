@@ -48,10 +48,6 @@ type announcement struct {
 	services []string
 }
 
-func newAnnotator(opts Options, m *metrics) *annotator {
-	return &annotator{Options: opts, metrics: m, queue: newServiceQueue(), held: map[netip.Addr]announcement{}, routed: map[netip.Addr][]string{}}
-}
-
 // update is set, unless the link and the Services are as last recorded.
 func (n *annotator) update(addr netip.Addr, link string, services []string) {
 	n.mu.Lock()
@@ -177,11 +173,9 @@ func (n *annotator) write(ctx context.Context, key string) error {
 var announcedDesc = prometheus.NewDesc("purelb_lbnodeagent_announced",
 	"1 for each local address that this node holds, for each of its Services.", []string{"service", "node", "ip"}, nil)
 
-// Describe implements prometheus.Collector.
 func (n *annotator) Describe(ch chan<- *prometheus.Desc) { ch <- announcedDesc }
 
-// Collect implements prometheus.Collector. It copies first, so that a slow
-// scraper cannot hold up the loop.
+// Collect copies first, so that a slow scraper cannot hold up the loop.
 func (n *annotator) Collect(ch chan<- prometheus.Metric) {
 	n.mu.Lock()
 	all := maps.Clone(n.routed)

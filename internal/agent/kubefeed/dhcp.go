@@ -20,7 +20,7 @@ import (
 	"purelb/internal/model/marks"
 )
 
-// dhcpHost joins the node's DHCP client to the Services, the local loop and the wire. It runs at the end of the
+// dhcpHost is the [dhcp.Host] that joins the node's DHCP client to the Services, the local loop and the wire. It runs at the end of the
 // loop's turns and never blocks, so a failover waits for none of it.
 type dhcpHost struct {
 	*Feed
@@ -42,7 +42,8 @@ type dhcpHost struct {
 
 func newDHCPHost(f *Feed, saved []dhcp.Record) *dhcpHost {
 	h := &dhcpHost{
-		Feed: f, writer: newDHCPWriter(f.Options), byService: map[string][]dhcp.Record{}, byKey: map[dhcp.Key]map[string]dhcp.Record{},
+		Feed: f, byService: map[string][]dhcp.Record{}, byKey: map[dhcp.Key]map[string]dhcp.Record{},
+		writer:  &dhcpWriter{Options: f.Options, queue: newServiceQueue(), own: map[dhcp.Key]dhcp.Record{}},
 		overdue: metric.Gauge(f.Metrics, "purelb_dhcp_leases_overdue", "Leases that this node is trying in vain to renew."),
 		sent:    metric.Counters(f.Metrics, "purelb_dhcp_messages_total", "DHCP messages sent, by their type.", "type"),
 	}
@@ -127,7 +128,6 @@ func (h *dhcpHost) turn(now time.Time) time.Time {
 	return h.stepAt
 }
 
-// Changed implements [dhcp.Host].
 func (h *dhcpHost) Changed(before, after dhcp.Record) {
 	h.due, h.unsaved = true, true
 	h.open()
@@ -173,13 +173,10 @@ func (h *dhcpHost) open() bool {
 	return h.wire != nil
 }
 
-// Link implements [dhcp.Host].
 func (h *dhcpHost) Link(r dhcp.Record) (dhcp.Link, error) { return h.local.Links().ForDHCP(r) }
 
-// Holds implements [dhcp.Host].
 func (h *dhcpHost) Holds(addr netip.Addr) bool { return h.local.HeldOn(addr) != "" }
 
-// Owner implements [dhcp.Host].
 func (h *dhcpHost) Owner(addr netip.Addr) string {
 	switch {
 	case slices.Contains(h.local.Links().Own, addr):
@@ -190,7 +187,6 @@ func (h *dhcpHost) Owner(addr netip.Addr) string {
 	return h.table.OwnerOf(addr)
 }
 
-// Used implements [dhcp.Host].
 func (h *dhcpHost) Used(addr netip.Addr) bool {
 	if h.table == nil {
 		return false
@@ -199,13 +195,11 @@ func (h *dhcpHost) Used(addr netip.Addr) bool {
 	return pool != nil || len(h.table.Sharers(addr)) > 0
 }
 
-// Send implements [dhcp.Host].
 func (h *dhcpHost) Send(link dhcp.Link, d dhcp.Datagram) {
 	h.sent.WithLabelValues(d.Type).Inc()
 	h.onLink(link, func(port announcer.Port) error { return h.wire.SendDHCP(port, d.From, d.To, d.Via, d.Payload) })
 }
 
-// Probe implements [dhcp.Host].
 func (h *dhcpHost) Probe(link dhcp.Link, addr netip.Addr) {
 	h.onLink(link, func(port announcer.Port) error { return h.wire.Probe(port, addr, [6]byte{}) })
 }

@@ -14,7 +14,7 @@ import (
 	"purelb/internal/model/marks"
 )
 
-// expiryDelay is how long a node must have been in touch with the API server before it reports an expiry. A node
+// expiryDelay is how long a node must have been able to reach the API server before it reports an expiry. A node
 // that was cut off learns meanwhile, from the holder or the DHCP server, whether the lease has really ended.
 const expiryDelay = 20 * time.Second
 
@@ -25,12 +25,8 @@ type dhcpWriter struct {
 
 	mu  sync.Mutex
 	own map[dhcp.Key]dhcp.Record
-	// inTouchSince is zero while the node is out of touch.
-	inTouchSince time.Time
-}
-
-func newDHCPWriter(opts Options) *dhcpWriter {
-	return &dhcpWriter{Options: opts, queue: newServiceQueue(), own: map[dhcp.Key]dhcp.Record{}}
+	// apiReachableSince is zero while the node cannot reach the API server.
+	apiReachableSince time.Time
 }
 
 // set replaces the record that had this key. r is zero if there is none now.
@@ -49,33 +45,31 @@ func (w *dhcpWriter) records() []dhcp.Record {
 	return slices.Collect(maps.Values(w.own))
 }
 
-func (w *dhcpWriter) setInTouch(ok bool) {
+func (w *dhcpWriter) setAPIReachable(ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !ok {
-		w.inTouchSince = time.Time{}
-	} else if w.inTouchSince.IsZero() {
-		w.inTouchSince = time.Now()
+		w.apiReachableSince = time.Time{}
+	} else if w.apiReachableSince.IsZero() {
+		w.apiReachableSince = time.Now()
 	}
 }
 
-func (w *dhcpWriter) run(ctx context.Context) { writeEach(ctx, w.queue, w.Log, w.write) }
-
 func (w *dhcpWriter) write(ctx context.Context, key string) error {
 	svc := w.Cluster.Services().Get(key)
-	records, news := marks.ReadDHCP(svc), false
+	records, changed := marks.ReadDHCP(svc), false
 	w.mu.Lock()
 	for i, published := range records {
 		switch own := w.own[published.Key]; {
 		case !own.IsNews(w.Node, published):
-		case own.Ended == dhcp.Expired && (w.inTouchSince.IsZero() || time.Since(w.inTouchSince) < expiryDelay):
+		case own.Ended == dhcp.Expired && (w.apiReachableSince.IsZero() || time.Since(w.apiReachableSince) < expiryDelay):
 			w.queue.AddAfter(key, time.Second)
 		default:
-			records[i], news = published.WithOutcome(own), true
+			records[i], changed = published.WithOutcome(own), true
 		}
 	}
 	w.mu.Unlock()
-	if !news {
+	if !changed {
 		return nil
 	}
 	if conditions := marks.WithDHCP(svc.Status.Conditions, records, time.Now()); conditions != nil {

@@ -37,15 +37,15 @@ func (o Options) eachService(keys []string, do func(corev1.ObjectReference)) {
 	}
 }
 
-// tell puts a Normal Event on Services.
-func (o Options) tell(services []string, e event) {
+// recordEvent puts a Normal Event on Services.
+func (o Options) recordEvent(services []string, e event) {
 	o.eachService(services, func(ref corev1.ObjectReference) { o.Cluster.Events.Normal(kube.FromAgent, ref, e.reason, e.message) })
 }
 
-// warnServices puts a warning about an address on Services, and reports whether it is news. Callers may repeat themselves.
-func (o Options) warnServices(services []string, addr netip.Addr, reason, message string) (news bool) {
+// warnServices puts a warning about an address on Services, and reports whether it is new. Callers may repeat themselves.
+func (o Options) warnServices(services []string, addr netip.Addr, reason, message string) (isNew bool) {
 	o.eachService(services, func(ref corev1.ObjectReference) {
-		news = o.Cluster.Events.WarnAbout(addr.String(), kube.FromAgent, ref, reason, message) || news
+		isNew = o.Cluster.Events.WarnAbout(addr.String(), kube.FromAgent, ref, reason, message) || isNew
 	})
-	return news
+	return isNew
 }

@@ -18,6 +18,7 @@ import (
 
 	"purelb/internal/agent/local"
 	"purelb/internal/agent/nft"
+	"purelb/internal/agent/proxy"
 	"purelb/internal/agent/remote"
 	"purelb/internal/agent/state"
 	"purelb/internal/base"
@@ -55,7 +56,7 @@ type Options struct {
 	Log     *zap.Logger
 }
 
-// Feed is the state of the feed. Except for Run, its methods run on the local loop's goroutine.
+// Feed connects the loops to the API server. Except for Run, its methods run on the local loop's goroutine.
 type Feed struct {
 	Options
 	local   *local.Loop
@@ -72,7 +73,7 @@ type Feed struct {
 	addressReporter *addressReporter
 	nodeReporter    *nodeReporter
 
-	// apiServers is where this node reaches the API server. Run sets it before the inbox has any news.
+	// apiServers is where this node reaches the API server. Run sets it before the inbox is synced.
 	apiServers []netip.AddrPort
 
 	// table and cfg are nil until every cache has been read.
@@ -89,8 +90,8 @@ type Feed struct {
 	syncedAt time.Time
 	// remoteStarted is set once the remote loop knows every route.
 	remoteStarted bool
-	// inTouch is set while renewals of the node's Lease work, and wasInTouch once one has.
-	inTouch, wasInTouch bool
+	// apiReachable is set while renewals of the node's Lease work, and apiWasReachable once one has.
+	apiReachable, apiWasReachable bool
 
 	peers       peers
 	proxy       *proxyWatch
@@ -100,7 +101,8 @@ type Feed struct {
 // New returns a feed for the loop, which carries on from the last agent's record. Call [Feed.FeedRemote] next.
 func New(opts Options, loop *local.Loop, saved state.Record) *Feed {
 	f := &Feed{
-		Options: opts, local: loop, metrics: newMetrics(opts.Metrics), inbox: newInbox(loop.Wake),
+		Options: opts, local: loop, metrics: newMetrics(opts.Metrics),
+		inbox:     &inbox{Mailbox: wake.Mailbox[changes]{Signal: loop.Wake}, endpointsWanted: wake.NewSignal()},
 		addresses: map[netip.Addr]*address{}, routed: map[netip.Addr]bool{},
 		peering:     &peering{Options: opts, status: newBGPStatusWriter(opts), changed: wake.NewSignal(), wakeLocal: loop.Wake, current: saved.Remote.BGP},
 		connections: &connectionCounter{Options: opts, wake: wake.NewSignal()},
@@ -109,8 +111,8 @@ func New(opts Options, loop *local.Loop, saved state.Record) *Feed {
 	f.proxy = &proxyWatch{Feed: f, outageAt: saved.OutageAt}
 	f.nodeReporter = &nodeReporter{Feed: f}
 	f.addressReporter = &addressReporter{Feed: f, node: f.nodeReporter, deferredEvents: map[netip.Addr]event{}}
-	f.lease = newLeaseWriter(opts, f.metrics, f.inbox.setInTouch)
-	f.annotations = newAnnotator(opts, f.metrics)
+	f.lease = newLeaseWriter(opts, f.metrics, loop.Wake)
+	f.annotations = &annotator{Options: opts, metrics: f.metrics, queue: newServiceQueue(), held: map[netip.Addr]announcement{}, routed: map[netip.Addr][]string{}}
 	f.dhcp = newDHCPHost(f, saved.DHCP)
 	opts.Metrics.MustRegister(f.connections, f.annotations)
 	return f
@@ -130,12 +132,17 @@ func (f *Feed) Run(ctx context.Context) {
 	defer workers.Wait()
 	workers.Go(func() { f.lease.run(ctx) })
 	workers.Go(func() { f.annotations.run(ctx) })
-	workers.Go(func() { f.dhcp.writer.run(ctx) })
+	workers.Go(func() { writeEach(ctx, f.dhcp.writer.queue, f.Log, f.dhcp.writer.write) })
 	workers.Go(func() { f.connections.run(ctx, f.local.Wake) })
 	workers.Go(func() { f.peering.status.run(ctx) })
 	workers.Go(func() { f.peering.run(ctx) })
 	observed := wake.NewSignal()
-	workers.Go(func() { f.proxy.observe(ctx, observed.Notify) })
+	workers.Go(func() {
+		proxy.Watch(ctx, func(seen proxy.Observation) {
+			f.proxy.observed.Store(&seen)
+			observed.Notify()
+		})
+	})
 	if f.AwaitCluster(ctx) && wake.Await(ctx, observed) {
 		f.apiServers = f.Cluster.Client.ServerAddresses(ctx)
 		f.inbox.follow(ctx, f.Cluster, f.Config)
@@ -144,12 +151,11 @@ func (f *Feed) Run(ctx context.Context) {
 
 // Update tells the table what the API server has said since the last turn, and the loops what follows from that.
 func (f *Feed) Update(now time.Time) {
-	news, ok := f.inbox.take()
-	if !ok {
+	if !f.inbox.synced.Load() {
 		return
 	}
-	f.proxy.changedAt = news.changedAt
-	cfg := f.Config.Current()
+	renewed := f.lease.renewed.Load()
+	changed, cfg := f.inbox.Take(), f.Config.Current()
 	first := f.table == nil
 	if first {
 		f.table = placement.New(f.Node, cfg)
@@ -157,13 +163,13 @@ func (f *Feed) Update(now time.Time) {
 		f.table.SetNotes(f.Node, marks.NodeNotes{ControlPlane: f.ControlPlane()})
 	}
 	f.table.SetConfig(cfg)
-	ownNodeChanged := (first || len(news.nodes) > 0) && f.identify(now)
-	for _, name := range news.nodes {
+	ownNodeChanged := (first || len(changed.nodes) > 0) && f.identify(now)
+	for _, name := range changed.nodes {
 		if name != f.Node {
 			f.setNode(now, name, f.Cluster.Nodes().Get(name))
 		}
 	}
-	for _, change := range news.leases {
+	for _, change := range changed.leases {
 		if change.object == nil {
 			f.leaseDeleted(now, change.node)
 		} else {
@@ -171,7 +177,7 @@ func (f *Feed) Update(now time.Time) {
 		}
 	}
 	if first || ownNodeChanged {
-		f.judgeCordon(first)
+		f.updateCordon(first)
 	}
 	if ownNodeChanged || cfg != f.cfg {
 		f.configure(cfg)
@@ -181,18 +187,18 @@ func (f *Feed) Update(now time.Time) {
 		f.proxy.check(now)
 	}
 	f.followMaintenance(now)
-	f.changedServices = append(f.changedServices, news.services...)
+	f.changedServices = append(f.changedServices, changed.services...)
 	if !f.catchUp() {
 		f.local.Wake.Notify()
 	} else {
 		f.finishStartup()
 	}
 	if !f.local.Starting() {
-		f.inTouch, f.wasInTouch = news.inTouch, f.wasInTouch || news.inTouch
-		f.local.Election.SetAPI(now, f.inTouch)
-		f.dhcp.writer.setInTouch(f.inTouch)
+		f.apiReachable, f.apiWasReachable = renewed, f.apiWasReachable || renewed
+		f.local.Election.SetAPI(now, f.apiReachable)
+		f.dhcp.writer.setAPIReachable(f.apiReachable)
 	}
-	if f.inTouch {
+	if f.apiReachable {
 		f.Health.Ready()
 	}
 }
@@ -249,7 +255,7 @@ func (f *Feed) catchUp() bool {
 		if !ok {
 			return true
 		}
-		f.feedRules(vip)
+		f.Rules.SetPorts(vip.Addr, base.Map(vip.Ports, rulePort)) // First, so that the ports are open before the address is up.
 		f.feedLocal(vip)
 		f.feedRemote(vip)
 		f.checkPreferredNodes(vip)

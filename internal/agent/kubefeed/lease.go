@@ -30,8 +30,9 @@ type leaseWriter struct {
 	// instance tells this process's Lease from its predecessor's.
 	instance string
 	metrics  *metrics
-	// inTouch hears whether each renewal worked.
-	inTouch func(bool)
+	// renewed says whether the last renewal worked. wakeLocal is notified after each.
+	renewed   atomic.Bool
+	wakeLocal wake.Signal
 
 	want atomic.Pointer[leaseContent]
 	bid  atomic.Pointer[marks.Bid]
@@ -48,8 +49,8 @@ type leaseContent struct {
 	notes marks.NodeNotes
 }
 
-func newLeaseWriter(opts Options, m *metrics, inTouch func(bool)) *leaseWriter {
-	return &leaseWriter{Options: opts, instance: rand.Text(), metrics: m, inTouch: inTouch, wake: wake.NewSignal(), rivalWarning: rate.Sometimes{Interval: time.Minute}}
+func newLeaseWriter(opts Options, m *metrics, wakeLocal wake.Signal) *leaseWriter {
+	return &leaseWriter{Options: opts, instance: rand.Text(), metrics: m, wakeLocal: wakeLocal, wake: wake.NewSignal(), rivalWarning: rate.Sometimes{Interval: time.Minute}}
 }
 
 // publish sets what the Lease says. A change is written at once, except that a
@@ -88,7 +89,8 @@ func (w *leaseWriter) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		w.inTouch(err == nil)
+		w.renewed.Store(err == nil)
+		w.wakeLocal.Notify()
 		w.metrics.leaseHealthy.Set(metric.OneIf(err == nil))
 		if err == nil {
 			w.metrics.leaseRenewals.Inc()

@@ -46,8 +46,8 @@ func (m *maintenance) speakerChanged(status *bgpv1.NodeStatus) {
 	m.sent.Store(&sent)
 }
 
-// judgeCordon decides whether this node heeds its cordon.
-func (f *Feed) judgeCordon(first bool) {
+// updateCordon decides whether this node acts on its cordon.
+func (f *Feed) updateCordon(first bool) {
 	m := &f.maintenance
 	cordoned := f.peers.self != nil && f.peers.self.Spec.Unschedulable
 	if first && cordoned && !f.peers.hasLease(f.Node) && !f.namedAsHolder() {

@@ -38,7 +38,7 @@ func (r *nodeReporter) checkHost() {
 }
 
 // checkInterfaces reports the interfaces that objects name and no node has. The first agent by name does that, once
-// two surveys agree: after an edit, the nodes take a moment to list their links.
+// two periodic checks agree: after an edit, the nodes take a moment to list their links.
 func (r *nodeReporter) checkInterfaces(live []string) {
 	before := r.unknownInterfaces
 	r.unknownInterfaces, r.interfaceWarnings = nil, nil
@@ -94,13 +94,13 @@ func (r *nodeReporter) linkWithoutRing() string {
 // peerOutOfReach says which node has been silent on the link for longer than a dead node's Lease would last, or is empty.
 func (r *nodeReporter) peerOutOfReach(now time.Time) string {
 	silent := slices.DeleteFunc(r.local.Election.Neighbours(), func(n election.Neighbour) bool { return n.Alive })
-	if len(silent) == 0 || !r.inTouch {
+	if len(silent) == 0 || !r.apiReachable {
 		return ""
 	}
 	live := r.peers.live(now)
 	for _, lease := range r.local.Election.Leases() {
 		longSilent := func(n election.Neighbour) bool {
-			return n.Node == lease.Node && now.Sub(n.SilentSince) > lease.Duration+surveyInterval
+			return n.Node == lease.Node && now.Sub(n.SilentSince) > lease.Duration+checkInterval
 		}
 		if slices.Contains(live, lease.Node) && slices.ContainsFunc(silent, longSilent) {
 			return lease.Node + " lives, but cannot be reached on the link"

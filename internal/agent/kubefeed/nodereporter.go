@@ -35,7 +35,7 @@ type nodeReporter struct {
 	// rules is the nftables rules' last report.
 	rules nft.Report
 
-	// The fields below are what the last survey found.
+	// The fields below are what the last periodic check found.
 	conflicts []marks.Conflict
 	network   []election.Trouble
 	// linkUnknown warns of a held address that may be on the wrong link.
@@ -45,7 +45,6 @@ type nodeReporter struct {
 	interfaceWarnings []string
 }
 
-// Observe implements [local.Reporter].
 func (r *nodeReporter) Observe(e local.Event) {
 	r.unpublished = r.unpublished || e.Kind == local.ElectionChanged
 	if e.Kind == local.LinksRead && r.cfg != nil {
@@ -53,8 +52,7 @@ func (r *nodeReporter) Observe(e local.Event) {
 	}
 }
 
-// Report implements [local.Reporter].
-func (r *nodeReporter) Report(now time.Time) (next time.Time) {
+func (r *nodeReporter) Report(now time.Time) time.Time {
 	machine := r.local.Election
 	r.followNotes()
 	// A mistyped node name must leave no Lease behind. A node that holds
@@ -67,10 +65,10 @@ func (r *nodeReporter) Report(now time.Time) (next time.Time) {
 	if r.table != nil && !r.table.Settled() {
 		return now // The notes, or another part of this turn, have changed the table.
 	}
-	return next
+	return time.Time{}
 }
 
-// followNotes brings the Lease's notes up to date with the changes that should not wait for the next survey.
+// followNotes brings the Lease's notes up to date with the changes that should not wait for the next periodic check.
 // It runs on each turn.
 func (r *nodeReporter) followNotes() {
 	rulesChanged, notes := r.followRules(), &r.notes
@@ -140,12 +138,11 @@ func (r *nodeReporter) addRulesNotes(notes *marks.NodeNotes) {
 	}
 	for _, port := range report.Shadowed {
 		for protocol, number := range protocolNumbers {
-			if number != port.Protocol {
-				continue
+			if number == port.Protocol {
+				notes.Shadowed = append(notes.Shadowed, marks.HostPort{Protocol: protocol, Number: port.Number})
+				notes.Warnings = append(notes.Warnings, fmt.Sprintf("a hostPort would take the connections to a Service's port %d/%s, so the node ranks last for Services with that port: "+
+					"give each a nodePort (spec.allocateLoadBalancerNodePorts), or give the hostPort a hostIP", port.Number, protocol))
 			}
-			notes.Shadowed = append(notes.Shadowed, marks.HostPort{Protocol: protocol, Number: port.Number})
-			notes.Warnings = append(notes.Warnings, fmt.Sprintf("a hostPort would take the connections to a Service's port %d/%s, so the node ranks last for Services with that port: "+
-				"give each a nodePort (spec.allocateLoadBalancerNodePorts), or give the hostPort a hostIP", port.Number, protocol))
 		}
 	}
 }

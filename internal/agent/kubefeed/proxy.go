@@ -3,7 +3,6 @@
 package kubefeed
 
 import (
-	"context"
 	"net/netip"
 	"slices"
 	"sync/atomic"
@@ -15,7 +14,6 @@ import (
 
 	"purelb/internal/agent/proxy"
 	"purelb/internal/agent/state"
-	"purelb/internal/base/wake"
 	"purelb/internal/model/marks"
 )
 
@@ -24,8 +22,6 @@ type proxyWatch struct {
 	*Feed
 	observed atomic.Pointer[proxy.Observation]
 	judge    proxy.Judge
-	// changedAt is when a Service last changed in a way that kube-proxy must follow.
-	changedAt time.Time
 	// outageAt is when the API server was last away, and outages is the client's count of outages at that time.
 	outages  uint64
 	outageAt time.Time
@@ -39,17 +35,6 @@ var proxyProblems = map[marks.ProxyState]string{
 	marks.ProxyStale:      "kube-proxy's rules on this node lag behind the Services",
 }
 
-// observe looks at kube-proxy until ctx ends. It calls first after the first look.
-func (w *proxyWatch) observe(ctx context.Context, first func()) {
-	observer := proxy.NewObserver()
-	defer observer.Close()
-	w.observed.Store(new(observer.Observe(ctx)))
-	first()
-	for wake.Sleep(ctx, proxy.Interval) {
-		w.observed.Store(new(observer.Observe(ctx)))
-	}
-}
-
 // problem is for the node's Lease and Events. It is empty if there is none.
 func (w *proxyWatch) problem() string {
 	if w.judge.Fault == "" {
@@ -60,15 +45,15 @@ func (w *proxyWatch) problem() string {
 
 // check decides whether this node's kube-proxy works.
 func (w *proxyWatch) check(now time.Time) {
-	if outages := w.Cluster.Client.Outages(); outages != w.outages || !w.inTouch && !w.local.Starting() && w.wasInTouch {
+	if outages := w.Cluster.Client.Outages(); outages != w.outages || !w.apiReachable && !w.local.Starting() && w.apiWasReachable {
 		w.outages, w.outageAt = outages, now
 		w.Store.Update(func(r *state.Record) { r.OutageAt = now })
 	}
-	if !w.inTouch && !w.local.Starting() {
+	if !w.apiReachable && !w.local.Starting() {
 		return // Peers would not hear of a new verdict, and the nodes would rank each other differently.
 	}
-	evidence := proxy.Evidence{Observation: *w.observed.Load(), Wanted: w.proxiedAddresses, ChangedAt: w.changedAt, OutageAt: w.outageAt}
-	if w.joiningLate(now, evidence.Observation) {
+	evidence := proxy.Evidence{Observation: *w.observed.Load(), Wanted: w.proxiedAddresses, ChangedAt: ptr.Deref(w.inbox.changedAt.Load(), time.Time{}), OutageAt: w.outageAt}
+	if w.awaitsRings(now, evidence.Observation) {
 		return
 	}
 	for node, lease := range w.peers.leases {
@@ -90,9 +75,9 @@ func (w *proxyWatch) check(now time.Time) {
 	w.setProxyState(now, w.Node, w.judge.State)
 }
 
-// joiningLate reports whether the node should stay unfit for a moment although kube-proxy has now written its rules.
+// awaitsRings reports whether the node should stay unfit for a moment although kube-proxy has now written its rules.
 // After a boot that is often later than the agent's start, and only then can the node join the rings.
-func (w *proxyWatch) joiningLate(now time.Time, seen proxy.Observation) bool {
+func (w *proxyWatch) awaitsRings(now time.Time, seen proxy.Observation) bool {
 	hadNoRules := w.judge.Fault == marks.ProxyNotStarted || w.judge.Fault == marks.ProxyRulesGone
 	if !hadNoRules || !seen.IPv4 && !seen.IPv6 && !seen.Hidden {
 		w.rulesSeenAt = time.Time{}

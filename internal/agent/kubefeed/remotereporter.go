@@ -30,7 +30,7 @@ type remoteReporter struct {
 }
 
 func (r remoteReporter) Routed(p netip.Prefix, services []string) {
-	r.tell(services, event{reasonAnnouncingRemote, fmt.Sprintf("Node %s draws traffic for %s", r.Node, p)})
+	r.recordEvent(services, event{reasonAnnouncingRemote, fmt.Sprintf("Node %s draws traffic for %s", r.Node, p)})
 }
 
 func (r remoteReporter) OnInterface(addr netip.Addr, services []string) {

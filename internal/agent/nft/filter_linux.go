@@ -148,8 +148,8 @@ func (f *filter) guard(now time.Time, addr netip.Addr, valid time.Duration) (urg
 	case !present || old.expires.Before(now.Add(valid+time.Second)):
 		held.put(key, &element{expires: now.Add(2 * valid)})
 	}
-	const goodTime = 10 * time.Second
-	if present && !old.expires.IsZero() && old.expires.Before(now.Add(goodTime)) {
+	const safeMargin = 10 * time.Second
+	if present && !old.expires.IsZero() && old.expires.Before(now.Add(safeMargin)) {
 		return true
 	}
 	written, changed := held.unwritten[key]

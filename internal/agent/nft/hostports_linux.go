@@ -30,7 +30,7 @@ type hostPortBypass struct {
 	nodePorts, ports *set
 	// node is the address in the rules that are written.
 	node netip.Addr
-	// conflicts holds the hostPorts that a Service has too, as true if every such Service can be helped.
+	// conflicts holds the hostPorts that a Service has too, as true if the bypass works for every such Service.
 	conflicts map[Port]bool
 }
 
@@ -51,7 +51,7 @@ func portValue(number uint16) *element {
 
 func (b *hostPortBypass) update(services map[netip.Addr][]Port, others otherRules) {
 	b.conflicts = map[Port]bool{}
-	there, back := map[string]*element{}, map[string]*element{}
+	toNodePort, toPort := map[string]*element{}, map[string]*element{}
 	if len(others.hostPorts) == 0 && !others.hiddenHostPorts {
 		services = nil
 	}
@@ -63,20 +63,20 @@ func (b *hostPortBypass) update(services map[netip.Addr][]Port, others otherRule
 			hostPort := Port{Protocol: port.Protocol, Number: port.Number}
 			taken := others.hostPorts[hostPort]
 			// The kernel cannot correct SCTP's checksum in this way.
-			canHelp := others.servesNodePorts && port.NodePort != 0 && port.Protocol != SCTP
-			if canHelp && (taken || others.hiddenHostPorts) {
-				there[portKey(addr, port)] = portValue(port.NodePort)
-				back[portKey(addr, Port{Protocol: port.Protocol, Number: port.NodePort})] = portValue(port.Number)
+			canBypass := others.servesNodePorts && port.NodePort != 0 && port.Protocol != SCTP
+			if canBypass && (taken || others.hiddenHostPorts) {
+				toNodePort[portKey(addr, port)] = portValue(port.NodePort)
+				toPort[portKey(addr, Port{Protocol: port.Protocol, Number: port.NodePort})] = portValue(port.Number)
 			}
-			if helped, seen := b.conflicts[hostPort]; taken {
-				b.conflicts[hostPort] = canHelp && (helped || !seen)
+			if bypassed, seen := b.conflicts[hostPort]; taken {
+				b.conflicts[hostPort] = canBypass && (bypassed || !seen)
 			}
 		}
 	}
-	b.nodePorts.replace(there)
-	b.ports.replace(back)
+	b.nodePorts.replace(toNodePort)
+	b.ports.replace(toPort)
 	switch {
-	case len(there) == 0:
+	case len(toNodePort) == 0:
 		b.setChains()
 	case len(b.chains) == 0 || b.node != others.nodePortAddress:
 		b.node = others.nodePortAddress
@@ -86,8 +86,8 @@ func (b *hostPortBypass) update(services map[netip.Addr][]Port, others otherRule
 
 // shadowed returns the ports whose connections a hostPort still takes.
 func (b *hostPortBypass) shadowed() (ports []Port) {
-	for port, helped := range b.conflicts {
-		if !helped || b.err != nil {
+	for port, bypassed := range b.conflicts {
+		if !bypassed || b.err != nil {
 			ports = append(ports, port)
 		}
 	}

@@ -33,7 +33,7 @@ func (r *Rules) Run(ctx context.Context, reported wake.Signal) {
 		case <-ctx.Done():
 			return
 		case <-timer.C:
-		case <-r.wake:
+		case <-r.updates.Signal:
 		case message = <-r.messages:
 		}
 		next, report := r.step(message)

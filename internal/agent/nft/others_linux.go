@@ -18,8 +18,8 @@ import (
 type otherRules struct {
 	// kubeProxy is set if kube-proxy has rules here, which shows that netfilter tracks the Services' connections.
 	kubeProxy bool
-	// picksUp is the kernel's default of tracking a TCP connection whose start it has not seen.
-	picksUp bool
+	// tracksMidstream is the kernel's default of tracking a TCP connection whose start it has not seen.
+	tracksMidstream bool
 
 	// The rest is known only in kube-proxy's nftables mode. In the others, kube-proxy comes before hostPorts.
 
@@ -45,7 +45,7 @@ func (c change) concernsOtherRules() bool {
 
 func readOtherRules(conn *nftables.Conn, f family) otherRules {
 	loose, _ := os.ReadFile("/proc/sys/net/netfilter/nf_conntrack_tcp_loose") // It is missing until conntrack is loaded.
-	found := otherRules{picksUp: !bytes.HasPrefix(loose, []byte("0"))}
+	found := otherRules{tracksMidstream: !bytes.HasPrefix(loose, []byte("0"))}
 	proxy, err := conn.ListTableOfFamily(kubeProxyTable, f.nfproto)
 	if err != nil {
 		_, err = conn.ListChain(&nftables.Table{Family: f.nfproto, Name: "nat"}, kubeProxyChain)

@@ -45,7 +45,7 @@ func TestWhatOtherRulesSay(t *testing.T) {
 			}
 			var k kernel
 			defer k.close()
-			c.want.picksUp = true
+			c.want.tracksMidstream = true
 			lab.Must(t, k.do(func(conn *nftables.Conn) error {
 				if got := readOtherRules(conn, families[0]); !reflect.DeepEqual(got, c.want) {
 					t.Errorf("got %+v, want %+v", got, c.want)

@@ -96,7 +96,7 @@ func (r *rings) step(k *kernel, now time.Time, keep bool, others otherRules) (ne
 	}
 	if needed && len(r.chains) == 0 && len(r.next.adopted) == 0 {
 		// The kernel must have taken the rules before the rings hear that this node can be a member.
-		r.setRings(now, nil, others.picksUp)
+		r.setRings(now, nil, others.tracksMidstream)
 		r.sync(k, now)
 	}
 	messages, members := map[int][]ring.Message{}, map[int][]netip.Addr{}
@@ -108,13 +108,13 @@ func (r *rings) step(k *kernel, now time.Time, keep bool, others otherRules) (ne
 		next = timers.Earliest(next, each.NextStep(now))
 	}
 	if needed {
-		r.setRings(now, members, others.picksUp)
+		r.setRings(now, members, others.tracksMidstream)
 	} else {
 		r.disable()
 	}
 	r.sync(k, now)
-	for link := range messages {
-		for _, m := range messages[link] {
+	for link, onLink := range messages {
+		for _, m := range onLink {
 			if r.socket != nil {
 				r.socket.Send(link, m)
 			}
@@ -151,7 +151,7 @@ func keptOn(all []*rings) []int {
 	complete := map[int]bool{}
 	for _, r := range all {
 		for link, each := range r.byLink {
-			if sofar, seen := complete[link]; len(r.services.wanted) > 0 && (sofar || !seen) {
+			if inOtherFamily, seen := complete[link]; len(r.services.wanted) > 0 && (inOtherFamily || !seen) {
 				complete[link] = each.Complete() && r.firewalledAt.IsZero()
 			}
 		}
@@ -161,12 +161,12 @@ func keptOn(all []*rings) []int {
 }
 
 // problem says why this family's connections are not kept, or is empty.
-func (r *rings) problem(whyNot string) string {
+func (r *rings) problem(whyNotKeep string) string {
 	switch err := cmp.Or(r.socketErr, r.err); {
 	case len(r.byLink) == 0 || len(r.services.wanted) == 0:
 		return ""
-	case whyNot != "":
-		return whyNot
+	case whyNotKeep != "":
+		return whyNotKeep
 	case r.noProxy:
 		return "the node has no rules of kube-proxy, so netfilter's conntrack may not have the Services' connections"
 	case !r.firewalledAt.IsZero():

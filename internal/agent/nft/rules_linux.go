@@ -31,23 +31,20 @@ type Rules struct {
 	report atomic.Pointer[Report]
 
 	options Options
-	wake    wake.Signal
+	updates wake.Mailbox[[]update]
 	// othersChanged asks for other programs' rules to be read again.
 	othersChanged wake.Signal
 	listener      *netlink.Conn // nil without nftables
 	messages      chan received
 	readers       sync.WaitGroup
 
-	// queueMu guards queue, and is never held while the kernel works.
-	queueMu sync.Mutex
-	queue   []func(now time.Time)
-
 	// mu guards the rest.
 	mu       sync.Mutex
 	kernel   kernel
 	services map[netip.Addr][]Port
 	// ownPorts has the node's own ports that answer on an address.
-	ownPorts   map[netip.Addr][]Port
+	ownPorts map[netip.Addr][]Port
+	// copies counts the links on which each address is ours.
 	copies     map[netip.Addr]int
 	peersKnown bool
 	whyNotKeep string
@@ -64,7 +61,7 @@ type Rules struct {
 
 func newRules(options Options) *Rules {
 	r := &Rules{
-		options: options, wake: wake.NewSignal(), othersChanged: wake.NewSignal(), messages: make(chan received, 256),
+		options: options, updates: wake.Mailbox[[]update]{Signal: wake.NewSignal()}, othersChanged: wake.NewSignal(), messages: make(chan received, 256),
 		services: map[netip.Addr][]Port{}, ownPorts: map[netip.Addr][]Port{}, copies: map[netip.Addr]int{}, filter: newFilter(),
 		replies: newTable(nftables.TableFamilyINet, "purelb-replies"), arp: newTable(nftables.TableFamilyARP, "purelb-replies"),
 	}
@@ -143,21 +140,17 @@ func addressOf(onLink net.Addr) netip.Addr {
 	return prefix.Addr()
 }
 
-// enqueue never blocks. update runs later, with mu held. It changes what the tables should hold, and writes nothing.
-func (r *Rules) enqueue(update func(now time.Time)) {
-	r.queueMu.Lock()
-	defer r.queueMu.Unlock()
-	r.queue = append(r.queue, update)
-	r.wake.Notify()
+// update changes what the tables should hold, and writes nothing. It runs with mu held.
+type update func(now time.Time)
+
+// enqueue never waits for the kernel.
+func (r *Rules) enqueue(u update) {
+	r.updates.Post(func(queue *[]update) { *queue = append(*queue, u) })
 }
 
 func (r *Rules) runQueue(now time.Time) {
-	r.queueMu.Lock()
-	queue := r.queue
-	r.queue = nil
-	r.queueMu.Unlock()
-	for _, update := range queue {
-		update(now)
+	for _, u := range r.updates.Take() {
+		u(now)
 	}
 }
 
@@ -255,7 +248,7 @@ func (r *Rules) Guard(valid time.Duration, addrs ...netip.Addr) {
 	if urgent && r.options.ProtectHostPorts {
 		r.filter.syncNow(&r.kernel, now)
 	}
-	r.wake.Notify()
+	r.updates.Notify()
 }
 
 // countCopies counts the links on which an address is ours. When it has left the last, it is no longer filtered.
@@ -266,6 +259,6 @@ func (r *Rules) countCopies(addr netip.Addr, change int) {
 	if r.copies[addr] <= 0 {
 		delete(r.copies, addr)
 		r.filter.release(addr)
-		r.wake.Notify()
+		r.updates.Notify()
 	}
 }

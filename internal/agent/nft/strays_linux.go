@@ -30,9 +30,9 @@ const (
 	// half of the smallest table that kube-proxy allows.
 	unknownPerSecond = 5000
 
-	// rulesLast is how long the rules work without an agent. A running agent renews them after renewAfter.
-	rulesLast  = ring.Lapse + 2*renewAfter
-	renewAfter = 2 * time.Minute
+	// ruleLifetime is how long the rules work without an agent. A running agent renews them after renewAfter.
+	ruleLifetime = ring.Lapse + 2*renewAfter
+	renewAfter   = 2 * time.Minute
 
 	passChain, leftChain = "pass", "postrouting"
 )
@@ -75,9 +75,9 @@ type strays struct {
 	members *set
 
 	// written is what the rules were made from.
-	written   map[int][]netip.Addr
-	picksUp   bool
-	renewedAt time.Time
+	written         map[int][]netip.Addr
+	tracksMidstream bool
+	renewedAt       time.Time
 	// counted is what the counters said when they were last read.
 	counted packets
 }
@@ -104,15 +104,15 @@ func (s *strays) wasMember(link int, peer netip.Addr) bool {
 }
 
 // setRings makes the rules for each link's other members, of which the first is the next hop.
-func (s *strays) setRings(now time.Time, rings map[int][]netip.Addr, picksUp bool) {
-	changed := len(s.chains) == 0 || picksUp != s.picksUp || !maps.EqualFunc(rings, s.written, slices.Equal)
+func (s *strays) setRings(now time.Time, rings map[int][]netip.Addr, tracksMidstream bool) {
+	changed := len(s.chains) == 0 || tracksMidstream != s.tracksMidstream || !maps.EqualFunc(rings, s.written, slices.Equal)
 	if !changed && now.Sub(s.renewedAt) < renewAfter {
 		return
 	}
-	s.written, s.picksUp, s.renewedAt = rings, picksUp, now
+	s.written, s.tracksMidstream, s.renewedAt = rings, tracksMidstream, now
 	next, members := map[string]*element{}, map[string]*element{}
 	for link, addrs := range rings {
-		next[linkKey(link)] = &element{value: addressKey(addrs[0]), expires: now.Add(rulesLast)}
+		next[linkKey(link)] = &element{value: addressKey(addrs[0]), expires: now.Add(ruleLifetime)}
 		for _, addr := range addrs {
 			members[addressKey(addr)] = plain
 		}
@@ -148,7 +148,7 @@ func (s *strays) disable() {
 func (s *strays) findRules() []rule {
 	isNew, isInvalid := ctState(expr.CtStateBitNEW), ctState(expr.CtStateBitINVALID)
 	unknownButInvalid := join(midstream, tcpFlags, hasAny(tcpFIN|tcpRST))
-	if !s.picksUp {
+	if !s.tracksMidstream {
 		unknownButInvalid = midstream
 	}
 	return []rule{

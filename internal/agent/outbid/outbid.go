@@ -7,7 +7,7 @@
 //     death every second for more than fifty years.
 //   - A node takes up any lower MED that it hears of, by a peer's Lease or on the wire. So the nodes share the
 //     traffic again after a false alarm or a return.
-//   - A new MED follows from the time of day. Survivors then choose the same one without a word, and choose it
+//   - A new MED follows from the time of day. Survivors then choose the same one without a message, and choose it
 //     below any that the dead node took earlier and could not tell them of.
 //   - A route without a MED counts as 0 and draws all the traffic, so no node sends one until all can.
 package outbid
@@ -21,6 +21,7 @@ import (
 
 	"purelb/bgp"
 	"purelb/election"
+	"purelb/internal/base"
 	"purelb/internal/base/timers"
 	"purelb/internal/model/marks"
 )
@@ -91,13 +92,8 @@ type State struct {
 }
 
 // timesSilent says how many times a node is named as dead or lost.
-func timesSilent(s election.Silence, node string) (n int) {
-	for _, name := range slices.Concat(s.Dead, s.Lost) {
-		if name == node {
-			n++
-		}
-	}
-	return n
+func timesSilent(s election.Silence, node string) int {
+	return len(base.Filter(slices.Concat(s.Dead, s.Lost), func(name string) bool { return name == node }))
 }
 
 // Bidder is one node's part in outbidding.
@@ -129,7 +125,7 @@ func New(now time.Time, saved *State, hadSessions bool) *Bidder {
 	return b
 }
 
-// SetView takes news from the API server. The bidder keeps v.
+// SetView takes what the API server says. The bidder keeps v.
 func (b *Bidder) SetView(now time.Time, v *View) {
 	b.View = v
 	for _, p := range v.Peers {
@@ -140,7 +136,7 @@ func (b *Bidder) SetView(now time.Time, v *View) {
 	b.Step(now)
 }
 
-// SetSilence takes news from the wire. It reports whether any node has returned.
+// SetSilence takes which nodes do not answer on the link. It reports whether any node has returned.
 func (b *Bidder) SetSilence(now time.Time, silence election.Silence) (returned bool) {
 	before := b.silence
 	b.silence = silence

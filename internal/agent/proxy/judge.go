@@ -1,7 +1,7 @@
 // Package proxy finds out whether this node's kube-proxy works. purelb only draws traffic to a node,
 // so an address on a node whose kube-proxy has no rules for it is dead.
 //
-// An [Observer] reads the rules and asks the health port. A [Judge], which is pure, weighs that against
+// [Watch] reads the rules and asks the health port. A [Judge], which is pure, weighs that against
 // the Services and the other nodes. It needs evidence: a closed health port alone is none, since the
 // rules outlive a restart, and a cluster may have no kube-proxy at all.
 package proxy
@@ -42,7 +42,7 @@ const (
 	Synced
 )
 
-// Observation is what an [Observer] sees.
+// Observation is what [Watch] sees.
 type Observation struct {
 	nft.ProxyRules
 	// Hidden is set if there may be rules that we cannot read, as under legacy iptables.

@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"purelb/internal/agent/nft"
+	"purelb/internal/base/wake"
 )
 
-// Observer looks at this node's kube-proxy. It is for one goroutine.
-type Observer struct {
+type observer struct {
 	client http.Client
 	// netfilter is nil where the kernel has no nftables.
 	netfilter *netlink.Conn
@@ -31,23 +31,21 @@ type Observer struct {
 	chains uint32
 }
 
-// NewObserver returns an Observer, which must be closed.
-func NewObserver() *Observer {
-	o := &Observer{client: http.Client{Timeout: time.Second, Transport: &http.Transport{}}}
-	o.netfilter, _ = netlink.Dial(unix.NETLINK_NETFILTER, nil)
-	return o
-}
-
-// Close releases the sockets.
-func (o *Observer) Close() {
-	o.client.CloseIdleConnections()
-	if o.netfilter != nil {
-		_ = o.netfilter.Close()
+// Watch looks at this node's kube-proxy now and at each [Interval], and calls seen with the result, until ctx ends.
+func Watch(ctx context.Context, seen func(Observation)) {
+	o := &observer{client: http.Client{Timeout: time.Second, Transport: &http.Transport{}}}
+	defer o.client.CloseIdleConnections()
+	if socket, err := netlink.Dial(unix.NETLINK_NETFILTER, nil); err == nil {
+		defer socket.Close()
+		o.netfilter = socket
+	}
+	for pause := time.Duration(0); wake.Sleep(ctx, pause); pause = Interval {
+		seen(o.observe(ctx))
 	}
 }
 
-// Observe asks kube-proxy's health port, and reads its rules if any rule in the kernel has changed.
-func (o *Observer) Observe(ctx context.Context) Observation {
+// observe asks kube-proxy's health port, and reads its rules if any rule in the kernel has changed.
+func (o *observer) observe(ctx context.Context) Observation {
 	generation := o.readGeneration()
 	changed := generation != o.generation
 	if generation != "" && (changed || o.last.IPVS) {
@@ -82,7 +80,7 @@ func hasLink(name string) bool {
 	return unix.IoctlIfreq(socket, unix.SIOCGIFINDEX, request) == nil
 }
 
-func (o *Observer) askHealth(ctx context.Context) Health {
+func (o *observer) askHealth(ctx context.Context) Health {
 	// /healthz would also fail while the Node is being deleted.
 	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1:10256/livez", nil) // The URL is well formed.
 	response, err := o.client.Do(request)
@@ -103,7 +101,7 @@ func (o *Observer) askHealth(ctx context.Context) Health {
 }
 
 // readGeneration returns a value that changes with every change to the kernel's nftables rules; empty without nftables.
-func (o *Observer) readGeneration() string {
+func (o *observer) readGeneration() string {
 	if o.netfilter == nil {
 		return ""
 	}

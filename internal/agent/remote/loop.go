@@ -68,9 +68,7 @@ type Loop struct {
 	// recalled holds the addresses that the last agent routed. It never changes, so any goroutine may read it.
 	recalled map[netip.Addr]bool
 
-	mu       sync.Mutex
-	messages []func()
-	wake     wake.Signal
+	messages wake.Mailbox[[]func()]
 
 	// startup is nil once [Loop.FinishStartup] has been called.
 	startup *startup
@@ -84,7 +82,7 @@ type Loop struct {
 
 // New returns a loop that carries on where the last agent of this boot stopped, and starts the speaker.
 func New(opts Options, saved state.Record) *Loop {
-	l := &Loop{opts: opts, wake: wake.NewSignal(), held: map[netip.Addr]*state.Routed{}}
+	l := &Loop{opts: opts, messages: wake.Mailbox[[]func()]{Signal: wake.NewSignal()}, held: map[netip.Addr]*state.Routed{}}
 	l.keeper = announcer.NewKeeper(opts.Kernel, l.addressChanged)
 	l.restore(saved)
 	l.speakerHealth = opts.Health.Loop("bgp", 2*time.Minute)
@@ -119,7 +117,7 @@ func (l *Loop) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-timer.C:
-		case <-l.wake:
+		case <-l.messages.Signal:
 		case <-l.keeper.Changed():
 			l.keeper.ReadSoon()
 		}
@@ -136,11 +134,7 @@ func (l *Loop) Run(ctx context.Context) {
 
 // turn does what is due, and returns when to turn again.
 func (l *Loop) turn() time.Time {
-	l.mu.Lock()
-	messages := l.messages
-	l.messages = nil
-	l.mu.Unlock()
-	for _, message := range messages {
+	for _, message := range l.messages.Take() {
 		if !l.leaving {
 			message()
 		}
@@ -158,10 +152,7 @@ func (l *Loop) turn() time.Time {
 }
 
 func (l *Loop) post(message func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.messages = append(l.messages, message)
-	l.wake.Notify()
+	l.messages.Post(func(queue *[]func()) { *queue = append(*queue, message) })
 }
 
 // Configure applies the node's settings. Call it before Set.
@@ -229,7 +220,7 @@ func routed(want *placement.Remote) *state.Routed {
 	return r
 }
 
-// set makes this node draw traffic for addr as r says, or with nil stop.
+// set makes this node draw traffic for addr as r says, or stop doing so if r is nil.
 func (l *Loop) set(addr netip.Addr, r *state.Routed) {
 	l.held[addr], l.unsaved = r, true
 	if r == nil {

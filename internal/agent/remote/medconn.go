@@ -25,11 +25,8 @@ type medMessage struct {
 	MED  uint32 `json:"med"`
 }
 
-// medConn carries messages of both families. A nil one sends nothing.
-type medConn struct{ conn *net.UDPConn }
-
-// listenForMEDs calls hear with each message, until the connection is closed.
-func listenForMEDs(hear func(medMessage)) (*medConn, error) {
+// listenForMEDs opens one socket for both families, and calls hear with each message until the socket is closed.
+func listenForMEDs(hear func(medMessage)) (*net.UDPConn, error) {
 	conn, err := net.ListenUDP("udp", &net.UDPAddr{Port: medPort})
 	if err != nil {
 		return nil, err
@@ -49,35 +46,23 @@ func listenForMEDs(hear func(medMessage)) (*medConn, error) {
 				return
 			}
 			var m medMessage
-			if err == nil && ttlOf(control[:controlLength]) == fullTTL && json.Unmarshal(data[:n], &m) == nil {
+			if err == nil && fromLink(control[:controlLength]) && json.Unmarshal(data[:n], &m) == nil {
 				hear(m)
 			}
 		}
 	}()
-	return &medConn{conn}, nil
+	return conn, nil
 }
 
-// ttlOf reads the one control message that we ask for. It returns 0 if there is none.
-func ttlOf(control []byte) uint32 {
+// fromLink reads the one control message that we ask for, which is the TTL.
+func fromLink(control []byte) bool {
 	messages, _ := unix.ParseSocketControlMessage(control)
-	if len(messages) == 0 || len(messages[0].Data) < 4 {
-		return 0
-	}
-	return binary.NativeEndian.Uint32(messages[0].Data)
+	return len(messages) > 0 && len(messages[0].Data) >= 4 && binary.NativeEndian.Uint32(messages[0].Data) == fullTTL
 }
 
-func (c *medConn) send(m medMessage, to []netip.Addr) {
-	if c == nil {
-		return
-	}
+func (m medMessage) send(conn *net.UDPConn, to []netip.Addr) {
+	data, _ := json.Marshal(m) // Plain values cannot fail.
 	for _, addr := range to {
-		data, _ := json.Marshal(m)                                                // Plain values cannot fail.
-		_, _ = c.conn.WriteToUDPAddrPort(data, netip.AddrPortFrom(addr, medPort)) // If the message is lost, the Lease carries the MED.
-	}
-}
-
-func (c *medConn) close() {
-	if c != nil {
-		_ = c.conn.Close()
+		_, _ = conn.WriteToUDPAddrPort(data, netip.AddrPortFrom(addr, medPort)) // If the message is lost, the Lease carries the MED.
 	}
 }

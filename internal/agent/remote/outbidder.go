@@ -4,6 +4,7 @@ package remote
 
 import (
 	"context"
+	"net"
 	"net/netip"
 	"reflect"
 	"sync"
@@ -99,14 +100,13 @@ func (o *Outbidder) apply(tell bool) {
 
 // run sends and receives the peers' messages until ctx ends. Its socket is open only while there are peers to tell.
 func (o *Outbidder) run(ctx context.Context) {
-	var conn *medConn
-	defer func() { conn.close() }()
+	var conn *net.UDPConn
 	for failed := false; ctx.Err() == nil; {
 		needed, message, to, next := o.step(time.Now())
-		if !needed {
-			conn.close()
+		if !needed && conn != nil {
+			_ = conn.Close()
 			conn = nil
-		} else if conn == nil {
+		} else if needed && conn == nil {
 			var err error
 			conn, err = listenForMEDs(o.hear)
 			if err != nil && !failed {
@@ -114,8 +114,13 @@ func (o *Outbidder) run(ctx context.Context) {
 			}
 			failed = err != nil
 		}
-		conn.send(message, to)
+		if conn != nil {
+			message.send(conn, to)
+		}
 		o.wake.WaitUntil(ctx, next)
+	}
+	if conn != nil {
+		_ = conn.Close()
 	}
 }
 

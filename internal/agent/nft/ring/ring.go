@@ -26,8 +26,8 @@ const (
 	MaxMembers = 64
 	// Lapse is how long a member whose agent does not answer stays one. Its rules must last at least as long.
 	Lapse = 10 * time.Minute
-	// stuckLimit takes the place of Lapse once the member after such a member has left the ring, since its rules then
-	// pass packets into the void. Leaving it out breaks its own connections, so its agent gets the time for a restart.
+	// A member without an agent is stuck once its next member has left the ring, since its rules still pass packets there.
+	// stuckLimit then replaces Lapse. It allows for an agent's restart, since leaving a member out breaks that member's connections.
 	stuckLimit = 10 * time.Second
 
 	// grace is how long a peer that is taken for dead is still offered packets, in case it is only paused. That
@@ -177,7 +177,7 @@ func (r *Ring) SetPeers(now time.Time, peers []Peer) {
 		p.Peer = given
 		r.peers = append(r.peers, p)
 	}
-	wraps := func(p *peer) int { return -cmp.Compare(p.Node, r.node) }
+	wraps := func(p *peer) int { return -cmp.Compare(p.Node, r.node) } // Names after this node's come first.
 	slices.SortFunc(r.peers, func(a, b *peer) int { return cmp.Or(cmp.Compare(wraps(a), wraps(b)), cmp.Compare(a.Node, b.Node)) })
 }
 

@@ -18,18 +18,18 @@ import (
 )
 
 const (
-	// surveyInterval is also the least time for which an address must be without a
+	// checkInterval is also the least time for which an address must be without a
 	// possible holder before that is reported: pods take a moment to start.
-	surveyInterval = 2 * time.Second
-	// fullSurveyInterval is how long a survey may pass over the healthy addresses while nothing changes.
-	fullSurveyInterval = time.Minute
+	checkInterval = 2 * time.Second
+	// fullCheckInterval is how long a periodic check may pass over the healthy addresses while nothing changes.
+	fullCheckInterval = time.Minute
 )
 
-// survey looks over the addresses and the node for lasting trouble.
-func (r *addressReporter) survey(now time.Time) {
+// check looks over the addresses and the node for lasting trouble.
+func (r *addressReporter) check(now time.Time) {
 	addresses, live, node := r.troubled, r.peers.live(now), r.node
-	if !now.Before(r.fullSurveyAt) {
-		addresses, r.fullSurveyAt = r.addresses, now.Add(fullSurveyInterval)
+	if !now.Before(r.fullCheckAt) {
+		addresses, r.fullCheckAt = r.addresses, now.Add(fullCheckInterval)
 	}
 	r.troubled, node.linkUnknown, node.conflicts = map[netip.Addr]*address{}, "", nil
 	withoutHolder := 0
@@ -54,7 +54,7 @@ func (r *addressReporter) survey(now time.Time) {
 			r.reportOwned(addr, a, live)
 		} else if a.role != "" {
 			r.warn(addr, reasonConflict, fmt.Sprintf("%s is %s, so no node announces it. The controller gives the Service another; leave this one out of the pool", addr, a.role))
-		} else if r.inTouch && a.decided {
+		} else if r.apiReachable && a.decided {
 			r.reportNoHolder(addr, a, status, live)
 		}
 		if status.Holder == "" && (a.noHolder != "" || a.owner != "" || a.role != "" || a.failed || inConflict) {
@@ -73,7 +73,7 @@ func (r *addressReporter) survey(now time.Time) {
 			r.proxy.check(now)
 			node.checkInterfaces(live)
 		}
-		r.surveyNetwork()
+		r.checkNetwork()
 		node.updateNotes()
 	}
 }
@@ -138,9 +138,9 @@ func (r *addressReporter) reportLinkUnknown(addr netip.Addr, a *address) {
 	r.node.linkUnknown = max(r.node.linkUnknown, text) // One will do for the Lease, and always the same.
 }
 
-// surveyNetwork reports the faults of the network that the election has found: in Events, the log and
+// checkNetwork reports the faults of the network that the election has found: in Events, the log and
 // metrics here, and on the Lease through updateNotes.
-func (r *addressReporter) surveyNetwork() {
+func (r *addressReporter) checkNetwork() {
 	before, node := r.node.network, r.Cluster.Nodes().Get(r.Node)
 	r.node.network = r.local.Election.Troubles()
 	counts := map[string]float64{}
