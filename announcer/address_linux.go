@@ -116,7 +116,7 @@ func (h *Host) remove(a kernelAddr) error {
 }
 
 // checkSecondaries refuses to remove the first IPv4 address of a subnet if the
-// kernel would delete someone else's with it. Host addresses have no followers.
+// kernel would delete someone else's with it. A /32 has no such secondaries.
 func (h *Host) checkSecondaries(a kernelAddr) error {
 	if a.Prefix.IsSingleIP() || a.secondary || a.Prefix.Addr().Is6() {
 		return nil

@@ -52,7 +52,7 @@ type linkCheck struct {
 	alternative      string
 }
 
-// fault notes a fault. Each setting is an IPv4 one, as NAME=VALUE. It is given for "all" and for the link, since the greater counts.
+// fault adds a message and its cure. Each setting is an IPv4 one, as NAME=VALUE. It is given for "all" and for the link, since the greater counts.
 func (c *linkCheck) fault(message string, settings ...string) {
 	c.faults = append(c.faults, message)
 	for _, setting := range settings {

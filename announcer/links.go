@@ -73,10 +73,10 @@ func (l *Link) Own(isVIP func(netip.Addr) bool) []netip.Prefix {
 	var v4, v6 []Address
 	for _, a := range l.Addresses {
 		switch ip := a.Prefix.Addr(); {
-		case a.Ours || a.Failed || !unicast(ip) || isVIP(ip):
-		case ip.Is4():
+		case a.Ours || a.Failed || isVIP(ip):
+		case ip.Is4() && (ip.IsGlobalUnicast() || ip.IsLinkLocalUnicast()):
 			v4 = append(v4, a)
-		default:
+		case ip.IsGlobalUnicast():
 			v6 = append(v6, a)
 		}
 	}
@@ -103,10 +103,6 @@ func (a Address) transience() int {
 		return 1
 	}
 	return 0
-}
-
-func unicast(ip netip.Addr) bool {
-	return ip.IsGlobalUnicast() || ip.Is4() && ip.IsLinkLocalUnicast()
 }
 
 // widen gives a host address the length of the on-link route that covers it.

@@ -88,10 +88,6 @@ func (w *Wire) openAlarm() (err error) {
 	return w.wakeFor(w.alarm)
 }
 
-// WakeAfter has [Wire.Readable] receive a value after some time, in place of any earlier wish. A timer
-// of Go's would wake several of the runtime's threads each time, and could be a millisecond late.
-func (w *Wire) WakeAfter(d time.Duration) { setTimer(w.alarm, max(d, 1)) }
-
 // wakeFor has [Wire.Readable] receive a value whenever fd is readable, until [Wire.Close] closes fd.
 func (w *Wire) wakeFor(fd int) error {
 	file := os.NewFile(uintptr(fd), "wire")
@@ -172,15 +168,6 @@ func (w *Wire) Receive(each func(ether.Packet)) {
 	}
 }
 
-// Dropped returns how many packets the kernel has thrown away since the last
-// call because we did not read them in time.
-func (w *Wire) Dropped() (count int) {
-	for _, s := range w.sockets {
-		count += droppedPackets(s.fd)
-	}
-	return count
-}
-
 // The calls below are made for every probe, on sockets that never block. As raw system calls they do not
 // wake the runtime's monitor thread, which would cost an idle node more than the probes themselves.
 
@@ -201,17 +188,22 @@ func receivePacket(fd int, buf []byte, from *unix.RawSockaddrLinklayer) (int, bo
 	return int(n), errno == 0
 }
 
-// setTimer cannot fail for a timer that is open.
-func setTimer(fd int, after time.Duration) {
-	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(after.Nanoseconds())}
-	_, _, _ = unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(fd), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
+// WakeAfter has [Wire.Readable] receive a value after some time, in place of any earlier request. A timer
+// of Go's would wake several of the runtime's threads each time, and could be a millisecond late.
+func (w *Wire) WakeAfter(d time.Duration) {
+	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(max(d, 1).Nanoseconds())}
+	_, _, _ = unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(w.alarm), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0) // An open timer cannot fail.
 }
 
-// droppedPackets returns and clears the socket's count.
-func droppedPackets(fd int) int {
-	var stats unix.TpacketStats
-	size := uint32(unsafe.Sizeof(stats))
-	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_PACKET, unix.PACKET_STATISTICS,
-		uintptr(unsafe.Pointer(&stats)), uintptr(unsafe.Pointer(&size)), 0) // A failure leaves it 0.
-	return int(stats.Drops)
+// Dropped returns how many packets the kernel has thrown away since the last
+// call because we did not read them in time.
+func (w *Wire) Dropped() (count int) {
+	for _, s := range w.sockets {
+		var stats unix.TpacketStats
+		size := uint32(unsafe.Sizeof(stats))
+		_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(s.fd), unix.SOL_PACKET, unix.PACKET_STATISTICS,
+			uintptr(unsafe.Pointer(&stats)), uintptr(unsafe.Pointer(&size)), 0) // A failure leaves stats at 0.
+		count += int(stats.Drops)
+	}
+	return count
 }

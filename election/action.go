@@ -85,6 +85,14 @@ const (
 	Ineligible Reason = "Ineligible"
 	// BetterTier: another candidate is in a better tier than the holder.
 	BetterTier Reason = "BetterTier"
+	// Cordoned: the holder is cordoned, and a candidate that is not can serve the VIP.
+	Cordoned Reason = "Cordoned"
+	// Preferred: another candidate has a greater weight than the holder.
+	Preferred Reason = "Preferred"
+	// Rebalanced: another candidate has just been made the VIP's home.
+	Rebalanced Reason = "Rebalanced"
+	// APIServerDown: the holder of the API server's address is Unready.
+	APIServerDown Reason = "APIServerDown"
 	// LeaseExpired: Leases alone decide, and the holder's ran out.
 	LeaseExpired Reason = "LeaseExpired"
 	// Outranked: Leases alone decide, and another node ranks first.
@@ -138,6 +146,8 @@ const (
 	ProbesOff Mode = "ProbesOff"
 	// AnswersAll: this node answers for VIPs that it does not hold.
 	AnswersAll Mode = "AnswersAll"
+	// NoIPv6: this node has to reach a peer by link-local address, and has none.
+	NoIPv6 Mode = "NoIPv6"
 	// peerLeasesOnly: a peer runs PureLB, or is in ProbesOff, AnswersAll or NoIPv6.
 	peerLeasesOnly Mode = "PeerLeasesOnly"
 )
@@ -149,8 +159,6 @@ func (mode Mode) ByLeases() bool { return mode != Wire && mode != NoEcho && mode
 type SubnetStatus struct {
 	Prefix netip.Prefix
 	Mode   Mode
-	// members counts the nodes with a live Lease in the subnet, this one included.
-	members int
 	// Culprits are the peers that cause the Mode.
 	Culprits []string
 }

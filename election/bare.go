@@ -9,9 +9,6 @@ import (
 // Echo, hellos and the probes for a peer itself then use the link-local IPv6 addresses of the two
 // nodes, whatever the VIP's family. Where one of them has none, Leases alone decide.
 
-// NoIPv6 is the Mode of a node that has to reach a peer by link-local address, and has none.
-const NoIPv6 Mode = "NoIPv6"
-
 // Bare reports whether the node has no address of its own in the subnet.
 func (p Presence) Bare() bool { return !p.Addr.IsValid() && p.MAC != MAC{} }
 

@@ -187,20 +187,17 @@ func (m *Machine) serve(l *link, p priority) bool {
 	v := (*queue)[0]
 	probe := v.link == l && v.check.queued == p
 	announce := v.link == l && v.tenure != nil && v.tenure.announcing.queued == p
-	var send func(*vip)
-	switch {
-	case !probe && !announce:
-	case announce && m.skipAnnouncement(v):
-	case !m.spend(l, p):
+	stale := !probe && !announce || announce && m.skipAnnouncement(v)
+	if !stale && !m.spend(l, p) {
 		return false
-	case announce:
-		send = m.sendAnnouncement
-	default:
-		send = m.sendTry
 	}
 	*queue = (*queue)[1:] // Before sendTry, which looks at whether others are waiting.
-	if send != nil {
-		send(v)
+	switch {
+	case stale:
+	case announce:
+		m.sendAnnouncement(v)
+	default:
+		m.sendTry(v)
 	}
 	return true
 }

@@ -24,9 +24,6 @@ const (
 	Unready
 )
 
-// APIServerDown is the cause of a move away from an Unready node.
-const APIServerDown Reason = "APIServerDown"
-
 // Fitness is how well a control node suits the API server's address.
 type Fitness struct {
 	Health Health

@@ -77,9 +77,6 @@ func (h *holdings) remove(addr netip.Addr) {
 	}
 }
 
-// forget drops what a peer has said, because anything may happen while we cannot hear it.
-func (h *holdings) forget() { *h = holdings{returned: h.returned} }
-
 // hellosArrive reports whether a peer's agent is running and its hellos reach us.
 func (m *Machine) hellosArrive(p *peer) bool { return m.within(p.holdings.helloAt, quietAfter) }
 
@@ -164,8 +161,14 @@ func (m *Machine) receiveHello(l *link, packet ether.Packet) {
 			return (a.Addr == msg.from || a.LinkLocal == msg.from) && a.Link == p.listed.Link
 		})
 	})
-	if !ok || p == nil || m.ownedByAnother(packet.MAC, p.member) || !m.mayAnswer(p, msg) {
+	if !ok || p == nil || m.ownedByAnother(packet.MAC, p.member) {
 		return
+	}
+	if msg.has(flagEchoing) {
+		m.meet(p)
+	}
+	if !p.met {
+		return // An answer would start the peer's echo requests out of their slot.
 	}
 	h := &p.holdings
 	p.mac = packet.MAC

@@ -10,13 +10,10 @@ import (
 // MAC is an Ethernet address. The zero value stands for none.
 type MAC [6]byte
 
-// String returns the usual form, with colons.
 func (m MAC) String() string { return net.HardwareAddr(m[:]).String() }
 
-// MarshalText implements encoding.TextMarshaler.
 func (m MAC) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
 
-// UnmarshalText implements encoding.TextUnmarshaler.
 func (m *MAC) UnmarshalText(text []byte) error {
 	hw, err := net.ParseMAC(string(text))
 	if err != nil || len(hw) != len(m) {

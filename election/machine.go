@@ -103,7 +103,7 @@ func (m *Machine) WatchPeers(now time.Time, everywhere bool) {
 	m.advance(now)
 	if everywhere != m.watchAll {
 		m.watchAll = everywhere
-		m.rounds.resume(m.now)
+		m.rounds.next = m.now
 	}
 }
 

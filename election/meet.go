@@ -3,6 +3,8 @@ package election
 import (
 	"slices"
 	"time"
+
+	"purelb/internal/base"
 )
 
 // A kernel that gets its first echo request from a peer must find that peer by ARP. If all peers of a
@@ -42,10 +44,7 @@ func (m *Machine) numberPairs(l *link, formerPeers int) {
 	if len(l.peers) > formerPeers {
 		l.joinedAt = m.now
 	}
-	names := []string{m.self}
-	for _, p := range l.peers {
-		names = append(names, p.name())
-	}
+	names := append(base.Map(l.peers, (*peer).name), m.self)
 	slices.Sort(names)
 	for _, p := range l.peers {
 		p.pair = (slices.Index(names, m.self) + slices.Index(names, p.name())) % len(names)
@@ -118,15 +117,7 @@ func (m *Machine) introduce(p *peer) {
 	}
 }
 
-// mayAnswer reports whether a peer's hello may be acted on. Until the two have met, an answer would
-// start the peer's echo requests out of their slot.
-func (m *Machine) mayAnswer(p *peer, msg hello) bool {
-	if msg.has(flagEchoing) {
-		m.meet(p)
-	}
-	return p.met
-}
-
+// meet notes that the two kernels have found each other by ARP.
 func (m *Machine) meet(p *peer) {
 	if !p.met {
 		p.met = true

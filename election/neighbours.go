@@ -10,7 +10,7 @@ type Neighbour struct {
 	Node string
 	Link int
 	MAC  MAC
-	// Alive is false once the node is taken for dead. SilentSince is then the time of that verdict.
+	// Alive is false once the node is taken for dead. SilentSince is then the time of that verdict, and otherwise zero.
 	Alive       bool
 	SilentSince time.Time
 }

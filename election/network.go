@@ -127,7 +127,7 @@ func (m *Machine) rebuild() {
 		v.subnet = nil // The old subnet is gone, and its count of VIPs with it.
 		m.assignSubnet(v)
 	}
-	m.rounds.resume(m.now)
+	m.rounds.next = m.now
 	m.changed()
 }
 

@@ -4,16 +4,6 @@ package election
 // node that would gain the VIP decides when. The holder merely gives way once that node has it too, so the
 // two need no common clock.
 
-// Further causes of a move.
-const (
-	// Cordoned: the holder is cordoned, and a candidate that is not can serve the VIP.
-	Cordoned Reason = "Cordoned"
-	// Preferred: another candidate has a greater weight than the holder.
-	Preferred Reason = "Preferred"
-	// Rebalanced: another candidate has just been made the VIP's home.
-	Rebalanced Reason = "Rebalanced"
-)
-
 // Due says on what grounds a node may take a VIP from a fit holder.
 type Due uint8
 

@@ -45,14 +45,11 @@ func (m *Machine) Subnets() []SubnetStatus {
 }
 
 func (s *subnet) status() SubnetStatus {
-	out := SubnetStatus{Prefix: s.own.Masked(), Mode: s.fallback, members: 1}
+	out := SubnetStatus{Prefix: s.own.Masked(), Mode: s.fallback}
 	var slow []string
 	for _, st := range s.peers {
 		if st.state == alive && st.echo.lastingLoss {
 			slow = append(slow, st.name())
-		}
-		if st.live() {
-			out.members++
 		}
 		if s.fallback == peerLeasesOnly && st.leasesOnly() || s.fallback == "" && st.state == unheard && st.live() {
 			out.Culprits = append(out.Culprits, st.name())
@@ -120,8 +117,7 @@ func (m *Machine) Lease() Lease {
 // waits for it: in each subnet the wire decides, or there is no VIP, or no peer.
 func (m *Machine) MayStretch() bool {
 	return !slices.ContainsFunc(m.subnets, func(s *subnet) bool {
-		st := s.status()
-		return st.Mode.ByLeases() && s.vips > 0 && st.members > 1
+		return s.vips > 0 && s.status().Mode.ByLeases() && slices.ContainsFunc(s.peers, subnetPeer.live)
 	})
 }
 

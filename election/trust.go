@@ -112,7 +112,6 @@ func (m *Machine) receiveForHost(l *link, reply ether.Packet) {
 			p.mac = reply.MAC
 			m.hearByARP(p)
 		}
-	case unasked:
 	}
 }
 
@@ -145,7 +144,6 @@ func (m *Machine) receiveForVIP(v *vip, from MAC) {
 		} else {
 			m.holderAnswers(v, p)
 		}
-	case unasked:
 	}
 }
 

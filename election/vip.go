@@ -55,7 +55,7 @@ func (m *Machine) SetVIP(now time.Time, spec VIP) {
 	if v.ControlPlane {
 		m.controlVIPs = append(m.controlVIPs, v)
 		m.beaconSoon()
-		m.rounds.resume(m.now)
+		m.rounds.next = m.now
 	} else {
 		m.api.news = m.now
 	}
@@ -136,7 +136,7 @@ func (m *Machine) assignSubnet(v *vip) {
 		l.vips++
 		v.subnet.vips++
 		if v.subnet.vips == 1 {
-			m.rounds.resume(m.now)
+			m.rounds.next = m.now
 		}
 	}
 	switch s := v.standby; {

@@ -94,13 +94,11 @@ type echoState struct {
 // rounds schedules the routine probes. All go out together, so that an idle node
 // wakes once a round.
 type rounds struct {
+	// next is brought forward whenever there may be someone new to probe.
 	next   instant
 	count  uint
 	period time.Duration
 }
-
-// resume starts a round now, because there may be someone new to probe.
-func (r *rounds) resume(now instant) { r.next = now }
 
 // tryGap is the usual time between the tries of a burst or a check. It scales with the probe
 // interval, so that one setting also suits links with long round trips.
@@ -307,7 +305,7 @@ func (m *Machine) markDead(p *peer) {
 
 func (p *peer) fallSilent(state peerState) {
 	p.state, p.burst, p.callAt, p.arp = state, burst{}, 0, arpRecord{}
-	p.holdings.forget()
+	p.holdings = holdings{returned: p.holdings.returned} // Anything may happen while we cannot hear the peer.
 }
 
 func (m *Machine) receiveEchoReply(packet ether.Packet) {

@@ -7,7 +7,6 @@ import (
 
 	"purelb/crds/bgpv1"
 	"purelb/internal/agent/local"
-	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
 
@@ -17,10 +16,6 @@ type noCluster struct {
 	until time.Time
 	// finish drops those addresses.
 	finish func()
-}
-
-func newNoCluster(finish func()) *noCluster {
-	return &noCluster{time.Now().Add(model.DefaultAgent().Local.Valid), finish}
 }
 
 func (n *noCluster) Update(now time.Time) {

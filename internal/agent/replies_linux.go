@@ -46,10 +46,8 @@ type replyKeeper struct {
 	failure string
 }
 
-// Observe implements [local.Reporter].
 func (k *replyKeeper) Observe(e local.Event) { k.current = k.current && e.Kind != local.LinksRead }
 
-// Report implements [local.Reporter].
 func (k *replyKeeper) Report(time.Time) (never time.Time) {
 	routes := k.loop.Links().Replies
 	if k.current || !k.known && len(routes) == 0 && k.loop.Starting() {

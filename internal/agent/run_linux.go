@@ -16,6 +16,7 @@ import (
 	"purelb/internal/agent/state"
 	"purelb/internal/base/metric"
 	"purelb/internal/base/wake"
+	"purelb/internal/model"
 )
 
 // Feed tells the local loop which addresses exist, who the peers are, and whether this node is in touch
@@ -103,15 +104,15 @@ func Run(ctx context.Context, opts Options) error {
 		cluster.FeedRemote(remoteLoop)
 		feeds = append(feeds, cluster)
 	} else {
-		feeds = append(feeds, newNoCluster(func() {
+		feeds = append(feeds, &noCluster{until: time.Now().Add(model.DefaultAgent().Local.Valid), finish: func() {
 			localLoop.FinishStartup(func(string) bool { return false })
 			remoteLoop.FinishStartup()
 			rules.Synced()
-		}))
+		}})
 	}
-	watch := &peerWatch{election: localLoop.Election, outbidder: remoteLoop.Outbidder, rules: rules}
+	watch := &peerWatch{loop: localLoop, outbidder: remoteLoop.Outbidder, rules: rules, setHops: replies.setHops}
 	localLoop.AddSource(watch)
-	localLoop.Subscribe(watch, replies, &ringPeers{loop: localLoop, rules: rules, setHops: replies.setHops})
+	localLoop.Subscribe(replies, watch)
 
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup

@@ -152,7 +152,6 @@ func (f *Feed) Linger() {
 	_ = wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, lingerFor, true, letGo) // After a timeout the next agent inherits the address.
 }
 
-// Update implements [local.Source].
 func (f *Feed) Update(now time.Time) {
 	found := f.findings()
 	if found.settings.IsZero() && f.applied.IsZero() {

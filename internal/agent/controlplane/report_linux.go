@@ -15,7 +15,6 @@ import (
 	"purelb/internal/model/marks"
 )
 
-// Observe implements [local.Reporter].
 func (f *Feed) Observe(e local.Event) {
 	switch {
 	case f.applied.IsZero():
@@ -27,7 +26,6 @@ func (f *Feed) Observe(e local.Event) {
 	}
 }
 
-// Report implements [local.Reporter].
 func (f *Feed) Report(now time.Time) time.Time {
 	if f.applied.IsZero() && f.notes == nil {
 		return time.Time{}

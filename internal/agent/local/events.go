@@ -62,11 +62,8 @@ const (
 )
 
 func (l *Loop) emit(e Event) {
+	e.Interface = l.links.names[e.Action.Link]
 	for _, reporter := range l.reporters {
 		reporter.Observe(e)
 	}
-}
-
-func (l *Loop) emitAction(kind EventKind, action election.Action) {
-	l.emit(Event{Kind: kind, Action: action, Interface: l.links.names[action.Link]})
 }

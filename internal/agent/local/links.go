@@ -3,6 +3,7 @@
 package local
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -15,8 +16,12 @@ import (
 	"purelb/internal/placement"
 )
 
-// maxOtherLinks bounds the MACs that the Lease lists beside those of its subnets.
-const maxOtherLinks = 64
+const (
+	// maxOtherLinks bounds the MACs that the Lease lists beside those of its subnets.
+	maxOtherLinks = 64
+	// linkLocalWait is how long after its carrier a link may get its link-local address.
+	linkLocalWait = 3 * time.Second
+)
 
 // links is what the loop knows of the node's links. The maps are by link index.
 type links struct {
@@ -29,6 +34,15 @@ type links struct {
 	// the route, to an LTE fallback or while DHCP renews, still reaches its LAN.
 	wasDefault map[int]bool
 	history    map[int]linkHistory
+}
+
+// linkHistory is what the loop remembers of a link from one listing to the next.
+type linkHistory struct {
+	carrier bool
+	// carrierSince is zero for a carrier that was there at the start.
+	carrierSince time.Time
+	// linkLocal is the last link-local address that the link has had.
+	linkLocal netip.Addr
 }
 
 // Links returns the node's links as last read.
@@ -73,50 +87,60 @@ func (l *Loop) readLinks() error {
 	if err != nil {
 		return err
 	}
-	k, wasDefault := &l.links, l.links.wasDefault
-	k.All, k.names, k.ownMACs, k.wasDefault = all, map[int]string{}, map[[6]byte]bool{}, map[int]bool{}
+	known, before := &l.links, l.links
+	known.All, known.names, known.ownMACs, known.wasDefault, known.history = all, map[int]string{}, map[[6]byte]bool{}, map[int]bool{}, map[int]linkHistory{}
 	for _, link := range all {
-		k.names[link.Index], k.ownMACs[link.MAC] = link.Name, true
-		if wasDefault[link.Index] || link.Default {
-			k.wasDefault[link.Index] = true
+		known.names[link.Index], known.ownMACs[link.MAC] = link.Name, true
+		if before.wasDefault[link.Index] || link.Default {
+			known.wasDefault[link.Index] = true
 		}
+		h := before.history[link.Index]
+		if link.Carrier && !h.carrier && before.history != nil {
+			h.carrierSince = time.Now()
+		}
+		known.history[link.Index] = linkHistory{link.Carrier, h.carrierSince, cmp.Or(link.LinkLocal(), h.linkLocal)}
 	}
-	k.updateHistory()
 	return nil
 }
 
 // chooseLinks works out where local addresses may go, and tells the machine.
 func (l *Loop) chooseLinks() {
-	k, before := &l.links, l.links.Links
+	known, before := &l.links, l.links.Links
 	l.settings.ControlPlane = l.controlPlane
-	k.Links, k.ports = l.settings.Links(k.All, k.wasDefault), map[int]announcer.Port{}
-	changed := !k.SameUsable(before)
-	var told []election.Link
-	for _, link := range k.Usable {
-		k.ports[link.Index] = link.Port()
-		told = append(told, election.Link{
-			Index: link.Index, Name: link.Name, MAC: link.MAC, Carrier: link.Carrier, Addrs: link.Own,
-			Gateway: gateway(link.Link), AnswersAll: k.All.AnswersForAll(link.Link),
-		})
-		l.addBareSubnets(&told[len(told)-1], link)
+	known.Links, known.ports = l.settings.Links(known.All, known.wasDefault), map[int]announcer.Port{}
+	changed := !known.SameUsable(before)
+	var specs []election.Link
+	for _, link := range known.Usable {
+		known.ports[link.Index] = link.Port()
+		specs = append(specs, l.electionLink(link))
 		if changed {
 			l.opts.Log.Info("local addresses may use this interface", zap.String("interface", link.Name), zap.Stringers("addresses", link.Own))
 		}
 	}
-	for _, link := range k.All {
-		if _, usable := k.ports[link.Index]; !usable && link.External() && len(told) < len(k.Usable)+maxOtherLinks {
-			told = append(told, election.Link{Index: link.Index, Name: link.Name, MAC: link.MAC})
+	for _, link := range known.All {
+		if _, usable := known.ports[link.Index]; !usable && link.External() && len(specs) < len(known.Usable)+maxOtherLinks {
+			specs = append(specs, election.Link{Index: link.Index, Name: link.Name, MAC: link.MAC})
 		}
 	}
-	l.keeper.Follow(slices.Collect(maps.Keys(k.ports))...)
-	l.Election.SetLinks(time.Now(), told)
+	l.keeper.Follow(slices.Collect(maps.Keys(known.ports))...)
+	l.Election.SetLinks(time.Now(), specs)
 	l.unsaved = l.unsaved || changed
 	l.emit(Event{Kind: LinksRead})
 }
 
-func gateway(link *announcer.Link) netip.Addr {
-	if len(link.Gateways) == 0 {
-		return netip.Addr{}
+func (l *Loop) electionLink(link placement.Link) election.Link {
+	spec := election.Link{
+		Index: link.Index, Name: link.Name, MAC: link.MAC, Carrier: link.Carrier, Addrs: link.Own, AnswersAll: l.links.All.AnswersForAll(link.Link),
+		Named: link.Named, Bare: link.Bare, LinkLocal: link.LinkLocal(), Gateway: link.Gateway,
 	}
-	return slices.MinFunc(link.Gateways, netip.Addr.Compare) // IPv4 sorts first.
+	if len(link.Gateways) > 0 { // A default route's gateway comes before a range's.
+		spec.Gateway = slices.MinFunc(link.Gateways, netip.Addr.Compare) // IPv4 sorts first.
+	}
+	// Without a link-local address Leases would decide for a moment, on every node, and move addresses.
+	history := l.links.history[link.Index]
+	if until := history.carrierSince.Add(linkLocalWait); link.Carrier && !spec.LinkLocal.IsValid() && time.Now().Before(until) {
+		spec.Bare, spec.LinkLocal = nil, history.linkLocal
+		l.keeper.ReadBy(until)
+	}
+	return spec
 }

@@ -168,10 +168,10 @@ func (l *Loop) apply(action election.Action) {
 		l.release(action.Addr, action.Link, action.Reason)
 	case election.Kept:
 		if l.HeldOn(action.Addr) != "" {
-			l.emitAction(Reannounced, action)
+			l.emit(Event{Kind: Reannounced, Action: action})
 		}
 	case election.Conflict:
-		l.emitAction(Conflict, action)
+		l.emit(Event{Kind: Conflict, Action: action})
 	default:
 		l.send(action)
 	}

@@ -48,14 +48,6 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 	return m
 }
 
-func (m *metrics) claimed(action election.Action) {
-	m.wins.Inc()
-	if action.From != "" {
-		m.moves.WithLabelValues(string(action.Reason)).Inc()
-		m.moveSeconds.Observe(action.Took.Seconds())
-	}
-}
-
 func (m *metrics) announced(frame election.Action, err error) {
 	if frame.AsReply && err == nil {
 		return // The request has counted for the round.

@@ -123,15 +123,17 @@ func (l *Loop) hold(action election.Action) {
 	}
 	v := l.vips[action.Addr]
 	v.link, v.mac, v.failure = action.Link, l.links.ports[action.Link].MAC, ""
-	l.metrics.claimed(action)
+	l.metrics.wins.Inc()
 	fields := append(l.describe(action.Addr, action.Link), zap.String("cause", string(action.Reason)))
 	if action.From == "" {
 		l.opts.Log.Info("announcing an address", fields...)
 	} else {
+		l.metrics.moves.WithLabelValues(string(action.Reason)).Inc()
+		l.metrics.moveSeconds.Observe(action.Took.Seconds())
 		l.opts.Log.Info("address moved", append(fields,
 			zap.String("from", action.From), zap.String("to", l.opts.Node), zap.Duration("took", action.Took.Round(time.Millisecond)))...)
 	}
-	l.emitAction(Claimed, action)
+	l.emit(Event{Kind: Claimed, Action: action})
 }
 
 // release does nothing unless this node holds the address on that link.
@@ -165,7 +167,7 @@ func (l *Loop) holdFailed(addr netip.Addr, link int, err error) {
 		v.failure = err.Error()
 		l.opts.Log.Error("cannot announce an address", append(l.describe(addr, link), zap.Error(err))...)
 	}
-	l.emit(Event{HoldFailed, election.Action{Addr: addr}, l.links.names[link], err})
+	l.emit(Event{Kind: HoldFailed, Action: election.Action{Addr: addr, Link: link}, Err: err})
 }
 
 // addressChanged hears what the keeper does by itself.
@@ -184,7 +186,7 @@ func (l *Loop) addressChanged(c announcer.Change) {
 		l.holdFailed(c.Addr, c.Link, c.Err)
 	case announcer.RenewFailed, announcer.RemoveFailed:
 		l.opts.Log.Error("the kernel refused to change an address; trying again", append(l.describe(c.Addr, c.Link), zap.Error(c.Err))...)
-		l.emit(Event{UpkeepFailed, election.Action{Addr: c.Addr}, l.links.names[c.Link], c.Err})
+		l.emit(Event{Kind: UpkeepFailed, Action: election.Action{Addr: c.Addr, Link: c.Link}, Err: c.Err})
 	}
 }
 
