@@ -17,7 +17,7 @@ var ErrForeign = errors.New("another program has put the address on this interfa
 func (h *Host) Lookup(link int, addr netip.Addr) (Address, bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	a, ok := h.known[slot{link, addr}]
+	a, ok := h.known[linkAddr{link, addr}]
 	return a.Address, ok
 }
 
@@ -27,10 +27,10 @@ func (h *Host) Lookup(link int, addr netip.Addr) (Address, bool) {
 func (h *Host) Adopt(link int, addr netip.Addr) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	a, ok := h.known[slot{link, addr}]
+	a, ok := h.known[linkAddr{link, addr}]
 	if ok {
 		a.Ours = true
-		h.known[slot{link, addr}] = a
+		h.known[linkAddr{link, addr}] = a
 	}
 	return ok
 }
@@ -41,7 +41,7 @@ func (h *Host) Adopt(link int, addr netip.Addr) bool {
 func (h *Host) Put(link int, p netip.Prefix, o Options) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	at := slot{link, p.Addr()}
+	at := linkAddr{link, p.Addr()}
 	old, exists := h.known[at]
 	now := kernelAddr{link: link, put: true, Address: Address{Prefix: p, Ours: true, Deprecated: o.Deprecated, noPrefixRoute: o.NoPrefixRoute}}
 	var err error
@@ -59,7 +59,7 @@ func (h *Host) Put(link int, p netip.Prefix, o Options) error {
 		now.marked, now.created, now.secondary = old.marked, old.created, old.secondary
 		err = h.conn.put(link, p, o, unix.NLM_F_REPLACE)
 	default:
-		err = h.remake(old, p, o)
+		err = h.recreate(old, p, o)
 	}
 	if err != nil {
 		return fmt.Errorf("add %s: %w", p, explain(err, p.Addr()))
@@ -71,9 +71,9 @@ func (h *Host) Put(link int, p netip.Prefix, o Options) error {
 	return nil
 }
 
-// remake changes what the kernel cannot change in place: the length, and an IPv4
+// recreate changes what the kernel cannot change in place: the length, and an IPv4
 // address's flags. IPv4 can have two lengths at once, so that change has no gap.
-func (h *Host) remake(old kernelAddr, p netip.Prefix, o Options) error {
+func (h *Host) recreate(old kernelAddr, p netip.Prefix, o Options) error {
 	if p.Addr().Is4() && old.Prefix != p {
 		if err := h.conn.put(old.link, p, o, unix.NLM_F_REPLACE); err != nil {
 			return err
@@ -90,7 +90,7 @@ func (h *Host) remake(old kernelAddr, p netip.Prefix, o Options) error {
 func (h *Host) Remove(link int, addr netip.Addr) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	a, ok := h.known[slot{link, addr}]
+	a, ok := h.known[linkAddr{link, addr}]
 	if !ok {
 		return nil
 	}
@@ -110,7 +110,7 @@ func (h *Host) remove(a kernelAddr) error {
 	}
 	err := h.conn.remove(a.link, a.Prefix)
 	if err == nil {
-		delete(h.known, slot{a.link, a.Prefix.Addr()})
+		delete(h.known, linkAddr{a.link, a.Prefix.Addr()})
 	}
 	return err
 }

@@ -52,7 +52,7 @@ type linkCheck struct {
 	alternative      string
 }
 
-// fault adds a message and its cure. Each setting is an IPv4 one, as NAME=VALUE. It is given for "all" and for the link, since the greater counts.
+// fault adds a message and its fix. Each setting is an IPv4 one, as NAME=VALUE. It is given for "all" and for the link, since the greater counts.
 func (c *linkCheck) fault(message string, settings ...string) {
 	c.faults = append(c.faults, message)
 	for _, setting := range settings {
@@ -70,13 +70,13 @@ func (c *linkCheck) set(settings ...string) {
 
 func (c *linkCheck) checkARP() {
 	ignore, ipvs := ipv4Setting(c.Name, "arp_ignore"), c.all.Named(IPVSLink) != nil
-	switch twin, subnet := c.twin(); {
+	switch otherLink, subnet := c.linkInSameSubnet(); {
 	case ignore == 2 || ignore == 8:
 		c.fault(fmt.Sprintf("arp_ignore is %d on %s, so clients get no ARP reply for a /32 service address", ignore, c.Name), "arp_ignore=1")
 	case c.all.AnswersForAll(c.Link):
 		c.fault(fmt.Sprintf("%s has every service address and arp_ignore is %d on %s, so every node answers ARP for them", IPVSLink, ignore, c.Name), "arp_ignore=1")
-	case ignore != 1 && twin != "":
-		c.fault(fmt.Sprintf("%s and %s are both in %s and arp_ignore is %d, so a service address gets ARP replies from two MACs", c.Name, twin, subnet, ignore),
+	case ignore != 1 && otherLink != "":
+		c.fault(fmt.Sprintf("%s and %s are both in %s and arp_ignore is %d, so a service address gets ARP replies from two MACs", c.Name, otherLink, subnet, ignore),
 			"arp_ignore=1", "arp_announce=2")
 	}
 	if ipvs && ipv4Setting(c.Name, "arp_announce") != 2 {
@@ -141,8 +141,8 @@ func (c *linkCheck) inSubnet(addr netip.Addr) bool {
 	return slices.ContainsFunc(c.ownIPv4(), func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
-// twin names another link in one of the link's IPv4 subnets. It would answer for the link's addresses with its own MAC.
-func (c *linkCheck) twin() (name string, subnet netip.Prefix) {
+// linkInSameSubnet names another link in one of the link's IPv4 subnets. It would answer for the link's addresses with its own MAC.
+func (c *linkCheck) linkInSameSubnet() (name string, subnet netip.Prefix) {
 	for _, own := range c.ownIPv4() {
 		for _, other := range c.all {
 			if other.Index != c.Index && other.Neighbours && slices.ContainsFunc(other.ownIPv4(), own.Overlaps) {

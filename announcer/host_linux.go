@@ -20,23 +20,23 @@ import (
 // open its own, so that each has its own [Host.Changed].
 type Host struct {
 	rtSockets
-	news    *os.File
-	changed wake.Signal
+	notifications *os.File
+	changed       wake.Signal
 
 	// mu guards conn too.
 	mu sync.Mutex
 	// known is what the last Read found, amended by our own changes since. It
 	// answers questions of ownership without a listing.
-	known map[slot]kernelAddr
-	// followed holds the links on which host addresses are news.
+	known map[linkAddr]kernelAddr
+	// followed holds the links on which other programs' host addresses count as changes.
 	followed []int
 	// podLinks holds the links that lead to pods, as far as notifications have named them.
 	podLinks map[int]bool
 }
 
-// slot is where an address sits. IPv4 allows one address several times on a
-// link, with different lengths; the copy that is ours then stands for the slot.
-type slot struct {
+// linkAddr is an address on one link. IPv4 allows one address several times on a
+// link, with different lengths; the copy that is ours then stands for them all.
+type linkAddr struct {
 	link int
 	addr netip.Addr
 }
@@ -48,7 +48,7 @@ func Open() (*Host, error) {
 		return nil, err
 	}
 	h := &Host{rtSockets: sockets, changed: wake.NewSignal(), podLinks: map[int]bool{}}
-	h.news, err = subscribe()
+	h.notifications, err = subscribe()
 	if err == nil {
 		go h.watch()
 		_, err = h.Read() // The first listing tells Put and Remove what is ours.
@@ -62,7 +62,7 @@ func Open() (*Host, error) {
 
 // Close releases the sockets. It leaves addresses and links as they are.
 func (h *Host) Close() {
-	_ = h.news.Close() // A nil file only returns an error.
+	_ = h.notifications.Close() // A nil file only returns an error.
 	h.rtSockets.Close()
 }
 
@@ -114,10 +114,10 @@ func consistent[T any](list func() ([]T, error)) (items []T, err error) {
 // remember replaces known, and sets Ours on the addresses that we know to be
 // ours although the kernel has no mark for them.
 func (h *Host) remember(addrs []kernelAddr) {
-	known := make(map[slot]kernelAddr, len(addrs))
+	known := make(map[linkAddr]kernelAddr, len(addrs))
 	for i := range addrs {
 		a := &addrs[i]
-		at := slot{a.link, a.Prefix.Addr()}
+		at := linkAddr{a.link, a.Prefix.Addr()}
 		if old := h.known[at]; old.Ours && old.Prefix == a.Prefix && (old.created == 0 || old.created == a.created) {
 			a.Ours, a.put = true, old.put
 		}

@@ -71,7 +71,7 @@ type Keeper struct {
 	options4, options6 Options
 	kept               map[netip.Addr]*keptAddress
 	renewals           timers.Heap[netip.Addr]
-	removals           timers.Heap[slot]
+	removals           timers.Heap[linkAddr]
 	// epoch anchors the times of renewals.
 	epoch time.Time
 
@@ -168,7 +168,7 @@ func (k *Keeper) Release(link int, addr netip.Addr) {
 		delete(k.kept, addr)
 		k.renewals.Cancel(addr)
 	}
-	at := slot{link, addr}
+	at := linkAddr{link, addr}
 	k.removals.Cancel(at)
 	if found, _ := k.Lookup(link, addr); !found.Ours {
 		return
@@ -190,7 +190,7 @@ func (k *Keeper) put(a *keptAddress) error {
 		return err
 	}
 	k.kept[addr], a.expires = a, time.Time{}
-	k.removals.Cancel(slot{a.link, addr})
+	k.removals.Cancel(linkAddr{a.link, addr})
 	k.renewals.Cancel(addr)
 	if options.Valid > 0 {
 		// Renewing within a quarter of the lifetime leaves a killed agent most of it to return. All addresses
@@ -263,7 +263,7 @@ func (k *Keeper) ReadBy(at time.Time) {
 	}
 }
 
-// ReadSoon answers [Host.Changed]. It keeps listing to a tenth of the caller's time.
+// ReadSoon is for when [Host.Changed] fires. It keeps listing to a tenth of the caller's time.
 func (k *Keeper) ReadSoon() {
 	k.ReadBy(k.lastRead.Add(min(max(10*k.readTook, 5*time.Millisecond), 250*time.Millisecond)))
 }
@@ -285,20 +285,20 @@ func (k *Keeper) ReadLinks(pause time.Duration) (Links, error) {
 
 // Repair makes the links, as just listed, match what is kept.
 func (k *Keeper) Repair(links Links) {
-	listed, foreign, ahead := map[int]bool{}, map[slot]netip.Prefix{}, map[slot]bool{}
+	listed, foreign, ahead := map[int]bool{}, map[linkAddr]netip.Prefix{}, map[linkAddr]bool{}
 	for _, l := range links {
 		listed[l.Index] = true
 		for _, x := range l.Addresses {
 			if !x.Ours && k.Keeps(l.Index, x.Prefix.Addr()) {
-				foreign[slot{l.Index, x.Prefix.Addr()}] = x.Prefix
+				foreign[linkAddr{l.Index, x.Prefix.Addr()}] = x.Prefix
 			}
 		}
 		for _, x := range l.aheadOfOwn() {
-			ahead[slot{l.Index, x.Prefix.Addr()}] = true
+			ahead[linkAddr{l.Index, x.Prefix.Addr()}] = true
 		}
 	}
 	for addr, a := range k.kept {
-		at := slot{a.link, addr}
+		at := linkAddr{a.link, addr}
 		found, there := k.Lookup(a.link, addr)
 		switch {
 		case !listed[a.link]: // The caller learns from the same listing that the link is gone.

@@ -10,7 +10,7 @@ import (
 // msgProbe makes a send look up its route and stop there. The unix package lacks the name.
 const msgProbe = 0x10
 
-// ipSockets give the Wire its say in the kernel's own neighbour handling. They send and receive nothing.
+// ipSockets let the Wire confirm neighbours and join multicast groups. They send and receive nothing.
 type ipSockets struct {
 	// v6 is -1 on a kernel without IPv6.
 	v4, v6 int

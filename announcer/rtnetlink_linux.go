@@ -130,7 +130,7 @@ type kernelAddr struct {
 	link int
 	// marked is set if the kernel itself says that the address is ours.
 	marked bool
-	// put is set once this Host has added or renewed it.
+	// put is set once this Host has added or renewed the address.
 	put bool
 	// created tells an address that was changed from one that was removed and
 	// added again. It is 0 until the kernel has told us.

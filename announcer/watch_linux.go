@@ -20,18 +20,18 @@ import (
 func (h *Host) Changed() <-chan struct{} { return h.changed }
 
 // Follow names the links on which another program's /32 and /128 addresses
-// are news. Elsewhere they are not: in IPVS mode kube-proxy adds one for every
-// Service. The loss of one of our addresses is news there too, and wherever
-// this Host has put it.
+// notify [Host.Changed]. Elsewhere they do not: in IPVS mode kube-proxy adds one for every
+// Service. The loss of one of our addresses notifies on those links too, and wherever
+// this Host has put the address.
 func (h *Host) Follow(links ...int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.followed = slices.Clone(links)
 }
 
-// newsFilter has the kernel drop the notifications of all routes but the main table's default routes, so
+// notificationFilter has the kernel drop the notifications of all routes but the main table's default routes, so
 // that a routing daemon at work neither wakes us nor overflows the socket.
-var newsFilter = []bpf.Instruction{
+var notificationFilter = []bpf.Instruction{
 	bpf.LoadAbsolute{Off: 4, Size: 2}, // The message's type, which a filter loads as if it were in network order.
 	bpf.JumpIf{Val: uint32(networkOrder(unix.RTM_NEWROUTE)), SkipTrue: 1},
 	bpf.JumpIf{Val: uint32(networkOrder(unix.RTM_DELROUTE)), SkipFalse: 4},
@@ -50,7 +50,7 @@ func subscribe() (*os.File, error) {
 		return nil, fmt.Errorf("open a netlink socket: %w", err)
 	}
 	enlargeBuffer(fd)
-	err = errors.Join(AttachFilter(fd, newsFilter), unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}))
+	err = errors.Join(AttachFilter(fd, notificationFilter), unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}))
 	if err != nil {
 		_ = unix.Close(fd)
 		return nil, fmt.Errorf("subscribe to link changes: %w", err)
@@ -71,7 +71,7 @@ func enlargeBuffer(fd int) {
 func (h *Host) watch() {
 	buf := make([]byte, netlinkBuffer)
 	for {
-		n, err := h.news.Read(buf)
+		n, err := h.notifications.Read(buf)
 		if errors.Is(err, os.ErrClosed) {
 			return
 		}
@@ -80,20 +80,20 @@ func (h *Host) watch() {
 			msgs, err = syscall.ParseNetlinkMessage(buf[:n])
 		}
 		// After an error, usually ENOBUFS, anything may have happened.
-		if err != nil || slices.ContainsFunc(msgs, h.isNews) {
+		if err != nil || slices.ContainsFunc(msgs, h.isRelevant) {
 			h.changed.Notify()
 		}
 	}
 }
 
-func (h *Host) isNews(m syscall.NetlinkMessage) bool {
+func (h *Host) isRelevant(m syscall.NetlinkMessage) bool {
 	switch m.Header.Type {
 	case unix.RTM_NEWLINK, unix.RTM_DELLINK:
 		link, err := netlink.LinkDeserialize(nil, m.Data)
-		return err != nil || h.isLinkNews(link.Attrs(), m.Header.Type == unix.RTM_NEWLINK)
+		return err != nil || h.isRelevantLink(link.Attrs(), m.Header.Type == unix.RTM_NEWLINK)
 	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
 		a, ok := parseAddress(m.Data, time.Time{})
-		return !ok || h.isAddressNews(a, m.Header.Type == unix.RTM_NEWADDR)
+		return !ok || h.isRelevantAddress(a, m.Header.Type == unix.RTM_NEWADDR)
 	}
 	return true
 }
@@ -101,8 +101,8 @@ func (h *Host) isNews(m syscall.NetlinkMessage) bool {
 // podLinkNames matches the names that network plugins generate for their end of a pod's link.
 var podLinkNames = regexp.MustCompile(`^(veth|cali|lxc|eni|gke)[0-9a-f]{7,}$`)
 
-// isLinkNews spares us a listing for each pod that starts or stops.
-func (h *Host) isLinkNews(link *netlink.LinkAttrs, exists bool) bool {
+// isRelevantLink spares us a listing for each pod that starts or stops.
+func (h *Host) isRelevantLink(link *netlink.LinkAttrs, exists bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	ofPod := podLinkNames.MatchString(link.Name) && !slices.Contains(h.followed, link.Index)
@@ -114,10 +114,10 @@ func (h *Host) isLinkNews(link *netlink.LinkAttrs, exists bool) bool {
 	return !ofPod
 }
 
-func (h *Host) isAddressNews(a kernelAddr, added bool) bool {
+func (h *Host) isRelevantAddress(a kernelAddr, added bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	at := slot{a.link, a.Prefix.Addr()}
+	at := linkAddr{a.link, a.Prefix.Addr()}
 	old, known := h.known[at]
 	known = known && old.Prefix == a.Prefix
 	switch {
@@ -132,7 +132,7 @@ func (h *Host) isAddressNews(a kernelAddr, added bool) bool {
 		mine := old.put || slices.Contains(h.followed, a.link)
 		return mine && (!added || old.marked && !a.marked)
 	case known && added:
-		// Every router advertisement renews an address, which is no news.
+		// Every router advertisement renews an address, which changes nothing for us.
 		return old.Failed != a.Failed || old.Deprecated != a.Deprecated
 	case !known && !added, a.marked:
 		return false // Removed by us, or the work of another of our loops.

@@ -13,7 +13,7 @@ const lateRepeat = 5 * time.Second
 
 // announcing is a series of announcements under way.
 type announcing struct {
-	// left counts the frames still to send. The next essential ones go however late it gets.
+	// left counts the frames still to send. essential counts the next ones, which go however late they are.
 	left, essential int
 	// sent counts those that have gone.
 	sent int
@@ -28,7 +28,7 @@ type announcing struct {
 // or its Service names another holder.
 func (m *Machine) Reannounce(now time.Time, addr netip.Addr) {
 	m.advance(now)
-	if v := m.vips[addr]; v != nil && v.tenure != nil {
+	if v := m.vips[addr]; v != nil && v.active != nil {
 		m.announce(v, newVIP, 0)
 	}
 }
@@ -47,20 +47,20 @@ func (m *Machine) announce(v *vip, first priority, delay time.Duration) {
 		// A switch may have dropped the burst, so a paced copy of its frame must follow.
 		a.essential += framesPerRound(v)
 	}
-	v.tenure.announcing = a
+	v.active.announcing = a
 	m.reviewBy(v, a.due)
 }
 
 // defend announces a VIP that another node may have announced since we did.
 func (m *Machine) defend(v *vip, first priority) {
-	v.tenure.contested = false
+	v.active.contested = false
 	m.emit(Action{Kind: Kept, Addr: v.Addr, Link: v.link.Index})
 	m.announce(v, first, 0)
 }
 
-// refresh announces a VIP with one unhurried frame, in case a client was misled while we were away.
-func (m *Machine) refresh(v *vip) {
-	t := v.tenure
+// announceOnce sends one announcement at the lowest priority, in case a client was misled while we were away.
+func (m *Machine) announceOnce(v *vip) {
+	t := v.active
 	if t.unverified {
 		return
 	}
@@ -74,7 +74,7 @@ func (m *Machine) refresh(v *vip) {
 
 // queueAnnouncement puts the next frame in line, once it is due.
 func (m *Machine) queueAnnouncement(v *vip) {
-	switch a := &v.tenure.announcing; {
+	switch a := &v.active.announcing; {
 	case a.left == 0 || a.queued != 0:
 	case !m.reached(a.due):
 		m.reviewBy(v, a.due)
@@ -87,7 +87,7 @@ func (m *Machine) queueAnnouncement(v *vip) {
 // skipAnnouncement ends a series whose next frame would do no good, and reports whether it did. A node
 // that hears nothing must not draw clients to itself; it announces everything when its peers return.
 func (m *Machine) skipAnnouncement(v *vip) bool {
-	a, l := &v.tenure.announcing, v.link
+	a, l := &v.active.announcing, v.link
 	if l.isolated() && l.heardAt < l.isolatedAt || a.essential <= 0 && !m.within(a.due, lateRepeat) {
 		*a = announcing{}
 	}
@@ -95,7 +95,7 @@ func (m *Machine) skipAnnouncement(v *vip) bool {
 }
 
 func (m *Machine) sendAnnouncement(v *vip) {
-	a := &v.tenure.announcing
+	a := &v.active.announcing
 	m.emit(Action{Kind: Announce, Addr: v.Addr, Link: v.link.Index, AsReply: a.sent%framesPerRound(v) == 1})
 	v.link.outbox.announcements++
 	a.sent++

@@ -10,15 +10,15 @@ import (
 // that an idle node sends.
 
 const (
-	// tick spaces the routine broadcasts, which every host on the LAN must read.
-	tick = 1100 * time.Millisecond
+	// tickGap spaces the routine broadcasts, which every host on the LAN must read.
+	tickGap = 1100 * time.Millisecond
 	// auditGap spaces our audits. One node audits each holder, so the holder answers as seldom.
 	auditGap = 2100 * time.Millisecond
 	// A holder without hellos would not say that an address has lapsed, so every node audits it.
 	// lapseAuditGap, times the number of peers, then spaces our audits.
 	lapseAuditGap = 700 * time.Millisecond
-	// maxSiblings is how many more of a holder's VIPs are audited early, once one is found unanswered.
-	maxSiblings = 32
+	// maxEarlyAudits is how many more of a holder's VIPs are audited early, once one is found unanswered.
+	maxEarlyAudits = 32
 
 	// maxMisses caps the count of unanswered requests. From missesToReport on, ARP counts as dropped,
 	// until as many have been answered.
@@ -26,7 +26,7 @@ const (
 	// lostBurst is how many of a peer's announcements must go missing in a second to count as dropped.
 	// Paced ones never do, so a switch that swallows all gratuitous ARP raises no alarm by itself.
 	lostBurst = portLimit + 2
-	// burstMemory is how long that is reported.
+	// burstMemory is how long a lost burst is reported.
 	burstMemory = time.Minute
 )
 
@@ -36,7 +36,7 @@ type auditSchedule struct {
 	ticks           int
 	// audited and searched rotate through the peers.
 	audited, searched int
-	// recheckAt is the last check planned for a standing problem.
+	// recheckAt is the last check planned for a lasting problem.
 	recheckAt instant
 	// arpWatchAt is when a peer that drops echo was last probed.
 	arpWatchAt instant
@@ -45,14 +45,14 @@ type auditSchedule struct {
 // arpRecord is what we know of ARP between us and one peer.
 type arpRecord struct {
 	answeredAt instant
-	// misses counts the requests for its own address that went unanswered while it was alive, less those answered.
+	// misses counts the requests for the peer's own address that went unanswered while it was alive, less those answered.
 	misses  int
 	dropped bool
-	// letGoAt is when it was last found to have lost a VIP without saying so.
+	// letGoAt is when the peer was last found to have lost a VIP without saying so.
 	letGoAt       instant
 	askedForAllAt instant
 
-	// announcements is the count in its last hello. Of those since the last tick, we have yet to
+	// announcements is the count in the peer's last hello. Of those since the last tick, we have yet to
 	// hear unheardAnnouncements. overdue says that many were missing at the last tick too.
 	announcements        uint32
 	unheardAnnouncements int
@@ -64,15 +64,15 @@ type arpRecord struct {
 func (m *Machine) auditRound(l *link) {
 	s := &l.schedule
 	if m.now >= s.tickAt {
-		s.tickAt = m.now.Add(tick)
-		m.tick(l)
+		s.tickAt = m.now.Add(tickGap)
+		m.sendRoutineBroadcast(l)
 		s.ticks++
 	}
 	if m.now < s.auditAt {
 		return
 	}
 	holds := func(p *peer) bool { return p.state == alive && len(p.holds.vips) > 0 }
-	p := rotate(l.peers, &s.audited, func(p *peer) bool { return holds(p) && (!m.hellosArrive(p) || m.audits(p)) })
+	p := rotate(l.peers, &s.audited, func(p *peer) bool { return holds(p) && (!m.hellosArrive(p) || m.isAuditorOf(p)) })
 	s.auditAt = m.now.Add(auditGap)
 	if slices.ContainsFunc(l.peers, func(p *peer) bool { return holds(p) && !m.hellosArrive(p) }) {
 		s.auditAt = m.now.Add(time.Duration(len(l.peers)) * lapseAuditGap)
@@ -85,8 +85,8 @@ func (m *Machine) auditRound(l *link) {
 	}
 }
 
-// audits reports whether we are a holder's auditor: the next running agent after it, in a ring by name.
-func (m *Machine) audits(holder *peer) bool {
+// isAuditorOf reports whether we are a holder's auditor: the next running agent after it, in a ring by name.
+func (m *Machine) isAuditorOf(holder *peer) bool {
 	from := holder.name()
 	return !slices.ContainsFunc(holder.link.peers, func(p *peer) bool {
 		after, before := p.name() > from, p.name() < m.self
@@ -105,8 +105,8 @@ func rotate(peers []*peer, cursor *int, matches func(*peer) bool) *peer {
 	return nil
 }
 
-// tick sends one kind of routine broadcast, in turn.
-func (m *Machine) tick(l *link) {
+// sendRoutineBroadcast takes turns to look for a witness, for a lost peer, and for another host on a VIP of ours.
+func (m *Machine) sendRoutineBroadcast(l *link) {
 	s := &l.schedule
 	for _, p := range l.peers {
 		m.judgeAnnouncements(p)
@@ -115,7 +115,7 @@ func (m *Machine) tick(l *link) {
 	case m.deaf(l) && s.ticks%4 != 1, l.wantsWitness() && s.ticks%4 == 0:
 		m.seekWitness(l)
 	case s.ticks%4 == 1:
-		m.search(l)
+		m.searchForLostPeer(l)
 	case s.ticks%4 != 3:
 		if v := l.held.next(); v != nil && !v.byLeases() && !v.check.running() && v.checkAt == 0 {
 			m.checkBy(v, m.now)
@@ -123,13 +123,13 @@ func (m *Machine) tick(l *link) {
 	}
 }
 
-// search asks by ARP for a peer that answers nothing else: it may be back with another MAC, or drop echo.
-// If it is, it answers everyone who asks. So its auditor asks, or without hellos a few nodes at a time.
-func (m *Machine) search(l *link) {
+// searchForLostPeer asks by ARP for a peer that answers nothing else: it may be back with another MAC, or drop echo.
+// Such a peer answers everyone who asks. So only its auditor asks, or without hellos a few nodes at a time.
+func (m *Machine) searchForLostPeer(l *link) {
 	groups := len(l.peers)/meetingsPerSlot + 1
 	p := rotate(l.peers, &l.schedule.searched, func(p *peer) bool {
 		lost := p.state == unheard || p.state == dead || p.state == missing && p.echo.lost
-		return lost && p.mac != MAC{} && m.audits(p) && (l.schedule.ticks/4+p.pair)%groups == 0
+		return lost && p.mac != MAC{} && m.isAuditorOf(p) && (l.schedule.ticks/4+p.pair)%groups == 0
 	})
 	if p != nil {
 		m.askPeer(p, MAC{}, followUp)
@@ -147,12 +147,12 @@ func (m *Machine) startAudit(v *vip) {
 	case s.unanswered && m.hellosArrive(h):
 		c.limit = 1
 	case m.hellosArrive(h):
-	case m.within(h.arp.letGoAt, lately):
+	case m.within(h.arp.letGoAt, recentPeriod):
 		c.limit, c.gap = 1, 3*m.tryGap() // The claim's own check catches a lost packet.
 	default:
 		c.limit, c.gap = 4, 3*m.tryGap()
 	}
-	if m.within(s.yieldedAt, probation) {
+	if m.within(s.yieldedAt, newClaimPeriod) {
 		c.first, c.limit = liveness, min(c.limit, 3)
 	}
 	s.auditedAt = m.now
@@ -175,15 +175,15 @@ func (m *Machine) auditOwnAddress(v *vip) bool {
 	return true
 }
 
-func (m *Machine) hearByARP(p *peer) {
+func (m *Machine) markAliveByARP(p *peer) {
 	a := &p.arp
 	a.answeredAt, a.misses = m.now, max(a.misses-1, 0)
 	a.dropped = a.dropped && a.misses > 0
 	m.countAnswer(p.link)
 	if p.state != alive {
-		m.loseEcho(p) // Until an echo reply says otherwise.
+		m.loseEcho(p) // The peer counts as dropping echo until it answers one.
 	}
-	m.hear(p)
+	m.markAlive(p)
 }
 
 // concludeAudit acts on an audit that the holder did not answer.
@@ -200,21 +200,21 @@ func (m *Machine) concludeAudit(v *vip, c check) {
 		// A move would not help if the cause is on every node, or in the switch.
 		s.unanswered = true
 		m.recheck(v)
-		m.auditSiblings(h, maxSiblings, m.recheck)
+		m.auditOtherVIPs(h, maxEarlyAudits, m.recheck)
 	default:
-		lapsing := m.within(h.arp.letGoAt, lately)
+		lapsing := m.within(h.arp.letGoAt, recentPeriod)
 		h.arp.letGoAt = m.now
-		m.vacate(v, HolderLetGo, c.began)
+		m.clearHolder(v, HolderLetGo, c.began)
 		if !lapsing && !m.hellosArrive(h) { // Addresses tend to lapse together.
-			m.auditSiblings(h, len(h.holds.vips), func(v *vip) { m.checkBy(v, m.now) })
+			m.auditOtherVIPs(h, len(h.holds.vips), func(v *vip) { m.checkBy(v, m.now) })
 		}
 	}
 }
 
-// auditSiblings plans audits for up to limit of a holder's VIPs that have none planned.
-func (m *Machine) auditSiblings(h *peer, limit int, plan func(*vip)) {
+// auditOtherVIPs plans audits for up to limit of a holder's VIPs that have none planned.
+func (m *Machine) auditOtherVIPs(h *peer, limit int, plan func(*vip)) {
 	for _, v := range h.holds.vips[:min(limit, len(h.holds.vips))] {
-		if v.checkAt == 0 && !v.check.running() && (m.hellosArrive(h) || m.ahead(v) == 0) {
+		if v.checkAt == 0 && !v.check.running() && (m.hellosArrive(h) || m.candidatesAhead(v) == 0) {
 			plan(v)
 		}
 	}
@@ -223,7 +223,7 @@ func (m *Machine) auditSiblings(h *peer, limit int, plan func(*vip)) {
 // countAnnouncementsSent notes how many announcements a peer says that it has sent in all.
 func (m *Machine) countAnnouncementsSent(p *peer, total uint32) {
 	a := &p.arp
-	if m.hellosArrive(p) && total >= a.announcements { // Else one of the two agents has just started.
+	if m.hellosArrive(p) && total >= a.announcements { // Otherwise one of the two agents has just started.
 		a.unheardAnnouncements += int(min(total-a.announcements, maxListed))
 	}
 	a.announcements = total

@@ -23,7 +23,6 @@ func (l *link) usedLinkLocal() netip.Addr {
 	return netip.Addr{}
 }
 
-// presence is this node's place in one of the link's subnets.
 func (l *link) presence(own netip.Prefix) Presence {
 	p := Presence{Prefix: own.Masked(), MAC: l.MAC, Link: l.Name, LinkLocal: l.usedLinkLocal()}
 	if slices.Contains(l.Addrs, own) {
@@ -50,5 +49,5 @@ func (s *subnet) endpoints(at Presence) (Presence, netip.Addr) {
 // lacksLinkLocal reports whether the wire cannot decide in the subnet for want of our link-local address.
 func (s *subnet) lacksLinkLocal() bool {
 	return !s.link.LinkLocal.IsValid() &&
-		(s.bare() || slices.ContainsFunc(s.peers, func(st subnetPeer) bool { return st.live() && st.attachment.Bare() }))
+		(s.bare() || slices.ContainsFunc(s.peers, func(sp subnetPeer) bool { return sp.live() && sp.attachment.Bare() }))
 }

@@ -10,8 +10,8 @@ import (
 // peers. Switches with ARP inspection shut a port at 15 frames a second.
 
 const (
-	// window is the second over which frames are counted, and a margin for delays on their way.
-	window = 1050 * time.Millisecond
+	// budgetWindow is the second over which frames are counted, and a margin for delays on their way.
+	budgetWindow = 1050 * time.Millisecond
 	// portLimit is the most frames that a port may send in a second. Our own limits stay below it,
 	// to leave room for the kernel's ARP.
 	portLimit = 14
@@ -31,7 +31,7 @@ const (
 type priority uint8
 
 const (
-	// movedVIP announces a VIP that has just moved, or probes one that is probably doubled.
+	// movedVIP announces a VIP that has just moved, or probes one that is probably duplicated.
 	movedVIP priority = iota + 1
 	// liveness asks a peer that may be dead, a witness, or a rival before we give way.
 	liveness
@@ -61,8 +61,8 @@ type budget struct {
 	routineAt instant
 	// queues hold the VIPs that wait to send. An entry is stale unless its VIP is still marked as waiting.
 	queues [priorities][]*vip
-	// swampedAt is when clients were last asking for more VIPs than a second's probes can check.
-	swampedAt instant
+	// overloadedAt is when clients were last asking for more VIPs than a second's probes can check.
+	overloadedAt instant
 	// repeatsFirst makes the two lowest priorities take turns.
 	repeatsFirst bool
 }
@@ -71,7 +71,7 @@ type budget struct {
 func (m *Machine) readyAt(l *link, p priority) instant {
 	b := &l.budget
 	for _, times := range []*[]instant{&b.sent, &b.moves, &b.replies} {
-		for len(*times) > 0 && !m.within((*times)[0], window) {
+		for len(*times) > 0 && !m.within((*times)[0], budgetWindow) {
 			*times = (*times)[1:]
 		}
 	}
@@ -93,10 +93,10 @@ func (m *Machine) readyAt(l *link, p priority) instant {
 	}
 	at := m.now
 	if len(b.sent) >= limit {
-		at = b.sent[len(b.sent)-limit].Add(window)
+		at = b.sent[len(b.sent)-limit].Add(budgetWindow)
 	}
 	if p > followUp && len(b.queues[p]) > longQueue && len(b.sent) > 0 {
-		at = max(at, b.sent[len(b.sent)-1].Add(window/time.Duration(limit)))
+		at = max(at, b.sent[len(b.sent)-1].Add(budgetWindow/time.Duration(limit)))
 	}
 	if p == routine {
 		at = max(at, b.routineAt)
@@ -159,7 +159,7 @@ func (b *budget) backlog() bool { return len(b.queues[freeVIP])+len(b.queues[wan
 func (m *Machine) serveQueues(l *link) {
 	b := &l.budget
 	if len(b.queues[wantedVIP]) > ceiling[wantedVIP] {
-		b.swampedAt = m.now
+		b.overloadedAt = m.now
 	}
 	for p := movedVIP; p < routine; p++ {
 		for m.serve(l, p) {
@@ -186,7 +186,7 @@ func (m *Machine) serve(l *link, p priority) bool {
 	}
 	v := (*queue)[0]
 	probe := v.link == l && v.check.queued == p
-	announce := v.link == l && v.tenure != nil && v.tenure.announcing.queued == p
+	announce := v.link == l && v.active != nil && v.active.announcing.queued == p
 	stale := !probe && !announce || announce && m.skipAnnouncement(v)
 	if !stale && !m.spend(l, p) {
 		return false

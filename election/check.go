@@ -7,7 +7,7 @@ import "time"
 const (
 	// foreignMemory is how long a foreign host may be away before its address is ours to claim.
 	foreignMemory = time.Minute
-	// recheckGap spaces the checks on all standing problems of a link, so that trouble adds little traffic.
+	// recheckGap spaces the checks on all lasting problems of a link, so that trouble adds little traffic.
 	recheckGap = 2 * time.Second
 	// slowAnswer is how long a host on Wi-Fi may take to answer.
 	slowAnswer = 100 * time.Millisecond
@@ -36,8 +36,8 @@ type check struct {
 	suspect MAC
 	// extended says that tries have been added for a suspect that turned up meanwhile.
 	extended bool
-	// refreshed says that we have repeated a last try that a late Step made stale.
-	refreshed bool
+	// repeated says that the last try was sent again, because a late Step had made it stale.
+	repeated bool
 }
 
 func (m *Machine) startCheck(v *vip, c check) {
@@ -66,10 +66,10 @@ func (m *Machine) runCheck(v *vip) (ended bool) {
 	}
 	if c.queued == 0 && c.missed(v.link) >= c.limit {
 		// Only once, or a caller that is always late would never claim.
-		if c.refreshed || m.lateAt < c.due {
+		if c.repeated || m.lateAt < c.due {
 			return true
 		}
-		c.refreshed = true
+		c.repeated = true
 	}
 	p := c.first
 	switch {
@@ -102,10 +102,10 @@ func (m *Machine) sendTry(v *vip) {
 	m.reviewBy(v, c.due)
 }
 
-// suspect follows up an unconfirmed reply or an announcement, so that no check
+// checkSuspect follows up an unconfirmed reply or an announcement, so that no check
 // ends before the sender has had its chance. A dead peer's MAC is no reason to
 // delay: a switch is answering for it.
-func (m *Machine) suspect(v *vip, mac MAC) {
+func (m *Machine) checkSuspect(v *vip, mac MAC) {
 	c, p := &v.check, v.subnet.peerWith(mac)
 	direct := m.directCheck(mac, followUp)
 	if p == nil {
@@ -122,30 +122,30 @@ func (m *Machine) suspect(v *vip, mac MAC) {
 	}
 }
 
-// conflict handles an answer from a host that is not one of the subnet's peers.
+// handleConflict handles an answer from a host that is not one of the subnet's peers.
 // An established holder stays, since its clients have connections. One that has
 // only just claimed the VIP was too quick, and backs out.
-func (m *Machine) conflict(v *vip, mac MAC) {
+func (m *Machine) handleConflict(v *vip, mac MAC) {
 	// A second foreign host matters only once the first has stopped answering.
-	news := v.foreign == MAC{} || v.foreign != mac && v.check.suspect == mac
-	if !news && (v.foreign != mac || !v.check.running()) {
+	changed := v.foreign == MAC{} || v.foreign != mac && v.check.suspect == mac
+	if !changed && (v.foreign != mac || !v.check.running()) {
 		return
 	}
-	if v.tenure != nil && (v.tenure.unverified || m.within(v.tenure.claimedAt, probation)) {
+	if v.active != nil && (v.active.unverified || m.within(v.active.claimedAt, newClaimPeriod)) {
 		m.release(v, addressInUse)
 	}
-	reporter := v.tenure != nil || v.standby.from == "" && m.ahead(v) == 0
-	if news && reporter && !m.ownedByAnother(mac, nil) {
+	reporter := v.active != nil || v.standby.from == "" && m.candidatesAhead(v) == 0
+	if changed && reporter && !m.ownedByAnother(mac, nil) {
 		m.emit(Action{Kind: Conflict, Addr: v.Addr, Link: v.link.Index, MAC: mac})
 	}
-	if news {
+	if changed {
 		m.revision++
 	}
-	v.foreign, v.lastForeign, v.foreignAt, v.standby.fresh = mac, mac, m.now, false
+	v.foreign, v.lastForeign, v.foreignAt, v.standby.isNew = mac, mac, m.now, false
 	m.recheck(v)
 }
 
-// recheck ends a check that found a standing problem, and plans the next. The
+// recheck ends a check that found a lasting problem, and plans the next. The
 // more problems there are, the less often each is checked.
 func (m *Machine) recheck(v *vip) {
 	s := &v.link.schedule

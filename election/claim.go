@@ -6,33 +6,33 @@ import "time"
 // turns, in case the best has no agent.
 
 const (
-	// The first wait covers the peers' rounds being out of step with ours, up to
-	// maxSkew, and the best candidate's claim.
+	// The second candidate waits a round, up to maxSkew, since the best one's rounds are out of step
+	// with ours. Each candidate ahead of us adds turnStep, the time for its claim.
 	maxSkew  = 250 * time.Millisecond
 	turnStep = 50 * time.Millisecond
-	// freshWait replaces it for a new VIP, which no client is using yet, and which
+	// newVIPWait replaces that round for a new VIP, which no client is using yet, and which
 	// reaches each node when its watch does.
-	freshWait = time.Second
-	// freshStep then replaces turnStep without hellos, since each node's check may cost the holder a reply.
-	freshStep = 500 * time.Millisecond
-	// courtesy follows each claim that we hear a peer make, up to maxCourtesy in
-	// all. It has an agent, and hundreds of VIPs may take it a while.
-	courtesy    = 150 * time.Millisecond
-	maxCourtesy = 2 * time.Second
+	newVIPWait = time.Second
+	// newVIPStep then replaces turnStep without hellos, since each node's check may cost the holder a reply.
+	newVIPStep = 500 * time.Millisecond
+	// waitAfterClaim follows each claim that we hear a peer make, up to maxWaitAfterClaims in
+	// all. That peer has an agent, which may need a while for hundreds of VIPs.
+	waitAfterClaim     = 150 * time.Millisecond
+	maxWaitAfterClaims = 2 * time.Second
 	// putBackGrace lets a holder's agent restore a VIP that it has lost, which
 	// breaks no connection, before a move does.
 	putBackGrace = 700 * time.Millisecond
 	// retryAfter follows a Hold that failed.
 	retryAfter = 2 * time.Second
-	// secondLook is when a claim that may have missed a host is checked again.
-	secondLook = 400 * time.Millisecond
+	// secondCheckDelay is when a claim that may have missed a host is checked again.
+	secondCheckDelay = 400 * time.Millisecond
 )
 
 // standby is what we know about a VIP that we do not hold.
 type standby struct {
 	holder *peer
-	// proven says that the holder has answered for the VIP although its agent does not list it.
-	proven bool
+	// answersUnlisted says that the holder has answered for the VIP although its agent does not list it.
+	answersUnlisted bool
 	// from is the last holder, or the one that the Leases presume. With cause and
 	// lostAt it describes the move, should we claim.
 	from   string
@@ -40,30 +40,30 @@ type standby struct {
 	lostAt instant
 	// letGo says that the last holder gave the VIP up while it was alive and not leaving.
 	letGo bool
-	// deferring says that from holds the VIP by its Lease.
+	// deferring says that the node in from is presumed, by its Lease, to hold the VIP.
 	deferring bool
-	// openSince is when the VIP became ours to claim, given our turn.
-	openSince instant
-	fresh     bool // Nobody has had time to hold it.
-	wasOurs   bool // We lost it to a link flap, a restart or a rival that is gone, and go first.
-	// heldSince is when our last agent took it.
+	// claimableSince is when the VIP became ours to claim, given our turn.
+	claimableSince instant
+	isNew          bool // Nobody has had time to hold the VIP.
+	wasOurs        bool // We lost the VIP to a link flap, a restart or a rival that is gone, and go first.
+	// heldSince is when our last agent took the VIP.
 	heldSince instant
 	retryAt   instant
-	// yieldedAt is when we left it to the holder to end a duplicate. The holder may have done the same.
+	// yieldedAt is when we left the VIP to the holder to end a duplicate. The holder may have done the same.
 	yieldedAt instant
-	// newsNeeded is how recent our last word from the API server must be for us to
+	// apiUpdateNeeded is how recent our last word from the API server must be for us to
 	// call the holder unfit.
-	newsNeeded instant
+	apiUpdateNeeded instant
 
 	demand demand
-	// auditedAt is when the holder was last asked for it. unanswered says that it did not answer.
+	// auditedAt is when the holder was last asked for the VIP. unanswered says that the holder did not answer.
 	auditedAt  instant
 	unanswered bool
 }
 
 func (m *Machine) claim(v *vip) {
 	m.updateHolder(v)
-	c, turn := &v.check, m.turn(v)
+	c, turn := &v.check, m.claimTime(v)
 	suspected := c.running() && c.suspect != MAC{} && c.purpose != forAudit
 	switch {
 	case !m.reached(turn):
@@ -84,7 +84,7 @@ func (m *Machine) claim(v *vip) {
 	switch {
 	case c.running():
 		if m.runCheck(v) {
-			m.conclude(v)
+			m.concludeCheck(v)
 		}
 	case !m.reached(v.checkAt):
 		m.reviewBy(v, v.checkAt)
@@ -102,18 +102,18 @@ func (m *Machine) updateHolder(v *vip) {
 	s := &v.standby
 	if p := m.listedBy(v, s.holder); p != nil {
 		if p != s.holder {
-			m.follow(v, p)
+			m.setHolder(v, p)
 		}
 		return
 	}
 	if s.holder == nil && s.cause == "" && s.from != "" {
 		// The holder from before our restart, or before we lost the link, has probably kept the VIP.
 		if p := v.subnet.peerNamed(s.from); p != nil && (p.state == alive || p.state == missing) {
-			m.follow(v, p)
+			m.setHolder(v, p)
 		}
 	}
-	if h := s.holder; h != nil && h.state == alive && h.holdings.complete && !h.holdings.rejoining && !s.proven {
-		m.vacate(v, HolderLetGo, m.now)
+	if h := s.holder; h != nil && h.state == alive && h.holdings.complete && !h.holdings.rejoining && !s.answersUnlisted {
+		m.clearHolder(v, HolderLetGo, m.now)
 	}
 }
 
@@ -121,7 +121,7 @@ func (m *Machine) updateHolder(v *vip) {
 func (m *Machine) needsCheck(v *vip) bool {
 	s := &v.standby
 	switch {
-	case s.fresh:
+	case s.isNew:
 		return !v.SkipCheck
 	case s.wasOurs && s.cause == "":
 		return !allListed(v)
@@ -133,20 +133,20 @@ func (m *Machine) needsCheck(v *vip) bool {
 			return true
 		}
 		// A holder from before our start may have died long ago, and a peer that has just returned may have a duplicate.
-		if from.heardAt == 0 || m.within(v.link.newPeerAt, probation) {
+		if from.heardAt == 0 || m.within(v.link.newPeerAt, newClaimPeriod) {
 			return !allListed(v)
 		}
 	}
 	// The holder is dead or unfit, so only another candidate can have been quicker.
-	return !claimsAreKnown(v) && (m.ahead(v) > 0 || !m.within(s.openSince, freshWait))
+	return !claimsAreKnown(v) && (m.candidatesAhead(v) > 0 || !m.within(s.claimableSince, newVIPWait))
 }
 
 func (m *Machine) claimCheck(v *vip) check {
 	s := &v.standby
-	if s.fresh || allListed(v) && s.from == "" {
+	if s.isNew || allListed(v) && s.from == "" {
 		// Only a foreign host can have the VIP. The two tries take 12 ms.
 		c := check{purpose: forClaim, limit: 2, gap: m.tryGap() * 3 / 5, first: freeVIP}
-		if m.ahead(v) > 0 {
+		if m.candidatesAhead(v) > 0 {
 			c.first = routine // A better candidate may have the VIP, and answer.
 		}
 		return c
@@ -164,8 +164,8 @@ func (m *Machine) claimCheck(v *vip) check {
 	return c
 }
 
-// conclude acts on a check that no fit holder and no foreign host answered.
-func (m *Machine) conclude(v *vip) {
+// concludeCheck acts on a check that no fit holder and no foreign host answered.
+func (m *Machine) concludeCheck(v *vip) {
 	c := v.check
 	v.check = check{}
 	switch {
@@ -185,40 +185,40 @@ func (m *Machine) conclude(v *vip) {
 // holderAnswers handles a peer's answer for a VIP that we do not hold.
 func (m *Machine) holderAnswers(v *vip, p *peer) {
 	s, c := &v.standby, v.check
-	unfit := m.unfit(v, p) != ""
+	unfit := m.whyUnfit(v, p) != ""
 	if p != s.holder {
 		if unfit && s.holder != nil && !c.running() {
 			return // A late answer from the holder's predecessor.
 		}
-		m.follow(v, p)
+		m.setHolder(v, p)
 	}
 	v.check, v.checkAt, v.foreign = check{}, 0, MAC{}
 	if unfit && c.purpose == forClaim {
 		v.check = c
 	}
-	s.proven, s.unanswered, s.yieldedAt, s.auditedAt = !p.holdings.lists(v), false, 0, m.now
+	s.answersUnlisted, s.unanswered, s.yieldedAt, s.auditedAt = !p.holdings.lists(v), false, 0, m.now
 	m.reviewNow(v)
 }
 
-// follow records a new holder. A change of holder that we cannot explain may
+// setHolder records a new holder. A change of holder that we cannot explain may
 // have a cause that we have not been told of yet.
-func (m *Machine) follow(v *vip, p *peer) {
+func (m *Machine) setHolder(v *vip, p *peer) {
 	old := v.standby
 	m.reset(v)
-	v.standby = standby{holder: p, from: p.name(), newsNeeded: old.newsNeeded}
+	v.standby = standby{holder: p, from: p.name(), apiUpdateNeeded: old.apiUpdateNeeded}
 	if old.from != "" && old.from != p.name() {
-		v.standby.newsNeeded = max(old.newsNeeded, m.now.Add(-newsSlack))
+		v.standby.apiUpdateNeeded = max(old.apiUpdateNeeded, m.now.Add(-apiUpdateSlack))
 	}
 	p.holds.add(v)
 	m.reviewNow(v)
 }
 
-// vacate notes that the holder no longer has a VIP.
-func (m *Machine) vacate(v *vip, cause Reason, since instant) {
+// clearHolder notes that the holder no longer has a VIP.
+func (m *Machine) clearHolder(v *vip, cause Reason, since instant) {
 	s := &v.standby
 	h := s.holder
 	switch {
-	case m.within(s.yieldedAt, probation):
+	case m.within(s.yieldedAt, newClaimPeriod):
 		// If the rival gave way too, the lower hash goes first.
 		s.wasOurs = true
 		if cause == HolderLetGo && m.peerStanding(v, h).compareHash(m.ownStanding(v)) < 0 {
@@ -230,7 +230,7 @@ func (m *Machine) vacate(v *vip, cause Reason, since instant) {
 	s.letGo = cause == HolderLetGo && !h.holdings.leaving
 	h.holds.remove(v)
 	h.holdings.remove(v.Addr)
-	s.holder, s.proven, s.unanswered, s.yieldedAt = nil, false, false, 0
+	s.holder, s.answersUnlisted, s.unanswered, s.yieldedAt = nil, false, false, 0
 	if s.cause == "" { // Otherwise the holder was unfit, and has merely let go before our claim.
 		s.cause, s.lostAt = cause, since
 	}
@@ -244,22 +244,22 @@ func (m *Machine) vacate(v *vip, cause Reason, since instant) {
 	m.reviewNow(v)
 }
 
-// turn returns when we may claim a VIP, or zero if something else must happen first.
-func (m *Machine) turn(v *vip) instant {
+// claimTime returns when we may claim a VIP, or zero if something else must happen first.
+func (m *Machine) claimTime(v *vip) instant {
 	s, l := &v.standby, v.link
 	if !m.claimable(v) {
-		s.openSince = 0
+		s.claimableSince = 0
 		return 0
 	}
-	if s.holder != nil && !s.holder.holdings.leaving && !v.ControlPlane && m.api.news <= s.newsNeeded {
-		s.openSince = 0
-		return m.now.Add(time.Second) // Look again; any renewal is news.
+	if s.holder != nil && !s.holder.holdings.leaving && !v.ControlPlane && m.api.updatedAt <= s.apiUpdateNeeded {
+		s.claimableSince = 0
+		return m.now.Add(time.Second) // Our view of the holder may be stale. Any renewal of a Lease updates it.
 	}
-	if s.openSince == 0 {
-		s.openSince = m.now
+	if s.claimableSince == 0 {
+		s.claimableSince = m.now
 	}
-	at := max(s.openSince, s.retryAt)
-	if s.from == "" && !s.fresh && !allListed(v) {
+	at := max(s.claimableSince, s.retryAt)
+	if s.from == "" && !s.isNew && !allListed(v) {
 		at = max(at, l.newPeerAt.Add(rejoinWait)) // A hello would spare us the check.
 	}
 	if v.ControlPlane && s.from == "" && !s.wasOurs {
@@ -268,16 +268,16 @@ func (m *Machine) turn(v *vip) instant {
 	if m.rejoining(l) {
 		at = max(at, l.rejoinUntil)
 	}
-	if n := m.ahead(v); n > 0 && !s.wasOurs {
+	if n := m.candidatesAhead(v); n > 0 && !s.wasOurs {
 		first, step := min(max(m.rounds.period, m.probeInterval()), maxSkew), turnStep
 		if s.from == "" {
-			first = freshWait
+			first = newVIPWait
 			if !claimsAreKnown(v) {
-				step = freshStep
+				step = newVIPStep
 			}
 		}
 		at = at.Add(first + time.Duration(n)*step)
-		at = max(at, earliest(l.takeoverAt.Add(courtesy), at.Add(maxCourtesy)))
+		at = max(at, earliest(l.peerClaimedAt.Add(waitAfterClaim), at.Add(maxWaitAfterClaims)))
 		if s.from == "" {
 			at = max(at, l.backlogAt.Add(2*heartbeat))
 		}
@@ -289,7 +289,7 @@ func (m *Machine) turn(v *vip) instant {
 func (m *Machine) claimable(v *vip) bool {
 	s := &v.standby
 	if s.holder != nil {
-		switch why := m.unfit(v, s.holder); {
+		switch why := m.whyUnfit(v, s.holder); {
 		case why == "":
 			s.cause = ""
 			return false
@@ -310,14 +310,14 @@ func (m *Machine) mayClaim(v *vip) bool {
 	return m.api.reached && !m.leaving() && !m.ownStanding(v).Barred
 }
 
-// ahead counts the answering candidates whose turn comes before ours.
-func (m *Machine) ahead(v *vip) int {
+// candidatesAhead counts the answering candidates whose turn comes before ours.
+func (m *Machine) candidatesAhead(v *vip) int {
 	me, s, n := m.ownStanding(v), &v.standby, 0
-	for _, st := range v.subnet.peers {
-		if st.state != alive || st.peer == s.holder || s.cause != "" && st.name() == s.from {
+	for _, sp := range v.subnet.peers {
+		if sp.state != alive || sp.peer == s.holder || s.cause != "" && sp.name() == s.from {
 			continue
 		}
-		if other := m.standingIn(v, st); !other.Barred && (me.Barred || other.compare(me) < 0) {
+		if other := m.standingIn(v, sp); !other.Barred && (me.Barred || other.compare(me) < 0) {
 			n++
 		}
 	}
@@ -334,14 +334,14 @@ func (m *Machine) hold(v *vip, lookAgain bool) {
 	m.take(v)
 	m.announce(v, first, m.settings.InitialDelay)
 	if lookAgain || !claimsAreKnown(v) {
-		m.checkBy(v, m.now.Add(secondLook))
+		m.checkBy(v, m.now.Add(secondCheckDelay))
 	}
 }
 
 // mayCheckLater reports whether a client's repeated questions may stand in for a check that would wait long
-// for the budget. They are weaker evidence, since a monitor asks again even if somebody has answered.
+// for the budget. Questions are weaker evidence, since a monitor asks again even if somebody has answered.
 func (m *Machine) mayCheckLater(v *vip) bool {
-	return m.demanded(v) && m.within(v.link.budget.swampedAt, maxAskGap) && allListed(v) && v.standby.from == "" && !v.MustCheck
+	return m.demanded(v) && m.within(v.link.budget.overloadedAt, maxAskGap) && allListed(v) && v.standby.from == "" && !v.MustCheck
 }
 
 // holdUnverified takes a VIP, but announces it only after the check that should have come first.
@@ -352,7 +352,7 @@ func (m *Machine) holdUnverified(v *vip) {
 	if m.settings.MaxARPRate == 0 {
 		m.emit(Action{Kind: Answer, Addr: v.Addr, Link: v.link.Index, MAC: d.asker, Source: d.from})
 	}
-	v.tenure.unverified = true
+	v.active.unverified = true
 	m.startCheck(v, check{purpose: forOthers, limit: 1, gap: slowAnswer, first: freeVIP})
 }
 
@@ -366,14 +366,14 @@ func (m *Machine) take(v *vip) {
 		a.From, a.Reason, a.Took = s.from, s.cause, m.now.Sub(s.lostAt)
 	}
 	m.emit(a)
-	m.beginTenure(v, m.now)
-	t := v.tenure
+	m.becomeActive(v, m.now)
+	t := v.active
 	t.claimedAt, t.first, t.displaced = m.now, s.from == "", s.holder
 	if a.Reason == HolderSilent {
 		t.takenFrom = s.from
 	}
 	if t.displaced != nil {
 		t.rivalSince = m.now
-		m.checkBy(v, m.now.Add(secondLook))
+		m.checkBy(v, m.now.Add(secondCheckDelay))
 	}
 }

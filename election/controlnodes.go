@@ -25,7 +25,7 @@ type controlNode struct {
 	presences []Presence
 }
 
-// beacons schedules ours.
+// beacons is the schedule of this node's beacons.
 type beacons struct {
 	dueAt instant
 	// repeats counts those still to follow quickly. They ask for an answer.
@@ -38,7 +38,7 @@ func (m *Machine) beaconSoon() {
 	}
 }
 
-// sendBeacons sends ours to everyone, and in case broadcasts are lost, to each known control node too.
+// sendBeacons sends our beacon to everyone, and in case broadcasts are lost, to each known control node too.
 func (m *Machine) sendBeacons() {
 	if !m.reached(m.beacons.dueAt) {
 		return
@@ -85,7 +85,7 @@ func (m *Machine) receiveBeacon(l *link, from MAC, b beacon) {
 		return // The beacon is another cluster's.
 	}
 	if b.node == m.self {
-		m.namesake, m.namesakeAt = from, m.now
+		m.nameClash, m.nameClashAt = from, m.now
 		return
 	}
 	mb := m.memberFor(b)
@@ -93,7 +93,7 @@ func (m *Machine) receiveBeacon(l *link, from MAC, b beacon) {
 		return
 	}
 	c := &mb.control
-	news := !m.within(c.heardAt, quietAfter) || c.Fitness != b.Fitness || c.leaving != b.leaving || !slices.Equal(c.vips, b.vips)
+	changed := !m.within(c.heardAt, quietAfter) || c.Fitness != b.Fitness || c.leaving != b.leaving || !slices.Equal(c.vips, b.vips)
 	c.beacon, c.heardAt = b, m.now
 	if mb.forgetAt != 0 {
 		mb.forgetAt = m.now.Add(forgetAfter)
@@ -102,7 +102,7 @@ func (m *Machine) receiveBeacon(l *link, from MAC, b beacon) {
 		mb.updateAttachments()
 		m.rebuild()
 	}
-	if news {
+	if changed {
 		m.changed()
 	}
 	if b.ask {
@@ -146,15 +146,15 @@ func (m *Machine) dropAliases(node string, addr netip.Addr) bool {
 	return len(m.members) < before
 }
 
-// locate notes where a beacon puts its sender, and reports whether that is news.
-func (c *controlNode) locate(b beacon, mac MAC) (news bool) {
+// locate notes where a beacon puts its sender, and reports whether that has changed.
+func (c *controlNode) locate(b beacon, mac MAC) (changed bool) {
 	for _, own := range b.own {
 		at := Presence{Prefix: own.Masked(), Addr: own.Addr(), MAC: mac, Link: b.link}
 		if !slices.Contains(c.presences, at) {
 			// There is one VIP of each family.
 			c.presences = append(slices.DeleteFunc(c.presences, func(p Presence) bool { return p.Addr.Is4() == at.Addr.Is4() }), at)
-			news = true
+			changed = true
 		}
 	}
-	return news
+	return changed
 }

@@ -17,7 +17,7 @@ type Health uint8
 
 // The values are sent in beacons.
 const (
-	// Doubtful: the server has missed a check, or has only just recovered. Its node keeps the VIP, and takes it from no living node.
+	// Doubtful: the server has missed a check, or has only just recovered. Its node keeps the VIP, but takes it from no living node.
 	Doubtful Health = iota
 	Ready
 	// Unready: the server has kept failing. Any Ready node takes the VIP.
@@ -65,10 +65,10 @@ func (m *Machine) ControlNodes() map[string]Fitness {
 	return nodes
 }
 
-// Namesake returns the MAC of another control node that has lately used this node's name, or zero.
-func (m *Machine) Namesake() MAC {
-	if m.within(m.namesakeAt, quietAfter) {
-		return m.namesake
+// NameClash returns the MAC of another control node that has recently used this node's name, or zero.
+func (m *Machine) NameClash() MAC {
+	if m.within(m.nameClashAt, quietAfter) {
+		return m.nameClash
 	}
 	return MAC{}
 }
@@ -121,5 +121,5 @@ func (a standing) displacesControlNode(h standing) Reason {
 
 // ownAddressOfMember reports whether a VIP is another node's own address, which a flag may name by mistake.
 func (v *vip) ownAddressOfMember() bool {
-	return slices.ContainsFunc(v.subnet.peers, func(st subnetPeer) bool { return st.attachment.Addr == v.Addr })
+	return slices.ContainsFunc(v.subnet.peers, func(sp subnetPeer) bool { return sp.attachment.Addr == v.Addr })
 }

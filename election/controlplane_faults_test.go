@@ -21,7 +21,7 @@ func TestControlPlaneUnderSingleFaults(t *testing.T) {
 	replace := func(change func(*simNode)) func(*scenario, *simNode, *simNode) {
 		return func(s *scenario, _, idle *simNode) {
 			idle.powerOff()
-			s.advance(lately)
+			s.advance(recentPeriod)
 			change(idle)
 			idle.powerOn()
 			s.advance(2 * time.Second)
@@ -34,10 +34,10 @@ func TestControlPlaneUnderSingleFaults(t *testing.T) {
 		"a short freeze":  {fault: func(s *scenario, _, _ *simNode) { during(s, &s.frozen, 300*ms) }},
 		"a long freeze":   {fault: func(s *scenario, _, _ *simNode) { during(s, &s.frozen, 90*time.Second) }},
 		"a deaf standby":  {fault: func(s *scenario, _, idle *simNode) { during(s, &idle.deaf, 90*time.Second) }},
-		"a paused holder": {fault: func(s *scenario, holder, _ *simNode) { holder.stall(lately); s.advance(lately) }},
+		"a paused holder": {fault: func(s *scenario, holder, _ *simNode) { holder.stall(recentPeriod); s.advance(recentPeriod) }},
 		"a standby unplugged": {fault: func(s *scenario, _, idle *simNode) {
 			idle.setCarrier(false)
-			s.advance(lately)
+			s.advance(recentPeriod)
 			idle.setCarrier(true)
 		}},
 		"a reboot":      {fault: replace(func(*simNode) {})},
@@ -53,7 +53,7 @@ func TestControlPlaneUnderSingleFaults(t *testing.T) {
 				n.kill()
 			}
 			holder.powerOff()
-			s.advance(lately)
+			s.advance(recentPeriod)
 			for _, n := range s.nodes {
 				n.start()
 			}
@@ -89,7 +89,7 @@ func TestControlPlaneUnderSingleFaults(t *testing.T) {
 					if s.advance(500 * ms); !s.allServed(addrs) {
 						t.Fatalf("0.5 s after a loss of power the holders are %s", s.layout(addrs))
 					}
-					s.advance(lately)
+					s.advance(recentPeriod)
 					s.wantPeak("throughout", portLimit)
 				})
 			}

@@ -139,12 +139,12 @@ func TestControlNodeBehindASlowPortMeetsTheHolderBeforeItAsks(t *testing.T) {
 	s := newControlPlane(t)
 	for blocked := 5 * time.Second; blocked < 10*time.Second; blocked += 370 * ms {
 		s.a.powerOff()
-		s.advance(lately + blocked/7)
+		s.advance(recentPeriod + blocked/7)
 		s.a.cutOff = true
 		s.a.powerOn()
 		s.advance(blocked)
 		s.a.cutOff = false
-		s.advance(lately)
+		s.advance(recentPeriod)
 	}
 	if conflicts := s.actions(Conflict); len(conflicts) > 0 {
 		t.Errorf("the holder was taken for a foreign host %d times", len(conflicts))

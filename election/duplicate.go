@@ -8,26 +8,26 @@ import "time"
 // asks again, and lets go only if the other still answers.
 
 const (
-	// lately is how long having been cut off counts against us.
-	lately = 5 * time.Second
-	// probation is how long a claim yields to whoever turns out to have been there first.
-	probation = time.Second
-	// sameAge is the difference in tenure below which two claims have crossed, and the hash decides.
+	// recentPeriod is how long an event, such as having been cut off, counts as recent.
+	recentPeriod = 5 * time.Second
+	// newClaimPeriod is how long a claim yields to whoever turns out to have been there first.
+	newClaimPeriod = time.Second
+	// sameAge is the difference in time held below which two claims have crossed, and the hash decides.
 	sameAge = 100 * time.Millisecond
 	// freshHello is how recent a hello must be for us to give up a VIP on its word.
 	freshHello = 250 * time.Millisecond
 
-	// The two holders may notice each other a round apart, so the classes are
-	// further apart than that. The longest wait plus a round stays under a second.
-	patienceCutOff = 20 * time.Millisecond
-	patienceTaker  = 280 * time.Millisecond
-	patienceSound  = 540 * time.Millisecond
-	betterRankEdge = 110 * time.Millisecond
+	// A holder waits by its class: cut off, having taken the VIP from the rival, or healthy. The two may notice each other
+	// a round apart, so the classes are further apart than that. The longest wait plus a round stays under a second.
+	yieldDelayCutOff   = 20 * time.Millisecond
+	yieldDelayTakeover = 280 * time.Millisecond
+	yieldDelayHealthy  = 540 * time.Millisecond
+	lowerHashBonus     = 110 * time.Millisecond
 )
 
 // settleByHello deals with a peer whose running agent lists a VIP of ours. It returns false if there is none.
 func (m *Machine) settleByHello(v *vip) bool {
-	t, p := v.tenure, m.listedBy(v, v.tenure.rival)
+	t, p := v.active, m.listedBy(v, v.active.rival)
 	if p == nil {
 		for _, other := range []*peer{t.rival, t.displaced} {
 			if other != nil && other.holdings.complete && m.within(other.holdings.helloAt, freshHello) && !v.check.running() && v.checkAt == 0 {
@@ -36,15 +36,15 @@ func (m *Machine) settleByHello(v *vip) bool {
 		}
 		return false
 	}
-	if p == t.displaced && m.unfit(v, p) != "" {
+	if p == t.displaced && m.whyUnfit(v, p) != "" {
 		return false // That peer lets go when it has our hello.
 	}
 	m.noteRival(v, p)
 	fresh := m.within(p.holdings.helloAt, freshHello)
-	// If the two disagree on who should stay, the keeper by our account gives way in the end.
-	why, patience := m.patience(v, p, patienceSound)
+	// If the two disagree on who should stay, we give way in the end, even if we think that we should stay.
+	why, delay := m.yieldDelay(v, p, yieldDelayHealthy)
 	switch {
-	case fresh && (m.yieldsTo(v, p) || !m.within(t.rivalSince, patience)):
+	case fresh && (m.yieldsTo(v, p) || !m.within(t.rivalSince, delay)):
 		m.yield(v, p, why)
 		return true
 	case fresh:
@@ -54,7 +54,7 @@ func (m *Machine) settleByHello(v *vip) bool {
 		m.checkBy(v, t.rivalSince.Add(helloWait)) // The rival's agent may be gone.
 	}
 	if !m.within(p.holdings.sentAt, helloWait) {
-		p.greet(flagAsk)
+		p.queueHello(flagAsk)
 	}
 	return fresh
 }
@@ -62,7 +62,7 @@ func (m *Machine) settleByHello(v *vip) bool {
 // yieldsTo reports whether we, and not a peer, should give up a VIP that both agents list.
 func (m *Machine) yieldsTo(v *vip, p *peer) bool {
 	me, other := m.ownStanding(v), m.peerStanding(v, p)
-	lead := p.holdings.since[v.Addr].Sub(v.tenure.since)
+	lead := p.holdings.since[v.Addr].Sub(v.active.since)
 	switch {
 	case other.displaces(me) != "" || me.displaces(other) != "":
 		return other.displaces(me) != ""
@@ -76,18 +76,18 @@ func (m *Machine) yieldsTo(v *vip, p *peer) bool {
 }
 
 func (m *Machine) noteRival(v *vip, p *peer) {
-	t := v.tenure
+	t := v.active
 	if t.rival == nil {
 		t.rivalSince = m.now
 	}
 	t.rival = p
 }
 
-// endDuplicate notes that a peer no longer has a VIP of ours, and has the last word on the wire.
+// endDuplicate notes that a peer no longer has a VIP of ours, and makes sure that the clients hear from us last.
 func (m *Machine) endDuplicate(v *vip, p *peer) {
-	t := v.tenure
+	t := v.active
 	switch {
-	case p == t.displaced && !t.contested && t.rival == nil && m.within(t.claimedAt, probation):
+	case p == t.displaced && !t.contested && t.rival == nil && m.within(t.claimedAt, newClaimPeriod):
 		t.displaced, v.checkAt = nil, 0 // A planned hand-over, whose announcements are still going out.
 	case p == t.displaced || p == t.rival || t.rival == nil:
 		t.rival, t.displaced = nil, nil
@@ -98,33 +98,33 @@ func (m *Machine) endDuplicate(v *vip, p *peer) {
 	}
 }
 
-// contest handles another host's announcement of a VIP that we hold. p is nil if that host is no peer.
-// We announce only once it has let go, or two holders would answer each other without end.
-func (m *Machine) contest(v *vip, p *peer, from MAC) {
-	t := v.tenure
+// handleRivalAnnouncement handles another host's announcement of a VIP that we hold. p is nil if that host is no peer.
+// We announce only once that host has let go, or two holders would answer each other without end.
+func (m *Machine) handleRivalAnnouncement(v *vip, p *peer, from MAC) {
+	t := v.active
 	t.contested = true
 	switch {
 	case p != nil && m.hellosArrive(p):
 		m.checkBy(v, m.now.Add(helloWait)) // The peer's hello is on the way.
 	case t.rival == nil && v.foreign != from:
-		m.suspect(v, from)
+		m.checkSuspect(v, from)
 	}
 }
 
 // lookForDuplicates runs a holder's checks.
 func (m *Machine) lookForDuplicates(v *vip) {
-	t := v.tenure
+	t := v.active
 	if v.check.running() {
 		if !m.runCheck(v) {
 			return
 		}
-		m.concludeAlone(v)
+		m.concludeHolderCheck(v)
 	}
 	switch {
 	case !m.reached(v.checkAt):
 		m.reviewBy(v, v.checkAt)
-	case t.rival != nil && t.deciding:
-		t.deciding = false
+	case t.rival != nil && t.finalCheck:
+		t.finalCheck = false
 		m.startCheck(v, m.directCheck(t.rival.mac, liveness))
 	case t.rival != nil:
 		m.startCheck(v, m.directCheck(t.rival.mac, followUp))
@@ -140,10 +140,10 @@ func (m *Machine) lookForDuplicates(v *vip) {
 	}
 }
 
-// concludeAlone acts on a holder's check that nobody answered.
-func (m *Machine) concludeAlone(v *vip) {
-	t := v.tenure
-	hadRival := t.rival != nil || t.displaced != nil && !m.within(t.claimedAt, probation)
+// concludeHolderCheck acts on a holder's check that nobody answered.
+func (m *Machine) concludeHolderCheck(v *vip) {
+	t := v.active
+	hadRival := t.rival != nil || t.displaced != nil && !m.within(t.claimedAt, newClaimPeriod)
 	for _, p := range []*peer{t.rival, t.displaced} {
 		if p != nil {
 			p.holdings.remove(v.Addr)
@@ -163,26 +163,26 @@ func (m *Machine) concludeAlone(v *vip) {
 	v.check, v.foreign, t.rival, t.displaced, t.unverified = check{}, MAC{}, nil, nil, false
 }
 
-// reunite follows a time in which a peer may have taken our VIPs, or we its.
-func (m *Machine) reunite(p *peer) {
-	if p.reuniteAt == 0 {
-		p.reuniteAt = m.now.Add(helloWait)
+// planDuplicateSearch is called after a time in which a peer may have taken our VIPs, or we the peer's.
+func (m *Machine) planDuplicateSearch(p *peer) {
+	if p.findDuplicatesAt == 0 {
+		p.findDuplicatesAt = m.now.Add(helloWait)
 	}
 }
 
 // lookForDuplicatesWith announces our VIPs again, since the peer may have announced them and let go
-// before we could notice. If it has not said what it holds, it is asked: for one VIP at once.
+// before we could notice. A peer that has not listed its VIPs is asked by ARP, urgently for the first VIP only.
 func (m *Machine) lookForDuplicatesWith(p *peer) {
-	p.reuniteAt = 0
+	p.findDuplicatesAt = 0
 	first, listed := liveness, p.holdings.complete && m.within(p.holdings.helloAt, freshHello)
 	for _, v := range p.link.held.vips {
 		if v.byLeases() || p.state != alive {
 			continue
 		}
-		m.refresh(v)
+		m.announceOnce(v)
 		switch {
-		case listed || v.check.tries > 0 || v.tenure.rival != nil:
-		case m.mayBeDoubled(v, p):
+		case listed || v.check.tries > 0 || v.active.rival != nil:
+		case m.mayBeDuplicate(v, p):
 			m.startCheck(v, m.directCheck(p.mac, first))
 			first = routine
 		case p.member.mayHaveAgent(v) && !m.hellosArrive(p):
@@ -191,18 +191,18 @@ func (m *Machine) lookForDuplicatesWith(p *peer) {
 	}
 }
 
-// mayBeDoubled reports whether a peer probably has a VIP that we should leave to it.
-func (m *Machine) mayBeDoubled(v *vip, p *peer) bool {
-	return v.tenure.takenFrom == p.name() || m.wasCutOff(v.link) || v.tenure.unfitSince != 0
+// mayBeDuplicate reports whether a peer probably has a VIP that we should leave to it.
+func (m *Machine) mayBeDuplicate(v *vip, p *peer) bool {
+	return v.active.takenFrom == p.name() || m.wasCutOff(v.link) || v.active.unfitSince != 0
 }
 
 // rivalAnswers handles a peer's answer for a VIP that we hold.
 func (m *Machine) rivalAnswers(v *vip, p *peer) {
-	t, c := v.tenure, v.check
-	if p == t.displaced && m.unfit(v, p) != "" {
+	t, c := v.active, v.check
+	if p == t.displaced && m.whyUnfit(v, p) != "" {
 		// The peer has no agent to let go, so clients must hear from us until its address lapses.
 		if c.running() {
-			m.refresh(v)
+			m.announceOnce(v)
 			m.recheck(v)
 		}
 		return
@@ -212,63 +212,63 @@ func (m *Machine) rivalAnswers(v *vip, p *peer) {
 		m.recheck(v) // Another program has put the address there. Giving way would leave it in nobody's care.
 		return
 	}
-	own := patienceSound
+	own := yieldDelayHealthy
 	switch {
-	case m.wasCutOff(v.link) || t.first && m.within(t.claimedAt, probation):
-		own = patienceCutOff
+	case m.wasCutOff(v.link) || t.first && m.within(t.claimedAt, newClaimPeriod):
+		own = yieldDelayCutOff
 	case t.takenFrom == p.name():
-		own = patienceTaker
+		own = yieldDelayTakeover
 	}
-	why, patience := m.patience(v, p, own)
-	if c.first != movedVIP && m.within(t.rivalSince, patience) {
-		v.check, v.checkAt, t.deciding = check{}, t.rivalSince.Add(patience), true
+	why, delay := m.yieldDelay(v, p, own)
+	if c.first != movedVIP && m.within(t.rivalSince, delay) {
+		v.check, v.checkAt, t.finalCheck = check{}, t.rivalSince.Add(delay), true
 		m.reviewNow(v)
 		return
 	}
-	if c.first != movedVIP && m.mayBeDoubled(v, p) {
+	if c.first != movedVIP && m.mayBeDuplicate(v, p) {
 		m.checkAllWith(p, v)
 	}
 	m.yield(v, p, why)
 }
 
-// checkAllWith asks a peer at once for the other VIPs that are probably doubled like v. We give up
+// checkAllWith asks a peer at once for the other VIPs that are probably duplicated like v. We give up
 // each that it answers for, without a wait.
 func (m *Machine) checkAllWith(p *peer, v *vip) {
-	if m.within(p.arp.askedForAllAt, lately) {
+	if m.within(p.arp.askedForAllAt, recentPeriod) {
 		return
 	}
 	p.arp.askedForAllAt = m.now
 	for _, other := range p.link.held.vips {
-		if other != v && !other.byLeases() && other.subnet.peerNamed(p.name()) == p && m.mayBeDoubled(other, p) {
+		if other != v && !other.byLeases() && other.subnet.peerNamed(p.name()) == p && m.mayBeDuplicate(other, p) {
 			m.startCheck(other, m.directCheck(p.mac, movedVIP))
 		}
 	}
 }
 
-// patience says how long we let a duplicate last, and why we then give way. own is the wait of our class.
-func (m *Machine) patience(v *vip, p *peer, own time.Duration) (Reason, time.Duration) {
+// yieldDelay says how long we let a duplicate last, and why we then give way. own is the wait of our class.
+func (m *Machine) yieldDelay(v *vip, p *peer, own time.Duration) (Reason, time.Duration) {
 	me, other := m.ownStanding(v), m.peerStanding(v, p)
 	if why := other.displaces(me); why != "" {
 		return why, 0
 	}
 	if me.compareHash(other) < 0 {
-		own += betterRankEdge
+		own += lowerHashBonus
 	}
 	return duplicate, own
 }
 
 func (m *Machine) yield(v *vip, p *peer, why Reason) {
 	m.release(v, why)
-	m.follow(v, p)
+	m.setHolder(v, p)
 	s, h := &v.standby, &p.holdings
 	if why == duplicate {
 		// If we think the other unfit, it evidently does not. Our view may be stale.
-		s.newsNeeded, s.yieldedAt = m.now, m.now
+		s.apiUpdateNeeded, s.yieldedAt = m.now, m.now
 	}
 	if m.within(h.helloAt, freshHello) {
 		return
 	}
-	s.proven = !h.lists(v)
+	s.answersUnlisted = !h.lists(v)
 	v.link.outbox.changes = append(v.link.outbox.changes, entry{kind: passed, addr: v.Addr})
 	if len(h.returned) < maxListed {
 		h.returned = append(h.returned, entry{kind: returned, addr: v.Addr})

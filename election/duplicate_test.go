@@ -37,7 +37,7 @@ func TestRivalsThatLetGoTogetherClaimAgainAtOnce(t *testing.T) {
 			resume := s.now + 2*time.Second
 			for s.now < resume {
 				for _, n := range s.holders(vip4) {
-					if n.running() && n.agent.Machine.vips[vip4].tenure.deciding {
+					if n.running() && n.agent.Machine.vips[vip4].active.finalCheck {
 						n.stall(resume - s.now)
 					}
 				}

@@ -260,10 +260,10 @@ func TestForeignHost(t *testing.T) {
 				t.Errorf("claimed %d times", claims)
 			}
 			clear(s.foreign)
-			if s.advance(foreignMemory - lately); len(s.holders(vip4)) > 0 {
+			if s.advance(foreignMemory - recentPeriod); len(s.holders(vip4)) > 0 {
 				t.Error("claimed while the host is briefly away")
 			}
-			s.advance(2 * lately)
+			s.advance(2 * recentPeriod)
 			if len(s.holders(vip4)) != 1 {
 				t.Errorf("held by %v after the host has left", s.holders(vip4))
 			}

@@ -38,7 +38,7 @@ func (s subnetPeer) leasesOnly() bool {
 // credible reports whether a holder should believe a peer's Lease. A fit holder
 // gives way only to a node that it knows to be running.
 func (s subnetPeer) credible(peer, holder standing) bool {
-	return s.member.proven || peer.displaces(holder) != ""
+	return s.member.seenRenewing || peer.displaces(holder) != ""
 }
 
 // followLeases reviews a VIP in a subnet where the Leases alone decide.
@@ -46,8 +46,8 @@ func (m *Machine) followLeases(v *vip) {
 	v.check, v.foreign = check{}, MAC{}
 	me := m.ownStanding(v)
 	live := []standing{me}
-	for _, st := range v.subnet.peers {
-		if other := m.standingIn(v, st); st.live() && (v.tenure == nil || st.credible(other, me)) {
+	for _, sp := range v.subnet.peers {
+		if other := m.standingIn(v, sp); sp.live() && (v.active == nil || sp.credible(other, me)) {
 			live = append(live, other)
 		}
 	}
@@ -55,7 +55,7 @@ func (m *Machine) followLeases(v *vip) {
 	if ranked := order(live); len(ranked) > 0 {
 		best = ranked[0]
 	}
-	if v.tenure != nil {
+	if v.active != nil {
 		m.keepByLease(v, me, best)
 		return
 	}
@@ -64,10 +64,10 @@ func (m *Machine) followLeases(v *vip) {
 		s.holder.holds.remove(v)
 		s.holder = nil
 	}
-	s.fresh, s.cause, s.deferring = false, "", false
+	s.isNew, s.cause, s.deferring = false, "", false
 	switch {
 	case best.node != m.self && best.node != "":
-		m.presume(v, best.node)
+		m.presumeHolder(v, best.node)
 	case !m.mayClaim(v):
 	case m.now < s.retryAt:
 		m.reviewBy(v, s.retryAt)
@@ -93,7 +93,7 @@ func (m *Machine) keepByLease(v *vip, me, best standing) {
 	}
 }
 
-func (m *Machine) presume(v *vip, holder string) {
+func (m *Machine) presumeHolder(v *vip, holder string) {
 	s := &v.standby
 	if s.from != holder {
 		m.revision++
@@ -106,16 +106,16 @@ func (m *Machine) presume(v *vip, holder string) {
 func (m *Machine) deferToUnheard(v *vip) bool {
 	me, s := m.ownStanding(v), &v.standby
 	best, wait := me, false
-	for _, st := range v.subnet.peers {
-		if st.heard() || !st.live() || v.ControlPlane {
+	for _, sp := range v.subnet.peers {
+		if sp.heard() || !sp.live() || v.ControlPlane {
 			continue
 		}
-		other := m.standingIn(v, st)
+		other := m.standingIn(v, sp)
 		switch {
-		case st.state == untried:
+		case sp.state == untried:
 			// The peer may hold the VIP, or be about to. A failover does not wait for that.
-			wait = wait || s.cause == "" && (!s.fresh || !other.Barred && other.compare(me) < 0)
-		case !st.member.proven && v.link.anyHeard():
+			wait = wait || s.cause == "" && (!s.isNew || !other.Barred && other.compare(me) < 0)
+		case !sp.member.seenRenewing && v.link.anyHeard():
 			// The ports are not isolated, and nothing shows that this node is running.
 		case !other.Barred && other.compare(best) < 0:
 			best = other
@@ -123,8 +123,8 @@ func (m *Machine) deferToUnheard(v *vip) bool {
 	}
 	s.deferring = false
 	if best.node != m.self && s.holder == nil {
-		s.fresh = false
-		m.presume(v, best.node)
+		s.isNew = false
+		m.presumeHolder(v, best.node)
 	}
 	return wait || best.node != m.self
 }
@@ -134,18 +134,18 @@ func (m *Machine) deferToUnheard(v *vip) bool {
 // forwarding yet, so we give it time.
 func (m *Machine) outrankedByUnheard(v *vip) bool {
 	me := m.ownStanding(v)
-	for _, st := range v.subnet.peers {
-		if st.state != unheard || !st.live() || v.ControlPlane {
+	for _, sp := range v.subnet.peers {
+		if sp.state != unheard || !sp.live() || v.ControlPlane {
 			continue
 		}
-		other := m.standingIn(v, st)
-		if other.Barred || !st.credible(other, me) || !me.Barred && other.compare(me) > 0 {
+		other := m.standingIn(v, sp)
+		if other.Barred || !sp.credible(other, me) || !me.Barred && other.compare(me) > 0 {
 			continue
 		}
-		if !v.link.anyHeard() || !m.within(st.firstAsk, portDelay) {
+		if !v.link.anyHeard() || !m.within(sp.firstAskedAt, portDelay) {
 			return true
 		}
-		m.reviewBy(v, st.firstAsk.Add(portDelay))
+		m.reviewBy(v, sp.firstAskedAt.Add(portDelay))
 	}
 	return false
 }
@@ -166,7 +166,7 @@ func (m *Machine) whyVacant(v *vip) (Reason, instant) {
 	case byLease:
 		return Outranked, m.now
 	case p.heardAt == 0:
-		return HolderSilent, earliest(p.firstAsk, m.now)
+		return HolderSilent, earliest(p.firstAskedAt, m.now)
 	case p.state >= missing:
 		return HolderSilent, p.heardAt
 	default:

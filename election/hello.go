@@ -51,7 +51,7 @@ const (
 	flagEchoing
 	// flagList begins a full list of holdings, which replaces the last.
 	flagList
-	// flagCutOff says that the sender was lately cut off or paused.
+	// flagCutOff says that the sender was recently cut off or paused.
 	flagCutOff
 	// flagRejoining says that the sender's link has just returned, and it may yet take back its VIPs.
 	flagRejoining
@@ -72,7 +72,7 @@ func (f helloFlags) when(on bool) helloFlags {
 
 func (h hello) has(f helloFlags) bool { return h.flags&f != 0 }
 
-// entry is news of one VIP.
+// entry is what a hello says of one VIP.
 type entry struct {
 	kind entryKind
 	addr netip.Addr

@@ -48,10 +48,10 @@ type holdings struct {
 	helloAt  instant
 	// These are flags of the last hello.
 	cutOff, rejoining, leaving, echoLost bool
-	// seen is the digest that it has of our holdings.
+	// seen is the digest that the peer has of our holdings.
 	seen uint64
 
-	// due says that it gets a hello in this Step, with these flags.
+	// due says that the peer gets a hello in this Step, with these flags.
 	due            bool
 	flags          helloFlags
 	sentAt, listAt instant
@@ -80,40 +80,39 @@ func (h *holdings) remove(addr netip.Addr) {
 // hellosArrive reports whether a peer's agent is running and its hellos reach us.
 func (m *Machine) hellosArrive(p *peer) bool { return m.within(p.holdings.helloAt, quietAfter) }
 
-// greet has a hello sent to a peer in this Step.
-func (p *peer) greet(flags helloFlags) {
+func (p *peer) queueHello(flags helloFlags) {
 	p.holdings.due = true
 	p.holdings.flags |= flags
 }
 
-func (m *Machine) greetAll() {
+func (m *Machine) askAllPeers() {
 	for _, p := range m.peers {
 		if p.state == alive {
-			p.greet(flagAsk)
+			p.queueHello(flagAsk)
 		}
 	}
 }
 
-// keepInformed sends a live peer its heartbeat, and asks again while either list is in doubt.
-func (m *Machine) keepInformed(p *peer) {
+// queueRoutineHello sends a live peer its heartbeat, and asks again while either list is in doubt.
+func (m *Machine) queueRoutineHello(p *peer) {
 	h := &p.holdings
 	switch {
 	case m.hellosArrive(p) && (h.seen != p.link.outbox.digest || !h.complete || h.rejoining):
-		p.greet(flagAsk)
+		p.queueHello(flagAsk)
 	case !h.complete && m.within(p.link.newPeerAt, rejoinWait): // The peer may not have had our Lease at the first try.
-		p.greet(flagAsk)
+		p.queueHello(flagAsk)
 	case p.echo.lost && m.hellosArrive(p) && !m.within(p.heardAt, heartbeat): // The peer's answer spares us an ARP request.
-		p.greet(flagAsk)
+		p.queueHello(flagAsk)
 	case m.within(h.sentAt, heartbeat):
 	case !m.hellosArrive(p):
-		p.greet(flagAsk)
+		p.queueHello(flagAsk)
 	default:
-		p.greet(0)
+		p.queueHello(0)
 	}
 }
 
 func (m *Machine) heldEntry(v *vip) entry {
-	return entry{kind: held, addr: v.Addr, age: m.now.Sub(v.tenure.since)}
+	return entry{kind: held, addr: v.Addr, age: m.now.Sub(v.active.since)}
 }
 
 func (m *Machine) sendHellos(l *link) {
@@ -135,7 +134,7 @@ func (m *Machine) sendHello(p *peer, entries []entry) {
 	l, h := p.link, &p.holdings
 	msg := hello{flags: h.flags, from: p.source, digest: l.outbox.digest, seen: h.digest, announcements: l.outbox.announcements}
 	msg.flags |= flagEchoing.when(p.state == alive) | flagEchoLost.when(p.echo.lost) | flagBacklog.when(l.budget.backlog()) |
-		flagCutOff.when(m.wasCutOff(l)) | flagRejoining.when(m.rejoining(l) || m.within(l.reclaimAt, 2*window)) | flagLeaving.when(m.leaving())
+		flagCutOff.when(m.wasCutOff(l)) | flagRejoining.when(m.rejoining(l) || m.within(l.reclaimAt, 2*budgetWindow)) | flagLeaving.when(m.leaving())
 	if msg.has(flagList) {
 		entries, h.listAt = nil, m.now
 		for _, v := range l.held.vips {
@@ -174,13 +173,13 @@ func (m *Machine) receiveHello(l *link, packet ether.Packet) {
 	p.mac = packet.MAC
 	m.countAnnouncementsSent(p, msg.announcements)
 	if msg.has(flagAnswer) {
-		m.hear(p)
+		m.markAlive(p)
 	}
 	if msg.has(flagAsk) {
-		p.greet(flagAnswer)
+		p.queueHello(flagAnswer)
 	}
 	if p.state != alive {
-		p.greet(flagAsk)
+		p.queueHello(flagAsk)
 	}
 	if msg.has(flagLeaving) != h.leaving || !msg.has(flagRejoining) && h.rejoining {
 		m.reviewDue = true
@@ -190,9 +189,9 @@ func (m *Machine) receiveHello(l *link, packet ether.Packet) {
 	}
 	h.helloAt, h.seen = m.now, msg.seen
 	h.cutOff, h.rejoining, h.leaving, h.echoLost = msg.has(flagCutOff), msg.has(flagRejoining), msg.has(flagLeaving), msg.has(flagEchoLost)
-	// A peer that has only just been sent news may not have had it yet.
+	// A change that was only just sent may not have reached the peer yet.
 	if msg.seen != l.outbox.digest && !m.within(l.outbox.changedAt, helloWait) && !m.within(h.listAt, 2*helloWait) {
-		p.greet(flagList)
+		p.queueHello(flagList)
 	}
 	m.readEntries(p, msg)
 }
@@ -210,37 +209,37 @@ func (m *Machine) readEntries(p *peer, msg hello) {
 			h.remove(e.addr)
 		}
 		if v := m.vips[e.addr]; v != nil && v.link == p.link {
-			m.heardOf(v, p, e.kind)
+			m.applyEntry(v, p, e.kind)
 		}
 	}
 	wasComplete := h.complete
 	h.complete = h.digest == msg.digest
 	if len(msg.entries) > 0 || msg.has(flagList) || wasComplete && !h.complete {
-		p.greet(0) // Shows the peer what we now believe.
+		p.queueHello(0) // Shows the peer what we now believe.
 	}
 	if h.complete && !wasComplete {
 		m.reviewDue = true
 	}
 }
 
-// heardOf notes what a peer's agent has said about a VIP.
-func (m *Machine) heardOf(v *vip, p *peer, kind entryKind) {
+// applyEntry acts on what a peer's agent has said about a VIP.
+func (m *Machine) applyEntry(v *vip, p *peer, kind entryKind) {
 	switch s := &v.standby; {
-	case v.tenure != nil && kind == returned:
+	case v.active != nil && kind == returned:
 		m.defend(v, movedVIP)
-	case v.tenure != nil && kind == released:
+	case v.active != nil && kind == released:
 		m.endDuplicate(v, p)
 	case kind == released && s.holder == p:
-		s.proven = false
+		s.answersUnlisted = false
 	case kind == passed && s.holder == p:
-		// If only one node fits, this spares it the replies to every standby's check.
-		quiet := slices.DeleteFunc(slices.Clone(v.subnet.peers), func(st subnetPeer) bool { return st.state != alive || m.hellosArrive(st.peer) })
+		// If only one peer sends no hellos, it is the new holder. That spares it the replies to every standby's check.
+		quiet := slices.DeleteFunc(slices.Clone(v.subnet.peers), func(sp subnetPeer) bool { return sp.state != alive || m.hellosArrive(sp.peer) })
 		if len(quiet) == 1 {
-			m.follow(v, quiet[0].peer)
-			s.proven = true
+			m.setHolder(v, quiet[0].peer)
+			s.answersUnlisted = true
 		}
-	case kind == held && s.openSince != 0 && !s.fresh:
-		v.link.takeoverAt = m.now
+	case kind == held && s.claimableSince != 0 && !s.isNew:
+		v.link.peerClaimedAt = m.now
 	}
 	m.reviewNow(v)
 }
@@ -248,13 +247,13 @@ func (m *Machine) heardOf(v *vip, p *peer, kind entryKind) {
 // listedBy returns the live peer whose agent says that it holds a VIP, or nil. Of several it returns
 // the one that should stay, and otherwise prefers the one given.
 func (m *Machine) listedBy(v *vip, preferred *peer) (best *peer) {
-	for _, st := range v.subnet.peers {
+	for _, sp := range v.subnet.peers {
 		switch {
-		case st.state != alive || !st.holdings.lists(v):
-		case best == nil, m.peerStanding(v, st.peer).displaces(m.peerStanding(v, best)) != "":
-			best = st.peer
-		case st.peer == preferred && m.peerStanding(v, best).displaces(m.peerStanding(v, st.peer)) == "":
-			best = st.peer
+		case sp.state != alive || !sp.holdings.lists(v):
+		case best == nil, m.peerStanding(v, sp.peer).displaces(m.peerStanding(v, best)) != "":
+			best = sp.peer
+		case sp.peer == preferred && m.peerStanding(v, best).displaces(m.peerStanding(v, sp.peer)) == "":
+			best = sp.peer
 		}
 	}
 	return best
@@ -273,7 +272,7 @@ func allListed(v *vip) bool {
 // claimsAreKnown reports whether we would know if a live peer had just claimed a VIP. One whose Lease
 // has expired and that sends no hellos has no agent, and claims nothing.
 func claimsAreKnown(v *vip) bool {
-	return !slices.ContainsFunc(v.subnet.peers, func(st subnetPeer) bool {
-		return st.unlisted() && st.member.mayHaveAgent(v)
+	return !slices.ContainsFunc(v.subnet.peers, func(sp subnetPeer) bool {
+		return sp.unlisted() && sp.member.mayHaveAgent(v)
 	})
 }

@@ -8,12 +8,12 @@ import "time"
 const (
 	// handOverLimit is how long a holder that must let go waits for a successor.
 	handOverLimit = time.Second
-	// newsSlack is how long before a change of holder its cause may have reached us.
-	newsSlack = time.Second
+	// apiUpdateSlack is how long before a change of holder its cause may have reached us.
+	apiUpdateSlack = time.Second
 )
 
-// tenure is the state of a VIP that we hold.
-type tenure struct {
+// active is the state of a VIP that we hold, as standby is of one that we do not.
+type active struct {
 	since     instant
 	claimedAt instant // The same, but zero if adopted.
 	first     bool    // We knew of no holder before us.
@@ -30,8 +30,8 @@ type tenure struct {
 	// rival is any other peer that has it too. Either has had it since rivalSince.
 	rival      *peer
 	rivalSince instant
-	// deciding says that the next check of the rival ends our patience.
-	deciding bool
+	// finalCheck says that we give way if the rival answers the next check.
+	finalCheck bool
 	// contested says that another host has announced the VIP since we did.
 	contested bool
 
@@ -57,11 +57,11 @@ func (m *Machine) keep(v *vip) {
 // handOver watches for a successor once we are unfit. It returns when we must
 // let go even without one, if ever.
 func (m *Machine) handOver(v *vip) (Reason, instant) {
-	t, me := v.tenure, m.ownStanding(v)
+	t, me := v.active, m.ownStanding(v)
 	successor := false
-	for _, st := range v.subnet.peers {
-		if st.state == alive || st.state == untried && st.live() {
-			successor = successor || m.standingIn(v, st).displaces(me) != ""
+	for _, sp := range v.subnet.peers {
+		if sp.state == alive || sp.state == untried && sp.live() {
+			successor = successor || m.standingIn(v, sp).displaces(me) != ""
 		}
 	}
 	mustGo := me.Barred || m.leaving()
@@ -72,7 +72,7 @@ func (m *Machine) handOver(v *vip) (Reason, instant) {
 	if t.unfitSince == 0 {
 		t.unfitSince = m.now
 		if !claimsAreKnown(v) {
-			m.checkBy(v, m.now.Add(secondLook)) // In case we miss the successor's announcement.
+			m.checkBy(v, m.now.Add(secondCheckDelay)) // In case we miss the successor's announcement.
 		}
 	}
 	why := Drained
@@ -89,9 +89,9 @@ func (m *Machine) handOver(v *vip) (Reason, instant) {
 	}
 }
 
-// unfit says why we may take a VIP from a peer that holds it, or "". Only the API
+// whyUnfit says why we may take a VIP from a peer that holds it, or "". Only the API
 // server or the holder itself can tell us, so without them every holder is fit.
-func (m *Machine) unfit(v *vip, holder *peer) Reason {
+func (m *Machine) whyUnfit(v *vip, holder *peer) Reason {
 	other := m.peerStanding(v, holder)
 	why := m.ownStanding(v).displaces(other)
 	// A control node that has yet to reach the API server may be drained too, and not know it.

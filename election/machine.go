@@ -31,7 +31,7 @@ var defaultSettings = Settings{ProbeInterval: 100 * time.Millisecond, MayHurry: 
 // Repeating what the machine already knows is cheap and changes nothing.
 type Machine struct {
 	self string
-	// now is the latest time that the caller has given, which was callerNow.
+	// now is the latest time that the caller has given, and callerNow is the same time on the caller's clock.
 	now       instant
 	callerNow time.Time
 	settings  Settings
@@ -50,9 +50,9 @@ type Machine struct {
 	controlVIPs []*vip
 	health      Health
 	beacons     beacons
-	// namesake is a control node that used our name at namesakeAt.
-	namesake   MAC
-	namesakeAt instant
+	// nameClash is a control node that used our name at nameClashAt.
+	nameClash   MAC
+	nameClashAt instant
 
 	links   []*link
 	subnets []*subnet
@@ -114,7 +114,7 @@ func (m *Machine) Leave(now time.Time) {
 	m.advance(now)
 	if !m.leaving() {
 		m.leftAt = m.now
-		m.greetAll()
+		m.askAllPeers()
 		m.beaconSoon()
 		m.changed()
 	}
@@ -211,13 +211,13 @@ func (m *Machine) advance(now time.Time) {
 		return
 	}
 	m.restartAgeing()
-	m.greetAll()
+	m.askAllPeers()
 	m.beaconSoon()
 	for _, l := range m.links {
 		l.cutOffAt = m.now
 	}
 	for _, p := range m.peers {
-		m.reunite(p)
+		m.planDuplicateSearch(p)
 	}
 }
 

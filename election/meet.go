@@ -19,8 +19,8 @@ const (
 	slotLength      = 1100 * time.Millisecond
 	// joinWait follows each new Lease, so that nodes that start together number their pairs alike.
 	joinWait = 200 * time.Millisecond
-	// introduction is how long a new peer has to answer before Leases take over.
-	introduction = time.Second
+	// firstAnswerWait is how long a new peer has to answer before Leases take over.
+	firstAnswerWait = time.Second
 	// introductionGap spaces the ARP requests to a new peer that has not answered otherwise.
 	introductionGap = 300 * time.Millisecond
 )
@@ -62,23 +62,23 @@ func (l *link) cycle() time.Duration {
 // call is one round's attempt to reach a peer that is not alive.
 func (m *Machine) call(p *peer) {
 	l := p.link
-	if p.firstAsk == 0 && len(l.peers) > 2 && m.within(l.joinedAt, joinWait) {
+	if p.firstAskedAt == 0 && len(l.peers) > 2 && m.within(l.joinedAt, joinWait) {
 		p.callAt = 0
 		return
 	}
 	if p.callAt == 0 {
 		p.callAt = m.now.Add(time.Duration(p.pair/meetingsPerSlot) * slotLength)
 	}
-	introducing := p.state == untried && p.firstAsk != 0
+	introducing := p.state == untried && p.firstAskedAt != 0
 	switch {
-	case p.firstAsk == 0 && l.cycle() > 0 && !m.reached(m.readyAt(l, followUp)):
+	case p.firstAskedAt == 0 && l.cycle() > 0 && !m.reached(m.readyAt(l, followUp)):
 	case l.cycle() == 0 || introducing:
 		m.sendCall(p)
 	case m.reached(p.callAt):
 		p.callAt = m.now.Add(l.cycle())
 		m.sendCall(p)
 	case p.met:
-		p.greet(flagAsk) // A hello costs neither side any ARP, so the end of a partition is noticed at once.
+		p.queueHello(flagAsk) // A hello costs neither side any ARP, so the end of a partition is noticed at once.
 	}
 	if introducing {
 		m.introduce(p)
@@ -86,22 +86,22 @@ func (m *Machine) call(p *peer) {
 }
 
 func (m *Machine) sendCall(p *peer) {
-	if p.firstAsk == 0 {
-		p.firstAsk = m.now
+	if p.firstAskedAt == 0 {
+		p.firstAskedAt = m.now
 	}
 	p.calledAt = m.now
 	m.sendEcho(p)
-	p.greet(flagAsk | flagEchoing)
+	p.queueHello(flagAsk | flagEchoing)
 }
 
-// introduce asks a new peer by ARP, in case it drops all else, and gives up on it in the end.
+// introduce asks a new peer by ARP, in case it drops all else, and marks it unheard in the end.
 func (m *Machine) introduce(p *peer) {
 	const tries = 2
 	switch {
 	case p.listed.Mode == PeerUnheard: // The peer cannot hear some node, and may be giving way to us already.
 		p.state = unheard
 		m.changed()
-	case m.within(p.firstAsk, time.Duration(p.pair%fewPeers+1)*introductionGap),
+	case m.within(p.firstAskedAt, time.Duration(p.pair%fewPeers+1)*introductionGap),
 		m.within(p.question.askedAt, introductionGap):
 	case p.arpTries < tries && !p.member.expired:
 		to := p.mac
@@ -111,7 +111,7 @@ func (m *Machine) introduce(p *peer) {
 		if m.askPeer(p, to, followUp) {
 			p.arpTries++
 		}
-	case !m.within(p.firstAsk, introduction):
+	case !m.within(p.firstAskedAt, firstAnswerWait):
 		p.state = unheard
 		m.changed()
 	}

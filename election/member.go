@@ -15,23 +15,23 @@ const forgetAfter = 10 * time.Minute
 
 // apiState is what we know of our own contact with the API server.
 type apiState struct {
-	reached bool // At some time since this node booted.
-	inTouch bool
-	news    instant   // When the API server last told us anything.
-	renewed time.Time // The Renewed of our own Lease, as the watch last gave it.
+	reached   bool // At some time since this node booted.
+	inTouch   bool
+	updatedAt instant   // When the API server last told us anything.
+	renewed   time.Time // The Renewed of our own Lease, as the watch last gave it.
 	// renewalOverdue is when the next of our own renewals should have come back.
 	renewalOverdue instant
 }
 
-// member is another node that has, or lately had, a Lease; or that sends beacons.
+// member is another node that has, or recently had, a Lease; or that sends beacons.
 type member struct {
 	lease Lease
 	// attachments are the Lease's subnets, and any others where we have heard the node.
-	// It may be back there before its Lease can say so.
+	// The node may be back there before its Lease can say so.
 	attachments []attachment
-	// proven says that we saw the Lease being written. One that was merely listed
+	// seenRenewing says that we saw the Lease being written. One that was merely listed
 	// may be a dead node's.
-	proven bool
+	seenRenewing bool
 	// heartbeat ages the Lease. The Lease counts as expired only once [Machine.ownRenewal] has confirmed that.
 	heartbeat timers.Heartbeat
 	expired   bool
@@ -80,18 +80,18 @@ func (m *Machine) SetLease(now time.Time, l Lease) {
 	if same && mb.lease.Renewed.Equal(l.Renewed) && mb.lease.Duration == l.Duration {
 		return
 	}
-	material := !same || mb.expired || m.api.inTouch && !mb.proven
-	m.api.news = m.now
+	needsRebuild := !same || mb.expired || m.api.inTouch && !mb.seenRenewing
+	m.api.updatedAt = m.now
 	if !same {
 		for _, at := range l.Subnets {
 			m.dropAliases(l.Node, at.Addr)
 		}
 		mb.control.presences = nil
 	}
-	mb.lease, mb.writtenAt, mb.proven = l, m.now, mb.proven || m.api.inTouch
+	mb.lease, mb.writtenAt, mb.seenRenewing = l, m.now, mb.seenRenewing || m.api.inTouch
 	mb.heartbeat = mb.heartbeat.Observe(m.callerNow, l.Renewed, l.Duration)
 	mb.expired, mb.expiresAt, mb.forgetAt = false, 0, 0
-	if material {
+	if needsRebuild {
 		mb.updateAttachments()
 		m.rebuild()
 	}
@@ -101,7 +101,7 @@ func (m *Machine) SetLease(now time.Time, l Lease) {
 func (m *Machine) RemoveLease(now time.Time, node string) {
 	m.advance(now)
 	if mb := m.members[node]; mb != nil && mb.forgetAt == 0 {
-		m.api.news = m.now
+		m.api.updatedAt = m.now
 		mb.expired, mb.expiresAt, mb.forgetAt = true, 0, m.now.Add(forgetAfter)
 		m.rebuild()
 	}
@@ -134,7 +134,7 @@ func (m *Machine) SetNode(now time.Time, name string, n Node) {
 	if name == m.self {
 		m.beaconSoon()
 	}
-	m.api.news = m.now
+	m.api.updatedAt = m.now
 	m.changed()
 }
 
@@ -196,7 +196,7 @@ func (m *Machine) ownRenewal(own Lease) {
 	if m.reached(m.api.renewalOverdue) {
 		m.restartAgeing()
 	}
-	m.api.news, m.api.renewalOverdue = m.now, m.now.Add(own.Duration*3/4)
+	m.api.updatedAt, m.api.renewalOverdue = m.now, m.now.Add(own.Duration*3/4)
 	if !m.api.inTouch {
 		return
 	}

@@ -56,19 +56,19 @@ func (s Silence) Equal(o Silence) bool {
 func (m *Machine) Silence() (out Silence) {
 	for _, s := range m.subnets {
 		l := s.link
-		settled := !m.deaf(l) && !m.within(l.cutOffAt, l.cycle()+introduction)
-		for _, st := range s.peers {
+		settled := !m.deaf(l) && !m.within(l.cutOffAt, l.cycle()+firstAnswerWait)
+		for _, sp := range s.peers {
 			switch {
-			case !l.watched || st.state == alive:
-			case st.state == dead && st.heardAt != 0:
-				out.Dead = append(out.Dead, st.name())
-			case st.state == dead:
-				out.Lost = append(out.Lost, st.name())
-			case !settled || st.firstAsk == 0 || m.within(st.firstAsk, introduction):
-			case st.state == missing || st.member.expired:
-				out.Lost = append(out.Lost, st.name())
-			case st.state == unheard:
-				out.Strangers = append(out.Strangers, st.name())
+			case !l.watched || sp.state == alive:
+			case sp.state == dead && sp.heardAt != 0:
+				out.Dead = append(out.Dead, sp.name())
+			case sp.state == dead:
+				out.Lost = append(out.Lost, sp.name())
+			case !settled || sp.firstAskedAt == 0 || m.within(sp.firstAskedAt, firstAnswerWait):
+			case sp.state == missing || sp.member.expired:
+				out.Lost = append(out.Lost, sp.name())
+			case sp.state == unheard:
+				out.Strangers = append(out.Strangers, sp.name())
 			}
 		}
 	}

@@ -23,8 +23,8 @@ type link struct {
 	newPeerAt instant
 	// backlogAt is when a peer last said that it has new VIPs yet to claim.
 	backlogAt instant
-	// takeoverAt is when a peer last took a VIP that we were waiting to claim.
-	takeoverAt instant
+	// peerClaimedAt is when a peer last took a VIP that we were waiting to claim.
+	peerClaimedAt instant
 
 	// held are the VIPs that we hold here, and vips counts all that belong here.
 	held vipList
@@ -83,7 +83,7 @@ func (m *Machine) SetLinks(now time.Time, links []Link) {
 	}
 	m.links = next
 	m.rebuild()
-	m.greetAll() // Our MAC may have changed.
+	m.askAllPeers() // Our MAC may have changed.
 	m.beaconSoon()
 	for _, l := range returned {
 		m.carrierReturned(l)
@@ -153,7 +153,7 @@ func (s *subnet) admit(mb *member, former []*peer) {
 		p.locate(s.endpoints(at.Presence))
 	}
 	if at.Heard && !p.heard() {
-		p.state, p.met = alive, true // Until its first burst says otherwise.
+		p.state, p.met = alive, true // The peer answered before, so it counts as alive until its first burst fails.
 	}
 	at.Heard = p.heard()
 	s.peers = append(s.peers, subnetPeer{p, at})
@@ -184,11 +184,11 @@ func (m *Machine) subnetFor(v VIP) *subnet {
 
 // peerWith returns the subnet's peer that has a MAC, or nil.
 func (s *subnet) peerWith(mac MAC) *peer {
-	return base.Find(s.peers, func(st subnetPeer) bool { return st.has(mac) }).peer
+	return base.Find(s.peers, func(sp subnetPeer) bool { return sp.has(mac) }).peer
 }
 
 func (s *subnet) peerNamed(name string) *peer {
-	return base.Find(s.peers, func(st subnetPeer) bool { return st.name() == name }).peer
+	return base.Find(s.peers, func(sp subnetPeer) bool { return sp.name() == name }).peer
 }
 
 func (l *link) peerWith(mac MAC) *peer {

@@ -49,7 +49,7 @@ func (s *scenario) settle(addrs []netip.Addr) {
 	s.t.Helper()
 	for end := s.now + 30*time.Minute; s.now < end; {
 		from := len(s.log)
-		s.advance(lately)
+		s.advance(recentPeriod)
 		if from == len(s.log) && s.allServed(addrs) {
 			s.mark = len(s.log)
 			return
@@ -422,7 +422,7 @@ func TestTwoNodesOnABareCableFailOver(t *testing.T) {
 func TestClientIsAWitnessWhereThereIsNoGateway(t *testing.T) {
 	s := newScenario(t, 2, func(s *scenario) { s.route = netip.Addr{} }).serve(VIP{Addr: vip4})
 	s.clientAsks(vip4)
-	s.advance(lately)
+	s.advance(recentPeriod)
 	s.frozen = true
 	s.advance(time.Second)
 	s.frozen = false
@@ -511,7 +511,7 @@ func TestTroublesAreReportedUntilTheyEnd(t *testing.T) {
 		s.a.kernel[addr] = true // By another program.
 		s.wantTrouble(10*time.Second, StaleCopy, addr)
 		delete(s.a.kernel, addr)
-		s.wantNoTrouble(lately)
+		s.wantNoTrouble(recentPeriod)
 
 		for _, n := range s.nodes {
 			n.filtersPool = true
@@ -521,7 +521,7 @@ func TestTroublesAreReportedUntilTheyEnd(t *testing.T) {
 		for _, n := range s.nodes {
 			n.filtersPool = false
 		}
-		s.wantNoTrouble(lately)
+		s.wantNoTrouble(recentPeriod)
 
 		s.policer = -1
 		s.wantTrouble(10*time.Second, RequestsDropped, netip.Addr{})
@@ -543,8 +543,8 @@ func TestDroppedBurstIsReported(t *testing.T) {
 	s.gatherOn(s.c, vip4, 100)
 	s.policer = 15
 	s.c.powerOff()
-	s.wantTrouble(lately, AnnouncementsDropped, netip.Addr{})
-	s.wantNoTrouble(burstMemory + lately)
+	s.wantTrouble(recentPeriod, AnnouncementsDropped, netip.Addr{})
+	s.wantNoTrouble(burstMemory + recentPeriod)
 }
 
 func TestNeighboursAreWatchedWithoutAVIP(t *testing.T) {

@@ -6,15 +6,15 @@ import (
 )
 
 // How quickly a peer is taken for dead depends on what a mistake would cost. Where connections are kept
-// through a move it costs nothing, so the watch is quick. Elsewhere it is patient. Either way a peer gets
-// more time if its answers have lately been slow, as on Wi-Fi.
+// through a move a mistake costs nothing, so the watch is quick. Elsewhere it is patient. Either way a peer gets
+// more time if its answers have recently been slow, as on Wi-Fi.
 
 const (
 	// quickInterval is the time between two rounds of the quick watch.
 	quickInterval = 60 * time.Millisecond
-	// quickGap spaces its tries, so that a burst outlasts the 50 ms for which a virtual machine may pause.
+	// quickGap spaces the quick watch's tries, so that a burst outlasts the 50 ms for which a virtual machine may pause.
 	quickGap = 6500 * time.Microsecond
-	// controlPlaneGap spaces those to the holder of the API server's address, whose connections are never kept.
+	// controlPlaneGap spaces the tries to the holder of the API server's address, whose connections are never kept.
 	// A burst then takes as long as the patient watch does on average.
 	controlPlaneGap = 14 * time.Millisecond
 	// slowestGap keeps a failover within half a second, however slow the answers have been.
@@ -42,13 +42,13 @@ func (m *Machine) noteRoundTrip(p *peer, took time.Duration) {
 // KeepsConnections names the links, by index, on which a move breaks no connection. The machine keeps the slice.
 func (m *Machine) KeepsConnections(links []int) { m.keptOn = links }
 
-func (m *Machine) quick(l *link) bool {
+func (m *Machine) watchesQuickly(l *link) bool {
 	return m.settings.MayHurry && slices.Contains(m.keptOn, l.Index)
 }
 
 // roundInterval is the least time between two rounds.
 func (m *Machine) roundInterval() time.Duration {
-	if slices.ContainsFunc(m.links, m.quick) {
+	if slices.ContainsFunc(m.links, m.watchesQuickly) {
 		return quickInterval
 	}
 	return m.probeInterval()
@@ -58,7 +58,7 @@ func (m *Machine) roundInterval() time.Duration {
 // node wakes once a round. While it runs at the quick pace, a peer that the quick watch does not cover is
 // probed only in the rounds that come about a probe interval after its last probe.
 func (m *Machine) skipsRound(p *peer) bool {
-	watchedQuickly := m.quick(p.link) && p.state == alive && !p.echo.lost
+	watchedQuickly := m.watchesQuickly(p.link) && p.state == alive && !p.echo.lost
 	roundsAreQuick := m.rounds.period < m.probeInterval()
 	return roundsAreQuick && !watchedQuickly && m.within(p.probedAt, m.probeInterval()-quickInterval/2)
 }
@@ -67,7 +67,7 @@ func (m *Machine) skipsRound(p *peer) bool {
 func (m *Machine) echoGap(p *peer) time.Duration {
 	gap := m.tryGap()
 	switch {
-	case !m.quick(p.link):
+	case !m.watchesQuickly(p.link):
 	case slices.ContainsFunc(m.controlVIPs, func(v *vip) bool { return v.standby.holder == p }):
 		gap = controlPlaneGap
 	default:

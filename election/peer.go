@@ -17,31 +17,31 @@ const (
 type peer struct {
 	member *member
 	link   *link
-	listed Presence   // Where its Lease puts it.
+	listed Presence   // Where the peer's Lease puts it.
 	source netip.Addr // Our address in that subnet.
-	mac    MAC        // Where it last answered.
-	// holds are the VIPs that we take it to hold.
+	mac    MAC        // The MAC from which the peer last answered.
+	// holds are the VIPs that we believe the peer to hold.
 	holds vipList
-	// holdings is what its agent says.
+	// holdings is what the peer's agent says.
 	holdings holdings
 
-	state             peerState
-	firstAsk, heardAt instant
-	probedAt          instant
-	round             uint // The last round that included it.
-	burst             burst
-	echo              echoState
+	state                 peerState
+	firstAskedAt, heardAt instant
+	probedAt              instant
+	round                 uint // The last round that included it.
+	burst                 burst
+	echo                  echoState
 	meeting
-	// death is set while it is dead.
+	// death is set while the peer is dead.
 	death death
-	// reuniteAt is when to look for VIPs that both of us hold, after a time apart.
-	reuniteAt instant
+	// findDuplicatesAt is when to look for VIPs that both of us hold, after a time apart.
+	findDuplicatesAt instant
 	// confirmedAt is when our kernel was last told that the peer is reachable.
 	confirmedAt instant
 	// linkLocal is where its neighbour solicitations come from, so our kernel has an entry for that too.
 	linkLocal netip.Addr
 
-	question question // For its own address.
+	question question // For the peer's own address.
 	arp      arpRecord
 }
 

@@ -1,6 +1,6 @@
 package election
 
-// Users may want a VIP on certain nodes. Such a wish moves a VIP away from a fit holder, but only the
+// Users may want a VIP on certain nodes. Such a preference moves a VIP away from a fit holder, but only the
 // node that would gain the VIP decides when. The holder merely gives way once that node has it too, so the
 // two need no common clock.
 
@@ -16,25 +16,25 @@ const (
 
 // ownDue is the Due by which this node judges itself. A holder judges as its peers do.
 func (m *Machine) ownDue(v *vip, pref Preference) Due {
-	if v.tenure == nil {
+	if v.active == nil {
 		return pref.Due
 	}
-	return assumedDue(v.tenure.displaced != nil || !m.wasCutOff(v.link))
+	return assumedDue(v.active.displaced != nil || !m.wasCutOff(v.link))
 }
 
 // peerDue presumes that a peer which has a VIP of ours took it when that was due. That is not so if the
-// peer was cut off, and has had the VIP all along. A Lease that may be a dead node's draws nothing either.
-func peerDue(p *peer) Due { return assumedDue(p.member.proven && !p.holdings.cutOff) }
+// peer was cut off, and has had the VIP all along. Nor is it so if the peer's Lease may be a dead node's.
+func peerDue(p *peer) Due { return assumedDue(p.member.seenRenewing && !p.holdings.cutOff) }
 
-func assumedDue(sound bool) Due {
-	if sound {
+func assumedDue(trusted bool) Due {
+	if trusted {
 		return DueAtHome
 	}
 	return NotDue
 }
 
-// outdraws says why a may take a VIP from h, which is as fit as a, or "".
-func (a standing) outdraws(h standing) Reason {
+// preferredOver says why a may take a VIP from h, which is as fit as a, or "".
+func (a standing) preferredOver(h standing) Reason {
 	switch {
 	case !a.Draws:
 		return ""

@@ -18,8 +18,8 @@ type standing struct {
 	lost, noProxy, drained, excluded, notReady bool
 	// absent nodes have no live Lease for the subnet, so probably no agent.
 	absent bool
-	plain  bool
-	// controlPlane is the VIP's.
+	plain  bool // The node runs PureLB.
+	// controlPlane is set if the VIP is the API server's address.
 	controlPlane bool
 }
 
@@ -55,9 +55,9 @@ func (m *Machine) peerStanding(v *vip, p *peer) standing {
 	return s
 }
 
-func (m *Machine) standingIn(v *vip, st subnetPeer) standing {
-	s := m.peerStanding(v, st.peer)
-	s.absent = !st.live() && !v.ControlPlane
+func (m *Machine) standingIn(v *vip, sp subnetPeer) standing {
+	s := m.peerStanding(v, sp.peer)
+	s.absent = !sp.live() && !v.ControlPlane
 	return s
 }
 
@@ -93,7 +93,7 @@ func hash(node string, addr netip.Addr) [sha256.Size]byte {
 	return sha256.Sum256(addr.AppendTo(append(text, '#')))
 }
 
-// displaces says why the holder h is unfit beside a, or "" if a must leave it be.
+// displaces says why the holder h is unfit beside a, or "" if a must leave the VIP with h.
 func (a standing) displaces(h standing) Reason {
 	why := func(holderIsWorse bool, r Reason) Reason {
 		if holderIsWorse {
@@ -123,7 +123,7 @@ func (a standing) displaces(h standing) Reason {
 	case a.Tier != h.Tier:
 		return why(a.Tier < h.Tier, BetterTier)
 	default:
-		return a.outdraws(h)
+		return a.preferredOver(h)
 	}
 }
 

@@ -35,7 +35,7 @@ func (m *Machine) Receive(now time.Time, p ether.Packet) {
 	case p.Kind == ether.Question || p.Kind == ether.DirectQuestion:
 		m.receiveQuestion(l, p)
 	case p.Kind == ether.Announcement:
-		m.overhear(l, v, p.MAC)
+		m.receiveAnnouncement(l, v, p.MAC)
 	case v == nil:
 		m.receiveForHost(l, p)
 	case v.link == l && !v.byLeases():

@@ -38,7 +38,7 @@ func newScenario(t *testing.T, nodes int, setup ...func(*scenario)) *scenario {
 // serve creates a VIP and lets things settle.
 func (s *scenario) serve(v VIP) *scenario {
 	s.setVIP(v)
-	s.advance(lately)
+	s.advance(recentPeriod)
 	s.mark = len(s.log)
 	return s
 }

@@ -46,13 +46,13 @@ func (m *Machine) Snapshot() Snapshot {
 	for _, name := range slices.Sorted(maps.Keys(m.members)) {
 		mb := m.members[name]
 		s.Leases = append(s.Leases, mb.lease)
-		s.Memory.Peers[name] = memberMemory{slices.Clone(mb.attachments), mb.proven, mb.expired}
+		s.Memory.Peers[name] = memberMemory{slices.Clone(mb.attachments), mb.seenRenewing, mb.expired}
 	}
 	s.VIPs = base.Map(m.all.vips, func(v *vip) VIP { return v.VIP })
 	for _, v := range m.all.vips {
-		if v.tenure != nil {
+		if v.active != nil {
 			s.Memory.Holders[v.Addr] = m.self
-			s.Memory.HeldSince[v.Addr] = m.timeOf(v.tenure.since)
+			s.Memory.HeldSince[v.Addr] = m.timeOf(v.active.since)
 		} else if v.standby.from != "" {
 			s.Memory.Holders[v.Addr] = v.standby.from
 		}
@@ -72,7 +72,7 @@ func (m *Machine) Restore(now time.Time, s Snapshot) {
 			continue
 		}
 		saved := s.Memory.Peers[l.Node]
-		mb := &member{lease: l, attachments: saved.Attachments, proven: saved.Proven, expired: saved.Expired}
+		mb := &member{lease: l, attachments: saved.Attachments, seenRenewing: saved.Proven, expired: saved.Expired}
 		mb.heartbeat = mb.heartbeat.Observe(m.callerNow, l.Renewed, l.Duration)
 		mb.updateAttachments()
 		m.members[l.Node] = mb

@@ -18,25 +18,25 @@ func (m *Machine) Status(addr netip.Addr) Status {
 	case v.subnet == nil:
 		return Status{Reason: noSubnet}
 	}
-	st := Status{Reason: waiting}
+	status := Status{Reason: waiting}
 	if v.foreign != (MAC{}) && !m.ownedByAnother(v.foreign, nil) {
-		st.Conflict = v.foreign
+		status.Conflict = v.foreign
 	}
 	switch s := v.standby; {
-	case v.tenure != nil:
-		st.Reason, st.Holder = Holding, m.self
+	case v.active != nil:
+		status.Reason, status.Holder = Holding, m.self
 	case s.holder != nil || s.deferring:
-		st.Reason, st.Holder = standingBy, s.from
-	case st.Conflict != MAC{} || m.now < s.retryAt:
-		st.Reason = addressInUse
+		status.Reason, status.Holder = standingBy, s.from
+	case status.Conflict != MAC{} || m.now < s.retryAt:
+		status.Reason = addressInUse
 	case !m.api.reached && !v.ControlPlane:
-		st.Reason = noAPI
+		status.Reason = noAPI
 	case m.ownStanding(v).Barred:
-		st.Reason = Ineligible
+		status.Reason = Ineligible
 	default:
-		st.Deaf = m.deaf(v.link) && !m.within(v.onLinkAt, lately)
+		status.Deaf = m.deaf(v.link) && !m.within(v.onLinkAt, recentPeriod)
 	}
-	return st
+	return status
 }
 
 // Subnets describes this node's subnets.
@@ -47,12 +47,12 @@ func (m *Machine) Subnets() []SubnetStatus {
 func (s *subnet) status() SubnetStatus {
 	out := SubnetStatus{Prefix: s.own.Masked(), Mode: s.fallback}
 	var slow []string
-	for _, st := range s.peers {
-		if st.state == alive && st.echo.lastingLoss {
-			slow = append(slow, st.name())
+	for _, sp := range s.peers {
+		if sp.state == alive && sp.echo.lastingLoss {
+			slow = append(slow, sp.name())
 		}
-		if s.fallback == peerLeasesOnly && st.leasesOnly() || s.fallback == "" && st.state == unheard && st.live() {
-			out.Culprits = append(out.Culprits, st.name())
+		if s.fallback == peerLeasesOnly && sp.leasesOnly() || s.fallback == "" && sp.state == unheard && sp.live() {
+			out.Culprits = append(out.Culprits, sp.name())
 		}
 	}
 	switch {

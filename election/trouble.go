@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// lasting is how long a duplicate must have stood before it is reported.
-const lasting = 2 * time.Second
+// lastingDuplicate is how long a duplicate must have stood before it is reported.
+const lastingDuplicate = 2 * time.Second
 
 // Trouble is a fault of the network that the election cannot mend.
 type Trouble struct {
@@ -33,7 +33,7 @@ const (
 	Unanswered TroubleKind = "Unanswered"
 	// RequestsDropped: the peer lives, but ARP between it and this node is lost.
 	RequestsDropped TroubleKind = "RequestsDropped"
-	// AnnouncementsDropped: many announcements that the peer has lately sent did not arrive.
+	// AnnouncementsDropped: many announcements that the peer has recently sent did not arrive.
 	AnnouncementsDropped TroubleKind = "AnnouncementsDropped"
 )
 
@@ -59,21 +59,21 @@ func (m *Machine) Troubles() (all []Trouble) {
 }
 
 func (m *Machine) troubleWith(v *vip) (kind TroubleKind, peer string) {
-	t := v.tenure
+	t := v.active
 	switch {
 	case v.subnet == nil || v.byLeases():
 	case v.standby.unanswered:
 		return Unanswered, v.standby.from
 	case t == nil:
 	case t.rival != nil || t.displaced != nil:
-		if other := cmp.Or(t.rival, t.displaced); other.state == alive && !m.within(t.rivalSince, lasting) {
+		if other := cmp.Or(t.rival, t.displaced); other.state == alive && !m.within(t.rivalSince, lastingDuplicate) {
 			return StaleCopy, other.name()
 		}
 	case t.takenFrom != "":
-		for _, st := range v.subnet.peers {
-			if st.name() == t.takenFrom && st.state == dead && st.live() && st.member.lease.Instance == st.death.instance &&
-				st.member.writtenAt.Sub(st.death.at) > lasting && !m.standingIn(v, st).Barred {
-				return Split, st.name()
+		for _, sp := range v.subnet.peers {
+			if sp.name() == t.takenFrom && sp.state == dead && sp.live() && sp.member.lease.Instance == sp.death.instance &&
+				sp.member.writtenAt.Sub(sp.death.at) > lastingDuplicate && !m.standingIn(v, sp).Barred {
+				return Split, sp.name()
 			}
 		}
 	}

@@ -22,7 +22,7 @@ const (
 )
 
 // question tracks our probes for one address. A reply does not say which probe
-// it answers, so each MAC's replies are first set against the broadcasts.
+// it answers, so each MAC's replies are first counted as answers to our broadcasts.
 type question struct {
 	askedAt, broadcastAt instant
 	broadcasts           int
@@ -30,9 +30,9 @@ type question struct {
 }
 
 type respondent struct {
-	mac      MAC
-	askedAt  instant
-	setAside int // Replies that may have answered a broadcast.
+	mac              MAC
+	askedAt          instant
+	broadcastReplies int // Replies that may have answered a broadcast.
 }
 
 func (q *question) respondent(mac MAC) *respondent {
@@ -51,7 +51,7 @@ func (m *Machine) ask(q *question, l *link, addr netip.Addr, to MAC) {
 	if q.broadcasts > 0 && !m.within(q.broadcastAt, max(broadcastWindow, 2*m.tryGap())) {
 		q.broadcasts = 0
 		for i := range q.respondents {
-			q.respondents[i].setAside = 0
+			q.respondents[i].broadcastReplies = 0
 		}
 	}
 	q.askedAt = m.now
@@ -81,13 +81,13 @@ const (
 	confirmed
 )
 
-// weigh judges a reply. The window runs to our last Step, not to now: a reply
+// classifyReply says whether a reply answers a unicast probe of ours. replyWindow runs to our last Step, not to now: a reply
 // that waited out a stall of ours is as good as any.
-func (m *Machine) weigh(q *question, from MAC) verdict {
+func (m *Machine) classifyReply(q *question, from MAC) verdict {
 	recent := func(t instant) bool { return t != 0 && m.stepAt.Sub(t) < replyWindow }
 	switch r := q.respondent(from); {
-	case r.setAside < q.broadcasts && recent(q.broadcastAt):
-		r.setAside++
+	case r.broadcastReplies < q.broadcasts && recent(q.broadcastAt):
+		r.broadcastReplies++
 		return unconfirmed
 	case recent(r.askedAt):
 		return confirmed
@@ -104,13 +104,13 @@ func (m *Machine) receiveForHost(l *link, reply ether.Packet) {
 		}
 		return
 	}
-	switch m.weigh(&p.question, reply.MAC) {
+	switch m.classifyReply(&p.question, reply.MAC) {
 	case unconfirmed:
 		m.askPeer(p, reply.MAC, liveness)
 	case confirmed:
-		if !m.ownedByAnother(reply.MAC, p.member) { // Else the address has passed to another node.
+		if !m.ownedByAnother(reply.MAC, p.member) { // Otherwise the address has passed to another node.
 			p.mac = reply.MAC
-			m.hearByARP(p)
+			m.markAliveByARP(p)
 		}
 	}
 }
@@ -129,17 +129,17 @@ func (m *Machine) ownedByAnother(mac MAC, mb *member) bool {
 }
 
 func (m *Machine) receiveForVIP(v *vip, from MAC) {
-	switch m.weigh(&v.question, from) {
+	switch m.classifyReply(&v.question, from) {
 	case unconfirmed:
-		m.suspect(v, from)
+		m.checkSuspect(v, from)
 	case confirmed:
 		p := v.subnet.peerWith(from)
 		if p == nil {
-			m.conflict(v, from)
+			m.handleConflict(v, from)
 			return
 		}
-		m.hearByARP(p)
-		if v.tenure != nil {
+		m.markAliveByARP(p)
+		if v.active != nil {
 			m.rivalAnswers(v, p)
 		} else {
 			m.holderAnswers(v, p)
@@ -147,8 +147,8 @@ func (m *Machine) receiveForVIP(v *vip, from MAC) {
 	}
 }
 
-// overhear handles another host's announcement of v, which is nil for an address that we do not know.
-func (m *Machine) overhear(l *link, v *vip, from MAC) {
+// receiveAnnouncement handles another host's announcement of v, which is nil for an address that we do not know.
+func (m *Machine) receiveAnnouncement(l *link, v *vip, from MAC) {
 	p := l.peerWith(from)
 	if p != nil {
 		p.arp.unheardAnnouncements--
@@ -157,20 +157,20 @@ func (m *Machine) overhear(l *link, v *vip, from MAC) {
 		return
 	}
 	s := &v.standby
-	if s.openSince != 0 && !s.fresh {
-		l.takeoverAt = m.now
+	if s.claimableSince != 0 && !s.isNew {
+		l.peerClaimedAt = m.now
 	}
 	live := p != nil && p.state == alive && v.subnet.peerNamed(p.name()) == p
 	if live && !m.hellosArrive(p) && !p.holdings.lists(v) {
 		p.holdings.complete = false // An agent that sends no hellos has taken over there.
 	}
 	switch {
-	case v.tenure != nil:
-		m.contest(v, p, from)
+	case v.active != nil:
+		m.handleRivalAnnouncement(v, p, from)
 	case !live && v.check.purpose == forClaim:
-		m.suspect(v, from)
+		m.checkSuspect(v, from)
 	case live && p != s.holder && !m.hellosArrive(p):
 		// Every standby would make the sender answer if they all asked. An audit finds a mistake.
-		m.follow(v, p)
+		m.setHolder(v, p)
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// unknownTenure is how long an adopted VIP counts as having been held, if no record says.
-const unknownTenure = 24 * time.Hour
+// assumedHoldTime is how long an adopted VIP counts as having been held, if no record says.
+const assumedHoldTime = 24 * time.Hour
 
 // vip is the state of one VIP. All decisions about it are taken in review, from
 // the state alone; events only change the state and ask for a review.
@@ -31,7 +31,7 @@ type vip struct {
 	foreignAt   instant
 
 	standby standby // Used while we do not hold the VIP.
-	tenure  *tenure // Set while we do.
+	active  *active // Set while we do.
 
 	positions [2]int // See [vipList].
 }
@@ -46,7 +46,7 @@ func (m *Machine) SetVIP(now time.Time, spec VIP) {
 		v = &vip{}
 		m.vips[spec.Addr] = v
 		m.all.add(v)
-		v.standby.fresh = m.api.inTouch && !spec.ControlPlane
+		v.standby.isNew = m.api.inTouch && !spec.ControlPlane
 	case v.same(spec):
 		return
 	}
@@ -57,7 +57,7 @@ func (m *Machine) SetVIP(now time.Time, spec VIP) {
 		m.beaconSoon()
 		m.rounds.next = m.now
 	} else {
-		m.api.news = m.now
+		m.api.updatedAt = m.now
 	}
 	m.revision++
 	m.assignSubnet(v)
@@ -83,7 +83,7 @@ func (m *Machine) RemoveVIP(now time.Time, addr netip.Addr) {
 	if v == nil {
 		return
 	}
-	if v.tenure != nil {
+	if v.active != nil {
 		m.release(v, Removed)
 	}
 	m.reset(v)
@@ -105,10 +105,10 @@ func (m *Machine) Adopt(now time.Time, addr netip.Addr, link int) {
 		m.emit(Action{Kind: Release, Addr: addr, Link: link, Reason: Removed})
 	case v.link == nil || v.link.Index != link:
 		m.emit(Action{Kind: Release, Addr: addr, Link: link, Reason: noSubnet})
-	case v.tenure == nil:
-		since := cmp.Or(v.standby.heldSince, m.now.Add(-unknownTenure))
-		m.beginTenure(v, min(since, m.now)) // The record is by the wall clock, which may have been set back.
-		v.tenure.adopted = true
+	case v.active == nil:
+		since := cmp.Or(v.standby.heldSince, m.now.Add(-assumedHoldTime))
+		m.becomeActive(v, min(since, m.now)) // The record is by the wall clock, which may have been set back.
+		v.active.adopted = true
 		m.checkBy(v, m.now.Add(helloWait))
 	}
 }
@@ -118,7 +118,7 @@ func (m *Machine) Adopt(now time.Time, addr netip.Addr, link int) {
 // the VIP as not held, sends no Release, and tries again later.
 func (m *Machine) HoldFailed(now time.Time, addr netip.Addr) {
 	m.advance(now)
-	if v := m.vips[addr]; v != nil && v.tenure != nil {
+	if v := m.vips[addr]; v != nil && v.active != nil {
 		m.reset(v)
 		v.standby.retryAt = m.now.Add(retryAfter)
 		m.reviewNow(v)
@@ -140,7 +140,7 @@ func (m *Machine) assignSubnet(v *vip) {
 		}
 	}
 	switch s := v.standby; {
-	case l != v.link && v.tenure != nil:
+	case l != v.link && v.active != nil:
 		m.release(v, noSubnet)
 		v.standby.wasOurs = true
 	case l != v.link && v.link != nil, s.holder != nil && v.subnet.peerNamed(s.from) != s.holder:
@@ -153,7 +153,7 @@ func (m *Machine) assignSubnet(v *vip) {
 		m.checkBy(v, m.now)
 	}
 	if l == nil {
-		v.standby.fresh = false // Another node will have the VIP by the time we can.
+		v.standby.isNew = false // Another node will have the VIP by the time we can.
 	}
 }
 
@@ -184,12 +184,12 @@ func (m *Machine) review(v *vip) {
 	case v.subnet == nil:
 	case v.byLeases():
 		m.followLeases(v)
-	case v.tenure != nil:
+	case v.active != nil:
 		m.keep(v)
 	default:
 		m.claim(v)
 	}
-	if v.tenure != nil {
+	if v.active != nil {
 		m.queueAnnouncement(v)
 	}
 }
@@ -208,20 +208,20 @@ func (m *Machine) checkBy(v *vip, at instant) {
 
 // reset forgets who holds a VIP, and all that we were doing about it.
 func (m *Machine) reset(v *vip) {
-	if v.tenure != nil {
+	if v.active != nil {
 		v.link.held.remove(v)
 		v.link.outbox.record(entry{kind: released, addr: v.Addr})
 	}
 	if v.standby.holder != nil {
 		v.standby.holder.holds.remove(v)
 	}
-	v.standby, v.tenure, v.check, v.checkAt, v.foreign = standby{}, nil, check{}, 0, MAC{}
+	v.standby, v.active, v.check, v.checkAt, v.foreign = standby{}, nil, check{}, 0, MAC{}
 	m.revision++
 }
 
-func (m *Machine) beginTenure(v *vip, since instant) {
+func (m *Machine) becomeActive(v *vip, since instant) {
 	m.reset(v)
-	v.tenure = &tenure{since: since}
+	v.active = &active{since: since}
 	v.link.held.add(v)
 	v.link.outbox.record(m.heldEntry(v))
 }

@@ -15,14 +15,14 @@ import (
 const (
 	// echoBudget is the most echo requests a second that rounds may send.
 	echoBudget = 90
-	// maxVoidTries bounds the tries that our own drops can add to a burst or check.
-	maxVoidTries = 50
+	// maxDiscountedTries bounds the tries that our own drops can add to a burst or check.
+	maxDiscountedTries = 50
 	// confirmPeriod is shorter than the 5 s after which a kernel verifies a neighbour by ARP.
 	confirmPeriod = 3 * time.Second
 
 	// arpWatchGap, times the number of peers, is the time between two ARP probes of a peer that drops echo.
 	arpWatchGap = 350 * time.Millisecond
-	// arpTryGap spaces the tries of its burst.
+	// arpTryGap spaces the tries of a burst to such a peer.
 	arpTryGap = 120 * time.Millisecond
 	// lastingEchoLoss is how long echo must have been lost before that is reported.
 	lastingEchoLoss = 2 * time.Second
@@ -52,7 +52,7 @@ const triesAfterWitness = 3
 // burst follows one probe of a peer until it is answered or given up.
 type burst struct {
 	attempt
-	// witnessesAsked is when they first were, and sinceWitness counts the tries since one answered.
+	// witnessesAsked is when witnesses were first asked, and sinceWitness counts the tries since one answered.
 	witnessesAsked instant
 	sinceWitness   int
 	// arpTries counts the tries that went by ARP.
@@ -60,22 +60,22 @@ type burst struct {
 }
 
 // attempt counts the tries of a burst or a check. We count tries, not time, and
-// each takes a Step of its own, so a stall of ours is not the other's silence.
+// each takes a Step of its own, so a stall of ours is not the other host's silence.
 type attempt struct {
-	began, due  instant // Zero when idle.
-	tries, void int
-	drops       uint
+	began, due        instant // Zero when idle.
+	tries, discounted int
+	drops             uint
 }
 
 func (a *attempt) running() bool { return a.due != 0 }
 
 // missed counts the tries so far, but for those during which we dropped a packet ourselves.
 func (a *attempt) missed(l *link) int {
-	if a.drops != l.drops && a.void < min(a.tries, maxVoidTries) {
-		a.void++
+	if a.drops != l.drops && a.discounted < min(a.tries, maxDiscountedTries) {
+		a.discounted++
 	}
 	a.drops = l.drops
-	return a.tries - a.void
+	return a.tries - a.discounted
 }
 
 // echoState says whether a peer answers echo requests.
@@ -112,7 +112,7 @@ func (m *Machine) watch() {
 		if m.reached(p.burst.due) {
 			m.retry(p)
 		}
-		if m.reached(p.reuniteAt) {
+		if m.reached(p.findDuplicatesAt) {
 			m.lookForDuplicatesWith(p)
 		}
 	}
@@ -121,7 +121,7 @@ func (m *Machine) watch() {
 func (m *Machine) nextWatch() instant {
 	at := m.rounds.next
 	for _, p := range m.peers {
-		at = earliest(at, p.burst.due, p.reuniteAt)
+		at = earliest(at, p.burst.due, p.findDuplicatesAt)
 	}
 	return at
 }
@@ -131,11 +131,11 @@ func (m *Machine) round() {
 	r.count++
 	peers := 0
 	for _, s := range m.subnets {
-		for _, st := range s.peers {
-			if m.watches(s) && st.round != r.count && st.mac != (MAC{}) {
-				st.round = r.count
+		for _, sp := range s.peers {
+			if m.watches(s) && sp.round != r.count && sp.mac != (MAC{}) {
+				sp.round = r.count
 				peers++
-				m.probe(st.peer)
+				m.probe(sp.peer)
 			}
 		}
 	}
@@ -169,8 +169,8 @@ func (m *Machine) probeInterval() time.Duration {
 
 // probe sends a peer its one probe of the round.
 func (m *Machine) probe(p *peer) {
-	if p.firstAsk == 0 && p.heard() {
-		p.firstAsk = m.now
+	if p.firstAskedAt == 0 && p.heard() {
+		p.firstAskedAt = m.now
 	}
 	l := p.link
 	switch {
@@ -188,7 +188,7 @@ func (m *Machine) probe(p *peer) {
 	}
 	p.probedAt = m.now
 	if p.state == alive {
-		m.keepInformed(p)
+		m.queueRoutineHello(p)
 	}
 }
 
@@ -250,7 +250,7 @@ func (m *Machine) retry(p *peer) {
 	b.tries++
 	m.sendEcho(p)
 	if b.tries%3 == 0 {
-		p.greet(flagAsk)
+		p.queueHello(flagAsk)
 	}
 	switch {
 	case b.tries < plan.askWitnesses:
@@ -280,30 +280,30 @@ func (m *Machine) askByARP(p *peer, everyone bool) bool {
 // confirmsDeathOf reports whether we ask a silent peer by ARP too. If it has only begun to drop echo it
 // answers everyone who does, so in a large cluster only its successors ask.
 func (m *Machine) confirmsDeathOf(p *peer) bool {
-	return len(p.link.peers) <= fewPeers || slices.ContainsFunc(p.holds.vips, func(v *vip) bool { return m.ahead(v) == 0 })
+	return len(p.link.peers) <= fewPeers || slices.ContainsFunc(p.holds.vips, func(v *vip) bool { return m.candidatesAhead(v) == 0 })
 }
 
 // markDead frees a dead peer's VIPs.
 func (m *Machine) markDead(p *peer) {
 	p.death = death{at: m.now, byARP: p.burst.arpTries > 0, instance: p.member.lease.Instance}
 	unlisted := !p.holdings.complete
-	p.fallSilent(dead)
+	p.markSilent(dead)
 	for _, v := range m.all.vips {
 		s := &v.standby
 		switch {
 		case v.link != p.link:
 		case s.holder == p:
-			m.vacate(v, HolderSilent, max(p.heardAt, p.firstAsk))
+			m.clearHolder(v, HolderSilent, max(p.heardAt, p.firstAskedAt))
 		case s.cause == HolderLetGo && s.from == p.name():
 			s.cause, s.retryAt = HolderSilent, 0 // No need to wait for the holder to put the VIP back.
-		case s.holder != nil && unlisted && !s.holder.holdings.complete && m.ahead(v) == 0:
+		case s.holder != nil && unlisted && !s.holder.holdings.complete && m.candidatesAhead(v) == 0:
 			m.checkBy(v, m.now) // The dead peer may have taken the VIP without our noticing.
 		}
 	}
 	m.changed()
 }
 
-func (p *peer) fallSilent(state peerState) {
+func (p *peer) markSilent(state peerState) {
 	p.state, p.burst, p.callAt, p.arp = state, burst{}, 0, arpRecord{}
 	p.holdings = holdings{returned: p.holdings.returned} // Anything may happen while we cannot hear the peer.
 }
@@ -324,7 +324,7 @@ func (m *Machine) receiveEchoReply(packet ether.Packet) {
 			e.lost, e.lastingLoss, e.changedAt = false, false, m.now
 			m.revision++
 		}
-		m.hear(p)
+		m.markAlive(p)
 	}
 }
 
@@ -335,20 +335,20 @@ func (m *Machine) loseEcho(p *peer) {
 		return
 	}
 	e.needed = 1
-	if m.within(e.changedAt, lately) {
+	if m.within(e.changedAt, recentPeriod) {
 		e.needed = steadyEchoes
 	}
 	e.lost, e.changedAt = true, m.now
 }
 
-// hear notes proof that a peer lives, and that frames pass both ways.
-func (m *Machine) hear(p *peer) {
+// markAlive notes proof that a peer lives, and that frames pass both ways.
+func (m *Machine) markAlive(p *peer) {
 	if p.burst.tries >= 3 && p.echo.answeredAt < p.burst.began {
 		m.loseEcho(p)
 	}
 	p.heardAt, p.burst = m.now, burst{}
 	m.meet(p)
-	m.answered(p.link)
+	m.noteAnswer(p.link)
 	// If the peer does not get our echo replies, our kernel may have the wrong MAC for it, and must find out.
 	if !m.within(p.confirmedAt, confirmPeriod) && !p.holdings.echoLost {
 		p.confirmedAt = m.now
@@ -362,14 +362,14 @@ func (m *Machine) hear(p *peer) {
 		return
 	}
 	p.state, p.death, p.link.newPeerAt = alive, death{}, m.now
-	p.greet(flagAsk)
+	p.queueHello(flagAsk)
 	for _, s := range m.subnets {
-		for _, st := range s.peers {
-			st.attachment.Heard = st.attachment.Heard || st.peer == p
+		for _, sp := range s.peers {
+			sp.attachment.Heard = sp.attachment.Heard || sp.peer == p
 		}
 	}
 	if was != untried {
-		m.reunite(p)
+		m.planDuplicateSearch(p)
 	}
 	m.changed()
 }

@@ -48,10 +48,10 @@ type contact struct {
 	reclaimAt instant
 
 	gatewayAnswers bool
-	// bystander is a host that has answered us, and candidate one that we have only overheard.
-	bystander, candidate netip.Addr
-	// sought is the last candidate that was asked.
-	sought       netip.Addr
+	// witnessHost is a host that has answered us, and overheardHost one that we have only overheard.
+	witnessHost, overheardHost netip.Addr
+	// askedHost is the last overheardHost that was asked.
+	askedHost    netip.Addr
 	hostsAskedAt instant
 }
 
@@ -66,8 +66,7 @@ type demand struct {
 
 func (c *contact) isolated() bool { return c.isolatedAt != 0 }
 
-// hasWitnessHost reports whether a host that is no peer has answered us.
-func (c *contact) hasWitnessHost() bool { return c.gatewayAnswers || c.bystander.IsValid() }
+func (c *contact) hasNonPeerWitness() bool { return c.gatewayAnswers || c.witnessHost.IsValid() }
 
 // deaf reports whether we have no evidence that a link works, where we should have some.
 func (m *Machine) deaf(l *link) bool {
@@ -77,7 +76,7 @@ func (m *Machine) deaf(l *link) bool {
 // hadWitness reports whether anyone but the given peer should answer. If not, as with two nodes on a
 // bare cable, that peer's silence is all that there is to go by.
 func (m *Machine) hadWitness(l *link, except *peer) bool {
-	return l.hasWitnessHost() || m.deaf(l) ||
+	return l.hasNonPeerWitness() || m.deaf(l) ||
 		slices.ContainsFunc(l.peers, func(p *peer) bool { return p != except && p.heard() })
 }
 
@@ -90,7 +89,7 @@ func (m *Machine) askWitnesses(silent *peer, tryGap time.Duration) {
 			asked++
 			m.sendEcho(p)
 			if p.echo.lost {
-				p.greet(flagAsk)
+				p.queueHello(flagAsk)
 			}
 		}
 	}
@@ -105,9 +104,9 @@ func (m *Machine) askWitnesses(silent *peer, tryGap time.Duration) {
 	if l.gatewayAnswers {
 		m.askHost(l, l.Gateway, liveness)
 	}
-	m.askHost(l, l.bystander, liveness)
+	m.askHost(l, l.witnessHost, liveness)
 	withoutEcho := base.Find(l.peers, func(p *peer) bool { return p != silent && p.state == alive && p.echo.lost })
-	if withoutEcho != nil && !l.hasWitnessHost() {
+	if withoutEcho != nil && !l.hasNonPeerWitness() {
 		m.askPeer(withoutEcho, withoutEcho.mac, liveness)
 	}
 }
@@ -119,14 +118,14 @@ func (m *Machine) askHost(l *link, addr netip.Addr, p priority) {
 	}
 }
 
-// seekWitness asks the gateway, and the last host that we overheard, whether they would serve.
+// seekWitness asks the gateway, and the last host that we overheard, to find a witness that is no peer.
 func (m *Machine) seekWitness(l *link) {
 	m.askHost(l, l.Gateway, followUp)
-	if l.isolated() && !l.candidate.IsValid() {
-		l.candidate = l.bystander
+	if l.isolated() && !l.overheardHost.IsValid() {
+		l.overheardHost = l.witnessHost
 	}
-	m.askHost(l, l.candidate, followUp)
-	l.sought, l.candidate = l.candidate, netip.Addr{}
+	m.askHost(l, l.overheardHost, followUp)
+	l.askedHost, l.overheardHost = l.overheardHost, netip.Addr{}
 }
 
 // receiveFromHost handles an answer from a host that is no peer. Even a switch's answer on its behalf
@@ -134,13 +133,13 @@ func (m *Machine) seekWitness(l *link) {
 func (m *Machine) receiveFromHost(l *link, addr netip.Addr) {
 	switch addr {
 	case l.Gateway:
-		l.gatewayAnswers, l.bystander = true, netip.Addr{}
-	case l.bystander, l.sought:
-		l.bystander = addr
+		l.gatewayAnswers, l.witnessHost = true, netip.Addr{}
+	case l.witnessHost, l.askedHost:
+		l.witnessHost = addr
 	default:
 		return
 	}
-	m.answered(l)
+	m.noteAnswer(l)
 }
 
 // isolate notes that nobody has answered on a link since some time.
@@ -150,7 +149,7 @@ func (m *Machine) isolate(l *link, since instant) {
 	}
 	for _, p := range l.peers {
 		if p.state == alive || p.state == missing {
-			p.fallSilent(missing)
+			p.markSilent(missing)
 		}
 	}
 	m.changed()
@@ -168,8 +167,8 @@ func (m *Machine) carrierReturned(l *link) {
 	}
 }
 
-// answered notes that somebody has answered us on a link, which ends an isolation.
-func (m *Machine) answered(l *link) {
+// noteAnswer records that somebody has answered us on a link, which ends an isolation.
+func (m *Machine) noteAnswer(l *link) {
 	l.answeredAt = m.now
 	if !l.isolated() {
 		return
@@ -183,8 +182,8 @@ func (m *Machine) answered(l *link) {
 	m.changed()
 }
 
-// wasCutOff reports whether clients have lately been unable to reach us on a link.
-func (m *Machine) wasCutOff(l *link) bool { return l.isolated() || m.within(l.cutOffAt, lately) }
+// wasCutOff reports whether clients have recently been unable to reach us on a link.
+func (m *Machine) wasCutOff(l *link) bool { return l.isolated() || m.within(l.cutOffAt, recentPeriod) }
 
 // rejoining reports whether a link's carrier has returned, and some peer has yet to say what it holds.
 func (m *Machine) rejoining(l *link) bool {
@@ -207,7 +206,7 @@ func (m *Machine) Overhearing() bool {
 	})
 }
 
-func (l *link) wantsWitness() bool { return len(l.peers) > 0 && !l.hasWitnessHost() }
+func (l *link) wantsWitness() bool { return len(l.peers) > 0 && !l.hasNonPeerWitness() }
 
 // receiveQuestion handles another host's ARP request.
 func (m *Machine) receiveQuestion(l *link, packet ether.Packet) {
@@ -217,7 +216,7 @@ func (m *Machine) receiveQuestion(l *link, packet ether.Packet) {
 			m.clientAsks(l, v, packet) // The nodes are the API server's clients. An agent's probe has no such sender.
 		}
 		own := packet.Addr == l.usedLinkLocal() || slices.ContainsFunc(l.Addrs, func(a netip.Prefix) bool { return a.Addr() == packet.Addr })
-		if !own && (v == nil || v.tenure == nil) {
+		if !own && (v == nil || v.active == nil) {
 			return
 		}
 		if packet.Asker.Is6() && packet.Asker.IsLinkLocalUnicast() {
@@ -235,7 +234,7 @@ func (m *Machine) receiveQuestion(l *link, packet ether.Packet) {
 		return
 	}
 	if m.vips[packet.Asker] == nil && packet.Asker != l.Gateway {
-		l.candidate = packet.Asker
+		l.overheardHost = packet.Asker
 	}
 	if v != nil {
 		m.clientAsks(l, v, packet)
@@ -246,7 +245,7 @@ func (m *Machine) clientAsks(l *link, v *vip, packet ether.Packet) {
 	s, client := &v.standby, MAC(packet.MAC)
 	d := &s.demand
 	switch {
-	case packet.Kind != ether.Question || v.link != l || v.tenure != nil || v.byLeases():
+	case packet.Kind != ether.Question || v.link != l || v.active != nil || v.byLeases():
 		return
 	case s.holder != nil && s.holder.state == alive && m.hellosArrive(s.holder):
 		return
@@ -260,8 +259,8 @@ func (m *Machine) clientAsks(l *link, v *vip, packet ether.Packet) {
 	switch h := s.holder; {
 	case h == nil || !m.demanded(v):
 	case h.state == missing:
-		m.vacate(v, HolderSilent, max(h.heardAt, h.firstAsk))
-	case !m.within(s.auditedAt, lately) && m.ahead(v) == 0:
+		m.clearHolder(v, HolderSilent, max(h.heardAt, h.firstAskedAt))
+	case !m.within(s.auditedAt, recentPeriod) && m.candidatesAhead(v) == 0:
 		m.checkBy(v, m.now)
 	}
 	m.reviewNow(v)

@@ -36,7 +36,7 @@ func Run(ctx context.Context, opts Options) error {
 	beat := opts.Health.Loop("agent", 30*time.Second)
 	defer beat.Stop()
 	if opts.Cluster != nil {
-		defer controlplane.RelieveStandIn(opts.StateDir)()
+		defer controlplane.StopStandIn(opts.StateDir)()
 	}
 	store, saved := state.Open(ctx, opts.StateDir, opts.Node, opts.Log, beat.Beat)
 	if store == nil {
@@ -92,8 +92,8 @@ func Run(ctx context.Context, opts Options) error {
 			Health: beat, Metrics: opts.Metrics, Log: opts.Log,
 		}, localLoop, saved)
 		reporter = cluster.RemoteReporter()
-	} else if err := control.Misfit(); err != nil {
-		return err // There is nothing else to do.
+	} else if err := control.CheckAddresses(); err != nil {
+		return err // Without a cluster, the API server's address is the agent's only work.
 	}
 	remoteLoop := remote.New(remote.Options{
 		Node: opts.Node, Kernel: rules.Guarded(remoteHost), Store: store, Reporter: reporter, AddressChanged: countChange,
@@ -130,7 +130,7 @@ func Run(ctx context.Context, opts Options) error {
 	if cluster != nil {
 		localLoop.Subscribe(cluster.Reporters()...)
 	}
-	// With the last agent's record this one can serve at once. Otherwise the feed says when.
+	// With the last agent's record this agent can serve at once. Otherwise the feed says when.
 	if cluster == nil || !saved.Stale && saved.Local.Election != nil && len(saved.Local.Election.Leases) > 0 {
 		beat.Ready()
 	}

@@ -25,11 +25,10 @@ const (
 	// failingFor is how long checks must keep failing before the address moves. It is longer than one check
 	// can take. It also lets the other servers fail first when all lose etcd, so that nothing moves then.
 	failingFor = 1500 * time.Millisecond
-	// recoveringFor is how long they must pass again before this node takes the address from a living one.
+	// recoveringFor is how long checks must pass again before this node takes the address from a living one.
 	recoveringFor = 2 * time.Second
 )
 
-// result is the outcome of one check.
 type result struct {
 	// failure is empty if the check passed.
 	failure string
@@ -77,9 +76,9 @@ func (c *checker) check(ctx context.Context, port uint16) result {
 		}
 	}
 	r, answered := ask(ctx, c.trusted, port)
-	neededThem := c.needsCredentials
+	neededCredentials := c.needsCredentials
 	c.needsCredentials = answered && !r.refused || r.slow
-	if !answered && !r.slow && !neededThem {
+	if !answered && !r.slow && !neededCredentials {
 		return anonymous // The certificate or the credentials are at fault, and not the server's health.
 	}
 	return r
@@ -136,8 +135,8 @@ type verdict struct {
 	failingSince, unreadyAt time.Time
 }
 
-// add takes in a check that ran from start to end. With hurry, a clear failure counts at once.
-func (v *verdict) add(r result, start, end time.Time, hurry bool) {
+// add takes in a check that ran from start to end. While the agent is stopping, a clear failure counts at once.
+func (v *verdict) add(r result, start, end time.Time, stopping bool) {
 	if r.failure == "" {
 		v.failingSince, v.health, v.state, v.detail = time.Time{}, election.Ready, marks.APIServerReady, ""
 		if r.refused {
@@ -153,7 +152,7 @@ func (v *verdict) add(r result, start, end time.Time, hurry bool) {
 		v.failingSince = start
 	}
 	v.health = election.Doubtful
-	if !first && end.Sub(v.failingSince) >= failingFor || hurry && !r.slow || end.Sub(v.unreadyAt) < recoveringFor {
+	if !first && end.Sub(v.failingSince) >= failingFor || stopping && !r.slow || end.Sub(v.unreadyAt) < recoveringFor {
 		v.health, v.state, v.detail, v.unreadyAt = election.Unready, marks.APIServerUnready, r.failure, end
 	}
 }

@@ -22,7 +22,7 @@ func TestVerdict(t *testing.T) {
 	// Each letter is a check: o passes, x is refused at once, and s times out. Each digit is the health after it.
 	for name, tc := range map[string]struct {
 		checks, want string
-		hurry        bool
+		stopping     bool
 	}{
 		"one slow check":          {checks: "osoo", want: "1011"},
 		"slow checks, apart":      {checks: "sososo", want: "010101"},
@@ -30,8 +30,8 @@ func TestVerdict(t *testing.T) {
 		"a death":                 {checks: "oxxxxx", want: "100002"},
 		"a recovery":              {checks: "ssooooooo", want: "020000011"},
 		"a relapse":               {checks: "ssoox", want: "02002"},
-		"stopping with it":        {checks: "ox", want: "12", hurry: true},
-		"stopping, and it's slow": {checks: "os", want: "10", hurry: true},
+		"stopping with it":        {checks: "ox", want: "12", stopping: true},
+		"stopping, and it's slow": {checks: "os", want: "10", stopping: true},
 	} {
 		var v verdict
 		now, got := time.Unix(1000, 0), ""
@@ -40,7 +40,7 @@ func TestVerdict(t *testing.T) {
 			if r.slow {
 				end = now.Add(checkTimeout)
 			}
-			v.add(r, now, end, tc.hurry)
+			v.add(r, now, end, tc.stopping)
 			got += map[election.Health]string{election.Doubtful: "0", election.Ready: "1", election.Unready: "2"}[v.health]
 			now = now.Add(max(checkInterval, end.Sub(now)))
 		}

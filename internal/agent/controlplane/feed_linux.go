@@ -30,7 +30,7 @@ const lingerFor = 1500 * time.Millisecond
 type Options struct {
 	Node     string
 	Settings Settings
-	// StateDir is where a stand-in leaves its settings. They come before this process's own, since the cluster was built on them.
+	// StateDir is where a stand-in leaves its settings. Those take precedence over this process's own, since the cluster was built on them.
 	StateDir string
 	// Credentials are nil while the agent has none.
 	Credentials *rest.Config
@@ -41,7 +41,7 @@ type Options struct {
 	Log       *zap.Logger
 }
 
-// Feed is the state of the feed. Except for Run and Linger, its methods run on the local loop's goroutine.
+// Feed tells the local loop of the API server's address. Except for Run and Linger, its methods run on the local loop's goroutine.
 type Feed struct {
 	Options
 	loop                            *local.Loop
@@ -57,7 +57,7 @@ type Feed struct {
 	unfit   map[netip.Addr]bool
 	// joined is set once the node is known to be a control node.
 	joined bool
-	// linkProblems are those of the addresses on this node's links. linksRead asks for a new look.
+	// linkProblems are those of the addresses on this node's links. linksRead says that they must be worked out again.
 	linkProblems []base.Problem
 	linksRead    bool
 
@@ -69,11 +69,11 @@ type Feed struct {
 	reportAt time.Time
 }
 
-// findings are what Run has found.
+// findings are what Run passes to the local loop's goroutine.
 type findings struct {
-	// settings are a stand-in's offer together with our own.
-	offer, settings Settings
-	verdict         verdict
+	// standIn has the settings that a stand-in has left, and settings has those together with our own.
+	standIn, settings Settings
+	verdict           verdict
 	// listens says that something has listened on the API server's port of every address.
 	listens bool
 }
@@ -87,16 +87,16 @@ func New(opts Options, loop *local.Loop) *Feed {
 		problemCount: metric.Gauges(opts.Metrics, "purelb_control_plane_problems", "Problems with the API server's address that this node has found, and logged."),
 	}
 	if !opts.Settings.IsZero() {
-		dropOffer(opts.StateDir) // The offer may be from this very process, before its flags were changed.
+		removeStandInSettings(opts.StateDir) // The file may be from this very process, before its flags were changed.
 	}
-	f.latest.offer, _ = readOffer(opts.StateDir)
-	f.latest.settings = f.latest.offer.with(opts.Settings)
+	f.latest.standIn, _ = readStandInSettings(opts.StateDir)
+	f.latest.settings = f.latest.standIn.with(opts.Settings)
 	f.Update(time.Now()) // Before any other feed can drop what the last agent left.
 	return f
 }
 
-// Misfit returns an error if an address cannot be right for this node. One without an address of that family may be waiting for DHCP.
-func (f *Feed) Misfit() (err error) {
+// CheckAddresses returns an error if an address cannot be right for this node. A node without an address of that family may be waiting for DHCP.
+func (f *Feed) CheckAddresses() (err error) {
 	for _, addr := range f.applied.Addresses {
 		if problem := f.loop.Links().ControlPlaneMisfit(addr); problem != nil && f.loop.Links().HaveFamilyOf(addr) {
 			err = errors.Join(err, problem)
@@ -110,10 +110,10 @@ func (f *Feed) Run(ctx context.Context) {
 	readiness := f.Health.Loop("control-plane", time.Minute)
 	defer readiness.Stop()
 	readiness.Ready()
-	checker, found, offeredAt := newChecker(f.Credentials), f.findings(), time.Now()
+	checker, found, standInSeenAt := newChecker(f.Credentials), f.findings(), time.Now()
 	for start := time.Now(); ctx.Err() == nil; start = time.Now() {
-		found.offer = followOffer(f.StateDir, found.offer, &offeredAt)
-		found.settings = found.offer.with(f.Settings)
+		found.standIn = followStandIn(f.StateDir, found.standIn, &standInSeenAt)
+		found.settings = found.standIn.with(f.Settings)
 		pause := 2 * time.Second
 		if !found.settings.IsZero() {
 			port := found.settings.Ports[0]

@@ -74,11 +74,11 @@ func (f *Feed) networkProblems() (problems []base.Problem) {
 				"the host with MAC %s answers for the API server's address %s", mac, addr))
 		}
 	}
-	if mac := f.loop.Election.Namesake(); mac != (election.MAC{}) {
+	if mac := f.loop.Election.NameClash(); mac != (election.MAC{}) {
 		problems = append(problems, base.Problemf("give each its Node's name with --node-name",
 			"the control node with MAC %s is also called %s, so the two cannot stand in for each other", mac, f.Node))
 	}
-	if f.Credentials == nil { // Otherwise the Lease has these, for every address.
+	if f.Credentials == nil { // Otherwise the Lease reports these troubles, for every address.
 		for _, trouble := range f.loop.Election.Troubles() {
 			_, problem := marks.ExplainTrouble(f.Node, trouble)
 			problems = append(problems, problem)
@@ -90,7 +90,7 @@ func (f *Feed) networkProblems() (problems []base.Problem) {
 func (f *Feed) reportHolders() {
 	holders := map[netip.Addr]string{}
 	for _, addr := range f.applied.Addresses {
-		if f.joined || f.Credentials == nil { // A worker does not know.
+		if f.joined || f.Credentials == nil { // A worker node does not know the holder.
 			holders[addr] = f.loop.Election.Status(addr).Holder
 		}
 	}

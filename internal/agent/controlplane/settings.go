@@ -15,10 +15,10 @@ import (
 	"strings"
 )
 
-// DefaultPort is the API server's usual one.
-const DefaultPort = 6443
-
-const maxPorts = 16
+const (
+	defaultPort = 6443
+	maxPorts    = 16
+)
 
 // Settings are the flags' values. The zero value asks for nothing. They are stored for the node's agent, so fields may only be added.
 type Settings struct {
@@ -57,7 +57,7 @@ func Parse(addresses []string, ports []int) (s Settings, err error) {
 	case len(s.Addresses) == 0 && len(s.Ports) > 0:
 		return s, errors.New("--control-plane-port has no effect alone: add --control-plane-address")
 	case len(s.Addresses) > 0 && len(s.Ports) == 0:
-		s.Ports = []uint16{DefaultPort}
+		s.Ports = []uint16{defaultPort}
 	}
 	return s, nil
 }

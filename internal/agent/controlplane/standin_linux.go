@@ -25,8 +25,8 @@ import (
 const (
 	// agentRestart is how long the stand-in leaves a stopped agent to come back.
 	agentRestart = 15 * time.Second
-	// offerLasts is how long an agent keeps to the settings of a stand-in that has stopped, as an address outlasts its agent.
-	offerLasts = 5 * time.Minute
+	// standInSettingsLast is how long an agent keeps to the settings of a stand-in that has stopped, as an address outlasts its agent.
+	standInSettingsLast = 5 * time.Minute
 )
 
 // lock keeps a file locked until it is closed.
@@ -44,19 +44,19 @@ func lock(path string) (*os.File, error) {
 	return file, nil
 }
 
-// RelieveStandIn makes any stand-in on this node stop, until the returned function is called.
-func RelieveStandIn(dir string) (done func()) {
+// StopStandIn makes any stand-in on this node stop, until the returned function is called.
+func StopStandIn(dir string) (done func()) {
 	file, _ := lock(state.AgentMarkPath(dir)) // The state file's warning covers a directory that cannot be written.
 	return func() { _ = file.Close() }
 }
 
 // StandIn calls run whenever no other agent is on this node, until ctx ends or run fails.
 func StandIn(ctx context.Context, dir string, s Settings, log *zap.Logger, run func(context.Context) error) error {
-	offer, err := lock(state.StandInPath(dir))
+	file, err := lock(state.StandInPath(dir))
 	if err == nil {
-		defer offer.Close()
+		defer file.Close()
 		data, _ := json.Marshal(s) // Addresses and numbers always encode.
-		err = os.WriteFile(offer.Name(), data, 0o644)
+		err = os.WriteFile(file.Name(), data, 0o644)
 	}
 	if err != nil {
 		return fmt.Errorf("%w: point --state-dir at a writable directory that outlives the process", err)
@@ -64,13 +64,13 @@ func StandIn(ctx context.Context, dir string, s Settings, log *zap.Logger, run f
 	agentRuns := func(context.Context) (bool, error) { return state.IsLocked(state.AgentMarkPath(dir)), nil }
 	for ctx.Err() == nil {
 		if !state.IsLocked(state.AgentMarkPath(dir)) {
-			turn, end := context.WithCancel(ctx)
+			running, stop := context.WithCancel(ctx)
 			go func() {
-				_ = wait.PollUntilContextCancel(turn, 250*time.Millisecond, false, agentRuns)
-				end()
+				_ = wait.PollUntilContextCancel(running, 250*time.Millisecond, false, agentRuns)
+				stop()
 			}()
-			err := run(turn)
-			end()
+			err := run(running)
+			stop()
 			if err != nil || ctx.Err() != nil {
 				return err
 			}
@@ -83,8 +83,8 @@ func StandIn(ctx context.Context, dir string, s Settings, log *zap.Logger, run f
 	return nil
 }
 
-// readOffer returns the settings that a stand-in has left, and whether they could be read.
-func readOffer(dir string) (Settings, bool) {
+// readStandInSettings returns the settings that a stand-in has left, and whether they could be read.
+func readStandInSettings(dir string) (Settings, bool) {
 	var s Settings
 	data, err := os.ReadFile(state.StandInPath(dir))
 	if err != nil || json.Unmarshal(data, &s) != nil {
@@ -94,22 +94,22 @@ func readOffer(dir string) (Settings, bool) {
 	return s, err == nil
 }
 
-// followOffer returns the settings that now count. offeredAt is when a stand-in last ran.
-func followOffer(dir string, current Settings, offeredAt *time.Time) Settings {
+// followStandIn returns the settings that now count. standInSeenAt is when a stand-in last ran.
+func followStandIn(dir string, current Settings, standInSeenAt *time.Time) Settings {
 	if state.IsLocked(state.StandInPath(dir)) {
-		*offeredAt = time.Now()
-		if s, ok := readOffer(dir); ok { // Otherwise the file is being written.
+		*standInSeenAt = time.Now()
+		if s, ok := readStandInSettings(dir); ok { // Otherwise the file is being written.
 			return s
 		}
-	} else if time.Since(*offeredAt) > offerLasts && !current.IsZero() {
-		dropOffer(dir)
+	} else if time.Since(*standInSeenAt) > standInSettingsLast && !current.IsZero() {
+		removeStandInSettings(dir)
 		return Settings{}
 	}
 	return current
 }
 
-// dropOffer removes the settings of a stand-in that has stopped.
-func dropOffer(dir string) {
+// removeStandInSettings does nothing while the stand-in runs.
+func removeStandInSettings(dir string) {
 	if path := state.StandInPath(dir); !state.IsLocked(path) {
 		_ = os.Remove(path) // At worst a later agent keeps to those settings for a while.
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // UseLinksOf makes the links whose subnets have the API server's addresses usable, whatever the settings say.
-// It drops any other that the last agent had as the API server's.
+// It drops any other address that the last agent had as the API server's.
 func (l *Loop) UseLinksOf(addrs []netip.Addr) {
 	for addr, v := range l.vips {
 		if v.unconfirmed && l.Election.VIP(addr).ControlPlane && !slices.Contains(addrs, addr) {

@@ -50,7 +50,7 @@ type Options struct {
 	Log            *zap.Logger
 }
 
-// Loop is the state of the loop. Except for Wake, only its sources and reporters may use it once it runs.
+// Loop runs the election and applies its actions. Except for Wake, only its sources and reporters may use it once it runs.
 type Loop struct {
 	// Election is where sources put what they know of other nodes and of being in touch, and where
 	// reporters read the outcome. Addresses reach it through [Loop.SetVIP] alone.

@@ -128,7 +128,7 @@ func (l *Loop) isPermanent(link int, addr netip.Addr) bool {
 	return found.Prefix.IsSingleIP() && found.Expires.IsZero() && !slices.Contains(l.links.Own, addr)
 }
 
-// inherit holds an address of ours that is already on a link. Its neighbours know where it is, so nothing is announced.
+// inherit holds an address of ours that is already on a link. The neighbours know where it is, so nothing is announced.
 func (l *Loop) inherit(addr netip.Addr, link *announcer.Link) {
 	if l.HeldOn(addr) != "" || !l.keeper.Inherit(link.Index, hostPrefix(addr)) {
 		return

@@ -20,7 +20,7 @@ type vip struct {
 	// link is where this node holds the address, or 0. mac is what the neighbours were told.
 	link int
 	mac  [6]byte
-	// failure is the last one logged.
+	// failure is the last error logged for the address.
 	failure string
 	// unconfirmed is set for an address from the last agent that no source has named yet.
 	unconfirmed bool
@@ -170,7 +170,7 @@ func (l *Loop) holdFailed(addr netip.Addr, link int, err error) {
 	l.emit(Event{Kind: HoldFailed, Action: election.Action{Addr: addr, Link: link}, Err: err})
 }
 
-// addressChanged hears what the keeper does by itself.
+// addressChanged handles each change that the keeper reports, such as a repair.
 func (l *Loop) addressChanged(c announcer.Change) {
 	l.opts.AddressChanged(c)
 	switch c.Kind {

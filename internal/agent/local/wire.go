@@ -63,7 +63,7 @@ func (l *Loop) send(a election.Action) {
 	case election.Hello:
 		err = wire.Hello(port, a.Payload, a.MAC)
 	case election.Announce:
-		if l.HeldOn(a.Addr) != "" { // Its Hold may have failed in this very turn.
+		if l.HeldOn(a.Addr) != "" { // The address's Hold may have failed in this very turn.
 			err = wire.Announce(port, a.Addr, a.AsReply)
 			l.metrics.announced(a, err)
 		}
