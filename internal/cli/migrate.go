@@ -141,17 +141,17 @@ func nodeSubnets(c *cli.Context) ([]netip.Prefix, error) {
 }
 
 func migrateFiles(c *cli.Context, paths []string, subnets []netip.Prefix) error {
-	var surveyErr error
+	var networkErr error
 	network := sync.OnceValue(func() (n *convert.Network) {
 		if len(subnets) == 0 && !c.Bool("offline") {
-			n, surveyErr = surveyIfPossible(c)
+			n, networkErr = readNetworkIfPossible(c)
 		}
 		return cmp.Or(n, &convert.Network{Subnets: subnets})
 	})
 	documents, problems := readFiles(c, paths)
 	conversion := migrate.Files(documents, problems, paths, c.String("namespace"), network)
-	if surveyErr != nil {
-		return fmt.Errorf("cannot read the nodes' subnets: %w; give --node-subnet or --offline", surveyErr)
+	if networkErr != nil {
+		return fmt.Errorf("cannot read the nodes' subnets: %w; give --node-subnet or --offline", networkErr)
 	}
 	printProblems(c.App.ErrWriter, "note: ", conversion.Notes)
 	if len(conversion.Problems) > 0 {
@@ -165,13 +165,13 @@ func migrateFiles(c *cli.Context, paths []string, subnets []netip.Prefix) error 
 	return err
 }
 
-// surveyIfPossible returns nil without a cluster to ask. That is an error only if the command line named one.
-func surveyIfPossible(c *cli.Context) (network *convert.Network, err error) {
+// readNetworkIfPossible returns nil without a cluster to ask. That is an error only if the command line named one.
+func readNetworkIfPossible(c *cli.Context) (network *convert.Network, err error) {
 	ctx, cancel := context.WithTimeout(c.Context, 5*time.Second)
 	defer cancel()
 	client, err := connect(c)
 	if err == nil {
-		network, err = convert.Survey(ctx, client)
+		network, err = convert.ReadNetwork(ctx, client)
 		if err == nil {
 			fmt.Fprintf(c.App.ErrWriter, "note: the nodes' subnets come from the cluster at %s; for another cluster, give --node-subnet\n", client.Host())
 		} else {

@@ -48,7 +48,7 @@ func serviceGroup(d *manifest.Document, network func() *Network) *Result {
 		}
 	}
 	r.slashAggregations(aggregations)
-	r.oldestForm(local)
+	r.movePoolIntoList(local)
 	if network != nil && len(entries) > 0 && r.routed(entries, network()) {
 		r.rename("spec", "local", "remote")
 	}
@@ -97,8 +97,8 @@ func (r *Result) slashAggregations(byPath map[string]*intstr.IntOrString) {
 	r.Document = r.Document.WithTexts(texts)
 }
 
-// oldestForm moves a range written straight under spec.local into the list of its family.
-func (r *Result) oldestForm(local *purelbv1.Local) {
+// movePoolIntoList moves a range written straight under spec.local, as the first PureLB had it, into the list of its family.
+func (r *Result) movePoolIntoList(local *purelbv1.Local) {
 	list, taken := "v4pools", len(local.V4Pools) > 0 || local.V4Pool != nil
 	if strings.Contains(local.Pool.Pool, ":") {
 		list, taken = "v6pools", len(local.V6Pools) > 0 || local.V6Pool != nil
@@ -130,7 +130,7 @@ func (r *Result) routed(entries []entry, network *Network) bool {
 	}
 	all, guess := known, ""
 	for _, e := range unknown {
-		// A group with one known side is taken to be of one kind, as most are.
+		// Most groups are all local or all remote, so a range follows the known ones, if there are any.
 		if known.empty() {
 			all.add(e.Range, e.aggregation != 0 && (e.aggregation != e.Subnet.Bits() || e.aggregation == e.First.BitLen()))
 			guess = "from its aggregation"

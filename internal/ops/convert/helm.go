@@ -120,14 +120,12 @@ func (r *Result) extraObjects(network func() *Network) []*manifest.Document {
 	return objects
 }
 
-// adopt takes over the findings about a part of the values.
+// adopt adds the problems and notes of a part of the values, whose path is prefix.
 func (r *Result) adopt(part *Result, prefix string) {
-	for _, p := range part.Problems {
+	prefixed := func(p manifest.Problem) manifest.Problem {
 		p.Field = prefix + p.Field
-		r.Problems = append(r.Problems, p)
+		return p
 	}
-	for _, p := range part.Notes {
-		p.Field = prefix + p.Field
-		r.Notes = append(r.Notes, p)
-	}
+	r.Problems = append(r.Problems, base.Map(part.Problems, prefixed)...)
+	r.Notes = append(r.Notes, base.Map(part.Notes, prefixed)...)
 }

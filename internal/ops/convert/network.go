@@ -25,8 +25,8 @@ type Network struct {
 	announced map[netip.Addr]bool
 }
 
-// Survey learns what a cluster records of its nodes' subnets.
-func Survey(ctx context.Context, client *kube.Client) (*Network, error) {
+// ReadNetwork reads what a cluster records of its nodes' subnets.
+func ReadNetwork(ctx context.Context, client *kube.Client) (*Network, error) {
 	nodes, err := kube.Nodes.In(client, "").List(ctx)
 	if err != nil {
 		return nil, err
@@ -99,11 +99,9 @@ func (n *Network) classify(e entry, s *split) bool {
 	switch {
 	case onLink:
 		s.add(e.Range, false)
-	case hasNode && inUse && annotated && e.aggregation != 0:
-		// No agent took these for local, so the group's subnet must be wider than the nodes' own.
-		s.add(e.Range, true)
 	case hasNode:
-		s.add(e.Range, false)
+		// If no agent took the range's addresses in use for local, the group's subnet must be wider than the nodes' own.
+		s.add(e.Range, inUse && annotated && e.aggregation != 0)
 	case slices.ContainsFunc(n.nodes, sameFamily):
 		s.add(e.Range, true)
 	default:

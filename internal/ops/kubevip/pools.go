@@ -22,16 +22,13 @@ import (
 	"purelb/internal/ops/manifest"
 )
 
-// global stands in a key for every namespace.
-const global = "global"
+const (
+	global   = "global"     // In a ConfigMap's key, it means every namespace.
+	dhcpPool = "0.0.0.0/32" // In a ConfigMap's value, it means addresses from DHCP.
+	maxKeys  = 1000         // It bounds the work on one ConfigMap.
+)
 
-// dhcpPool stands in a ConfigMap for addresses from DHCP.
-const dhcpPool = "0.0.0.0/32"
-
-// maxKeys bounds the work on one ConfigMap.
-const maxKeys = 1000
-
-// group is a ServiceGroup to be, and the field that it came from.
+// group is what becomes one ServiceGroup, and the field that it came from.
 type group struct {
 	name       string
 	namespaces []string

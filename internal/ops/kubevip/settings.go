@@ -34,16 +34,15 @@ func agentOf(d *manifest.Document) (container corev1.Container, path string) {
 	return container, ""
 }
 
-// needless are the variables that are converted, or whose work purelb does in its own way.
-var needless = strings.Fields(`svc_enable svc_election svc_leasename vip_arp vip_arpRate vip_interface vip_servicesinterface vip_subnet vip_cidr
+// unreportedVariables get no note: they are converted, or purelb does their work in its own way.
+var unreportedVariables = strings.Fields(`svc_enable svc_election svc_leasename vip_arp vip_arpRate vip_interface vip_servicesinterface vip_subnet vip_cidr
 	vip_nodename vip_loglevel vip_leaderelection vip_leasename vip_leaseduration vip_renewdeadline vip_retryperiod prometheus_server dns_mode
 	address vip_address port cp_namespace bgp_enable`)
 
 // bgpVariables describe the sessions, which come up only if each value is right.
 var bgpVariables = []string{"bgp_as", "bgp_peers", "bgp_peeraddress", "bgp_peeras", "bgp_peerpass"}
 
-// needlessFlags are the flags that need no note.
-var needlessFlags = []string{"--services", "--controlplane", "--arp", "--leaderElection"}
+var unreportedFlags = []string{"--services", "--controlplane", "--arp", "--leaderElection"}
 
 func (c *converter) readSettings(d *manifest.Document, container corev1.Container, path string) {
 	env := map[string]string{}
@@ -59,7 +58,7 @@ func (c *converter) readSettings(d *manifest.Document, container corev1.Containe
 	}
 	for _, arg := range slices.Concat(container.Command, container.Args) {
 		// Only the flag's name is shown, since its value may be a password.
-		if flag, _, _ := strings.Cut(arg, "="); strings.HasPrefix(flag, "--") && !slices.Contains(needlessFlags, flag) {
+		if flag, _, _ := strings.Cut(arg, "="); strings.HasPrefix(flag, "--") && !slices.Contains(unreportedFlags, flag) {
 			c.note(d, path+".args", "the flag "+safetext.Short(flag)+" is not read", "if it concerns Services, write its variable under env")
 		}
 	}
@@ -70,7 +69,7 @@ func (c *converter) readSettings(d *manifest.Document, container corev1.Containe
 			c.Fail(d, field, "BGP needs "+v.Name+", and valueFrom is not read", "write the value here, and convert that file")
 		case v.ValueFrom != nil && v.Name != "vip_nodename":
 			c.note(d, field, safetext.Short(v.Name)+" is left out, because valueFrom is not read", "if it concerns Services, write the value here")
-		case slices.Contains(needless, v.Name), slices.Contains(bgpVariables, v.Name), v.Value == "", v.Value == "false":
+		case slices.Contains(unreportedVariables, v.Name), slices.Contains(bgpVariables, v.Name), v.Value == "", v.Value == "false":
 		case v.Name == "cp_enable":
 			c.note(d, field, "this kube-vip also holds the control plane's address, so it must stay", "once purelb runs, set its svc_enable to false")
 		case v.Name == "lb_class_only":

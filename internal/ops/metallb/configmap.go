@@ -79,7 +79,7 @@ var oldNames = strings.NewReplacer(
 	"keep the MetalLB objects", "rewrite the ConfigMap as MetalLB objects",
 )
 
-// Reword puts a problem of the object from this place in the ConfigMap's terms.
+// Reword rewrites a problem of the object that came from this origin, with the ConfigMap's paths and field names.
 func (at Origin) Reword(p model.Problem) model.Problem {
 	_, field, _ := strings.Cut(p.Field, ".")
 	if strings.HasPrefix(string(at), "bgp-communities") {

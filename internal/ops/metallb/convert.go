@@ -1,3 +1,5 @@
+// Package metallb serves the commands that deal with a MetalLB install: it reads MetalLB's old ConfigMap,
+// converts its objects to purelb's own, and finds what is left of it in a cluster.
 package metallb
 
 import (
@@ -62,7 +64,7 @@ func Convert(cfg *model.Config, namespace string, subnets []netip.Prefix) Conver
 	return c.Conversion
 }
 
-func (c *converter) lose(object corev1.ObjectReference, field, format string, args ...any) {
+func (c *converter) noteLoss(object corev1.ObjectReference, field, format string, args ...any) {
 	p := model.Warningf(object, model.ReasonNoEffect, field, stayWithMetalLB, "no equivalent: "+format, args...)
 	if !c.reported[p] {
 		c.Lost, c.reported[p] = append(c.Lost, p), true
@@ -71,14 +73,14 @@ func (c *converter) lose(object corev1.ObjectReference, field, format string, ar
 
 func (c *converter) group(pool *model.Pool) *purelbv2.ServiceGroup {
 	sg := convert.NewServiceGroup(c.namespace, c.groupName(pool))
-	if auto := c.scope(pool, &sg.Spec); auto != (sg.Name == "default") {
+	if auto := c.convertLimits(pool, &sg.Spec); auto != (sg.Name == "default") {
 		sg.Annotations = map[string]string{marks.AnnotationAutoAssign: fmt.Sprint(auto)}
 	}
 	if c.staysLocal(pool) {
 		spec := convert.Pools(c.ranges(pool), func(r model.Range) []purelbv2.AddressPool { return c.localEntries(pool, r) })
 		sg.Spec.Local = &purelbv2.LocalSpec{PoolsSpec: spec}
 	} else {
-		routed := c.route(pool, sg.Name)
+		routed := c.keepNarrowestRoutes(pool, sg.Name)
 		spec := convert.Pools(c.ranges(pool), func(r model.Range) []purelbv2.AddressPool { return c.remoteEntries(routed, r) })
 		sg.Spec.Remote = &spec
 	}
@@ -87,7 +89,7 @@ func (c *converter) group(pool *model.Pool) *purelbv2.ServiceGroup {
 
 var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
 
-// groupName matters only for ConfigMaps, where any text could name a pool.
+// groupName makes a valid object name of a pool's name, which in a ConfigMap could be any text.
 func (c *converter) groupName(pool *model.Pool) string {
 	if len(validation.IsDNS1123Subdomain(pool.Name)) == 0 {
 		return pool.Name
@@ -101,9 +103,9 @@ func (c *converter) groupName(pool *model.Pool) string {
 	return name
 }
 
-// scope converts who may use the pool, and reports whether any Service that names no pool may.
-// A limit that is lost keeps the group to those that name it, which errs on the closed side.
-func (c *converter) scope(pool *model.Pool, spec *purelbv2.ServiceGroupSpec) bool {
+// convertLimits converts who may use the pool, and reports whether any Service that names no pool may.
+// If a limit has no equivalent, only Services that name the group get its addresses, which is the safer side.
+func (c *converter) convertLimits(pool *model.Pool, spec *purelbv2.ServiceGroupSpec) bool {
 	i := slices.IndexFunc(c.cfg.Objects.MetalLB.IPAddressPools, func(o *mlb.IPAddressPool) bool {
 		return o.Name == pool.Object.Name && kinds.IPAddressPools.Ref(o) == pool.Object
 	})
@@ -113,36 +115,36 @@ func (c *converter) scope(pool *model.Pool, spec *purelbv2.ServiceGroupSpec) boo
 	const path, byName = "spec.serviceAllocation.", "only Services that name the pool get its addresses, and any Service may"
 	limit := cmp.Or(c.cfg.Objects.MetalLB.IPAddressPools[i].Spec.ServiceAllocation, &mlb.ServiceAllocation{})
 	if limit.Priority > 0 {
-		c.lose(pool.Object, path+"priority", "purelb's pools have no priority: \"default\" is tried first, then the others by age")
+		c.noteLoss(pool.Object, path+"priority", "purelb's pools have no priority: \"default\" is tried first, then the others by age")
 	}
 	if len(limit.NamespaceSelectors) > 0 {
-		c.lose(pool.Object, path+"namespaceSelectors", "the namespaces are not chosen by label, so %s", byName)
+		c.noteLoss(pool.Object, path+"namespaceSelectors", "the namespaces are not chosen by label, so %s", byName)
 	}
 	if len(limit.ServiceSelectors) > 0 {
-		c.lose(pool.Object, path+"serviceSelectors", "Services are not chosen by label, so %s", byName)
+		c.noteLoss(pool.Object, path+"serviceSelectors", "Services are not chosen by label, so %s", byName)
 	}
 	if len(limit.Namespaces) > 0 && pool.Auto && len(limit.ServiceSelectors) == 0 {
 		spec.Namespaces = limit.Namespaces
-		c.lose(pool.Object, path+"namespaces", "these namespaces get this pool and fall back on no other; other namespaces may name it, unless you add enforceNamespaces")
+		c.noteLoss(pool.Object, path+"namespaces", "these namespaces get this pool and fall back on no other; other namespaces may name it, unless you add enforceNamespaces")
 	} else if len(limit.Namespaces) > 0 {
-		c.lose(pool.Object, path+"namespaces", "the new pool is not limited to namespaces, so %s", byName)
+		c.noteLoss(pool.Object, path+"namespaces", "the new pool is not limited to namespaces, so %s", byName)
 	}
 	return pool.Auto && pool.Limit.Namespaces == nil && len(pool.Limit.Services) == 0
 }
 
-// staysLocal picks the one way in which a group is announced.
+// staysLocal reports whether a pool becomes a local group rather than a remote one. MetalLB's can be both.
 func (c *converter) staysLocal(pool *model.Pool) bool {
 	switch {
 	case len(pool.Local) == 0 && len(pool.Routes) == 0:
-		c.lose(pool.Object, "metadata.name", "no advertisement covers the pool, but purelb announces every pool: it becomes a local one")
+		c.noteLoss(pool.Object, "metadata.name", "no advertisement covers the pool, but purelb announces every pool: it becomes a local one")
 		return true
 	case len(pool.Local) == 0 || len(pool.Routes) == 0:
 		return len(pool.Routes) == 0
 	case slices.ContainsFunc(pool.Ranges, func(r model.Range) bool { _, inside, known := c.subnetOf(r); return known && !inside }):
-		c.lose(pool.Object, "metadata.name", "purelb announces a pool one way: this one lies outside the nodes' subnets, so it keeps BGP and loses ARP and NDP")
+		c.noteLoss(pool.Object, "metadata.name", "purelb announces a pool one way: this one lies outside the nodes' subnets, so it keeps BGP and loses ARP and NDP")
 		return false
 	}
-	c.lose(pool.Object, "metadata.name", "purelb announces a pool one way: this one keeps ARP and NDP, and loses its BGP routes")
+	c.noteLoss(pool.Object, "metadata.name", "purelb announces a pool one way: this one keeps ARP and NDP, and loses its BGP routes")
 	return true
 }
 
@@ -165,7 +167,7 @@ func (c *converter) ranges(pool *model.Pool) []model.Range {
 	if cut, ok := convert.WithoutEdgeOctets(pool.Ranges); ok {
 		return cut
 	}
-	c.lose(pool.Object, "spec.avoidBuggyIPs", "the pool cannot be written as %d ranges or fewer without .0 and .255, so those are handed out", convert.MaxRanges)
+	c.noteLoss(pool.Object, "spec.avoidBuggyIPs", "the pool cannot be written as %d ranges or fewer without .0 and .255, so those are handed out", convert.MaxRanges)
 	return pool.Ranges
 }
 
@@ -182,7 +184,7 @@ func (c *converter) localEntries(pool *model.Pool, r model.Range) []purelbv2.Add
 		c.Guesses = append(c.Guesses, model.Warningf(pool.Object, "", r.Field, "check it, and add a gateway if clients come through a router",
 			"MetalLB's pools have no subnet, so %s is a guess at that of %s", subnet, linkOf(pool)))
 	case known:
-		c.lose(pool.Object, r.Field, "%s is outside the nodes' subnets, where a local pool is not announced", r)
+		c.noteLoss(pool.Object, r.Field, "%s is outside the nodes' subnets, where a local pool is not announced", r)
 	default:
 		c.Guesses = append(c.Guesses, model.Warningf(pool.Object, "", r.Field, "check it, or pass --node-subnet",
 			"MetalLB's pools have no subnet, so %s is a guess; a local pool is announced only inside the nodes' subnets", subnet))
@@ -199,7 +201,7 @@ func linkOf(pool *model.Pool) string {
 		}
 		names = append(names, rule.Interfaces...)
 	}
-	if names = slices.Compact(names); len(names) == 1 {
+	if len(slices.Compact(names)) == 1 {
 		return names[0]
 	}
 	return ""
@@ -207,7 +209,7 @@ func linkOf(pool *model.Pool) string {
 
 func (c *converter) remoteEntries(pool routedPool, r model.Range) []purelbv2.AddressPool {
 	if subnet, inside, _ := c.subnetOf(r); inside {
-		c.lose(pool.Object, r.Field, "%s is inside the nodes' subnet %s, where a remote pool is announced by ARP or NDP and not by BGP", r, subnet)
+		c.noteLoss(pool.Object, r.Field, "%s is inside the nodes' subnet %s, where a remote pool is announced by ARP or NDP and not by BGP", r, subnet)
 	}
 	bits := pool.bits(r)
 	return []purelbv2.AddressPool{{
@@ -219,10 +221,10 @@ func (c *converter) remoteEntries(pool routedPool, r model.Range) []purelbv2.Add
 func (c *converter) advertisements() {
 	coverage := func(object corev1.ObjectReference, s mlb.Coverage) {
 		if len(s.NodeSelectors) > 0 {
-			c.lose(object, "spec.nodeSelectors", "any node may announce the new pool's addresses")
+			c.noteLoss(object, "spec.nodeSelectors", "any node may announce the new pool's addresses")
 		}
 		if len(s.ServiceSelectors) > 0 {
-			c.lose(object, "spec.serviceSelectors", "all of the new pool's Services are announced alike")
+			c.noteLoss(object, "spec.serviceSelectors", "all of the new pool's Services are announced alike")
 		}
 	}
 	for _, o := range c.cfg.Objects.MetalLB.L2Advertisements {
@@ -232,10 +234,10 @@ func (c *converter) advertisements() {
 			return linkOf(pool) == "" && slices.ContainsFunc(pool.Local, func(rule model.LocalRule) bool { return slices.Equal(rule.Interfaces, o.Spec.Interfaces) })
 		}
 		if len(o.Spec.Interfaces) > 0 && slices.ContainsFunc(c.cfg.Pools, notCarried) {
-			c.lose(object, "spec.interfaces", "a range names one interface at most, so an address goes on the link that has its subnet; list links without a default route in the LBNodeAgent's interfaces")
+			c.noteLoss(object, "spec.interfaces", "a range names one interface at most, so an address goes on the link that has its subnet; list links without a default route in the LBNodeAgent's interfaces")
 		}
 		if len(o.Spec.PreferredNodeSelectors) > 0 {
-			c.lose(object, "spec.preferredNodeSelectors", "the new pool prefers no node")
+			c.noteLoss(object, "spec.preferredNodeSelectors", "the new pool prefers no node")
 		}
 	}
 	for _, o := range c.cfg.Objects.MetalLB.BGPAdvertisements {

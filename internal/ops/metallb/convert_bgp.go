@@ -30,8 +30,8 @@ type routedPool struct {
 
 func (p routedPool) bits(r model.Range) int { return lengthFor(r, p.bits4, p.bits6) }
 
-// route keeps the pool's narrowest routes, which are the ones that steer its traffic.
-func (c *converter) route(pool *model.Pool, group string) routedPool {
+// keepNarrowestRoutes records a remote group. Of the pool's routes, the narrowest are the ones that steer its traffic.
+func (c *converter) keepNarrowestRoutes(pool *model.Pool, group string) routedPool {
 	p := routedPool{pool, group, shortestAggregation, shortestAggregation}
 	for _, rule := range pool.Routes {
 		p.bits4, p.bits6 = max(p.bits4, rule.Bits4), max(p.bits6, rule.Bits6)
@@ -39,16 +39,16 @@ func (c *converter) route(pool *model.Pool, group string) routedPool {
 	for _, rule := range pool.Routes {
 		for _, r := range pool.Ranges {
 			if bits := lengthFor(r, rule.Bits4, rule.Bits6); bits != p.bits(r) {
-				c.lose(pool.Object, r.Field, "a remote pool has one aggregationLength, so its /%d routes are kept, and its /%d routes are not", p.bits(r), bits)
+				c.noteLoss(pool.Object, r.Field, "a remote pool has one aggregationLength, so its /%d routes are kept, and its /%d routes are not", p.bits(r), bits)
 			}
 		}
 		for _, community := range rule.Communities {
 			if bgp.IsLargeCommunity(community) {
-				c.lose(pool.Object, "metadata.name", "a policy cannot add large communities, so the routes lose large:%s", community)
+				c.noteLoss(pool.Object, "metadata.name", "a policy cannot add large communities, so the routes lose large:%s", community)
 			}
 		}
 	}
-	c.lose(pool.Object, "metadata.name", "a remote pool's routes are also sent for a Service without endpoints, unless its externalTrafficPolicy is Local")
+	c.noteLoss(pool.Object, "metadata.name", "a remote pool's routes are also sent for a Service without endpoints, unless its externalTrafficPolicy is Local")
 	c.routed = append(c.routed, p)
 	return p
 }
@@ -73,13 +73,17 @@ func (c *converter) addPeer(spec *bgpv1.BGPConfigurationSpec, p *model.BGPPeer, 
 		n.Config.LocalAsn = int64(p.LocalASN)
 	}
 	if p.Port != 0 {
-		c.lose(p.Object, "spec.peerPort", "a neighbor has no port, so the session goes to 179 and not to %d", p.Port)
+		c.noteLoss(p.Object, "spec.peerPort", "a neighbor has no port, so the session goes to 179 and not to %d", p.Port)
 	}
 	if p.ExternalOnly {
-		c.lose(p.Object, "spec.dynamicASN", "a neighbor without peerAsn accepts any AS, including our own, %d", p.LocalASN)
+		c.noteLoss(p.Object, "spec.dynamicASN", "a neighbor without peerAsn accepts any AS, including our own, %d", p.LocalASN)
 	}
-	if p.RouterID.IsValid() {
-		c.routerID(spec, p, source)
+	// A router ID is kept only if all peers agree on it, since global.routerID goes to every node.
+	differs := func(o *metallbv1beta2.BGPPeer) bool { return o.Spec.RouterID != source.RouterID }
+	if p.RouterID.IsValid() && slices.ContainsFunc(c.cfg.Objects.MetalLB.BGPPeers, differs) {
+		c.noteLoss(p.Object, "spec.routerID", "there is no router ID for one peer, so each node uses its own IPv4 address in place of %s", p.RouterID)
+	} else if p.RouterID.IsValid() {
+		spec.Global.RouterID = p.RouterID.String()
 	}
 	if policy := c.exportPolicy(spec, p.Name); policy != "" {
 		n.ApplyPolicy = &bgpv1.ApplyPolicy{ExportPolicy: &bgpv1.PolicyAssignment{Policies: []string{policy}}}
@@ -91,15 +95,6 @@ func (c *converter) addPeer(spec *bgpv1.BGPConfigurationSpec, p *model.BGPPeer, 
 	for i := range source.NodeSelectors {
 		n.NodeSelector = &source.NodeSelectors[i]
 		spec.Neighbors = append(spec.Neighbors, n)
-	}
-}
-
-// routerID keeps an ID only if all peers agree on it, since global.routerID goes to every node.
-func (c *converter) routerID(spec *bgpv1.BGPConfigurationSpec, p *model.BGPPeer, source *metallbv1beta2.BGPPeerSpec) {
-	if slices.ContainsFunc(c.cfg.Objects.MetalLB.BGPPeers, func(o *metallbv1beta2.BGPPeer) bool { return o.Spec.RouterID != source.RouterID }) {
-		c.lose(p.Object, "spec.routerID", "there is no router ID for one peer, so each node uses its own IPv4 address in place of %s", p.RouterID)
-	} else {
-		spec.Global.RouterID = p.RouterID.String()
 	}
 }
 
@@ -216,7 +211,7 @@ func (p routedPool) prefixSet(family []model.Range) bgpv1.DefinedSet {
 	set := bgpv1.DefinedSet{Name: p.group + "-" + strings.ToLower(string(model.FamilyOf(family[0].First))), Type: "prefix"}
 	bits := p.bits(family[0])
 	for _, r := range family {
-		for _, prefix := range cover(r, bits) {
+		for _, prefix := range coveringPrefixes(r, bits) {
 			if entry := (bgpv1.Prefix{IPPrefix: prefix.String(), MaskLengthMin: int64(bits), MaskLengthMax: int64(bits)}); !slices.Contains(set.Prefixes, entry) {
 				set.Prefixes = append(set.Prefixes, entry)
 			}
@@ -233,8 +228,8 @@ func lengthFor(r model.Range, bits4, bits6 int) int {
 	return bits6
 }
 
-// cover returns the fewest prefixes that hold exactly the routes of that length to r's addresses.
-func cover(r model.Range, bits int) []netip.Prefix {
+// coveringPrefixes returns the fewest prefixes that hold exactly the routes of that length to r's addresses.
+func coveringPrefixes(r model.Range, bits int) []netip.Prefix {
 	first, last := netip.PrefixFrom(r.First, bits).Masked().Addr(), netipx.PrefixLastIP(netip.PrefixFrom(r.Last, bits))
 	return netipx.IPRangeFrom(first, last).Prefixes()
 }

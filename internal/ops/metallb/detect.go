@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	mlb "purelb/crds/metallbv1beta1"
@@ -40,12 +39,12 @@ func runsNothing(w *kube.Workload, kind string) bool {
 // Detect looks for a MetalLB that still runs, and for webhooks that it left behind. It only reads.
 // With an error, such as a refused list, it still returns what it could see.
 func Detect(ctx context.Context, client *kube.Client) ([]Leftover, error) {
-	controllers, controllersErr := running(ctx, client, "apps", "Deployment")
-	speakers, speakersErr := running(ctx, client, "apps", "DaemonSet")
+	controllers, controllersErr := findRunning(ctx, client, "apps", "Deployment")
+	speakers, speakersErr := findRunning(ctx, client, "apps", "DaemonSet")
 	found := slices.Concat(controllers, speakers)
 	var podsErr error
 	if len(found) == 0 {
-		controllers, podsErr = running(ctx, client, "", "Pod")
+		controllers, podsErr = findRunning(ctx, client, "", "Pod")
 		found = controllers
 	}
 	orphaned := len(controllers) == 0 && controllersErr == nil
@@ -67,7 +66,7 @@ func Detect(ctx context.Context, client *kube.Client) ([]Leftover, error) {
 	return found, errors.Join(controllersErr, speakersErr, podsErr, webhooksErr, conversionsErr)
 }
 
-func running(ctx context.Context, client *kube.Client, group, kind string) ([]Leftover, error) {
+func findRunning(ctx context.Context, client *kube.Client, group, kind string) ([]Leftover, error) {
 	var found []Leftover
 	for _, selector := range installLabels {
 		all, err := kube.Named[kube.Workload](group, "v1", kind).In(client, "").Labeled(selector).List(ctx)
@@ -95,8 +94,8 @@ type webhookConfiguration struct {
 	} `json:"webhooks"`
 }
 
-// isMetalLBs tells MetalLB's own webhook from a policy engine's, which has rules for other groups too.
-func (c *webhookConfiguration) isMetalLBs() bool {
+// belongsToMetalLB tells MetalLB's own webhook from a policy engine's, which has rules for other groups too.
+func (c *webhookConfiguration) belongsToMetalLB() bool {
 	var groups []string
 	for _, hook := range c.Webhooks {
 		for _, rule := range hook.Rules {
@@ -113,7 +112,7 @@ const WebhookKind = "ValidatingWebhookConfiguration"
 func Webhooks(ctx context.Context, client *kube.Client) (names []string, err error) {
 	all, err := kube.Custom[webhookConfiguration]("admissionregistration.k8s.io", "v1", "validatingwebhookconfigurations", WebhookKind).In(client, "").List(ctx)
 	for _, c := range all {
-		if c.isMetalLBs() {
+		if c.belongsToMetalLB() {
 			names = append(names, c.Name)
 		}
 	}
@@ -127,7 +126,7 @@ var MultiVersionCRDs = []string{"bgppeers." + mlb.Group, "addresspools." + mlb.G
 func ConvertedCRDs(ctx context.Context, client *kube.Client) (names []string, err error) {
 	for _, name := range MultiVersionCRDs {
 		crd, err := kube.CRDs.In(client, "").Get(ctx, name)
-		if err != nil && !apierrors.IsNotFound(err) {
+		if kube.IgnoreNotFound(err) != nil {
 			return names, err
 		}
 		if err == nil && crd.Spec.Conversion.Strategy == "Webhook" {

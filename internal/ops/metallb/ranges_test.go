@@ -18,7 +18,7 @@ func TestRangeArithmetic(t *testing.T) {
 		first := rapid.IntRange(0, 1023).Draw(t, "first")
 		last, bits := rapid.IntRange(first, 1023).Draw(t, "last"), rapid.IntRange(22, 32).Draw(t, "bits")
 		r := model.Range{First: addr(first), Last: addr(last)}
-		prefixes := cover(r, bits)
+		prefixes := coveringPrefixes(r, bits)
 		cut, _ := convert.WithoutEdgeOctets([]model.Range{r})
 		for n := range 1024 {
 			a := addr(n)

@@ -15,7 +15,6 @@ import (
 	"purelb/internal/model/marks"
 )
 
-// serviceAddresses is the addresses of one Service.
 type serviceAddresses struct {
 	Name      string       `json:"name"`
 	UID       types.UID    `json:"uid"`
@@ -65,7 +64,7 @@ func checkAddresses(ctx context.Context, client *kube.Client, before []serviceAd
 	return nil
 }
 
-// changedAddresses is a failure that running again does not mend.
+// changedAddresses is the error of Services that lost an address. Running the command again does not mend it.
 type changedAddresses string
 
 func (c changedAddresses) Error() string {

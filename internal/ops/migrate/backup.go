@@ -35,7 +35,7 @@ type backup struct {
 	Created metav1.Time `json:"created"`
 	// Cluster is the UID of the kube-system namespace.
 	Cluster types.UID `json:"cluster,omitempty"`
-	// CRDs holds those of v1, and Objects what they held. Both are empty when nothing is converted.
+	// CRDs are the v1 CRDs, and Objects the v1 objects. Both are empty when nothing is converted.
 	CRDs    []*object `json:"crds"`
 	Objects []*object `json:"objects"`
 	// Installed are PureLB's Deployment and DaemonSet, and Rights their accounts, roles and bindings.
@@ -60,8 +60,8 @@ const (
 	fromKubeVIP = "kube-vip"
 )
 
-// isPartOf recognises each one's workloads.
-var isPartOf = map[string]func(*object) bool{fromPureLB: isPureLBs, fromMetalLB: isMetalLBs, fromKubeVIP: isKubeVIPs}
+// isPartOf has, for each of those load balancers, the test for the objects that a migration may delete.
+var isPartOf = map[string]func(*object) bool{fromPureLB: belongsToPureLB, fromMetalLB: belongsToMetalLB, fromKubeVIP: isRemovableKubeVIP}
 
 func (b *backup) from() string { return cmp.Or(b.From, fromPureLB) }
 
@@ -81,7 +81,7 @@ func isFree(path string) bool {
 	return err != nil
 }
 
-// firstPath tries path, and then its numbered forms.
+// firstPath returns the first of "name.yaml", "name-2.yaml", "name-3.yaml"... that fits.
 func firstPath(path string, fits func(string) bool) string {
 	extension := filepath.Ext(path)
 	for candidate, n := path, 2; ; n++ {
@@ -175,14 +175,4 @@ func (b *backup) check() error {
 		}
 	}
 	return nil
-}
-
-// stamp fills in what every backup has.
-func (b *backup) stamp(ctx context.Context, client *kube.Client) (err error) {
-	b.Kind, b.Version, b.Created = backupKind, backupVersion, metav1.Now()
-	b.Cluster, err = clusterID(ctx, client)
-	if err == nil {
-		b.Services, err = listServiceAddresses(ctx, client)
-	}
-	return err
 }

@@ -12,9 +12,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"purelb/internal/kube"
 	"purelb/internal/ops/convert"
+	"purelb/internal/ops/install"
 )
 
 // Options shape the migration of a cluster.
@@ -38,7 +40,7 @@ func (o Options) network(ctx context.Context, client *kube.Client) (*convert.Net
 	if len(o.Subnets) > 0 {
 		return &convert.Network{Subnets: o.Subnets}, nil
 	}
-	return convert.Survey(ctx, client)
+	return convert.ReadNetwork(ctx, client)
 }
 
 // A migration is the plan for one cluster. It has the same outline for every load balancer: write a backup, stop the
@@ -78,7 +80,7 @@ func (m *migration) beginOrResume(ctx context.Context) error {
 	}
 	var earlierCRDs []*object
 	if stored != nil {
-		if err := stored.reopenIfUndone(ctx, m.client); err != nil {
+		if err := stored.uncommitIfV1IsBack(ctx, m.client); err != nil {
 			return err
 		}
 		if stored.Committed {
@@ -87,7 +89,7 @@ func (m *migration) beginOrResume(ctx context.Context) error {
 		}
 		earlierCRDs = stored.Backup.CRDs
 	}
-	b, err := surveyPureLB(ctx, m.client, earlierCRDs)
+	b, err := findPureLB(ctx, m.client, earlierCRDs)
 	if err != nil {
 		return err
 	}
@@ -104,14 +106,20 @@ func (m *migration) start(ctx context.Context, p *progress) error {
 		return err
 	}
 	m.progress, p.BackupPath, p.Namespace = p, freePath(path), m.options.Namespace
-	m.add("Write a backup to "+m.BackupPath, func(ctx context.Context, _ io.Writer) error {
+	m.add("Write a backup to "+m.BackupPath, func(ctx context.Context) error {
 		if err := m.writeBackup(); err != nil {
 			return err
 		}
 		m.Committed = len(m.swaps) == 0
 		return m.save(ctx, m.client)
 	})
-	return m.Backup.stamp(ctx, m.client)
+	b := &p.Backup
+	b.Kind, b.Version, b.Created = backupKind, backupVersion, metav1.Now()
+	b.Cluster, err = clusterID(ctx, m.client)
+	if err == nil {
+		b.Services, err = listServiceAddresses(ctx, m.client)
+	}
+	return err
 }
 
 func (m *migration) planEnd() {
@@ -119,7 +127,7 @@ func (m *migration) planEnd() {
 	rollback := "`purelb migrate --rollback " + m.BackupPath + "`"
 	m.closing = "Done. To go back: " + rollback
 	if staying := m.Backup.Staying; len(staying) > 0 {
-		m.closing = "One step is left to you, as kube-vip still announces Services too: " + setServing(staying, false) + ". To go back: " + rollback
+		m.closing = "One step is left to you, as kube-vip still announces Services too: " + howToSetServing(staying, false) + ". To go back: " + rollback
 	}
 	m.recovery = "Run the same command again to go on from here. Once the backup is written, " + rollback + " goes back."
 }
@@ -133,7 +141,7 @@ func (m *migration) writeBackup() error {
 
 func (m *migration) planStopAllocators() {
 	if allocators := ofKind(m.Backup.Installed, "Deployment", "StatefulSet"); len(allocators) > 0 {
-		m.add("Delete "+describeAll(allocators)+"; new Services wait from here on", func(ctx context.Context, _ io.Writer) error {
+		m.add("Delete "+describeAll(allocators)+"; new Services wait from here on", func(ctx context.Context) error {
 			return stop(ctx, m.client, allocators, isPartOf[m.Backup.from()])
 		})
 	}
@@ -143,17 +151,14 @@ func (m *migration) planStopAllocators() {
 func (m *migration) planStopAgents(mustServe func(*corev1.Service) bool) {
 	agents := ofKind(m.Backup.Installed, "DaemonSet")
 	if m.options.Wait > 0 && len(agents)+len(m.Backup.Staying) > 0 {
-		m.add(fmt.Sprintf("Wait up to %s for purelb to run beside each old agent", m.options.Wait), func(ctx context.Context, out io.Writer) error {
-			if err := restartCrashed(ctx, m.client); err != nil {
-				return err
-			}
-			return awaitSuccessors(ctx, m.client, slices.Concat(agents, m.Backup.Staying), mustServe, m.options.Wait, out)
+		m.add(fmt.Sprintf("Wait up to %s for purelb to run beside each old agent", m.options.Wait), func(ctx context.Context) error {
+			return m.awaitSuccessors(ctx, slices.Concat(agents, m.Backup.Staying), mustServe)
 		})
 	}
 	if len(agents) == 0 {
 		return
 	}
-	m.add("Delete "+describeAll(agents)+"; from here on purelb alone answers for the addresses", func(ctx context.Context, _ io.Writer) error {
+	m.add("Delete "+describeAll(agents)+"; from here on purelb alone answers for the addresses", func(ctx context.Context) error {
 		if err := stop(ctx, m.client, agents, isPartOf[m.Backup.from()]); err != nil {
 			return err
 		}
@@ -161,13 +166,41 @@ func (m *migration) planStopAgents(mustServe func(*corev1.Service) bool) {
 	})
 }
 
-func (m *migration) finish(ctx context.Context, out io.Writer) error {
+func (m *migration) finish(ctx context.Context) error {
 	if m.Backup.From == fromKubeVIP { // A stopping kube-vip clears the status, which our controller then writes again.
 		_ = poll(ctx, 30*time.Second, func() (bool, error) { return checkAddresses(ctx, m.client, m.Backup.Services, io.Discard) == nil, nil })
 	}
-	err := checkAddresses(ctx, m.client, m.Backup.Services, out)
+	err := checkAddresses(ctx, m.client, m.Backup.Services, m.out)
 	if _, final := errors.AsType[changedAddresses](err); err != nil && !final {
 		return err
 	}
 	return cmp.Or(deleteProgress(ctx, m.client), err)
+}
+
+// planInstall adds our DaemonSet. The step changes nothing that exists, so an install from another image is refused.
+func (m *migration) planInstall(ctx context.Context, enable ...string) error {
+	namespace, image := m.Namespace, m.options.Image
+	manifests, err := install.Manifests(install.Options{Namespace: namespace, Image: image, Enable: enable})
+	if err != nil {
+		return err
+	}
+	ours, err := findWorkloads(ctx, m.client, isOurs)
+	if err != nil {
+		return err
+	}
+	for _, o := range ours {
+		if o.GetNamespace() != namespace {
+			return fmt.Errorf("purelb is already installed as %s, and --image would add another in namespace %s: delete the first, or leave --image out", describe(o), namespace)
+		}
+		for _, c := range workloadOf(o).Template.Spec.Containers {
+			if c.Name == "purelb" && c.Image != image {
+				return fmt.Errorf("%s already runs %s, and --image does not change it: leave --image out, or first run `kubectl -n %s set image %s/%s %s=%s`",
+					describe(o), c.Image, namespace, o.GetKind(), o.GetName(), c.Name, image)
+			}
+		}
+	}
+	m.add(fmt.Sprintf("Install purelb in namespace %s, from %s", namespace, image), func(ctx context.Context) error {
+		return createFromManifests(ctx, m.client, manifests)
+	})
+	return nil
 }

@@ -13,25 +13,18 @@ import (
 // oldNamespace is where PureLB v0.13 was installed.
 const oldNamespace = "purelb"
 
-// destination is the namespace in which a v1 object ends up. v1 read every object from every
-// namespace; what lay in the old install namespace follows the install.
-func (p *progress) destination(o *object, d *manifest.Document) string {
-	if installOnly(d) || o.GetNamespace() == oldNamespace || slices.Contains(namespacesOf(p.Backup.Installed), o.GetNamespace()) {
-		return p.Namespace
-	}
-	return o.GetNamespace()
-}
-
 // convert sets p.Converted, or refuses if the result would not be valid. It returns the notes.
 func (p *progress) convert(network *convert.Network) ([]manifest.Problem, error) {
 	documents := manifest.FromObjects(p.Backup.Objects...)
 	for i, o := range p.Backup.Objects {
 		d := documents[i]
-		if to := p.destination(o, d); to != o.GetNamespace() {
-			// An owner cannot be in another namespace, and Helm adopts only what names its own.
-			d = d.Without("metadata.ownerReferences").WithText("metadata.namespace", to)
+		// v1 read every object from every namespace. Those in the old install namespace move with the install.
+		moves := installOnly(d) || o.GetNamespace() == oldNamespace || slices.Contains(namespacesOf(p.Backup.Installed), o.GetNamespace())
+		if moves && o.GetNamespace() != p.Namespace {
+			// An owner cannot be in another namespace, and Helm adopts only an object that names the release's namespace.
+			d = d.Without("metadata.ownerReferences").WithText("metadata.namespace", p.Namespace)
 			if field := "metadata.annotations[meta.helm.sh/release-namespace]"; d.Has(field) {
-				d = d.WithText(field, to)
+				d = d.WithText(field, p.Namespace)
 			}
 		}
 		d.File = describe(o) // Problems must name the object as it is now.

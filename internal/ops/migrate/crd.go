@@ -68,6 +68,7 @@ func versionWith(crd *object, flag string) string {
 	return ""
 }
 
+// isFrozen reports whether a CRD serves only an interim version, as it does in the middle of a swap.
 func isFrozen(crd *object) bool {
 	served := versionWith(crd, "served")
 	return served == install.MigratingVersion || served == install.RestoringVersion

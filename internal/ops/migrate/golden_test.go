@@ -42,7 +42,7 @@ func TestGoldenBackup(t *testing.T) {
 	wantGoldenBackup(t, b)
 }
 
-func TestGoldenJournal(t *testing.T) {
+func TestGoldenProgress(t *testing.T) {
 	stored := golden.Decode[corev1.ConfigMap](t, "migration-journal.yaml")
 	if stored.Namespace != progressNamespace || stored.Name != progressName {
 		t.Errorf("it is in %s/%s, where today's code does not look", stored.Namespace, stored.Name)

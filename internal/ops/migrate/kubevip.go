@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"slices"
 	"strings"
@@ -28,15 +27,15 @@ func isKubeVIPProvider(o *object) bool {
 	})
 }
 
-// isKubeVIPs recognises the workloads that a switch may delete: kube-vip's cloud provider, and a DaemonSet
+// isRemovableKubeVIP recognises the workloads that a switch may delete: kube-vip's cloud provider, and a DaemonSet
 // that is sure to serve only Services.
-func isKubeVIPs(o *object) bool {
+func isRemovableKubeVIP(o *object) bool {
 	return isKubeVIPProvider(o) || o.GetKind() == "DaemonSet" && slices.ContainsFunc(workloadOf(o).Template.Spec.Containers, func(c corev1.Container) bool {
 		return kubevip.ServesServices(c) && !kubevip.MayHoldControlPlane(c)
 	})
 }
 
-func servesAsKubeVIP(o *object) bool {
+func isServingKubeVIP(o *object) bool {
 	return slices.ContainsFunc(workloadOf(o).Template.Spec.Containers, kubevip.ServesServices)
 }
 
@@ -45,12 +44,12 @@ func findKubeVIPAgents(ctx context.Context, client *kube.Client) ([]*object, err
 	sets, setsErr := list(ctx, client, "apps/v1", "DaemonSet", "")
 	static, podsErr := list(ctx, client, "v1", "Pod", "metadata.namespace="+metav1.NamespaceSystem)
 	static = base.Filter(static, func(o *object) bool { return o.GetAnnotations()[corev1.MirrorPodAnnotationKey] != "" })
-	return base.Filter(slices.Concat(sets, static), servesAsKubeVIP), errors.Join(setsErr, podsErr)
+	return base.Filter(slices.Concat(sets, static), isServingKubeVIP), errors.Join(setsErr, podsErr)
 }
 
-// setServing says how to turn the serving of Services on or off in kube-vips that the switch does not delete.
+// howToSetServing says how to turn the serving of Services on or off in kube-vips that the switch does not delete.
 // The command leaves that to the user: the restart drops the control plane's address, which kubelet may need to start the next pod.
-func setServing(agents []*object, on bool) string {
+func howToSetServing(agents []*object, on bool) string {
 	steps := base.Map(agents, func(o *object) string {
 		if o.GetKind() == "Pod" {
 			return fmt.Sprintf("set svc_enable to %t in the manifest of the static pod %s", on, o.GetName())
@@ -71,9 +70,9 @@ func kubeVIPPools(ctx context.Context, client *kube.Client, installed []*object)
 	}.String())
 }
 
-// surveyKubeVIP returns nil if the cluster has neither kube-vip's ConfigMap nor a kube-vip that serves Services.
-func surveyKubeVIP(ctx context.Context, client *kube.Client, options Options) (*predecessor, error) {
-	installed, installedErr := findWorkloads(ctx, client, isKubeVIPs)
+// findKubeVIP returns nil if the cluster has neither kube-vip's ConfigMap nor a kube-vip that serves Services.
+func findKubeVIP(ctx context.Context, client *kube.Client, options Options) (*predecessor, error) {
+	installed, installedErr := findWorkloads(ctx, client, isRemovableKubeVIP)
 	configMaps, poolsErr := kubeVIPPools(ctx, client, installed)
 	agents, agentsErr := findKubeVIPAgents(ctx, client)
 	if err := errors.Join(installedErr, poolsErr, agentsErr); err != nil {
@@ -90,7 +89,7 @@ func surveyKubeVIP(ctx context.Context, client *kube.Client, options Options) (*
 	}
 	return &predecessor{
 		Outcome: convertKubeVIP(sources, services, options.Namespace, network.Subnets),
-		backup:  backup{From: fromKubeVIP, Installed: installed, Staying: slices.DeleteFunc(agents, isKubeVIPs)},
+		backup:  backup{From: fromKubeVIP, Installed: installed, Staying: slices.DeleteFunc(agents, isRemovableKubeVIP)},
 	}, nil
 }
 
@@ -101,9 +100,9 @@ func (r *rollback) planReturnToKubeVIP(ctx context.Context) error {
 		return err
 	}
 	if len(r.Staying) > 0 && len(serving) == 0 {
-		return fmt.Errorf("kube-vip no longer serves Services, so nothing would: first %s", setServing(r.Staying, true))
+		return fmt.Errorf("kube-vip no longer serves Services, so nothing would: first %s", howToSetServing(r.Staying, true))
 	}
-	r.add("Give kube-vip.io/loadbalancerIPs to the Services that got an address from purelb", func(ctx context.Context, _ io.Writer) error {
+	r.add("Give kube-vip.io/loadbalancerIPs to the Services that got an address from purelb", func(ctx context.Context) error {
 		services, err := kube.Services.In(r.client, "").List(ctx)
 		for _, svc := range services {
 			labels, annotations := marks.PinForKubeVIP(svc)

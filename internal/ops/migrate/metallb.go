@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/netip"
 	"regexp"
@@ -23,8 +22,8 @@ import (
 	"purelb/internal/ops/validate"
 )
 
-// isMetalLBs recognises MetalLB's controller and speakers, and the daemon that holds their sessions in FRR-K8s mode.
-func isMetalLBs(o *object) bool {
+// belongsToMetalLB recognises MetalLB's controller and speakers, and the daemon that holds their sessions in FRR-K8s mode.
+func belongsToMetalLB(o *object) bool {
 	labels := workloadOf(o).Template.Labels
 	named := func(name string) bool { return labels["app"] == name || labels["app.kubernetes.io/name"] == name }
 	return named("metallb") || o.GetKind() == "DaemonSet" && named("frr-k8s")
@@ -47,8 +46,8 @@ func replaceMetalLB(c *manifest.Outcome, r *validate.Result, namespace string, s
 	return converted.Secrets
 }
 
-// surveyMetalLB returns nil if the cluster has no MetalLB configuration.
-func surveyMetalLB(ctx context.Context, client *kube.Client, options Options) (*predecessor, error) {
+// findMetalLB returns nil if the cluster has no MetalLB configuration.
+func findMetalLB(ctx context.Context, client *kube.Client, options Options) (*predecessor, error) {
 	sources, err := metalLBDocuments(ctx, client, options.MetalLBNamespace)
 	if err != nil || len(sources) == 0 {
 		return nil, err
@@ -62,7 +61,7 @@ func surveyMetalLB(ctx context.Context, client *kube.Client, options Options) (*
 	if len(p.Problems) == 0 {
 		p.secrets = replaceMetalLB(&p.Outcome, r, options.Namespace, network.Subnets)
 	}
-	all, err := findWorkloads(ctx, client, isMetalLBs)
+	all, err := findWorkloads(ctx, client, belongsToMetalLB)
 	if err != nil {
 		return nil, err
 	}
@@ -101,14 +100,14 @@ func (b *backup) addHooks(ctx context.Context, client *kube.Client) error {
 	return nil
 }
 
-// planUnhook frees MetalLB's objects from its webhooks, which fail every request once its controller is gone.
-func (m *migration) planUnhook() {
+// planRemoveWebhooks frees MetalLB's objects from its webhooks, which fail every request once its controller is gone.
+func (m *migration) planRemoveWebhooks() {
 	details, none := describeEach(m.Backup.Hooks), map[string]conversion{}
 	for _, name := range slices.Sorted(maps.Keys(m.Backup.Conversions)) {
 		details, none[name] = append(details, "the conversion webhook of CRD "+name), conversion{"strategy": "None", "webhook": nil}
 	}
 	if len(details) > 0 {
-		m.add("Remove MetalLB's webhooks", func(ctx context.Context, _ io.Writer) error {
+		m.add("Remove MetalLB's webhooks", func(ctx context.Context) error {
 			return errors.Join(remove(ctx, m.client, m.Backup.Hooks, func(*object) bool { return true }), setConversions(ctx, m.client, none))
 		}, details...)
 	}

@@ -29,7 +29,7 @@ func TestAHalfReadObjectIsNotConverted(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = surveyMetalLB(t.Context(), client, Options{Namespace: "purelb-system", Subnets: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}})
+	_, err = findMetalLB(t.Context(), client, Options{Namespace: "purelb-system", Subnets: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}})
 	const want = "IPAddressPool lb/lan: spec.autoAssign: this string is not valid here; write it as the manual shows for this field"
 	if err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)

@@ -86,7 +86,7 @@ func ignoreExisting[T any](_ T, err error) error {
 	return err
 }
 
-// retry repeats a step's work while it meets another writer, or an API server that has not yet seen a CRD change.
+// retry repeats work for up to a minute while it conflicts with another writer, or the API server has not yet seen a CRD change.
 func retry(ctx context.Context, work func() error) error {
 	return poll(ctx, time.Minute, func() (bool, error) {
 		err := work()
@@ -132,8 +132,8 @@ func remove(ctx context.Context, client *kube.Client, objects []*object, match f
 	return nil
 }
 
-// ensure creates those of the objects that are missing.
-func ensure(ctx context.Context, client *kube.Client, manifests ...[]byte) error {
+// createFromManifests creates those of the manifests' objects that are missing.
+func createFromManifests(ctx context.Context, client *kube.Client, manifests ...[]byte) error {
 	_, err := install.CreateMissing(ctx, client, manifests...)
 	return err
 }
@@ -143,7 +143,7 @@ func ensureNamespaceOf(ctx context.Context, client *kube.Client, o *object) erro
 	if o.GetNamespace() == "" {
 		return nil
 	}
-	return ensure(ctx, client, install.Namespace(o.GetNamespace(), false))
+	return createFromManifests(ctx, client, install.Namespace(o.GetNamespace(), false))
 }
 
 // copySecret copies a Secret to a namespace that has none of its name, and returns the original.

@@ -1,3 +1,8 @@
+// Package migrate converts files and clusters from PureLB, MetalLB or kube-vip to purelb, and rolls clusters back.
+//
+// It never writes a Service's status, so no address can change. A cluster's CRDs are never deleted,
+// because that would delete their objects: they are changed in place, through an interim version.
+// Every step checks the cluster before it acts, so any step can be repeated.
 package migrate
 
 import (
@@ -19,15 +24,17 @@ type Plan struct {
 	notes   []string
 	// closing is printed after the last step, and recovery after a failure.
 	closing, recovery string
+	// out is where the steps print while the plan runs.
+	out io.Writer
 }
 
 type step struct {
 	text    string
 	details []string
-	run     func(context.Context, io.Writer) error
+	run     func(context.Context) error
 }
 
-func (p *Plan) add(text string, run func(context.Context, io.Writer) error, details ...string) {
+func (p *Plan) add(text string, run func(context.Context) error, details ...string) {
 	p.steps = append(p.steps, step{text, details, run})
 }
 
@@ -54,9 +61,10 @@ func (p *Plan) Show(out io.Writer) {
 
 // Run carries the plan out, and stops at the first step that fails.
 func (p *Plan) Run(ctx context.Context, out io.Writer) error {
+	p.out = out
 	for i, s := range p.steps {
 		fmt.Fprintf(out, "[%d/%d] %s\n", i+1, len(p.steps), safetext.Printable(s.text))
-		err := s.run(ctx, out)
+		err := s.run(ctx)
 		if _, final := errors.AsType[changedAddresses](err); final {
 			return err
 		}

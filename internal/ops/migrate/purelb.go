@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -30,8 +29,8 @@ var stockNames = map[string][]string{
 	"ClusterRoleBinding": {"purelb:allocator", "purelb:lbnodeagent", "purelb:k8gobgp"},
 }
 
-// isPureLBs needs both a stock name and a mark of PureLB, because anybody may have an "allocator".
-func isPureLBs(o *object) bool {
+// belongsToPureLB needs both a stock name and a mark of PureLB, because anybody may have an "allocator".
+func belongsToPureLB(o *object) bool {
 	marked := func(labels map[string]string) bool {
 		return labels["app"] == "purelb" || labels["app.kubernetes.io/name"] == "purelb" || strings.HasPrefix(labels["helm.sh/chart"], "purelb-")
 	}
@@ -41,15 +40,15 @@ func isPureLBs(o *object) bool {
 		marked(o.GetLabels()) || marked(template.Labels) || slices.ContainsFunc(template.Spec.Containers, stockImage))
 }
 
-// surveyPureLB reads what a migration from PureLB would change. earlierCRDs are those in the backup of a run that got
+// findPureLB reads what a migration from PureLB would change. earlierCRDs are those in the backup of a run that got
 // no further than freezing.
-func surveyPureLB(ctx context.Context, client *kube.Client, earlierCRDs []*object) (b backup, err error) {
+func findPureLB(ctx context.Context, client *kube.Client, earlierCRDs []*object) (b backup, err error) {
 	for _, kind := range convertedKinds {
 		if err := b.addKind(ctx, client, kind, earlierCRDs); err != nil {
 			return b, err
 		}
 	}
-	b.Installed, err = findWorkloads(ctx, client, isPureLBs)
+	b.Installed, err = findWorkloads(ctx, client, belongsToPureLB)
 	if len(b.Installed) > 0 {
 		b.Rights, err = findRights(ctx, client, namespacesOf(b.Installed))
 	}
@@ -97,7 +96,7 @@ func findRights(ctx context.Context, client *kube.Client, namespaces []string) (
 		}
 	}
 	return base.Filter(found, func(o *object) bool {
-		return isPureLBs(o) && (o.GetNamespace() == "" || slices.Contains(namespaces, o.GetNamespace()))
+		return belongsToPureLB(o) && (o.GetNamespace() == "" || slices.Contains(namespaces, o.GetNamespace()))
 	}), nil
 }
 
@@ -128,36 +127,35 @@ func (m *migration) planFromPureLB(ctx context.Context) error {
 		}
 		m.swaps = append(m.swaps, newSwap(m.client, target, m.Converted))
 	}
-	m.planConversion()
-	m.advise()
-	return m.planHandover(ctx)
-}
-
-func (m *migration) planConversion() {
 	if len(m.swaps) > 0 && !m.Committed {
 		m.add("Stop serving the v1 API; the old agents keep their addresses", m.freeze)
 	}
 	m.planStopAllocators()
-	if len(m.swaps) == 0 {
-		return
+	if len(m.swaps) > 0 {
+		m.planConversion()
 	}
-	m.add("Convert the objects", func(ctx context.Context, out io.Writer) error {
-		if err := m.prepareNamespace(ctx, out); err != nil {
+	m.addNotes()
+	return m.planPureLBHandover(ctx)
+}
+
+func (m *migration) planConversion() {
+	m.add("Convert the objects", func(ctx context.Context) error {
+		if err := m.prepareNamespace(ctx); err != nil {
 			return err
 		}
-		return each(m.swaps, swap.rewrite)(ctx, out)
+		return forEachSwap(m.swaps, swap.rewrite)(ctx)
 	}, m.changes()...)
-	m.add("Replace the v1 CRDs with those of v2, and add those for BGP", func(ctx context.Context, out io.Writer) error {
-		if err := each(m.swaps, swap.unfreeze)(ctx, out); err != nil {
+	m.add("Replace the v1 CRDs with those of v2, and add those for BGP", func(ctx context.Context) error {
+		if err := forEachSwap(m.swaps, swap.unfreeze)(ctx); err != nil {
 			return err
 		}
-		return ensure(ctx, m.client, install.CRDs()...)
+		return createFromManifests(ctx, m.client, install.CRDs()...)
 	})
 }
 
 // freeze stops edits to the v1 objects and commits to the plan, if nobody has edited an object since it was read.
-func (m *migration) freeze(ctx context.Context, out io.Writer) error {
-	if err := each(m.swaps, swap.freeze)(ctx, out); err != nil {
+func (m *migration) freeze(ctx context.Context) error {
+	if err := forEachSwap(m.swaps, swap.freeze)(ctx); err != nil {
 		return err
 	}
 	live, err := servedObjects(ctx, m.swaps)
@@ -182,13 +180,13 @@ func (m *migration) freeze(ctx context.Context, out io.Writer) error {
 const netboxSecret = "netbox-client"
 
 // prepareNamespace makes the install namespace, with the NetBox token if a group needs it.
-func (m *migration) prepareNamespace(ctx context.Context, out io.Writer) error {
-	if err := ensure(ctx, m.client, install.Namespace(m.Namespace, true)); err != nil {
+func (m *migration) prepareNamespace(ctx context.Context) error {
+	if err := createFromManifests(ctx, m.client, install.Namespace(m.Namespace, true)); err != nil {
 		return err
 	}
 	for _, from := range m.netboxTokenSources() {
 		if _, err := copySecret(ctx, m.client, netboxSecret, from, m.Namespace); err == nil {
-			fmt.Fprintf(out, "    copying Secret %s/%s, unless %s has one\n", from, netboxSecret, m.Namespace)
+			fmt.Fprintf(m.out, "    copying Secret %s/%s, unless %s has one\n", from, netboxSecret, m.Namespace)
 		} else if !apierrors.IsNotFound(err) {
 			return err
 		}
@@ -203,7 +201,7 @@ func (m *migration) netboxTokenSources() []string {
 	return slices.DeleteFunc(namespacesOf(m.Backup.Installed), func(namespace string) bool { return namespace == m.Namespace })
 }
 
-func (m *migration) planHandover(ctx context.Context) error {
+func (m *migration) planPureLBHandover(ctx context.Context) error {
 	if m.options.Image != "" {
 		if !m.servedClassless() {
 			return errors.New("the old allocator leaves Services without a loadBalancerClass alone, and --image would serve them: leave --image out, and install the chart with your defaultAnnouncer")
@@ -217,8 +215,8 @@ func (m *migration) planHandover(ctx context.Context) error {
 	}
 	m.planStopAgents(nil)
 	if rights := m.Backup.Rights; len(rights) > 0 {
-		m.add("Delete the old accounts and roles", func(ctx context.Context, _ io.Writer) error {
-			return remove(ctx, m.client, rights, isPureLBs)
+		m.add("Delete the old accounts and roles", func(ctx context.Context) error {
+			return remove(ctx, m.client, rights, belongsToPureLB)
 		}, describeEach(rights)...)
 	}
 	return nil
@@ -229,8 +227,8 @@ func (m *migration) servedClassless() bool {
 	return !slices.ContainsFunc(ofKind(m.Backup.Installed, "Deployment"), func(o *object) bool { return envOf(o)["DEFAULT_ANNOUNCER"] != marks.Brand })
 }
 
-// advise adds what the user has to do, or know, besides.
-func (m *migration) advise() {
+// addNotes adds what the user has to do or know beyond the steps.
+func (m *migration) addNotes() {
 	if m.options.MetalLBNamespace != "" {
 		m.note("--metallb-namespace has no effect, since this migrates PureLB; run the command again afterwards to convert MetalLB's objects")
 	}

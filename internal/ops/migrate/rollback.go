@@ -3,7 +3,6 @@ package migrate
 import (
 	"context"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -67,8 +66,8 @@ func PlanRollback(ctx context.Context, client *kube.Client, path string) (*Plan,
 	if err != nil {
 		return nil, err
 	}
-	r.add("Check that every Service has the addresses that it had", func(ctx context.Context, out io.Writer) error {
-		return checkAddresses(ctx, client, services, out)
+	r.add("Check that every Service has the addresses that it had", func(ctx context.Context) error {
+		return checkAddresses(ctx, client, services, r.out)
 	})
 	nodes, _, err := heartbeats{}.running(ctx, client)
 	if len(nodes) > 0 && len(ours) == 0 {
@@ -89,7 +88,7 @@ func (r *rollback) planSaving(ctx context.Context, ours []*object, path string) 
 			r.note("%s is not in the backup, and is deleted", describe(o))
 		}
 	}
-	r.add("Save what is replaced to "+path, func(ctx context.Context, _ io.Writer) error {
+	r.add("Save what is replaced to "+path, func(ctx context.Context) error {
 		current, err := servedObjects(ctx, r.swaps)
 		if err != nil {
 			return err
@@ -109,14 +108,14 @@ func (r *rollback) planSaving(ctx context.Context, ours []*object, path string) 
 
 func (r *rollback) planRestoring(ours []*object) {
 	if len(ours) > 0 {
-		r.add("Delete "+describeAll(ours)+"; its addresses stay on the nodes", func(ctx context.Context, _ io.Writer) error {
+		r.add("Delete "+describeAll(ours)+"; its addresses stay on the nodes", func(ctx context.Context) error {
 			return stop(ctx, r.client, ours, isOurs)
 		})
 	}
 	if len(r.swaps) > 0 {
-		r.add("Stop serving the v2 API", each(r.swaps, swap.freeze))
-		r.add("Restore the v1 objects", each(r.swaps, swap.rewrite), describeEach(r.Objects)...)
-		r.add("Restore the v1 CRDs", each(r.swaps, swap.unfreeze))
+		r.add("Stop serving the v2 API", forEachSwap(r.swaps, swap.freeze))
+		r.add("Restore the v1 objects", forEachSwap(r.swaps, swap.rewrite), describeEach(r.Objects)...)
+		r.add("Restore the v1 CRDs", forEachSwap(r.swaps, swap.unfreeze))
 	}
 	if r.from() == fromPureLB && len(r.leases) > 0 {
 		r.add("Give the nodes' Leases PureLB's duration again", r.shortenLeases)
@@ -124,18 +123,18 @@ func (r *rollback) planRestoring(ours []*object) {
 		r.add("Delete the nodes' Leases, which another switch would take for running agents", r.deleteLeases)
 	}
 	if len(r.Conversions) > 0 {
-		r.add("Restore the conversion webhooks of MetalLB's CRDs", func(ctx context.Context, _ io.Writer) error {
+		r.add("Restore the conversion webhooks of MetalLB's CRDs", func(ctx context.Context) error {
 			return setConversions(ctx, r.client, r.Conversions)
 		})
 	}
 	if installed := slices.Concat(r.Rights, r.Hooks, r.Installed); len(installed) > 0 {
-		r.add("Restore what was deleted of "+r.from(), func(ctx context.Context, _ io.Writer) error {
+		r.add("Restore what was deleted of "+r.from(), func(ctx context.Context) error {
 			return create(ctx, r.client, installed)
 		}, describeEach(installed)...)
 	}
 }
 
-func (r *rollback) deleteLeases(ctx context.Context, _ io.Writer) error {
+func (r *rollback) deleteLeases(ctx context.Context) error {
 	for _, lease := range r.leases {
 		if err := kube.Leases.In(r.client, lease.Namespace).Delete(ctx, lease.Name, ""); kube.IgnoreNotFound(err) != nil {
 			return err
@@ -144,9 +143,9 @@ func (r *rollback) deleteLeases(ctx context.Context, _ io.Writer) error {
 	return nil
 }
 
-// shortenLeases undoes the stretching of the nodes' Leases. PureLB fails over when a Lease ends, and never
-// changes the duration of one that exists. Deleting them would not do: an agent that still runs makes no new one.
-func (r *rollback) shortenLeases(ctx context.Context, _ io.Writer) error {
+// shortenLeases undoes our agents' lengthening of the nodes' Leases. PureLB fails over when a Lease ends, and never
+// changes the duration of one that exists. Deleting the Leases would not do: a PureLB agent that still runs makes no new one.
+func (r *rollback) shortenLeases(ctx context.Context) error {
 	duration := 10 * time.Second // That of PureLB's manifests and chart.
 	for _, agent := range ofKind(r.Installed, "DaemonSet") {
 		if own, err := time.ParseDuration(envOf(agent)["PURELB_LEASE_DURATION"]); err == nil && own >= time.Second {

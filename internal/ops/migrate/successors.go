@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net/netip"
 	"slices"
 	"strings"
@@ -51,21 +50,24 @@ func (h heartbeats) running(ctx context.Context, client *kube.Client) (nodes []s
 const settleTime = 3 * time.Second
 
 // awaitSuccessors waits until our agent runs beside every old one that works, and our controller has taken on
-// the Services that mustServe picks, if it is given. A stopping PureLB agent
-// takes its addresses with it, and only an agent that is already there can put them back at once.
-func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, mustServe func(*corev1.Service) bool, limit time.Duration, out io.Writer) error {
+// the Services that mustServe picks; mustServe may be nil. A stopping PureLB agent removes its
+// addresses, and only an agent of ours that already runs on that node can put them back at once.
+func (m *migration) awaitSuccessors(ctx context.Context, old []*object, mustServe func(*corev1.Service) bool) error {
+	if err := restartCrashed(ctx, m.client); err != nil {
+		return err
+	}
 	seen := heartbeats{}
 	var agents []*corev1.Pod
 	var reported string
 	report := func(text string) {
 		if text != reported {
 			reported = text
-			fmt.Fprintln(out, "    "+text)
+			fmt.Fprintln(m.out, "    "+text)
 		}
 	}
-	err := poll(ctx, limit, func() (done bool, err error) {
-		agents, err = podsOf(ctx, client, old)
-		covered, subnets, leaseErr := seen.running(ctx, client)
+	err := poll(ctx, m.options.Wait, func() (done bool, err error) {
+		agents, err = podsOf(ctx, m.client, old)
+		covered, subnets, leaseErr := seen.running(ctx, m.client)
 		if err != nil || leaseErr != nil {
 			return true, cmp.Or(err, leaseErr)
 		}
@@ -84,7 +86,7 @@ func awaitSuccessors(ctx context.Context, client *kube.Client, old []*object, mu
 		if mustServe == nil {
 			return true, nil
 		}
-		services, err := kube.Services.In(client, "").List(ctx)
+		services, err := kube.Services.In(m.client, "").List(ctx)
 		for _, svc := range services {
 			if lack := notTakenOn(svc, subnets); lack != "" && mustServe(svc) {
 				report("waiting for purelb to take on Service " + kube.Key(svc))

@@ -3,7 +3,6 @@ package migrate
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -105,7 +104,7 @@ func (s swap) rewrite(ctx context.Context) error {
 			delete(live, kube.Key(o))
 		}
 		for _, o := range live {
-			if err := discard(ctx, kind.In(s.client, o.GetNamespace()), o); err != nil {
+			if err := forceDelete(ctx, kind.In(s.client, o.GetNamespace()), o); err != nil {
 				return fmt.Errorf("deleting %s: %w", describe(o), err)
 			}
 		}
@@ -113,8 +112,8 @@ func (s swap) rewrite(ctx context.Context) error {
 	})
 }
 
-// discard deletes an object for certain. A finalizer would keep it, in a form that does not fit the new CRD.
-func discard(ctx context.Context, api kube.Resource[object], o *object) error {
+// forceDelete removes the finalizers first. They would keep the object, in a form that does not fit the new CRD.
+func forceDelete(ctx context.Context, api kube.Resource[object], o *object) error {
 	if len(o.GetFinalizers()) > 0 {
 		o.SetFinalizers(nil)
 		if _, err := api.Update(ctx, o); err != nil {
@@ -181,9 +180,9 @@ func servedObjects(ctx context.Context, swaps []swap) ([]*object, error) {
 	return all, nil
 }
 
-// each returns a step's work that does one thing to every swap, in order.
-func each(swaps []swap, work func(swap, context.Context) error) func(context.Context, io.Writer) error {
-	return func(ctx context.Context, _ io.Writer) error {
+// forEachSwap returns a step that does work on each swap, in order.
+func forEachSwap(swaps []swap, work func(swap, context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
 		for _, s := range swaps {
 			if err := work(s, ctx); err != nil {
 				return fmt.Errorf("%s: %w", s.target.GetName(), err)

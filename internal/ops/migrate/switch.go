@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -34,8 +33,8 @@ type predecessor struct {
 // beginSwitch starts a switch from MetalLB or kube-vip. It leaves m.progress nil if there is nothing to do.
 func (m *migration) beginSwitch(ctx context.Context) error {
 	m.summary = fmt.Sprintf("Nothing to migrate: %s has no v1 CRDs, no workloads of PureLB and no configuration of MetalLB or kube-vip.", m.client.Host())
-	for _, survey := range []func(context.Context, *kube.Client, Options) (*predecessor, error){surveyMetalLB, surveyKubeVIP} {
-		p, err := survey(ctx, m.client, m.options)
+	for _, find := range []func(context.Context, *kube.Client, Options) (*predecessor, error){findMetalLB, findKubeVIP} {
+		p, err := find(ctx, m.client, m.options)
 		if err != nil {
 			return err
 		}
@@ -71,17 +70,17 @@ func (m *migration) beginSwitch(ctx context.Context) error {
 // The order leaves no address unanswered, and no two programs handing out addresses: the old controller
 // stops, purelb starts, and only then do the old agents stop.
 func (m *migration) planSwitch(ctx context.Context) error {
-	m.add("Add namespace "+m.Namespace+" and purelb's CRDs, where they are missing", func(ctx context.Context, _ io.Writer) error {
-		return ensure(ctx, m.client, append(install.CRDs(), install.Namespace(m.Namespace, true))...)
+	m.add("Add namespace "+m.Namespace+" and purelb's CRDs, where they are missing", func(ctx context.Context) error {
+		return createFromManifests(ctx, m.client, append(install.CRDs(), install.Namespace(m.Namespace, true))...)
 	})
 	for _, secret := range m.Secrets {
 		m.add(fmt.Sprintf("Copy the BGP password in Secret %s/%s to %s", secret.Namespace, secret.Name, m.Namespace),
-			func(ctx context.Context, _ io.Writer) error { return m.copyPassword(ctx, secret) })
+			func(ctx context.Context) error { return m.copyPassword(ctx, secret) })
 	}
-	m.planUnhook()
+	m.planRemoveWebhooks()
 	m.planStopAllocators()
-	m.add("Create the new objects", func(ctx context.Context, _ io.Writer) error { return create(ctx, m.client, m.Converted) }, describeEach(m.Converted)...)
-	return m.planSuccession(ctx)
+	m.add("Create the new objects", func(ctx context.Context) error { return create(ctx, m.client, m.Converted) }, describeEach(m.Converted)...)
+	return m.planSwitchHandover(ctx)
 }
 
 // oldScope returns the loadBalancerClass that the old load balancer served, or "", and whether it served Services without one.
@@ -91,7 +90,7 @@ func (b *backup) oldScope() (class string, classless bool) {
 		return class, class == ""
 	}
 	class, classless = marks.KubeVIPClass, true
-	for _, o := range base.Filter(slices.Concat(b.Installed, b.Staying), servesAsKubeVIP) {
+	for _, o := range base.Filter(slices.Concat(b.Installed, b.Staying), isServingKubeVIP) {
 		env := envOf(o)
 		class, classless = kubevip.Class(env), !kubevip.IsOn(env["lb_class_only"])
 	}
@@ -107,8 +106,8 @@ func (b *backup) oldServes(svc *corev1.Service) bool {
 	return svc.Spec.Type == corev1.ServiceTypeLoadBalancer && classless
 }
 
-// planSuccession starts purelb for the Services that the old load balancer served, and then stops the old agents.
-func (m *migration) planSuccession(ctx context.Context) error {
+// planSwitchHandover starts purelb for the Services that the old load balancer served, and then stops the old agents.
+func (m *migration) planSwitchHandover(ctx context.Context) error {
 	class, classless := m.Backup.oldScope()
 	services, err := kube.Services.In(m.client, "").List(ctx)
 	if err != nil {
