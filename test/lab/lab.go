@@ -124,6 +124,14 @@ func (l *Lab) StartAll(t T, args ...string) {
 	}
 }
 
+// StopAll stops purelb on every node, with SIGTERM.
+func (l *Lab) StopAll(t T) {
+	t.Helper()
+	for _, n := range l.Nodes {
+		n.Purelb.Stop(t)
+	}
+}
+
 // WriteFile writes a file that every host can read, and returns its path.
 func (l *Lab) WriteFile(t T, name, content string) string {
 	t.Helper()

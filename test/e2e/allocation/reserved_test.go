@@ -173,9 +173,7 @@ func routeLength(t *testing.T, l *lab.Lab) {
 	addr := l.CreateExpecting(t, lab.Annotated("orphan", "service-group", "routed"), "10.9.0.1")[0]
 	l.Kubectl(t, "delete", "sg", "-n", lab.Namespace, "routed")
 	l.WaitEvent(t, "orphan", "AddressOutsidePool")
-	for _, n := range l.Nodes {
-		n.Purelb.Stop(t)
-	}
+	l.StopAll(t)
 	const forged = `{"v":1,"addresses":["10.9.0.1"],"request":"pool=routed","routes":["10.9.0.1/8"]}`
 	l.Kubectl(t, "annotate", "--overwrite", "service", "orphan", marks.AnnotationAllocation+"="+forged)
 	l.Nodes[0].IP(t, "address flush dev kube-lb0")

@@ -28,9 +28,7 @@ func TestEveryExampleWorks(t *testing.T) {
 	l.StartAll(t)
 	t.Run("shell", func(t *testing.T) { sh.runAll(t, working) })
 	// The YAML names servers that the lab lacks, so nothing may act on it.
-	for _, n := range l.Nodes {
-		n.Purelb.Stop(t)
-	}
+	l.StopAll(t)
 	t.Run("yaml", func(t *testing.T) { applyAll(t, l) })
 	t.Run("removal", func(t *testing.T) { sh.runAll(t, removal) })
 }

@@ -184,9 +184,7 @@ func TestTakeover(t *testing.T) {
 			}
 			return err
 		})
-		for _, n := range l.Nodes {
-			n.Purelb.Stop(t)
-		}
+		l.StopAll(t)
 		l.StartAll(t, "all", "--metallb", "--metallb-class=metallb", "--metallb-config")
 		l.Client.WaitFetch(t, l.CreateExpecting(t, lab.Service{Name: "late"}, "192.168.1.204")[0])
 		l.Apply(t, object("IPAddressPool", "lan", "addresses: [192.168.1.200-192.168.1.201]")+object("L2Advertisement", "lan", ""))

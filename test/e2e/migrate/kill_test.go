@@ -162,7 +162,7 @@ func TestKilled(t *testing.T) {
 		c.stopOldAgents(t)
 		c.StartAll(t, "all")
 		c.waitAnswering(t, false)
-		c.stopPurelb(t)
+		c.StopAll(t)
 		c.wantAddresses(t)
 	}
 	rollBackThroughKills := func(t *testing.T) {

@@ -47,19 +47,28 @@ func newOldCluster(t *testing.T, options lab.Options, v2 bool, count int) *oldCl
 	t.Helper()
 	options.Bare, options.Nodes = true, 2
 	c := &oldCluster{Lab: lab.New(t, options), namespace: "purelb", v2: v2, services: map[string][]netip.Addr{}, holders: map[netip.Addr]*lab.Node{}}
-	crds, objects := lab.ReadFile(t, "testdata/crds-v1.yaml"), lab.ReadFile(t, "testdata/objects-v1.yaml")
 	if v2 {
-		c.namespace, crds = lab.Namespace, lab.ReadFile(t, "testdata/crds-v0.16.yaml")
-		objects = c.convert(t, strings.ReplaceAll(objects, ", sendgarp: true", ""))
+		c.namespace = lab.Namespace
 	}
-	c.Apply(t, crds+"---\n"+strings.ReplaceAll(lab.ReadFile(t, "testdata/workloads.yaml"), "NAMESPACE", c.namespace))
-	c.applyObjects(t, objects)
+	c.installPureLB(t)
 	c.Router.Route(t, routedSubnet, c.Nodes[0].IPv4)
 	for i := range count {
 		c.addService(t, i)
 	}
 	c.startOldAgents(t)
 	return c
+}
+
+// installPureLB applies PureLB's CRDs, workloads and objects.
+func (c *oldCluster) installPureLB(t *testing.T) {
+	t.Helper()
+	crds, objects := lab.ReadFile(t, "testdata/crds-v1.yaml"), lab.ReadFile(t, "testdata/objects-v1.yaml")
+	if c.v2 {
+		crds = lab.ReadFile(t, "testdata/crds-v0.16.yaml")
+		objects = c.convert(t, strings.ReplaceAll(objects, ", sendgarp: true", ""))
+	}
+	c.Apply(t, crds+"---\n"+strings.ReplaceAll(lab.ReadFile(t, "testdata/workloads.yaml"), "NAMESPACE", c.namespace))
+	c.applyObjects(t, objects)
 }
 
 // convert does by hand what the manual procedure asks: it converts a file and moves it to the new namespace.
@@ -101,7 +110,8 @@ func (c *oldCluster) addService(t *testing.T, i int) {
 	}
 	var ingress []corev1.LoadBalancerIngress
 	for _, addr := range addrs {
-		if ingress = append(ingress, corev1.LoadBalancerIngress{IP: addr.String()}); routedSubnet.Contains(addr) {
+		ingress = append(ingress, corev1.LoadBalancerIngress{IP: addr.String()})
+		if routedSubnet.Contains(addr) {
 			continue
 		}
 		c.holders[addr] = c.winner(addr)
@@ -256,7 +266,8 @@ func (c *oldCluster) state(t *testing.T) string {
 	for _, apiVersion := range []string{"purelb.io/v1", "purelb.io/v2"} {
 		for _, kind := range []string{"ServiceGroup", "LBNodeAgent"} {
 			found, err := c.api(apiVersion, kind, "").List(t.Context())
-			if objects = append(objects, found...); !apierrors.IsNotFound(err) {
+			objects = append(objects, found...)
+			if !apierrors.IsNotFound(err) {
 				lab.Must(t, err)
 			}
 		}
@@ -347,11 +358,20 @@ func (c *oldCluster) waitServing(t *testing.T) {
 	}
 }
 
-func (c *oldCluster) stopPurelb(t *testing.T) {
+func (c *oldCluster) spawn(t *testing.T, kubeconfig string, args ...string) *lab.Process {
 	t.Helper()
-	for _, n := range c.Nodes {
-		n.Purelb.Stop(t)
+	p := c.Control.Spawn(t, lab.Command{Args: append([]string{"purelb", "migrate"}, args...), Env: []string{"KUBECONFIG=" + kubeconfig}})
+	t.Cleanup(func() { p.Kill(t) }) // After a failure it must not run on into the next subtest.
+	return p
+}
+
+func (c *oldCluster) wantFailure(t *testing.T, args []string, parts ...string) {
+	t.Helper()
+	result := c.CLI(t, args...)
+	if result.Code != 1 {
+		t.Errorf("want status 1: %s", result)
 	}
+	lab.WantText(t, result.Stdout+result.Stderr, parts...)
 }
 
 // wantRefusal requires a daemon to name the migration and exit, having written nothing.

@@ -43,7 +43,7 @@ func besideKubeVIP(t *testing.T, c cluster) {
 
 	lab.WantText(t, c.CLI(t, "migrate", "--rollback", backup, "--yes").Stderr, "so nothing would", "svc_enable=true")
 	setEnv("svc_enable=true")
-	c.stopPurelb(t)
+	c.StopAll(t)
 	c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t)
 	c.cleanUpNodes(t)
 }
@@ -110,7 +110,7 @@ func fromKubeVIP(t *testing.T, c cluster) {
 	c.CreateService(t, lab.Service{Name: "later"})
 	c.held["later"] = c.WaitAddresses(t, "later", 1)[0]
 	c.underTraffic(t, "the way back", func(t *testing.T) {
-		c.stopPurelb(t)
+		c.StopAll(t)
 		c.CLI(t, "migrate", "--rollback", backup, "--yes").OK(t)
 		c.Kubectl(t, "get", "-n", namespace, "statefulset/kube-vip-cloud-provider", "daemonset/kube-vip-ds")
 		for name, addr := range c.held { // The provider gives a new address to a Service that names none.

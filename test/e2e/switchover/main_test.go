@@ -82,13 +82,6 @@ func (c cluster) migrate(t *testing.T, namespace, backup string, stopOld func(),
 	return p.Log()
 }
 
-func (c cluster) stopPurelb(t *testing.T) {
-	t.Helper()
-	for _, n := range c.Nodes {
-		n.Purelb.Stop(t)
-	}
-}
-
 // underTraffic runs a step that must renumber nothing, and leave no address unanswered for long.
 func (c cluster) underTraffic(t *testing.T, name string, step func(*testing.T)) {
 	t.Helper()

@@ -71,7 +71,7 @@ func fromMetalLB(t *testing.T, c cluster) {
 		lab.WantText(t, c.CLI(t, "migrate", "--cluster", "--yes", "--node-subnet=192.168.1.0/24").OK(t), "Nothing to migrate")
 	})
 	c.underTraffic(t, "the way back", func(step *testing.T) {
-		c.stopPurelb(step)
+		c.StopAll(step)
 		c.CLI(step, "migrate", "--rollback", backup, "--yes").OK(step)
 		if after := installed(step); after != before {
 			step.Errorf("MetalLB was\n%s\nand is\n%s", before, after)

@@ -54,7 +54,7 @@ func fromServiceLB(t *testing.T, c cluster) {
 	})
 	lab.Step(t, "the way back", func(t *testing.T) {
 		renumber(t, nodes, func() {
-			c.stopPurelb(t)
+			c.StopAll(t)
 			startServiceLB(t)
 			c.cleanUpNodes(t)
 		})
