@@ -52,7 +52,7 @@ func run(ctx context.Context, app *cli.App, args []string) error {
 }
 
 // chooseCommand reads a command line as kubectl does, so that flags may stand anywhere, and -ojson and -- work. It
-// returns the command, and the rest of the line as the flag package takes it. That reads --help as a request for help.
+// returns the command, and the rest of the line in the form that package flag takes, which reports --help as flag.ErrHelp.
 func chooseCommand(root *cli.Command, args []string) (*cli.Command, []string, error) {
 	if len(args) > 0 {
 		// The daemons take no arguments, and also take long flags with one dash.
@@ -81,7 +81,7 @@ func chooseCommand(root *cli.Command, args []string) (*cli.Command, []string, er
 	return command, slices.Concat(flags, []string{"--"}, rest), err
 }
 
-// subcommand returns the command of that name, or nil. It sets the HelpName, which is the line that leads there.
+// subcommand returns the command of that name, or nil. It sets the HelpName, which is the command line up to that word.
 func subcommand(parent *cli.Command, name string) *cli.Command {
 	c := parent.Command(name)
 	if c != nil {

@@ -3,7 +3,6 @@ package cli
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -54,7 +53,7 @@ func dashboard(v view) error {
 			s.printLine("Out of date: %v", failure)
 		}
 		report().print(s, v.Now)
-		if _, err := io.Copy(out, frame); err != nil || !wake.Sleep(ctx, interval) {
+		if _, err := frame.WriteTo(out); err != nil || !wake.Sleep(ctx, interval) {
 			return err
 		}
 		next, err := v.reader.Snapshot(ctx)
@@ -67,7 +66,7 @@ func dashboard(v view) error {
 		} else {
 			bgpShown = time.Now()
 		}
-		next.Only, v.Snapshot = v.Only, next
+		next.OnlyNamespace, v.Snapshot = v.OnlyNamespace, next
 	}
 }
 

@@ -30,7 +30,6 @@ func timeoutFlag() cli.Flag {
 	return &cli.DurationFlag{Name: "timeout", Value: 30 * time.Second, Usage: "how long to wait for the agents; 0 does not wait"}
 }
 
-// checkWait checks a flag that says how long to wait.
 func checkWait(c *cli.Context, flag string) error {
 	if c.Duration(flag) < 0 {
 		return fmt.Errorf("--%s %s is negative: use 0 to skip the wait", flag, c.Duration(flag))

@@ -30,7 +30,7 @@ func kubeconfigCommand() *cli.Command {
 			"where they are missing.\n\n" + examples(
 			"For this machine", "sudo purelb kubeconfig --output /etc/purelb/kubeconfig",
 			"For another", "purelb kubeconfig --node-name edge-2 | ssh root@edge-2 'umask 077; cat >/etc/purelb/kubeconfig'",
-			"Revoke it", "kubectl -n purelb-system delete secret "+install.Anchor("edge-2")),
+			"Revoke it", "kubectl -n purelb-system delete secret "+install.RevocationSecret("edge-2")),
 		Flags: append(installFlags(),
 			&cli.StringFlag{Name: "kubeconfig", EnvVars: env("KUBECONFIG"), Usage: "the administrator's kubeconfig `FILE`", DefaultText: "~/.kube/config, else k3s's or RKE2's"},
 			&cli.StringFlag{Name: "context", Usage: "`NAME` of a context in that file"},
@@ -58,7 +58,7 @@ func writeKubeconfig(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	token, err := enrol(c, admin, manifests, node)
+	token, err := installAndIssueToken(c, admin, manifests, node)
 	if err != nil {
 		return err
 	}
@@ -83,12 +83,11 @@ func writeKubeconfig(c *cli.Context) error {
 		fmt.Fprintln(c.App.ErrWriter, "Warning: the API server shortened the token's life (--service-account-max-token-expiration).")
 	}
 	fmt.Fprintf(c.App.ErrWriter, "The kubeconfig of %s is valid until %s. To revoke it: kubectl -n %s delete secret %s\n",
-		node, token.Expires.UTC().Format(time.RFC3339), namespace, install.Anchor(node))
+		node, token.Expires.UTC().Format(time.RFC3339), namespace, install.RevocationSecret(node))
 	return nil
 }
 
-// enrol installs what is missing, and returns the node's token.
-func enrol(c *cli.Context, admin *rest.Config, manifests []byte, node string) (install.Token, error) {
+func installAndIssueToken(c *cli.Context, admin *rest.Config, manifests []byte, node string) (install.Token, error) {
 	client, err := kube.NewClient(admin, zap.NewNop())
 	if err != nil {
 		return install.Token{}, err

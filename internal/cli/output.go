@@ -33,7 +33,6 @@ func show[T any](c *cli.Context, report T, failed bool, print func(screen)) (err
 	return err
 }
 
-// writeData writes value as JSON or YAML.
 func writeData[T any](w io.Writer, format string, value T) error {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)

@@ -27,8 +27,8 @@ func runRebalance(v view) error {
 	if err := checkWait(v.Context, "timeout"); err != nil {
 		return err
 	}
-	if v.Only != "" {
-		return fmt.Errorf("purelb is not installed in namespace %q, and a rebalance covers the Services of every namespace: leave --namespace out", v.Only)
+	if v.OnlyNamespace != "" {
+		return fmt.Errorf("purelb is not installed in namespace %q, and a rebalance covers the Services of every namespace: leave --namespace out", v.OnlyNamespace)
 	}
 	plan, err := rebalance.NewPlan(v.Snapshot)
 	if err != nil {
@@ -37,14 +37,14 @@ func runRebalance(v view) error {
 	if err := show(v.Context, plan, false, func(s screen) { printPlan(s, plan) }); err != nil {
 		return err
 	}
-	outcome, err := carryOut(v, plan, v.Duration("timeout"))
+	outcome, err := makeMoves(v, plan, v.Duration("timeout"))
 	if err == nil && v.String("output") == "table" {
 		newScreen(v.App.Writer).printLine("%s", outcome)
 	}
 	return err
 }
 
-func carryOut(v view, plan rebalance.Plan, timeout time.Duration) (outcome string, err error) {
+func makeMoves(v view, plan rebalance.Plan, timeout time.Duration) (outcome string, err error) {
 	addresses := count(fmt.Sprint(len(plan.Moves)), "address", "addresses")
 	switch {
 	case len(plan.Moves) == 0:

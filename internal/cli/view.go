@@ -33,8 +33,8 @@ func viewAction(action func(view) error) cli.ActionFunc {
 		if err != nil {
 			return err
 		}
-		if v.Only != "" && len(v.Services()) == 0 {
-			fmt.Fprintf(c.App.ErrWriter, "Warning: namespace %q has no Service that purelb serves, and no install; leave --namespace out to see every Service.\n", v.Only)
+		if v.OnlyNamespace != "" && len(v.Services()) == 0 {
+			fmt.Fprintf(c.App.ErrWriter, "Warning: namespace %q has no Service that purelb serves, and no install; leave --namespace out to see every Service.\n", v.OnlyNamespace)
 		}
 		return action(v)
 	})
@@ -52,7 +52,7 @@ func openView(c *cli.Context) (view, error) {
 		return v, err
 	}
 	if c.IsSet("namespace") && c.String("namespace") != v.Namespace {
-		v.Only = c.String("namespace")
+		v.OnlyNamespace = c.String("namespace")
 	}
 	return v, v.CheckNode(c.String("node"))
 }

@@ -50,7 +50,7 @@ func Run(out io.Writer, stateDir, node string) error {
 	defer host.Close()
 
 	c := &cleaner{out: out}
-	if !kernelKeepsMarksTrue() {
+	if !kernelMarksLastWriter() {
 		saved.Local.Reclaim(host)
 		if links, err := host.Read(); err == nil {
 			saved.Remote.Reclaim(host, links)
@@ -146,9 +146,9 @@ func (c *cleaner) files(paths ...string) {
 	}
 }
 
-// kernelKeepsMarksTrue reports whether an address bears our mark exactly while we were the last to write it, as
+// kernelMarksLastWriter reports whether an address bears our mark exactly while we were the last to write it, as
 // it does from Linux 6.4. The state file must then not be asked: it also lists what another program has taken over.
-func kernelKeepsMarksTrue() bool {
+func kernelMarksLastWriter() bool {
 	var system unix.Utsname
 	var major, minor int
 	if unix.Uname(&system) == nil {

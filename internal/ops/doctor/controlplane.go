@@ -11,8 +11,8 @@ import (
 
 const topicControlPlane = "Control plane"
 
-// controlPlane reports on the API server's address as the Leases tell of it.
-func (e *exam) controlPlane(in *overview.Install) {
+// controlPlane reports on the API server's address from the nodes' Leases.
+func (e *examiner) controlPlane(in *overview.Install) {
 	addresses, problems := in.ControlPlane()
 	for _, c := range addresses {
 		if c.Holder != "" {
@@ -30,8 +30,8 @@ var (
 	someProblems = regexp.MustCompile(`(?m)^purelb_control_plane_problems [1-9]`)
 )
 
-// localControlPlane is for when the Leases tell nothing. It asks this node's daemon, which knows even while there is no API server or no kubeconfig.
-func (e *exam) localControlPlane(ctx context.Context) {
+// localControlPlane is for when the Leases name no such address. It asks this node's daemon, which knows even while there is no API server or no kubeconfig.
+func (e *examiner) localControlPlane(ctx context.Context) {
 	page := localPage(ctx, "http://127.0.0.1:7472/metrics", 16<<20) // Most nodes have no such address, and nothing is then said.
 	if someProblems.Match(page) {
 		e.add(validate.Fail, topicControlPlane, "purelb's log on this node gives the cause and the fix", "the API server's address is in trouble")

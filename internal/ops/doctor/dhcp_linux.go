@@ -18,7 +18,7 @@ import (
 const offerWait = 4 * time.Second
 
 // dhcp asks for an offer on behalf of each DHCP pool, and takes no lease.
-func (e *exam) dhcp(ctx context.Context, links placement.Links) {
+func (e *examiner) dhcp(ctx context.Context, links placement.Links) {
 	for _, pool := range e.cfg.Pools {
 		if pool.DHCP == nil {
 			continue
@@ -45,7 +45,7 @@ func (e *exam) dhcp(ctx context.Context, links placement.Links) {
 	}
 }
 
-func (e *exam) ownerOf(links placement.Links, addr netip.Addr) string {
+func (e *examiner) ownerOf(links placement.Links, addr netip.Addr) string {
 	if slices.Contains(links.Own, addr) {
 		return e.nodeName
 	}

@@ -29,8 +29,8 @@ type Check struct {
 	base.Problem
 }
 
-// exam gathers what is known of one node, and the results.
-type exam struct {
+// examiner gathers what is known of one node, and the results.
+type examiner struct {
 	nodeName string
 	checks   []Check
 	// cfg has only the defaults unless configured is set. node and nodes stay nil if the API does not give them.
@@ -45,28 +45,28 @@ type exam struct {
 	proxy marks.ProxyState
 }
 
-func (e *exam) add(level validate.Level, topic, fix, format string, args ...any) {
+func (e *examiner) add(level validate.Level, topic, fix, format string, args ...any) {
 	e.checks = append(e.checks, Check{level, topic, base.Problemf(fix, format, args...)})
 }
 
-func (e *exam) pass(topic, format string, args ...any) {
+func (e *examiner) pass(topic, format string, args ...any) {
 	e.add(validate.Pass, topic, "", format, args...)
 }
 
-// passIfClean passes a topic about which there has been nothing to say.
-func (e *exam) passIfClean(topic, message string) {
-	if !e.covers(topic) {
+// passIfClean adds a PASS for a topic that has no result yet.
+func (e *examiner) passIfClean(topic, message string) {
+	if !e.hasChecked(topic) {
 		e.pass(topic, "%s", message)
 	}
 }
 
-func (e *exam) covers(topic string) bool {
+func (e *examiner) hasChecked(topic string) bool {
 	return slices.ContainsFunc(e.checks, func(c Check) bool { return c.Topic == topic })
 }
 
 // Run makes every check. Without the API it still examines the host, by the default settings.
 func Run(ctx context.Context, node, namespace string, connect func() (*kube.Client, error)) []Check {
-	e := &exam{nodeName: node, cfg: read.Build(model.Objects{}, model.Options{})}
+	e := &examiner{nodeName: node, cfg: read.Build(model.Objects{}, model.Options{})}
 	client, err := connect()
 	if err == nil {
 		_, err = kinds.ServiceGroups.Serves(ctx, client)
@@ -76,14 +76,14 @@ func Run(ctx context.Context, node, namespace string, connect func() (*kube.Clie
 	} else {
 		e.cluster(ctx, client, namespace)
 	}
-	if !e.covers(topicControlPlane) {
+	if !e.hasChecked(topicControlPlane) {
 		e.localControlPlane(ctx)
 	}
 	e.host(ctx)
 	return e.checks
 }
 
-func (e *exam) cluster(ctx context.Context, client *kube.Client, namespace string) {
+func (e *examiner) cluster(ctx context.Context, client *kube.Client, namespace string) {
 	e.pass("API", "%s answers", client.Host())
 	e.nodes = list(ctx, e, kube.Nodes.In(client, ""), "Nodes")
 	e.node = base.Find(e.nodes, func(n *corev1.Node) bool { return n.Name == e.nodeName })
@@ -112,8 +112,8 @@ func (e *exam) cluster(ctx context.Context, client *kube.Client, namespace strin
 	e.passIfClean("Rivals", "no MetalLB, kube-vip, ServiceLB or original PureLB serves Services")
 }
 
-// list reports a failure, except a refusal, which is for the check of rights.
-func list[T any](ctx context.Context, e *exam, api kube.Resource[T], plural string) []*T {
+// list adds a FAIL if the list fails, unless it was forbidden: the RBAC check reports that.
+func list[T any](ctx context.Context, e *examiner, api kube.Resource[T], plural string) []*T {
 	all, err := api.List(ctx)
 	if err != nil && !apierrors.IsForbidden(err) {
 		e.add(validate.Fail, "API", "", "cannot list the %s: %v", plural, err)

@@ -30,7 +30,7 @@ func TestAListThatFailsIsReported(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	e := &exam{}
+	e := &examiner{}
 	e.cluster(t.Context(), client, "purelb-system")
 	for _, want := range []string{"cannot list the Nodes", "cannot list the Services"} {
 		if !slices.ContainsFunc(e.checks, func(c Check) bool { return c.Level == validate.Fail && strings.Contains(c.Message, want) }) {

@@ -12,7 +12,7 @@ import (
 	"purelb/internal/placement"
 )
 
-func (e *exam) host(ctx context.Context) {
+func (e *examiner) host(ctx context.Context) {
 	if err := announcer.CheckCapabilities(); err != nil {
 		e.add(validate.Fail, "Capabilities", "", "%v", err)
 	} else {
@@ -39,7 +39,7 @@ func (e *exam) host(ctx context.Context) {
 }
 
 // identity checks that this machine is the Node that it takes itself for.
-func (e *exam) identity(links placement.Links) {
+func (e *examiner) identity(links placement.Links) {
 	if e.nodes == nil {
 		return
 	}
@@ -63,7 +63,7 @@ func readLinks() (announcer.Links, error) {
 	return host.Read()
 }
 
-func (e *exam) kubeProxy(ctx context.Context, links, chosen announcer.Links) {
+func (e *examiner) kubeProxy(ctx context.Context, links, chosen announcer.Links) {
 	mode := strings.TrimSpace(string(localPage(ctx, "http://127.0.0.1:10249/proxyMode", 32)))
 	switch {
 	case e.proxy.Unfit():

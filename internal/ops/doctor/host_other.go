@@ -8,6 +8,6 @@ import (
 	"purelb/internal/ops/validate"
 )
 
-func (e *exam) host(context.Context) {
+func (e *examiner) host(context.Context) {
 	e.add(validate.Fail, "Host", "run `purelb doctor` on a node", "this machine does not run Linux")
 }

@@ -16,7 +16,7 @@ import (
 
 // leftovers finds the permanent addresses that another load balancer left. The kernel answers for such an
 // address for ever, also once it has moved to another node. Ours lapse, unless an LBNodeAgent says otherwise.
-func (e *exam) leftovers(links announcer.Links) {
+func (e *examiner) leftovers(links announcer.Links) {
 	if !e.configured || e.node == nil {
 		return
 	}

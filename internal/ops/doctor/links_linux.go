@@ -11,7 +11,7 @@ import (
 
 const chooseAnother = "set localInterface or interfaces in the LBNodeAgent"
 
-func (e *exam) interfaces(links placement.Links) {
+func (e *examiner) interfaces(links placement.Links) {
 	for _, problem := range links.Problems() {
 		e.add(validate.Fail, "Interfaces", problem.Fix, "%s", problem.Message)
 	}
@@ -36,7 +36,7 @@ func (e *exam) interfaces(links placement.Links) {
 }
 
 // pools warns of the pools that no usable link can announce.
-func (e *exam) pools(links placement.Links) {
+func (e *examiner) pools(links placement.Links) {
 	chosen := links.InUse()
 	for _, pool := range e.cfg.Pools {
 		for _, r := range pool.Ranges {

@@ -36,7 +36,7 @@ IPAddressPools: [{metadata: {name: lan}, spec: {addresses: [198.51.100.128/28]}}
 L2Advertisements: [{metadata: {name: lan}, spec: `+spec+`}]`), &objects.MetalLB); err != nil {
 			t.Fatal(err)
 		}
-		e := &exam{node: &corev1.Node{}, cfg: read.Build(objects, model.Options{MetalLB: model.MetalLBOptions{Watch: true}})}
+		e := &examiner{node: &corev1.Node{}, cfg: read.Build(objects, model.Options{MetalLB: model.MetalLBOptions{Watch: true}})}
 		chosen := placement.SettingsFor(e.cfg, e.node).Links(links, nil)
 		e.interfaces(chosen)
 		e.pools(chosen)

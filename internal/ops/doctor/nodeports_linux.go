@@ -17,7 +17,7 @@ import (
 
 // nodePorts finds the programs that lose their clients to a Service on this node's own addresses. The controller
 // refuses the well-known ports, but cannot see, say, an SSH server on another.
-func (e *exam) nodePorts(links announcer.Links) {
+func (e *examiner) nodePorts(links announcer.Links) {
 	const topic = "Node addresses"
 	if e.node == nil || !slices.ContainsFunc(e.cfg.Pools, func(p *model.Pool) bool { return p.OnNodes != nil }) {
 		return

@@ -80,8 +80,8 @@ func neededRights(namespace string) ([]right, error) {
 	return rights, nil
 }
 
-// rights checks the credentials for all that `purelb all` needs, and reports whether they do for an agent.
-func (e *exam) rights(ctx context.Context, client *kube.Client, namespace string) bool {
+// rights checks the credentials for all that `purelb all` needs, and reports whether they suffice for an agent.
+func (e *examiner) rights(ctx context.Context, client *kube.Client, namespace string) bool {
 	needed, err := neededRights(namespace)
 	var missing []string
 	forAgent := true

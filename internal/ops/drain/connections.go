@@ -18,8 +18,8 @@ const quietFor = 1500 * time.Millisecond
 // reportConnections prints how many connections still pass through the node, as its agent says on its Lease.
 // With WaitConnections it goes on until there are none, or ctx ends.
 func (r Request) reportConnections(ctx context.Context) error {
-	var printed *int // The last count that was printed, and since is when.
-	start, since := time.Now(), time.Now()
+	var printed *int // The last count that was printed.
+	start, printedAt := time.Now(), time.Now()
 	for pause := 50 * time.Millisecond; ; {
 		var notes marks.NodeNotes
 		agent, err := overview.ReadMember(ctx, r.Client, r.Namespace, r.Node)
@@ -42,10 +42,10 @@ func (r Request) reportConnections(ctx context.Context) error {
 			if printed == nil && *count > 0 && notes.SomeKept {
 				fmt.Fprintf(r.Out, "%s: some connections may not be kept: %s\n", r.Node, safetext.Printable(notes.NotKept))
 			}
-			printed, since, pause = count, time.Now(), 250*time.Millisecond
+			printed, printedAt, pause = count, time.Now(), 250*time.Millisecond
 			fmt.Fprintf(r.Out, "%s: %d connection(s) still pass through it\n", r.Node, *count)
 		}
-		if printed != nil && (!r.WaitConnections || *printed == 0 && time.Since(since) >= quietFor) {
+		if printed != nil && (!r.WaitConnections || *printed == 0 && time.Since(printedAt) >= quietFor) {
 			return nil
 		}
 		if wake.Sleep(ctx, pause) {

@@ -57,7 +57,7 @@ func Drain(ctx context.Context, r Request) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
-	err = r.follow(ctx, pending)
+	err = r.followMoves(ctx, pending)
 	r.warnOfStranded(ctx)
 	if err != nil {
 		return err
@@ -84,7 +84,7 @@ func Undrain(ctx context.Context, r Request) error {
 	return err
 }
 
-func (r Request) mark(ctx context.Context, drained bool, say string) error {
+func (r Request) mark(ctx context.Context, drained bool, message string) error {
 	var value *string
 	if drained {
 		value = new("true")
@@ -100,7 +100,7 @@ func (r Request) mark(ctx context.Context, drained bool, say string) error {
 	case err != nil:
 		return err
 	}
-	fmt.Fprintf(r.Out, "%s: %s\n", r.Node, say)
+	fmt.Fprintf(r.Out, "%s: %s\n", r.Node, message)
 	return nil
 }
 
@@ -117,8 +117,8 @@ func (r Request) heldIn(services []*corev1.Service) map[netip.Addr]string {
 	return held
 }
 
-// follow prints each move, until the node holds nothing that can move, or ctx ends.
-func (r Request) follow(ctx context.Context, pending map[netip.Addr]string) error {
+// followMoves prints each move, until the node holds nothing that can move, or ctx ends.
+func (r Request) followMoves(ctx context.Context, pending map[netip.Addr]string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	whyStays := explainer(func(netip.Addr) string { return "" })
@@ -145,10 +145,10 @@ func (r Request) follow(ctx context.Context, pending map[netip.Addr]string) erro
 		case <-changed:
 		case whyStays = <-explainers:
 		case <-ctx.Done():
-			return r.stuck(ctx, pending, whyStays)
+			return r.reportUnmoved(ctx, pending, whyStays)
 		}
 	}
-	return r.stuck(ctx, pending, whyStays)
+	return r.reportUnmoved(ctx, pending, whyStays)
 }
 
 func describeMove(svc *corev1.Service, addr netip.Addr) string {

@@ -33,8 +33,8 @@ type tokenRequest struct {
 	Status Token `json:"status,omitzero"`
 }
 
-// Anchor names the empty Secret whose deletion revokes a node's tokens.
-func Anchor(node string) string { return "purelb-node-" + node }
+// RevocationSecret names the empty Secret whose deletion revokes a node's tokens.
+func RevocationSecret(node string) string { return "purelb-node-" + node }
 
 // IssueToken returns a token of purelb's ServiceAccount for one node. The API server may shorten its life.
 //
@@ -42,19 +42,19 @@ func Anchor(node string) string { return "purelb-node-" + node }
 // could otherwise keep a copy of another's token and outlive its own revocation.
 func IssueToken(ctx context.Context, client *kube.Client, namespace, node string, life time.Duration) (Token, error) {
 	secrets := kube.Secrets.In(client, namespace)
-	anchor, err := secrets.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
-		Name:        Anchor(node),
+	secret, err := secrets.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
+		Name:        RevocationSecret(node),
 		Annotations: map[string]string{"kubernetes.io/description": "Deleting this Secret revokes purelb's kubeconfig on " + node + "."},
 	}})
 	if apierrors.IsAlreadyExists(err) {
-		anchor, err = secrets.Get(ctx, Anchor(node))
+		secret, err = secrets.Get(ctx, RevocationSecret(node))
 	}
 	if err != nil {
-		return Token{}, fmt.Errorf("creating the Secret %s: %w", Anchor(node), err)
+		return Token{}, fmt.Errorf("creating the Secret %s: %w", RevocationSecret(node), err)
 	}
 	request := tokenRequest{TypeMeta: metav1.TypeMeta{APIVersion: "authentication.k8s.io/v1", Kind: "TokenRequest"}}
 	request.Spec.ExpirationSeconds = int64(life.Seconds())
-	request.Spec.BoundObjectRef = corev1.ObjectReference{APIVersion: "v1", Kind: "Secret", Name: anchor.Name, UID: anchor.UID}
+	request.Spec.BoundObjectRef = corev1.ObjectReference{APIVersion: "v1", Kind: "Secret", Name: secret.Name, UID: secret.UID}
 	body, err := json.Marshal(request)
 	if err != nil {
 		return Token{}, err

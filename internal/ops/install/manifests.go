@@ -91,7 +91,10 @@ func Manifests(o Options) ([]byte, error) {
 			files = append(files, f.roles)
 		}
 		if o.ForeignCRDs {
-			docs = append(docs, f.prerequisites(o.Namespace)...)
+			docs = append(docs, crds.Manifests(f.crdGroup)...)
+			if f.namespace != "" && f.namespace != o.Namespace {
+				docs = append(docs, Namespace(f.namespace, false))
+			}
 		}
 	}
 	if o.Image != "" {
@@ -138,12 +141,4 @@ func Namespace(name string, privileged bool) []byte {
 		doc = append(doc, "  labels:\n    pod-security.kubernetes.io/enforce: privileged\n"...)
 	}
 	return doc
-}
-
-func (f feature) prerequisites(installNamespace string) [][]byte {
-	docs := crds.Manifests(f.crdGroup)
-	if f.namespace != "" && f.namespace != installNamespace {
-		docs = append(docs, Namespace(f.namespace, false))
-	}
-	return docs
 }

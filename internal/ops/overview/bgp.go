@@ -13,8 +13,8 @@ import (
 	"purelb/internal/kube"
 )
 
-// stateStale stands for a session whose node has stopped reporting.
-const stateStale = "Unknown"
+// stateUnknown is the state of a session whose node has stopped reporting.
+const stateUnknown = "Unknown"
 
 // Sessions lists every node's BGP sessions.
 type Sessions struct {
@@ -36,7 +36,7 @@ func (x Session) Up() bool { return x.State == bgpv1.StateEstablished }
 
 // problem returns false if the session is up, or was shut down on purpose.
 func (x Session) problem() (Finding, bool) {
-	if x.State == stateStale {
+	if x.State == stateUnknown {
 		return finding("NoAgent", "start the agent there", "%s has stopped reporting on its BGP session with %s", x.Node, x.Address), true
 	}
 	if x.Up() && x.BFD != nil && x.BFD.State != bgpv1.BFDUp {
@@ -59,7 +59,7 @@ func (s *Snapshot) Sessions(only string) Sessions {
 		for _, n := range b.Status.Neighbors {
 			x := Session{b.Name, b.Status.RouterID, n}
 			if !s.HasAgent(b.Name) { // The status cannot tell that itself, since it is rewritten so seldom.
-				x.State, x.SessionUpSince = stateStale, nil
+				x.State, x.SessionUpSince = stateUnknown, nil
 			}
 			out.Sessions = append(out.Sessions, x)
 			if f, bad := x.problem(); bad {
@@ -137,8 +137,7 @@ func (s *Snapshot) Dataplane(node string, imports, exports bool) Dataplane {
 			d.Truncated = append(d.Truncated, b.Name)
 		}
 		if imports {
-			d.addImports(b.Name, cmp.Or(b.Status.NetlinkImport, &bgpv1.ImportStatus{}))
-			s.addAdvertised(&d, b.Name, rib)
+			s.addImports(&d, b.Name, rib, cmp.Or(b.Status.NetlinkImport, &bgpv1.ImportStatus{}))
 		}
 		if exports {
 			d.addExports(b.Name, rib, cmp.Or(b.Status.NetlinkExport, &bgpv1.ExportStatus{}))
@@ -147,16 +146,13 @@ func (s *Snapshot) Dataplane(node string, imports, exports bool) Dataplane {
 	return d
 }
 
-func (d *Dataplane) addImports(node string, status *bgpv1.ImportStatus) {
+func (s *Snapshot) addImports(d *Dataplane, node string, rib *bgpv1.RIBStatus, status *bgpv1.ImportStatus) {
 	for _, a := range status.ImportedAddresses {
 		d.Imported = append(d.Imported, Imported{node, a})
 		if !a.InRIB {
 			d.Problems = append(d.Problems, finding("NotInRIB", "check the import policies, and the conditions of the node's BGPNodeStatus", "%s on %s has no route", a.Address, node))
 		}
 	}
-}
-
-func (s *Snapshot) addAdvertised(d *Dataplane, node string, rib *bgpv1.RIBStatus) {
 	for _, r := range rib.LocalRoutes {
 		route := Advertised{node, r, []string{}}
 		prefix, _ := netip.ParsePrefix(r.Prefix) // An invalid one contains nothing.

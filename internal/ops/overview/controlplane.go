@@ -51,8 +51,9 @@ func (in *Install) ControlPlane() (all []ControlPlane, problems []Finding) {
 		for _, addr := range notes.Addresses {
 			i := slices.IndexFunc(all, func(c ControlPlane) bool { return c.Address == addr })
 			if i < 0 && !m.Live {
-				continue // The flag may have gone since.
-			} else if i < 0 {
+				continue // The address may have been taken out of the agents' flags since this Lease expired.
+			}
+			if i < 0 {
 				i, all = len(all), append(all, ControlPlane{Address: addr, Nodes: []ControlNode{}})
 			}
 			if node.APIServer != "" {

@@ -40,11 +40,6 @@ func noLocalEndpoint(node, verb string, addr netip.Addr) Finding {
 		"externalTrafficPolicy is Local, and %s, which %s %s, has no endpoint of this Service", node, verb, addr)
 }
 
-func beingDeleted(svc *corev1.Service) Finding {
-	return finding("Deleting", "start the controller that owns each finalizer; if it is gone for good and has nothing to free, remove the finalizer with `kubectl edit`",
-		"the Service is being deleted, and waits for the finalizers [%s]", strings.Join(svc.Finalizers, ", "))
-}
-
 func notOurs(svc *corev1.Service) Finding {
 	switch {
 	case svc.Spec.Type != corev1.ServiceTypeLoadBalancer:
@@ -59,11 +54,12 @@ func notOurs(svc *corev1.Service) Finding {
 
 func (s *Snapshot) checkAllocation(svc *corev1.Service, out *Service) {
 	shown := marks.StatusAddresses(svc)
-	if record := marks.ReadAllocation(svc); record != nil && len(s.Config.Announced(svc)) < len(record.Addresses) && statusWriter(svc) != "purelb" && statusWriter(svc) != "" {
+	record, writer := marks.ReadAllocation(svc), statusWriter(svc)
+	if record != nil && len(s.Config.Announced(svc)) < len(record.Addresses) && writer != "purelb" && writer != "" {
 		out.add(StateConflict, finding("ForeignController", "stop that controller (in k3s, --disable=servicelb), or give the Service a loadBalancerClass",
-			"another controller, %q, has rewritten its status: it shows [%s] in place of our %s", statusWriter(svc), base.JoinAddrs(shown, ", "), base.JoinAddrs(record.Addresses, ", ")))
+			"another controller, %q, has rewritten its status: it shows [%s] in place of our %s", writer, base.JoinAddrs(shown, ", "), base.JoinAddrs(record.Addresses, ", ")))
 	}
-	for _, p := range s.explained[kube.Key(svc)] {
+	for _, p := range s.allocationProblems[kube.Key(svc)] {
 		state := StateWarning
 		switch {
 		case len(shown) == 0:
@@ -107,7 +103,7 @@ func statusWriter(svc *corev1.Service) (manager string) {
 	return manager
 }
 
-// checkPending covers a Service without an address that the pools' rules alone would serve.
+// checkPending says why a Service has no address yet, where its request has no fault.
 func (s *Snapshot) checkPending(svc *corev1.Service, out *Service) {
 	if s.Controller.Leader == "" {
 		out.add(StatePending, noController)
@@ -117,7 +113,7 @@ func (s *Snapshot) checkPending(svc *corev1.Service, out *Service) {
 	}
 	req, _ := marks.ReadRequest(svc)
 	if tiers, err := s.Config.Choices(svc, req); err == nil && s.Config.Claims(svc) {
-		if trouble := s.poolTrouble(tiers[0][0]); len(trouble) > 0 {
+		if trouble := s.poolProblems(tiers[0][0]); len(trouble) > 0 {
 			out.add(StatePending, trouble[0])
 			return
 		}

@@ -78,7 +78,7 @@ func (s *Snapshot) Election() Election {
 		out.Problems = append(out.Problems, noAgent)
 	}
 	for _, pool := range s.Config.Pools {
-		out.Problems = append(out.Problems, s.uncovered(pool)...)
+		out.Problems = append(out.Problems, s.uncoveredProblems(pool)...)
 	}
 	return out
 }
@@ -114,8 +114,8 @@ func (s *Snapshot) UncoveredRanges(pool *model.Pool) []model.Range {
 	})
 }
 
-// uncovered has a finding for each such range, unless no agent runs at all, or the pool takes only from the ranges that have nodes.
-func (s *Snapshot) uncovered(pool *model.Pool) []Finding {
+// uncoveredProblems has a finding for each such range, unless no agent runs at all, or the pool takes only from the ranges that have nodes.
+func (s *Snapshot) uncoveredProblems(pool *model.Pool) []Finding {
 	if len(s.live) == 0 || pool.MultiPool {
 		return nil
 	}

@@ -52,7 +52,7 @@ type Member struct {
 
 // FindNamespace returns the install namespace: given, unless a controller has only ever run elsewhere.
 func FindNamespace(ctx context.Context, client *kube.Client, given string) string {
-	leases, _ := kube.Leases.In(client, "").Where("metadata.name=" + kube.LeaderLease).List(ctx) // Without the right to look, given stands.
+	leases, _ := kube.Leases.In(client, "").Where("metadata.name=" + kube.LeaderLease).List(ctx) // A user who may not list them gets given.
 	if len(leases) == 0 || slices.ContainsFunc(leases, func(l *coordinationv1.Lease) bool { return l.Namespace == given }) {
 		return given
 	}
@@ -66,7 +66,7 @@ func (r *Reader) Install(ctx context.Context) (*Install, error) {
 		return nil, err
 	}
 	in := &Install{Namespace: r.Namespace, Now: now, Options: model.Options{ServeClassless: true}}
-	if err := fill(ctx, r, kube.Leases.In(r.Client, r.Namespace), &in.leases)(); err != nil {
+	if err := listInto(ctx, r, kube.Leases.In(r.Client, r.Namespace), &in.leases)(); err != nil {
 		return nil, err
 	}
 	for _, lease := range in.leases {
@@ -118,7 +118,7 @@ func (in *Install) HasAgent(node string) bool {
 	return m != nil && m.Live
 }
 
-// cordon allows for PureLB's agent, which leaves our notes on a Lease that it takes over.
+// cordon ignores the notes on a Lease that PureLB's agent has taken over: they are left from ours.
 func (m *Member) cordon() marks.Cordon {
 	if m.Plain {
 		return ""

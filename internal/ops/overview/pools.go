@@ -70,19 +70,19 @@ func (s *Snapshot) Pools() Pools {
 		slices.SortStableFunc(uses[pool], func(a, b Use) int { return a.IP.Compare(b.IP) })
 		switch {
 		case pool.DHCP != nil:
-			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: "dhcp", Range: "on " + pool.DHCP.Link()}.with(uses[pool]))
+			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: "dhcp", Range: "on " + pool.DHCP.Link()}.withUses(uses[pool]))
 		case pool.NetBox != nil:
-			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: "netbox", Range: "tenant " + pool.NetBox.Tenant}.with(uses[pool]))
+			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: "netbox", Range: "tenant " + pool.NetBox.Tenant}.withUses(uses[pool]))
 		case pool.OnNodes != nil:
-			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: pool.Type, Range: cmp.Or(pool.OnNodes.Nodes.String(), "every node")}.with(uses[pool]))
+			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: pool.Type, Range: cmp.Or(pool.OnNodes.Nodes.String(), "every node")}.withUses(uses[pool]))
 		}
 		for _, r := range pool.Ranges {
 			inside := base.Filter(uses[pool], func(u Use) bool { return r.Contains(u.IP) })
 			out.Ranges = append(out.Ranges, Range{
 				Pool: pool.Name, Type: pool.Type, Range: r.String(), Subnet: r.Subnet, Family: model.FamilyOf(r.First), Size: r.Size(),
-			}.with(inside))
+			}.withUses(inside))
 		}
-		out.Problems = append(out.Problems, s.poolTrouble(pool)...)
+		out.Problems = append(out.Problems, s.poolProblems(pool)...)
 	}
 	for _, p := range s.Config.Problems {
 		if !p.Warning {
@@ -92,8 +92,8 @@ func (s *Snapshot) Pools() Pools {
 	return out
 }
 
-// with returns the range with its uses, which must be in address order, and their counts.
-func (r Range) with(uses []Use) Range {
+// withUses returns the range with its uses, which must be in address order, and their counts.
+func (r Range) withUses(uses []Use) Range {
 	r.Services = append([]Use{}, uses...)
 	r.Used = len(slices.CompactFunc(slices.Clone(uses), func(a, b Use) bool { return a.IP == b.IP }))
 	if r.Size != nil {
@@ -102,8 +102,8 @@ func (r Range) with(uses []Use) Range {
 	return r
 }
 
-// poolTrouble returns what the controller has to say against a valid group, such as that NetBox is down.
-func (s *Snapshot) poolTrouble(pool *model.Pool) []Finding {
+// poolProblems returns the fault that the controller reports in the status of a valid group, such as that NetBox is down.
+func (s *Snapshot) poolProblems(pool *model.Pool) []Finding {
 	for _, sg := range s.groups {
 		ready := meta.FindStatusCondition(sg.Status.Conditions, "Ready")
 		if sg.UID == pool.Object.UID && !pool.Stale && ready != nil && ready.Status == metav1.ConditionFalse && ready.ObservedGeneration == sg.Generation {

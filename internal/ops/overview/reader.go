@@ -76,11 +76,11 @@ func (r *Reader) Snapshot(ctx context.Context) (*Snapshot, error) {
 	s := &Snapshot{Install: in, Config: cfg}
 	var endpoints []*discoveryv1.EndpointSlice
 	var group errgroup.Group
-	group.Go(fill(ctx, r, kube.Services.In(r.Client, ""), &s.services))
-	group.Go(fill(ctx, r, kube.Nodes.In(r.Client, ""), &s.Nodes))
-	group.Go(fill(ctx, r, kube.EndpointSlices.In(r.Client, ""), &endpoints))
-	group.Go(fill(ctx, r, kinds.ServiceGroups.In(r.Client, ""), &s.groups))
-	group.Go(fill(ctx, r, kinds.BGPNodeStatuses.In(r.Client, ""), &s.BGP))
+	group.Go(listInto(ctx, r, kube.Services.In(r.Client, ""), &s.services))
+	group.Go(listInto(ctx, r, kube.Nodes.In(r.Client, ""), &s.Nodes))
+	group.Go(listInto(ctx, r, kube.EndpointSlices.In(r.Client, ""), &endpoints))
+	group.Go(listInto(ctx, r, kinds.ServiceGroups.In(r.Client, ""), &s.groups))
+	group.Go(listInto(ctx, r, kinds.BGPNodeStatuses.In(r.Client, ""), &s.BGP))
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
@@ -88,8 +88,8 @@ func (r *Reader) Snapshot(ctx context.Context) (*Snapshot, error) {
 	return s, nil
 }
 
-// fill returns a function that reads all objects of a kind. A kind without a CRD has none.
-func fill[T any](ctx context.Context, r *Reader, api kube.Resource[T], into *[]*T) func() error {
+// listInto returns a function that reads all objects of a kind. A kind without a CRD has none.
+func listInto[T any](ctx context.Context, r *Reader, api kube.Resource[T], into *[]*T) func() error {
 	return func() (err error) {
 		if !r.Follow {
 			*into, err = api.List(ctx)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -29,7 +30,7 @@ const (
 	StateNotOurs     = "NOT OURS"
 )
 
-// Service is one Service's standing.
+// Service is the report on one Service.
 type Service struct {
 	Namespace string    `json:"namespace"`
 	Name      string    `json:"name"`
@@ -103,7 +104,7 @@ func (s *Snapshot) Services() []Service {
 	all := []Service{}
 	for _, svc := range s.services {
 		unserved := svc.Spec.Type == corev1.ServiceTypeLoadBalancer && len(svc.Status.LoadBalancer.Ingress) == 0 && !marks.Ignored(svc)
-		if (s.Only == "" || s.Only == svc.Namespace) && (s.Config.Claims(svc) || s.inCloud(svc) || unserved) {
+		if (s.OnlyNamespace == "" || s.OnlyNamespace == svc.Namespace) && (s.Config.Claims(svc) || s.inCloud(svc) || unserved) {
 			all = append(all, s.service(svc))
 		}
 	}
@@ -122,7 +123,8 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 		out.Addresses = append(out.Addresses, Address{IP: addr})
 	}
 	if svc.DeletionTimestamp != nil {
-		out.add(StateDeleting, beingDeleted(svc))
+		out.add(StateDeleting, finding("Deleting", "start the controller that owns each finalizer; if it is gone for good and has nothing to free, remove the finalizer with `kubectl edit`",
+			"the Service is being deleted, and waits for the finalizers [%s]", strings.Join(svc.Finalizers, ", ")))
 	}
 	switch {
 	case s.Config.Claims(svc):

@@ -40,16 +40,16 @@ type Snapshot struct {
 	Table *placement.Table
 	// Endpoints are by the Key of their Service.
 	Endpoints map[string][]base.Endpoint
-	// Only limits the Services shown to one namespace.
-	Only string
-	BGP  []*bgpv1.BGPNodeStatus
+	// OnlyNamespace limits the Services shown, unless it is empty.
+	OnlyNamespace string
+	BGP           []*bgpv1.BGPNodeStatus
 
 	services []*corev1.Service
 	groups   []*purelbv2.ServiceGroup
 	// live are the Members whose Leases have not expired.
 	live []*Member
-	// explained has what the controller would say against each Service, by its Key.
-	explained map[string][]model.Problem
+	// allocationProblems has the problems that the controller would find with each Service, by its Key.
+	allocationProblems map[string][]model.Problem
 }
 
 // index works out all that follows from the objects that were read.
@@ -74,10 +74,9 @@ func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
 	for _, svc := range s.services {
 		s.Table.SetService(kube.Key(svc), svc)
 	}
-	s.explained = allocator.Explain(s.Now, s.Config, s.services, allocator.Cluster{Nodes: s.Nodes, Endpoints: s.Table.Endpoints, Leases: s.leases})
+	s.allocationProblems = allocator.Explain(s.Now, s.Config, s.services, allocator.Cluster{Nodes: s.Nodes, Endpoints: s.Table.Endpoints, Leases: s.leases})
 }
 
-// node returns the Node of that name, or nil.
 func (s *Snapshot) node(name string) *corev1.Node {
 	return base.Find(s.Nodes, func(n *corev1.Node) bool { return n.Name == name })
 }

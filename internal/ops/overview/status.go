@@ -18,7 +18,7 @@ type Status struct {
 	// Agents counts live Leases against all Leases, and Sessions established ones against all.
 	Agents   Count `json:"agents"`
 	Sessions Count `json:"bgpSessions"`
-	// Services counts those that are well against all.
+	// Services counts the healthy ones against all.
 	Services Count `json:"services"`
 	Pools    int   `json:"pools"`
 	// Addresses counts those in use in the pools.
@@ -62,7 +62,7 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 		Agents:       Count{len(s.live), len(s.Members)},
 		Sessions:     Count{len(base.Filter(sessions.Sessions, Session.Up)), len(sessions.Sessions)},
 		Services:     Count{len(services) - len(bad), len(services)},
-		NoOutbidding: sessions.NoOutbidding, Connections: map[string]int{}, ConnectionsNotKept: s.notKept(),
+		NoOutbidding: sessions.NoOutbidding, Connections: map[string]int{}, ConnectionsNotKept: s.whyConnectionsBreak(),
 	}
 	s.addAgents(&out, agents.Nodes)
 	for _, r := range pools.Ranges {
@@ -83,8 +83,8 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 		out.Problems = append(out.Problems, finding("NoPool", `create a ServiceGroup named "default"`, "there is no pool"))
 	}
 	for _, pool := range s.Config.Pools {
-		// The election's report names each range outside the nodes' subnets, so drop the controller's word on the first.
-		if trouble := s.poolTrouble(pool); len(s.uncovered(pool)) > 0 {
+		// The election's report names each range outside the nodes' subnets, so the controller's problem about the first such range would be a repeat.
+		if trouble := s.poolProblems(pool); len(s.uncoveredProblems(pool)) > 0 {
 			pools.Problems = slices.DeleteFunc(pools.Problems, func(f Finding) bool { return f.Code == codeStranded && slices.Contains(trouble, f) })
 		}
 	}
@@ -141,8 +141,8 @@ func (s *Snapshot) addAgents(out *Status, nodes []Node) {
 	}
 }
 
-// notKept lists the reasons why a move would break connections, each with the nodes that it concerns.
-func (s *Snapshot) notKept() (reasons []string) {
+// whyConnectionsBreak lists the reasons why a move would break connections, each with the nodes that it concerns.
+func (s *Snapshot) whyConnectionsBreak() (reasons []string) {
 	nodesFor := map[string][]string{}
 	for _, m := range s.live {
 		if m.Notes.NotKept != "" {

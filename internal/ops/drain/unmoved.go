@@ -15,7 +15,7 @@ import (
 	"purelb/internal/ops/overview"
 )
 
-// explainInterval is how often a drain that drags on looks again for a reason.
+// explainInterval is how often a drain looks again for the reason why an address has not moved.
 const explainInterval = 2 * time.Second
 
 // explainer says why no node can take an address from the drained one. It returns "" if one can, or if that is unknown.
@@ -58,8 +58,8 @@ func (r Request) warnOfStranded(ctx context.Context) {
 	}
 }
 
-// stuck prints the addresses that the node still holds, and returns the drain's error.
-func (r Request) stuck(ctx context.Context, pending map[netip.Addr]string, whyStays explainer) error {
+// reportUnmoved prints the addresses that the node still holds, and returns the drain's error.
+func (r Request) reportUnmoved(ctx context.Context, pending map[netip.Addr]string, whyStays explainer) error {
 	if len(pending) == 0 {
 		return nil
 	}
