@@ -32,7 +32,7 @@ func (q Request) fits(addr netip.Addr) bool {
 		(q.Usable == nil || q.Usable(addr))
 }
 
-func (q Request) last(addr netip.Addr) bool { return q.Last != nil && q.Last(addr) }
+func (q Request) lastResort(addr netip.Addr) bool { return q.Last != nil && q.Last(addr) }
 
 // noun names what the request is for, in messages.
 func (q Request) noun() string {
@@ -61,7 +61,7 @@ func (p *Pool) Claim(ctx context.Context, req Request) (Record, error) {
 		return Record{}, errors.New("a claim needs a Service UID, and family 4 or 6")
 	}
 	refused := map[int64]error{}
-	r, err := untilSettled(func() (record, error) {
+	r, err := retryRaces(func() (record, error) {
 		// Look again in each round: the race may have been lost to a late write of our own.
 		if r, err := p.resume(ctx, req); r.ID != 0 || err != nil {
 			return r, err
@@ -127,11 +127,11 @@ func (p *Pool) nextReserved(ctx context.Context, req Request, skip map[int64]err
 		if !p.free(r) || !req.fits(r.addr()) || skip[r.ID] != nil {
 			return true
 		}
-		last := req.last(r.addr())
-		if !last || best.ID == 0 {
+		keepLooking := req.lastResort(r.addr())
+		if !keepLooking || best.ID == 0 {
 			best = r
 		}
-		return last
+		return keepLooking
 	})
 	if err == nil && best.ID == 0 {
 		return best, fail(PoolEmpty, "NetBox has no free %s for %s: add records with that tenant and status reserved", req.noun(), p.scope())

@@ -25,7 +25,7 @@ func (p *Pool) Hold(ctx context.Context, h Holding) (Record, error) {
 	if len(h.Services) == 0 || !h.Address.IsValid() {
 		return Record{}, errors.New("a holding needs an address and a Service")
 	}
-	return untilSettled(func() (record, error) {
+	return retryRaces(func() (record, error) {
 		records, err := p.recordsAt(ctx, h.Address)
 		if err != nil {
 			return record{}, err

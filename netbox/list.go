@@ -53,7 +53,7 @@ func list[T any](ctx context.Context, c *client, path string, filter url.Values,
 	return fail(Rejected, "GET %s%s: more than %d results: use a tenant with fewer records", c.base.String(), path, maxListed)
 }
 
-// scan lists IP address records.
+// scan is list for IP address records.
 func (p *Pool) scan(ctx context.Context, filter url.Values, visit func(record) bool) error {
 	filter.Set("fields", recordFields)
 	return list(ctx, p.api, addressesPath, filter, func(r record) bool {

@@ -124,7 +124,7 @@ func (p *Pool) nextAvailable(ctx context.Context, req Request, prefixes []netip.
 	var fallback vacancy
 	for _, parent := range parents {
 		v, err := p.vacancyIn(ctx, parent, req)
-		if err != nil || v.addr.IsValid() && !req.last(v.addr) {
+		if err != nil || v.addr.IsValid() && !req.lastResort(v.addr) {
 			return v, err
 		}
 		fallback = cmp.Or(fallback, v)
@@ -149,7 +149,7 @@ func (p *Pool) vacancyIn(ctx context.Context, parent prefix, req Request) (vacan
 			if !parent.suits(req, v.addr) {
 				continue
 			}
-			if !req.last(v.addr) {
+			if !req.lastResort(v.addr) {
 				return v, nil
 			}
 			fallback = cmp.Or(fallback, v)

@@ -24,7 +24,7 @@ func (p *Pool) ReleaseService(ctx context.Context, uid string, inUse func(Record
 }
 
 func (p *Pool) releaseAll(ctx context.Context, inUse func(Record) bool, find func() ([]record, error)) error {
-	_, err := untilSettled(func() (record, error) {
+	_, err := retryRaces(func() (record, error) {
 		records, err := find()
 		for _, r := range records {
 			if err == nil && p.ours(r) && !inUse(r.public()) {

@@ -48,7 +48,7 @@ func (p *Pool) giveBack(ctx context.Context, r record) error {
 }
 
 // write applies c to a record, or deletes it if c is nil, provided that it is
-// still as in was. Otherwise it returns errChanged.
+// still as it was read. Otherwise it returns errChanged.
 func (p *Pool) write(ctx context.Context, was record, c *change) (record, error) {
 	now, etag, err := p.reread(ctx, was)
 	if err != nil {
@@ -148,8 +148,8 @@ func (p *Pool) probeGuards(ctx context.Context, r record, hasETag bool) error {
 // maxRounds limits how often one call starts again because a record changed under it.
 const maxRounds = 100
 
-// untilSettled repeats step, which reads and then writes, while it loses races.
-func untilSettled(step func() (record, error)) (Record, error) {
+// retryRaces repeats step, which reads and then writes, for as long as a record changes between the two.
+func retryRaces(step func() (record, error)) (Record, error) {
 	for range maxRounds {
 		if r, err := step(); err == nil {
 			return r.public(), nil

@@ -45,6 +45,7 @@ type Config struct {
 	compiling sync.Mutex
 }
 
+// span is a range, with its pool.
 type span struct {
 	*Range
 	pool *Pool
@@ -96,21 +97,22 @@ func (c *Config) clash(p *Pool) *Problem {
 		return new(NewProblem(p.Object, ReasonConflict, "metadata.name", taken))
 	}
 	for _, r := range p.Ranges {
-		if other, found := c.overlapping(r); found {
-			return new(overlap(p, r, other))
+		if other := c.overlapping(r); other.pool != nil {
+			return new(overlapProblem(p, r, other))
 		}
 	}
 	return nil
 }
 
-func (c *Config) overlapping(r Range) (span, bool) {
+// overlapping returns a span that shares an address with r, or zero.
+func (c *Config) overlapping(r Range) span {
 	if i := c.spanAt(r.First); i < len(c.spans) && c.spans[i].Overlaps(r) {
-		return c.spans[i], true
+		return c.spans[i]
 	}
-	return span{}, false
+	return span{}
 }
 
-func overlap(p *Pool, r Range, other span) Problem {
+func overlapProblem(p *Pool, r Range, other span) Problem {
 	err := base.Errorf("give each address to one pool only", "%s overlaps %s of %s", r, other.Range, Describe(other.pool.Object))
 	return NewProblem(p.Object, ReasonConflict, r.Field, err)
 }
@@ -125,9 +127,9 @@ func (c *Config) HiddenOverlaps() []Problem {
 	all := &Config{spans: slices.Clone(c.spans)}
 	for _, p := range c.Refused {
 		for _, r := range p.Ranges {
-			if other, taken := all.overlapping(r); !taken {
+			if other := all.overlapping(r); other.pool == nil {
 				all.spans = slices.Insert(all.spans, all.spanAt(r.First), span{&r, p})
-			} else if problem := overlap(p, r, other); other.pool.Object != p.Object && !known[problem] {
+			} else if problem := overlapProblem(p, r, other); other.pool.Object != p.Object && !known[problem] {
 				found = append(found, problem)
 			}
 		}
@@ -154,10 +156,8 @@ func (c *Config) Pool(name string) *Pool { return c.byName[name] }
 
 // Find returns the pool and range that contain addr, or nils. It knows nothing of NetBox's addresses.
 func (c *Config) Find(addr netip.Addr) (*Pool, *Range) {
-	if i := c.spanAt(addr); i < len(c.spans) && c.spans[i].Contains(addr) {
-		return c.spans[i].pool, c.spans[i].Range
-	}
-	return nil, nil
+	found := c.overlapping(Range{First: addr, Last: addr})
+	return found.pool, found.Range
 }
 
 // PoolOf returns the pool in force that an address of svc belongs to, or nil.

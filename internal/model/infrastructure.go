@@ -24,9 +24,9 @@ type Role struct {
 	// Name completes "the address is ...".
 	Name string
 	// Port is the TCP port that the nodes connect to, or 0. A Service that has the address and this port is
-	// how they reach it: that Service is the address's front, and keeps it.
+	// what they connect to, as a load balancer in front of the API servers is, and so it keeps the address.
 	Port uint16
-	// Virtual is set if no machine is known to have the address, so that a new front may ask for it.
+	// Virtual is set if no machine is known to have the address, so that a new Service with Port may ask for it.
 	Virtual bool
 	// Reserved is set for the API server's floating address, which a Service may share on any TCP ports but these.
 	Reserved []uint16
@@ -73,7 +73,7 @@ func (c *Config) Infrastructure(notes map[string]marks.NodeNotes, apiURLs, apiSe
 // Floating reports whether the address is the one that the control nodes hold for the API server.
 func (r Role) Floating() bool { return len(r.Reserved) > 0 }
 
-// Admits reports whether svc may have the address: as its front, or beside the API server on other ports.
+// Admits reports whether svc may have the address: because it has Port, or beside the API server on other ports.
 func (r Role) Admits(svc *corev1.Service) bool {
 	hasPort := func(port uint16) bool {
 		return slices.ContainsFunc(svc.Spec.Ports, func(p corev1.ServicePort) bool {

@@ -48,7 +48,7 @@ func (s Settings) addBareSubnet(ls *Links, l *Link, r model.NamedRange) {
 	for _, other := range ls.All {
 		for _, own := range s.ownOn(&other) {
 			if own.Overlaps(subnet) {
-				ls.problems = append(ls.problems, base.Problemf("name that interface, or correct the range",
+				ls.Problems = append(ls.Problems, base.Problemf("name that interface, or correct the range",
 					"the range %s names %s, but the node is in its subnet on %s, so it holds none of those addresses", r.Range(), l.Name, other.Name))
 				return
 			}
@@ -74,7 +74,7 @@ func (ls *Links) routeReplies(l *Link, r model.NamedRange, clients netip.Prefix)
 	switch {
 	case i >= 0:
 	case len(ls.Replies) == announcer.MaxReplyRoutes:
-		ls.problems = append(ls.problems, base.Problemf("give the node an address on some of those interfaces, and leave out their gateways",
+		ls.Problems = append(ls.Problems, base.Problemf("give the node an address on some of those interfaces, and leave out their gateways",
 			"the range %s is not served on %s, since a node routes replies for at most %d subnets", r.Range(), l.Name, announcer.MaxReplyRoutes))
 		return false
 	default:
@@ -86,9 +86,6 @@ func (ls *Links) routeReplies(l *Link, r model.NamedRange, clients netip.Prefix)
 	}
 	return true
 }
-
-// Problems says why some ranges that name a link of the node are not served there.
-func (ls Links) Problems() []base.Problem { return ls.problems }
 
 // Idle names the cabled links on which the node has no address, and which no pool asks for.
 func (ls Links) Idle() (names []string) {

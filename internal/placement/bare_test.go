@@ -48,7 +48,7 @@ func TestRangesThatNameALink(t *testing.T) {
 		for _, r := range links.Replies {
 			got += fmt.Sprintf("%s to %s, anchor %t; ", r.Name, r.Subnet, r.Anchor)
 		}
-		if n := len(links.Problems()); n > 0 {
+		if n := len(links.Problems); n > 0 {
 			got += fmt.Sprint(n, " problem")
 		}
 		if got != c.want {

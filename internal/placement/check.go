@@ -50,7 +50,7 @@ func (t *Table) HasIPVS() bool { return t.links.All.Named(announcer.IPVSLink) !=
 
 // NodeProblems names what is wrong with this node's links and its Node.
 func (t *Table) NodeProblems() []base.Problem {
-	problems := slices.Clone(t.links.problems)
+	problems := slices.Clone(t.links.Problems)
 	add := func(fix, format string, args ...any) {
 		problems = append(problems, base.Problemf(fix, format, args...))
 	}
@@ -66,15 +66,15 @@ func (t *Table) NodeProblems() []base.Problem {
 	if self.Node == nil {
 		return problems
 	}
-	stolen := func(addr netip.Addr) bool { return len(t.sharers[addr]) > 0 && !slices.Contains(t.links.Own, addr) }
+	isServiceAddress := func(addr netip.Addr) bool { return len(t.sharers[addr]) > 0 && !slices.Contains(t.links.Own, addr) }
 	for _, addr := range self.internal {
-		if stolen(addr) {
+		if isServiceAddress(addr) {
 			add("give kubelet --node-ip (on Talos, set machine.kubelet.nodeIP.validSubnets), and restart it",
 				"the Node's InternalIP is %s, the address of Service %s, so the node is cut off whenever that address moves", addr, t.sharers[addr][0])
 		}
 	}
 	for _, key := range []string{calicoPrefix + "IPv4Address", calicoPrefix + "IPv6Address"} {
-		if taken, err := netip.ParsePrefix(self.Annotations[key]); err == nil && stolen(taken.Addr()) {
+		if taken, err := netip.ParsePrefix(self.Annotations[key]); err == nil && isServiceAddress(taken.Addr()) {
 			add("set Calico's IP_AUTODETECTION_METHOD to kubernetes-internal-ip, or the LBNodeAgent's dummyInterface to a name that starts with dummy",
 				"Calico has taken %s, the address of Service %s, for the node's own, which breaks the pod network", taken.Addr(), t.sharers[taken.Addr()][0])
 		}

@@ -44,7 +44,6 @@ func (t *Table) reserves(name string, addr netip.Addr) bool {
 	return slices.ContainsFunc(subnets, func(p netip.Prefix) bool { return p.Contains(addr) }) && !t.infrastructure[addr].Floating()
 }
 
-// anyReserves reports whether any node keeps the subnet of addr for the API server's address.
 func (t *Table) anyReserves(addr netip.Addr) bool {
 	for name := range t.notes {
 		if t.reserves(name, addr) {

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"fmt"
 	"maps"
 	"net/netip"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/announcer"
+	"purelb/dhcp"
 	"purelb/internal/base"
 	"purelb/internal/model"
 )
@@ -64,8 +66,9 @@ type Links struct {
 	// Own holds the node's own addresses, on any link that has neighbours.
 	Own []netip.Addr
 	// Replies has the routes that ranges which name a link need.
-	Replies  []announcer.ReplyRoute
-	problems []base.Problem
+	Replies []announcer.ReplyRoute
+	// Problems says why some of those ranges are not served.
+	Problems []base.Problem
 }
 
 // Link may carry local addresses.
@@ -197,7 +200,7 @@ func (s Settings) poolLinks(all announcer.Links) (names []string) {
 	return names
 }
 
-// ownOn returns the node's own address in each subnet of a link. One that the Node lists
+// ownOn returns the node's own address in each subnet of a link. An address that the Node lists
 // is preferred, unless it is deprecated: kubelet may have listed a service address of PureLB's.
 func (s Settings) ownOn(l *announcer.Link) []netip.Prefix {
 	own := l.Own(func(netip.Addr) bool { return false })
@@ -215,4 +218,21 @@ func (s Settings) ownOn(l *announcer.Link) []netip.Prefix {
 // KernelOptions puts the model's options for addresses in the kernel's terms.
 func KernelOptions(o model.AddressOptions) announcer.Options {
 	return announcer.Options{Valid: o.Valid, Preferred: o.Preferred, NoPrefixRoute: o.NoPrefixRoute, Deprecated: o.Valid > 0 && o.Preferred == 0}
+}
+
+// ForDHCP returns the link on which this node asks for a lease: the one that the record names, else the one in
+// the subnet of its address, else the one with the default route, else the first.
+func (ls Links) ForDHCP(r dhcp.Record) (dhcp.Link, error) {
+	var found *Link
+	for _, l := range ls.Usable {
+		fits := !l.Reserved && slices.ContainsFunc(l.Own, func(p netip.Prefix) bool { return p.Addr().Is4() }) &&
+			(r.Interface == "" || r.Interface == l.Name) && (!r.Bound() || l.Contains(r.Lease.Addr))
+		if fits && (found == nil || l.Default && !found.Default) {
+			found = &l
+		}
+	}
+	if found == nil {
+		return dhcp.Link{}, fmt.Errorf("the node has no IPv4 address on %s: give it one, or correct spec.dhcp.interface", (&model.DHCP{Interface: r.Interface}).Link())
+	}
+	return dhcp.Link{Index: found.Index, Name: found.Name, MAC: found.MAC, Own: found.Own}, nil
 }

@@ -36,6 +36,7 @@ func (l *Local) Preference(node string) election.Preference {
 	return l.Others
 }
 
+// local returns nil if no sharer wants one node to hold the address.
 func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local {
 	inSomeSubnet := t.InSomeSubnet(addr)
 	sharers := localSharers(all, inSomeSubnet)
@@ -60,7 +61,7 @@ func (t *Table) local(addr netip.Addr, all []sharer, endpointsKnown bool) *Local
 	l.LinkGuessed = l.OffSubnet && slices.ContainsFunc(rules, func(r model.LocalRule) bool { return len(r.Interfaces) == 0 })
 	l.Link = t.pinnedLink(addr, rules, inSomeSubnet)
 
-	byEndpoints := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy || s.affinity || s.idle() })
+	byEndpoints := slices.ContainsFunc(sharers, func(s sharer) bool { return s.localPolicy || s.affinity || s.wantsNoTraffic() })
 	byRules := t.anyReserves(addr) || slices.ContainsFunc(rules, func(r model.LocalRule) bool { return len(r.Nodes)+len(r.Interfaces)+len(r.Preferred) > 0 })
 	byCordons, upToDate := t.AnyCordoned(), len(t.Outdated()) == 0
 	if !byEndpoints && !byRules && !byCordons && l.userChoice == nil && len(t.shadowed) == 0 {
@@ -92,7 +93,7 @@ func (l *Local) noteEndpoints(sharers []sharer, self string) {
 	l.NoEndpoints = true
 	for _, s := range sharers {
 		anywhere := slices.ContainsFunc(s.endpoints, func(e base.Endpoint) bool { return e.Node != "" && e.IPv6 == l.Addr.Is6() })
-		l.NoEndpoints = l.NoEndpoints && (s.idle() || s.localPolicy && !anywhere)
+		l.NoEndpoints = l.NoEndpoints && (s.wantsNoTraffic() || s.localPolicy && !anywhere)
 		l.AffinityUnmet = l.AffinityUnmet || s.affinity && !s.localPolicy && !anywhere
 		if s.localPolicy && anywhere && s.endpointState(l.Addr, self) == noEndpoint {
 			l.Unserved = append(l.Unserved, s.key)

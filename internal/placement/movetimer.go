@@ -29,8 +29,9 @@ type MoveTimer struct {
 
 type choiceHistory struct {
 	userChoice
+	// preferredAt and homeAt are when users last changed the preference and the home.
 	preferredAt, homeAt time.Time
-	// fitness says how well this node serves the address, and has since fitSince.
+	// fitness says how well this node serves the address. It last changed at fitSince.
 	fitness  election.Preference
 	fitSince time.Time
 	due      election.Due
@@ -76,36 +77,35 @@ func (m *MoveTimer) Apply(now time.Time, self string, l *Local, isNews bool) {
 		h.homeAt = now
 	}
 	h.userChoice = *l.userChoice
-	if until := m.judge(now, h); until.IsZero() {
-		m.reviews.Cancel(l.Addr)
-	} else {
-		m.reviews.Set(l.Addr, until)
-	}
+	m.updateDue(now, l.Addr, h)
 	if pref.Draws {
 		pref.Due = h.due
 		l.Nodes[self] = pref
 	}
 }
 
-// judge sets h.due, and returns when time alone will change it, if ever.
-func (m *MoveTimer) judge(now time.Time, h *choiceHistory) (until time.Time) {
+// updateDue sets h.due, and schedules a review for when time alone will change it.
+func (m *MoveTimer) updateDue(now time.Time, addr netip.Addr, h *choiceHistory) {
 	since := h.fitSince
 	if m.disturbedAt.After(since) {
 		since = m.disturbedAt
 	}
-	asked := func(at time.Time) bool { return !at.IsZero() && since.Sub(at) < watchSkew }
+	// A user's change counts only if the node's fitness has not changed after it.
+	counts := func(at time.Time) bool { return !at.IsZero() && since.Sub(at) < watchSkew }
 	switch {
-	case asked(h.homeAt) && now.Sub(h.homeAt) < SteadyTime:
-		h.due, until = election.DueAtHome, h.homeAt.Add(SteadyTime)
-	case asked(h.preferredAt) || now.Sub(since) >= SteadyTime:
+	case counts(h.homeAt) && now.Sub(h.homeAt) < SteadyTime:
+		h.due = election.DueAtHome
+		m.reviews.Set(addr, h.homeAt.Add(SteadyTime))
+	case counts(h.preferredAt) || now.Sub(since) >= SteadyTime:
 		h.due = election.DueByWeight
+		m.reviews.Cancel(addr)
 	default:
-		h.due, until = election.NotDue, since.Add(SteadyTime)
+		h.due = election.NotDue
+		m.reviews.Set(addr, since.Add(SteadyTime))
 	}
-	return until
 }
 
-// Forget drops an address.
+// Forget drops what is known of an address that is gone.
 func (m *MoveTimer) Forget(addr netip.Addr) {
 	delete(m.choices, addr)
 	m.reviews.Cancel(addr)

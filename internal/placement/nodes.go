@@ -20,7 +20,7 @@ type node struct {
 	state     election.Node
 	internal  []netip.Addr
 	noNetwork bool
-	// peers names its BGP peers.
+	// peers names the node's BGP peers.
 	peers []string
 }
 
@@ -181,10 +181,10 @@ func (t *Table) OwnerOf(addr netip.Addr) string {
 			return name
 		}
 	}
-	// kubelet may take a service address for its own, so a Node's status counts only where its agent is silent.
-	agentTells := func(p election.Presence) bool { return p.Addr.IsValid() && p.Prefix.Contains(addr) }
+	// kubelet may take a service address for its own, so a Node's status counts only in subnets that its Lease gives no address for.
+	leaseTells := func(p election.Presence) bool { return p.Addr.IsValid() && p.Prefix.Contains(addr) }
 	for name, n := range t.nodes {
-		if name != t.self && slices.Contains(n.internal, addr) && !slices.ContainsFunc(t.presences(name), agentTells) && t.InSomeSubnet(addr) {
+		if name != t.self && slices.Contains(n.internal, addr) && !slices.ContainsFunc(t.presences(name), leaseTells) && t.InSomeSubnet(addr) {
 			return name
 		}
 	}

@@ -41,6 +41,7 @@ func (t *Table) Stranded(addr netip.Addr, drained string) bool {
 	return slices.Contains(undrained.Routers(addr), drained)
 }
 
+// remote returns how the named node routes an address, or nil if that node does not take it for a routed one.
 func (t *Table) remote(addr netip.Addr, all []sharer, name string, endpointsKnown bool) *Remote {
 	sharers := base.Filter(all, func(s sharer) bool { return len(s.Routes) > 0 && (!s.BySubnet || !t.InSubnetOf(name, addr)) })
 	if len(sharers) == 0 {

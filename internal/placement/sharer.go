@@ -23,7 +23,7 @@ type sharer struct {
 	home                  marks.Home
 }
 
-// readSharers returns false if the endpoints that one of them needs are unknown.
+// readSharers returns the Services of an address. known is false while the endpoints that one of them needs are unknown.
 func (t *Table) readSharers(addr netip.Addr) (sharers []sharer, known bool) {
 	known = true
 	for _, key := range t.sharers[addr] {
@@ -74,9 +74,9 @@ func withoutAffinity(sharers []sharer) []sharer {
 	return sharers
 }
 
-// idle reports whether the Service wants no traffic anywhere, for lack of an
+// wantsNoTraffic reports whether the Service should be announced nowhere, for lack of an
 // endpoint. Any endpoint will do: of either family, and on a node or not.
-func (s sharer) idle() bool { return s.NeedsEndpoint && len(s.endpoints) == 0 }
+func (s sharer) wantsNoTraffic() bool { return s.NeedsEndpoint && len(s.endpoints) == 0 }
 
 // How well a node serves one Service. The values add up to a tier.
 const (
@@ -109,7 +109,7 @@ func endpointPreference(addr netip.Addr, sharers []sharer, node string) election
 			state = s.endpointState(addr, node)
 		}
 		pref.Tier += state
-		pref.Barred = pref.Barred && (s.idle() || s.localPolicy && state == noEndpoint)
+		pref.Barred = pref.Barred && (s.wantsNoTraffic() || s.localPolicy && state == noEndpoint)
 	}
 	return pref
 }

@@ -31,9 +31,9 @@ type Table struct {
 	self     string
 	cfg      *model.Config
 	services map[string]service
-	// sharers lists the Services that have each address, and borrowers those that name it in
+	// sharers lists the Services that have each address, and externalUsers those that name it in
 	// spec.externalIPs. Each list is sorted, and is replaced rather than changed.
-	sharers, borrowers map[netip.Addr][]string
+	sharers, externalUsers map[netip.Addr][]string
 	// awaitGrant has the Services with ports that the controller has yet to grant on the nodes' addresses.
 	awaitGrant map[string]bool
 
@@ -49,8 +49,8 @@ type Table struct {
 	notes          map[string]marks.NodeNotes
 	infrastructure model.Infrastructure
 
-	// changed holds the addresses whose Services have changed. affected holds those that a change
-	// elsewhere may bear on, which wait for the others.
+	// changed holds the addresses whose Services have changed, and is served first. affected holds those
+	// that a change of the nodes or of the configuration may bear on.
 	changed, affected queue
 	allAffected       bool
 }
@@ -69,7 +69,7 @@ type VIP struct {
 	Ports []Port
 	// Owner names the node whose own address this is, if any. No node then holds it.
 	Owner string
-	// Role says what the address is, if it is part of the infrastructure and no sharer is its front. No node then holds or routes it.
+	// Role says what the address is, if it is part of the infrastructure and no sharer is what the nodes connect to there. No node then holds or routes it.
 	Role string
 	// Local is set if one node should answer ARP or NDP for it.
 	Local *Local
@@ -89,7 +89,7 @@ type Port struct {
 // New returns the empty table of the named node. The operator's commands name none.
 func New(self string, cfg *model.Config) *Table {
 	t := &Table{
-		self: self, services: map[string]service{}, sharers: map[netip.Addr][]string{}, borrowers: map[netip.Addr][]string{},
+		self: self, services: map[string]service{}, sharers: map[netip.Addr][]string{}, externalUsers: map[netip.Addr][]string{},
 		nodes: map[string]node{}, leases: map[string]election.Lease{}, noProxy: map[string]bool{}, shadowed: map[string][]marks.HostPort{},
 		notes: map[string]marks.NodeNotes{}, agents: map[string]cordonNotes{}, awaitGrant: map[string]bool{},
 	}
@@ -125,10 +125,10 @@ func (t *Table) SetService(key string, svc *corev1.Service) {
 			t.awaitGrant[key] = true
 		}
 	}
-	borrowedBefore, borrowed := proxiedExternalIPs(before.Service), proxiedExternalIPs(svc)
+	externalBefore, external := proxiedExternalIPs(before.Service), proxiedExternalIPs(svc)
 	reindex(t.sharers, key, before.addrs, after.addrs)
-	reindex(t.borrowers, key, borrowedBefore, borrowed)
-	t.changed.add(slices.Concat(before.addrs, after.addrs, borrowedBefore, borrowed)...)
+	reindex(t.externalUsers, key, externalBefore, external)
+	t.changed.add(slices.Concat(before.addrs, after.addrs, externalBefore, external)...)
 }
 
 // proxiedExternalIPs leaves out the externalIPs that kube-proxy ignores. A port that was opened on one of those
@@ -223,7 +223,7 @@ func (t *Table) VIP(addr netip.Addr) VIP {
 	if len(v.Services) == 0 {
 		return v
 	}
-	for _, key := range slices.Concat(v.Services, t.borrowers[addr]) {
+	for _, key := range slices.Concat(v.Services, t.externalUsers[addr]) {
 		for _, p := range t.services[key].Spec.Ports {
 			v.Ports = append(v.Ports, Port{p.Protocol, uint16(p.Port), uint16(p.NodePort)})
 		}

@@ -17,15 +17,15 @@ const (
 	maxMistakes = 5
 )
 
-// known holds the annotations that mean something on one kind of object.
-type known struct {
+// knownAnnotations holds those that mean something on one kind of object.
+type knownAnnotations struct {
 	// byUsers gives the values that each allows, or nil for any.
 	byUsers map[string][]string
 	// accepted are never suggested: we write them ourselves, or they have no effect and do no harm.
 	accepted []string
 }
 
-var onService = known{
+var onService = knownAnnotations{
 	byUsers: map[string][]string{
 		AnnotationServiceGroup:   nil,
 		AnnotationAddresses:      nil,
@@ -45,12 +45,12 @@ var onService = known{
 
 // byKind has the kinds that users annotate. onOthers is for the rest.
 var (
-	byKind = map[string]known{
+	byKind = map[string]knownAnnotations{
 		"Service":      onService,
 		"Node":         {byUsers: map[string][]string{AnnotationDrained: {"true", "false"}}},
 		"ServiceGroup": {byUsers: map[string][]string{AnnotationAutoAssign: {"true", "false"}}},
 	}
-	onOthers = known{accepted: []string{AnnotationLastGood, AnnotationPropagatedBy}}
+	onOthers = knownAnnotations{accepted: []string{AnnotationLastGood, AnnotationPropagatedBy}}
 )
 
 // CheckAnnotations returns the purelb.io annotations of an object of this kind whose key or value is not known.
@@ -79,7 +79,7 @@ func CheckService(svc *corev1.Service) []base.Problem {
 	return problems
 }
 
-func (k known) check(annotations map[string]string) (mistakes []base.Problem) {
+func (k knownAnnotations) check(annotations map[string]string) (mistakes []base.Problem) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if !strings.HasPrefix(key, domain) || slices.Contains(k.accepted, key) || len(mistakes) == maxMistakes {
 			continue
@@ -97,8 +97,8 @@ func (k known) check(annotations map[string]string) (mistakes []base.Problem) {
 	return mistakes
 }
 
-// fixKey compares names without the domain, which would make all of them look alike.
-func (k known) fixKey(key string) string {
+// fixKey says what to do about an unknown key. It compares names without the domain, which would make them all look alike.
+func (k knownAnnotations) fixKey(key string) string {
 	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
 		if _, counts := byKind[kind].byUsers[key]; counts {
 			return "it belongs on a " + kind

@@ -162,8 +162,8 @@ func Holders(svc *corev1.Service) []Holder {
 			if i := strings.LastIndexByte(h.Interface, ','); i >= 0 {
 				h.Addr, _ = netip.ParseAddr(h.Interface[i+1:])
 				h.Interface = h.Interface[:i]
-			} else if addrs := slices.DeleteFunc(StatusAddresses(svc), func(a netip.Addr) bool { return a.Is4() != is4 }); len(addrs) > 0 {
-				h.Addr = addrs[0]
+			} else {
+				h.Addr = base.Find(StatusAddresses(svc), func(a netip.Addr) bool { return a.Is4() == is4 })
 			}
 			if h.Addr.IsValid() && h.Addr.Is4() == is4 && h.Node != "" && h.Interface != "" && !strings.ContainsFunc(entry, unicode.IsControl) {
 				holders = append(holders, h)

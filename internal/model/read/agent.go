@@ -81,7 +81,8 @@ func (k *checker) agent(spec *purelbv2.LBNodeAgentSpec) *model.Agent {
 func (k *checker) interfaces(a *model.Agent, s *purelbv2.AgentSettings) {
 	if s.LocalInterface != "" && s.LocalInterface != "default" {
 		a.LocalPattern = s.LocalInterface
-		k.check("spec.local.localInterface", checkInterfacePattern(a.LocalPattern))
+		_, err := patternSteps(a.LocalPattern, a.LocalPattern, "a valid pattern", `"default", or a Go regular expression such as "^eth[0-9]+$"`)
+		k.check("spec.local.localInterface", err)
 	}
 	a.DummyInterface = cmp.Or(s.DummyInterface, a.DummyInterface)
 	k.check("spec.local.dummyInterface", checkLinkName(a.DummyInterface))

@@ -98,7 +98,7 @@ func (k *checker) bgp(spec *bgpv1.BGPConfigurationSpec) *model.BGP {
 	b.Export = r.netlinkExport(spec.NetlinkExport)
 	b.Peers = r.peers()
 	r.checkASPathUse(b)
-	for field, vrf := range items(k, "spec.vrfs", spec.VRFs) {
+	for field, vrf := range boundedEntries(k, "spec.vrfs", spec.VRFs) {
 		k.warn(field, "remove it", "VRFs are not supported, so %s has no effect", safetext.Quote(vrf.Name))
 	}
 	return b
@@ -111,12 +111,12 @@ func (r *bgpReader) global(b *model.BGP, g *bgpv1.Global) {
 	if g.ListenPort >= 0 {
 		id.ListenPort = cmp.Or(uint16(r.inRange("spec.global.listenPort", int64(g.ListenPort), 0, math.MaxUint16)), 179)
 	}
-	for field, text := range items(r.checker, "spec.global.listenAddresses", g.ListenAddresses) {
+	for field, text := range boundedEntries(r.checker, "spec.global.listenAddresses", g.ListenAddresses) {
 		id.ListenAddresses = append(id.ListenAddresses, r.ipAddress(field, text))
 	}
 	id.ListenAddresses = plainListeners(id.ListenAddresses)
 	id.ListenDevice = r.device("spec.global.bindToDevice", g.BindToDevice)
-	for field, name := range items(r.checker, "spec.global.families", g.Families) {
+	for field, name := range boundedEntries(r.checker, "spec.global.families", g.Families) {
 		r.families = append(r.families, r.family(field, name))
 	}
 	b.Multipath = g.UseMultiplePaths
@@ -132,7 +132,7 @@ func (r *bgpReader) global(b *model.BGP, g *bgpv1.Global) {
 	}
 	if c := g.Confederation; c != nil && c.Enabled {
 		id.Confederation = r.asn("spec.global.confederation.identifier", c.Identifier, 1)
-		for field, member := range items(r.checker, "spec.global.confederation.memberAsList", c.MemberAsList) {
+		for field, member := range boundedEntries(r.checker, "spec.global.confederation.memberAsList", c.MemberAsList) {
 			id.ConfederationMembers = append(id.ConfederationMembers, r.asn(field, member, 1))
 		}
 		slices.Sort(id.ConfederationMembers) // A new order is no reason to reset every session.

@@ -27,7 +27,7 @@ func (r *bgpReader) netlinkImport(b *model.BGP, in *bgpv1.NetlinkImport) {
 		r.warn("spec.netlinkImport.vrf", "remove it", "VRFs are not supported, so nothing is imported into %s or advertised", safetext.Quote(in.Vrf))
 	default:
 		b.ImportRemote = len(in.InterfaceList) == 0
-		for field, glob := range items(r.checker, "spec.netlinkImport.interfaceList", in.InterfaceList) {
+		for field, glob := range boundedEntries(r.checker, "spec.netlinkImport.interfaceList", in.InterfaceList) {
 			if _, err := path.Match(glob, ""); err != nil || glob == "" {
 				r.fail(field, "write a name such as kube-lb0, or a glob such as eth*", "%s is not an interface pattern", safetext.Quote(glob))
 			}
@@ -53,17 +53,17 @@ func (r *bgpReader) netlinkExport(in *bgpv1.NetlinkExport) *bgp.Export {
 	if len(rules) == 0 {
 		rules = []bgpv1.ExportRule{{Name: "all"}}
 	}
-	for field, raw := range items(r.checker, field+".rules", rules) {
+	for field, raw := range boundedEntries(r.checker, field+".rules", rules) {
 		rule := bgp.ExportRule{
 			Name:            raw.Name,
 			Table:           int(r.inRange(field+".tableId", cmp.Or(int64(raw.TableID), mainTable), 1, math.MaxInt32)),
 			Metric:          uint32(r.inRange(field+".metric", cmp.Or(raw.Metric, 20), 1, math.MaxUint32)),
 			ValidateNextHop: ptr.Deref(raw.ValidateNexthop, true),
 		}
-		for field, text := range items(r.checker, field+".communityList", raw.CommunityList) {
+		for field, text := range boundedEntries(r.checker, field+".communityList", raw.CommunityList) {
 			rule.Communities = append(rule.Communities, r.community(field, text, 2))
 		}
-		for field, text := range items(r.checker, field+".largeCommunityList", raw.LargeCommunityList) {
+		for field, text := range boundedEntries(r.checker, field+".largeCommunityList", raw.LargeCommunityList) {
 			rule.Communities = append(rule.Communities, r.community(field, text, 3))
 		}
 		if raw.Vrf != "" {

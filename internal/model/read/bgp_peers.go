@@ -24,7 +24,7 @@ import (
 // group, and overrides what it sets itself.
 func (r *bgpReader) peers() (peers []model.BGPPeer) {
 	groups := map[string]model.BGPPeer{"": {Object: r.object}}
-	for field, g := range items(r.checker, "spec.peerGroups", r.spec.PeerGroups) {
+	for field, g := range boundedEntries(r.checker, "spec.peerGroups", r.spec.PeerGroups) {
 		name := g.Config.PeerGroupName
 		if _, taken := groups[name]; taken {
 			r.fail(field+".config.peerGroupName", "give each group a name of its own", "the name %s is empty or used twice", safetext.Quote(name))
@@ -47,7 +47,7 @@ func (r *bgpReader) peers() (peers []model.BGPPeer) {
 		}
 		return p, ok
 	}
-	for field, n := range items(r.checker, "spec.neighbors", r.spec.Neighbors) {
+	for field, n := range boundedEntries(r.checker, "spec.neighbors", r.spec.Neighbors) {
 		p, found := member(field+".config.peerGroup", n.Config.PeerGroup)
 		r.neighbor(&p, field, &n)
 		if n.Config.Vrf != "" {
@@ -56,7 +56,7 @@ func (r *bgpReader) peers() (peers []model.BGPPeer) {
 			peers = append(peers, p)
 		}
 	}
-	for field, d := range items(r.checker, "spec.dynamicNeighbors", r.spec.DynamicNeighbors) {
+	for field, d := range boundedEntries(r.checker, "spec.dynamicNeighbors", r.spec.DynamicNeighbors) {
 		p, found := member(field+".peerGroup", d.PeerGroup)
 		r.check(field+".peerGroup", base.CheckFilledIn(d.PeerGroup))
 		prefix, err := parseSubnet(d.Prefix)
@@ -209,7 +209,7 @@ func (r *bgpReader) bfd(field string, b *bgpv1.BFD) *bfd.Settings {
 func (r *bgpReader) afiSafis(field string, list []bgpv1.AfiSafi) []bgp.Family {
 	families := []bgp.Family{}
 	var seen []string
-	for field, a := range items(r.checker, field, list) {
+	for field, a := range boundedEntries(r.checker, field, list) {
 		f := bgp.Family{Name: r.family(field+".family", a.Family)}
 		if slices.Contains(seen, f.Name) {
 			r.fail(field+".family", "list each family once", "%s is listed twice", safetext.Quote(a.Family))
@@ -231,15 +231,15 @@ func (r *bgpReader) afiSafis(field string, list []bgpv1.AfiSafi) []bgp.Family {
 	return families
 }
 
-func (r *bgpReader) timers(w *bgp.Params, field string, t *bgpv1.TimersConfig) {
+func (r *bgpReader) timers(params *bgp.Params, field string, t *bgpv1.TimersConfig) {
 	set := func(to *time.Duration, name string, n, least int64) {
 		if n != 0 {
 			*to = time.Duration(r.inRange(field+"."+name, n, least, math.MaxUint16)) * time.Second
 		}
 	}
-	set(&w.ConnectRetry, "connectRetry", t.ConnectRetry, 1)
-	set(&w.HoldTime, "holdTime", t.HoldTime, 3)
-	set(&w.Keepalive, "keepaliveInterval", t.KeepaliveInterval, 1)
+	set(&params.ConnectRetry, "connectRetry", t.ConnectRetry, 1)
+	set(&params.HoldTime, "holdTime", t.HoldTime, 3)
+	set(&params.Keepalive, "keepaliveInterval", t.KeepaliveInterval, 1)
 	if t.MinimumAdvertisementInterval != 0 {
 		r.warn(field+".minimumAdvertisementInterval", "remove it", "it has no effect: changes are advertised at once")
 	}
@@ -274,8 +274,8 @@ func (r *bgpReader) clusterID(field, text string) netip.Addr {
 // whether there is anything for the session to carry.
 func (r *bgpReader) finishPeer(p *model.BGPPeer, field string) bool {
 	p.Field, p.Name = field, p.Peer()
-	far := cmp.Or(p.Address, p.Range.Addr())
-	if p.Source.IsValid() && !p.Gateway && p.Source.Is4() != far.Is4() {
+	remote := cmp.Or(p.Address, p.Range.Addr())
+	if p.Source.IsValid() && !p.Gateway && p.Source.Is4() != remote.Is4() {
 		r.fail(field+".transport.localAddress", "use an address of the peer's family", "%s cannot reach %s", p.Source, p.Peer())
 	}
 	if hold := cmp.Or(p.HoldTime, 90*time.Second); p.Keepalive >= hold {

@@ -31,7 +31,7 @@ type definedSet struct {
 
 func (r *bgpReader) readSets() {
 	r.sets = map[setName]definedSet{}
-	for field, s := range items(r.checker, "spec.definedSets", r.spec.DefinedSets) {
+	for field, s := range boundedEntries(r.checker, "spec.definedSets", r.spec.DefinedSets) {
 		kind := strings.ToLower(s.Type)
 		if kinds := []string{prefixSet, neighborSet, asPathSet, communitySet}; !slices.Contains(kinds, kind) && len(s.List) == 0 {
 			r.warn(field+".type", `write "prefix"`, "%s is not known, and is taken as prefix", safetext.Quote(s.Type))
@@ -52,7 +52,7 @@ func (r *bgpReader) setMembers(field, kind string, s *bgpv1.DefinedSet) (set def
 	} else if kind != prefixSet && len(s.Prefixes) > 0 {
 		r.fail(field+".prefixes", "write the members under list", "only a prefix set has prefixes")
 	}
-	for field, p := range items(r.checker, field+".prefixes", s.Prefixes) {
+	for field, p := range boundedEntries(r.checker, field+".prefixes", s.Prefixes) {
 		prefix, err := parseSubnet(p.IPPrefix)
 		if r.check(field+".ipPrefix", err) {
 			own, full := int64(prefix.Bits()), int64(prefix.Addr().BitLen())
@@ -61,7 +61,7 @@ func (r *bgpReader) setMembers(field, kind string, s *bgpv1.DefinedSet) (set def
 			set.prefixes = append(set.prefixes, bgp.PrefixRange{Prefix: prefix, Min: int(least), Max: int(most)})
 		}
 	}
-	for field, text := range items(r.checker, field+".list", s.List) {
+	for field, text := range boundedEntries(r.checker, field+".list", s.List) {
 		switch kind {
 		case neighborSet:
 			prefix, err := parseSubnet(text)
@@ -103,12 +103,12 @@ func (r *bgpReader) community(field, text string, parts int) string {
 
 func (r *bgpReader) readPolicies() {
 	r.policies = map[string][]bgp.Statement{}
-	for field, p := range items(r.checker, "spec.policyDefinitions", r.spec.PolicyDefinitions) {
+	for field, p := range boundedEntries(r.checker, "spec.policyDefinitions", r.spec.PolicyDefinitions) {
 		if _, taken := r.policies[p.Name]; taken {
 			r.fail(field+".name", "give each policy a name of its own", "the name %s is used twice", safetext.Quote(p.Name))
 		}
 		var statements []bgp.Statement
-		for field, raw := range items(r.checker, field+".statements", p.Statements) {
+		for field, raw := range boundedEntries(r.checker, field+".statements", p.Statements) {
 			s := r.actions(field+".actions", &raw.Actions)
 			if r.conditions(&s, field+".conditions", &raw.Conditions) {
 				statements = append(statements, s)
@@ -118,7 +118,7 @@ func (r *bgpReader) readPolicies() {
 	}
 }
 
-// conditions reports whether any route can meet them.
+// conditions reads a statement's conditions into s, and reports whether any route can meet them.
 func (r *bgpReader) conditions(s *bgp.Statement, field string, c *bgpv1.Conditions) bool {
 	patterns := func(d definedSet) []string { return d.patterns }
 	possible := []bool{
@@ -135,8 +135,8 @@ func (r *bgpReader) conditions(s *bgp.Statement, field string, c *bgpv1.Conditio
 	return !slices.Contains(possible, false)
 }
 
-// readMatch reports whether any route can pass the test. An empty set has no
-// route in it, so it passes none, or inverted all.
+// readMatch reads one condition on a defined set, and reports whether any route can meet it. No route
+// matches an empty set, so with "invert" every route does.
 func readMatch[T any](r *bgpReader, into **bgp.Match[T], field, kind string, raw *bgpv1.MatchSet, members func(definedSet) []T) bool {
 	if raw == nil {
 		return true
@@ -168,7 +168,7 @@ func (r *bgpReader) actions(field string, a *bgpv1.Actions) (s bgp.Statement) {
 	}
 	if c := a.Community; c != nil {
 		s.CommunityOp = r.oneOf(field+".community.type", cmp.Or(c.Type, "add"), "add", "remove", "replace")
-		for field, text := range items(r.checker, field+".community.communities", c.Communities) {
+		for field, text := range boundedEntries(r.checker, field+".community.communities", c.Communities) {
 			s.CommunityArgs = append(s.CommunityArgs, r.community(field, text, 2))
 		}
 	}
@@ -202,7 +202,7 @@ func (r *bgpReader) assignment(field string, a *bgpv1.PolicyAssignment) (f bgp.F
 	if a == nil {
 		return f
 	}
-	for field, name := range items(r.checker, field+".policies", a.Policies) {
+	for field, name := range boundedEntries(r.checker, field+".policies", a.Policies) {
 		statements, ok := r.policies[name]
 		if !ok {
 			r.fail(field, "add it to spec.policyDefinitions, or correct the name", "there is no policy %s", safetext.Quote(name))

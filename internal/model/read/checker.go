@@ -95,8 +95,8 @@ func entries[T any](field string, list []T) iter.Seq2[string, T] {
 	}
 }
 
-// items is entries, but it refuses a list that has more than maxList.
-func items[T any](k *checker, field string, list []T) iter.Seq2[string, T] {
+// boundedEntries is entries, but it refuses a list that has more than maxList.
+func boundedEntries[T any](k *checker, field string, list []T) iter.Seq2[string, T] {
 	if !k.fits(field, "shorten it", len(list), maxList) {
 		list = nil
 	}

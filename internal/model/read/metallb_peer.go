@@ -55,23 +55,15 @@ func readBFDProfile(k *checker, s *mlb.BFDProfileSpec) *bfd.Settings {
 	return settings
 }
 
-// peerReader reads one BGPPeer.
-type peerReader struct {
-	*checker
-	s *metallbv1beta2.BGPPeerSpec
-	p *model.BGPPeer
-}
-
 func readBGPPeer(k *checker, s *metallbv1beta2.BGPPeerSpec, profiles map[string]*bfd.Settings) *model.BGPPeer {
 	p := &model.BGPPeer{Object: k.object, Field: "spec", Nodes: k.selectors("spec.nodeSelectors", s.NodeSelectors)}
 	// MetalLB only announces: it learns no route, and so passes none on.
 	p.Name, p.Description, p.OwnRoutesOnly = k.object.Name, model.Describe(k.object), true
 	p.Selector, p.GracefulRestart, p.DefaultRestart = p.Nodes.String(), ptr.Deref(s.EnableGracefulRestart, false), s.EnableGracefulRestart == nil
-	r := peerReader{k, s, p}
-	r.numbers()
-	r.addresses()
-	r.durations()
-	r.credentials()
+	k.metalLBPeerNumbers(p, s)
+	k.metalLBPeerAddresses(p, s)
+	k.metalLBPeerDurations(p, s)
+	k.metalLBPeerCredentials(p, s)
 	p.Families = p.DefaultFamilies()
 	switch {
 	case s.DualStackAddressFamily && s.DisableMP:
@@ -86,17 +78,16 @@ func readBGPPeer(k *checker, s *metallbv1beta2.BGPPeerSpec, profiles map[string]
 	return p
 }
 
-func (r peerReader) numbers() {
-	s, p := r.s, r.p
-	own := r.asn("spec.myASN", s.MyASN, 1)
-	p.LocalASN, p.PeerASN = cmp.Or(r.asn("spec.localASN", s.LocalASN, 0), own), r.asn("spec.peerASN", s.PeerASN, 0)
+func (k *checker) metalLBPeerNumbers(p *model.BGPPeer, s *metallbv1beta2.BGPPeerSpec) {
+	own := k.asn("spec.myASN", s.MyASN, 1)
+	p.LocalASN, p.PeerASN = cmp.Or(k.asn("spec.localASN", s.LocalASN, 0), own), k.asn("spec.peerASN", s.PeerASN, 0)
 	switch {
 	case s.DynamicASN == "" && s.PeerASN == 0:
-		r.fail("spec.peerASN", "set peerASN or dynamicASN", "the peer has no AS number")
+		k.fail("spec.peerASN", "set peerASN or dynamicASN", "the peer has no AS number")
 	case s.DynamicASN == "":
 	case s.PeerASN != 0:
-		r.fail("spec.dynamicASN", "remove one of them", "it is %s, but peerASN is set too", safetext.Quote(s.DynamicASN))
-	case r.oneOf("spec.dynamicASN", s.DynamicASN, "internal", "external") == "internal":
+		k.fail("spec.dynamicASN", "remove one of them", "it is %s, but peerASN is set too", safetext.Quote(s.DynamicASN))
+	case k.oneOf("spec.dynamicASN", s.DynamicASN, "internal", "external") == "internal":
 		p.PeerASN = p.LocalASN
 	default:
 		p.ExternalOnly = true
@@ -104,78 +95,76 @@ func (r peerReader) numbers() {
 	if s.EBGPMultiHop {
 		p.MultihopTTL = math.MaxUint8
 		if p.PeerASN == p.LocalASN {
-			r.fail("spec.ebgpMultiHop", "remove it", "it is true, but the peer is in our own AS, %d", p.LocalASN)
+			k.fail("spec.ebgpMultiHop", "remove it", "it is true, but the peer is in our own AS, %d", p.LocalASN)
 		}
 	}
 	// MetalLB's own CRD fills in the default, which must not restart the session.
 	if s.PeerPort != 179 {
-		p.Port = uint16(r.inRange("spec.peerPort", s.PeerPort, 0, math.MaxUint16))
+		p.Port = uint16(k.inRange("spec.peerPort", s.PeerPort, 0, math.MaxUint16))
 	}
 }
 
-func (r peerReader) addresses() {
-	s, p := r.s, r.p
-	p.Interface = r.device("spec.interface", s.Interface)
+func (k *checker) metalLBPeerAddresses(p *model.BGPPeer, s *metallbv1beta2.BGPPeerSpec) {
+	p.Interface = k.device("spec.interface", s.Interface)
 	switch {
 	case s.PeerAddress == "" && s.Interface == "":
-		r.fail("spec.peerAddress", "set peerAddress or interface", "the peer has no address")
+		k.fail("spec.peerAddress", "set peerAddress or interface", "the peer has no address")
 	case s.PeerAddress != "" && s.Interface != "":
-		r.fail("spec.interface", "remove one of them", "it is %s, but peerAddress is set too", safetext.Quote(s.Interface))
+		k.fail("spec.interface", "remove one of them", "it is %s, but peerAddress is set too", safetext.Quote(s.Interface))
 	case s.PeerAddress != "":
-		a := r.ipAddress("spec.peerAddress", s.PeerAddress)
+		a := k.ipAddress("spec.peerAddress", s.PeerAddress)
 		p.Address = a
 		if a.IsUnspecified() || a.IsMulticast() || (a.Is6() && a.IsLinkLocalUnicast()) {
-			r.fail("spec.peerAddress", "write the router's own address, or use interface for a link-local one", "%s cannot be a peer", a)
+			k.fail("spec.peerAddress", "write the router's own address, or use interface for a link-local one", "%s cannot be a peer", a)
 		}
 	}
 	if s.SourceAddress != "" {
-		p.Source = r.sourceAddress("spec.sourceAddress", s.SourceAddress)
-		if r.ok() && p.Source.IsValid() && p.Source.Is4() != p.Address.Is4() {
-			r.fail("spec.sourceAddress", "use an address of the peer's family", "%s cannot reach %s", p.Source, p.Peer())
+		p.Source = k.sourceAddress("spec.sourceAddress", s.SourceAddress)
+		if k.ok() && p.Source.IsValid() && p.Source.Is4() != p.Address.Is4() {
+			k.fail("spec.sourceAddress", "use an address of the peer's family", "%s cannot reach %s", p.Source, p.Peer())
 		}
 	}
 	p.RouterID = model.ParseRouterID(s.RouterID)
 	if s.RouterID != "" && !p.RouterID.IsValid() {
-		r.fail("spec.routerID", "write an IPv4 address, or leave it out", "%s is not a router ID", safetext.Quote(s.RouterID))
+		k.fail("spec.routerID", "write an IPv4 address, or leave it out", "%s is not a router ID", safetext.Quote(s.RouterID))
 	}
 	if s.VRF != "" {
-		r.warn("spec.vrf", "remove it to peer in the default VRF", "VRFs are not supported: the session is bound to device %s, but nothing else is kept apart", safetext.Quote(s.VRF))
-		p.BindDevice = r.device("spec.vrf", s.VRF)
+		k.warn("spec.vrf", "remove it to peer in the default VRF", "VRFs are not supported: the session is bound to device %s, but nothing else is kept apart", safetext.Quote(s.VRF))
+		p.BindDevice = k.device("spec.vrf", s.VRF)
 	}
 }
 
-func (r peerReader) durations() {
-	s, p := r.s, r.p
-	p.ConnectRetry = r.seconds("spec.connectTime", s.ConnectTime, time.Second)
-	p.Keepalive = r.seconds("spec.keepaliveTime", s.KeepaliveTime, time.Second)
-	p.HoldTime = cmp.Or(r.seconds("spec.holdTime", s.HoldTime, 3*time.Second), min(3*p.Keepalive, math.MaxUint16*time.Second))
+func (k *checker) metalLBPeerDurations(p *model.BGPPeer, s *metallbv1beta2.BGPPeerSpec) {
+	p.ConnectRetry = k.seconds("spec.connectTime", s.ConnectTime, time.Second)
+	p.Keepalive = k.seconds("spec.keepaliveTime", s.KeepaliveTime, time.Second)
+	p.HoldTime = cmp.Or(k.seconds("spec.holdTime", s.HoldTime, 3*time.Second), min(3*p.Keepalive, math.MaxUint16*time.Second))
 	if p.Keepalive > p.HoldTime {
-		r.fail("spec.keepaliveTime", "make it about a third of holdTime", "%s exceeds the hold time, %s", p.Keepalive, p.HoldTime)
+		k.fail("spec.keepaliveTime", "make it about a third of holdTime", "%s exceeds the hold time, %s", p.Keepalive, p.HoldTime)
 	}
 }
 
 // seconds reads a BGP timer, which counts whole seconds. Zero, which converters write, means unset.
-func (r peerReader) seconds(field, text string, least time.Duration) time.Duration {
+func (k *checker) seconds(field, text string, least time.Duration) time.Duration {
 	d, err := time.ParseDuration(cmp.Or(strings.TrimSpace(text), "0"))
 	if err != nil || (d != 0 && (d < least || d > math.MaxUint16*time.Second)) {
-		r.fail(field, "write a duration from "+least.String()+" to 65535s, such as 9s or 1m30s", "%s is not a usable time", safetext.Quote(text))
+		k.fail(field, "write a duration from "+least.String()+" to 65535s, such as 9s or 1m30s", "%s is not a usable time", safetext.Quote(text))
 		return 0
 	}
 	return d.Truncate(time.Second)
 }
 
-func (r peerReader) credentials() {
-	secret := r.s.PasswordSecret
-	r.p.Password = r.s.Password
+func (k *checker) metalLBPeerCredentials(p *model.BGPPeer, s *metallbv1beta2.BGPPeerSpec) {
+	secret := s.PasswordSecret
+	p.Password = s.Password
 	switch {
-	case !r.check("spec.password", checkPassword(r.s.Password)):
+	case !k.check("spec.password", checkPassword(s.Password)):
 	case secret.Name == "":
-	case r.s.Password != "":
-		r.fail("spec.password", "remove one of them", "it is set, and so is passwordSecret")
-	case r.check("spec.passwordSecret.name", checkSecretName(secret.Name, "this namespace")):
-		r.p.Secret = model.SecretKey{Namespace: cmp.Or(r.object.Namespace, secret.Namespace), Name: secret.Name, Key: "password"}
-		if secret.Namespace != "" && secret.Namespace != r.p.Secret.Namespace {
-			r.warn("spec.passwordSecret.namespace", "remove it", "%s has no effect: the Secret is read from the BGPPeer's own namespace", safetext.Quote(secret.Namespace))
+	case s.Password != "":
+		k.fail("spec.password", "remove one of them", "it is set, and so is passwordSecret")
+	case k.check("spec.passwordSecret.name", checkSecretName(secret.Name, "this namespace")):
+		p.Secret = model.SecretKey{Namespace: cmp.Or(k.object.Namespace, secret.Namespace), Name: secret.Name, Key: "password"}
+		if secret.Namespace != "" && secret.Namespace != p.Secret.Namespace {
+			k.warn("spec.passwordSecret.namespace", "remove it", "%s has no effect: the Secret is read from the BGPPeer's own namespace", safetext.Quote(secret.Namespace))
 		}
 	}
 }

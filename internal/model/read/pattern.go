@@ -50,11 +50,6 @@ func steps(re *syntax.Regexp) int {
 	return n
 }
 
-func checkInterfacePattern(text string) error {
-	_, err := patternSteps(text, text, "a valid pattern", `"default", or a Go regular expression such as "^eth[0-9]+$"`)
-	return err
-}
-
 // asPathPattern checks one member of an as-path set.
 func (r *bgpReader) asPathPattern(field, text string) {
 	if _, known := r.asPathSteps[text]; known || r.definedSteps > maxASPathSteps {

@@ -239,7 +239,7 @@ func (k *checker) nodeAddresses(p *model.Pool, spec *purelbv2.NodeAddressesSpec)
 	if spec.NodeSelector != nil {
 		p.OnNodes.Nodes = k.selector("spec.nodeAddresses.nodeSelector", spec.NodeSelector)
 	}
-	for field, port := range items(k, "spec.nodeAddresses.allowPorts", spec.AllowPorts) {
+	for field, port := range boundedEntries(k, "spec.nodeAddresses.allowPorts", spec.AllowPorts) {
 		p.OnNodes.AllowPorts = append(p.OnNodes.AllowPorts, uint16(k.inRange(field, int64(port), 1, 65535)))
 	}
 }

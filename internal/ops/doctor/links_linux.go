@@ -12,7 +12,7 @@ import (
 const chooseAnother = "set localInterface or interfaces in the LBNodeAgent"
 
 func (e *examiner) interfaces(links placement.Links) {
-	for _, problem := range links.Problems() {
+	for _, problem := range links.Problems {
 		e.add(validate.Fail, "Interfaces", problem.Fix, "%s", problem.Message)
 	}
 	onlyNodes := len(e.cfg.Pools) > 0 && !slices.ContainsFunc(e.cfg.Pools, func(p *model.Pool) bool { return p.OnNodes == nil })
