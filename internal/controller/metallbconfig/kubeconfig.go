@@ -22,16 +22,14 @@ const (
 	maxResponseBytes = 8 << 20
 )
 
-// kubeconfigKeys are Container Cloud's and Cluster API's data keys.
-var kubeconfigKeys = []string{"admin.conf", "value"}
-
+// kubeconfigIn tries Container Cloud's data key, and then Cluster API's.
 func kubeconfigIn(secret *corev1.Secret) ([]byte, error) {
-	for _, key := range kubeconfigKeys {
+	for _, key := range []string{"admin.conf", "value"} {
 		if data := secret.Data[key]; len(data) > 0 {
 			return data, nil
 		}
 	}
-	return nil, fmt.Errorf("it has no kubeconfig: put one under the key %q or %q", kubeconfigKeys[0], kubeconfigKeys[1])
+	return nil, errors.New(`it has no kubeconfig: put one under the key "admin.conf" or "value"`)
 }
 
 // untrustedConfig reads a kubeconfig that anyone with a project may have

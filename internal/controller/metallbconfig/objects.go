@@ -1,6 +1,7 @@
 package metallbconfig
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"path"
@@ -75,16 +76,16 @@ func sameSpec(kind string, a, b json.RawMessage) bool {
 	switch kind {
 	case kindAddressPool:
 		return equalAfter(a, b, func(s *metallbv1beta1.AddressPoolSpec) {
-			setDefault(&s.AutoAssign, true)
-			for i := range s.BGPAdvertisements {
-				setDefault(&s.BGPAdvertisements[i].AggregationLength, 32)
-				setDefault(&s.BGPAdvertisements[i].AggregationLengthV6, 128)
+			s.AutoAssign = cmp.Or(s.AutoAssign, new(true))
+			for i, a := range s.BGPAdvertisements {
+				s.BGPAdvertisements[i].AggregationLength = cmp.Or(a.AggregationLength, new(int64(32)))
+				s.BGPAdvertisements[i].AggregationLengthV6 = cmp.Or(a.AggregationLengthV6, new(int64(128)))
 			}
 		})
 	case kindIPAddressPool:
 		return equalAfter(a, b, func(s *metallbv1beta1.IPAddressPoolSpec) {
-			setDefault(&s.AutoAssign, true)
-			setDefault(&s.AvoidBuggyIPs, false)
+			s.AutoAssign = cmp.Or(s.AutoAssign, new(true))
+			s.AvoidBuggyIPs = cmp.Or(s.AvoidBuggyIPs, new(false))
 		})
 	default:
 		return equalAfter(a, b, func(*metallbv1beta1.L2AdvertisementSpec) {})
@@ -100,12 +101,6 @@ func equalAfter[S any](a, b json.RawMessage, applyDefaults func(*S)) bool {
 		applyDefaults(&specs[i])
 	}
 	return equality.Semantic.DeepEqual(specs[0], specs[1]) // An empty list equals a missing one.
-}
-
-func setDefault[T any](field **T, value T) {
-	if *field == nil {
-		*field = &value
-	}
 }
 
 // A plan is what it takes to make a target match a config.

@@ -36,7 +36,7 @@ var errNotPropagated = errors.New("nothing is propagated, and the target cluster
 // If none has a status yet, the order of the writes decides.
 func rank(configs []*kaasv1alpha1.MetalLBConfig, id clusterID) []*kaasv1alpha1.MetalLBConfig {
 	configs = slices.DeleteFunc(configs, func(c *kaasv1alpha1.MetalLBConfig) bool { return clusterOf(c) != id })
-	standing := func(c *kaasv1alpha1.MetalLBConfig) int {
+	byStatus := func(c *kaasv1alpha1.MetalLBConfig) int {
 		switch r := c.Status.UpdateResult; {
 		case r == nil:
 			return 1
@@ -46,7 +46,7 @@ func rank(configs []*kaasv1alpha1.MetalLBConfig, id clusterID) []*kaasv1alpha1.M
 		return 0
 	}
 	slices.SortFunc(configs, func(a, b *kaasv1alpha1.MetalLBConfig) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), standing(a)-standing(b),
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), byStatus(a)-byStatus(b),
 			len(a.ResourceVersion)-len(b.ResourceVersion), strings.Compare(a.ResourceVersion, b.ResourceVersion))
 	})
 	return configs
@@ -54,6 +54,8 @@ func rank(configs []*kaasv1alpha1.MetalLBConfig, id clusterID) []*kaasv1alpha1.M
 
 // outcome is what one pass found for one config.
 type outcome struct {
+	// update is what is wrong with the config, and propagate why the target does not match it. They become
+	// status.updateResult and status.propagateResult.
 	update, propagate error
 	// changed is set if the target was written to.
 	changed bool

@@ -12,13 +12,13 @@ func (p *pass) choose(ctx context.Context, lb *balancer) (*balancer, error) {
 	id := p.spec.id
 	switch {
 	case lb != nil && id == lb.id:
-		if p.rec.Tenure != made {
-			p.rec.Tenure, p.rec.EIP = named, tracked{}
+		if p.rec.Origin != made {
+			p.rec.Origin, p.rec.EIP = named, tracked{}
 		}
 		return lb, nil
 	case id != "":
 		return p.moveTo(ctx, lb, id)
-	case lb != nil && p.rec.Tenure != named:
+	case lb != nil && p.rec.Origin != named:
 		return lb, p.reclaim(ctx, lb)
 	}
 	if _, err := p.spec.planFor(p.svc, p.spec.impliedKind(), p.spec.internal); err != nil {
@@ -43,7 +43,7 @@ func (p *pass) create(ctx context.Context) (*balancer, error) {
 	if o.kind == ALB {
 		create, o.quantity = p.cloud.createALB, periods(o.chargeType, s.quantity)
 	}
-	p.rec = record{Kind: o.kind, Internal: o.internal, Tenure: made, LB: tracked{Quantity: o.quantity}, EIP: p.rec.EIP}
+	p.rec = record{Kind: o.kind, Internal: o.internal, Origin: made, LB: tracked{Quantity: o.quantity}, EIP: p.rec.EIP}
 	err := p.createOnce(ctx, &p.rec.LB, string(o.kind), func(ctx context.Context) (string, error) { return create(ctx, o) })
 	if err != nil {
 		return nil, err
@@ -59,12 +59,12 @@ func periods(chargeType string, quantity int) int {
 	return cmp.Or(quantity, 1)
 }
 
-// createOnce sends a create that must never be repeated blindly. Its intent is
-// on the Service before it leaves, and stays there unless the outcome is known.
+// createOnce sends a create that must never be repeated blindly. The attempt is
+// recorded on the Service before the call is sent, and stays there unless the outcome is known.
 func (p *pass) createOnce(ctx context.Context, t *tracked, what string, create func(context.Context) (string, error)) error {
 	sendCtx, cancel := context.WithTimeout(ctx, sendTime)
 	defer cancel()
-	t.Creating = p.stamp()
+	t.Creating = p.timestamp()
 	if err := p.save(ctx); err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (p *pass) moveTo(ctx context.Context, old *balancer, id string) (*balancer,
 	if lb == nil {
 		return nil, refuse("%s: no such load balancer in %s; correct the ID, or remove the annotation to have one created", p.spec.quote(annID), p.cloud.scope())
 	}
-	rec := record{Kind: cmp.Or(lb.kind, p.spec.impliedKind()), Internal: lb.internal, Tenure: named, LB: tracked{ID: id}}
+	rec := record{Kind: cmp.Or(lb.kind, p.spec.impliedKind()), Internal: lb.internal, Origin: named, LB: tracked{ID: id}}
 	if lb.kind == ALB {
 		rec.Internal = len(lb.public) == 0 && p.spec.internal
 	}
@@ -141,7 +141,7 @@ func (p *pass) checkNamed(ctx context.Context, lb *balancer, rec record) error {
 // madeForAnother finds the owner of a load balancer whose marks were edited away.
 func (p *pass) madeForAnother(id string) bool {
 	for _, svc := range p.cluster.services() {
-		if r, ok := readRecord(svc); ok && r.LB.ID == id && r.Tenure == made && svc.UID != p.svc.UID && p.cloud.wrote(svc) {
+		if r, ok := readRecord(svc); ok && r.LB.ID == id && r.Origin == made && svc.UID != p.svc.UID && p.cloud.wrote(svc) {
 			return true
 		}
 	}

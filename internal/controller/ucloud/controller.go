@@ -22,7 +22,7 @@ import (
 const (
 	// settleTime is how long a create may take to show in listings.
 	settleTime = 3 * time.Minute
-	// sendTime bounds how long after its intent a create may leave. The gateway
+	// sendTime bounds the time between recording a create on the Service and sending it. The API's gateway
 	// can take 60 s more, and that must still be well within settleTime.
 	sendTime = time.Minute
 	// settingsLife bounds how long a rotated key takes to be used.
@@ -63,7 +63,8 @@ type Controller struct {
 	now     func() time.Time
 	cluster cluster
 	gateway *gateway
-	writers locks
+	// writers maps the ID of a load balancer to a channel that is closed when its writer has finished.
+	writers sync.Map
 	// hosts is nil until it is needed, and after nodes change.
 	hosts atomic.Pointer[hostList]
 	// noIPMode is set once the API server is seen to drop ipMode.
@@ -152,11 +153,11 @@ func (c *Controller) wants(svc *corev1.Service) bool {
 func (c *Controller) concerns(svc *corev1.Service) bool {
 	rec, recorded := readRecord(svc)
 	// Other controllers use the same finalizer, so the finalizer alone is not enough.
-	named := svc.Annotations[provisionedAnnotation] != "" || svc.Annotations[annotationPrefix+annID] != ""
-	held := slices.Contains(svc.Finalizers, finalizer)
-	return recorded && (held || rec.Tenure != kept) ||
-		held && named && svc.Spec.LoadBalancerClass == nil ||
-		c.wants(svc) && (held || svc.DeletionTimestamp == nil)
+	namesOne := svc.Annotations[provisionedAnnotation] != "" || svc.Annotations[annotationPrefix+annID] != ""
+	hasFinalizer := slices.Contains(svc.Finalizers, finalizer)
+	return recorded && (hasFinalizer || rec.Origin != kept) ||
+		hasFinalizer && namesOne && svc.Spec.LoadBalancerClass == nil ||
+		c.wants(svc) && (hasFinalizer || svc.DeletionTimestamp == nil)
 }
 
 // reconcile makes one pass. It returns no pass if the Service needs none.
@@ -183,19 +184,14 @@ func (c *Controller) report(svc *corev1.Service, eventType string, e event) {
 	}
 }
 
-// locks gives each load balancer one writer at a time.
-type locks struct {
-	// held maps an ID to a channel that is closed when its writer has finished.
-	held sync.Map
-}
-
-func (l *locks) lock(id string) (unlock func()) {
+// lockBalancer gives each load balancer one writer at a time.
+func (c *Controller) lockBalancer(id string) (unlock func()) {
 	finished := make(chan struct{})
 	for {
-		other, held := l.held.LoadOrStore(id, finished)
+		other, held := c.writers.LoadOrStore(id, finished)
 		if !held {
 			return func() {
-				l.held.Delete(id)
+				c.writers.Delete(id)
 				close(finished)
 			}
 		}

@@ -12,12 +12,12 @@ import (
 const defaultBandwidth = 2 // Mbps
 
 // ensureAddress gives an external load balancer of ours an EIP if it has none,
-// and returns it as it then is.
+// and returns the load balancer as it then is.
 func (p *pass) ensureAddress(ctx context.Context, lb *balancer) (*balancer, error) {
 	switch {
 	case len(lb.addresses(p.rec.Internal)) > 0:
 		return lb, nil
-	case p.rec.Tenure != made:
+	case p.rec.Origin != made:
 		return nil, p.noAddress(lb)
 	case p.rec.Internal:
 		return nil, wait("%s has no address yet", lb.id)
@@ -75,7 +75,7 @@ func (p *pass) ownEIP(ctx context.Context) (*eip, error) {
 	switch {
 	case e != nil:
 		*t = tracked{ID: e.id, Quantity: t.Quantity}
-	case p.unsettled(t.Creating):
+	case p.mayBePending(t.Creating):
 		return nil, wait("an allocation had no clear answer; looking for its EIP for up to %s", settleTime)
 	default:
 		*t = tracked{}

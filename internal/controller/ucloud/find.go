@@ -21,8 +21,8 @@ func (p *pass) current(ctx context.Context) (*balancer, error) {
 	case err != nil:
 		return nil, err
 	case lb != nil:
-		if p.rec.Tenure == made && lb.ofAnother(p.svc.UID) { // Marks that name another Service outrank the record.
-			p.rec.Tenure = found
+		if p.rec.Origin == made && lb.ofAnother(p.svc.UID) { // Marks that name another Service outrank the record.
+			p.rec.Origin = found
 		}
 		p.rec.LB.Missing = time.Time{}
 		return lb, p.save(ctx)
@@ -30,7 +30,7 @@ func (p *pass) current(ctx context.Context) (*balancer, error) {
 	if err := p.confirmGone(ctx, &p.rec.LB, p.rec.LB.ID); err != nil {
 		return nil, err
 	}
-	if p.rec.Tenure == kept {
+	if p.rec.Origin == kept {
 		p.rec.EIP = tracked{}
 	}
 	return nil, p.forgetBalancer(ctx)
@@ -55,12 +55,12 @@ func (p *pass) confirmGone(ctx context.Context, t *tracked, what string) error {
 		return nil
 	}
 	if t.Missing.IsZero() {
-		t.Missing = p.stamp()
+		t.Missing = p.timestamp()
 		if err := p.save(ctx); err != nil {
 			return err
 		}
 	}
-	if p.unsettled(t.Missing) {
+	if p.mayBePending(t.Missing) {
 		return wait("the cloud does not list %s; looking for it for up to %s", what, settleTime)
 	}
 	p.warn(reasonLost, "%s no longer exists", what)
@@ -106,7 +106,7 @@ func (p *pass) search(ctx context.Context) (*balancer, error) {
 		return lb, p.adopt(ctx, lb)
 	}
 
-	if p.unsettled(p.rec.LB.Creating) {
+	if p.mayBePending(p.rec.LB.Creating) {
 		return nil, wait("a create had no clear answer; looking for its load balancer for up to %s", settleTime)
 	}
 	if addrs := p.published(); lost == "" && len(addrs) > 0 && p.wants(p.svc) {
@@ -144,19 +144,19 @@ func (p *pass) adopt(ctx context.Context, lb *balancer) error {
 	ours := lb.of(p.svc.UID)
 	// If our own create made lb, the record still has the settings that were stored before that call.
 	intended := ours && !p.rec.LB.Creating.IsZero()
-	rec := record{Kind: cmp.Or(lb.kind, p.spec.impliedKind()), Internal: lb.internal, Tenure: found, LB: tracked{ID: lb.id}, EIP: p.rec.EIP}
+	rec := record{Kind: cmp.Or(lb.kind, p.spec.impliedKind()), Internal: lb.internal, Origin: found, LB: tracked{ID: lb.id}, EIP: p.rec.EIP}
 	switch {
 	case ours, lb.id == p.spec.provisioned && lb.id != p.spec.id && lb.inCluster(p.cloud.cluster) && !lb.ofAnother(p.svc.UID):
-		rec.Tenure = made
+		rec.Origin = made
 	case lb.id == p.spec.id:
-		rec.Tenure = named
+		rec.Origin = named
 	}
 	if intended {
 		rec.Internal, rec.LB.Quantity = p.rec.Internal, p.rec.LB.Quantity
 	} else if lb.kind == ALB {
 		rec.Internal = p.showsAny(lb, true) || p.spec.internal && !p.showsAny(lb, false)
 	}
-	if rec.Tenure == made && rec.EIP.ID == "" && !rec.Internal {
+	if rec.Origin == made && rec.EIP.ID == "" && !rec.Internal {
 		id, err := p.adoptedEIP(ctx, lb)
 		if err != nil {
 			return err
@@ -167,7 +167,7 @@ func (p *pass) adopt(ctx context.Context, lb *balancer) error {
 	if err := p.save(ctx); err != nil {
 		return err
 	}
-	if rec.Tenure == found {
+	if rec.Origin == found {
 		p.inform(reasonAdopted, "found %s %s by its address; it may be yours, so it will never be deleted", rec.Kind, lb.id)
 	} else {
 		p.inform(reasonAdopted, "found %s %s", rec.Kind, lb.id)

@@ -12,7 +12,7 @@ func (p *pass) noteUnreported(lb *balancer) {
 	if rec.EIP.ID != "" {
 		rec.EIP.Quantity = cmp.Or(rec.EIP.Quantity, periods(s.eip.chargeType, s.eip.quantity))
 	}
-	if rec.Tenure != made {
+	if rec.Origin != made {
 		return
 	}
 	if lb.subnet == "" {
@@ -27,7 +27,7 @@ func (p *pass) noteUnreported(lb *balancer) {
 func (p *pass) checkFixed(lb *balancer) {
 	s := p.spec
 	// Where the load balancer may be a user's, an absent annotation asks for nothing.
-	asks := func(name string) bool { return s.has(name) || p.rec.Tenure == made }
+	asks := func(name string) bool { return s.has(name) || p.rec.Origin == made }
 	if asks(annListenType) && s.impliedKind() != p.rec.Kind {
 		p.immutable(annListenType, lb.id, string(p.rec.Kind))
 	}

@@ -20,10 +20,10 @@ func TestGoldenRecord(t *testing.T) {
 	at := func(second int) time.Time { return time.Date(2026, 1, 2, 3, 4, second, 0, time.UTC) }
 	got, _ := readRecord(svc)
 	want(t, "the record", got, record{
-		Version: 1, UID: svc.UID, Scope: "cn-bj2/org-1", Kind: ALB, Internal: true, Tenure: made,
-		LB:        tracked{ID: "alb-1", Creating: at(1), Missing: at(2), Deleting: true, Quantity: 3, Subnet: "subnet-1"},
-		EIP:       tracked{ID: "eip-2", Creating: at(4), Missing: at(5), Deleting: true, Quantity: 6, Subnet: "subnet-2"},
-		Listening: at(7), Relistened: true, Direct: true, RemoveCordoned: true,
+		Version: 1, UID: svc.UID, Scope: "cn-bj2/org-1", Kind: ALB, Internal: true, Origin: made,
+		LB:                tracked{ID: "alb-1", Creating: at(1), Missing: at(2), Deleting: true, Quantity: 3, Subnet: "subnet-1"},
+		EIP:               tracked{ID: "eip-2", Creating: at(4), Missing: at(5), Deleting: true, Quantity: 6, Subnet: "subnet-2"},
+		ListenerRequested: at(7), ListenerRetried: true, Direct: true, RemoveCordoned: true,
 	})
 	want(t, "whether its seal holds", settings{privateKey: ulbsim.PrivateKey}.wrote(svc), true)
 }

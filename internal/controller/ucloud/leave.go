@@ -55,13 +55,13 @@ func (p *pass) unpublish(ctx context.Context, lb *balancer) error {
 
 // dismantle removes the Service's listeners, and then lb and its EIP if they were made for the Service alone.
 func (p *pass) dismantle(ctx context.Context, lb *balancer) error {
-	defer p.writers.lock(lb.id)()
+	defer p.lockBalancer(lb.id)()
 	others, err := p.removeListeners(ctx, lb)
 	switch {
 	case err != nil:
 		return err
-	case p.rec.Tenure != made:
-		if p.rec.Tenure != named {
+	case p.rec.Origin != made:
+		if p.rec.Origin != named {
 			p.warn(reasonKept, "%s stays, because it may be yours: delete it and its EIP in the console if you do not need them", lb.id)
 		}
 		return nil
@@ -111,11 +111,11 @@ func (p *pass) keep(ctx context.Context, lb *balancer) error {
 		p.rec = record{}
 		return nil
 	}
-	defer p.writers.lock(lb.id)()
+	defer p.lockBalancer(lb.id)()
 	if _, err := p.removeListeners(ctx, lb); err != nil {
 		return err
 	}
-	if p.rec.Tenure == made {
+	if p.rec.Origin == made {
 		if err := p.giveUp(ctx, lb, "the Service left the cloud, and gets it again if it returns"); err != nil {
 			return err
 		}
@@ -123,10 +123,10 @@ func (p *pass) keep(ctx context.Context, lb *balancer) error {
 	if err := p.unpublish(ctx, lb); err != nil {
 		return err
 	}
-	if p.rec.Tenure == named {
+	if p.rec.Origin == named {
 		p.rec = record{}
 	} else {
-		p.rec.Tenure = kept
+		p.rec.Origin = kept
 	}
 	return nil
 }
@@ -158,10 +158,10 @@ func (p *pass) giveUp(ctx context.Context, lb *balancer, why string) error {
 func (p *pass) reclaim(ctx context.Context, lb *balancer) error {
 	given := keptMarks(p.svc).remark
 	switch {
-	case p.rec.Tenure == found, p.rec.Tenure == made && lb.remark != given:
+	case p.rec.Origin == found, p.rec.Origin == made && lb.remark != given:
 		return nil
 	case lb.remark != given:
-		p.rec.Tenure, p.rec.EIP = found, tracked{}
+		p.rec.Origin, p.rec.EIP = found, tracked{}
 		return p.save(ctx)
 	}
 	ours := marksFor(p.svc, p.cloud.cluster)
@@ -170,7 +170,7 @@ func (p *pass) reclaim(ctx context.Context, lb *balancer) error {
 	} else if err := p.cloud.markEIP(ctx, p.rec.EIP.ID, ours); err != nil {
 		return err
 	}
-	p.rec.Tenure = made
+	p.rec.Origin = made
 	if err := p.save(ctx); err != nil {
 		return err
 	}

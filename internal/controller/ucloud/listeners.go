@@ -25,8 +25,8 @@ func indexOf(listeners []listener, f frontend) int {
 
 func (p *pass) checkPorts(lb *balancer, all []listener, want []frontend) error {
 	for _, f := range want {
-		for i := range all {
-			if l := &all[i]; !l.of(p.svc.UID) && l.port == f.port && l.transport() == f.transport() {
+		for _, l := range all {
+			if !l.of(p.svc.UID) && l.port == f.port && l.transport() == f.transport() {
 				return refuse("spec.ports: port %d is taken on %s by the listener %s; use another port or load balancer", f.port, lb.id, safetext.Quote(l.name))
 			}
 		}
@@ -37,7 +37,7 @@ func (p *pass) checkPorts(lb *balancer, all []listener, want []frontend) error {
 // syncListeners makes the listeners, then the status, then the backends. A ULB4
 // passes no health check until the status has its address, so nothing waits for health.
 func (p *pass) syncListeners(ctx context.Context, lb *balancer, want []frontend) error {
-	defer p.writers.lock(lb.id)()
+	defer p.lockBalancer(lb.id)()
 	all, err := lb.listeners(ctx)
 	if err != nil {
 		return err
@@ -64,8 +64,8 @@ func (p *pass) syncListeners(ctx context.Context, lb *balancer, want []frontend)
 			complete = false
 		}
 	}
-	if complete && (!p.rec.Relistened || !p.unsettled(p.rec.Listening)) {
-		p.rec.Listening, p.rec.Relistened = time.Time{}, false
+	if complete && (!p.rec.ListenerRetried || !p.mayBePending(p.rec.ListenerRequested)) {
+		p.rec.ListenerRequested, p.rec.ListenerRetried = time.Time{}, false
 		errs = append(errs, p.save(ctx))
 	}
 	if complete || len(p.published()) > 0 {
@@ -80,15 +80,15 @@ func (p *pass) syncListeners(ctx context.Context, lb *balancer, want []frontend)
 // replaceListeners removes before it adds, since a port takes one listener.
 func (p *pass) replaceListeners(ctx context.Context, lb *balancer, own []listener, want []frontend) (changed bool, _ error) {
 	var errs []error
-	for i := range own {
-		if l := &own[i]; !slices.ContainsFunc(want, l.same) || indexOf(own, l.frontend) != i {
+	for i, l := range own {
+		if !slices.ContainsFunc(want, l.same) || indexOf(own, l.frontend) != i {
 			changed = true
 			errs = append(errs, portError("remove", l.frontend, lb.removeListener(ctx, l.id)))
 		}
 	}
 	missing := base.Filter(want, func(f frontend) bool { return indexOf(own, f) < 0 })
-	if len(missing) > 0 && p.rec.Tenure != made {
-		p.rec.Listening, p.rec.Relistened = p.stamp(), p.unsettled(p.rec.Listening)
+	if len(missing) > 0 && p.rec.Origin != made {
+		p.rec.ListenerRequested, p.rec.ListenerRetried = p.timestamp(), p.mayBePending(p.rec.ListenerRequested)
 		if err := p.save(ctx); err != nil {
 			return changed, err
 		}
@@ -108,17 +108,17 @@ func (p *pass) replaceListeners(ctx context.Context, lb *balancer, own []listene
 }
 
 func (p *pass) updateListener(ctx context.Context, lb *balancer, l listener, f frontend) error {
-	stuck := func(name, have, want string) {
+	warnIfUncleared := func(name, have, want string) {
 		if have != "" && want == "" {
 			p.warn(reasonImmutable, "%s: port %d keeps %s, because the API cannot clear it; set another value", p.spec.quote(name), f.port, safetext.Quote(have))
 		}
 	}
 	switch f.monitor {
 	case monitorPath:
-		stuck(annMonitorDomain, l.domain, f.domain)
+		warnIfUncleared(annMonitorDomain, l.domain, f.domain)
 	case monitorCustom:
-		stuck(annMonitorRequest, l.request, f.request)
-		stuck(annMonitorResponse, l.response, f.response)
+		warnIfUncleared(annMonitorRequest, l.request, f.request)
+		warnIfUncleared(annMonitorResponse, l.response, f.response)
 	}
 	return portError("update", f, lb.updateListener(ctx, l, f.options))
 }
@@ -142,7 +142,7 @@ func (p *pass) removeListeners(ctx context.Context, lb *balancer) (others int, _
 		return 0, err
 	case len(p.own(all)) > 0:
 		return 0, wait("%s still lists a listener that was removed", lb.id)
-	case p.unsettled(p.rec.Listening):
+	case p.mayBePending(p.rec.ListenerRequested):
 		return 0, wait("a listener may still appear on %s; looking for it for up to %s", lb.id, settleTime)
 	}
 	return len(all), nil

@@ -60,7 +60,7 @@ func newLoop(c *Controller) *loop {
 func (l *loop) run(ctx context.Context) {
 	var wg sync.WaitGroup
 	wg.Go(func() { l.watch(ctx) })
-	wg.Go(func() { l.sweeps(ctx) })
+	wg.Go(func() { l.sweepPeriodically(ctx) })
 	for {
 		key, closed := l.queue.Get()
 		if closed {
@@ -110,8 +110,7 @@ func (l *loop) enqueue(due func(*state) bool) {
 	}
 }
 
-// sweeps runs a sweep in each resync period.
-func (l *loop) sweeps(ctx context.Context) {
+func (l *loop) sweepPeriodically(ctx context.Context) {
 	for {
 		duplicated, err := l.sweep(ctx)
 		if err != nil && ctx.Err() == nil {
@@ -150,7 +149,7 @@ func (l *loop) serviceChanged(before, after *corev1.Service) {
 
 // differ reports whether a Service has changed in a way that a pass's own writes do not explain.
 func differ(before, after *corev1.Service) bool {
-	theirs := func(svc *corev1.Service) map[string]string {
+	byOthers := func(svc *corev1.Service) map[string]string {
 		m := maps.Clone(svc.Annotations)
 		maps.DeleteFunc(m, func(key, _ string) bool { return slices.Contains(writtenAnnotations, key) })
 		return m
@@ -158,7 +157,7 @@ func differ(before, after *corev1.Service) bool {
 	removed := func(key string) bool { return before.Annotations[key] != "" && after.Annotations[key] == "" }
 	return before.UID != after.UID || !before.DeletionTimestamp.Equal(after.DeletionTimestamp) ||
 		len(after.Finalizers) < len(before.Finalizers) || slices.ContainsFunc(writtenAnnotations, removed) ||
-		!maps.Equal(theirs(before), theirs(after)) ||
+		!maps.Equal(byOthers(before), byOthers(after)) ||
 		!equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
 		!equality.Semantic.DeepEqual(before.Status.LoadBalancer, after.Status.LoadBalancer)
 }
@@ -204,7 +203,7 @@ func (l *loop) process(ctx context.Context, key string) {
 		return
 	default:
 		l.update(key, func(s *state) { s.followsPods = marks.LocalPolicy(p.svc) || p.spec != nil && p.spec.direct })
-		l.conclude(s, p, err)
+		l.reportOutcome(s, p, err)
 		unsaved := p.saveFault(ctx, err == nil)
 		if kube.Answered(unsaved) && !apierrors.IsConflict(unsaved) {
 			l.report(p.svc, corev1.EventTypeWarning, event{reasonFailed, unsaved.Error() + "; will retry"})
@@ -214,8 +213,8 @@ func (l *loop) process(ctx context.Context, key string) {
 	l.queue.AddAfter(key, l.delay(s, err))
 }
 
-// conclude turns the outcome of a pass into Events.
-func (l *loop) conclude(s *state, p *pass, err error) {
+// reportOutcome turns the outcome of a pass into Events.
+func (l *loop) reportOutcome(s *state, p *pass, err error) {
 	failing := false
 	for _, cause := range causes(err) {
 		switch {

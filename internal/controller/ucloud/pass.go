@@ -110,7 +110,7 @@ func (p *pass) keepServing(ctx context.Context, lb *balancer) error {
 	if p.spec.invalid[annRemoveCordoned] {
 		p.spec.removeCordoned = p.rec.RemoveCordoned
 	}
-	defer p.writers.lock(lb.id)()
+	defer p.lockBalancer(lb.id)()
 	all, err := lb.listeners(ctx)
 	if err != nil {
 		return err
@@ -121,7 +121,7 @@ func (p *pass) keepServing(ctx context.Context, lb *balancer) error {
 func (p *pass) syncFirewall(ctx context.Context, lb *balancer) error {
 	switch firewall := p.spec.firewall; {
 	case firewall == "" || slices.Contains(lb.firewalls, firewall):
-	case p.rec.Tenure == made:
+	case p.rec.Origin == made:
 		return p.cloud.grantFirewall(ctx, firewall, lb.id)
 	default:
 		p.ignore(p.spec, lb.id+" is yours, so set its firewall in the console", annFirewall)
@@ -129,8 +129,8 @@ func (p *pass) syncFirewall(ctx context.Context, lb *balancer) error {
 	return nil
 }
 
-// stamp is the time as the record holds it.
-func (p *pass) stamp() time.Time { return p.now().UTC().Truncate(time.Second) }
+// timestamp is the time as the record holds it.
+func (p *pass) timestamp() time.Time { return p.now().UTC().Truncate(time.Second) }
 
-// unsettled reports whether something begun at t may still be under way.
-func (p *pass) unsettled(t time.Time) bool { return !t.IsZero() && p.now().Sub(t) < settleTime }
+// mayBePending reports whether a call that was made at t may still take effect.
+func (p *pass) mayBePending(t time.Time) bool { return !t.IsZero() && p.now().Sub(t) < settleTime }

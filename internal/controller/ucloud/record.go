@@ -36,14 +36,14 @@ const (
 	ALB  Kind = "ALB"
 )
 
-// tenure says how a Service came by its load balancer.
-type tenure string
+// origin says how a Service came by its load balancer.
+type origin string
 
 const (
-	made  tenure = "made"  // Created for this Service, and deleted with it.
-	named tenure = "named" // The user's, from the id annotation.
-	found tenure = "found" // Matched by address alone, so it may be a user's.
-	kept  tenure = "kept"  // Made, then given up when the Service left the cloud.
+	made  origin = "made"  // Created for this Service, and deleted with it.
+	named origin = "named" // The user's, from the id annotation.
+	found origin = "found" // Matched by address alone, so it may be a user's.
+	kept  origin = "kept"  // Made, then given up when the Service left the cloud.
 )
 
 // record is what a pass must remember across a crash. It lives on the Service.
@@ -55,16 +55,16 @@ type record struct {
 	Scope    string  `json:"scope,omitempty"`
 	Kind     Kind    `json:"kind,omitempty"`
 	Internal bool    `json:"internal,omitempty"`
-	Tenure   tenure  `json:"tenure,omitempty"`
+	Origin   origin  `json:"tenure,omitempty"`
 	LB       tracked `json:"lb,omitzero"`
 	// EIP is the address that is ours to release. A user's is never recorded.
 	EIP tracked `json:"eip,omitzero"`
-	// Listening is when a listener that no read has shown yet was last asked
-	// for on a load balancer that outlives the Service.
-	Listening time.Time `json:"listening,omitzero"`
-	// Relistened means that the listener was asked for twice, so a call may still be
+	// ListenerRequested is when we last asked for a listener that no read has shown yet.
+	// It is kept only for a load balancer that outlives the Service.
+	ListenerRequested time.Time `json:"listening,omitzero"`
+	// ListenerRetried means that the listener was asked for twice, so a call may still be
 	// under way after the listener shows.
-	Relistened bool `json:"relistened,omitempty"`
+	ListenerRetried bool `json:"relistened,omitempty"`
 	// Direct and RemoveCordoned are the last good values of the annotations that choose the backends.
 	Direct         bool `json:"direct,omitempty"`
 	RemoveCordoned bool `json:"removeCordoned,omitempty"`
@@ -155,8 +155,8 @@ func (p *pass) verifyBalancer(ctx context.Context) (*balancer, error) {
 		return nil, err
 	case !on:
 		p.rec = record{EIP: p.rec.EIP}
-	case p.rec.Tenure != named:
-		p.rec.Tenure = found
+	case p.rec.Origin != named:
+		p.rec.Origin = found
 	}
 	return nil, nil
 }

@@ -19,7 +19,7 @@ func TestAReleasedRecordOpensWholeAndSealed(t *testing.T) {
 	at := time.Date(2026, 1, 2, 3, 4, 5, 6, time.UTC)
 	got, _ := readRecord(svc)
 	want(t, "the record", got, record{
-		Version: 1, UID: "uid-1", Scope: "cn-bj2/org-1", Kind: ALB, Internal: true, Tenure: made, Listening: at, Relistened: true,
+		Version: 1, UID: "uid-1", Scope: "cn-bj2/org-1", Kind: ALB, Internal: true, Origin: made, ListenerRequested: at, ListenerRetried: true,
 		LB:  tracked{ID: "alb-1", Creating: at, Missing: at, Deleting: true, Quantity: 2},
 		EIP: tracked{ID: "eip-1", Quantity: 3},
 	})

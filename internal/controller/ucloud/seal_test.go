@@ -31,7 +31,7 @@ func TestEditedAnnotationsGiveNoHoldOnAUsersResources(t *testing.T) {
 		"tenure": func(w *world, lb, eip string) {
 			w.annotate("web", ann{annID: lb})
 			w.sync("web")
-			w.forge("web", func(r *record) { r.Tenure, r.EIP.ID = made, eip })
+			w.forge("web", func(r *record) { r.Origin, r.EIP.ID = made, eip })
 		},
 		"id-provision": func(w *world, lb, _ string) {
 			w.annotate("web", ann{annID: lb})
@@ -71,7 +71,7 @@ func TestARecordSealedWithAnEarlierKeyLosesNothing(t *testing.T) {
 	w.edit("kept", setType(corev1.ServiceTypeLoadBalancer))
 	for _, name := range []string{"made", "named", "adopted", "kept"} {
 		before := w.holding(name)
-		if before.tenure == kept {
+		if before.origin == kept {
 			before = beforeLeaving
 		}
 		w.edit(name, func(svc *corev1.Service) {

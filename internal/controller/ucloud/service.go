@@ -41,13 +41,13 @@ func (p *pass) store(ctx context.Context, finalize bool) error {
 	old := p.svc.Annotations
 	var provisioned string
 	switch {
-	case p.rec.Tenure == made && p.rec.LB.ID != "":
+	case p.rec.Origin == made && p.rec.LB.ID != "":
 		provisioned = p.rec.LB.ID
 	case !p.rec.LB.Missing.IsZero(): // The annotation may be all that names the missing load balancer.
 		provisioned = old[provisionedAnnotation]
 	}
-	held := slices.Contains(p.svc.Finalizers, finalizer)
-	if string(text) == old[recordAnnotation] && provisioned == old[provisionedAnnotation] && finalize == held {
+	hasFinalizer := slices.Contains(p.svc.Finalizers, finalizer)
+	if string(text) == old[recordAnnotation] && provisioned == old[provisionedAnnotation] && finalize == hasFinalizer {
 		return nil
 	}
 	var patch kube.ServicePatch
@@ -56,7 +56,7 @@ func (p *pass) store(ctx context.Context, finalize bool) error {
 		patch.Metadata.Finalizers = new(base.Filter(p.svc.Finalizers, func(f string) bool { return f != finalizer }))
 		// No pass follows this write, so it must also remove the fault's condition.
 		patch.Status = p.faultStatus(event{})
-	} else if !held {
+	} else if !hasFinalizer {
 		patch.Metadata.Finalizers = new(append(slices.Clone(p.svc.Finalizers), finalizer))
 	}
 	return p.patch(ctx, "save the record on the Service", patch)

@@ -112,7 +112,7 @@ func (w *world) pass(name string) error {
 	s := w.ctl.update(keyFor(name), func(*state) {})
 	p, err := w.ctl.reconcile(w.ctx, keyFor(name), s.audit)
 	if p != nil {
-		w.ctl.conclude(s, p, err)
+		w.ctl.reportOutcome(s, p, err)
 	}
 	return err
 }
@@ -379,12 +379,12 @@ type holding struct {
 	kind     Kind
 	lb, eip  string
 	internal bool
-	tenure   tenure
+	origin   origin
 }
 
 func (w *world) holding(name string) holding {
 	r, _ := readRecord(w.get(name))
-	return holding{r.Kind, r.LB.ID, r.EIP.ID, r.Internal, r.Tenure}
+	return holding{r.Kind, r.LB.ID, r.EIP.ID, r.Internal, r.Origin}
 }
 
 // balancer returns the load balancer that a Service is on, or the zero value.
