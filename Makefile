@@ -7,9 +7,10 @@ endif
 ARCHES ?= amd64 arm64 armv7
 HOST_ARCH = $(patsubst arm,armv7,$(shell go env GOHOSTARCH))
 BINARIES = $(ARCHES:%=bin/linux-%/purelb)
-# Inlining is off outside the standard library: that makes the binary smaller, on disk and in memory.
-RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cli_no_docs,grpcnotrace -gcflags=all=-l -gcflags=std= \
-	-ldflags '-s -w -funcalign=8 -X purelb/internal/cli.release=$(VERSION)'
+# Inlining is on only in the busy parts of the standard library: that makes the binary smaller, on disk and in memory.
+SELDOM_RUN = net net/http/... crypto/tls crypto/x509/... encoding/... log/... regexp/... text/... vendor/...
+RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cli_no_docs,grpcnotrace -gcflags=all=-l -gcflags=std= $(SELDOM_RUN:%=-gcflags=%=-l) \
+	-ldflags '-s -w -funcalign=4 -X purelb/internal/cli.release=$(VERSION)'
 # GoBGP reads its sessions' flags without their lock. The detector leaves that library out, and checks all else.
 # Without intrinsics it still sees GoBGP's atomic operations, and so takes no copy that they order for a race.
 # The lab builds purelb with the same flags, which it reads from the test binary. That records only one -gcflags.

@@ -55,7 +55,7 @@ func readNodes(objects []*corev1.Node, notes map[string]marks.NodeNotes) []node 
 				noProxy.when(notes[obj.Name].Proxy.Unfit()) | notReady.when(state.NotReady),
 		}
 	})
-	slices.SortFunc(nodes, func(a, b node) int { return strings.Compare(a.name, b.name) })
+	base.Sort(nodes, func(a, b node) int { return strings.Compare(a.name, b.name) })
 	return nodes
 }
 

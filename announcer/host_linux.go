@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"slices"
 	"sync"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"purelb/internal/base"
 	"purelb/internal/base/wake"
 )
 
@@ -80,7 +80,7 @@ func (h *Host) Read() (Links, error) {
 		return nil, fmt.Errorf("list addresses: %w", err)
 	}
 
-	slices.SortFunc(raw, func(a, b netlink.Link) int { return cmp.Compare(a.Attrs().Index, b.Attrs().Index) })
+	base.Sort(raw, func(a, b netlink.Link) int { return cmp.Compare(a.Attrs().Index, b.Attrs().Index) })
 	links := make(Links, len(raw))
 	byIndex := make(map[int]*Link, len(raw))
 	for i, l := range raw {

@@ -82,7 +82,7 @@ func (l *Link) Own(isVIP func(netip.Addr) bool) []netip.Prefix {
 	}
 	slices.Reverse(v6) // The kernel lists the newest first.
 	candidates := slices.Concat(v4, v6)
-	slices.SortStableFunc(candidates, func(a, b Address) int { return cmp.Compare(a.transience(), b.transience()) })
+	base.Sort(candidates, func(a, b Address) int { return cmp.Compare(a.transience(), b.transience()) })
 	var own []netip.Prefix
 	for _, a := range candidates {
 		p := l.widen(a.Prefix)

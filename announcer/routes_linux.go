@@ -8,6 +8,8 @@ import (
 	"slices"
 	"syscall"
 
+	"purelb/internal/base"
+
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 )
@@ -59,7 +61,7 @@ func (c *rtConn) readRoutes(links map[int]*Link) error {
 
 // markDefaults records the default routes of one family on their links.
 func markDefaults(routes []route, links map[int]*Link) {
-	slices.SortStableFunc(routes, func(a, b route) int { return cmp.Compare(a.metric, b.metric) })
+	base.Sort(routes, func(a, b route) int { return cmp.Compare(a.metric, b.metric) })
 	for _, r := range routes {
 		for _, hop := range r.hops {
 			l := links[hop.link]

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"time"
+
+	"purelb/internal/base"
 )
 
 // adoptTime is how long the kernel routes of an earlier process are kept for
@@ -76,7 +78,7 @@ func (l *loop) wantedInKernel(c *Export) (wanted []wantedRoute) {
 			if len(w.Hops) > 0 {
 				w.problem = ""
 			}
-			slices.SortFunc(w.Hops, compareHops)
+			base.Sort(w.Hops, compareHops)
 			wanted = append(wanted, w)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"purelb/internal/base"
+
 	"github.com/vishvananda/netlink"
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
@@ -246,6 +248,6 @@ func readRoute(raw netlink.Route) KernelRoute {
 		}
 		r.Hops = append(r.Hops, hop)
 	}
-	slices.SortFunc(r.Hops, compareHops)
+	base.Sort(r.Hops, compareHops)
 	return r
 }

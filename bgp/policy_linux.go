@@ -204,7 +204,7 @@ func (c *compiler) offers(t *table, sessions []*session) {
 	c.emit(&api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, &api.Actions{LocalPref: &api.LocalPrefAction{Value: defaultLocalPref}})
 	keys := slices.Sorted(maps.Keys(t.offers))
 	// Of two offers of one route, the higher preference comes last, and so stands.
-	slices.SortStableFunc(keys, func(a, b string) int { return cmp.Compare(t.offers[a].LocalPref, t.offers[b].LocalPref) })
+	base.Sort(keys, func(a, b string) int { return cmp.Compare(t.offers[a].LocalPref, t.offers[b].LocalPref) })
 	for _, key := range keys {
 		o, scope := t.offers[key], everyone
 		if len(o.Peers) > 0 {

@@ -3,8 +3,9 @@ package election
 import (
 	"cmp"
 	"net/netip"
-	"slices"
 	"time"
+
+	"purelb/internal/base"
 )
 
 // lastingDuplicate is how long a duplicate must have stood before it is reported.
@@ -54,7 +55,7 @@ func (m *Machine) Troubles() (all []Trouble) {
 			all = append(all, Trouble{kind, v.Addr, peer, v.link.Name})
 		}
 	}
-	slices.SortFunc(all, func(a, b Trouble) int { return cmp.Or(a.Addr.Compare(b.Addr), cmp.Compare(a.Peer, b.Peer)) })
+	base.Sort(all, func(a, b Trouble) int { return cmp.Or(a.Addr.Compare(b.Addr), cmp.Compare(a.Peer, b.Peer)) })
 	return all
 }
 

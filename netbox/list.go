@@ -1,13 +1,14 @@
 package netbox
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
+
+	"purelb/internal/base"
 )
 
 const (
@@ -74,7 +75,7 @@ func (p *Pool) collect(ctx context.Context, filter url.Values, match func(record
 	if err != nil {
 		return nil, err
 	}
-	return slices.SortedFunc(maps.Values(byID), func(a, b record) int { return cmp.Compare(a.ID, b.ID) }), nil
+	return base.Map(slices.Sorted(maps.Keys(byID)), func(id int64) record { return byID[id] }), nil
 }
 
 // recordsAt returns every record of addr, in any tenant and VRF.

@@ -1,6 +1,9 @@
 package base
 
-import "slices"
+import (
+	"slices"
+	"sort"
+)
 
 // Map returns what convert makes of each item, or nil if there are none.
 func Map[T, U any](items []T, convert func(T) U) []U {
@@ -27,4 +30,10 @@ func Find[T any](items []T, match func(T) bool) (found T) {
 		return items[i]
 	}
 	return found
+}
+
+// Sort is slices.SortStableFunc for short lists of structs. That function is compiled again for each struct
+// type, which costs about 20 KB of binary and of memory; this one shares its code.
+func Sort[T any](items []T, compare func(a, b T) int) {
+	sort.SliceStable(items, func(i, j int) bool { return compare(items[i], items[j]) < 0 })
 }

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -91,7 +90,7 @@ func (c *Client) ServerAddresses(ctx context.Context) []netip.AddrPort {
 	port, _ := net.DefaultResolver.LookupPort(ctx, "tcp", cmp.Or(server.Port(), server.Scheme))
 	addrs, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", server.Hostname())
 	all := base.Map(addrs, func(addr netip.Addr) netip.AddrPort { return netip.AddrPortFrom(addr.Unmap(), uint16(port)) })
-	slices.SortFunc(all, netip.AddrPort.Compare)
+	base.Sort(all, netip.AddrPort.Compare)
 	return all
 }
 

@@ -70,7 +70,7 @@ func (c *Config) Admit(candidates []Versions[Pool]) {
 		}
 		return 1
 	}
-	slices.SortStableFunc(candidates, func(x, y Versions[Pool]) int {
+	base.Sort(candidates, func(x, y Versions[Pool]) int {
 		a, b := x.Best(), y.Best()
 		return cmp.Or(elsewhere(a)-elsewhere(b), a.Created.Compare(b.Created),
 			strings.Compare(a.Object.Namespace, b.Object.Namespace), strings.Compare(a.Name, b.Name))

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/model/marks"
 )
 
@@ -39,7 +40,7 @@ func (c *Config) Infrastructure(notes map[string]marks.NodeNotes, apiURLs, apiSe
 	for _, n := range notes {
 		apiURLs = slices.Concat(apiURLs, n.APIServers)
 	}
-	slices.SortFunc(apiURLs, netip.AddrPort.Compare)
+	base.Sort(apiURLs, netip.AddrPort.Compare)
 	for i, server := range slices.Concat(apiURLs, apiServers) {
 		in[server.Addr()] = Role{Name: RoleAPIServer, Port: server.Port(), Virtual: i < len(apiURLs)}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"purelb/election"
 	"purelb/internal/agent/outbid"
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -64,7 +65,7 @@ func (p *peering) outbiddingView(cfg *model.BGP, now time.Time) *outbid.View {
 		}
 		view.Peers = append(view.Peers, peer)
 	}
-	slices.SortFunc(view.Peers, func(a, b outbid.Peer) int { return cmp.Compare(a.Node, b.Node) })
+	base.Sort(view.Peers, func(a, b outbid.Peer) int { return cmp.Compare(a.Node, b.Node) })
 	return view
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/nftables"
 
+	"purelb/internal/base"
 	"purelb/internal/base/timers"
 	"purelb/internal/base/wake"
 )
@@ -131,7 +132,7 @@ func (r *Rules) makeReport(now time.Time) Report {
 		report.NotKept = "on a link without an address, the kernel refuses a rule for ARP, which needs CONFIG_NF_TABLES_ARP: " + r.arp.err.Error()
 	}
 	shadowed := slices.Concat(r.bypasses[0].shadowed(), r.bypasses[1].shadowed())
-	slices.SortFunc(shadowed, func(a, b Port) int {
+	base.Sort(shadowed, func(a, b Port) int {
 		return cmp.Or(cmp.Compare(a.Number, b.Number), cmp.Compare(a.Protocol, b.Protocol))
 	})
 	report.Shadowed = slices.Compact(shadowed)

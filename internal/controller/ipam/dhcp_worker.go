@@ -15,6 +15,7 @@ import (
 
 	"purelb/allocator"
 	"purelb/election"
+	"purelb/internal/base"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model"
@@ -39,7 +40,7 @@ func (d *dhcpSource) follow(ctx context.Context, live []*coordinationv1.Lease) {
 			d.nodes = append(d.nodes, lease)
 		}
 	}
-	slices.SortFunc(d.nodes, func(a, b election.Lease) int { return cmp.Compare(a.Node, b.Node) })
+	base.Sort(d.nodes, func(a, b election.Lease) int { return cmp.Compare(a.Node, b.Node) })
 	for _, node := range d.Cluster.Nodes().List() {
 		label, _, _ := strings.Cut(node.Name, ".")
 		d.nodeNames[label] = true

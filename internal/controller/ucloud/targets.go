@@ -172,6 +172,6 @@ func (p *pass) podTargets(portName string) (targets []target) {
 			}
 		}
 	}
-	slices.SortFunc(targets, func(a, b target) int { return a.pod.Compare(b.pod) })
+	base.Sort(targets, func(a, b target) int { return a.pod.Compare(b.pod) })
 	return targets
 }

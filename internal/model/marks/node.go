@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"purelb/election"
+	"purelb/internal/base"
 )
 
 const (
@@ -139,7 +140,8 @@ func (n NodeNotes) Encode(lease *coordinationv1.Lease) {
 // Bounded returns the first 32 notes of each kind, with the conflicts in address order.
 func (n NodeNotes) Bounded() NodeNotes {
 	n.Network = capped(n.Network)
-	conflicts := slices.SortedFunc(slices.Values(n.Conflicts), func(a, b Conflict) int { return a.Addr.Compare(b.Addr) })
+	conflicts := slices.Clone(n.Conflicts)
+	base.Sort(conflicts, func(a, b Conflict) int { return a.Addr.Compare(b.Addr) })
 	n.Conflicts, n.Warnings, n.Gateways, n.APIServers = capped(conflicts), capped(n.Warnings), capped(n.Gateways), capped(n.APIServers)
 	n.Shadowed, n.Idle = capped(n.Shadowed), capped(n.Idle)
 	n.Advertised = n.Advertised[:min(len(n.Advertised), MaxAdvertised)]

@@ -227,7 +227,7 @@ func (r *bgpReader) afiSafis(field string, list []bgpv1.AfiSafi) []bgp.Family {
 		}
 	}
 	// A new order is no reason to reset a session.
-	slices.SortFunc(families, func(a, b bgp.Family) int { return strings.Compare(a.Name, b.Name) })
+	base.Sort(families, func(a, b bgp.Family) int { return strings.Compare(a.Name, b.Name) })
 	return families
 }
 

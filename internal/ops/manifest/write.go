@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"purelb/internal/base"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -94,12 +96,12 @@ func (w writer) order(mapping map[string]any, path []string) []string {
 	for _, key := range keys {
 		written[key] = cmp.Or(w.layout(append(slices.Clip(path), key)).key, &yaml.Node{Line: math.MaxInt32})
 	}
-	slices.SortStableFunc(keys, func(a, b string) int {
+	base.Sort(keys, func(a, b string) int {
 		return cmp.Or(written[a].Line-written[b].Line, written[a].Column-written[b].Column)
 	})
 	if len(path) == 0 && len(keys) > 0 && written[keys[0]].HeadComment == "" {
 		header := []string{"metadata", "kind", "apiVersion"}
-		slices.SortStableFunc(keys, func(a, b string) int { return slices.Index(header, b) - slices.Index(header, a) })
+		base.Sort(keys, func(a, b string) int { return slices.Index(header, b) - slices.Index(header, a) })
 	}
 	return keys
 }

@@ -67,7 +67,7 @@ func (s *Snapshot) Pools() Pools {
 	}
 	out := Pools{[]Range{}, []Finding{}}
 	for _, pool := range s.Config.Pools {
-		slices.SortStableFunc(uses[pool], func(a, b Use) int { return a.IP.Compare(b.IP) })
+		base.Sort(uses[pool], func(a, b Use) int { return a.IP.Compare(b.IP) })
 		switch {
 		case pool.DHCP != nil:
 			out.Ranges = append(out.Ranges, Range{Pool: pool.Name, Type: "dhcp", Range: "on " + pool.DHCP.Link()}.withUses(uses[pool]))

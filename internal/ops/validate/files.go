@@ -82,7 +82,7 @@ func Documents(documents []*manifest.Document, options Options) *Result {
 		}
 	}
 	r.Pools = append(r.Pools, base.Filter(r.Config.Pools, func(p *model.Pool) bool { return len(r.source(p.Object.UID).faults) == 0 })...)
-	slices.SortStableFunc(r.Pools, func(a, b *model.Pool) int { return position(a.Object.UID) - position(b.Object.UID) })
+	base.Sort(r.Pools, func(a, b *model.Pool) int { return position(a.Object.UID) - position(b.Object.UID) })
 	sortProblems(r.Problems)
 	return r
 }
@@ -170,7 +170,7 @@ func Kinds(documents []*manifest.Document) string {
 }
 
 func sortProblems(problems []manifest.Problem) {
-	slices.SortStableFunc(problems, func(a, b manifest.Problem) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) })
+	base.Sort(problems, func(a, b manifest.Problem) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) })
 }
 
 // register gives the object its position as its UID, by which the model's results lead back to s.
