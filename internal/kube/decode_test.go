@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"purelb/crds/metallbv1beta2"
 	"purelb/crds/purelbv2"
 )
@@ -56,5 +58,11 @@ func TestAnObjectWithABadFieldIsNotWrittenBack(t *testing.T) {
 	sg := mustDecode[purelbv2.ServiceGroup](t, `{"metadata":{"name":"lan"},"spec":{"namespaces":7}}`)
 	if _, err := Custom[purelbv2.ServiceGroup](purelbv2.Group, purelbv2.Version, "servicegroups", "ServiceGroup").In(cluster.Client, "ns").Update(t.Context(), sg); err == nil || !strings.Contains(err.Error(), "spec.namespaces") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnAnswerOfAnotherKindIsAnError(t *testing.T) {
+	if svc, err := as[corev1.Service](&corev1.Node{}, nil); svc != nil || err == nil {
+		t.Errorf("a Node was read as the Service %v, with the error %v", svc, err)
 	}
 }

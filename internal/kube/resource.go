@@ -78,10 +78,11 @@ func (r Resource[T]) Delete(ctx context.Context, name string, uid types.UID) err
 
 // as gives a location's answer its type.
 func as[T any](obj any, err error) (*T, error) {
-	if err != nil {
-		return nil, err
+	typed, ok := obj.(*T)
+	if err == nil && !ok {
+		err = fmt.Errorf("the API server answered with a %T in place of a %T", obj, typed)
 	}
-	return obj.(*T), nil
+	return typed, err
 }
 
 func metaOf(obj any) metav1.Object { return obj.(metav1.Object) }
