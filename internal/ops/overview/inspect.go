@@ -82,7 +82,7 @@ func (in *Inspection) addEvents(events []*corev1.Event) {
 	for _, e := range events[max(len(events)-eventsShown, 0):] {
 		in.Events = append(in.Events, Event{timeOf(e), e.Type, e.Reason, e.Message})
 	}
-	// OnlyNamespace the controller hears from NetBox or the cloud, and only an agent from its kernel. Where we know
+	// Only the controller hears from NetBox or the cloud, and only an agent from its kernel. Where we know
 	// no cause, their latest warning is the best answer there is.
 	for i, p := range in.Problems {
 		for _, e := range events {

@@ -35,7 +35,7 @@ func TestStatusNamesDrainedNodes(t *testing.T) {
 }
 
 func TestStatusReportsAPoolOutsideTheSubnetsOnce(t *testing.T) {
-	for _, multi := range []bool{false, true} { // OnlyNamespace the controller judges a multi-pool group.
+	for _, multi := range []bool{false, true} { // Only the controller judges a multi-pool group.
 		s := snapshotOf(balancer("", nil), false)
 		addr := netip.MustParseAddr("10.7.0.5")
 		s.Config.Pools = []*model.Pool{{
