@@ -37,7 +37,7 @@ const (
 	liveness
 	// followUp continues a check that has begun.
 	followUp
-	// wantedVIP begins the check of a VIP that a client has asked for.
+	// wantedVIP begins the check of a VIP that a client has asked for, or of a lone new one.
 	wantedVIP
 	// freeVIP begins the check of a VIP that no node holds.
 	freeVIP
@@ -154,6 +154,12 @@ func (m *Machine) budgetIsTight(l *link) bool {
 }
 
 func (b *budget) backlog() bool { return len(b.queues[freeVIP])+len(b.queues[wantedVIP]) > 0 }
+
+// endsWithHeldVIP reports whether no client waits for a check, and the last check in line is of a VIP that we hold already.
+func (b *budget) endsWithHeldVIP() bool {
+	free := b.queues[freeVIP]
+	return len(b.queues[wantedVIP]) == 0 && len(free) > 0 && free[len(free)-1].active != nil
+}
 
 // serveQueues sends the waiting probes and announcements that the budget now allows.
 func (m *Machine) serveQueues(l *link) {

@@ -246,6 +246,28 @@ func TestClientDoesNotWaitForTheBudget(t *testing.T) {
 	s.wantPeak("with 500 new Services", portLimit)
 }
 
+func TestNewVIPDoesNotWaitForTheChecksOfHeldOnes(t *testing.T) {
+	s := newScenario(t, 3)
+	addrs := s.addVIPs(500)
+	for _, addr := range addrs {
+		s.clientAsks(addr)
+	}
+	if s.advance(5 * time.Second); !s.allHeldOnce(addrs) {
+		t.Fatal("the addresses that clients keep asking for are not all held")
+	}
+	next := addrs[499].Next()
+	for range 10 {
+		one := s.addVIPsFrom(next, 1)
+		if took := s.until(time.Minute, func() bool { return s.allHeldOnce(one) }); took > 400*ms {
+			t.Errorf("%s waited %v", next, took)
+		}
+		next = next.Next()
+		s.advance(time.Second)
+	}
+	s.settle(addrs)
+	s.wantPeak("with 510 new Services", portLimit)
+}
+
 func TestHostsThatDropEcho(t *testing.T) {
 	t.Parallel()
 	for _, hellos := range []bool{true, false} {
