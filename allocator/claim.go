@@ -51,13 +51,7 @@ func (c *Claim) Preferred() netip.Addr {
 }
 
 func (a *Account) granted() []netip.Addr {
-	var addrs []netip.Addr
-	for _, c := range a.claims {
-		if c.granted.IsValid() {
-			addrs = append(addrs, c.granted)
-		}
-	}
-	return addrs
+	return base.Filter(base.Map(a.claims, func(c *Claim) netip.Addr { return c.granted }), netip.Addr.IsValid)
 }
 
 // Claims returns the claims on one Source, granted or not, in the order in which to serve them.

@@ -5,22 +5,18 @@ package crds
 import (
 	"embed"
 	"io/fs"
-	"strings"
 )
 
 //go:embed bases/*.yaml
 var bases embed.FS
 
 // Manifests returns the definitions of one API group, such as "purelb.io", one YAML document each.
-func Manifests(group string) [][]byte {
-	var docs [][]byte
+func Manifests(group string) (docs [][]byte) {
 	// The files are compiled in, so reading them cannot fail.
-	entries, _ := fs.ReadDir(bases, "bases")
-	for _, e := range entries {
-		if strings.HasPrefix(e.Name(), group+"_") {
-			doc, _ := bases.ReadFile("bases/" + e.Name())
-			docs = append(docs, doc)
-		}
+	names, _ := fs.Glob(bases, "bases/"+group+"_*")
+	for _, name := range names {
+		doc, _ := bases.ReadFile(name)
+		docs = append(docs, doc)
 	}
 	return docs
 }

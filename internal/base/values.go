@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 
+	"go4.org/netipx"
+
 	"purelb/internal/base/safetext"
 )
 
@@ -26,6 +28,19 @@ func ParseAddr(s string) (netip.Addr, bool) {
 // JoinAddrs writes addresses with sep between them.
 func JoinAddrs(addrs []netip.Addr, sep string) string {
 	return strings.Join(Map(addrs, netip.Addr.String), sep)
+}
+
+// Edges returns a subnet's network and broadcast addresses, which no host may have. IPv6 has only the first, as its
+// routers' anycast address. A point-to-point subnet and a single address have neither.
+func Edges(subnet netip.Prefix) []netip.Addr {
+	switch first := subnet.Masked().Addr(); {
+	case subnet.Bits() >= first.BitLen()-1:
+		return nil
+	case first.Is4():
+		return []netip.Addr{first, netipx.PrefixLastIP(subnet)}
+	default:
+		return []netip.Addr{first}
+	}
 }
 
 var placeholder = regexp.MustCompile(`\$[{(A-Za-z_]|\{\{|<[^<>]+>|%[A-Z_]+%`)

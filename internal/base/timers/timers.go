@@ -97,6 +97,11 @@ func Earliest(times ...time.Time) (first time.Time) {
 	return first
 }
 
+// Backoff returns the wait after n failures: first, doubled n times, and at most limit.
+func Backoff(first time.Duration, n int, limit time.Duration) time.Duration {
+	return min(first<<min(max(n, 0), 16), limit)
+}
+
 // queue implements heap.Interface.
 type queue[K comparable] []*timer[K]
 

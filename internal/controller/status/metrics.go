@@ -39,14 +39,12 @@ func (m *Metrics) reset() {
 	m.current.Store(nil)
 }
 
-// Describe implements prometheus.Collector.
 func (m *Metrics) Describe(ch chan<- *prometheus.Desc) {
 	ch <- m.size
 	ch <- m.inUse
 	ch <- m.free
 }
 
-// Collect implements prometheus.Collector.
 func (m *Metrics) Collect(ch chan<- prometheus.Metric) {
 	s := m.current.Load()
 	if s == nil {

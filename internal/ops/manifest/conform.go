@@ -121,10 +121,10 @@ func holdersOf(name string, fields map[string]reflect.Type) []string {
 }
 
 func jsonFields(t reflect.Type) map[string]reflect.Type {
-	fields := map[string]reflect.Type{}
 	if t.Kind() != reflect.Struct {
 		return nil
 	}
+	fields := map[string]reflect.Type{}
 	for f := range t.Fields() {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		switch {

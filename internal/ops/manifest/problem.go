@@ -31,13 +31,8 @@ func (p Problem) Position() string {
 
 // String renders the problem on one line that is safe to print on a terminal.
 func (p Problem) String() string {
-	var b strings.Builder
-	for _, part := range []string{p.Position(), p.Object} {
-		if part != "" {
-			b.WriteString(part + ": ")
-		}
-	}
-	return safetext.Printable(b.String() + p.Problem.String())
+	parts := base.Filter([]string{p.Position(), p.Object, p.Problem.String()}, func(part string) bool { return part != "" })
+	return safetext.Printable(strings.Join(parts, ": "))
 }
 
 func (p Problem) Error() string { return p.String() }

@@ -2,14 +2,13 @@ package overview
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
+	"purelb/internal/base"
 	"purelb/internal/base/safetext"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
@@ -78,11 +77,9 @@ func (s Service) Nodes() []string {
 
 // Sharers returns the other Services on any of its addresses.
 func (s Service) Sharers() []string {
-	sharers := sets.New[string]()
-	for _, a := range s.Addresses {
-		sharers.Insert(a.SharedWith...)
-	}
-	return slices.Sorted(maps.Keys(sharers))
+	all := slices.Concat(base.Map(s.Addresses, func(a Address) []string { return a.SharedWith })...)
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 // maxMessage bounds a finding, which may quote whatever a Service's owner wrote.

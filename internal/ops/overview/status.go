@@ -99,10 +99,7 @@ func (s *Snapshot) Status(rivals []Finding) Status {
 // servicesAtFault names the first few Services, each with its state, and says which flag would serve those of another class.
 func servicesAtFault(bad []Service) []Finding {
 	const named = 10
-	var names []string
-	for _, svc := range bad[:min(len(bad), named)] {
-		names = append(names, fmt.Sprintf("%s/%s (%s)", svc.Namespace, svc.Name, svc.Status))
-	}
+	names := base.Map(bad[:min(len(bad), named)], func(svc Service) string { return fmt.Sprintf("%s/%s (%s)", svc.Namespace, svc.Name, svc.Status) })
 	if len(bad) > named {
 		names = append(names, fmt.Sprintf("and %d more", len(bad)-named))
 	}
