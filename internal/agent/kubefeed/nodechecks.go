@@ -13,7 +13,6 @@ import (
 	"purelb/announcer"
 	"purelb/election"
 	"purelb/internal/kube"
-	"purelb/internal/placement"
 )
 
 // checkHost looks for settings that would defeat us on the links in use.
@@ -78,11 +77,10 @@ func (r *nodeReporter) linkWithoutRing() string {
 	var bare []string
 	for addr := range r.addresses {
 		sameFamily := func(own netip.Prefix) bool { return own.Addr().Is4() == addr.Is4() }
-		name := r.local.HeldOn(addr)
-		if slices.ContainsFunc(links.Usable, func(l placement.Link) bool {
-			return l.Name == name && !slices.ContainsFunc(l.Own, sameFamily) && !l.Contains(addr)
-		}) {
-			bare = append(bare, name)
+		for _, l := range links.Usable {
+			if !slices.ContainsFunc(l.Own, sameFamily) && !l.Contains(addr) && r.local.HeldOn(addr) == l.Name {
+				bare = append(bare, l.Name)
+			}
 		}
 	}
 	if len(bare) > 0 {
