@@ -15,6 +15,7 @@ import (
 	k8swait "k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
+	"purelb/internal/base/timers"
 	"purelb/internal/base/wake"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
@@ -266,7 +267,7 @@ func (l *loop) delay(s *state, err error) time.Duration {
 		s.retries = 0
 		return k8swait.Jitter(l.timing.resync, 0.2)
 	}
-	backoff := l.timing.retry << min(s.retries, 16)
+	backoff := timers.Backoff(l.timing.retry, s.retries, l.timing.resync)
 	s.retries++
 	soonest := l.timing.resync
 	for _, cause := range causes(err) {
