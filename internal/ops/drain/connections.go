@@ -28,8 +28,10 @@ func (r Request) reportConnections(ctx context.Context) error {
 		if agentKnows {
 			notes = agent.Notes
 		}
+		// A read can fail for a moment, as when the API server's address has just moved.
+		countMayCome := (agentKnows || err != nil && !isFinal(err) && ctx.Err() == nil) && time.Since(start) < confirmLimit
 		switch count := notes.Connections; {
-		case count == nil && printed == nil && (!agentKnows || time.Since(start) > confirmLimit):
+		case count == nil && printed == nil && !countMayCome:
 			if r.WaitConnections {
 				return fmt.Errorf("no agent counts the connections of %s: it is stopped or too old, or cannot read conntrack. The node stays drained", r.Node)
 			}

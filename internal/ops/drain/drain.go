@@ -167,12 +167,15 @@ func describeMove(svc *corev1.Service, addr netip.Addr) string {
 func (r Request) awaitAgent(ctx context.Context, limit time.Duration, done func(*overview.Member) bool) error {
 	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, limit, true, func(ctx context.Context) (bool, error) {
 		agent, err := overview.ReadMember(ctx, r.Client, r.Namespace, r.Node)
-		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		if isFinal(err) {
 			return false, err
 		}
 		return err == nil && done(agent), nil
 	})
 }
+
+// isFinal reports whether reading a Lease again would fail in the same way.
+func isFinal(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
 
 // confirm waits for the node's Lease to agree with the mark. That is no condition for success:
 // the other agents read the mark themselves, and a node may be drained while it is off.
@@ -190,8 +193,11 @@ func (r Request) awaitControlPlane(ctx context.Context) error {
 		held = cmp.Or(agent.Notes.ControlPlane, &marks.ControlPlane{}).Held
 		return len(held) == 0 || !agent.Live
 	})
-	if !wait.Interrupted(err) || len(held) == 0 {
+	switch {
+	case !wait.Interrupted(err), held == nil && ctx.Err() != nil:
 		return nil
+	case held == nil:
+		return fmt.Errorf("cannot read the Lease of %s, so the node may still hold the API server's address: run the command again. It stays drained", r.Node)
 	}
 	return fmt.Errorf("%s still holds the API server's address %s, which goes only to a node that is neither drained nor cordoned "+
 		"and whose API server is ready: `purelb status` shows each. The node stays drained", r.Node, base.JoinAddrs(held, ", "))

@@ -66,22 +66,48 @@ func TestConnectionsAreCountedWhateverOurClockSays(t *testing.T) {
 	}
 }
 
-func TestTheWaitForTheAPIServersAddressOutlastsAServerError(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
+// failing answers the nth request with a broken reply, and the others as api does.
+func failing(n int32, api http.HandlerFunc) http.HandlerFunc {
+	var requests atomic.Int32
+	return func(w http.ResponseWriter, req *http.Request) {
+		if requests.Add(1) == n {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			_, _ = io.WriteString(conn, "not HTTP\r\n") // client-go itself repeats a request that gets no answer at all.
+			_ = conn.Close()
+			return
+		}
+		api(w, req)
+	}
+}
+
+// A read of the Lease is two requests: one for the object, and one for the server's clock.
+var requestsOfARead = map[string]int32{"the Lease": 1, "the clock": 2}
+
+func TestConnectionsAreCountedAfterAFailedRequest(t *testing.T) {
+	for name, n := range requestsOfARead {
+		var out strings.Builder
+		r := requestTo(t, failing(n, leaseServer(t, time.Hour, marks.NodeNotes{Connections: new(3)})))
+		r.Out = &out
+		if err := r.reportConnections(t.Context()); err != nil || !strings.Contains(out.String(), "3 connection(s) still pass") {
+			t.Errorf("after no answer for %s: got %q, %v", name, out.String(), err)
+		}
+	}
+}
+
+func TestTheWaitForTheAPIServersAddressOutlastsAFailedRequest(t *testing.T) {
 	holding := leaseServer(t, time.Hour, marks.NodeNotes{ControlPlane: &marks.ControlPlane{Held: []netip.Addr{netip.MustParseAddr("192.0.2.10")}}})
-	var reads atomic.Int32
-	r := requestTo(t, func(w http.ResponseWriter, req *http.Request) {
-		if req.URL.Path != "/version" && reads.Add(1) == 3 {
-			cancel()
-		}
-		if reads.Load() == 1 {
-			http.Error(w, "shutting down", http.StatusServiceUnavailable)
-		} else {
+	for name, n := range requestsOfARead {
+		ctx, cancel := context.WithCancel(t.Context())
+		var answers atomic.Int32
+		r := requestTo(t, failing(n, func(w http.ResponseWriter, req *http.Request) {
+			if answers.Add(1) == 6 { // At least one whole read has succeeded by now.
+				cancel()
+			}
 			holding(w, req)
+		}))
+		if err := r.awaitControlPlane(ctx); err == nil || !strings.Contains(err.Error(), "still holds the API server's address 192.0.2.10") {
+			t.Errorf("after no answer for %s: got %v", name, err)
 		}
-	})
-	if err := r.awaitControlPlane(ctx); err == nil || !strings.Contains(err.Error(), "still holds the API server's address 192.0.2.10") {
-		t.Errorf("got %v", err)
+		cancel()
 	}
 }

@@ -62,7 +62,7 @@ func FindNamespace(ctx context.Context, client *kube.Client, given string) strin
 // Install reads the Leases.
 func (r *Reader) Install(ctx context.Context) (*Install, error) {
 	now, err := serverTime(ctx, r.Client)
-	if err != nil && r.Follow { // A watch would go on showing what it last saw.
+	if err != nil {
 		return nil, err
 	}
 	in := &Install{Namespace: r.Namespace, Now: now, Options: model.Options{ServeClassless: true}}
@@ -97,7 +97,10 @@ func ReadMember(ctx context.Context, client *kube.Client, namespace, node string
 	if err != nil {
 		return nil, err
 	}
-	now, _ := serverTime(ctx, client) // This machine's clock may be far from the cluster's, so it is only the last resort.
+	now, err := serverTime(ctx, client)
+	if err != nil {
+		return nil, err
+	}
 	return decodeMember(now, lease)
 }
 
@@ -131,14 +134,15 @@ func (in *Install) UselessPools(cfg *model.Config, nodes []*corev1.Node) []model
 	return allocator.UselessPools(in.Now, cfg, allocator.Cluster{Nodes: nodes, Leases: in.leases})
 }
 
-// serverTime reads the API server's clock from the Date of a reply. With an error it returns this machine's time.
+// serverTime reads the API server's clock from the Date of a reply. This machine's clock may be far from the cluster's,
+// so it stands in only where a proxy removes the header.
 func serverTime(ctx context.Context, client *kube.Client) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	req, _ := http.NewRequestWithContext(ctx, http.MethodGet, client.REST().Get().AbsPath("/version").URL().String(), nil) // The client has parsed the URL.
 	resp, err := client.REST().Client.Do(req)
 	if err != nil {
-		return time.Now(), err
+		return time.Time{}, err
 	}
 	defer resp.Body.Close()
 	if now, err := http.ParseTime(resp.Header.Get("Date")); err == nil {
