@@ -263,7 +263,8 @@ func (c *Client) act(now time.Time, l *lease) {
 // noteSend notes a packet that is about to leave, and gives the conversation a transaction if it has none.
 func (c *Client) noteSend(now time.Time, l *lease, link Link, wait time.Duration) {
 	for c.byTransaction[l.xid] != l {
-		if l.xid = NewTransaction(); c.byTransaction[l.xid] == nil {
+		l.xid = NewTransaction()
+		if c.byTransaction[l.xid] == nil {
 			c.byTransaction[l.xid] = l
 		}
 	}

@@ -221,7 +221,7 @@ func (m *Machine) clearHolder(v *vip, cause Reason, since instant) {
 	case m.within(s.yieldedAt, newClaimPeriod):
 		// If the rival gave way too, the lower hash goes first.
 		s.wasOurs = true
-		if cause == HolderLetGo && m.peerStanding(v, h).compareHash(m.ownStanding(v)) < 0 {
+		if cause == HolderLetGo && m.peerCandidate(v, h).compareHash(m.ownCandidate(v)) < 0 {
 			s.retryAt = max(s.retryAt, m.now.Add(2*turnStep))
 		}
 	case cause == HolderLetGo && s.cause == "" && h.member.mayHaveAgent(v) && !h.holdings.leaving:
@@ -307,17 +307,17 @@ func (m *Machine) mayClaim(v *vip) bool {
 	if v.ControlPlane {
 		return !m.leaving() && !v.ownAddressOfMember()
 	}
-	return m.api.reached && !m.leaving() && !m.ownStanding(v).Barred
+	return m.api.reached && !m.leaving() && !m.ownCandidate(v).Barred
 }
 
 // candidatesAhead counts the answering candidates whose turn comes before ours.
 func (m *Machine) candidatesAhead(v *vip) int {
-	me, s, n := m.ownStanding(v), &v.standby, 0
+	me, s, n := m.ownCandidate(v), &v.standby, 0
 	for _, sp := range v.subnet.peers {
 		if sp.state != alive || sp.peer == s.holder || s.cause != "" && sp.name() == s.from {
 			continue
 		}
-		if other := m.standingIn(v, sp); !other.Barred && (me.Barred || other.compare(me) < 0) {
+		if other := m.subnetCandidate(v, sp); !other.Barred && (me.Barred || other.compare(me) < 0) {
 			n++
 		}
 	}

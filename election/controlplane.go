@@ -84,8 +84,8 @@ func (mb *member) mayHaveAgent(v *vip) bool {
 // byLeases reports whether Leases alone decide a VIP, which must have a subnet.
 func (v *vip) byLeases() bool { return v.subnet.fallback != "" && !v.ControlPlane }
 
-func controlStanding(v *vip, node string, f Fitness, leaving bool) standing {
-	s := standing{node: node, addr: v.Addr, controlPlane: true, drained: leaving, notReady: f.Health != Ready}
+func controlCandidate(v *vip, node string, f Fitness, leaving bool) candidate {
+	s := candidate{node: node, addr: v.Addr, controlPlane: true, drained: leaving, notReady: f.Health != Ready}
 	switch {
 	case f.Health == Unready:
 		s.Tier = unreadyTier
@@ -95,9 +95,9 @@ func controlStanding(v *vip, node string, f Fitness, leaving bool) standing {
 	return s
 }
 
-func (m *Machine) peerControlStanding(v *vip, p *peer) standing {
+func (m *Machine) peerControlCandidate(v *vip, p *peer) candidate {
 	c := &p.member.control
-	s := controlStanding(v, p.name(), c.Fitness, c.leaving || p.holdings.leaving)
+	s := controlCandidate(v, p.name(), c.Fitness, c.leaving || p.holdings.leaving)
 	if !m.within(c.heardAt, quietAfter) || !slices.Contains(c.vips, v.Addr) {
 		s.Tier, s.notReady = unknownTier, true
 	}
@@ -105,7 +105,7 @@ func (m *Machine) peerControlStanding(v *vip, p *peer) standing {
 }
 
 // displacesControlNode is displaces for the API server's address.
-func (a standing) displacesControlNode(h standing) Reason {
+func (a candidate) displacesControlNode(h candidate) Reason {
 	switch {
 	case a.Tier == unknownTier || h.Tier == unknownTier || a.drained:
 		return ""

@@ -61,7 +61,7 @@ func (m *Machine) settleByHello(v *vip) bool {
 
 // yieldsTo reports whether we, and not a peer, should give up a VIP that both agents list.
 func (m *Machine) yieldsTo(v *vip, p *peer) bool {
-	me, other := m.ownStanding(v), m.peerStanding(v, p)
+	me, other := m.ownCandidate(v), m.peerCandidate(v, p)
 	lead := p.holdings.since[v.Addr].Sub(v.active.since)
 	switch {
 	case other.displaces(me) != "" || me.displaces(other) != "":
@@ -247,7 +247,7 @@ func (m *Machine) checkAllWith(p *peer, v *vip) {
 
 // yieldDelay says how long we let a duplicate last, and why we then give way. own is the wait of our class.
 func (m *Machine) yieldDelay(v *vip, p *peer, own time.Duration) (Reason, time.Duration) {
-	me, other := m.ownStanding(v), m.peerStanding(v, p)
+	me, other := m.ownCandidate(v), m.peerCandidate(v, p)
 	if why := other.displaces(me); why != "" {
 		return why, 0
 	}

@@ -37,21 +37,21 @@ func (s subnetPeer) leasesOnly() bool {
 
 // credible reports whether a holder should believe a peer's Lease. A fit holder
 // gives way only to a node that it knows to be running.
-func (s subnetPeer) credible(peer, holder standing) bool {
+func (s subnetPeer) credible(peer, holder candidate) bool {
 	return s.member.seenRenewing || peer.displaces(holder) != ""
 }
 
 // followLeases reviews a VIP in a subnet where the Leases alone decide.
 func (m *Machine) followLeases(v *vip) {
 	v.check, v.foreign = check{}, MAC{}
-	me := m.ownStanding(v)
-	live := []standing{me}
+	me := m.ownCandidate(v)
+	live := []candidate{me}
 	for _, sp := range v.subnet.peers {
-		if other := m.standingIn(v, sp); sp.live() && (v.active == nil || sp.credible(other, me)) {
+		if other := m.subnetCandidate(v, sp); sp.live() && (v.active == nil || sp.credible(other, me)) {
 			live = append(live, other)
 		}
 	}
-	var best standing
+	var best candidate
 	if ranked := order(live); len(ranked) > 0 {
 		best = ranked[0]
 	}
@@ -76,7 +76,7 @@ func (m *Machine) followLeases(v *vip) {
 	}
 }
 
-func (m *Machine) keepByLease(v *vip, me, best standing) {
+func (m *Machine) keepByLease(v *vip, me, best candidate) {
 	switch {
 	case me.Barred:
 		m.release(v, Ineligible)
@@ -104,13 +104,13 @@ func (m *Machine) presumeHolder(v *vip, holder string) {
 // deferToUnheard reports whether we must leave a VIP to a peer that we cannot
 // hear, or wait to learn whether we can.
 func (m *Machine) deferToUnheard(v *vip) bool {
-	me, s := m.ownStanding(v), &v.standby
+	me, s := m.ownCandidate(v), &v.standby
 	best, wait := me, false
 	for _, sp := range v.subnet.peers {
 		if sp.heard() || !sp.live() || v.ControlPlane {
 			continue
 		}
-		other := m.standingIn(v, sp)
+		other := m.subnetCandidate(v, sp)
 		switch {
 		case sp.state == untried:
 			// The peer may hold the VIP, or be about to. A failover does not wait for that.
@@ -133,12 +133,12 @@ func (m *Machine) deferToUnheard(v *vip) bool {
 // of ours by its Lease. Where others can be heard, the peer's port is probably not
 // forwarding yet, so we give it time.
 func (m *Machine) outrankedByUnheard(v *vip) bool {
-	me := m.ownStanding(v)
+	me := m.ownCandidate(v)
 	for _, sp := range v.subnet.peers {
 		if sp.state != unheard || !sp.live() || v.ControlPlane {
 			continue
 		}
-		other := m.standingIn(v, sp)
+		other := m.subnetCandidate(v, sp)
 		if other.Barred || !sp.credible(other, me) || !me.Barred && other.compare(me) > 0 {
 			continue
 		}
@@ -158,7 +158,7 @@ func (m *Machine) whyVacant(v *vip) (Reason, instant) {
 		return HolderLetGo, m.now
 	}
 	byLease := v.byLeases() || !p.heard() && !v.ControlPlane
-	switch why := m.ownStanding(v).displaces(m.peerStanding(v, p)); {
+	switch why := m.ownCandidate(v).displaces(m.peerCandidate(v, p)); {
 	case byLease && p.member.expired:
 		return LeaseExpired, m.instantOf(p.member.heartbeat.RenewedAt)
 	case why != "":

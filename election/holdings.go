@@ -250,9 +250,9 @@ func (m *Machine) listedBy(v *vip, preferred *peer) (best *peer) {
 	for _, sp := range v.subnet.peers {
 		switch {
 		case sp.state != alive || !sp.holdings.lists(v):
-		case best == nil, m.peerStanding(v, sp.peer).displaces(m.peerStanding(v, best)) != "":
+		case best == nil, m.peerCandidate(v, sp.peer).displaces(m.peerCandidate(v, best)) != "":
 			best = sp.peer
-		case sp.peer == preferred && m.peerStanding(v, best).displaces(m.peerStanding(v, sp.peer)) == "":
+		case sp.peer == preferred && m.peerCandidate(v, best).displaces(m.peerCandidate(v, sp.peer)) == "":
 			best = sp.peer
 		}
 	}

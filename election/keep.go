@@ -57,11 +57,11 @@ func (m *Machine) keep(v *vip) {
 // handOver watches for a successor once we are unfit. It returns when we must
 // let go even without one, if ever.
 func (m *Machine) handOver(v *vip) (Reason, instant) {
-	t, me := v.active, m.ownStanding(v)
+	t, me := v.active, m.ownCandidate(v)
 	successor := false
 	for _, sp := range v.subnet.peers {
 		if sp.state == alive || sp.state == untried && sp.live() {
-			successor = successor || m.standingIn(v, sp).displaces(me) != ""
+			successor = successor || m.subnetCandidate(v, sp).displaces(me) != ""
 		}
 	}
 	mustGo := me.Barred || m.leaving()
@@ -92,8 +92,8 @@ func (m *Machine) handOver(v *vip) (Reason, instant) {
 // whyUnfit says why we may take a VIP from a peer that holds it, or "". Only the API
 // server or the holder itself can tell us, so without them every holder is fit.
 func (m *Machine) whyUnfit(v *vip, holder *peer) Reason {
-	other := m.peerStanding(v, holder)
-	why := m.ownStanding(v).displaces(other)
+	other := m.peerCandidate(v, holder)
+	why := m.ownCandidate(v).displaces(other)
 	// A control node that has yet to reach the API server may be drained too, and not know it.
 	informed := m.api.inTouch || holder.holdings.leaving || v.ControlPlane && (m.api.reached || other.drained || why == APIServerDown)
 	if !informed {

@@ -34,7 +34,7 @@ func assumedDue(trusted bool) Due {
 }
 
 // preferredOver says why a may take a VIP from h, which is as fit as a, or "".
-func (a standing) preferredOver(h standing) Reason {
+func (a candidate) preferredOver(h candidate) Reason {
 	switch {
 	case !a.Draws:
 		return ""

@@ -10,8 +10,8 @@ import (
 	"purelb/internal/base"
 )
 
-// standing is all that ranks one node for one VIP.
-type standing struct {
+// candidate is one node, with all that ranks it for one VIP.
+type candidate struct {
 	node string
 	addr netip.Addr
 	Preference
@@ -23,53 +23,53 @@ type standing struct {
 	controlPlane bool
 }
 
-func newStanding(v VIP, node string, n Node) standing {
+func newCandidate(v VIP, node string, n Node) candidate {
 	pref, ok := v.Nodes[node]
 	if !ok {
 		pref = v.Others
 	}
-	return standing{
+	return candidate{
 		node: node, addr: v.Addr, Preference: pref,
 		lost: n.Deleted, noProxy: n.NoProxy, drained: n.Drained, excluded: n.Excluded, notReady: n.NotReady,
 	}
 }
 
-func (m *Machine) ownStanding(v *vip) standing {
+func (m *Machine) ownCandidate(v *vip) candidate {
 	if v.ControlPlane {
-		return controlStanding(v, m.self, m.fitness(), m.leaving())
+		return controlCandidate(v, m.self, m.fitness(), m.leaving())
 	}
-	s := newStanding(v.VIP, m.self, m.nodes[m.self])
+	s := newCandidate(v.VIP, m.self, m.nodes[m.self])
 	s.drained, s.Due = s.drained || m.leaving(), m.ownDue(v, s.Preference)
 	return s
 }
 
-func (m *Machine) peerStanding(v *vip, p *peer) standing {
+func (m *Machine) peerCandidate(v *vip, p *peer) candidate {
 	if v.ControlPlane {
-		return m.peerControlStanding(v, p)
+		return m.peerControlCandidate(v, p)
 	}
 	mb := p.member
-	s := newStanding(v.VIP, p.name(), m.nodes[p.name()])
+	s := newCandidate(v.VIP, p.name(), m.nodes[p.name()])
 	s.lost = s.lost || s.notReady && mb.expired
 	s.drained = s.drained || mb.lease.Drained || p.holdings.leaving
 	s.absent, s.plain, s.Due = mb.expired, mb.lease.Plain, peerDue(p)
 	return s
 }
 
-func (m *Machine) standingIn(v *vip, sp subnetPeer) standing {
-	s := m.peerStanding(v, sp.peer)
+func (m *Machine) subnetCandidate(v *vip, sp subnetPeer) candidate {
+	s := m.peerCandidate(v, sp.peer)
 	s.absent = !sp.live() && !v.ControlPlane
 	return s
 }
 
 // compare is negative if a ranks before b.
-func (a standing) compare(b standing) int {
+func (a candidate) compare(b candidate) int {
 	if c := cmp.Or(a.compareMerit(b), falseFirst(b.Home, a.Home)); c != 0 {
 		return c
 	}
 	return a.compareHash(b)
 }
 
-func (a standing) compareMerit(b standing) int {
+func (a candidate) compareMerit(b candidate) int {
 	return cmp.Or(
 		falseFirst(a.lost, b.lost),
 		falseFirst(a.noProxy, b.noProxy),
@@ -83,7 +83,7 @@ func (a standing) compareMerit(b standing) int {
 }
 
 // compareHash is PureLB's order, which is the same in every node's view.
-func (a standing) compareHash(b standing) int {
+func (a candidate) compareHash(b candidate) int {
 	x, y := hash(a.node, a.addr), hash(b.node, b.addr)
 	return bytes.Compare(x[:], y[:])
 }
@@ -94,7 +94,7 @@ func hash(node string, addr netip.Addr) [sha256.Size]byte {
 }
 
 // displaces says why the holder h is unfit beside a, or "" if a must leave the VIP with h.
-func (a standing) displaces(h standing) Reason {
+func (a candidate) displaces(h candidate) Reason {
 	why := func(holderIsWorse bool, r Reason) Reason {
 		if holderIsWorse {
 			return r
@@ -141,15 +141,15 @@ func falseFirst(a, b bool) int {
 // order returns the candidates among the live nodes, best first. A node that
 // runs PureLB holds a VIP exactly when its hash is the lowest of all, whatever
 // else we know, so it is then first, and otherwise no candidate.
-func order(live []standing) []standing {
-	var ranked []standing
+func order(live []candidate) []candidate {
+	var ranked []candidate
 	if len(live) > 0 {
-		if lowest := slices.MinFunc(live, standing.compareHash); lowest.plain {
+		if lowest := slices.MinFunc(live, candidate.compareHash); lowest.plain {
 			ranked = append(ranked, lowest)
 		}
 	}
-	live = slices.DeleteFunc(live, func(s standing) bool { return s.plain || s.Barred })
-	slices.SortFunc(live, standing.compare)
+	live = slices.DeleteFunc(live, func(s candidate) bool { return s.plain || s.Barred })
+	slices.SortFunc(live, candidate.compare)
 	return append(ranked, live...)
 }
 
@@ -157,14 +157,14 @@ func order(live []standing) []standing {
 // tools that explain or predict the election. For a pinned VIP, pass only the
 // Leases of the nodes on its link.
 func Rank(v VIP, leases []Lease, nodes map[string]Node) []string {
-	return base.Map(rank(v, leases, nodes), func(s standing) string { return s.node })
+	return base.Map(rank(v, leases, nodes), func(s candidate) string { return s.node })
 }
 
-func rank(v VIP, leases []Lease, nodes map[string]Node) []standing {
-	var live []standing
+func rank(v VIP, leases []Lease, nodes map[string]Node) []candidate {
+	var live []candidate
 	for _, l := range leases {
 		if v.Link != 0 || slices.ContainsFunc(l.Subnets, func(p Presence) bool { return p.Prefix.Contains(v.Addr) }) {
-			s := newStanding(v, l.Node, nodes[l.Node])
+			s := newCandidate(v, l.Node, nodes[l.Node])
 			s.drained, s.plain = s.drained || l.Drained, l.Plain
 			live = append(live, s)
 		}

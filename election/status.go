@@ -31,7 +31,7 @@ func (m *Machine) Status(addr netip.Addr) Status {
 		status.Reason = addressInUse
 	case !m.api.reached && !v.ControlPlane:
 		status.Reason = noAPI
-	case m.ownStanding(v).Barred:
+	case m.ownCandidate(v).Barred:
 		status.Reason = Ineligible
 	default:
 		status.Deaf = m.deaf(v.link) && !m.within(v.onLinkAt, recentPeriod)

@@ -73,7 +73,7 @@ func (m *Machine) troubleWith(v *vip) (kind TroubleKind, peer string) {
 	case t.takenFrom != "":
 		for _, sp := range v.subnet.peers {
 			if sp.name() == t.takenFrom && sp.state == dead && sp.live() && sp.member.lease.Instance == sp.death.instance &&
-				sp.member.writtenAt.Sub(sp.death.at) > lastingDuplicate && !m.standingIn(v, sp).Barred {
+				sp.member.writtenAt.Sub(sp.death.at) > lastingDuplicate && !m.subnetCandidate(v, sp).Barred {
 				return Split, sp.name()
 			}
 		}

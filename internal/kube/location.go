@@ -68,15 +68,21 @@ func (l *location) explain(err error, verb string) error {
 	return l.client.explain(err, verb, resource)
 }
 
-// do makes a request that is answered with one object.
-func (l *location) do(ctx context.Context, verb string, req *rest.Request) (any, error) {
+// run makes a request about one object.
+func (l *location) run(ctx context.Context, verb string, req *rest.Request) (rest.Result, error) {
 	// A leader's context checks its Lease here, even if its timer has not fired yet.
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return rest.Result{}, err
 	}
 	result := req.Timeout(requestTimeout).Do(ctx)
-	if err := result.Error(); err != nil {
-		return nil, l.explain(err, verb)
+	return result, l.explain(result.Error(), verb)
+}
+
+// do makes a request that is answered with one object.
+func (l *location) do(ctx context.Context, verb string, req *rest.Request) (any, error) {
+	result, err := l.run(ctx, verb, req)
+	if err != nil {
+		return nil, err
 	}
 	if l.protobuf {
 		return result.Get()
@@ -155,9 +161,6 @@ func (l *location) delete(ctx context.Context, name string, uid types.UID) error
 	if err != nil {
 		return err
 	}
-	req := l.named(http.MethodDelete, name).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body)
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return l.explain(req.Timeout(requestTimeout).Do(ctx).Error(), "delete")
+	_, err = l.run(ctx, "delete", l.named(http.MethodDelete, name).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body))
+	return err
 }
