@@ -34,10 +34,24 @@ func ReadFile(t T, path string) string {
 	return string(data)
 }
 
-// Step runs a subtest that later ones build on. If it fails, the test ends there.
+// Step runs a subtest that later ones build on. If a fatal error cuts it short, the test ends there.
+// After any other error it has still done its work, so the test goes on.
 func Step(t *testing.T, name string, run func(*testing.T)) {
 	t.Helper()
-	if !t.Run(name, run) {
+	finished := false
+	passed := t.Run(name, func(t *testing.T) {
+		run(t)
+		finished = true
+	})
+	if !passed && !finished {
 		t.FailNow()
+	}
+}
+
+// RunOrMend runs a subtest that causes faults and ends them. If it fails, Mend ends them, so that the next one can run.
+func (l *Lab) RunOrMend(t *testing.T, name string, run func(*testing.T)) {
+	t.Helper()
+	if !t.Run(name, run) {
+		l.Mend(t)
 	}
 }

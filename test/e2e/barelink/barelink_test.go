@@ -60,6 +60,7 @@ func TestLinkWithoutAddresses(t *testing.T) {
 	s.StartAll(t, "all", "--metallb")
 
 	lab.Step(t, "a range names the link", s.testServed)
+	t.Run("the commands know the link", s.testReported)
 	t.Run("connections are kept", s.testKept)
 	t.Run("routes are repaired", s.testRepaired)
 	t.Run("the link goes down", s.testLinkDown)
@@ -130,6 +131,9 @@ func (s *site) testServed(t *testing.T) {
 			}
 		}
 	}
+}
+
+func (s *site) testReported(t *testing.T) {
 	s.waitCLI(t, "eth1", "inspect", "default/web")
 	s.waitCLI(t, "a node's subnet covers 10.5.0.1-10.5.0.9", "validate")
 	lab.Eventually(t, "status to be green", func() error {

@@ -54,7 +54,7 @@ func TestClusterWithBIRD(t *testing.T) {
 	c.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
 	c.web = c.WaitAddresses(t, "web", 2)
 
-	lab.Step(t, "addresses without BGP", c.withoutBGP)
+	t.Run("addresses without BGP", c.withoutBGP)
 	lab.Step(t, "three next hops for each family", c.equalCost)
 	t.Run("a false alarm breaks no connection", c.falseAlarm)
 	t.Run("Local policy", c.localPolicy)

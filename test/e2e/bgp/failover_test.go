@@ -40,17 +40,17 @@ func TestFailover(t *testing.T) {
 	c.CreateService(t, lab.Service{Name: "web", Families: lab.DualStack})
 	c.web = c.WaitAddresses(t, "web", 2)
 	for _, program := range lab.BGPRouters {
-		lab.Step(t, "outbidding with "+program, func(t *testing.T) {
+		c.RunOrMend(t, "outbidding with "+program, func(t *testing.T) {
 			defer c.StartBGPRouter(t, program, 0, 0)()
 			c.outbidding(t, program == "BIRD")
 		})
-		lab.Step(t, "BFD with "+program, func(t *testing.T) {
+		c.RunOrMend(t, "BFD with "+program, func(t *testing.T) {
 			defer c.StartBGPRouter(t, program, bfdInterval, bfdMultiplier)()
 			c.bfd(t)
 		})
 	}
-	lab.Step(t, "no outbidding without probes", c.withoutProbes)
-	lab.Step(t, "two nodes with one router ID", func(t *testing.T) {
+	t.Run("no outbidding without probes", c.withoutProbes)
+	t.Run("two nodes with one router ID", func(t *testing.T) {
 		configure(t, c.Lab, "global: {asn: 64600, routerID: 10.9.9.9}", twoNeighbors)
 		waitCondition(t, c.Lab, defaultConfig, "RouterIDResolved", metav1.ConditionFalse, "RouterIDShared", "node-a and node-b", "10.9.9.9")
 		c.WaitEvent(t, defaultConfig, "RouterIDShared")

@@ -65,23 +65,23 @@ policyDefinitions: [{name: tag, statements: [{name: all, conditions: {}, actions
 		setPassword(t, l, "change-me")
 		waitHealthy(t, l, a, 1)
 	})
-	lab.Step(t, "three next hops for each family", func(t *testing.T) {
+	t.Run("three next hops for each family", func(t *testing.T) {
 		waitThrough(t, l, web, l.Nodes...)
 		reachAll(t, l, client, web)
 		if reply, err := frr.Ask("bgpd", "show bgp ipv6 unicast "+host(web[1]).String()); err != nil || strings.Count(reply, "Community: 64600:10\n") != 3 {
 			t.Errorf("FRR shows %s (error %v), want three paths with the community", reply, err)
 		}
 	})
-	lab.Step(t, "rolling restart", func(t *testing.T) { restartAll(t, l, client, web, 1) })
-	lab.Step(t, "a deleted Service", func(t *testing.T) {
+	l.RunOrMend(t, "rolling restart", func(t *testing.T) { restartAll(t, l, client, web, 1) })
+	t.Run("a deleted Service", func(t *testing.T) {
 		l.CreateService(t, lab.Service{Name: "brief", Families: lab.DualStack})
 		addrs := l.WaitAddresses(t, "brief", 2)
 		waitThrough(t, l, addrs, l.Nodes...)
 		l.DeleteService(t, "brief")
 		waitThrough(t, l, addrs)
 	})
-	lab.Step(t, "unnumbered", func(t *testing.T) {
-		l.Kubectl(t, "label", "node", a.Name, "wired=true")
+	l.Kubectl(t, "label", "node", a.Name, "wired=true")
+	t.Run("unnumbered", func(t *testing.T) {
 		configure(t, l, plainGlobal, neighbor("neighborInterface: eth1, peerAsn: 64700", quickRetry, `nodeSelector: {matchLabels: {wired: "true"}}`))
 		status := waitStatus(t, l, a, "it finds its peer", func(s *bgpv1.NodeStatus) bool {
 			return s.Healthy && strings.HasSuffix(s.Neighbors[0].Address, "%eth1")
@@ -101,7 +101,7 @@ policyDefinitions: [{name: tag, statements: [{name: all, conditions: {}, actions
 			client.WaitFetch(t, addr)
 		}
 	})
-	lab.Step(t, "multihop BFD", func(t *testing.T) {
+	t.Run("multihop BFD", func(t *testing.T) {
 		const settings = `ebgpMultihop: {enabled: true}, bfd: {enabled: true, detectionMultiplier: 10}, nodeSelector: {matchLabels: {wired: "true"}}`
 		configure(t, l, plainGlobal, "neighbors:", "- {config: {neighborAddress: 10.5.0.1, peerAsn: 64700}, "+settings+"}",
 			`- {config: {neighborAddress: "2001:db8:5::1", peerAsn: 64700}, `+settings+"}")

@@ -96,9 +96,10 @@ func TestAddressForTheAPIServer(t *testing.T) {
 	t.Run("the IPv6 address moves too", s.hangOverIPv6)
 	t.Run("etcd stops", s.noQuorum)
 	lab.Step(t, "a kubeconfig arrives", s.kubeconfigArrives)
-	lab.Step(t, "a Service shares the address", s.share)
-	t.Run("a drain", s.drain)
-	t.Run("a static pod beside the agent", s.staticPod)
+	if t.Run("a Service shares the address", s.share) {
+		t.Run("a drain", s.drain)
+		t.Run("a static pod beside the agent", s.staticPod)
+	}
 	lab.Step(t, "a pod stops with its API server", s.podShutdown)
 	t.Run("a loss of power", s.powerLoss)
 }

@@ -138,6 +138,8 @@ func TestDHCP(t *testing.T) {
 		if got := s.serve(t, lab.Service{Name: "web"}); got != web {
 			t.Fatalf("web has %s", got)
 		}
+	})
+	t.Run("the server and the commands show the lease", func(t *testing.T) {
 		lab.WantText(t, lab.ReadFile(t, s.leases), macOf("site/default/web")+" 192.168.1.170 web-default 01:"+macOf("site/default/web"))
 		lab.Eventually(t, "inspect to find all well", func() error {
 			if r := s.CLI(t, "inspect", "default/web"); r.Code != 0 {
@@ -248,7 +250,7 @@ func TestDHCP(t *testing.T) {
 			}
 		}
 	})
-	lab.Step(t, "renewal and failover need no API server, and failover no DHCP server", func(t *testing.T) {
+	failedOver := t.Run("renewal and failover need no API server, and failover no DHCP server", func(t *testing.T) {
 		s.controller.Purelb.Restart(t)
 		holder := s.WaitHolder(t, web)
 		s.WaitStandbys(t, holder, web)
@@ -269,11 +271,14 @@ func TestDHCP(t *testing.T) {
 		s.StartAPI(t)
 		s.waitRecord(t, "web", "the new holder's report", func(r dhcp.Record) bool { return r.Lease.By == next.Name && r.Lease.Addr == web })
 	})
-	t.Run("the new leader serves, and has changed no address", func(t *testing.T) {
-		if got := s.serve(t, lab.Service{Name: "late"}); got == web || s.WaitAddresses(t, "web", 1)[0] != web {
-			t.Errorf("late has %s, and web %v", got, lab.Addresses(s.Service(t, "web")))
-		}
-	})
+	if failedOver {
+		t.Run("the new leader serves, and has changed no address", func(t *testing.T) {
+			if got := s.serve(t, lab.Service{Name: "late"}); got == web || s.WaitAddresses(t, "web", 1)[0] != web {
+				t.Errorf("late has %s, and web %v", got, lab.Addresses(s.Service(t, "web")))
+			}
+		})
+	}
+
 	t.Run("the nodes' own leases are as they were", func(t *testing.T) {
 		for _, n := range s.Nodes {
 			s.wantNever(t, n.IPv4, "REQUEST", "DECLINE", "RELEASE")

@@ -28,15 +28,15 @@ rules: [{apiGroups: [apiextensions.k8s.io, purelb.io], resources: ["*"], verbs: 
 	})
 	start := func(t *testing.T) {
 		l.Control.Purelb.Start(t, "controller", "--kubeconfig", kubeconfig)
+		t.Cleanup(func() { l.Control.Purelb.Stop(t) })
 		l.Control.Purelb.WaitLog(t, `"objects":["Namespace purelb-system"]`)
 	}
 
-	lab.Step(t, "the CRDs, without the namespace", func(t *testing.T) {
+	t.Run("the CRDs, without the namespace", func(t *testing.T) {
 		start(t)
 		l.Kubectl(t, "get", "crd", "servicegroups.purelb.io", "configs.bgp.purelb.io")
-		l.Control.Purelb.Stop(t)
 	})
-	lab.Step(t, "the LBNodeAgent, in a namespace that an administrator made", func(t *testing.T) {
+	t.Run("the LBNodeAgent, in a namespace that an administrator made", func(t *testing.T) {
 		l.Kubectl(t, "create", "namespace", lab.Namespace)
 		start(t)
 		lab.Eventually(t, "the default LBNodeAgent", func() error {

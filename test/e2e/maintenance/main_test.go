@@ -52,9 +52,14 @@ func TestMaintenance(t *testing.T) {
 	s := releasedSite(t)
 	lab.Step(t, "an upgrade heeds no older cordon", s.upgrade)
 	lab.Step(t, "a cordon hands over", s.cordon)
-	lab.Step(t, "a cordoned node routes while no other does", s.cordonAndRoutes)
-	lab.Step(t, "rebalance", s.rebalance)
-	lab.Step(t, "drain says why", s.drainReasons)
+	if !t.Run("a cordoned node routes while no other does", s.cordonAndRoutes) {
+		s.Mend(t)
+		s.bird.Ask(t, "enable to_c")
+		s.Kubectl(t, "uncordon", s.a.Name, s.b.Name)
+		s.waitUncordoned(t)
+	}
+	t.Run("rebalance", s.rebalance)
+	t.Run("drain says why", s.drainReasons)
 }
 
 // releasedSite runs the first release. Node a, which is cordoned, holds every local address, as after a power cut.

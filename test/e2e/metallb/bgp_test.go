@@ -52,7 +52,7 @@ func TestBGP(t *testing.T) {
 	l.StartAll(t, "all", "--metallb")
 	const tagged = " (64500,100) (64500, 1, 2) 100"
 
-	lab.Step(t, "each peer gets its own routes and attributes", func(t *testing.T) {
+	t.Run("each peer gets its own routes and attributes", func(t *testing.T) {
 		l.CreateExpecting(t, lab.Service{Name: "web", Families: lab.DualStack}, "203.0.113.1", "2001:db8:aa::1")
 		waitRoutes(t, tor, "203.0.113.1/32", "a"+tagged, "b"+tagged)
 		waitRoutes(t, tor, "2001:db8:aa::1/128", "a"+tagged, "b"+tagged)
@@ -75,7 +75,7 @@ func TestBGP(t *testing.T) {
 		l.WaitEvent(t, namespace+"/fast", "NoEffect", "echo mode is not supported")
 	})
 
-	lab.Step(t, "a pool is announced both ways", func(t *testing.T) {
+	t.Run("a pool is announced both ways", func(t *testing.T) {
 		l.Apply(t, object("IPAddressPool", "both", "addresses: [192.168.1.240/32], autoAssign: false")+
 			object("L2Advertisement", "both", "ipAddressPools: [both]")+
 			object("BGPAdvertisement", "both", "ipAddressPools: [both], peers: [tor], nodeSelectors: [{matchLabels: {rack: a}}]"))

@@ -120,7 +120,7 @@ func TestPropagation(t *testing.T) {
 		}
 	})
 
-	lab.Step(t, "the example reaches the target, whose Service reaches the client", func(t *testing.T) {
+	lab.Step(t, "the example reaches the target", func(t *testing.T) {
 		f.Kubectl(t, "create", "namespace", project)
 		f.Apply(t, lab.ReadFile(t, "testdata/metallbconfig.yaml"))
 		f.wait(t, "managed-l2", updated, "there is no Secret managed-ns/managed-cluster-kubeconfig")
@@ -130,6 +130,9 @@ func TestPropagation(t *testing.T) {
 		f.wait(t, "managed-l2", updated, propagated)
 		f.wantPools(t, services)
 
+	})
+
+	t.Run("the target's Service reaches the client", func(t *testing.T) {
 		// The pool is in no node's subnet, but the client takes it for a part of its LAN.
 		l.Client.Run(t, "ip", "route", "add", "10.100.91.0/24", "dev", "eth0")
 		vip := l.CreateExpecting(t, lab.Service{Name: "web"}, "10.100.91.151")[0]
@@ -137,9 +140,9 @@ func TestPropagation(t *testing.T) {
 		holder := l.WaitHolder(t, vip)
 		l.WaitStandbys(t, holder, vip)
 		holder.CableOut(t)
+		defer holder.CableIn(t)
 		l.WaitHolder(t, vip, holder)
 		l.Client.WaitFetch(t, vip)
-		holder.CableIn(t)
 	})
 
 	t.Run("an unknown annotation is reported, and stops nothing", func(t *testing.T) {

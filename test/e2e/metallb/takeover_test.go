@@ -97,10 +97,13 @@ func TestTakeover(t *testing.T) {
 		}
 	}
 
-	lab.Step(t, "no address changes", func(t *testing.T) {
+	lab.Step(t, "a running MetalLB is named, with commands that stop it", func(t *testing.T) {
 		lab.WantText(t, l.CLI(t, "status").Stdout, "MetalLB is still running", "kubectl -n metallb-system delete deployment controller")
 		removeLeftovers(t, l, true, "Deployment metallb-system/controller", "DaemonSet metallb-system/metallb-speaker")
 		l.StartAll(t, "all", "--metallb", "--metallb-class=metallb")
+	})
+
+	t.Run("no address changes", func(t *testing.T) {
 		unchanged(t)
 		if holder := l.WaitHolder(t, addrs("192.168.1.202")[0]); holder != b {
 			t.Errorf("%s holds the address of a Service whose only pod is on %s", holder.Name, b.Name)

@@ -42,7 +42,7 @@ func TestNodeAddresses(t *testing.T) {
 	s.c.Purelb.Start(t, "agent")
 	s.group(t, "{}")
 	t.Run("specs that are refused", s.badSpecs)
-	lab.Step(t, "every node serves, and announces nothing", s.serves)
+	t.Run("every node serves, and announces nothing", s.serves)
 	t.Run("the list follows the nodes", s.followsNodes)
 	t.Run("the list follows the endpoints", s.followsEndpoints)
 	t.Run("ports", s.ports)

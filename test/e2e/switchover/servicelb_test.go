@@ -52,7 +52,7 @@ func fromServiceLB(t *testing.T, c cluster) {
 			t.Errorf("%v would block its deletion", left)
 		}
 	})
-	lab.Step(t, "the way back", func(t *testing.T) {
+	t.Run("the way back", func(t *testing.T) {
 		renumber(t, nodes, func() {
 			c.StopAll(t)
 			startServiceLB(t)

@@ -103,7 +103,6 @@ func TestCloudServices(t *testing.T) {
 	l := newCloudLab(t)
 	a, b := l.Nodes[0], l.Nodes[1]
 	args := []string{"all", "--cloud-provider", "ucloud", "--ucloud-secret", lab.Namespace + "/ucloud", "--endpoint-updates-batch-period=1", "--log-level=debug"}
-	var address netip.Addr
 
 	t.Run("bad flags are refused", func(t *testing.T) {
 		for words, flags := range map[string][]string{
@@ -163,8 +162,8 @@ func TestCloudServices(t *testing.T) {
 		l.wantCounts(t, 0, 0)
 	})
 
-	lab.Step(t, "a ULB4's packets reach the Service", func(t *testing.T) {
-		address = l.WaitAddresses(t, "web", 1)[0]
+	address := l.WaitAddresses(t, "web", 1)[0]
+	t.Run("a ULB4's packets reach the Service", func(t *testing.T) {
 		l.waitBackends(t, "web", at(a, 80), at(b, 80))
 		l.wantCounts(t, 1, 1)
 		// A route does what a ULB4 does: it changes only the MAC address.

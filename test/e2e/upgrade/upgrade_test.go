@@ -97,6 +97,8 @@ func TestUpgrade(t *testing.T) {
 		c.boot(t, last)
 		// The new controller has seen every old Service once it has served a new one.
 		c.serve(t, "a-b-new", a, b)
+	})
+	t.Run("no address has changed", func(t *testing.T) {
 		for name, want := range c.local {
 			if got := c.WaitAddresses(t, name, 2); !slices.Equal(got, want) {
 				t.Errorf("%s has %v, and had %v", name, got, want)
