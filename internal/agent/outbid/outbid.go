@@ -15,6 +15,7 @@ package outbid
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -140,18 +141,20 @@ func (b *Bidder) SetView(now time.Time, v *View) {
 func (b *Bidder) SetSilence(now time.Time, silence election.Silence) (returned bool) {
 	before := b.silence
 	b.silence = silence
+	var dead []string
 	for _, p := range b.peers() {
 		was, is := timesSilent(before, p.Node), timesSilent(silence, p.Node)
 		switch {
 		case is <= was || !b.On || p.Drained:
 		case slices.Contains(silence.Dead, p.Node):
-			b.outbid(now, p.Node)
+			dead = append(dead, p.Node)
 		case cmp.Or(b.Heard[p.Node], firstMED) <= b.MED: // Otherwise the peer was outbid long ago, and our restart must change no route.
 			// The peer may have outbid us while we were cut off, with the MED of this very moment.
 			b.MED, b.adoptedAt = max(min(b.MED, medAt(now))-1, 1), time.Time{}
 		}
 		returned = returned || is < was
 	}
+	b.outbid(now, dead)
 	b.Step(now)
 	return returned
 }
@@ -186,13 +189,19 @@ func (b *Bidder) adopt(now time.Time, node string, med uint32) {
 	}
 }
 
-// outbid goes below any MED that a dead node may have advertised.
-func (b *Bidder) outbid(now time.Time, dead string) {
+// outbid goes below any MED that the dead nodes may have advertised. It takes one step for them all: a MED that
+// runs ahead of the time of day cannot be outbid by a peer that has not heard of it.
+func (b *Bidder) outbid(now time.Time, dead []string) {
+	if len(dead) == 0 {
+		return
+	}
 	theirs := b.MED
-	if now.Sub(b.adoptedAt) < sameDeath {
+	if len(dead) == 1 && now.Sub(b.adoptedAt) < sameDeath {
 		theirs = b.before // The MED just adopted answers this death. A lower one would draw all the traffic for a moment.
 	}
-	theirs = min(theirs, cmp.Or(b.Heard[dead], theirs))
+	for _, node := range dead {
+		theirs = min(theirs, cmp.Or(b.Heard[node], theirs))
+	}
 	b.MED, b.adoptedAt = max(min(b.MED, theirs-1, medAt(now)), 1), time.Time{}
 }
 
@@ -247,9 +256,7 @@ func (b *Bidder) Step(now time.Time) {
 		b.On = true
 	case !b.On && b.waitingFor == "":
 		b.On = true
-		for node := range gone { // These went while outbidding was off.
-			b.outbid(now, node)
-		}
+		b.outbid(now, slices.Collect(maps.Keys(gone))) // These went while outbidding was off.
 	}
 }
 

@@ -201,6 +201,20 @@ func TestANodeThatReturnsOutbidsTheOneThatOutbidIt(t *testing.T) {
 	s.want(t, "0", true)
 }
 
+func TestANodeThatFoundManyDeadIsOutbidInItsTurn(t *testing.T) {
+	s := newSite(6)
+	s.muted, s.apiDown = true, true
+	for _, n := range s.nodes[2:] {
+		n.dead = true
+	}
+	s.notice(s.nodes[1])
+	s.pass(time.Minute)
+	s.notice(s.nodes[0])
+	s.pass(tick)
+	s.setDead(s.nodes[0], true)
+	s.want(t, "1", true)
+}
+
 func TestANodeThatIsNeverHeardOutbidsNobody(t *testing.T) {
 	s := newSite(2)
 	b := s.nodes[0].bidder
