@@ -336,8 +336,10 @@ func TestASlowPassDoesNotPutOffTheNextReport(t *testing.T) {
 	defer l.shutDown()
 	l.pass(inbox{configured: true, config: speakerConfig(65001, self, Session{Params: Params{Address: self, Blocked: "on purpose", Families: ipv4Only}})})
 	l.report.stale, l.report.notBefore = true, time.Time{}
-	l.publish(time.Now().Add(-2 * time.Second)) // As after a restart of GoBGP that waited for a dead peer.
-	if pause := time.Until(l.report.notBefore); l.report.stale || pause >= maxRoutesPause*9/10 {
+	began := time.Now()
+	l.publish(began.Add(-time.Minute)) // As after a restart of GoBGP that waited for a dead peer.
+	// The pause may grow with the time that the read took, and with nothing else.
+	if pause := time.Until(l.report.notBefore); l.report.stale || pause > max(time.Second, 50*time.Since(began)) {
 		t.Errorf("the routes are stale: %t, and are next read in %v", l.report.stale, pause)
 	}
 }

@@ -86,10 +86,9 @@ func TestCredentialsGoOnlyToAVerifiedServer(t *testing.T) {
 		"no verification":   {rest.TLSClientConfig{Insecure: true}, false},
 	} {
 		sawToken.Store(false)
-		c := newChecker(&rest.Config{Host: "https://192.0.2.1", BearerToken: "secret", TLSClientConfig: tc.tls})
-		r := c.check(t.Context(), port)
-		for r.slow { // On a busy machine.
-			r = c.check(t.Context(), port)
+		r := result{slow: true}
+		for r.slow { // On a busy machine. A checker remembers a slow check, so each try has a new one.
+			r = newChecker(&rest.Config{Host: "https://192.0.2.1", BearerToken: "secret", TLSClientConfig: tc.tls}).check(t.Context(), port)
 		}
 		if sawToken.Load() != tc.trusted || r.refused == tc.trusted || strings.Contains(r.failure, `"etcd"`) != tc.trusted {
 			t.Errorf("%s: the token was sent: %v; the result is %+v", name, sawToken.Load(), r)

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/zap"
@@ -22,10 +23,22 @@ import (
 	"purelb/internal/kube"
 )
 
-func runStatusWriter(ctx context.Context, t *testing.T, api http.HandlerFunc) {
-	server := httptest.NewServer(api)
-	defer server.Close()
-	client, err := kube.NewClient(&rest.Config{Host: server.URL}, zap.NewNop())
+// socketless is an API server that needs no socket, so that a test can run it on a simulated clock.
+type socketless http.HandlerFunc
+
+func (serve socketless) RoundTrip(r *http.Request) (*http.Response, error) {
+	reply := httptest.NewRecorder()
+	if r.Context().Err() == nil {
+		serve(reply, r)
+	}
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
+	return reply.Result(), nil
+}
+
+func runStatusWriter(ctx context.Context, t *testing.T, api socketless) {
+	client, err := kube.NewClient(&rest.Config{Host: "http://simulated", Transport: api}, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,35 +49,40 @@ func runStatusWriter(ctx context.Context, t *testing.T, api http.HandlerFunc) {
 }
 
 func TestAStopDuringAnOutageDoesNotWaitForTheAPIServer(t *testing.T) {
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	runStatusWriter(ctx, t, func(_ http.ResponseWriter, r *http.Request) {
-		stop()
-		select {
-		case <-r.Context().Done():
-		case <-time.After(shutdownLimit * 9 / 10):
-			t.Error("the read outlasts the stop")
-		}
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		runStatusWriter(ctx, t, func(_ http.ResponseWriter, r *http.Request) {
+			stop()
+			select {
+			case <-r.Context().Done():
+			case <-time.After(shutdownLimit * 9 / 10):
+				t.Error("the read outlasts the stop")
+			}
+		})
 	})
 }
 
 func TestAStopDuringAStatusWriteStillSaysFarewell(t *testing.T) {
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	var stored atomic.Pointer[bgpv1.BGPNodeStatus]
-	runStatusWriter(ctx, t, func(w http.ResponseWriter, r *http.Request) {
-		obj := &bgpv1.BGPNodeStatus{}
-		obj.Name = "a"
-		if r.Method == http.MethodPut {
-			_ = json.NewDecoder(r.Body).Decode(obj)
-			stored.Store(obj)
-			stop()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		var stored atomic.Pointer[bgpv1.BGPNodeStatus]
+		runStatusWriter(ctx, t, func(w http.ResponseWriter, r *http.Request) {
+			obj := &bgpv1.BGPNodeStatus{}
+			obj.Name = "a"
+			if r.Method == http.MethodPut {
+				_ = json.NewDecoder(r.Body).Decode(obj)
+				stored.Store(obj)
+				stop()
+				time.Sleep(shutdownLimit / 4) // The reply is still to come.
+			}
+			w.Header().Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(obj)
+		})
+		status := stored.Load().Status
+		if ready := meta.FindStatusCondition(status.Conditions, bgpv1.ConditionReady); status.Healthy || ready == nil || ready.Reason != "AgentShutdown" {
+			t.Errorf("the last status is %+v", status)
 		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(obj)
 	})
-	status := stored.Load().Status
-	if ready := meta.FindStatusCondition(status.Conditions, bgpv1.ConditionReady); status.Healthy || ready == nil || ready.Reason != "AgentShutdown" {
-		t.Errorf("the last status is %+v", status)
-	}
 }

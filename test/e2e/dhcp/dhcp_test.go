@@ -5,6 +5,7 @@ package dhcp_test
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -116,6 +117,19 @@ func (s *site) waitRenewal(t *testing.T, addr netip.Addr) {
 	})
 }
 
+// readLeases returns dnsmasq's database, which is empty for a moment whenever dnsmasq rewrites it.
+func (s *site) readLeases(t *testing.T) (text string) {
+	t.Helper()
+	lab.Eventually(t, "dnsmasq's database", func() error {
+		text = lab.ReadFile(t, s.leases)
+		if text == "" {
+			return errors.New("it is empty")
+		}
+		return nil
+	})
+	return text
+}
+
 func (s *site) logged(kind string, addr netip.Addr) string {
 	return fmt.Sprintf("DHCP%s(%s) %s ", kind, s.LAN.Gateway.Interface, addr)
 }
@@ -140,7 +154,7 @@ func TestDHCP(t *testing.T) {
 		}
 	})
 	t.Run("the server and the commands show the lease", func(t *testing.T) {
-		lab.WantText(t, lab.ReadFile(t, s.leases), macOf("site/default/web")+" 192.168.1.170 web-default 01:"+macOf("site/default/web"))
+		lab.WantText(t, s.readLeases(t), macOf("site/default/web")+" 192.168.1.170 web-default 01:"+macOf("site/default/web"))
 		lab.Eventually(t, "inspect to find all well", func() error {
 			if r := s.CLI(t, "inspect", "default/web"); r.Code != 0 {
 				return fmt.Errorf("%v", r)
@@ -165,7 +179,7 @@ func TestDHCP(t *testing.T) {
 		if got := s.WaitAddresses(t, "udp", 1)[0]; got != addr {
 			t.Fatalf("the sharers have %s and %s", got, addr)
 		}
-		lab.WantText(t, lab.ReadFile(t, s.leases), fmt.Sprintf("%s %s resolver", macOf("site//dns"), addr))
+		lab.WantText(t, s.readLeases(t), fmt.Sprintf("%s %s resolver", macOf("site//dns"), addr))
 		s.DeleteService(t, "udp")
 		s.waitRenewal(t, addr)
 		s.wantNever(t, addr, "RELEASE")
@@ -211,7 +225,7 @@ func TestDHCP(t *testing.T) {
 	})
 	t.Run("an address in use is declined", func(t *testing.T) {
 		s.WaitEvent(t, "taken", "AllocationFailed", s.Client.IPv4.String(), "declined")
-		lab.WantText(t, s.dnsmasq.Log(), s.logged("DECLINE", s.Client.IPv4))
+		s.dnsmasq.WaitLog(t, s.logged("DECLINE", s.Client.IPv4))
 		s.Client.WaitFetch(t, s.WaitAddresses(t, "taken", 1)[0])
 	})
 	t.Run("a refusal brings a new address", func(t *testing.T) {
@@ -236,7 +250,7 @@ func TestDHCP(t *testing.T) {
 		for range 2 { // Time enough for a RELEASE.
 			s.waitRenewal(t, netip.MustParseAddr("192.168.1.171"))
 		}
-		if leases := lab.ReadFile(t, s.leases); !strings.Contains(leases, web.String()) {
+		if leases := s.readLeases(t); !strings.Contains(leases, web.String()) {
 			t.Errorf("%s is in use, and the server has only\n%s", web, leases)
 		}
 		s.controller.Purelb.Start(t, "controller")
@@ -283,7 +297,7 @@ func TestDHCP(t *testing.T) {
 		for _, n := range s.Nodes {
 			s.wantNever(t, n.IPv4, "REQUEST", "DECLINE", "RELEASE")
 		}
-		lab.WantText(t, lab.ReadFile(t, s.leases), fmt.Sprintf("%s %s ", s.Nodes[1].MAC, s.Nodes[1].IPv4))
+		lab.WantText(t, s.readLeases(t), fmt.Sprintf("%s %s ", s.Nodes[1].MAC, s.Nodes[1].IPv4))
 		if got := strings.Count(s.dnsmasq.Log(), s.logged("RELEASE", web)); got != 1 {
 			t.Errorf("%s was released %d times, and its Service deleted once", web, got)
 		}

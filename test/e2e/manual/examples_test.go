@@ -4,6 +4,7 @@ package manual
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -36,8 +37,9 @@ func TestEveryExampleWorks(t *testing.T) {
 // Each page's YAML must pass the API server's strict validation, and then the controller's own.
 func applyAll(t *testing.T, l *lab.Lab) {
 	created, applied := map[string]bool{}, 0
-	for path, text := range pages(t) {
-		for i, block := range yamlBlock.FindAllStringSubmatch(text, -1) {
+	all := pages(t)
+	for _, path := range slices.Sorted(maps.Keys(all)) { // One page's example may replace another's.
+		for i, block := range yamlBlock.FindAllStringSubmatch(all[path], -1) {
 			t.Run(fmt.Sprint(filepath.Base(path), "#", i+1), func(t *testing.T) {
 				example := block[1]
 				for _, match := range namespace.FindAllStringSubmatch(example, -1) {
