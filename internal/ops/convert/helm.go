@@ -12,6 +12,10 @@ import (
 	"purelb/internal/ops/manifest"
 )
 
+// maxHelmValues bounds memory. Values are one document, and the YAML library keeps all of a document
+// while it writes it, at about 2 KB for each field. A real file has a few hundred.
+const maxHelmValues = 20_000
+
 var (
 	// Keys that only the v1 charts, or only the v2 charts, have.
 	v1Values = []string{"lbnodeagent.localint", "lbnodeagent.extlbint", "lbnodeagent.sendgarp", "lbnodeagent.podSecurityPolicy", "serviceGroup.spec.local.pool"}
@@ -35,6 +39,11 @@ func namesOldImages(d *manifest.Document) bool {
 // returns the v2 objects that the converted values describe, for validation.
 func HelmValues(d *manifest.Document, network func() *Network) (*Result, []*manifest.Document) {
 	r := &Result{Document: d, original: d}
+	if size := d.Size(); size > maxHelmValues {
+		r.fail("", fmt.Sprintf("the Helm values have %d fields and list items, and the limit is %d", size, maxHelmValues),
+			"move extraObjects to a file of plain objects, and other long parts to a second values file")
+		return r, nil
+	}
 	if slices.ContainsFunc(v2Values, d.Has) && !slices.ContainsFunc(v1Values, d.Has) {
 		return r, nil
 	}

@@ -85,6 +85,20 @@ func (d *Document) String() string {
 // JSON returns the document as kubectl would send it.
 func (d *Document) JSON() []byte { return d.data }
 
+// Size counts the document's fields and list items, at every level.
+func (d *Document) Size() int { return sizeOf(d.decoded()) }
+
+func sizeOf(value any) (size int) {
+	items, _ := value.([]any)
+	if mapping, ok := value.(map[string]any); ok {
+		items = slices.Collect(maps.Values(mapping))
+	}
+	for _, item := range items {
+		size += 1 + sizeOf(item)
+	}
+	return size
+}
+
 // Has reports whether the field is there and not null.
 func (d *Document) Has(field string) bool { return d.valueAt(field) != nil }
 
