@@ -93,7 +93,7 @@ func (r *nodeReporter) followRules() (changed bool) {
 		r.Log.Warn("the node's own ports answer on service addresses", zap.String("cause", after.Unfiltered))
 	}
 	return after.NotKept != before.NotKept || after.InRing != before.InRing || after.Unfiltered != before.Unfiltered ||
-		after.Unmarked != before.Unmarked || !slices.Equal(after.Shadowed, before.Shadowed)
+		after.Unmarked != before.Unmarked || after.NotWithheld != before.NotWithheld || !slices.Equal(after.Shadowed, before.Shadowed)
 }
 
 // updateNotes puts the node's troubles and what it depends on in its Lease, and the troubles in an Event on its Node.
@@ -135,6 +135,10 @@ func (r *nodeReporter) addRulesNotes(notes *marks.NodeNotes) {
 	if report.Unfiltered != "" {
 		notes.Warnings = append(notes.Warnings, fmt.Sprintf("the node's own ports, such as SSH, answer on service addresses, since nftables does not work (%s): "+
 			"use a kernel with nf_tables and nft_ct, or close the ports yourself and pass --protect-host-ports=false", report.Unfiltered))
+	}
+	if report.NotWithheld != "" {
+		notes.Warnings = append(notes.Warnings, fmt.Sprintf("a Service takes ports of the nodes' own addresses that the controller has not granted, since nftables cannot withhold them (%s): "+
+			"use a kernel with nf_tables and nft_nat, and check that a controller runs", report.NotWithheld))
 	}
 	for _, port := range report.Shadowed {
 		for protocol, number := range protocolNumbers {

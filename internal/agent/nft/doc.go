@@ -40,6 +40,8 @@ type Report struct {
 	Unfiltered string
 	// Unmarked says why the connections of the reply routes get no mark.
 	Unmarked string
+	// NotWithheld says why kube-proxy takes ports of the nodes' own addresses, although they should be withheld.
+	NotWithheld string
 	// Shadowed lists the ports, without NodePorts, on which a hostPort takes some Service's connections.
 	Shadowed []Port
 	// NotKept says why a move to or from this node breaks connections.

@@ -84,6 +84,7 @@ func (r *Rules) step(message received) (time.Time, Report) {
 	r.runQueue(now)
 	r.filter.sync(&r.kernel, now)
 	for _, each := range r.withheld {
+		next = timers.Earliest(next, each.renew(now))
 		each.sync(&r.kernel, now)
 	}
 	r.replies.sync(&r.kernel, now)
@@ -116,6 +117,7 @@ func (r *Rules) makeReport(now time.Time) Report {
 	v4, v6 := r.rings[0], r.rings[1]
 	report := Report{
 		NotKept:     cmp.Or(v4.problem(r.whyNotKeep), v6.problem(r.whyNotKeep)),
+		NotWithheld: cmp.Or(r.withheld[0].problem(), r.withheld[1].problem()),
 		InRing:      len(v4.written)+len(v6.written) > 0,
 		KeptOn:      keptOn(r.rings[:]),
 		NeedsWatch:  len(v4.chains)+len(v6.chains) > 0,

@@ -145,6 +145,47 @@ func TestAWithheldPortOutlivesOnlyARestart(t *testing.T) {
 	}
 }
 
+func TestAWithheldPortExpiresUnlessRenewed(t *testing.T) {
+	r := start(t, false)
+	r.stop() // The test gives the time.
+	defer r.kernel.close()
+	w, now := r.withheld[0], time.Now()
+	w.update(map[netip.Addr][]Port{web4: http})
+	for range 3 {
+		due := w.renew(now)
+		w.sync(&r.kernel, now)
+		got, expires := run(t, "nft", "list ruleset"), w.ports.wanted[portKey(web4, http[0])].expires
+		if !strings.Contains(got, "192.0.2.1 . tcp . 80 timeout 5m") || due.Sub(now) != time.Minute || expires.Sub(now) != withheldLifetime {
+			t.Fatalf("the port is renewed in %s and expires in %s, and nft lists\n%s", due.Sub(now), expires.Sub(now), got)
+		}
+		now = due
+	}
+	w.lifetime = 100 * time.Millisecond
+	now = now.Add(withheldLifetime)
+	w.renew(now)
+	w.sync(&r.kernel, now)
+	waitListed(t)
+}
+
+func TestARefusalToWithholdIsReported(t *testing.T) {
+	r := start(t, false)
+	r.enqueue(func(time.Time) {
+		r.withheld[0].update(map[netip.Addr][]Port{web4: http})
+		r.withheld[0].chains[0].kind = "missing" // The kernel answers as it does without NAT.
+	})
+	reported := func(want bool) func() error {
+		return func() error {
+			if got := r.Report().NotWithheld; strings.Contains(got, "purelb-withheld") != want {
+				return fmt.Errorf("the report says %q", got)
+			}
+			return nil
+		}
+	}
+	lab.Eventually(t, "the refusal to be reported", reported(true))
+	r.WithholdPorts(nil)
+	lab.Eventually(t, "the report to end", reported(false))
+}
+
 func TestTheFilterLastsAsLongAsTheAddress(t *testing.T) {
 	r := start(t, true)
 	r.Synced()

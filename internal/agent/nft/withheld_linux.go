@@ -2,10 +2,15 @@ package nft
 
 import (
 	"net/netip"
+	"time"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 )
+
+// withheldLifetime is how long a port stays withheld after it was last renewed. It outlasts a restart of the agent,
+// as an address does. If no agent comes back, kube-proxy gets the port, which may have been granted meanwhile.
+const withheldLifetime = 5 * time.Minute
 
 // withheld keeps kube-proxy from diverting some ports of the nodes' own addresses, in one family. The first DNAT
 // wins, so just before kube-proxy's we make one that changes nothing, for packets that arrive and for the node's own:
@@ -13,16 +18,21 @@ import (
 //	ip daddr . meta l4proto . th dport @ports dnat to ip daddr
 //
 // No rule of ours can stop kube-proxy from refusing a connection, as it does for a Service without endpoints.
-// The table exists only while a port is withheld.
+// The table exists only while a port is withheld, or empty if the agent stopped then.
 type withheld struct {
 	*table
 	family
-	ports *set
+	ports    *set
+	lifetime time.Duration
+	// current is the element of every port, so that all expire together.
+	current *element
 }
 
 func newWithheld(f family) *withheld {
-	w := &withheld{table: newTable(f.nfproto, "purelb-withheld"), family: f}
-	w.ports = w.addSet(f.portSet("ports"))
+	w := &withheld{table: newTable(f.nfproto, "purelb-withheld"), family: f, lifetime: withheldLifetime, current: &element{}}
+	ports := f.portSet("ports")
+	ports.HasTimeout = true
+	w.ports = w.addSet(ports)
 	return w
 }
 
@@ -31,7 +41,7 @@ func (w *withheld) update(all map[netip.Addr][]Port) {
 	for addr, ports := range all {
 		for _, port := range ports {
 			if w.has(addr) {
-				keys[portKey(addr, port)] = plain
+				keys[portKey(addr, port)] = w.current
 			}
 		}
 	}
@@ -46,4 +56,27 @@ func (w *withheld) update(all map[netip.Addr][]Port) {
 			chain{"prerouting", nftables.ChainTypeNAT, nftables.ChainHookPrerouting, priority, rules},
 			chain{"output", nftables.ChainTypeNAT, nftables.ChainHookOutput, priority, rules})
 	}
+}
+
+// renew gives the ports a new lifetime once a fifth of it has passed. It returns when that is next due, or the zero time.
+func (w *withheld) renew(now time.Time) time.Time {
+	if len(w.ports.wanted) == 0 {
+		return time.Time{}
+	}
+	due := func() time.Time { return w.current.expires.Add(-w.lifetime * 4 / 5) }
+	if !now.Before(due()) {
+		w.current = &element{expires: now.Add(w.lifetime)}
+		for key := range w.ports.wanted {
+			w.ports.put(key, w.current)
+		}
+	}
+	return due()
+}
+
+// problem says why ports that should be withheld are not.
+func (w *withheld) problem() string {
+	if w.err == nil || len(w.chains) == 0 {
+		return ""
+	}
+	return w.err.Error()
 }
