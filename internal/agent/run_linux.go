@@ -38,6 +38,11 @@ func Run(ctx context.Context, opts Options) error {
 	if opts.Cluster != nil {
 		defer controlplane.StopStandIn(opts.StateDir)()
 	}
+	release := claimNode(ctx, nodeSocket, beat, opts.Log)
+	if release == nil {
+		return nil
+	}
+	defer release()
 	store, saved := state.Open(ctx, opts.StateDir, opts.Node, opts.Log, beat.Beat)
 	if store == nil {
 		return nil

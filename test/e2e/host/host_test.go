@@ -54,6 +54,7 @@ func TestBesideOtherPrograms(t *testing.T) {
 		s.waitNoProblem(t)
 	})
 	t.Run("another node's name", s.testWrongName)
+	t.Run("a second agent with another state directory", s.testSecondAgent)
 	t.Run("another program's address on the dummy interface", s.testForeignOnDummy)
 	t.Run("Calico", s.testCalico)
 	t.Run("the printed fix for host settings is enough", func(t *testing.T) { s.testSettings(t, vip) })
@@ -76,6 +77,25 @@ func (s site) testWrongName(t *testing.T) {
 		return nil
 	})
 	s.b.Purelb.Restart(t, "all")
+}
+
+// The DaemonSet's agent may not enter the systemd unit's state directory, so the two share no lock file.
+func (s site) testSecondAgent(t *testing.T) {
+	const started = "no state file from this boot"
+	second := s.b.Start(t, "purelb", "agent", "--kubeconfig", s.Kubeconfig, "--state-dir", "/run/second", "--metrics-address", "off")
+	second.WaitLog(t, "another agent is running on this node")
+	lab.Consistently(t, time.Second, "the second agent to wait", func() error {
+		if strings.Contains(second.Log(), started) {
+			return errors.New("it has started")
+		}
+		return nil
+	})
+	s.b.Purelb.Stop(t)
+	second.WaitLog(t, started)
+	s.b.Purelb.Start(t)
+	s.b.Purelb.WaitLog(t, "another agent is running on this node")
+	second.Stop(t)
+	s.b.Purelb.WaitReady(t)
 }
 
 func (s site) testForeignOnDummy(t *testing.T) {

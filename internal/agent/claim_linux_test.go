@@ -1,0 +1,31 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"purelb/internal/base/health"
+)
+
+func TestANameThatNoAgentListensOnDelaysNoAgent(t *testing.T) {
+	socket := "@purelb-test-" + rand.Text()
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(fd)
+	if err := unix.Bind(fd, &unix.SockaddrUnix{Name: socket}); err != nil {
+		t.Fatal(err)
+	}
+	var monitor health.Monitor
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if claimNode(ctx, socket, monitor.Loop("agent", time.Hour), zap.NewNop()) == nil {
+		t.Error("the agent has waited for a program that is no agent")
+	}
+}
