@@ -133,6 +133,7 @@ func (l *loop) neighbor(s *session, key string, p *api.Peer, now time.Time) bgpv
 	}
 	n := bgpv1.NeighborStatus{
 		Address:         cmp.Or(key, s.Peer()),
+		Name:            s.Name,
 		PeerASN:         int64(cmp.Or(s.PeerASN, p.GetState().GetPeerAsn())),
 		LocalASN:        int64(cmp.Or(p.GetConf().GetLocalAsn(), s.LocalASN, l.engine.asn)),
 		State:           cmp.Or(stateNames[p.GetState().GetSessionState()], "Idle"),

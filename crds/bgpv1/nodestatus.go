@@ -72,6 +72,8 @@ const StateEstablished = "Established"
 type NeighborStatus struct {
 	// Address is the peer's address, or the interface of an unnumbered peer not yet found.
 	Address string `json:"address"`
+	// Name is what advertisements call the peer. It stays inside the agent.
+	Name string `json:"-"`
 	// PeerASN is the peer's AS number.
 	PeerASN int64 `json:"peerASN"`
 	// LocalASN is the AS number shown to the peer.

@@ -76,6 +76,7 @@ func (t *Table) RemoveLease(name string) {
 	delete(t.leases, name)
 	delete(t.agents, name)
 	delete(t.shadowed, name)
+	delete(t.peersDown, name)
 	t.allAffected = true
 	if name != t.self {
 		t.SetNotes(name, marks.NodeNotes{})

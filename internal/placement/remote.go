@@ -20,6 +20,15 @@ type Remote struct {
 	RouteOnly bool
 }
 
+// Peers names a node's BGP peers. The caller must not change the slice.
+func (t *Table) Peers(name string) []string { return t.nodes[name].peers }
+
+// SetPeersDown names the BGP peers with which a node has no session.
+func (t *Table) SetPeersDown(name string, peers []string) {
+	t.allAffected = t.allAffected || !slices.Equal(peers, t.peersDown[name])
+	t.peersDown[name] = peers
+}
+
 // Routers returns, in order, the nodes whose agents draw the traffic for a routed address.
 func (t *Table) Routers(addr netip.Addr) []string {
 	sharers, known := t.readSharers(addr)
@@ -32,7 +41,8 @@ func (t *Table) Routers(addr netip.Addr) []string {
 // Stranded reports whether no node draws the traffic for a routed address, although a drained one otherwise would.
 func (t *Table) Stranded(addr netip.Addr, drained string) bool {
 	n := t.nodes[drained]
-	if !n.state.Drained || len(t.Routers(addr)) > 0 {
+	sharers, _ := t.readSharers(addr)
+	if !n.state.Drained || slices.ContainsFunc(t.Routers(addr), func(name string) bool { return !t.lacksSession(sharers, name) }) {
 		return false
 	}
 	undrained := *t
@@ -87,6 +97,16 @@ func (n node) hasPeerFor(sharers []sharer) bool {
 	return slices.ContainsFunc(sharers, func(s sharer) bool { return slices.ContainsFunc(s.Routes, tellsPeer) })
 }
 
+// lacksSession reports whether a node has BGP peers to tell of the sharers' address, and a session with none of them.
+func (t *Table) lacksSession(sharers []sharer, name string) bool {
+	n, down := t.nodes[name], t.peersDown[name]
+	if len(down) == 0 || !n.hasPeerFor(sharers) {
+		return false
+	}
+	n.peers = base.Filter(n.peers, func(peer string) bool { return !slices.Contains(down, peer) })
+	return !n.hasPeerFor(sharers)
+}
+
 // leavesToOthers reports whether a node cannot serve the address, or should leave it to nodes that serve it
 // better: with a working service proxy and pod network, with ready endpoints against terminating ones, with more of its
 // Services, or as well but with neither the exclusion label nor a cordon.
@@ -102,7 +122,7 @@ func (t *Table) leavesToOthers(addr netip.Addr, sharers []sharer, name string) b
 			continue
 		}
 		if other.state.NotReady || !t.HasAgent(otherName) || self.hasPeerFor(sharers) && !other.hasPeerFor(sharers) ||
-			t.outdatedLeavesTo(addr, sharers, otherName, name) {
+			t.lacksSession(sharers, otherName) || t.outdatedLeavesTo(addr, sharers, otherName, name) {
 			continue // It may send no route, and a poor way to the address is better than none.
 		}
 		if broken && !t.cannotForward(otherName) {

@@ -83,13 +83,19 @@ func TestWhichNodesRoute(t *testing.T) {
 func TestARouteIsLeftOnlyToANodeThatCanSendIt(t *testing.T) {
 	peerOn := func(node, name string) (p model.BGPPeer) {
 		p.Name, p.Nodes = name, model.Selectors{labels.SelectorFromSet(labels.Set{"name": node})}
-		p.RouterID = netip.MustParseAddr("192.0.2.1")
+		p.RouterID, p.Interface = netip.MustParseAddr("192.0.2.1"), name
 		return p
 	}
 	withPeers := func(peers ...model.BGPPeer) func(*Table) {
 		return func(t *Table) { t.SetConfig(&model.Config{BGP: &model.BGP{Peers: peers}}) }
 	}
 	both := withPeers(peerOn("a", "edge"), peerOn("b", "edge"))
+	down := func(peers ...string) func(*Table) {
+		return func(t *Table) {
+			withPeers(peerOn("a", "edge"), peerOn("b", "edge"), peerOn("b", "storage"))(t)
+			t.SetPeersDown("b", peers)
+		}
+	}
 	route := model.Placement{Routes: []model.Route{{Prefix: netip.PrefixFrom(routedVIP, 32), RouteRule: model.RouteRule{Peers: []string{"edge"}}}}}
 	on := func(nodes ...string) sharer {
 		s := localOn("", nodes...)
@@ -108,6 +114,8 @@ func TestARouteIsLeftOnlyToANodeThatCanSendIt(t *testing.T) {
 		{"b is NotReady", func(t *Table) { t.nodes["b"] = node{state: election.Node{NotReady: true}} }, false},
 		{"b has no peer", withPeers(peerOn("a", "edge")), false},
 		{"b's peer is not told of this address", withPeers(peerOn("a", "edge"), peerOn("b", "storage")), false},
+		{"b's session is down", down("edge"), false},
+		{"b's session with a peer that is not told is down", down("storage"), true},
 	} {
 		for why, sharers := range map[string][]sharer{"is terminating": {on("a-", "b")}, "lacks a sharer": {on("a", "b"), on("b")}} {
 			table := emptyTable()
@@ -120,6 +128,20 @@ func TestARouteIsLeftOnlyToANodeThatCanSendIt(t *testing.T) {
 				t.Errorf("a %s, and %s: a withdraws: %t, want %t", why, tc.name, leaves, tc.leaves)
 			}
 		}
+	}
+}
+
+func TestADrainStrandsAnAddressWhileTheOthersHaveNoSession(t *testing.T) {
+	s := newSite()
+	s.nodes = map[string]node{"a": {state: election.Node{Drained: true}}, "b": {peers: []string{"edge"}}, "c": {peers: []string{"edge"}}}
+	for _, name := range []string{"b", "c"} {
+		if s.Stranded(routedVIP, "a") {
+			t.Errorf("the address is stranded while %s has a session", name)
+		}
+		s.SetPeersDown(name, []string{"edge"})
+	}
+	if !s.Stranded(routedVIP, "a") {
+		t.Error("no other node has a session, but the address is not stranded")
 	}
 }
 

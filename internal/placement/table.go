@@ -45,6 +45,8 @@ type Table struct {
 	agents   map[string]cordonNotes
 	stopped  []string
 	links    Links
+	// peersDown names, for each node, the BGP peers with which it has no session.
+	peersDown map[string][]string
 	// notes has what each node depends on, and infrastructure joins that with the BGP peers.
 	notes          map[string]marks.NodeNotes
 	infrastructure model.Infrastructure
@@ -91,7 +93,7 @@ func New(self string, cfg *model.Config) *Table {
 	t := &Table{
 		self: self, services: map[string]service{}, sharers: map[netip.Addr][]string{}, externalUsers: map[netip.Addr][]string{},
 		nodes: map[string]node{}, leases: map[string]election.Lease{}, noProxy: map[string]bool{}, shadowed: map[string][]marks.HostPort{},
-		notes: map[string]marks.NodeNotes{}, agents: map[string]cordonNotes{}, awaitGrant: map[string]bool{},
+		notes: map[string]marks.NodeNotes{}, agents: map[string]cordonNotes{}, awaitGrant: map[string]bool{}, peersDown: map[string][]string{},
 	}
 	t.SetConfig(cfg)
 	return t

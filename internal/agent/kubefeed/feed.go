@@ -108,6 +108,9 @@ func New(opts Options, loop *local.Loop, saved state.Record) *Feed {
 		connections: &connectionCounter{Options: opts, wake: wake.NewSignal()},
 		peers:       peers{leases: map[string]peerLease{}},
 	}
+	if saved.Remote.BGP != nil {
+		f.maintenance.resumeUntil = time.Now().Add(sessionsResume)
+	}
 	f.proxy = &proxyWatch{Feed: f, outageAt: saved.OutageAt}
 	f.nodeReporter = &nodeReporter{Feed: f}
 	f.addressReporter = &addressReporter{Feed: f, node: f.nodeReporter, deferredEvents: map[netip.Addr]event{}}

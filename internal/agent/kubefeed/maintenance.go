@@ -13,6 +13,7 @@ import (
 
 	"purelb/crds/bgpv1"
 	"purelb/election"
+	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 	"purelb/internal/placement"
@@ -26,7 +27,17 @@ type maintenance struct {
 	moveTimer placement.MoveTimer
 	// sent holds the routes that the speaker sends on established sessions.
 	sent atomic.Pointer[[]netip.Prefix]
+	// established names the peers of those sessions.
+	established atomic.Pointer[[]string]
+	// Until resumeUntil every session counts as up, except with the peers in notResuming: the last agent had no
+	// session with those, or this one has had one already.
+	resumeUntil time.Time
+	notResuming []string
 }
+
+// sessionsResume is how long a restarted agent's sessions may take to come back before other nodes
+// step in. Routers keep the routes meanwhile, and a restart must move nothing.
+const sessionsResume = 15 * time.Second
 
 type fitness struct {
 	election.Node
@@ -44,6 +55,28 @@ func (m *maintenance) speakerChanged(status *bgpv1.NodeStatus) {
 		}
 	}
 	m.sent.Store(&sent)
+	var established []string
+	if status != nil {
+		for _, n := range status.Neighbors {
+			if n.State == bgpv1.StateEstablished {
+				established = append(established, n.Name)
+			}
+		}
+	}
+	m.established.Store(&established)
+}
+
+// peersDown returns those of the node's BGP peers with which it has no session.
+func (m *maintenance) peersDown(now time.Time, peers []string) []string {
+	established := m.established.Load()
+	return base.Filter(peers, func(name string) bool {
+		up := established != nil && slices.Contains(*established, name)
+		resuming := now.Before(m.resumeUntil) && !slices.Contains(m.notResuming, name)
+		if up && resuming {
+			m.notResuming = append(m.notResuming, name)
+		}
+		return !up && !resuming
+	})
 }
 
 // updateCordon decides whether this node acts on its cordon.

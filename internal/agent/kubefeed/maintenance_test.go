@@ -5,6 +5,7 @@ package kubefeed
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
@@ -33,4 +34,26 @@ func TestLeaseHasMoreRoutesThanTheStatus(t *testing.T) {
 	if read := marks.ReadNodeNotes(&lease).Advertised; len(read) != 1000 {
 		t.Errorf("a cordoned node reads %d routes from the Lease, want 1000", len(read))
 	}
+}
+
+func TestWhichPeersTheLeaseCallsDown(t *testing.T) {
+	var m maintenance
+	now := time.Now()
+	want := func(when, want string) {
+		t.Helper()
+		if got := fmt.Sprint(m.peersDown(now, []string{"edge", "storage"})); got != want {
+			t.Errorf("%s: got %s, want %s", when, got, want)
+		}
+	}
+	want("after a boot", "[edge storage]")
+	m.resumeUntil, m.notResuming = now.Add(sessionsResume), []string{"storage"}
+	want("after a restart", "[storage]")
+	m.speakerChanged(&bgpv1.NodeStatus{Neighbors: []bgpv1.NeighborStatus{{Name: "edge", State: "Active"}, {Name: "storage", State: bgpv1.StateEstablished}}})
+	want("while a session resumes", "[]")
+	now = m.resumeUntil
+	want("when it has not come back", "[edge]")
+	m.resumeUntil, m.notResuming = now.Add(sessionsResume), nil
+	want("when a session has come back", "[]")
+	m.speakerChanged(nil)
+	want("when it is lost again", "[storage]")
 }

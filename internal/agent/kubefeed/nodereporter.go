@@ -76,7 +76,7 @@ func (r *nodeReporter) followNotes() {
 		return
 	}
 	same := notes.Cordon == r.maintenance.cordon && slices.Equal(notes.Advertised, r.advertised()) && notes.Proxy == r.proxy.judge.State &&
-		ptr.Equal(notes.Connections, r.connectionCount()) && r.ControlPlane().Equal(notes.ControlPlane)
+		ptr.Equal(notes.Connections, r.connectionCount()) && r.ControlPlane().Equal(notes.ControlPlane) && slices.Equal(notes.PeersDown, r.peersDown())
 	if rulesChanged || !same {
 		r.updateNotes()
 	}
@@ -99,7 +99,7 @@ func (r *nodeReporter) followRules() (changed bool) {
 // updateNotes puts the node's troubles and what it depends on in its Lease, and the troubles in an Event on its Node.
 func (r *nodeReporter) updateNotes() {
 	notes := marks.NodeNotes{
-		Cordon: r.maintenance.cordon, Advertised: r.advertised(), Connections: r.connectionCount(),
+		Cordon: r.maintenance.cordon, Advertised: r.advertised(), PeersDown: r.peersDown(), Connections: r.connectionCount(),
 		Conflicts: r.conflicts, Network: r.network, Warnings: r.warnings(), Impaired: slices.Concat(r.impaired, r.Impaired()),
 		Proxy: r.proxy.judge.State, IPVS: r.table.HasIPVS(), Idle: r.local.Links().Idle(),
 		Gateways: r.table.Gateways(), APIServers: r.apiServers, ControlPlane: r.ControlPlane(),
@@ -108,6 +108,7 @@ func (r *nodeReporter) updateNotes() {
 	notes = notes.Bounded()
 	r.metrics.problems.Set(float64(len(notes.Warnings)))
 	r.table.SetNotes(r.Node, notes)
+	r.table.SetPeersDown(r.Node, notes.PeersDown)
 	if !notes.Equal(r.notes) {
 		r.notes, r.unpublished = notes, true
 	}
@@ -169,4 +170,9 @@ func (r *nodeReporter) advertised() []netip.Prefix {
 		return *sent
 	}
 	return nil
+}
+
+// peersDown returns the BGP peers for the Lease to list, so that no node leaves its routes to this one in vain.
+func (r *nodeReporter) peersDown() []string {
+	return r.maintenance.peersDown(time.Now(), r.table.Peers(r.Node))
 }

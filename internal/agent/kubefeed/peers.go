@@ -89,17 +89,18 @@ func (f *Feed) leaseChanged(now time.Time, node string, obj *coordinationv1.Leas
 	}
 	notes := marks.ReadNodeNotes(obj)
 	if lease.Plain { // Its writer knows nothing of these, so they are left over from another agent.
-		notes.Cordon, notes.Advertised, notes.Proxy = "", nil, ""
+		notes.Cordon, notes.Advertised, notes.PeersDown, notes.Proxy = "", nil, nil, ""
 	}
 	switch {
 	case node != f.Node:
 		f.table.SetNotes(node, notes)
+		f.table.SetPeersDown(node, notes.PeersDown)
 		// An outdated agent that is long dead must not keep cordons from being heeded: the agents that saw it die heed them.
 		if notes.Cordon != "" || f.peers.hasLease(node) || marks.FoundHeartbeat(now, obj).Alive(now) {
 			f.table.SetCordon(node, notes.Cordon, notes.Advertised)
 		}
 	case f.cfg == nil: // This node's last agent wrote the Lease.
-		f.maintenance.cordon, f.proxy.judge.State = notes.Cordon, notes.Proxy
+		f.maintenance.cordon, f.maintenance.notResuming, f.proxy.judge.State = notes.Cordon, notes.PeersDown, notes.Proxy
 	default: // The Lease may lag behind what this agent knows.
 		notes.Proxy = f.proxy.judge.State
 	}

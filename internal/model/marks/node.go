@@ -56,6 +56,8 @@ type NodeNotes struct {
 	Cordon Cordon `json:"cordon,omitempty"`
 	// Advertised lists the routes that the node sends on established sessions, while another node is cordoned.
 	Advertised []netip.Prefix `json:"advertised,omitempty"`
+	// PeersDown names the node's BGP peers with which it has no session. An outdated agent names none.
+	PeersDown []string `json:"peersDown,omitempty"`
 
 	Conflicts []Conflict `json:"conflicts,omitempty"`
 	// Warnings each name a host setting and its fix.
@@ -156,7 +158,7 @@ func (n NodeNotes) Equal(o NodeNotes) bool {
 		slices.Equal(n.Network, o.Network) && n.Proxy == o.Proxy && n.IPVS == o.IPVS && slices.Equal(n.Shadowed, o.Shadowed) &&
 		slices.Equal(n.Gateways, o.Gateways) && slices.Equal(n.APIServers, o.APIServers) && n.ControlPlane.Equal(o.ControlPlane) &&
 		n.NotKept == o.NotKept && n.SomeKept == o.SomeKept && ptr.Equal(n.Connections, o.Connections) &&
-		n.Cordon == o.Cordon && slices.Equal(n.Advertised, o.Advertised)
+		n.Cordon == o.Cordon && slices.Equal(n.Advertised, o.Advertised) && slices.Equal(n.PeersDown, o.PeersDown)
 }
 
 // Cordon is what a node's agent makes of its Node's spec.unschedulable. The agent alone decides, so that all

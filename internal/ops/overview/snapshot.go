@@ -64,6 +64,7 @@ func (s *Snapshot) index(endpoints []*discoveryv1.EndpointSlice) {
 	for _, m := range s.live {
 		s.Table.SetLease(m.Lease)
 		s.Table.SetCordon(m.Node, m.cordon(), m.Notes.Advertised)
+		s.Table.SetPeersDown(m.Node, m.Notes.PeersDown)
 		s.Table.SetShadowed(m.Node, m.Notes.Shadowed)
 		s.Table.SetNotes(m.Node, marks.NodeNotes{ControlPlane: m.Notes.ControlPlane})
 		s.Table.SetNoProxy(m.Node, m.Notes.Proxy.Unfit())

@@ -70,6 +70,18 @@ func (s *site) cordon(t *testing.T) {
 	s.waitUncordoned(t)
 }
 
+func (s *site) exclusionAndRoutes(t *testing.T) {
+	const label = "node.kubernetes.io/exclude-from-external-load-balancers"
+	s.Kubectl(t, "label", "node", s.a.Name, s.b.Name, label+"=")
+	s.waitRoutedBy(t, s.c)
+	s.bird.Ask(t, "disable to_c")
+	s.waitRoutedBy(t, s.a, s.b)
+	s.bird.Ask(t, "enable to_c")
+	s.waitRoutedBy(t, s.c)
+	s.Kubectl(t, "label", "node", s.a.Name, s.b.Name, label+"-")
+	s.waitRoutedBy(t, s.Nodes...)
+}
+
 func (s *site) cordonAndRoutes(t *testing.T) {
 	s.Kubectl(t, "cordon", s.a.Name, s.b.Name)
 	s.waitRoutedBy(t, s.c)

@@ -52,6 +52,7 @@ func TestMaintenance(t *testing.T) {
 	s := releasedSite(t)
 	lab.Step(t, "an upgrade heeds no older cordon", s.upgrade)
 	lab.Step(t, "a cordon hands over", s.cordon)
+	lab.Step(t, "an excluded node routes while no other has a session", s.exclusionAndRoutes)
 	if !t.Run("a cordoned node routes while no other does", s.cordonAndRoutes) {
 		s.Mend(t)
 		s.bird.Ask(t, "enable to_c")
