@@ -105,6 +105,10 @@ func TestSystemdUnit(t *testing.T) {
 		if log := m.run(t, "journalctl --unit purelb"); strings.Contains(log, "not permitted") || strings.Contains(log, "denied") {
 			t.Errorf("the hardening gets in the way:\n%s", log)
 		}
+	}) && t.Run("another user's agent waits for the unit's", func(t *testing.T) {
+		machines[l.Nodes[0]].run(t, `timeout 60 purelb agent --kubeconfig /files/admin.conf --state-dir /run/second --metrics-address off >/tmp/second 2>&1 &
+			until grep -qs 'another agent is running' /tmp/second; do kill -0 $!; sleep 0.1; done
+			kill $!; wait`)
 	}) && t.Run("a restart and an upgrade break no connection", func(t *testing.T) {
 		for _, script := range []string{"systemctl restart purelb", "dpkg --install /files/purelb.deb"} {
 			before := machines[l.Nodes[0]].property(t, "MainPID")
