@@ -25,22 +25,30 @@ const (
 	fullCheckInterval = time.Minute
 )
 
-// check looks over the addresses and the node for lasting trouble.
+// findings are what a periodic check of the addresses adds to the node's Lease.
+type findings struct {
+	conflicts []marks.Conflict
+	network   []election.Trouble
+	// linkUnknown warns of a held address that may be on the wrong link.
+	linkUnknown string
+}
+
+// check looks over the addresses for lasting trouble.
 func (r *addressReporter) check(now time.Time) {
-	addresses, live, node := r.troubled, r.peers.live(now), r.node
+	addresses, live := r.troubled, r.view.liveNodes(now)
 	if !now.Before(r.fullCheckAt) {
-		addresses, r.fullCheckAt = r.addresses, now.Add(fullCheckInterval)
+		addresses, r.fullCheckAt = r.view.addresses, now.Add(fullCheckInterval)
 	}
-	r.troubled, node.linkUnknown, node.conflicts = map[netip.Addr]*address{}, "", nil
+	r.troubled, r.found.linkUnknown, r.found.conflicts = map[netip.Addr]*address{}, "", nil
 	withoutHolder := 0
 	for addr, a := range addresses {
 		status := r.local.Election.Status(addr)
 		if a.ControlPlane && status.Reason != election.Holding {
 			continue // Only the control nodes know of it, and their own feed reports on it.
 		}
-		inConflict := status.Conflict != election.MAC{} && !r.heldByNodeWithoutLease(addr)
+		inConflict := status.Conflict != election.MAC{} && !r.view.heldByNodeWithoutLease(addr)
 		if inConflict {
-			node.conflicts = append(node.conflicts, marks.Conflict{Addr: addr, MAC: status.Conflict, Served: status.Holder != ""})
+			r.found.conflicts = append(r.found.conflicts, marks.Conflict{Addr: addr, MAC: status.Conflict, Served: status.Holder != ""})
 		}
 		if status.Holder != "" {
 			a.failed = false
@@ -54,7 +62,7 @@ func (r *addressReporter) check(now time.Time) {
 			r.reportOwned(addr, a, live)
 		} else if a.role != "" {
 			r.warn(addr, reasonConflict, fmt.Sprintf("%s is %s, so no node announces it. The controller gives the Service another; leave this one out of the pool", addr, a.role))
-		} else if r.apiReachable && a.decided {
+		} else if r.view.apiReachable && a.decided {
 			r.reportNoHolder(addr, a, status, live)
 		}
 		if status.Holder == "" && (a.noHolder != "" || a.owner != "" || a.role != "" || a.failed || inConflict) {
@@ -65,16 +73,12 @@ func (r *addressReporter) check(now time.Time) {
 		}
 	}
 	r.metrics.withoutHolder.Set(float64(withoutHolder))
-	r.metrics.inConflict.Set(float64(len(node.conflicts)))
+	r.metrics.inConflict.Set(float64(len(r.found.conflicts)))
 	r.metrics.members.Set(float64(len(live)))
-	if r.table != nil {
-		r.metrics.subnets.Set(float64(r.table.CountSubnets(live)))
-		if !r.local.Starting() {
-			r.proxy.check(now)
-			node.checkInterfaces(live)
-		}
+	if r.view.table != nil {
+		r.metrics.subnets.Set(float64(r.view.table.CountSubnets(live)))
 		r.checkNetwork()
-		node.updateNotes()
+		r.afterCheck(now, r.found, live)
 	}
 }
 
@@ -86,7 +90,7 @@ func (r *addressReporter) reportNoHolder(addr netip.Addr, a *address, status ele
 	if status.Holder != "" || len(live) == 0 {
 		return
 	}
-	inReach := slices.DeleteFunc(slices.Clone(live), func(node string) bool { return !a.OffSubnet && a.Link == 0 && !r.table.InSubnetOf(node, addr) })
+	inReach := slices.DeleteFunc(slices.Clone(live), func(node string) bool { return !a.OffSubnet && a.Link == 0 && !r.view.table.InSubnetOf(node, addr) })
 	switch {
 	case slices.ContainsFunc(inReach, func(node string) bool { return !a.Preference(node).Barred }):
 		return
@@ -127,24 +131,22 @@ func (r *addressReporter) reportUnserved(addr netip.Addr, a *address) {
 
 // reportLinkUnknown warns of a held address whose clients may well be on another link.
 func (r *addressReporter) reportLinkUnknown(addr netip.Addr, a *address) {
-	idle := r.node.notes.Idle
-	if !a.LinkGuessed || len(idle) == 0 {
+	if !a.LinkGuessed || len(r.notes.Idle) == 0 {
 		r.resolve(addr, reasonLinkUnknown)
 		return
 	}
-	problem := placement.LinkUnknown(addr, r.Node, r.local.HeldOn(addr), idle)
+	problem := placement.LinkUnknown(addr, r.Node, r.local.HeldOn(addr), r.notes.Idle)
 	text := problem.Message + ": " + problem.Fix
 	r.warn(addr, reasonLinkUnknown, text)
-	r.node.linkUnknown = max(r.node.linkUnknown, text) // One will do for the Lease, and always the same.
+	r.found.linkUnknown = max(r.found.linkUnknown, text) // One will do for the Lease, and always the same.
 }
 
-// checkNetwork reports the faults of the network that the election has found: in Events, the log and
-// metrics here, and on the Lease through updateNotes.
+// checkNetwork reports the faults of the network that the election has found: in Events, the log and metrics.
 func (r *addressReporter) checkNetwork() {
-	before, node := r.node.network, r.Cluster.Nodes().Get(r.Node)
-	r.node.network = r.local.Election.Troubles()
+	before, node := r.found.network, r.Cluster.Nodes().Get(r.Node)
+	r.found.network = r.local.Election.Troubles()
 	counts := map[string]float64{}
-	for _, t := range r.node.network {
+	for _, t := range r.found.network {
 		reason, problem := marks.ExplainTrouble(r.Node, t)
 		counts[reason]++
 		if t.Addr.IsValid() {
@@ -158,7 +160,7 @@ func (r *addressReporter) checkNetwork() {
 	}
 	for _, t := range before {
 		switch reason, _ := marks.ExplainTrouble(r.Node, t); {
-		case slices.Contains(r.node.network, t):
+		case slices.Contains(r.found.network, t):
 		case t.Addr.IsValid():
 			r.resolve(t.Addr, reason)
 		case node != nil:

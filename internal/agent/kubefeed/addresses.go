@@ -13,30 +13,13 @@ import (
 	"purelb/internal/placement"
 )
 
-// address is what is kept of a local address, for reports.
-type address struct {
-	*placement.Local
-	// owner is the node whose own address this is, if any.
-	owner string
-	// role says what the address is, if it is part of the infrastructure.
-	role string
-	// decided is unset until the endpoints that the address depends on are known.
-	decided bool
-	// failed is set if this node has tried to add the address, and could not.
-	failed bool
-	// warned is set once the address has had a warning. Most never do, and have none to resolve.
-	warned bool
-	// noHolder is why no node could hold the address at the last periodic check.
-	noHolder string
-}
-
 // feedLocal hands a changed address to the local loop.
 func (f *Feed) feedLocal(vip placement.VIP) {
 	f.addressReporter.checkAllNext()
 	a := f.addresses[vip.Addr]
 	if vip.Local == nil {
 		delete(f.addresses, vip.Addr)
-		f.maintenance.moveTimer.Forget(vip.Addr)
+		f.moveTimer.Forget(vip.Addr)
 		f.local.RemoveVIP(vip.Addr)
 		return
 	}
@@ -47,7 +30,7 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 			f.adoptByAnnotation(vip)
 		}
 	}
-	f.maintenance.moveTimer.Apply(time.Now(), f.Node, vip.Local, !f.local.Starting())
+	f.moveTimer.Apply(time.Now(), f.Node, vip.Local, !f.local.Starting())
 	f.adoptFromKubeVIP(vip)
 	before := a.Local
 	a.Local, a.owner, a.role, a.decided = vip.Local, vip.Owner, vip.Role, !vip.Pending
@@ -97,11 +80,4 @@ func (f *Feed) withholdPorts() {
 		withheld[addr] = base.Map(ports, rulePort)
 	}
 	f.Rules.WithholdPorts(withheld)
-}
-
-func (f *Feed) servicesOf(addr netip.Addr) []string {
-	if a := f.addresses[addr]; a != nil {
-		return a.Services
-	}
-	return nil
 }

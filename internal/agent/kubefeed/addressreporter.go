@@ -15,17 +15,25 @@ import (
 	"purelb/announcer"
 	"purelb/internal/agent/local"
 	"purelb/internal/base/timers"
+	"purelb/internal/model/marks"
 )
 
 // addressReporter turns what happens to the local addresses into annotations, Events and metrics.
 type addressReporter struct {
-	*Feed
-	node *nodeReporter
+	common
+	view        *clusterView
+	local       *local.Loop
+	annotations *annotator
+	// notes are the latest for the node's Lease, and only read here.
+	notes *marks.NodeNotes
+	// afterCheck is given the findings of each periodic check, and the nodes that are alive.
+	afterCheck func(now time.Time, found findings, live []string)
 
 	// deferredEvents holds the Events of addresses that were claimed before their Services were known.
 	deferredEvents map[netip.Addr]event
 
 	checkAt time.Time
+	found   findings
 	// troubled holds the addresses that the last periodic check did not find healthy. Until fullCheckAt,
 	// periodic checks look at no other address.
 	troubled    map[netip.Addr]*address
@@ -41,7 +49,7 @@ func (r *addressReporter) Observe(e local.Event) {
 	case local.Claimed:
 		r.claimed(e)
 	case local.Reannounced:
-		r.annotations.set(addr, e.Interface, r.servicesOf(addr))
+		r.annotations.set(addr, e.Interface, r.view.servicesOf(addr))
 	case local.Released:
 		r.annotations.clear(addr)
 		delete(r.deferredEvents, addr)
@@ -50,12 +58,12 @@ func (r *addressReporter) Observe(e local.Event) {
 	case local.UpkeepFailed:
 		r.warn(addr, reasonFailed, fmt.Sprintf("Node %s cannot %s", r.Node, e.Err))
 	case local.Conflict:
-		if r.heldByNodeWithoutLease(addr) {
+		if r.view.heldByNodeWithoutLease(addr) {
 			r.Log.Info("a node whose agent has not started answers for an address", zap.Stringer("address", addr))
 			return
 		}
 		r.Log.Warn("a host that is no node answers for an address", zap.Stringer("address", addr), zap.Stringer("mac", e.Action.MAC),
-			zap.String("interface", e.Interface), zap.Strings("services", r.servicesOf(addr)))
+			zap.String("interface", e.Interface), zap.Strings("services", r.view.servicesOf(addr)))
 		r.metrics.conflicts.Inc()
 		r.resolve(addr, reasonConflict) // The election repeats no conflict, so each deserves an Event.
 		r.warn(addr, reasonConflict, fmt.Sprintf("%s is in use by %s, which is no node (seen from %s on %s). "+
@@ -75,7 +83,7 @@ func (r *addressReporter) Report(now time.Time) time.Time {
 }
 
 func (r *addressReporter) claimed(e local.Event) {
-	action, a := e.Action, r.addresses[e.Action.Addr]
+	action, a := e.Action, r.view.addresses[e.Action.Addr]
 	claim := r.announcing(action.Addr, e.Interface)
 	if action.From != "" {
 		claim = event{reasonMoved, fmt.Sprintf("%s moved from %s to %s (interface %s) in %s: %s",
@@ -103,7 +111,7 @@ func (r *addressReporter) announcing(addr netip.Addr, link string) event {
 
 // sharersChanged brings the annotations and Events of a held address up to date with its Services.
 func (r *addressReporter) sharersChanged(addr netip.Addr, before []string) {
-	link, services := r.local.HeldOn(addr), r.servicesOf(addr)
+	link, services := r.local.HeldOn(addr), r.view.servicesOf(addr)
 	if link == "" {
 		return
 	}
@@ -118,7 +126,7 @@ func (r *addressReporter) sharersChanged(addr netip.Addr, before []string) {
 }
 
 func (r *addressReporter) holdFailed(e local.Event) {
-	if a := r.addresses[e.Action.Addr]; a != nil {
+	if a := r.view.addresses[e.Action.Addr]; a != nil {
 		a.failed = true
 	}
 	message := fmt.Sprintf("Node %s, interface %s: cannot %s", r.Node, e.Interface, e.Err)
@@ -131,15 +139,15 @@ func (r *addressReporter) holdFailed(e local.Event) {
 
 // warn is warnServices for the Services of a local address.
 func (r *addressReporter) warn(addr netip.Addr, reason, message string) bool {
-	if a := r.addresses[addr]; a != nil {
+	if a := r.view.addresses[addr]; a != nil {
 		a.warned = true
 	}
-	return r.warnServices(r.servicesOf(addr), addr, reason, message)
+	return r.warnServices(r.view.servicesOf(addr), addr, reason, message)
 }
 
 // resolve forgets a warning about a local address, so that the warning is recorded again if the problem returns.
 func (r *addressReporter) resolve(addr netip.Addr, reason string) {
-	if a := r.addresses[addr]; a != nil && a.warned {
+	if a := r.view.addresses[addr]; a != nil && a.warned {
 		r.eachService(a.Services, func(ref corev1.ObjectReference) { r.Cluster.Events.ResolvedAbout(addr.String(), ref, reason) })
 	}
 }

@@ -32,10 +32,9 @@ const (
 // annotator keeps the Services' "announcing" annotations true for this node,
 // and reports the same facts as a metric.
 type annotator struct {
-	Options
-	metrics *metrics
-	queue   serviceQueue
-	rush    kube.Rush
+	common
+	queue serviceQueue
+	rush  kube.Rush
 
 	mu   sync.Mutex
 	held map[netip.Addr]announcement

@@ -31,7 +31,7 @@ func TestAnnotationPatch(t *testing.T) {
 		for ip := range strings.FieldsSeq(tt.status) {
 			svc.Status.LoadBalancer.Ingress = append(svc.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: ip})
 		}
-		n := &annotator{Options: Options{Node: "a"}, held: map[netip.Addr]announcement{}}
+		n := &annotator{common: common{Node: "a"}, held: map[netip.Addr]announcement{}}
 		if tt.held != "" {
 			n.held[netip.MustParseAddr(tt.held)] = announcement{"eth0", []string{"ns/web"}}
 		}

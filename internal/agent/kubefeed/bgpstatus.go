@@ -55,8 +55,8 @@ type bgpStatusRequest struct {
 	problems  []model.Problem
 }
 
-func newBGPStatusWriter(opts Options) *bgpStatusWriter {
-	return &bgpStatusWriter{node: opts.Node, api: kinds.BGPNodeStatuses.In(opts.Cluster.Client, ""), log: opts.Log, wake: wake.NewSignal()}
+func newBGPStatusWriter(c common) *bgpStatusWriter {
+	return &bgpStatusWriter{node: c.Node, api: kinds.BGPNodeStatuses.In(c.Cluster.Client, ""), log: c.Log, wake: wake.NewSignal()}
 }
 
 func (w *bgpStatusWriter) setRequest(r bgpStatusRequest) {

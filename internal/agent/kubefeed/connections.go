@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/agent/nft"
 	"purelb/internal/base/wake"
 	"purelb/internal/model/marks"
 )
@@ -26,7 +27,8 @@ const (
 // connectionCounter counts the Services' connections that pass through this node: for a metric when it is
 // scraped, and for the Lease while the node is drained or cordoned.
 type connectionCounter struct {
-	Options
+	common
+	rules *nft.Rules
 	// interval is the time between two counts for the Lease, or 0 for none. forLease holds the last such count.
 	interval atomic.Int64
 	forLease atomic.Pointer[leaseCount]
@@ -61,7 +63,7 @@ func (c *connectionCounter) count() (count int, ok bool) {
 	defer c.mu.Unlock()
 	if start := time.Now(); !start.Before(c.goodUntil) {
 		failedBefore := c.err != nil
-		c.last, c.err = c.Rules.Connections(c.portsOnNode())
+		c.last, c.err = c.rules.Connections(c.portsOnNode())
 		c.goodUntil = start.Add(max(recountAfter, min(10*time.Since(start), 10*recountAfter)))
 		if c.err != nil && !failedBefore {
 			c.Log.Warn("cannot count the connections that pass through this node", zap.Error(c.err))

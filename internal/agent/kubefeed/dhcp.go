@@ -7,15 +7,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/announcer"
 	"purelb/dhcp"
+	"purelb/internal/agent/local"
 	"purelb/internal/agent/state"
 	"purelb/internal/base/ether"
-	"purelb/internal/base/metric"
 	"purelb/internal/base/timers"
 	"purelb/internal/model/marks"
 )
@@ -23,7 +22,10 @@ import (
 // dhcpHost is the [dhcp.Host] that joins the node's DHCP client to the Services, the local loop and the wire. It runs at the end of the
 // loop's turns and never blocks, so a failover waits for none of it.
 type dhcpHost struct {
-	*Feed
+	common
+	view   *clusterView
+	local  *local.Loop
+	store  *state.Store
 	client *dhcp.Client
 	writer *dhcpWriter
 	// wire is nil until there is a record.
@@ -35,19 +37,14 @@ type dhcpHost struct {
 	// due is set when something has happened that may call for a step before stepAt.
 	due, unsaved   bool
 	stepAt, saveAt time.Time
-
-	overdue prometheus.Gauge
-	sent    *prometheus.CounterVec
 }
 
-func newDHCPHost(f *Feed, saved []dhcp.Record) *dhcpHost {
+func newDHCPHost(c common, view *clusterView, loop *local.Loop, store *state.Store, saved []dhcp.Record) *dhcpHost {
 	h := &dhcpHost{
-		Feed: f, byService: map[string][]dhcp.Record{}, byKey: map[dhcp.Key]map[string]dhcp.Record{},
-		writer:  &dhcpWriter{Options: f.Options, queue: newServiceQueue(), own: map[dhcp.Key]dhcp.Record{}},
-		overdue: metric.Gauge(f.Metrics, "purelb_dhcp_leases_overdue", "Leases that this node is trying in vain to renew."),
-		sent:    metric.Counters(f.Metrics, "purelb_dhcp_messages_total", "DHCP messages sent, by their type.", "type"),
+		common: c, view: view, local: loop, store: store, byService: map[string][]dhcp.Record{}, byKey: map[dhcp.Key]map[string]dhcp.Record{},
+		writer: &dhcpWriter{common: c, queue: newServiceQueue(), own: map[dhcp.Key]dhcp.Record{}},
 	}
-	h.client = dhcp.NewClient(f.Node, h)
+	h.client = dhcp.NewClient(c.Node, h)
 	for _, r := range saved {
 		h.client.Set(r)
 	}
@@ -115,14 +112,14 @@ func (h *dhcpHost) turn(now time.Time) time.Time {
 	}
 	if h.due || !h.stepAt.IsZero() && !now.Before(h.stepAt) {
 		h.due, h.stepAt = false, h.client.Step(now)
-		h.overdue.Set(float64(h.client.Overdue()))
+		h.metrics.dhcpOverdue.Set(float64(h.client.Overdue()))
 	}
 	if h.unsaved && now.Before(h.saveAt) {
 		return timers.Earliest(h.stepAt, h.saveAt)
 	}
 	if h.unsaved {
 		records := h.writer.records()
-		h.Store.Update(func(r *state.Record) { r.DHCP = records })
+		h.store.Update(func(r *state.Record) { r.DHCP = records })
 		h.unsaved, h.saveAt = false, now.Add(state.SavePause(len(records)))
 	}
 	return h.stepAt
@@ -181,22 +178,22 @@ func (h *dhcpHost) Owner(addr netip.Addr) string {
 	switch {
 	case slices.Contains(h.local.Links().Own, addr):
 		return h.Node
-	case h.table == nil:
+	case h.view.table == nil:
 		return ""
 	}
-	return h.table.OwnerOf(addr)
+	return h.view.table.OwnerOf(addr)
 }
 
 func (h *dhcpHost) Used(addr netip.Addr) bool {
-	if h.table == nil {
+	if h.view.table == nil {
 		return false
 	}
-	pool, _ := h.cfg.Find(addr)
-	return pool != nil || len(h.table.Sharers(addr)) > 0
+	pool, _ := h.view.cfg.Find(addr)
+	return pool != nil || len(h.view.table.Sharers(addr)) > 0
 }
 
 func (h *dhcpHost) Send(link dhcp.Link, d dhcp.Datagram) {
-	h.sent.WithLabelValues(d.Type).Inc()
+	h.metrics.dhcpSent.WithLabelValues(d.Type).Inc()
 	h.onLink(link, func(port announcer.Port) error { return h.wire.SendDHCP(port, d.From, d.To, d.Via, d.Payload) })
 }
 

@@ -20,7 +20,7 @@ const expiryDelay = 20 * time.Second
 
 // dhcpWriter puts what this node has learned of each lease into the status of its Services.
 type dhcpWriter struct {
-	Options
+	common
 	queue serviceQueue
 
 	mu  sync.Mutex

@@ -29,23 +29,23 @@ const fixForeign = "; remove it there, or give the Service another address"
 
 type event struct{ reason, message string }
 
-func (o Options) eachService(keys []string, do func(corev1.ObjectReference)) {
+func (c common) eachService(keys []string, do func(corev1.ObjectReference)) {
 	for _, key := range keys {
-		if svc := o.Cluster.Services().Get(key); svc != nil {
+		if svc := c.Cluster.Services().Get(key); svc != nil {
 			do(kube.Services.Ref(svc))
 		}
 	}
 }
 
 // recordEvent puts a Normal Event on Services.
-func (o Options) recordEvent(services []string, e event) {
-	o.eachService(services, func(ref corev1.ObjectReference) { o.Cluster.Events.Normal(kube.FromAgent, ref, e.reason, e.message) })
+func (c common) recordEvent(services []string, e event) {
+	c.eachService(services, func(ref corev1.ObjectReference) { c.Cluster.Events.Normal(kube.FromAgent, ref, e.reason, e.message) })
 }
 
 // warnServices puts a warning about an address on Services, and reports whether it is new. Callers may repeat themselves.
-func (o Options) warnServices(services []string, addr netip.Addr, reason, message string) (isNew bool) {
-	o.eachService(services, func(ref corev1.ObjectReference) {
-		isNew = o.Cluster.Events.WarnAbout(addr.String(), kube.FromAgent, ref, reason, message) || isNew
+func (c common) warnServices(services []string, addr netip.Addr, reason, message string) (isNew bool) {
+	c.eachService(services, func(ref corev1.ObjectReference) {
+		isNew = c.Cluster.Events.WarnAbout(addr.String(), kube.FromAgent, ref, reason, message) || isNew
 	})
 	return isNew
 }

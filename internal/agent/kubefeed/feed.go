@@ -44,79 +44,85 @@ type Options struct {
 	Config       *model.Live
 	Rules        *nft.Rules
 	Store        *state.Store
-	// ControlPlane returns what the Lease should say of the API server's floating address.
-	ControlPlane func() *marks.ControlPlane
-	// Troubles each say what is wrong with another part of the agent, and the fix, or else nothing.
-	Troubles []func() string
-	// Impaired names the interfaces that one of the Troubles keeps from serving addresses.
-	Impaired func() []string
+	Others       OtherParts
 	// Health is told when the agent can serve.
 	Health  *health.Loop
 	Metrics prometheus.Registerer
 	Log     *zap.Logger
 }
 
+// OtherParts is what the rest of the agent adds to the node's Lease.
+type OtherParts struct {
+	// ControlPlane returns what the Lease should say of the API server's floating address.
+	ControlPlane func() *marks.ControlPlane
+	// Troubles each say what is wrong with one part, and the fix, or else nothing.
+	Troubles []func() string
+	// Impaired names the interfaces that one of the Troubles keeps from serving addresses.
+	Impaired func() []string
+}
+
+// common is what every part of the feed has. Any goroutine may use it.
+type common struct {
+	Node    string
+	Cluster *kube.Cluster
+	Log     *zap.Logger
+	metrics *metrics
+}
+
 // Feed connects the loops to the API server. Except for Run, its methods run on the local loop's goroutine.
 type Feed struct {
 	Options
-	local   *local.Loop
-	remote  *remote.Loop
-	metrics *metrics
+	*clusterView
+	local  *local.Loop
+	remote *remote.Loop
+	inbox  *inbox
 
-	inbox       *inbox
 	lease       *leaseWriter
 	annotations *annotator
 	connections *connectionCounter
 	peering     *peering
 	dhcp        *dhcpHost
+	proxy       *proxyWatch
 
 	addressReporter *addressReporter
 	nodeReporter    *nodeReporter
 
-	// apiServers is where this node reaches the API server. Run sets it before the inbox is synced.
-	apiServers []netip.AddrPort
-
-	// table and cfg are nil until every cache has been read.
-	table *placement.Table
-	cfg   *model.Config
-	// routers are the addresses of the node's BGP peers.
-	routers []netip.Addr
 	// changedServices holds the keys of the Services that the table has yet to hear of.
 	changedServices []string
-	// addresses holds the local addresses. routed holds the remote ones, as true once the remote loop knows their routes.
-	addresses map[netip.Addr]*address
-	routed    map[netip.Addr]bool
+	// routed holds the remote addresses, as true once the remote loop knows their routes.
+	routed map[netip.Addr]bool
 	// syncedAt is when the local loop first knew every address.
 	syncedAt time.Time
 	// remoteStarted is set once the remote loop knows every route.
 	remoteStarted bool
-	// apiReachable is set while renewals of the node's Lease work, and apiWasReachable once one has.
-	apiReachable, apiWasReachable bool
-
-	peers       peers
-	proxy       *proxyWatch
-	maintenance maintenance
+	// fitness is this node's state at the last turn. A change restarts moveTimer's wait before preferred addresses return.
+	fitness   fitness
+	moveTimer placement.MoveTimer
 }
 
 // New returns a feed for the loop, which carries on from the last agent's record. Call [Feed.FeedRemote] next.
 func New(opts Options, loop *local.Loop, saved state.Record) *Feed {
+	c := common{Node: opts.Node, Cluster: opts.Cluster, Log: opts.Log, metrics: newMetrics(opts.Metrics)}
+	view := &clusterView{common: c, addresses: map[netip.Addr]*address{}, leases: map[string]peerLease{}}
 	f := &Feed{
-		Options: opts, local: loop, metrics: newMetrics(opts.Metrics),
-		inbox:     &inbox{Mailbox: wake.Mailbox[changes]{Signal: loop.Wake}, endpointsWanted: wake.NewSignal()},
-		addresses: map[netip.Addr]*address{}, routed: map[netip.Addr]bool{},
-		peering:     &peering{Options: opts, status: newBGPStatusWriter(opts), changed: wake.NewSignal(), wakeLocal: loop.Wake, current: saved.Remote.BGP},
-		connections: &connectionCounter{Options: opts, wake: wake.NewSignal()},
-		peers:       peers{leases: map[string]peerLease{}},
+		Options: opts, clusterView: view, local: loop, routed: map[netip.Addr]bool{},
+		inbox:       &inbox{Mailbox: wake.Mailbox[changes]{Signal: loop.Wake}, endpointsWanted: wake.NewSignal()},
+		lease:       newLeaseWriter(c, opts.Lease, loop.Wake),
+		annotations: &annotator{common: c, queue: newServiceQueue(), held: map[netip.Addr]announcement{}, routed: map[netip.Addr][]string{}},
+		connections: &connectionCounter{common: c, rules: opts.Rules, wake: wake.NewSignal()},
+		peering:     &peering{common: c, status: newBGPStatusWriter(c), changed: wake.NewSignal(), wakeLocal: loop.Wake, current: saved.Remote.BGP},
+		dhcp:        newDHCPHost(c, view, loop, opts.Store, saved.DHCP),
+	}
+	f.proxy = &proxyWatch{common: c, view: view, local: loop, inbox: f.inbox, rules: opts.Rules, store: opts.Store, outageAt: saved.OutageAt}
+	f.nodeReporter = &nodeReporter{
+		common: c, view: view, local: loop, lease: f.lease, rules: opts.Rules, proxy: f.proxy, connections: f.connections, others: opts.Others,
 	}
 	if saved.Remote.BGP != nil {
-		f.maintenance.resumeUntil = time.Now().Add(sessionsResume)
+		f.nodeReporter.sessions.resumeUntil = time.Now().Add(sessionsResume)
 	}
-	f.proxy = &proxyWatch{Feed: f, outageAt: saved.OutageAt}
-	f.nodeReporter = &nodeReporter{Feed: f}
-	f.addressReporter = &addressReporter{Feed: f, node: f.nodeReporter, deferredEvents: map[netip.Addr]event{}}
-	f.lease = newLeaseWriter(opts, f.metrics, loop.Wake)
-	f.annotations = &annotator{Options: opts, metrics: f.metrics, queue: newServiceQueue(), held: map[netip.Addr]announcement{}, routed: map[netip.Addr][]string{}}
-	f.dhcp = newDHCPHost(f, saved.DHCP)
+	f.addressReporter = &addressReporter{
+		common: c, view: view, local: loop, annotations: f.annotations, notes: &f.nodeReporter.notes, afterCheck: f.nodeReporter.check, deferredEvents: map[netip.Addr]event{},
+	}
 	opts.Metrics.MustRegister(f.connections, f.annotations)
 	return f
 }
@@ -163,7 +169,7 @@ func (f *Feed) Update(now time.Time) {
 	if first {
 		f.table = placement.New(f.Node, cfg)
 		f.table.Endpoints, f.table.Recalled = f.endpoints, f.recalled
-		f.table.SetNotes(f.Node, marks.NodeNotes{ControlPlane: f.ControlPlane()})
+		f.table.SetNotes(f.Node, marks.NodeNotes{ControlPlane: f.Others.ControlPlane()})
 	}
 	f.table.SetConfig(cfg)
 	ownNodeChanged := (first || len(changed.nodes) > 0) && f.identify(now)
@@ -224,9 +230,9 @@ func (f *Feed) Observe(e local.Event) {
 func (f *Feed) Report(now time.Time) time.Time { return f.dhcp.turn(now) }
 
 func (f *Feed) configure(cfg *model.Config) {
-	settings := placement.SettingsFor(cfg, f.peers.self)
+	settings := placement.SettingsFor(cfg, f.self)
 	f.cfg, f.routers = cfg, settings.Routers
-	f.peering.set(cfg, f.peers.self)
+	f.peering.set(cfg, f.self)
 	f.metrics.selectorState.Set(metric.OneIf(settings.Object.Name != ""))
 	f.local.Configure(settings)
 	f.remote.Configure(settings.Agent)
@@ -280,7 +286,7 @@ func (f *Feed) serviceChanged(key string) {
 // finishStartup lets each loop drop the addresses that the last agent left, and that the API server does not confirm.
 func (f *Feed) finishStartup() {
 	if f.local.Starting() {
-		f.local.FinishStartup(f.peers.hasLease)
+		f.local.FinishStartup(f.hasLease)
 		f.Rules.Synced()
 		f.dhcp.finishStartup()
 		f.syncedAt = time.Now()

@@ -26,10 +26,10 @@ const stretchedLease = 30 * time.Second
 
 // leaseWriter keeps the node's Lease written.
 type leaseWriter struct {
-	Options
+	common
+	timing kube.LeaseTiming
 	// instance tells this process's Lease from its predecessor's.
 	instance string
-	metrics  *metrics
 	// renewed says whether the last renewal worked. wakeLocal is notified after each.
 	renewed   atomic.Bool
 	wakeLocal wake.Signal
@@ -49,15 +49,15 @@ type leaseContent struct {
 	notes marks.NodeNotes
 }
 
-func newLeaseWriter(opts Options, m *metrics, wakeLocal wake.Signal) *leaseWriter {
-	return &leaseWriter{Options: opts, instance: rand.Text(), metrics: m, wakeLocal: wakeLocal, wake: wake.NewSignal(), rivalWarning: rate.Sometimes{Interval: time.Minute}}
+func newLeaseWriter(c common, timing kube.LeaseTiming, wakeLocal wake.Signal) *leaseWriter {
+	return &leaseWriter{common: c, timing: timing, instance: rand.Text(), wakeLocal: wakeLocal, wake: wake.NewSignal(), rivalWarning: rate.Sometimes{Interval: time.Minute}}
 }
 
 // publish sets what the Lease says. A change is written at once, except that a
 // longer duration waits for the next renewal.
 func (w *leaseWriter) publish(lease election.Lease, mayStretch bool, notes marks.NodeNotes) {
-	lease.Instance, lease.Duration = w.instance, w.Lease.Duration
-	if mayStretch && !w.Lease.DurationSet {
+	lease.Instance, lease.Duration = w.instance, w.timing.Duration
+	if mayStretch && !w.timing.DurationSet {
 		lease.Duration = max(lease.Duration, stretchedLease)
 	}
 	old := w.want.Swap(&leaseContent{lease, notes})
@@ -96,7 +96,7 @@ func (w *leaseWriter) run(ctx context.Context) {
 			w.metrics.leaseRenewals.Inc()
 		} else {
 			w.metrics.leaseFailures.Inc()
-			renewAt = time.Now().Add(w.Lease.RetryPeriod)
+			renewAt = time.Now().Add(w.timing.RetryPeriod)
 		}
 		if !failing && kube.Answered(err) {
 			w.Log.Warn("cannot renew the node's Lease; trying again, and keeping the addresses that are up", zap.Error(err))
@@ -108,7 +108,7 @@ func (w *leaseWriter) run(ctx context.Context) {
 }
 
 func (w *leaseWriter) renew(ctx context.Context, want *leaseContent) error {
-	ctx, cancel := context.WithTimeout(ctx, w.Lease.RenewDeadline)
+	ctx, cancel := context.WithTimeout(ctx, w.timing.RenewDeadline)
 	defer cancel()
 	err := w.write(ctx, want)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) || apierrors.IsInvalid(err) {

@@ -11,8 +11,8 @@ import (
 type metrics struct {
 	conflicts, slotSteals, affinityFallbacks, leaseRenewals, leaseFailures             prometheus.Counter
 	leaseHealthy, members, subnets, withoutHolder, inConflict, selectorState, problems prometheus.Gauge
-	duplicated, unanswered, arpDropped                                                 prometheus.Gauge
-	winnerChanges                                                                      *prometheus.CounterVec
+	duplicated, unanswered, arpDropped, dhcpOverdue                                    prometheus.Gauge
+	winnerChanges, dhcpSent                                                            *prometheus.CounterVec
 }
 
 func newMetrics(reg prometheus.Registerer) *metrics {
@@ -33,7 +33,9 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 		unanswered:    metric.Gauge(reg, "purelb_lbnodeagent_addresses_unanswered", "Local addresses whose holder gives this node no ARP or NDP answer."),
 		arpDropped:    metric.Gauge(reg, "purelb_lbnodeagent_arp_dropped", "1 if ARP between this node and a live peer is being dropped."),
 		selectorState: metric.Gauge(reg, "purelb_lbnodeagent_selector_state", "1 if an LBNodeAgent selects this node, 0 if the defaults apply."),
+		dhcpOverdue:   metric.Gauge(reg, "purelb_dhcp_leases_overdue", "Leases that this node is trying in vain to renew."),
 
+		dhcpSent:      metric.Counters(reg, "purelb_dhcp_messages_total", "DHCP messages sent, by their type.", "type"),
 		winnerChanges: metric.Counters(reg, "purelb_election_winner_changes_total", "Moves to this node, by Service.", "service"),
 	}
 }

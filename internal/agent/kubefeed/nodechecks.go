@@ -15,11 +15,21 @@ import (
 	"purelb/internal/kube"
 )
 
+// check follows each periodic check of the addresses.
+func (r *nodeReporter) check(now time.Time, found findings, live []string) {
+	if !r.local.Starting() {
+		r.proxy.check(now)
+		r.checkInterfaces(live)
+	}
+	r.found = found
+	r.updateNotes()
+}
+
 // checkHost looks for settings that would defeat us on the links in use.
 func (r *nodeReporter) checkHost() {
 	var warnings, impaired []string
 	links := r.local.Links()
-	for _, problem := range append(r.table.NodeProblems(), links.All.Check(links.InUse(), r.routers)...) {
+	for _, problem := range append(r.view.table.NodeProblems(), links.All.Check(links.InUse(), r.view.routers)...) {
 		warnings = append(warnings, problem.Message+": "+problem.Fix)
 		if problem.Field != "" {
 			impaired = append(impaired, problem.Field)
@@ -42,7 +52,7 @@ func (r *nodeReporter) checkInterfaces(live []string) {
 	before := r.unknownInterfaces
 	r.unknownInterfaces, r.interfaceWarnings = nil, nil
 	if len(live) > 0 && live[0] == r.Node {
-		r.unknownInterfaces = r.table.UnknownInterfaces()
+		r.unknownInterfaces = r.view.table.UnknownInterfaces()
 	}
 	for _, unknown := range r.unknownInterfaces {
 		if slices.Contains(before, unknown) {
@@ -63,7 +73,7 @@ func (r *nodeReporter) linkWithoutRing() string {
 	links := r.local.Links()
 	for _, link := range links.All {
 		hasRouter := func(own announcer.Address) bool {
-			return !own.Prefix.Addr().IsLinkLocalUnicast() && slices.ContainsFunc(r.routers, own.Prefix.Contains)
+			return !own.Prefix.Addr().IsLinkLocalUnicast() && slices.ContainsFunc(r.view.routers, own.Prefix.Contains)
 		}
 		if _, usable := links.Find(link.Index); !usable && link.Neighbours && slices.ContainsFunc(link.Addresses, hasRouter) {
 			return fmt.Sprintf("a BGP peer is on %s, which is not among the LBNodeAgent's spec.local.interfaces", link.Name)
@@ -75,7 +85,7 @@ func (r *nodeReporter) linkWithoutRing() string {
 		}
 	}
 	var bare []string
-	for addr := range r.addresses {
+	for addr := range r.view.addresses {
 		sameFamily := func(own netip.Prefix) bool { return own.Addr().Is4() == addr.Is4() }
 		for _, l := range links.Usable {
 			if !slices.ContainsFunc(l.Own, sameFamily) && !l.Contains(addr) && r.local.HeldOn(addr) == l.Name {
@@ -92,10 +102,10 @@ func (r *nodeReporter) linkWithoutRing() string {
 // peerOutOfReach says which node has been silent on the link for longer than a dead node's Lease would last, or is empty.
 func (r *nodeReporter) peerOutOfReach(now time.Time) string {
 	silent := slices.DeleteFunc(r.local.Election.Neighbours(), func(n election.Neighbour) bool { return n.Alive })
-	if len(silent) == 0 || !r.apiReachable {
+	if len(silent) == 0 || !r.view.apiReachable {
 		return ""
 	}
-	live := r.peers.live(now)
+	live := r.view.liveNodes(now)
 	for _, lease := range r.local.Election.Leases() {
 		longSilent := func(n election.Neighbour) bool {
 			return n.Node == lease.Node && now.Sub(n.SilentSince) > lease.Duration+checkInterval

@@ -13,7 +13,6 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/utils/ptr"
 
-	"purelb/election"
 	"purelb/internal/agent/local"
 	"purelb/internal/agent/nft"
 	"purelb/internal/base"
@@ -24,7 +23,16 @@ import (
 
 // nodeReporter has the node's Lease written, with notes on the node's troubles and on what it depends on.
 type nodeReporter struct {
-	*Feed
+	common
+	view  *clusterView
+	local *local.Loop
+	lease *leaseWriter
+	// The notes draw on these.
+	rules       *nft.Rules
+	proxy       *proxyWatch
+	connections *connectionCounter
+	others      OtherParts
+	sessions    bgpSessions
 
 	// notes are for the Lease, and unpublished is set when the Lease may need writing.
 	notes       marks.NodeNotes
@@ -32,14 +40,9 @@ type nodeReporter struct {
 
 	// hostWarnings are the settings of this host that get in the way, and impaired names the links that they concern.
 	hostWarnings, impaired []string
-	// rules is the nftables rules' last report.
-	rules nft.Report
-
-	// The fields below are what the last periodic check found.
-	conflicts []marks.Conflict
-	network   []election.Trouble
-	// linkUnknown warns of a held address that may be on the wrong link.
-	linkUnknown string
+	// rulesReport is the nftables rules' last report, and found what the last check of the addresses found.
+	rulesReport nft.Report
+	found       findings
 	// unknownInterfaces are named by the configuration and missing from every node. Those that last get interfaceWarnings.
 	unknownInterfaces []placement.UnknownInterface
 	interfaceWarnings []string
@@ -47,7 +50,7 @@ type nodeReporter struct {
 
 func (r *nodeReporter) Observe(e local.Event) {
 	r.unpublished = r.unpublished || e.Kind == local.ElectionChanged
-	if e.Kind == local.LinksRead && r.cfg != nil {
+	if e.Kind == local.LinksRead && r.view.cfg != nil {
 		r.checkHost()
 	}
 }
@@ -57,12 +60,12 @@ func (r *nodeReporter) Report(now time.Time) time.Time {
 	r.followNotes()
 	// A mistyped node name must leave no Lease behind. A node that holds
 	// addresses needs one even without a Node, so that its peers know its MAC.
-	if r.unpublished && !r.local.Starting() && (r.peers.nodeSeen || machine.Held() > 0 && r.Cluster.Nodes().Get(r.Node) == nil) {
+	if r.unpublished && !r.local.Starting() && (r.view.nodeSeen || machine.Held() > 0 && r.Cluster.Nodes().Get(r.Node) == nil) {
 		// A cordoned node that cannot hear this one learns only from the Lease that the advertised routes are gone.
 		r.lease.publish(machine.Lease(), machine.MayStretch() && len(r.notes.Advertised) == 0, r.notes)
 	}
 	r.unpublished = false
-	if r.table != nil && !r.table.Settled() {
+	if r.view.table != nil && !r.view.table.Settled() {
 		return now // The notes, or another part of this turn, have changed the table.
 	}
 	return time.Time{}
@@ -72,11 +75,11 @@ func (r *nodeReporter) Report(now time.Time) time.Time {
 // It runs on each turn.
 func (r *nodeReporter) followNotes() {
 	rulesChanged, notes := r.followRules(), &r.notes
-	if r.table == nil {
+	if r.view.table == nil {
 		return
 	}
-	same := notes.Cordon == r.maintenance.cordon && slices.Equal(notes.Advertised, r.advertised()) && notes.Proxy == r.proxy.judge.State &&
-		ptr.Equal(notes.Connections, r.connectionCount()) && r.ControlPlane().Equal(notes.ControlPlane) && slices.Equal(notes.PeersDown, r.peersDown())
+	same := notes.Cordon == r.view.cordon && slices.Equal(notes.Advertised, r.advertised()) && notes.Proxy == r.proxy.judge.State &&
+		ptr.Equal(notes.Connections, r.connectionCount()) && r.others.ControlPlane().Equal(notes.ControlPlane) && slices.Equal(notes.PeersDown, r.peersDown())
 	if rulesChanged || !same {
 		r.updateNotes()
 	}
@@ -84,8 +87,8 @@ func (r *nodeReporter) followNotes() {
 
 // followRules logs what the nftables rules have newly failed to do, and reports whether the notes must follow.
 func (r *nodeReporter) followRules() (changed bool) {
-	before, after := r.rules, r.Rules.Report()
-	r.rules = after
+	before, after := r.rulesReport, r.rules.Report()
+	r.rulesReport = after
 	if after.NotKept != before.NotKept && after.NotKept != "" {
 		r.Log.Info("a move to or from this node will break connections", zap.String("cause", after.NotKept))
 	}
@@ -99,20 +102,20 @@ func (r *nodeReporter) followRules() (changed bool) {
 // updateNotes puts the node's troubles and what it depends on in its Lease, and the troubles in an Event on its Node.
 func (r *nodeReporter) updateNotes() {
 	notes := marks.NodeNotes{
-		Cordon: r.maintenance.cordon, Advertised: r.advertised(), PeersDown: r.peersDown(), Connections: r.connectionCount(),
-		Conflicts: r.conflicts, Network: r.network, Warnings: r.warnings(), Impaired: slices.Concat(r.impaired, r.Impaired()),
-		Proxy: r.proxy.judge.State, IPVS: r.table.HasIPVS(), Idle: r.local.Links().Idle(),
-		Gateways: r.table.Gateways(), APIServers: r.apiServers, ControlPlane: r.ControlPlane(),
+		Cordon: r.view.cordon, Advertised: r.advertised(), PeersDown: r.peersDown(), Connections: r.connectionCount(),
+		Conflicts: r.found.conflicts, Network: r.found.network, Warnings: r.warnings(), Impaired: slices.Concat(r.impaired, r.others.Impaired()),
+		Proxy: r.proxy.judge.State, IPVS: r.view.table.HasIPVS(), Idle: r.local.Links().Idle(),
+		Gateways: r.view.table.Gateways(), APIServers: r.view.apiServers, ControlPlane: r.others.ControlPlane(),
 	}
 	r.addRulesNotes(&notes)
 	notes = notes.Bounded()
 	r.metrics.problems.Set(float64(len(notes.Warnings)))
-	r.table.SetNotes(r.Node, notes)
-	r.table.SetPeersDown(r.Node, notes.PeersDown)
+	r.view.table.SetNotes(r.Node, notes)
+	r.view.table.SetPeersDown(r.Node, notes.PeersDown)
 	if !notes.Equal(r.notes) {
 		r.notes, r.unpublished = notes, true
 	}
-	if node := r.peers.self; node != nil && len(notes.Warnings) > 0 {
+	if node := r.view.self; node != nil && len(notes.Warnings) > 0 {
 		r.Cluster.Events.Warn(kube.FromAgent, kube.Nodes.Ref(node), reasonHost, strings.Join(notes.Warnings, ". "))
 	}
 }
@@ -120,17 +123,17 @@ func (r *nodeReporter) updateNotes() {
 // warnings lists the node's problems, except those of the nftables rules.
 func (r *nodeReporter) warnings() []string {
 	all := slices.Concat(r.hostWarnings, r.interfaceWarnings, []string{r.proxy.problem()})
-	for _, trouble := range r.Troubles {
+	for _, trouble := range r.others.Troubles {
 		all = append(all, trouble())
 	}
-	if node := r.peers.self; node != nil {
+	if node := r.view.self; node != nil {
 		all = append(all, base.Map(marks.CheckAnnotations("Node", node.Annotations), base.Problem.String)...)
 	}
-	return slices.DeleteFunc(append(all, r.linkUnknown), func(text string) bool { return text == "" })
+	return slices.DeleteFunc(append(all, r.found.linkUnknown), func(text string) bool { return text == "" })
 }
 
 func (r *nodeReporter) addRulesNotes(notes *marks.NodeNotes) {
-	report := r.rules
+	report := r.rulesReport
 	notes.NotKept = cmp.Or(report.NotKept, r.linkWithoutRing(), r.peerOutOfReach(time.Now()))
 	notes.SomeKept = notes.NotKept != "" && report.InRing
 	if report.Unfiltered != "" {
@@ -154,11 +157,11 @@ func (r *nodeReporter) addRulesNotes(notes *marks.NodeNotes) {
 
 // connectionCount returns the last count of connections, or nil if the Lease needs none.
 func (r *nodeReporter) connectionCount() *int {
-	drained := r.table.NodeState(r.Node).Drained
+	drained := r.view.table.NodeState(r.Node).Drained
 	switch {
 	case drained && r.local.Election.Held() == 0:
 		return r.connections.latest(recountAfter)
-	case !drained && r.maintenance.cordon == marks.CordonHeeded:
+	case !drained && r.view.cordon == marks.CordonHeeded:
 		return r.connections.latest(recountCordoned)
 	}
 	return r.connections.latest(0)
@@ -166,7 +169,7 @@ func (r *nodeReporter) connectionCount() *int {
 
 // advertised returns the routes for the Lease to list. Only a cordoned node reads them, to learn which of its own it may withdraw.
 func (r *nodeReporter) advertised() []netip.Prefix {
-	if sent := r.maintenance.sent.Load(); sent != nil && r.maintenance.cordon != marks.CordonHeeded && r.table.AnyCordoned() {
+	if sent := r.sessions.sent.Load(); sent != nil && r.view.cordon != marks.CordonHeeded && r.view.table.AnyCordoned() {
 		return *sent
 	}
 	return nil
@@ -174,5 +177,5 @@ func (r *nodeReporter) advertised() []netip.Prefix {
 
 // peersDown returns the BGP peers for the Lease to list, so that no node leaves its routes to this one in vain.
 func (r *nodeReporter) peersDown() []string {
-	return r.maintenance.peersDown(time.Now(), r.table.Peers(r.Node))
+	return r.sessions.peersDown(time.Now(), r.view.table.Peers(r.Node))
 }

@@ -19,14 +19,14 @@ import (
 
 // updateOutbidding tells the outbidder what the configuration and the Leases say, if that has changed.
 func (p *peering) updateOutbidding(cfg *model.BGP) {
-	if view := p.outbiddingView(cfg, time.Now()); !reflect.DeepEqual(view, p.view) {
-		p.view = view
+	if view := p.readOutbidView(cfg, time.Now()); !reflect.DeepEqual(view, p.outbidView) {
+		p.outbidView = view
 		p.remote.Outbidder.SetView(view)
 		p.wakeLocal.Notify() // The local loop may have to start or stop watching the other nodes.
 	}
 }
 
-func (p *peering) outbiddingView(cfg *model.BGP, now time.Time) *outbid.View {
+func (p *peering) readOutbidView(cfg *model.BGP, now time.Time) *outbid.View {
 	view, self := &outbid.View{}, p.Cluster.Nodes().Get(p.Node)
 	if self == nil || len(cfg.Peers) == 0 {
 		return view

@@ -25,7 +25,7 @@ const leaseWait = 2 * time.Second
 
 // peering works out the node's BGP configuration, from the model, the Node and the Secrets that hold passwords.
 type peering struct {
-	Options
+	common
 	remote    *remote.Loop
 	wakeLocal wake.Signal
 	status    *bgpStatusWriter
@@ -37,9 +37,9 @@ type peering struct {
 	applied  bool
 	secrets  map[secretName]*secretWatch
 	problems []model.Problem
-	// view is what the outbidder has, and subnets are those of this node's last Lease.
-	view    *outbid.View
-	subnets []election.Presence
+	// outbidView is what the outbidder has, and subnets are those of this node's last Lease.
+	outbidView *outbid.View
+	subnets    []election.Presence
 }
 
 type peeringInput struct {

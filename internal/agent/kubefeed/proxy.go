@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"purelb/internal/agent/local"
+	"purelb/internal/agent/nft"
 	"purelb/internal/agent/proxy"
 	"purelb/internal/agent/state"
 	"purelb/internal/model/marks"
@@ -19,7 +21,13 @@ import (
 
 // proxyWatch is what the feed knows of this node's kube-proxy.
 type proxyWatch struct {
-	*Feed
+	common
+	view  *clusterView
+	local *local.Loop
+	inbox *inbox
+	rules *nft.Rules
+	store *state.Store
+
 	observed atomic.Pointer[proxy.Observation]
 	judge    proxy.Judge
 	// outageAt is when the API server was last away, and outages is the client's count of outages at that time.
@@ -45,19 +53,19 @@ func (w *proxyWatch) problem() string {
 
 // check decides whether this node's kube-proxy works.
 func (w *proxyWatch) check(now time.Time) {
-	if outages := w.Cluster.Client.Outages(); outages != w.outages || !w.apiReachable && !w.local.Starting() && w.apiWasReachable {
+	if outages := w.Cluster.Client.Outages(); outages != w.outages || !w.view.apiReachable && !w.local.Starting() && w.view.apiWasReachable {
 		w.outages, w.outageAt = outages, now
-		w.Store.Update(func(r *state.Record) { r.OutageAt = now })
+		w.store.Update(func(r *state.Record) { r.OutageAt = now })
 	}
-	if !w.apiReachable && !w.local.Starting() {
+	if !w.view.apiReachable && !w.local.Starting() {
 		return // Peers would not hear of a new verdict, and the nodes would rank each other differently.
 	}
 	evidence := proxy.Evidence{Observation: *w.observed.Load(), Wanted: w.proxiedAddresses, ChangedAt: ptr.Deref(w.inbox.changedAt.Load(), time.Time{}), OutageAt: w.outageAt}
 	if w.awaitsRings(now, evidence.Observation) {
 		return
 	}
-	for node, lease := range w.peers.leases {
-		evidence.PeerWorks = evidence.PeerWorks || node != w.Node && lease.proxy == marks.ProxyWorking && w.table.HasAgent(node)
+	for node, lease := range w.view.leases {
+		evidence.PeerWorks = evidence.PeerWorks || node != w.Node && lease.proxy == marks.ProxyWorking && w.view.table.HasAgent(node)
 	}
 	if !evidence.DeadSince.IsZero() {
 		w.inbox.endpointsWanted.Notify()
@@ -65,14 +73,14 @@ func (w *proxyWatch) check(now time.Time) {
 	before, worked := w.judge.Fault, w.judge.State == marks.ProxyWorking
 	w.judge.Step(now, evidence)
 	if !worked && w.judge.State == marks.ProxyWorking {
-		w.Rules.ProxyStarted()
+		w.rules.ProxyStarted()
 	}
 	if w.judge.Fault != before && w.judge.Fault != "" {
 		w.Log.Warn("this node's service proxy is not working", zap.String("problem", w.problem()))
 	} else if w.judge.Fault != before {
 		w.Log.Info("this node's service proxy is no longer at fault")
 	}
-	w.setProxyState(now, w.Node, w.judge.State)
+	w.setState(now, w.Node, w.judge.State)
 }
 
 // awaitsRings reports whether the node should stay unfit for a moment although kube-proxy has now written its rules.
@@ -85,15 +93,15 @@ func (w *proxyWatch) awaitsRings(now time.Time, seen proxy.Observation) bool {
 	}
 	if w.rulesSeenAt.IsZero() {
 		w.rulesSeenAt = now
-		w.Rules.ProxyStarted()
+		w.rules.ProxyStarted()
 	}
-	report := w.Rules.Report()
+	report := w.rules.Report()
 	return (report.AwaitsProxy || !report.Joined) && now.Sub(w.rulesSeenAt) < joinLimit
 }
 
 // proxiedAddresses yields the addresses that kube-proxy should have rules for.
 func (w *proxyWatch) proxiedAddresses(yield func(netip.Addr) bool) {
-	for addr, svc := range w.table.All() {
+	for addr, svc := range w.view.table.All() {
 		_, otherProxy := svc.Labels["service.kubernetes.io/service-proxy-name"]
 		bypassed := slices.ContainsFunc(svc.Status.LoadBalancer.Ingress, func(in corev1.LoadBalancerIngress) bool {
 			return ptr.Deref(in.IPMode, "") == corev1.LoadBalancerIPModeProxy
@@ -102,4 +110,10 @@ func (w *proxyWatch) proxiedAddresses(yield func(netip.Addr) bool) {
 			return
 		}
 	}
+}
+
+// setState tells the table and the election whether a node's kube-proxy works.
+func (w *proxyWatch) setState(now time.Time, node string, s marks.ProxyState) {
+	w.view.table.SetNoProxy(node, s.Unfit())
+	w.local.Election.SetNode(now, node, w.view.table.NodeState(node))
 }

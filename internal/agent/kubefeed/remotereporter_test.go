@@ -24,7 +24,7 @@ func TestLeaseHasMoreRoutesThanTheStatus(t *testing.T) {
 	if rib := writer.speaker.Load().RIB; len(rib.LocalRoutes) != 500 || !rib.Truncated {
 		t.Errorf("the status has %d routes, and Truncated is %t", len(rib.LocalRoutes), rib.Truncated)
 	}
-	var m maintenance
+	var m bgpSessions
 	m.speakerChanged(status)
 	if sent := *m.sent.Load(); len(sent) != 1000 {
 		t.Errorf("the Lease would have %d routes, want 1000", len(sent))
@@ -37,7 +37,7 @@ func TestLeaseHasMoreRoutesThanTheStatus(t *testing.T) {
 }
 
 func TestWhichPeersTheLeaseCallsDown(t *testing.T) {
-	var m maintenance
+	var m bgpSessions
 	now := time.Now()
 	want := func(when, want string) {
 		t.Helper()
