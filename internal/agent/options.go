@@ -9,7 +9,6 @@
 package agent
 
 import (
-	"context"
 	"os"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -32,9 +31,6 @@ type Options struct {
 	ControlPlane     controlplane.Settings
 	// HandOver receives a value when the host is shutting down.
 	HandOver <-chan os.Signal
-	// AwaitCluster returns true once the API server's objects may be acted on,
-	// or false when its context ends. Until then the agent only keeps what it has.
-	AwaitCluster func(context.Context) bool
 
 	// Credentials, Cluster and Config are nil without a kubeconfig. The agent then has only the API server's address.
 	Credentials *rest.Config

@@ -92,7 +92,7 @@ func Run(ctx context.Context, opts Options) error {
 	var reporter remote.Reporter = noReporter{}
 	if opts.Cluster != nil {
 		cluster = kubefeed.New(kubefeed.Options{
-			Node: opts.Node, Lease: opts.Lease, AwaitCluster: opts.AwaitCluster, Cluster: opts.Cluster, Config: opts.Config, Rules: rules, Store: store,
+			Node: opts.Node, Lease: opts.Lease, Cluster: opts.Cluster, Config: opts.Config, Rules: rules, Store: store,
 			Others: kubefeed.OtherParts{ControlPlane: control.Notes, Troubles: []func() string{store.Trouble, control.Trouble, replies.Trouble}, Impaired: replies.Impaired},
 			Health: beat, Metrics: opts.Metrics, Log: opts.Log,
 		}, localLoop, saved)

@@ -29,26 +29,26 @@ type watcher struct {
 	objects model.Objects
 }
 
-// Start follows the configuration until ctx ends.
-func Start(ctx context.Context, cluster *kube.Cluster, opts model.Options) *model.Live {
+// Start follows the configuration until ctx ends. The result is not ready while the cluster has PureLB's v1 CRDs.
+func Start(ctx context.Context, cluster *kube.Cluster, opts model.Options, log *zap.Logger) *model.Live {
 	live := model.NewLive()
 	go func() {
-		if AwaitV2(ctx, cluster.Client, zap.NewNop()) {
+		if awaitV2(ctx, cluster.Client, log) {
 			newWatcher(ctx, cluster, opts).run(ctx, live, opts)
 		}
 	}()
 	return live
 }
 
-// AwaitV2 waits until the API server answers, and for as long as the cluster has PureLB's v1 CRDs. It reports false if ctx
+// awaitV2 waits until the API server answers, and for as long as the cluster has PureLB's v1 CRDs. It reports false if ctx
 // ended first. In such a cluster a watch would find no pools, and an agent would fight PureLB's agents over their addresses.
-func AwaitV2(ctx context.Context, client *kube.Client, log *zap.Logger) bool {
+func awaitV2(ctx context.Context, client *kube.Client, log *zap.Logger) bool {
 	sawV1 := false
 	err := wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		served, err := install.CheckVersion(ctx, client)
 		if errors.Is(err, install.ErrV1Cluster) && !sawV1 {
 			sawV1 = true
-			log.Warn("announcing nothing", zap.Error(err))
+			log.Warn("changing nothing", zap.Error(err))
 		}
 		// In the middle of a migration, discovery may list no version at all.
 		return err == nil && (served || !sawV1), nil

@@ -12,7 +12,6 @@ import (
 
 	"purelb/internal/agent"
 	"purelb/internal/agent/controlplane"
-	"purelb/internal/configwatch"
 )
 
 // AgentOptions are the flags that only the agent takes.
@@ -28,8 +27,7 @@ func (d *daemon) runAgent(ctx context.Context) error {
 	return agent.Run(ctx, agent.Options{
 		Node: d.Node, StateDir: d.Agent.StateDir, Lease: d.Lease, ProtectHostPorts: d.Agent.ProtectHostPorts,
 		ControlPlane: d.Agent.ControlPlane, Credentials: d.credentials, HandOver: handOver,
-		AwaitCluster: func(ctx context.Context) bool { return configwatch.AwaitV2(ctx, d.cluster.Client, d.log) },
-		Cluster:      d.cluster, Config: d.config, Health: d.health, Metrics: d.metrics, Log: d.log,
+		Cluster: d.cluster, Config: d.config, Health: d.health, Metrics: d.metrics, Log: d.log,
 	})
 }
 

@@ -107,7 +107,7 @@ func (d *daemon) run(ctx context.Context) error {
 	_, portText, _ := net.SplitHostPort(d.MetricsAddress) // An address that is off has no port.
 	port, _ := strconv.ParseUint(portText, 10, 16)
 	d.cluster.Stamp = marks.Process[model.Options]{Release: d.Version, Options: d.Model, Port: uint16(port)}.Stamp()
-	d.config = configwatch.Start(background, d.cluster, d.Model)
+	d.config = configwatch.Start(background, d.cluster, d.Model, d.log)
 	return d.runRoles(ctx)
 }
 

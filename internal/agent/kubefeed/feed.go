@@ -36,15 +36,13 @@ const joinLimit = 5 * time.Second
 
 // Options are what a Feed needs.
 type Options struct {
-	Node  string
-	Lease kube.LeaseTiming
-	// AwaitCluster returns true once the API server's objects may be acted on, or false when its context ends.
-	AwaitCluster func(context.Context) bool
-	Cluster      *kube.Cluster
-	Config       *model.Live
-	Rules        *nft.Rules
-	Store        *state.Store
-	Others       OtherParts
+	Node    string
+	Lease   kube.LeaseTiming
+	Cluster *kube.Cluster
+	Config  *model.Live
+	Rules   *nft.Rules
+	Store   *state.Store
+	Others  OtherParts
 	// Health is told when the agent can serve.
 	Health  *health.Loop
 	Metrics prometheus.Registerer
@@ -152,7 +150,8 @@ func (f *Feed) Run(ctx context.Context) {
 			observed.Notify()
 		})
 	})
-	if f.AwaitCluster(ctx) && wake.Await(ctx, observed) {
+	// There is no Config while the API server is away or the cluster awaits its migration. The agent then only keeps what it has.
+	if wake.Await(ctx, f.Config.Ready(), observed) {
 		f.apiServers = f.Cluster.Client.ServerAddresses(ctx)
 		f.inbox.follow(ctx, f.Cluster, f.Config)
 	}

@@ -47,10 +47,10 @@ func (in *inbox) serviceChanged(key string) {
 	in.Post(func(c *changes) { c.services = append(c.services, key) })
 }
 
-// follow fills the inbox until ctx ends.
+// follow fills the inbox until ctx ends. live must be ready.
 func (in *inbox) follow(ctx context.Context, cluster *kube.Cluster, live *model.Live) {
 	services, nodes, leases := cluster.Services(), cluster.Nodes(), cluster.Leases()
-	if !wake.Await(ctx, services.Ready(), nodes.Ready(), leases.Ready(), live.Ready()) {
+	if !wake.Await(ctx, services.Ready(), nodes.Ready(), leases.Ready()) {
 		return
 	}
 	defer live.Notify(in.Signal)()

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
@@ -64,7 +65,7 @@ func (r *Reader) watchConfig(ctx context.Context, options model.Options) {
 		r.stopConfig()
 	}
 	ctx, r.stopConfig = context.WithCancel(ctx)
-	r.config, r.options = configwatch.Start(ctx, kube.NewCluster(ctx, r.Client, r.Namespace, ""), options), options
+	r.config, r.options = configwatch.Start(ctx, kube.NewCluster(ctx, r.Client, r.Namespace, ""), options, zap.NewNop()), options
 }
 
 // Snapshot reads the cluster.

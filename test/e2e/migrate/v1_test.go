@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+
 	"purelb/internal/base/wake"
 	"purelb/internal/configwatch"
 	"purelb/internal/kube"
@@ -98,7 +100,7 @@ func (c *v1Cluster) rebuildV2(t *testing.T) {
 
 func (c *v1Cluster) stopAndFinish(t *testing.T) {
 	// This watch waits through the migration, as that of an agent which was installed too early does.
-	live := configwatch.Start(t.Context(), kube.NewCluster(t.Context(), c.Kube, lab.Namespace, ""), model.Options{Namespace: lab.Namespace})
+	live := configwatch.Start(t.Context(), kube.NewCluster(t.Context(), c.Kube, lab.Namespace, ""), model.Options{Namespace: lab.Namespace}, zap.NewNop())
 	firstConfig := make(chan *model.Config, 1)
 	go func() {
 		if wake.Await(t.Context(), live.Ready()) {
