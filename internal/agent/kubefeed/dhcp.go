@@ -35,8 +35,9 @@ type dhcpHost struct {
 	byKey     map[dhcp.Key]map[string]dhcp.Record
 
 	// due is set when something has happened that may call for a step before stepAt.
-	due, unsaved   bool
-	stepAt, saveAt time.Time
+	due    bool
+	stepAt time.Time
+	saves  state.Pacer
 }
 
 func newDHCPHost(c common, view *clusterView, loop *local.Loop, store *state.Store, saved []dhcp.Record) *dhcpHost {
@@ -114,19 +115,13 @@ func (h *dhcpHost) turn(now time.Time) time.Time {
 		h.due, h.stepAt = false, h.client.Step(now)
 		h.metrics.dhcpOverdue.Set(float64(h.client.Overdue()))
 	}
-	if h.unsaved && now.Before(h.saveAt) {
-		return timers.Earliest(h.stepAt, h.saveAt)
-	}
-	if h.unsaved {
-		records := h.writer.records()
-		h.store.Update(func(r *state.Record) { r.DHCP = records })
-		h.unsaved, h.saveAt = false, now.Add(state.SavePause(len(records)))
-	}
-	return h.stepAt
+	return timers.Earliest(h.stepAt, h.saves.SaveIfDue(len(h.writer.own), func() {
+		h.store.Update(func(r *state.Record) { r.DHCP = h.writer.records() })
+	}))
 }
 
 func (h *dhcpHost) Changed(before, after dhcp.Record) {
-	h.due, h.unsaved = true, true
+	h.due, h.saves.Unsaved = true, true
 	h.open()
 	h.writer.set(before.Key, after)
 	var services []string

@@ -23,7 +23,7 @@ type dhcpWriter struct {
 	common
 	queue serviceQueue
 
-	mu  sync.Mutex
+	mu  sync.Mutex // The local loop alone writes the fields below, so it may read them without mu.
 	own map[dhcp.Key]dhcp.Record
 	// apiReachableSince is zero while the node cannot reach the API server.
 	apiReachableSince time.Time

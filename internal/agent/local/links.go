@@ -53,7 +53,7 @@ func (l *Loop) Settings() placement.Settings { return l.settings }
 
 // Configure applies the node's settings.
 func (l *Loop) Configure(settings placement.Settings) {
-	l.settings, l.unsaved = settings, true
+	l.settings, l.saves.Unsaved = settings, true
 	ipv4 := placement.KernelOptions(settings.Local)
 	// Flannel and Cilium pass over a deprecated address when they look for the node's own.
 	ipv4.Deprecated = ipv4.Preferred == 0
@@ -124,7 +124,7 @@ func (l *Loop) chooseLinks() {
 	}
 	l.keeper.Follow(slices.Collect(maps.Keys(known.ports))...)
 	l.Election.SetLinks(time.Now(), specs)
-	l.unsaved = l.unsaved || changed
+	l.saves.Unsaved = l.saves.Unsaved || changed
 	l.emit(Event{Kind: LinksRead})
 }
 

@@ -77,8 +77,7 @@ type Loop struct {
 
 	revision uint64
 	modes    map[netip.Prefix]election.Mode
-	unsaved  bool
-	saveAt   time.Time
+	saves    state.Pacer
 }
 
 // New returns a loop that carries on where the last agent of this boot stopped.
@@ -144,18 +143,14 @@ func (l *Loop) turn() (next time.Time) {
 
 	now := time.Now()
 	if revision := l.Election.Revision(); revision != l.revision {
-		l.revision, l.unsaved = revision, true
+		l.revision, l.saves.Unsaved = revision, true
 		l.noteModes()
 		l.emit(Event{Kind: ElectionChanged})
 	}
 	for _, reporter := range l.reporters {
 		next = timers.Earliest(next, reporter.Report(now))
 	}
-	if l.unsaved && now.Before(l.saveAt) {
-		next = timers.Earliest(next, l.saveAt)
-	} else if l.unsaved {
-		l.save()
-	}
+	next = timers.Earliest(next, l.saves.SaveIfDue(len(l.vips), l.save))
 	return timers.Earliest(next, l.Election.NextWake(), l.keeper.Next())
 }
 

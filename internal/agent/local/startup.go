@@ -42,7 +42,6 @@ func (l *Loop) save() {
 		saved.Named = append(saved.Named, state.NamedRange(r))
 	}
 	l.opts.Save(saved)
-	l.unsaved, l.saveAt = false, time.Now().Add(state.SavePause(len(l.vips)))
 }
 
 func (l *Loop) restore(record state.Record) error {

@@ -150,7 +150,7 @@ func (l *Loop) release(addr netip.Addr, link int, reason election.Reason) {
 }
 
 func (l *Loop) notHeld(addr netip.Addr) {
-	l.vips[addr].link, l.unsaved = 0, true
+	l.vips[addr].link, l.saves.Unsaved = 0, true
 	l.emit(Event{Kind: Released, Action: election.Action{Addr: addr}})
 }
 
@@ -181,7 +181,7 @@ func (l *Loop) addressChanged(c announcer.Change) {
 	case announcer.Reordered:
 		l.Election.Reannounce(time.Now(), c.Addr)
 	case announcer.Removed:
-		l.unsaved = true
+		l.saves.Unsaved = true
 	case announcer.Lost:
 		l.holdFailed(c.Addr, c.Link, c.Err)
 	case announcer.RenewFailed, announcer.RemoveFailed:

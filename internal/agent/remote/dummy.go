@@ -48,7 +48,7 @@ type dummyLink struct {
 // useDummy applies the node's settings. Addresses move to a new link by being added there first.
 func (l *Loop) useDummy(name string, options model.AddressOptions) {
 	old := l.dummy.name
-	l.dummy.name, l.dummy.options, l.unsaved = name, options, true
+	l.dummy.name, l.dummy.options, l.saves.Unsaved = name, options, true
 	l.keeper.SetOptions(placement.KernelOptions(options), placement.KernelOptions(options))
 	if name == old {
 		return
@@ -116,11 +116,11 @@ func (l *Loop) addressChanged(c announcer.Change) {
 	l.opts.AddressChanged(c)
 	switch c.Kind {
 	case announcer.Added:
-		l.unsaved = true
+		l.saves.Unsaved = true
 	case announcer.Restored:
 		l.dummy.restored++
 	case announcer.Lost:
-		l.unsaved = true
+		l.saves.Unsaved = true
 		l.keeper.ReadSoon()
 	case announcer.RenewFailed:
 		l.refused(c.Addr, c.Err)

@@ -76,8 +76,7 @@ type Loop struct {
 	held    map[netip.Addr]*state.Routed
 	dummy   dummyLink
 	peering *bgp.Config
-	unsaved bool
-	saveAt  time.Time
+	saves   state.Pacer
 }
 
 // New returns a loop that carries on where the last agent of this boot stopped, and starts the speaker.
@@ -143,12 +142,7 @@ func (l *Loop) turn() time.Time {
 		l.repair()
 	}
 	l.keeper.Tend()
-	if l.unsaved && time.Now().Before(l.saveAt) {
-		return timers.Earliest(l.keeper.Next(), l.saveAt)
-	} else if l.unsaved {
-		l.save()
-	}
-	return l.keeper.Next()
+	return timers.Earliest(l.saves.SaveIfDue(len(l.held), l.save), l.keeper.Next())
 }
 
 func (l *Loop) post(message func()) {
@@ -201,7 +195,7 @@ func (l *Loop) Leave() {
 }
 
 func (l *Loop) setPeering(cfg *bgp.Config) {
-	l.peering, l.unsaved = cfg, true
+	l.peering, l.saves.Unsaved = cfg, true
 	l.speaker.Configure(cfg)
 }
 
@@ -222,7 +216,7 @@ func routed(want *placement.Remote) *state.Routed {
 
 // set makes this node draw traffic for addr as r says, or stop doing so if r is nil.
 func (l *Loop) set(addr netip.Addr, r *state.Routed) {
-	l.held[addr], l.unsaved = r, true
+	l.held[addr], l.saves.Unsaved = r, true
 	if r == nil {
 		delete(l.held, addr)
 	}

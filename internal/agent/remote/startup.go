@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -41,7 +40,6 @@ func (l *Loop) save() {
 		saved.Link = "" // PureLB's addresses are still to be taken over.
 	}
 	l.opts.Store.Update(func(r *state.Record) { r.Remote = saved })
-	l.unsaved, l.saveAt = false, time.Now().Add(state.SavePause(len(l.held)))
 }
 
 func (l *Loop) restore(record state.Record) {
@@ -75,7 +73,7 @@ func (l *Loop) restore(record state.Record) {
 	for addr := range l.held {
 		l.startup.unconfirmed[addr] = true
 	}
-	l.recalled, l.unsaved = maps.Clone(l.startup.unconfirmed), true
+	l.recalled, l.saves.Unsaved = maps.Clone(l.startup.unconfirmed), true
 }
 
 // Recalled reports whether the last agent routed an address.
@@ -100,7 +98,7 @@ func (l *Loop) confirm(addr netip.Addr, isRouted bool) {
 func (l *Loop) FinishStartup() {
 	l.post(func() {
 		s := l.startup
-		l.startup, l.unsaved = nil, true
+		l.startup, l.saves.Unsaved = nil, true
 		for addr := range s.unconfirmed {
 			l.set(addr, nil)
 		}

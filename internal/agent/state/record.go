@@ -136,9 +136,23 @@ func (r Remote) Reclaim(kernel announcer.Kernel, links announcer.Links) {
 	}
 }
 
-// SavePause is the least time between two saves of a section with that many addresses.
-// It grows with the file, so that a change costs the same at any size.
-func SavePause(addresses int) time.Duration { return time.Duration(100+addresses) * time.Millisecond }
+// Pacer spaces out the saves of one section. Set Unsaved when the section changes.
+type Pacer struct {
+	Unsaved   bool
+	notBefore time.Time
+}
+
+// SaveIfDue returns when to call it again; zero for never. The pause after a save grows with
+// the section's number of addresses, so that a change costs the same at any size.
+func (p *Pacer) SaveIfDue(addresses int, save func()) time.Time {
+	if p.Unsaved && time.Now().Before(p.notBefore) {
+		return p.notBefore
+	} else if p.Unsaved {
+		save()
+		p.Unsaved, p.notBefore = false, time.Now().Add(time.Duration(100+addresses)*time.Millisecond)
+	}
+	return time.Time{}
+}
 
 // Path names a node's state file.
 func Path(dir, node string) string { return filepath.Join(dir, url.PathEscape(node)+".json") }
