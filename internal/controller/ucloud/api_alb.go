@@ -10,6 +10,7 @@ import (
 	sdk "github.com/ucloud/ucloud-sdk-go/services/ulb"
 
 	"purelb/internal/base"
+	"purelb/internal/model/marks"
 )
 
 // maxTargets is how many targets one call may add or remove.
@@ -35,7 +36,7 @@ func (c *cloud) albs(ctx context.Context, id string) ([]*balancer, error) {
 
 func (c *cloud) fromALB(l sdk.LoadBalancer) *balancer {
 	b := &balancer{
-		balancerAPI: albAPI{c, l.LoadBalancerId}, id: l.LoadBalancerId, cloudMarks: cloudMarks{l.Name, l.Remark}, kind: ALB,
+		balancerAPI: albAPI{c, l.LoadBalancerId}, id: l.LoadBalancerId, cloudMarks: cloudMarks{l.Name, l.Remark}, kind: marks.ALB,
 		vpc: l.VPCId, subnet: l.SubnetId, chargeType: l.ChargeType, created: time.Unix(int64(l.CreateTime), 0),
 	}
 	for _, ip := range l.IPInfos {
@@ -130,7 +131,7 @@ func stickiness(o options) *sdk.CreateListenerParamStickinessConfig {
 	return &sdk.CreateListenerParamStickinessConfig{Enabled: new(true), Type: &o.persistence, CookieName: &o.persistenceInfo}
 }
 
-func (a albAPI) addListener(ctx context.Context, _ Kind, name string, f frontend) error {
+func (a albAPI) addListener(ctx context.Context, _ marks.CloudKind, name string, f frontend) error {
 	var resp sdk.CreateListenerResponse
 	err := a.call(ctx, "CreateListener", &sdk.CreateListenerRequest{
 		LoadBalancerId: &a.lb, Name: &name, ListenerProtocol: &f.protocol, ListenerPort: &f.port,

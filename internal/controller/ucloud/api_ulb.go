@@ -10,6 +10,7 @@ import (
 	sdk "github.com/ucloud/ucloud-sdk-go/services/ulb"
 
 	"purelb/internal/base"
+	"purelb/internal/model/marks"
 )
 
 // parallelAdds is how many backends are added to a ULB at once. The API takes one backend per call.
@@ -46,8 +47,8 @@ func (c *cloud) fromULB(u sdk.ULBSimpleSet) *balancer {
 	return b
 }
 
-func listenType(kind Kind) *string {
-	if kind == ULB4 {
+func listenType(kind marks.CloudKind) *string {
+	if kind == marks.ULB4 {
 		return new(forwarding)
 	}
 	return new(proxying)
@@ -104,7 +105,7 @@ func fromVServer(v sdk.ULBVServerSet) listener {
 }
 
 // addListener leaves the certificate to updateListener, since binding it is a call of its own.
-func (a ulbAPI) addListener(ctx context.Context, kind Kind, name string, f frontend) error {
+func (a ulbAPI) addListener(ctx context.Context, kind marks.CloudKind, name string, f frontend) error {
 	var resp sdk.CreateVServerResponse
 	err := a.call(ctx, "CreateVServer", &sdk.CreateVServerRequest{
 		ULBId: &a.lb, VServerName: &name, ListenType: listenType(kind), Protocol: &f.protocol, FrontendPort: &f.port,

@@ -9,10 +9,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/model/marks"
 )
 
 // maxBackends is the published quota of each kind, counted over all listeners.
-var maxBackends = map[Kind]int{ULB7: 50, ALB: 300}
+var maxBackends = map[marks.CloudKind]int{marks.ULB7: 50, marks.ALB: 300}
 
 // syncBackends makes each of the Service's listeners send to where it runs.
 func (p *pass) syncBackends(ctx context.Context, lb *balancer, all []listener) error {
@@ -57,7 +59,7 @@ func (p *pass) targets(l listener, hosts []string) (want []target, ok bool) {
 		return p.podTargets(port.Name), true
 	}
 	number := int(port.NodePort)
-	if p.rec.Kind == ULB4 { // A ULB4 rewrites only the MAC address, so packets arrive at the Service's own port.
+	if p.rec.Kind == marks.ULB4 { // A ULB4 rewrites only the MAC address, so packets arrive at the Service's own port.
 		number = l.port
 	}
 	for _, host := range hosts {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"purelb/internal/model/marks"
 )
 
 // choose returns the load balancer that the Service is to be on, and moves it there.
@@ -12,13 +14,13 @@ func (p *pass) choose(ctx context.Context, lb *balancer) (*balancer, error) {
 	id := p.spec.id
 	switch {
 	case lb != nil && id == lb.id:
-		if p.rec.Origin != made {
-			p.rec.Origin, p.rec.EIP = named, tracked{}
+		if p.rec.Origin != marks.OriginMade {
+			p.rec.Origin, p.rec.EIP = marks.OriginNamed, marks.CloudResource{}
 		}
 		return lb, nil
 	case id != "":
 		return p.moveTo(ctx, lb, id)
-	case lb != nil && p.rec.Origin != named:
+	case lb != nil && p.rec.Origin != marks.OriginNamed:
 		return lb, p.reclaim(ctx, lb)
 	}
 	if _, err := p.spec.planFor(p.svc, p.spec.impliedKind(), p.spec.internal); err != nil {
@@ -40,10 +42,10 @@ func (p *pass) create(ctx context.Context) (*balancer, error) {
 		subnet: cmp.Or(s.subnet, p.cloud.subnet), firewall: s.firewall, chargeType: cmp.Or(s.chargeType, chargeMonth),
 	}
 	create := p.cloud.createULB
-	if o.kind == ALB {
+	if o.kind == marks.ALB {
 		create, o.quantity = p.cloud.createALB, periods(o.chargeType, s.quantity)
 	}
-	p.rec = record{Kind: o.kind, Internal: o.internal, Origin: made, LB: tracked{Quantity: o.quantity}, EIP: p.rec.EIP}
+	p.rec = marks.CloudRecord{Kind: o.kind, Internal: o.internal, Origin: marks.OriginMade, LB: marks.CloudResource{Quantity: o.quantity}, EIP: p.rec.EIP}
 	err := p.createOnce(ctx, &p.rec.LB, string(o.kind), func(ctx context.Context) (string, error) { return create(ctx, o) })
 	if err != nil {
 		return nil, err
@@ -61,7 +63,7 @@ func periods(chargeType string, quantity int) int {
 
 // createOnce sends a create that must never be repeated blindly. The attempt is
 // recorded on the Service before the call is sent, and stays there unless the outcome is known.
-func (p *pass) createOnce(ctx context.Context, t *tracked, what string, create func(context.Context) (string, error)) error {
+func (p *pass) createOnce(ctx context.Context, t *marks.CloudResource, what string, create func(context.Context) (string, error)) error {
 	sendCtx, cancel := context.WithTimeout(ctx, sendTime)
 	defer cancel()
 	t.Creating = p.timestamp()
@@ -98,8 +100,8 @@ func (p *pass) moveTo(ctx context.Context, old *balancer, id string) (*balancer,
 	if lb == nil {
 		return nil, refuse("%s: no such load balancer in %s; correct the ID, or remove the annotation to have one created", p.spec.quote(annID), p.cloud.scope())
 	}
-	rec := record{Kind: cmp.Or(lb.kind, p.spec.impliedKind()), Internal: lb.internal, Origin: named, LB: tracked{ID: id}}
-	if lb.kind == ALB {
+	rec := marks.CloudRecord{Kind: cmp.Or(lb.kind, p.spec.impliedKind()), Internal: lb.internal, Origin: marks.OriginNamed, LB: marks.CloudResource{ID: id}}
+	if lb.kind == marks.ALB {
 		rec.Internal = len(lb.public) == 0 && p.spec.internal
 	}
 	if err := p.checkNamed(ctx, lb, rec); err != nil {
@@ -113,7 +115,7 @@ func (p *pass) moveTo(ctx context.Context, old *balancer, id string) (*balancer,
 }
 
 // checkNamed refuses a load balancer that the user names if the Service does not fit on it.
-func (p *pass) checkNamed(ctx context.Context, lb *balancer, rec record) error {
+func (p *pass) checkNamed(ctx context.Context, lb *balancer, rec marks.CloudRecord) error {
 	s := p.spec
 	switch {
 	case !lb.of(p.svc.UID) && (lb.managed(p.cloud.cluster) || p.madeForAnother(lb.id)):
@@ -141,7 +143,7 @@ func (p *pass) checkNamed(ctx context.Context, lb *balancer, rec record) error {
 // madeForAnother finds the owner of a load balancer whose marks were edited away.
 func (p *pass) madeForAnother(id string) bool {
 	for _, svc := range p.cluster.services() {
-		if r, ok := readRecord(svc); ok && r.LB.ID == id && r.Origin == made && svc.UID != p.svc.UID && p.cloud.wrote(svc) {
+		if r, ok := marks.ReadCloudRecord(svc); ok && r.LB.ID == id && r.Origin == marks.OriginMade && svc.UID != p.svc.UID && p.cloud.wrote(svc) {
 			return true
 		}
 	}

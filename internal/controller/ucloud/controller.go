@@ -17,6 +17,7 @@ import (
 
 	"purelb/internal/base/metric"
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 )
 
 const (
@@ -151,11 +152,11 @@ func (c *Controller) wants(svc *corev1.Service) bool {
 
 // concerns reports whether the Service needs a pass: it wants a load balancer, or may still have one.
 func (c *Controller) concerns(svc *corev1.Service) bool {
-	rec, recorded := readRecord(svc)
+	rec, recorded := marks.ReadCloudRecord(svc)
 	// Other controllers use the same finalizer, so the finalizer alone is not enough.
 	namesOne := svc.Annotations[provisionedAnnotation] != "" || svc.Annotations[annotationPrefix+annID] != ""
 	hasFinalizer := slices.Contains(svc.Finalizers, finalizer)
-	return recorded && (hasFinalizer || rec.Origin != kept) ||
+	return recorded && (hasFinalizer || rec.Origin != marks.OriginKept) ||
 		hasFinalizer && namesOne && svc.Spec.LoadBalancerClass == nil ||
 		c.wants(svc) && (hasFinalizer || svc.DeletionTimestamp == nil)
 }

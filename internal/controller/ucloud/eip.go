@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"purelb/internal/base"
+	"purelb/internal/model/marks"
 )
 
 const defaultBandwidth = 2 // Mbps
@@ -17,7 +18,7 @@ func (p *pass) ensureAddress(ctx context.Context, lb *balancer) (*balancer, erro
 	switch {
 	case len(lb.addresses(p.rec.Internal)) > 0:
 		return lb, nil
-	case p.rec.Origin != made:
+	case p.rec.Origin != marks.OriginMade:
 		return nil, p.noAddress(lb)
 	case p.rec.Internal:
 		return nil, wait("%s has no address yet", lb.id)
@@ -42,7 +43,7 @@ func (p *pass) ensureAddress(ctx context.Context, lb *balancer) (*balancer, erro
 }
 
 func (p *pass) noAddress(lb *balancer) error {
-	if lb.kind == ALB {
+	if lb.kind == marks.ALB {
 		return refuse("%s has no EIP: bind one in the console, or set %s to inner", lb.id, annotationPrefix+annType)
 	}
 	return refuse("%s has no address: bind an EIP to it in the console", lb.id)
@@ -65,7 +66,7 @@ func (p *pass) ownEIP(ctx context.Context) (*eip, error) {
 			t.Missing = time.Time{}
 			return e, p.save(ctx)
 		}
-		*t = tracked{}
+		*t = marks.CloudResource{}
 	}
 	all, err := p.cloud.eips(ctx, "")
 	if err != nil {
@@ -74,11 +75,11 @@ func (p *pass) ownEIP(ctx context.Context) (*eip, error) {
 	e := base.Find(all, func(e *eip) bool { return e.of(p.svc.UID) })
 	switch {
 	case e != nil:
-		*t = tracked{ID: e.id, Quantity: t.Quantity}
+		*t = marks.CloudResource{ID: e.id, Quantity: t.Quantity}
 	case p.mayBePending(t.Creating):
 		return nil, wait("an allocation had no clear answer; looking for its EIP for up to %s", settleTime)
 	default:
-		*t = tracked{}
+		*t = marks.CloudResource{}
 	}
 	return e, p.save(ctx)
 }
@@ -103,7 +104,7 @@ func (p *pass) allocateEIP(ctx context.Context) error {
 	} else {
 		s.bandwidth, s.share = cmp.Or(s.bandwidth, defaultBandwidth), ""
 	}
-	p.rec.EIP = tracked{Quantity: s.quantity}
+	p.rec.EIP = marks.CloudResource{Quantity: s.quantity}
 	return p.createOnce(ctx, &p.rec.EIP, "EIP", func(ctx context.Context) (string, error) {
 		return p.cloud.allocateEIP(ctx, marksFor(p.svc, p.cloud.cluster), s)
 	})
@@ -149,7 +150,7 @@ func (p *pass) giveUpEIP(ctx context.Context, e *eip, why string) error {
 		return err
 	}
 	p.warn(reasonKept, "%s (%s) is now yours to pay for and release: %s", e.id, e.addr, why)
-	p.rec.EIP = tracked{}
+	p.rec.EIP = marks.CloudResource{}
 	return p.save(ctx)
 }
 
@@ -182,6 +183,6 @@ func (p *pass) releaseEIP(ctx context.Context, lbID string) error {
 		return err
 	}
 	p.inform(reasonDeleted, "released EIP %s (%s)", e.id, e.addr)
-	p.rec.EIP = tracked{}
+	p.rec.EIP = marks.CloudResource{}
 	return p.save(ctx)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"purelb/internal/base"
+	"purelb/internal/model/marks"
 )
 
 // current returns the load balancer that the Service is on, and records it.
@@ -21,8 +22,8 @@ func (p *pass) current(ctx context.Context) (*balancer, error) {
 	case err != nil:
 		return nil, err
 	case lb != nil:
-		if p.rec.Origin == made && lb.ofAnother(p.svc.UID) { // Marks that name another Service outrank the record.
-			p.rec.Origin = found
+		if p.rec.Origin == marks.OriginMade && lb.ofAnother(p.svc.UID) { // Marks that name another Service outrank the record.
+			p.rec.Origin = marks.OriginFound
 		}
 		p.rec.LB.Missing = time.Time{}
 		return lb, p.save(ctx)
@@ -30,8 +31,8 @@ func (p *pass) current(ctx context.Context) (*balancer, error) {
 	if err := p.confirmGone(ctx, &p.rec.LB, p.rec.LB.ID); err != nil {
 		return nil, err
 	}
-	if p.rec.Origin == kept {
-		p.rec.EIP = tracked{}
+	if p.rec.Origin == marks.OriginKept {
+		p.rec.EIP = marks.CloudResource{}
 	}
 	return nil, p.forgetBalancer(ctx)
 }
@@ -44,13 +45,13 @@ func (p *pass) forgetBalancer(ctx context.Context) error {
 			return err
 		}
 	}
-	p.rec = record{EIP: p.rec.EIP}
+	p.rec = marks.CloudRecord{EIP: p.rec.EIP}
 	return p.save(ctx)
 }
 
 // confirmGone returns nil once a known resource has been absent long enough:
 // a new one may be missing from every listing for minutes.
-func (p *pass) confirmGone(ctx context.Context, t *tracked, what string) error {
+func (p *pass) confirmGone(ctx context.Context, t *marks.CloudResource, what string) error {
 	if t.Deleting {
 		return nil
 	}
@@ -144,19 +145,19 @@ func (p *pass) adopt(ctx context.Context, lb *balancer) error {
 	ours := lb.of(p.svc.UID)
 	// If our own create made lb, the record still has the settings that were stored before that call.
 	intended := ours && !p.rec.LB.Creating.IsZero()
-	rec := record{Kind: cmp.Or(lb.kind, p.spec.impliedKind()), Internal: lb.internal, Origin: found, LB: tracked{ID: lb.id}, EIP: p.rec.EIP}
+	rec := marks.CloudRecord{Kind: cmp.Or(lb.kind, p.spec.impliedKind()), Internal: lb.internal, Origin: marks.OriginFound, LB: marks.CloudResource{ID: lb.id}, EIP: p.rec.EIP}
 	switch {
 	case ours, lb.id == p.spec.provisioned && lb.id != p.spec.id && lb.inCluster(p.cloud.cluster) && !lb.ofAnother(p.svc.UID):
-		rec.Origin = made
+		rec.Origin = marks.OriginMade
 	case lb.id == p.spec.id:
-		rec.Origin = named
+		rec.Origin = marks.OriginNamed
 	}
 	if intended {
 		rec.Internal, rec.LB.Quantity = p.rec.Internal, p.rec.LB.Quantity
-	} else if lb.kind == ALB {
+	} else if lb.kind == marks.ALB {
 		rec.Internal = p.showsAny(lb, true) || p.spec.internal && !p.showsAny(lb, false)
 	}
-	if rec.Origin == made && rec.EIP.ID == "" && !rec.Internal {
+	if rec.Origin == marks.OriginMade && rec.EIP.ID == "" && !rec.Internal {
 		id, err := p.adoptedEIP(ctx, lb)
 		if err != nil {
 			return err
@@ -167,7 +168,7 @@ func (p *pass) adopt(ctx context.Context, lb *balancer) error {
 	if err := p.save(ctx); err != nil {
 		return err
 	}
-	if rec.Origin == found {
+	if rec.Origin == marks.OriginFound {
 		p.inform(reasonAdopted, "found %s %s by its address; it may be yours, so it will never be deleted", rec.Kind, lb.id)
 	} else {
 		p.inform(reasonAdopted, "found %s %s", rec.Kind, lb.id)

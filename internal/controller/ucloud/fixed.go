@@ -3,6 +3,8 @@ package ucloud
 import (
 	"cmp"
 	"fmt"
+
+	"purelb/internal/model/marks"
 )
 
 // noteUnreported records the fixed settings of our resources that the cloud does not report, so that
@@ -12,13 +14,13 @@ func (p *pass) noteUnreported(lb *balancer) {
 	if rec.EIP.ID != "" {
 		rec.EIP.Quantity = cmp.Or(rec.EIP.Quantity, periods(s.eip.chargeType, s.eip.quantity))
 	}
-	if rec.Origin != made {
+	if rec.Origin != marks.OriginMade {
 		return
 	}
 	if lb.subnet == "" {
 		rec.LB.Subnet = cmp.Or(rec.LB.Subnet, s.subnet, p.cloud.subnet)
 	}
-	if rec.Kind == ALB {
+	if rec.Kind == marks.ALB {
 		rec.LB.Quantity = cmp.Or(rec.LB.Quantity, periods(lb.chargeType, s.quantity))
 	}
 }
@@ -27,7 +29,7 @@ func (p *pass) noteUnreported(lb *balancer) {
 func (p *pass) checkFixed(lb *balancer) {
 	s := p.spec
 	// Where the load balancer may be a user's, an absent annotation asks for nothing.
-	asks := func(name string) bool { return s.has(name) || p.rec.Origin == made }
+	asks := func(name string) bool { return s.has(name) || p.rec.Origin == marks.OriginMade }
 	if asks(annListenType) && s.impliedKind() != p.rec.Kind {
 		p.immutable(annListenType, lb.id, string(p.rec.Kind))
 	}
@@ -39,7 +41,7 @@ func (p *pass) checkFixed(lb *balancer) {
 	} else {
 		p.ignore(s, lb.id+" is yours, and stays in its subnet", annSubnet)
 	}
-	if p.rec.Kind == ALB {
+	if p.rec.Kind == marks.ALB {
 		p.compareFixed(annPayMode, s.chargeType, lb.id, lb.chargeType)
 		if s.chargeType != chargeHourly {
 			p.compareQuantity(annQuantity, s.quantity, p.rec.LB)
@@ -66,7 +68,7 @@ func (p *pass) compareFixed(name, want, id, actual string) {
 	}
 }
 
-func (p *pass) compareQuantity(name string, want int, t tracked) {
+func (p *pass) compareQuantity(name string, want int, t marks.CloudResource) {
 	if want != 0 && t.Quantity != 0 && want != t.Quantity {
 		p.immutable(name, t.ID, fmt.Sprintf("at %d periods", t.Quantity))
 	}

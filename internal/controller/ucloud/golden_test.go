@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"purelb/internal/model/marks"
 	"purelb/test/golden"
 	"purelb/test/ulbsim"
 )
@@ -18,11 +19,11 @@ func TestGoldenRecord(t *testing.T) {
 		Annotations: map[string]string{recordAnnotation: string(golden.Bytes(t, "cloud-record-every-field.json"))},
 	}}
 	at := func(second int) time.Time { return time.Date(2026, 1, 2, 3, 4, second, 0, time.UTC) }
-	got, _ := readRecord(svc)
-	want(t, "the record", got, record{
-		Version: 1, UID: svc.UID, Scope: "cn-bj2/org-1", Kind: ALB, Internal: true, Origin: made,
-		LB:                tracked{ID: "alb-1", Creating: at(1), Missing: at(2), Deleting: true, Quantity: 3, Subnet: "subnet-1"},
-		EIP:               tracked{ID: "eip-2", Creating: at(4), Missing: at(5), Deleting: true, Quantity: 6, Subnet: "subnet-2"},
+	got, _ := marks.ReadCloudRecord(svc)
+	want(t, "the record", got, marks.CloudRecord{
+		Version: 1, UID: svc.UID, Scope: "cn-bj2/org-1", Kind: marks.ALB, Internal: true, Origin: marks.OriginMade,
+		LB:                marks.CloudResource{ID: "alb-1", Creating: at(1), Missing: at(2), Deleting: true, Quantity: 3, Subnet: "subnet-1"},
+		EIP:               marks.CloudResource{ID: "eip-2", Creating: at(4), Missing: at(5), Deleting: true, Quantity: 6, Subnet: "subnet-2"},
 		ListenerRequested: at(7), ListenerRetried: true, Direct: true, RemoveCordoned: true,
 	})
 	want(t, "whether its seal holds", settings{privateKey: ulbsim.PrivateKey}.wrote(svc), true)
@@ -51,11 +52,11 @@ func TestGoldenCloud(t *testing.T) {
 			w.sync(name)
 		}
 		want(t, "the changes to the cloud", w.cloudWrites(), nil)
-		want(t, "the ULB", w.holding(ulb), holding{ULB4, "ulb-1", "eip-2", false, made})
-		want(t, "the ALB", w.holding(alb), holding{ALB, "alb-6", "", true, made})
+		want(t, "the ULB", w.holding(ulb), holding{marks.ULB4, "ulb-1", "eip-2", false, marks.OriginMade})
+		want(t, "the ALB", w.holding(alb), holding{marks.ALB, "alb-6", "", true, marks.OriginMade})
 		want(t, "the addresses", w.address(ulb)+" "+w.address(alb), "198.18.0.3 10.9.0.7")
 		if withRecords {
-			want(t, "the kept ULB", w.holding(keptULB), holding{ULB4, "ulb-10", "eip-11", false, kept})
+			want(t, "the kept ULB", w.holding(keptULB), holding{marks.ULB4, "ulb-10", "eip-11", false, marks.OriginKept})
 		}
 		w.remove(ulb)
 		w.remove(alb)

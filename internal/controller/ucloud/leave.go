@@ -4,6 +4,8 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/model/marks"
 )
 
 // leave ends the cloud's part in a Service. If the Service is being deleted, so
@@ -31,7 +33,7 @@ func (p *pass) vacate(ctx context.Context, lb *balancer) error {
 	switch {
 	case lb != nil:
 		err = p.dismantle(ctx, lb)
-	case p.rec.EIP != tracked{}:
+	case p.rec.EIP != marks.CloudResource{}:
 		err = p.releaseEIP(ctx, "")
 	}
 	if err != nil {
@@ -41,7 +43,7 @@ func (p *pass) vacate(ctx context.Context, lb *balancer) error {
 	if err := p.unpublish(ctx, lb); err != nil {
 		return err
 	}
-	p.rec = record{}
+	p.rec = marks.CloudRecord{}
 	return nil
 }
 
@@ -60,8 +62,8 @@ func (p *pass) dismantle(ctx context.Context, lb *balancer) error {
 	switch {
 	case err != nil:
 		return err
-	case p.rec.Origin != made:
-		if p.rec.Origin != named {
+	case p.rec.Origin != marks.OriginMade:
+		if p.rec.Origin != marks.OriginNamed {
 			p.warn(reasonKept, "%s stays, because it may be yours: delete it and its EIP in the console if you do not need them", lb.id)
 		}
 		return nil
@@ -76,7 +78,7 @@ func (p *pass) dismantle(ctx context.Context, lb *balancer) error {
 	}
 	for _, bound := range lb.public {
 		// Deleting an ALB is not known to spare a user's EIP, as deleting a ULB does.
-		if lb.kind == ALB && bound.eip != ownID {
+		if lb.kind == marks.ALB && bound.eip != ownID {
 			if err := p.cloud.unbindEIP(ctx, bound.eip, lb.id); err != nil {
 				return err
 			}
@@ -99,7 +101,7 @@ func (p *pass) dismantle(ctx context.Context, lb *balancer) error {
 // keep removes only the listeners. They would send to node ports that another Service may get next.
 func (p *pass) keep(ctx context.Context, lb *balancer) error {
 	if lb == nil {
-		if p.rec.EIP != (tracked{}) {
+		if p.rec.EIP != (marks.CloudResource{}) {
 			e, err := p.ownEIP(ctx)
 			if e != nil && err == nil {
 				err = p.giveUpEIP(ctx, e, "the Service left the cloud")
@@ -108,14 +110,14 @@ func (p *pass) keep(ctx context.Context, lb *balancer) error {
 				return err
 			}
 		}
-		p.rec = record{}
+		p.rec = marks.CloudRecord{}
 		return nil
 	}
 	defer p.lockBalancer(lb.id)()
 	if _, err := p.removeListeners(ctx, lb); err != nil {
 		return err
 	}
-	if p.rec.Origin == made {
+	if p.rec.Origin == marks.OriginMade {
 		if err := p.giveUp(ctx, lb, "the Service left the cloud, and gets it again if it returns"); err != nil {
 			return err
 		}
@@ -123,10 +125,10 @@ func (p *pass) keep(ctx context.Context, lb *balancer) error {
 	if err := p.unpublish(ctx, lb); err != nil {
 		return err
 	}
-	if p.rec.Origin == named {
-		p.rec = record{}
+	if p.rec.Origin == marks.OriginNamed {
+		p.rec = marks.CloudRecord{}
 	} else {
-		p.rec.Origin = kept
+		p.rec.Origin = marks.OriginKept
 	}
 	return nil
 }
@@ -158,19 +160,19 @@ func (p *pass) giveUp(ctx context.Context, lb *balancer, why string) error {
 func (p *pass) reclaim(ctx context.Context, lb *balancer) error {
 	given := keptMarks(p.svc).remark
 	switch {
-	case p.rec.Origin == found, p.rec.Origin == made && lb.remark != given:
+	case p.rec.Origin == marks.OriginFound, p.rec.Origin == marks.OriginMade && lb.remark != given:
 		return nil
 	case lb.remark != given:
-		p.rec.Origin, p.rec.EIP = found, tracked{}
+		p.rec.Origin, p.rec.EIP = marks.OriginFound, marks.CloudResource{}
 		return p.save(ctx)
 	}
 	ours := marksFor(p.svc, p.cloud.cluster)
 	if !lb.hasEIP(p.rec.EIP.ID) {
-		p.rec.EIP = tracked{}
+		p.rec.EIP = marks.CloudResource{}
 	} else if err := p.cloud.markEIP(ctx, p.rec.EIP.ID, ours); err != nil {
 		return err
 	}
-	p.rec.Origin = made
+	p.rec.Origin = marks.OriginMade
 	if err := p.save(ctx); err != nil {
 		return err
 	}

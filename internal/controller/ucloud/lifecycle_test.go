@@ -191,7 +191,7 @@ func TestChangeOfTypeKeepsTheAddress(t *testing.T) {
 	leave()
 	w.edit("web", setType(corev1.ServiceTypeLoadBalancer))
 	w.sync("web")
-	want(t, "on return", w.holding("web"), holding{kind: ULB4, lb: id, eip: w.inventory().eips[0].ID, origin: made})
+	want(t, "on return", w.holding("web"), holding{kind: marks.ULB4, lb: id, eip: w.inventory().eips[0].ID, origin: marks.OriginMade})
 	want(t, "address on return", w.address("web"), address)
 	w.wantQuiet("web")
 

@@ -8,6 +8,7 @@ import (
 
 	"purelb/internal/base"
 	"purelb/internal/base/safetext"
+	"purelb/internal/model/marks"
 )
 
 // own returns the listeners that carry the Service's UID. No others are ever touched.
@@ -87,7 +88,7 @@ func (p *pass) replaceListeners(ctx context.Context, lb *balancer, own []listene
 		}
 	}
 	missing := base.Filter(want, func(f frontend) bool { return indexOf(own, f) < 0 })
-	if len(missing) > 0 && p.rec.Origin != made {
+	if len(missing) > 0 && p.rec.Origin != marks.OriginMade {
 		p.rec.ListenerRequested, p.rec.ListenerRetried = p.timestamp(), p.mayBePending(p.rec.ListenerRequested)
 		if err := p.save(ctx); err != nil {
 			return changed, err

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/base/safetext"
+	"purelb/internal/model/marks"
 )
 
 // pass brings the cloud in line with one Service, once.
@@ -19,7 +20,7 @@ type pass struct {
 	svc   *corev1.Service
 	spec  *spec
 	// rec is written to the Service by save.
-	rec record
+	rec marks.CloudRecord
 	// audit asks for a search for duplicates, which costs full listings.
 	audit bool
 	// warnings become Events when the pass ends.
@@ -31,7 +32,7 @@ func (p *pass) inform(reason, format string, args ...any) {
 }
 
 func (p *pass) run(ctx context.Context) error {
-	p.rec, _ = readRecord(p.svc)
+	p.rec, _ = marks.ReadCloudRecord(p.svc)
 	if p.rec.Version > recordVersion {
 		return refuse("annotation %s has version %d and this release reads %d: upgrade purelb, or remove the annotation", recordAnnotation, p.rec.Version, recordVersion)
 	}
@@ -45,7 +46,7 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	leaving := p.svc.DeletionTimestamp != nil || !p.wants(p.svc)
-	switch onNLB := p.rec == (record{}) && p.spec.onNLB(); {
+	switch onNLB := p.rec == (marks.CloudRecord{}) && p.spec.onNLB(); {
 	case onNLB && leaving:
 		p.warn(reasonKept, "NLB is not supported: if this Service has one, delete it and its EIP in the console")
 		return p.store(ctx, false)
@@ -121,7 +122,7 @@ func (p *pass) keepServing(ctx context.Context, lb *balancer) error {
 func (p *pass) syncFirewall(ctx context.Context, lb *balancer) error {
 	switch firewall := p.spec.firewall; {
 	case firewall == "" || slices.Contains(lb.firewalls, firewall):
-	case p.rec.Origin == made:
+	case p.rec.Origin == marks.OriginMade:
 		return p.cloud.grantFirewall(ctx, firewall, lb.id)
 	default:
 		p.ignore(p.spec, lb.id+" is yours, so set its firewall in the console", annFirewall)

@@ -33,14 +33,14 @@ type plan struct {
 type planner struct {
 	*spec
 	svc      *corev1.Service
-	kind     Kind
+	kind     marks.CloudKind
 	internal bool
 	plan
 	errs []error
 }
 
 // planFor decides the listeners of svc on a load balancer of this kind and mode.
-func (s *spec) planFor(svc *corev1.Service, kind Kind, internal bool) (plan, error) {
+func (s *spec) planFor(svc *corev1.Service, kind marks.CloudKind, internal bool) (plan, error) {
 	p := planner{spec: s, svc: svc, kind: kind, internal: internal}
 	p.checkService()
 	p.checkProtocol()
@@ -61,7 +61,7 @@ func (p *planner) refuse(name, fix string) {
 
 func (p *planner) ignore(why string, names ...string) { p.warnings.ignore(p.spec, why, names...) }
 
-func (p *planner) layer7() bool { return p.kind == ALB || p.kind == ULB7 && p.wantsHTTP() }
+func (p *planner) layer7() bool { return p.kind == marks.ALB || p.kind == marks.ULB7 && p.wantsHTTP() }
 
 func (p *planner) checkService() {
 	spec := &p.svc.Spec
@@ -72,7 +72,7 @@ func (p *planner) checkService() {
 	default:
 		p.warn(reasonIgnored, "IPv6 in spec.ipFamilies has no effect: cloud load balancers are IPv4 only")
 	}
-	if p.kind != ULB4 && len(spec.Ports) > maxListeners {
+	if p.kind != marks.ULB4 && len(spec.Ports) > maxListeners {
 		p.errs = append(p.errs, refuse("spec.ports has %d ports and %s takes %d: split the Service", len(spec.Ports), p.kind, maxListeners))
 	}
 	if req, _ := marks.ReadRequest(p.svc); req.Pool != "" || len(req.Addresses) > 0 && !req.FromSpec {
@@ -95,7 +95,7 @@ func (p *planner) checkService() {
 func (p *planner) checkSourceRanges() {
 	var problem string
 	switch inSpec := len(p.svc.Spec.LoadBalancerSourceRanges) > 0; {
-	case inSpec && p.kind != ULB4:
+	case inSpec && p.kind != marks.ULB4:
 		problem = fmt.Sprintf("spec.loadBalancerSourceRanges has no effect: %s hides the client's address from kube-proxy; use a ULB4, or a cloud firewall", p.kind)
 	case !inSpec && p.svc.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey] != "":
 		problem = fmt.Sprintf("annotation %s has no effect: use spec.loadBalancerSourceRanges on a ULB4, or a cloud firewall", corev1.AnnotationLoadBalancerSourceRangesKey)
@@ -114,9 +114,9 @@ func (p *planner) checkSourceRanges() {
 
 func (p *planner) checkProtocol() {
 	switch {
-	case p.kind == ULB4 && p.wantsHTTP():
+	case p.kind == marks.ULB4 && p.wantsHTTP():
 		p.refuse(annProtocol, "a ULB4 carries only TCP and UDP; use tcp, or a load balancer with listentype requestproxy")
-	case p.kind == ALB && p.protocol != "" && !p.wantsHTTP():
+	case p.kind == marks.ALB && p.protocol != "" && !p.wantsHTTP():
 		p.refuse(annProtocol, "an ALB carries only HTTP and HTTPS; use http or https")
 	}
 }
@@ -142,14 +142,14 @@ func (p *planner) checkTLS() {
 }
 
 func (p *planner) checkBalancer() {
-	if p.firewall != "" && (p.kind != ULB7 || p.internal) {
+	if p.firewall != "" && (p.kind != marks.ULB7 || p.internal) {
 		p.refuse(annFirewall, "only an external ULB7 takes a firewall; remove the annotation")
 	}
 	if p.removeCordoned && p.toPods(p.kind) {
 		p.ignore("the ALB sends to pods, wherever they run", annRemoveCordoned)
 	}
 	switch {
-	case p.kind != ALB:
+	case p.kind != marks.ALB:
 		p.ignore("only an ALB is billed", annPayMode, annQuantity)
 		if p.direct {
 			p.ignore("only an ALB can send to pods", annDirect)
@@ -184,7 +184,7 @@ func (p *planner) commonOptions() options {
 		persistence: cmp.Or(p.options.persistence, persistNone),
 		monitor:     monitorPort,
 	}
-	if p.kind == ULB4 {
+	if p.kind == marks.ULB4 {
 		p.checkForwarding(o)
 	} else {
 		p.checkProxying(&o)
@@ -226,9 +226,9 @@ func (p *planner) checkProxying(o *options) {
 func (p *planner) addPort(port corev1.ServicePort, o options) {
 	f := frontend{protocol: string(cmp.Or(port.Protocol, corev1.ProtocolTCP)), port: int(port.Port), options: o}
 	switch {
-	case f.protocol != protoTCP && (f.protocol != protoUDP || p.kind != ULB4):
+	case f.protocol != protoTCP && (f.protocol != protoUDP || p.kind != marks.ULB4):
 		p.errs = append(p.errs, refuse("spec.ports: port %d is %s, which %s does not carry; move it to another Service", f.port, f.protocol, p.kind))
-	case port.NodePort == 0 && p.kind != ULB4 && !p.toPods(p.kind):
+	case port.NodePort == 0 && p.kind != marks.ULB4 && !p.toPods(p.kind):
 		p.errs = append(p.errs, refuse("spec.ports: port %d has no nodePort, which %s sends to; set spec.allocateLoadBalancerNodePorts to true", f.port, p.kind))
 	}
 	switch {
@@ -262,4 +262,4 @@ func (p *planner) checkMonitor() {
 }
 
 // toPods reports whether the backends are pods rather than nodes.
-func (s *spec) toPods(kind Kind) bool { return s.direct && kind == ALB }
+func (s *spec) toPods(kind marks.CloudKind) bool { return s.direct && kind == marks.ALB }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"purelb/internal/model/marks"
 )
 
 // releasedRecord was written, and sealed with "test-key", before a record could hold a subnet.
@@ -17,11 +19,11 @@ func TestAReleasedRecordOpensWholeAndSealed(t *testing.T) {
 	svc := &corev1.Service{}
 	svc.UID, svc.Annotations = "uid-1", map[string]string{recordAnnotation: releasedRecord}
 	at := time.Date(2026, 1, 2, 3, 4, 5, 6, time.UTC)
-	got, _ := readRecord(svc)
-	want(t, "the record", got, record{
-		Version: 1, UID: "uid-1", Scope: "cn-bj2/org-1", Kind: ALB, Internal: true, Origin: made, ListenerRequested: at, ListenerRetried: true,
-		LB:  tracked{ID: "alb-1", Creating: at, Missing: at, Deleting: true, Quantity: 2},
-		EIP: tracked{ID: "eip-1", Quantity: 3},
+	got, _ := marks.ReadCloudRecord(svc)
+	want(t, "the record", got, marks.CloudRecord{
+		Version: 1, UID: "uid-1", Scope: "cn-bj2/org-1", Kind: marks.ALB, Internal: true, Origin: marks.OriginMade, ListenerRequested: at, ListenerRetried: true,
+		LB:  marks.CloudResource{ID: "alb-1", Creating: at, Missing: at, Deleting: true, Quantity: 2},
+		EIP: marks.CloudResource{ID: "eip-1", Quantity: 3},
 	})
 	want(t, "whether the seal holds", settings{privateKey: "test-key"}.wrote(svc), true)
 }

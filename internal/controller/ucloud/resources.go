@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"purelb/internal/base"
+	"purelb/internal/model/marks"
 )
 
 // balancer is a load balancer as the cloud reports it.
@@ -19,7 +20,7 @@ type balancer struct {
 	id string
 	cloudMarks
 	// kind is empty for an old ULB that takes both kinds of listener.
-	kind Kind
+	kind marks.CloudKind
 	// internal is a ULB's mode. An ALB has none.
 	internal    bool
 	vpc, subnet string
@@ -138,7 +139,7 @@ func newBackend(id, resourceType, resourceID, ip string, port int) backend {
 // order is a load balancer to create.
 type order struct {
 	cloudMarks
-	kind             Kind
+	kind             marks.CloudKind
 	internal         bool
 	subnet, firewall string
 	chargeType       string
@@ -151,7 +152,7 @@ type balancerAPI interface {
 	remove(ctx context.Context) error
 
 	listeners(ctx context.Context) ([]listener, error)
-	addListener(ctx context.Context, kind Kind, name string, f frontend) error
+	addListener(ctx context.Context, kind marks.CloudKind, name string, f frontend) error
 	// updateListener gives l the options o. It makes no call if l has them.
 	updateListener(ctx context.Context, l listener, o options) error
 	removeListener(ctx context.Context, id string) error
@@ -196,7 +197,7 @@ func confirmRemoved[T listed](ctx context.Context, list listing[T], id, removed 
 
 // listingOf returns c.albs or c.ulbs, whichever would show the load balancer with this ID.
 func (c *cloud) listingOf(id string) listing[*balancer] {
-	if isALB(id) {
+	if marks.IsALB(id) {
 		return c.albs
 	}
 	return c.ulbs

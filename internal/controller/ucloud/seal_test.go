@@ -6,17 +6,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/model/marks"
 	"purelb/test/ulbsim"
 )
 
 // forge edits a Service's record, and leaves the seal as it was.
-func (w *world) forge(name string, change func(*record)) {
+func (w *world) forge(name string, change func(*marks.CloudRecord)) {
 	w.edit(name, func(svc *corev1.Service) {
 		var stored sealed
 		if err := json.Unmarshal([]byte(svc.Annotations[recordAnnotation]), &stored); err != nil {
 			w.Fatal(err)
 		}
-		change(&stored.record)
+		change(&stored.CloudRecord)
 		text, err := json.Marshal(stored)
 		want(w, "the encoding's error", err, nil)
 		svc.Annotations[recordAnnotation] = string(text)
@@ -26,12 +27,12 @@ func (w *world) forge(name string, change func(*record)) {
 func TestEditedAnnotationsGiveNoHoldOnAUsersResources(t *testing.T) {
 	t.Parallel()
 	for name, edit := range map[string]func(w *world, lb, eip string){
-		"load balancer": func(w *world, lb, _ string) { w.forge("web", func(r *record) { r.LB.ID = lb }) },
-		"EIP":           func(w *world, _, eip string) { w.forge("web", func(r *record) { r.EIP.ID = eip }) },
+		"load balancer": func(w *world, lb, _ string) { w.forge("web", func(r *marks.CloudRecord) { r.LB.ID = lb }) },
+		"EIP":           func(w *world, _, eip string) { w.forge("web", func(r *marks.CloudRecord) { r.EIP.ID = eip }) },
 		"tenure": func(w *world, lb, eip string) {
 			w.annotate("web", ann{annID: lb})
 			w.sync("web")
-			w.forge("web", func(r *record) { r.Origin, r.EIP.ID = made, eip })
+			w.forge("web", func(r *marks.CloudRecord) { r.Origin, r.EIP.ID = marks.OriginMade, eip })
 		},
 		"id-provision": func(w *world, lb, _ string) {
 			w.annotate("web", ann{annID: lb})
@@ -71,11 +72,11 @@ func TestARecordSealedWithAnEarlierKeyLosesNothing(t *testing.T) {
 	w.edit("kept", setType(corev1.ServiceTypeLoadBalancer))
 	for _, name := range []string{"made", "named", "adopted", "kept"} {
 		before := w.holding(name)
-		if before.origin == kept {
+		if before.origin == marks.OriginKept {
 			before = beforeLeaving
 		}
 		w.edit(name, func(svc *corev1.Service) {
-			r, _ := readRecord(svc)
+			r, _ := marks.ReadCloudRecord(svc)
 			text, err := json.Marshal(sealed{r, settings{privateKey: "earlier"}.seal(r)})
 			want(t, "the encoding's error", err, nil)
 			svc.Annotations[recordAnnotation] = string(text)

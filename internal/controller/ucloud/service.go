@@ -34,14 +34,14 @@ func (p *pass) save(ctx context.Context) error {
 // store is save with the choice of whether the Service has our finalizer.
 func (p *pass) store(ctx context.Context, finalize bool) error {
 	var text []byte
-	if p.rec != (record{}) {
+	if p.rec != (marks.CloudRecord{}) {
 		p.rec.Version, p.rec.UID, p.rec.Scope = recordVersion, p.svc.UID, p.cloud.scope()
 		text, _ = json.Marshal(sealed{p.rec, p.cloud.seal(p.rec)}) // A record always encodes.
 	}
 	old := p.svc.Annotations
 	var provisioned string
 	switch {
-	case p.rec.Origin == made && p.rec.LB.ID != "":
+	case p.rec.Origin == marks.OriginMade && p.rec.LB.ID != "":
 		provisioned = p.rec.LB.ID
 	case !p.rec.LB.Missing.IsZero(): // The annotation may be all that names the missing load balancer.
 		provisioned = old[provisionedAnnotation]
@@ -73,7 +73,7 @@ func (p *pass) publish(ctx context.Context, addrs []netip.Addr) error {
 	// A ULB4 delivers packets still addressed to it, which kube-proxy takes only
 	// in VIP mode. In that mode pods would bypass a proxy, and its TLS.
 	mode := corev1.LoadBalancerIPModeProxy
-	if p.rec.Kind == ULB4 {
+	if p.rec.Kind == marks.ULB4 {
 		mode = corev1.LoadBalancerIPModeVIP
 	}
 	var ingress []corev1.LoadBalancerIngress

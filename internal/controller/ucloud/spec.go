@@ -82,7 +82,7 @@ const (
 
 const maxText = 255
 
-var kindOfListenType = map[string]Kind{forwarding: ULB4, proxying: ULB7, albType: ALB}
+var kindOfListenType = map[string]marks.CloudKind{forwarding: marks.ULB4, proxying: marks.ULB7, albType: marks.ALB}
 
 // isID reports whether text has only the characters of the cloud's IDs, and at most limit of them.
 func isID(text string, limit int) bool {
@@ -101,7 +101,7 @@ type spec struct {
 	unknown []string
 
 	id, provisioned  string
-	kind             Kind
+	kind             marks.CloudKind
 	internal         bool
 	subnet, firewall string
 	chargeType       string
@@ -171,14 +171,14 @@ func (s *spec) onNLB() bool {
 }
 
 // impliedKind is the kind that a new load balancer would have.
-func (s *spec) impliedKind() Kind {
+func (s *spec) impliedKind() marks.CloudKind {
 	switch {
 	case s.kind != "":
 		return s.kind
 	case s.wantsHTTP():
-		return ULB7
+		return marks.ULB7
 	}
-	return ULB4
+	return marks.ULB4
 }
 
 // quote names an annotation and its value, for a message.
@@ -255,7 +255,7 @@ func (r *reader) id(name string) string {
 
 func (r *reader) balancerID(name string) string {
 	id := r.id(name)
-	if id != "" && !isALB(id) && !strings.HasPrefix(id, "ulb-") {
+	if id != "" && !marks.IsALB(id) && !strings.HasPrefix(id, "ulb-") {
 		r.fail(name, "use an ID that starts with ulb- or alb-; NLB is not supported")
 		return ""
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"purelb/internal/kube"
+	"purelb/internal/model/marks"
 )
 
 // orphanAge is how old a free EIP with no Service must be to be released.
@@ -40,7 +41,7 @@ func (c *Controller) sweep(ctx context.Context) (duplicated []string, _ error) {
 		}
 		svc, ok := living[m.owner()]
 		if ok {
-			if r, _ := readRecord(svc); r.LB.ID != id && r.EIP.ID != id {
+			if r, _ := marks.ReadCloudRecord(svc); r.LB.ID != id && r.EIP.ID != id {
 				duplicated = append(duplicated, kube.Key(svc))
 			}
 		}

@@ -376,14 +376,14 @@ func (w *world) wantCounts(balancers, eips int) {
 
 // holding is what a Service's record says that it has.
 type holding struct {
-	kind     Kind
+	kind     marks.CloudKind
 	lb, eip  string
 	internal bool
-	origin   origin
+	origin   marks.CloudOrigin
 }
 
 func (w *world) holding(name string) holding {
-	r, _ := readRecord(w.get(name))
+	r, _ := marks.ReadCloudRecord(w.get(name))
 	return holding{r.Kind, r.LB.ID, r.EIP.ID, r.Internal, r.Origin}
 }
 

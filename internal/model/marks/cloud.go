@@ -17,10 +17,83 @@ import (
 // CloudAnnotationPrefix starts each annotation with which a user asks for a UCloud load balancer.
 const CloudAnnotationPrefix = "service.beta.kubernetes.io/ucloud-load-balancer-"
 
+// CloudKind is a kind of cloud load balancer.
+type CloudKind string
+
+// The kinds of load balancer.
+const (
+	ULB4 CloudKind = "ULB4"
+	ULB7 CloudKind = "ULB7"
+	ALB  CloudKind = "ALB"
+)
+
+// CloudOrigin says how a Service came by its load balancer.
+type CloudOrigin string
+
+const (
+	OriginMade  CloudOrigin = "made"  // Created for this Service, and deleted with it.
+	OriginNamed CloudOrigin = "named" // The user's, from the id annotation.
+	OriginFound CloudOrigin = "found" // Matched by address alone, so it may be a user's.
+	OriginKept  CloudOrigin = "kept"  // Made, then given up when the Service left the cloud.
+)
+
+// CloudRecord is what the cloud back end must remember of a Service across a crash, in AnnotationCloudRecord.
+// The back end seals the encoded record, so no field may be renamed or moved.
+type CloudRecord struct {
+	Version int `json:"version"`
+	// UID tells our record from one that was copied with a manifest.
+	UID types.UID `json:"uid"`
+	// Scope is the region and project. In another, every lookup would say "absent".
+	Scope    string        `json:"scope,omitempty"`
+	Kind     CloudKind     `json:"kind,omitempty"`
+	Internal bool          `json:"internal,omitempty"`
+	Origin   CloudOrigin   `json:"tenure,omitempty"`
+	LB       CloudResource `json:"lb,omitzero"`
+	// EIP is the address that is ours to release. A user's is never recorded.
+	EIP CloudResource `json:"eip,omitzero"`
+	// ListenerRequested is when we last asked for a listener that no read has shown yet.
+	// It is kept only for a load balancer that outlives the Service.
+	ListenerRequested time.Time `json:"listening,omitzero"`
+	// ListenerRetried means that the listener was asked for twice, so a call may still be
+	// under way after the listener shows.
+	ListenerRetried bool `json:"relistened,omitempty"`
+	// Direct and RemoveCordoned are the last good values of the annotations that choose the backends.
+	Direct         bool `json:"direct,omitempty"`
+	RemoveCordoned bool `json:"removeCordoned,omitempty"`
+}
+
+// CloudResource follows one billed resource through its life.
+type CloudResource struct {
+	ID string `json:"id,omitempty"`
+	// Creating is when a create with an unknown outcome was sent.
+	Creating time.Time `json:"creating,omitzero"`
+	// Missing is when a complete listing first lacked the resource.
+	Missing time.Time `json:"missing,omitzero"`
+	// Deleting means that we asked for its removal, so absence needs no second look.
+	Deleting bool `json:"deleting,omitempty"`
+	// Quantity is the number of periods bought, which the cloud does not report.
+	Quantity int `json:"quantity,omitempty"`
+	// Subnet is the one that a load balancer was made in, if the cloud does not report it.
+	Subnet string `json:"subnet,omitempty"`
+}
+
+// ReadCloudRecord returns the Service's own record. A damaged or copied one counts
+// as none, which is safe because the marks in the cloud lead to the same resources.
+func ReadCloudRecord(svc *corev1.Service) (CloudRecord, bool) {
+	var r CloudRecord
+	if json.Unmarshal([]byte(svc.Annotations[AnnotationCloudRecord]), &r) != nil || r.UID != svc.UID {
+		return CloudRecord{}, false
+	}
+	return r, true
+}
+
+// IsALB tells an ALB from a ULB by its ID.
+func IsALB(id string) bool { return strings.HasPrefix(id, "alb-") }
+
 // CloudBinding describes the cloud load balancer of a Service, for display.
 type CloudBinding struct {
-	// Kind is ULB4, ULB7 or ALB. ID is empty until the load balancer exists.
-	Kind, ID string
+	Kind CloudKind
+	ID   string // Empty until the load balancer exists.
 }
 
 // ReadCloudBinding reports whether the annotations of svc show it to be a cloud Service, and on which load balancer.
@@ -28,16 +101,9 @@ func ReadCloudBinding(svc *corev1.Service) (CloudBinding, bool) {
 	if svc.Spec.Type != corev1.ServiceTypeLoadBalancer || svc.Spec.LoadBalancerClass != nil {
 		return CloudBinding{}, false
 	}
-	// This is the part of the controller's record that others read.
-	var record struct {
-		UID          types.UID
-		Kind, Tenure string
-		LB           struct{ ID string }
-	}
-	if json.Unmarshal([]byte(svc.Annotations[AnnotationCloudRecord]), &record) == nil && record.UID == svc.UID {
-		if record.Tenure == "kept" { // The Service has left the cloud.
-			return CloudBinding{}, false
-		}
+	if record, ok := ReadCloudRecord(svc); ok && record.Origin == OriginKept {
+		return CloudBinding{}, false
+	} else if ok {
 		return CloudBinding{record.Kind, record.LB.ID}, true
 	}
 	asked := map[string]string{}
@@ -46,14 +112,14 @@ func ReadCloudBinding(svc *corev1.Service) (CloudBinding, bool) {
 			asked[name] = safetext.Excerpt(strings.ToLower(strings.TrimSpace(value)))
 		}
 	}
-	b := CloudBinding{"ULB4", cmp.Or(asked["id"], asked["id-provision"])}
+	b := CloudBinding{ULB4, cmp.Or(asked["id"], asked["id-provision"])}
 	switch listen := cmp.Or(asked["listentype"], asked["vserver-listentype"]); {
 	case len(asked) == 0:
 		return CloudBinding{}, false
-	case listen == "application" || strings.HasPrefix(b.ID, "alb-"):
-		b.Kind = "ALB"
+	case listen == "application" || IsALB(b.ID):
+		b.Kind = ALB
 	case listen == "requestproxy" || listen == "" && strings.HasPrefix(asked["vserver-protocol"], "http"):
-		b.Kind = "ULB7"
+		b.Kind = ULB7
 	}
 	return b, true
 }

@@ -142,7 +142,7 @@ func (s *Snapshot) service(svc *corev1.Service) Service {
 		}
 	case s.inCloud(svc):
 		binding, _ := marks.ReadCloudBinding(svc)
-		out.Pool, out.Type = binding.ID, binding.Kind
+		out.Pool, out.Type = binding.ID, string(binding.Kind)
 		if len(svc.Status.LoadBalancer.Ingress) == 0 {
 			s.checkPending(svc, &out)
 		} else if fault := marks.CloudFault(svc); fault != nil {
