@@ -15,10 +15,6 @@ import (
 // kube-proxy takes a Service's ports on the addresses in its status, ahead of any program that listens there.
 // So on the nodes' own addresses each port goes to one Service, and those that the nodes need go to none.
 
-func tcp(number uint16) marks.HostPort {
-	return marks.HostPort{Protocol: corev1.ProtocolTCP, Number: number}
-}
-
 const usedByAPIServer = "the API server"
 
 // The API server's default range of NodePorts.
@@ -27,33 +23,33 @@ const firstNodePort, lastNodePort = 30000, 32767
 // portsInUse finds the ports that this cluster's nodes are set up with: those of kubelet, of our own daemons, and of
 // the API servers, their proxies and BGP peers on the nodes' addresses.
 func (n Network) portsInUse(cfg *model.Config, c Cluster, notes map[string]marks.NodeNotes) map[marks.HostPort]string {
-	ports := map[marks.HostPort]string{tcp(cfg.BGP.Identity.ListenPort): "BGP"}
+	ports := map[marks.HostPort]string{marks.TCPPort(cfg.BGP.Identity.ListenPort): "BGP"}
 	for _, peer := range cfg.BGP.Peers {
 		if n.owners[peer.Address] != "" {
-			ports[tcp(peer.Port)] = "BGP"
+			ports[marks.TCPPort(peer.Port)] = "BGP"
 		}
 	}
 	for _, node := range c.Nodes {
-		ports[tcp(uint16(node.Status.DaemonEndpoints.KubeletEndpoint.Port))] = "kubelet"
+		ports[marks.TCPPort(uint16(node.Status.DaemonEndpoints.KubeletEndpoint.Port))] = "kubelet"
 	}
 	for _, lease := range c.Leases {
 		if process, ok := marks.ReadProcess[model.Options](lease); ok {
-			ports[tcp(process.Port)] = "purelb"
+			ports[marks.TCPPort(process.Port)] = "purelb"
 		}
 	}
 	servers := slices.Concat(c.APIURLs, c.APIServers)
 	for _, noted := range notes {
 		servers = append(servers, noted.APIServers...)
 		for _, port := range cmp.Or(noted.ControlPlane, &marks.ControlPlane{}).Ports {
-			ports[tcp(port)] = usedByAPIServer
+			ports[marks.TCPPort(port)] = usedByAPIServer
 		}
 	}
 	for _, server := range servers {
 		if n.owners[server.Addr()] != "" {
-			ports[tcp(server.Port())] = usedByAPIServer
+			ports[marks.TCPPort(server.Port())] = usedByAPIServer
 		}
 	}
-	delete(ports, tcp(0)) // It stands for a port that is not set.
+	delete(ports, marks.TCPPort(0)) // It stands for a port that is not set.
 	return ports
 }
 

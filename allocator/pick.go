@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -102,10 +103,8 @@ func (l *Ledger) pickFrom(a *Account, pool *model.Pool, ranges []*model.Range, s
 	fits := func(addr netip.Addr) bool {
 		return slices.ContainsFunc(ranges, func(r *model.Range) bool { return r.Contains(addr) }) && l.grantable(a, pool, addr) == nil && !l.isForeign(addr)
 	}
-	for _, addr := range a.previous() {
-		if fits(addr) {
-			return addr, true
-		}
+	if addr := base.Find(a.previous(), fits); addr.IsValid() {
+		return addr, true
 	}
 	for _, r := range ranges {
 		best, found := l.lowestFree(pool, r)

@@ -210,7 +210,7 @@ func TestAddrSetMatchesAMap(t *testing.T) {
 					present++
 				}
 			}
-			if set.has(from) != want[from] || set.firstAbsent(from) != absent || set.count(r) != present {
+			if _, has := set.locate(from); has != want[from] || set.firstAbsent(from) != absent || set.count(r) != present {
 				t.Fatalf("%v disagrees with %v from %s", set.runs, want, from)
 			}
 		}

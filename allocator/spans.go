@@ -20,11 +20,6 @@ func (s *addrSet) locate(addr netip.Addr) (int, bool) {
 	return i, i < len(s.runs) && !addr.Less(s.runs[i].first)
 }
 
-func (s *addrSet) has(addr netip.Addr) bool {
-	_, found := s.locate(addr)
-	return found
-}
-
 func (s *addrSet) add(addr netip.Addr) {
 	i, found := s.locate(addr)
 	if found {

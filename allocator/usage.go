@@ -73,7 +73,7 @@ func (l *Ledger) unusable(pool *model.Pool, r *model.Range) (n int64) {
 	}
 	slices.SortFunc(candidates, netip.Addr.Compare)
 	for _, addr := range slices.Compact(candidates) {
-		if r.Contains(addr) && !l.taken.has(addr) {
+		if r.Contains(addr) && len(l.holders[addr]) == 0 {
 			n++
 		}
 	}

@@ -104,17 +104,6 @@ func Run(ctx context.Context, opts Options) error {
 		Node: opts.Node, Kernel: rules.Guarded(remoteHost), Store: store, Reporter: reporter, AddressChanged: countChange,
 		Health: opts.Health, Metrics: opts.Metrics, Log: opts.Log,
 	}, saved)
-	feeds := []Feed{control}
-	if cluster != nil {
-		cluster.FeedRemote(remoteLoop)
-		feeds = append(feeds, cluster)
-	} else {
-		feeds = append(feeds, &noCluster{until: time.Now().Add(model.DefaultAgent().Local.Valid), finish: func() {
-			localLoop.FinishStartup(func(string) bool { return false })
-			remoteLoop.FinishStartup()
-			rules.Synced()
-		}})
-	}
 	watch := &peerWatch{loop: localLoop, outbidder: remoteLoop.Outbidder, rules: rules, setHops: replies.setHops}
 	localLoop.AddSource(watch)
 	localLoop.Subscribe(replies, watch)
@@ -127,13 +116,22 @@ func Run(ctx context.Context, opts Options) error {
 	workers.Go(func() { rules.Run(background, localLoop.Wake) })
 	workers.Go(func() { replies.run(background, replyRoutes.Sync) })
 	workers.Go(func() { remoteLoop.Run(background) })
-	for _, f := range feeds {
+	startFeed := func(f Feed) {
 		localLoop.AddSource(f)
 		localLoop.Subscribe(f)
 		workers.Go(func() { f.Run(background) })
 	}
+	startFeed(control)
 	if cluster != nil {
+		cluster.FeedRemote(remoteLoop)
+		startFeed(cluster)
 		localLoop.Subscribe(cluster.Reporters()...)
+	} else {
+		startFeed(&noCluster{until: time.Now().Add(model.DefaultAgent().Local.Valid), finish: func() {
+			localLoop.FinishStartup(func(string) bool { return false })
+			remoteLoop.FinishStartup()
+			rules.Synced()
+		}})
 	}
 	// With the last agent's record this agent can serve at once. Otherwise the feed says when.
 	if cluster == nil || !saved.Stale && saved.Local.Election != nil && len(saved.Local.Election.Leases) > 0 {

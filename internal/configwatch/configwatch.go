@@ -34,7 +34,7 @@ func Start(ctx context.Context, cluster *kube.Cluster, opts model.Options, log *
 	live := model.NewLive()
 	go func() {
 		if awaitV2(ctx, cluster.Client, log) {
-			newWatcher(ctx, cluster, opts).run(ctx, live, opts)
+			watch(ctx, cluster, opts, live)
 		}
 	}()
 	return live
@@ -56,8 +56,8 @@ func awaitV2(ctx context.Context, client *kube.Client, log *zap.Logger) bool {
 	return err == nil
 }
 
-// newWatcher watches every namespace, so that an object in the wrong one can be told so.
-func newWatcher(ctx context.Context, cluster *kube.Cluster, opts model.Options) *watcher {
+// watch publishes each new model until ctx ends. It watches every namespace, so that an object in the wrong one can be told so.
+func watch(ctx context.Context, cluster *kube.Cluster, opts model.Options, live *model.Live) {
 	w, c := &watcher{changed: wake.NewSignal()}, cluster.Client
 	follow(w, &w.objects.ServiceGroups, kube.Watch(ctx, kinds.ServiceGroups.In(c, ""), trimServiceGroup))
 	follow(w, &w.objects.LBNodeAgents, kube.Watch(ctx, kinds.LBNodeAgents.In(c, ""), trimAgent))
@@ -73,22 +73,18 @@ func newWatcher(ctx context.Context, cluster *kube.Cluster, opts model.Options) 
 		follow(w, &o.BFDProfiles, kube.Watch(ctx, kinds.BFDProfiles.In(c, ""), trim))
 		follow(w, &o.Namespaces, cluster.Namespaces())
 	}
-	return w
-}
-
-func follow[T any](w *watcher, into *[]*T, cache *kube.Cache[T]) {
-	kube.NotifyOn(w.changed, cache)
-	w.ready = append(w.ready, cache.Ready())
-	w.copies = append(w.copies, func() { *into = cache.List() })
-}
-
-func (w *watcher) run(ctx context.Context, live *model.Live, opts model.Options) {
 	for running := wake.Await(ctx, w.ready...); running; running = wake.Await(ctx, w.changed) {
 		for _, copyCache := range w.copies {
 			copyCache()
 		}
 		live.Publish(read.Rebuild(live.Current(), w.objects, opts))
 	}
+}
+
+func follow[T any](w *watcher, into *[]*T, cache *kube.Cache[T]) {
+	kube.NotifyOn(w.changed, cache)
+	w.ready = append(w.ready, cache.Ready())
+	w.copies = append(w.copies, func() { *into = cache.List() })
 }
 
 // trim drops the resourceVersion. The functions below also drop the status that the model does not read,

@@ -4,12 +4,14 @@ package kubefeed
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/internal/agent/nft"
 	"purelb/internal/base"
+	"purelb/internal/model/marks"
 	"purelb/internal/placement"
 )
 
@@ -50,6 +52,30 @@ func (f *Feed) feedLocal(vip placement.VIP) {
 		f.metrics.affinityFallbacks.Inc()
 	}
 	f.addressReporter.sharersChanged(vip.Addr, before.Services)
+}
+
+// adoptByAnnotation offers the loop an address that a Service says this node announces.
+// That is how PureLB's addresses are taken over in place. If the Service names another node for an address
+// that this one has, that node claimed it while no agent ran here, and clients must hear from this one again.
+func (f *Feed) adoptByAnnotation(vip placement.VIP) {
+	for _, key := range vip.Local.Services {
+		for _, holder := range marks.Holders(f.table.Service(key)) {
+			if holder.Node == f.Node && holder.Addr == vip.Addr {
+				f.local.Adopt(vip.Addr, holder.Interface)
+			} else if holder.Addr == vip.Addr && f.local.Starting() {
+				f.local.Election.Reannounce(time.Now(), vip.Addr)
+			}
+		}
+	}
+}
+
+// adoptFromKubeVIP offers the loop an address that a Service says kube-vip has put on this node. Call it at every change
+// of the Service: while kube-vip runs, kube-vip may move the address here, or write it again and so take it back.
+func (f *Feed) adoptFromKubeVIP(vip placement.VIP) {
+	here := func(key string) bool { return f.table.Service(key).Annotations[marks.AnnotationKubeVIPHost] == f.Node }
+	if vip.Role == "" && vip.Owner == "" && slices.ContainsFunc(vip.Local.Services, here) {
+		f.local.AdoptPermanent(vip.Addr)
+	}
 }
 
 // feedRemote hands a changed address to the remote loop.

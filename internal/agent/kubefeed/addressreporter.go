@@ -49,7 +49,7 @@ func (r *addressReporter) Observe(e local.Event) {
 	case local.Claimed:
 		r.claimed(e)
 	case local.Reannounced:
-		r.annotations.set(addr, e.Interface, r.view.servicesOf(addr))
+		r.annotations.set(addr, e.Interface, r.view.servicesOf(addr), true)
 	case local.Released:
 		r.annotations.clear(addr)
 		delete(r.deferredEvents, addr)
@@ -101,7 +101,7 @@ func (r *addressReporter) claimed(e local.Event) {
 	a.failed = false
 	r.resolve(action.Addr, reasonFailed)
 	r.resolve(action.Addr, reasonConflict)
-	r.annotations.update(action.Addr, e.Interface, a.Services)
+	r.annotations.set(action.Addr, e.Interface, a.Services, false)
 	r.recordEvent(a.Services, claim)
 }
 
@@ -115,7 +115,7 @@ func (r *addressReporter) sharersChanged(addr netip.Addr, before []string) {
 	if link == "" {
 		return
 	}
-	r.annotations.update(addr, link, services)
+	r.annotations.set(addr, link, services, false)
 	if claim, waiting := r.deferredEvents[addr]; waiting {
 		delete(r.deferredEvents, addr)
 		r.recordEvent(services, claim)

@@ -47,21 +47,15 @@ type announcement struct {
 	services []string
 }
 
-// update is set, unless the link and the Services are as last recorded.
-func (n *annotator) update(addr netip.Addr, link string, services []string) {
+// set records that this node holds addr. It queues the Services if that is news, or if another node may have overwritten their annotations.
+func (n *annotator) set(addr netip.Addr, link string, services []string, overwritten bool) {
 	n.mu.Lock()
 	old := n.held[addr]
-	n.mu.Unlock()
-	if old.link != link || !slices.Equal(old.services, services) {
-		n.set(addr, link, services)
-	}
-}
-
-// set records that this node holds addr, and queues its Services, whose annotations may say otherwise.
-func (n *annotator) set(addr netip.Addr, link string, services []string) {
-	n.mu.Lock()
 	n.held[addr] = announcement{link, services}
 	n.mu.Unlock()
+	if !overwritten && old.link == link && slices.Equal(old.services, services) {
+		return
+	}
 	n.rush.Add(time.Now())
 	for _, key := range services {
 		n.queue.AddAfter(key, gatherDelay)

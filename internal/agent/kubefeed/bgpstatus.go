@@ -31,9 +31,8 @@ const (
 
 // bgpStatusWriter keeps this node's BGPNodeStatus.
 type bgpStatusWriter struct {
-	node string
+	common
 	api  kube.Resource[bgpv1.BGPNodeStatus]
-	log  *zap.Logger
 	wake wake.Signal
 
 	// request is nil until the configuration is known, and speaker while there is no session.
@@ -56,7 +55,7 @@ type bgpStatusRequest struct {
 }
 
 func newBGPStatusWriter(c common) *bgpStatusWriter {
-	return &bgpStatusWriter{node: c.Node, api: kinds.BGPNodeStatuses.In(c.Cluster.Client, ""), log: c.Log, wake: wake.NewSignal()}
+	return &bgpStatusWriter{common: c, api: kinds.BGPNodeStatuses.In(c.Cluster.Client, ""), wake: wake.NewSignal()}
 }
 
 func (w *bgpStatusWriter) setRequest(r bgpStatusRequest) {
@@ -101,7 +100,7 @@ func (w *bgpStatusWriter) run(ctx context.Context) {
 				next = 10 * time.Second
 			default:
 				reported = err.Error()
-				w.log.Warn("cannot write this node's BGPNodeStatus; trying again", zap.Error(err))
+				w.Log.Warn("cannot write this node's BGPNodeStatus; trying again", zap.Error(err))
 			}
 		}
 	}
@@ -115,7 +114,7 @@ func (w *bgpStatusWriter) sync(reads, writes context.Context) (time.Duration, er
 		return never, nil
 	}
 	if !w.known {
-		stored, err := w.api.Get(reads, w.node)
+		stored, err := w.api.Get(reads, w.Node)
 		if kube.IgnoreNotFound(err) != nil {
 			return 0, err
 		}
@@ -132,8 +131,8 @@ func (w *bgpStatusWriter) sync(reads, writes context.Context) (time.Duration, er
 		return left, nil
 	}
 	if w.stored == nil {
-		owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: w.node, UID: request.node.UID}
-		stored, err := w.api.Create(writes, &bgpv1.BGPNodeStatus{ObjectMeta: metav1.ObjectMeta{Name: w.node, OwnerReferences: []metav1.OwnerReference{owner}}})
+		owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: w.Node, UID: request.node.UID}
+		stored, err := w.api.Create(writes, &bgpv1.BGPNodeStatus{ObjectMeta: metav1.ObjectMeta{Name: w.Node, OwnerReferences: []metav1.OwnerReference{owner}}})
 		if err != nil {
 			return 0, err
 		}
@@ -144,7 +143,7 @@ func (w *bgpStatusWriter) sync(reads, writes context.Context) (time.Duration, er
 
 func (w *bgpStatusWriter) remove(ctx context.Context) error {
 	if w.stored != nil {
-		if err := kube.IgnoreNotFound(w.api.Delete(ctx, w.node, w.stored.UID)); err != nil {
+		if err := kube.IgnoreNotFound(w.api.Delete(ctx, w.Node, w.stored.UID)); err != nil {
 			return err
 		}
 	}
@@ -157,7 +156,7 @@ func (w *bgpStatusWriter) compose(request *bgpStatusRequest, speaker *bgpv1.Node
 	if speaker != nil {
 		s = *speaker
 	}
-	s.NodeName, s.HeartbeatSeconds, s.Conditions = w.node, int32(request.heartbeat/time.Second), slices.Clone(s.Conditions)
+	s.NodeName, s.HeartbeatSeconds, s.Conditions = w.Node, int32(request.heartbeat/time.Second), slices.Clone(s.Conditions)
 	configured := metav1.Condition{Type: bgpv1.ConditionConfigured, Status: metav1.ConditionTrue, Reason: "Applied", Message: model.Summary(request.problems)}
 	if problem := model.FirstError(request.problems); problem != nil {
 		configured.Status, configured.Reason = metav1.ConditionFalse, problem.Reason

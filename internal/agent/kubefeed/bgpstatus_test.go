@@ -42,7 +42,7 @@ func runStatusWriter(ctx context.Context, t *testing.T, api socketless) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := &bgpStatusWriter{node: "a", api: kinds.BGPNodeStatuses.In(client, ""), log: zap.NewNop(), wake: wake.NewSignal()}
+	w := &bgpStatusWriter{common: common{Node: "a", Log: zap.NewNop()}, api: kinds.BGPNodeStatuses.In(client, ""), wake: wake.NewSignal()}
 	w.setSpeaker(&bgpv1.NodeStatus{Healthy: true})
 	w.setRequest(bgpStatusRequest{node: &corev1.Node{}, heartbeat: time.Minute})
 	w.run(ctx)

@@ -3,6 +3,7 @@
 package kubefeed
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -76,11 +77,7 @@ func (c *connectionCounter) count() (count int, ok bool) {
 func (c *connectionCounter) portsOnNode() map[uint16]bool {
 	numbers := map[uint16]bool{}
 	for _, svc := range c.Cluster.Services().List() {
-		grant := marks.ReadNodeGrant(svc)
-		if grant == nil {
-			continue
-		}
-		for _, port := range grant.Ports {
+		for _, port := range cmp.Or(marks.ReadNodeGrant(svc), &marks.NodeGrant{}).Ports {
 			if port.Protocol == corev1.ProtocolTCP {
 				numbers[port.Number] = true
 			}

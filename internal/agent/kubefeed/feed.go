@@ -171,18 +171,14 @@ func (f *Feed) Update(now time.Time) {
 		f.table.SetNotes(f.Node, marks.NodeNotes{ControlPlane: f.Others.ControlPlane()})
 	}
 	f.table.SetConfig(cfg)
-	ownNodeChanged := (first || len(changed.nodes) > 0) && f.identify(now)
+	ownNodeChanged := (first || len(changed.nodes) > 0) && f.findOwnNode(now)
 	for _, name := range changed.nodes {
 		if name != f.Node {
 			f.setNode(now, name, f.Cluster.Nodes().Get(name))
 		}
 	}
 	for _, change := range changed.leases {
-		if change.object == nil {
-			f.leaseDeleted(now, change.node)
-		} else {
-			f.leaseChanged(now, change.node, change.object)
-		}
+		f.setLease(now, change.node, change.object)
 	}
 	if first || ownNodeChanged {
 		f.updateCordon(first)
@@ -196,7 +192,7 @@ func (f *Feed) Update(now time.Time) {
 	}
 	f.followMaintenance(now)
 	f.changedServices = append(f.changedServices, changed.services...)
-	if !f.catchUp() {
+	if !f.applyChanges() {
 		f.local.Wake.Notify()
 	} else {
 		f.finishStartup()
@@ -246,9 +242,9 @@ func (f *Feed) recalled(addr netip.Addr) bool {
 	return f.local.Recalled(addr) || f.local.Starting() && f.remote.Recalled(addr)
 }
 
-// catchUp works for one turn's budget, and reports whether nothing is left. Services go
+// applyChanges works for one turn's budget, and reports whether nothing is left. Services go
 // first, since an address with only some of its sharers could bar its holder.
-func (f *Feed) catchUp() bool {
+func (f *Feed) applyChanges() bool {
 	for start := time.Now(); time.Since(start) < local.TurnBudget; {
 		if len(f.changedServices) > 0 {
 			f.serviceChanged(f.changedServices[0])

@@ -19,9 +19,9 @@ func (f *Feed) setNode(now time.Time, name string, node *corev1.Node) {
 	f.local.Election.SetNode(now, name, f.table.NodeState(name))
 }
 
-// identify finds this machine's Node, and reports whether that has changed. An agent that was given
+// findOwnNode finds this machine's Node, and reports whether that has changed. An agent that was given
 // another machine's name goes without a Node, or it would write that node's Lease and use its router ID.
-func (f *Feed) identify(now time.Time) bool {
+func (f *Feed) findOwnNode(now time.Time) bool {
 	node := f.Cluster.Nodes().Get(f.Node)
 	var wrongName error
 	if node == nil || !f.nodeSeen {
@@ -45,16 +45,17 @@ func (f *Feed) identify(now time.Time) bool {
 	return true
 }
 
-func (f *Feed) leaseDeleted(now time.Time, node string) {
-	delete(f.leases, node)
-	f.table.RemoveLease(node)
-	f.local.Election.RemoveLease(now, node)
-	if node == f.Node {
-		f.lease.rewrite()
+// setLease takes in a version of a node's Lease, which is nil if that is gone.
+func (f *Feed) setLease(now time.Time, node string, obj *coordinationv1.Lease) {
+	if obj == nil {
+		delete(f.leases, node)
+		f.table.RemoveLease(node)
+		f.local.Election.RemoveLease(now, node)
+		if node == f.Node {
+			f.lease.rewrite()
+		}
+		return
 	}
-}
-
-func (f *Feed) leaseChanged(now time.Time, node string, obj *coordinationv1.Lease) {
 	lease, err := marks.DecodeLease(obj)
 	if err != nil {
 		f.Log.Warn("cannot read a node's Lease; its last good version stays in force", zap.Error(err))

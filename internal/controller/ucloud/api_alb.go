@@ -24,8 +24,7 @@ type albAPI struct {
 
 // albs returns the ALB with this ID, or all if id is empty.
 func (c *cloud) albs(ctx context.Context, id string) ([]*balancer, error) {
-	const action = "DescribeLoadBalancers"
-	return listAll(action, (*balancer).resourceID, func(offset int) ([]*balancer, int, error) {
+	return listAll("DescribeLoadBalancers", (*balancer).resourceID, func(action string, offset int) ([]*balancer, int, error) {
 		var resp sdk.DescribeLoadBalancersResponse
 		err := c.call(ctx, action, &sdk.DescribeLoadBalancersRequest{
 			LoadBalancerIds: []string{id}, Type: new(albType), Offset: new(strconv.Itoa(offset)), Limit: new(strconv.Itoa(pageSize)),
@@ -68,8 +67,7 @@ func (a albAPI) remove(ctx context.Context) error {
 }
 
 func (a albAPI) listeners(ctx context.Context) ([]listener, error) {
-	const action = "DescribeListeners"
-	return listAll(action, func(l listener) string { return l.id }, func(offset int) ([]listener, int, error) {
+	return listAll("DescribeListeners", func(l listener) string { return l.id }, func(action string, offset int) ([]listener, int, error) {
 		var resp sdk.DescribeListenersResponse
 		err := a.call(ctx, action, &sdk.DescribeListenersRequest{LoadBalancerId: &a.lb, Offset: &offset, Limit: new(pageSize)}, &resp)
 		return base.Map(resp.Listeners, fromListener), resp.TotalCount, err

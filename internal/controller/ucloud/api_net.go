@@ -30,8 +30,7 @@ func (e *eip) free() bool { return e.boundTo == "" && e.status == "free" }
 
 // eips returns the EIP with this ID, or all if id is empty, oldest first.
 func (c *cloud) eips(ctx context.Context, id string) ([]*eip, error) {
-	const action = "DescribeEIP"
-	all, err := listAll(action, (*eip).resourceID, func(offset int) ([]*eip, int, error) {
+	all, err := listAll("DescribeEIP", (*eip).resourceID, func(action string, offset int) ([]*eip, int, error) {
 		var resp unet.DescribeEIPResponse
 		err := c.call(ctx, action, &unet.DescribeEIPRequest{EIPIds: []string{id}, Offset: &offset, Limit: new(pageSize)}, &resp)
 		return base.Map(resp.EIPSet, fromEIP), resp.TotalCount, err
@@ -99,8 +98,7 @@ func (c *cloud) grantFirewall(ctx context.Context, firewall, lb string) error {
 
 // hostsByAddress maps the private addresses of the VPC's virtual machines to their IDs.
 func (c *cloud) hostsByAddress(ctx context.Context) (map[netip.Addr]string, error) {
-	const action = "DescribeUHostInstance"
-	hosts, err := listAll(action, func(h uhost.UHostInstanceSet) string { return h.UHostId }, func(offset int) ([]uhost.UHostInstanceSet, int, error) {
+	hosts, err := listAll("DescribeUHostInstance", func(h uhost.UHostInstanceSet) string { return h.UHostId }, func(action string, offset int) ([]uhost.UHostInstanceSet, int, error) {
 		var resp uhost.DescribeUHostInstanceResponse
 		err := c.call(ctx, action, &uhost.DescribeUHostInstanceRequest{VPCId: &c.vpc, Offset: &offset, Limit: new(pageSize)}, &resp)
 		return resp.UHostSet, resp.TotalCount, err

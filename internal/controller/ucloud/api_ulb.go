@@ -24,8 +24,7 @@ type ulbAPI struct {
 
 // ulbs returns the ULB with this ID, or all if id is empty.
 func (c *cloud) ulbs(ctx context.Context, id string) ([]*balancer, error) {
-	const action = "DescribeULBSimple"
-	return listAll(action, (*balancer).resourceID, func(offset int) ([]*balancer, int, error) {
+	return listAll("DescribeULBSimple", (*balancer).resourceID, func(action string, offset int) ([]*balancer, int, error) {
 		var resp sdk.DescribeULBSimpleResponse
 		err := c.call(ctx, action, &sdk.DescribeULBSimpleRequest{ULBId: &id, Offset: &offset, Limit: new(pageSize)}, &resp)
 		return base.Map(resp.DataSet, c.fromULB), resp.TotalCount, err
@@ -41,9 +40,7 @@ func (c *cloud) fromULB(u sdk.ULBSimpleSet) *balancer {
 	for _, ip := range u.IPSet {
 		b.addPublic(ip.EIPId, ip.EIP)
 	}
-	for _, f := range u.FirewallSet {
-		b.firewalls = append(b.firewalls, f.FirewallId)
-	}
+	b.firewalls = base.Map(u.FirewallSet, func(f sdk.FirewallSet) string { return f.FirewallId })
 	return b
 }
 
@@ -79,8 +76,7 @@ func (a ulbAPI) remove(ctx context.Context) error {
 }
 
 func (a ulbAPI) listeners(ctx context.Context) ([]listener, error) {
-	const action = "DescribeVServer"
-	return listAll(action, func(l listener) string { return l.id }, func(offset int) ([]listener, int, error) {
+	return listAll("DescribeVServer", func(l listener) string { return l.id }, func(action string, offset int) ([]listener, int, error) {
 		var resp sdk.DescribeVServerResponse
 		err := a.call(ctx, action, &sdk.DescribeVServerRequest{ULBId: &a.lb, Offset: &offset, Limit: new(pageSize)}, &resp)
 		return base.Map(resp.DataSet, fromVServer), resp.TotalCount, err

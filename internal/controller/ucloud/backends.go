@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"purelb/internal/base"
 	"purelb/internal/model/marks"
 )
 
@@ -62,10 +63,7 @@ func (p *pass) targets(l listener, hosts []string) (want []target, ok bool) {
 	if p.rec.Kind == marks.ULB4 { // A ULB4 rewrites only the MAC address, so packets arrive at the Service's own port.
 		number = l.port
 	}
-	for _, host := range hosts {
-		want = append(want, target{host: host, port: number})
-	}
-	return want, number != 0
+	return base.Map(hosts, func(host string) target { return target{host: host, port: number} }), number != 0
 }
 
 // backendDiff is what one listener needs.

@@ -193,11 +193,11 @@ func exchange(transport http.RoundTripper, r *http.Request) (*http.Response, err
 // listAll reads every page. No order is promised and pages shift when things
 // come and go, so a listing counts only if the total stood still and that many
 // distinct items came.
-func listAll[T any](action string, id func(T) string, page func(offset int) ([]T, int, error)) ([]T, error) {
+func listAll[T any](action string, id func(T) string, page func(action string, offset int) ([]T, int, error)) ([]T, error) {
 	var all []T
 	seen := map[string]bool{}
 	for offset, expected := 0, 0; ; {
-		items, total, err := page(offset)
+		items, total, err := page(action, offset)
 		if err != nil {
 			return nil, err
 		}

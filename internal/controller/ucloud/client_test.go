@@ -182,7 +182,7 @@ func TestShiftingPagesAreNoCompleteListing(t *testing.T) {
 		"ends early":      {[]page{{"a b", 3}, {"", 3}}, false},
 		"endless":         {[]page{{"a", maxListed + 1}}, false},
 	} {
-		_, err := listAll("List", func(id string) string { return id }, func(int) ([]string, int, error) {
+		_, err := listAll("List", func(id string) string { return id }, func(string, int) ([]string, int, error) {
 			p := c.pages[0]
 			c.pages = c.pages[1:]
 			return strings.Fields(p.items), p.total, nil

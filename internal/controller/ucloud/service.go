@@ -76,10 +76,9 @@ func (p *pass) publish(ctx context.Context, addrs []netip.Addr) error {
 	if p.rec.Kind == marks.ULB4 {
 		mode = corev1.LoadBalancerIPModeVIP
 	}
-	var ingress []corev1.LoadBalancerIngress
-	for _, addr := range addrs {
-		ingress = append(ingress, corev1.LoadBalancerIngress{IP: addr.String(), IPMode: &mode})
-	}
+	ingress := base.Map(addrs, func(addr netip.Addr) corev1.LoadBalancerIngress {
+		return corev1.LoadBalancerIngress{IP: addr.String(), IPMode: &mode}
+	})
 	if err := p.setIngress(ctx, ingress); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"purelb/internal/base"
 	"purelb/internal/kube"
 	"purelb/internal/model/marks"
 )
@@ -69,10 +70,7 @@ func (c *Controller) releaseOrphans(ctx context.Context, cloud *cloud, eips []*e
 	}
 	living := byUID(services)
 	var errs []error
-	for _, e := range eips {
-		if living[e.owner()] != nil {
-			continue
-		}
+	for _, e := range base.Filter(eips, func(e *eip) bool { return living[e.owner()] == nil }) {
 		if err := cloud.releaseEIP(ctx, e.id); err != nil {
 			errs = append(errs, err)
 			continue
@@ -109,10 +107,7 @@ func (p *pass) removeDuplicates(ctx context.Context) error {
 	if err != nil {
 		return errors.Join(append(errs, err)...)
 	}
-	for _, e := range eips {
-		if !e.of(p.svc.UID) || e.id == p.rec.EIP.ID || !e.free() {
-			continue
-		}
+	for _, e := range base.Filter(eips, func(e *eip) bool { return e.of(p.svc.UID) && e.id != p.rec.EIP.ID && e.free() }) {
 		if err := p.cloud.releaseEIP(ctx, e.id); err != nil {
 			errs = append(errs, err)
 			continue

@@ -138,7 +138,5 @@ func WithCloudFault(svc *corev1.Service, reason, message string, now time.Time) 
 	if reason == "" {
 		return withoutConditions(svc.Status.Conditions, conditionCloudFault)
 	}
-	return withCondition(svc.Status.Conditions, metav1.Condition{
-		Type: conditionCloudFault, Status: metav1.ConditionTrue, Reason: reason, Message: safetext.Clip(message, 2000), LastTransitionTime: metav1.NewTime(now),
-	})
+	return withCondition(svc.Status.Conditions, metav1.Condition{Type: conditionCloudFault, Status: metav1.ConditionTrue, Reason: reason, Message: safetext.Clip(message, 2000)}, now)
 }

@@ -56,11 +56,11 @@ func WithDHCP(conditions []metav1.Condition, records []dhcp.Record, now time.Tim
 		return withoutConditions(conditions, ConditionDHCP)
 	}
 	text, _ := json.Marshal(records) // Addresses, strings and times within centuries always encode.
-	c := metav1.Condition{Type: ConditionDHCP, Status: metav1.ConditionFalse, Reason: "Waiting", Message: string(text), LastTransitionTime: metav1.NewTime(now)}
+	c := metav1.Condition{Type: ConditionDHCP, Status: metav1.ConditionFalse, Reason: "Waiting", Message: string(text)}
 	if records[0].Bound() && records[0].Ended == "" {
 		c.Status, c.Reason = metav1.ConditionTrue, "Leased"
 	}
-	return withCondition(conditions, c)
+	return withCondition(conditions, c, now)
 }
 
 // DHCPHostname returns the host name that a Service's annotations ask for, or "" and perhaps what is wrong with it.

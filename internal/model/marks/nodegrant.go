@@ -27,20 +27,21 @@ type NodeGrant struct {
 
 func (p HostPort) String() string { return fmt.Sprintf("%d/%s", p.Number, p.Protocol) }
 
-func tcp(number uint16) HostPort { return HostPort{corev1.ProtocolTCP, number} }
-func udp(number uint16) HostPort { return HostPort{corev1.ProtocolUDP, number} }
+// TCPPort returns the TCP port with this number.
+func TCPPort(number uint16) HostPort { return HostPort{corev1.ProtocolTCP, number} }
+func udpPort(number uint16) HostPort { return HostPort{corev1.ProtocolUDP, number} }
 
 // WellKnownPorts names what nodes usually need each port for.
 var WellKnownPorts = map[HostPort]string{
-	tcp(22):   "SSH",
-	tcp(6443): "the API server", tcp(16443): "the API server", tcp(9345): "RKE2's supervisor", tcp(50000): "Talos", tcp(50001): "Talos",
-	tcp(2379): "etcd", tcp(2380): "etcd", tcp(2381): "etcd",
-	tcp(10250): "kubelet", tcp(10255): "kubelet", tcp(10249): "kube-proxy", tcp(10256): "kube-proxy",
-	tcp(10257): "the controller manager", tcp(10259): "the scheduler",
-	tcp(7472): "purelb", udp(7472): "purelb", tcp(179): "BGP", udp(3784): "BFD", udp(4784): "BFD",
-	udp(68): "the DHCP client", udp(546): "the DHCP client",
-	udp(4789): "the pod network's VXLAN", udp(8472): "the pod network's VXLAN", udp(6081): "the pod network's Geneve",
-	udp(51820): "the pod network's WireGuard", udp(51821): "the pod network's WireGuard",
+	TCPPort(22):   "SSH",
+	TCPPort(6443): "the API server", TCPPort(16443): "the API server", TCPPort(9345): "RKE2's supervisor", TCPPort(50000): "Talos", TCPPort(50001): "Talos",
+	TCPPort(2379): "etcd", TCPPort(2380): "etcd", TCPPort(2381): "etcd",
+	TCPPort(10250): "kubelet", TCPPort(10255): "kubelet", TCPPort(10249): "kube-proxy", TCPPort(10256): "kube-proxy",
+	TCPPort(10257): "the controller manager", TCPPort(10259): "the scheduler",
+	TCPPort(7472): "purelb", udpPort(7472): "purelb", TCPPort(179): "BGP", udpPort(3784): "BFD", udpPort(4784): "BFD",
+	udpPort(68): "the DHCP client", udpPort(546): "the DHCP client",
+	udpPort(4789): "the pod network's VXLAN", udpPort(8472): "the pod network's VXLAN", udpPort(6081): "the pod network's Geneve",
+	udpPort(51820): "the pod network's WireGuard", udpPort(51821): "the pod network's WireGuard",
 }
 
 // ReadNodeGrant returns nil for a Service that is not on the nodes' addresses.
@@ -84,9 +85,7 @@ func WithNodeGrant(conditions []metav1.Condition, grant *NodeGrant, now time.Tim
 	for _, port := range grant.Ports {
 		message += " " + port.String()
 	}
-	return withCondition(conditions, metav1.Condition{
-		Type: ConditionNodeAddresses, Status: metav1.ConditionTrue, Reason: "PortsReserved", Message: message, LastTransitionTime: metav1.NewTime(now),
-	})
+	return withCondition(conditions, metav1.Condition{Type: ConditionNodeAddresses, Status: metav1.ConditionTrue, Reason: "PortsReserved", Message: message}, now)
 }
 
 // Served reports whether we have given the Service addresses, from a pool or the nodes' own.

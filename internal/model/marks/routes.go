@@ -38,11 +38,11 @@ func RouteBits(svc *corev1.Service, addr netip.Addr) (bits int, confirmed bool) 
 
 // WithRoutes returns the conditions of svc with these routes recorded, or nil if it has them already.
 func WithRoutes(svc *corev1.Service, routes []netip.Prefix, now time.Time) *[]metav1.Condition {
-	condition := metav1.Condition{Type: ConditionRoutes, Status: metav1.ConditionTrue, Reason: "NotAggregated", LastTransitionTime: metav1.NewTime(now)}
+	condition := metav1.Condition{Type: ConditionRoutes, Status: metav1.ConditionTrue, Reason: "NotAggregated"}
 	for _, route := range routes {
 		condition.Reason, condition.Message = "Aggregated", strings.TrimSpace(condition.Message+" "+route.String())
 	}
-	return withCondition(svc.Status.Conditions, condition)
+	return withCondition(svc.Status.Conditions, condition, now)
 }
 
 // WithoutAddresses returns the conditions of svc without ConditionRoutes and ConditionDHCP, or nil if it lacks those already.
@@ -51,8 +51,8 @@ func WithoutAddresses(svc *corev1.Service) *[]metav1.Condition {
 }
 
 // withCondition returns a copy of conditions with c in place of any other of its type, or nil if that changes nothing.
-func withCondition(conditions []metav1.Condition, c metav1.Condition) *[]metav1.Condition {
-	conditions = slices.Clone(conditions)
+func withCondition(conditions []metav1.Condition, c metav1.Condition, now time.Time) *[]metav1.Condition {
+	conditions, c.LastTransitionTime = slices.Clone(conditions), metav1.NewTime(now)
 	if !meta.SetStatusCondition(&conditions, c) {
 		return nil
 	}
