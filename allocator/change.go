@@ -125,7 +125,7 @@ func (l *Ledger) writeAddresses(now time.Time, a *Account, d *Decision, request 
 		d.annotate(marks.AnnotationAllocation, l.newRecord(a, d, request).String())
 		l.namePools(a, d)
 		d.setConditions(marks.WithRoutes(a.Service, a.routes, now))
-		if len(a.Service.Status.LoadBalancer.Ingress) != len(d.addrs) || len(without(d.addrs, a.shown)) > 0 {
+		if len(a.Service.Status.LoadBalancer.Ingress) != len(d.addrs) || len(without(d.addrs, a.inStatus)) > 0 {
 			d.setAddresses(d.addrs)
 		}
 	case len(d.Removed) > 0:

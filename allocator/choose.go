@@ -18,8 +18,8 @@ type choice struct {
 	addrs []netip.Addr
 	// Pool is where the first address is from.
 	Pool *model.Pool
-	// Multi is set if the Service takes one address from each range. Short is set if it got fewer than it could use.
-	Multi, Short bool
+	// MultiPool is set if the Service takes one address from each range. Partial is set if it got fewer than it could use.
+	MultiPool, Partial bool
 }
 
 // onNodes reports whether the choice is the nodes' own addresses, which addrs never lists.
@@ -89,8 +89,8 @@ func (l *Ledger) complete(a *Account, req marks.Request, pool *model.Pool, have 
 	exact := len(req.Addresses) > 0
 	if !exact && *cmp.Or(req.MultiPool, &pool.MultiPool) {
 		var err error
-		c.addrs, c.Short, err = l.pickEverywhere(a, pool, have)
-		c.Multi = true
+		c.addrs, c.Partial, err = l.pickEverywhere(a, pool, have)
+		c.MultiPool = true
 		return c, err
 	}
 	if exact && !needsBoth(a.Service) {
@@ -115,7 +115,7 @@ func (l *Ledger) complete(a *Account, req marks.Request, pool *model.Pool, have 
 	if err != nil && (len(c.addrs) == 0 || needsBoth(a.Service)) {
 		return choice{addrs: have, Pool: pool}, err
 	}
-	c.Short = err != nil && asRefusal(err).Cause != CauseFamily
+	c.Partial = err != nil && asRefusal(err).Cause != CauseFamily
 	return c, nil
 }
 
@@ -175,7 +175,7 @@ func (l *Ledger) grantFromSource(a *Account, req marks.Request, addr netip.Addr)
 		return nil, onlyIPv4(pool)
 	}
 	err := cmp.Or(l.cfg.Permits(pool, a.Service), l.grantable(a, pool, addr))
-	if err == nil && !slices.Contains(l.shared(a, pool, model.FamilyOf(addr)), addr) {
+	if err == nil && !slices.Contains(l.sharersAddresses(a, pool, model.FamilyOf(addr)), addr) {
 		_, err = l.pickFromSource(a, pool, model.FamilyOf(addr), addr)
 	}
 	return pool, err

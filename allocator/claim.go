@@ -57,7 +57,7 @@ func (a *Account) granted() []netip.Addr {
 // Claims returns the claims on one Source, granted or not, in the order in which to serve them.
 func (l *Ledger) Claims(source string) []*Claim {
 	var claims []*Claim
-	for _, a := range slices.SortedFunc(maps.Keys(l.busy), compareTurns) {
+	for _, a := range slices.SortedFunc(maps.Keys(l.withSourceWork), compareAllocationOrder) {
 		claims = append(claims, base.Filter(a.claims, func(c *Claim) bool { return sourceName(c.Pool) == source })...)
 	}
 	return claims
@@ -67,7 +67,7 @@ func (l *Ledger) Claims(source string) []*Claim {
 // join a sharer's address at their next decision.
 func (l *Ledger) Unanswered(source string) []*Claim {
 	return slices.DeleteFunc(l.Claims(source), func(c *Claim) bool {
-		return c.granted.IsValid() || c.Account.SharingKey() != "" && slices.ContainsFunc(l.shared(c.Account, l.cfg.Pool(c.Pool.Name), c.Family), c.accepts)
+		return c.granted.IsValid() || c.Account.SharingKey() != "" && slices.ContainsFunc(l.sharersAddresses(c.Account, l.cfg.Pool(c.Pool.Name), c.Family), c.accepts)
 	})
 }
 
@@ -123,9 +123,9 @@ func (l *Ledger) keepClaims(now time.Time, a *Account, keep func(*Claim) bool) {
 		l.rebook(now, a, func() { a.claims = slices.DeleteFunc(a.claims, func(c *Claim) bool { return !keep(c) }) })
 	}
 	if len(a.claims) > 0 || a.release != nil {
-		l.busy[a] = true
+		l.withSourceWork[a] = true
 	} else {
-		delete(l.busy, a)
+		delete(l.withSourceWork, a)
 	}
 }
 

@@ -51,8 +51,8 @@ type Decision struct {
 	hasSourceMarks bool
 }
 
-// Waits reports whether a freed address might change the decision.
-func (d *Decision) Waits() bool { return d.Refusal != nil || d.Short }
+// WaitsForAddress reports whether a freed address might change the decision.
+func (d *Decision) WaitsForAddress() bool { return d.Refusal != nil || d.Partial }
 
 func (d *Decision) warn(reason, format string, args ...any) {
 	d.Warnings = append(d.Warnings, model.Reasonf(reason, format, args...))
@@ -71,7 +71,7 @@ func (l *Ledger) Decide(now time.Time, a *Account) Decision {
 	balancer, deleted := a.Service.Spec.Type == corev1.ServiceTypeLoadBalancer, a.Service.DeletionTimestamp != nil
 	switch {
 	case a.hasFinalizer() && (deleted || !balancer):
-		l.giveBack(now, a, &d)
+		l.releaseToSources(now, a, &d)
 	case !balancer:
 		l.leaveSources(now, a)
 		d.removeAllMarks()
@@ -105,7 +105,7 @@ func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 	if a.grant != nil && l.keepOnNodes(now, a, req, reqErr, d) {
 		return
 	}
-	have := l.current(a)
+	have := l.keptOrAdopted(a)
 	if len(have) == 0 && !req.Reevaluate && l.servedByAnother(a, req) {
 		d.warn(ReasonForeign, "its status has an address from another load balancer, which is left as it is: "+
 			"stop that one (in k3s, --disable=servicelb), and if the address still stays, set %s to \"true\" to get one from a pool", marks.AnnotationReevaluate)
@@ -117,7 +117,7 @@ func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 	case reqErr != nil:
 		d.Refusal = asRefusal(reqErr)
 	case len(d.addrs) > 0 && !l.mustMove(a, req, settled, d.addrs):
-		settled, d.Refusal = req.Fingerprint(), asRefusal(l.topUp(a, req, d))
+		settled, d.Refusal = req.Fingerprint(), asRefusal(l.addMissing(a, req, d))
 		l.replaceForeign(a, req, d)
 	default:
 		c, err := l.choose(a, req)
@@ -137,8 +137,8 @@ func (l *Ledger) serve(now time.Time, a *Account, d *Decision) {
 	l.noteUnserved(a, req, d)
 	l.writeAddresses(now, a, d, settled)
 	// The status's entries are counted too, since another controller's entry may hold a host name and no address.
-	d.Restores = d.Change != nil && d.Change.Ingress != nil && (len(without(a.ours, a.shown)) > 0 ||
-		len(without(a.shown, have)) > 0 || len(a.Service.Status.LoadBalancer.Ingress) > len(a.shown))
+	d.Restores = d.Change != nil && d.Change.Ingress != nil && (len(without(a.ours, a.inStatus)) > 0 ||
+		len(without(a.inStatus, have)) > 0 || len(a.Service.Status.LoadBalancer.Ingress) > len(a.inStatus))
 	l.addWarnings(a, req, d)
 }
 
@@ -154,11 +154,11 @@ func (a *Account) settledRequest(req marks.Request) string {
 	return req.Fingerprint()
 }
 
-// current returns the addresses that a Service has from us, and those in its status that we adopt.
+// keptOrAdopted returns the addresses that a Service has from us, and those in its status that we adopt.
 // Adoption takes the whole status or none of it, so that a takeover drops nothing.
-func (l *Ledger) current(a *Account) []netip.Addr {
-	others := without(a.shown, a.ours)
-	if len(others) == 0 || len(without(a.ours, a.shown)) > 0 {
+func (l *Ledger) keptOrAdopted(a *Account) []netip.Addr {
+	others := without(a.inStatus, a.ours)
+	if len(others) == 0 || len(without(a.ours, a.inStatus)) > 0 {
 		return a.ours
 	}
 	// Sharers that another load balancer admitted stay together, even on terms that we would refuse.
@@ -179,7 +179,7 @@ func (l *Ledger) current(a *Account) []netip.Addr {
 	if !pooled {
 		return a.ours
 	}
-	return a.shown
+	return a.inStatus
 }
 
 // withoutDroppedFamilies releases the address of a family that the owner took off the Service.
@@ -229,8 +229,8 @@ func (l *Ledger) agrees(a *Account, req marks.Request, have []netip.Addr) bool {
 	})
 }
 
-// topUp adds a family or a range that the Service lacks, from the pool that it is in.
-func (l *Ledger) topUp(a *Account, req marks.Request, d *Decision) error {
+// addMissing adds a family or a range that the Service lacks, from the pool that it is in.
+func (l *Ledger) addMissing(a *Account, req marks.Request, d *Decision) error {
 	for _, addr := range d.addrs {
 		if pool := l.poolOf(a, addr); pool != nil && l.cfg.Permits(pool, a.Service) == nil {
 			var err error

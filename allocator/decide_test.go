@@ -159,7 +159,7 @@ func TestMultiPoolAndBalance(t *testing.T) {
 	w.refused(w.gets("a", ""), CauseExhausted, "live node")
 	w.nodes("10.0.0.1/24", "10.0.1.1/24")
 	w.gets("a", "10.0.0.5 10.0.1.5")
-	if d := w.gets("b", "10.0.0.6"); !d.Short {
+	if d := w.gets("b", "10.0.0.6"); !d.Partial {
 		t.Error("a full range was not noticed")
 	}
 	w.gets("single", "10.0.0.7", annotate(marks.AnnotationMultiPool, "false"))
@@ -290,7 +290,7 @@ func TestANewLeaderKeepsAnOverwrittenAddressForItsService(t *testing.T) {
 	w.gets("a-waiter", "")
 	w.store("owner", status("192.0.2.1"))
 	w.newLeader()
-	w.ledger.ReserveInTurn(w.now)
+	w.ledger.ReserveInOrder(w.now)
 	w.gets("a-waiter", "")
 	w.gets("owner", "10.0.0.1")
 }

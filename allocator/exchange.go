@@ -31,7 +31,7 @@ func (l *Ledger) exchange(a *Account) (release []netip.Addr) {
 				if l.cannotShare(member, holder, "", addr) == nil {
 					continue
 				}
-				if theirs, _ := marks.ReadRequest(holder.Service); slices.Contains(theirs.Addresses, addr) || !leaves(holder, theirs, addr) {
+				if theirs, _ := marks.ReadRequest(holder.Service); slices.Contains(theirs.Addresses, addr) || !wouldRelease(holder, theirs, addr) {
 					return nil
 				}
 				if holder == a {
@@ -57,8 +57,8 @@ func (l *Ledger) pendingMove(a *Account) (marks.Request, bool) {
 	return req, err == nil && served && len(req.Addresses) > 0 && l.mustMove(a, req, a.settledRequest(req), a.ours)
 }
 
-// leaves reports whether a, once it has what it asks for, has no more use for addr.
-func leaves(a *Account, req marks.Request, addr netip.Addr) bool {
+// wouldRelease reports whether a, once it has what it asks for, has no more use for addr.
+func wouldRelease(a *Account, req marks.Request, addr netip.Addr) bool {
 	return !needsBoth(a.Service) || slices.ContainsFunc(req.Addresses, func(other netip.Addr) bool { return other.Is4() == addr.Is4() })
 }
 

@@ -20,7 +20,7 @@ func Explain(now time.Time, cfg *model.Config, services []*corev1.Service, clust
 		l.Observe(now, svc.Namespace+"/"+svc.Name, svc)
 	}
 	problems := map[string][]model.Problem{}
-	for _, a := range l.InTurn(maps.Keys(l.accounts)) {
+	for _, a := range l.InAllocationOrder(maps.Keys(l.accounts)) {
 		d := l.Decide(now, a)
 		if d.Refusal != nil && !awaitsSource(d.Refusal) {
 			d.Warnings = slices.Insert(d.Warnings, 0, d.Refusal.Problem())

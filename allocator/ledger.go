@@ -47,8 +47,8 @@ type Ledger struct {
 	holders  map[netip.Addr][]*Account
 	// sharers lists the accounts with each sharing key, oldest first.
 	sharers map[string][]*Account
-	// busy has the accounts that have a claim on a Source, or are giving addresses back to one.
-	busy map[*Account]bool
+	// withSourceWork has the accounts that have a claim on a Source, or are giving addresses back to one.
+	withSourceWork map[*Account]bool
 	// externalIPs lists the accounts that name each address in spec.externalIPs.
 	externalIPs map[netip.Addr][]*Account
 	// unserved has the addresses that this Ledger chose, until a node is seen to serve them. foreign has those
@@ -81,8 +81,8 @@ type Account struct {
 	// Service is the latest version.
 	Service    *corev1.Service
 	sharingKey string
-	// shown are the addresses in the Service's status, whoever wrote them.
-	shown []netip.Addr
+	// inStatus are the addresses in the Service's status, whoever wrote them.
+	inStatus []netip.Addr
 	// ours are the addresses that we gave the Service, even if someone has since wiped its status or annotations.
 	ours []netip.Addr
 	// planned are the addresses of writes that were planned on version plannedOn.
@@ -96,14 +96,14 @@ type Account struct {
 	claims []*Claim
 	// release is set while the Service gives its addresses back to their Sources.
 	release *release
-	// grant is set if the status says that the Service is on the nodes' addresses. Those are not among shown.
+	// grant is set if the status says that the Service is on the nodes' addresses. Those are not among inStatus.
 	grant *marks.NodeGrant
 	// ports are booked for it there, and listed is the last list of nodes' addresses that it rightly had.
 	ports  []marks.HostPort
 	listed []netip.Addr
 }
 
-func (a *Account) booked() []netip.Addr { return union(a.shown, a.ours, a.planned, a.granted()) }
+func (a *Account) booked() []netip.Addr { return union(a.inStatus, a.ours, a.planned, a.granted()) }
 
 // lastRecord returns the last allocation record that the Service carried, or nil.
 func (a *Account) lastRecord() *marks.Allocation {
@@ -118,7 +118,7 @@ func New(cfg *model.Config, net Network) *Ledger {
 	return &Ledger{
 		cfg: cfg, net: net, sources: map[string]Source{},
 		accounts: map[string]*Account{}, holders: map[netip.Addr][]*Account{}, sharers: map[string][]*Account{},
-		busy: map[*Account]bool{}, resting: map[netip.Addr]time.Time{}, externalIPs: map[netip.Addr][]*Account{},
+		withSourceWork: map[*Account]bool{}, resting: map[netip.Addr]time.Time{}, externalIPs: map[netip.Addr][]*Account{},
 		unserved: map[netip.Addr]bool{}, foreign: map[netip.Addr]foreignHost{}, promised: map[netip.Addr]*Account{},
 		portHolders: map[marks.HostPort][]*Account{},
 	}
@@ -156,7 +156,7 @@ func (l *Ledger) book(now time.Time, a *Account, addrs []netip.Addr) {
 
 // rebook applies a change to an account's lists, and brings the indexes in step.
 func (l *Ledger) rebook(now time.Time, a *Account, change func()) {
-	before, wasUsed := a.booked(), union(a.shown, a.ours)
+	before, wasUsed := a.booked(), union(a.inStatus, a.ours)
 	change()
 	after := a.booked()
 	for _, addr := range after {
@@ -202,11 +202,11 @@ func (l *Ledger) endRests(now time.Time) {
 	}
 }
 
-// ReserveInTurn books addresses for the Services that have none, so that the order of InTurn decides and
+// ReserveInOrder books addresses for the Services that have none, so that InAllocationOrder decides and
 // not a race between workers. A Service whose status was wiped while no controller ran thus gets its
 // address back. It returns every account, in that order.
-func (l *Ledger) ReserveInTurn(now time.Time) []*Account {
-	accounts := l.InTurn(maps.Keys(l.accounts))
+func (l *Ledger) ReserveInOrder(now time.Time) []*Account {
+	accounts := l.InAllocationOrder(maps.Keys(l.accounts))
 	for _, a := range accounts {
 		if len(a.ours) == 0 {
 			l.Decide(now, a)
@@ -215,14 +215,14 @@ func (l *Ledger) ReserveInTurn(now time.Time) []*Account {
 	return accounts
 }
 
-// InTurn orders Services for allocation: those that had an address first, then the oldest.
-func (l *Ledger) InTurn(keys iter.Seq[string]) []*Account {
+// InAllocationOrder orders Services for allocation: those that had an address first, then the oldest.
+func (l *Ledger) InAllocationOrder(keys iter.Seq[string]) []*Account {
 	accounts := base.Map(slices.Collect(keys), l.Account)
-	slices.SortFunc(accounts, compareTurns)
+	slices.SortFunc(accounts, compareAllocationOrder)
 	return accounts
 }
 
-func compareTurns(a, b *Account) int {
+func compareAllocationOrder(a, b *Account) int {
 	record := func(a *Account) int { return min(len(a.Service.Annotations[marks.AnnotationAllocation]), 1) }
 	return cmp.Or(record(b)-record(a), a.Service.CreationTimestamp.Compare(b.Service.CreationTimestamp.Time), strings.Compare(a.Key, b.Key))
 }

@@ -103,7 +103,7 @@ func (l *Ledger) bookPorts(a *Account, ports []marks.HostPort) {
 // only after a former leader's late write, and the older then keeps it.
 func (l *Ledger) portRival(a *Account, port marks.HostPort) *Account {
 	return base.Find(l.portHolders[port], func(other *Account) bool {
-		return other != a && (!slices.Contains(a.ports, port) || compareTurns(other, a) < 0)
+		return other != a && (!slices.Contains(a.ports, port) || compareAllocationOrder(other, a) < 0)
 	})
 }
 

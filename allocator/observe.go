@@ -15,7 +15,7 @@ import (
 func (l *Ledger) Observe(now time.Time, key string, svc *corev1.Service) {
 	a := l.accounts[key]
 	if a != nil && (svc == nil || svc.UID != a.Service.UID) {
-		l.rebook(now, a, func() { a.shown, a.ours, a.planned = nil, nil, nil })
+		l.rebook(now, a, func() { a.inStatus, a.ours, a.planned = nil, nil, nil })
 		l.leaveSources(now, a)
 		l.setSharingKey(a, "")
 		l.bookPorts(a, nil)
@@ -30,7 +30,7 @@ func (l *Ledger) Observe(now time.Time, key string, svc *corev1.Service) {
 	if !known {
 		a = &Account{Key: key}
 		l.accounts[key] = a
-	} else if a.sharingKey != "" && !sameTerms(a.Service, svc) {
+	} else if a.sharingKey != "" && !admitSameSharers(a.Service, svc) {
 		l.frees++
 	}
 	l.indexExternalIPs(a, a.Service, svc)
@@ -58,12 +58,12 @@ func (l *Ledger) Observe(now time.Time, key string, svc *corev1.Service) {
 // readAddresses sets a's lists from the latest version of its Service. known is false for the first version.
 func (l *Ledger) readAddresses(a *Account, known bool) {
 	if a.Service.Spec.Type != corev1.ServiceTypeLoadBalancer {
-		a.shown, a.ours, a.planned, a.recorded = nil, nil, nil, nil
+		a.inStatus, a.ours, a.planned, a.recorded = nil, nil, nil, nil
 		return
 	}
-	a.shown = marks.StatusAddresses(a.Service)
+	a.inStatus = marks.StatusAddresses(a.Service)
 	if a.grant != nil {
-		a.shown = nil
+		a.inStatus = nil
 	}
 	record := marks.ReadAllocation(a.Service)
 	ours := stillOurs(a, record)
@@ -88,12 +88,12 @@ func (l *Ledger) contested(a *Account, addr netip.Addr) bool {
 func stillOurs(a *Account, record *marks.Allocation) []netip.Addr {
 	if record == nil {
 		if len(a.ours) == 0 && marks.Marked(a.Service) {
-			return a.shown // The original PureLB leaves its mark, but no record.
+			return a.inStatus // The original PureLB leaves its mark, but no record.
 		}
 		return a.ours
 	}
-	return base.Filter(union(a.shown, a.ours), func(addr netip.Addr) bool {
-		return slices.Contains(record.Addresses, addr) || slices.Contains(a.ours, addr) && slices.Contains(a.shown, addr)
+	return base.Filter(union(a.inStatus, a.ours), func(addr netip.Addr) bool {
+		return slices.Contains(record.Addresses, addr) || slices.Contains(a.ours, addr) && slices.Contains(a.inStatus, addr)
 	})
 }
 

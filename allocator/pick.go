@@ -47,7 +47,7 @@ func (l *Ledger) pick(a *Account, pool *model.Pool, family corev1.IPFamily) (net
 	if !pool.HasFamily(family) {
 		return netip.Addr{}, refuse(CauseFamily, pool.Name, "pool %q has no %s addresses: add an %s range to it, or change the Service's ipFamilies or ipFamilyPolicy", pool.Name, family, family)
 	}
-	shared := l.shared(a, pool, family)
+	shared := l.sharersAddresses(a, pool, family)
 	if a.SharingKey() == "" {
 		shared = nil
 	}

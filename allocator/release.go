@@ -32,7 +32,7 @@ func (a *Account) hasFinalizer() bool {
 // Releasing returns the Services that wait for a pool's Source to take back all that it has given them.
 // The Source must leave alone any address that is InUse.
 func (l *Ledger) Releasing(pool string) []*Account {
-	return slices.DeleteFunc(slices.Collect(maps.Keys(l.busy)), func(a *Account) bool { return a.release == nil || !a.release.owed[pool] })
+	return slices.DeleteFunc(slices.Collect(maps.Keys(l.withSourceWork)), func(a *Account) bool { return a.release == nil || !a.release.owed[pool] })
 }
 
 // Withdrawn reports whether a's addresses are off the Service, so that its Sources may begin to take them back.
@@ -47,12 +47,12 @@ func (l *Ledger) Released(a *Account, pool string) {
 
 // Overdue returns the Services that have waited long enough for a Source, and need another decision.
 func (l *Ledger) Overdue(now time.Time) []*Account {
-	return slices.DeleteFunc(slices.Collect(maps.Keys(l.busy)), func(a *Account) bool { return a.release == nil || !a.release.overdue(now) })
+	return slices.DeleteFunc(slices.Collect(maps.Keys(l.withSourceWork)), func(a *Account) bool { return a.release == nil || !a.release.overdue(now) })
 }
 
-// giveBack first takes the addresses off the Service, so that nobody announces one that its Source may hand
+// releaseToSources first takes the addresses off the Service, so that nobody announces one that its Source may hand
 // out again. It removes the finalizer once the Sources have the addresses back, or have had their time.
-func (l *Ledger) giveBack(now time.Time, a *Account, d *Decision) {
+func (l *Ledger) releaseToSources(now time.Time, a *Account, d *Decision) {
 	if a.release == nil {
 		l.track(a)
 		a.release = l.newRelease(now, a)

@@ -28,7 +28,7 @@ func (l *Ledger) forbidden(a *Account, addr netip.Addr) string {
 	}
 	role, ok := l.net.infrastructure[addr]
 	isFront := func(holder *Account) bool {
-		return role.Admits(holder.Service) && (role.Virtual || slices.Contains(holder.shown, addr) || slices.Contains(holder.ours, addr))
+		return role.Admits(holder.Service) && (role.Virtual || slices.Contains(holder.inStatus, addr) || slices.Contains(holder.ours, addr))
 	}
 	if !ok || isFront(a) || !role.Floating() && slices.ContainsFunc(l.holders[addr], isFront) {
 		return ""
@@ -127,7 +127,7 @@ func (l *Ledger) replaceForeign(a *Account, req marks.Request, d *Decision) {
 		}
 		c, err := l.complete(a, req, pool, without(d.addrs, []netip.Addr{addr}))
 		if err != nil || len(c.addrs) < len(d.addrs) {
-			d.Short = true // Try again when an address is freed.
+			d.Partial = true // Try again when an address is freed.
 			continue
 		}
 		d.choice = c

@@ -44,7 +44,7 @@ func (l *Ledger) cannotShare(a, other *Account, pool string, addr netip.Addr) er
 	if port, clash := commonPort(a.Service, other.Service); clash {
 		return refuse(CausePorts, pool, "cannot share %s with Service %s, since both use port %s: change a port or the sharing key", addr, other.Key, port)
 	}
-	if !sameReach(a.Service, other.Service) {
+	if !servableBySameNodes(a.Service, other.Service) {
 		return refuse(CauseTraffic, pool, "cannot share %s with Service %s, since the node that holds it might have no pod for one of them: "+
 			"set externalTrafficPolicy to Cluster on both, or to Local with the same namespace and selector", addr, other.Key)
 	}
@@ -74,8 +74,8 @@ func commonPort(a, b *corev1.Service) (marks.HostPort, bool) {
 	return marks.HostPort{}, false
 }
 
-// sameReach reports whether any node that can serve one Service can serve the other.
-func sameReach(a, b *corev1.Service) bool {
+// servableBySameNodes reports whether any node that can serve one Service can serve the other.
+func servableBySameNodes(a, b *corev1.Service) bool {
 	if !marks.LocalPolicy(a) && !marks.LocalPolicy(b) {
 		return true
 	}
@@ -83,14 +83,14 @@ func sameReach(a, b *corev1.Service) bool {
 		len(a.Spec.Selector) > 0 && maps.Equal(a.Spec.Selector, b.Spec.Selector)
 }
 
-// sameTerms reports whether two versions of a Service admit the same sharers.
-func sameTerms(a, b *corev1.Service) bool {
+// admitSameSharers reports whether two versions of a Service admit the same sharers.
+func admitSameSharers(a, b *corev1.Service) bool {
 	return a.Spec.ExternalTrafficPolicy == b.Spec.ExternalTrafficPolicy && maps.Equal(a.Spec.Selector, b.Spec.Selector) &&
 		slices.Equal(portsOf(a), portsOf(b))
 }
 
-// shared lists the addresses in one pool and family of other Services with a's key, lowest first.
-func (l *Ledger) shared(a *Account, pool *model.Pool, family corev1.IPFamily) []netip.Addr {
+// sharersAddresses lists the addresses in one pool and family of other Services with a's key, lowest first.
+func (l *Ledger) sharersAddresses(a *Account, pool *model.Pool, family corev1.IPFamily) []netip.Addr {
 	var addrs []netip.Addr
 	for _, other := range l.sharers[a.sharingKey] {
 		if other == a || !l.cfg.Claims(other.Service) {

@@ -80,7 +80,7 @@ func (l *Ledger) InUse(addr netip.Addr, uid string) bool {
 	if len(l.holders[addr]) > 0 {
 		return true
 	}
-	for a := range l.busy {
+	for a := range l.withSourceWork {
 		if string(a.Service.UID) == uid && slices.ContainsFunc(a.claims, func(c *Claim) bool { return c.accepts(addr) }) {
 			return true
 		}

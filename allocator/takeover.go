@@ -44,8 +44,8 @@ func providersOf(nodes []*corev1.Node) providers {
 // leftByServiceLB reports whether the Service's status holds nothing but nodes' addresses, and nothing serves them any more.
 // MetalLB and kube-vip can give a Service a node's address too, and we cannot tell that they have stopped.
 func (l *Ledger) leftByServiceLB(a *Account) bool {
-	onlyNodes := len(a.shown) > 0 && len(a.shown) == len(a.Service.Status.LoadBalancer.Ingress) &&
-		!slices.ContainsFunc(a.shown, func(addr netip.Addr) bool { return !l.IsNodeAddress(addr) })
+	onlyNodes := len(a.inStatus) > 0 && len(a.inStatus) == len(a.Service.Status.LoadBalancer.Ingress) &&
+		!slices.ContainsFunc(a.inStatus, func(addr netip.Addr) bool { return !l.IsNodeAddress(addr) })
 	return onlyNodes && len(a.ours) == 0 && l.net.predecessors.haveStopped() && !marks.ServedByMetalLBOrKubeVIP(a.Service)
 }
 
@@ -64,7 +64,7 @@ func (l *Ledger) servedByAnother(a *Account, req marks.Request) bool {
 // showsForeignAddress reports whether the status has an entry that is neither ours nor one that the Service names.
 func (a *Account) showsForeignAddress() bool {
 	req, _ := marks.ReadRequest(a.Service) // A request that cannot be read names no address.
-	return len(a.Service.Status.LoadBalancer.Ingress) > len(a.shown) || len(without(without(a.shown, a.ours), req.Addresses)) > 0
+	return len(a.Service.Status.LoadBalancer.Ingress) > len(a.inStatus) || len(without(without(a.inStatus, a.ours), req.Addresses)) > 0
 }
 
 // dropDeadFinalizers adds to d the removal of a finalizer that nobody else would remove. Clouds use the same

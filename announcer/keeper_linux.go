@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// tendBudget bounds one call of [Keeper.Tend], so that renewals never delay a failover.
-	tendBudget = 3 * time.Millisecond
+	// runBudget bounds one call of [Keeper.RunDue], so that renewals never delay a failover.
+	runBudget = 3 * time.Millisecond
 	// retryAfter is the wait after the kernel has refused a renewal or a removal.
 	retryAfter = 2 * time.Second
 )
@@ -91,7 +91,7 @@ func NewKeeper(kernel Kernel, changed func(Change)) *Keeper {
 	return &Keeper{Kernel: kernel, changed: changed, kept: map[netip.Addr]*keptAddress{}, epoch: time.Now()}
 }
 
-// SetOptions sets how IPv4 and IPv6 addresses are kept. Those that are up follow at the next Tend.
+// SetOptions sets how IPv4 and IPv6 addresses are kept. Those that are up follow at the next RunDue.
 func (k *Keeper) SetOptions(ipv4, ipv6 Options) {
 	if ipv4 != k.options4 || ipv6 != k.options6 {
 		k.options4, k.options6 = ipv4, ipv6
@@ -152,7 +152,7 @@ func Reclaim(kernel Kernel, link int, p netip.Prefix, permanent bool) {
 }
 
 // Inherit starts to keep an address of ours that an earlier process left on a link, and reports
-// whether there is one. The next Tend gives it p's length and a fresh lifetime.
+// whether there is one. The next RunDue gives it p's length and a fresh lifetime.
 func (k *Keeper) Inherit(link int, p netip.Prefix) bool {
 	found, _ := k.Lookup(link, p.Addr())
 	if found.Ours {
@@ -225,14 +225,14 @@ func (k *Keeper) lose(a *keptAddress, err error) {
 	k.changed(Change{Lost, a.link, a.prefix.Addr(), err})
 }
 
-// Next returns when Tend next has work, or a listing is due.
+// Next returns when RunDue next has work, or a listing is due.
 func (k *Keeper) Next() time.Time {
 	return timers.Earliest(k.renewals.Next(), k.removals.Next(), k.readAt)
 }
 
-// Tend makes the removals and renewals that are due, for a few milliseconds at most.
-func (k *Keeper) Tend() {
-	for start := time.Now(); time.Since(start) < tendBudget; {
+// RunDue makes the removals and renewals that are due, for a few milliseconds at most.
+func (k *Keeper) RunDue() {
+	for start := time.Now(); time.Since(start) < runBudget; {
 		if at, due := k.removals.Take(start); due {
 			k.Release(at.link, at.addr)
 		} else if addr, due := k.renewals.Take(start); due {

@@ -19,7 +19,7 @@ func TestKeeper(t *testing.T) {
 	want := func(link int, kinds ...ChangeKind) {
 		t.Helper()
 		keeper.Repair(a.links())
-		keeper.Tend()
+		keeper.RunDue()
 		if !slices.EqualFunc(changes, kinds, func(c Change, kind ChangeKind) bool { return c.Kind == kind }) {
 			t.Fatalf("the changes are %+v, want the kinds %v", changes, kinds)
 		}

@@ -163,7 +163,7 @@ func (t *term) ledgerChanged() {
 	t.sources.Wake()
 	if t.retriedAt != t.ledger.Frees() {
 		t.retriedAt = t.ledger.Frees()
-		t.requeue(t.ledger.InTurn(maps.Keys(t.waiting))...)
+		t.requeue(t.ledger.InAllocationOrder(maps.Keys(t.waiting))...)
 	}
 }
 
@@ -222,7 +222,7 @@ func (t *term) follow(ctx context.Context) {
 	t.requeue(t.ledger.Overdue(now)...)
 	if changed || now.After(t.reviewAt) {
 		t.reviewAt = now.Add(reviewEvery)
-		t.requeue(t.ledger.ReserveInTurn(now)...)
+		t.requeue(t.ledger.ReserveInOrder(now)...)
 	}
 }
 

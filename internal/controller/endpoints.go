@@ -21,7 +21,7 @@ func (t *term) followEndpoints(ctx context.Context) {
 	}
 	defer t.cluster.Endpoints().Subscribe(t.queue.Add)()
 	t.mu.Lock()
-	t.requeue(t.ledger.ReserveInTurn(time.Now())...)
+	t.requeue(t.ledger.ReserveInOrder(time.Now())...)
 	t.mu.Unlock()
 	<-ctx.Done()
 }

@@ -33,9 +33,9 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 
 func (m *metrics) assigned(d *allocator.Decision) {
 	switch {
-	case d.Multi:
+	case d.MultiPool:
 		m.multi.WithLabelValues(d.Pool.Name).Inc()
-		if d.Short {
+		if d.Partial {
 			m.partial.WithLabelValues(d.Pool.Name).Inc()
 		}
 	case d.Pool.Balance:

@@ -72,7 +72,7 @@ func (t *term) decide(key string) (*allocator.Decision, time.Duration) {
 	}
 	d := t.ledger.Decide(now, a)
 	delete(t.waiting, key)
-	if d.Waits() {
+	if d.WaitsForAddress() {
 		t.waiting[key] = d.Refusal != nil
 	}
 	t.ledgerChanged()

@@ -139,7 +139,7 @@ func (l *Loop) turn() (next time.Time) {
 	if err := l.opts.Wire.Overhear(l.Election.Overhearing()); err != nil {
 		l.opts.Log.Warn("cannot listen for clients' ARP requests", zap.Error(err))
 	}
-	l.keeper.Tend()
+	l.keeper.RunDue()
 
 	now := time.Now()
 	if revision := l.Election.Revision(); revision != l.revision {

@@ -141,7 +141,7 @@ func (l *Loop) turn() time.Time {
 	if l.keeper.ReadDue() {
 		l.repair()
 	}
-	l.keeper.Tend()
+	l.keeper.RunDue()
 	return timers.Earliest(l.saves.SaveIfDue(len(l.held), l.save), l.keeper.Next())
 }
 
