@@ -17,6 +17,8 @@ RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cl
 RACE = -race '-gcflags=github.com/osrg/gobgp/...=-race=false -d=ssa/intrinsics/off'
 # The end-to-end tests mostly wait, so more run at once than a small machine has cores.
 OVERLAP = -p 3 -parallel 3
+# The property tests try the same cases in every run. RAPID_SEED=0 tries new ones, as a plain `go test` does.
+export RAPID_SEED ?= 1
 TOOL = go run ./test/lab/tools/tool
 
 .PHONY: build generate test test-arm test-system lint demo bench image chart dist $(BINARIES)

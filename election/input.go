@@ -135,10 +135,10 @@ type Preference struct {
 	// Weight orders the nodes of one tier, highest first. Home comes first among those of one weight.
 	Weight int  `json:"weight,omitempty"`
 	Home   bool `json:"home,omitempty"`
-	// Draws lets Weight and Home move the VIP away from a fit holder, when that is Due. Only
+	// Preempts lets Weight and Home move the VIP away from a fit holder, when that is Due. Only
 	// this node's own Due is read.
-	Draws bool `json:"draws,omitempty"`
-	Due   Due  `json:"-"`
+	Preempts bool `json:"preempts,omitempty"`
+	Due      Due  `json:"-"`
 }
 
 // Settings are what the node's LBNodeAgent says about the election.

@@ -43,13 +43,13 @@ type Silence struct {
 	Dead []string
 	// Lost are those that died, perhaps long ago, while this agent was stopped or cut off.
 	Lost []string
-	// Strangers are running, but have never answered, as on a switch that isolates its ports.
-	Strangers []string
+	// NeverHeard are running, but have never answered, as on a switch that isolates its ports.
+	NeverHeard []string
 }
 
 // Equal reports whether two Silences name the same nodes.
 func (s Silence) Equal(o Silence) bool {
-	return slices.Equal(s.Dead, o.Dead) && slices.Equal(s.Lost, o.Lost) && slices.Equal(s.Strangers, o.Strangers)
+	return slices.Equal(s.Dead, o.Dead) && slices.Equal(s.Lost, o.Lost) && slices.Equal(s.NeverHeard, o.NeverHeard)
 }
 
 // Silence reports the silent nodes. The result may change with time alone, and does not wait out the grace in which a missing peer keeps its VIPs.
@@ -68,7 +68,7 @@ func (m *Machine) Silence() (out Silence) {
 			case sp.state == missing || sp.member.expired:
 				out.Lost = append(out.Lost, sp.name())
 			case sp.state == unheard:
-				out.Strangers = append(out.Strangers, sp.name())
+				out.NeverHeard = append(out.NeverHeard, sp.name())
 			}
 		}
 	}

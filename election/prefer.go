@@ -36,7 +36,7 @@ func assumedDue(trusted bool) Due {
 // preferredOver says why a may take a VIP from h, which is as fit as a, or "".
 func (a candidate) preferredOver(h candidate) Reason {
 	switch {
-	case !a.Draws:
+	case !a.Preempts:
 		return ""
 	case a.Weight > h.Weight && a.Due >= DueByWeight:
 		return Preferred

@@ -19,11 +19,11 @@ func TestCordonsAndWishesMoveWithoutAGap(t *testing.T) {
 	s.wantHandOver(s.b, Cordoned, set(map[string]Preference{"node-c": {Cordoned: true}}))
 	stays(nil)
 	stays(map[string]Preference{"node-a": {Weight: 1, Due: DueAtHome}})
-	stays(map[string]Preference{"node-a": {Weight: 1, Draws: true}})
-	s.wantHandOver(s.a, Preferred, set(map[string]Preference{"node-a": {Weight: 1, Draws: true, Due: DueByWeight}}))
-	stays(map[string]Preference{"node-a": {Weight: 2, Draws: true}, "node-b": {Weight: 1, Draws: true, Due: DueByWeight}})
-	stays(map[string]Preference{"node-c": {Home: true, Draws: true, Due: DueByWeight}})
-	s.wantHandOver(s.c, Rebalanced, set(map[string]Preference{"node-c": {Home: true, Draws: true, Due: DueAtHome}}))
+	stays(map[string]Preference{"node-a": {Weight: 1, Preempts: true}})
+	s.wantHandOver(s.a, Preferred, set(map[string]Preference{"node-a": {Weight: 1, Preempts: true, Due: DueByWeight}}))
+	stays(map[string]Preference{"node-a": {Weight: 2, Preempts: true}, "node-b": {Weight: 1, Preempts: true, Due: DueByWeight}})
+	stays(map[string]Preference{"node-c": {Home: true, Preempts: true, Due: DueByWeight}})
+	s.wantHandOver(s.c, Rebalanced, set(map[string]Preference{"node-c": {Home: true, Preempts: true, Due: DueAtHome}}))
 	stays(nil)
 }
 
@@ -31,8 +31,8 @@ func TestCordonsAndWishesMoveWithoutAGap(t *testing.T) {
 func TestALateViewBouncesNothing(t *testing.T) {
 	for why, prefs := range map[Reason]map[string]Preference{
 		Cordoned:   {"node-c": {Cordoned: true}, "node-a": {Cordoned: true}},
-		Preferred:  {"node-b": {Weight: 1, Draws: true, Due: DueByWeight}},
-		Rebalanced: {"node-b": {Home: true, Draws: true, Due: DueAtHome}},
+		Preferred:  {"node-b": {Weight: 1, Preempts: true, Due: DueByWeight}},
+		Rebalanced: {"node-b": {Home: true, Preempts: true, Due: DueAtHome}},
 	} {
 		t.Run(string(why), func(t *testing.T) {
 			s := newScenario(t, 3).serve(VIP{Addr: vip4})
@@ -54,7 +54,7 @@ func TestAPreferredNodeThatWasAwayYields(t *testing.T) {
 		"unplugged": func(n *simNode, away bool) { n.setCarrier(!away) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScenario(t, 3).serve(wishing(map[string]Preference{"node-a": {Weight: 1, Draws: true}}))
+			s := newScenario(t, 3).serve(wishing(map[string]Preference{"node-a": {Weight: 1, Preempts: true}}))
 			s.wantHolder(vip4, s.a, 0)
 			for range 3 {
 				setAway(s.a, true)

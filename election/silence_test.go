@@ -15,7 +15,7 @@ func TestNodesThatDiedUnseenAreLost(t *testing.T) {
 	want := func(when string, period time.Duration, want ...string) {
 		t.Helper()
 		s.until(period, func() bool { return len(s.a.agent.Silence().Lost) > 0 })
-		if got := s.a.agent.Silence(); !slices.Equal(slices.Compact(got.Lost), want) || len(got.Dead)+len(got.Strangers) > 0 {
+		if got := s.a.agent.Silence(); !slices.Equal(slices.Compact(got.Lost), want) || len(got.Dead)+len(got.NeverHeard) > 0 {
 			t.Fatalf("%s, got %+v, want %v lost", when, got, want)
 		}
 	}

@@ -58,8 +58,8 @@ func (m *MoveTimer) Apply(now time.Time, self string, l *Local, isNews bool) {
 		return
 	}
 	pref, h := l.Preference(self), m.choices[l.Addr]
-	// Draws comes on when the last agent is upgraded. The wait lets that agent join the ring, which keeps the connections.
-	fitness := election.Preference{Barred: pref.Barred, Tier: pref.Tier, Draws: pref.Draws}
+	// Preempts comes on when the last agent is upgraded. The wait lets that agent join the ring, which keeps the connections.
+	fitness := election.Preference{Barred: pref.Barred, Tier: pref.Tier, Preempts: pref.Preempts}
 	if h == nil {
 		if m.choices == nil {
 			m.choices = map[netip.Addr]*choiceHistory{}
@@ -78,7 +78,7 @@ func (m *MoveTimer) Apply(now time.Time, self string, l *Local, isNews bool) {
 	}
 	h.userChoice = *l.userChoice
 	m.updateDue(now, l.Addr, h)
-	if pref.Draws {
+	if pref.Preempts {
 		pref.Due = h.due
 		l.Nodes[self] = pref
 	}

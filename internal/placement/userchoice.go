@@ -39,7 +39,7 @@ func (c userChoice) apply(pref election.Preference, node string) election.Prefer
 		pref.Weight += (len(c.preferred) - i) * preferredWeight
 	}
 	pref.Home = node != "" && node == c.home.Node
-	pref.Draws = pref.Weight > 0 || pref.Home
+	pref.Preempts = pref.Weight > 0 || pref.Home
 	return pref
 }
 

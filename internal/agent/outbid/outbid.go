@@ -285,7 +285,7 @@ func (b *Bidder) Outbidding() bgp.Outbidding {
 		return bgp.Outbidding{}
 	}
 	covered := len(b.peers()) == 0 || slices.ContainsFunc(b.peers(), func(p Peer) bool {
-		return p.Addr.IsValid() && p.SameAS && !p.ProbesOff && !slices.Contains(b.silence.Strangers, p.Node)
+		return p.Addr.IsValid() && p.SameAS && !p.ProbesOff && !slices.Contains(b.silence.NeverHeard, p.Node)
 	})
 	o := bgp.Outbidding{MED: b.Bid().MED, Uncovered: !covered || b.View.Off != ""}
 	switch {

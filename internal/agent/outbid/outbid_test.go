@@ -218,7 +218,7 @@ func TestANodeThatFoundManyDeadIsOutbidInItsTurn(t *testing.T) {
 func TestANodeThatIsNeverHeardOutbidsNobody(t *testing.T) {
 	s := newSite(2)
 	b := s.nodes[0].bidder
-	b.SetSilence(s.now, election.Silence{Strangers: []string{"1"}})
+	b.SetSilence(s.now, election.Silence{NeverHeard: []string{"1"}})
 	if o := b.Outbidding(); o.Reason != ReasonAlone || o.MED != firstMED {
 		t.Errorf("got %+v", o)
 	}

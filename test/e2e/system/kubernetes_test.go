@@ -77,13 +77,14 @@ func TestDaemonSet(t *testing.T) {
 	}
 
 	var addr netip.Addr
-	_ = t.Run("the static pod holds the API server's address", func(t *testing.T) {
+	lab.Step(t, "the static pod holds the API server's address", func(t *testing.T) {
 		pod := l.CLI(t, "manifests", "--static-pod", "--image", r.image(), "--control-plane-address", apiAddress.String()).OK(t)
 		for _, dir := range staticPods {
 			lab.Must(t, os.WriteFile(filepath.Join(dir, "purelb.yaml"), []byte(pod), 0o600))
 		}
 		l.WaitHolder(t, apiAddress, l.Nodes[1])
-	}) && t.Run("the chart serves a pod", func(t *testing.T) {
+	})
+	lab.Step(t, "the chart serves a pod", func(t *testing.T) {
 		deploy(t)
 		lab.Eventually(t, "the DaemonSet to have the static pod's address", func() error {
 			if out := l.CLI(t, "status").String(); !strings.Contains(out, apiAddress.String()+" on node-a; API servers: node-a Ready\n") {
@@ -97,9 +98,11 @@ func TestDaemonSet(t *testing.T) {
 		if _, onService := l.Client.Get("http://" + addr.String() + ":7472/healthz"); onOwn != nil || onService == nil {
 			t.Errorf("a port of the node gives %v on its own address and %v on the Service's; want only the first to work", onOwn, onService)
 		}
-	}) && t.Run("an upgrade breaks no connection", func(t *testing.T) {
+	})
+	t.Run("an upgrade breaks no connection", func(t *testing.T) {
 		undisturbed(t, l, addr, func() { deploy(t, "--set", "logLevel=debug") })
-	}) && t.Run("the probes pass without the API server", func(t *testing.T) {
+	})
+	t.Run("the probes pass without the API server", func(t *testing.T) {
 		l.CutAPI(t, lab.Hosts(l.Nodes...)...)
 		defer l.HealAPI(t)
 		lab.Consistently(t, 12*time.Second, "health for longer than a Lease", func() (err error) {
@@ -110,11 +113,13 @@ func TestDaemonSet(t *testing.T) {
 			}
 			return err
 		})
-	}) && t.Run("the controller splits off", func(t *testing.T) {
+	})
+	t.Run("the controller splits off", func(t *testing.T) {
 		undisturbed(t, l, addr, func() { deploy(t, "--set", "split=true") })
 		rolledOut(t, l, "deployment/purelb-controller")
 		serve(t, "second")
-	}) && t.Run("the manifests take over after an uninstall", func(t *testing.T) {
+	})
+	lab.Step(t, "the manifests take over after an uninstall", func(t *testing.T) {
 		undisturbed(t, l, addr, func() {
 			helm(t, "uninstall", "purelb")
 			l.Kubectl(t, "-n", lab.Namespace, "wait", "--for=delete", "pod", "--all", "--timeout=90s")
@@ -123,7 +128,8 @@ func TestDaemonSet(t *testing.T) {
 			rolledOut(t, l, "daemonset/purelb")
 		})
 		addr = serve(t, "third")
-	}) && t.Run("a rolling restart breaks no connection", func(t *testing.T) {
+	})
+	t.Run("a rolling restart breaks no connection", func(t *testing.T) {
 		undisturbed(t, l, addr, func() {
 			l.Kubectl(t, "-n", lab.Namespace, "rollout", "restart", "daemonset/purelb")
 			rolledOut(t, l, "daemonset/purelb")

@@ -80,12 +80,13 @@ func TestSystemdUnit(t *testing.T) {
 
 	var addr netip.Addr
 	imitateAPIServer(t, l.Nodes[0])
-	_ = t.Run("without a kubeconfig the unit holds only the API server's address", func(t *testing.T) {
+	lab.Step(t, "without a kubeconfig the unit holds only the API server's address", func(t *testing.T) {
 		m := machines[l.Nodes[0]]
 		m.run(t, "dpkg --install /files/purelb.deb; systemctl start purelb; ! systemctl is-active purelb")
 		m.run(t, "echo PURELB_CONTROL_PLANE_ADDRESS="+apiAddress.String()+" >>/etc/purelb/purelb.env; systemctl restart purelb")
 		l.WaitHolder(t, apiAddress)
-	}) && t.Run("the package serves a Service", func(t *testing.T) {
+	})
+	lab.Step(t, "the package serves a Service", func(t *testing.T) {
 		onEach(t, `dpkg --install /files/purelb.deb
 			purelb kubeconfig --kubeconfig /files/admin.conf --output /etc/purelb/kubeconfig && systemctl restart purelb
 			systemctl is-enabled purelb
@@ -96,7 +97,8 @@ func TestSystemdUnit(t *testing.T) {
 		for _, addr = range addrs {
 			l.Client.WaitFetch(t, addr)
 		}
-	}) && t.Run("the unit is sound and hardened", func(t *testing.T) {
+	})
+	t.Run("the unit is sound and hardened", func(t *testing.T) {
 		m := machines[l.Nodes[0]]
 		if out := m.run(t, "systemd-analyze verify --recursive-errors=no purelb.service purelb-handover.service 2>&1"); out != "" {
 			t.Errorf("systemd-analyze verify says:\n%s", out)
@@ -105,11 +107,13 @@ func TestSystemdUnit(t *testing.T) {
 		if log := m.run(t, "journalctl --unit purelb"); strings.Contains(log, "not permitted") || strings.Contains(log, "denied") {
 			t.Errorf("the hardening gets in the way:\n%s", log)
 		}
-	}) && t.Run("another user's agent waits for the unit's", func(t *testing.T) {
+	})
+	t.Run("another user's agent waits for the unit's", func(t *testing.T) {
 		machines[l.Nodes[0]].run(t, `timeout 60 purelb agent --kubeconfig /files/admin.conf --state-dir /run/second --metrics-address off >/tmp/second 2>&1 &
 			until grep -qs 'another agent is running' /tmp/second; do kill -0 $!; sleep 0.1; done
 			kill $!; wait`)
-	}) && t.Run("a restart and an upgrade break no connection", func(t *testing.T) {
+	})
+	t.Run("a restart and an upgrade break no connection", func(t *testing.T) {
 		for _, script := range []string{"systemctl restart purelb", "dpkg --install /files/purelb.deb"} {
 			before := machines[l.Nodes[0]].property(t, "MainPID")
 			undisturbed(t, l, addr, func() { onEach(t, script) })
@@ -117,11 +121,13 @@ func TestSystemdUnit(t *testing.T) {
 				t.Errorf("%q did not restart purelb", script)
 			}
 		}
-	}) && t.Run("a restart needs no API server", func(t *testing.T) {
+	})
+	t.Run("a restart needs no API server", func(t *testing.T) {
 		l.CutAPI(t, lab.Hosts(l.Nodes...)...)
 		defer l.HealAPI(t)
 		undisturbed(t, l, addr, func() { machines[l.WaitHolder(t, addr)].run(t, "systemctl restart purelb") })
-	}) && t.Run("the watchdog restarts a frozen process, and only that", func(t *testing.T) {
+	})
+	t.Run("the watchdog restarts a frozen process, and only that", func(t *testing.T) {
 		m := machines[l.WaitHolder(t, addr)]
 		m.run(t, `mkdir /etc/systemd/system/purelb.service.d
 			printf '[Service]\nWatchdogSec=3\n' >/etc/systemd/system/purelb.service.d/quick.conf
@@ -140,7 +146,8 @@ func TestSystemdUnit(t *testing.T) {
 			lab.Eventually(t, "a restart", restarts("1"))
 			m.Purelb.WaitReady(t)
 		})
-	}) && t.Run("a k3s that never finishes starting holds up no restart", func(t *testing.T) {
+	})
+	t.Run("a k3s that never finishes starting holds up no restart", func(t *testing.T) {
 		m := machines[l.WaitHolder(t, addr)]
 		m.run(t, `printf '[Service]\nType=notify\nTimeoutStartSec=0\nExecStart=/bin/sleep infinity\n' >/etc/systemd/system/k3s.service
 			systemctl daemon-reload && systemctl stop purelb-handover && systemctl start --no-block k3s
@@ -148,7 +155,8 @@ func TestSystemdUnit(t *testing.T) {
 			test "$(systemctl is-active k3s)" = activating
 			systemctl stop k3s`)
 		m.Purelb.WaitReady(t)
-	}) && t.Run("a shutdown hands over before Kubernetes and the network go", func(t *testing.T) {
+	})
+	lab.Step(t, "a shutdown hands over before Kubernetes and the network go", func(t *testing.T) {
 		holder := l.WaitHolder(t, addr)
 		// This k3s takes the link with it, so a hand-over that came later would find the holder silent.
 		machines[holder].run(t, `printf '[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true\nExecStop=/usr/bin/env ip link set eth0 down\n' >/etc/systemd/system/k3s.service
@@ -159,7 +167,8 @@ func TestSystemdUnit(t *testing.T) {
 		l.Client.WaitFetch(t, addr)
 		// Had the link gone first, the cause would be the holder's silence.
 		t.Log(l.WaitEvent(t, "web", "AddressMoved", addr.String(), "Drained").Message)
-	}) && t.Run("removing the package leaves nothing", func(t *testing.T) {
+	})
+	t.Run("removing the package leaves nothing", func(t *testing.T) {
 		m := machines[l.WaitHolder(t, addr)]
 		m.run(t, "dpkg --purge purelb; test ! -e /etc/purelb; test ! -L /run/purelb; test ! -e /run/private/purelb; "+
 			"test ! -L /etc/systemd/system/multi-user.target.wants/purelb.service")
