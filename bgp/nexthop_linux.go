@@ -32,7 +32,7 @@ func (l *loop) nextHops(s *session) nextHops {
 		hops.Family = IPv6Unicast
 	}
 	// A link-local session shares no IPv4 subnet with its peer.
-	if !peer.IsValid() || peer.Zone() != "" || !s.carries(hops.Family) {
+	if !peer.IsValid() || peer.Zone() != "" || !s.Carries(hops.Family) {
 		return nextHops{}
 	}
 	isVIP := func(a netip.Addr) bool { return l.own[a] != nil }

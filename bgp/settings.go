@@ -154,8 +154,8 @@ func (p *Params) RouteLife() time.Duration {
 	return hold + cmp.Or(p.RestartTime, hold)
 }
 
-// carries reports whether the session is set up for a family.
-func (p *Params) carries(name string) bool {
+// Carries reports whether the session is set up for a family.
+func (p *Params) Carries(name string) bool {
 	return slices.ContainsFunc(p.Families, func(f Family) bool { return f.Name == name })
 }
 

@@ -68,6 +68,15 @@ func (b *BGP) ForNode(node *corev1.Node) NodeBGP {
 	return n
 }
 
+// Takes reports whether a route is meant for this peer, and its session carries the route's family.
+func (p *BGPPeer) Takes(r Route) bool {
+	family := bgp.IPv6Unicast
+	if r.Prefix.Addr().Is4() {
+		family = bgp.IPv4Unicast
+	}
+	return p.Carries(family) && (len(r.Peers) == 0 || slices.Contains(r.Peers, p.Name))
+}
+
 func (n *NodeBGP) warn(p BGPPeer, reason, fix, format string, args ...any) {
 	n.Problems = append(n.Problems, Warningf(p.Object, reason, p.Field, fix, format, args...))
 }

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"purelb/election"
-	"purelb/internal/base"
 	"purelb/internal/model"
 	"purelb/internal/model/marks"
 )
@@ -20,8 +19,7 @@ type node struct {
 	state     election.Node
 	internal  []netip.Addr
 	noNetwork bool
-	// peers names the node's BGP peers.
-	peers []string
+	peers     []model.BGPPeer
 }
 
 // SetNode adds or changes a Node, or with nil removes it.
@@ -34,7 +32,7 @@ func (t *Table) SetNode(name string, obj *corev1.Node) {
 	}
 	n := node{
 		Node: obj, labels: obj.Labels, state: marks.NodeState(obj), internal: internalAddresses(obj),
-		peers: base.Map(t.cfg.BGP.ForNode(obj).Peers, func(p model.BGPPeer) string { return p.Name }), noNetwork: marks.NetworkUnavailable(obj),
+		peers: t.cfg.BGP.ForNode(obj).Peers, noNetwork: marks.NetworkUnavailable(obj),
 	}
 	t.nodes[name] = n
 	same := known && n.state == before.state && n.noNetwork == before.noNetwork &&

@@ -20,8 +20,10 @@ type Remote struct {
 	RouteOnly bool
 }
 
-// Peers names a node's BGP peers. The caller must not change the slice.
-func (t *Table) Peers(name string) []string { return t.nodes[name].peers }
+// Peers names a node's BGP peers.
+func (t *Table) Peers(name string) []string {
+	return base.Map(t.nodes[name].peers, func(p model.BGPPeer) string { return p.Name })
+}
 
 // SetPeersDown names the BGP peers with which a node has no session.
 func (t *Table) SetPeersDown(name string, peers []string) {
@@ -92,7 +94,7 @@ func (t *Table) mayRoute(sharers []sharer, name string) bool {
 // hasPeerFor reports whether a sharer's rule has the node tell one of its BGP peers.
 func (n node) hasPeerFor(sharers []sharer) bool {
 	tellsPeer := func(r model.Route) bool {
-		return r.Nodes.Match(n.labels) && slices.ContainsFunc(n.peers, func(name string) bool { return len(r.Peers) == 0 || slices.Contains(r.Peers, name) })
+		return r.Nodes.Match(n.labels) && slices.ContainsFunc(n.peers, func(p model.BGPPeer) bool { return p.Takes(r) })
 	}
 	return slices.ContainsFunc(sharers, func(s sharer) bool { return slices.ContainsFunc(s.Routes, tellsPeer) })
 }
@@ -103,7 +105,7 @@ func (t *Table) lacksSession(sharers []sharer, name string) bool {
 	if len(down) == 0 || !n.hasPeerFor(sharers) {
 		return false
 	}
-	n.peers = base.Filter(n.peers, func(peer string) bool { return !slices.Contains(down, peer) })
+	n.peers = base.Filter(n.peers, func(p model.BGPPeer) bool { return !slices.Contains(down, p.Name) })
 	return !n.hasPeerFor(sharers)
 }
 

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"purelb/bgp"
 	"purelb/election"
 	"purelb/internal/base"
 	"purelb/internal/model"
@@ -84,8 +85,11 @@ func TestARouteIsLeftOnlyToANodeThatCanSendIt(t *testing.T) {
 	peerOn := func(node, name string) (p model.BGPPeer) {
 		p.Name, p.Nodes = name, model.Selectors{labels.SelectorFromSet(labels.Set{"name": node})}
 		p.RouterID, p.Interface = netip.MustParseAddr("192.0.2.1"), name
+		p.Families = p.DefaultFamilies()
 		return p
 	}
+	ipv6Only := peerOn("b", "edge")
+	ipv6Only.Families = []bgp.Family{{Name: bgp.IPv6Unicast}}
 	withPeers := func(peers ...model.BGPPeer) func(*Table) {
 		return func(t *Table) { t.SetConfig(&model.Config{BGP: &model.BGP{Peers: peers}}) }
 	}
@@ -114,6 +118,7 @@ func TestARouteIsLeftOnlyToANodeThatCanSendIt(t *testing.T) {
 		{"b is NotReady", func(t *Table) { t.nodes["b"] = node{state: election.Node{NotReady: true}} }, false},
 		{"b has no peer", withPeers(peerOn("a", "edge")), false},
 		{"b's peer is not told of this address", withPeers(peerOn("a", "edge"), peerOn("b", "storage")), false},
+		{"b's session carries only the other family", withPeers(peerOn("a", "edge"), ipv6Only), false},
 		{"b's session is down", down("edge"), false},
 		{"b's session with a peer that is not told is down", down("storage"), true},
 	} {
@@ -133,7 +138,9 @@ func TestARouteIsLeftOnlyToANodeThatCanSendIt(t *testing.T) {
 
 func TestADrainStrandsAnAddressWhileTheOthersHaveNoSession(t *testing.T) {
 	s := newSite()
-	s.nodes = map[string]node{"a": {state: election.Node{Drained: true}}, "b": {peers: []string{"edge"}}, "c": {peers: []string{"edge"}}}
+	edge := make([]model.BGPPeer, 1)
+	edge[0].Name, edge[0].Families = "edge", edge[0].DefaultFamilies()
+	s.nodes = map[string]node{"a": {state: election.Node{Drained: true}}, "b": {peers: edge}, "c": {peers: edge}}
 	for _, name := range []string{"b", "c"} {
 		if s.Stranded(routedVIP, "a") {
 			t.Errorf("the address is stranded while %s has a session", name)
