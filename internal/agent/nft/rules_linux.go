@@ -89,6 +89,9 @@ func Open(options Options) *Rules {
 		for _, each := range r.rings {
 			each.adopt(conn, time.Now())
 		}
+		for _, each := range r.withheld {
+			each.adopt(conn, time.Now())
+		}
 	})
 	if options.ProtectHostPorts {
 		r.filter.enable()
@@ -202,7 +205,7 @@ func (r *Rules) Synced() {
 			each.ownPorts.dropAdopted()
 		}
 		for _, each := range r.withheld {
-			if !each.decided {
+			if !each.told {
 				each.update(nil)
 			}
 		}

@@ -167,6 +167,21 @@ func TestAWithheldPortExpiresUnlessRenewed(t *testing.T) {
 	waitListed(t)
 }
 
+func TestTheNextAgentRenewsAWithheldPortWithoutTheAPIServer(t *testing.T) {
+	last := start(t, false)
+	last.enqueue(func(time.Time) { last.withheld[0].lifetime = withheldLifetime / 2 })
+	last.WithholdPorts(map[netip.Addr][]Port{web4: http})
+	waitListed(t, "192.0.2.1 . tcp . 80")
+	last.stop()
+	start(t, false)
+	lab.Eventually(t, "a whole lifetime", func() error {
+		if got := run(t, "nft", "list ruleset"); !strings.Contains(got, "192.0.2.1 . tcp . 80 timeout 5m") {
+			return errors.New(got)
+		}
+		return nil
+	})
+}
+
 func TestARefusalToWithholdIsReported(t *testing.T) {
 	r := start(t, false)
 	r.enqueue(func(time.Time) {

@@ -26,6 +26,8 @@ type withheld struct {
 	lifetime time.Duration
 	// current is the element of every port, so that all expire together.
 	current *element
+	// told is set once update has been called. Until then the ports are those of the last process.
+	told bool
 }
 
 func newWithheld(f family) *withheld {
@@ -34,6 +36,14 @@ func newWithheld(f family) *withheld {
 	ports.HasTimeout = true
 	w.ports = w.addSet(ports)
 	return w
+}
+
+// adopt takes over the ports of the last process, so that they are renewed while the API server is away.
+func (w *withheld) adopt(conn *nftables.Conn, now time.Time) {
+	w.table.adopt(conn, now)
+	if len(w.ports.wanted) > 0 {
+		w.matchChains()
+	}
 }
 
 func (w *withheld) update(all map[netip.Addr][]Port) {
@@ -46,8 +56,14 @@ func (w *withheld) update(all map[netip.Addr][]Port) {
 		}
 	}
 	w.ports.replace(keys)
+	w.told = true
+	w.matchChains()
+}
+
+// matchChains makes the table exist exactly while it has ports.
+func (w *withheld) matchChains() {
 	switch {
-	case len(keys) == 0:
+	case len(w.ports.wanted) == 0:
 		w.setChains()
 	case len(w.chains) == 0:
 		dnat := rule{&expr.NAT{Type: expr.NATTypeDestNAT, Family: uint32(w.nfproto), RegAddrMin: register}}
