@@ -3,7 +3,6 @@
 package drain
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -188,16 +187,23 @@ func (r Request) confirm(ctx context.Context, drained bool) {
 // awaitControlPlane waits until the node's Lease no longer says that it holds the API server's address.
 func (r Request) awaitControlPlane(ctx context.Context) error {
 	var held []netip.Addr
+	letGo := func(agent *overview.Member) bool {
+		held = nil
+		if agent.Live && agent.Notes.ControlPlane != nil {
+			held = agent.Notes.ControlPlane.Held
+		}
+		return len(held) == 0
+	}
 	// The agent's connection to the API server may have ended with the move, so its Lease can be a few seconds late.
-	err := r.awaitAgent(ctx, 3*confirmLimit, func(agent *overview.Member) bool {
-		held = cmp.Or(agent.Notes.ControlPlane, &marks.ControlPlane{}).Held
-		return len(held) == 0 || !agent.Live
-	})
+	err := r.awaitAgent(ctx, 3*confirmLimit, letGo)
+	if wait.Interrupted(err) && held == nil { // The time ran out before any read, and success needs one.
+		err = r.awaitAgent(context.WithoutCancel(ctx), confirmLimit, func(agent *overview.Member) bool { letGo(agent); return true })
+	}
 	switch {
-	case !wait.Interrupted(err), held == nil && ctx.Err() != nil:
-		return nil
-	case held == nil:
+	case wait.Interrupted(err) && held == nil:
 		return fmt.Errorf("cannot read the Lease of %s, so the node may still hold the API server's address: run the command again. It stays drained", r.Node)
+	case isFinal(err) || len(held) == 0:
+		return nil
 	}
 	return fmt.Errorf("%s still holds the API server's address %s, which goes only to a node that is neither drained nor cordoned "+
 		"and whose API server is ready: `purelb status` shows each. The node stays drained", r.Node, base.JoinAddrs(held, ", "))

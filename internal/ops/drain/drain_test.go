@@ -111,3 +111,15 @@ func TestTheWaitForTheAPIServersAddressOutlastsAFailedRequest(t *testing.T) {
 		cancel()
 	}
 }
+
+func TestTheAPIServersAddressIsCheckedThoughTheTimeIsUp(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	holding := leaseServer(t, 0, marks.NodeNotes{ControlPlane: &marks.ControlPlane{Held: []netip.Addr{netip.MustParseAddr("192.0.2.10")}}})
+	if err := requestTo(t, holding).awaitControlPlane(ctx); err == nil || !strings.Contains(err.Error(), "still holds") {
+		t.Errorf("for a node that holds it: got %v", err)
+	}
+	if err := requestTo(t, leaseServer(t, 0, marks.NodeNotes{})).awaitControlPlane(ctx); err != nil {
+		t.Errorf("for a node that does not: got %v", err)
+	}
+}
