@@ -38,7 +38,7 @@ func Run(ctx context.Context, opts Options) error {
 	if opts.Cluster != nil {
 		defer controlplane.StopStandIn(opts.StateDir)()
 	}
-	release := claimNode(ctx, nodeSocket, beat, opts.Log)
+	release := state.ClaimNode(ctx, beat, opts.Log)
 	if release == nil {
 		return nil
 	}

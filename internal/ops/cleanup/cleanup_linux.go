@@ -20,6 +20,8 @@ import (
 	"purelb/internal/base/privatefile"
 )
 
+var errAgentRuns = fmt.Errorf("%w, and would put everything back: first stop it (systemctl stop purelb, or delete the DaemonSet)", state.ErrLocked)
+
 // Run removes all that agents have put on this node, and nothing else, and
 // says what it removed. It needs no API server, and refuses while an agent runs.
 func Run(out io.Writer, stateDir, node string) error {
@@ -29,11 +31,16 @@ func Run(out io.Writer, stateDir, node string) error {
 	if state.IsLocked(state.StandInPath(stateDir)) { // The static pod takes the node's lock only some time after the node's agent has gone.
 		return errors.New("purelb is running on this node for the API server's address: first remove its static pod, or systemctl stop purelb")
 	}
+	release, err := state.TryClaimNode()
+	if errors.Is(err, state.ErrLocked) {
+		return errAgentRuns
+	}
+	defer release()
 	path := state.Path(stateDir, node)
 	if _, err := os.Stat(state.LockPath(stateDir)); err == nil {
 		lock, err := state.Lock(stateDir)
 		if errors.Is(err, state.ErrLocked) {
-			return fmt.Errorf("%w, and would put everything back: first stop it (systemctl stop purelb, or delete the DaemonSet)", err)
+			return errAgentRuns
 		} else if err != nil {
 			return err
 		}

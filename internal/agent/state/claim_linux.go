@@ -1,4 +1,4 @@
-package agent
+package state
 
 import (
 	"context"
@@ -16,26 +16,26 @@ import (
 
 // nodeSocket is an abstract socket, which exists once in a network namespace and ends with its process. The lock in the
 // state directory is not enough: the DaemonSet's agent may not enter the directory of the systemd unit's user.
-const nodeSocket = "@purelb-agent"
+var nodeSocket = "@purelb-agent" // Tests use another name.
 
 // systemd gives a unit with DynamicUser a user ID in this range.
 const firstDynamicUser, lastDynamicUser = 61184, 65519
 
 var errOtherAgent = errors.New("another agent is running on this node; waiting for it to stop")
 
-// claimNode waits until no other agent listens on socket, and listens on it until release is called.
+// ClaimNode waits until no other agent runs on the node, and keeps others waiting until release is called.
 // It returns nil if ctx ends first.
-func claimNode(ctx context.Context, socket string, beat *health.Loop, log *zap.Logger) (release func()) {
+func ClaimNode(ctx context.Context, beat *health.Loop, log *zap.Logger) (release func()) {
 	defer beat.SetObstacle(nil)
 	for warned, doubts := false, 0; ; {
-		listener, err := net.Listen("unix", socket)
+		release, err := TryClaimNode()
 		switch {
 		case err == nil:
-			go hangUpOnAll(listener)
-			return func() { _ = listener.Close() }
-		case errors.Is(err, unix.EADDRINUSE) && agentListens(socket):
+			return release
+		case errors.Is(err, ErrLocked):
 			if !warned {
-				log.Warn(errOtherAgent.Error(), zap.String("fix", "if this lasts, keep either the DaemonSet or the systemd unit (`systemctl disable --now purelb`)"))
+				log.Warn(errOtherAgent.Error(), zap.String("fix", "if this lasts, keep either the DaemonSet or the systemd unit "+
+					"(`systemctl disable --now purelb`), and give a static pod this agent's --state-dir"))
 				beat.SetObstacle(errOtherAgent)
 			}
 			warned, doubts = true, 0
@@ -43,13 +43,26 @@ func claimNode(ctx context.Context, socket string, beat *health.Loop, log *zap.L
 			doubts++
 		default:
 			log.Warn("cannot make sure that this is the node's only agent; carrying on", zap.Error(err))
-			return func() {}
+			return release
 		}
 		beat.Beat()
 		if !wake.Sleep(ctx, 100*time.Millisecond) {
 			return nil
 		}
 	}
+}
+
+// TryClaimNode is ClaimNode without the wait. It returns ErrLocked if an agent runs. release is never nil.
+func TryClaimNode() (release func(), err error) {
+	listener, err := net.Listen("unix", nodeSocket)
+	if errors.Is(err, unix.EADDRINUSE) && agentListens() {
+		err = ErrLocked
+	}
+	if err != nil {
+		return func() {}, err
+	}
+	go hangUpOnAll(listener)
+	return func() { _ = listener.Close() }, nil
 }
 
 // hangUpOnAll keeps the listener's queue from filling up, until the listener is closed.
@@ -59,15 +72,15 @@ func hangUpOnAll(listener net.Listener) {
 	}
 }
 
-// agentListens reports whether the socket belongs to a user that agents run as. Any user
+// agentListens reports whether nodeSocket belongs to a user that agents run as. Any user
 // can take an abstract name, and must not be able to keep the agent from starting.
-func agentListens(socket string) bool {
+func agentListens() bool {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return false
 	}
 	defer unix.Close(fd)
-	if unix.Connect(fd, &unix.SockaddrUnix{Name: socket}) != nil {
+	if unix.Connect(fd, &unix.SockaddrUnix{Name: nodeSocket}) != nil {
 		return false
 	}
 	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
