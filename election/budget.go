@@ -2,6 +2,7 @@ package election
 
 import (
 	"math"
+	"net/netip"
 	"slices"
 	"time"
 )
@@ -63,6 +64,8 @@ type budget struct {
 	queues [priorities][]*vip
 	// overloadedAt is when clients were last asking for more VIPs than a second's probes can check.
 	overloadedAt instant
+	// earlyDemand has, during a backlog, the questions for addresses that we do not know. A client may learn of a new VIP before we do.
+	earlyDemand map[netip.Addr]demand
 	// repeatsFirst makes the two lowest priorities take turns.
 	repeatsFirst bool
 }
@@ -166,6 +169,8 @@ func (m *Machine) serveQueues(l *link) {
 	b := &l.budget
 	if len(b.queues[wantedVIP]) > ceiling[wantedVIP] {
 		b.overloadedAt = m.now
+	} else if !b.backlog() {
+		b.earlyDemand = nil
 	}
 	for p := movedVIP; p < routine; p++ {
 		for m.serve(l, p) {

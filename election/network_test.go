@@ -246,6 +246,22 @@ func TestClientDoesNotWaitForTheBudget(t *testing.T) {
 	s.wantPeak("with 500 new Services", portLimit)
 }
 
+func TestAQuestionCountsThatCameBeforeItsVIP(t *testing.T) {
+	s := newScenario(t, 3)
+	addrs := s.addVIPs(500)
+	s.advance(200 * ms)
+	first := addrs[499].Next()
+	for addr, n := first, 0; n < 100; addr, n = addr.Next(), n+1 {
+		s.clientAsks(addr)
+	}
+	s.advance(20 * ms)
+	late := s.addVIPsFrom(first, 100)
+	if s.advance(1200 * ms); !s.allHeldOnce(late) {
+		t.Error("the addresses are not all held after the client's second question")
+	}
+	s.wantPeak("with 600 new Services", portLimit)
+}
+
 func TestNewVIPDoesNotWaitForTheChecksOfHeldOnes(t *testing.T) {
 	s := newScenario(t, 3)
 	addrs := s.addVIPs(500)

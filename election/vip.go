@@ -134,6 +134,7 @@ func (m *Machine) assignSubnet(v *vip) {
 	if v.subnet != nil {
 		l = v.subnet.link
 		l.vips++
+		v.standby.demand = cmp.Or(v.standby.demand, l.budget.earlyDemand[v.Addr])
 		v.subnet.vips++
 		if v.subnet.vips == 1 {
 			m.rounds.next = m.now

@@ -27,6 +27,8 @@ const (
 	// A client keeps asking if it repeats a question after between minAskGap and maxAskGap.
 	minAskGap = 200 * time.Millisecond
 	maxAskGap = 4 * time.Second
+	// maxEarlyDemand bounds the questions that are remembered for addresses that are no VIPs yet.
+	maxEarlyDemand = 1024
 )
 
 // contact is what we know of our own connection to a link.
@@ -236,8 +238,14 @@ func (m *Machine) receiveQuestion(l *link, packet ether.Packet) {
 	if m.vips[packet.Asker] == nil && packet.Asker != l.Gateway {
 		l.overheardHost = packet.Asker
 	}
-	if v != nil {
+	switch b := &l.budget; {
+	case v != nil:
 		m.clientAsks(l, v, packet)
+	case b.backlog() && packet.Kind == ether.Question:
+		if b.earlyDemand == nil || len(b.earlyDemand) == maxEarlyDemand {
+			b.earlyDemand = map[netip.Addr]demand{}
+		}
+		b.earlyDemand[packet.Addr] = demand{asker: packet.MAC, from: packet.Asker, askedAt: m.now}
 	}
 }
 
