@@ -38,22 +38,25 @@ const (
 	liveness
 	// followUp continues a check that has begun.
 	followUp
-	// wantedVIP begins the check of a VIP that a client has asked for, or of a lone new one.
+	// wantedVIP begins the check of a VIP that a client has asked for.
 	wantedVIP
 	// freeVIP begins the check of a VIP that no node holds.
 	freeVIP
 	// newVIP announces a VIP that had no holder.
 	newVIP
+	// unverifiedVIP begins the check of a VIP that we had to take without one. Such checks can fill
+	// minutes, so they leave room for a new VIP's.
+	unverifiedVIP
 	// routine begins any other check.
 	routine
-	// repeat announces a VIP again.
+	// repeat announces a VIP again, or for the first time after such a postponed check.
 	repeat
 	priorities
 )
 
 // ceiling is the count of frames in the window at which each priority must wait. What is left above
 // the low ones keeps a failover from waiting.
-var ceiling = [priorities]int{movedVIP: 13, liveness: 12, followUp: 9, wantedVIP: 8, freeVIP: 8, newVIP: 9, routine: 7, repeat: 7}
+var ceiling = [priorities]int{movedVIP: 13, liveness: 12, followUp: 9, wantedVIP: 8, freeVIP: 8, newVIP: 9, unverifiedVIP: 7, routine: 7, repeat: 7}
 
 type budget struct {
 	// sent has the times of all frames in the window. moves and replies have some of the same.
@@ -157,12 +160,6 @@ func (m *Machine) budgetIsTight(l *link) bool {
 }
 
 func (b *budget) backlog() bool { return len(b.queues[freeVIP])+len(b.queues[wantedVIP]) > 0 }
-
-// endsWithHeldVIP reports whether no client waits for a check, and the last check in line is of a VIP that we hold already.
-func (b *budget) endsWithHeldVIP() bool {
-	free := b.queues[freeVIP]
-	return len(b.queues[wantedVIP]) == 0 && len(free) > 0 && free[len(free)-1].active != nil
-}
 
 // serveQueues sends the waiting probes and announcements that the budget now allows.
 func (m *Machine) serveQueues(l *link) {

@@ -77,8 +77,6 @@ func (m *Machine) runCheck(v *vip) (ended bool) {
 		p = followUp
 	case p > wantedVIP && m.within(v.standby.demand.askedAt, maxAskGap) && (p == freeVIP || m.demanded(v)):
 		p = wantedVIP
-	case p == freeVIP && c.queued == 0 && v.active == nil && v.link.budget.endsWithHeldVIP():
-		p = wantedVIP // After many new VIPs, the checks of those already served can take minutes.
 	}
 	if c.queued == 0 || p < c.queued {
 		c.queued = p

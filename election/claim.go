@@ -353,7 +353,7 @@ func (m *Machine) holdUnverified(v *vip) {
 		m.emit(Action{Kind: Answer, Addr: v.Addr, Link: v.link.Index, MAC: d.asker, Source: d.from})
 	}
 	v.active.unverified = true
-	m.startCheck(v, check{purpose: forOthers, limit: 1, gap: slowAnswer, first: freeVIP})
+	m.startCheck(v, check{purpose: forOthers, limit: 1, gap: 2 * slowAnswer, first: unverifiedVIP})
 }
 
 func (m *Machine) take(v *vip) {

@@ -150,12 +150,12 @@ func (m *Machine) concludeHolderCheck(v *vip) {
 		}
 	}
 	switch {
-	case t.unverified:
-		m.announce(v, newVIP, m.settings.InitialDelay)
 	case hadRival:
 		m.defend(v, movedVIP)
 	case t.contested || v.foreign != MAC{}:
 		m.defend(v, newVIP)
+	case t.unverified:
+		m.announce(v, repeat, m.settings.InitialDelay) // The VIP answers already, so the other checks go first.
 	}
 	if v.foreign != (MAC{}) {
 		m.revision++

@@ -238,7 +238,7 @@ func TestClientDoesNotWaitForTheBudget(t *testing.T) {
 	if s.advance(2500 * ms); !s.allHeldOnce(addrs[:498]) {
 		t.Error("the addresses that clients keep asking for are not all held")
 	}
-	s.settle(addrs[:498])
+	s.advance(time.Minute)
 	s.mark = 0
 	if len(s.holders(addrs[498])) > 0 || slices.ContainsFunc(s.actions(Announce), func(r record) bool { return r.Addr == addrs[498] }) {
 		t.Error("a foreign host's address was kept or announced")
@@ -262,19 +262,25 @@ func TestAQuestionCountsThatCameBeforeItsVIP(t *testing.T) {
 	s.wantPeak("with 600 new Services", portLimit)
 }
 
-func TestNewVIPDoesNotWaitForTheChecksOfHeldOnes(t *testing.T) {
-	s := newScenario(t, 3)
-	addrs := s.addVIPs(500)
+// holdUnchecked adds more VIPs than the budget can check, and has a client ask until they are held.
+func (s *scenario) holdUnchecked(count int) []netip.Addr {
+	addrs := s.addVIPs(count)
 	for _, addr := range addrs {
 		s.clientAsks(addr)
 	}
 	if s.advance(5 * time.Second); !s.allHeldOnce(addrs) {
-		t.Fatal("the addresses that clients keep asking for are not all held")
+		s.t.Fatal("the addresses that clients keep asking for are not all held")
 	}
+	return addrs
+}
+
+func TestNewVIPDoesNotWaitForTheChecksOfHeldOnes(t *testing.T) {
+	s := newScenario(t, 3)
+	addrs := s.holdUnchecked(500)
 	next := addrs[499].Next()
 	for range 10 {
 		one := s.addVIPsFrom(next, 1)
-		if took := s.until(time.Minute, func() bool { return s.allHeldOnce(one) }); took > 400*ms {
+		if took := s.until(time.Minute, func() bool { return s.allHeldOnce(one) }); took > 30*ms {
 			t.Errorf("%s waited %v", next, took)
 		}
 		next = next.Next()
@@ -282,6 +288,29 @@ func TestNewVIPDoesNotWaitForTheChecksOfHeldOnes(t *testing.T) {
 	}
 	s.settle(addrs)
 	s.wantPeak("with 510 new Services", portLimit)
+}
+
+func TestPostponedChecksGoBeforeTheirAnnouncements(t *testing.T) {
+	s := newScenario(t, 3)
+	addrs := s.holdUnchecked(500)
+	free, taken := addrs[:450], addrs[450:]
+	for _, addr := range taken { // These are last in line for their checks.
+		s.foreign[addr] = 0
+	}
+	took := s.until(2*time.Minute, func() bool {
+		return !slices.ContainsFunc(taken, func(addr netip.Addr) bool { return len(s.holders(addr)) > 0 })
+	})
+	if took > 40*time.Second {
+		t.Errorf("foreign hosts' addresses were held for %v", took)
+	}
+	s.advance(time.Minute)
+	announcements := s.actions(Announce)
+	for _, addr := range free {
+		if !slices.ContainsFunc(announcements, func(r record) bool { return r.Addr == addr }) {
+			t.Errorf("%s was never announced", addr)
+		}
+	}
+	s.wantPeak("with 500 new Services", portLimit)
 }
 
 func TestHostsThatDropEcho(t *testing.T) {
