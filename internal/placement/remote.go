@@ -44,7 +44,7 @@ func (t *Table) Routers(addr netip.Addr) []string {
 func (t *Table) Stranded(addr netip.Addr, drained string) bool {
 	n := t.nodes[drained]
 	sharers, _ := t.readSharers(addr)
-	if !n.state.Drained || slices.ContainsFunc(t.Routers(addr), func(name string) bool { return !t.lacksSession(sharers, name) }) {
+	if !n.state.Drained || slices.ContainsFunc(t.Routers(addr), func(name string) bool { return !t.maySendNoRoute(sharers, name, n) }) {
 		return false
 	}
 	undrained := *t
@@ -99,11 +99,12 @@ func (n node) hasPeerFor(sharers []sharer) bool {
 	return slices.ContainsFunc(sharers, func(s sharer) bool { return slices.ContainsFunc(s.Routes, tellsPeer) })
 }
 
-// lacksSession reports whether a node has BGP peers to tell of the sharers' address, and a session with none of them.
-func (t *Table) lacksSession(sharers []sharer, name string) bool {
+// maySendNoRoute reports whether the named node, in place of another, has no BGP session that takes the sharers'
+// address. If neither has a peer for it, another program advertises it, and we cannot tell.
+func (t *Table) maySendNoRoute(sharers []sharer, name string, inPlaceOf node) bool {
 	n, down := t.nodes[name], t.peersDown[name]
-	if len(down) == 0 || !n.hasPeerFor(sharers) {
-		return false
+	if !n.hasPeerFor(sharers) {
+		return inPlaceOf.hasPeerFor(sharers)
 	}
 	n.peers = base.Filter(n.peers, func(p model.BGPPeer) bool { return !slices.Contains(down, p.Name) })
 	return !n.hasPeerFor(sharers)
@@ -123,9 +124,8 @@ func (t *Table) leavesToOthers(addr netip.Addr, sharers []sharer, name string) b
 		if theirs.Barred || !t.mayRoute(sharers, otherName) || t.cannotForward(otherName) && !broken {
 			continue
 		}
-		if other.state.NotReady || !t.HasAgent(otherName) || self.hasPeerFor(sharers) && !other.hasPeerFor(sharers) ||
-			t.lacksSession(sharers, otherName) || t.outdatedLeavesTo(addr, sharers, otherName, name) {
-			continue // It may send no route, and a poor way to the address is better than none.
+		if other.state.NotReady || !t.HasAgent(otherName) || t.maySendNoRoute(sharers, otherName, self) || t.outdatedLeavesTo(addr, sharers, otherName, name) {
+			continue // A poor way to the address is better than none.
 		}
 		if broken && !t.cannotForward(otherName) {
 			return true

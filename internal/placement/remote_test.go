@@ -150,6 +150,10 @@ func TestADrainStrandsAnAddressWhileTheOthersHaveNoSession(t *testing.T) {
 	if !s.Stranded(routedVIP, "a") {
 		t.Error("no other node has a session, but the address is not stranded")
 	}
+	s.nodes = map[string]node{"a": {state: election.Node{Drained: true}, peers: edge}, "b": {}, "c": {}}
+	if !s.Stranded(routedVIP, "a") {
+		t.Error("no other node has a peer, but the address is not stranded")
+	}
 }
 
 func TestAnAddressAnnouncedBothWaysStaysOffTheInterface(t *testing.T) {
