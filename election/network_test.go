@@ -238,7 +238,8 @@ func TestClientDoesNotWaitForTheBudget(t *testing.T) {
 	if s.advance(2500 * ms); !s.allHeldOnce(addrs[:498]) {
 		t.Error("the addresses that clients keep asking for are not all held")
 	}
-	s.advance(time.Minute)
+	s.advance(time.Minute) // Postponed checks leave no trace that would keep settle waiting.
+	s.settle(addrs[:498])
 	s.mark = 0
 	if len(s.holders(addrs[498])) > 0 || slices.ContainsFunc(s.actions(Announce), func(r record) bool { return r.Addr == addrs[498] }) {
 		t.Error("a foreign host's address was kept or announced")
