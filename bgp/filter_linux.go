@@ -37,7 +37,7 @@ func (c *compiler) prefixTests(m *Match[PrefixRange]) (tests []*api.Conditions) 
 	for _, family := range unicastFamilies {
 		set := &api.DefinedSet{DefinedType: api.DefinedType_DEFINED_TYPE_PREFIX}
 		for _, r := range m.Members {
-			if familyOf(r.Prefix.Addr()) == family {
+			if FamilyOf(r.Prefix.Addr()) == family {
 				set.Prefixes = append(set.Prefixes, &api.Prefix{IpPrefix: r.Prefix.String(), MaskLengthMin: uint32(r.Min), MaskLengthMax: uint32(r.Max)})
 			}
 		}

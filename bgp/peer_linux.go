@@ -3,7 +3,6 @@ package bgp
 import (
 	"cmp"
 	"errors"
-	"net/netip"
 	"time"
 
 	"github.com/osrg/gobgp/v4/api"
@@ -27,13 +26,6 @@ var families = map[string]*api.Family{
 }
 
 var unicastFamilies = []string{IPv4Unicast, IPv6Unicast}
-
-func familyOf(a netip.Addr) string {
-	if a.Is4() {
-		return IPv4Unicast
-	}
-	return IPv6Unicast
-}
 
 func seconds(d time.Duration) uint64 { return uint64(d / time.Second) }
 

@@ -164,7 +164,7 @@ func (e *engine) setRoute(p netip.Prefix, tags []uint32) error {
 		communities := base.Map(tags, func(tag uint32) *packet.LargeCommunity { return packet.NewLargeCommunity(0, tagSpace, tag) })
 		attrs = append(attrs, packet.NewPathAttributeLargeCommunities(communities))
 	}
-	paths := []*apiutil.Path{{Family: apiutil.ToFamily(families[familyOf(p.Addr())]), Nlri: nlri, Attrs: attrs}}
+	paths := []*apiutil.Path{{Family: apiutil.ToFamily(families[FamilyOf(p.Addr())]), Nlri: nlri, Attrs: attrs}}
 	if len(tags) == 0 {
 		return e.DeletePath(apiutil.DeletePathRequest{Paths: paths})
 	}

@@ -154,6 +154,14 @@ func (p *Params) RouteLife() time.Duration {
 	return hold + cmp.Or(p.RestartTime, hold)
 }
 
+// FamilyOf names the unicast family that carries routes to an address.
+func FamilyOf(a netip.Addr) string {
+	if a.Is4() {
+		return IPv4Unicast
+	}
+	return IPv6Unicast
+}
+
 // Carries reports whether the session is set up for a family.
 func (p *Params) Carries(name string) bool {
 	return slices.ContainsFunc(p.Families, func(f Family) bool { return f.Name == name })

@@ -70,11 +70,7 @@ func (b *BGP) ForNode(node *corev1.Node) NodeBGP {
 
 // Takes reports whether a route is meant for this peer, and its session carries the route's family.
 func (p *BGPPeer) Takes(r Route) bool {
-	family := bgp.IPv6Unicast
-	if r.Prefix.Addr().Is4() {
-		family = bgp.IPv4Unicast
-	}
-	return p.Carries(family) && (len(r.Peers) == 0 || slices.Contains(r.Peers, p.Name))
+	return p.Carries(bgp.FamilyOf(r.Prefix.Addr())) && (len(r.Peers) == 0 || slices.Contains(r.Peers, p.Name))
 }
 
 func (n *NodeBGP) warn(p BGPPeer, reason, fix, format string, args ...any) {

@@ -21,8 +21,6 @@ var nodeSocket = "@purelb-agent" // Tests use another name.
 // systemd gives a unit with DynamicUser a user ID in this range.
 const firstDynamicUser, lastDynamicUser = 61184, 65519
 
-var errOtherAgent = errors.New("another agent is running on this node; waiting for it to stop")
-
 // ClaimNode waits until no other agent runs on the node, and keeps others waiting until release is called.
 // It returns nil if ctx ends first.
 func ClaimNode(ctx context.Context, beat *health.Loop, log *zap.Logger) (release func()) {

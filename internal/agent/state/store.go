@@ -22,6 +22,8 @@ import (
 // retryAfter is the wait after a failed write.
 const retryAfter = time.Second
 
+var errOtherAgent = errors.New("another agent is running on this node; waiting for it to stop")
+
 // Store writes the state file in the background. The agent works without the file, so no failure is fatal.
 type Store struct {
 	path    string
@@ -46,7 +48,7 @@ func Open(ctx context.Context, dir, node string, log *zap.Logger, beat func()) (
 			break // Any other error comes up again, with its warning, at the first write.
 		}
 		if first {
-			log.Warn("another agent is running on this node; waiting for it to stop", zap.String("file", s.path))
+			log.Warn(errOtherAgent.Error(), zap.String("file", s.path))
 		}
 		beat()
 		if !wake.Sleep(ctx, 100*time.Millisecond) {
