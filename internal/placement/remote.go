@@ -106,6 +106,9 @@ func (t *Table) maySendNoRoute(sharers []sharer, name string, inPlaceOf node) bo
 	if !n.hasPeerFor(sharers) {
 		return inPlaceOf.hasPeerFor(sharers)
 	}
+	if len(down) == 0 {
+		return false
+	}
 	n.peers = base.Filter(n.peers, func(p model.BGPPeer) bool { return !slices.Contains(down, p.Name) })
 	return !n.hasPeerFor(sharers)
 }
